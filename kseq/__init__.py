@@ -1,0 +1,48 @@
+"""Train a sequence model with `model.fit`; ship it as one `.tflite` file.
+
+Everything is imported on first use, so that `kseq.runtime` works without Keras.
+"""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kseq.data import SpecialIds, Tokenizer
+    from kseq.models import Seq2Seq, load_model
+
+__version__ = "0.1.0"
+__all__ = ["Seq2Seq", "SpecialIds", "Tokenizer", "load_model"]
+
+_HOMES = {"Seq2Seq": "models", "load_model": "models", "SpecialIds": "data", "Tokenizer": "data"}
+_PACKAGES = (
+    "data",
+    "evaluation",
+    "export",
+    "layers",
+    "metrics",
+    "models",
+    "networks",
+    "objectives",
+    "runtime",
+    "search",
+    "testing",
+    "training",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"kseq.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return importlib.import_module(f"kseq.{name}")
+    raise AttributeError(f"module 'kseq' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]
+
+
+# Keras imports nothing while it loads a file, so its own `load_model` needs the classes now.
+if "keras" in sys.modules:
+    importlib.import_module("kseq.models")

@@ -1,0 +1,3 @@
+from kseq.cli import main
+
+main()

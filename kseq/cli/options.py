@@ -1,0 +1,91 @@
+"""Arguments that several commands take, and what they stand for."""
+
+import importlib
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from kseq.search import Search
+
+Model = Annotated[Path, typer.Argument(help="A .keras or .tflite file.")]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="A module or .py file with classes of yours."),
+]
+Encoding = Annotated[
+    str | None, typer.Option(help="Of the text files, if not UTF-8, UTF-16 or cp1252.")
+]
+Threads = Annotated[int, typer.Option(min=1, help="CPU threads for a .tflite file.")]
+Beam = Annotated[int | None, typer.Option(min=1, help="The beam's width; 1 is greedy search.")]
+LengthPenalty = Annotated[float | None, typer.Option(help="Above 0 favours longer outputs.")]
+CoveragePenalty = Annotated[float | None, typer.Option(help="Favours reading all of the source.")]
+MinLength = Annotated[int | None, typer.Option(help="The fewest tokens in an output.")]
+MaxLength = Annotated[int | None, typer.Option(help="The most tokens in an output.")]
+NumResults = Annotated[int | None, typer.Option(help="How many outputs to find for each source.")]
+
+
+def import_modules(names: list[str] | None) -> None:
+    for name in names or ():
+        path = Path(name)
+        folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), name)
+        sys.path.insert(0, str(folder.resolve()))
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise ValueError(
+                f"Cannot import {name}: {error}. Give its path, as in x.py."
+            ) from error
+
+
+def open_keras(path: Path, imports: list[str] | None) -> Any:
+    if path.suffix != ".keras":
+        raise ValueError(f"{path} is not a .keras file, which `kseq train` writes.")
+    path.stat()  # A wrong path is refused before the seconds that Keras takes to import.
+    from kseq.models import load_model
+
+    import_modules(imports)
+    return load_model(path)
+
+
+def open_model(path: Path, imports: list[str] | None, threads: int = 1, **search: Any) -> Any:
+    """A model of either kind, set to the options `search`, of which None means "as it is"."""
+    if path.suffix == ".keras":
+        model = open_keras(path, imports)
+        model.search = changed_search(model.search, **search)
+        return model
+    if path.suffix != ".tflite":
+        raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
+    from kseq import runtime
+
+    model = runtime.load(path, threads)
+    fixed = {"width": 1, "num_results": 1, **model.file.manifest["search"]}
+    for name, value in search.items():
+        if value is not None and value != fixed.get(name):
+            flag = "--beam" if name == "width" else f"--{name.replace('_', '-')}"
+            raise ValueError(
+                f"The search is part of {path}, and has {flag} {fixed.get(name)}. "
+                f"Run `kseq export` with {flag} {value}, or use the .keras file."
+            )
+    return model
+
+
+def changed_search(search: "Search", **options: Any) -> "Search":
+    from kseq.search import Beam, Greedy
+
+    given = {name: value for name, value in options.items() if value is not None}
+    limits = {name: given.pop(name, getattr(search, name)) for name in ("min_length", "max_length")}
+    if given.get("width") == 1:
+        if (
+            given.get("length_penalty")
+            or given.get("coverage_penalty")
+            or given.get("num_results", 1) > 1
+        ):
+            raise ValueError("--beam 1 is greedy search: it has no penalties, and one result.")
+        return Greedy(**limits)
+    if given and not isinstance(search, Beam):
+        search = Beam()
+    return replace(search, **given, **limits)

@@ -1,0 +1,18 @@
+"""Users' text on its way into and out of a model. Nothing here imports Keras."""
+
+from kseq.data.batching import Batcher
+from kseq.data.codec import Codec
+from kseq.data.pairs import read_pairs
+from kseq.data.results import Hypothesis
+from kseq.data.text import read_lines
+from kseq.data.tokenizer import SpecialIds, Tokenizer
+
+__all__ = [
+    "Batcher",
+    "Codec",
+    "Hypothesis",
+    "SpecialIds",
+    "Tokenizer",
+    "read_lines",
+    "read_pairs",
+]

@@ -1,0 +1,238 @@
+"""What a sequence-to-sequence model does before and after its network.
+
+The Keras model and the exported file share this code, so they treat users' text alike.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kseq.data.results import Hypothesis, Progress, name_lines, unpack_hypotheses
+from kseq.data.tokenizer import SpecialIds, Tokenizer
+
+Item: TypeAlias = str | Sequence[int] | np.ndarray
+"""One source or target: text, or ids."""
+
+Pair: TypeAlias = tuple[list[int], list[int]]
+IdSearch: TypeAlias = Callable[[list[list[int]]], Iterable[tuple[int, Mapping[str, np.ndarray]]]]
+"""Takes sources' ids, and yields each one's index and search results, in any order."""
+
+MAX_LENGTH = 4096
+"""The most tokens that a model may be given as its limit for a source or a target."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Codec:
+    """Turns sources and targets into checked ids, and a search's arrays into hypotheses.
+
+    Attributes:
+        source_vocabulary_size, target_vocabulary_size: Ids must be below these.
+        source_tokenizer, target_tokenizer: None for a side that is given as ids.
+        special_ids: The pad id of both sides, and the target's start and end ids.
+        max_source_length: The most ids in a source. Text counts the end id that it gets.
+        max_target_length: The most ids in a target, without its end id.
+        copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
+    """
+
+    source_vocabulary_size: int
+    target_vocabulary_size: int
+    source_tokenizer: Tokenizer | None = None
+    target_tokenizer: Tokenizer | None = None
+    special_ids: SpecialIds = field(default_factory=SpecialIds)
+    max_source_length: int
+    max_target_length: int
+    copy_wordless: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("max_source_length", "max_target_length"):
+            if not 1 <= getattr(self, name) <= MAX_LENGTH:
+                raise ValueError(f"{name} must be 1 to {MAX_LENGTH}, not {getattr(self, name)}.")
+        for side in ("source", "target"):
+            tokenizer, size = self._side(side)
+            if tokenizer and tokenizer.vocabulary_size > size:
+                raise ValueError(
+                    f"The {side} tokenizer has {tokenizer.vocabulary_size} tokens, but the "
+                    f"network has room for {size}. Give it the tokenizer's vocabulary_size."
+                )
+            if tokenizer and self.special_ids != SpecialIds():
+                raise ValueError("A tokenizer brings its own special ids: leave special_ids out.")
+        if self.copy_wordless and not self.target_tokenizer:
+            raise ValueError("copy_wordless copies text, so it needs a target tokenizer.")
+        if max(asdict(self.special_ids).values()) >= self.target_vocabulary_size:
+            raise ValueError(
+                f"{self.special_ids} do not fit a vocabulary of {self.target_vocabulary_size}."
+            )
+
+    def encode_sources(self, sources: Iterable[Item]) -> list[list[int]]:
+        """The encoder's ids for each source; none for a blank one. Refuses one that is too long."""
+        return self._encode_all("source", sources, self.max_source_length)
+
+    def encode_pairs(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[Pair]:
+        """The ids of every pair; targets have no start or end id. Refuses one that is too long."""
+        pairs = as_pairs(sources, targets)
+        source_ids = self.encode_sources(source for source, _ in pairs)
+        target_ids = self._encode_all("target", (pair[1] for pair in pairs), self.max_target_length)
+        if [] in source_ids:
+            raise ValueError(f"Line {source_ids.index([]) + 1} has no source to go by.")
+        return list(zip(source_ids, target_ids, strict=True))
+
+    def usable_pairs(
+        self, pairs: Iterable[tuple[Item, Item]], name: str = "", report: bool = True
+    ) -> Iterator[Pair]:
+        """The ids of the pairs that can be trained on. If `report`, warns of the others."""
+        skipped, used = [], 0
+        for line, (source, target) in enumerate(pairs, 1):
+            source_ids = self._encode("source", source, line, self.max_source_length)
+            target_ids = self._encode("target", target, line, self.max_target_length)
+            if source_ids and target_ids:
+                used += 1
+                yield source_ids, target_ids
+            elif source_ids != [] or target_ids != []:  # An empty row is no loss.
+                skipped.append(line)
+        reason = (
+            f"a side is empty, or over the model's limit ({self.max_source_length} source "
+            f"tokens, {self.max_target_length} target tokens)"
+        )
+        pair = f"{name} pair".strip()
+        if not used:
+            raise ValueError(
+                f"There is no {pair} to use" + (f": in each, {reason}." if skipped else ".")
+            )
+        if skipped and report:
+            warnings.warn(
+                f"Skipped {len(skipped)} of {used + len(skipped)} {pair}s, in which {reason}: {name_lines(skipped)}.",
+                stacklevel=2,
+            )
+
+    def answer(
+        self, sources: Iterable[Item], search: IdSearch, progress: Progress | None = None
+    ) -> list[list[Hypothesis]]:
+        """Hypotheses for each source. `search` sees only those that need the network."""
+        sources = as_items(sources, "sources")
+        encoded = self.encode_sources(sources)
+        answers: list[list[Hypothesis]] = []
+        for source, ids in zip(sources, encoded, strict=True):
+            if not ids:
+                answers.append([Hypothesis(self.decode([]), [])])
+            elif self.copy_wordless and isinstance(source, str) and is_wordless(source):
+                assert self.target_tokenizer is not None
+                answers.append([Hypothesis(source, self.target_tokenizer.encode(source))])
+            else:
+                answers.append([])
+        waiting = [index for index, answer in enumerate(answers) if not answer]
+        results = search([encoded[index] for index in waiting]) if waiting else []
+        for done, (place, found) in enumerate(results, 1):
+            index = waiting[place]
+            answers[index] = unpack_hypotheses(found, self.decode)
+            if not answers[index]:
+                raise ValueError(
+                    f"Line {index + 1} has no output with a finite score. "
+                    "The model's weights may hold NaN: train it again."
+                )
+            if progress:
+                progress(done, len(waiting))
+        return answers
+
+    def decode(self, tokens: list[int]) -> str | None:
+        return self.target_tokenizer.decode(tokens) if self.target_tokenizer else None
+
+    def _side(self, side: str) -> tuple[Tokenizer | None, int]:
+        if side == "source":
+            return self.source_tokenizer, self.source_vocabulary_size
+        return self.target_tokenizer, self.target_vocabulary_size
+
+    def _encode_all(self, side: str, items: Iterable[Item], limit: int) -> list[list[int]]:
+        encoded = []
+        for line, item in enumerate(as_items(items, f"{side}s"), 1):
+            ids = self._encode(side, item, line, limit)
+            if ids is None:
+                raise ValueError(
+                    f"Line {line} is over the model's limit of {limit} {side} tokens. "
+                    f"Split it, or use a model with a larger max_{side}_length."
+                )
+            encoded.append(ids)
+        return encoded
+
+    def _encode(self, side: str, item: Item, line: int, limit: int) -> list[int] | None:
+        """The ids of `item`, or None if there are more than `limit`."""
+        tokenizer, size = self._side(side)
+        if not isinstance(item, str):
+            ids = self._checked_ids(side, item, line, size)
+        elif tokenizer is None:
+            raise ValueError(
+                f"Line {line} is text, but the model has no {side} tokenizer: give ids."
+            )
+        elif not item.strip():
+            ids = []
+        elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
+            return None
+        else:
+            ids = tokenizer.encode(item) + [self.special_ids.end] * (side == "source")
+        return ids if len(ids) <= limit else None
+
+    def _checked_ids(self, side: str, item: Item, line: int, size: int) -> list[int]:
+        array = np.asarray(item)
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise ValueError(
+                f"Line {line}: a {side} is a str or a sequence of integer ids, not {item!r:.60}."
+            )
+        ids: list[int] = array.tolist()
+        special = self.special_ids
+        while ids and ids[-1] == special.pad:
+            ids.pop()
+        if side == "target":  # Targets come with or without these two; the model adds its own.
+            ids = ids[ids[:1] == [special.start] :]
+            ids = ids[: len(ids) - (ids[-1:] == [special.end])]
+        for token in ids:
+            if not 0 <= token < size:
+                raise ValueError(
+                    f"Line {line} has the {side} id {token}, but the vocabulary ends at {size - 1}."
+                )
+            if token == special.pad or (side == "target" and token in (special.start, special.end)):
+                raise ValueError(
+                    f"Line {line} has the special id {token} inside its {side}. Pad on the right, "
+                    f"and check that the model's {special} are those of your data."
+                )
+        return ids
+
+    def get_config(self) -> dict[str, Any]:
+        source, target = self.source_tokenizer, self.target_tokenizer
+        config = {**vars(self), "special_ids": asdict(self.special_ids)}
+        config["source_tokenizer"] = source and source.get_config()
+        config["target_tokenizer"] = target and (
+            "source" if target == source else target.get_config()
+        )
+        return config
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Codec":
+        source, target = config["source_tokenizer"], config["target_tokenizer"]
+        source = source and Tokenizer.from_config(source)
+        target = source if target == "source" else target and Tokenizer.from_config(target)
+        parts = {"source_tokenizer": source, "target_tokenizer": target}
+        return cls(**{**config, **parts, "special_ids": SpecialIds(**config["special_ids"])})
+
+
+def is_wordless(text: str) -> bool:
+    return not any(character.isalnum() for character in text)
+
+
+def as_items(items: Any, name: str) -> list[Item]:
+    """A list from a list, an array, a pandas column or any other iterable of sequences."""
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise ValueError(f"{name} must be a list, such as ['A dog runs.'], not {items!r:.60}.")
+    if hasattr(items, "columns") or isinstance(items, Mapping):  # Iterating gives only the names.
+        raise ValueError(f"{name} must be one column, such as table['text'], not a whole table.")
+    return list(items)
+
+
+def as_pairs(sources: Any, targets: Any) -> list[tuple[Item, Item]]:
+    sources, targets = as_items(sources, "sources"), as_items(targets, "targets")
+    if len(sources) != len(targets):
+        raise ValueError(
+            f"There are {len(sources)} sources but {len(targets)} targets; each needs its partner."
+        )
+    return list(zip(sources, targets, strict=True))

@@ -1,0 +1,80 @@
+"""What a search found."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Progress: TypeAlias = Callable[[int, int], object]
+"""Is told how many sources are done, and how many there are."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """One output for one source, from a Keras model or from an exported file.
+
+    Attributes:
+        text: The output, or None if the model has no target tokenizer.
+        tokens: Its ids, without the end token.
+        score: What the search ranked by: `raw_score` after length and coverage penalties.
+        raw_score: The log-probability of the tokens and of the end token.
+        token_scores: The terms of that sum, `(len(tokens) + 1,)`.
+        attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
+        truncated: Whether the output hit the length limit, and so may be incomplete.
+    """
+
+    text: str | None
+    tokens: list[int]
+    score: float = 0.0
+    raw_score: float = 0.0
+    token_scores: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
+    attention: np.ndarray | None = field(default=None, repr=False)
+    truncated: bool = False
+
+    @property
+    def output(self) -> str | list[int]:
+        """The text if there is one, and otherwise the ids."""
+        return self.tokens if self.text is None else self.text
+
+
+def unpack_hypotheses(
+    found: Mapping[str, np.ndarray], decode: Callable[[list[int]], str | None]
+) -> list[Hypothesis]:
+    """Cut one source's padded arrays, as `kseq.search.Found` names them, into hypotheses."""
+    hypotheses = []
+    for rank in range(int(found["count"])):
+        length = int(found["length"][rank])
+        tokens = found["tokens"][rank, :length].tolist()
+        attention = None
+        if "attention" in found:
+            attention = found["attention"][rank, : length + 1, : int(found["source_length"])].copy()
+        hypotheses.append(
+            Hypothesis(
+                text=decode(tokens),
+                tokens=tokens,
+                score=float(found["score"][rank]),
+                raw_score=float(found["raw_score"][rank]),
+                token_scores=found["token_scores"][rank, : length + 1].copy(),
+                attention=attention,
+                truncated=bool(found["truncated"][rank]),
+            )
+        )
+    return hypotheses
+
+
+def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
+    """Each source's best output. Plain text cannot say that it was cut, so a warning does."""
+    if cut := [line for line, answer in enumerate(answers, 1) if answer[0].truncated]:
+        warnings.warn(
+            f"{len(cut)} of {len(answers)} outputs hit the length limit and may be incomplete: "
+            f"{name_lines(cut)}.",
+            stacklevel=3,
+        )
+    return [answer[0].output for answer in answers]
+
+
+def name_lines(numbers: Sequence[int]) -> str:
+    shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
+    return f"line{'s' * (len(numbers) > 1)} {shown}"

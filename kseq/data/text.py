@@ -1,0 +1,36 @@
+"""Read users' text files."""
+
+import gzip
+import sys
+import zlib
+from pathlib import Path
+
+import charset_normalizer
+
+from kseq.data.files import PathLike
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
+    """The lines of a text file, gzipped or not; "-" is standard input.
+
+    LF and CRLF end a line, and so does CR in a file with no LF. Without `encoding` the file
+    is UTF-8, cp1252, or UTF-16 or UTF-32 with a byte-order mark.
+    """
+    data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    try:
+        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (EOFError, OSError, zlib.error) as error:
+        raise ValueError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=[encoding] if encoding else _ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in str(match):
+        raise ValueError(
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}. "
+            "Save it as UTF-8, or name its encoding."
+        )
+    text = str(match)
+    lines = [line.removesuffix("\r") for line in text.split("\n" if "\n" in text else "\r")]
+    return lines if lines[-1] else lines[:-1]

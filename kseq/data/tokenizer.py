@@ -1,0 +1,181 @@
+"""Text to token ids and back, without loss."""
+
+import base64
+import io
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sentencepiece
+
+KINDS = {"subword": "unigram", "word": "word", "character": "char"}  # To SentencePiece's names.
+_FIRST_BYTE = 4  # After pad, start, end and SentencePiece's unknown token, which is never used.
+_RESERVED = _FIRST_BYTE + 256
+_SAMPLE_LINES = 500_000
+_SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
+_SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in _SPACE_MARK.encode()]
+
+
+@dataclass(frozen=True)
+class SpecialIds:
+    """The ids that pad a sequence, start a target and end it. `start` may equal another."""
+
+    pad: int = 0
+    start: int = 1
+    end: int = 2
+
+    def __post_init__(self) -> None:
+        if self.pad == self.end or min(self.pad, self.start, self.end) < 0:
+            raise ValueError(f"Special ids cannot be negative, nor pad equal to end: got {self}.")
+
+
+class Tokenizer:
+    """A subword, word or character vocabulary, for which `decode(encode(text)) == text`.
+
+    Each kind is a SentencePiece model (Kudo and Richardson 2018) that normalises nothing
+    and spells what it has not seen in UTF-8 bytes. No text encodes to a special id.
+
+    >>> tokenizer = Tokenizer.learn(["a dog runs", "a cat runs"], kind="word")
+    >>> tokenizer.pieces(tokenizer.encode("a cat"))
+    ['▁a', '▁cat']
+    >>> tokenizer.decode(tokenizer.encode("a  猫 </s>"))
+    'a  猫 </s>'
+    """
+
+    def __init__(self, model: bytes, kind: str) -> None:
+        """Wrap a serialised SentencePiece model. To make one, call `Tokenizer.learn`."""
+        self.model = model
+        self.kind = kind
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self._opening = _opening(kind)
+
+    @classmethod
+    def learn(
+        cls, texts: Iterable[str], kind: str = "subword", vocabulary_size: int | None = None
+    ) -> "Tokenizer":
+        """Learn a vocabulary from `texts`, or from a fixed sample if they are very many.
+
+        Args:
+            texts: Lines of text.
+            kind: "subword", "word" (what stands between spaces) or "character".
+            vocabulary_size: The most tokens to keep, 260 reserved ones included. By
+                default it grows with the text. Subword and character vocabularies are
+                enlarged to hold every character of the text.
+        """
+        if kind not in KINDS:
+            raise ValueError(f"A tokenizer's kind is one of {', '.join(KINDS)}; got {kind!r}.")
+        if vocabulary_size is not None and vocabulary_size <= _RESERVED:
+            raise ValueError(
+                f"vocabulary_size must exceed the {_RESERVED} reserved tokens, "
+                f"but is {vocabulary_size}."
+            )
+        lines = [text for text in texts if text.strip()]
+        if not lines:
+            raise ValueError("There is no text to learn a vocabulary from: every line is empty.")
+        if len(lines) > _SAMPLE_LINES:
+            lines = random.Random(0).sample(lines, _SAMPLE_LINES)
+        size = vocabulary_size or _default_size(lines, kind)
+        if kind != "word":
+            size = max(size, _RESERVED + len(set().union(*lines)) + 1)
+
+        model = io.BytesIO()
+        special = SpecialIds()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(_opening(kind) + line for line in lines),
+            model_writer=model,
+            model_type=KINDS[kind],
+            vocab_size=size,
+            hard_vocab_limit=False,
+            byte_fallback=True,
+            character_coverage=1.0,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            add_dummy_prefix=False,
+            max_sentence_length=1 << 20,
+            pad_id=special.pad,
+            bos_id=special.start,
+            eos_id=special.end,
+            unk_id=3,
+            unk_surface="",
+            num_threads=2,  # Fixed, as the result depends on it.
+            minloglevel=2,
+        )
+        return cls(model.getvalue(), kind)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return int(self._processor.get_piece_size())
+
+    @cached_property
+    def longest_piece(self) -> int:
+        """The most characters that one token stands for."""
+        return max(map(len, self.pieces(range(self.vocabulary_size))))
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text`, with no start or end token."""
+        # A space mark that the user typed is spelt in bytes, or it would come back a space.
+        first, *rest = (text and self._opening + text).split(_SPACE_MARK)
+        ids = self._encode_part(first)
+        for part in rest:
+            ids += _SPACE_MARK_IDS + self._encode_part(part)
+        return ids
+
+    def _encode_part(self, text: str) -> list[int]:
+        ids: list[int] = []
+        for token in self._processor.encode(text.encode()):
+            ids.append(token)
+            # Before an unknown word, SentencePiece spells its own mark instead of the space.
+            if ids[-3:] == _SPACE_MARK_IDS:
+                ids[-3:] = [_FIRST_BYTE + ord(" ")]
+        return ids
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text of `ids`. Special ids spell nothing, and broken UTF-8 becomes U+FFFD."""
+        text: str = self._processor.decode([int(token) for token in ids])
+        return text.removeprefix(self._opening)
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """A readable name for each id, such as to label an attention map."""
+        return [self._processor.id_to_piece(int(token)) for token in ids]
+
+    def get_config(self) -> dict[str, Any]:
+        return {"kind": self.kind, "sentencepiece": base64.b64encode(self.model).decode()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Tokenizer":
+        return cls(base64.b64decode(config["sentencepiece"]), config["kind"])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokenizer) and self.model == other.model
+
+    def __hash__(self) -> int:
+        return hash(self.model)
+
+
+def suitable_kind(texts: Sequence[str]) -> str:
+    """The kind of tokenizer that suits `texts`: words' spellings, symbols, or sentences."""
+    words = Counter(word for text in texts for word in text.split())
+    single_words = words.total() < 1.1 * sum(1 for text in texts if text.strip())
+    if single_words and len(set().union(*words)) <= 200:
+        return "character"
+    if len(words) <= 500 and words.total() >= 20 * len(words):  # Such as phonemes.
+        return "word"
+    return "subword"
+
+
+def _opening(kind: str) -> str:
+    """What is put before a line, so that its first word has the same token as any other."""
+    return "" if kind == "character" else " "
+
+
+def _default_size(lines: Sequence[str], kind: str) -> int:
+    if kind == "word":
+        return 20_000
+    # Distinct words grow about as the root of a text's length (Heaps' law), and tokens that
+    # are seen only a few times cost time and teach nothing.
+    characters = sum(map(len, lines))
+    return min(32_000, _RESERVED + 100 * math.ceil(math.sqrt(characters) / 42))

@@ -1,0 +1,67 @@
+"""The facts that `kseq inspect` shows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kseq import runtime
+from kseq.data import Codec
+
+
+def describe(model: Any) -> dict[str, str]:
+    """Labelled facts about a `kseq.Seq2Seq`, or about what `kseq.runtime.load` returns."""
+    facts = _file_facts(model.file) if isinstance(model, runtime.Seq2Seq) else _keras_facts(model)
+    return facts | _codec_facts(model.codec)
+
+
+def _keras_facts(model: Any) -> dict[str, str]:
+    return {
+        "model": type(model).__name__,
+        "encoder": _as_call(type(model.encoder).__name__, model.encoder.get_config()),
+        "decoder": _as_call(type(model.decoder).__name__, model.decoder.get_config()),
+        "parameters": f"{model.count_params():,}",
+        "steps trained": f"{int(model.optimizer.iterations.numpy()) if model.compiled else 0:,}",
+        "search": _as_call(type(model.search).__name__, model.search.get_config()),
+    }
+
+
+def _file_facts(file: runtime.ModelFile) -> dict[str, str]:
+    manifest = file.manifest
+    facts = {
+        "task": manifest["task"],
+        "format": f"{manifest['format']}, written by kseq {manifest['kseq']}",
+        "weights": {"none": "float32"}.get(manifest["quantize"], manifest["quantize"]),
+        "oldest runtime": f"TensorFlow Lite {manifest['min_runtime']}",
+        "search": _as_call(manifest["search"]["name"], manifest["search"]),
+    }
+    for name, runner in file.signatures.items():
+        facts[f"{name} takes"] = _tensors(runner.get_input_details())
+        facts[f"{name} returns"] = _tensors(runner.get_output_details())
+    return facts
+
+
+def _codec_facts(codec: Codec) -> dict[str, str]:
+    facts = {}
+    for side in ("source", "target"):
+        tokenizer = getattr(codec, f"{side}_tokenizer")
+        facts[side] = (
+            f"{getattr(codec, f'{side}_vocabulary_size'):,} "
+            f"{f'{tokenizer.kind} tokens' if tokenizer else 'ids'}, "
+            f"at most {getattr(codec, f'max_{side}_length')} a line"
+        )
+    return facts
+
+
+def _as_call(name: str, config: Mapping[str, Any]) -> str:
+    shown = {
+        key: value["class_name"] if isinstance(value, dict) and "class_name" in value else value
+        for key, value in config.items()
+        if key not in ("name", "trainable", "dtype")
+    }
+    return f"{name}({', '.join(f'{key}={value}' for key, value in shown.items())})"
+
+
+def _tensors(details: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} {tensor['dtype'].__name__}{tensor['shape'].tolist()}"
+        for name, tensor in sorted(details.items())
+    )

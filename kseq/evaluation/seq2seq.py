@@ -1,0 +1,37 @@
+"""Score a model that writes text."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from kseq.data.codec import as_pairs
+
+if TYPE_CHECKING:
+    from kseq.metrics import TextScores
+
+
+def evaluate_text(
+    model: Any,
+    sources: Iterable[str],
+    targets: Iterable[str],
+    merge_references: bool = False,
+    **options: Any,
+) -> "TextScores":
+    """Predict `sources`, and score the outputs against `targets`. Empty pairs do not count.
+
+    Args:
+        model: A `kseq.Seq2Seq`, or what `kseq.runtime.load` returns.
+        merge_references: Count a repeated source once, with all its targets as references.
+        **options: For the model's `predict`, such as `search`.
+    """
+    from kseq.metrics import text_scores  # A device has `describe`, but not the scorers.
+
+    if model.codec.target_tokenizer is None:
+        raise ValueError("This model writes ids, not text: it has no target tokenizer.")
+    pairs = as_pairs(sources, targets)
+    outputs = model.predict([source for source, _ in pairs], **options)
+    groups: dict[Any, tuple[str, list[str]]] = {}
+    for line, ((source, target), output) in enumerate(zip(pairs, outputs, strict=True)):
+        if f"{source}{target}".strip():
+            _, references = groups.setdefault(source if merge_references else line, (output, []))
+            references.append(str(target))
+    return text_scores([one[0] for one in groups.values()], [one[1] for one in groups.values()])

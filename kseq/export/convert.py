@@ -1,0 +1,63 @@
+"""Trace a model's signatures, and convert them to a float flatbuffer."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from kseq.export.report import ExportError
+from kseq.models.export_plan import Signature
+from kseq.training.precision import computing_in
+
+# The converter is native code that can abort, so it gets a process of its own.
+_CONVERTER = """
+import pathlib, sys, tensorflow as tf
+converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1], signature_keys=sys.argv[3:])
+try:
+    pathlib.Path(sys.argv[2]).write_bytes(converter.convert())
+except Exception as error:
+    print(error)
+    sys.exit(1)
+"""
+
+
+def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
+    """The signatures as one float32 `.tflite` file, in which they share the weights."""
+    with tempfile.TemporaryDirectory() as folder:
+        saved_model, file = Path(folder, "saved_model"), Path(folder, "model.tflite")
+        with computing_in(model, "float32"):
+            _trace(model, signatures, saved_model)
+        command = [sys.executable, "-c", _CONVERTER, saved_model, file, *signatures]
+        run = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)
+        if run.returncode:
+            raise ExportError(f"The converter failed, and nothing was written: {_cause(run)}")
+        return file.read_bytes()
+
+
+def _trace(model: keras.Model, signatures: dict[str, Signature], folder: Path) -> None:
+    # The other routes to the converter leave Keras's weights unfrozen, which gives NaN.
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    for name, signature in signatures.items():
+        specs = [
+            keras.InputSpec(spec.dtype, spec.shape, name=key)
+            for key, spec in signature.inputs.items()
+        ]
+        archive.add_endpoint(name, _without_keywords(signature), input_signature=specs)
+    archive.write_out(str(folder), verbose=False)
+
+
+def _without_keywords(signature: Signature) -> Callable[..., Any]:
+    return lambda *tensors: signature.function(**dict(zip(signature.inputs, tensors, strict=True)))
+
+
+def _cause(run: subprocess.CompletedProcess[str]) -> str:
+    for line in run.stdout.splitlines():
+        if line.startswith(("TF Select ops:", "Custom ops:")):
+            operators = line.partition(":")[2].strip()
+            return f"the model uses {operators}, which LiteRT lacks. Write that step another way."
+    return run.stdout.strip().partition("\n")[0][:300] or f"it crashed (status {run.returncode})."

@@ -1,0 +1,142 @@
+"""A `.tflite` file, opened for editing."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from kseq.export.report import ExportError
+
+Op = schema.BuiltinOperator
+
+_TYPES = {
+    "float32": schema.TensorType.FLOAT32,
+    "float16": schema.TensorType.FLOAT16,
+    "int32": schema.TensorType.INT32,
+    "int8": schema.TensorType.INT8,
+}
+_STATEFUL = {Op.VAR_HANDLE, Op.READ_VARIABLE, Op.ASSIGN_VARIABLE, Op.CALL_ONCE}
+_MIN_RUNTIME = b"min_runtime_version"
+
+
+class Flatbuffer:
+    """The file's tables as Python objects, with the few edits that the rewrites need."""
+
+    def __init__(self, content: bytes) -> None:
+        self.model = schema.ModelT.InitFromPackedBuf(content, 0)
+        self._buffers: dict[bytes, int] = {}
+
+    def operators(self, code: int) -> Iterator[tuple[Any, Any]]:
+        """Each operator of one kind, with its subgraph."""
+        for subgraph in self.model.subgraphs:
+            for operator in list(subgraph.operators or ()):
+                if self.model.operatorCodes[operator.opcodeIndex].builtinCode == code:
+                    yield subgraph, operator
+
+    def float_constant(self, tensor: Any) -> np.ndarray | None:
+        """The values of a tensor, if they are float32 and stored in the file."""
+        data = self.model.buffers[tensor.buffer].data
+        if data is None or tensor.type != schema.TensorType.FLOAT32:
+            return None
+        return np.frombuffer(data, np.float32).reshape(tensor.shape)
+
+    def add_tensor(self, subgraph: Any, shape: Sequence[int], dtype: str) -> int:
+        """A tensor that an operator will compute. Returns its index."""
+        tensor = schema.TensorT()
+        tensor.name = f"kseq_{len(subgraph.tensors)}"
+        tensor.shape, tensor.type = list(shape), _TYPES[dtype]
+        subgraph.tensors.append(tensor)
+        return len(subgraph.tensors) - 1
+
+    def add_constant(self, subgraph: Any, values: np.ndarray) -> int:
+        """A stored tensor. Equal values are stored once, whichever subgraphs use them."""
+        index = self.add_tensor(subgraph, values.shape, values.dtype.name)
+        subgraph.tensors[index].buffer = self._buffer(values.tobytes())
+        return index
+
+    def operator(self, code: int, version: int, inputs: list[int], output: int) -> Any:
+        """A new operator, for the caller to put into a subgraph."""
+        operator = schema.OperatorT()
+        operator.opcodeIndex = self.opcode(code, version)
+        operator.inputs, operator.outputs = inputs, [output]
+        return operator
+
+    def opcode(self, code: int, version: int) -> int:
+        """The index of an operator's kind, whose version is raised to `version` if need be."""
+        codes = self.model.operatorCodes
+        if all(known.builtinCode != code for known in codes):
+            codes.append(schema.OperatorCodeT())
+            codes[-1].builtinCode = code
+            codes[-1].deprecatedBuiltinCode = min(code, Op.PLACEHOLDER_FOR_GREATER_OP_CODES)
+        index = next(i for i, known in enumerate(codes) if known.builtinCode == code)
+        codes[index].version = max(codes[index].version, version)
+        return index
+
+    def refuse_foreign_operators(self) -> None:
+        """Stock LiteRT has no custom or Flex operators, and variables would hold no weights."""
+        for code in self.model.operatorCodes:
+            if code.builtinCode == Op.CUSTOM:
+                raise ExportError(
+                    f"The model needs {code.customCode.decode()}, which LiteRT lacks."
+                )
+            if code.builtinCode in _STATEFUL:
+                raise ExportError(
+                    "The model changes a variable when it predicts, so the file's answers would "
+                    "depend on earlier calls. Carry that value in the decoder's state."
+                )
+
+    @property
+    def min_runtime(self) -> str:
+        """The oldest TensorFlow Lite release that has all of the file's operators."""
+        (entry,) = (entry for entry in self.model.metadata if entry.name == _MIN_RUNTIME)
+        return bytes(self.model.buffers[entry.buffer].data).rstrip(b"\0").decode()
+
+    def require_runtime(self, version: str) -> None:
+        newest = max(version, self.min_runtime, key=lambda text: [*map(int, text.split("."))])
+        self.set_metadata(_MIN_RUNTIME, newest.encode().ljust(16, b"\0"))
+
+    def set_metadata(self, name: bytes, content: bytes) -> None:
+        entry = schema.MetadataT()
+        entry.name, entry.buffer = name, self._buffer(content)
+        self.model.metadata = [old for old in self.model.metadata if old.name != name] + [entry]
+
+    def pack(self) -> bytes:
+        """The file's bytes, without the data that no operator reads any more."""
+        used = {entry.buffer for entry in self.model.metadata}
+        for subgraph in self.model.subgraphs:
+            read = {index for operator in subgraph.operators or () for index in operator.inputs}
+            for index, tensor in enumerate(subgraph.tensors):
+                if index not in read and index not in subgraph.outputs:
+                    tensor.buffer = 0  # The empty buffer.
+                used.add(tensor.buffer)
+        self.model.buffers = [
+            _AlignedBuffer(buffer.data if index in used else None)
+            for index, buffer in enumerate(self.model.buffers)
+        ]
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
+
+    def _buffer(self, content: bytes) -> int:
+        if content not in self._buffers:
+            self._buffers[content] = len(self.model.buffers)
+            self.model.buffers.append(_AlignedBuffer(np.frombuffer(content, np.uint8)))
+        return self._buffers[content]
+
+
+class _AlignedBuffer:
+    """The schema asks for data at multiples of 16 bytes, which its Python writer ignores."""
+
+    def __init__(self, data: np.ndarray | None) -> None:
+        self.data = data
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802 (the schema's name)
+        if self.data is not None:
+            builder.Prep(16, len(self.data))
+            data = builder.CreateNumpyVector(self.data)
+        schema.BufferStart(builder)
+        if self.data is not None:
+            schema.BufferAddData(builder, data)
+        return int(schema.BufferEnd(builder))

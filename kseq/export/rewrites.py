@@ -1,0 +1,123 @@
+"""Make a float file smaller. The export's check runs on the result.
+
+The converter's own quantiser takes every large constant, masks and position tables too, which
+spoils outputs in silence. It also gives an embedding one scale for all rows, and stores a tied
+one twice. So kseq quantises weight matrices itself, and nothing else.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from kseq.export.flatbuffer import Flatbuffer, Op
+
+_LARGE = 1024  # Values. Smaller constants are not worth a rewrite.
+
+# Per-row int8 weights with float inputs are this version of the operator, from this release on.
+INT8_PRODUCT_VERSION, INT8_RUNTIME = 12, "2.17.0"
+
+
+def fill_zeros_at_run_time(file: Flatbuffer) -> None:
+    """The converter stores the search's empty buffers as constants."""
+    for subgraph in file.model.subgraphs:
+        for index, tensor in enumerate(list(subgraph.tensors)):
+            values = file.float_constant(tensor)
+            if (
+                values is not None
+                and values.ndim > 2
+                and values.size >= _LARGE
+                and not values.any()
+            ):
+                shape = file.add_constant(subgraph, np.array(values.shape, np.int32))
+                zero = file.add_constant(subgraph, np.zeros((), np.float32))
+                tensor.buffer = 0
+                subgraph.operators.insert(0, file.operator(Op.FILL, 1, [shape, zero], index))
+
+
+def to_float16(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
+    """Store weights in half precision. LiteRT widens them once, when it loads the file."""
+    for subgraph, operator, place, values in [*_products(file), *_lookups(file, weights)]:
+        index = operator.inputs[place]
+        if subgraph.tensors[index].buffer:  # Not yet done for another operator.
+            subgraph.tensors[index].buffer = 0
+            halves = file.add_constant(subgraph, values.astype(np.float16))
+            subgraph.operators.insert(0, file.operator(Op.DEQUANTIZE, 3, [halves], index))
+
+
+def to_int8(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
+    """Store weights as bytes, with a scale a row. LiteRT rounds activations as it runs."""
+    for subgraph, operator, place, values in list(_products(file)):
+        integers, scales = _round_rows(values)
+        _replace_input(
+            operator, place, _scaled(subgraph, file.add_constant(subgraph, integers), scales)
+        )
+        operator.builtinOptions.asymmetricQuantizeInputs = True
+        file.opcode(Op.FULLY_CONNECTED, INT8_PRODUCT_VERSION)
+        file.require_runtime(INT8_RUNTIME)
+    for subgraph, operator, _, values in list(_lookups(file, weights)):
+        _look_up_in_int8(file, subgraph, operator, values)
+
+
+def _look_up_in_int8(file: Flatbuffer, subgraph: Any, gather: Any, table: np.ndarray) -> None:
+    """`table[ids]` becomes `float(integers[ids]) * scales[ids]`, so no step widens it all."""
+    integers, scales = _round_rows(table)
+    ids, (vectors,) = gather.inputs[1], gather.outputs
+    shape, unit = list(subgraph.tensors[vectors].shape), np.ones(1, np.float32)
+    stored = _scaled(subgraph, file.add_constant(subgraph, integers), unit)
+    rows = _scaled(subgraph, file.add_tensor(subgraph, shape, "int8"), unit)
+    wide_rows = file.add_tensor(subgraph, shape, "float32")
+    row_scales = file.add_tensor(subgraph, [*shape[:-1], 1], "float32")
+    steps = [
+        file.operator(Op.GATHER, 2, [stored, ids], rows),
+        file.operator(
+            Op.GATHER, 1, [file.add_constant(subgraph, scales[:, None]), ids], row_scales
+        ),
+        file.operator(Op.DEQUANTIZE, 2, [rows], wide_rows),
+        file.operator(Op.MUL, 1, [wide_rows, row_scales], vectors),
+    ]
+    place = subgraph.operators.index(gather)
+    subgraph.operators[place : place + 1] = steps
+
+
+_Use = tuple[Any, Any, int, np.ndarray]  # Subgraph, operator, which of its inputs, the values.
+
+
+def _products(file: Flatbuffer) -> Iterator[_Use]:
+    for subgraph, operator in file.operators(Op.FULLY_CONNECTED):
+        values = file.float_constant(subgraph.tensors[operator.inputs[1]])
+        if values is not None and values.size >= _LARGE:
+            yield subgraph, operator, 1, values
+
+
+def _lookups(file: Flatbuffer, weights: Sequence[np.ndarray]) -> Iterator[_Use]:
+    """Lookups of rows in one of the model's weights. Any other table may hold a mask."""
+    for subgraph, operator in file.operators(Op.GATHER):
+        values = file.float_constant(subgraph.tensors[operator.inputs[0]])
+        if values is None or values.ndim != 2 or values.size < _LARGE:
+            continue
+        if operator.builtinOptions.axis == 0 and any(np.array_equal(values, w) for w in weights):
+            yield subgraph, operator, 0, values
+
+
+def _round_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.maximum(np.abs(matrix).max(axis=1), np.float32(1e-12)) / np.float32(127)
+    return np.rint(matrix / scales[:, None]).astype(np.int8), scales
+
+
+def _scaled(subgraph: Any, index: int, scales: np.ndarray) -> int:
+    quantization = subgraph.tensors[index].quantization = schema.QuantizationParametersT()
+    quantization.scale, quantization.zeroPoint = scales, np.zeros(len(scales), np.int64)
+    return index
+
+
+def _replace_input(operator: Any, place: int, index: int) -> None:
+    operator.inputs = [*operator.inputs[:place], index, *operator.inputs[place + 1 :]]
+
+
+QUANTIZERS: dict[str, Callable[[Flatbuffer, Sequence[np.ndarray]], None]] = {
+    "none": lambda file, weights: None,
+    "float16": to_float16,
+    "int8": to_int8,
+}

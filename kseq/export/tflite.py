@@ -1,0 +1,81 @@
+"""The steps of an export, from the Keras model to the file."""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from kseq import __version__, runtime
+from kseq.data.codec import as_items
+from kseq.data.files import PathLike, check_writable, replacing
+from kseq.export.convert import convert
+from kseq.export.flatbuffer import Flatbuffer
+from kseq.export.report import ExportError, Report
+from kseq.export.rewrites import QUANTIZERS, fill_zeros_at_run_time
+from kseq.models import TaskModel
+from kseq.runtime.manifest import FORMAT, METADATA_NAME
+
+MAX_CHECK_INPUTS = 200
+
+
+def to_tflite(
+    model: TaskModel,
+    path: PathLike,
+    quantize: str | None = "int8",
+    check: Iterable[Any] | None = None,
+    **options: Any,
+) -> Report:
+    """Write `model`, with its search and its vocabulary, as one file of builtin operators.
+
+    The file is run in LiteRT and compared with the model before it takes the place of `path`.
+
+    Args:
+        model: A kseq model, or a subclass of one.
+        path: Ends in `.tflite`.
+        quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
+        check: Inputs as `predict` takes them; at most 200, evenly spread, are used. Without
+            them the check uses random probes. They are not stored.
+        **options: For the model's `export_plan`. `Seq2Seq` takes `search`.
+
+    Raises:
+        ExportError: If conversion fails or the file disagrees. `path` is then as it was.
+    """
+    quantize = quantize or "none"
+    if quantize not in QUANTIZERS:
+        raise ValueError(f"quantize is one of {', '.join(QUANTIZERS)}; got {quantize!r}.")
+    if not isinstance(model, TaskModel):
+        raise ValueError(f"to_tflite takes a kseq model, such as Seq2Seq, not {type(model)}.")
+    if keras.backend.backend() != "tensorflow":
+        raise ExportError("Export needs KERAS_BACKEND=tensorflow. Save the model; load it there.")
+    check_writable(path, ".tflite")
+    model.ensure_built()
+    plan = model.export_plan(**options)
+    inputs = plan.probes() if check is None else plan.prepare(as_items(check, "check"))
+    inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS)]
+
+    graph = Flatbuffer(convert(model, plan.signatures))
+    graph.refuse_foreign_operators()
+    fill_zeros_at_run_time(graph)
+    QUANTIZERS[quantize](graph, model.get_weights())
+    manifest = {"format": FORMAT, "task": plan.task, "kseq": __version__, "quantize": quantize}
+    manifest |= {"min_runtime": graph.min_runtime, **plan.manifest}
+    graph.set_metadata(METADATA_NAME, json.dumps(manifest).encode())
+    content = graph.pack()
+
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+        try:
+            agreement = plan.compare(runtime.load(scratch), inputs, quantize)
+        except (RuntimeError, ValueError) as error:
+            raise ExportError(f"The file failed its check, and was not written: {error}") from error
+        for name, (difference, limit) in agreement.errors.items():
+            if not difference <= limit:  # So that NaN fails.
+                mend = " Try quantize float16." if quantize == "int8" else ""
+                raise ExportError(
+                    f"The file disagrees with the Keras model, and was not written: {name} is "
+                    f"{difference:.3g}, above {limit:g}.{mend}"
+                )
+    return Report(Path(path), len(content), quantize, agreement, probed=check is None)

@@ -1,0 +1,20 @@
+"""The building blocks of kseq's networks. Each is an ordinary Keras layer."""
+
+from kseq.layers.attention import Attention, BahdanauAttention, LuongAttention
+from kseq.layers.embedding import TokenEmbedding
+from kseq.layers.feed_forward import FeedForward
+from kseq.layers.multi_head import CrossAttention, SelfAttention
+from kseq.layers.positions import SinusoidalPositions
+from kseq.layers.transformer_block import TransformerBlock
+
+__all__ = [
+    "Attention",
+    "BahdanauAttention",
+    "CrossAttention",
+    "FeedForward",
+    "LuongAttention",
+    "SelfAttention",
+    "SinusoidalPositions",
+    "TokenEmbedding",
+    "TransformerBlock",
+]

@@ -1,0 +1,120 @@
+"""Single-head attention, as recurrent decoders use it."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.layers.masking import masked_softmax
+from kseq.layers.types import Config, Shape, Tensor
+
+
+class Attention(keras.layers.Layer):
+    """Averages a memory with weights that depend on a query. Subclass it and write `score`.
+
+    A call takes `query` `(batch, queries, query_units)` and `memory` `(batch, source,
+    memory_units)`. It returns the contexts `(batch, queries, memory_units)` and the weights
+    `(batch, queries, source)`, which are zero where `memory_mask` is false.
+    """
+
+    def keys(self, memory: Tensor) -> Tensor:
+        """The part of `score` that needs no query. A decoder computes it once a source."""
+        return memory
+
+    def score(self, query: Tensor, keys: Tensor) -> Tensor:
+        """How well each query matches each key: `(batch, queries, source)`."""
+        raise NotImplementedError(f"{type(self).__name__} must define score(query, keys).")
+
+    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+        """Make the weights that `keys` and `score` use, if any."""
+
+    def call(
+        self,
+        query: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor | None = None,
+        keys: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        scores = self.score(query, self.keys(memory) if keys is None else keys)
+        weights = masked_softmax(scores, None if memory_mask is None else memory_mask[:, None])
+        return ops.matmul(weights, memory), weights
+
+    def compute_mask(self, query: Tensor, previous_mask: Tensor | None) -> list[Tensor | None]:
+        return [previous_mask, previous_mask]
+
+    def compute_output_shape(self, query_shape: Shape, memory_shape: Shape) -> tuple[Shape, Shape]:
+        return (*query_shape[:2], memory_shape[2]), (*query_shape[:2], memory_shape[1])
+
+
+@keras.saving.register_keras_serializable("kseq")
+class BahdanauAttention(Attention):
+    """Additive attention: `score = v . tanh(W query + U memory)`.
+
+    Bahdanau et al. (2015), "Neural Machine Translation by Jointly Learning to Align and
+    Translate". `units` is the size of `v`; by default, the query's.
+
+    >>> context, weights = BahdanauAttention()(ops.ones((2, 1, 8)), ops.ones((2, 5, 6)))
+    >>> tuple(context.shape), tuple(weights.shape)
+    ((2, 1, 6), (2, 1, 5))
+    """
+
+    def __init__(self, units: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+
+    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+        units = self.units or query_shape[-1]
+        self.query_projection = keras.layers.Dense(units, use_bias=False, dtype=self.dtype_policy)
+        self.key_projection = keras.layers.Dense(units, dtype=self.dtype_policy)
+        self.query_projection.build(query_shape)
+        self.key_projection.build(memory_shape)
+        self.vector = self.add_weight(name="vector", shape=(units,), initializer="glorot_uniform")
+
+    def keys(self, memory: Tensor) -> Tensor:
+        return self.key_projection(memory)
+
+    def score(self, query: Tensor, keys: Tensor) -> Tensor:
+        hidden = ops.tanh(self.query_projection(query)[:, :, None] + keys[:, None])
+        return ops.sum(hidden * self.vector, axis=-1)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "units": self.units}
+
+
+@keras.saving.register_keras_serializable("kseq")
+class LuongAttention(Attention):
+    """Multiplicative attention: `query . W memory` ("general") or `query . memory` ("dot").
+
+    Luong et al. (2015), "Effective Approaches to Attention-based Neural Machine Translation".
+
+    >>> context, weights = LuongAttention()(ops.ones((2, 1, 8)), ops.ones((2, 5, 6)))
+    >>> tuple(context.shape), tuple(weights.shape)
+    ((2, 1, 6), (2, 1, 5))
+    """
+
+    def __init__(self, mode: str = "general", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if mode not in ("general", "dot"):
+            raise ValueError(f"mode must be 'general' or 'dot', not {mode!r}.")
+        self.mode = mode
+
+    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+        if self.mode == "general":
+            self.key_projection = keras.layers.Dense(
+                query_shape[-1], use_bias=False, dtype=self.dtype_policy
+            )
+            self.key_projection.build(memory_shape)
+        elif query_shape[-1] != memory_shape[-1]:
+            raise ValueError(
+                f"mode='dot' needs a query and a memory of one size, but they have "
+                f"{query_shape[-1]} and {memory_shape[-1]} units. Use mode='general'."
+            )
+
+    def keys(self, memory: Tensor) -> Tensor:
+        return self.key_projection(memory) if self.mode == "general" else memory
+
+    def score(self, query: Tensor, keys: Tensor) -> Tensor:
+        return ops.matmul(query, ops.swapaxes(keys, 1, 2))
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "mode": self.mode}

@@ -1,0 +1,140 @@
+"""One layer of a Transformer, for its encoder and its decoder."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.layers.feed_forward import FeedForward
+from kseq.layers.multi_head import CrossAttention, KeysAndValues, SelfAttention
+from kseq.layers.types import Config, Shape, Tensor
+
+
+def layer_normalization(units: int, dtype: keras.DTypePolicy) -> keras.layers.Layer:
+    """A built normalisation with the Transformer's usual epsilon; Keras's own is 1e-3."""
+    normalization = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
+    normalization.build((None, None, units))
+    return normalization
+
+
+@keras.saving.register_keras_serializable("kseq")
+class TransformerBlock(keras.layers.Layer):
+    """Self-attention, attention to a memory if one is given, and a feed-forward network.
+
+    Each of the three is a residual branch (Vaswani et al. 2017, "Attention Is All You
+    Need"). Inputs and outputs are `(batch, time, units)`; `memory` is `(batch, source, any)`.
+
+    Args:
+        num_heads: Attention heads.
+        hidden_units: The width of the feed-forward network.
+        dropout: The rate on each branch's output.
+        causal: Whether self-attention sees only the past.
+        norm_first: Normalise each branch's input, which trains more steadily. If false,
+            normalise each sum, as the paper does.
+
+    >>> TransformerBlock(num_heads=2, hidden_units=16)(ops.ones((3, 5, 8))).shape[-1]
+    8
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        hidden_units: int,
+        dropout: float = 0.0,
+        causal: bool = False,
+        norm_first: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = num_heads
+        self.hidden_units = hidden_units
+        self.dropout = dropout
+        self.causal = causal
+        self.norm_first = norm_first
+        self.supports_masking = True
+
+    def build(self, inputs_shape: Shape, memory_shape: Shape | None = None) -> None:
+        units, dtype = inputs_shape[-1], self.dtype_policy
+        self.branch_dropout = keras.layers.Dropout(self.dropout, dtype=dtype)
+        self.self_attention_norm = layer_normalization(units, dtype)
+        self.self_attention = SelfAttention(self.num_heads, self.causal, dtype=dtype)
+        self.self_attention.build(inputs_shape)
+        if memory_shape is not None:
+            self.cross_attention_norm = layer_normalization(units, dtype)
+            self.cross_attention = CrossAttention(self.num_heads, dtype=dtype)
+            self.cross_attention.build(inputs_shape, memory_shape)
+        self.feed_forward_norm = layer_normalization(units, dtype)
+        self.feed_forward = FeedForward(self.hidden_units, dtype=dtype)
+        self.feed_forward.build(inputs_shape)
+
+    def call(
+        self,
+        inputs: Tensor,
+        memory: Tensor | None = None,
+        inputs_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        training: bool = False,
+    ) -> Tensor:
+        norm = self.self_attention_norm
+        branch, _ = self.self_attention(self._enter(inputs, norm), mask=inputs_mask)
+        hidden = self._leave(inputs, branch, norm, training)
+        if memory is not None:
+            norm = self.cross_attention_norm
+            branch, _ = self.cross_attention(
+                self._enter(hidden, norm), memory, memory_mask=memory_mask
+            )
+            hidden = self._leave(hidden, branch, norm, training)
+        return self._feed_forward(hidden, training)
+
+    def step(
+        self,
+        inputs: Tensor,
+        position: Tensor,
+        cache: KeysAndValues,
+        memory: KeysAndValues,
+        memory_mask: Tensor,
+    ) -> tuple[Tensor, KeysAndValues, Tensor]:
+        """Advance `inputs` `(batch * beams, 1, units)` by one position.
+
+        Returns the outputs, the new cache and the weights `(batch, heads, beams, source)`.
+        """
+        norm = self.self_attention_norm
+        branch, cache = self.self_attention.step(self._enter(inputs, norm), position, cache)
+        hidden = self._leave(inputs, branch, norm)
+
+        # The beams of one source are the queries of its memory, which so needs no copies.
+        norm, units = self.cross_attention_norm, inputs.shape[-1]
+        queries = ops.reshape(self._enter(hidden, norm), (ops.shape(memory_mask)[0], -1, units))
+        branch, weights = self.cross_attention.read(queries, memory, memory_mask)
+        hidden = self._leave(hidden, ops.reshape(branch, (-1, 1, units)), norm)
+        return self._feed_forward(hidden), cache, weights
+
+    def self_attention_weights(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The weights `(batch, heads, time, time)` that a call on `inputs` uses."""
+        return self.self_attention(self._enter(inputs, self.self_attention_norm), mask=mask)[1]
+
+    def _feed_forward(self, inputs: Tensor, training: bool = False) -> Tensor:
+        norm = self.feed_forward_norm
+        return self._leave(inputs, self.feed_forward(self._enter(inputs, norm)), norm, training)
+
+    def _enter(self, inputs: Tensor, norm: keras.layers.Layer) -> Tensor:
+        return norm(inputs) if self.norm_first else inputs
+
+    def _leave(
+        self, inputs: Tensor, branch: Tensor, norm: keras.layers.Layer, training: bool = False
+    ) -> Tensor:
+        total = inputs + self.branch_dropout(branch, training=training)
+        return total if self.norm_first else norm(total)
+
+    def compute_output_shape(self, inputs_shape: Shape, memory_shape: Shape | None = None) -> Shape:
+        return inputs_shape
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "num_heads": self.num_heads,
+            "hidden_units": self.hidden_units,
+            "dropout": self.dropout,
+            "causal": self.causal,
+            "norm_first": self.norm_first,
+        }

@@ -1,0 +1,9 @@
+"""Names for what Keras leaves untyped."""
+
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any
+"""A tensor of whichever backend Keras runs on."""
+
+Shape: TypeAlias = tuple[Any, ...]
+Config: TypeAlias = dict[str, Any]

@@ -1,0 +1,333 @@
+"""What the models of all tasks share: one way to compile, to train and to save."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.data.feeds import Batching, Feed
+from kseq.data.files import PathLike, check_writable, replacing
+from kseq.layers.types import Config, Tensor
+from kseq.models.export_plan import ExportPlan
+from kseq.objectives import Likelihood, Objective, TokenLoss
+from kseq.training import adapter
+from kseq.training.best import KeepBest
+from kseq.training.budget import Budget
+from kseq.training.checkpoint import Checkpoint
+from kseq.training.precision import bfloat16_is_faster, computing_in
+from kseq.training.progress import Progress
+from kseq.training.schedule import FollowSchedule, Schedule, default_optimizer
+
+FORMAT = 1
+"""The version of what kseq writes into a `.keras` file."""
+
+BATCH_TOKENS = 3000
+DEFAULT_EPOCHS = 40
+DEFAULT_STEPS = 1500
+
+_REFUSED = {
+    "class_weight": "Weigh tokens in a loss of your own, and give it to compile.",
+    "sample_weight": "Repeat the examples that matter more.",
+    "validation_split": "Split the data yourself, and give validation_data.",
+    "initial_epoch": "A model goes on from its optimizer's step; to survive a kill, give checkpoint.",
+}
+
+
+class TaskModel(keras.Model):
+    """A Keras model that takes raw data in `fit` and `evaluate`, and tensors in a call.
+
+    A task's model writes `build`, `call`, `feed`, `target_weights`, `default_schedule` and
+    `export_plan`.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
+
+    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+        """Batches of the user's data. `steps`, if given, is the length of a stream's epoch."""
+        raise NotImplementedError
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        """One for each real target of a batch, and zero for padding."""
+        raise NotImplementedError
+
+    def default_schedule(self) -> Schedule:
+        """The learning rates that suit the default optimizer and this model's size."""
+        raise NotImplementedError
+
+    def export_plan(self, **options: Any) -> ExportPlan:
+        """What `kseq.export.to_tflite` puts in the file, and how it checks the result."""
+        raise NotImplementedError
+
+    def ensure_built(self) -> None:
+        """Make the weights, if they are not yet made."""
+        if not self.built:
+            self.build(None)
+
+    def compile(
+        self,
+        optimizer: Any = None,
+        loss: Any = None,
+        *,
+        objective: Objective | None = None,
+        schedule: Schedule | None = None,
+        metrics: Sequence[Any] = (),
+        weighted_metrics: Sequence[Any] = (),
+        jit_compile: bool | str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        """Choose how to train. `fit` calls it if you have not; every default is a good one.
+
+        Args:
+            optimizer: Any Keras optimizer. By default Muon with clipping.
+            loss: Any Keras loss; see `kseq.objectives.TokenLoss`.
+            objective: Instead of `loss`. By default `kseq.objectives.Likelihood()`.
+            schedule: The learning rate over a run. The default optimizer comes with one;
+                an optimizer of yours keeps its own rate unless you give one.
+            metrics, weighted_metrics: Keras metrics on ids and logits. Neither counts padding.
+            jit_compile: Whether to use XLA. "auto" does on JAX, and not on TensorFlow.
+            **kwargs: As for `keras.Model.compile`.
+        """
+        if loss is not None and objective is not None:
+            raise ValueError("Give compile a loss or an objective, not both.")
+        if optimizer is None:
+            optimizer, schedule = default_optimizer(), schedule or self.default_schedule()
+        self.schedule = schedule
+        self.objective = objective or (Likelihood() if loss is None else TokenLoss(loss))
+        self._asked_jit_compile = jit_compile
+        if jit_compile == "auto" and keras.backend.backend() == "tensorflow":
+            jit_compile = False  # One graph then serves every length, with no filler.
+        super().compile(
+            optimizer,
+            weighted_metrics=[*(metrics or ()), *(weighted_metrics or ())] or None,
+            jit_compile=jit_compile,
+            **kwargs,
+        )
+
+    def get_compile_config(self) -> Config:
+        if not self.compiled:
+            return {}
+        return {
+            **super().get_compile_config(),
+            "objective": keras.saving.serialize_keras_object(self.objective),
+            "schedule": keras.saving.serialize_keras_object(self.schedule),
+            "jit_compile": self._asked_jit_compile,  # The next backend may answer "auto" otherwise.
+            "optimizer_built": self.optimizer.built,
+        }
+
+    def compile_from_config(self, config: Config) -> None:
+        arguments = keras.saving.deserialize_keras_object(config)
+        optimizer_built = arguments.pop("optimizer_built")
+        self.compile(**arguments)
+        if optimizer_built:
+            self.optimizer.build(self.trainable_variables)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor | None = None,
+        training: bool = True,
+    ) -> Tensor:
+        weights = self._weights_of(y, sample_weight)
+        loss = self.objective(self, x, y, y_pred, weights)
+        for penalty in self.losses:
+            loss = loss + ops.sum(ops.cast(penalty, "float32"))
+        self._token_loss.update_state(loss, sample_weight=ops.sum(weights))
+        return loss
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Any:
+        return super().compute_metrics(x, y, y_pred, self._weights_of(y, sample_weight))
+
+    def _weights_of(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
+        weights = self.target_weights(targets)
+        if sample_weight is None:
+            return weights
+        return weights * ops.reshape(
+            ops.cast(sample_weight, "float32"), (ops.shape(weights)[0], -1)
+        )
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        # Keras's own "loss" weighs a batch by its rows, and so depends on the batching.
+        return [self._token_loss, *(one for one in super().metrics if one.name != "loss")]
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        verbose: int | str = "auto",
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        *,
+        validation_data: Any = None,
+        steps: int | None = None,
+        minutes: float | None = None,
+        batch_tokens: int = BATCH_TOKENS,
+        patience: int | None = 10,
+        average: int = 5,
+        checkpoint: PathLike | None = None,
+        bfloat16: bool | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | list[int] = 1,
+        **refused: Any,
+    ) -> keras.callbacks.History:
+        """Train on raw data, in batches of similar lengths.
+
+        The run ends at the first of `epochs`, `steps` and `minutes`. With none of them it
+        lasts 40 epochs, or 1,500 steps if that is longer.
+
+        Args:
+            x, y: Sources and targets, or in `x` alone a `tf.data.Dataset` or `PyDataset`.
+            batch_size: Examples in a batch, instead of `batch_tokens`.
+            verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
+            validation_data: `(x, y)` or a dataset. It turns on `patience` and `average`.
+            batch_tokens: The most tokens on one side of a batch.
+            patience: Stop after this many validations with no new lowest loss; None never.
+            average: End with the mean of this many best checkpoints, or with the single best
+                if that validates better. With 0, end with the last weights.
+            checkpoint: A file for the run's state. If it exists, the run resumes from it.
+            bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
+                where the CPU has instructions for it.
+            seed: Fixes the order of the batches.
+
+        The other arguments are Keras's. `class_weight`, `sample_weight`, `validation_split`
+        and `initial_epoch` are refused.
+        """
+        _refuse(refused)
+        limits = {"epochs": epochs, "steps": steps, "minutes": minutes}
+        for name, value in {**limits, "steps_per_epoch": steps_per_epoch}.items():
+            if value is not None and not value > 0:
+                raise ValueError(f"{name} must be above 0, not {value}.")
+        if checkpoint is not None:
+            check_writable(checkpoint)
+        self._get_ready()
+        if not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+
+        batching = Batching(batch_tokens, batch_size, seed if shuffle else None, self.jit_compile)
+        feed = self.feed(x, y, batching, steps_per_epoch)
+        steps_per_epoch = steps_per_epoch or len(feed)
+        validation = None
+        if validation_data is not None:
+            batching = replace(batching, batch_size=validation_batch_size or batch_size, seed=None)
+            validation = adapter.once(
+                self.feed(*_x_and_y(validation_data), batching, validation_steps)
+            )
+
+        if not any(limits.values()):
+            steps = max(DEFAULT_STEPS, DEFAULT_EPOCHS * steps_per_epoch)
+        max_steps = min(steps or math.inf, (epochs or math.inf) * steps_per_epoch)
+        budget = Budget(max_steps, 60 * (minutes or math.inf))
+        best = KeepBest(average, patience, budget)
+        own: list[keras.callbacks.Callback] = [budget, best]
+        if checkpoint is not None:
+            own.append(Checkpoint(checkpoint, feed.fingerprint(), budget, best))
+            own[-1].restore(self)
+        if self.schedule:
+            own.append(FollowSchedule(self.schedule, budget))
+
+        first_epoch = budget.steps // steps_per_epoch
+        finished = budget.steps and (budget.spent == 1 or best.out_of_patience)
+        last_epoch = first_epoch if finished else math.ceil(min(max_steps / steps_per_epoch, 1e9))
+        with ExitStack() as stack:
+            if verbose == "auto":
+                own.append(Progress(budget))
+                stack.enter_context(own[-1].bar)
+            if self.compute_dtype == "float32" and (
+                bfloat16_is_faster() if bfloat16 is None else bfloat16
+            ):
+                stack.enter_context(computing_in(self, "mixed_bfloat16"))
+                self._forget_traces()
+                stack.callback(self._forget_traces)
+            history = super().fit(
+                adapter.endless(feed, int(ops.convert_to_numpy(self.optimizer.iterations))),
+                initial_epoch=first_epoch,
+                epochs=last_epoch,
+                steps_per_epoch=steps_per_epoch,
+                shuffle=False,
+                validation_data=validation,
+                validation_steps=validation_steps,
+                validation_freq=validation_freq,
+                callbacks=[*own, *(callbacks or ())],
+                verbose=0 if verbose == "auto" else verbose,
+            )
+            if validation is not None:
+                best.choose(self, lambda: self._batches_loss(validation, validation_steps))
+        return history
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: None = None,
+        steps: int | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The loss and metrics for each real token of raw data, as `fit` takes it."""
+        if not kwargs.get("_use_cached_eval_dataset"):  # Keras's `fit` comes with batches.
+            _refuse({"sample_weight": sample_weight})
+            self._get_ready()
+            batching = Batching(BATCH_TOKENS, batch_size, static_shapes=self.jit_compile)
+            x = adapter.once(self.feed(x, y, batching, steps))
+        return super().evaluate(x, verbose=verbose, steps=steps, **kwargs)
+
+    def _batches_loss(self, batches: Any, steps: int | None) -> float:
+        return float(super().evaluate(batches, steps=steps, verbose=0, return_dict=True)["loss"])
+
+    def _get_ready(self) -> None:
+        self.ensure_built()
+        if not self.compiled:
+            self.compile()
+
+    def _forget_traces(self) -> None:
+        self.train_function = self.test_function = None
+
+    def save(self, filepath: PathLike, overwrite: bool = True) -> None:
+        """Write a `.keras` file. If that fails or is interrupted, an older one stays whole."""
+        check_writable(filepath, ".keras")
+        if not overwrite and Path(filepath).exists():
+            raise FileExistsError(f"{filepath} exists, and overwrite is False.")
+        self.ensure_built()
+        with replacing(filepath) as scratch:
+            super().save(scratch)
+
+    def get_config(self) -> Config:
+        return {
+            "format": FORMAT,
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": self.dtype_policy.name,
+        }
+
+
+def _refuse(arguments: dict[str, Any]) -> None:
+    for name, value in arguments.items():
+        if name not in _REFUSED:
+            raise TypeError(f"fit() got an unexpected keyword argument {name!r}")
+        if value is not None and not (isinstance(value, int | float) and value == 0):
+            raise ValueError(f"kseq models do not take {name}. {_REFUSED[name]}")
+
+
+def _x_and_y(data: Any) -> tuple[Any, Any]:
+    if adapter.is_dataset(data):
+        return data, None
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise ValueError("validation_data must be (sources, targets) or a dataset.")
+    return data[0], data[1]

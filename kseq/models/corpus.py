@@ -1,0 +1,76 @@
+"""What `Seq2Seq.for_data` learns from the training text."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kseq.data import Tokenizer
+from kseq.data.codec import Item, is_wordless
+from kseq.data.tokenizer import suitable_kind
+
+_SAMPLE_PAIRS = 50_000
+_LENGTH_LIMITS = (32, 512)
+
+
+class Corpus:
+    """Tokenizers for pairs of text, and the settings that follow from the pairs' lengths."""
+
+    def __init__(
+        self,
+        pairs: Sequence[tuple[Item, Item]],
+        kinds: str | tuple[str, str],
+        vocabulary_size: int | None,
+    ) -> None:
+        sources, targets = (_texts([pair[side] for pair in pairs]) for side in (0, 1))
+        source_kind, target_kind = (kinds, kinds) if isinstance(kinds, str) else kinds
+        source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
+        target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
+        if source_kind == target_kind:
+            joint = Tokenizer.learn(sources + targets, source_kind, vocabulary_size)
+            self.source_tokenizer = self.target_tokenizer = joint
+        else:
+            self.source_tokenizer = Tokenizer.learn(sources, source_kind, vocabulary_size)
+            self.target_tokenizer = Tokenizer.learn(targets, target_kind, vocabulary_size)
+
+        stride = math.ceil(len(pairs) / _SAMPLE_PAIRS)
+        self._source_lengths = [
+            len(self.source_tokenizer.encode(text)) for text in sources[::stride]
+        ]
+        self._target_lengths = [
+            len(self.target_tokenizer.encode(text)) for text in targets[::stride]
+        ]
+        self._pairs = len(pairs)
+        # A network that has hardly seen such sources would answer them with invented words.
+        wordless = sum(is_wordless(text) for text in sources if text.strip())
+        self._copy_wordless = wordless <= len(sources) / 100
+
+    def model_arguments(self) -> dict[str, Any]:
+        return {
+            "source_tokenizer": self.source_tokenizer,
+            "target_tokenizer": self.target_tokenizer,
+            "max_source_length": _length_limit(self._source_lengths),
+            "max_target_length": _length_limit(self._target_lengths),
+            "copy_wordless": self._copy_wordless,
+        }
+
+    def dropout(self, units: int) -> float:
+        """More dropout for a wider model, and less for more examples."""
+        return 0.3 if self._pairs < 400 * units else 0.1
+
+
+def _texts(items: Sequence[Item]) -> list[str]:
+    for line, item in enumerate(items, 1):
+        if not isinstance(item, str):
+            raise ValueError(
+                f"for_data learns from text, but line {line} holds {item!r:.60}. "
+                "For ids, build Seq2Seq from an encoder and a decoder."
+            )
+    return list(map(str, items))
+
+
+def _length_limit(lengths: Sequence[int]) -> int:
+    """Well above the usual lengths, but not set by a stray line: the file pays for its limits."""
+    wanted = 16 * math.ceil(1.75 * (np.quantile(lengths, 0.999) + 1) / 16)
+    return int(np.clip(wanted, *_LENGTH_LIMITS))

@@ -1,0 +1,55 @@
+"""What a model tells the exporter, so that the exporter needs to know no task."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+
+from kseq.layers.types import Tensor
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One entry point of a file. Its inputs and outputs are named, static, float32 or int32."""
+
+    function: Callable[..., dict[str, Tensor]]
+    inputs: dict[str, keras.InputSpec]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How a file's results compare with the Keras model's.
+
+    Attributes:
+        inputs: How many inputs were compared.
+        identical: How many of them gave the same output.
+        errors: Named measures of the difference, each with the most that it may be.
+        milliseconds: The median time of the file on one input, on one thread.
+    """
+
+    inputs: int
+    identical: int
+    errors: dict[str, tuple[float, float]]
+    milliseconds: float
+
+
+@dataclass(frozen=True)
+class ExportPlan:
+    """A model's side of an export.
+
+    Attributes:
+        task: Chooses the class that `kseq.runtime.load` returns.
+        signatures: The file's entry points, by name.
+        manifest: All else that a host needs, as JSON values.
+        prepare: Turns the user's check inputs into what `compare` takes, or refuses them.
+        probes: Makes such inputs, when the user gives none.
+        compare: Takes the loaded file, inputs, and the name of the quantisation.
+    """
+
+    task: str
+    signatures: dict[str, Signature]
+    manifest: dict[str, Any]
+    prepare: Callable[[Sequence[Any]], Sequence[Any]]
+    probes: Callable[[], Sequence[Any]]
+    compare: Callable[[Any, Sequence[Any], str], Agreement]

@@ -1,0 +1,55 @@
+"""Open a `.keras` file."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+
+from kseq.data.files import PathLike
+from kseq.models.base import FORMAT, TaskModel
+
+
+def load_model(path: PathLike, compile: bool = True) -> Any:
+    """The model that `model.save(path)` wrote, with its vocabulary and its optimizer's state.
+
+    No code from the file is run. So if the model has classes of yours, first import the module
+    that registers them. With `compile=False` the optimizer and the loss are left out.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            saved = json.loads(archive.read("config.json"))
+            whole = archive.testzip() is None
+        version = saved["config"].get("format")
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
+        whole = False
+    if not whole:
+        raise ValueError(f"{path} is not a whole .keras file: it is cut short, damaged or foreign.")
+    if not isinstance(version, int):
+        raise ValueError(f"{path} holds a Keras model that is not kseq's. Open it with Keras.")
+    if version > FORMAT:
+        raise ValueError(
+            f"{path} has format {version}; this kseq reads up to {FORMAT}. Upgrade kseq."
+        )
+    for name in _own_classes(saved if compile else {**saved, "compile_config": None}):
+        if keras.saving.get_registered_object(name) is None:
+            raise ValueError(
+                f"{path} needs {name}, which is not registered. Mark it with "
+                "@keras.saving.register_keras_serializable and import its module first "
+                "(for commands: --import MODULE)."
+            )
+    model: TaskModel = keras.saving.load_model(path, compile=compile, safe_mode=True)
+    return model
+
+
+def _own_classes(config: Any) -> Iterator[str]:
+    """The names of the classes in a saved configuration that do not come with Keras."""
+    if isinstance(config, dict):
+        module = config.get("module") or ""
+        if config.get("registered_name") and module.split(".")[0] not in ("keras", "builtins"):
+            yield config["registered_name"]
+        config = list(config.values())
+    if isinstance(config, list):
+        for part in config:
+            yield from _own_classes(part)

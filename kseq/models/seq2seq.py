@@ -1,0 +1,280 @@
+"""The encoder-decoder model."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data import Codec, Hypothesis, SpecialIds, Tokenizer
+from kseq.data.codec import Item, as_pairs
+from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, collate
+from kseq.data.results import Progress, outputs
+from kseq.layers import TokenEmbedding
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.base import BATCH_TOKENS, TaskModel
+from kseq.models.corpus import Corpus
+from kseq.models.decoding import compiled, decoder_scorer, needs_static_shapes, search_in_batches
+from kseq.models.export_plan import ExportPlan
+from kseq.models.seq2seq_export import seq2seq_plan
+from kseq.networks import Decoder, Encoder
+from kseq.search import Beam, Search
+from kseq.training import Schedule, adapter
+
+_SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Seq2Seq(TaskModel):
+    """Maps a sequence to a sequence, with any encoder and any decoder (Sutskever et al. 2014).
+
+    `fit`, `predict`, `generate` and `score` take lists of text, or of ids for a side that has
+    no tokenizer. A call takes `(source ids, target ids after the start id)`, each `(batch,
+    time)`, and returns logits `(batch, time, vocabulary)`; `preprocess` makes such inputs.
+
+    Args:
+        encoder: Reads the source's vectors.
+        decoder: Writes the target.
+        source_tokenizer, target_tokenizer: If they are one tokenizer, the source uses the
+            decoder's embedding.
+        source_vocabulary_size: Gives the source an embedding of its own. Without
+            tokenizers, leave it out only if both sides have the same ids.
+        special_ids: For data of ids. The pad id serves both sides.
+        max_source_length, max_target_length: The model's limits, in tokens.
+        copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
+        search: What `predict` and export use by default; `Beam()` if None.
+
+    >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
+    >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
+    >>> history = model.fit(sources, targets, steps=100, verbose=0)
+    >>> model.predict(["A dog runs."])
+    ['Ein Hund rennt.']
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        decoder: Decoder,
+        source_tokenizer: Tokenizer | None = None,
+        target_tokenizer: Tokenizer | None = None,
+        *,
+        source_vocabulary_size: int | None = None,
+        special_ids: SpecialIds | None = None,
+        max_source_length: int = 128,
+        max_target_length: int = 128,
+        copy_wordless: bool = False,
+        search: Search | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.encoder = encoder
+        self.decoder = decoder
+        self.search = search or Beam()
+        if source_tokenizer and source_tokenizer != target_tokenizer:
+            source_vocabulary_size = source_vocabulary_size or source_tokenizer.vocabulary_size
+        self.source_embedding = None
+        if source_vocabulary_size:
+            self.source_embedding = TokenEmbedding(
+                source_vocabulary_size, decoder.units, dtype=decoder.dtype_policy
+            )
+        self.codec = Codec(
+            source_vocabulary_size=source_vocabulary_size or decoder.vocabulary_size,
+            target_vocabulary_size=decoder.vocabulary_size,
+            source_tokenizer=source_tokenizer,
+            target_tokenizer=target_tokenizer,
+            special_ids=special_ids or SpecialIds(),
+            max_source_length=max_source_length,
+            max_target_length=max_target_length,
+            copy_wordless=copy_wordless,
+        )
+        self._graphs: dict[str, Callable[[Any], Any]] = {}
+
+    @classmethod
+    def for_data(
+        cls,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        architecture: str = "transformer",
+        size: str = "tiny",
+        *,
+        attention: str | None = "luong",
+        tokenizer: str | tuple[str, str] = "auto",
+        vocabulary_size: int | None = None,
+        dropout: float | None = None,
+        **kwargs: Any,
+    ) -> "Seq2Seq":
+        """An untrained model whose vocabulary, limits and dropout suit these pairs of text.
+
+        Args:
+            architecture: "transformer", "lstm" or "gru".
+            size: "tiny", "small", "base" or "big".
+            attention: For "lstm" and "gru": "luong", "bahdanau" or None.
+            tokenizer: "subword", "word", "character" or "auto"; or one for each side. Two
+                sides of one kind share a vocabulary.
+            vocabulary_size: See `Tokenizer.learn`.
+            dropout: By default it is higher for less text.
+            **kwargs: For the constructor, such as `max_source_length`.
+        """
+        shape = presets.named_size(architecture, size)
+        if architecture == "transformer" and attention != "luong":
+            raise ValueError(
+                "attention is a choice for 'lstm' and 'gru'; a Transformer has its own."
+            )
+        corpus = Corpus(as_pairs(sources, targets), tokenizer, vocabulary_size)
+        encoder, decoder = presets.networks(
+            architecture,
+            shape,
+            corpus.target_tokenizer.vocabulary_size,
+            corpus.dropout(shape.units) if dropout is None else dropout,
+            attention,
+        )
+        model = cls(encoder, decoder, **{**corpus.model_arguments(), **kwargs})
+        model.ensure_built()
+        return model
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        vectors_shape = (None, None, self.decoder.units)
+        if self.source_embedding is not None:
+            self.source_embedding.build((None, None))
+        if not self.encoder.built:
+            self.encoder.build(vectors_shape)
+        if not self.decoder.built:
+            self.decoder.build((None, None), self.encoder.compute_output_shape(vectors_shape))
+
+    def encode(self, source: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        """The memory of padded ids `(batch, time)`, and its mask."""
+        mask = ops.not_equal(source, self.codec.special_ids.pad)
+        vectors = (self.source_embedding or self.decoder.embedding)(source)
+        memory = self.encoder(vectors, mask=mask, training=training)
+        return memory, self.encoder.compute_mask(vectors, mask)
+
+    def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
+        source, given = inputs
+        memory, memory_mask = self.encode(source, training)
+        return self.decoder(given, memory, memory_mask=memory_mask, training=training)
+
+    def search_ids(self, source: Tensor, search: Search) -> dict[str, Tensor]:
+        """Encode and search: the one graph behind `generate` and the exported file.
+
+        Returns the fields of `kseq.search.Found`, and `source_length`, the memory's.
+        """
+        memory, memory_mask = self.encode(source)
+        ids, limit = self.codec.special_ids, self.codec.max_target_length
+        found = search(decoder_scorer(self.decoder, memory, memory_mask, ids, limit))
+        arrays = {name: value for name, value in found._asdict().items() if value is not None}
+        return {**arrays, "source_length": ops.sum(ops.cast(memory_mask, "int32"), axis=1)}
+
+    def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
+        """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
+        return collate(self.codec.encode_pairs(sources, targets), self.codec.special_ids)
+
+    def predict(
+        self,
+        x: Iterable[Item],
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        search: Search | None = None,
+        progress: Progress | None = None,
+    ) -> list[Any]:
+        """The best output for each source: text, or ids without a target tokenizer.
+
+        Warns of outputs that hit the length limit. `verbose=1` shows Keras's progress bar.
+        """
+        if verbose == 1 and progress is None:
+            bar = keras.utils.Progbar(None, unit_name="source")
+
+            def progress(done: int, total: int) -> None:
+                bar.target = total
+                bar.update(done)
+
+        return outputs(self.generate(x, batch_size, search=search, progress=progress))
+
+    def generate(
+        self,
+        sources: Iterable[Item],
+        batch_size: int | None = None,
+        *,
+        search: Search | None = None,
+        progress: Progress | None = None,
+    ) -> list[list[Hypothesis]]:
+        """For each source its hypotheses, best first, with their scores and attention.
+
+        A blank source has one empty hypothesis. One that is over the limit is refused.
+        """
+        search = search or self.search
+        search.length_limit(self.codec.max_target_length)
+        graph = self._graph(repr(search), partial(self.search_ids, search=search))
+        rows = batch_size or max(1, _SEARCH_ROWS // getattr(search, "width", 1))
+        in_batches = partial(search_in_batches, graph, rows, self.codec.special_ids.pad)
+        return self.codec.answer(sources, in_batches, progress)
+
+    def score(self, sources: Iterable[Item], targets: Iterable[Item]) -> np.ndarray:
+        """The log-probability of each target, with its end token, given its source."""
+        return np.array([scores.sum() for scores in self.token_scores(sources, targets)], "float32")
+
+    def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
+        """The terms of `score`: for each pair, one for each target token and the end token."""
+        pairs = self.codec.encode_pairs(sources, targets)
+        if not pairs:
+            return []
+        graph = self._graph("score", self._log_probabilities)
+        batching = Batching(BATCH_TOKENS, static_shapes=needs_static_shapes())
+        scores = {}
+        for indices, arrays in PairFeed(pairs, self.codec.special_ids, batching).epoch(0):
+            for index, row in zip(indices, graph(arrays), strict=False):
+                scores[index] = row[: len(pairs[index][1]) + 1]
+        return [scores[index] for index in range(len(pairs))]
+
+    def _log_probabilities(self, batch: Arrays) -> Tensor:
+        inputs, expected = batch
+        return -ops.sparse_categorical_crossentropy(expected, self(inputs), from_logits=True)
+
+    def _graph(self, key: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        self.ensure_built()
+        if key not in self._graphs:
+            self._graphs[key] = compiled(self, function)
+        return self._graphs[key]
+
+    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+        if not adapter.is_dataset(x):
+            pairs = self.codec.usable_pairs(as_pairs(x, y))
+            return PairFeed(pairs, self.codec.special_ids, batching)
+        if y is not None:
+            raise ValueError("A dataset yields both sources and targets, so leave y out.")
+        if steps is None and adapter.is_endless(x):
+            raise ValueError("The dataset never ends. Drop its repeat(), or give its steps.")
+        return StreamFeed(partial(adapter.elements, x), self.codec, batching, steps)
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        return ops.cast(ops.not_equal(targets, self.codec.special_ids.pad), "float32")
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(peak=0.08 / self.decoder.units**0.5)
+
+    def export_plan(self, search: Search | None = None) -> ExportPlan:  # type: ignore[override]
+        return seq2seq_plan(self, search or self.search)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "encoder": keras.saving.serialize_keras_object(self.encoder),
+            "decoder": keras.saving.serialize_keras_object(self.decoder),
+            "search": keras.saving.serialize_keras_object(self.search),
+            "codec": self.codec.get_config(),
+            "shares_embedding": self.source_embedding is None,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Seq2Seq":
+        arguments = {**config, **vars(Codec.from_config(config["codec"]))}
+        for name in ("encoder", "decoder", "search"):
+            arguments[name] = keras.saving.deserialize_keras_object(config[name])
+        if config["shares_embedding"]:
+            del arguments["source_vocabulary_size"]
+        for name in ("format", "codec", "shares_embedding", "target_vocabulary_size"):
+            del arguments[name]
+        return cls(**arguments)

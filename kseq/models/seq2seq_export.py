@@ -1,0 +1,117 @@
+"""The `generate` signature of a `Seq2Seq` file, and the check of that file."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data import Codec
+from kseq.data.codec import Item
+from kseq.layers.types import Tensor
+from kseq.models.export_plan import Agreement, ExportPlan, Signature
+from kseq.search import Search
+
+if TYPE_CHECKING:
+    from kseq.models.seq2seq import Seq2Seq
+
+BAD_LENGTH, BAD_TOKEN = 1, 2
+
+# In nats. The mean error of a token's score over all outputs; the same within the worst
+# output; and how far the file's search falls short of Keras's, on average.
+TOLERANCES = {
+    "none": {"token score error": 1e-3, "worst output error": 2e-3, "search shortfall": 0.01},
+    "float16": {"token score error": 0.01, "worst output error": 0.03, "search shortfall": 0.05},
+    "int8": {"token score error": 0.06, "worst output error": 0.3, "search shortfall": 0.2},
+}
+
+
+def seq2seq_plan(model: "Seq2Seq", search: Search) -> ExportPlan:
+    codec = model.codec
+    search.length_limit(codec.max_target_length)
+    inputs = {
+        "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
+        "length": keras.InputSpec("int32", (1,)),
+    }
+    return ExportPlan(
+        task="seq2seq",
+        signatures={"generate": Signature(partial(_generate, model, search), inputs)},
+        manifest={
+            "codec": codec.get_config(),
+            "search": {"name": type(search).__name__, **search.get_config()},
+        },
+        prepare=partial(_prepare, codec),
+        probes=partial(_probes, codec),
+        compare=partial(_compare, model, search),
+    )
+
+
+def _generate(
+    model: "Seq2Seq", search: Search, tokens: Tensor, length: Tensor
+) -> dict[str, Tensor]:
+    codec, pad_id = model.codec, model.codec.special_ids.pad
+    # A host's buffer may hold anything past `length`, and its mistakes must not crash the file.
+    real = ops.arange(codec.max_source_length) < length[:, None]
+    known = (tokens >= 0) & (tokens < codec.source_vocabulary_size) & ops.not_equal(tokens, pad_id)
+    status = ops.where(
+        (length < 1) | (length > codec.max_source_length),
+        BAD_LENGTH,
+        ops.cast(ops.any(real & ~known, axis=1), "int32") * BAD_TOKEN,
+    )
+    found = model.search_ids(ops.where(real & known, tokens, pad_id), search)
+    ok = ops.cast(ops.equal(status, 0), "int32")
+    return {
+        **found,
+        "count": found["count"] * ok,
+        "length": found["length"] * ok[:, None],
+        "truncated": ops.cast(found["truncated"], "int32"),
+        "status": status,
+    }
+
+
+def _prepare(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
+    encoded = [ids for ids in codec.encode_sources(sources) if ids]
+    if not encoded:
+        raise ValueError("Every check input is blank, so nothing would be checked.")
+    return encoded
+
+
+def _probes(codec: Codec) -> list[list[int]]:
+    """Random sources, from the shortest to the longest."""
+    random = np.random.default_rng(0)
+    special = codec.special_ids
+    ids = np.setdiff1d(range(codec.source_vocabulary_size), list(vars(special).values()))
+    ending = [special.end] if codec.source_tokenizer else []
+    lengths = np.geomspace(1, codec.max_source_length, 24).round().astype(int)
+    return [random.choice(ids, length - len(ending)).tolist() + ending for length in lengths]
+
+
+def _compare(
+    model: "Seq2Seq", search: Search, file: Any, encoded: Sequence[list[int]], quantize: str
+) -> Agreement:
+    seconds, found = [], []
+    for ids in encoded:
+        started = time.perf_counter()
+        found.append(file.generate([ids])[0][0])
+        seconds.append(time.perf_counter() - started)
+    expected = [hypotheses[0] for hypotheses in model.generate(encoded, search=search)]
+
+    # Rounding may tip a search to another output that is as good. So the file's scores are
+    # compared with Keras's for the file's own tokens, and the searches by what they reach.
+    rescored = model.token_scores(encoded, [one.tokens for one in found])
+    gaps = [abs(one.token_scores - scores) for one, scores in zip(found, rescored, strict=True)]
+    both = list(zip(found, expected, strict=True))
+    errors = {
+        "token score error": np.concatenate(gaps).mean(),
+        "worst output error": np.max([gap.mean() for gap in gaps]),
+        "search shortfall": np.mean([theirs.score - ours.score for ours, theirs in both]),
+    }
+    return Agreement(
+        inputs=len(encoded),
+        identical=sum(ours.tokens == theirs.tokens for ours, theirs in both),
+        errors={name: (float(error), TOLERANCES[quantize][name]) for name, error in errors.items()},
+        milliseconds=1000 * float(np.median(seconds)),
+    )

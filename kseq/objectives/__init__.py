@@ -1,0 +1,7 @@
+"""What training minimises. Give one to `compile` as `objective`."""
+
+from kseq.objectives.base import Objective
+from kseq.objectives.likelihood import Likelihood
+from kseq.objectives.token_loss import TokenLoss
+
+__all__ = ["Likelihood", "Objective", "TokenLoss"]

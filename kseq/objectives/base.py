@@ -1,0 +1,41 @@
+"""What every objective provides."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.layers.types import Config, Tensor
+
+
+class Objective:
+    """A training loss that may use the whole model, such as to sample from it.
+
+    A loss that needs only targets and logits can be a plain Keras loss instead.
+    """
+
+    def __call__(
+        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+    ) -> Tensor:
+        """The batch's loss, a scalar.
+
+        Args:
+            model: The model in training.
+            inputs: What the model was called on.
+            targets: The right ids, `(batch, time)`.
+            logits: What the model returned, `(batch, time, vocabulary)`.
+            weights: `(batch, time)`; zero on padding.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define __call__.")
+
+    def get_config(self) -> Config:
+        return {}
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Objective":
+        return cls(**config)
+
+
+def token_mean(losses: Tensor, weights: Tensor) -> Tensor:
+    """The mean over real tokens, whatever the losses on padding are."""
+    return ops.divide_no_nan(ops.sum(ops.where(weights > 0, losses * weights, 0)), ops.sum(weights))

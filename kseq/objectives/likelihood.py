@@ -1,0 +1,57 @@
+"""Maximum likelihood, the default objective."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.layers.types import Config, Tensor
+from kseq.objectives.base import Objective, token_mean
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Likelihood(Objective):
+    """Cross-entropy for each real token, with label smoothing (Szegedy et al. 2016).
+
+    The share `label_smoothing` of each target is spread evenly over the whole vocabulary.
+
+    >>> logits, targets = ops.array([[[2.0, 1.0, 0.0, -1.0]]]), ops.array([[0]])
+    >>> round(float(Likelihood(0.1)(None, None, targets, logits, ops.ones((1, 1)))), 4)
+    0.5902
+    """
+
+    def __init__(self, label_smoothing: float = 0.1) -> None:
+        if not 0 <= label_smoothing < 1:
+            raise ValueError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
+        self.label_smoothing = label_smoothing
+
+    def __call__(
+        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+    ) -> Tensor:
+        return token_mean(_smoothed_cross_entropy(logits, targets, self.label_smoothing), weights)
+
+    def get_config(self) -> Config:
+        return {"label_smoothing": self.label_smoothing}
+
+
+def _smoothed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    size = logits.shape[-1]
+
+    # The logits are a step's largest tensor. Differentiated by the backend, these few lines
+    # pass over them so often that they take a fifth of a small model's time.
+    @ops.custom_gradient
+    def cross_entropy(logits: Tensor) -> tuple[Tensor, Any]:
+        probabilities = ops.softmax(logits)
+        log_total = ops.max(logits, axis=-1) - ops.log(ops.max(probabilities, axis=-1))
+        right = ops.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
+        losses = log_total - (1 - smoothing) * right - smoothing * ops.mean(logits, axis=-1)
+
+        def gradient(upstream: Tensor) -> Tensor:
+            wanted = (
+                ops.one_hot(targets, size, dtype="float32") * (1 - smoothing) + smoothing / size
+            )
+            return (probabilities - wanted) * upstream[..., None]
+
+        return losses, gradient
+
+    return cross_entropy(logits)

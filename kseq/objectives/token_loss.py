@@ -1,0 +1,52 @@
+"""Any Keras loss as an objective."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.layers.types import Config, Tensor
+from kseq.objectives.base import Objective, token_mean
+
+
+@keras.saving.register_keras_serializable("kseq")
+class TokenLoss(Objective):
+    """The mean of a Keras loss over real tokens. `compile(loss=...)` makes one.
+
+    Your own loss gets ids `(batch, time)` and logits `(batch, time, vocabulary)`, and returns
+    `(batch, time)`. A loss that Keras ships gets what it expects: one-hot targets unless it is
+    sparse, and probabilities unless it has `from_logits=True`.
+
+    >>> loss = TokenLoss("categorical_crossentropy")
+    >>> round(float(loss(None, None, ops.array([[0]]), ops.zeros((1, 1, 2)), ops.ones((1, 1)))), 3)
+    0.693
+    """
+
+    def __init__(self, loss: Any) -> None:
+        self.loss = keras.losses.get(loss)
+
+    def __call__(
+        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+    ) -> Tensor:
+        function = getattr(self.loss, "fn", self.loss)
+        predictions = logits
+        if function.__module__.startswith("keras."):
+            if not function.__name__.startswith("sparse_"):
+                targets = ops.one_hot(targets, logits.shape[-1])
+            if not getattr(self.loss, "from_logits", False):
+                predictions = ops.softmax(logits)
+        # `call` skips the loss's own reduction, which would count padding.
+        losses = getattr(self.loss, "call", self.loss)(targets, predictions)
+        if len(losses.shape) != 2:
+            raise ValueError(
+                f"The loss must return a value for each token, (batch, time), but returned the "
+                f"shape {losses.shape}. For a loss on whole sequences, write an Objective."
+            )
+        return token_mean(ops.cast(losses, "float32"), weights)
+
+    def get_config(self) -> Config:
+        return {"loss": keras.saving.serialize_keras_object(self.loss)}
+
+    @classmethod
+    def from_config(cls, config: Config) -> "TokenLoss":
+        return cls(keras.saving.deserialize_keras_object(config["loss"]))

@@ -1,0 +1,40 @@
+"""A `.tflite` file in LiteRT's interpreter."""
+
+import threading
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from kseq.runtime.manifest import read_manifest
+
+
+class ModelFile:
+    """Runs the signatures of a kseq file on the CPU, with XNNPACK. Threads may share it.
+
+    Attributes:
+        manifest: What the file says of itself.
+        signatures: LiteRT's runner for each signature, by name.
+    """
+
+    def __init__(self, content: bytes, name: str, threads: int = 1) -> None:
+        if threads < 1:
+            raise ValueError(f"threads must be at least 1, not {threads}.")
+        self.manifest = read_manifest(content, name)
+        try:
+            self.interpreter = Interpreter(model_content=content, num_threads=threads)
+            self.interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as error:
+            raise ValueError(
+                f"LiteRT cannot load {name} ({error}). It is cut short or damaged, or LiteRT is "
+                f"older than the runtime of TensorFlow Lite {self.manifest['min_runtime']}."
+            ) from error
+        self.signatures = {
+            signature: self.interpreter.get_signature_runner(signature)
+            for signature in self.interpreter.get_signature_list()
+        }
+        self._lock = threading.Lock()
+
+    def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        """The named outputs of `signature` for its named inputs."""
+        with self._lock:
+            return dict(self.signatures[signature](**inputs))

@@ -1,0 +1,34 @@
+"""The JSON inside a file that tells a host how to use it. `export/FORMAT.md` defines it."""
+
+import json
+import struct
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+
+FORMAT = 1
+METADATA_NAME = b"kseq"
+
+
+def read_manifest(content: bytes, name: str) -> dict[str, Any]:
+    """The manifest of a `.tflite` file, which messages call `name`."""
+    if not schema.Model.ModelBufferHasIdentifier(content, 0):
+        raise ValueError(f"{name} is not a .tflite file. Make one with `kseq export`.")
+    try:
+        model = schema.Model.GetRootAs(content)
+        entries = map(model.Metadata, range(model.MetadataLength()))
+        manifests = [
+            json.loads(model.Buffers(entry.Buffer()).DataAsNumpy().tobytes())
+            for entry in entries
+            if entry.Name() == METADATA_NAME
+        ]
+    except (struct.error, ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"{name} is cut short or damaged. Copy or export it again.") from error
+    if not manifests:
+        raise ValueError(f"{name} has no kseq manifest: it was not written by `kseq export`.")
+    manifest: dict[str, Any] = manifests[0]
+    if manifest["format"] > FORMAT:
+        raise ValueError(
+            f"{name} has format {manifest['format']}; this kseq reads up to {FORMAT}. Upgrade kseq."
+        )
+    return manifest

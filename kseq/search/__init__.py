@@ -1,0 +1,7 @@
+"""Searches for the best output. They know no model: only a step function and its state."""
+
+from kseq.search.base import Found, Scorer, Search
+from kseq.search.beam import Beam
+from kseq.search.greedy import Greedy
+
+__all__ = ["Beam", "Found", "Greedy", "Scorer", "Search"]

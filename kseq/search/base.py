@@ -1,0 +1,114 @@
+"""What every search is given, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from keras import ops
+
+Tensor: TypeAlias = Any
+
+IMPOSSIBLE = -1e9
+"""The score of what must not be chosen. It is finite, as infinity less infinity is NaN."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """All that a search knows of a model, for one batch of sources.
+
+    Rows are hypotheses, `batch * beams` of them; the rows of one source are neighbours.
+
+    Attributes:
+        initial_state: `(beams, length)` to the state for a search of `length` steps: nested
+            tensors, each `(rows, ...)`. What beams share stays in the closure of `step`.
+        step: `(tokens (rows,), position, state)` to the next tokens' scores `(rows,
+            vocabulary)`, the new state, and attention `(rows, source)` or None.
+        source_mask: Which places of each source are real, `(batch, source)`.
+        start_id, end_id, pad_id: The special ids. A search outputs only `end_id`, once.
+        max_length: The most tokens in an output, for a search that sets no limit.
+        attends: Whether `step` returns attention.
+        never_positive: Whether a step can only lower a score, as log-probabilities do.
+            Otherwise beam search may not stop before the limit.
+    """
+
+    initial_state: Callable[[int, int], Any]
+    step: Callable[[Tensor, Tensor, Any], tuple[Tensor, Any, Tensor | None]]
+    source_mask: Tensor
+    start_id: int
+    end_id: int
+    pad_id: int
+    max_length: int
+    attends: bool = True
+    never_positive: bool = True
+
+
+class Found(NamedTuple):
+    """Each source's results, best first. Past a result's end token, all is padding."""
+
+    count: Tensor  # (batch,) How many of the results are real.
+    tokens: Tensor  # (batch, results, max_length + 1), with the end token
+    length: Tensor  # (batch, results), without the end token
+    score: Tensor  # (batch, results), with penalties
+    raw_score: Tensor  # (batch, results)
+    token_scores: Tensor  # (batch, results, max_length + 1)
+    truncated: Tensor  # (batch, results) Whether the output reached the limit.
+    attention: Tensor | None  # (batch, results, max_length + 1, source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """A small, serialisable description of a search. Call it on a `Scorer` to run it.
+
+    Attributes:
+        min_length: The fewest tokens in an output, without the end token.
+        max_length: The most; by default the model's limit. There the end token is forced,
+            at its true cost, and the result is marked as truncated.
+    """
+
+    min_length: int = 0
+    max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_length < 0:
+            raise ValueError(f"min_length cannot be negative, but is {self.min_length}.")
+        if self.max_length is not None and self.max_length < max(1, self.min_length):
+            raise ValueError(
+                f"max_length must be at least 1 and at least min_length ({self.min_length}), "
+                f"but is {self.max_length}."
+            )
+
+    def __call__(self, scorer: Scorer) -> Found:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(scorer).")
+
+    def length_limit(self, model_limit: int) -> int:
+        """The most tokens in an output of a model that allows `model_limit`."""
+        if max(self.min_length, self.max_length or 0) > model_limit:
+            raise ValueError(
+                f"{self} asks for more than the model's limit of {model_limit} output tokens. "
+                "Lower min_length or max_length."
+            )
+        return self.max_length or model_limit
+
+    def permitted(self, scores: Tensor, position: Tensor, scorer: Scorer) -> Tensor:
+        """Rule out the tokens that may not stand at `position`. The others keep their scores."""
+        ids = ops.arange(scores.shape[-1])
+        special = ops.logical_or(ops.equal(ids, scorer.pad_id), ops.equal(ids, scorer.start_id))
+        must_end = position >= self.length_limit(scorer.max_length)
+        banned = ops.where(
+            ops.equal(ids, scorer.end_id),
+            position < self.min_length,
+            ops.logical_or(special, must_end),
+        )
+        return ops.maximum(scores, IMPOSSIBLE) + ops.cast(banned, "float32") * IMPOSSIBLE
+
+    def get_config(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Search":
+        return cls(**config)
+
+
+def is_possible(scores: Tensor) -> Tensor:
+    """Whether no step behind each of `scores` was ruled out."""
+    return scores > IMPOSSIBLE / 2

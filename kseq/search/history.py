@@ -1,0 +1,58 @@
+"""The record of what each hypothesis did, in buffers of fixed size."""
+
+from typing import Any, TypeAlias
+
+import keras
+from keras import ops
+
+from kseq.search.base import Found, Scorer, Tensor, is_possible
+
+History: TypeAlias = dict[str, Tensor]
+"""`tokens` and `token_scores` `(rows, steps)`; if any, `attention` `(rows, steps, source)`."""
+
+
+def empty_history(scorer: Scorer, beams: int, steps: int) -> History:
+    batch, source = ops.shape(scorer.source_mask)
+    history = {
+        "tokens": ops.full((batch * beams, steps), scorer.pad_id, "int32"),
+        "token_scores": ops.zeros((batch * beams, steps), "float32"),
+    }
+    if scorer.attends:
+        history["attention"] = ops.zeros((batch * beams, steps, source), "float32")
+    return history
+
+
+def record(history: History, position: Tensor, **step: Tensor) -> History:
+    """Write one step's values, each `(rows, ...)`, at `position`."""
+
+    def write(buffer: Tensor, values: Tensor) -> Tensor:
+        corner = ops.stack([0, position, 0][: len(buffer.shape)])
+        return ops.slice_update(buffer, corner, ops.cast(values[:, None], buffer.dtype))
+
+    return {name: write(buffer, step[name]) for name, buffer in history.items()}
+
+
+def take_rows(nested: Any, rows: Tensor) -> Any:
+    """Keep `rows` of every tensor, in that order."""
+    return keras.tree.map_structure(lambda tensor: ops.take(tensor, rows, axis=0), nested)
+
+
+def results(history: History, scores: Tensor, scorer: Scorer) -> Found:
+    """Describe finished hypotheses, given their penalised `scores` `(batch, results)`."""
+    batch, count = ops.shape(scores)
+    grouped = {
+        name: ops.reshape(buffer, (batch, count, *ops.shape(buffer)[1:]))
+        for name, buffer in history.items()
+    }
+    tokens = grouped["tokens"]
+    length = ops.sum(ops.cast(ops.not_equal(tokens, scorer.pad_id), "int32"), axis=-1) - 1
+    return Found(
+        count=ops.sum(ops.cast(is_possible(scores), "int32"), axis=-1),
+        tokens=tokens,
+        length=ops.maximum(length, 0),
+        score=scores,
+        raw_score=ops.sum(grouped["token_scores"], axis=-1),
+        token_scores=grouped["token_scores"],
+        truncated=ops.equal(length, tokens.shape[-1] - 1),
+        attention=grouped.get("attention"),
+    )

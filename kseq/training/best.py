@@ -1,0 +1,59 @@
+"""Early stopping and checkpoint averaging."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from kseq.training.budget import Budget
+
+# An epoch of a small data set is a few noisy steps, too few to say that learning has ended.
+_LEAST_PATIENCE_STEPS = 200
+
+
+class Snapshot(NamedTuple):
+    loss: float
+    weights: list[np.ndarray]
+
+
+class KeepBest(keras.callbacks.Callback):
+    """Keeps the `count` weights of lowest validation loss, and stops when it no longer falls."""
+
+    def __init__(self, count: int, patience: int | None, budget: Budget) -> None:
+        super().__init__()
+        self.count = count
+        self.patience = patience
+        self.budget = budget
+        self.snapshots: list[Snapshot] = []  # Best first.
+        self.best_loss = float("inf")
+        self.best_step = 0
+        self.misses = 0
+
+    @property
+    def out_of_patience(self) -> bool:
+        waited = self.budget.steps - self.best_step >= _LEAST_PATIENCE_STEPS
+        return self.patience is not None and self.misses >= max(1, self.patience) and waited
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        if not logs or "val_loss" not in logs:
+            return
+        loss = float(logs["val_loss"])
+        self.misses += 1
+        if loss < self.best_loss:
+            self.best_loss, self.best_step, self.misses = loss, self.budget.steps, 0
+        self.snapshots.append(Snapshot(loss, self.model.get_weights()))
+        self.snapshots = sorted(self.snapshots, key=lambda snapshot: snapshot.loss)[: self.count]
+        if self.out_of_patience:
+            self.model.stop_training = True
+
+    def choose(self, model: keras.Model, validation_loss: Callable[[], float]) -> None:
+        """Give `model` the best of: its last weights, the best snapshot, the snapshots' mean."""
+        if not self.snapshots:
+            return
+        candidates = [Snapshot(validation_loss(), model.get_weights()), self.snapshots[0]]
+        if len(self.snapshots) > 1:
+            versions = zip(*(snapshot.weights for snapshot in self.snapshots), strict=True)
+            model.set_weights([np.mean(arrays, axis=0) for arrays in versions])
+            candidates.append(Snapshot(validation_loss(), model.get_weights()))
+        model.set_weights(min(candidates, key=lambda candidate: candidate.loss).weights)

@@ -1,0 +1,34 @@
+"""Choose the precision that a model computes in. Its weights stay float32."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import keras
+
+CPU_INFO = Path("/proc/cpuinfo")
+
+
+def bfloat16_is_faster() -> bool:
+    """Whether TensorFlow would train on an x86 CPU that multiplies bfloat16 in hardware."""
+    if keras.backend.backend() != "tensorflow" or not CPU_INFO.exists():
+        return False
+    import tensorflow as tf
+
+    has_it = {"avx512_bf16", "amx_bf16"} & set(CPU_INFO.read_text().split())
+    return bool(has_it) and not tf.config.list_physical_devices("GPU")
+
+
+@contextmanager
+def computing_in(model: keras.Model, policy: str | None) -> Iterator[None]:
+    """Give every layer of `model` the dtype `policy` for a while. None changes nothing."""
+    # Keras has no public list of all the layers inside layers.
+    layers = model._flatten_layers() if policy else []
+    changed = [(layer, layer.dtype_policy) for layer in layers if layer.dtype_policy.name != policy]
+    for layer, _ in changed:
+        layer.dtype_policy = policy
+    try:
+        yield
+    finally:
+        for layer, original in changed:
+            layer.dtype_policy = original

@@ -1,0 +1,37 @@
+"""Show a run on standard error: a line an epoch and, on a terminal, a bar."""
+
+import datetime
+from typing import Any
+
+import keras
+import rich.console
+import rich.progress
+
+from kseq.training.budget import Budget
+
+
+class Progress(keras.callbacks.Callback):
+    """Keras's own bar measures one epoch. This one measures the run's budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        super().__init__()
+        self.budget = budget
+        self.console = rich.console.Console(stderr=True, soft_wrap=True, highlight=False)
+        self.bar = rich.progress.Progress(
+            console=self.console, transient=True, disable=not self.console.is_terminal
+        )
+        self.task = self.bar.add_task("tracing", total=1)
+
+    def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
+        if self.budget.steps:
+            self.console.print(f"Resuming at step {self.budget.steps}.")
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        text = f"step {self.budget.steps}  loss {float((logs or {})['loss']):.3f}"
+        self.bar.update(self.task, completed=self.budget.spent, description=text)
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        elapsed = datetime.timedelta(seconds=round(self.budget.seconds))
+        figures = "  ".join(f"{name} {float(value):.4f}" for name, value in (logs or {}).items())
+        line = f"epoch {epoch + 1}  step {self.budget.steps}  {elapsed}  {figures}"
+        self.console.print(line, markup=False)

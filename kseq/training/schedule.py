@@ -1,0 +1,69 @@
+"""The default optimizer, and its learning rate over a run."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import keras
+
+from kseq.training.budget import Budget
+
+
+def default_optimizer() -> keras.optimizers.Optimizer:
+    """Muon (Jordan et al. 2024) for matrices and Adam for the rest, with clipping."""
+    return keras.optimizers.Muon(
+        weight_decay=0.1, adam_weight_decay=0.01, adam_beta_2=0.98, global_clipnorm=1.0
+    )
+
+
+@keras.saving.register_keras_serializable("kseq")
+@dataclass(frozen=True)
+class Schedule:
+    """A learning rate that warms up, holds, and falls in a line to zero as the budget ends.
+
+    Keras's schedules know only the step, so they cannot end well with a budget in minutes.
+
+    Attributes:
+        peak: The highest rate.
+        warmup_steps: The optimizer's first steps, in which the rate only rises.
+        decay: The share of the budget that the fall takes. With 0 the rate depends on the
+            step alone, so two runs in a row equal one run of their joint length.
+
+    >>> schedule = Schedule(peak=1.0, warmup_steps=10, decay=0.5)
+    >>> [schedule.rate(step, spent=step / 100) for step in (0, 30, 75)]
+    [0.1, 1.0, 0.5]
+    """
+
+    peak: float
+    warmup_steps: int = 100
+    decay: float = 0.7
+
+    def __post_init__(self) -> None:
+        if not (self.peak > 0 and self.warmup_steps >= 0 and 0 <= self.decay <= 1):
+            raise ValueError(f"Expected peak > 0, warmup_steps >= 0, 0 <= decay <= 1; got {self}.")
+
+    def rate(self, step: int, spent: float) -> float:
+        """The rate at the optimizer's `step`, when the share `spent` of the run has passed."""
+        if step < self.warmup_steps:
+            return self.peak * (step + 1) / self.warmup_steps
+        return self.peak * (min(1.0, (1 - spent) / self.decay) if self.decay else 1.0)
+
+    def get_config(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Schedule":
+        return cls(**config)
+
+
+class FollowSchedule(keras.callbacks.Callback):
+    """Sets the optimizer's rate before each step."""
+
+    def __init__(self, schedule: Schedule, budget: Budget) -> None:
+        super().__init__()
+        self.schedule = schedule
+        self.budget = budget
+
+    def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        optimizer = self.model.optimizer
+        step = int(keras.ops.convert_to_numpy(optimizer.iterations))
+        optimizer.learning_rate = self.schedule.rate(step, self.budget.spent)
