@@ -15,7 +15,7 @@ from kseq.data.results import Progress
 
 def silence_libraries() -> None:
     """TensorFlow and LiteRT write to descriptor 2 before any setting can stop them."""
-    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")

@@ -103,7 +103,8 @@ class Codec:
             )
         if skipped and report:
             warnings.warn(
-                f"Skipped {len(skipped)} of {used + len(skipped)} {pair}s, in which {reason}: {name_lines(skipped)}.",
+                f"Skipped {len(skipped)} of {used + len(skipped)} {pair}s, in which {reason}: "
+                f"{name_lines(skipped)}.",
                 stacklevel=2,
             )
 

@@ -23,14 +23,30 @@ def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (EOFError, OSError, zlib.error) as error:
         raise ValueError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=[encoding] if encoding else _ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in str(match):
-        raise ValueError(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}. "
-            "Save it as UTF-8, or name its encoding."
-        )
-    text = str(match)
+    text = _decode(data, encoding, path)
     lines = [line.removesuffix("\r") for line in text.split("\n" if "\n" in text else "\r")]
     return lines if lines[-1] else lines[:-1]
+
+
+def _decode(data: bytes, encoding: str | None, path: PathLike) -> str:
+    match = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=[encoding] if encoding else _ENCODINGS,
+        threshold=100 if encoding else 0.2,  # How odd the text may look; 0.2 is the default.
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in str(match) or (not encoding and _is_broken_utf8(data, match)):
+        raise ValueError(
+            f"{path} is not text in {encoding or 'just one of UTF-8, UTF-16 and cp1252'}. "
+            "Save it as UTF-8, or name its encoding."
+        )
+    return str(match)
+
+
+def _is_broken_utf8(data: bytes, match: charset_normalizer.CharsetMatch) -> bool:
+    """One stray byte makes a UTF-8 file pass for cp1252, which would garble all its accents."""
+    if match.encoding != "cp1252":
+        return False
+    text = data.decode(errors="replace")
+    broken = text.count("\N{REPLACEMENT CHARACTER}")
+    return 0 < broken <= len(text) - len(text.encode("ascii", "ignore")) - broken

@@ -34,7 +34,7 @@ _REFUSED = {
     "class_weight": "Weigh tokens in a loss of your own, and give it to compile.",
     "sample_weight": "Repeat the examples that matter more.",
     "validation_split": "Split the data yourself, and give validation_data.",
-    "initial_epoch": "A model goes on from its optimizer's step; to survive a kill, give checkpoint.",
+    "initial_epoch": "To resume a run that was killed, give checkpoint.",
 }
 
 

@@ -1,0 +1,10 @@
+"""What every kseq model promises, as pytest classes to run on models of your own."""
+
+import pytest
+
+pytest.register_assert_rewrite("kseq.testing.contract", "kseq.testing.seq2seq")
+
+from kseq.testing.contract import ModelContract  # noqa: E402
+from kseq.testing.seq2seq import Seq2SeqContract  # noqa: E402
+
+__all__ = ["ModelContract", "Seq2SeqContract"]

@@ -1,0 +1,166 @@
+"""The promises that hold whatever a model's task is."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import keras
+import numpy as np
+import pytest
+
+from kseq.export import to_tflite
+from kseq.models import TaskModel, load_model
+from kseq.testing.fresh import in_fresh_process
+
+
+def _needs_tensorflow() -> None:
+    if keras.backend.backend() != "tensorflow":
+        pytest.skip("Export needs the TensorFlow backend.")
+
+
+class ModelContract:
+    """A task's contract subclasses this, and a test class subclasses that.
+
+    Fresh processes run the test class's file, so it must define or import any classes of yours.
+
+    Attributes:
+        steps: How long to train. Outputs should then no longer be near ties.
+    """
+
+    steps = 200
+
+    def new_model(self) -> TaskModel:
+        """An untrained model."""
+        raise NotImplementedError
+
+    def training_data(self) -> tuple[Any, Any]:
+        """`x` and `y` for `fit`."""
+        raise NotImplementedError
+
+    def inputs(self) -> list[Any]:
+        """A few inputs for `predict`, of different lengths."""
+        raise NotImplementedError
+
+    def assert_same(self, first: Sequence[Any], second: Sequence[Any]) -> None:
+        """Compare two results of `predict`."""
+        assert list(first) == list(second)
+
+    @pytest.fixture(scope="class")
+    def trained(self) -> TaskModel:
+        return self._train(self.steps)
+
+    def _train(self, steps: int) -> TaskModel:
+        keras.utils.set_random_seed(0)
+        model = self.new_model()
+        history = model.fit(*self.training_data(), steps=steps, batch_size=32, verbose=0)
+        assert np.isfinite(history.history["loss"]).all()
+        return model
+
+    def _in_fresh_process(self, code: str, **options: Any) -> Any:
+        opening = f"import runpy; names = runpy.run_path({inspect.getfile(type(self))!r})\n"
+        return in_fresh_process(opening + inspect.cleandoc(code), **options)
+
+    def test_training_lowers_the_loss(self, trained: TaskModel) -> None:
+        losses = trained.history.history["loss"]
+        assert losses[-1] < 0.7 * losses[0]
+
+    def test_result_ignores_batch_mates_and_earlier_calls(self, trained: TaskModel) -> None:
+        inputs = self.inputs()
+        together = trained.predict(inputs)
+        self.assert_same([trained.predict([one])[0] for one in inputs], together)
+        self.assert_same(trained.predict(inputs[::-1])[::-1], together)
+
+    def test_no_inputs_give_no_results(self, trained: TaskModel) -> None:
+        assert len(trained.predict([])) == 0
+
+    def test_reloads_in_a_fresh_process_and_trains_on(
+        self, trained: TaskModel, tmp_path: Path
+    ) -> None:
+        trained.save(tmp_path / "model.keras")
+        outputs, optimizer, losses, step = self._in_fresh_process(
+            """
+            import kseq
+            model = kseq.load_model(path)
+            result = [model.predict(inputs), [v.numpy() for v in model.optimizer.variables]]
+            result.append(model.fit(*data, steps=2, batch_size=32, verbose=0).history["loss"])
+            result.append(int(model.optimizer.iterations.numpy()))
+            """,
+            path=tmp_path / "model.keras",
+            inputs=self.inputs(),
+            data=self.training_data(),
+        )
+        self.assert_same(outputs, trained.predict(self.inputs()))
+        for loaded, variable in zip(optimizer, trained.optimizer.variables, strict=True):
+            np.testing.assert_array_equal(loaded, variable.numpy())
+        assert np.isfinite(losses).all()
+        assert step == self.steps + 2
+
+    def test_interrupted_save_leaves_the_old_file(self, trained: TaskModel, tmp_path: Path) -> None:
+        path = tmp_path / "model.keras"
+        path.write_bytes(b"old")
+        interrupt = mock.patch.object(
+            keras.layers.Layer, "save_own_variables", side_effect=KeyboardInterrupt
+        )
+        with interrupt, pytest.raises(KeyboardInterrupt):
+            trained.save(path)
+        assert path.read_bytes() == b"old"
+        assert list(tmp_path.iterdir()) == [path]
+
+    def test_float_file_gives_keras_results_without_tensorflow(
+        self, trained: TaskModel, tmp_path: Path
+    ) -> None:
+        _needs_tensorflow()
+        to_tflite(trained, tmp_path / "model.tflite", quantize="none")
+        first, again = in_fresh_process(
+            """
+            import kseq
+            model = kseq.runtime.load(path)
+            result = model.predict(inputs), model.predict(inputs[::-1])[::-1]
+            """,
+            without=["tensorflow", "keras"],
+            path=tmp_path / "model.tflite",
+            inputs=self.inputs(),
+        )
+        self.assert_same(first, trained.predict(self.inputs()))
+        self.assert_same(again, first)
+
+    def test_int8_file_stays_within_its_tolerance(self, trained: TaskModel, tmp_path: Path) -> None:
+        _needs_tensorflow()
+        report = to_tflite(trained, tmp_path / "model.tflite", "int8", check=self.inputs())
+        assert report.agreement.identical >= 0.75 * report.agreement.inputs
+
+    @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+    def test_trains_reloads_and_exports_in_mixed_precision(
+        self, policy: str, tmp_path: Path
+    ) -> None:
+        before = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(policy)
+        try:
+            model = self._train(steps=5)
+        finally:
+            keras.config.set_dtype_policy(before)
+        model.save(tmp_path / "model.keras")
+        loaded = load_model(tmp_path / "model.keras")
+        assert loaded.dtype_policy.name == policy
+        assert int(loaded.optimizer.iterations.numpy()) == int(model.optimizer.iterations.numpy())
+        if keras.backend.backend() == "tensorflow":
+            assert to_tflite(loaded, tmp_path / "model.tflite", "none", self.inputs()).size
+
+    def test_trains_on_jax_without_tensorflow(self, tmp_path: Path) -> None:
+        pytest.importorskip("jax")
+        outputs = self._in_fresh_process(
+            """
+            contract = names[name]()
+            model = contract._train(contract.steps)
+            contract.test_training_lowers_the_loss(model)
+            model.save(path)
+            result = model.predict(contract.inputs())
+            """,
+            without=["tensorflow"],
+            backend="jax",
+            name=type(self).__name__,
+            path=tmp_path / "model.keras",
+        )
+        self.assert_same(load_model(tmp_path / "model.keras").predict(self.inputs()), outputs)

@@ -1,0 +1,38 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import keras
+import pytest
+
+import kseq
+from kseq.testing.seq2seq import number_words
+from tests.helpers import small_model
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def numbers_model():
+    """A Transformer that has learnt to translate number words. Tests must not change it."""
+    keras.utils.set_random_seed(0)
+    model = small_model(units=32, copy_wordless=True)
+    model.fit(*number_words(640), steps=400, batch_size=32, bfloat16=False, verbose=0)
+    return model
+
+
+@pytest.fixture(scope="session")
+def keras_file(numbers_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("numbers") / "numbers.keras"
+    numbers_model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def tflite_file(numbers_model, keras_file):
+    path = keras_file.with_suffix(".tflite")
+    kseq.export.to_tflite(numbers_model, path, "int8")
+    return path

@@ -1,0 +1,42 @@
+"""Small models for the tests."""
+
+import numpy as np
+from keras import ops
+
+import kseq
+from kseq.networks import TransformerDecoder, TransformerEncoder
+from kseq.testing.seq2seq import number_words
+
+LIMITS = {"max_source_length": 16, "max_target_length": 16}
+
+
+def numbers_tokenizer():
+    sources, targets = number_words(50)
+    return kseq.Tokenizer.learn(sources + targets, "word")
+
+
+def small_model(units=16, dropout=0.0, **options):
+    tokenizer = numbers_tokenizer()
+    return kseq.Seq2Seq(
+        TransformerEncoder(units, 1, 2, dropout=dropout),
+        TransformerDecoder(tokenizer.vocabulary_size, units, 1, 2, dropout=dropout),
+        tokenizer,
+        tokenizer,
+        **{**LIMITS, **options},
+    )
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype("float32")
+
+
+def randomise(layer):
+    """Biases start at zero and scales at one, which would hide their misuse."""
+    weights = layer.get_weights()
+    layer.set_weights([0.4 * normal(*one.shape, seed=seed) for seed, one in enumerate(weights)])
+
+
+def assert_close(actual, expected, atol=1e-5):
+    np.testing.assert_allclose(
+        ops.convert_to_numpy(actual), ops.convert_to_numpy(expected), rtol=1e-4, atol=atol
+    )

@@ -1,0 +1,127 @@
+import keras
+import numpy as np
+import pytest
+from keras import ops
+
+from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder, TransformerEncoder
+from tests.helpers import assert_close, normal, randomise
+
+ENCODERS = {
+    "transformer": lambda: TransformerEncoder(8, 2, 2),
+    "post-norm": lambda: TransformerEncoder(6, 1, 2, norm_first=False),
+    "bilstm": lambda: RecurrentEncoder(8, 2),
+    "gru": lambda: RecurrentEncoder(6, 2, "gru", bidirectional=False),
+}
+DECODERS = {
+    "transformer": lambda: TransformerDecoder(11, 8, 2, 2),
+    "post-norm": lambda: TransformerDecoder(11, 8, 1, 2, norm_first=False),
+    "lstm luong": lambda: RecurrentDecoder(11, 8, 2),
+    "lstm bahdanau": lambda: RecurrentDecoder(11, 8, 1, attention="bahdanau"),
+    "gru luong": lambda: RecurrentDecoder(11, 8, 1, "gru"),
+    "gru bahdanau": lambda: RecurrentDecoder(11, 8, 2, "gru", "bahdanau"),
+    "gru alone": lambda: RecurrentDecoder(11, 8, 2, "gru", None),
+}
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_an_encoder_ignores_padding_and_batch_mates(name):
+    encoder, random = ENCODERS[name](), np.random.default_rng(0)
+    lengths = random.integers(1, 8, size=5)
+    inputs = normal(5, 9, 8)
+    together = encoder(inputs, mask=np.arange(9) < lengths[:, None])
+    for row, length in enumerate(lengths):
+        assert_close(together[row, :length], encoder(inputs[row : row + 1, :length])[0])
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_beams_that_step_on_one_padded_memory_equal_full_passes_alone(name):
+    decoder, beams, lengths = DECODERS[name](), 2, np.array([2, 5, 1])
+    memory, mask = normal(3, 5, 6), np.arange(5) < lengths[:, None]
+    tokens = np.random.default_rng(0).integers(11, size=(3 * beams, 4), dtype="int32")
+    decoder.build(tokens.shape, memory.shape)
+    randomise(decoder)
+
+    shared, state = decoder.initial_state(ops.array(memory), ops.array(mask), beams, length=6)
+    stepped = []
+    for position in range(4):
+        logits, state, attention = decoder.step(
+            ops.array(tokens[:, position]), ops.array(position, "int32"), shared, state
+        )
+        stepped.append(logits)
+        assert (attention is not None) == decoder.attends
+        if decoder.attends:
+            assert_close(ops.sum(attention * mask.repeat(beams, 0), axis=1), np.ones(3 * beams))
+    assert all(len(tensor) == 3 * beams for tensor in keras.tree.flatten(state))
+    for row, logits in enumerate(ops.stack(stepped, axis=1)):
+        source = row // beams
+        alone = decoder(tokens[row : row + 1], memory[source : source + 1, : lengths[source]])
+        assert_close(logits, alone[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("attention", ["luong", "bahdanau"])
+def test_recurrent_wiring_follows_the_papers(attention):
+    decoder = RecurrentDecoder(11, 8, cell="gru", attention=attention)
+    memory, tokens = ops.array(normal(1, 5, 6)), np.array([[1, 7, 4]])
+    logits = decoder(tokens, memory)
+
+    def attend(query):
+        return decoder.attention(query[:, None], memory)[0][:, 0]
+
+    def joined(*parts):
+        return ops.concatenate(parts, axis=-1)
+
+    state, fed = decoder.bridge(joined(memory[:, 0], memory[:, -1])), ops.zeros((1, 8))
+    for position in range(3):
+        vector = decoder.embedding(tokens[:, position])
+        if attention == "bahdanau":
+            context = attend(state)
+            state, _ = decoder.cells[0](joined(vector, context), [state])
+            fed = decoder.readout(joined(state, context, vector))
+        else:
+            state, _ = decoder.cells[0](joined(vector, fed), [state])
+            fed = decoder.readout(joined(attend(state), state))
+        assert_close(logits[:, position], decoder.embedding.logits(decoder.output_norm(fed[None]))[0])
+
+
+def test_encoder_attention_is_what_a_call_uses(monkeypatch):
+    encoder, inputs, mask = TransformerEncoder(8, 2, 2), normal(1, 4, 8), np.array([[1, 1, 1, 0]]) > 0
+    encoder.build(inputs.shape)
+    weights = encoder.attention(inputs, mask)
+    last, seen = encoder.stack.blocks[-1].self_attention, []
+    attend = last._attend
+    monkeypatch.setattr(last, "_attend", lambda *args: seen.append(attend(*args)) or seen[-1])
+    encoder(inputs, mask=mask)
+    assert tuple(weights.shape) == (1, 2, 2, 4, 4)
+    assert_close(weights[:, -1], seen[0][1])
+    assert_close(weights[..., 3], np.zeros((1, 2, 2, 4)))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "decoder"), [("transformer", "gru bahdanau"), ("bilstm", "transformer")]
+)
+def test_networks_pass_masks_on_in_the_functional_api(encoder, decoder, tmp_path):
+    source, target = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="int32")
+    memory = ENCODERS[encoder]()(keras.layers.Embedding(11, 8, mask_zero=True)(source))
+    pooled = keras.layers.GlobalAveragePooling1D()(memory)
+    model = keras.Model([source, target], [DECODERS[decoder]()(target, memory), pooled])
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    given = np.array([[1, 5]])
+    padded, plain = loaded([np.array([[4, 6, 0, 0]]), given]), model([np.array([[4, 6]]), given])
+    assert_close(padded[0], plain[0])
+    assert_close(padded[1], plain[1])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: RecurrentEncoder(8, cell="rnn"), "'lstm' or 'gru'"),
+        (lambda: RecurrentEncoder(7), "even"),
+        (lambda: RecurrentDecoder(9, 8, attention="dot"), "'luong', 'bahdanau'"),
+        (lambda: RecurrentDecoder(9, 8, attention=None, attend_first=True), "needs an attention"),
+        (lambda: TransformerEncoder(8, 0), "num_layers"),
+    ],
+)
+def test_bad_settings_are_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()

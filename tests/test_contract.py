@@ -1,0 +1,107 @@
+"""The contract suite on each family, and on pairs that mix families."""
+
+import keras
+import pytest
+from keras import ops
+
+import kseq
+from examples.own_classes import CosineAttention, FocalLoss
+from kseq.networks import (
+    RecurrentDecoder,
+    RecurrentEncoder,
+    Step,
+    TransformerDecoder,
+    TransformerEncoder,
+)
+from tests.helpers import LIMITS
+
+
+class Contract(kseq.testing.Seq2SeqContract):
+    def make_model(self, tokenizer):
+        encoder, decoder = self.networks(tokenizer.vocabulary_size)
+        return kseq.Seq2Seq(encoder, decoder, tokenizer, tokenizer, **LIMITS)
+
+
+class TestTransformer(Contract):
+    def networks(self, size):
+        return TransformerEncoder(32, 1), TransformerDecoder(size, 32, 1)
+
+
+class TestLstmWithLuong(Contract):
+    def networks(self, size):
+        return RecurrentEncoder(32), RecurrentDecoder(size, 32)
+
+
+@pytest.mark.slow
+class TestStackedGruWithBahdanau(Contract):
+    def networks(self, size):
+        encoder = RecurrentEncoder(32, 2, "gru", bidirectional=False)
+        return encoder, RecurrentDecoder(size, 32, 2, "gru", "bahdanau")
+
+
+@pytest.mark.slow
+class TestTransformerIntoLstmWithoutAttention(Contract):
+    def networks(self, size):
+        encoder = TransformerEncoder(24, 1, norm_first=False)
+        return encoder, RecurrentDecoder(size, 32, attention=None)
+
+
+@pytest.mark.slow
+class TestOwnAttentionAndLoss(Contract):
+    def networks(self, size):
+        return RecurrentEncoder(32), RecurrentDecoder(size, 32, attention=CosineAttention())
+
+    def make_model(self, tokenizer):
+        model = super().make_model(tokenizer)
+        model.compile(loss=FocalLoss())
+        return model
+
+
+@keras.saving.register_keras_serializable("tests")
+class HalvingEncoder(kseq.networks.Encoder):
+    """Its memory is shorter than its input, as a speech encoder's is."""
+
+    def build(self, input_shape):
+        self.convolution = keras.layers.Conv1D(32, 2, strides=2, dtype=self.dtype_policy)
+        self.convolution.build(input_shape)
+
+    def call(self, inputs, mask=None, training=False):
+        real = inputs * ops.cast(mask[..., None], inputs.dtype)
+        return self.convolution(ops.pad(real, ((0, 0), (0, 1), (0, 0))))
+
+    def compute_mask(self, inputs, mask=None):
+        return None if mask is None else mask[:, ::2]
+
+    def compute_output_shape(self, input_shape):
+        return (input_shape[0], None, 32)
+
+
+@keras.saving.register_keras_serializable("tests")
+class RunningSumDecoder(kseq.networks.Decoder):
+    """Predicts from the sum of the tokens so far, and the sum of the memory."""
+
+    attends = False
+
+    def build(self, tokens_shape, memory_shape):
+        super().build(tokens_shape, memory_shape)
+        self.mix = keras.layers.Dense(self.units, "relu", dtype=self.dtype_policy)
+        self.mix.build((None, self.units))
+
+    def call(self, tokens, memory, memory_mask=None, training=False):
+        start = self.initial_state(memory, memory_mask, 1, 0)[1]
+        sums = start[:, None] + ops.cumsum(self.embedding(tokens), axis=1)
+        return self.embedding.logits(self.mix(sums))
+
+    def initial_state(self, memory, memory_mask, beams, length):
+        total = ops.sum(memory * ops.cast(memory_mask[..., None], memory.dtype), axis=1)
+        return None, ops.repeat(total, beams, axis=0)
+
+    def step(self, tokens, position, shared, state):
+        state = state + self.embedding(tokens)
+        return Step(self.embedding.logits(self.mix(state)), state)
+
+
+@pytest.mark.slow
+class TestOwnEncoderAndDecoder(Contract):
+    def networks(self, size):
+        return HalvingEncoder(), RunningSumDecoder(size, 32)
