@@ -44,5 +44,5 @@ def __dir__() -> list[str]:
 
 
 # Keras imports nothing while it loads a file, so its own `load_model` needs the classes now.
-if "keras" in sys.modules:
+if sys.modules.get("keras"):
     importlib.import_module("kseq.models")

@@ -31,7 +31,7 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
         saved_model, file = Path(folder, "saved_model"), Path(folder, "model.tflite")
         with computing_in(model, "float32"):
             _trace(model, signatures, saved_model)
-        command = [sys.executable, "-c", _CONVERTER, saved_model, file, *signatures]
+        command = [sys.executable, "-c", _CONVERTER, str(saved_model), str(file), *signatures]
         run = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)
         if run.returncode:
             raise ExportError(f"The converter failed, and nothing was written: {_cause(run)}")

@@ -146,7 +146,10 @@ class TaskModel(keras.Model):
     def compute_metrics(
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Any:
-        return super().compute_metrics(x, y, y_pred, self._weights_of(y, sample_weight))
+        # As one row a token, or Keras would average over each padded row first.
+        weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
+        logits = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
+        return super().compute_metrics(x, ops.reshape(y, (-1,)), logits, weights)
 
     def _weights_of(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
         weights = self.target_weights(targets)

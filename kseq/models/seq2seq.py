@@ -136,13 +136,14 @@ class Seq2Seq(TaskModel):
         return model
 
     def build(self, input_shape: Shape | None = None) -> None:
-        vectors_shape = (None, None, self.decoder.units)
         if self.source_embedding is not None:
             self.source_embedding.build((None, None))
-        if not self.encoder.built:
-            self.encoder.build(vectors_shape)
+        memory = self.encoder(
+            keras.KerasTensor((None, None, self.decoder.units)),
+            mask=keras.KerasTensor((None, None), "bool"),
+        )
         if not self.decoder.built:
-            self.decoder.build((None, None), self.encoder.compute_output_shape(vectors_shape))
+            self.decoder.build((None, None), memory.shape)
 
     def encode(self, source: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
         """The memory of padded ids `(batch, time)`, and its mask."""

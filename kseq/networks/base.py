@@ -12,8 +12,8 @@ class Encoder(keras.layers.Layer):
     """Turns vectors `(batch, time, features)` into a memory `(batch, source, units)`.
 
     It takes vectors and not ids, so that one encoder serves text, sound and numbers. A
-    subclass writes `build`, `call` and `compute_output_shape`. If it changes the number of
-    steps, it also writes `compute_mask`. Padding is on the right.
+    subclass writes `call`, and `build` for its weights. If it changes the number of steps,
+    it also writes `compute_mask`. Padding is on the right.
     """
 
     def __init__(self, **kwargs: Any) -> None:

@@ -18,7 +18,9 @@ def number_words(count: int, seed: int = 0) -> tuple[list[str], list[str]]:
     """`count` lines of one to five English numbers, and the same in German."""
     choose = random.Random(seed)
     lines = [choose.choices(list(_NUMBERS), k=choose.randint(1, 5)) for _ in range(count)]
-    return [" ".join(line) for line in lines], [" ".join(map(_NUMBERS.__getitem__, line)) for line in lines]
+    return [" ".join(line) for line in lines], [
+        " ".join(map(_NUMBERS.__getitem__, line)) for line in lines
+    ]
 
 
 class Seq2SeqContract(ModelContract):
@@ -55,12 +57,15 @@ class Seq2SeqContract(ModelContract):
     def test_stepping_equals_the_full_pass(self, trained: Seq2Seq, search: Beam | Greedy) -> None:
         sources = self.inputs()
         answers = trained.generate(sources, search=search)
-        found = [(source, one) for source, ones in zip(sources, answers, strict=True) for one in ones]
+        found = [
+            (source, one) for source, ones in zip(sources, answers, strict=True) for one in ones
+        ]
         full = trained.token_scores([pair[0] for pair in found], [pair[1].tokens for pair in found])
         for (_, hypothesis), scores in zip(found, full, strict=True):
             np.testing.assert_allclose(hypothesis.token_scores, scores, atol=1e-3)
-            if trained.decoder.attends:
-                np.testing.assert_allclose(np.sum(hypothesis.attention, axis=1), 1, atol=1e-4)
+            assert (hypothesis.attention is not None) == trained.decoder.attends
+            if hypothesis.attention is not None:
+                np.testing.assert_allclose(hypothesis.attention.sum(axis=1), 1, atol=1e-4)
 
     def test_blank_source_gives_empty_text(self, trained: Seq2Seq) -> None:
         assert trained.predict(["", " \t"]) == ["", ""]

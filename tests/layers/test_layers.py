@@ -43,7 +43,10 @@ def keras_multi_head(projections, output):
     peer(QUERY, MEMORY)
     kernels = np.split(np.hstack([dense.kernel.numpy() for dense in projections]), 3, axis=1)
     biases = np.split(np.hstack([dense.bias.numpy() for dense in projections]), 3)
-    weights = [*(w for pair in zip(kernels, biases, strict=True) for w in pair), *output.get_weights()]
+    weights = [
+        *(w for pair in zip(kernels, biases, strict=True) for w in pair),
+        *output.get_weights(),
+    ]
     peer.set_weights([w.reshape(v.shape) for w, v in zip(weights, peer.weights, strict=True)])
     return peer
 
@@ -65,7 +68,9 @@ def test_cross_attention_is_keras_multi_head_attention():
     layer = layers.CrossAttention(2)
     layer.build(QUERY.shape, MEMORY.shape)
     randomise(layer)
-    peer = keras_multi_head([layer.query_projection, layer.memory_projection], layer.output_projection)
+    peer = keras_multi_head(
+        [layer.query_projection, layer.memory_projection], layer.output_projection
+    )
     expected = peer(QUERY, MEMORY, value_mask=MASK, return_attention_scores=True)
     for ours, theirs in zip(layer(QUERY, MEMORY, memory_mask=MASK), expected, strict=True):
         assert_close(ours, theirs)

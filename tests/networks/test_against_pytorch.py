@@ -28,7 +28,10 @@ def fill(torch, module, *layers, names=("weight", "bias")):
 
 def run_stack(torch, stack, inputs, norm_first, *memory, **masks):
     kind = torch.nn.TransformerDecoderLayer if memory else torch.nn.TransformerEncoderLayer
-    hidden, packed = torch.tensor(np.array(stack.positions(inputs))), ("in_proj_weight", "in_proj_bias")
+    hidden, packed = (
+        torch.tensor(np.array(stack.positions(inputs))),
+        ("in_proj_weight", "in_proj_bias"),
+    )
     for block in stack.blocks:
         peer = kind(8, 2, 32, dropout=0, batch_first=True, norm_first=norm_first)
         fill(torch, peer.self_attn, block.self_attention.input_projection, names=packed)
@@ -82,7 +85,9 @@ def test_bidirectional_lstm_on_a_padded_batch(torch):
     peer = torch.nn.LSTM(6, 4, batch_first=True, bidirectional=True)
     (layer,) = encoder.stack
     for end, direction in [("l0", layer.forward_layer), ("l0_reverse", layer.backward_layer)]:
-        fill(torch, peer, direction, names=[f"weight_ih_{end}", f"weight_hh_{end}", f"bias_ih_{end}"])
+        fill(
+            torch, peer, direction, names=[f"weight_ih_{end}", f"weight_hh_{end}", f"bias_ih_{end}"]
+        )
         getattr(peer, f"bias_hh_{end}").zero_()
     rnn = torch.nn.utils.rnn
     packed = rnn.pack_padded_sequence(torch.tensor(inputs), MASK.sum(1), batch_first=True)

@@ -80,11 +80,17 @@ def test_recurrent_wiring_follows_the_papers(attention):
         else:
             state, _ = decoder.cells[0](joined(vector, fed), [state])
             fed = decoder.readout(joined(attend(state), state))
-        assert_close(logits[:, position], decoder.embedding.logits(decoder.output_norm(fed[None]))[0])
+        assert_close(
+            logits[:, position], decoder.embedding.logits(decoder.output_norm(fed[None]))[0]
+        )
 
 
 def test_encoder_attention_is_what_a_call_uses(monkeypatch):
-    encoder, inputs, mask = TransformerEncoder(8, 2, 2), normal(1, 4, 8), np.array([[1, 1, 1, 0]]) > 0
+    encoder, inputs, mask = (
+        TransformerEncoder(8, 2, 2),
+        normal(1, 4, 8),
+        np.array([[1, 1, 1, 0]]) > 0,
+    )
     encoder.build(inputs.shape)
     weights = encoder.attention(inputs, mask)
     last, seen = encoder.stack.blocks[-1].self_attention, []

@@ -1,0 +1,31 @@
+# Each target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow test-full lint
+
+demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
+	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
+
+test: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadscope -m "not slow"
+
+test-slow: .venv/peers  ## More combinations of networks, and comparisons with PyTorch.
+	$(BIN)/pytest -n 2 --dist loadscope -m slow
+
+test-full: test test-slow
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: requirements-dev.txt setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	touch $@
+
+.venv/peers: requirements-peers.txt .venv/installed
+	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt
+	touch $@

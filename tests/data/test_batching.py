@@ -1,0 +1,76 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from kseq.data import Batcher, Codec, SpecialIds, feeds
+from kseq.data.batching import bucket_length
+from kseq.data.feeds import Batching, PairFeed, StreamFeed
+
+
+def random_pairs(seed):
+    random = np.random.default_rng(seed)
+    lengths = random.integers(1, random.integers(2, 70), size=(random.integers(1, 200), 2))
+    return [tuple(random.integers(3, 50, size=n).tolist() for n in pair) for pair in lengths]
+
+
+def unpadded(batches):
+    pairs = []
+    for (sources, given), expected in batches:
+        for source, before, after in zip(sources, given, expected, strict=True):
+            if source.any():
+                assert before[before > 0].tolist() == [1, *after[after > 2]]
+                assert after[after > 0][-1] == 2
+                pairs.append((source[source > 0].tolist(), after[after > 2].tolist()))
+    return sorted(pairs)
+
+
+def test_buckets_are_few_and_tight():
+    assert sorted({bucket_length(n) for n in range(1, 97)}) == [8, 12, 16, 24, 32, 48, 64, 96]
+    assert all(n <= bucket_length(n) < 1.5 * n for n in range(8, 5000))
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("static", [False, True])
+def test_an_epoch_holds_every_pair_once_within_the_token_limit(seed, static):
+    pairs = random_pairs(seed)
+    feed = PairFeed(pairs, SpecialIds(), Batching(60, seed=seed, static_shapes=static))
+    batches = list(itertools.islice(feed.repeat(len(feed)), len(feed)))
+    assert unpadded(batches) == sorted(pairs)
+    for (sources, _), expected in batches:
+        assert len(sources) == 1 or max(sources.size, expected.size) <= 60
+    if static:
+        buckets = {bucket_length(max(len(source), len(target) + 1)) for source, target in pairs}
+        assert len({expected.shape for _, expected in batches}) == len(buckets)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_run_can_resume_at_any_step(seed):
+    lengths = np.random.default_rng(seed).integers(1, 30, size=(100, 2))
+
+    def order(first_step, count, seed=seed):
+        batches = Batcher(lengths, 100, seed=seed).repeat(first_step)
+        return [batch.indices.tolist() for batch in itertools.islice(batches, count)]
+
+    unbroken = order(0, 90)
+    assert all(order(step, 90 - step) == unbroken[step:] for step in range(0, 90, 7))
+    epoch = len(Batcher(lengths, 100))
+    assert unbroken[:epoch] != unbroken[epoch : 2 * epoch]
+    assert unbroken != order(0, 90, seed + 1)
+
+
+def test_a_stream_is_read_a_window_at_a_time_and_loses_nothing(monkeypatch):
+    monkeypatch.setattr(feeds, "WINDOW", 16)
+    pairs, read = random_pairs(3), []
+    codec = Codec(
+        source_vocabulary_size=50,
+        target_vocabulary_size=50,
+        max_source_length=99,
+        max_target_length=99,
+    )
+    feed = StreamFeed(lambda: (read.append(1) or pair for pair in pairs), codec, Batching(60), None)
+    read.clear()
+    batches = feed.repeat()
+    first = next(batches)
+    assert len(read) == 16 < len(pairs)
+    assert unpadded([first, *itertools.islice(batches, len(feed) - 1)]) == sorted(pairs)

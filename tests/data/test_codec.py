@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kseq.data import Codec, SpecialIds, Tokenizer
+
+IDS = Codec(
+    source_vocabulary_size=10,
+    target_vocabulary_size=10,
+    special_ids=SpecialIds(pad=9, start=7, end=8),
+    max_source_length=4,
+    max_target_length=3,
+)
+WORDS = Tokenizer.learn(["a b c"], "word")
+TEXT = Codec(
+    source_vocabulary_size=300,
+    target_vocabulary_size=300,
+    source_tokenizer=WORDS,
+    target_tokenizer=WORDS,
+    max_source_length=4,
+    max_target_length=3,
+    copy_wordless=True,
+)
+
+
+@pytest.mark.parametrize("target", [[0, 1], [7, 0, 1], [0, 1, 8], np.array([7, 0, 1, 8, 9, 9])])
+def test_targets_may_come_with_or_without_their_special_ids(target):
+    assert IDS.encode_pairs([[7, 0, 8, 9]], [target]) == [([7, 0, 8], [0, 1])]
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets", "message"),
+    [
+        ([[1], [10]], [[1], [1]], "Line 2 has the source id 10"),
+        ([[1]], [[-1]], "target id -1"),
+        ([[9, 1]], [[1]], "Pad on the right"),
+        ([[1]], [[1, 8, 1]], "special id 8 inside"),
+        ([[1.5]], [[1]], "integer ids"),
+        ([None], [[1]], "not None"),
+        (["a"], [[1]], "no source tokenizer"),
+        ([[1], [1] * 5], [[1], [1]], "Line 2 is over the model's limit of 4 source"),
+        ([[1]], [[1] * 4], "limit of 3 target"),
+        ([[]], [[1]], "no source"),
+        ([[1], [1]], [[1]], "2 sources but 1 targets"),
+        ("a dog", "ein Hund", "must be a list"),
+        ({"text": [[1]]}, [[1]], "one column"),
+    ],
+)
+def test_bad_items_are_refused_by_line(sources, targets, message):
+    with pytest.raises(ValueError, match=message):
+        IDS.encode_pairs(sources, targets)
+
+
+def test_the_source_limit_counts_the_end_id():
+    assert TEXT.encode_sources(["a b c"]) == [[*WORDS.encode("a b c"), 2]]
+    with pytest.raises(ValueError, match="Line 1 is over"):
+        TEXT.encode_sources(["a b c a"])
+
+
+def test_a_huge_line_is_refused_without_being_encoded(monkeypatch):
+    monkeypatch.delattr(Tokenizer, "encode")
+    with pytest.raises(ValueError, match="Line 1 is over"):
+        TEXT.encode_sources(["a " * 10**6])
+
+
+def test_training_reports_the_pairs_that_it_skips():
+    pairs = [("a", "b"), ("", "b"), ("", " "), ("a", "a b c a"), ("c", "c")]
+    with pytest.warns(UserWarning, match=r"Skipped 2 of 4 pairs.*lines 2, 4\.$"):
+        assert len(list(TEXT.usable_pairs(pairs))) == 2
+    with pytest.raises(ValueError, match="no pair to use: in each, a side is empty"):
+        list(TEXT.usable_pairs(pairs[1:4]))
+
+
+def test_blank_and_wordless_sources_never_reach_the_network():
+    answers = TEXT.answer(["", " ", "-"], search=None)
+    assert [answer[0].text for answer in answers] == ["", "", "-"]
+
+
+def test_settings_that_would_misread_ids_are_refused():
+    with pytest.raises(ValueError, match="room for 100"):
+        replace(TEXT, target_vocabulary_size=100)
+    with pytest.raises(ValueError, match="own special ids"):
+        replace(TEXT, special_ids=SpecialIds(5, 6, 7))
+    with pytest.raises(ValueError, match="pad equal to end"):
+        SpecialIds(pad=2)

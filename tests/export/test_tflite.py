@@ -1,0 +1,147 @@
+import functools
+import importlib
+
+import keras
+import numpy as np
+import pytest
+from keras import ops
+
+import kseq
+from kseq.export import ExportError, tflite, to_tflite
+from kseq.export.flatbuffer import Flatbuffer, Op
+from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder
+from kseq.search import Beam, Greedy
+from kseq.testing.seq2seq import number_words
+from tests.helpers import small_model
+
+convert = importlib.import_module("kseq.export.convert")
+SOURCES = number_words(30, seed=4)[0]
+
+
+@pytest.fixture(scope="module")
+def float_file(numbers_model):
+    return convert.convert(numbers_model, numbers_model.export_plan().signatures)
+
+
+@pytest.fixture
+def old(tmp_path):
+    """A file at the destination, which must still be all that is there afterwards."""
+    path = tmp_path / "model.tflite"
+    path.write_bytes(b"old")
+    yield path
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"old", [path])
+
+
+def assert_same_hypotheses(file, model, sources, **options):
+    answers = zip(file.generate(sources), model.generate(sources, **options), strict=True)
+    for ours, theirs in (pair for both in answers for pair in zip(*both, strict=True)):
+        assert (ours.output, ours.truncated) == (theirs.output, theirs.truncated)
+        assert (ours.score, ours.raw_score) == pytest.approx(
+            (theirs.score, theirs.raw_score), abs=1e-3
+        )
+        np.testing.assert_allclose(ours.attention, theirs.attention, atol=1e-4)
+
+
+def test_the_whole_search_is_in_the_file(numbers_model, tmp_path):
+    search = Beam(3, 0.6, coverage_penalty=0.2, num_results=3, min_length=2, max_length=4)
+    report = to_tflite(numbers_model, tmp_path / "m.tflite", None, SOURCES, search=search)
+    assert_same_hypotheses(kseq.runtime.load(report.path), numbers_model, SOURCES, search=search)
+    assert "on 30 of 30 check inputs" in str(report)
+
+
+@pytest.mark.parametrize("cell", ["gru", pytest.param("lstm", marks=pytest.mark.slow)])
+def test_a_recurrent_file_of_ids_runs_every_length_and_reports_the_cut(cell, tmp_path):
+    model = kseq.Seq2Seq(
+        RecurrentEncoder(16, cell=cell),
+        RecurrentDecoder(20, 16, cell=cell, attention="bahdanau"),
+        special_ids=kseq.SpecialIds(pad=19, start=0, end=0),
+        max_source_length=12,
+        max_target_length=16,
+        search=Greedy(min_length=16),
+    )
+    report = to_tflite(model, tmp_path / "m.tflite", "none")
+    file, sources = kseq.runtime.load(report.path), [list(range(n)) for n in (1, 7, 12, 1)]
+    assert_same_hypotheses(file, model, sources)
+    assert all(one.truncated and np.isfinite(one.score) for (one,) in file.generate(sources))
+    assert "random probes" in str(report)
+
+
+def test_smaller_weights_make_smaller_files(numbers_model, float_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(tflite, "convert", lambda *_: float_file)
+    export = functools.partial(to_tflite, numbers_model, tmp_path / "m.tflite", check=SOURCES)
+    whole, half, quarter = map(export, ("none", "float16", "int8"))
+    parameters = numbers_model.count_params()
+    assert whole.size - half.size > 1.7 * parameters
+    assert whole.size - quarter.size > 2.2 * parameters
+    assert half.agreement.identical == 30
+    assert SOURCES[0].encode() not in quarter.path.read_bytes()
+
+
+def one_weight(value):
+    def corrupt(file):
+        subgraph, operator = list(file.operators(Op.FULLY_CONNECTED))[-4]
+        return subgraph.tensors[operator.inputs[1]], lambda values: np.put(values, 5, value)
+
+    return corrupt
+
+
+def positions(file):
+    """Rounded with one scale beside a mask of -1e9, a table of positions becomes all zeros."""
+    tensors = file.model.subgraphs[0].tensors
+    (table,) = (
+        t for t in tensors if list(t.shape) == [16, 32] and file.float_constant(t) is not None
+    )
+    return table, lambda values: values.fill(0)
+
+
+@pytest.mark.parametrize(
+    ("quantize", "fault"),
+    [
+        ("none", one_weight(1)),
+        ("none", one_weight(np.nan)),
+        ("int8", one_weight(50)),
+        ("int8", positions),
+    ],
+)
+@pytest.mark.parametrize("check", [SOURCES, None], ids=["check", "probes"])
+def test_a_file_that_disagrees_is_not_written(
+    numbers_model, float_file, old, monkeypatch, quantize, fault, check
+):
+    file = Flatbuffer(float_file)
+    tensor, change = fault(file)
+    values = file.float_constant(tensor).copy()
+    change(values)
+    file.model.buffers[tensor.buffer].data = values.ravel().view(np.uint8)
+    monkeypatch.setattr(tflite, "convert", lambda *_: file.pack())
+    with pytest.raises(ExportError, match="was not written"):
+        to_tflite(numbers_model, old, quantize, check)
+
+
+def test_a_crash_of_the_converter_is_one_line(old, monkeypatch):
+    monkeypatch.setattr(convert, "_CONVERTER", "import os; os.abort()")
+    with pytest.raises(ExportError, match=r"^The converter failed.*crashed \(status -6\)\.$"):
+        to_tflite(small_model(search=Greedy()), old)
+
+
+class ErfEncoder(kseq.networks.Encoder):
+    def call(self, inputs, mask=None, training=False):
+        return ops.erf(inputs)
+
+
+def test_an_operator_that_litert_lacks_is_named(old):
+    model = kseq.Seq2Seq(ErfEncoder(), TransformerDecoder(9, 8, 1), search=Greedy())
+    with pytest.raises(ExportError, match="uses Erf, which LiteRT lacks"):
+        to_tflite(model, old)
+
+
+def test_bad_arguments_are_refused_before_any_work(numbers_model, old, monkeypatch):
+    monkeypatch.delattr(tflite, "convert")
+    for options, message in [
+        ({"quantize": "int4"}, "none, float16, int8"),
+        ({"check": ["", " "]}, "blank"),
+        ({"check": ["one", "one " * 99]}, "Line 2"),
+        ({"search": Beam(max_length=99)}, "limit of 16"),
+        ({"model": keras.Sequential()}, "kseq model"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            to_tflite(**{"model": numbers_model, "path": old, **options})

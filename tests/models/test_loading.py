@@ -1,0 +1,70 @@
+import json
+import zipfile
+
+import keras
+import pytest
+
+import kseq
+from kseq.search import Beam
+from kseq.training import Schedule
+from tests.helpers import small_model
+
+
+def rewritten(path, folder, change):
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(folder / "new.keras", "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            if name == "config.json":
+                saved = json.loads(content)
+                change(saved["config"])
+                content = json.dumps(saved)
+            new.writestr(name, content)
+    return folder / "new.keras"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("loss", [None, "categorical_crossentropy", keras.losses.KLDivergence()])
+def test_settings_come_back(tmp_path, loss):
+    model = small_model(search=Beam(3, 0.5, min_length=1), copy_wordless=True)
+    model.compile("adam", loss, schedule=Schedule(0.1, 5), metrics=["accuracy"])
+    model.save(tmp_path / "model.keras")
+    loaded = kseq.load_model(tmp_path / "model.keras")
+    assert (loaded.search, loaded.codec) == (model.search, model.codec)
+    assert (loaded.schedule, type(loaded.optimizer)) == (model.schedule, keras.optimizers.Adam)
+    assert loaded.objective.get_config() == model.objective.get_config()
+
+
+@pytest.mark.parametrize("keep", [0, 100, 50_000, -10])
+def test_a_cut_file_is_refused(keras_file, tmp_path, keep):
+    (tmp_path / "cut.keras").write_bytes(keras_file.read_bytes()[:keep])
+    with pytest.raises(ValueError, match=r"cut\.keras is not a whole"):
+        kseq.load_model(tmp_path / "cut.keras")
+
+
+def test_a_damaged_weight_is_refused(keras_file, tmp_path):
+    content = bytearray(keras_file.read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "bad.keras").write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        kseq.load_model(tmp_path / "bad.keras")
+
+
+def test_a_foreign_model_is_refused(tmp_path):
+    keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(tmp_path / "other.keras")
+    with pytest.raises(ValueError, match="not kseq's"):
+        kseq.load_model(tmp_path / "other.keras")
+
+
+def test_a_newer_format_asks_for_an_upgrade(keras_file, tmp_path):
+    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+        kseq.load_model(rewritten(keras_file, tmp_path, lambda config: config.update(format=2)))
+
+
+def test_a_class_that_is_not_registered_is_named_and_not_imported(
+    keras_file, tmp_path, monkeypatch
+):
+    (tmp_path / "theirs.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    foreign = {"module": "theirs", "class_name": "Encoder", "registered_name": "theirs>Encoder"}
+    with pytest.raises(ValueError, match=r"needs theirs>Encoder.*--import"):
+        kseq.load_model(rewritten(keras_file, tmp_path, lambda c: c["encoder"].update(foreign)))
