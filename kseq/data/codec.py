@@ -3,6 +3,7 @@
 The Keras model and the exported file share this code, so they treat users' text alike.
 """
 
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -171,7 +172,7 @@ class Codec:
         elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
             return None
         else:
-            ids = tokenizer.encode(item) + [self.special_ids.end] * (side == "source")
+            ids = tokenizer.encode(tidy(item, side)) + [self.special_ids.end] * (side == "source")
         return ids if len(ids) <= limit else None
 
     def _checked_ids(self, side: str, item: Item, line: int, size: int) -> list[int]:
@@ -215,6 +216,13 @@ class Codec:
         target = source if target == "source" else target and Tokenizer.from_config(target)
         parts = {"source_tokenizer": source, "target_tokenizer": target}
         return cls(**{**config, **parts, "special_ids": SpecialIds(**config["special_ids"])})
+
+
+def tidy(text: str, side: str) -> str:
+    """Drop differences that nobody can see, but that would give the network unknown tokens."""
+    if side == "source":
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    return text.strip()
 
 
 def is_wordless(text: str) -> bool:

@@ -1,39 +1,32 @@
 """What the models of all tasks share: one way to compile, to train and to save."""
 
-import math
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import keras
 from keras import ops
 
+from kseq.data.codec import as_items
 from kseq.data.feeds import Batching, Feed
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config, Tensor
 from kseq.models.export_plan import ExportPlan
 from kseq.objectives import Likelihood, Objective, TokenLoss
 from kseq.training import adapter
-from kseq.training.best import KeepBest
-from kseq.training.budget import Budget
-from kseq.training.checkpoint import Checkpoint
-from kseq.training.precision import bfloat16_is_faster, computing_in
-from kseq.training.progress import Progress
-from kseq.training.schedule import FollowSchedule, Schedule, default_optimizer
+from kseq.training.precision import training_in_bfloat16
+from kseq.training.progress import showing
+from kseq.training.run import Run
+from kseq.training.schedule import Schedule, default_optimizer
 
 FORMAT = 1
 """The version of what kseq writes into a `.keras` file."""
 
 BATCH_TOKENS = 3000
-DEFAULT_EPOCHS = 40
-DEFAULT_STEPS = 1500
 
 _REFUSED = {
     "class_weight": "Weigh tokens in a loss of your own, and give it to compile.",
     "sample_weight": "Repeat the examples that matter more.",
-    "validation_split": "Split the data yourself, and give validation_data.",
     "initial_epoch": "To resume a run that was killed, give checkpoint.",
 }
 
@@ -174,6 +167,7 @@ class TaskModel(keras.Model):
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         *,
         validation_data: Any = None,
+        validation_split: float = 0.0,
         steps: int | None = None,
         minutes: float | None = None,
         batch_tokens: int = BATCH_TOKENS,
@@ -208,69 +202,68 @@ class TaskModel(keras.Model):
                 where the CPU has instructions for it.
             seed: Fixes the order of the batches.
 
-        The other arguments are Keras's. `class_weight`, `sample_weight`, `validation_split`
-        and `initial_epoch` are refused.
+        The other arguments are Keras's. `class_weight`, `sample_weight` and `initial_epoch`
+        are refused.
         """
         _refuse(refused)
-        limits = {"epochs": epochs, "steps": steps, "minutes": minutes}
-        for name, value in {**limits, "steps_per_epoch": steps_per_epoch}.items():
-            if value is not None and not value > 0:
-                raise ValueError(f"{name} must be above 0, not {value}.")
+        _check_positive(
+            epochs=epochs, steps=steps, minutes=minutes, steps_per_epoch=steps_per_epoch
+        )
         if checkpoint is not None:
             check_writable(checkpoint)
         self._get_ready()
         if not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
+        if validation_split and validation_data is None:
+            (x, y), validation_data = _split(x, y, validation_split)
 
-        batching = Batching(batch_tokens, batch_size, seed if shuffle else None, self.jit_compile)
-        feed = self.feed(x, y, batching, steps_per_epoch)
-        steps_per_epoch = steps_per_epoch or len(feed)
+        order = seed if shuffle else None
+        feed = self.feed(
+            x, y, Batching(batch_tokens, batch_size, order, self.jit_compile), steps_per_epoch
+        )
         validation = None
         if validation_data is not None:
-            batching = replace(batching, batch_size=validation_batch_size or batch_size, seed=None)
+            batching = Batching(
+                batch_tokens, validation_batch_size or batch_size, None, self.jit_compile
+            )
             validation = adapter.once(
                 self.feed(*_x_and_y(validation_data), batching, validation_steps)
             )
-
-        if not any(limits.values()):
-            steps = max(DEFAULT_STEPS, DEFAULT_EPOCHS * steps_per_epoch)
-        max_steps = min(steps or math.inf, (epochs or math.inf) * steps_per_epoch)
-        budget = Budget(max_steps, 60 * (minutes or math.inf))
-        best = KeepBest(average, patience, budget)
-        own: list[keras.callbacks.Callback] = [budget, best]
+        run = Run(
+            steps_per_epoch=steps_per_epoch or len(feed),
+            epochs=epochs,
+            steps=steps,
+            minutes=minutes,
+            patience=patience,
+            average=average,
+            schedule=self.schedule,
+        )
         if checkpoint is not None:
-            own.append(Checkpoint(checkpoint, feed.fingerprint(), budget, best))
-            own[-1].restore(self)
-        if self.schedule:
-            own.append(FollowSchedule(self.schedule, budget))
+            run.keep_in(
+                checkpoint, self, repr([feed.fingerprint(), order, batch_tokens, batch_size])
+            )
 
-        first_epoch = budget.steps // steps_per_epoch
-        finished = budget.steps and (budget.spent == 1 or best.out_of_patience)
-        last_epoch = first_epoch if finished else math.ceil(min(max_steps / steps_per_epoch, 1e9))
-        with ExitStack() as stack:
-            if verbose == "auto":
-                own.append(Progress(budget))
-                stack.enter_context(own[-1].bar)
-            if self.compute_dtype == "float32" and (
-                bfloat16_is_faster() if bfloat16 is None else bfloat16
-            ):
-                stack.enter_context(computing_in(self, "mixed_bfloat16"))
-                self._forget_traces()
-                stack.callback(self._forget_traces)
+        callbacks = list(callbacks or ())
+        with (
+            showing(run.budget, verbose == "auto") as progress,
+            training_in_bfloat16(self, bfloat16),
+        ):
+            epochs_left = run.epochs_left()
             history = super().fit(
                 adapter.endless(feed, int(ops.convert_to_numpy(self.optimizer.iterations))),
-                initial_epoch=first_epoch,
-                epochs=last_epoch,
-                steps_per_epoch=steps_per_epoch,
+                initial_epoch=epochs_left.start,
+                epochs=epochs_left.stop,
+                steps_per_epoch=run.steps_per_epoch,
                 shuffle=False,
                 validation_data=validation,
                 validation_steps=validation_steps,
                 validation_freq=validation_freq,
-                callbacks=[*own, *(callbacks or ())],
+                callbacks=[*run.callbacks, *progress, *callbacks],
                 verbose=0 if verbose == "auto" else verbose,
             )
-            if validation is not None:
-                best.choose(self, lambda: self._batches_loss(validation, validation_steps))
+            user_chose = any(getattr(one, "restore_best_weights", False) for one in callbacks)
+            if validation is not None and not user_chose:
+                run.best.choose(self, lambda: self._batches_loss(validation, validation_steps))
         return history
 
     def evaluate(
@@ -299,9 +292,6 @@ class TaskModel(keras.Model):
         if not self.compiled:
             self.compile()
 
-    def _forget_traces(self) -> None:
-        self.train_function = self.test_function = None
-
     def save(self, filepath: PathLike, overwrite: bool = True) -> None:
         """Write a `.keras` file. If that fails or is interrupted, an older one stays whole."""
         check_writable(filepath, ".keras")
@@ -326,6 +316,23 @@ def _refuse(arguments: dict[str, Any]) -> None:
             raise TypeError(f"fit() got an unexpected keyword argument {name!r}")
         if value is not None and not (isinstance(value, int | float) and value == 0):
             raise ValueError(f"kseq models do not take {name}. {_REFUSED[name]}")
+
+
+def _check_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be above 0, not {value}.")
+
+
+def _split(x: Any, y: Any, share: float) -> tuple[Any, Any]:
+    """The last `share` of the data is for validation, as in Keras."""
+    if adapter.is_dataset(x) or not 0 < share < 1:
+        raise ValueError(
+            "validation_split takes a share between 0 and 1 of lists, not of datasets."
+        )
+    x, y = as_items(x, "x"), as_items(y, "y")
+    cut = int(len(x) * (1 - share))
+    return (x[:cut], y[:cut]), (x[cut:], y[cut:])
 
 
 def _x_and_y(data: Any) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kseq.data import Tokenizer
-from kseq.data.codec import Item, is_wordless
+from kseq.data.codec import Item, is_wordless, tidy
 from kseq.data.tokenizer import suitable_kind
 
 _SAMPLE_PAIRS = 50_000
@@ -23,7 +23,8 @@ class Corpus:
         kinds: str | tuple[str, str],
         vocabulary_size: int | None,
     ) -> None:
-        sources, targets = (_texts([pair[side] for pair in pairs]) for side in (0, 1))
+        sources = _texts([source for source, _ in pairs], "source")
+        targets = _texts([target for _, target in pairs], "target")
         source_kind, target_kind = (kinds, kinds) if isinstance(kinds, str) else kinds
         source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
         target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
@@ -60,14 +61,14 @@ class Corpus:
         return 0.3 if self._pairs < 400 * units else 0.1
 
 
-def _texts(items: Sequence[Item]) -> list[str]:
+def _texts(items: Sequence[Item], side: str) -> list[str]:
     for line, item in enumerate(items, 1):
         if not isinstance(item, str):
             raise ValueError(
                 f"for_data learns from text, but line {line} holds {item!r:.60}. "
                 "For ids, build Seq2Seq from an encoder and a decoder."
             )
-    return list(map(str, items))
+    return [tidy(str(item), side) for item in items]
 
 
 def _length_limit(lengths: Sequence[int]) -> int:

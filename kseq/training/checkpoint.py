@@ -23,7 +23,7 @@ class Checkpoint(keras.callbacks.Callback):
     The place in the data needs no record, as it follows from the optimizer's step.
 
     Args:
-        run: Identifies the data. A file from other data or other shapes is refused.
+        run: Identifies the batches. A file from other batches or other shapes is refused.
     """
 
     def __init__(self, path: PathLike, run: str, budget: Budget, best: KeepBest) -> None:
@@ -46,7 +46,7 @@ class Checkpoint(keras.callbacks.Callback):
             raise ValueError(f"{self.path} is not a checkpoint. Move it, to start anew.") from error
         if state["run"] != self._identity(model):
             raise ValueError(
-                f"{self.path} is the checkpoint of a run with other data or another model. "
+                f"{self.path} is the checkpoint of a run with other data, batches or shapes. "
                 "Repeat that run's settings to resume it, or delete the file to start anew."
             )
         for index, variable in enumerate(_variables(model)):

@@ -32,3 +32,17 @@ def computing_in(model: keras.Model, policy: str | None) -> Iterator[None]:
     finally:
         for layer, original in changed:
             layer.dtype_policy = original
+
+
+@contextmanager
+def training_in_bfloat16(model: keras.Model, wanted: bool | None) -> Iterator[None]:
+    """Train a float32 `model` in mixed bfloat16 if that is `wanted` or, for None, faster."""
+    if model.compute_dtype != "float32" or not (bfloat16_is_faster() if wanted is None else wanted):
+        yield
+        return
+    model.train_function = model.test_function = None  # A traced step keeps its precision.
+    try:
+        with computing_in(model, "mixed_bfloat16"):
+            yield
+    finally:
+        model.train_function = model.test_function = None

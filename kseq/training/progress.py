@@ -1,6 +1,8 @@
 """Show a run on standard error: a line an epoch and, on a terminal, a bar."""
 
 import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -10,7 +12,18 @@ import rich.progress
 from kseq.training.budget import Budget
 
 
-class Progress(keras.callbacks.Callback):
+@contextmanager
+def showing(budget: Budget, wanted: bool) -> Iterator[list[keras.callbacks.Callback]]:
+    """The callbacks that show a run. The terminal is restored however the run ends."""
+    if not wanted:
+        yield []
+        return
+    progress = _Progress(budget)
+    with progress.bar:
+        yield [progress]
+
+
+class _Progress(keras.callbacks.Callback):
     """Keras's own bar measures one epoch. This one measures the run's budget."""
 
     def __init__(self, budget: Budget) -> None:

@@ -108,6 +108,12 @@ def test_evaluate_prints_scores(command, tflite_file, tmp_path):
     assert "case:mixed" in out
 
 
+def test_evaluate_warns_of_a_title_that_it_took_for_a_pair(command, tflite_file, tmp_path):
+    (tmp_path / "test.tsv").write_text("four\t\none\teins\n")
+    with pytest.warns(UserWarning, match="one empty side: line 1"):
+        command("evaluate {} test.tsv", tflite_file)
+
+
 def test_inspect_describes_both_kinds_of_file(command, keras_file, tflite_file):
     assert (
         "TransformerDecoder(vocabulary_size=270, units=32" in command("inspect {}", keras_file)[1]

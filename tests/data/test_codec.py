@@ -58,6 +58,12 @@ def test_the_source_limit_counts_the_end_id():
         TEXT.encode_sources(["a b c a"])
 
 
+def test_differences_that_nobody_sees_give_the_same_ids():
+    codec = replace(TEXT, max_source_length=9)
+    typed = codec.encode_pairs([" a\u00a0e\u0301\t"], ["b c "])
+    assert typed == codec.encode_pairs(["a \u00e9"], ["b c"])
+
+
 def test_a_huge_line_is_refused_without_being_encoded(monkeypatch):
     monkeypatch.delattr(Tokenizer, "encode")
     with pytest.raises(ValueError, match="Line 1 is over"):

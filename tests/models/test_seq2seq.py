@@ -100,7 +100,7 @@ def test_every_form_of_the_same_data_gives_the_same_loss():
         ({"sample_weight": np.ones(8)}, "sample_weight"),
         ({"class_weight": {1: 2.0}}, "class_weight"),
         ({"initial_epoch": 2}, "checkpoint"),
-        ({"validation_split": 0.1}, "validation_data"),
+        ({"validation_split": 1.5}, "between 0 and 1"),
         ({"validation_data": ["a", "b", "c"]}, r"\(sources, targets\)"),
         ({"minutes": 0}, "above 0"),
         ({"checkpoint": "/no/such/folder/run"}, "make the folder"),

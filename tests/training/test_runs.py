@@ -125,6 +125,16 @@ def test_fit_computes_in_bfloat16_where_the_cpu_has_it(flags, dtype, tmp_path, m
     assert (dense.compute_dtype, dense.kernel.dtype) == ("float32", "float32")
 
 
+def test_validation_split_and_the_users_early_stopping_are_honoured():
+    model = small_model()
+    worst = keras.callbacks.EarlyStopping(mode="max", patience=9, restore_best_weights=True)
+    history = model.fit(
+        *DATA, epochs=3, validation_split=0.25, bfloat16=False, callbacks=[worst], **QUIET
+    )
+    last_quarter = model.evaluate(DATA[0][42:], DATA[1][42:], verbose=0)
+    assert last_quarter == pytest.approx(max(history.history["val_loss"]), abs=1e-5)
+
+
 def test_default_training_clips_gradients():
     model = small_model()
     model.compile()
