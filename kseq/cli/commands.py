@@ -31,13 +31,14 @@ def export(
     min_length: options.MinLength = None,
     max_length: options.MaxLength = None,
     num_results: options.NumResults = None,
+    max_source_length: options.MaxSourceLength = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
     """Write the model, its search and its vocabulary as one checked .tflite file."""
     check_writable(out, ".tflite")
     sources = None if check is None else read_lines(check, encoding)
-    loaded = options.open_keras(model, imports)
+    loaded = options.open_keras(model, imports, max_source_length=max_source_length)
     search = options.changed_search(
         loaded.search,
         width=beam,
@@ -67,6 +68,7 @@ def predict(
     num_results: options.NumResults = None,
     as_json: AsJson = False,
     threads: options.Threads = 1,
+    max_source_length: options.MaxSourceLength = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
@@ -77,6 +79,7 @@ def predict(
         model,
         imports,
         threads,
+        max_source_length,
         width=beam,
         length_penalty=length_penalty,
         coverage_penalty=coverage_penalty,
@@ -122,6 +125,7 @@ def evaluate(
     coverage_penalty: options.CoveragePenalty = None,
     as_json: AsJson = False,
     threads: options.Threads = 1,
+    max_source_length: options.MaxSourceLength = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
@@ -133,6 +137,7 @@ def evaluate(
         model,
         imports,
         threads,
+        max_source_length,
         width=beam,
         length_penalty=length_penalty,
         coverage_penalty=coverage_penalty,

@@ -25,13 +25,16 @@ LengthPenalty = Annotated[float | None, typer.Option(help="Above 0 favours longe
 CoveragePenalty = Annotated[float | None, typer.Option(help="Favours reading all of the source.")]
 MinLength = Annotated[int | None, typer.Option(help="The fewest tokens in an output.")]
 MaxLength = Annotated[int | None, typer.Option(help="The most tokens in an output.")]
+MaxSourceLength = Annotated[int | None, typer.Option(help="The most tokens in a source.")]
 NumResults = Annotated[int | None, typer.Option(help="How many outputs to find for each source.")]
 
 
 def import_modules(names: list[str] | None) -> None:
     for name in names or ():
         path = Path(name)
-        folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), name)
+        folder, module = Path(), name
+        if path.suffix == ".py":
+            folder, module = path.resolve(strict=True).parent, path.stem
         sys.path.insert(0, str(folder.resolve()))
         try:
             importlib.import_module(module)
@@ -41,20 +44,31 @@ def import_modules(names: list[str] | None) -> None:
             ) from error
 
 
-def open_keras(path: Path, imports: list[str] | None) -> Any:
+def open_keras(path: Path, imports: list[str] | None, **limits: int | None) -> Any:
+    """A Keras model with its length `limits` changed, where they are not None."""
     if path.suffix != ".keras":
         raise ValueError(f"{path} is not a .keras file, which `kseq train` writes.")
     path.stat()  # A wrong path is refused before the seconds that Keras takes to import.
     from kseq.models import load_model
 
     import_modules(imports)
-    return load_model(path)
+    model = load_model(path)
+    for name, limit in limits.items():
+        if limit is not None:
+            setattr(model, name, limit)
+    return model
 
 
-def open_model(path: Path, imports: list[str] | None, threads: int = 1, **search: Any) -> Any:
+def open_model(
+    path: Path,
+    imports: list[str] | None,
+    threads: int = 1,
+    max_source_length: int | None = None,
+    **search: Any,
+) -> Any:
     """A model of either kind, set to the options `search`, of which None means "as it is"."""
     if path.suffix == ".keras":
-        model = open_keras(path, imports)
+        model = open_keras(path, imports, max_source_length=max_source_length)
         model.search = changed_search(model.search, **search)
         return model
     if path.suffix != ".tflite":
@@ -63,11 +77,12 @@ def open_model(path: Path, imports: list[str] | None, threads: int = 1, **search
 
     model = runtime.load(path, threads)
     fixed = {"width": 1, "num_results": 1, **model.file.manifest["search"]}
-    for name, value in search.items():
+    fixed["max_source_length"] = model.codec.max_source_length
+    for name, value in {**search, "max_source_length": max_source_length}.items():
         if value is not None and value != fixed.get(name):
             flag = "--beam" if name == "width" else f"--{name.replace('_', '-')}"
             raise ValueError(
-                f"The search is part of {path}, and has {flag} {fixed.get(name)}. "
+                f"{path} was exported with {flag} {fixed.get(name)}. "
                 f"Run `kseq export` with {flag} {value}, or use the .keras file."
             )
     return model

@@ -48,8 +48,8 @@ def seq2seq(
     ] = None,
     vocabulary_size: Annotated[int | None, typer.Option(help="The most tokens to learn.")] = None,
     dropout: Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")] = None,
-    max_source_length: Annotated[int | None, typer.Option(help="The limit, in tokens.")] = None,
-    max_target_length: Annotated[int | None, typer.Option(help="The limit, in tokens.")] = None,
+    max_source_length: options.MaxSourceLength = None,
+    max_target_length: Annotated[int | None, typer.Option(help="The most in a target.")] = None,
     batch_tokens: Annotated[int | None, typer.Option(min=1, help="Tokens in a batch.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="For all that is random.")] = 0,
     encoding: options.Encoding = None,
@@ -68,16 +68,18 @@ def seq2seq(
         tokenizer=tokenizer,
         vocabulary_size=vocabulary_size,
         dropout=dropout,
-        max_source_length=max_source_length,
-        max_target_length=max_target_length,
     )
+    limits = _given(max_source_length=max_source_length, max_target_length=max_target_length)
     if start_from and design:
         flag = next(iter(design)).replace("_", "-")
         raise ValueError(f"--{flag} describes a new model, but --from gives one. Drop either.")
     if attention == "none":
         design["attention"] = None
-    texts = read_pairs(source_file, target_file, encoding, keep_empty=True)
-    valid_texts = valid and read_pairs(*valid[:2], encoding=encoding, keep_empty=True)  # type: ignore[arg-type,misc]
+    sources, targets = read_pairs(source_file, target_file, encoding, keep_empty=True)
+    valid_texts = None
+    if valid:
+        valid_target = valid[1] if len(valid) == 2 else None
+        valid_texts = read_pairs(valid[0], valid_target, encoding, keep_empty=True)
 
     import keras
 
@@ -85,11 +87,12 @@ def seq2seq(
 
     keras.utils.set_random_seed(seed)
     options.import_modules(imports)
-    model = (
-        options.open_keras(start_from, None) if start_from else Seq2Seq.for_data(*texts, **design)
-    )
+    if start_from:
+        model = options.open_keras(start_from, None, **limits)
+    else:
+        model = Seq2Seq.for_data(sources, targets, **design, **limits)
     # Encoded before the split, so that skipped pairs are reported by their lines in the file.
-    pairs = list(model.codec.usable_pairs(zip(*texts, strict=True)))
+    pairs = list(model.codec.usable_pairs(zip(sources, targets, strict=True)))
     if valid_texts:
         held_out = list(model.codec.usable_pairs(zip(*valid_texts, strict=True), "validation"))
     else:
@@ -103,7 +106,7 @@ def seq2seq(
         *zip(*pairs, strict=True),
         validation_data=tuple(zip(*held_out, strict=True)) or None,
         checkpoint=checkpoint,
-        seed=seed,
+        shuffle_seed=seed,
         **_given(minutes=minutes, steps=steps, epochs=epochs, batch_tokens=batch_tokens),
     )
     model.save(out)

@@ -6,7 +6,7 @@ The Keras model and the exported file share this code, so they treat users' text
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -153,7 +153,7 @@ class Codec:
             if ids is None:
                 raise ValueError(
                     f"Line {line} is over the model's limit of {limit} {side} tokens. "
-                    f"Split it, or use a model with a larger max_{side}_length."
+                    f"Split it, or raise max_{side}_length (for a .tflite file, at export)."
                 )
             encoded.append(ids)
         return encoded
@@ -214,8 +214,14 @@ class Codec:
         source, target = config["source_tokenizer"], config["target_tokenizer"]
         source = source and Tokenizer.from_config(source)
         target = source if target == "source" else target and Tokenizer.from_config(target)
-        parts = {"source_tokenizer": source, "target_tokenizer": target}
-        return cls(**{**config, **parts, "special_ids": SpecialIds(**config["special_ids"])})
+        special_ids = SpecialIds(**_known(SpecialIds, config["special_ids"]))
+        parts = {"source_tokenizer": source, "target_tokenizer": target, "special_ids": special_ids}
+        return cls(**_known(cls, {**config, **parts}))
+
+
+def _known(record: Any, config: Mapping[str, Any]) -> dict[str, Any]:
+    """A later release may add keys without a new format version."""
+    return {one.name: config[one.name] for one in fields(record)}
 
 
 def tidy(text: str, side: str) -> str:

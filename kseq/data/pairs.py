@@ -54,6 +54,8 @@ def _side_by_side(
 def _from_table(lines: list[str], path: PathLike) -> list[tuple[str, str]]:
     first, separator, names = _header(lines) or (0, "\t", list(_COLUMNS))
     source, target = map(names.index, _COLUMNS)
+    if any(separator in line.strip(f"{separator} ") for line in lines[: max(0, first - 1)]):
+        warnings.warn(f"{path}: ignored the rows above the header in line {first}.", stacklevel=3)
     pairs = [("", "")] * first
     for number, cells in enumerate(_cells(lines[first:], separator, path, first), first + 1):
         if not "".join(cells).strip():

@@ -10,6 +10,7 @@ import charset_normalizer
 from kseq.data.files import PathLike
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_MOST_MESS = 0.35  # The default, 0.2, takes a long German word for garbage.
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
@@ -29,15 +30,17 @@ def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
 
 
 def _decode(data: bytes, encoding: str | None, path: PathLike) -> str:
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+        except (UnicodeError, LookupError) as error:
+            raise ValueError(f"Cannot read {path}: {error}. Name another encoding.") from error
     match = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        threshold=100 if encoding else 0.2,  # How odd the text may look; 0.2 is the default.
-        preemptive_behaviour=False,
+        data, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
     ).best()
-    if match is None or "\0" in str(match) or (not encoding and _is_broken_utf8(data, match)):
+    if match is None or "\0" in str(match) or _is_broken_utf8(data, match):
         raise ValueError(
-            f"{path} is not text in {encoding or 'just one of UTF-8, UTF-16 and cp1252'}. "
+            f"{path} is not text in just one of UTF-8, UTF-16 and cp1252. "
             "Save it as UTF-8, or name its encoding."
         )
     return str(match)

@@ -73,7 +73,8 @@ def to_tflite(
             raise ExportError(f"The file failed its check, and was not written: {error}") from error
         for name, (difference, limit) in agreement.errors.items():
             if not difference <= limit:  # So that NaN fails.
-                mend = " Try quantize float16." if quantize == "int8" else ""
+                rounding = quantize == "int8" and difference < 3 * limit
+                mend = " Rounding may be the cause: try float16." if rounding else ""
                 raise ExportError(
                     f"The file disagrees with the Keras model, and was not written: {name} is "
                     f"{difference:.3g}, above {limit:g}.{mend}"

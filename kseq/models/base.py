@@ -1,4 +1,4 @@
-"""What the models of all tasks share: one way to compile, to train and to save."""
+"""What the models of all tasks share: one way to train and to save."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,20 +10,20 @@ from keras import ops
 from kseq.data.codec import as_items
 from kseq.data.feeds import Batching, Feed
 from kseq.data.files import PathLike, check_writable, replacing
-from kseq.layers.types import Config, Tensor
+from kseq.layers.types import Config
 from kseq.models.export_plan import ExportPlan
-from kseq.objectives import Likelihood, Objective, TokenLoss
+from kseq.models.objective_model import ObjectiveModel
 from kseq.training import adapter
-from kseq.training.precision import training_in_bfloat16
+from kseq.training.precision import in_own_precision, training_in_bfloat16
 from kseq.training.progress import showing
 from kseq.training.run import Run
-from kseq.training.schedule import Schedule, default_optimizer
 
 FORMAT = 1
 """The version of what kseq writes into a `.keras` file."""
 
 BATCH_TOKENS = 3000
 
+_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 _REFUSED = {
     "class_weight": "Weigh tokens in a loss of your own, and give it to compile.",
     "sample_weight": "Repeat the examples that matter more.",
@@ -31,131 +31,20 @@ _REFUSED = {
 }
 
 
-class TaskModel(keras.Model):
+class TaskModel(ObjectiveModel):
     """A Keras model that takes raw data in `fit` and `evaluate`, and tensors in a call.
 
     A task's model writes `build`, `call`, `feed`, `target_weights`, `default_schedule` and
     `export_plan`.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
-
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
         """Batches of the user's data. `steps`, if given, is the length of a stream's epoch."""
-        raise NotImplementedError
-
-    def target_weights(self, targets: Tensor) -> Tensor:
-        """One for each real target of a batch, and zero for padding."""
-        raise NotImplementedError
-
-    def default_schedule(self) -> Schedule:
-        """The learning rates that suit the default optimizer and this model's size."""
         raise NotImplementedError
 
     def export_plan(self, **options: Any) -> ExportPlan:
         """What `kseq.export.to_tflite` puts in the file, and how it checks the result."""
         raise NotImplementedError
-
-    def ensure_built(self) -> None:
-        """Make the weights, if they are not yet made."""
-        if not self.built:
-            self.build(None)
-
-    def compile(
-        self,
-        optimizer: Any = None,
-        loss: Any = None,
-        *,
-        objective: Objective | None = None,
-        schedule: Schedule | None = None,
-        metrics: Sequence[Any] = (),
-        weighted_metrics: Sequence[Any] = (),
-        jit_compile: bool | str = "auto",
-        **kwargs: Any,
-    ) -> None:
-        """Choose how to train. `fit` calls it if you have not; every default is a good one.
-
-        Args:
-            optimizer: Any Keras optimizer. By default Muon with clipping.
-            loss: Any Keras loss; see `kseq.objectives.TokenLoss`.
-            objective: Instead of `loss`. By default `kseq.objectives.Likelihood()`.
-            schedule: The learning rate over a run. The default optimizer comes with one;
-                an optimizer of yours keeps its own rate unless you give one.
-            metrics, weighted_metrics: Keras metrics on ids and logits. Neither counts padding.
-            jit_compile: Whether to use XLA. "auto" does on JAX, and not on TensorFlow.
-            **kwargs: As for `keras.Model.compile`.
-        """
-        if loss is not None and objective is not None:
-            raise ValueError("Give compile a loss or an objective, not both.")
-        if optimizer is None:
-            optimizer, schedule = default_optimizer(), schedule or self.default_schedule()
-        self.schedule = schedule
-        self.objective = objective or (Likelihood() if loss is None else TokenLoss(loss))
-        self._asked_jit_compile = jit_compile
-        if jit_compile == "auto" and keras.backend.backend() == "tensorflow":
-            jit_compile = False  # One graph then serves every length, with no filler.
-        super().compile(
-            optimizer,
-            weighted_metrics=[*(metrics or ()), *(weighted_metrics or ())] or None,
-            jit_compile=jit_compile,
-            **kwargs,
-        )
-
-    def get_compile_config(self) -> Config:
-        if not self.compiled:
-            return {}
-        return {
-            **super().get_compile_config(),
-            "objective": keras.saving.serialize_keras_object(self.objective),
-            "schedule": keras.saving.serialize_keras_object(self.schedule),
-            "jit_compile": self._asked_jit_compile,  # The next backend may answer "auto" otherwise.
-            "optimizer_built": self.optimizer.built,
-        }
-
-    def compile_from_config(self, config: Config) -> None:
-        arguments = keras.saving.deserialize_keras_object(config)
-        optimizer_built = arguments.pop("optimizer_built")
-        self.compile(**arguments)
-        if optimizer_built:
-            self.optimizer.build(self.trainable_variables)
-
-    def compute_loss(
-        self,
-        x: Any = None,
-        y: Tensor = None,
-        y_pred: Tensor = None,
-        sample_weight: Tensor | None = None,
-        training: bool = True,
-    ) -> Tensor:
-        weights = self._weights_of(y, sample_weight)
-        loss = self.objective(self, x, y, y_pred, weights)
-        for penalty in self.losses:
-            loss = loss + ops.sum(ops.cast(penalty, "float32"))
-        self._token_loss.update_state(loss, sample_weight=ops.sum(weights))
-        return loss
-
-    def compute_metrics(
-        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
-    ) -> Any:
-        # As one row a token, or Keras would average over each padded row first.
-        weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
-        logits = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
-        return super().compute_metrics(x, ops.reshape(y, (-1,)), logits, weights)
-
-    def _weights_of(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
-        weights = self.target_weights(targets)
-        if sample_weight is None:
-            return weights
-        return weights * ops.reshape(
-            ops.cast(sample_weight, "float32"), (ops.shape(weights)[0], -1)
-        )
-
-    @property
-    def metrics(self) -> list[keras.metrics.Metric]:
-        # Keras's own "loss" weighs a batch by its rows, and so depends on the batching.
-        return [self._token_loss, *(one for one in super().metrics if one.name != "loss")]
 
     def fit(
         self,
@@ -172,11 +61,11 @@ class TaskModel(keras.Model):
         minutes: float | None = None,
         batch_tokens: int = BATCH_TOKENS,
         patience: int | None = 10,
-        average: int = 5,
+        average_best: int = 5,
         checkpoint: PathLike | None = None,
         bfloat16: bool | None = None,
         shuffle: bool = True,
-        seed: int = 0,
+        shuffle_seed: int = 0,
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
@@ -192,15 +81,15 @@ class TaskModel(keras.Model):
             x, y: Sources and targets, or in `x` alone a `tf.data.Dataset` or `PyDataset`.
             batch_size: Examples in a batch, instead of `batch_tokens`.
             verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
-            validation_data: `(x, y)` or a dataset. It turns on `patience` and `average`.
+            validation_data: `(x, y)` or a dataset. It turns on `patience` and `average_best`.
             batch_tokens: The most tokens on one side of a batch.
             patience: Stop after this many validations with no new lowest loss; None never.
-            average: End with the mean of this many best checkpoints, or with the single best
-                if that validates better. With 0, end with the last weights.
+            average_best: End with the mean of this many best checkpoints, unless the best or
+                the last validates better. With 0, end with the last weights.
             checkpoint: A file for the run's state. If it exists, the run resumes from it.
             bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
                 where the CPU has instructions for it.
-            seed: Fixes the order of the batches.
+            shuffle_seed: Fixes the order of the batches.
 
         The other arguments are Keras's. `class_weight`, `sample_weight` and `initial_epoch`
         are refused.
@@ -212,12 +101,17 @@ class TaskModel(keras.Model):
         if checkpoint is not None:
             check_writable(checkpoint)
         self._get_ready()
-        if not self.optimizer.built:
-            self.optimizer.build(self.trainable_variables)
+        self._build_optimizer()
+        callbacks = list(callbacks or ())
+        if self.schedule and any(isinstance(one, _RATE_CALLBACKS) for one in callbacks):
+            raise ValueError(
+                "A callback sets the learning rate, and so does the model's schedule. "
+                "First call compile(optimizer=...), which has no schedule."
+            )
         if validation_split and validation_data is None:
             (x, y), validation_data = _split(x, y, validation_split)
 
-        order = seed if shuffle else None
+        order = shuffle_seed if shuffle else None
         feed = self.feed(
             x, y, Batching(batch_tokens, batch_size, order, self.jit_compile), steps_per_epoch
         )
@@ -235,7 +129,7 @@ class TaskModel(keras.Model):
             steps=steps,
             minutes=minutes,
             patience=patience,
-            average=average,
+            average_best=average_best,
             schedule=self.schedule,
         )
         if checkpoint is not None:
@@ -243,14 +137,16 @@ class TaskModel(keras.Model):
                 checkpoint, self, repr([feed.fingerprint(), order, batch_tokens, batch_size])
             )
 
-        callbacks = list(callbacks or ())
+        # The place in the data follows from the optimizer, and so is saved with it.
+        first_batch = int(ops.convert_to_numpy(self.optimizer.iterations))
+        first_batch *= self.optimizer.gradient_accumulation_steps or 1
         with (
             showing(run.budget, verbose == "auto") as progress,
             training_in_bfloat16(self, bfloat16),
         ):
             epochs_left = run.epochs_left()
             history = super().fit(
-                adapter.endless(feed, int(ops.convert_to_numpy(self.optimizer.iterations))),
+                adapter.endless(feed, first_batch),
                 initial_epoch=epochs_left.start,
                 epochs=epochs_left.stop,
                 steps_per_epoch=run.steps_per_epoch,
@@ -298,7 +194,7 @@ class TaskModel(keras.Model):
         if not overwrite and Path(filepath).exists():
             raise FileExistsError(f"{filepath} exists, and overwrite is False.")
         self.ensure_built()
-        with replacing(filepath) as scratch:
+        with replacing(filepath) as scratch, in_own_precision(self):
             super().save(scratch)
 
     def get_config(self) -> Config:

@@ -66,7 +66,7 @@ def _texts(items: Sequence[Item], side: str) -> list[str]:
         if not isinstance(item, str):
             raise ValueError(
                 f"for_data learns from text, but line {line} holds {item!r:.60}. "
-                "For ids, build Seq2Seq from an encoder and a decoder."
+                "Drop empty cells; for ids, build Seq2Seq from an encoder and a decoder."
             )
     return [tidy(str(item), side) for item in items]
 

@@ -1,6 +1,7 @@
 """The encoder-decoder model."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from kseq.models.decoding import compiled, decoder_scorer, needs_static_shapes, 
 from kseq.models.export_plan import ExportPlan
 from kseq.models.seq2seq_export import seq2seq_plan
 from kseq.networks import Decoder, Encoder
-from kseq.search import Beam, Search
+from kseq.search import Beam, Scorer, Search
 from kseq.training import Schedule, adapter
 
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
@@ -135,6 +136,23 @@ class Seq2Seq(TaskModel):
         model.ensure_built()
         return model
 
+    @property
+    def max_source_length(self) -> int:
+        """No weight depends on the two limits, so you may change them at any time."""
+        return self.codec.max_source_length
+
+    @max_source_length.setter
+    def max_source_length(self, limit: int) -> None:
+        self.codec = replace(self.codec, max_source_length=limit)
+
+    @property
+    def max_target_length(self) -> int:
+        return self.codec.max_target_length
+
+    @max_target_length.setter
+    def max_target_length(self, limit: int) -> None:
+        self.codec = replace(self.codec, max_target_length=limit)
+
     def build(self, input_shape: Shape | None = None) -> None:
         if self.source_embedding is not None:
             self.source_embedding.build((None, None))
@@ -157,16 +175,21 @@ class Seq2Seq(TaskModel):
         memory, memory_mask = self.encode(source, training)
         return self.decoder(given, memory, memory_mask=memory_mask, training=training)
 
+    def scorer(self, source: Tensor) -> Scorer:
+        """What a search needs to know of padded ids `(batch, time)`."""
+        memory, memory_mask = self.encode(source)
+        ids = self.codec.special_ids
+        return decoder_scorer(self.decoder, memory, memory_mask, ids, self.max_target_length)
+
     def search_ids(self, source: Tensor, search: Search) -> dict[str, Tensor]:
         """Encode and search: the one graph behind `generate` and the exported file.
 
         Returns the fields of `kseq.search.Found`, and `source_length`, the memory's.
         """
-        memory, memory_mask = self.encode(source)
-        ids, limit = self.codec.special_ids, self.codec.max_target_length
-        found = search(decoder_scorer(self.decoder, memory, memory_mask, ids, limit))
+        scorer = self.scorer(source)
+        found = search(scorer)
         arrays = {name: value for name, value in found._asdict().items() if value is not None}
-        return {**arrays, "source_length": ops.sum(ops.cast(memory_mask, "int32"), axis=1)}
+        return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}
 
     def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
@@ -206,9 +229,10 @@ class Seq2Seq(TaskModel):
 
         A blank source has one empty hypothesis. One that is over the limit is refused.
         """
-        search = search or self.search
-        search.length_limit(self.codec.max_target_length)
-        graph = self._graph(repr(search), partial(self.search_ids, search=search))
+        search = self._checked(search)
+        graph = self._graph(
+            f"{search} {self.max_target_length}", partial(self.search_ids, search=search)
+        )
         rows = batch_size or max(1, _SEARCH_ROWS // getattr(search, "width", 1))
         in_batches = partial(search_in_batches, graph, rows, self.codec.special_ids.pad)
         return self.codec.answer(sources, in_batches, progress)
@@ -234,6 +258,13 @@ class Seq2Seq(TaskModel):
         inputs, expected = batch
         return -ops.sparse_categorical_crossentropy(expected, self(inputs), from_logits=True)
 
+    def _checked(self, search: Search | None) -> Search:
+        search = search or self.search
+        if not isinstance(search, Search):
+            raise TypeError(f"search is an object such as kseq.search.Greedy(), not {search!r}.")
+        search.length_limit(self.max_target_length)
+        return search
+
     def _graph(self, key: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         self.ensure_built()
         if key not in self._graphs:
@@ -257,7 +288,7 @@ class Seq2Seq(TaskModel):
         return Schedule(peak=0.08 / self.decoder.units**0.5)
 
     def export_plan(self, search: Search | None = None) -> ExportPlan:  # type: ignore[override]
-        return seq2seq_plan(self, search or self.search)
+        return seq2seq_plan(self, self._checked(search))
 
     def get_config(self) -> Config:
         return {

@@ -31,7 +31,6 @@ TOLERANCES = {
 
 def seq2seq_plan(model: "Seq2Seq", search: Search) -> ExportPlan:
     codec = model.codec
-    search.length_limit(codec.max_target_length)
     inputs = {
         "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
         "length": keras.InputSpec("int32", (1,)),

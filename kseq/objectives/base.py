@@ -5,16 +5,21 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers.types import Config, Tensor
+from kseq.layers.types import Tensor
 
 
-class Objective:
+class Objective(keras.layers.Layer):
     """A training loss that may use the whole model, such as to sample from it.
 
-    A loss that needs only targets and logits can be a plain Keras loss instead.
+    A loss that needs only targets and logits can be a plain Keras loss instead. Weights that
+    an objective makes in `__init__`, such as a critic's, are trained and saved with the model.
     """
 
-    def __call__(
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.built = True
+
+    def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
         """The batch's loss, a scalar.
@@ -26,14 +31,7 @@ class Objective:
             logits: What the model returned, `(batch, time, vocabulary)`.
             weights: `(batch, time)`; zero on padding.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define __call__.")
-
-    def get_config(self) -> Config:
-        return {}
-
-    @classmethod
-    def from_config(cls, config: Config) -> "Objective":
-        return cls(**config)
+        raise NotImplementedError(f"{type(self).__name__} must define compute.")
 
 
 def token_mean(losses: Tensor, weights: Tensor) -> Tensor:

@@ -16,22 +16,23 @@ class Likelihood(Objective):
     The share `label_smoothing` of each target is spread evenly over the whole vocabulary.
 
     >>> logits, targets = ops.array([[[2.0, 1.0, 0.0, -1.0]]]), ops.array([[0]])
-    >>> round(float(Likelihood(0.1)(None, None, targets, logits, ops.ones((1, 1)))), 4)
+    >>> round(float(Likelihood(0.1).compute(None, None, targets, logits, ops.ones((1, 1)))), 4)
     0.5902
     """
 
-    def __init__(self, label_smoothing: float = 0.1) -> None:
+    def __init__(self, label_smoothing: float = 0.1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         if not 0 <= label_smoothing < 1:
             raise ValueError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
         self.label_smoothing = label_smoothing
 
-    def __call__(
+    def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
         return token_mean(_smoothed_cross_entropy(logits, targets, self.label_smoothing), weights)
 
     def get_config(self) -> Config:
-        return {"label_smoothing": self.label_smoothing}
+        return {**super().get_config(), "label_smoothing": self.label_smoothing}
 
 
 def _smoothed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:

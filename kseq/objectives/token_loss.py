@@ -18,14 +18,16 @@ class TokenLoss(Objective):
     sparse, and probabilities unless it has `from_logits=True`.
 
     >>> loss = TokenLoss("categorical_crossentropy")
-    >>> round(float(loss(None, None, ops.array([[0]]), ops.zeros((1, 1, 2)), ops.ones((1, 1)))), 3)
+    >>> targets, logits = ops.array([[0]]), ops.zeros((1, 1, 2))
+    >>> round(float(loss.compute(None, None, targets, logits, ops.ones((1, 1)))), 3)
     0.693
     """
 
-    def __init__(self, loss: Any) -> None:
+    def __init__(self, loss: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         self.loss = keras.losses.get(loss)
 
-    def __call__(
+    def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
         function = getattr(self.loss, "fn", self.loss)
@@ -45,8 +47,8 @@ class TokenLoss(Objective):
         return token_mean(ops.cast(losses, "float32"), weights)
 
     def get_config(self) -> Config:
-        return {"loss": keras.saving.serialize_keras_object(self.loss)}
+        return {**super().get_config(), "loss": keras.saving.serialize_keras_object(self.loss)}
 
     @classmethod
     def from_config(cls, config: Config) -> "TokenLoss":
-        return cls(keras.saving.deserialize_keras_object(config["loss"]))
+        return cls(**{**config, "loss": keras.saving.deserialize_keras_object(config["loss"])})

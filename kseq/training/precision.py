@@ -1,12 +1,13 @@
 """Choose the precision that a model computes in. Its weights stay float32."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import keras
 
 CPU_INFO = Path("/proc/cpuinfo")
+_IN_BFLOAT16_FOR_NOW: set[int] = set()  # The ids of float32 models in such a run.
 
 
 def bfloat16_is_faster() -> bool:
@@ -41,8 +42,15 @@ def training_in_bfloat16(model: keras.Model, wanted: bool | None) -> Iterator[No
         yield
         return
     model.train_function = model.test_function = None  # A traced step keeps its precision.
+    _IN_BFLOAT16_FOR_NOW.add(id(model))
     try:
         with computing_in(model, "mixed_bfloat16"):
             yield
     finally:
+        _IN_BFLOAT16_FOR_NOW.discard(id(model))
         model.train_function = model.test_function = None
+
+
+def in_own_precision(model: keras.Model) -> AbstractContextManager[None]:
+    """Set `training_in_bfloat16` aside, so that a callback saves the model that the user made."""
+    return computing_in(model, "float32" if id(model) in _IN_BFLOAT16_FOR_NOW else None)

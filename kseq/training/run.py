@@ -26,7 +26,7 @@ class Run:
         steps: int | None,
         minutes: float | None,
         patience: int | None,
-        average: int,
+        average_best: int,
         schedule: Schedule | None,
     ) -> None:
         if epochs is None and steps is None and minutes is None:
@@ -34,7 +34,7 @@ class Run:
         max_steps = min(steps or math.inf, (epochs or math.inf) * steps_per_epoch)
         self.steps_per_epoch = steps_per_epoch
         self.budget = Budget(max_steps, 60 * (minutes or math.inf))
-        self.best = KeepBest(average, patience, self.budget)
+        self.best = KeepBest(average_best, patience, self.budget)
         self.callbacks: list[keras.callbacks.Callback] = [self.budget, self.best]
         if schedule:
             self.callbacks.append(FollowSchedule(schedule, self.budget))

@@ -85,6 +85,11 @@ def test_predict_writes_one_line_for_each_line(command, request, file):
     assert (status, out) == (0, "eins zwei\n\n\n-\n* *\nfünf\n")
 
 
+def test_the_source_limit_of_a_trained_model_can_be_raised(command, keras_file):
+    status, out, _ = command("predict {} long --max-source-length 100 --json", keras_file)
+    assert (status, out.count("\n")) == (0, 3)
+
+
 def test_predict_lists_results_as_json(command, keras_file):
     _, out, _ = command("predict {} --beam 3 --num-results 2 --json", keras_file, stdin="one\n")
     first, second = json.loads(out)
@@ -145,6 +150,8 @@ def test_inspect_describes_both_kinds_of_file(command, keras_file, tflite_file):
         ("predict {0} --beam 1 --length-penalty 1", "greedy"),
         ("predict {0} --num-results 2", "--json"),
         ("predict {0} --import nowhere", "Cannot import nowhere"),
+        ("predict {0} --import nowhere/token.py", "No such file"),
+        ("predict {1} --max-source-length 99", "exported with --max-source-length 16"),
         ("predict {1} en --encoding klingon", "klingon"),
         ("evaluate {1} en long", "en has 400 lines"),
         ("dance", "No such command"),

@@ -83,6 +83,12 @@ def test_blank_and_wordless_sources_never_reach_the_network():
     assert [answer[0].text for answer in answers] == ["", "", "-"]
 
 
+def test_keys_from_a_later_release_are_ignored():
+    config = TEXT.get_config() | {"new": 1}
+    config["special_ids"]["new"] = config["source_tokenizer"]["new"] = 1
+    assert Codec.from_config(config) == TEXT
+
+
 def test_settings_that_would_misread_ids_are_refused():
     with pytest.raises(ValueError, match="room for 100"):
         replace(TEXT, target_vocabulary_size=100)

@@ -40,6 +40,11 @@ def test_a_spreadsheets_quotes_are_taken_off_with_a_warning(read):
         assert read(QUOTED.replace("|", "\t")) == PAIRS
 
 
+def test_pairs_above_a_header_are_not_dropped_in_silence(read):
+    with pytest.warns(UserWarning, match="above the header in line 2"):
+        assert read("a\tb\nsource\ttarget\nc\td\n") == (["c"], ["d"])
+
+
 def test_a_corpus_keeps_its_quotes(read):
     assert read('"Hi."\t"Hallo.\n') == (['"Hi."'], ['"Hallo.'])
 

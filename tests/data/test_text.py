@@ -54,6 +54,16 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding):
     assert read(text.encode(encoding), encoding) == [text]
 
 
+@pytest.mark.parametrize("name", ["utf-8-sig", "UTF8"])
+def test_a_named_encoding_drops_the_byte_order_mark(read, name):
+    assert read(TEXT.encode("utf-8-sig"), name) == LINES
+
+
+def test_a_long_word_is_no_sign_of_a_wrong_encoding(read):
+    line = "Er sitzt mit übereinandergeschlagenen Beinen."
+    assert read(line.encode("cp1252")) == [line]
+
+
 def test_one_stray_byte_does_not_garble_a_utf8_file(read):
     with pytest.raises(ValueError, match="not text"):
         read(("Zwei weiße Männer sind in der Nähe vieler Büsche.\n" * 50).encode() + b"caf\xe9\n")

@@ -102,6 +102,7 @@ def test_every_form_of_the_same_data_gives_the_same_loss():
         ({"initial_epoch": 2}, "checkpoint"),
         ({"validation_split": 1.5}, "between 0 and 1"),
         ({"validation_data": ["a", "b", "c"]}, r"\(sources, targets\)"),
+        ({"callbacks": [keras.callbacks.ReduceLROnPlateau()]}, "so does the model's schedule"),
         ({"minutes": 0}, "above 0"),
         ({"checkpoint": "/no/such/folder/run"}, "make the folder"),
         ({"epoch": 3}, "unexpected keyword"),

@@ -18,7 +18,7 @@ def value_and_gradient(objective, logits=LOGITS):
     logits = tf.constant(logits)
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        loss = objective(None, None, ops.array(TARGETS), logits, ops.array(WEIGHTS))
+        loss = objective.compute(None, None, ops.array(TARGETS), logits, ops.array(WEIGHTS))
     return loss, tape.gradient(loss, logits)
 
 

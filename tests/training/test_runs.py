@@ -65,7 +65,7 @@ def test_a_killed_run_resumes_exactly_with_dropout_and_decay(tmp_path, monkeypat
     def train(data=DATA, **options):
         model = new_model(dropout=0.3)
         model.compile(schedule=Schedule(0.01, warmup_steps=3))
-        model.fit(*data, epochs=3, validation_data=VALIDATION, average=1, **QUIET, **options)
+        model.fit(*data, epochs=3, validation_data=VALIDATION, average_best=1, **QUIET, **options)
         return model
 
     path = tmp_path / "run"
@@ -119,7 +119,9 @@ def test_fit_computes_in_bfloat16_where_the_cpu_has_it(flags, dtype, tmp_path, m
     model.ensure_built()
     dense = model.decoder.stack.blocks[0].feed_forward.widen
     monkeypatch.setattr(dense, "activation", lambda x: seen.append(x.dtype.name) or x)
-    history = model.fit(*DATA, epochs=3, **QUIET).history
+    saver = keras.callbacks.ModelCheckpoint(tmp_path / "epoch.keras")
+    history = model.fit(*DATA, epochs=3, callbacks=[saver], **QUIET).history
+    assert kseq.load_model(tmp_path / "epoch.keras").decoder.compute_dtype == "float32"
     assert set(seen) == {dtype}
     assert all(later < earlier for earlier, later in itertools.pairwise(history["loss"]))
     assert (dense.compute_dtype, dense.kernel.dtype) == ("float32", "float32")
@@ -140,3 +142,48 @@ def test_default_training_clips_gradients():
     model.compile()
     assert model.optimizer.global_clipnorm == 1
     assert isinstance(model.objective, kseq.objectives.Likelihood)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_frozen_part_stays_frozen_through_fit_and_reload(tmp_path):
+    model = small_model()
+    model.fit(*DATA, steps=2, **QUIET)
+    model.encoder.stack.blocks[0].trainable = False
+    frozen, free = model.encoder.stack.blocks[0].get_weights(), model.decoder.get_weights()
+    model.fit(*DATA, steps=3, **QUIET)
+    model.save(tmp_path / "model.keras")
+    loaded = kseq.load_model(tmp_path / "model.keras")
+    assert [one.trainable for one in loaded.weights] == [one.trainable for one in model.weights]
+    assert loaded.optimizer.iterations.numpy() == 3
+    assert_same_weights(loaded.encoder.stack.blocks[0].get_weights(), frozen)
+    assert not np.allclose(loaded.decoder.get_weights()[0], free[0])
+    loaded.encoder.stack.blocks[0].trainable = True
+    assert not loaded.non_trainable_weights
+
+
+def test_a_part_that_is_frozen_before_it_has_weights_is_frozen():
+    model = small_model()
+    model.decoder.trainable = False
+    model.ensure_built()
+    assert len(model.trainable_weights) == len(model.encoder.weights)
+
+
+@keras.saving.register_keras_serializable("tests")
+class WithOwnWeight(kseq.objectives.Likelihood):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.guess = self.add_weight(shape=(), initializer="zeros")
+
+    def compute(self, *arguments):
+        return super().compute(*arguments) + keras.ops.square(self.guess - 1)
+
+
+def test_an_objectives_weights_are_trained_and_saved_and_go_with_it(tmp_path):
+    model = new_model()
+    own = len(model.weights)
+    model.compile(keras.optimizers.SGD(0.25), objective=WithOwnWeight())
+    model.fit(*DATA, steps=2, **QUIET)
+    model.save(tmp_path / "model.keras")
+    assert kseq.load_model(tmp_path / "model.keras").objective.guess.numpy() == 0.75
+    model.compile()
+    assert len(model.weights) == own

@@ -1,0 +1,168 @@
+"""A Keras model with an objective and a schedule, which both survive saving."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.layers.types import Config, Tensor
+from kseq.objectives import Likelihood, Objective, TokenLoss
+from kseq.training.schedule import Schedule, default_optimizer
+
+
+class ObjectiveModel(keras.Model):
+    """The half of `TaskModel` that knows only tensors: building, `compile`, loss and metrics."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        """One for each real target of a batch, and zero for padding."""
+        raise NotImplementedError
+
+    def default_schedule(self) -> Schedule:
+        """The learning rates that suit the default optimizer and this model's size."""
+        raise NotImplementedError
+
+    def ensure_built(self) -> None:
+        """Make the weights, if they are not yet made."""
+        if not self.built:
+            self.build(None)
+            frozen = [layer for layer in self._flatten_layers() if not layer.trainable]
+            self._freeze(weight for layer in frozen for weight in layer.weights)
+
+    def _freeze(self, weights: Iterable[keras.Variable]) -> None:
+        # Keras does not pass `trainable` on to the layers that a layer makes later.
+        for weight in weights:
+            weight.trainable = False
+        for layer in self._flatten_layers():
+            if layer.weights and not layer.trainable_weights:
+                layer.trainable = False
+
+    def get_build_config(self) -> Config:
+        return {"frozen": [place for place, one in enumerate(self.weights) if not one.trainable]}
+
+    def build_from_config(self, config: Config) -> None:
+        self.ensure_built()
+        self._freeze(one for place, one in enumerate(self.weights) if place in config["frozen"])
+
+    def compile(
+        self,
+        optimizer: Any = None,
+        loss: Any = None,
+        *,
+        objective: Objective | None = None,
+        schedule: Schedule | None = None,
+        metrics: Sequence[Any] = (),
+        weighted_metrics: Sequence[Any] = (),
+        jit_compile: bool | str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        """Choose how to train. `fit` calls it if you have not; every default is a good one.
+
+        Args:
+            optimizer: Any Keras optimizer. By default Muon with clipping.
+            loss: Any Keras loss; see `kseq.objectives.TokenLoss`.
+            objective: Instead of `loss`. By default `kseq.objectives.Likelihood()`.
+            schedule: The learning rate over a run. The default optimizer comes with one;
+                an optimizer of yours keeps its own rate unless you give one.
+            metrics, weighted_metrics: Keras metrics on ids and logits. Neither counts padding.
+            jit_compile: Whether to use XLA. "auto" does on JAX, and not on TensorFlow.
+            **kwargs: As for `keras.Model.compile`.
+        """
+        if loss is not None and objective is not None:
+            raise ValueError("Give compile a loss or an objective, not both.")
+        if not isinstance(schedule, Schedule | None):
+            raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
+        self.ensure_built()
+        if optimizer is None:
+            optimizer, schedule = default_optimizer(), schedule or self.default_schedule()
+        self.schedule = schedule
+        self._adopt(objective or (Likelihood() if loss is None else TokenLoss(loss)))
+        self._asked_jit_compile = jit_compile
+        if jit_compile == "auto" and keras.backend.backend() == "tensorflow":
+            jit_compile = False  # One graph then serves every length, with no filler.
+        super().compile(
+            optimizer,
+            weighted_metrics=[*(metrics or ()), *(weighted_metrics or ())] or None,
+            jit_compile=jit_compile,
+            **kwargs,
+        )
+
+    def _adopt(self, objective: Objective) -> None:
+        if hasattr(self, "objective"):
+            self._tracker.untrack(self.objective)  # Or Keras would keep the old one's weights.
+        self._tracker.unlock()  # Keras otherwise refuses new weights in a built model.
+        self.objective: Objective = objective
+        self._tracker.lock()
+
+    def _optimized(self) -> list[int]:
+        """The places in `weights` for which the optimizer has state."""
+        known = set(map(id, self.optimizer._trainable_variables))
+        return [place for place, weight in enumerate(self.weights) if id(weight) in known]
+
+    def _build_optimizer(self) -> None:
+        trainable = [place for place, weight in enumerate(self.weights) if weight.trainable]
+        if self.optimizer.built and self._optimized() != trainable:
+            # Layers were frozen or thawed, so the old state and the traced step no longer fit.
+            arguments = keras.saving.deserialize_keras_object(self.get_compile_config())
+            del arguments["optimized"]
+            self.compile(**{**arguments, "objective": self.objective})
+        if not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+
+    def get_compile_config(self) -> Config:
+        if not self.compiled:
+            return {}
+        return {
+            **super().get_compile_config(),
+            "objective": keras.saving.serialize_keras_object(self.objective),
+            "schedule": keras.saving.serialize_keras_object(self.schedule),
+            "jit_compile": self._asked_jit_compile,  # The next backend may answer "auto" otherwise.
+            "optimized": self._optimized(),
+        }
+
+    def compile_from_config(self, config: Config) -> None:
+        arguments = keras.saving.deserialize_keras_object(config)
+        optimized = arguments.pop("optimized")
+        self.compile(**arguments)
+        if optimized:
+            self.optimizer.build([self.weights[place] for place in optimized])
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor | None = None,
+        training: bool = True,
+    ) -> Tensor:
+        weights = self._weights_of(y, sample_weight)
+        loss = self.objective.compute(self, x, y, y_pred, weights)
+        for penalty in self.losses:
+            loss = loss + ops.sum(ops.cast(penalty, "float32"))
+        self._token_loss.update_state(loss, sample_weight=ops.sum(weights))
+        return loss
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Any:
+        # As one row a token, or Keras would average over each padded row first.
+        weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
+        logits = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
+        return super().compute_metrics(x, ops.reshape(y, (-1,)), logits, weights)
+
+    def _weights_of(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
+        weights = self.target_weights(targets)
+        if sample_weight is None:
+            return weights
+        return weights * ops.reshape(
+            ops.cast(sample_weight, "float32"), (ops.shape(weights)[0], -1)
+        )
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        # Keras's own "loss" weighs a batch by its rows, and so depends on the batching.
+        return [self._token_loss, *(one for one in super().metrics if one.name != "loss")]
