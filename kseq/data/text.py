@@ -10,7 +10,7 @@ import charset_normalizer
 from kseq.data.files import PathLike
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_MOST_MESS = 0.35  # The default, 0.2, takes a long German word for garbage.
+_MOST_MESS = 0.8  # A long German word can score 0.6; Cyrillic or Greek read as cp1252, over 1.2.
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
