@@ -44,7 +44,9 @@ def import_modules(names: list[str] | None) -> None:
             ) from error
 
 
-def open_keras(path: Path, imports: list[str] | None, **limits: int | None) -> Any:
+def open_keras(
+    path: Path, imports: list[str] | None, compile: bool = False, **limits: int | None
+) -> Any:
     """A Keras model with its length `limits` changed, where they are not None."""
     if path.suffix != ".keras":
         raise ValueError(f"{path} is not a .keras file, which `kseq train` writes.")
@@ -52,7 +54,7 @@ def open_keras(path: Path, imports: list[str] | None, **limits: int | None) -> A
     from kseq.models import load_model
 
     import_modules(imports)
-    model = load_model(path)
+    model = load_model(path, compile)
     for name, limit in limits.items():
         if limit is not None:
             setattr(model, name, limit)

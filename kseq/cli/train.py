@@ -88,7 +88,7 @@ def seq2seq(
     keras.utils.set_random_seed(seed)
     options.import_modules(imports)
     if start_from:
-        model = options.open_keras(start_from, None, **limits)
+        model = options.open_keras(start_from, None, compile=True, **limits)
     else:
         model = Seq2Seq.for_data(sources, targets, **design, **limits)
     # Encoded before the split, so that skipped pairs are reported by their lines in the file.

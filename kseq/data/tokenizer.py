@@ -101,7 +101,7 @@ class Tokenizer:
             eos_id=special.end,
             unk_id=3,
             unk_surface="",
-            num_threads=2,  # Fixed, as the result depends on it.
+            num_threads=2,  # Fixed, so that every machine sums in the same order.
             minloglevel=2,
         )
         return cls(model.getvalue(), kind)

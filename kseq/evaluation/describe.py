@@ -19,7 +19,6 @@ def _keras_facts(model: Any) -> dict[str, str]:
         "encoder": _as_call(type(model.encoder).__name__, model.encoder.get_config()),
         "decoder": _as_call(type(model.decoder).__name__, model.decoder.get_config()),
         "parameters": f"{model.count_params():,}",
-        "steps trained": f"{int(model.optimizer.iterations.numpy()) if model.compiled else 0:,}",
         "search": _as_call(type(model.search).__name__, model.search.get_config()),
     }
 

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from kseq.data.files import PathLike
-from kseq.models.base import FORMAT, TaskModel
+from kseq.models.base import FORMAT
 
 
 def load_model(path: PathLike, compile: bool = True) -> Any:
@@ -39,8 +39,11 @@ def load_model(path: PathLike, compile: bool = True) -> Any:
                 "@keras.saving.register_keras_serializable and import its module first "
                 "(for commands: --import MODULE)."
             )
-    model: TaskModel = keras.saving.load_model(path, compile=compile, safe_mode=True)
-    return model
+    try:
+        return keras.saving.load_model(path, compile=compile, safe_mode=True)
+    except (TypeError, ValueError) as error:  # Keras appends the whole configuration.
+        cause = str(error).rpartition("Exception encountered: ")[2].partition("Full object")[0]
+        raise ValueError(f"Cannot load {path}: {cause[:300]}") from error
 
 
 def _own_classes(config: Any) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import keras
 import numpy as np
@@ -20,12 +20,18 @@ if TYPE_CHECKING:
 
 BAD_LENGTH, BAD_TOKEN = 1, 2
 
-# In nats. The mean error of a token's score over all outputs; the same within the worst
-# output; and how far the file's search falls short of Keras's, on average.
+
+class Tolerance(NamedTuple):
+    token_error: float  # In nats, the mean over all tokens.
+    output_error: float  # The same mean, within the worst output.
+    margin: float  # An output is worse than Keras's if it scores lower by more than this share.
+    worse: float  # The share of outputs that may be worse.
+
+
 TOLERANCES = {
-    "none": {"token score error": 1e-3, "worst output error": 2e-3, "search shortfall": 0.01},
-    "float16": {"token score error": 0.01, "worst output error": 0.03, "search shortfall": 0.05},
-    "int8": {"token score error": 0.06, "worst output error": 0.3, "search shortfall": 0.2},
+    "none": Tolerance(token_error=0.001, output_error=0.002, margin=0.001, worse=0.1),
+    "float16": Tolerance(token_error=0.01, output_error=0.03, margin=0.02, worse=0.3),
+    "int8": Tolerance(token_error=0.06, output_error=0.3, margin=0.05, worse=0.5),
 }
 
 
@@ -103,14 +109,20 @@ def _compare(
     rescored = model.token_scores(encoded, [one.tokens for one in found])
     gaps = [abs(one.token_scores - scores) for one, scores in zip(found, rescored, strict=True)]
     both = list(zip(found, expected, strict=True))
+    limits = TOLERANCES[quantize]
+    worse = sum(
+        theirs.score - ours.score > limits.margin * max(1, abs(theirs.score))
+        for ours, theirs in both
+    )
     errors = {
-        "token score error": np.concatenate(gaps).mean(),
-        "worst output error": np.max([gap.mean() for gap in gaps]),
-        "search shortfall": np.mean([theirs.score - ours.score for ours, theirs in both]),
+        "token score error": (float(np.concatenate(gaps).mean()), limits.token_error),
+        "worst output error": (float(np.max([gap.mean() for gap in gaps])), limits.output_error),
+        # Of at least ten, or one near tie among a few inputs would refuse a sound file.
+        "share of worse outputs": (worse / max(10, len(both)), limits.worse),
     }
     return Agreement(
         inputs=len(encoded),
         identical=sum(ours.tokens == theirs.tokens for ours, theirs in both),
-        errors={name: (float(error), TOLERANCES[quantize][name]) for name, error in errors.items()},
+        errors=errors,
         milliseconds=1000 * float(np.median(seconds)),
     )

@@ -34,6 +34,7 @@ class _Progress(keras.callbacks.Callback):
             console=self.console, transient=True, disable=not self.console.is_terminal
         )
         self.task = self.bar.add_task("tracing", total=1)
+        self.next_line = 0.0
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         if self.budget.steps:
@@ -44,6 +45,9 @@ class _Progress(keras.callbacks.Callback):
         self.bar.update(self.task, completed=self.budget.spent, description=text)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        if self.budget.seconds < self.next_line and not self.model.stop_training:
+            return  # The epochs of a small data set would flood the screen.
+        self.next_line = self.budget.seconds + 2
         elapsed = datetime.timedelta(seconds=round(self.budget.seconds))
         figures = "  ".join(f"{name} {float(value):.4f}" for name, value in (logs or {}).items())
         line = f"epoch {epoch + 1}  step {self.budget.steps}  {elapsed}  {figures}"

@@ -1,5 +1,4 @@
 import functools
-import importlib
 
 import keras
 import numpy as np
@@ -7,14 +6,13 @@ import pytest
 from keras import ops
 
 import kseq
-from kseq.export import ExportError, tflite, to_tflite
+from kseq.export import ExportError, convert, tflite, to_tflite
 from kseq.export.flatbuffer import Flatbuffer, Op
 from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder
 from kseq.search import Beam, Greedy
 from kseq.testing.seq2seq import number_words
 from tests.helpers import small_model
 
-convert = importlib.import_module("kseq.export.convert")
 SOURCES = number_words(30, seed=4)[0]
 
 
@@ -115,6 +113,15 @@ def test_a_file_that_disagrees_is_not_written(
     monkeypatch.setattr(tflite, "convert", lambda *_: file.pack())
     with pytest.raises(ExportError, match="was not written"):
         to_tflite(numbers_model, old, quantize, check)
+
+
+def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
+    numbers_model, old, monkeypatch
+):
+    cut_short = numbers_model.export_plan(Greedy(max_length=1)).signatures
+    monkeypatch.setattr(tflite, "convert", lambda model, _: convert.convert(model, cut_short))
+    with pytest.raises(ExportError, match="share of worse outputs"):
+        to_tflite(numbers_model, old, "int8", SOURCES)
 
 
 def test_a_crash_of_the_converter_is_one_line(old, monkeypatch):

@@ -60,6 +60,18 @@ def test_a_newer_format_asks_for_an_upgrade(keras_file, tmp_path):
         kseq.load_model(rewritten(keras_file, tmp_path, lambda config: config.update(format=2)))
 
 
+def test_a_function_that_is_not_registered_is_named_and_needed_only_to_train(tmp_path):
+    def my_loss(targets, logits):
+        return logits[..., 0]
+
+    model = small_model()
+    model.compile(loss=my_loss)
+    model.save(tmp_path / "model.keras")
+    with pytest.raises(ValueError, match=r"^Cannot load .*function 'my_loss'[^{]*$"):
+        kseq.load_model(tmp_path / "model.keras")
+    assert kseq.load_model(tmp_path / "model.keras", compile=False).codec == model.codec
+
+
 def test_a_class_that_is_not_registered_is_named_and_not_imported(
     keras_file, tmp_path, monkeypatch
 ):
