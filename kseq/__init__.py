@@ -10,11 +10,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kseq.data import SpecialIds, Tokenizer
     from kseq.models import Seq2Seq, load_model
+    from kseq.pretrained import import_model
 
 __version__ = "0.1.0"
-__all__ = ["Seq2Seq", "SpecialIds", "Tokenizer", "load_model"]
+__all__ = ["Seq2Seq", "SpecialIds", "Tokenizer", "import_model", "load_model"]
 
-_HOMES = {"Seq2Seq": "models", "load_model": "models", "SpecialIds": "data", "Tokenizer": "data"}
+_HOMES = {
+    "Seq2Seq": "models",
+    "load_model": "models",
+    "import_model": "pretrained",
+    "SpecialIds": "data",
+    "Tokenizer": "data",
+}
 _PACKAGES = (
     "data",
     "evaluation",
@@ -24,6 +31,7 @@ _PACKAGES = (
     "models",
     "networks",
     "objectives",
+    "pretrained",
     "runtime",
     "search",
     "testing",

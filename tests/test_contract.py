@@ -42,7 +42,7 @@ class TestStackedGruWithBahdanau(Contract):
 @pytest.mark.slow
 class TestTransformerIntoLstmWithoutAttention(Contract):
     def networks(self, size):
-        encoder = TransformerEncoder(24, 1, norm_first=False)
+        encoder = TransformerEncoder(24, 1, style=kseq.layers.TransformerStyle(norm_first=False))
         return encoder, RecurrentDecoder(size, 32, attention=None)
 
 

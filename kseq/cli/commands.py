@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,26 @@ from kseq.data.results import outputs
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
 
+def import_checkpoint(
+    checkpoint: Annotated[str, typer.Argument(help="A name on the Hugging Face Hub, or a folder.")],
+    out: Annotated[Path, typer.Option(help="The .keras file to write.")],
+    prefix: Annotated[
+        str, typer.Option(help='Goes before every source, as "translate English to German:".')
+    ] = "",
+    split_sentences: options.SplitSentences = None,
+) -> None:
+    """Turn a T5, Flan-T5 or Marian (OPUS-MT) checkpoint into a kseq model."""
+    check_writable(out, ".keras")
+    from kseq.pretrained import import_model
+
+    with terminal.progress_bar("importing"):
+        model = import_model(checkpoint, source_prefix=prefix)
+        if split_sentences is not None:
+            model.split_sentences = split_sentences
+        model.save(out)
+    terminal.say(f"Wrote {out}: {model.count_params():,} parameters.")
+
+
 def export(
     model: Annotated[Path, typer.Argument(help="A .keras file.")],
     out: Annotated[Path, typer.Argument(help="The .tflite file to write.")],
@@ -27,22 +48,33 @@ def export(
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
+    length_ratio: options.LengthRatio = None,
     coverage_penalty: options.CoveragePenalty = None,
     min_length: options.MinLength = None,
     max_length: options.MaxLength = None,
     num_results: options.NumResults = None,
     max_source_length: options.MaxSourceLength = None,
+    split_sentences: options.SplitSentences = None,
+    shortlist: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Outputs from which to learn a shortlist.")
+    ] = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
     """Write the model, its search and its vocabulary as one checked .tflite file."""
     check_writable(out, ".tflite")
     sources = None if check is None else read_lines(check, encoding)
-    loaded = options.open_keras(model, imports, max_source_length=max_source_length)
+    usual_outputs = None if shortlist is None else read_lines(shortlist, encoding)
+    loaded = options.open_keras(
+        model, imports, max_source_length=max_source_length, split_sentences=split_sentences
+    )
+    if usual_outputs is not None:
+        loaded.learn_shortlist(usual_outputs)
     search = options.changed_search(
         loaded.search,
         width=beam,
         length_penalty=length_penalty,
+        length_ratio=length_ratio,
         coverage_penalty=coverage_penalty,
         min_length=min_length,
         max_length=max_length,
@@ -62,6 +94,7 @@ def predict(
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
+    length_ratio: options.LengthRatio = None,
     coverage_penalty: options.CoveragePenalty = None,
     min_length: options.MinLength = None,
     max_length: options.MaxLength = None,
@@ -69,6 +102,7 @@ def predict(
     as_json: AsJson = False,
     threads: options.Threads = 1,
     max_source_length: options.MaxSourceLength = None,
+    split_sentences: options.SplitSentences = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
@@ -80,8 +114,10 @@ def predict(
         imports,
         threads,
         max_source_length,
+        split_sentences,
         width=beam,
         length_penalty=length_penalty,
+        length_ratio=length_ratio,
         coverage_penalty=coverage_penalty,
         min_length=min_length,
         max_length=max_length,
@@ -93,7 +129,8 @@ def predict(
     for path in inputs or ["-"]:
         lines = read_lines(path, encoding)
         try:
-            loaded.codec.encode_sources(lines)
+            with warnings.catch_warnings(action="ignore"):  # `generate` gives them.
+                loaded.codec.encode_sentences(lines)
         except ValueError as error:
             raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
         sources += lines
@@ -122,10 +159,12 @@ def evaluate(
     ] = False,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
+    length_ratio: options.LengthRatio = None,
     coverage_penalty: options.CoveragePenalty = None,
     as_json: AsJson = False,
     threads: options.Threads = 1,
     max_source_length: options.MaxSourceLength = None,
+    split_sentences: options.SplitSentences = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
@@ -138,8 +177,10 @@ def evaluate(
         imports,
         threads,
         max_source_length,
+        split_sentences,
         width=beam,
         length_penalty=length_penalty,
+        length_ratio=length_ratio,
         coverage_penalty=coverage_penalty,
     )
     with terminal.progress_bar("predicting") as progress:

@@ -16,6 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(train.app, name="train")
+app.command("import")(commands.import_checkpoint)
 for command in (commands.export, commands.predict, commands.evaluate, commands.inspect):
     app.command()(command)
 

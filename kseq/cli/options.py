@@ -22,11 +22,22 @@ Encoding = Annotated[
 Threads = Annotated[int, typer.Option(min=1, help="CPU threads for a .tflite file.")]
 Beam = Annotated[int | None, typer.Option(min=1, help="The beam's width; 1 is greedy search.")]
 LengthPenalty = Annotated[float | None, typer.Option(help="Above 0 favours longer outputs.")]
+LengthRatio = Annotated[
+    float | None, typer.Option(help="Favour length only up to this many times the source's.")
+]
 CoveragePenalty = Annotated[float | None, typer.Option(help="Favours reading all of the source.")]
 MinLength = Annotated[int | None, typer.Option(help="The fewest tokens in an output.")]
 MaxLength = Annotated[int | None, typer.Option(help="The most tokens in an output.")]
 MaxSourceLength = Annotated[int | None, typer.Option(help="The most tokens in a source.")]
 NumResults = Annotated[int | None, typer.Option(help="How many outputs to find for each source.")]
+SplitSentences = Annotated[
+    bool | None,
+    typer.Option(
+        "--split-sentences/--no-split-sentences",
+        help="Whether to take a line one sentence at a time.",
+        show_default="as the model does",
+    ),
+]
 
 
 def import_modules(names: list[str] | None) -> None:
@@ -45,9 +56,9 @@ def import_modules(names: list[str] | None) -> None:
 
 
 def open_keras(
-    path: Path, imports: list[str] | None, compile: bool = False, **limits: int | None
+    path: Path, imports: list[str] | None, compile: bool = False, **settings: int | None
 ) -> Any:
-    """A Keras model with its length `limits` changed, where they are not None."""
+    """A Keras model with `settings` such as its length limits changed, where they are not None."""
     if path.suffix != ".keras":
         raise ValueError(f"{path} is not a .keras file, which `kseq train` writes.")
     path.stat()  # A wrong path is refused before the seconds that Keras takes to import.
@@ -55,9 +66,9 @@ def open_keras(
 
     import_modules(imports)
     model = load_model(path, compile)
-    for name, limit in limits.items():
-        if limit is not None:
-            setattr(model, name, limit)
+    for name, value in settings.items():
+        if value is not None:
+            setattr(model, name, value)
     return model
 
 
@@ -66,11 +77,14 @@ def open_model(
     imports: list[str] | None,
     threads: int = 1,
     max_source_length: int | None = None,
+    split_sentences: bool | None = None,
     **search: Any,
 ) -> Any:
     """A model of either kind, set to the options `search`, of which None means "as it is"."""
     if path.suffix == ".keras":
-        model = open_keras(path, imports, max_source_length=max_source_length)
+        model = open_keras(
+            path, imports, max_source_length=max_source_length, split_sentences=split_sentences
+        )
         model.search = changed_search(model.search, **search)
         return model
     if path.suffix != ".tflite":
@@ -78,6 +92,8 @@ def open_model(
     from kseq import runtime
 
     model = runtime.load(path, threads)
+    if split_sentences is not None:
+        model.codec = replace(model.codec, split_sentences=split_sentences)
     fixed = {"width": 1, "num_results": 1, **model.file.manifest["search"]}
     fixed["max_source_length"] = model.codec.max_source_length
     for name, value in {**search, "max_source_length": max_source_length}.items():
@@ -98,6 +114,7 @@ def changed_search(search: "Search", **options: Any) -> "Search":
     if given.get("width") == 1:
         if (
             given.get("length_penalty")
+            or given.get("length_ratio")
             or given.get("coverage_penalty")
             or given.get("num_results", 1) > 1
         ):

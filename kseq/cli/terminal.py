@@ -6,11 +6,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-import rich.console
-import rich.progress
-
-from kseq.data.results import Progress
+if TYPE_CHECKING:
+    from kseq.data.results import Progress
 
 
 def silence_libraries() -> None:
@@ -28,11 +27,15 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Progress]:
+def progress_bar(description: str) -> Iterator["Progress"]:
     """A bar, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    import rich.console
+    import rich.progress
+
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
+    with rich.progress.Progress(console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

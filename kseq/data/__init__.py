@@ -3,6 +3,7 @@
 from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
 from kseq.data.pairs import read_pairs
+from kseq.data.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.results import Hypothesis
 from kseq.data.text import read_lines
 from kseq.data.tokenizer import SpecialIds, Tokenizer
@@ -11,6 +12,7 @@ __all__ = [
     "Batcher",
     "Codec",
     "Hypothesis",
+    "PretrainedTokenizer",
     "SpecialIds",
     "Tokenizer",
     "read_lines",

@@ -5,21 +5,23 @@ The Keras model and the exported file share this code, so they treat users' text
 
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kseq.data.results import Hypothesis, Progress, name_lines, unpack_hypotheses
+from kseq.data.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.results import name_lines
+from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import SpecialIds, Tokenizer
+from kseq.data.unspelt import Unspelt
 
 Item: TypeAlias = str | Sequence[int] | np.ndarray
 """One source or target: text, or ids."""
 
 Pair: TypeAlias = tuple[list[int], list[int]]
-IdSearch: TypeAlias = Callable[[list[list[int]]], Iterable[tuple[int, Mapping[str, np.ndarray]]]]
-"""Takes sources' ids, and yields each one's index and search results, in any order."""
 
 MAX_LENGTH = 4096
 """The most tokens that a model may be given as its limit for a source or a target."""
@@ -27,7 +29,7 @@ MAX_LENGTH = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class Codec:
-    """Turns sources and targets into checked ids, and a search's arrays into hypotheses.
+    """Turns sources and targets into checked ids, and ids into text.
 
     Attributes:
         source_vocabulary_size, target_vocabulary_size: Ids must be below these.
@@ -36,6 +38,9 @@ class Codec:
         max_source_length: The most ids in a source. Text counts the end id that it gets.
         max_target_length: The most ids in a target, without its end id.
         copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
+        source_prefix: Is put before each text source that does not start with it.
+        split_sentences: Whether to answer a text one sentence at a time. A list of prefixes
+            splits only text that starts with one of them, and repeats it before each sentence.
     """
 
     source_vocabulary_size: int
@@ -46,6 +51,8 @@ class Codec:
     max_source_length: int
     max_target_length: int
     copy_wordless: bool = False
+    source_prefix: str = ""
+    split_sentences: bool | Sequence[str] = False
 
     def __post_init__(self) -> None:
         for name in ("max_source_length", "max_target_length"):
@@ -58,7 +65,7 @@ class Codec:
                     f"The {side} tokenizer has {tokenizer.vocabulary_size} tokens, but the "
                     f"network has room for {size}. Give it the tokenizer's vocabulary_size."
                 )
-            if tokenizer and self.special_ids != SpecialIds():
+            if tokenizer and self.special_ids != tokenizer.special_ids:
                 raise ValueError("A tokenizer brings its own special ids: leave special_ids out.")
         if self.copy_wordless and not self.target_tokenizer:
             raise ValueError("copy_wordless copies text, so it needs a target tokenizer.")
@@ -67,29 +74,55 @@ class Codec:
                 f"{self.special_ids} do not fit a vocabulary of {self.target_vocabulary_size}."
             )
 
-    def encode_sources(self, sources: Iterable[Item]) -> list[list[int]]:
-        """The encoder's ids for each source; none for a blank one. Refuses one that is too long."""
-        return self._encode_all("source", sources, self.max_source_length)
+    def encode_sentences(self, sources: Iterable[Item]) -> list[list[list[int]]]:
+        """For each source, the encoder's ids of each sentence; none for a blank source.
+
+        Refuses a sentence that is too long.
+        """
+        encoded, unspelt = [], Unspelt(self.source_tokenizer)
+        for line, source in enumerate(as_items(sources, "sources"), 1):
+            sentences = [self._within_limit("source", one, line) for one in self._split(source)]
+            encoded.append([ids for ids in sentences if ids])
+            if not (self.copy_wordless and isinstance(source, str) and is_wordless(source)):
+                unspelt.note(line, source, *sentences)
+        unspelt.warn("source")
+        return encoded
+
+    def _split(self, source: Item) -> Sequence[Item]:
+        if not (self.split_sentences and isinstance(source, str) and source.strip()):
+            return [source]
+        text, prefixes = self._prefixed(source), self.split_sentences
+        for prefix in [self.source_prefix] if isinstance(prefixes, bool) else prefixes:
+            if text.startswith(prefix):
+                return [prefix + one for one in split_sentences(text.removeprefix(prefix))]
+        return [text]
+
+    def _prefixed(self, source: str) -> str:
+        return self.source_prefix + tidy(source, "source").removeprefix(self.source_prefix)
 
     def encode_pairs(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[Pair]:
         """The ids of every pair; targets have no start or end id. Refuses one that is too long."""
-        pairs = as_pairs(sources, targets)
-        source_ids = self.encode_sources(source for source, _ in pairs)
-        target_ids = self._encode_all("target", (pair[1] for pair in pairs), self.max_target_length)
-        if [] in source_ids:
-            raise ValueError(f"Line {source_ids.index([]) + 1} has no source to go by.")
-        return list(zip(source_ids, target_ids, strict=True))
+        pairs = []
+        for line, (source, target) in enumerate(as_pairs(sources, targets), 1):
+            source_ids = self._within_limit("source", source, line)
+            if not source_ids:
+                raise ValueError(f"Line {line} has no source to go by.")
+            pairs.append((source_ids, self._within_limit("target", target, line)))
+        return pairs
 
     def usable_pairs(
         self, pairs: Iterable[tuple[Item, Item]], name: str = "", report: bool = True
     ) -> Iterator[Pair]:
         """The ids of the pairs that can be trained on. If `report`, warns of the others."""
         skipped, used = [], 0
+        in_sources, in_targets = Unspelt(self.source_tokenizer), Unspelt(self.target_tokenizer)
         for line, (source, target) in enumerate(pairs, 1):
-            source_ids = self._encode("source", source, line, self.max_source_length)
-            target_ids = self._encode("target", target, line, self.max_target_length)
+            source_ids = self._encode("source", source, line)
+            target_ids = self._encode("target", target, line)
             if source_ids and target_ids:
                 used += 1
+                in_sources.note(line, source, source_ids)
+                in_targets.note(line, target, target_ids)
                 yield source_ids, target_ids
             elif source_ids != [] or target_ids != []:  # An empty row is no loss.
                 skipped.append(line)
@@ -102,6 +135,9 @@ class Codec:
             raise ValueError(
                 f"There is no {pair} to use" + (f": in each, {reason}." if skipped else ".")
             )
+        if report:
+            in_sources.warn(f"{name} source".strip())
+            in_targets.warn(f"{name} target".strip())
         if skipped and report:
             warnings.warn(
                 f"Skipped {len(skipped)} of {used + len(skipped)} {pair}s, in which {reason}: "
@@ -109,34 +145,17 @@ class Codec:
                 stacklevel=2,
             )
 
-    def answer(
-        self, sources: Iterable[Item], search: IdSearch, progress: Progress | None = None
-    ) -> list[list[Hypothesis]]:
-        """Hypotheses for each source. `search` sees only those that need the network."""
-        sources = as_items(sources, "sources")
-        encoded = self.encode_sources(sources)
-        answers: list[list[Hypothesis]] = []
-        for source, ids in zip(sources, encoded, strict=True):
-            if not ids:
-                answers.append([Hypothesis(self.decode([]), [])])
-            elif self.copy_wordless and isinstance(source, str) and is_wordless(source):
-                assert self.target_tokenizer is not None
-                answers.append([Hypothesis(source, self.target_tokenizer.encode(source))])
-            else:
-                answers.append([])
-        waiting = [index for index, answer in enumerate(answers) if not answer]
-        results = search([encoded[index] for index in waiting]) if waiting else []
-        for done, (place, found) in enumerate(results, 1):
-            index = waiting[place]
-            answers[index] = unpack_hypotheses(found, self.decode)
-            if not answers[index]:
-                raise ValueError(
-                    f"Line {index + 1} has no output with a finite score. "
-                    "The model's weights may hold NaN: train it again."
-                )
-            if progress:
-                progress(done, len(waiting))
-        return answers
+    def commonest_target_ids(self, targets: Iterable[Item], count: int | None = None) -> list[int]:
+        """The ids that occur in `targets`, of any length; at most `count`, the commonest."""
+        if count is not None and count < 1:
+            raise ValueError(f"A shortlist's size must be at least 1, not {count}.")
+        unlimited = replace(self, max_target_length=MAX_LENGTH)
+        seen: Counter[int] = Counter()
+        for line, target in enumerate(as_items(targets, "outputs"), 1):
+            seen.update(unlimited._within_limit("target", target, line))
+        if not seen:
+            raise ValueError("There is no text to learn a shortlist from: every line is empty.")
+        return sorted(token for token, _ in seen.most_common(count))
 
     def decode(self, tokens: list[int]) -> str | None:
         return self.target_tokenizer.decode(tokens) if self.target_tokenizer else None
@@ -146,21 +165,21 @@ class Codec:
             return self.source_tokenizer, self.source_vocabulary_size
         return self.target_tokenizer, self.target_vocabulary_size
 
-    def _encode_all(self, side: str, items: Iterable[Item], limit: int) -> list[list[int]]:
-        encoded = []
-        for line, item in enumerate(as_items(items, f"{side}s"), 1):
-            ids = self._encode(side, item, line, limit)
-            if ids is None:
-                raise ValueError(
-                    f"Line {line} is over the model's limit of {limit} {side} tokens. "
-                    f"Split it, or raise max_{side}_length (for a .tflite file, at export)."
-                )
-            encoded.append(ids)
-        return encoded
+    def _limit(self, side: str) -> int:
+        return self.max_source_length if side == "source" else self.max_target_length
 
-    def _encode(self, side: str, item: Item, line: int, limit: int) -> list[int] | None:
-        """The ids of `item`, or None if there are more than `limit`."""
-        tokenizer, size = self._side(side)
+    def _within_limit(self, side: str, item: Item, line: int) -> list[int]:
+        ids = self._encode(side, item, line)
+        if ids is None:
+            raise ValueError(
+                f"Line {line} is over the model's limit of {self._limit(side)} {side} tokens. "
+                f"Split it, or raise max_{side}_length (for a .tflite file, at export)."
+            )
+        return ids
+
+    def _encode(self, side: str, item: Item, line: int) -> list[int] | None:
+        """The ids of `item`, or None if they are over the limit."""
+        (tokenizer, size), limit = self._side(side), self._limit(side)
         if not isinstance(item, str):
             ids = self._checked_ids(side, item, line, size)
         elif tokenizer is None:
@@ -171,8 +190,10 @@ class Codec:
             ids = []
         elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
             return None
+        elif side == "source":
+            ids = [*tokenizer.encode(self._prefixed(item)), self.special_ids.end]
         else:
-            ids = tokenizer.encode(tidy(item, side)) + [self.special_ids.end] * (side == "source")
+            ids = tokenizer.encode(tidy(item, side))
         return ids if len(ids) <= limit else None
 
     def _checked_ids(self, side: str, item: Item, line: int, size: int) -> list[int]:
@@ -212,16 +233,21 @@ class Codec:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Codec":
         source, target = config["source_tokenizer"], config["target_tokenizer"]
-        source = source and Tokenizer.from_config(source)
-        target = source if target == "source" else target and Tokenizer.from_config(target)
+        source = source and _tokenizer(source)
+        target = source if target == "source" else target and _tokenizer(target)
         special_ids = SpecialIds(**_known(SpecialIds, config["special_ids"]))
         parts = {"source_tokenizer": source, "target_tokenizer": target, "special_ids": special_ids}
         return cls(**_known(cls, {**config, **parts}))
 
 
+def _tokenizer(config: dict[str, Any]) -> Tokenizer:
+    kind = PretrainedTokenizer if config["kind"] == PretrainedTokenizer.KIND else Tokenizer
+    return kind.from_config(config)
+
+
 def _known(record: Any, config: Mapping[str, Any]) -> dict[str, Any]:
     """A later release may add keys without a new format version."""
-    return {one.name: config[one.name] for one in fields(record)}
+    return {one.name: config[one.name] for one in fields(record) if one.name in config}
 
 
 def tidy(text: str, side: str) -> str:

@@ -23,6 +23,8 @@ class Hypothesis:
         token_scores: The terms of that sum, `(len(tokens) + 1,)`.
         attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
         truncated: Whether the output hit the length limit, and so may be incomplete.
+        sentences: If the source was split, the hypothesis for each sentence. Only they have
+            attention. The scores here are their sums, and `tokens` has their inner end tokens.
     """
 
     text: str | None
@@ -32,6 +34,7 @@ class Hypothesis:
     token_scores: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
     attention: np.ndarray | None = field(default=None, repr=False)
     truncated: bool = False
+    sentences: tuple["Hypothesis", ...] = field(default=(), repr=False)
 
     @property
     def output(self) -> str | list[int]:

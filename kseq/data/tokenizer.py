@@ -16,8 +16,8 @@ KINDS = {"subword": "unigram", "word": "word", "character": "char"}  # To Senten
 _FIRST_BYTE = 4  # After pad, start, end and SentencePiece's unknown token, which is never used.
 _RESERVED = _FIRST_BYTE + 256
 _SAMPLE_LINES = 500_000
-_SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
-_SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in _SPACE_MARK.encode()]
+SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
+_SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ class Tokenizer:
     >>> tokenizer.decode(tokenizer.encode("a  猫 </s>"))
     'a  猫 </s>'
     """
+
+    special_ids = SpecialIds()
+    unknown_id: int | None = None
 
     def __init__(self, model: bytes, kind: str) -> None:
         """Wrap a serialised SentencePiece model. To make one, call `Tokenizer.learn`."""
@@ -106,19 +109,19 @@ class Tokenizer:
         )
         return cls(model.getvalue(), kind)
 
-    @property
+    @cached_property
     def vocabulary_size(self) -> int:
         return int(self._processor.get_piece_size())
 
     @cached_property
     def longest_piece(self) -> int:
         """The most characters that one token stands for."""
-        return max(map(len, self.pieces(range(self.vocabulary_size))))
+        return max(map(len, self.vocabulary()))
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with no start or end token."""
         # A space mark that the user typed is spelt in bytes, or it would come back a space.
-        first, *rest = (text and self._opening + text).split(_SPACE_MARK)
+        first, *rest = (text and self._opening + text).split(SPACE_MARK)
         ids = self._encode_part(first)
         for part in rest:
             ids += _SPACE_MARK_IDS + self._encode_part(part)
@@ -142,6 +145,14 @@ class Tokenizer:
         """A readable name for each id, such as to label an attention map."""
         return [self._processor.id_to_piece(int(token)) for token in ids]
 
+    def vocabulary(self) -> list[str]:
+        """The piece of every id."""
+        return self.pieces(range(self.vocabulary_size))
+
+    def unknown(self, text: str) -> list[str]:
+        """The parts of `text` that this vocabulary cannot spell. kseq's own can spell all."""
+        return []
+
     def get_config(self) -> dict[str, Any]:
         return {"kind": self.kind, "sentencepiece": base64.b64encode(self.model).decode()}
 
@@ -150,7 +161,7 @@ class Tokenizer:
         return cls(base64.b64decode(config["sentencepiece"]), config["kind"])
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tokenizer) and self.model == other.model
+        return isinstance(other, Tokenizer) and self.get_config() == other.get_config()
 
     def __hash__(self) -> int:
         return hash(self.model)

@@ -4,7 +4,8 @@ from kseq.layers.attention import Attention, BahdanauAttention, LuongAttention
 from kseq.layers.embedding import TokenEmbedding
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, SelfAttention
-from kseq.layers.positions import SinusoidalPositions
+from kseq.layers.positions import RelativePositions, SinusoidalPositions
+from kseq.layers.style import TransformerStyle
 from kseq.layers.transformer_block import TransformerBlock
 
 __all__ = [
@@ -13,8 +14,10 @@ __all__ = [
     "CrossAttention",
     "FeedForward",
     "LuongAttention",
+    "RelativePositions",
     "SelfAttention",
     "SinusoidalPositions",
     "TokenEmbedding",
     "TransformerBlock",
+    "TransformerStyle",
 ]

@@ -16,47 +16,82 @@ class KeysAndValues(NamedTuple):
     keys: Tensor  # (batch, heads, time, head_units)
     values: Tensor  # (batch, heads, time, head_units)
 
+    def positions(self) -> Tensor:
+        return ops.arange(ops.shape(self.keys)[2])
+
+    def grown(self, length: Tensor) -> "KeysAndValues":
+        """The same, with zeros after it up to `length` steps."""
+        batch, heads, time, units = ops.shape(self.keys)
+        zeros = ops.zeros((batch, heads, length - time, units), self.keys.dtype)
+        return KeysAndValues(*(ops.concatenate([part, zeros], axis=2) for part in self))
+
+
+# XNNPACK repacks the right side of a product, which costs more than one query's arithmetic.
+def _dot_products(queries: Tensor, keys: Tensor) -> Tensor:
+    if queries.shape[2] == 1:
+        return ops.expand_dims(ops.sum(queries * keys, axis=3), 2)
+    return ops.matmul(queries, ops.swapaxes(keys, 2, 3))
+
+
+def _weighted_sums(weights: Tensor, values: Tensor) -> Tensor:
+    if weights.shape[2] == 1:
+        return ops.sum(ops.swapaxes(weights, 2, 3) * values, axis=2, keepdims=True)
+    return ops.matmul(weights, values)
+
 
 class _MultiHead(keras.layers.Layer):
-    def __init__(self, num_heads: int, **kwargs: Any) -> None:
+    def __init__(
+        self, num_heads: int, *, head_units: int | None = None, use_bias: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.num_heads = num_heads
+        self.head_units = head_units
+        self.use_bias = use_bias
 
     def _build_heads(self, units: int) -> None:
-        if units % self.num_heads:
+        if self.head_units is None and units % self.num_heads:
             raise ValueError(
                 f"{units} units cannot be split among {self.num_heads} heads. "
                 "Choose num_heads so that it divides the units."
             )
-        self.units = units
-        self.head_units = units // self.num_heads
-        self.output_projection = self._projection(units, units)
+        self.head_width = self.head_units or units // self.num_heads
+        self.width = self.num_heads * self.head_width
+        self.output_projection = self._projection(self.width, units)
 
     def _projection(self, input_units: int, units: int) -> keras.layers.Dense:
-        projection = keras.layers.Dense(units, dtype=self.dtype_policy)
+        projection = keras.layers.Dense(units, use_bias=self.use_bias, dtype=self.dtype_policy)
         projection.build((None, input_units))
         return projection
 
     def _split_heads(self, vectors: Tensor, parts: int) -> list[Tensor]:
-        """`(batch, time, parts * units)` to `parts` of `(batch, heads, time, head_units)`."""
+        """`(batch, time, parts * width)` to `parts` of `(batch, heads, time, head_units)`."""
         batch, time, _ = ops.shape(vectors)
-        heads = ops.reshape(vectors, (batch, time, parts * self.num_heads, self.head_units))
+        heads = ops.reshape(vectors, (batch, time, parts * self.num_heads, self.head_width))
         return list(ops.split(ops.transpose(heads, (0, 2, 1, 3)), parts, axis=1))
 
     def _attend(
-        self, queries: Tensor, memory: KeysAndValues, mask: Tensor | None
+        self,
+        queries: Tensor,
+        memory: KeysAndValues,
+        mask: Tensor | None,
+        bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        scores = ops.matmul(queries, ops.swapaxes(memory.keys, 2, 3)) * self.head_units**-0.5
-        weights = masked_softmax(scores, mask)
-        heads = ops.transpose(ops.matmul(weights, memory.values), (0, 2, 1, 3))
+        scores = _dot_products(queries, memory.keys) * self.head_width**-0.5
+        weights = masked_softmax(scores if bias is None else scores + bias, mask)
+        heads = ops.transpose(_weighted_sums(weights, memory.values), (0, 2, 1, 3))
         batch, time, _, _ = ops.shape(heads)
-        return self.output_projection(ops.reshape(heads, (batch, time, self.units))), weights
+        return self.output_projection(ops.reshape(heads, (batch, time, self.width))), weights
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> list[Tensor | None]:
         return [previous_mask, None]
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "num_heads": self.num_heads}
+        return {
+            **super().get_config(),
+            "num_heads": self.num_heads,
+            "head_units": self.head_units,
+            "use_bias": self.use_bias,
+        }
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -64,7 +99,9 @@ class SelfAttention(_MultiHead):
     """Lets each vector of a sequence read the others (Vaswani et al. 2017, section 3.2).
 
     A call takes `(batch, time, units)`, and returns outputs of that shape and the weights
-    `(batch, heads, time, time)`. If `causal`, no vector reads a later one.
+    `(batch, heads, time, time)`. If `causal`, no vector reads a later one. A `bias`
+    `(heads, time, time)` is added to the scores. The heads share the input's units, unless
+    `head_units` is given; `use_bias` is for the projections.
 
     >>> outputs, weights = SelfAttention(num_heads=2)(ops.ones((3, 5, 8)))
     >>> tuple(outputs.shape), tuple(weights.shape)
@@ -78,33 +115,35 @@ class SelfAttention(_MultiHead):
     def build(self, input_shape: Shape) -> None:
         self._build_heads(input_shape[-1])
         # Queries, keys and values in one product: faster than three small ones.
-        self.input_projection = self._projection(self.units, 3 * self.units)
+        self.input_projection = self._projection(input_shape[-1], 3 * self.width)
 
-    def call(self, inputs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def call(
+        self, inputs: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
         visible = None if mask is None else mask[:, None, None]
         if self.causal:
             places = ops.arange(ops.shape(inputs)[1])
             earlier = places[None, :] <= places[:, None]
             visible = earlier if visible is None else ops.logical_and(visible, earlier)
-        return self._attend(queries, KeysAndValues(keys, values), visible)
+        return self._attend(queries, KeysAndValues(keys, values), visible, bias)
 
-    def empty_cache(self, rows: Tensor, length: int) -> KeysAndValues:
-        """Room for `length` steps of `rows` sequences."""
-        zeros = ops.zeros((rows, self.num_heads, length, self.head_units), self.compute_dtype)
+    def empty_cache(self, rows: Tensor) -> KeysAndValues:
+        """Room for the first step of `rows` sequences; its `grown` makes more."""
+        zeros = ops.zeros((rows, self.num_heads, 1, self.head_width), self.compute_dtype)
         return KeysAndValues(zeros, zeros)
 
     def step(
-        self, inputs: Tensor, position: Tensor, cache: KeysAndValues
+        self, inputs: Tensor, position: Tensor, cache: KeysAndValues, bias: Tensor | None = None
     ) -> tuple[Tensor, KeysAndValues]:
         """Attend from `inputs` `(rows, 1, units)` at `position` to it and the cached past."""
         queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
-        corner = ops.stack([0, 0, position, 0])
+        corner, past = ops.stack([0, 0, position, 0]), cache.positions() <= position
         cache = KeysAndValues(
             ops.slice_update(cache.keys, corner, keys),
             ops.slice_update(cache.values, corner, values),
         )
-        outputs, _ = self._attend(queries, cache, ops.arange(cache.keys.shape[2]) <= position)
+        outputs, _ = self._attend(queries, cache, past, bias)
         return outputs, cache
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[Shape, Shape]:
@@ -129,8 +168,8 @@ class CrossAttention(_MultiHead):
 
     def build(self, query_shape: Shape, memory_shape: Shape) -> None:
         self._build_heads(query_shape[-1])
-        self.query_projection = self._projection(self.units, self.units)
-        self.memory_projection = self._projection(memory_shape[-1], 2 * self.units)
+        self.query_projection = self._projection(query_shape[-1], self.width)
+        self.memory_projection = self._projection(memory_shape[-1], 2 * self.width)
 
     def call(
         self, query: Tensor, memory: Tensor, memory_mask: Tensor | None = None

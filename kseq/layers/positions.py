@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.layers.types import Shape, Tensor
+from kseq.layers.types import Config, Shape, Tensor
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -14,6 +14,7 @@ class SinusoidalPositions(keras.layers.Layer):
     """Adds the waves of Vaswani et al. (2017) to vectors `(batch, time, units)`.
 
     Channels `2i` and `2i + 1` get the sine and cosine of `position / 10000^(2i / units)`.
+    With `halves` they are channels `i` and `units / 2 + i` instead, as in Marian.
     Call it with `start` when the first vector is not at position 0.
 
     >>> waves = SinusoidalPositions()(ops.zeros((1, 3, 4)))
@@ -21,12 +22,15 @@ class SinusoidalPositions(keras.layers.Layer):
     [0.0, 1.0, 0.0, 1.0]
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, halves: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.halves = halves
         self.supports_masking = True
 
     def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
         channels = np.arange(inputs.shape[-1])
+        if self.halves:
+            channels = np.concatenate([channels[::2], channels[1::2]])
         frequencies = 10000.0 ** (-(channels - channels % 2) / len(channels))
         phases = channels % 2 * np.pi / 2  # A cosine is a sine, a quarter turn ahead.
         positions = ops.cast(ops.arange(ops.shape(inputs)[1]) + start, "float32")
@@ -35,3 +39,72 @@ class SinusoidalPositions(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "halves": self.halves}
+
+
+@keras.saving.register_keras_serializable("kseq")
+class RelativePositions(keras.layers.Layer):
+    """A learnt bias on attention scores, for each head and each distance from query to key.
+
+    Raffel et al. (2020), "Exploring the Limits of Transfer Learning", section 2.1. A call
+    takes the positions of the queries and of the keys, and returns `(heads, queries, keys)`.
+
+    Args:
+        num_heads: Attention heads.
+        buckets: Near keys have one each; further away, they widen logarithmically.
+        max_distance: From here on, all keys on one side share a bucket.
+        causal: Whether all buckets serve the past. Otherwise half serve the future.
+
+    >>> RelativePositions(num_heads=8).bucket(np.array([-200, -20, -1, 1, 20])).tolist()
+    [15, 10, 1, 17, 26]
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        buckets: int = 32,
+        max_distance: int = 128,
+        causal: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not 4 <= buckets < 2 * max_distance:
+            raise ValueError(f"buckets must be from 4 to below 2 * max_distance, not {buckets}.")
+        self.num_heads = num_heads
+        self.buckets = buckets
+        self.max_distance = max_distance
+        self.causal = causal
+        self.embeddings = self.add_weight(
+            name="embeddings", shape=(buckets, num_heads), initializer="random_normal"
+        )
+        self.built = True
+
+    def bucket(self, offsets: np.ndarray) -> np.ndarray:
+        """The row of the table for each key's position less its query's."""
+        count = self.buckets if self.causal else self.buckets // 2
+        distance = np.maximum(-offsets, 0) if self.causal else np.abs(offsets)
+        exact = count // 2
+        share = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.max_distance / exact)
+        far = np.minimum(exact + (share * (count - exact)).astype(int), count - 1)
+        return np.where(distance < exact, distance, far) + (offsets > 0) * (self.buckets - count)
+
+    def call(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
+        reach = self.max_distance
+        buckets = self.bucket(np.arange(-reach, reach + 1))
+        # A product and not a lookup, for a dense gradient. A file stores the result.
+        by_offset = ops.matmul(
+            ops.one_hot(buckets, self.buckets, dtype=self.compute_dtype), self.embeddings
+        )
+        offsets = ops.clip(key_positions[None, :] - query_positions[:, None], -reach, reach)
+        return ops.transpose(ops.take(by_offset, offsets + reach, axis=0), (2, 0, 1))
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "num_heads": self.num_heads,
+            "buckets": self.buckets,
+            "max_distance": self.max_distance,
+            "causal": self.causal,
+        }

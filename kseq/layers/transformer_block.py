@@ -7,14 +7,8 @@ from keras import ops
 
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, KeysAndValues, SelfAttention
+from kseq.layers.style import TransformerStyle, with_style
 from kseq.layers.types import Config, Shape, Tensor
-
-
-def layer_normalization(units: int, dtype: keras.DTypePolicy) -> keras.layers.Layer:
-    """A built normalisation with the Transformer's usual epsilon; Keras's own is 1e-3."""
-    normalization = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
-    normalization.build((None, None, units))
-    return normalization
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -29,8 +23,7 @@ class TransformerBlock(keras.layers.Layer):
         hidden_units: The width of the feed-forward network.
         dropout: The rate on each branch's output.
         causal: Whether self-attention sees only the past.
-        norm_first: Normalise each branch's input, which trains more steadily. If false,
-            normalise each sum, as the paper does.
+        style: The other details. Positions are not a block's job, but it takes their `bias`.
 
     >>> TransformerBlock(num_heads=2, hidden_units=16)(ops.ones((3, 5, 8))).shape[-1]
     8
@@ -42,7 +35,7 @@ class TransformerBlock(keras.layers.Layer):
         hidden_units: int,
         dropout: float = 0.0,
         causal: bool = False,
-        norm_first: bool = True,
+        style: TransformerStyle | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -50,21 +43,24 @@ class TransformerBlock(keras.layers.Layer):
         self.hidden_units = hidden_units
         self.dropout = dropout
         self.causal = causal
-        self.norm_first = norm_first
+        self.style = style or TransformerStyle()
         self.supports_masking = True
 
     def build(self, inputs_shape: Shape, memory_shape: Shape | None = None) -> None:
-        units, dtype = inputs_shape[-1], self.dtype_policy
+        units, style, dtype = inputs_shape[-1], self.style, self.dtype_policy
+        heads: Config = {"head_units": style.head_units, "use_bias": style.use_bias, "dtype": dtype}
         self.branch_dropout = keras.layers.Dropout(self.dropout, dtype=dtype)
-        self.self_attention_norm = layer_normalization(units, dtype)
-        self.self_attention = SelfAttention(self.num_heads, self.causal, dtype=dtype)
+        self.self_attention_norm = style.new_normalization(units, dtype)
+        self.self_attention = SelfAttention(self.num_heads, self.causal, **heads)
         self.self_attention.build(inputs_shape)
         if memory_shape is not None:
-            self.cross_attention_norm = layer_normalization(units, dtype)
-            self.cross_attention = CrossAttention(self.num_heads, dtype=dtype)
+            self.cross_attention_norm = style.new_normalization(units, dtype)
+            self.cross_attention = CrossAttention(self.num_heads, **heads)
             self.cross_attention.build(inputs_shape, memory_shape)
-        self.feed_forward_norm = layer_normalization(units, dtype)
-        self.feed_forward = FeedForward(self.hidden_units, dtype=dtype)
+        self.feed_forward_norm = style.new_normalization(units, dtype)
+        self.feed_forward = FeedForward(
+            self.hidden_units, style.activation, style.gated, style.use_bias, dtype=dtype
+        )
         self.feed_forward.build(inputs_shape)
 
     def call(
@@ -73,10 +69,11 @@ class TransformerBlock(keras.layers.Layer):
         memory: Tensor | None = None,
         inputs_mask: Tensor | None = None,
         memory_mask: Tensor | None = None,
+        bias: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
         norm = self.self_attention_norm
-        branch, _ = self.self_attention(self._enter(inputs, norm), mask=inputs_mask)
+        branch, _ = self.self_attention(self._enter(inputs, norm), mask=inputs_mask, bias=bias)
         hidden = self._leave(inputs, branch, norm, training)
         if memory is not None:
             norm = self.cross_attention_norm
@@ -93,13 +90,14 @@ class TransformerBlock(keras.layers.Layer):
         cache: KeysAndValues,
         memory: KeysAndValues,
         memory_mask: Tensor,
+        bias: Tensor | None = None,
     ) -> tuple[Tensor, KeysAndValues, Tensor]:
         """Advance `inputs` `(batch * beams, 1, units)` by one position.
 
         Returns the outputs, the new cache and the weights `(batch, heads, beams, source)`.
         """
         norm = self.self_attention_norm
-        branch, cache = self.self_attention.step(self._enter(inputs, norm), position, cache)
+        branch, cache = self.self_attention.step(self._enter(inputs, norm), position, cache, bias)
         hidden = self._leave(inputs, branch, norm)
 
         # The beams of one source are the queries of its memory, which so needs no copies.
@@ -109,22 +107,25 @@ class TransformerBlock(keras.layers.Layer):
         hidden = self._leave(hidden, ops.reshape(branch, (-1, 1, units)), norm)
         return self._feed_forward(hidden), cache, weights
 
-    def self_attention_weights(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+    def self_attention_weights(
+        self, inputs: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
+    ) -> Tensor:
         """The weights `(batch, heads, time, time)` that a call on `inputs` uses."""
-        return self.self_attention(self._enter(inputs, self.self_attention_norm), mask=mask)[1]
+        entered = self._enter(inputs, self.self_attention_norm)
+        return self.self_attention(entered, mask=mask, bias=bias)[1]
 
     def _feed_forward(self, inputs: Tensor, training: bool = False) -> Tensor:
         norm = self.feed_forward_norm
         return self._leave(inputs, self.feed_forward(self._enter(inputs, norm)), norm, training)
 
     def _enter(self, inputs: Tensor, norm: keras.layers.Layer) -> Tensor:
-        return norm(inputs) if self.norm_first else inputs
+        return norm(inputs) if self.style.norm_first else inputs
 
     def _leave(
         self, inputs: Tensor, branch: Tensor, norm: keras.layers.Layer, training: bool = False
     ) -> Tensor:
         total = inputs + self.branch_dropout(branch, training=training)
-        return total if self.norm_first else norm(total)
+        return total if self.style.norm_first else norm(total)
 
     def compute_output_shape(self, inputs_shape: Shape, memory_shape: Shape | None = None) -> Shape:
         return inputs_shape
@@ -136,5 +137,9 @@ class TransformerBlock(keras.layers.Layer):
             "hidden_units": self.hidden_units,
             "dropout": self.dropout,
             "causal": self.causal,
-            "norm_first": self.norm_first,
+            "style": self.style.get_config(),
         }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "TransformerBlock":
+        return cls(**with_style(config))

@@ -8,7 +8,10 @@ import numpy as np
 
 from kseq.data import Tokenizer
 from kseq.data.codec import Item, is_wordless, tidy
+from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import suitable_kind
+from kseq.search import Beam
+from kseq.search.beam import LENGTH_SLACK
 
 _SAMPLE_PAIRS = 50_000
 _LENGTH_LIMITS = (32, 512)
@@ -46,6 +49,9 @@ class Corpus:
         # A network that has hardly seen such sources would answer them with invented words.
         wordless = sum(is_wordless(text) for text in sources if text.strip())
         self._copy_wordless = wordless <= len(sources) / 100
+        # One that has hardly seen paragraphs would answer only their first sentence.
+        paragraphs = [len(split_sentences(text)) > 1 for text in sources[::stride]]
+        self._split_sentences = source_kind != "character" and bool(np.mean(paragraphs) <= 0.05)
 
     def model_arguments(self) -> dict[str, Any]:
         return {
@@ -54,7 +60,15 @@ class Corpus:
             "max_source_length": _length_limit(self._source_lengths),
             "max_target_length": _length_limit(self._target_lengths),
             "copy_wordless": self._copy_wordless,
+            "split_sentences": self._split_sentences,
+            "search": Beam(length_ratio=self._length_ratio()),
         }
+
+    def _length_ratio(self) -> float:
+        """Enough for all but one target in a thousand. Both sides count their end token."""
+        targets, sources = np.add(self._target_lengths, 1), np.add(self._source_lengths, 1)
+        ratio = np.quantile((targets - LENGTH_SLACK) / sources, 0.999)
+        return float(np.clip(math.ceil(10 * ratio) / 10, 0.1, _LENGTH_LIMITS[1]))
 
     def dropout(self, units: int) -> float:
         """More dropout for a wider model, and less for more examples."""
@@ -72,6 +86,6 @@ def _texts(items: Sequence[Item], side: str) -> list[str]:
 
 
 def _length_limit(lengths: Sequence[int]) -> int:
-    """Well above the usual lengths, but not set by a stray line: the file pays for its limits."""
+    """Well above the usual lengths, but not set by a stray line. It also ends a runaway output."""
     wanted = 16 * math.ceil(1.75 * (np.quantile(lengths, 0.999) + 1) / 16)
     return int(np.clip(wanted, *_LENGTH_LIMITS))

@@ -1,6 +1,7 @@
 """Join a decoder to a search. Any task that writes tokens from a memory does it this way."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from typing import Any
 
 import keras
@@ -10,15 +11,21 @@ from keras import ops
 from kseq.data import Batcher, SpecialIds
 from kseq.data.batching import pad
 from kseq.layers.types import Tensor
+from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder
 from kseq.search import Scorer
 from kseq.training.precision import computing_in
 
 
 def decoder_scorer(
-    decoder: Decoder, memory: Tensor, memory_mask: Tensor, ids: SpecialIds, max_length: int
+    decoder: Decoder,
+    memory: Tensor,
+    memory_mask: Tensor,
+    ids: SpecialIds,
+    max_length: int,
+    candidates: Candidates | None = None,
 ) -> Scorer:
-    """Score steps by the decoder's log-probabilities."""
+    """Score steps by the decoder's log-probabilities, of all tokens or among `candidates`."""
     shared = None
 
     def initial_state(beams: int, length: int) -> Any:
@@ -27,19 +34,32 @@ def decoder_scorer(
         return state
 
     def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any, Tensor | None]:
-        logits, state, attention = decoder.step(tokens, position, shared, state)
-        return ops.log_softmax(logits), state, attention
+        tokens = candidates.tokens(tokens) if candidates else tokens
+        step = decoder.step(tokens, position, shared, state)
+        logits = candidates.logits(step.features) if candidates else step.logits
+        return _log_softmax(logits), step.state, step.attention
 
+    if candidates:
+        ids = SpecialIds(*map(candidates.listed.index, astuple(ids)))
     return Scorer(
         initial_state=initial_state,
         step=step,
+        grow=decoder.grow,
         source_mask=memory_mask,
         start_id=ids.start,
         end_id=ids.end,
         pad_id=ids.pad,
         max_length=max_length,
+        token_ids=candidates.tokens if candidates else None,
         attends=decoder.attends,
+        static_shapes=needs_static_shapes(),
     )
+
+
+def _log_softmax(logits: Tensor) -> Tensor:
+    """From the best token's probability: XNNPACK has a fast SOFTMAX, and no LOG_SOFTMAX."""
+    best = ops.max(logits, axis=-1, keepdims=True)
+    return logits - (best - ops.log(ops.max(ops.softmax(logits), axis=-1, keepdims=True)))
 
 
 def search_in_batches(

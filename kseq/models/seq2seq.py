@@ -1,7 +1,7 @@
 """The encoder-decoder model."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data import Codec, Hypothesis, SpecialIds, Tokenizer
+from kseq.data.answers import answer
 from kseq.data.codec import Item, as_pairs
 from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, collate
 from kseq.data.results import Progress, outputs
@@ -21,11 +22,19 @@ from kseq.models.corpus import Corpus
 from kseq.models.decoding import compiled, decoder_scorer, needs_static_shapes, search_in_batches
 from kseq.models.export_plan import ExportPlan
 from kseq.models.seq2seq_export import seq2seq_plan
+from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Encoder
 from kseq.search import Beam, Scorer, Search
 from kseq.training import Schedule, adapter
 
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
+
+
+def _codec_setting(name: str) -> Any:
+    def change(model: "Seq2Seq", value: Any) -> None:
+        model.codec = replace(model.codec, **{name: value})
+
+    return property(lambda model: getattr(model.codec, name), change)
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -39,14 +48,19 @@ class Seq2Seq(TaskModel):
     Args:
         encoder: Reads the source's vectors.
         decoder: Writes the target.
-        source_tokenizer, target_tokenizer: If they are one tokenizer, the source uses the
+        source_tokenizer, target_tokenizer: If they have one vocabulary, the source uses the
             decoder's embedding.
         source_vocabulary_size: Gives the source an embedding of its own. Without
             tokenizers, leave it out only if both sides have the same ids.
         special_ids: For data of ids. The pad id serves both sides.
         max_source_length, max_target_length: The model's limits, in tokens.
         copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
+        source_prefix: Is put before each text source, such as the name of a task.
+        split_sentences: Whether `predict` and `generate` take a text one sentence at a time;
+            see `kseq.data.Codec`.
         search: What `predict` and export use by default; `Beam()` if None.
+        shortlist: If given, search and `score` know only these target ids and the source's own,
+            which is faster. See `learn_shortlist`.
 
     >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
     >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
@@ -54,6 +68,21 @@ class Seq2Seq(TaskModel):
     >>> model.predict(["A dog runs."])
     ['Ein Hund rennt.']
     """
+
+    # No weight depends on these, so you may change them at any time.
+    max_source_length = _codec_setting("max_source_length")
+    max_target_length = _codec_setting("max_target_length")
+    source_prefix = _codec_setting("source_prefix")
+    split_sentences = _codec_setting("split_sentences")
+
+    @property
+    def shortlist(self) -> list[int] | None:
+        return None if self._shortlist is None else list(self._shortlist.tolist())
+
+    @shortlist.setter
+    def shortlist(self, ids: Sequence[int] | None) -> None:
+        # As an array, because Keras would search a list for layers on every call.
+        self._shortlist = None if ids is None else np.array(ids, "int32")
 
     def __init__(
         self,
@@ -67,14 +96,20 @@ class Seq2Seq(TaskModel):
         max_source_length: int = 128,
         max_target_length: int = 128,
         copy_wordless: bool = False,
+        source_prefix: str = "",
+        split_sentences: bool | Sequence[str] = False,
         search: Search | None = None,
+        shortlist: Sequence[int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.encoder = encoder
         self.decoder = decoder
         self.search = search or Beam()
-        if source_tokenizer and source_tokenizer != target_tokenizer:
+        self.shortlist = shortlist
+        tokenizer = target_tokenizer or source_tokenizer
+        target_pieces = target_tokenizer and target_tokenizer.vocabulary()
+        if source_tokenizer and source_tokenizer.vocabulary() != target_pieces:
             source_vocabulary_size = source_vocabulary_size or source_tokenizer.vocabulary_size
         self.source_embedding = None
         if source_vocabulary_size:
@@ -86,10 +121,12 @@ class Seq2Seq(TaskModel):
             target_vocabulary_size=decoder.vocabulary_size,
             source_tokenizer=source_tokenizer,
             target_tokenizer=target_tokenizer,
-            special_ids=special_ids or SpecialIds(),
+            special_ids=special_ids or (tokenizer.special_ids if tokenizer else SpecialIds()),
             max_source_length=max_source_length,
             max_target_length=max_target_length,
             copy_wordless=copy_wordless,
+            source_prefix=source_prefix,
+            split_sentences=split_sentences,
         )
         self._graphs: dict[str, Callable[[Any], Any]] = {}
 
@@ -136,23 +173,6 @@ class Seq2Seq(TaskModel):
         model.ensure_built()
         return model
 
-    @property
-    def max_source_length(self) -> int:
-        """No weight depends on the two limits, so you may change them at any time."""
-        return self.codec.max_source_length
-
-    @max_source_length.setter
-    def max_source_length(self, limit: int) -> None:
-        self.codec = replace(self.codec, max_source_length=limit)
-
-    @property
-    def max_target_length(self) -> int:
-        return self.codec.max_target_length
-
-    @max_target_length.setter
-    def max_target_length(self, limit: int) -> None:
-        self.codec = replace(self.codec, max_target_length=limit)
-
     def build(self, input_shape: Shape | None = None) -> None:
         if self.source_embedding is not None:
             self.source_embedding.build((None, None))
@@ -178,8 +198,25 @@ class Seq2Seq(TaskModel):
     def scorer(self, source: Tensor) -> Scorer:
         """What a search needs to know of padded ids `(batch, time)`."""
         memory, memory_mask = self.encode(source)
-        ids = self.codec.special_ids
-        return decoder_scorer(self.decoder, memory, memory_mask, ids, self.max_target_length)
+        ids, limit = self.codec.special_ids, self.max_target_length
+        return decoder_scorer(
+            self.decoder, memory, memory_mask, ids, limit, self._candidates(source)
+        )
+
+    def learn_shortlist(self, outputs: Iterable[Item], size: int | None = None) -> None:
+        """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest."""
+        self.shortlist = self.codec.commonest_target_ids(outputs, size)
+
+    def _candidates(self, source: Tensor) -> Candidates | None:
+        if self.shortlist is None:
+            return None
+        ids, slots = self.codec.special_ids, self.max_source_length
+        listed = sorted({*self.shortlist, *astuple(ids)})
+        if listed[0] < 0 or listed[-1] >= self.decoder.vocabulary_size:
+            raise ValueError(f"A shortlist holds ids from 0 to {self.decoder.vocabulary_size - 1}.")
+        if self.source_embedding is not None:  # Its ids mean nothing in the target's vocabulary.
+            source, slots = ops.full_like(source[:, :1], ids.pad), 1
+        return Candidates(self.decoder, listed, source[:, :slots], slots)
 
     def search_ids(self, source: Tensor, search: Search) -> dict[str, Tensor]:
         """Encode and search: the one graph behind `generate` and the exported file.
@@ -188,6 +225,8 @@ class Seq2Seq(TaskModel):
         """
         scorer = self.scorer(source)
         found = search(scorer)
+        if scorer.token_ids:
+            found = found._replace(tokens=scorer.token_ids(found.tokens))
         arrays = {name: value for name, value in found._asdict().items() if value is not None}
         return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}
 
@@ -230,12 +269,10 @@ class Seq2Seq(TaskModel):
         A blank source has one empty hypothesis. One that is over the limit is refused.
         """
         search = self._checked(search)
-        graph = self._graph(
-            f"{search} {self.max_target_length}", partial(self.search_ids, search=search)
-        )
+        graph = self._graph(repr(search), partial(self.search_ids, search=search))
         rows = batch_size or max(1, _SEARCH_ROWS // getattr(search, "width", 1))
         in_batches = partial(search_in_batches, graph, rows, self.codec.special_ids.pad)
-        return self.codec.answer(sources, in_batches, progress)
+        return answer(self.codec, sources, in_batches, progress)
 
     def score(self, sources: Iterable[Item], targets: Iterable[Item]) -> np.ndarray:
         """The log-probability of each target, with its end token, given its source."""
@@ -256,7 +293,9 @@ class Seq2Seq(TaskModel):
 
     def _log_probabilities(self, batch: Arrays) -> Tensor:
         inputs, expected = batch
-        return -ops.sparse_categorical_crossentropy(expected, self(inputs), from_logits=True)
+        logits, candidates = self(inputs), self._candidates(inputs[0])
+        logits = candidates.restrict(logits) if candidates else logits
+        return -ops.sparse_categorical_crossentropy(expected, logits, from_logits=True)
 
     def _checked(self, search: Search | None) -> Search:
         search = search or self.search
@@ -265,8 +304,9 @@ class Seq2Seq(TaskModel):
         search.length_limit(self.max_target_length)
         return search
 
-    def _graph(self, key: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         self.ensure_built()
+        key = repr((name, self.max_source_length, self.max_target_length, self.shortlist))
         if key not in self._graphs:
             self._graphs[key] = compiled(self, function)
         return self._graphs[key]
@@ -297,6 +337,7 @@ class Seq2Seq(TaskModel):
             "decoder": keras.saving.serialize_keras_object(self.decoder),
             "search": keras.saving.serialize_keras_object(self.search),
             "codec": self.codec.get_config(),
+            "shortlist": self.shortlist,
             "shares_embedding": self.source_embedding is None,
         }
 

@@ -41,12 +41,16 @@ def seq2seq_plan(model: "Seq2Seq", search: Search) -> ExportPlan:
         "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
         "length": keras.InputSpec("int32", (1,)),
     }
+    memory, _ = model.encode(ops.zeros((1, codec.max_source_length), "int32"))
     return ExportPlan(
         task="seq2seq",
-        signatures={"generate": Signature(partial(_generate, model, search), inputs)},
+        signatures={
+            "generate": Signature(partial(_generate, model, search, memory.shape[1]), inputs)
+        },
         manifest={
             "codec": codec.get_config(),
             "search": {"name": type(search).__name__, **search.get_config()},
+            "shortlist_size": None if model.shortlist is None else len(model.shortlist),
         },
         prepare=partial(_prepare, codec),
         probes=partial(_probes, codec),
@@ -55,7 +59,7 @@ def seq2seq_plan(model: "Seq2Seq", search: Search) -> ExportPlan:
 
 
 def _generate(
-    model: "Seq2Seq", search: Search, tokens: Tensor, length: Tensor
+    model: "Seq2Seq", search: Search, memory_length: int, tokens: Tensor, length: Tensor
 ) -> dict[str, Tensor]:
     codec, pad_id = model.codec, model.codec.special_ids.pad
     # A host's buffer may hold anything past `length`, and its mistakes must not crash the file.
@@ -66,7 +70,12 @@ def _generate(
         BAD_LENGTH,
         ops.cast(ops.any(real & ~known, axis=1), "int32") * BAD_TOKEN,
     )
-    found = model.search_ids(ops.where(real & known, tokens, pad_id), search)
+    # Only the real part is encoded, so that time follows the source and not the limit.
+    used = ops.clip(length[0], 1, codec.max_source_length)
+    found = model.search_ids(ops.where(real & known, tokens, pad_id)[:, :used], search)
+    if "attention" in found:
+        whole = ops.zeros((*found["tokens"].shape, memory_length), "float32")
+        found["attention"] = ops.slice_update(whole, ops.zeros(4, "int32"), found["attention"])
     ok = ops.cast(ops.equal(status, 0), "int32")
     return {
         **found,
@@ -78,7 +87,7 @@ def _generate(
 
 
 def _prepare(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
-    encoded = [ids for ids in codec.encode_sources(sources) if ids]
+    encoded = [ids for sentences in codec.encode_sentences(sources) for ids in sentences]
     if not encoded:
         raise ValueError("Every check input is blank, so nothing would be checked.")
     return encoded

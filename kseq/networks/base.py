@@ -30,6 +30,7 @@ class Step(NamedTuple):
     logits: Tensor  # (rows, vocabulary_size)
     state: Any  # Nested tensors, each (rows, ...)
     attention: Tensor | None = None  # (rows, source)
+    features: Tensor | None = None  # (rows, units), which `output_weights` turn into the logits
 
 
 class Decoder(keras.layers.Layer):
@@ -69,17 +70,29 @@ class Decoder(keras.layers.Layer):
     def initial_state(
         self, memory: Tensor, memory_mask: Tensor, beams: int, length: int
     ) -> tuple[Any, Any]:
-        """Return `(shared, state)` for a search of `beams` hypotheses and `length` steps.
+        """Return `(shared, state)` for `beams` hypotheses and at most `length` steps.
 
         `shared` is what a source's hypotheses have in common, such as the memory. Search
-        never copies or reorders it. `state` is nested tensors of fixed shape with one row a
-        hypothesis, `(batch * beams, ...)`; the rows of one source are neighbours.
+        never copies or reorders it. `state` is nested tensors with one row a hypothesis,
+        `(batch * beams, ...)`, whose shapes only `grow` changes. A source's rows are neighbours.
         """
         raise NotImplementedError(f"{type(self).__name__} must define initial_state(...).")
+
+    def grow(self, state: Any, length: Tensor) -> Any:
+        """`state` with room for `length` steps. Search calls it before it needs that room.
+
+        A step's time follows the size of the state. So a decoder that keeps something for each
+        step should start with room for one, and lengthen its buffers here.
+        """
+        return state
 
     def step(self, tokens: Tensor, position: Tensor, shared: Any, state: Any) -> Step:
         """Read `tokens` `(batch * beams,)`, which stand at the scalar `position`."""
         raise NotImplementedError(f"{type(self).__name__} must define step(...).")
+
+    def output_weights(self) -> tuple[Tensor, Tensor | None]:
+        """The output layer's table `(vocabulary_size, units)` and bias, for a shortlist."""
+        return self.embedding.embeddings, None
 
     def compute_output_spec(
         self, tokens: keras.KerasTensor, *args: Any, **kwargs: Any

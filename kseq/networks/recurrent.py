@@ -199,7 +199,8 @@ class RecurrentDecoder(Decoder):
 
         vectors = self.token_dropout(self.embedding(tokens), training=training)
         _, states = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))
-        return self._logits(ops.swapaxes(states.output, 0, 1), training)
+        features = self.output_norm(ops.swapaxes(states.output, 0, 1))
+        return self.embedding.logits(self.token_dropout(features, training=training))
 
     def initial_state(
         self, memory: Tensor, memory_mask: Tensor, beams: int, length: int
@@ -217,7 +218,8 @@ class RecurrentDecoder(Decoder):
 
     def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: _State) -> Step:
         state, attention = self._advance(self.embedding(tokens), shared, state)
-        return Step(self._logits(state.output[:, None])[:, 0], state, attention)
+        features = self.output_norm(state.output[:, None])[:, 0]
+        return Step(self.embedding.logits(features), state, attention, features)
 
     def _advance(
         self, vectors: Tensor, source: _Source, state: _State
@@ -252,11 +254,6 @@ class RecurrentDecoder(Decoder):
             keys=source.keys,
         )
         return ops.reshape(context, (-1, memory_units)), ops.reshape(weights, (-1, length))
-
-    def _logits(self, outputs: Tensor, training: bool = False) -> Tensor:
-        return self.embedding.logits(
-            self.token_dropout(self.output_norm(outputs), training=training)
-        )
 
     def get_config(self) -> Config:
         return {

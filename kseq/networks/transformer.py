@@ -5,8 +5,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers import SinusoidalPositions, TransformerBlock
-from kseq.layers.transformer_block import layer_normalization
+from kseq.layers import (
+    RelativePositions,
+    SinusoidalPositions,
+    TokenEmbedding,
+    TransformerBlock,
+    TransformerStyle,
+)
+from kseq.layers.style import with_style
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step
 
@@ -21,7 +27,7 @@ class _Stack(keras.layers.Layer):
         num_heads: int,
         hidden_units: int | None,
         dropout: float,
-        norm_first: bool,
+        style: TransformerStyle,
         causal: bool,
         **kwargs: Any,
     ) -> None:
@@ -34,24 +40,32 @@ class _Stack(keras.layers.Layer):
             "num_heads": num_heads,
             "hidden_units": hidden_units,
             "dropout": dropout,
-            "norm_first": norm_first,
+            "style": style.get_config(),
         }
         dtype = self.dtype_policy
-        self.positions = SinusoidalPositions(dtype=dtype)
+        self.relative = style.positions == "relative"
+        self.positions = (
+            RelativePositions(
+                num_heads, style.relative_buckets, style.relative_distance, causal, dtype=dtype
+            )
+            if self.relative
+            else SinusoidalPositions(halves=style.positions == "sinusoidal_halves", dtype=dtype)
+        )
         self.input_dropout = keras.layers.Dropout(dropout, dtype=dtype)
         self.blocks = [
             TransformerBlock(
-                num_heads, hidden_units or 4 * units, dropout, causal, norm_first, dtype=dtype
+                num_heads, hidden_units or 4 * units, dropout, causal, style, dtype=dtype
             )
             for _ in range(num_layers)
         ]
         self.norm = (
-            layer_normalization(units, dtype) if norm_first else keras.layers.Identity(dtype=dtype)
+            style.new_normalization(units, dtype)
+            if style.norm_first
+            else keras.layers.Identity(dtype=dtype)
         )
         self.supports_masking = True
 
     def build(self, inputs_shape: Shape, memory_shape: Shape | None = None) -> None:
-        self.positions.build(inputs_shape)
         for block in self.blocks:
             block.build(inputs_shape, memory_shape)
 
@@ -63,12 +77,27 @@ class _Stack(keras.layers.Layer):
         memory_mask: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
-        hidden = self.input_dropout(self.positions(inputs), training=training)
+        hidden, bias = self.place(inputs)
+        hidden = self.input_dropout(hidden, training=training)
         for block in self.blocks:
             hidden = block(
-                hidden, memory, inputs_mask=inputs_mask, memory_mask=memory_mask, training=training
+                hidden,
+                memory,
+                inputs_mask=inputs_mask,
+                memory_mask=memory_mask,
+                bias=bias,
+                training=training,
             )
         return self.norm(hidden)
+
+    def place(
+        self, inputs: Tensor, start: Tensor = 0, key_positions: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Say where `inputs` stand: in the vectors, or in a bias for self-attention."""
+        if not self.relative:
+            return self.positions(inputs, start=start), None
+        own = ops.arange(ops.shape(inputs)[1]) + start
+        return inputs, self.positions(own, own if key_positions is None else key_positions)
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -78,10 +107,10 @@ class TransformerEncoder(Encoder):
     Args:
         units: The width of the model. Inputs of another width are projected to it.
         num_layers: Transformer blocks.
-        num_heads: Attention heads; they must divide `units`.
+        num_heads: Attention heads; they must divide `units`, unless the style sizes them.
         hidden_units: The width of the feed-forward networks; by default `4 * units`.
         dropout: The rate on the inputs and on each residual branch.
-        norm_first: See `kseq.layers.TransformerBlock`.
+        style: Normalisation, positions and the like; see `kseq.layers.TransformerStyle`.
 
     >>> TransformerEncoder(units=16, num_layers=2)(ops.ones((3, 5, 7))).shape[-1]
     16
@@ -94,7 +123,7 @@ class TransformerEncoder(Encoder):
         num_heads: int = 4,
         hidden_units: int | None = None,
         dropout: float = 0.1,
-        norm_first: bool = True,
+        style: TransformerStyle | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -105,7 +134,7 @@ class TransformerEncoder(Encoder):
             num_heads,
             hidden_units,
             dropout,
-            norm_first,
+            style or TransformerStyle(),
             causal=False,
             dtype=self.dtype_policy,
         )
@@ -124,11 +153,11 @@ class TransformerEncoder(Encoder):
 
     def attention(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         """Every layer's weights on `inputs`: `(batch, layers, heads, time, time)`."""
-        hidden = self.stack.positions(self.input_projection(inputs))
+        hidden, bias = self.stack.place(self.input_projection(inputs))
         weights = []
         for block in self.stack.blocks:
-            weights.append(block.self_attention_weights(hidden, mask))
-            hidden = block(hidden, inputs_mask=mask)
+            weights.append(block.self_attention_weights(hidden, mask, bias))
+            hidden = block(hidden, inputs_mask=mask, bias=bias)
         return ops.stack(weights, axis=1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -137,13 +166,23 @@ class TransformerEncoder(Encoder):
     def get_config(self) -> Config:
         return {**super().get_config(), **self.stack.settings}
 
+    @classmethod
+    def from_config(cls, config: Config) -> "TransformerEncoder":
+        return cls(**with_style(config))
+
 
 @keras.saving.register_keras_serializable("kseq")
 class TransformerDecoder(Decoder):
-    """Causal self-attention and attention to the memory, with tied output weights.
+    """Causal self-attention and attention to the memory.
 
     `step` caches keys and values, and reports the last layer's attention to the memory,
-    averaged over its heads. The other arguments are those of `TransformerEncoder`.
+    averaged over its heads.
+
+    Args:
+        tie_output: Whether the embedding also scores the tokens, or a second table does.
+        output_bias: Whether each token's score has a bias.
+
+    The other arguments are those of `TransformerEncoder`.
 
     >>> decoder = TransformerDecoder(vocabulary_size=50, units=16, num_layers=2)
     >>> tuple(decoder(ops.array([[1, 7, 9]]), ops.ones((1, 5, 16))).shape)
@@ -158,17 +197,23 @@ class TransformerDecoder(Decoder):
         num_heads: int = 4,
         hidden_units: int | None = None,
         dropout: float = 0.1,
-        norm_first: bool = True,
+        style: TransformerStyle | None = None,
+        tie_output: bool = True,
+        output_bias: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocabulary_size, units, **kwargs)
+        self.tie_output = tie_output
+        self.output_bias = output_bias
+        if not tie_output:
+            self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=self.dtype_policy)
         self.stack = _Stack(
             units,
             num_layers,
             num_heads,
             hidden_units,
             dropout,
-            norm_first,
+            style or TransformerStyle(),
             causal=True,
             dtype=self.dtype_policy,
         )
@@ -176,6 +221,12 @@ class TransformerDecoder(Decoder):
     def build(self, tokens_shape: Shape, memory_shape: Shape) -> None:
         super().build(tokens_shape, memory_shape)
         self.stack.build((*tokens_shape, self.units), memory_shape)
+        if not self.tie_output:
+            self.output_embedding.build(tokens_shape)
+        if self.output_bias:
+            self.bias = self.add_weight(
+                name="bias", shape=(self.vocabulary_size,), initializer="zeros", autocast=False
+            )
 
     def call(
         self,
@@ -187,28 +238,49 @@ class TransformerDecoder(Decoder):
         hidden = self.stack(
             self.embedding(tokens), memory, memory_mask=memory_mask, training=training
         )
-        return self.embedding.logits(hidden)
+        return self._logits(hidden)
 
     def initial_state(
         self, memory: Tensor, memory_mask: Tensor, beams: int, length: int
     ) -> tuple[Any, Any]:
         rows = ops.shape(memory)[0] * beams
         projected = tuple(block.cross_attention.project(memory) for block in self.stack.blocks)
-        caches = tuple(
-            block.self_attention.empty_cache(rows, length) for block in self.stack.blocks
-        )
+        caches = tuple(block.self_attention.empty_cache(rows) for block in self.stack.blocks)
         return (projected, memory_mask), caches
+
+    def grow(self, state: Any, length: Tensor) -> Any:
+        return tuple(cache.grown(length) for cache in state)
 
     def step(self, tokens: Tensor, position: Tensor, shared: Any, state: Any) -> Step:
         projected, memory_mask = shared
-        hidden = self.stack.positions(self.embedding(tokens[:, None]), start=position)
+        hidden, bias = self.stack.place(
+            self.embedding(tokens[:, None]), position, state[0].positions()
+        )
         caches = []
         for block, cache, memory in zip(self.stack.blocks, state, projected, strict=True):
-            hidden, cache, weights = block.step(hidden, position, cache, memory, memory_mask)
+            hidden, cache, weights = block.step(hidden, position, cache, memory, memory_mask, bias)
             caches.append(cache)
-        logits = self.embedding.logits(self.stack.norm(hidden)[:, 0])
+        # Sliced after the norm, whose scale the converter would else fold into a second table.
+        features = self.stack.norm(hidden)[:, 0]
         attention = ops.reshape(ops.mean(weights, axis=1), (-1, ops.shape(memory_mask)[1]))
-        return Step(logits, tuple(caches), attention)
+        return Step(self._logits(features), tuple(caches), attention, features)
+
+    def output_weights(self) -> tuple[Tensor, Tensor | None]:
+        table = self.embedding if self.tie_output else self.output_embedding
+        return table.embeddings, self.bias if self.output_bias else None
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        logits = (self.embedding if self.tie_output else self.output_embedding).logits(hidden)
+        return logits + self.bias if self.output_bias else logits
 
     def get_config(self) -> Config:
-        return {**super().get_config(), **self.stack.settings}
+        return {
+            **super().get_config(),
+            **self.stack.settings,
+            "tie_output": self.tie_output,
+            "output_bias": self.output_bias,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "TransformerDecoder":
+        return cls(**with_style(config))

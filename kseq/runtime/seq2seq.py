@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kseq.data import Codec, Hypothesis
+from kseq.data.answers import answer
 from kseq.data.batching import pad
 from kseq.data.codec import Item
 from kseq.data.results import Progress, outputs
@@ -27,7 +28,7 @@ class Seq2Seq:
         self, sources: Iterable[Item], *, progress: Progress | None = None
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention."""
-        return self.codec.answer(sources, self._search, progress)
+        return answer(self.codec, sources, self._search, progress)
 
     def _search(self, encoded: list[list[int]]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         shape = (1, self.codec.max_source_length)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from keras import ops
 
 Tensor: TypeAlias = Any
@@ -23,23 +24,31 @@ class Scorer:
             tensors, each `(rows, ...)`. What beams share stays in the closure of `step`.
         step: `(tokens (rows,), position, state)` to the next tokens' scores `(rows,
             vocabulary)`, the new state, and attention `(rows, source)` or None.
+        grow: `(state, length)` to the state with room for `length` steps.
         source_mask: Which places of each source are real, `(batch, source)`.
         start_id, end_id, pad_id: The special ids. A search outputs only `end_id`, once.
         max_length: The most tokens in an output, for a search that sets no limit.
+        token_ids: None if the scores have a column for each token. With a shortlist they have
+            fewer, all ids here are columns, and this turns `(batch, ...)` of them into tokens.
         attends: Whether `step` returns attention.
         never_positive: Whether a step can only lower a score, as log-probabilities do.
             Otherwise beam search may not stop before the limit.
+        static_shapes: Whether the loop must keep its shapes, as under XLA. Buffers then have
+            their full length from the start.
     """
 
     initial_state: Callable[[int, int], Any]
     step: Callable[[Tensor, Tensor, Any], tuple[Tensor, Any, Tensor | None]]
+    grow: Callable[[Any, Tensor], Any] = lambda state, length: state
     source_mask: Tensor
     start_id: int
     end_id: int
     pad_id: int
     max_length: int
+    token_ids: Callable[[Tensor], Tensor] | None = None
     attends: bool = True
     never_positive: bool = True
+    static_shapes: bool = True
 
 
 class Found(NamedTuple):
@@ -91,15 +100,15 @@ class Search:
 
     def permitted(self, scores: Tensor, position: Tensor, scorer: Scorer) -> Tensor:
         """Rule out the tokens that may not stand at `position`. The others keep their scores."""
-        ids = ops.arange(scores.shape[-1])
-        special = ops.logical_or(ops.equal(ids, scorer.pad_id), ops.equal(ids, scorer.start_id))
-        must_end = position >= self.length_limit(scorer.max_length)
-        banned = ops.where(
-            ops.equal(ids, scorer.end_id),
-            position < self.min_length,
-            ops.logical_or(special, must_end),
-        )
-        return ops.maximum(scores, IMPOSSIBLE) + ops.cast(banned, "float32") * IMPOSSIBLE
+        # In floats, which LiteRT handles many times faster than a vocabulary of booleans.
+        ids = np.arange(scores.shape[-1])
+        is_end = ids == scorer.end_id
+        special = np.isin(ids, [scorer.pad_id, scorer.start_id]) & ~is_end
+        must_end = ops.cast(position >= self.length_limit(scorer.max_length), "float32")
+        banned = must_end * (~is_end).astype("float32") + special.astype("float32")
+        if self.min_length:
+            banned += ops.cast(position < self.min_length, "float32") * is_end.astype("float32")
+        return ops.maximum(scores + banned * IMPOSSIBLE, IMPOSSIBLE)
 
     def get_config(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,6 +1,5 @@
 """Beam search with a finished set and a sound early stop."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,9 +8,13 @@ import keras
 from keras import ops
 
 from kseq.search.base import IMPOSSIBLE, Found, Scorer, Search, Tensor, is_possible
-from kseq.search.history import History, empty_history, record, results, take_rows
+from kseq.search.best import best
+from kseq.search.history import History, empty_history, grown, record, results, take_rows
+from kseq.search.stages import loop_in_stages
 
 MAX_WIDTH = 1024
+LENGTH_SLACK = 5
+"""Tokens beyond `length_ratio`, as the outputs of very short sources vary most."""
 
 
 class _Live(NamedTuple):
@@ -28,6 +31,12 @@ class _Finished(NamedTuple):
 
     scores: Tensor  # (batch, num_results), penalised, best first
     history: History
+
+
+class _Loop(NamedTuple):
+    position: Tensor  # ()
+    live: _Live
+    finished: _Finished
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -48,6 +57,9 @@ class Beam(Search):
         length_penalty: Above 0, it favours longer outputs.
         coverage_penalty: Above 0, it favours outputs that attended to the whole source.
         num_results: How many distinct outputs to return, at most `width`.
+        length_ratio: If given, `n` counts at most `length_ratio * source length + 5` tokens
+            (Huang et al. 2017, "When to Finish?"). Longer outputs are allowed, but earn no
+            more for it. The search can then stop far sooner, whatever its `max_length`.
 
     >>> Beam(4, length_penalty=0.6, num_results=3).num_results
     3
@@ -57,6 +69,7 @@ class Beam(Search):
     length_penalty: float = 1.0
     coverage_penalty: float = 0.0
     num_results: int = 1
+    length_ratio: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,6 +82,8 @@ class Beam(Search):
         for name in ("length_penalty", "coverage_penalty"):
             if not 0 <= getattr(self, name) <= 10:  # The early stop relies on the sign.
                 raise ValueError(f"{name} must be 0 to 10, not {getattr(self, name)}.")
+        if self.length_ratio is not None and not 0 < self.length_ratio <= 4096:
+            raise ValueError(f"length_ratio must be above 0, to 4096, not {self.length_ratio}.")
 
     def __call__(self, scorer: Scorer) -> Found:
         if self.coverage_penalty and not scorer.attends:
@@ -81,31 +96,40 @@ class Beam(Search):
             tokens=ops.full((batch * self.width,), scorer.start_id, "int32"),
             raw_scores=ops.zeros((batch, 1), "float32") + only_first,
             state=scorer.initial_state(self.width, steps),
-            history=empty_history(scorer, self.width, steps),
+            history=empty_history(scorer, self.width),
         )
         finished = _Finished(
             scores=ops.full((batch, self.num_results), IMPOSSIBLE, "float32"),
-            history=empty_history(scorer, self.num_results, steps),
+            history=empty_history(scorer, self.num_results),
         )
-        _, _, finished = ops.while_loop(
-            partial(self._can_improve, scorer, steps),
-            partial(self._advance, scorer),
-            (ops.array(0, "int32"), live, finished),
+        rewarded = self._rewarded_length(scorer, steps)
+        end = loop_in_stages(
+            scorer,
+            steps,
+            _Loop(ops.array(0, "int32"), live, finished),
+            partial(self._can_improve, scorer, self._length_divisor(rewarded)),
+            partial(self._advance, scorer, rewarded),
+            partial(_grow, scorer),
         )
-        return results(finished.history, finished.scores, scorer)
+        return results(end.finished.history, end.finished.scores, steps, scorer)
 
-    def _can_improve(
-        self, scorer: Scorer, steps: int, position: Tensor, live: _Live, finished: _Finished
-    ) -> Tensor:
+    def _rewarded_length(self, scorer: Scorer, steps: int) -> Tensor:
+        """The most tokens that the length penalty counts, `(batch, 1)`."""
+        source = ops.sum(ops.cast(scorer.source_mask, "float32"), axis=1, keepdims=True)
+        return ops.minimum((self.length_ratio or steps) * source + LENGTH_SLACK, steps)
+
+    def _length_divisor(self, length: Tensor) -> Tensor:
+        return ops.power((5 + length) / 6, self.length_penalty)
+
+    def _can_improve(self, scorer: Scorer, largest_divisor: Tensor, loop: _Loop) -> Tensor:
         if not scorer.never_positive:
-            return position < steps
+            return True
         # At best a prefix loses nothing more, and is divided by the largest length penalty.
-        bound = live.raw_scores[:, 0] / math.pow((5 + steps) / 6, self.length_penalty)
-        return ops.logical_and(position < steps, ops.any(bound > finished.scores[:, -1]))
+        bound = loop.live.raw_scores[:, :1] / largest_divisor
+        return ops.any(bound > loop.finished.scores[:, -1:])
 
-    def _advance(
-        self, scorer: Scorer, position: Tensor, live: _Live, finished: _Finished
-    ) -> tuple[Tensor, _Live, _Finished]:
+    def _advance(self, scorer: Scorer, rewarded: Tensor, loop: _Loop) -> _Loop:
+        position, live, finished = loop
         step_scores, state, attention = scorer.step(live.tokens, position, live.state)
         step_scores = self.permitted(step_scores, position, scorer)
         vocabulary_size = step_scores.shape[-1]
@@ -113,7 +137,7 @@ class Beam(Search):
         # Each prefix ends in only one way, so of 2 * width extensions, width can go on.
         totals = ops.reshape(live.raw_scores, (-1, 1)) + step_scores
         totals = ops.reshape(totals, (-1, self.width * vocabulary_size))
-        raw_scores, choices = _best(totals, 2 * self.width)
+        raw_scores, choices = best(totals, 2 * self.width)
         parents, tokens = choices // vocabulary_size, choices % vocabulary_size
         history = record(
             take_rows(live.history, parents),
@@ -124,23 +148,24 @@ class Beam(Search):
         )
         ends = ops.reshape(ops.equal(tokens, scorer.end_id), (-1, 2 * self.width))
 
-        scores = self._penalised(raw_scores, position + 1, history, scorer)
+        length = ops.minimum(ops.cast(position + 1, "float32"), rewarded)
+        scores = self._penalised(raw_scores, length, history, scorer)
         scores = ops.where(ops.logical_and(ends, is_possible(raw_scores)), scores, IMPOSSIBLE)
         finished = self._merge(finished, _Finished(scores, history))
 
-        raw_scores, kept = _best(ops.where(ends, IMPOSSIBLE, raw_scores), self.width)
+        raw_scores, kept = best(ops.where(ends, IMPOSSIBLE, raw_scores), self.width)
         live = _Live(
             tokens=ops.take(tokens, kept),
             raw_scores=raw_scores,
             state=take_rows(state, ops.take(parents, kept)),
             history=take_rows(history, kept),
         )
-        return position + 1, live, finished
+        return _Loop(position + 1, live, finished)
 
     def _penalised(
         self, raw_scores: Tensor, length: Tensor, history: History, scorer: Scorer
     ) -> Tensor:
-        scores = raw_scores / ops.power((5 + ops.cast(length, "float32")) / 6, self.length_penalty)
+        scores = raw_scores / self._length_divisor(length)
         if not self.coverage_penalty:
             return scores
         batch, source = ops.shape(scorer.source_mask)
@@ -156,16 +181,13 @@ class Beam(Search):
             second = ops.reshape(second, (-1, new.scores.shape[1], *rest))
             return ops.reshape(ops.concatenate([first, second], axis=1), (-1, *rest))
 
-        scores, kept = _best(ops.concatenate([old.scores, new.scores], axis=1), self.num_results)
+        scores, kept = best(ops.concatenate([old.scores, new.scores], axis=1), self.num_results)
         both = keras.tree.map_structure(side_by_side, old.history, new.history)
         return _Finished(scores, take_rows(both, kept))
 
 
-def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's `count` best scores, and their places in the flattened `scores`.
-
-    Flat places suit `take`, which converts to far fewer operators than `take_along_axis`.
-    """
-    best, columns = ops.top_k(scores, count)
-    row_starts = ops.arange(ops.shape(scores)[0])[:, None] * scores.shape[1]
-    return best, ops.reshape(row_starts + columns, (-1,))
+def _grow(scorer: Scorer, loop: _Loop, length: Tensor) -> _Loop:
+    position, live, finished = loop
+    state, history = scorer.grow(live.state, length), grown(live.history, length, scorer)
+    finished = finished._replace(history=grown(finished.history, length, scorer))
+    return _Loop(position, live._replace(state=state, history=history), finished)

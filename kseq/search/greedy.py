@@ -7,7 +7,9 @@ import keras
 from keras import ops
 
 from kseq.search.base import Found, Scorer, Search, Tensor
-from kseq.search.history import History, empty_history, record, results
+from kseq.search.best import best
+from kseq.search.history import History, empty_history, grown, record, results
+from kseq.search.stages import loop_in_stages
 
 
 class _Loop(NamedTuple):
@@ -31,33 +33,35 @@ class Greedy(Search):
         steps = self.length_limit(scorer.max_length) + 1
         batch = ops.shape(scorer.source_mask)[0]
 
-        def unfinished(loop: _Loop) -> Tensor:
-            return ops.logical_and(loop.position < steps, ops.any(loop.running))
+        def grow(loop: _Loop, length: Tensor) -> _Loop:
+            history = grown(loop.history, length, scorer)
+            return loop._replace(state=scorer.grow(loop.state, length), history=history)
 
-        def advance(loop: _Loop) -> tuple[_Loop]:
+        def advance(loop: _Loop) -> _Loop:
             scores, state, attention = scorer.step(loop.tokens, loop.position, loop.state)
-            # LiteRT has top_k for floats, but no argmax.
-            best, tokens = ops.top_k(self.permitted(scores, loop.position, scorer), 1)
-            best, tokens = best[:, 0], tokens[:, 0]
+            top, places = best(self.permitted(scores, loop.position, scorer), 1)
+            tokens = places % scores.shape[1]
             history = record(
                 loop.history,
                 loop.position,
                 tokens=ops.where(loop.running, tokens, scorer.pad_id),
-                token_scores=ops.where(loop.running, best, 0.0),
+                token_scores=ops.where(loop.running, top[:, 0], 0.0),
                 attention=ops.where(loop.running[:, None], attention, 0)
                 if scorer.attends
                 else None,
             )
             running = ops.logical_and(loop.running, ops.not_equal(tokens, scorer.end_id))
-            return (_Loop(loop.position + 1, tokens, running, state, history),)
+            return _Loop(loop.position + 1, tokens, running, state, history)
 
         start = _Loop(
             position=ops.array(0, "int32"),
             tokens=ops.full((batch,), scorer.start_id, "int32"),
             running=ops.ones((batch,), "bool"),
             state=scorer.initial_state(1, steps),
-            history=empty_history(scorer, 1, steps),
+            history=empty_history(scorer, 1),
         )
-        (end,) = ops.while_loop(unfinished, advance, (start,))
+        end = loop_in_stages(
+            scorer, steps, start, lambda loop: ops.any(loop.running), advance, grow
+        )
         scores = ops.sum(end.history["token_scores"], axis=1, keepdims=True)
-        return results(end.history, scores, scorer)
+        return results(end.history, scores, steps, scorer)

@@ -1,4 +1,4 @@
-"""The record of what each hypothesis did, in buffers of fixed size."""
+"""The record of what each hypothesis did, in buffers with room for the steps to come."""
 
 from typing import Any, TypeAlias
 
@@ -11,15 +11,30 @@ History: TypeAlias = dict[str, Tensor]
 """`tokens` and `token_scores` `(rows, steps)`; if any, `attention` `(rows, steps, source)`."""
 
 
-def empty_history(scorer: Scorer, beams: int, steps: int) -> History:
+def empty_history(scorer: Scorer, beams: int) -> History:
+    """Room for one step."""
     batch, source = ops.shape(scorer.source_mask)
     history = {
-        "tokens": ops.full((batch * beams, steps), scorer.pad_id, "int32"),
-        "token_scores": ops.zeros((batch * beams, steps), "float32"),
+        "tokens": ops.full((batch * beams, 1), scorer.pad_id, "int32"),
+        "token_scores": ops.zeros((batch * beams, 1), "float32"),
     }
     if scorer.attends:
-        history["attention"] = ops.zeros((batch * beams, steps, source), "float32")
+        history["attention"] = ops.zeros((batch * beams, 1, source), "float32")
     return history
+
+
+def grown(history: History, steps: Tensor, scorer: Scorer) -> History:
+    """The same, with room for `steps` steps."""
+
+    def lengthen(buffer: Tensor, filler: int) -> Tensor:
+        rows, old, *rest = ops.shape(buffer)
+        room = ops.full((rows, steps - old, *rest), filler, buffer.dtype)
+        return ops.concatenate([buffer, room], axis=1)
+
+    return {
+        name: lengthen(buffer, scorer.pad_id if name == "tokens" else 0)
+        for name, buffer in history.items()
+    }
 
 
 def record(history: History, position: Tensor, **step: Tensor) -> History:
@@ -37,12 +52,12 @@ def take_rows(nested: Any, rows: Tensor) -> Any:
     return keras.tree.map_structure(lambda tensor: ops.take(tensor, rows, axis=0), nested)
 
 
-def results(history: History, scores: Tensor, scorer: Scorer) -> Found:
+def results(history: History, scores: Tensor, steps: int, scorer: Scorer) -> Found:
     """Describe finished hypotheses, given their penalised `scores` `(batch, results)`."""
     batch, count = ops.shape(scores)
     grouped = {
-        name: ops.reshape(buffer, (batch, count, *ops.shape(buffer)[1:]))
-        for name, buffer in history.items()
+        name: ops.reshape(buffer, (batch, count, steps, *ops.shape(buffer)[2:]))
+        for name, buffer in grown(history, steps, scorer).items()
     }
     tokens = grouped["tokens"]
     length = ops.sum(ops.cast(ops.not_equal(tokens, scorer.pad_id), "int32"), axis=-1) - 1
@@ -53,6 +68,6 @@ def results(history: History, scores: Tensor, scorer: Scorer) -> Found:
         score=scores,
         raw_score=ops.sum(grouped["token_scores"], axis=-1),
         token_scores=grouped["token_scores"],
-        truncated=ops.equal(length, tokens.shape[-1] - 1),
+        truncated=ops.equal(length, steps - 1),
         attention=grouped.get("attention"),
     )

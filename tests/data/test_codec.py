@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kseq.data import Codec, SpecialIds, Tokenizer
+from kseq.data.answers import answer
 
 IDS = Codec(
     source_vocabulary_size=10,
@@ -53,9 +54,9 @@ def test_bad_items_are_refused_by_line(sources, targets, message):
 
 
 def test_the_source_limit_counts_the_end_id():
-    assert TEXT.encode_sources(["a b c"]) == [[*WORDS.encode("a b c"), 2]]
+    assert TEXT.encode_sentences(["a b c"]) == [[[*WORDS.encode("a b c"), 2]]]
     with pytest.raises(ValueError, match="Line 1 is over"):
-        TEXT.encode_sources(["a b c a"])
+        TEXT.encode_sentences(["a b c a"])
 
 
 def test_differences_that_nobody_sees_give_the_same_ids():
@@ -67,7 +68,7 @@ def test_differences_that_nobody_sees_give_the_same_ids():
 def test_a_huge_line_is_refused_without_being_encoded(monkeypatch):
     monkeypatch.delattr(Tokenizer, "encode")
     with pytest.raises(ValueError, match="Line 1 is over"):
-        TEXT.encode_sources(["a " * 10**6])
+        TEXT.encode_sentences(["a " * 10**6])
 
 
 def test_training_reports_the_pairs_that_it_skips():
@@ -79,8 +80,8 @@ def test_training_reports_the_pairs_that_it_skips():
 
 
 def test_blank_and_wordless_sources_never_reach_the_network():
-    answers = TEXT.answer(["", " ", "-"], search=None)
-    assert [answer[0].text for answer in answers] == ["", "", "-"]
+    answers = answer(TEXT, ["", " ", "-"], search=None)
+    assert [ones[0].text for ones in answers] == ["", "", "-"]
 
 
 def test_keys_from_a_later_release_are_ignored():

@@ -84,12 +84,14 @@ def one_weight(value):
 
 
 def positions(file):
-    """Rounded with one scale beside a mask of -1e9, a table of positions becomes all zeros."""
-    tensors = file.model.subgraphs[0].tensors
-    (table,) = (
-        t for t in tensors if list(t.shape) == [16, 32] and file.float_constant(t) is not None
+    """Rounded with one scale beside a mask of -1e9, all that tells positions apart becomes zero."""
+    constants = ((one, file.float_constant(one)) for one in file.model.subgraphs[0].tensors)
+    (frequencies,) = (
+        one
+        for one, values in constants
+        if values is not None and values.ravel()[:2].tolist() == [1, 1] and values.size == 32
     )
-    return table, lambda values: values.fill(0)
+    return frequencies, lambda values: values.fill(0)
 
 
 @pytest.mark.parametrize(

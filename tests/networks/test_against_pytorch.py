@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from kseq.layers import TransformerStyle
 from kseq.networks import RecurrentEncoder, TransformerDecoder, TransformerEncoder
 from tests.helpers import assert_close, normal, randomise
 
@@ -56,8 +57,9 @@ def run_stack(torch, stack, inputs, norm_first, *memory, **masks):
 
 @pytest.mark.parametrize("norm_first", [True, False])
 def test_transformer(torch, norm_first):
-    encoder = TransformerEncoder(8, 2, 2, norm_first=norm_first)
-    decoder = TransformerDecoder(11, 8, 2, 2, norm_first=norm_first)
+    style = TransformerStyle(norm_first=norm_first)
+    encoder = TransformerEncoder(8, 2, 2, style=style)
+    decoder = TransformerDecoder(11, 8, 2, 2, style=style)
     inputs, tokens = normal(2, 5, 8), np.array([[1, 4, 9], [1, 7, 7]])
     encoder.build(inputs.shape)
     decoder.build(tokens.shape, inputs.shape)

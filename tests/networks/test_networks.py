@@ -3,18 +3,23 @@ import numpy as np
 import pytest
 from keras import ops
 
+from kseq.layers import TransformerStyle
 from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder, TransformerEncoder
 from tests.helpers import assert_close, normal, randomise
 
+POST_NORM = TransformerStyle(norm_first=False)
+LIKE_T5 = TransformerStyle(normalization="rms", positions="relative", gated=True, head_units=3)
 ENCODERS = {
+    "like t5": lambda: TransformerEncoder(8, 2, 2, style=LIKE_T5),
     "transformer": lambda: TransformerEncoder(8, 2, 2),
-    "post-norm": lambda: TransformerEncoder(6, 1, 2, norm_first=False),
+    "post-norm": lambda: TransformerEncoder(6, 1, 2, style=POST_NORM),
     "bilstm": lambda: RecurrentEncoder(8, 2),
     "gru": lambda: RecurrentEncoder(6, 2, "gru", bidirectional=False),
 }
 DECODERS = {
+    "like t5": lambda: TransformerDecoder(11, 8, 2, 2, style=LIKE_T5, tie_output=False),
     "transformer": lambda: TransformerDecoder(11, 8, 2, 2),
-    "post-norm": lambda: TransformerDecoder(11, 8, 1, 2, norm_first=False),
+    "post-norm": lambda: TransformerDecoder(11, 8, 1, 2, style=POST_NORM),
     "lstm luong": lambda: RecurrentDecoder(11, 8, 2),
     "lstm bahdanau": lambda: RecurrentDecoder(11, 8, 1, attention="bahdanau"),
     "gru luong": lambda: RecurrentDecoder(11, 8, 1, "gru"),
@@ -44,7 +49,8 @@ def test_beams_that_step_on_one_padded_memory_equal_full_passes_alone(name):
     shared, state = decoder.initial_state(ops.array(memory), ops.array(mask), beams, length=6)
     stepped = []
     for position in range(4):
-        logits, state, attention = decoder.step(
+        state = decoder.grow(state, 2 * (position // 2 + 1))
+        logits, state, attention, _ = decoder.step(
             ops.array(tokens[:, position]), ops.array(position, "int32"), shared, state
         )
         stepped.append(logits)
@@ -126,6 +132,7 @@ def test_networks_pass_masks_on_in_the_functional_api(encoder, decoder, tmp_path
         (lambda: RecurrentDecoder(9, 8, attention="dot"), "'luong', 'bahdanau'"),
         (lambda: RecurrentDecoder(9, 8, attention=None, attend_first=True), "needs an attention"),
         (lambda: TransformerEncoder(8, 0), "num_layers"),
+        (lambda: TransformerStyle(positions="rotary"), "sinusoidal, "),
     ],
 )
 def test_bad_settings_are_refused(make, message):

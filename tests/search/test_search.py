@@ -10,7 +10,7 @@ import pytest
 from keras import ops
 
 from kseq.data.results import unpack_hypotheses
-from kseq.search import Beam, Greedy, Scorer
+from kseq.search import Beam, Greedy, Scorer, stages
 
 PAD, START, END, WORDS, SIZE = 0, 1, 2, (3, 4), 5
 SOURCE = 4
@@ -87,7 +87,8 @@ class TableModel:
             for tokens in itertools.product(WORDS, repeat=length):
                 scores, attention = self.trace(source, tokens)
                 coverage = np.log(np.clip(attention.sum(0), 1e-10, 1)).sum()
-                divisor = ((5 + length + 1) / 6) ** beam.length_penalty
+                rewarded = (beam.length_ratio or math.inf) * self.mask[source].sum() + 5
+                divisor = ((5 + min(length + 1, rewarded)) / 6) ** beam.length_penalty
                 scored.append((scores.sum() / divisor + beam.coverage_penalty * coverage, tokens))
         return sorted(scored, reverse=True)
 
@@ -98,6 +99,7 @@ class TableModel:
         {"length_penalty": 0.0},
         {"length_penalty": 0.6, "num_results": 5},
         {"length_penalty": 3.0, "num_results": 2},
+        {"length_penalty": 3.0, "num_results": 2, "length_ratio": 0.1},
         {"length_penalty": 0.6, "coverage_penalty": 0.2, "num_results": 3},
         {"length_penalty": 1.0, "min_length": 2, "max_length": 4, "num_results": 3},
     ],
@@ -125,6 +127,31 @@ def test_a_result_is_the_same_alone_in_a_batch_and_with_no_early_stop(seed):
         (alone,) = model.search(beam, [source])
         assert [one.tokens for one in alone] == [one.tokens for one in expected]
         assert [one.score for one in alone] == pytest.approx([one.score for one in expected])
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="XLA keeps its shapes.")
+@pytest.mark.parametrize("search", [Greedy(min_length=4), Beam(3, 3.0, 0.2, 3)], ids=repr)
+def test_buffers_grow_with_the_output_and_change_no_result(search, monkeypatch):
+    monkeypatch.setattr(stages, "STAGE", 3)
+    model, lengths = TableModel(batch=6, max_length=7), []
+    model.search(search)
+    expected = model.found
+    model.search(
+        search, static_shapes=False, grow=lambda state, to: lengths.append(int(to)) or state
+    )
+    keras.tree.map_structure(np.testing.assert_array_equal, model.found, expected)
+    assert lengths == [1, 3, 6, 8]
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="Counts eager steps.")
+def test_with_a_length_ratio_the_limit_does_not_prolong_the_search():
+    def steps(limit, **options):
+        model = TableModel(1, limit)
+        model.scores[:] = np.log([1e-9, 1e-9, 0.3, 0.69, 0.01])
+        model.search(Beam(2, length_penalty=1.5, **options))
+        return model.steps
+
+    assert steps(16, length_ratio=0.5) == steps(12, length_ratio=0.5) < steps(12) < steps(16)
 
 
 def fork(after_ones, first=(0.25, 0.70, 0.05), max_length=8):
@@ -219,6 +246,7 @@ def test_greedy_follows_the_best_permitted_token():
         ({"num_results": 5}, "num_results"),
         ({"length_penalty": -1}, "length_penalty"),
         ({"coverage_penalty": math.nan}, "coverage_penalty"),
+        ({"length_ratio": 0}, "length_ratio"),
         ({"min_length": 5, "max_length": 4}, "min_length"),
     ],
 )

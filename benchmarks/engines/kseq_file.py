@@ -1,0 +1,19 @@
+"""A `.tflite` file, with one sentence a call."""
+
+from pathlib import Path
+from typing import Any
+
+import kseq
+from benchmarks.engines import Work, serve
+
+
+def start(threads: int, path: str) -> tuple[Work, dict[str, Any]]:
+    model = kseq.runtime.load(path, threads)
+
+    def translate(lines: list[str]) -> list[str]:
+        return [model.predict([line])[0] for line in lines]
+
+    return translate, {"name": Path(path).name, "bytes": Path(path).stat().st_size}
+
+
+serve(start)

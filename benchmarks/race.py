@@ -1,0 +1,84 @@
+"""Run engines in turn, each in a process of its own, and compare their times."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PEER_PYTHON = ROOT / ".venv-peers/bin/python"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+_SETTLE = 0.25  # Seconds. The threads of an engine spin for a while after its turn.
+
+
+class Engine:
+    """A module of `benchmarks.engines`, which may use only the first `threads` CPUs."""
+
+    def __init__(self, python: str | Path, module: str, threads: int, **settings: Any) -> None:
+        cpus = sorted(os.sched_getaffinity(0))[:threads]
+        self.process = subprocess.Popen(
+            [python, "-m", f"benchmarks.engines.{module}"],
+            cwd=ROOT,
+            env={
+                **os.environ,
+                **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+                "OPENBLAS_NUM_THREADS": "1",
+                "TF_CPP_MIN_LOG_LEVEL": "3",
+            },
+            preexec_fn=lambda: os.sched_setaffinity(0, cpus),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.name = module
+        self.seconds: list[float] = []
+        self.results: list[Any] = []
+        self.facts = self.ask({"threads": threads, **settings})
+
+    def ask(self, message: Any) -> Any:
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps(message), file=self.process.stdin, flush=True)
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        raise SystemExit(f"The engine {self.name} stopped; its error is above.")
+
+    def finish(self) -> None:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        self.peak_megabytes = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        self.process.communicate()
+
+
+def race(engines: Sequence[Engine], warm_up: Any, rounds: Sequence[Any]) -> None:
+    """Give every engine each round's work. They take turns to go first."""
+    for engine in engines:
+        engine.ask(warm_up)
+    for number, work in enumerate(rounds):
+        for engine in engines[:: -1 if number % 2 else 1]:
+            time.sleep(_SETTLE)
+            seconds, result = engine.ask(work)
+            engine.seconds.append(seconds)
+            engine.results.append(result)
+    for engine in engines:
+        engine.finish()
+
+
+def speedup(ours: Engine, theirs: Engine) -> str:
+    """The ratio of the whole times, and the quartiles of the rounds' ratios."""
+    ratios = [other / own for own, other in zip(ours.seconds, theirs.seconds, strict=True)]
+    low, _, high = statistics.quantiles(ratios, method="inclusive")
+    whole = sum(theirs.seconds) / sum(ours.seconds)
+    return f"{whole:.2f}x (the middle half of {len(ratios)} rounds: {low:.2f} to {high:.2f})"
+
+
+def hardware() -> str:
+    lines = [line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines()]
+    cpu = {key.strip(): value.strip() for key, _, value in lines}
+    notable = {"avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_int8", "asimddp"}
+    flags = sorted(notable.intersection(cpu.get("flags", cpu.get("Features", "")).split()))
+    name = cpu.get("model name", platform.machine())
+    return f"{name}, {len(os.sched_getaffinity(0))} CPUs, {' '.join(flags)}"

@@ -1,0 +1,70 @@
+"""The details in which one Transformer differs from another."""
+
+from dataclasses import asdict, dataclass
+
+import keras
+
+from kseq.layers.types import Config
+
+_NORMALIZATIONS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
+_POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative")
+
+
+@keras.saving.register_keras_serializable("kseq")
+@dataclass(frozen=True, kw_only=True)
+class TransformerStyle:
+    """How a Transformer's blocks are built, apart from their size.
+
+    Attributes:
+        norm_first: Normalise each branch's input, which trains more steadily. If false,
+            normalise each sum, as Vaswani et al. (2017) do.
+        normalization: "layer", or "rms" (Zhang and Sennrich 2019).
+        epsilon: Is added to the variance in each normalisation.
+        activation: The name of the feed-forward networks' Keras activation.
+        gated: Whether they multiply it by a second projection (Shazeer 2020).
+        use_bias: Whether projections have a bias.
+        head_units: The width of an attention head; by default the heads share the units.
+        positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines), or
+            "relative", a learnt bias on self-attention.
+        relative_buckets, relative_distance: See `RelativePositions`.
+
+    >>> TransformerStyle(normalization="rms", positions="relative", use_bias=False).norm_first
+    True
+    """
+
+    norm_first: bool = True
+    normalization: str = "layer"
+    epsilon: float = 1e-5
+    activation: str = "relu"
+    gated: bool = False
+    use_bias: bool = True
+    head_units: int | None = None
+    positions: str = "sinusoidal"
+    relative_buckets: int = 32
+    relative_distance: int = 128
+
+    def __post_init__(self) -> None:
+        for name, known in (("normalization", _NORMALIZATIONS), ("positions", _POSITIONS)):
+            if getattr(self, name) not in known:
+                raise ValueError(
+                    f"{name} is one of {', '.join(known)}; got {getattr(self, name)!r}."
+                )
+
+    def new_normalization(self, units: int, dtype: keras.DTypePolicy) -> keras.layers.Layer:
+        """A built layer for vectors `(batch, time, units)`."""
+        layer = _NORMALIZATIONS[self.normalization](epsilon=self.epsilon, dtype=dtype)
+        layer.supports_masking = True  # Keras's RMSNormalization does not say so itself.
+        layer.build((None, None, units))
+        return layer
+
+    def get_config(self) -> Config:
+        return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: Config) -> "TransformerStyle":
+        return cls(**config)
+
+
+def with_style(config: Config) -> Config:
+    """A layer's saved configuration, with its style as an object again."""
+    return {**config, "style": TransformerStyle.from_config(config["style"])}

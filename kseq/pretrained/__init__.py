@@ -1,0 +1,5 @@
+"""T5, Flan-T5 and Marian checkpoints, as kseq's own models."""
+
+from kseq.pretrained.importing import import_model
+
+__all__ = ["import_model"]

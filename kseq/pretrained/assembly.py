@@ -1,0 +1,83 @@
+"""What the converters share: settings, and the filling of kseq's layers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from kseq.data import PretrainedTokenizer, SpecialIds
+from kseq.layers import TokenEmbedding
+from kseq.models import Seq2Seq
+from kseq.pretrained.checkpoint import Checkpoint
+from kseq.search import Beam
+from kseq.training import Schedule
+
+_ACTIVATIONS = {
+    "relu": "relu",
+    "gelu": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "silu": "silu",
+    "swish": "silu",
+}
+
+SETTINGS: dict[str, Any] = {
+    "max_source_length": 256,
+    "max_target_length": 256,
+    "copy_wordless": True,
+    # The width and the penalty are those of Vaswani et al. (2017), which T5's authors kept.
+    "search": Beam(4, length_penalty=0.6, length_ratio=1.5),
+}
+
+
+def activation(checkpoint: Checkpoint, name: str) -> str:
+    if name not in _ACTIVATIONS:
+        raise ValueError(f"{checkpoint.name} uses the activation {name!r}, which kseq lacks.")
+    return _ACTIVATIONS[name]
+
+
+def tokenizer(
+    checkpoint: Checkpoint, name: str, vocabulary: Sequence[str] | None = None
+) -> PretrainedTokenizer:
+    pad, end = checkpoint.setting("pad_token_id"), checkpoint.setting("eos_token_id")
+    start = checkpoint.config.get("decoder_start_token_id")
+    ids = SpecialIds(pad, pad if start is None else start, end)
+    try:
+        return PretrainedTokenizer(checkpoint.file(name).read_bytes(), ids, vocabulary)
+    except RuntimeError as error:
+        raise ValueError(
+            f"The {name} of {checkpoint.name} is not a SentencePiece model."
+        ) from error
+
+
+def compile_for_fine_tuning(model: Seq2Seq, rate: float) -> None:
+    """The defaults for a new model would wash out what this one has learnt."""
+    optimizer = keras.optimizers.Adam(beta_2=0.98, global_clipnorm=1.0)
+    model.compile(optimizer, schedule=Schedule(peak=rate))
+
+
+def fill_dense(
+    checkpoint: Checkpoint, dense: keras.layers.Dense, *names: str, scale: float = 1
+) -> None:
+    """PyTorch's linear layers `names` side by side, with the first one's outputs scaled."""
+    inputs, outputs = dense.kernel.shape[0], dense.units // len(names)
+    scales = np.repeat([scale] + [1] * (len(names) - 1), outputs).astype("float32")
+    kernels = [checkpoint.weight(f"{name}.weight", (outputs, inputs)) for name in names]
+    dense.kernel.assign(np.concatenate(kernels).T * scales)
+    if dense.use_bias:
+        biases = [checkpoint.weight(f"{name}.bias", (outputs,)) for name in names]
+        dense.bias.assign(np.concatenate(biases) * scales)
+
+
+def fill_norm(checkpoint: Checkpoint, norm: keras.layers.Layer, name: str) -> None:
+    for variable, part in zip(norm.weights, ("weight", "bias"), strict=False):
+        variable.assign(checkpoint.weight(f"{name}.{part}", tuple(variable.shape)))
+
+
+def fill_table(
+    checkpoint: Checkpoint, table: TokenEmbedding, *names: str, scale: float = 1
+) -> None:
+    """From the first of `names` that is there: files keep a tied table under any one of them."""
+    name = next((name for name in names if name in checkpoint.weights), names[0])
+    table.embeddings.assign(checkpoint.weight(name, tuple(table.embeddings.shape)) * scale)

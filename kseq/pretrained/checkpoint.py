@@ -1,0 +1,106 @@
+"""The files of a checkpoint in Hugging Face's layout, from a folder or from the hub."""
+
+import json
+import pickle
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
+import numpy as np
+import safetensors.numpy
+from huggingface_hub import errors
+
+from kseq.data.files import PathLike
+
+
+class Checkpoint:
+    """Reads what is asked for, and says in one line what is missing. No code from it is run."""
+
+    def __init__(self, name_or_folder: PathLike) -> None:
+        self.name = str(name_or_folder)
+        self.folder = Path(name_or_folder).expanduser()
+        if self.folder.is_file():
+            raise ValueError(f"{self.name} is a file. Give the folder that holds config.json.")
+        self.config: dict[str, Any] = self.json("config.json")
+
+    def setting(self, key: str) -> Any:
+        if self.config.get(key) is None:
+            raise ValueError(f"The config.json of {self.name} lacks {key}.")
+        return self.config[key]
+
+    def json(self, name: str) -> Any:
+        content = self.file(name).read_bytes()
+        try:
+            return dict(json.loads(content))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"The {name} of {self.name} is damaged: {error}.") from error
+
+    def file(self, name: str) -> Path:
+        if path := self.find(name):
+            return path
+        raise ValueError(f"{self.name} has no {name}. Copy it there from the original checkpoint.")
+
+    def find(self, name: str) -> Path | None:
+        if self.folder.is_dir():
+            return self.folder / name if (self.folder / name).is_file() else None
+        try:
+            return Path(huggingface_hub.hf_hub_download(self.name, name))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
+            raise ValueError(
+                f"{self.name} is neither a folder nor a model that you may read on the hub."
+            ) from error
+        except Exception as error:  # The client passes on those of its network library too.
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise ConnectionError(
+                f"{self.name} is not a folder, and the hub did not deliver its {name} ({cause}). "
+                "Check the name and the connection, or download it and give its folder."
+            ) from error
+
+    def weight(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if name not in self.weights:
+            raise ValueError(f"{self.name} lacks the weight {name}, so it is not a whole model.")
+        if (found := self.weights[name].shape) != shape:
+            raise ValueError(
+                f"In {self.name}, {name} has the shape {found}, but config.json implies {shape}."
+            )
+        return self.weights[name].astype("float32", copy=False)
+
+    @cached_property
+    def weights(self) -> dict[str, np.ndarray]:
+        for name, read in (("model.safetensors", safetensors.numpy.load_file), (_BIN, _read_bin)):
+            if self.find(name):
+                shards = {name}
+            elif self.find(f"{name}.index.json"):
+                shards = set(self.json(f"{name}.index.json")["weight_map"].values())
+            else:
+                continue
+            try:
+                return {key: one for shard in shards for key, one in read(self.file(shard)).items()}
+            except (
+                safetensors.SafetensorError,
+                pickle.PickleError,
+                RuntimeError,
+                EOFError,
+            ) as error:
+                raise ValueError(
+                    f"The weights of {self.name} are cut short or damaged. Fetch them again."
+                ) from error
+        raise ValueError(f"{self.name} has no weights: neither model.safetensors nor {_BIN}.")
+
+
+_BIN = "pytorch_model.bin"
+
+
+def _read_bin(path: Path) -> dict[str, np.ndarray]:
+    try:
+        import torch
+    except ImportError as error:
+        raise ValueError(
+            f"This checkpoint has only {_BIN}, which needs PyTorch to read: pip install torch."
+        ) from error
+    tensors = torch.load(path, map_location="cpu", weights_only=True)
+    return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}

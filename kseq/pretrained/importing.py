@@ -1,0 +1,29 @@
+"""Choose the converter for a checkpoint."""
+
+from kseq.data.files import PathLike
+from kseq.models import Seq2Seq
+from kseq.pretrained import marian, t5
+from kseq.pretrained.checkpoint import Checkpoint
+
+_CONVERTERS = {"t5": t5.convert, "marian": marian.convert}
+
+
+def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Seq2Seq:
+    """A T5, Flan-T5 or Marian (OPUS-MT) checkpoint as a `Seq2Seq`, compiled for fine-tuning.
+
+    Args:
+        name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small",
+            or a folder with the same files.
+        source_prefix: Is put before every source, such as "translate English to German:".
+    """
+    checkpoint = Checkpoint(name_or_folder)
+    kind = checkpoint.config.get("model_type")
+    if kind not in _CONVERTERS:
+        raise ValueError(
+            f"{name_or_folder} is a model of the type {kind!r}; kseq imports T5, Flan-T5 and Marian."
+        )
+    model = _CONVERTERS[kind](checkpoint)
+    # A shell makes it easy to lose the space, without which the first word is another token.
+    prefix = source_prefix.strip()
+    model.source_prefix = prefix and f"{prefix} "
+    return model

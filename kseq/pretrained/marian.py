@@ -1,0 +1,93 @@
+"""Marian (Junczys-Dowmunt et al. 2018), the architecture of the OPUS-MT translators."""
+
+from functools import partial
+from typing import Any
+
+from kseq.data.pretrained_tokenizer import LANGUAGE_CODE
+from kseq.layers import TransformerBlock, TransformerStyle
+from kseq.models import Seq2Seq
+from kseq.networks import TransformerDecoder, TransformerEncoder
+from kseq.pretrained import assembly
+from kseq.pretrained.checkpoint import Checkpoint
+
+_SOURCE_TABLE, _TARGET_TABLE = (
+    f"model.{side}.embed_tokens.weight" for side in ("encoder", "decoder")
+)
+
+
+def convert(checkpoint: Checkpoint) -> Seq2Seq:
+    config, setting = checkpoint.config, checkpoint.setting
+    units, source_size = setting("d_model"), setting("vocab_size")
+    shared = config.get("share_encoder_decoder_embeddings", True)
+    target_size = source_size if shared else setting("decoder_vocab_size")
+    # kseq always multiplies its input vectors by the root of their size.
+    scale = 1 if config.get("scale_embedding") else units**-0.5
+    ties = config.get("tie_word_embeddings", True)
+
+    source_pieces = target_pieces = _pieces(checkpoint, "vocab.json")
+    if not shared and checkpoint.find("target_vocab.json"):
+        target_pieces = _pieces(checkpoint, "target_vocab.json")
+    encoder = TransformerEncoder(units, *_shape(checkpoint, "encoder"))
+    decoder = TransformerDecoder(
+        target_size, units, *_shape(checkpoint, "decoder"), ties and scale == 1, output_bias=True
+    )
+    model = Seq2Seq(
+        encoder,
+        decoder,
+        assembly.tokenizer(checkpoint, "source.spm", source_pieces),
+        assembly.tokenizer(checkpoint, "target.spm", target_pieces),
+        source_vocabulary_size=None if shared else source_size,
+        split_sentences=[f"{code} " for code in filter(LANGUAGE_CODE.fullmatch, source_pieces)]
+        + [""],
+        **assembly.SETTINGS,
+    )
+    model.ensure_built()
+
+    table = ["model.shared.weight", _TARGET_TABLE, _SOURCE_TABLE] if shared else [_TARGET_TABLE]
+    assembly.fill_table(checkpoint, decoder.embedding, *table, scale=scale)
+    if model.source_embedding is not None:
+        assembly.fill_table(checkpoint, model.source_embedding, _SOURCE_TABLE, scale=scale)
+    if not decoder.tie_output:
+        names = table if ties else ["lm_head.weight"]
+        assembly.fill_table(checkpoint, decoder.output_embedding, *names)
+    decoder.bias.assign(checkpoint.weight("final_logits_bias", (1, target_size))[0])
+    for side, stack in (("encoder", encoder.stack), ("decoder", decoder.stack)):
+        for depth, block in enumerate(stack.blocks):
+            _fill_block(checkpoint, block, f"model.{side}.layers.{depth}")
+    assembly.compile_for_fine_tuning(model, rate=5e-5)
+    return model
+
+
+def _pieces(checkpoint: Checkpoint, name: str) -> list[str]:
+    by_id = {token: piece for piece, token in checkpoint.json(name).items()}
+    return [by_id.get(token, "") for token in range(max(by_id) + 1)]
+
+
+def _shape(checkpoint: Checkpoint, side: str) -> tuple[Any, ...]:
+    """A network's arguments from `num_layers` to `style`."""
+    sizes = (
+        checkpoint.setting(f"{side}_{key}") for key in ("layers", "attention_heads", "ffn_dim")
+    )
+    style = TransformerStyle(
+        norm_first=False,
+        activation=assembly.activation(checkpoint, checkpoint.setting("activation_function")),
+        positions="sinusoidal_halves",
+    )
+    return *sizes, checkpoint.config.get("dropout", 0.1), style
+
+
+def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
+    dense, norm = partial(assembly.fill_dense, checkpoint), partial(assembly.fill_norm, checkpoint)
+    attention, name = block.self_attention, f"{layer}.self_attn"
+    dense(attention.input_projection, f"{name}.q_proj", f"{name}.k_proj", f"{name}.v_proj")
+    dense(attention.output_projection, f"{name}.out_proj")
+    norm(block.self_attention_norm, f"{name}_layer_norm")
+    if block.causal:
+        attention, name = block.cross_attention, f"{layer}.encoder_attn"
+        dense(attention.query_projection, f"{name}.q_proj")
+        dense(attention.memory_projection, f"{name}.k_proj", f"{name}.v_proj")
+        dense(attention.output_projection, f"{name}.out_proj")
+        norm(block.cross_attention_norm, f"{name}_layer_norm")
+    dense(block.feed_forward.widen, f"{layer}.fc1")
+    dense(block.feed_forward.narrow, f"{layer}.fc2")
+    norm(block.feed_forward_norm, f"{layer}.final_layer_norm")

@@ -1,0 +1,113 @@
+"""T5 (Raffel et al. 2020), and its later form that Flan-T5 (Chung et al. 2022) uses."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kseq.layers import TransformerBlock, TransformerStyle
+from kseq.models import Seq2Seq
+from kseq.networks import TransformerDecoder, TransformerEncoder
+from kseq.pretrained import assembly
+from kseq.pretrained.checkpoint import Checkpoint
+
+_TABLE = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+
+
+def convert(checkpoint: Checkpoint) -> Seq2Seq:
+    config, setting = checkpoint.config, checkpoint.setting
+    units, layers = setting("d_model"), setting("num_layers")
+    block = (setting("num_heads"), setting("d_ff"), config.get("dropout_rate", 0.1))
+    style, tokenizer = _style(checkpoint), assembly.tokenizer(checkpoint, "spiece.model")
+    # The first T5 ties its tables and scales its outputs down. Later ones do neither, and
+    # `transformers` 5 saves them as tied all the same, so the weights have the last word.
+    scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
+    tied = scaled and not _has_own_output_table(checkpoint)
+    encoder = TransformerEncoder(units, layers, *block, style)
+    decoder = TransformerDecoder(
+        setting("vocab_size"),
+        units,
+        config.get("num_decoder_layers") or layers,
+        *block,
+        style,
+        tied,
+    )
+    model = Seq2Seq(
+        encoder,
+        decoder,
+        tokenizer,
+        tokenizer,
+        split_sentences=_translation_prefixes(config),
+        **assembly.SETTINGS,
+    )
+    model.ensure_built()
+
+    # kseq multiplies its input vectors by the root of their size, and T5 does not.
+    assembly.fill_table(checkpoint, decoder.embedding, *_TABLE, scale=units**-0.5)
+    if not tied:
+        names = ["lm_head.weight", *_TABLE * config.get("tie_word_embeddings", True)]
+        scale = units**-0.5 if scaled else 1
+        assembly.fill_table(checkpoint, decoder.output_embedding, *names, scale=scale)
+    for side, stack in (("encoder", encoder.stack), ("decoder", decoder.stack)):
+        bias = f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+        assembly.fill_table(checkpoint, stack.positions, bias)
+        assembly.fill_norm(checkpoint, stack.norm, f"{side}.final_layer_norm")
+        for depth, one in enumerate(stack.blocks):
+            _fill_block(checkpoint, one, f"{side}.block.{depth}.layer")
+    assembly.compile_for_fine_tuning(model, rate=3e-4)
+    return model
+
+
+def _style(checkpoint: Checkpoint) -> TransformerStyle:
+    config = checkpoint.config
+    kind = config.get("feed_forward_proj", "relu")
+    activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+    return TransformerStyle(
+        normalization="rms",
+        epsilon=config.get("layer_norm_epsilon", 1e-6),
+        activation=assembly.activation(checkpoint, config.get("dense_act_fn", activation)),
+        gated=config.get("is_gated_act", kind.startswith("gated-")),
+        use_bias=False,
+        head_units=checkpoint.setting("d_kv"),
+        positions="relative",
+        relative_buckets=config.get("relative_attention_num_buckets", 32),
+        relative_distance=config.get("relative_attention_max_distance", 128),
+    )
+
+
+def _has_own_output_table(checkpoint: Checkpoint) -> bool:
+    weights = checkpoint.weights
+    output = weights.get("lm_head.weight")
+    tables = [weights[name] for name in _TABLE if name in weights]
+    return output is not None and not all(np.array_equal(output, table) for table in tables)
+
+
+def _translation_prefixes(config: dict[str, Any]) -> list[str]:
+    """T5 was taught to translate single sentences. Its other tasks need the whole text."""
+    tasks = config.get("task_specific_params") or {}
+    prefixes = (task.get("prefix") for name, task in tasks.items() if "translation" in name)
+    return [prefix for prefix in prefixes if prefix]
+
+
+def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
+    dense, norm = partial(assembly.fill_dense, checkpoint), partial(assembly.fill_norm, checkpoint)
+    # kseq divides attention scores by this, and T5 does not.
+    root = block.self_attention.head_width**0.5
+
+    attention, name = block.self_attention, f"{layer}.0.SelfAttention"
+    norm(block.self_attention_norm, f"{layer}.0.layer_norm")
+    dense(attention.input_projection, f"{name}.q", f"{name}.k", f"{name}.v", scale=root)
+    dense(attention.output_projection, f"{name}.o")
+    if block.causal:
+        attention, name = block.cross_attention, f"{layer}.1.EncDecAttention"
+        norm(block.cross_attention_norm, f"{layer}.1.layer_norm")
+        dense(attention.query_projection, f"{name}.q", scale=root)
+        dense(attention.memory_projection, f"{name}.k", f"{name}.v")
+        dense(attention.output_projection, f"{name}.o")
+
+    network, last = block.feed_forward, f"{layer}.{2 if block.causal else 1}"
+    norm(block.feed_forward_norm, f"{last}.layer_norm")
+    dense(network.widen, f"{last}.DenseReluDense.{'wi_0' if network.gated else 'wi'}")
+    if network.gated:
+        dense(network.widen_linearly, f"{last}.DenseReluDense.wi_1")
+    dense(network.narrow, f"{last}.DenseReluDense.wo")

@@ -1,0 +1,66 @@
+import itertools
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kseq.data import Codec, Tokenizer
+from kseq.data.answers import answer
+from kseq.data.sentences import split_sentences
+
+WORDS = Tokenizer.learn(["Up. Down. Left."], "word")
+CODEC = Codec(
+    source_vocabulary_size=300,
+    target_vocabulary_size=300,
+    source_tokenizer=WORDS,
+    target_tokenizer=WORDS,
+    max_source_length=3,
+    max_target_length=3,
+    split_sentences=True,
+)
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["A dog runs.", "Does it?", "Yes!", "It ran…", "Élan helps."],
+        ['He said, "Go."', "(She went.)", "„Nein“, sagte sie."],
+        ["Mr. J. Smith of the U.S. Army met Prof. Lee, e.g. at St. Paul's."],
+        ["It costs 3.50 euros, approx. twice as much.", "See example.com."],
+        ["Am 3. Mai 2014 kam sie.", "Das war 2014.", "Dann ging sie."],
+        ['"Why?" she asked.'],
+        ["वह घर गया।", "वह सो गया।"],
+        ["他回家了。", "他睡了。"],
+    ],
+    ids=lambda sentences: ascii(sentences[0][:12]),
+)
+def test_a_paragraph_falls_into_its_sentences(sentences):
+    assert split_sentences(" ".join(sentences)) == sentences
+
+
+def test_only_white_space_is_lost():
+    choose = random.Random(0)
+    for _ in range(500):
+        text = "".join(choose.choices(["A", "b", "Dr", ".", "?", '"', " ", "\t", "。", "1"], k=20))
+        assert "".join("".join(split_sentences(text)).split()) == "".join(text.split())
+
+
+def echo(encoded):
+    """A search whose results are the source, then the source twice at a cost of its own."""
+    for index, (word, _) in reversed(list(enumerate(encoded))):
+        scores = np.array([-1.0, -1.0 - 2 ** (word % 3)])
+        found = {"count": 2, "length": [1, 2], "tokens": np.full((2, 3), word)}
+        found |= {"score": scores, "raw_score": scores, "token_scores": np.zeros((2, 3))}
+        yield index, found | {"truncated": [False, True]}
+
+
+def test_a_paragraph_over_the_limit_gets_the_best_combinations_of_its_sentences():
+    sentences = ["Up.", "Down.", "Left."]
+    together, _, *alone = answer(CODEC, [" ".join(sentences), "", *sentences], echo)
+    ways = sorted(itertools.product(*alone), key=lambda way: -sum(one.score for one in way))
+    assert [one.text for one in together] == [" ".join(one.text for one in way) for way in ways[:2]]
+    assert [(one.score, one.truncated) for one in together] == [(-3, False), (-4, True)]
+    assert [one.text for one in together[0].sentences] == sentences
+    with pytest.raises(ValueError, match="Line 1 is over"):
+        answer(replace(CODEC, split_sentences=False), [" ".join(sentences)], echo)

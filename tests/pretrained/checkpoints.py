@@ -1,0 +1,60 @@
+"""Small checkpoints in Hugging Face's layout, with random weights."""
+
+import io
+import json
+
+import sentencepiece
+from safetensors.numpy import save_file
+
+from kseq.testing.seq2seq import number_words
+from tests.helpers import normal
+
+UNITS, HEADS, HEAD_UNITS, HIDDEN, VOCABULARY = 32, 2, 12, 48, 2048
+
+
+def sentencepiece_model(lines):
+    """With T5's special ids and, like its vocabulary, no way to spell unseen characters."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(lines),
+        model_writer=model,
+        vocab_size=40,
+        hard_vocab_limit=False,
+        **{"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1, "minloglevel": 2},
+    )
+    return model.getvalue()
+
+
+def t5_vocabulary():
+    sources, targets = number_words(200)
+    return sentencepiece_model([*sources, *targets, *["say: One. Two."] * 20])
+
+
+def write_t5(folder, without=(), **settings):
+    """A T5 of one layer a side, made without `transformers`."""
+    shapes = {"shared": (VOCABULARY, UNITS)}
+    for side, attentions in (("encoder", ["Self"]), ("decoder", ["Self", "EncDec"])):
+        layer, width = f"{side}.block.0.layer", HEADS * HEAD_UNITS
+        shapes[f"{side}.final_layer_norm"] = (UNITS,)
+        shapes[f"{layer}.0.SelfAttention.relative_attention_bias"] = (32, HEADS)
+        for place, kind in enumerate(attentions):
+            shapes |= {f"{layer}.{place}.{kind}Attention.{one}": (width, UNITS) for one in "qkv"}
+            shapes[f"{layer}.{place}.{kind}Attention.o"] = (UNITS, width)
+        shapes |= {f"{layer}.{place}.layer_norm": (UNITS,) for place in range(len(attentions) + 1)}
+        shapes[f"{layer}.{len(attentions)}.DenseReluDense.wi"] = (HIDDEN, UNITS)
+        shapes[f"{layer}.{len(attentions)}.DenseReluDense.wo"] = (UNITS, HIDDEN)
+    weights = {
+        f"{name}.weight": 0.1 * normal(*shape, seed=seed) + (len(shape) == 1)
+        for seed, (name, shape) in enumerate(shapes.items())
+        if name not in without
+    }
+    save_file(weights, folder / "model.safetensors")
+    config = {
+        **{"model_type": "t5", "vocab_size": VOCABULARY, "num_layers": 1, "num_heads": HEADS},
+        **{"d_model": UNITS, "d_kv": HEAD_UNITS, "d_ff": HIDDEN},
+        **{"pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0},
+        "task_specific_params": {"translation_en_to_de": {"prefix": "say: "}},
+    }
+    (folder / "config.json").write_text(json.dumps(config | settings))
+    (folder / "spiece.model").write_bytes(t5_vocabulary())
+    return folder
