@@ -1,5 +1,6 @@
 """Trace a model's signatures, and convert them to a float flatbuffer."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -60,4 +61,5 @@ def _cause(run: subprocess.CompletedProcess[str]) -> str:
         if line.startswith(("TF Select ops:", "Custom ops:")):
             operators = line.partition(":")[2].strip()
             return f"the model uses {operators}, which LiteRT lacks. Write that step another way."
-    return run.stdout.strip().partition("\n")[0][:300] or f"it crashed (status {run.returncode})."
+    first = re.sub(r"^.*error: loc\(.*?\): ", "", run.stdout.strip().partition("\n")[0])
+    return first[:300] or f"it crashed (status {run.returncode})."

@@ -3,27 +3,14 @@
 Keras's `MultiHeadAttention` computes the same, but projects the whole past on every call.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 from keras import ops
 
+from kseq.layers.cache import Cache, KeysAndValues
 from kseq.layers.masking import masked_softmax
 from kseq.layers.types import Config, Shape, Tensor
-
-
-class KeysAndValues(NamedTuple):
-    keys: Tensor  # (batch, heads, time, head_units)
-    values: Tensor  # (batch, heads, time, head_units)
-
-    def positions(self) -> Tensor:
-        return ops.arange(ops.shape(self.keys)[2])
-
-    def grown(self, length: Tensor) -> "KeysAndValues":
-        """The same, with zeros after it up to `length` steps."""
-        batch, heads, time, units = ops.shape(self.keys)
-        zeros = ops.zeros((batch, heads, length - time, units), self.keys.dtype)
-        return KeysAndValues(*(ops.concatenate([part, zeros], axis=2) for part in self))
 
 
 # XNNPACK repacks the right side of a product, which costs more than one query's arithmetic.
@@ -76,11 +63,14 @@ class _MultiHead(keras.layers.Layer):
         mask: Tensor | None,
         bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        scores = _dot_products(queries, memory.keys) * self.head_width**-0.5
-        weights = masked_softmax(scores if bias is None else scores + bias, mask)
+        weights = self._weights(_dot_products(queries, memory.keys), mask, bias)
         heads = ops.transpose(_weighted_sums(weights, memory.values), (0, 2, 1, 3))
         batch, time, _, _ = ops.shape(heads)
         return self.output_projection(ops.reshape(heads, (batch, time, self.width))), weights
+
+    def _weights(self, products: Tensor, mask: Tensor | None, bias: Tensor | None) -> Tensor:
+        scores = products * self.head_width**-0.5
+        return masked_softmax(scores if bias is None else scores + bias, mask)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> list[Tensor | None]:
         return [previous_mask, None]
@@ -128,23 +118,24 @@ class SelfAttention(_MultiHead):
             visible = earlier if visible is None else ops.logical_and(visible, earlier)
         return self._attend(queries, KeysAndValues(keys, values), visible, bias)
 
-    def empty_cache(self, rows: Tensor) -> KeysAndValues:
-        """Room for the first step of `rows` sequences; its `grown` makes more."""
-        zeros = ops.zeros((rows, self.num_heads, 1, self.head_width), self.compute_dtype)
-        return KeysAndValues(zeros, zeros)
+    def empty_cache(self, rows: Tensor) -> Cache:
+        """The past of `rows` new sequences. Its `grown` makes room for steps."""
+        return Cache.empty(rows, self.num_heads, self.head_width, self.compute_dtype)
 
     def step(
-        self, inputs: Tensor, position: Tensor, cache: KeysAndValues, bias: Tensor | None = None
-    ) -> tuple[Tensor, KeysAndValues]:
+        self, inputs: Tensor, position: Tensor, cache: Cache, bias: Tensor | None = None
+    ) -> tuple[Tensor, Cache]:
         """Attend from `inputs` `(rows, 1, units)` at `position` to it and the cached past."""
         queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
-        corner, past = ops.stack([0, 0, position, 0]), cache.positions() <= position
-        cache = KeysAndValues(
-            ops.slice_update(cache.keys, corner, keys),
-            ops.slice_update(cache.values, corner, values),
-        )
-        outputs, _ = self._attend(queries, cache, past, bias)
-        return outputs, cache
+        cache = cache.written(position, KeysAndValues(keys, values))
+        (settled, recent), places = cache.parts(), cache.positions()
+        products = [_dot_products(queries, part.keys) for part in (settled, recent)]
+        visible = ops.logical_and(places >= 0, places <= position)
+        weights = self._weights(ops.concatenate(products, axis=3), visible, bias)
+        count = recent.keys.shape[2]
+        heads = _weighted_sums(weights[:, :, :, :-count], settled.values)
+        heads += _weighted_sums(weights[:, :, :, -count:], recent.values)
+        return self.output_projection(ops.reshape(heads, (-1, 1, self.width))), cache
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[Shape, Shape]:
         batch, time, _ = input_shape

@@ -5,8 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from kseq.layers.cache import Cache, KeysAndValues
 from kseq.layers.feed_forward import FeedForward
-from kseq.layers.multi_head import CrossAttention, KeysAndValues, SelfAttention
+from kseq.layers.multi_head import CrossAttention, SelfAttention
 from kseq.layers.style import TransformerStyle, with_style
 from kseq.layers.types import Config, Shape, Tensor
 
@@ -87,11 +88,11 @@ class TransformerBlock(keras.layers.Layer):
         self,
         inputs: Tensor,
         position: Tensor,
-        cache: KeysAndValues,
+        cache: Cache,
         memory: KeysAndValues,
         memory_mask: Tensor,
         bias: Tensor | None = None,
-    ) -> tuple[Tensor, KeysAndValues, Tensor]:
+    ) -> tuple[Tensor, Cache, Tensor]:
         """Advance `inputs` `(batch * beams, 1, units)` by one position.
 
         Returns the outputs, the new cache and the weights `(batch, heads, beams, source)`.

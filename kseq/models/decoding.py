@@ -45,6 +45,7 @@ def decoder_scorer(
         initial_state=initial_state,
         step=step,
         grow=decoder.grow,
+        reorder=decoder.reorder,
         source_mask=memory_mask,
         start_id=ids.start,
         end_id=ids.end,

@@ -78,13 +78,17 @@ class Decoder(keras.layers.Layer):
         """
         raise NotImplementedError(f"{type(self).__name__} must define initial_state(...).")
 
-    def grow(self, state: Any, length: Tensor) -> Any:
-        """`state` with room for `length` steps. Search calls it before it needs that room.
+    def grow(self, state: Any, position: Tensor, count: int) -> Any:
+        """`state` with room for `count` steps from `position`. Search calls it before those.
 
         A step's time follows the size of the state. So a decoder that keeps something for each
-        step should start with room for one, and lengthen its buffers here.
+        step should start with no room, and lengthen its buffers here.
         """
         return state
+
+    def reorder(self, state: Any, rows: Tensor) -> Any:
+        """The state of the hypotheses that go on from `rows`, which may repeat."""
+        return keras.tree.map_structure(lambda part: keras.ops.take(part, rows, axis=0), state)
 
     def step(self, tokens: Tensor, position: Tensor, shared: Any, state: Any) -> Step:
         """Read `tokens` `(batch * beams,)`, which stand at the scalar `position`."""

@@ -248,8 +248,11 @@ class TransformerDecoder(Decoder):
         caches = tuple(block.self_attention.empty_cache(rows) for block in self.stack.blocks)
         return (projected, memory_mask), caches
 
-    def grow(self, state: Any, length: Tensor) -> Any:
-        return tuple(cache.grown(length) for cache in state)
+    def grow(self, state: Any, position: Tensor, count: int) -> Any:
+        return tuple(cache.grown(position, count) for cache in state)
+
+    def reorder(self, state: Any, rows: Tensor) -> Any:
+        return tuple(cache.take_rows(rows) for cache in state)
 
     def step(self, tokens: Tensor, position: Tensor, shared: Any, state: Any) -> Step:
         projected, memory_mask = shared

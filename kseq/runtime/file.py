@@ -5,6 +5,7 @@ import threading
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from kseq.data.files import PathLike
 from kseq.runtime.manifest import read_manifest
 
 
@@ -16,16 +17,16 @@ class ModelFile:
         signatures: LiteRT's runner for each signature, by name.
     """
 
-    def __init__(self, content: bytes, name: str, threads: int = 1) -> None:
+    def __init__(self, path: PathLike, threads: int = 1) -> None:
         if threads < 1:
             raise ValueError(f"threads must be at least 1, not {threads}.")
-        self.manifest = read_manifest(content, name)
+        self.manifest = read_manifest(path)
         try:
-            self.interpreter = Interpreter(model_content=content, num_threads=threads)
+            self.interpreter = Interpreter(str(path), num_threads=threads)
             self.interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ValueError(
-                f"LiteRT cannot load {name} ({error}). It is cut short or damaged, or LiteRT is "
+                f"LiteRT cannot load {path} ({error}). It is cut short or damaged, or LiteRT is "
                 f"older than the runtime of TensorFlow Lite {self.manifest['min_runtime']}."
             ) from error
         self.signatures = {

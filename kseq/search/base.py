@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -11,6 +12,11 @@ Tensor: TypeAlias = Any
 
 IMPOSSIBLE = -1e9
 """The score of what must not be chosen. It is finite, as infinity less infinity is NaN."""
+
+
+def take_rows(nested: Any, rows: Tensor) -> Any:
+    """Keep `rows` of every tensor, in that order."""
+    return keras.tree.map_structure(lambda tensor: ops.take(tensor, rows, axis=0), nested)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +30,8 @@ class Scorer:
             tensors, each `(rows, ...)`. What beams share stays in the closure of `step`.
         step: `(tokens (rows,), position, state)` to the next tokens' scores `(rows,
             vocabulary)`, the new state, and attention `(rows, source)` or None.
-        grow: `(state, length)` to the state with room for `length` steps.
+        grow: `(state, position, count)` to the state with room for `count` more steps.
+        reorder: `(state, rows)` to the state of the hypotheses that go on from those rows.
         source_mask: Which places of each source are real, `(batch, source)`.
         start_id, end_id, pad_id: The special ids. A search outputs only `end_id`, once.
         max_length: The most tokens in an output, for a search that sets no limit.
@@ -39,7 +46,8 @@ class Scorer:
 
     initial_state: Callable[[int, int], Any]
     step: Callable[[Tensor, Tensor, Any], tuple[Tensor, Any, Tensor | None]]
-    grow: Callable[[Any, Tensor], Any] = lambda state, length: state
+    grow: Callable[[Any, Tensor, int], Any] = lambda state, position, count: state
+    reorder: Callable[[Any, Tensor], Any] = take_rows
     source_mask: Tensor
     start_id: int
     end_id: int

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from kseq.search.base import IMPOSSIBLE, Found, Scorer, Search, Tensor, is_possible
+from kseq.search.base import IMPOSSIBLE, Found, Scorer, Search, Tensor, is_possible, take_rows
 from kseq.search.best import best
-from kseq.search.history import History, empty_history, grown, record, results, take_rows
+from kseq.search.history import History, empty_history, grown, record, results
 from kseq.search.stages import loop_in_stages
 
 MAX_WIDTH = 1024
@@ -157,7 +157,7 @@ class Beam(Search):
         live = _Live(
             tokens=ops.take(tokens, kept),
             raw_scores=raw_scores,
-            state=take_rows(state, ops.take(parents, kept)),
+            state=scorer.reorder(state, ops.take(parents, kept)),
             history=take_rows(history, kept),
         )
         return _Loop(position + 1, live, finished)
@@ -186,8 +186,9 @@ class Beam(Search):
         return _Finished(scores, take_rows(both, kept))
 
 
-def _grow(scorer: Scorer, loop: _Loop, length: Tensor) -> _Loop:
-    position, live, finished = loop
-    state, history = scorer.grow(live.state, length), grown(live.history, length, scorer)
-    finished = finished._replace(history=grown(finished.history, length, scorer))
-    return _Loop(position, live._replace(state=state, history=history), finished)
+def _grow(scorer: Scorer, loop: _Loop, position: Tensor, count: int) -> _Loop:
+    _, live, finished = loop
+    state = scorer.grow(live.state, position, count)
+    history = grown(live.history, position + count, scorer)
+    finished = finished._replace(history=grown(finished.history, position + count, scorer))
+    return _Loop(loop.position, live._replace(state=state, history=history), finished)

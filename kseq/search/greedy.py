@@ -33,9 +33,9 @@ class Greedy(Search):
         steps = self.length_limit(scorer.max_length) + 1
         batch = ops.shape(scorer.source_mask)[0]
 
-        def grow(loop: _Loop, length: Tensor) -> _Loop:
-            history = grown(loop.history, length, scorer)
-            return loop._replace(state=scorer.grow(loop.state, length), history=history)
+        def grow(loop: _Loop, position: Tensor, count: int) -> _Loop:
+            history = grown(loop.history, position + count, scorer)
+            return loop._replace(state=scorer.grow(loop.state, position, count), history=history)
 
         def advance(loop: _Loop) -> _Loop:
             scores, state, attention = scorer.step(loop.tokens, loop.position, loop.state)

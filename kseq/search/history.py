@@ -1,8 +1,7 @@
 """The record of what each hypothesis did, in buffers with room for the steps to come."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import keras
 from keras import ops
 
 from kseq.search.base import Found, Scorer, Tensor, is_possible
@@ -24,12 +23,12 @@ def empty_history(scorer: Scorer, beams: int) -> History:
 
 
 def grown(history: History, steps: Tensor, scorer: Scorer) -> History:
-    """The same, with room for `steps` steps."""
+    """The same, with room for exactly `steps` steps."""
 
     def lengthen(buffer: Tensor, filler: int) -> Tensor:
-        rows, old, *rest = ops.shape(buffer)
-        room = ops.full((rows, steps - old, *rest), filler, buffer.dtype)
-        return ops.concatenate([buffer, room], axis=1)
+        rows, _, *rest = ops.shape(buffer)
+        room = ops.full((rows, steps, *rest), filler, buffer.dtype)
+        return ops.concatenate([buffer, room], axis=1)[:, :steps]
 
     return {
         name: lengthen(buffer, scorer.pad_id if name == "tokens" else 0)
@@ -45,11 +44,6 @@ def record(history: History, position: Tensor, **step: Tensor) -> History:
         return ops.slice_update(buffer, corner, ops.cast(values[:, None], buffer.dtype))
 
     return {name: write(buffer, step[name]) for name, buffer in history.items()}
-
-
-def take_rows(nested: Any, rows: Tensor) -> Any:
-    """Keep `rows` of every tensor, in that order."""
-    return keras.tree.map_structure(lambda tensor: ops.take(tensor, rows, axis=0), nested)
 
 
 def results(history: History, scores: Tensor, steps: int, scorer: Scorer) -> Found:

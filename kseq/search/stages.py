@@ -7,7 +7,7 @@ from keras import ops
 
 from kseq.search.base import Scorer, Tensor
 
-STAGE = 12
+STAGE = 8
 """The steps between two growths. Fewer waste less on empty room, and more on new shapes."""
 
 Loop = TypeVar("Loop", bound=Any)
@@ -20,9 +20,12 @@ def loop_in_stages(
     start: Loop,
     unfinished: Callable[[Loop], Tensor],
     advance: Callable[[Loop], Loop],
-    grow: Callable[[Loop, Tensor], Loop],
+    grow: Callable[[Loop, Tensor, int], Loop],
 ) -> Loop:
-    """`advance` while `unfinished`, at most `steps` times. `grow` makes room for a stage."""
+    """`advance` while `unfinished`, at most `steps` times.
+
+    `grow(loop, position, count)` makes room for the next `count` steps.
+    """
 
     def repeat(body: Callable[[Loop], Loop], loop: Loop, end: Tensor) -> Loop:
         (loop,) = ops.while_loop(
@@ -33,12 +36,12 @@ def loop_in_stages(
         return loop
 
     def stage(loop: Loop) -> Loop:
-        end = ops.minimum(loop.position + STAGE, steps)
-        return repeat(advance, grow(loop, end), end)
+        loop = repeat(advance, loop, ops.minimum(loop.position + STAGE, steps))
+        return grow(loop, loop.position, STAGE)
 
     if scorer.static_shapes:
-        return repeat(advance, grow(start, steps), steps)
+        return repeat(advance, grow(start, 0, steps), steps)
     # All stages share one traced step, or a file would hold its weights in memory once for each.
-    # A loop's shapes may change only if tracing does not know them, so this 1 comes from the data.
-    one = ops.clip(ops.sum(ops.cast(scorer.source_mask, "int32")), 1, 1)
-    return repeat(stage, grow(start, one), steps)
+    # A loop's shapes may change only if tracing does not know them, so this 0 comes from the data.
+    zero = ops.minimum(ops.sum(ops.cast(scorer.source_mask, "int32")), 0)
+    return repeat(stage, grow(start, zero, STAGE), steps)

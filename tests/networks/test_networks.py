@@ -42,14 +42,21 @@ def test_an_encoder_ignores_padding_and_batch_mates(name):
 def test_beams_that_step_on_one_padded_memory_equal_full_passes_alone(name):
     decoder, beams, lengths = DECODERS[name](), 2, np.array([2, 5, 1])
     memory, mask = normal(3, 5, 6), np.arange(5) < lengths[:, None]
-    tokens = np.random.default_rng(0).integers(11, size=(3 * beams, 4), dtype="int32")
+    tokens = np.random.default_rng(0).integers(11, size=(3 * beams, 6), dtype="int32")
     decoder.build(tokens.shape, memory.shape)
     randomise(decoder)
 
     shared, state = decoder.initial_state(ops.array(memory), ops.array(mask), beams, length=6)
     stepped = []
-    for position in range(4):
-        state = decoder.grow(state, 2 * (position // 2 + 1))
+    for position in range(6):
+        if position % 3 == 0:
+            state = decoder.grow(state, position, 3)
+        parents = np.array([1, 1, 2, 3, 5, 4], "int32")  # Beams die, stay and swap.
+        state, stepped = (
+            decoder.reorder(state, parents),
+            [np.array(one)[parents] for one in stepped],
+        )
+        tokens[:, :position] = tokens[parents, :position]
         logits, state, attention, _ = decoder.step(
             ops.array(tokens[:, position]), ops.array(position, "int32"), shared, state
         )

@@ -14,7 +14,7 @@ from tests.pretrained.checkpoints import sentencepiece_model, t5_vocabulary
 
 pytestmark = pytest.mark.slow
 
-STEPS = 30  # Past two growths of the search's buffers.
+STEPS = 30  # Past several growths of the search's buffers.
 
 
 @pytest.fixture

@@ -137,10 +137,10 @@ def test_buffers_grow_with_the_output_and_change_no_result(search, monkeypatch):
     model.search(search)
     expected = model.found
     model.search(
-        search, static_shapes=False, grow=lambda state, to: lengths.append(int(to)) or state
+        search, static_shapes=False, grow=lambda state, at, n: lengths.append(int(at) + n) or state
     )
     keras.tree.map_structure(np.testing.assert_array_equal, model.found, expected)
-    assert lengths == [1, 3, 6, 8]
+    assert lengths == [3, 6, 9, 11]
 
 
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="Counts eager steps.")
