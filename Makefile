@@ -1,8 +1,8 @@
-# Each target sets up what it needs, in .venv.
+# Each target sets up what it needs: kseq in .venv, and the benchmarks' peers in .venv-peers.
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-full lint
+.PHONY: demo test test-slow test-full lint benchmark-decoding benchmark-training
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -10,7 +10,7 @@ demo: .venv/installed  ## Train on real data, export int8, and run the file on n
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadscope -m "not slow"
 
-test-slow: .venv/peers  ## More combinations of networks, and comparisons with PyTorch.
+test-slow: .venv/peers  ## More combinations of networks, and comparisons with peers.
 	$(BIN)/pytest -n 2 --dist loadscope -m slow
 
 test-full: test test-slow
@@ -21,6 +21,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+benchmark-decoding benchmark-training: benchmark-%: .venv/installed .venv-peers/installed
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
 .venv/installed: requirements-dev.txt setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
@@ -28,4 +31,9 @@ lint: .venv/installed
 
 .venv/peers: requirements-peers.txt .venv/installed
 	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt
+	touch $@
+
+.venv-peers/installed: requirements-peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt
 	touch $@

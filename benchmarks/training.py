@@ -64,8 +64,8 @@ def main() -> None:
             for engine in engines:
                 print(
                     f"  {engine.facts['name']:<16}{tokens / sum(engine.seconds):7,.0f} tokens/s"
-                    f"  {engine.facts['parameters']:,} parameters  last loss {engine.results[-1]:.2f}"
-                    f"  peak memory {engine.peak_megabytes:.0f} MB"
+                    f"  {engine.facts['parameters']:,} parameters"
+                    f"  last loss {engine.results[-1]:.2f}  peak memory {engine.peak_megabytes:.0f} MB"
                 )
             print(f"  speed of the first over the second: {speedup(*engines)}", flush=True)
 

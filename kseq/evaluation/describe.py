@@ -20,6 +20,7 @@ def _keras_facts(model: Any) -> dict[str, str]:
         "decoder": _as_call(type(model.decoder).__name__, model.decoder.get_config()),
         "parameters": f"{model.count_params():,}",
         "search": _as_call(type(model.search).__name__, model.search.get_config()),
+        **_shortlist_facts(None if model.shortlist is None else len(model.shortlist)),
     }
 
 
@@ -31,6 +32,7 @@ def _file_facts(file: runtime.ModelFile) -> dict[str, str]:
         "weights": {"none": "float32"}.get(manifest["quantize"], manifest["quantize"]),
         "oldest runtime": f"TensorFlow Lite {manifest['min_runtime']}",
         "search": _as_call(manifest["search"]["name"], manifest["search"]),
+        **_shortlist_facts(manifest["shortlist_size"]),
     }
     for name, runner in file.signatures.items():
         facts[f"{name} takes"] = _tensors(runner.get_input_details())
@@ -45,9 +47,19 @@ def _codec_facts(codec: Codec) -> dict[str, str]:
         facts[side] = (
             f"{getattr(codec, f'{side}_vocabulary_size'):,} "
             f"{f'{tokenizer.kind} tokens' if tokenizer else 'ids'}, "
-            f"at most {getattr(codec, f'max_{side}_length')} a line"
+            f"at most {getattr(codec, f'max_{side}_length')} at a time"
         )
+    if codec.source_prefix:
+        facts["prefix"] = repr(codec.source_prefix)
+    splitting = codec.split_sentences
+    facts["sentences"] = "one at a time" if splitting else "not split"
+    if splitting and not isinstance(splitting, bool) and "" not in splitting:
+        facts["sentences"] += f", after {' or '.join(map(repr, splitting))}"
     return facts
+
+
+def _shortlist_facts(size: int | None) -> dict[str, str]:
+    return {} if size is None else {"shortlist": f"{size:,} tokens"}
 
 
 def _as_call(name: str, config: Mapping[str, Any]) -> str:

@@ -20,7 +20,7 @@ def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Seq2Se
     kind = checkpoint.config.get("model_type")
     if kind not in _CONVERTERS:
         raise ValueError(
-            f"{name_or_folder} is a model of the type {kind!r}; kseq imports T5, Flan-T5 and Marian."
+            f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Flan-T5 and Marian."
         )
     model = _CONVERTERS[kind](checkpoint)
     # A shell makes it easy to lose the space, without which the first word is another token.
