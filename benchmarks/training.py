@@ -65,7 +65,8 @@ def main() -> None:
                 print(
                     f"  {engine.facts['name']:<16}{tokens / sum(engine.seconds):7,.0f} tokens/s"
                     f"  {engine.facts['parameters']:,} parameters"
-                    f"  last loss {engine.results[-1]:.2f}  peak memory {engine.peak_megabytes:.0f} MB"
+                    f"  last loss {engine.results[-1]:.2f}"
+                    f"  peak memory {engine.peak_megabytes:.0f} MB"
                 )
             print(f"  speed of the first over the second: {speedup(*engines)}", flush=True)
 

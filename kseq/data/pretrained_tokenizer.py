@@ -25,6 +25,7 @@ class PretrainedTokenizer(Tokenizer):
     """
 
     KIND = "pretrained"
+    unknown_id: int
 
     def __init__(
         self, model: bytes, special_ids: SpecialIds, vocabulary: Sequence[str] | None = None
@@ -57,7 +58,7 @@ class PretrainedTokenizer(Tokenizer):
 
     def _id(self, piece: str) -> int:
         token = self._ids.get(piece, self.unknown_id)
-        return int(self.unknown_id if token in self._silent else token)
+        return self.unknown_id if token in self._silent else token
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`. Special and unknown ones, and T5's sentinels, spell nothing."""

@@ -27,9 +27,13 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
     source_pieces = target_pieces = _pieces(checkpoint, "vocab.json")
     if not shared and checkpoint.find("target_vocab.json"):
         target_pieces = _pieces(checkpoint, "target_vocab.json")
-    encoder = TransformerEncoder(units, *_shape(checkpoint, "encoder"))
+    encoder = TransformerEncoder(units, **_shape(checkpoint, "encoder"))
     decoder = TransformerDecoder(
-        target_size, units, *_shape(checkpoint, "decoder"), ties and scale == 1, output_bias=True
+        target_size,
+        units,
+        tie_output=ties and scale == 1,
+        output_bias=True,
+        **_shape(checkpoint, "decoder"),
     )
     model = Seq2Seq(
         encoder,
@@ -63,17 +67,20 @@ def _pieces(checkpoint: Checkpoint, name: str) -> list[str]:
     return [by_id.get(token, "") for token in range(max(by_id) + 1)]
 
 
-def _shape(checkpoint: Checkpoint, side: str) -> tuple[Any, ...]:
-    """A network's arguments from `num_layers` to `style`."""
-    sizes = (
-        checkpoint.setting(f"{side}_{key}") for key in ("layers", "attention_heads", "ffn_dim")
-    )
+def _shape(checkpoint: Checkpoint, side: str) -> dict[str, Any]:
+    """The arguments that both networks take."""
     style = TransformerStyle(
         norm_first=False,
         activation=assembly.activation(checkpoint, checkpoint.setting("activation_function")),
         positions="sinusoidal_halves",
     )
-    return *sizes, checkpoint.config.get("dropout", 0.1), style
+    return {
+        "num_layers": checkpoint.setting(f"{side}_layers"),
+        "num_heads": checkpoint.setting(f"{side}_attention_heads"),
+        "hidden_units": checkpoint.setting(f"{side}_ffn_dim"),
+        "dropout": checkpoint.config.get("dropout", 0.1),
+        "style": style,
+    }
 
 
 def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
