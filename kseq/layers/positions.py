@@ -88,8 +88,8 @@ class RelativePositions(keras.layers.Layer):
         exact = count // 2
         share = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.max_distance / exact)
         far = np.minimum(exact + (share * (count - exact)).astype(int), count - 1)
-        row = np.where(distance < exact, distance, far)
-        return np.where(offsets > 0, row + self.buckets - count, row)
+        row: np.ndarray = np.where(distance < exact, distance, far)
+        return row + (offsets > 0) * (self.buckets - count)
 
     def call(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
         reach = self.max_distance
