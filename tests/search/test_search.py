@@ -147,7 +147,7 @@ def test_buffers_grow_with_the_output_and_change_no_result(search, monkeypatch):
 def test_with_a_length_ratio_the_limit_does_not_prolong_the_search():
     def steps(limit, **options):
         model = TableModel(1, limit)
-        model.scores[:] = np.log([1e-9, 1e-9, 0.3, 0.69, 0.01])
+        model.scores[:], model.mask[:] = np.log([1e-9, 1e-9, 0.3, 0.69, 0.01]), True
         model.search(Beam(2, length_penalty=1.5, **options))
         return model.steps
 
