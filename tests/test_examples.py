@@ -29,3 +29,9 @@ def test_own_classes_fit_reload_export_and_work_in_commands(tmp_path):
 def test_importing_is_lazy(package):
     code = f"import sys, {package}; print({{'keras', 'tensorflow'}} & set(sys.modules))"
     assert python("-c", code).stdout == "set()\n"
+
+
+def test_help_loads_no_numerical_library():
+    run = python("-X", "importtime", "-m", "kseq", "--help", check=True)
+    assert "typer" in run.stderr
+    assert "numpy" not in run.stderr

@@ -1,18 +1,18 @@
-"""The commands that use a trained model."""
+"""The commands that use a trained model. Each imports what it needs, so `--help` is quick."""
 
 import dataclasses
 import json
 import re
 import warnings
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from kseq.cli import options, terminal
-from kseq.data import Hypothesis, read_lines, read_pairs
-from kseq.data.files import check_writable
-from kseq.data.results import outputs
+
+if TYPE_CHECKING:
+    from kseq.data import Hypothesis
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
@@ -26,6 +26,8 @@ def import_checkpoint(
     split_sentences: options.SplitSentences = None,
 ) -> None:
     """Turn a T5, Flan-T5 or Marian (OPUS-MT) checkpoint into a kseq model."""
+    from kseq.data.files import check_writable
+
     check_writable(out, ".keras")
     from kseq.pretrained import import_model
 
@@ -62,6 +64,9 @@ def export(
     imports: options.Imports = None,
 ) -> None:
     """Write the model, its search and its vocabulary as one checked .tflite file."""
+    from kseq.data import read_lines
+    from kseq.data.files import check_writable
+
     check_writable(out, ".tflite")
     sources = None if check is None else read_lines(check, encoding)
     usual_outputs = None if shortlist is None else read_lines(shortlist, encoding)
@@ -107,6 +112,9 @@ def predict(
     imports: options.Imports = None,
 ) -> None:
     """Write one line for each line of input. With --json it lists the results and their scores."""
+    from kseq.data import read_lines
+    from kseq.data.results import outputs
+
     if (num_results or 1) > 1 and not as_json:
         raise ValueError("Several results need --json, as plain output has one on a line.")
     loaded = options.open_model(
@@ -141,7 +149,7 @@ def predict(
         print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", line))
 
 
-def _json_line(hypotheses: list[Hypothesis]) -> str:
+def _json_line(hypotheses: list["Hypothesis"]) -> str:
     fields = ("text", "score", "raw_score", "truncated")
     results = [{name: getattr(one, name) for name in fields} for one in hypotheses]
     return json.dumps(results, ensure_ascii=False)
@@ -169,6 +177,7 @@ def evaluate(
     imports: options.Imports = None,
 ) -> None:
     """Score the model's outputs: sacreBLEU, chrF and error rates, in percent."""
+    from kseq.data import read_pairs
     from kseq.evaluation import evaluate_text
 
     sources, targets = read_pairs(source_file, target_file, encoding, keep_empty=True)

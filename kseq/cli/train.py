@@ -2,14 +2,14 @@
 
 import random
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from kseq.cli import options, terminal
-from kseq.data import read_pairs
-from kseq.data.codec import Pair
-from kseq.data.files import check_writable
+
+if TYPE_CHECKING:
+    from kseq.data.codec import Pair
 
 app = typer.Typer(help="Train a model for a task.")
 
@@ -56,6 +56,9 @@ def seq2seq(
     imports: options.Imports = None,
 ) -> None:
     """Learn to map each source to its target. Run it again after a kill, and it resumes."""
+    from kseq.data import read_pairs
+    from kseq.data.files import check_writable
+
     check_writable(out, ".keras")
     if minutes is not None and not minutes > 0:
         raise ValueError(f"--minutes must be above 0, not {minutes}.")
@@ -118,7 +121,7 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _hold_out(pairs: list[Pair]) -> tuple[list[Pair], list[Pair]]:
+def _hold_out(pairs: list["Pair"]) -> tuple[list["Pair"], list["Pair"]]:
     """Split by source, and alike for every seed, so that no run trains on what validates it."""
     sources = sorted({tuple(source) for source, _ in pairs})
     count = min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * len(sources)))
