@@ -1,6 +1,7 @@
 """Race a T5 translator's int8 file against CTranslate2 int8: text in, text out, a line a call."""
 
 import argparse
+import hashlib
 import subprocess
 import sys
 from pathlib import Path
@@ -73,7 +74,10 @@ def _engines(options: argparse.Namespace, beam: int, threads: int) -> list[Engin
 
 
 def _folder(options: argparse.Namespace) -> Path:
-    folder = options.folder.resolve() / Path(options.model).name / options.prefix.replace(" ", "-")
+    """A folder for each model, prefix and state of kseq's code, so that no stale file is timed."""
+    code = [path.read_text() for path in sorted((ROOT / "kseq").rglob("*.py"))]
+    key = hashlib.sha256(repr([options.model, options.prefix, code]).encode()).hexdigest()
+    folder = options.folder.resolve() / key[:12]
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -86,7 +90,7 @@ def _kseq_file(options: argparse.Namespace, beam: int, limit: int) -> Path:
             options.model,
             "--out",
             model,
-            "--prefix",
+            "--source-prefix",
             options.prefix,
             "--no-split-sentences",
         )
@@ -134,7 +138,9 @@ def _report(engine: Engine, references: tuple[str, ...]) -> None:
     print(
         f"  {engine.facts['name']:<28}{1000 * sum(engine.seconds) / len(outputs):7.1f} ms a line"
         f"  BLEU {sacrebleu.corpus_bleu(outputs, [references]).score:.2f}"
+        f"  {sum(len(line.split()) for line in outputs) / len(outputs):.1f} words"
         f"  size {engine.facts['bytes'] / 1e6:.1f} MB  peak memory {engine.peak_megabytes:.0f} MB"
+        f"\n    search: {engine.facts['search']}"
     )
 
 

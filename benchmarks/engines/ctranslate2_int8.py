@@ -28,6 +28,7 @@ def start(
 
     size = sum(path.stat().st_size for path in Path(folder).iterdir())
     facts = {"name": f"CTranslate2 {ctranslate2.__version__} int8", "bytes": size}
+    facts["search"] = f"beam_size={beam}, and its default length penalty and stop"
     return lambda lines: [translate(line) for line in lines], facts
 
 

@@ -13,7 +13,8 @@ def start(threads: int, path: str) -> tuple[Work, dict[str, Any]]:
     def translate(lines: list[str]) -> list[str]:
         return [model.predict([line])[0] for line in lines]
 
-    return translate, {"name": Path(path).name, "bytes": Path(path).stat().st_size}
+    facts = {"name": Path(path).name, "bytes": Path(path).stat().st_size}
+    return translate, facts | {"search": model.file.manifest["search"]}
 
 
 serve(start)

@@ -20,7 +20,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 def import_checkpoint(
     checkpoint: Annotated[str, typer.Argument(help="A name on the Hugging Face Hub, or a folder.")],
     out: Annotated[Path, typer.Option(help="The .keras file to write.")],
-    prefix: Annotated[
+    source_prefix: Annotated[
         str, typer.Option(help='Goes before every source, as "translate English to German:".')
     ] = "",
     split_sentences: options.SplitSentences = None,
@@ -32,11 +32,12 @@ def import_checkpoint(
     from kseq.pretrained import import_model
 
     with terminal.progress_bar("importing"):
-        model = import_model(checkpoint, source_prefix=prefix)
+        model = import_model(checkpoint, source_prefix=source_prefix)
         if split_sentences is not None:
             model.split_sentences = split_sentences
         model.save(out)
-    terminal.say(f"Wrote {out}: {model.count_params():,} parameters.")
+    splitting = "are split into sentences" if model.codec.splits() else "are taken whole"
+    terminal.say(f"Wrote {out}: {model.count_params():,} parameters. Paragraphs {splitting}.")
 
 
 def export(
@@ -150,7 +151,7 @@ def predict(
 
 
 def _json_line(hypotheses: list["Hypothesis"]) -> str:
-    fields = ("text", "score", "raw_score", "truncated")
+    fields = ("text", "score", "raw_score", "truncated", "unspelt")
     results = [{name: getattr(one, name) for name in fields} for one in hypotheses]
     return json.dumps(results, ensure_ascii=False)
 

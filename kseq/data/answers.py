@@ -32,8 +32,9 @@ def answer(
             waiting += [(index, ids) for ids in sentences[index]]
 
     found = {}
+    unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
     for place, arrays in search([ids for _, ids in waiting]) if waiting else []:
-        found[place] = unpack_hypotheses(arrays, codec.decode)
+        found[place] = unpack_hypotheses(arrays, codec.decode, unknown_id)
         if not found[place]:
             raise ValueError(
                 f"Line {waiting[place][0] + 1} has no output with a finite score. "
@@ -70,5 +71,6 @@ def _joined(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
         raw_score=sum(part.raw_score for part in parts),
         token_scores=np.concatenate([part.token_scores for part in parts]),
         truncated=any(part.truncated for part in parts),
+        unspelt=any(part.unspelt for part in parts),
         sentences=tuple(parts),
     )

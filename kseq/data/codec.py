@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kseq.data.prefixes import prefixed, take_prefix
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.results import name_lines
 from kseq.data.sentences import split_sentences
@@ -38,9 +39,11 @@ class Codec:
         max_source_length: The most ids in a source. Text counts the end id that it gets.
         max_target_length: The most ids in a target, without its end id.
         copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
-        source_prefix: Is put before each text source that does not start with it.
-        split_sentences: Whether to answer a text one sentence at a time. A list of prefixes
-            splits only text that starts with one of them, and repeats it before each sentence.
+        source_prefix: Is put, with a space, before each text source that lacks it.
+        translation_prefixes: Those that choose a language. A source that starts with one keeps
+            it in place of `source_prefix`.
+        split_sentences: Whether to answer a text one sentence at a time, each with the prefix.
+            None splits only under one of `translation_prefixes`.
     """
 
     source_vocabulary_size: int
@@ -52,9 +55,18 @@ class Codec:
     max_target_length: int
     copy_wordless: bool = False
     source_prefix: str = ""
-    split_sentences: bool | Sequence[str] = False
+    translation_prefixes: Sequence[str] = ()
+    split_sentences: bool | None = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.source_prefix, str):
+            raise ValueError(f'source_prefix is text, or "" for none; not {self.source_prefix!r}.')
+        if self.split_sentences not in (True, False, None):
+            raise ValueError(
+                f"split_sentences is True, False or None, not {self.split_sentences!r}."
+            )
+        prefixes = tuple(as_items(self.translation_prefixes, "translation_prefixes"))
+        object.__setattr__(self, "translation_prefixes", prefixes)  # JSON brings a list.
         for name in ("max_source_length", "max_target_length"):
             if not 1 <= getattr(self, name) <= MAX_LENGTH:
                 raise ValueError(f"{name} must be 1 to {MAX_LENGTH}, not {getattr(self, name)}.")
@@ -89,16 +101,19 @@ class Codec:
         return encoded
 
     def _split(self, source: Item) -> Sequence[Item]:
-        if not (self.split_sentences and isinstance(source, str) and source.strip()):
+        if not (isinstance(source, str) and source.strip() and self.splits(source)):
             return [source]
-        text, prefixes = self._prefixed(source), self.split_sentences
-        for prefix in [self.source_prefix] if isinstance(prefixes, bool) else prefixes:
-            if text.startswith(prefix):
-                return [prefix + one for one in split_sentences(text.removeprefix(prefix))]
-        return [text]
+        prefix, text = self._take_prefix(source)
+        return [prefixed(prefix, sentence) for sentence in split_sentences(text)]
 
-    def _prefixed(self, source: str) -> str:
-        return self.source_prefix + tidy(source, "source").removeprefix(self.source_prefix)
+    def splits(self, source: str = "") -> bool:
+        """Whether `source` is taken a sentence at a time; by default, one with no own prefix."""
+        if self.split_sentences is None:
+            return self._take_prefix(source)[0] in self.translation_prefixes
+        return self.split_sentences
+
+    def _take_prefix(self, source: str) -> tuple[str, str]:
+        return take_prefix(tidy(source, "source"), self.source_prefix, self.translation_prefixes)
 
     def encode_pairs(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[Pair]:
         """The ids of every pair; targets have no start or end id. Refuses one that is too long."""
@@ -191,7 +206,7 @@ class Codec:
         elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
             return None
         elif side == "source":
-            ids = [*tokenizer.encode(self._prefixed(item)), self.special_ids.end]
+            ids = [*tokenizer.encode(prefixed(*self._take_prefix(item))), self.special_ids.end]
         else:
             ids = tokenizer.encode(tidy(item, side))
         return ids if len(ids) <= limit else None
@@ -224,6 +239,7 @@ class Codec:
     def get_config(self) -> dict[str, Any]:
         source, target = self.source_tokenizer, self.target_tokenizer
         config = {**vars(self), "special_ids": asdict(self.special_ids)}
+        config["translation_prefixes"] = list(self.translation_prefixes)
         config["source_tokenizer"] = source and source.get_config()
         config["target_tokenizer"] = target and (
             "source" if target == source else target.get_config()

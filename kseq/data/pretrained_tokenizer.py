@@ -41,6 +41,10 @@ class PretrainedTokenizer(Tokenizer):
     def vocabulary_size(self) -> int:
         return len(self._own_vocabulary or ()) or int(self._processor.get_piece_size())
 
+    @cached_property
+    def language_codes(self) -> list[str]:
+        return list(filter(LANGUAGE_CODE.fullmatch, self._ids))
+
     def encode(self, text: str) -> list[int]:
         if self._own_vocabulary is None:
             return list(self._processor.encode(text.encode()))
@@ -52,6 +56,8 @@ class PretrainedTokenizer(Tokenizer):
 
     def _split(self, text: str) -> list[str]:
         code = LANGUAGE_CODE.match(text)
+        if code and code[0] not in self._ids and self.language_codes:
+            raise ValueError(f"{code[0]} is not one of {', '.join(self.language_codes)}.")
         opening = [code[0]] if code and code[0] in self._ids else []
         rest = text.removeprefix("".join(opening))
         return opening + list(self._processor.encode(rest, out_type=str))

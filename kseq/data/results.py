@@ -23,6 +23,7 @@ class Hypothesis:
         token_scores: The terms of that sum, `(len(tokens) + 1,)`.
         attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
         truncated: Whether the output hit the length limit, and so may be incomplete.
+        unspelt: Whether `text` lacks something for which an imported vocabulary has no token.
         sentences: If the source was split, the hypothesis for each sentence. Only they have
             attention. The scores here are their sums, and `tokens` has their inner end tokens.
     """
@@ -34,6 +35,7 @@ class Hypothesis:
     token_scores: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
     attention: np.ndarray | None = field(default=None, repr=False)
     truncated: bool = False
+    unspelt: bool = False
     sentences: tuple["Hypothesis", ...] = field(default=(), repr=False)
 
     @property
@@ -43,7 +45,9 @@ class Hypothesis:
 
 
 def unpack_hypotheses(
-    found: Mapping[str, np.ndarray], decode: Callable[[list[int]], str | None]
+    found: Mapping[str, np.ndarray],
+    decode: Callable[[list[int]], str | None],
+    unknown_id: int | None = None,
 ) -> list[Hypothesis]:
     """Cut one source's padded arrays, as `kseq.search.Found` names them, into hypotheses."""
     hypotheses = []
@@ -62,19 +66,22 @@ def unpack_hypotheses(
                 token_scores=found["token_scores"][rank, : length + 1].copy(),
                 attention=attention,
                 truncated=bool(found["truncated"][rank]),
+                unspelt=unknown_id in tokens,
             )
         )
     return hypotheses
 
 
 def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
-    """Each source's best output. Plain text cannot say that it was cut, so a warning does."""
-    if cut := [line for line, answer in enumerate(answers, 1) if answer[0].truncated]:
-        warnings.warn(
-            f"{len(cut)} of {len(answers)} outputs hit the length limit and may be incomplete: "
-            f"{name_lines(cut)}.",
-            stacklevel=3,
-        )
+    """Each source's best output. Plain text cannot say that it is incomplete, so a warning does."""
+    faults = {
+        "truncated": "hit the length limit and may be incomplete",
+        "unspelt": "lack a character that the vocabulary cannot spell",
+    }
+    for flag, fault in faults.items():
+        if lines := [line for line, answer in enumerate(answers, 1) if getattr(answer[0], flag)]:
+            message = f"{len(lines)} of {len(answers)} outputs {fault}: {name_lines(lines)}."
+            warnings.warn(message, stacklevel=3)
     return [answer[0].output for answer in answers]
 
 

@@ -1,17 +1,39 @@
-"""Split a paragraph into sentences. A model that learnt from single ones drops the others."""
+"""Split a paragraph into sentences. A model that learnt from single ones drops the others.
+
+A missed end can so cost a whole sentence, and a false one only some fluency. The word lists are
+of English, German, French, Spanish and Italian.
+"""
 
 import re
 
-# Words that a name or a noun often follows, in English, German, French, Spanish and Italian.
-_ABBREVIATIONS = frozenset(
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ABBREVIATIONS = _words(  # Those that a name, a noun or a number often follows.
     """
     mr mrs ms dr prof st mt ft jr sr gen gov sen rep rev col lt sgt capt hon vs inc corp co ltd
-    bzw ca hr fr nr sog evtl inkl ggf vgl mio mrd mme mlle mm ste sra srta dra sig dott
-    """.split()  # noqa: SIM905 (as a list it would take a line a word)
+    approx bzw ca hr fr nr sog evtl inkl ggf vgl mio mrd mme mlle mm ste sra srta dra sig dott
+    """
 )
-_CLOSERS, _OPENERS = "\"'”“’»«)]」』", "\"'“„‘«»([¿¡「『"
-_END = re.compile(rf"[.!?…।؟][{re.escape(_CLOSERS)}]*+\s+|[。！？]++[」』”]*+\s*")
-_NEAR = 24  # Characters. No more are looked at around an end, so time stays linear.
+_FIRST_WORDS = _words(  # Those that, capitalised, start a sentence and hardly ever a name.
+    """
+    The This That These Those There It He She We They You My Our His Her Their Your But And If In
+    When What Why How Please However Der Die Das Ein Eine Er Sie Es Wir Ich Dann Aber Und Bitte
+    Les Une Il Elle Nous Je Mais Pero Ella Una Io Noi Questo
+    """
+)
+# German writes "the 3rd" as "der 3.".
+_BEFORE_ORDINAL = re.compile(r"am|im|zum|zur|vom|beim|bis|das|die|de[mnrs]|(sein|ihr|ein)\w*")
+_MONTH = re.compile(r"(Januar|Februar|März|April|Mai|Ju[nl]i|August|Oktober|\w+ember)\b")
+
+_CLOSERS, _OPENERS = "\"'”“’»«)]」』", "\"'“„‘«»([¿¡「『-–— "
+_END = re.compile(
+    rf"[.!?…।؟](?: »(?=\s))?[{re.escape(_CLOSERS)}]*+\s+"
+    r"|(?P<certain>[。！？]++[」』”]*+\s*|\n[ \t\r]*+\n\s*)"
+)
+_NEAR = 32  # Characters. No more are looked at around an end, so time stays linear.
 
 
 def split_sentences(text: str) -> list[str]:
@@ -20,26 +42,34 @@ def split_sentences(text: str) -> list[str]:
     >>> split_sentences('Dr. Lee runs. "Why?" she asks. Am 3. Mai!')
     ['Dr. Lee runs.', '"Why?" she asks.', 'Am 3. Mai!']
     """
-    sentences, start = [], 0
+    sentences, start, has_capitals = [], 0, text != text.lower()
     for end in _END.finditer(text):
         before = text[max(start, end.start() - _NEAR) : end.start()]
-        if _ends_sentence(before, end[0][0]) and _starts_sentence(
-            text[end.end() : end.end() + _NEAR]
-        ):
+        after = text[end.end() : end.end() + _NEAR].lstrip(_OPENERS)
+        if not (any(map(str.isalnum, before)) and after[:1].isalnum()):
+            continue
+        if end["certain"] or end[0].count("\n") > 1:
+            ends = True
+        elif has_capitals and after[0].islower():
+            ends = False
+        else:
+            ends = end[0][0] != "." or _is_full_stop(before, after)
+        if ends:
             sentences.append(text[start : end.end()].strip())
             start = end.end()
     return [*sentences, text[start:].strip()]
 
 
-def _ends_sentence(before: str, mark: str) -> bool:
-    if not any(character.isalnum() for character in before):
+def _is_full_stop(before: str, after: str) -> bool:
+    """Whether a dot between the two ends a sentence, and not just a word."""
+    *_, previous, word = "", *(one.lstrip(_OPENERS).lower() for one in before.split())
+    if re.fullmatch(r"\d\d?", word) and not previous:  # An item of a list.
         return False
-    word = before.split()[-1].lstrip(_OPENERS)
+    if re.split(r"[\s,'’]", after)[0] in _FIRST_WORDS:
+        return True
+    if after[0].isdigit() and len(word) <= 4:  # As in "No. 5", "Sept. 11".
+        return False
+    if re.fullmatch(r"\d\d?", word):
+        return not (_BEFORE_ORDINAL.fullmatch(previous) or _MONTH.match(after))
     initials = re.fullmatch(r"(?:[^\W\d]{1,2}\.)*[^\W\d]", word)  # As in "J. Smith", "U.S. Army".
-    ordinal = re.fullmatch(r"\d\d?", word)
-    return mark != "." or not (initials or ordinal or word.lower() in _ABBREVIATIONS)
-
-
-def _starts_sentence(after: str) -> bool:
-    first = after.lstrip(_OPENERS)[:1]
-    return first.isalpha() and not first.islower()
+    return not (initials or word in _ABBREVIATIONS)

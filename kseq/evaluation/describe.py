@@ -51,10 +51,10 @@ def _codec_facts(codec: Codec) -> dict[str, str]:
         )
     if codec.source_prefix:
         facts["prefix"] = repr(codec.source_prefix)
-    splitting = codec.split_sentences
-    facts["sentences"] = "one at a time" if splitting else "not split"
-    if splitting and not isinstance(splitting, bool) and "" not in splitting:
-        facts["sentences"] += f", after {' or '.join(map(repr, splitting))}"
+    if codec.translation_prefixes:
+        facts["translation prefixes"] = ", ".join(map(repr, codec.translation_prefixes))
+    splitting = {True: "one at a time", False: "not split", None: "split only to translate"}
+    facts["sentences"] = splitting[codec.split_sentences]
     return facts
 
 

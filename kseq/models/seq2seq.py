@@ -25,6 +25,7 @@ from kseq.models.seq2seq_export import seq2seq_plan
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Encoder
 from kseq.search import Beam, Scorer, Search
+from kseq.search.base import IMPOSSIBLE
 from kseq.training import Schedule, adapter
 
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
@@ -56,8 +57,9 @@ class Seq2Seq(TaskModel):
         max_source_length, max_target_length: The model's limits, in tokens.
         copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
         source_prefix: Is put before each text source, such as the name of a task.
-        split_sentences: Whether `predict` and `generate` take a text one sentence at a time;
-            see `kseq.data.Codec`.
+        translation_prefixes: Those with which a source may choose its own language.
+        split_sentences: Whether `predict` and `generate` take a text one sentence at a time.
+            None does so only under one of `translation_prefixes`.
         search: What `predict` and export use by default; `Beam()` if None.
         shortlist: If given, search and `score` know only these target ids and the source's own,
             which is faster. See `learn_shortlist`.
@@ -72,7 +74,9 @@ class Seq2Seq(TaskModel):
     # No weight depends on these, so you may change them at any time.
     max_source_length = _codec_setting("max_source_length")
     max_target_length = _codec_setting("max_target_length")
+    copy_wordless = _codec_setting("copy_wordless")
     source_prefix = _codec_setting("source_prefix")
+    translation_prefixes = _codec_setting("translation_prefixes")
     split_sentences = _codec_setting("split_sentences")
 
     @property
@@ -81,6 +85,8 @@ class Seq2Seq(TaskModel):
 
     @shortlist.setter
     def shortlist(self, ids: Sequence[int] | None) -> None:
+        if ids is not None and not len(ids):
+            raise ValueError("A shortlist cannot be empty. None gives the whole vocabulary.")
         # As an array, because Keras would search a list for layers on every call.
         self._shortlist = None if ids is None else np.array(ids, "int32")
 
@@ -97,7 +103,8 @@ class Seq2Seq(TaskModel):
         max_target_length: int = 128,
         copy_wordless: bool = False,
         source_prefix: str = "",
-        split_sentences: bool | Sequence[str] = False,
+        translation_prefixes: Sequence[str] = (),
+        split_sentences: bool | None = False,
         search: Search | None = None,
         shortlist: Sequence[int] | None = None,
         **kwargs: Any,
@@ -126,6 +133,7 @@ class Seq2Seq(TaskModel):
             max_target_length=max_target_length,
             copy_wordless=copy_wordless,
             source_prefix=source_prefix,
+            translation_prefixes=translation_prefixes,
             split_sentences=split_sentences,
         )
         self._graphs: dict[str, Callable[[Any], Any]] = {}
@@ -275,7 +283,10 @@ class Seq2Seq(TaskModel):
         return answer(self.codec, sources, in_batches, progress)
 
     def score(self, sources: Iterable[Item], targets: Iterable[Item]) -> np.ndarray:
-        """The log-probability of each target, with its end token, given its source."""
+        """The log-probability of each target, with its end token, given its source.
+
+        It is `-inf` for a target that the shortlist cannot spell.
+        """
         return np.array([scores.sum() for scores in self.token_scores(sources, targets)], "float32")
 
     def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
@@ -288,7 +299,8 @@ class Seq2Seq(TaskModel):
         scores = {}
         for indices, arrays in PairFeed(pairs, self.codec.special_ids, batching).epoch(0):
             for index, row in zip(indices, graph(arrays), strict=False):
-                scores[index] = row[: len(pairs[index][1]) + 1]
+                real = row[: len(pairs[index][1]) + 1]
+                scores[index] = np.where(real < IMPOSSIBLE / 2, -np.inf, real)
         return [scores[index] for index in range(len(pairs))]
 
     def _log_probabilities(self, batch: Arrays) -> Tensor:

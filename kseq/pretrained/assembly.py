@@ -41,6 +41,8 @@ def tokenizer(
     checkpoint: Checkpoint, name: str, vocabulary: Sequence[str] | None = None
 ) -> PretrainedTokenizer:
     pad, end = checkpoint.setting("pad_token_id"), checkpoint.setting("eos_token_id")
+    if not isinstance(end, int):
+        raise ValueError(f"In {checkpoint.name}, eos_token_id must be one number, not {end}.")
     start = checkpoint.config.get("decoder_start_token_id")
     ids = SpecialIds(pad, pad if start is None else start, end)
     try:

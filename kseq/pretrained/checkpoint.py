@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from huggingface_hub import errors
 
 from kseq.data.files import PathLike
 
+_BIN = "pytorch_model.bin"
+# Copies of a tied table, sinusoids, and a bias that the first T5 stores but never uses.
+_SPARE = re.compile(r"shared|embed_tokens|lm_head|embed_positions|EncDecAttention\.relative")
+
 
 class Checkpoint:
     """Reads what is asked for, and says in one line what is missing. No code from it is run."""
@@ -24,6 +29,7 @@ class Checkpoint:
         if self.folder.is_file():
             raise ValueError(f"{self.name} is a file. Give the folder that holds config.json.")
         self.config: dict[str, Any] = self.json("config.json")
+        self._read: set[str] = set()
 
     def setting(self, key: str) -> Any:
         if self.config.get(key) is None:
@@ -67,7 +73,15 @@ class Checkpoint:
             raise ValueError(
                 f"In {self.name}, {name} has the shape {found}, but config.json implies {shape}."
             )
+        self._read.add(name)
         return self.weights[name].astype("float32", copy=False)
+
+    def refuse_unread_weights(self) -> None:
+        for name in sorted(self.weights.keys() - self._read):
+            if not _SPARE.search(name):
+                raise ValueError(
+                    f"{self.name} has the weight {name}, for which its config.json has no place."
+                )
 
     @cached_property
     def weights(self) -> dict[str, np.ndarray]:
@@ -75,7 +89,7 @@ class Checkpoint:
             if self.find(name):
                 shards = {name}
             elif self.find(f"{name}.index.json"):
-                shards = set(self.json(f"{name}.index.json")["weight_map"].values())
+                shards = set(self.json(f"{name}.index.json").get("weight_map", {}).values())
             else:
                 continue
             try:
@@ -90,9 +104,6 @@ class Checkpoint:
                     f"The weights of {self.name} are cut short or damaged. Fetch them again."
                 ) from error
         raise ValueError(f"{self.name} has no weights: neither model.safetensors nor {_BIN}.")
-
-
-_BIN = "pytorch_model.bin"
 
 
 def _read_bin(path: Path) -> dict[str, np.ndarray]:

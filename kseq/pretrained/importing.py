@@ -23,7 +23,6 @@ def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Seq2Se
             f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Flan-T5 and Marian."
         )
     model = _CONVERTERS[kind](checkpoint)
-    # A shell makes it easy to lose the space, without which the first word is another token.
-    prefix = source_prefix.strip()
-    model.source_prefix = prefix and f"{prefix} "
+    checkpoint.refuse_unread_weights()
+    model.source_prefix = source_prefix
     return model

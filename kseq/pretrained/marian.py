@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from kseq.data.pretrained_tokenizer import LANGUAGE_CODE
 from kseq.layers import TransformerBlock, TransformerStyle
 from kseq.models import Seq2Seq
 from kseq.networks import TransformerDecoder, TransformerEncoder
@@ -35,14 +34,15 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
         output_bias=True,
         **_shape(checkpoint, "decoder"),
     )
+    source_tokenizer = assembly.tokenizer(checkpoint, "source.spm", source_pieces)
     model = Seq2Seq(
         encoder,
         decoder,
-        assembly.tokenizer(checkpoint, "source.spm", source_pieces),
+        source_tokenizer,
         assembly.tokenizer(checkpoint, "target.spm", target_pieces),
         source_vocabulary_size=None if shared else source_size,
-        split_sentences=[f"{code} " for code in filter(LANGUAGE_CODE.fullmatch, source_pieces)]
-        + [""],
+        translation_prefixes=source_tokenizer.language_codes,
+        split_sentences=True,
         **assembly.SETTINGS,
     )
     model.ensure_built()

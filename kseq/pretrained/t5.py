@@ -32,12 +32,14 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
         style,
         tied,
     )
+    _refuse_added_tokens(checkpoint, tokenizer.vocabulary_size)
     model = Seq2Seq(
         encoder,
         decoder,
         tokenizer,
         tokenizer,
-        split_sentences=_translation_prefixes(config),
+        translation_prefixes=_translation_prefixes(config),
+        split_sentences=None,  # It learnt to translate single sentences; other tasks need all.
         **assembly.SETTINGS,
     )
     model.ensure_built()
@@ -75,6 +77,20 @@ def _style(checkpoint: Checkpoint) -> TransformerStyle:
     )
 
 
+def _refuse_added_tokens(checkpoint: Checkpoint, pieces: int) -> None:
+    """SentencePiece does not know them, so they would be misread and dropped from outputs."""
+    added = checkpoint.json("added_tokens.json") if checkpoint.find("added_tokens.json") else {}
+    if checkpoint.find("tokenizer.json"):
+        listed = checkpoint.json("tokenizer.json").get("added_tokens", [])
+        added |= {token["content"]: token["id"] for token in listed}
+    for text, token in added.items():
+        if token >= pieces and not text.startswith("<extra_id_"):
+            raise ValueError(
+                f"{checkpoint.name} adds tokens such as {text!r} to its SentencePiece model, "
+                "which kseq does not support."
+            )
+
+
 def _has_own_output_table(checkpoint: Checkpoint) -> bool:
     weights = checkpoint.weights
     output = weights.get("lm_head.weight")
@@ -83,10 +99,9 @@ def _has_own_output_table(checkpoint: Checkpoint) -> bool:
 
 
 def _translation_prefixes(config: dict[str, Any]) -> list[str]:
-    """T5 was taught to translate single sentences. Its other tasks need the whole text."""
     tasks = config.get("task_specific_params") or {}
     prefixes = (task.get("prefix") for name, task in tasks.items() if "translation" in name)
-    return [prefix for prefix in prefixes if prefix]
+    return [prefix.strip() for prefix in prefixes if prefix]
 
 
 def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:

@@ -30,6 +30,18 @@ CODEC = Codec(
         ["It costs 3.50 euros, approx. twice as much.", "See example.com."],
         ["Am 3. Mai 2014 kam sie.", "Das war 2014.", "Dann ging sie."],
         ['"Why?" she asked.'],
+        [
+            "We meet at 10.",
+            "Bring it.",
+            "I am 12.",
+            "My wife and I.",
+            "The end came at 5 p.m.",
+            "We",
+        ],
+        ["1. Die Tür ist zu.", "Sie kam zum 5. Mal.", "Berlin, 3. Mai."],
+        ["See No. 5 of Sept. 11 for details.", "20 people came?", "3 did."],
+        ["i am tired.", "dr. lee is out.", "please go."],
+        ["He left.", "- Where to?", "« Je pars. »", "Puis il part."],
         ["वह घर गया।", "वह सो गया।"],
         ["他回家了。", "他睡了。"],
     ],
@@ -37,6 +49,11 @@ CODEC = Codec(
 )
 def test_a_paragraph_falls_into_its_sentences(sentences):
     assert split_sentences(" ".join(sentences)) == sentences
+
+
+def test_a_blank_line_ends_a_sentence_and_a_line_break_does_not():
+    text = "A title\n\nto be\nread by Dr.\r\n\r\nLee"
+    assert split_sentences(text) == ["A title", "to be\nread by Dr.", "Lee"]
 
 
 def test_only_white_space_is_lost():

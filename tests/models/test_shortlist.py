@@ -66,6 +66,9 @@ def test_a_shortlist_is_learnt_from_the_commonest_tokens():
     assert model.shortlist == sorted(ids("eins zwei"))
     with pytest.raises(ValueError, match="every line is empty"):
         model.learn_shortlist([" "])
+    assert np.isinf(model.score(["one", "one"], ["eins zwei", "vier"])).tolist() == [False, True]
+    with pytest.raises(ValueError, match="cannot be empty"):
+        model.shortlist = []
     model.shortlist = [10**6]
     with pytest.raises(ValueError, match="ids from 0 to 269"):
         model.predict(["one"])

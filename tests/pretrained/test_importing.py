@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,16 +10,21 @@ from safetensors.numpy import load_file, save_file
 
 import kseq
 from kseq.cli.main import run
+from kseq.data import PretrainedTokenizer
+from kseq.data.answers import answer
+from kseq.data.results import outputs
 from kseq.search import Beam
 from kseq.testing.seq2seq import number_words
-from tests.pretrained.checkpoints import UNITS, VOCABULARY, write_t5
+from tests.pretrained.checkpoints import UNITS, VOCABULARY, t5_vocabulary, write_t5
 
 SOURCES, TARGETS = number_words(8)
 
 
 def test_an_imported_model_fine_tunes_and_exports_with_its_table_stored_once(tmp_path):
     out = tmp_path / "t5.keras"
-    assert run(["import", str(write_t5(tmp_path)), "--out", str(out), "--prefix", "say:"]) == 0
+    assert (
+        run(["import", str(write_t5(tmp_path)), "--out", str(out), "--source-prefix", "say:"]) == 0
+    )
     model = kseq.load_model(out)
     before = model.score(SOURCES, TARGETS)
     model.fit(SOURCES, TARGETS, steps=60, verbose=0)
@@ -48,6 +54,58 @@ def test_only_translation_is_split_and_each_sentence_gets_the_prefix(tmp_path):
     assert len(whole) == 1
 
 
+@pytest.mark.parametrize("split", [None, True])
+def test_a_prefix_counts_however_it_is_typed_and_the_sources_own_wins(tmp_path, split):
+    model = kseq.import_model(write_t5(tmp_path))
+    expected = [[ids for (ids,) in model.codec.encode_sentences(["say: One.", "say: Two."])]]
+    model.split_sentences = split
+    for prefix, source in [
+        (" Say:", "One. Two."),
+        ("one:", "SAY:One. Two."),
+        ("say: ", "say: One. Two."),
+    ]:
+        model.source_prefix = prefix
+        assert model.codec.encode_sentences([source]) == expected
+
+
+@pytest.mark.parametrize(
+    "setting", [{"source_prefix": None}, {"split_sentences": "say:"}, {"translation_prefixes": "a"}]
+)
+def test_a_setting_of_the_wrong_type_is_refused(tmp_path, setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        replace(kseq.import_model(write_t5(tmp_path)).codec, **setting)
+
+
+def test_an_output_with_an_unknown_token_is_reported(tmp_path):
+    def echo(encoded):
+        for index, ids in enumerate(encoded):
+            found = {"count": 1, "length": [len(ids) - 1], "tokens": np.array([ids])}
+            found |= {"score": [0], "raw_score": [0], "token_scores": np.zeros((1, len(ids)))}
+            yield index, found | {"truncated": [False]}
+
+    codec = kseq.import_model(write_t5(tmp_path)).codec
+    with pytest.warns(UserWarning, match="of the sources"):
+        answers = answer(codec, ["one", "Äone"], echo)
+    with pytest.warns(UserWarning, match="1 of 2 outputs lack a character.*line 2"):
+        assert outputs(answers) == ["one", "one"]
+
+
+def test_an_unknown_language_code_is_refused():
+    pieces = ["<pad>", "</s>", "<unk>", ">>deu<<", ">>fra<<"]
+    tokenizer = PretrainedTokenizer(t5_vocabulary(), kseq.SpecialIds(0, 0, 1), pieces)
+    assert tokenizer.encode(">>fra<<") == [4]
+    with pytest.raises(ValueError, match=">>de<< is not one of >>deu<<, >>fra<<"):
+        tokenizer.encode(">>de<< one")
+
+
+def test_weights_that_the_config_leaves_out_are_refused(tmp_path):
+    weights = load_file(write_t5(tmp_path) / "model.safetensors")
+    weights["decoder.block.1.layer.0.layer_norm.weight"] = np.ones(UNITS, "float32")
+    save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(ValueError, match=r"has the weight decoder\.block\.1"):
+        kseq.import_model(tmp_path)
+
+
 def test_shards_give_the_same_model(tmp_path):
     expected = kseq.import_model(write_t5(tmp_path)).get_weights()
     weights = load_file(tmp_path / "model.safetensors")
@@ -68,6 +126,9 @@ def test_shards_give_the_same_model(tmp_path):
         ({"d_ff": 64}, {}, "has the shape (48, 32), but config.json implies (64, 32)"),
         ({"d_kv": None}, {}, "lacks d_kv"),
         ({"feed_forward_proj": "gated-mish"}, {}, "activation 'mish'"),
+        ({"eos_token_id": [1, 2]}, {}, "must be one number"),
+        ({}, {"added_tokens.json": b'{"<extra_id_0>": 98, "<hl>": 99}'}, "such as '<hl>'"),
+        ({}, {"tokenizer.json": b'{"added_tokens": [{"id": 99, "content": "{"}]}'}, "such as '{'"),
         ({}, {"config.json": b"{"}, "config.json of"),
         ({}, {"model.safetensors": b"version https://git-lfs"}, "cut short or damaged"),
         ({}, {"model.safetensors": None}, "has no weights"),
