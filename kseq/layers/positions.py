@@ -88,8 +88,9 @@ class RelativePositions(keras.layers.Layer):
         exact = count // 2
         share = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.max_distance / exact)
         far = np.minimum(exact + (share * (count - exact)).astype(int), count - 1)
-        row: np.ndarray = np.where(distance < exact, distance, far)
-        return row + (offsets > 0) * (self.buckets - count)
+        rows: np.ndarray = np.where(distance < exact, distance, far)
+        rows[offsets > 0] += self.buckets - count
+        return rows
 
     def call(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
         reach = self.max_distance
