@@ -28,6 +28,8 @@ class Checkpoint:
         self.folder = Path(name_or_folder).expanduser()
         if self.folder.is_file():
             raise ValueError(f"{self.name} is a file. Give the folder that holds config.json.")
+        if not self.find("config.json"):
+            raise ValueError(f"{self.name} has no config.json. Check the name or the folder.")
         self.config: dict[str, Any] = self.json("config.json")
         self._read: set[str] = set()
 
@@ -60,6 +62,9 @@ class Checkpoint:
                 f"{self.name} is neither a folder nor a model that you may read on the hub."
             ) from error
         except Exception as error:  # The client passes on those of its network library too.
+            response = getattr(error.__cause__, "response", None)
+            if response is not None and response.status_code == 404:  # As a mirror says it.
+                return None
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise ConnectionError(
                 f"{self.name} is not a folder, and the hub did not deliver its {name} ({cause}). "

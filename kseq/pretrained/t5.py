@@ -79,10 +79,12 @@ def _style(checkpoint: Checkpoint) -> TransformerStyle:
 
 def _refuse_added_tokens(checkpoint: Checkpoint, pieces: int) -> None:
     """SentencePiece does not know them, so they would be misread and dropped from outputs."""
-    added = checkpoint.json("added_tokens.json") if checkpoint.find("added_tokens.json") else {}
+    added = {}
     if checkpoint.find("tokenizer.json"):
         listed = checkpoint.json("tokenizer.json").get("added_tokens", [])
-        added |= {token["content"]: token["id"] for token in listed}
+        added = {token["content"]: token["id"] for token in listed}
+    elif checkpoint.find("added_tokens.json"):
+        added = checkpoint.json("added_tokens.json")
     for text, token in added.items():
         if token >= pieces and not text.startswith("<extra_id_"):
             raise ValueError(

@@ -41,6 +41,7 @@ def assert_like_peer(model, peer, sources, targets, atol=2e-4):
         **inputs,
         **{"num_beams": 1, "max_new_tokens": STEPS, "forced_eos_token_id": None},
         suppress_tokens=[ids.pad],
+        use_cache=False,  # Its cache fails when the decoder is deeper than the encoder.
     )
     for (ours,), row in zip(
         model.generate(sources, search=Greedy(max_length=STEPS)), theirs, strict=True

@@ -3,7 +3,9 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
+import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -144,6 +146,19 @@ def test_a_bad_checkpoint_is_one_line(tmp_path, capsys, options, spoil, message)
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "m.keras").exists()
+
+
+def test_a_mirrors_plain_404_means_that_an_optional_file_is_absent(tmp_path, monkeypatch):
+    def download(name, file):
+        if (tmp_path / file).exists():
+            return tmp_path / file
+        refusal = OSError()
+        refusal.response = SimpleNamespace(status_code=404)
+        raise huggingface_hub.errors.LocalEntryNotFoundError(file) from refusal
+
+    expected = kseq.import_model(write_t5(tmp_path)).codec
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert kseq.import_model("a/b").codec == expected
 
 
 def test_a_hub_that_does_not_answer_is_one_line(tmp_path):
