@@ -14,6 +14,8 @@ from ai_edge_litert import schema_py_generated as schema
 from kseq.export.flatbuffer import Flatbuffer, Op
 
 _LARGE = 1024  # Values. Smaller constants are not worth a rewrite.
+_UNEVEN = 2  # Columns are evened out if one is this many times larger or smaller than most.
+_TINY = np.float32(1e-12)  # In place of zero, as a divisor.
 
 # Per-row int8 weights with float inputs are this version of the operator, from this release on.
 INT8_PRODUCT_VERSION, INT8_RUNTIME = 12, "2.17.0"
@@ -49,7 +51,11 @@ def to_float16(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
 def to_int8(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
     """Store weights as bytes, with a scale a row. LiteRT rounds activations as it runs."""
     for subgraph, operator, place, values in list(_products(file)):
-        integers, scales = _round_rows(values)
+        integers, scales, columns = _round(values)
+        if columns is not None:
+            scaling = _scale_columns(file, subgraph, operator.inputs[0], columns)
+            subgraph.operators.insert(subgraph.operators.index(operator), scaling)
+            _replace_input(operator, 0, scaling.outputs[0])
         _replace_input(
             operator, place, _scaled(subgraph, file.add_constant(subgraph, integers), scales)
         )
@@ -62,7 +68,7 @@ def to_int8(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
 
 def _look_up_in_int8(file: Flatbuffer, subgraph: Any, gather: Any, table: np.ndarray) -> None:
     """`table[ids]` becomes `float(integers[ids]) * scales[ids]`, so no step widens it all."""
-    integers, scales = _round_rows(table)
+    integers, scales, columns = _round(table)
     ids, (vectors,) = gather.inputs[1], gather.outputs
     shape, unit = list(subgraph.tensors[vectors].shape), np.ones(1, np.float32)
     stored = _scaled(subgraph, file.add_constant(subgraph, integers), unit)
@@ -75,10 +81,17 @@ def _look_up_in_int8(file: Flatbuffer, subgraph: Any, gather: Any, table: np.nda
             Op.GATHER, 1, [file.add_constant(subgraph, scales[:, None]), ids], row_scales
         ),
         file.operator(Op.DEQUANTIZE, 2, [rows], wide_rows),
-        file.operator(Op.MUL, 1, [wide_rows, row_scales], vectors),
     ]
+    if columns is not None:
+        steps.append(_scale_columns(file, subgraph, wide_rows, columns))
+    steps.append(file.operator(Op.MUL, 1, [*steps[-1].outputs, row_scales], vectors))
     place = subgraph.operators.index(gather)
     subgraph.operators[place : place + 1] = steps
+
+
+def _scale_columns(file: Flatbuffer, subgraph: Any, index: int, columns: np.ndarray) -> Any:
+    scaled = file.add_tensor(subgraph, subgraph.tensors[index].shape, "float32")
+    return file.operator(Op.MUL, 1, [index, file.add_constant(subgraph, columns)], scaled)
 
 
 _Use = tuple[Any, Any, int, np.ndarray]  # Subgraph, operator, which of its inputs, the values.
@@ -101,9 +114,18 @@ def _lookups(file: Flatbuffer, weights: Sequence[np.ndarray]) -> Iterator[_Use]:
             yield subgraph, operator, 0, values
 
 
-def _round_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scales = np.maximum(np.abs(matrix).max(axis=1), np.float32(1e-12)) / np.float32(127)
-    return np.rint(matrix / scales[:, None]).astype(np.int8), scales
+def _round(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """`matrix` as integers times a scale a row and, if its columns are uneven, a scale a column.
+
+    Large models keep a few huge activations, which meet small columns. LiteRT rounds a vector
+    with one scale, so they would drown the rest. Scaling the input by column evens out both.
+    """
+    sizes = np.maximum(np.sqrt(np.square(matrix).mean(axis=0)), _TINY)
+    sizes /= np.median(sizes)
+    columns = sizes if max(sizes.max(), 1 / sizes.min()) > _UNEVEN else None
+    even = matrix if columns is None else matrix / columns
+    scales = np.maximum(np.abs(even).max(axis=1), _TINY) / np.float32(127)
+    return np.rint(even / scales[:, None]).astype(np.int8), scales, columns
 
 
 def _scaled(subgraph: Any, index: int, scales: np.ndarray) -> int:

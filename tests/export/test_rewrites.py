@@ -59,6 +59,24 @@ def test_weights_are_stored_once_and_rounded_by_row_and_masks_stay_exact(quantiz
     assert width * TABLE.size < len(content) < width * TABLE.size + 24_000
 
 
+def test_int8_keeps_small_activations_beside_a_huge_one_and_still_stores_a_tied_table_once():
+    loud = np.where(np.arange(64) == 7, 300, 1).astype("float32")
+    table, hidden = normal(512, 64) / loud, normal(3, 64) * loud
+
+    def scores(ids):
+        states = tf.gather(hidden, ids % 3)
+        return {"vectors": tf.gather(table, ids), "logits": states @ table.T}
+
+    file = Flatbuffer(convert(scores))
+    rewrites.to_int8(file, [table])
+    content = file.pack()
+    outputs = Interpreter(model_content=content).get_signature_runner()(ids=IDS)
+    logits = hidden[IDS % 3] @ table.T
+    assert abs(outputs["logits"] - logits).mean() < 0.02 * logits.std()
+    np.testing.assert_allclose(outputs["vectors"] * loud, table[IDS] * loud, atol=0.02)
+    assert len(content) < table.size + 16_000
+
+
 def test_int8_names_the_runtime_that_the_converter_would():
     ours, theirs = rewritten("int8"), Flatbuffer(convert(tied, [tf.lite.Optimize.DEFAULT]))
 

@@ -71,6 +71,13 @@ def test_published_checkpoints(transformers, name):
     assert_like_peer(model, peer, sources, ["Das Haus ist wunderbar.", "Ja."], atol=1e-3)
 
 
+def test_a_checkpoint_with_huge_activations_passes_the_int8_check(tmp_path):
+    model = kseq.import_model("google/flan-t5-small", source_prefix="translate English to German:")
+    sources = ["The house is wonderful.", "We will meet at the station on Monday.", "Thank you."]
+    report = kseq.export.to_tflite(model, tmp_path / "m.tflite", "int8", sources, search=Greedy())
+    assert report.agreement.errors["token score error"][0] < 0.04
+
+
 @pytest.mark.parametrize(
     "settings",
     [{}, {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}],
