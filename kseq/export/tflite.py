@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.report import ExportError, Report
 from kseq.export.rewrites import QUANTIZERS, fill_zeros_at_run_time
 from kseq.models import TaskModel
+from kseq.models.export_plan import Agreement, ExportPlan
 from kseq.runtime.manifest import FORMAT, METADATA_NAME
 
 MAX_CHECK_INPUTS = 200
@@ -59,24 +60,37 @@ def to_tflite(
     graph = Flatbuffer(convert(model, plan.signatures))
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
-    QUANTIZERS[quantize](graph, model.get_weights())
+    probed = check is None
+    with replacing(path) as scratch:
+        # Probes can judge rounding only roughly, so they judge the graph itself before it.
+        for stage in ("none", quantize) if probed and quantize != "none" else (quantize,):
+            QUANTIZERS[stage](graph, model.get_weights())
+            scratch.unlink(missing_ok=True)  # LiteRT may still have the last stage mapped.
+            size = scratch.write_bytes(_pack(graph, plan, stage))
+            agreement = _check(scratch, plan, inputs, stage, probed)
+    return Report(Path(path), size, quantize, agreement, probed)
+
+
+def _pack(graph: Flatbuffer, plan: ExportPlan, quantize: str) -> bytes:
     manifest = {"format": FORMAT, "task": plan.task, "kseq": __version__, "quantize": quantize}
     manifest |= {"min_runtime": graph.min_runtime, **plan.manifest}
     graph.set_metadata(METADATA_NAME, json.dumps(manifest).encode())
-    content = graph.pack()
+    return graph.pack()
 
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
-        try:
-            agreement = plan.compare(runtime.load(scratch), inputs, quantize)
-        except (RuntimeError, ValueError) as error:
-            raise ExportError(f"The file failed its check, and was not written: {error}") from error
-        for name, (difference, limit) in agreement.errors.items():
-            if not difference <= limit:  # So that NaN fails.
-                rounding = quantize == "int8" and difference < 3 * limit
-                mend = " Rounding may be the cause: try float16." if rounding else ""
-                raise ExportError(
-                    f"The file disagrees with the Keras model, and was not written: {name} is "
-                    f"{difference:.3g}, above {limit:g}.{mend}"
-                )
-    return Report(Path(path), len(content), quantize, agreement, probed=check is None)
+
+def _check(
+    path: Path, plan: ExportPlan, inputs: Sequence[Any], quantize: str, probed: bool
+) -> Agreement:
+    try:
+        agreement = plan.compare(runtime.load(path), inputs, quantize, probed)
+    except (RuntimeError, ValueError) as error:
+        raise ExportError(f"The file failed its check, and was not written: {error}") from error
+    for name, (difference, limit) in agreement.errors.items():
+        if not difference <= limit:  # So that NaN fails.
+            rounding = quantize == "int8" and difference < 3 * limit
+            mend = " Rounding may be the cause: try float16." if rounding else ""
+            raise ExportError(
+                f"The file disagrees with the Keras model, and was not written: {name} is "
+                f"{difference:.3g}, above {limit:g}.{mend}"
+            )
+    return agreement

@@ -44,7 +44,8 @@ class ExportPlan:
         manifest: All else that a host needs, as JSON values.
         prepare: Turns the user's check inputs into what `compare` takes, or refuses them.
         probes: Makes such inputs, when the user gives none.
-        compare: Takes the loaded file, inputs, and the name of the quantisation.
+        compare: Takes the loaded file, inputs, the name of the quantisation, and whether the
+            inputs are probes. On probes, a rounded file's float form has passed already.
     """
 
     task: str
@@ -52,4 +53,4 @@ class ExportPlan:
     manifest: dict[str, Any]
     prepare: Callable[[Sequence[Any]], Sequence[Any]]
     probes: Callable[[], Sequence[Any]]
-    compare: Callable[[Any, Sequence[Any], str], Agreement]
+    compare: Callable[[Any, Sequence[Any], str, bool], Agreement]

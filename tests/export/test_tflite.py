@@ -6,7 +6,7 @@ import pytest
 from keras import ops
 
 import kseq
-from kseq.export import ExportError, convert, tflite, to_tflite
+from kseq.export import ExportError, convert, rewrites, tflite, to_tflite
 from kseq.export.flatbuffer import Flatbuffer, Op
 from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder
 from kseq.search import Beam, Greedy
@@ -115,6 +115,20 @@ def test_a_file_that_disagrees_is_not_written(
     monkeypatch.setattr(tflite, "convert", lambda *_: file.pack())
     with pytest.raises(ExportError, match="was not written"):
         to_tflite(numbers_model, old, quantize, check)
+
+
+@pytest.mark.parametrize("check", [SOURCES, None], ids=["check", "probes"])
+def test_a_fault_in_the_rounding_itself_is_caught(
+    numbers_model, float_file, old, monkeypatch, check
+):
+    def with_wrong_scales(matrix, rounded=rewrites._round):
+        integers, scales, columns = rounded(matrix)
+        return integers, scales[::-1], columns
+
+    monkeypatch.setattr(tflite, "convert", lambda *_: float_file)
+    monkeypatch.setattr(rewrites, "_round", with_wrong_scales)
+    with pytest.raises(ExportError, match="disagrees"):
+        to_tflite(numbers_model, old, "int8", check)
 
 
 def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
