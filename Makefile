@@ -11,7 +11,7 @@ test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadscope -m "not slow"
 
 test-slow: .venv/peers  ## More combinations of networks, and comparisons with peers.
-	$(BIN)/pytest -n 2 --dist loadscope -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-full: test test-slow
 

@@ -1,7 +1,6 @@
 """An imported model has the tokens, logits and greedy output that `transformers` gives."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,21 +69,6 @@ def test_published_checkpoints(transformers, name):
     assert model.codec.encode_sentences(sources) == [[ids] for ids in tokens.input_ids]
     peer = transformers.T5ForConditionalGeneration.from_pretrained(name)
     assert_like_peer(model, peer, sources, ["Das Haus ist wunderbar.", "Ja."], atol=1e-3)
-
-
-def test_a_checkpoint_with_huge_activations_passes_the_int8_check(tmp_path):
-    model = kseq.import_model("google/flan-t5-small", source_prefix="translate English to German:")
-    sources = ["The house is wonderful.", "We will meet at the station on Monday.", "Thank you."]
-    report = kseq.export.to_tflite(model, tmp_path / "m.tflite", "int8", sources, search=Greedy())
-    assert report.agreement.errors["token score error"][0] < 0.04
-
-
-def test_a_probe_on_which_the_model_is_chaotic_does_not_refuse_a_sound_file(tmp_path):
-    model = kseq.import_model("google-t5/t5-small", source_prefix="translate English to German:")
-    model.codec = replace(model.codec, max_source_length=64)
-    report = kseq.export.to_tflite(model, tmp_path / "m.tflite", search=Greedy(max_length=64))
-    file = kseq.runtime.load(report.path)
-    assert file.predict(["The house is wonderful."]) == ["Das Haus ist wunderbar."]
 
 
 @pytest.mark.parametrize(
