@@ -49,7 +49,7 @@ def to_float16(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
 
 
 def to_int8(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
-    """Store weights as bytes, with a scale a row. LiteRT rounds activations as it runs."""
+    """Store weights as bytes and scales. LiteRT rounds activations as it runs."""
     for subgraph, operator, place, values in list(_products(file)):
         integers, scales, columns = _round(values)
         if columns is not None:

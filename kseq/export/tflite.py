@@ -61,9 +61,10 @@ def to_tflite(
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
     probed = check is None
+    # Probes can judge rounding only roughly, so they judge the graph itself before it.
+    stages = ["none", quantize] if probed and quantize != "none" else [quantize]
     with replacing(path) as scratch:
-        # Probes can judge rounding only roughly, so they judge the graph itself before it.
-        for stage in ("none", quantize) if probed and quantize != "none" else (quantize,):
+        for stage in stages:
             QUANTIZERS[stage](graph, model.get_weights())
             scratch.unlink(missing_ok=True)  # LiteRT may still have the last stage mapped.
             size = scratch.write_bytes(_pack(graph, plan, stage))

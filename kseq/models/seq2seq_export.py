@@ -126,20 +126,24 @@ def _compare(
     rescored = model.token_scores(encoded, [one.tokens for one in found])
     gaps = [abs(one.token_scores - scores) for one, scores in zip(found, rescored, strict=True)]
     both = list(zip(found, expected, strict=True))
-    limits = TOLERANCES[quantize]
-    worse = sum(
-        theirs.score - ours.score > limits.margin * max(1, abs(theirs.score))
-        for ours, theirs in both
-    )
-    errors = {
-        "token score error": (float(np.concatenate(gaps).mean()), limits.token_error),
-        "worst output error": (float(np.max([gap.mean() for gap in gaps])), limits.output_error),
-        # Of at least ten, or one near tie among a few inputs would refuse a sound file.
-        "share of worse outputs": (worse / max(10, len(both)), limits.worse),
-    }
     if probed and quantize in PROBE_TOLERANCES:
         median = float(np.median([gap.mean() for gap in gaps]))
         errors = {"median output error": (median, PROBE_TOLERANCES[quantize])}
+    else:
+        limits = TOLERANCES[quantize]
+        worse = sum(
+            theirs.score - ours.score > limits.margin * max(1, abs(theirs.score))
+            for ours, theirs in both
+        )
+        errors = {
+            "token score error": (float(np.concatenate(gaps).mean()), limits.token_error),
+            "worst output error": (
+                float(np.max([gap.mean() for gap in gaps])),
+                limits.output_error,
+            ),
+            # Of at least ten, or one near tie among a few inputs would refuse a sound file.
+            "share of worse outputs": (worse / max(10, len(both)), limits.worse),
+        }
     return Agreement(
         inputs=len(encoded),
         identical=sum(ours.tokens == theirs.tokens for ours, theirs in both),
