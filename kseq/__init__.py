@@ -9,20 +9,32 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kseq.data import SpecialIds, Tokenizer
-    from kseq.models import Seq2Seq, load_model
+    from kseq.data.series import read_table
+    from kseq.models import Forecaster, Seq2Seq, load_model
     from kseq.pretrained import import_model
 
 __version__ = "0.1.0"
-__all__ = ["Seq2Seq", "SpecialIds", "Tokenizer", "import_model", "load_model"]
+__all__ = [
+    "Forecaster",
+    "Seq2Seq",
+    "SpecialIds",
+    "Tokenizer",
+    "import_model",
+    "load_model",
+    "read_table",
+]
 
 _HOMES = {
+    "Forecaster": "models",
     "Seq2Seq": "models",
     "load_model": "models",
     "import_model": "pretrained",
     "SpecialIds": "data",
     "Tokenizer": "data",
+    "read_table": "data.series",
 }
 _PACKAGES = (
+    "calibration",
     "data",
     "evaluation",
     "export",

@@ -19,17 +19,20 @@ def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
     LF and CRLF end a line, and so does CR in a file with no LF. Without `encoding` the file
     is UTF-8, cp1252, or UTF-16 or UTF-32 with a byte-order mark.
     """
-    data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-    try:
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (EOFError, OSError, zlib.error) as error:
-        raise ValueError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
-    text = _decode(data, encoding, path)
+    text = decode(read_bytes(path), encoding, path)
     lines = [line.removesuffix("\r") for line in text.split("\n" if "\n" in text else "\r")]
     return lines if lines[-1] else lines[:-1]
 
 
-def _decode(data: bytes, encoding: str | None, path: PathLike) -> str:
+def read_bytes(path: PathLike) -> bytes:
+    data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    try:
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (EOFError, OSError, zlib.error) as error:
+        raise ValueError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
+
+
+def decode(data: bytes, encoding: str | None, path: PathLike) -> str:
     if encoding:
         try:
             return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")

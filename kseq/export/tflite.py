@@ -2,14 +2,13 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 
 from kseq import __version__, runtime
-from kseq.data.codec import as_items
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.export.convert import convert
 from kseq.export.flatbuffer import Flatbuffer
@@ -26,10 +25,10 @@ def to_tflite(
     model: TaskModel,
     path: PathLike,
     quantize: str | None = "int8",
-    check: Iterable[Any] | None = None,
+    check: Any = None,
     **options: Any,
 ) -> Report:
-    """Write `model`, with its search and its vocabulary, as one file of builtin operators.
+    """Write `model`, with all that it does before and after its network, as one file of builtin operators.
 
     The file is run in LiteRT and compared with the model before it takes the place of `path`.
 
@@ -39,7 +38,8 @@ def to_tflite(
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
         check: Inputs as `predict` takes them; at most 200, evenly spread, are used. Without
             them the check uses random probes. They are not stored.
-        **options: For the model's `export_plan`. `Seq2Seq` takes `search`.
+        **options: For the model's `export_plan`. `Seq2Seq` takes `search`, and
+            `Forecaster` takes `step`.
 
     Raises:
         ExportError: If conversion fails or the file disagrees. `path` is then as it was.
@@ -54,7 +54,7 @@ def to_tflite(
     check_writable(path, ".tflite")
     model.ensure_built()
     plan = model.export_plan(**options)
-    inputs = plan.probes() if check is None else plan.prepare(as_items(check, "check"))
+    inputs = plan.probes() if check is None else plan.prepare(check)
     inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS)]
 
     graph = Flatbuffer(convert(model, plan.signatures))

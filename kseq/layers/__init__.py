@@ -1,6 +1,7 @@
 """The building blocks of kseq's networks. Each is an ordinary Keras layer."""
 
 from kseq.layers.attention import Attention, BahdanauAttention, LuongAttention
+from kseq.layers.calendar import Calendar, HolidayCounts
 from kseq.layers.embedding import TokenEmbedding
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, SelfAttention
@@ -11,8 +12,10 @@ from kseq.layers.transformer_block import TransformerBlock
 __all__ = [
     "Attention",
     "BahdanauAttention",
+    "Calendar",
     "CrossAttention",
     "FeedForward",
+    "HolidayCounts",
     "LuongAttention",
     "RelativePositions",
     "SelfAttention",

@@ -160,6 +160,7 @@ class TaskModel(ObjectiveModel):
             user_chose = any(getattr(one, "restore_best_weights", False) for one in callbacks)
             if validation is not None and not user_chose:
                 run.best.choose(self, lambda: self._batches_loss(validation, validation_steps))
+        history.params |= {"steps_taken": run.budget.steps, "best_step": run.best.best_step}
         return history
 
     def evaluate(

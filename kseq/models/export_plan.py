@@ -51,6 +51,6 @@ class ExportPlan:
     task: str
     signatures: dict[str, Signature]
     manifest: dict[str, Any]
-    prepare: Callable[[Sequence[Any]], Sequence[Any]]
+    prepare: Callable[[Any], Sequence[Any]]
     probes: Callable[[], Sequence[Any]]
     compare: Callable[[Any, Sequence[Any], str, bool], Agreement]

@@ -26,6 +26,13 @@ class ObjectiveModel(keras.Model):
         """The learning rates that suit the default optimizer and this model's size."""
         raise NotImplementedError
 
+    def default_objective(self, loss: Any) -> Objective:
+        """The objective for the `loss` given to `compile`, which may be None."""
+        return Likelihood() if loss is None else TokenLoss(loss)
+
+    def default_optimizer(self) -> keras.optimizers.Optimizer:
+        return default_optimizer()
+
     def ensure_built(self) -> None:
         """Make the weights, if they are not yet made."""
         if not self.built:
@@ -78,9 +85,9 @@ class ObjectiveModel(keras.Model):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
         self.ensure_built()
         if optimizer is None:
-            optimizer, schedule = default_optimizer(), schedule or self.default_schedule()
+            optimizer, schedule = self.default_optimizer(), schedule or self.default_schedule()
         self.schedule = schedule
-        self._adopt(objective or (Likelihood() if loss is None else TokenLoss(loss)))
+        self._adopt(objective or self.default_objective(loss))
         self._asked_jit_compile = jit_compile
         if jit_compile == "auto" and keras.backend.backend() == "tensorflow":
             jit_compile = False  # One graph then serves every length, with no filler.

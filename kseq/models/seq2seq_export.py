@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data import Codec
-from kseq.data.codec import Item
+from kseq.data.codec import Item, as_items
 from kseq.layers.types import Tensor
 from kseq.models.export_plan import Agreement, ExportPlan, Signature
 from kseq.search import Search
@@ -90,7 +90,8 @@ def _generate(
 
 
 def _prepare(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
-    encoded = [ids for sentences in codec.encode_sentences(sources) for ids in sentences]
+    lines = codec.encode_sentences(as_items(sources, "check"))
+    encoded = [ids for sentences in lines for ids in sentences]
     if not encoded:
         raise ValueError("Every check input is blank, so nothing would be checked.")
     return encoded

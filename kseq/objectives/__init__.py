@@ -2,6 +2,7 @@
 
 from kseq.objectives.base import Objective
 from kseq.objectives.likelihood import Likelihood
+from kseq.objectives.pinball import Pinball
 from kseq.objectives.token_loss import TokenLoss
 
-__all__ = ["Likelihood", "Objective", "TokenLoss"]
+__all__ = ["Likelihood", "Objective", "Pinball", "TokenLoss"]

@@ -1,0 +1,76 @@
+"""Read dates in the usual spellings. A whole column settles the order of day and month."""
+
+import datetime
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+_ORDERS = {
+    "day": ("%d %m %Y", "%d %m %y"),
+    "month": ("%m %d %Y", "%m %d %y"),
+    "year": ("%y %m %d",),
+}
+_PLAIN = (
+    *("%Y %m %d", "%Y %m", "%m %Y", "%Y m %m", "%G w %V %u", "%Y %b %d", "%Y %b"),
+    *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%b %Y", "%b %y"),
+)
+_NOISE = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b")
+
+
+def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np.ndarray:
+    """Each distinct text as a `datetime64[D]`, or NaT."""
+    words = [_words(text) for text in texts]
+    plain = _read(words, _PLAIN)
+    rest = [text if np.isnat(date) else "" for text, date in zip(words, plain, strict=True)]
+    orders = list(_ORDERS) if day_first is None else ["day" if day_first else "month"]
+    readings = {
+        order: np.where(np.isnat(plain), _read(rest, _ORDERS[order]), plain) for order in orders
+    }
+    fewest = min(np.isnat(dates).sum() for order, dates in readings.items() if order != "year")
+    readings = {
+        order: dates for order, dates in readings.items() if np.isnat(dates).sum() <= fewest
+    }
+    # Monthly data on the 1st reads either way, but only one way is a regular series.
+    regular = [dates for dates in readings.values() if _is_regular(dates)]
+    if len(regular) == 1:
+        return regular[0]
+    readings.pop("year", None)
+    first, *others = readings.values()
+    unclear = np.flatnonzero(first.view("int64") != others[0].view("int64")) if others else []
+    if len(unclear) and not re.match(r"\d+\.\d", texts[unclear[0]]):  # Dots follow only days.
+        raise ValueError(
+            f"In the column {column}, {texts[unclear[0]]} may have its day or its month first, "
+            "and no other date settles it. Give --day-first or --month-first (in Python, "
+            "day_first to kseq.read_table)."
+        )
+    return first
+
+
+def _words(text: str) -> str:
+    """Numbers and three-letter words between spaces, with quarters as months."""
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", _NOISE.sub("", text.lower()))
+    parts = re.findall(r"[0-9]+|[^\W\d_]+", re.sub("[年月日년월일]", " ", text))
+    words = " ".join(part if part.isdigit() else part[:3] for part in parts)
+    if found := re.fullmatch(r"(\d{4} )?q ([1-4])( \d{4})?", words):
+        return f"{found[1] or found[3]} {3 * int(found[2]) - 2}".strip()
+    return f"{words} 1" if re.fullmatch(r"\d{4} w \d\d?", words) else words
+
+
+def _read(texts: Sequence[str], formats: Sequence[str]) -> np.ndarray:
+    dates = np.full(len(texts), "NaT", "datetime64[D]")
+    for place, text in enumerate(texts):
+        for form in formats:
+            if text and form.count(" ") == len(text.split()) - 1:
+                try:
+                    dates[place] = datetime.datetime.strptime(text, form)
+                    break
+                except ValueError:
+                    continue
+    return dates
+
+
+def _is_regular(dates: np.ndarray) -> bool:
+    days = np.unique(dates[~np.isnat(dates)])
+    gaps = (np.diff(days.astype(f"datetime64[{unit}]")).astype(int) for unit in "DM")
+    return any(len(gap) and gap.min() == gap.max() > 0 for gap in gaps)

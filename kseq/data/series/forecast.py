@@ -1,0 +1,192 @@
+"""What a forecaster found, from a Keras model or from an exported file."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kseq.data.series.panel import Panel, report
+from kseq.data.series.schema import Schema
+from kseq.data.series.times import DAY
+
+OUTSIDE_HOLIDAYS, NO_HISTORY, BAD_INPUT = 1, 2, 4
+"""The bits of a forecast's `status`."""
+
+Run: TypeAlias = Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]]
+"""A model's outputs for a batch of `Panel.windows`."""
+
+_BATCH_CELLS = 500_000
+_WARNINGS = {
+    OUTSIDE_HOLIDAYS: "lie outside the years whose holidays the model has, and ignore holidays.",
+    NO_HISTORY: "have no target in their context, and are forecast as new items.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """Forecasts from origins in some series. `table` gives them as rows, and `plot` draws one.
+
+    Attributes:
+        series, origins: For each forecast its series in `panel`, and its first step.
+        quantiles: `(forecasts, horizon, levels)`, at `schema.levels`.
+        total: The same for the sum of the first step to each step.
+        mean: `(forecasts, horizon)`.
+        status: Each forecast's bits.
+    """
+
+    schema: Schema
+    panel: Panel
+    series: np.ndarray
+    origins: np.ndarray
+    quantiles: np.ndarray
+    total: np.ndarray
+    mean: np.ndarray
+    status: np.ndarray
+
+    @classmethod
+    def at(
+        cls, schema: Schema, panel: Panel, series: np.ndarray, origins: np.ndarray, run: Run
+    ) -> "Forecast":
+        context, horizon = schema.context, schema.horizon
+        rows = max(1, _BATCH_CELLS // (context * schema.width + 64 * horizon))
+        parts = []
+        for first in range(0, len(series), rows):
+            part = slice(first, first + rows)
+            parts.append(run(panel.windows(series[part], origins[part], context, horizon)))
+        names = ("quantiles", "total", "mean", "status")
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        for bit, what in _WARNINGS.items():
+            if len(marked := np.unique(series[arrays["status"] & bit > 0])):
+                named = dict.fromkeys((panel.names[one] for one in marked), "")
+                report(f"Forecasts of {len(marked):,} of {len(panel):,} series {what}", named)
+        return cls(schema, panel, series, origins, **arrays)
+
+    @classmethod
+    def of(cls, schema: Schema, data: Any, run: Run, strict: bool) -> "Forecast":
+        """From the end of each series' history."""
+        panel = schema.panel(data, forecasting=True, strict=strict)
+        surplus = panel.length - panel.history - schema.horizon
+        faults = {
+            panel.names[one]: f"the last {surplus[one]}" for one in np.flatnonzero(surplus > 0)
+        }
+        past = f"The table has future steps past the horizon of {schema.horizon}"
+        if faults and (strict or not _requested(panel, schema.horizon).any()):
+            name, fault = next(iter(faults.items()))
+            raise ValueError(f"{past}: {fault}{f' of series {name}' * bool(name)}.")
+        report(f"{past}, which get no forecast:", faults)
+        return cls.at(schema, panel, np.arange(len(panel)), panel.history, run)
+
+    def __repr__(self) -> str:
+        return f"<Forecast: {len(self.series):,} of {self.schema.horizon} steps>"
+
+    @property
+    def median(self) -> np.ndarray:
+        return self.quantile(0.5)
+
+    @property
+    def steps(self) -> np.ndarray:
+        return np.asarray(self.origins[:, None] + np.arange(self.schema.horizon))
+
+    @cached_property
+    def actual(self) -> np.ndarray:
+        """What the table says came to pass, `(forecasts, horizon)`; NaN where it says nothing."""
+        return self.panel.cut(self.series, self.steps, 0)
+
+    def quantile(self, level: float, total: bool = False) -> np.ndarray:
+        """`(forecasts, horizon)`. Between two levels that the model learnt, it is interpolated."""
+        levels, values = self.schema.levels, self.total if total else self.quantiles
+        if not levels[0] <= level <= levels[-1]:
+            raise ValueError(
+                f"The model has quantiles from {levels[0]} to {levels[-1]}, not {level}. "
+                "Ask for one further out when you train it."
+            )
+        below, share = divmod(float(np.interp(level, levels, range(len(levels)))), 1)
+        low, high = values[..., int(below)], values[..., int(below) + (share > 0)]
+        return np.asarray(np.minimum(low + share * (high - low), high))
+
+    def table(
+        self, quantiles: Iterable[float] | None = None, *, mean: bool = False, total: bool = False
+    ) -> pd.DataFrame:
+        """The id and time columns, `forecast` (the median), and quantiles such as `q10`.
+
+        A series with future rows gets those, and one with none gets the whole horizon.
+
+        Args:
+            quantiles: By default, those chosen in training.
+            mean: Add the column `mean`.
+            total: Add `total_q10` and so on: quantiles of the sum up to and with each row.
+        """
+        return self.rows(self.columns(quantiles, mean, total))
+
+    def columns(
+        self, quantiles: Iterable[float] | None = None, mean: bool = False, total: bool = False
+    ) -> dict[str, np.ndarray]:
+        """Those of `table`, each `(forecasts, horizon)`."""
+        levels = sorted(set(self.schema.quantiles if quantiles is None else quantiles))
+        arrays = {"forecast": self.median, **({"mean": self.mean} if mean else {})}
+        arrays |= {f"q{100 * level:g}": self.quantile(level) for level in levels}
+        if total:
+            arrays |= {f"total_q{100 * one:g}": self.quantile(one, True) for one in levels}
+        return arrays
+
+    def rows(self, arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        """Arrays `(forecasts, horizon)` as columns, after the id and time columns."""
+        forecast, lead, row = self._wanted()
+        series = self.series[forecast]
+        wall = self.panel.wall(series, self.origins[forecast] + lead)
+        wall = np.where(row >= 0, self.panel.times.wall[row], wall)
+        times = _time_columns(self.schema, self.panel.times.spell(wall, row))
+        keys = self.panel.keys.iloc[series].reset_index(drop=True)
+        values = pd.DataFrame({name: array[forecast, lead] for name, array in arrays.items()})
+        table = pd.concat([keys, times, values], axis=1)
+        return table[times.iloc[:, 0].notna()].reset_index(drop=True)  # Clocks skip an hour.
+
+    def _wanted(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row of output its forecast, its lead, and its row in the table or -1."""
+        panel, supplied = self.panel, self.panel.supplied
+        cells = panel.start[supplied.series] + supplied.step
+        first = panel.start[self.series] + self.origins
+        ahead = np.clip(panel.length[self.series] - self.origins, 0, self.schema.horizon)
+        low, high = np.searchsorted(cells, [first, first + ahead])
+        counts = np.where(ahead > 0, high - low, self.schema.horizon)
+        forecast = np.repeat(np.arange(len(counts)), counts)
+        nth = np.arange(len(forecast)) - (counts.cumsum() - counts)[forecast]
+        given = ahead[forecast] > 0
+        place = (low[forecast] + nth) * given
+        lead = np.where(given, cells[place] - first[forecast], nth)
+        return forecast, lead, np.where(given, supplied.row[place], -1)
+
+    def plot(self, series: Any = None, axes: Any = None) -> Any:
+        """Draw a series' last forecast after its history, and return matplotlib's axes.
+
+        Args:
+            series: Its id, or a tuple with each id column; by default the first series.
+            axes: Where to draw; by default in a new figure.
+        """
+        from kseq.data.series.plot import draw
+
+        parts: Sequence[Any] = series if isinstance(series, tuple) else [series]
+        name = self.panel.names[self.series[0]] if series is None else " / ".join(map(str, parts))
+        own = np.flatnonzero(np.array(self.panel.names)[self.series] == name)
+        if not len(own):
+            raise ValueError(f"There is no series {name!r}; the first is {self.panel.names[0]!r}.")
+        return draw(self, own[-1:], axes)
+
+
+def _requested(panel: Panel, horizon: int) -> np.ndarray:
+    """Which series have a future row within the horizon, or none at all."""
+    lead = panel.supplied.step - panel.history[panel.supplied.series]
+    within = panel.supplied.series[(lead >= 0) & (lead < horizon)]
+    return np.asarray(np.isin(np.arange(len(panel)), within) | (panel.length == panel.history))
+
+
+def _time_columns(schema: Schema, times: Any) -> pd.DataFrame:
+    time, *hour = schema.columns.time
+    if not hour:
+        return pd.DataFrame({time: times})
+    whole = not (times.tz_localize(None).as_unit("s").asi8 % DAY % 3600).any()
+    clock = times.hour if whole else times.strftime("%H:%M:%S")
+    return pd.DataFrame({time: times.tz_localize(None).normalize(), hour[0]: clock})

@@ -1,0 +1,43 @@
+"""A country's public holidays, as a model stores them."""
+
+import datetime
+from dataclasses import dataclass
+
+_EPOCH = datetime.date(1970, 1, 1)
+_YEARS_AHEAD = 10
+
+
+@dataclass(frozen=True)
+class Holidays:
+    """The holidays from `first_year` to `last_year`, as days since 1970."""
+
+    country: str
+    first_year: int
+    last_year: int
+    days: tuple[int, ...]
+
+    @classmethod
+    def of(cls, country: str, first_year: int, data_year: int, last_year: int | None) -> "Holidays":
+        """`country` is an ISO 3166 code, such as "US", or with a region "AU-VIC"."""
+        import holidays  # A device has the stored days, and not this package.
+
+        last_year = last_year or max(data_year, datetime.date.today().year) + _YEARS_AHEAD
+        if not data_year <= last_year <= 2100:
+            raise ValueError(f"holidays_until is a year from {data_year} to 2100, not {last_year}.")
+        code, _, region = country.upper().partition("-")
+        try:
+            dates = holidays.country_holidays(
+                code, region or None, range(first_year, last_year + 1)
+            )
+        except NotImplementedError as error:
+            raise ValueError(
+                f"There are no holidays for {country!r} ({error}). Give a code such as US or AU-VIC."
+            ) from error
+        days = tuple(sorted((date - _EPOCH).days for date in dates))
+        return cls(country.upper(), first_year, last_year, days)
+
+    @property
+    def span(self) -> range:
+        """All days of those years."""
+        first, end = datetime.date(self.first_year, 1, 1), datetime.date(self.last_year + 1, 1, 1)
+        return range((first - _EPOCH).days, (end - _EPOCH).days)

@@ -1,0 +1,161 @@
+"""All that a forecaster knows of its tables. It is saved and exported with the model."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kseq.data.series.frequency import Frequency
+from kseq.data.series.grid import lay_out
+from kseq.data.series.holidays import Holidays
+from kseq.data.series.panel import Panel
+from kseq.data.series.rows import Columns, Rows
+from kseq.data.series.seasons import MAX_CONTEXT
+from kseq.data.series.table import as_table
+
+MAX_HORIZON = 2048
+DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_TAILS = (0.01, 0.025, 0.05)
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A column beside the target: numbers, with their mean and deviation, or `categories`."""
+
+    name: str
+    role: str
+    mean: float = 0.0
+    deviation: float = 1.0
+    categories: tuple[str, ...] | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.categories is None
+
+    def numbers(self, cells: Any) -> np.ndarray:
+        """As a model takes them: a category is its place from 1, or 0 if it is a new one."""
+        if self.categories is None:
+            return np.asarray(cells)
+        places = pd.Index(self.categories).get_indexer(cells.categories) + 1
+        if new := list(cells.categories[places == 0]):
+            warnings.warn(
+                f"The column {self.name} has {len(new):,} categories that are new to the model, "
+                f"such as {new[0]!r}. They count as unknown.",
+                stacklevel=6,
+            )
+        return np.append(places, np.nan)[cells.codes]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`Forecaster.for_data` makes one, and describes most of its attributes.
+
+    Attributes:
+        covariates: The columns of a model's `values`, after the target.
+        typical: The usual size of a target, which stands in when a series has no history.
+        counts: Whether all targets were whole and not negative. Quantiles are then whole too.
+        floor: Which forecasts stop at zero, if their context has nothing negative: "all",
+            those of "counts", or "none".
+    """
+
+    columns: Columns
+    frequency: Frequency
+    horizon: int
+    context: int = 1
+    seasons: tuple[int, ...] = ()
+    covariates: tuple[Covariate, ...] = ()
+    calendar: tuple[str, ...] = ()
+    holidays: Holidays | None = None
+    absent: str = "missing"
+    quantiles: tuple[float, ...] = DECILES
+    typical: float = 1.0
+    counts: bool = False
+    floor: str = "none"
+
+    def __post_init__(self) -> None:
+        for name, most in {"horizon": MAX_HORIZON, "context": MAX_CONTEXT}.items():
+            steps = getattr(self, name)
+            if not isinstance(steps, int) or not 1 <= steps <= most:
+                raise ValueError(f"{name} is a number of steps from 1 to {most:,}, not {steps!r}.")
+        if not all(2 <= season <= self.context for season in self.seasons):
+            raise ValueError(
+                f"A season lasts from 2 steps to the context, {self.context}; got {self.seasons}."
+            )
+        if self.absent not in ("missing", "zero"):
+            raise ValueError(f"absent is 'missing' or 'zero', not {self.absent!r}.")
+        if not all(0.001 <= level <= 0.999 for level in self.quantiles):
+            raise ValueError(f"Quantiles lie from 0.001 to 0.999; got {list(self.quantiles)}.")
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.covariates)
+
+    @property
+    def season(self) -> int:
+        """The shortest season, or 1."""
+        return min(self.seasons, default=1)
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantiles that the model learns. Each has its mirror image, to form an interval."""
+        wanted = (*_TAILS, *DECILES, *self.quantiles)
+        return tuple(sorted({round(side, 6) for level in wanted for side in (level, 1 - level)}))
+
+    def panel(self, data: Any, *, forecasting: bool = False, strict: bool = False) -> Panel:
+        """The series of a table, a file or arrays. Faulty ones are left out, unless `strict`."""
+        labelled = [one.name for one in self.covariates if not one.is_numeric]
+        rows = Rows(self.table(data), self.columns, labelled)
+        return lay_out(rows, self, forecasting, strict)
+
+    def table(self, data: Any) -> pd.DataFrame:
+        return as_table(data, self.columns.names)
+
+    def facts(self) -> dict[str, str]:
+        """Labelled, for people."""
+        facts = {
+            "target": ", ".join(self.columns.target) + " (counts)" * self.counts,
+            "time": f"{', '.join(self.columns.time)}: a row for each {self.frequency}",
+            "id": ", ".join(self.columns.id),
+            "horizon": f"{self.horizon} steps",
+            "context": f"{self.context} steps",
+            "seasons": f"{' and '.join(map(str, self.seasons))} steps" if self.seasons else "none",
+            "calendar": ", ".join(self.calendar),
+            "holidays": self.holidays and f"{self.holidays.country}, to {self.holidays.last_year}",
+            **{role: self._listed(role) for role in ("known", "past", "static")},
+            "absent rows": self.absent,
+        }
+        return {label: fact for label, fact in facts.items() if fact}
+
+    def _listed(self, role: str) -> str:
+        return ", ".join(
+            one.name + (f" ({len(one.categories)} categories)" if one.categories else "")
+            for one in self.covariates
+            if one.role == role
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Schema":
+        fields = _known_fields(cls, config)
+        fields["columns"] = Columns(**_known_fields(Columns, config["columns"]))
+        fields["frequency"] = Frequency(**config["frequency"])
+        fields["covariates"] = tuple(
+            Covariate(**_known_fields(Covariate, one)) for one in config["covariates"]
+        )
+        if config["holidays"]:
+            fields["holidays"] = Holidays(**_known_fields(Holidays, config["holidays"]))
+        return cls(**fields)
+
+
+def _known_fields(kind: Any, config: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no tuples, and a reader must pass over the keys of later releases."""
+    return {
+        name: tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else value
+        for name, value in config.items()
+        if name in kind.__dataclass_fields__
+    }

@@ -1,0 +1,156 @@
+"""What `Forecaster.for_data` finds out from the training table."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kseq.data.series.cells import is_labels
+from kseq.data.series.frequency import Frequency
+from kseq.data.series.grid import lay_out, settle
+from kseq.data.series.holidays import Holidays
+from kseq.data.series.panel import Panel
+from kseq.data.series.rows import Columns, Names, Rows, as_names
+from kseq.data.series.schema import Covariate, Schema
+from kseq.data.series.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
+from kseq.data.series.table import find_column
+from kseq.data.series.times import DAY
+
+CALENDAR = ("time_of_day", "weekday", "month")
+FEWEST_VALUES = 8
+
+
+def survey(
+    table: pd.DataFrame,
+    columns: Columns,
+    *,
+    categorical: Names,
+    frequency: str | None,
+    seasons: Sequence[int] | None,
+    context: int | None,
+    calendar: Names | None,
+    country: str | None,
+    holidays_until: int | None,
+    strict: bool,
+    **settings: Any,
+) -> Schema:
+    """A schema with what is given, and the rest found. `settings` are attributes of `Schema`."""
+    if strays := set(as_names(categorical)) - set(columns.covariates):
+        raise ValueError(f"{min(strays)} is called categorical, but is not known, past or static.")
+    labelled = {*as_names(categorical), *set(columns.id).intersection(columns.static)}
+    labelled |= {name for name in columns.covariates if is_labels(find_column(table, name))}
+    rows = Rows(table, columns, labelled)
+    if not len(rows.sound()):
+        settle(rows, strict)
+    schema = Schema(
+        columns,
+        Frequency.named(frequency) if frequency else _frequency(rows),
+        covariates=_covariates(rows),
+        **settings,
+    )
+    with warnings.catch_warnings(action="ignore"):  # `fit` names the faulty series.
+        panel = lay_out(rows, schema, forecasting=False, strict=strict)
+    series = [panel.target(one) for one in np.flatnonzero(panel.history)]
+    if (count := sum(np.isfinite(one).sum() for one in series)) < FEWEST_VALUES:
+        raise ValueError(
+            f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
+            f"It takes at least {FEWEST_VALUES}."
+        )
+    length = int(np.quantile([len(one) for one in series], 0.75))
+    if seasons is None:
+        seasons = _seasons(schema.frequency, series, length)
+        seasons = [season for season in seasons if season <= (context or season)]
+    first, last = panel.anchor.min(), panel.wall(np.arange(len(panel)), panel.length).max()
+    return replace(
+        schema,
+        seasons=tuple(sorted(map(int, seasons))),
+        context=_context(seasons, schema.horizon, length) if context is None else context,
+        calendar=_calendar(panel, calendar),
+        holidays=_holidays(country, schema.frequency, first, last, holidays_until),
+        **_target_facts(series),
+    )
+
+
+def _frequency(rows: Rows) -> Frequency:
+    order = rows.sound()
+    frequency = Frequency.of(rows.times.wall[order], rows.series[order], rows.times.dated)
+    if frequency is None:
+        raise ValueError("No series in the table has two different times, so none can be learnt.")
+    return frequency
+
+
+def _covariates(rows: Rows) -> tuple[Covariate, ...]:
+    # Future rows must not reach the scaling.
+    past = np.any([np.isfinite(rows.values[name]) for name in rows.columns.target], axis=0)
+    past &= ~np.isin(rows.series, list(rows.faults))
+    covariates = []
+    for role in ("past", "known", "static"):
+        for name in getattr(rows.columns, role):
+            cells = pd.Series(rows.values[name][past]).dropna()
+            if cells.empty and past.any():
+                raise ValueError(f"The column {name} is empty wherever the target is not.")
+            if isinstance(cells.dtype, pd.CategoricalDtype):
+                covariates.append(Covariate(name, role, categories=tuple(sorted(set(cells)))))
+            else:
+                cells = cells.sort_values()  # So that the sums do not depend on the rows' order.
+                deviation = float(np.float32(cells.std(ddof=0) if cells.nunique() > 1 else 1))
+                covariates.append(Covariate(name, role, float(np.float32(cells.mean())), deviation))
+    return tuple(covariates)
+
+
+def _seasons(frequency: Frequency, series: Sequence[np.ndarray], length: int) -> tuple[int, ...]:
+    by_calendar = calendar_seasons(frequency.cycles(), length) if frequency.dated else ()
+    return by_calendar or measured_seasons(series, length)
+
+
+def _context(seasons: Sequence[int], horizon: int, length: int) -> int:
+    """Whole seasons, enough to average over, but no more than series usually have."""
+    shortest, longest = min(seasons, default=1), max(seasons, default=1)
+    wanted = min(max(2 * longest, 8 * shortest, 3 * horizon, 32), max(length // 2, longest))
+    return max(longest, min(-(-wanted // shortest), MAX_CONTEXT // shortest) * shortest)
+
+
+def _calendar(panel: Panel, asked: Names | None) -> tuple[str, ...]:
+    frequency = panel.frequency
+    if asked is not None:
+        if set(as_names(asked)) - set(CALENDAR if frequency.dated else ()):
+            raise ValueError(f"calendar takes {', '.join(CALENDAR)}, for dates; got {asked!r}.")
+        return as_names(asked)
+    if not frequency.dated:
+        return ()
+    days = (panel.wall(np.arange(len(panel)), panel.history).max() - panel.anchor.min()) / DAY
+    # A cycle that was seen only once would pass for a trend, and be learnt by heart.
+    useful = (
+        frequency.seconds < DAY and days >= 2,
+        frequency.seconds < 7 * DAY and days >= 14,
+        frequency.seconds < 365 * DAY and days >= 730,
+    )
+    return tuple(name for name, wanted in zip(CALENDAR, useful, strict=True) if wanted)
+
+
+def _holidays(
+    country: str | None, frequency: Frequency, first: int, last: int, until: int | None
+) -> Holidays | None:
+    if not country:
+        if until:
+            raise ValueError("holidays_until needs a country.")
+        return None
+    if not frequency.dated or frequency.seconds > 31 * DAY:
+        raise ValueError(f"Holidays need dates at most a month apart, not a row a {frequency}.")
+    first_year, last_year = np.array([first, last], "datetime64[s]").astype("datetime64[Y]")
+    return Holidays.of(country, first_year.item().year - 1, last_year.item().year, until)
+
+
+def _target_facts(series: Sequence[np.ndarray]) -> dict[str, Any]:
+    values = [one[~np.isnan(one)] for one in series]
+    sizes = [abs(one).mean(dtype="float64") for one in values if one.any()]
+    unsigned = np.array([not (one < 0).any() for one in values])
+    counts = unsigned & [not (one % 1).any() for one in values]
+    return {
+        "typical": float(np.float32(np.median(sizes or [1]))),
+        "counts": bool(counts.all()),
+        "floor": "all" if unsigned.all() else "counts" if counts.any() else "none",
+    }

@@ -1,0 +1,356 @@
+"""The forecasting model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+from keras import ops
+
+from kseq.calibration import widening
+from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.series import Columns, Forecast, Schema
+from kseq.data.series.rows import Names, as_names
+from kseq.data.series.schema import DECILES
+from kseq.data.series.survey import survey
+from kseq.data.series.table import ARRAY_COLUMNS, as_table, is_arrays
+from kseq.data.series.windows import FixedWindows, RandomWindows, Span
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.base import TaskModel
+from kseq.models.decoding import compiled
+from kseq.models.export_plan import ExportPlan
+from kseq.models.forecaster_export import forecaster_plan
+from kseq.models.forecaster_fit import fit_forecaster
+from kseq.models.window_reader import Reading, WindowReader, input_specs
+from kseq.networks import ForecastNetwork
+from kseq.networks.heads import mean_weights, rising
+from kseq.objectives import Objective, Pinball
+from kseq.training import Schedule
+
+_VALIDATION_TARGETS, _CALIBRATION_WINDOWS = 40_000, 4000
+_LEAST_WIDTH = 0.1  # In units, so that calibration can widen an interval that has closed.
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Forecaster(TaskModel):
+    """Forecasts series from their own past and other columns, as calibrated quantiles.
+
+    `fit`, `predict` and `forecast` take a DataFrame, the path of a table, or arrays `(time,)` or
+    `(series, time)`. A call takes windows, which `preprocess` makes, and returns each member's
+    uncalibrated `quantiles` and `total`, `(batch, horizon, members, levels)`, and their `unit`.
+
+    Args:
+        schema: The columns, the steps and the scaling. `for_data` makes one.
+        networks: The members of the ensemble, whose quantiles are averaged.
+        trained_until: The last time that `fit` saw, in seconds since 1970 or in steps.
+
+    >>> demand = np.tile([5, 9, 14, 9], 30)
+    >>> model = Forecaster.for_data(demand, horizon=3, members=1)
+    >>> history = model.fit(demand, steps=20, verbose=0)
+    >>> model.predict(demand)["forecast"].tolist()
+    [5.0, 9.0, 14.0]
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        networks: ForecastNetwork | Sequence[ForecastNetwork],
+        trained_until: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.autocast = False  # Raw values need all of float32.
+        self.schema = schema
+        self.networks = [networks] if isinstance(networks, ForecastNetwork) else list(networks)
+        if not self.networks:
+            raise ValueError("A forecaster needs at least one network.")
+        self.trained_until = trained_until
+        self.reader = WindowReader(schema)
+        self._graphs: dict[str, Callable[[Any], Any]] = {}
+
+    @classmethod
+    def for_data(
+        cls,
+        table: Any,
+        time: Names | None = None,
+        target: Names | None = None,
+        *,
+        horizon: int,
+        id: Names = (),
+        known: Names = (),
+        past: Names = (),
+        static: Names = (),
+        categorical: Names = (),
+        country: str | None = None,
+        holidays_until: int | None = None,
+        timezone: str | None = None,
+        absent: str = "missing",
+        quantiles: Iterable[float] = DECILES,
+        frequency: str | None = None,
+        seasons: Sequence[int] | None = None,
+        context: int | None = None,
+        calendar: Names | None = None,
+        architecture: str | Sequence[str] = "mlp",
+        head: str = "direct",
+        size: str = "tiny",
+        members: int | None = None,
+        networks: ForecastNetwork | Sequence[ForecastNetwork] | None = None,
+        strict: bool = False,
+        **kwargs: Any,
+    ) -> "Forecaster":
+        """An untrained model for this table. `model.schema.facts()` says what was found in it.
+
+        Args:
+            time: The column of dates or step numbers, or a date column and an hour column.
+                By default, an index of dates.
+            target: The column to forecast. Several are forecast as series of their own.
+            horizon: How many steps ahead.
+            id: The columns that tell series apart.
+            known: Columns whose future values will be given, such as a price.
+            past: Columns that are known only up to the forecast.
+            static: Columns with one value for each series. An id may also be one.
+            categorical: Those columns whose numbers are labels. Columns of text always are.
+            country: For its public holidays, such as "US" or "AU-VIC".
+            holidays_until: Their last year; by default ten years from now.
+            timezone: Where the series are, such as "Europe/Paris", if times come in UTC.
+            absent: Whether a step with no row is "missing" or "zero".
+            quantiles: Those that `predict` gives by default.
+            frequency, seasons, context: Such as "15 minutes", `[96, 672]` and 1344 steps.
+            calendar: Any of "time_of_day", "weekday" and "month".
+            architecture: "mlp", "lstm", "gru" or "transformer"; members take several in turn.
+            head: "direct" or "autoregressive".
+            size: "tiny", "small" or "base".
+            members: Networks in the ensemble; by default 3, or one for each architecture.
+            networks: Your own, in place of the last four arguments.
+            strict: Refuse a table that has a faulty series, rather than leave that out.
+        """
+        if is_arrays(table):
+            id, time, target = ARRAY_COLUMNS.values()
+        roles = [as_names(names) for names in (time or "time", target, id, past, known, static)]
+        table = as_table(table, [name for names in roles for name in names])
+        if not target and table.shape[1] == 2:
+            roles[1] = (str(table.columns[1]),)
+        schema = survey(
+            table,
+            Columns(*roles, timezone=timezone),  # type: ignore[misc, arg-type]
+            horizon=int(horizon) if isinstance(horizon, np.integer) else horizon,
+            absent=absent,
+            quantiles=tuple(sorted(set(map(float, quantiles)))),
+            categorical=categorical,
+            frequency=frequency,
+            seasons=seasons,
+            context=context,
+            calendar=calendar,
+            country=country,
+            holidays_until=holidays_until,
+            strict=strict,
+        )
+        networks = networks or presets.forecast_networks(
+            as_names(architecture), head, size, members
+        )
+        model = cls(schema, networks, **kwargs)
+        model.ensure_built()
+        return model
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        schema = self.schema
+        self.reader.build()
+        specs = input_specs(schema, schema.context + schema.horizon, 1)
+        window = self.reader(
+            {name: ops.zeros(one.shape, one.dtype) for name, one in specs.items()}
+        )[0]
+        for network in self.networks:
+            network.head.levels = np.array(schema.levels)
+            network.build([(None, *part.shape[1:]) for part in window])
+        self.widening = self.add_weight(
+            name="widening",
+            shape=(2, schema.horizon, len(schema.levels)),  # For steps, and for totals.
+            initializer="zeros",
+            trainable=False,
+            autocast=False,
+        )
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
+        reading = self.reader(inputs, training=training)
+        members = [network(reading.window, training=training) for network in self.networks]
+        steps, running = (ops.stack(parts, axis=2) for parts in zip(*members, strict=True))
+        base, unit = (one[..., None, None] for one in self._measures(reading))
+        return {
+            "quantiles": base[:, 0] + unit[:, 0] * steps,
+            "total": base[:, 1] + unit[:, 1] * running,
+            "unit": reading.unit,
+        }
+
+    def _measures(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        """What turns scaled steps and running means into steps and totals, `(batch, 2, horizon)`."""
+        counts = np.arange(1, self.schema.horizon + 1, dtype="float32")
+        base = ops.stack([reading.base, ops.cumsum(reading.base, axis=1)], axis=1)
+        return base, reading.unit[..., None] * np.stack([np.ones_like(counts), counts])
+
+    def _uncalibrated(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        """The ensemble's quantiles `(batch, 2, horizon, levels)`, and their 80% width."""
+        members = [ops.stack(one.forecast(reading.window), axis=1) for one in self.networks]
+        scaled = sum(members[1:], members[0]) * (1 / len(members))
+        low, high = (self.schema.levels.index(level) for level in (0.1, 0.9))
+        width = ops.abs(scaled[..., high] - scaled[..., low]) + _LEAST_WIDTH
+        base, unit = self._measures(reading)
+        return base[..., None] + unit[..., None] * scaled, unit * width
+
+    def forecast_windows(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Scale, forecast and calibrate: the one graph behind `forecast` and the exported file."""
+        reading, levels = self.reader(inputs), np.array(self.schema.levels)
+        quantiles, width = self._uncalibrated(reading)
+        median = quantiles[..., len(levels) // 2][..., None]
+        side = np.sign(levels - 0.5).astype("float32")
+        moved = quantiles + self.widening * width[..., None]
+        quantiles = rising(median + side * ops.relu(side * (moved - median)))
+        floored = reading.floored[..., None]
+        quantiles = ops.maximum(quantiles, ops.where(floored[..., None], 0.0, -np.inf))
+        mean = ops.sum(quantiles[:, 0] * mean_weights(levels), axis=2)
+        if self.schema.counts:
+            quantiles = ops.floor(quantiles + 0.5)
+        steps = quantiles[:, 0]
+        total = ops.concatenate([steps[:, :1], quantiles[:, 1, 1:]], axis=1)
+        if self.schema.floor != "none":
+            total = ops.where(floored, _never_falling(total), total)
+        return {"quantiles": steps, "total": total, "mean": mean, "status": reading.status}
+
+    def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """`forecast_windows` on NumPy arrays."""
+        return dict(self._graph("forecast", self.forecast_windows)(windows))
+
+    def forecast(self, table: Any, *, strict: bool = False) -> Forecast:
+        """Forecast each series from its last target on. Later rows give the known columns.
+
+        A faulty series is left out with a warning, unless `strict` or it is the only one.
+        """
+        return Forecast.of(self.schema, table, self.run_windows, strict)
+
+    def predict(
+        self,
+        x: Any,
+        *,
+        quantiles: Iterable[float] | None = None,
+        mean: bool = False,
+        total: bool = False,
+        strict: bool = False,
+        verbose: int | str = "auto",
+    ) -> pd.DataFrame:
+        """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
+        return self.forecast(x, strict=strict).table(quantiles, mean=mean, total=total)
+
+    def fit(self, x: Any = None, y: None = None, *args: Any, **kwargs: Any) -> Any:
+        """Train on random windows of the table `x`, and calibrate on later ones.
+
+        The end of each series is held out, to stop early and to calibrate. Then a short run
+        learns from it too. An epoch is at most 100 batches. `steps` and `minutes` bound the whole,
+        which with neither takes a few passes over the table. See `TaskModel.fit` for the rest.
+
+        Args:
+            validation_split: The share to hold out; by default 0.1, or a horizon or two.
+            validation_data: Instead, a table of the rows that follow `x`. It is not trained on.
+            refit: Whether to make that short run.
+            strict: Refuse a table that has a faulty series, rather than leave that out.
+        """
+        if y is not None:
+            raise ValueError("A forecaster's table holds its target, so leave y out.")
+        named = dict(zip(("batch_size", "epochs", "verbose", "callbacks"), args, strict=False))
+        return fit_forecaster(self, super().fit, x, **named, **kwargs)
+
+    def calibrate(self, table: Any) -> None:
+        """Fit the intervals anew, to the rows of `table` that come after the training data."""
+        panel = self.schema.panel(table)
+        span = Span(panel, panel.steps_until(self.trained_until), panel.history)
+        if not span.size:
+            raise ValueError("The table has no targets after those that the model was trained on.")
+        self.calibrate_on(span)
+
+    def calibrate_on(self, span: Span) -> None:
+        schema = self.schema
+        graph = self._graph("raw", lambda inputs: self._uncalibrated(self.reader(inputs)))
+        most = min(_CALIBRATION_WINDOWS, 100 * _CALIBRATION_WINDOWS // schema.horizon)
+        windows = FixedWindows(span, schema.context, schema.horizon, 128, most)
+        batches = [(*graph(inputs), targets) for inputs, targets in windows]
+        quantiles, width, actual = map(np.concatenate, zip(*batches, strict=True))
+        shifts = [
+            widening(quantiles[:, kind], width[:, kind], truth, schema.levels, schema.counts)
+            for kind, truth in enumerate([actual, actual.cumsum(axis=1)])
+        ]
+        self.widening.assign(np.stack(shifts))
+
+    def preprocess(self, table: Any, windows: int = 32) -> Arrays:
+        """One batch `(inputs, targets)` of random windows, for a call or for `train_on_batch`."""
+        span, schema = Span.whole(self.schema.panel(table)), self.schema
+        return span.batch(*span.sample(schema.horizon, windows), schema.context, schema.horizon)
+
+    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        self.ensure_built()
+        if name not in self._graphs:
+            self._graphs[name] = compiled(self, function)
+        return self._graphs[name]
+
+    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+        if isinstance(x, RandomWindows):
+            return x
+        context, horizon = self.schema.context, self.schema.horizon
+        span = x if isinstance(x, Span) else Span.whole(self.schema.panel(x))
+        rows = batching.batch_size or max(1, 4 * batching.batch_tokens // horizon)
+        most = max(100, min(_VALIDATION_TARGETS // horizon, _CALIBRATION_WINDOWS))
+        return FixedWindows(span, context, horizon, rows, most)
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        return ops.cast(~ops.isnan(targets), "float32")
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Any, sample_weight: Tensor | None = None
+    ) -> Any:
+        """Metrics get the targets and the median, in the user's units."""
+        median = ops.mean(y_pred["quantiles"][..., len(self.schema.levels) // 2], axis=2)
+        weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
+        rows = (ops.reshape(one, (-1, 1)) for one in (ops.nan_to_num(y), median))
+        return keras.Model.compute_metrics(self, x, *rows, weights)
+
+    def default_objective(self, loss: Any) -> Objective:
+        if loss is not None:
+            raise ValueError(
+                "A forecaster learns quantiles, which a Keras loss cannot score. Leave loss out, "
+                "or give an objective such as a subclass of kseq.objectives.Pinball."
+            )
+        return Pinball()
+
+    def default_optimizer(self) -> keras.optimizers.Optimizer:
+        return keras.optimizers.AdamW(weight_decay=0.05, global_clipnorm=1.0)
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(
+            peak=0.016 / max(one.units for one in self.networks) ** 0.5, warmup_steps=50
+        )
+
+    def export_plan(self, step: bool | None = None) -> ExportPlan:  # type: ignore[override]
+        """`step` adds the signature for one reading at a time, as a recurrent model has."""
+        return forecaster_plan(self, step)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "schema": self.schema.get_config(),
+            "networks": [keras.saving.serialize_keras_object(one) for one in self.networks],
+            "trained_until": self.trained_until,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Forecaster":
+        arguments = keras.saving.deserialize_keras_object(config)
+        del arguments["format"]
+        return cls(**{**arguments, "schema": Schema.from_config(arguments["schema"])})
+
+
+def _never_falling(values: Tensor) -> Tensor:
+    """The running maximum of `(batch, steps, any)`, which is not negative, in doubling strides."""
+    for power in range((values.shape[1] - 1).bit_length()):
+        values = ops.maximum(
+            values, ops.pad(values, ((0, 0), (2**power, 0), (0, 0)))[:, : -(2**power)]
+        )
+    return values
