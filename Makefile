@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-full lint benchmark-decoding benchmark-training
+.PHONY: demo test test-slow test-full lint benchmark-decoding benchmark-training benchmark-forecasting
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -24,6 +24,9 @@ lint: .venv/installed
 benchmark-decoding benchmark-training: benchmark-%: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
+benchmark-forecasting: .venv/installed .venv-peers/neuralforecast
+	$(BIN)/python -m benchmarks.forecasting $(ARGS)
+
 .venv/installed: requirements-dev.txt setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
@@ -36,4 +39,8 @@ benchmark-decoding benchmark-training: benchmark-%: .venv/installed .venv-peers/
 .venv-peers/installed: requirements-peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet -r requirements-peers.txt
+	touch $@
+
+.venv-peers/neuralforecast: .venv-peers/installed
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt neuralforecast==3.3.0
 	touch $@

@@ -1,18 +1,11 @@
 """The commands that use a trained model. Each imports what it needs, so `--help` is quick."""
 
-import dataclasses
-import json
-import re
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import options, terminal
-
-if TYPE_CHECKING:
-    from kseq.data import Hypothesis
+from kseq.cli import options, tables, terminal, texts
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
@@ -47,7 +40,8 @@ def export(
         Literal["none", "float16", "int8"], typer.Option(help="How to store the weights.")
     ] = "int8",
     check: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Sources on which to compare with Keras.")
+        str | None,
+        typer.Option(metavar="FILE", help="Sources or a table, to compare with Keras on."),
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
@@ -61,42 +55,61 @@ def export(
     shortlist: Annotated[
         str | None, typer.Option(metavar="FILE", help="Outputs from which to learn a shortlist.")
     ] = None,
+    step: Annotated[
+        bool | None,
+        options.for_tables(help="Add a signature for one reading.", show_default="if recurrent"),
+    ] = None,
+    day_first: options.DayFirst = None,
+    decimal: options.Decimal = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Write the model, its search and its vocabulary as one checked .tflite file."""
+    """Write the model, with all that it does before and after its network, as one checked file."""
     from kseq.data import read_lines
     from kseq.data.files import check_writable
+    from kseq.evaluation.describe import is_forecaster
 
     check_writable(out, ".tflite")
-    sources = None if check is None else read_lines(check, encoding)
-    usual_outputs = None if shortlist is None else read_lines(shortlist, encoding)
+    options.check_exist(check, shortlist)
     loaded = options.open_keras(
         model, imports, max_source_length=max_source_length, split_sentences=split_sentences
     )
-    if usual_outputs is not None:
-        loaded.learn_shortlist(usual_outputs)
-    search = options.changed_search(
-        loaded.search,
-        width=beam,
-        length_penalty=length_penalty,
-        length_ratio=length_ratio,
-        coverage_penalty=coverage_penalty,
-        min_length=min_length,
-        max_length=max_length,
-        num_results=num_results,
-    )
+    search = {
+        "width": beam,
+        "length_penalty": length_penalty,
+        "length_ratio": length_ratio,
+        "coverage_penalty": coverage_penalty,
+        "min_length": min_length,
+        "max_length": max_length,
+        "num_results": num_results,
+    }
+    spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
+    inputs: Any = None
+    if is_forecaster(loaded):
+        options.refuse(loaded, shortlist=shortlist, **search)
+        settings: dict[str, Any] = {"step": step}
+        if check is not None:
+            inputs = tables.read(
+                [check], loaded.schema.columns.names, encoding=encoding, **spelling
+            )
+    else:
+        options.refuse(loaded, step=step, **spelling)
+        settings = {"search": options.changed_search(loaded.search, **search)}
+        if check is not None:
+            inputs = read_lines(check, encoding)
+        if shortlist is not None:
+            loaded.learn_shortlist(read_lines(shortlist, encoding))
     from kseq.export import to_tflite
 
     with terminal.progress_bar("converting and checking"):
-        report = to_tflite(loaded, out, quantize, sources, search=search)
+        report = to_tflite(loaded, out, quantize, inputs, **settings)
     print(report)
 
 
 def predict(
     model: options.Model,
     inputs: Annotated[
-        list[str] | None, typer.Argument(help="Text files; by default, standard input.")
+        list[str] | None, typer.Argument(help="Text files or tables; by default, standard input.")
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
@@ -109,12 +122,19 @@ def predict(
     threads: options.Threads = 1,
     max_source_length: options.MaxSourceLength = None,
     split_sentences: options.SplitSentences = None,
+    quantiles: options.Quantiles = None,
+    mean: Annotated[bool, options.for_tables("--mean", help="Add the mean.")] = False,
+    total: Annotated[
+        bool, options.for_tables("--total", help="Add quantiles of the sum up to each row.")
+    ] = False,
+    strict: options.Strict = False,
+    day_first: options.DayFirst = None,
+    decimal: options.Decimal = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Write one line for each line of input. With --json it lists the results and their scores."""
-    from kseq.data import read_lines
-    from kseq.data.results import outputs
+    """Write a line for each line of text, with scores if --json; or a forecast, as CSV."""
+    from kseq.evaluation.describe import is_forecaster
 
     if (num_results or 1) > 1 and not as_json:
         raise ValueError("Several results need --json, as plain output has one on a line.")
@@ -132,34 +152,24 @@ def predict(
         max_length=max_length,
         num_results=num_results,
     )
+    spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
+    if is_forecaster(loaded):
+        options.refuse(loaded, json=as_json)
+        columns = loaded.schema.columns.names
+        table = tables.read(inputs or ["-"], columns, encoding=encoding, **spelling)
+        tables.predict(loaded, table, quantiles, mean=mean, total=total, strict=strict)
+        return
+    options.refuse(loaded, quantiles=quantiles, mean=mean, total=total, strict=strict, **spelling)
     if not (loaded.codec.source_tokenizer and loaded.codec.target_tokenizer):
         raise ValueError(f"{model} has no tokenizer: it works on ids. Use it from Python.")
-    sources = []
-    for path in inputs or ["-"]:
-        lines = read_lines(path, encoding)
-        try:
-            with warnings.catch_warnings(action="ignore"):  # `generate` gives them.
-                loaded.codec.encode_sentences(lines)
-        except ValueError as error:
-            raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
-        sources += lines
-    with terminal.progress_bar("predicting") as progress:
-        answers = loaded.generate(sources, progress=progress)
-    for line in map(_json_line, answers) if as_json else outputs(answers):
-        # A model can spell any character, and some readers end a line at each of these.
-        print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", line))
-
-
-def _json_line(hypotheses: list["Hypothesis"]) -> str:
-    fields = ("text", "score", "raw_score", "truncated", "unspelt")
-    results = [{name: getattr(one, name) for name in fields} for one in hypotheses]
-    return json.dumps(results, ensure_ascii=False)
+    texts.predict(loaded, inputs or ["-"], encoding, as_json)
 
 
 def evaluate(
     model: options.Model,
-    source_file: Annotated[str, typer.Argument(help="Sources, or a TSV of pairs.")],
-    target_file: Annotated[str | None, typer.Argument(help="Their references.")] = None,
+    files: Annotated[
+        list[str], typer.Argument(help="Sources and references, a TSV of pairs, or tables.")
+    ],
     merge_references: Annotated[
         bool,
         typer.Option(
@@ -174,14 +184,28 @@ def evaluate(
     threads: options.Threads = 1,
     max_source_length: options.MaxSourceLength = None,
     split_sentences: options.SplitSentences = None,
+    report: Annotated[Path | None, options.for_tables(help="An HTML page to write.")] = None,
+    windows: Annotated[
+        int | None,
+        options.for_tables(min=1, help="In each series.", show_default="all after training"),
+    ] = None,
+    stride: Annotated[
+        int | None, options.for_tables(min=1, help="Between origins.", show_default="the horizon")
+    ] = None,
+    season: Annotated[int | None, options.for_tables(min=1, help="For naive and MASE.")] = None,
+    strict: options.Strict = False,
+    day_first: options.DayFirst = None,
+    decimal: options.Decimal = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Score the model's outputs: sacreBLEU, chrF and error rates, in percent."""
-    from kseq.data import read_pairs
-    from kseq.evaluation import evaluate_text
+    """Score text by sacreBLEU, chrF and error rates, or forecasts by a rolling backtest."""
+    from kseq.data.files import check_writable
+    from kseq.evaluation.describe import is_forecaster
 
-    sources, targets = read_pairs(source_file, target_file, encoding, keep_empty=True)
+    options.check_exist(*files)
+    if report:
+        check_writable(report, ".html")
     loaded = options.open_model(
         model,
         imports,
@@ -193,21 +217,15 @@ def evaluate(
         length_ratio=length_ratio,
         coverage_penalty=coverage_penalty,
     )
-    with terminal.progress_bar("predicting") as progress:
-        scores = evaluate_text(loaded, sources, targets, merge_references, progress=progress)
-    if as_json:
-        print(json.dumps(dataclasses.asdict(scores)))
-        return
-    _print_table(
-        {
-            "outputs": str(scores.outputs),
-            "BLEU": f"{scores.bleu:.2f}  {scores.bleu_signature}",
-            "chrF": f"{scores.chrf:.2f}",
-            "word error rate": f"{scores.word_error_rate:.2f}",
-            "character error rate": f"{scores.character_error_rate:.2f}",
-            "sequence error rate": f"{scores.sequence_error_rate:.2f}",
-        }
-    )
+    spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
+    backtest = {"windows": windows, "stride": stride, "season": season, "strict": strict}
+    if is_forecaster(loaded):
+        options.refuse(loaded, merge_references=merge_references)
+        table = tables.read(files, loaded.schema.columns.names, encoding=encoding, **spelling)
+        tables.evaluate(loaded, table, report, as_json, **backtest)
+    else:
+        options.refuse(loaded, report=report, **backtest, **spelling)
+        texts.evaluate(loaded, files, encoding, merge_references, as_json)
 
 
 def inspect(model: options.Model, imports: options.Imports = None) -> None:
@@ -215,10 +233,4 @@ def inspect(model: options.Model, imports: options.Imports = None) -> None:
     from kseq.evaluation import describe
 
     facts = describe(options.open_model(model, imports))
-    _print_table({"file": f"{model}, {model.stat().st_size / 1e6:.2f} MB", **facts})
-
-
-def _print_table(rows: dict[str, str]) -> None:
-    width = max(map(len, rows))
-    for label, value in rows.items():
-        print(f"{label:<{width}}  {value}")
+    terminal.print_table({"file": f"{model}, {model.stat().st_size / 1e6:.2f} MB", **facts})

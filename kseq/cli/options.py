@@ -40,6 +40,40 @@ SplitSentences = Annotated[
 ]
 
 
+def for_tables(*flags: str, **settings: Any) -> Any:
+    """An option of forecasters alone."""
+    return typer.Option(*flags, rich_help_panel="Forecasters", **settings)
+
+
+DayFirst = Annotated[
+    bool | None,
+    for_tables("--day-first/--month-first", help="Of dates as 01/02/2024.", show_default="found"),
+]
+Decimal = Annotated[str | None, for_tables(help="The decimal mark: . or ,", show_default="found")]
+Strict = Annotated[
+    bool, for_tables("--strict", help="Stop at a faulty series, rather than leave it out.")
+]
+Quantiles = Annotated[str | None, for_tables(metavar="LEVELS", help="Such as 0.05,0.5,0.95.")]
+
+
+def refuse(model: Any, **options: Any) -> None:
+    """Options that were given, but mean nothing for this model's task."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise ValueError(f"{_flag(name)} is not an option for a {type(model).__name__} model.")
+
+
+def check_exist(*paths: str | None) -> None:
+    """A wrong path is refused before the seconds that Keras takes to import."""
+    for path in paths:
+        if path not in (None, "-"):
+            Path(str(path)).stat()
+
+
+def _flag(name: str) -> str:
+    return "--beam" if name == "width" else f"--{name.replace('_', '-')}"
+
+
 def import_modules(names: list[str] | None) -> None:
     for name in names or ():
         path = Path(name)
@@ -67,7 +101,9 @@ def open_keras(
     import_modules(imports)
     model = load_model(path, compile)
     for name, value in settings.items():
-        if value is not None:
+        if not hasattr(model, name):
+            refuse(model, **{name: value})
+        elif value is not None:
             setattr(model, name, value)
     return model
 
@@ -85,20 +121,28 @@ def open_model(
         model = open_keras(
             path, imports, max_source_length=max_source_length, split_sentences=split_sentences
         )
-        model.search = changed_search(model.search, **search)
+        if hasattr(model, "search"):
+            model.search = changed_search(model.search, **search)
+        else:
+            refuse(model, **search)
         return model
     if path.suffix != ".tflite":
         raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
     from kseq import runtime
 
     model = runtime.load(path, threads)
+    if "search" not in model.file.manifest:
+        refuse(
+            model, max_source_length=max_source_length, split_sentences=split_sentences, **search
+        )
+        return model
     if split_sentences is not None:
         model.codec = replace(model.codec, split_sentences=split_sentences)
     fixed = {"width": 1, "num_results": 1, **model.file.manifest["search"]}
     fixed["max_source_length"] = model.codec.max_source_length
     for name, value in {**search, "max_source_length": max_source_length}.items():
         if value is not None and value != fixed.get(name):
-            flag = "--beam" if name == "width" else f"--{name.replace('_', '-')}"
+            flag = _flag(name)
             raise ValueError(
                 f"{path} was exported with {flag} {fixed.get(name)}. "
                 f"Run `kseq export` with {flag} {value}, or use the .keras file."

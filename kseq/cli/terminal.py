@@ -1,4 +1,4 @@
-"""Standard error: kseq's progress and warnings, and nobody else's log."""
+"""What the user sees: kseq's tables, progress and warnings, and nobody else's log."""
 
 import logging
 import os
@@ -39,3 +39,9 @@ def progress_bar(description: str) -> Iterator["Progress"]:
     with rich.progress.Progress(console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def print_table(rows: dict[str, str]) -> None:
+    width = max(map(len, rows))
+    for label, value in rows.items():
+        print(f"{label:<{width}}  {value}")

@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import options, terminal
+from kseq.cli import options, tables, terminal
 
 if TYPE_CHECKING:
     from kseq.data.codec import Pair
 
 app = typer.Typer(help="Train a model for a task.")
+
+Out = Annotated[Path, typer.Option(help="The .keras file to write.")]
+Minutes = Annotated[float | None, typer.Option(help="Train for at most this long.")]
+Steps = Annotated[int | None, typer.Option(min=1, help="Train for this many batches.")]
+StartFrom = Annotated[Path | None, typer.Option("--from", help="A .keras file to go on from.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31, help="For all that is random.")]
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 2000
 _FEWEST_HELD_OUT = 10  # Fewer pairs would choose a checkpoint by chance.
@@ -22,17 +28,15 @@ def seq2seq(
     source_file: Annotated[str, typer.Argument(help="A source on each line, or a TSV of pairs.")],
     target_file: Annotated[str | None, typer.Argument(help="A target on each line.")] = None,
     *,
-    out: Annotated[Path, typer.Option(help="The .keras file to write.")],
+    out: Out,
     valid: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE...", help="Validation pairs; by default some are held out."),
     ] = None,
-    minutes: Annotated[float | None, typer.Option(help="Train for this long.")] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Train for this many batches.")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Train for this many passes.")] = None,
-    start_from: Annotated[
-        Path | None, typer.Option("--from", help="A .keras file to go on from.")
-    ] = None,
+    start_from: StartFrom = None,
     architecture: Annotated[
         Literal["transformer", "lstm", "gru"] | None, typer.Option(show_default="transformer")
     ] = None,
@@ -51,17 +55,13 @@ def seq2seq(
     max_source_length: options.MaxSourceLength = None,
     max_target_length: Annotated[int | None, typer.Option(help="The most in a target.")] = None,
     batch_tokens: Annotated[int | None, typer.Option(min=1, help="Tokens in a batch.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="For all that is random.")] = 0,
+    seed: Seed = 0,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
     """Learn to map each source to its target. Run it again after a kill, and it resumes."""
     from kseq.data import read_pairs
-    from kseq.data.files import check_writable
 
-    check_writable(out, ".keras")
-    if minutes is not None and not minutes > 0:
-        raise ValueError(f"--minutes must be above 0, not {minutes}.")
     if valid and len(valid) > 2:
         raise ValueError("--valid takes two parallel files, or one TSV of pairs.")
     design = _given(
@@ -73,9 +73,7 @@ def seq2seq(
         dropout=dropout,
     )
     limits = _given(max_source_length=max_source_length, max_target_length=max_target_length)
-    if start_from and design:
-        flag = next(iter(design)).replace("_", "-")
-        raise ValueError(f"--{flag} describes a new model, but --from gives one. Drop either.")
+    _check_run(out, minutes, start_from, design)
     if attention == "none":
         design["attention"] = None
     sources, targets = read_pairs(source_file, target_file, encoding, keep_empty=True)
@@ -91,7 +89,7 @@ def seq2seq(
     keras.utils.set_random_seed(seed)
     options.import_modules(imports)
     if start_from:
-        model = options.open_keras(start_from, None, compile=True, **limits)
+        model = _open(start_from, Seq2Seq, **limits)
     else:
         model = Seq2Seq.for_data(sources, targets, **design, **limits)
     # Encoded before the split, so that skipped pairs are reported by their lines in the file.
@@ -104,14 +102,154 @@ def seq2seq(
         f"Training {model.count_params():,} parameters on {len(pairs):,} pairs, "
         f"validating on {len(held_out):,}."
     )
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
-    model.fit(
+    _fit_and_save(
+        model,
+        out,
         *zip(*pairs, strict=True),
         validation_data=tuple(zip(*held_out, strict=True)) or None,
-        checkpoint=checkpoint,
         shuffle_seed=seed,
         **_given(minutes=minutes, steps=steps, epochs=epochs, batch_tokens=batch_tokens),
     )
+
+
+def _columns(help: str) -> Any:
+    return typer.Option(metavar="COLS", help=help, rich_help_panel="Columns")
+
+
+def _found(help: str) -> Any:
+    return typer.Option(help=help, show_default="found")
+
+
+@app.command()
+def forecast(
+    table: Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or xlsx file.")],
+    *,
+    out: Out,
+    time: Annotated[str | None, _columns("Dates or step numbers; or a date and an hour.")] = None,
+    target: Annotated[str | None, _columns("What to forecast.")] = None,
+    horizon: Annotated[int | None, typer.Option(min=1, help="How many steps ahead.")] = None,
+    id: Annotated[str | None, _columns("What tells series apart.")] = None,
+    known: Annotated[str | None, _columns("Those whose future values will be given.")] = None,
+    past: Annotated[str | None, _columns("Those known only up to the forecast.")] = None,
+    static: Annotated[str | None, _columns("Those with one value for each series.")] = None,
+    categorical: Annotated[str | None, _columns("Those whose numbers are labels.")] = None,
+    valid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE...", help="Later rows; by default the last are held out."),
+    ] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    start_from: StartFrom = None,
+    country: Annotated[str | None, typer.Option(help="For holidays: US, AU-VIC, ...")] = None,
+    holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris, for UTC.")] = None,
+    absent: Annotated[
+        Literal["missing", "zero"] | None,
+        typer.Option(help="What a step with no row is.", show_default="missing"),
+    ] = None,
+    quantiles: options.Quantiles = None,
+    frequency: Annotated[str | None, _found('Such as "15 minutes" or "business day".')] = None,
+    seasons: Annotated[str | None, _found("In steps, such as 24,168.")] = None,
+    context: Annotated[int | None, _found("The steps of history to read.")] = None,
+    calendar: Annotated[str | None, _found("Any of time_of_day,weekday,month.")] = None,
+    architecture: Annotated[
+        str | None, typer.Option(help="Any of mlp,lstm,gru,transformer.", show_default="mlp")
+    ] = None,
+    head: Annotated[
+        Literal["direct", "autoregressive"] | None, typer.Option(show_default="direct")
+    ] = None,
+    size: Annotated[
+        Literal["tiny", "small", "base"] | None, typer.Option(show_default="tiny")
+    ] = None,
+    members: Annotated[
+        int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="3")
+    ] = None,
+    seed: Seed = 0,
+    strict: options.Strict = False,
+    day_first: options.DayFirst = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    imports: options.Imports = None,
+) -> None:
+    """Learn to forecast a table's series. Run it again after a kill, and it resumes."""
+    roles = _given(time=time, target=target, id=id, known=known, past=past, static=static)
+    lists = roles | _given(categorical=categorical, calendar=calendar, architecture=architecture)
+    design: dict[str, Any] = {name: tables.names(listed) for name, listed in lists.items()}
+    design |= _given(
+        horizon=horizon,
+        country=country,
+        holidays_until=holidays_until,
+        timezone=timezone,
+        absent=absent,
+        quantiles=None if quantiles is None else tables.numbers(quantiles, "--quantiles"),
+        frequency=frequency,
+        seasons=None if seasons is None else tables.numbers(seasons, "--seasons", int),
+        context=context,
+        head=head,
+        size=size,
+        members=members,
+    )
+    lacking = [name for name in ("time", "target", "horizon") if not design.get(name)]
+    if lacking and not start_from:
+        raise ValueError(f"Give --{lacking[0]}, or a model to go on --from.")
+    # With --from, the first run's command may be repeated as it was.
+    needed = {name: design.pop(name) for name in [*roles, "horizon"] if name in design}
+    _check_run(out, minutes, start_from, design)
+    options.check_exist(table, *valid or ())
+
+    import keras
+
+    from kseq.models import Forecaster
+
+    keras.utils.set_random_seed(seed)
+    options.import_modules(imports)
+    spelling: dict[str, Any] = {"encoding": encoding, "day_first": day_first, "decimal": decimal}
+    if start_from:
+        model = _open(start_from, Forecaster)
+        _check_same(model.schema, needed)
+        rows = tables.read([table], model.schema.columns.names, **spelling)
+    else:
+        rows = tables.read([table], [name for role in roles for name in needed[role]], **spelling)
+        model = Forecaster.for_data(rows, **needed, **design, strict=strict)
+    later = tables.read(valid, model.schema.columns.names, **spelling) if valid else None
+    budget = _given(minutes=minutes, steps=steps)
+    _fit_and_save(
+        model, out, rows, validation_data=later, strict=strict, shuffle_seed=seed, **budget
+    )
+
+
+def _check_same(schema: Any, given: dict[str, Any]) -> None:
+    for name, value in given.items():
+        own = schema.horizon if name == "horizon" else list(getattr(schema.columns, name))
+        if value != own:
+            raise ValueError(
+                f"--{name} is {value}, but the model of --from has {own}. Drop either."
+            )
+
+
+def _check_run(
+    out: Path, minutes: float | None, start_from: Path | None, design: dict[str, Any]
+) -> None:
+    from kseq.data.files import check_writable
+
+    check_writable(out, ".keras")
+    if minutes is not None and not minutes > 0:
+        raise ValueError(f"--minutes must be above 0, not {minutes}.")
+    if start_from and design:
+        flag = next(iter(design)).replace("_", "-")
+        raise ValueError(f"--{flag} describes a new model, but --from gives one. Drop either.")
+
+
+def _open(path: Path, task: type, **settings: int | None) -> Any:
+    model = options.open_keras(path, None, compile=True, **settings)
+    if not isinstance(model, task):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a {task.__name__}.")
+    return model
+
+
+def _fit_and_save(model: Any, out: Path, *data: Any, **settings: Any) -> None:
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    model.fit(*data, checkpoint=checkpoint, **settings)
     model.save(out)
     checkpoint.unlink()
     terminal.say(f"Wrote {out}.")

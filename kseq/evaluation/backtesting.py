@@ -31,14 +31,14 @@ class Backtest:
         season: The steps that the naive forecast and MASE look back.
         naive: That forecast's deciles, by level.
         naive_errors: For each window, its mean error in the history.
-        trained_on: How many windows start among the data that the model has seen.
+        caution: Says so if the model has seen some of the windows; else it is empty.
     """
 
     forecasts: Forecast
     season: int
     naive: dict[float, np.ndarray] = dataclasses.field(repr=False)
     naive_errors: np.ndarray = dataclasses.field(repr=False)
-    trained_on: int
+    caution: str
 
     @cached_property
     def deciles(self) -> dict[float, np.ndarray]:
@@ -84,13 +84,20 @@ class Backtest:
 
         write_report(self, path)
 
-    def __str__(self) -> str:
-        figures = self.summary().to_string(float_format="{:.4g}".format)
+    @property
+    def extent(self) -> str:
         series = len(np.unique(self.forecasts.series))
         return (
             f"{len(self.naive_errors):,} windows of {self.forecasts.schema.horizon} steps in "
-            f"{series:,} series, with {self.scores.values:,} true values\n{figures}"
+            f"{series:,} series, with {self.scores.values:,} true values"
         )
+
+    def __str__(self) -> str:
+        return f"{self.extent}\n{self.summary().to_string(float_format=figure_text)}"
+
+
+def figure_text(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:#.4g}".rstrip(".")
 
 
 def backtest(
@@ -121,15 +128,16 @@ def backtest(
     panel = schema.panel(table, strict=strict)
     trained = panel.steps_until(model.trained_until)
     series, origins = _origins(panel, trained, schema.horizon, windows, stride or schema.horizon)
-    if trained_on := int((origins < trained[series]).sum()):
-        warnings.warn(
-            f"{trained_on:,} of {len(series):,} windows lie in the period that the model was "
-            "trained on, which flatters it. For honest scores, give a table that goes on after it.",
-            stacklevel=2,
+    caution = ""
+    if seen := (origins < trained[series]).sum():
+        caution = (
+            f"{seen:,} of {len(series):,} windows lie in the period that the model was trained "
+            "on, which flatters it. For honest scores, give a table that goes on after that."
         )
+        warnings.warn(caution, stacklevel=2)
     forecasts = Forecast.at(schema, panel, series, origins, model.run_windows)
     season = season or schema.season
-    return Backtest(forecasts, season, *_seasonal_naive(forecasts, season), trained_on)
+    return Backtest(forecasts, season, *_seasonal_naive(forecasts, season), caution)
 
 
 def _origins(

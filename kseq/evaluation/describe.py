@@ -8,17 +8,31 @@ from kseq.data import Codec
 
 
 def describe(model: Any) -> dict[str, str]:
-    """Labelled facts about a `kseq.Seq2Seq`, or about what `kseq.runtime.load` returns."""
-    facts = _file_facts(model.file) if isinstance(model, runtime.Seq2Seq) else _keras_facts(model)
-    return facts | _codec_facts(model.codec)
+    """Labelled facts about a kseq model, or about what `kseq.runtime.load` returns."""
+    file, forecasts = getattr(model, "file", None), is_forecaster(model)
+    if isinstance(file, runtime.ModelFile):
+        facts = _file_facts(file)
+    else:
+        facts = {"model": type(model).__name__, "parameters": f"{model.count_params():,}"}
+        facts |= _member_facts(model) if forecasts else _seq2seq_facts(model)
+    return facts | (model.schema.facts() if forecasts else _codec_facts(model.codec))
 
 
-def _keras_facts(model: Any) -> dict[str, str]:
+def is_forecaster(model: Any) -> bool:
+    return hasattr(model, "schema")
+
+
+def _member_facts(model: Any) -> dict[str, str]:
     return {
-        "model": type(model).__name__,
+        f"network {number}": _as_call(type(network).__name__, network.get_config())
+        for number, network in enumerate(model.networks, 1)
+    }
+
+
+def _seq2seq_facts(model: Any) -> dict[str, str]:
+    return {
         "encoder": _as_call(type(model.encoder).__name__, model.encoder.get_config()),
         "decoder": _as_call(type(model.decoder).__name__, model.decoder.get_config()),
-        "parameters": f"{model.count_params():,}",
         "search": _as_call(type(model.search).__name__, model.search.get_config()),
         **_shortlist_facts(None if model.shortlist is None else len(model.shortlist)),
     }
@@ -31,9 +45,10 @@ def _file_facts(file: runtime.ModelFile) -> dict[str, str]:
         "format": f"{manifest['format']}, written by kseq {manifest['kseq']}",
         "weights": {"none": "float32"}.get(manifest["quantize"], manifest["quantize"]),
         "oldest runtime": f"TensorFlow Lite {manifest['min_runtime']}",
-        "search": _as_call(manifest["search"]["name"], manifest["search"]),
-        **_shortlist_facts(manifest["shortlist_size"]),
     }
+    if "search" in manifest:
+        facts["search"] = _as_call(manifest["search"]["name"], manifest["search"])
+        facts |= _shortlist_facts(manifest["shortlist_size"])
     for name, runner in file.signatures.items():
         facts[f"{name} takes"] = _tensors(runner.get_input_details())
         facts[f"{name} returns"] = _tensors(runner.get_output_details())

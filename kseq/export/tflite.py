@@ -28,7 +28,7 @@ def to_tflite(
     check: Any = None,
     **options: Any,
 ) -> Report:
-    """Write `model`, with all that it does before and after its network, as one file of builtin operators.
+    """Write `model`, with its pre- and post-processing, as one file of builtin operators.
 
     The file is run in LiteRT and compared with the model before it takes the place of `path`.
 

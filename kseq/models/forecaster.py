@@ -163,7 +163,7 @@ class Forecaster(TaskModel):
         )[0]
         for network in self.networks:
             network.head.levels = np.array(schema.levels)
-            network.build([(None, *part.shape[1:]) for part in window])
+            network.build(tuple((None, *part.shape[1:]) for part in window))
         self.widening = self.add_weight(
             name="widening",
             shape=(2, schema.horizon, len(schema.levels)),  # For steps, and for totals.
@@ -184,7 +184,7 @@ class Forecaster(TaskModel):
         }
 
     def _measures(self, reading: Reading) -> tuple[Tensor, Tensor]:
-        """What turns scaled steps and running means into steps and totals, `(batch, 2, horizon)`."""
+        """The base and the unit of steps and of totals, each `(batch, 2, horizon)`."""
         counts = np.arange(1, self.schema.horizon + 1, dtype="float32")
         base = ops.stack([reading.base, ops.cumsum(reading.base, axis=1)], axis=1)
         return base, reading.unit[..., None] * np.stack([np.ones_like(counts), counts])

@@ -89,9 +89,9 @@ def forecast_networks(
     architectures: Sequence[str], head: str, size: str, members: int | None
 ) -> list[ForecastNetwork]:
     for kind, names, choices in [
-        ("architecture", architectures or [None], _FORECAST_ENCODERS),
-        ("head", [head], _HEADS),
-        ("size", [size], FORECAST_UNITS),
+        ("architecture", architectures or [""], list(_FORECAST_ENCODERS)),
+        ("head", [head], list(_HEADS)),
+        ("size", [size], list(FORECAST_UNITS)),
     ]:
         if unknown := [name for name in names if name not in choices]:
             raise ValueError(f"{kind} is one of {', '.join(choices)}; got {unknown[0]!r}.")

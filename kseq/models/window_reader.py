@@ -124,7 +124,8 @@ class WindowReader(keras.layers.Layer):
             own = {n: one for n, one in enumerate(self.schema.covariates, 1) if one.role == role}
             rows = self.schema.context if role == "static" else slice(None)
             if numeric := [place for place, one in own.items() if one.is_numeric]:
-                mean, deviation = np.float32([(own[n].mean, own[n].deviation) for n in numeric]).T
+                mean = np.array([own[place].mean for place in numeric], "float32")
+                deviation = np.array([own[place].deviation for place in numeric], "float32")
                 standard = (ops.take(values[:, rows], numeric, axis=-1) - mean) / deviation
                 given = ops.take(seen[:, rows], numeric, axis=-1)
                 found.append(squash(ops.clip(standard, -1e4, 1e4)) * given)

@@ -11,7 +11,7 @@ from kseq.networks.base import Encoder
 
 @keras.saving.register_keras_serializable("kseq")
 class MlpEncoder(Encoder):
-    """Narrows each step, and maps them all to one: `(batch, time, features)` to `(batch, 1, units)`.
+    """Narrows each step, and joins them: `(batch, time, features)` to `(batch, 1, units)`.
 
     The number of steps is fixed when it is built, as a forecaster's context is.
 

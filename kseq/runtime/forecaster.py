@@ -56,10 +56,10 @@ class Stream:
         """Take new readings, followed by any future rows, and forecast from them on."""
         schema = self._model.schema
         panel = schema.panel(table, forecasting=True, strict=True)
-        series = np.arange(len(panel))
+        series = range(len(panel))
         steps = [self._new_steps(panel, one) for one in series]  # A refusal changes no state.
         outputs = _joined(self._advance(panel, one, steps[one]) for one in series)
-        return Forecast(schema, panel, series, panel.history, **outputs)
+        return Forecast(schema, panel, np.array(series), panel.history, **outputs)
 
     def _new_steps(self, panel: Panel, series: int) -> range:
         name, end, first = panel.names[series], int(panel.history[series]), 0

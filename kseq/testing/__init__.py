@@ -2,9 +2,12 @@
 
 import pytest
 
-pytest.register_assert_rewrite("kseq.testing.contract", "kseq.testing.seq2seq")
+pytest.register_assert_rewrite(
+    "kseq.testing.contract", "kseq.testing.forecaster", "kseq.testing.seq2seq"
+)
 
 from kseq.testing.contract import ModelContract  # noqa: E402
+from kseq.testing.forecaster import ForecasterContract  # noqa: E402
 from kseq.testing.seq2seq import Seq2SeqContract  # noqa: E402
 
-__all__ = ["ModelContract", "Seq2SeqContract"]
+__all__ = ["ForecasterContract", "ModelContract", "Seq2SeqContract"]

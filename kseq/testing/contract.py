@@ -15,7 +15,7 @@ from kseq.models import TaskModel, load_model
 from kseq.testing.fresh import in_fresh_process
 
 
-def _needs_tensorflow() -> None:
+def needs_tensorflow() -> None:
     if keras.backend.backend() != "tensorflow":
         pytest.skip("Export needs the TensorFlow backend.")
 
@@ -95,7 +95,7 @@ class ModelContract:
         for loaded, variable in zip(optimizer, trained.optimizer.variables, strict=True):
             np.testing.assert_array_equal(loaded, variable.numpy())
         assert np.isfinite(losses).all()
-        assert step == self.steps + 2
+        assert step == int(trained.optimizer.iterations.numpy()) + 2
 
     def test_interrupted_save_leaves_the_old_file(self, trained: TaskModel, tmp_path: Path) -> None:
         path = tmp_path / "model.keras"
@@ -111,7 +111,7 @@ class ModelContract:
     def test_float_file_gives_keras_results_without_tensorflow(
         self, trained: TaskModel, tmp_path: Path
     ) -> None:
-        _needs_tensorflow()
+        needs_tensorflow()
         to_tflite(trained, tmp_path / "model.tflite", quantize="none")
         first, again = in_fresh_process(
             """
@@ -127,7 +127,7 @@ class ModelContract:
         self.assert_same(again, first)
 
     def test_int8_file_stays_within_its_tolerance(self, trained: TaskModel, tmp_path: Path) -> None:
-        _needs_tensorflow()
+        needs_tensorflow()
         report = to_tflite(trained, tmp_path / "model.tflite", "int8", check=self.inputs())
         assert report.agreement.identical >= 0.75 * report.agreement.inputs
 

@@ -37,7 +37,7 @@ def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np
         return regular[0]
     readings.pop("year", None)
     first, *others = readings.values()
-    unclear = np.flatnonzero(first.view("int64") != others[0].view("int64")) if others else []
+    unclear = np.flatnonzero(first.view("int64") != (others or [first])[0].view("int64"))
     if len(unclear) and not re.match(r"\d+\.\d", texts[unclear[0]]):  # Dots follow only days.
         raise ValueError(
             f"In the column {column}, {texts[unclear[0]]} may have its day or its month first, "

@@ -124,7 +124,7 @@ class Frequency:
 
 
 def _days(wall: np.ndarray) -> np.ndarray:
-    return (wall // DAY).astype("datetime64[D]")
+    return np.asarray(wall // DAY).astype("datetime64[D]")
 
 
 def _months(wall: np.ndarray) -> np.ndarray:

@@ -209,7 +209,7 @@ def _history(rows: Rows, places: _Places, schema: "Schema") -> np.ndarray:
         future = step >= history[series]
         np.minimum.at(first_future, series[future], step[future])
         history = np.maximum(history, np.minimum(now, first_future))
-    return history
+    return np.asarray(history)
 
 
 def _fill(column: np.ndarray, cells: np.ndarray, numbers: np.ndarray, mean: bool = True) -> None:

@@ -31,7 +31,7 @@ class Holidays:
             )
         except NotImplementedError as error:
             raise ValueError(
-                f"There are no holidays for {country!r} ({error}). Give a code such as US or AU-VIC."
+                f"No holidays for {country!r} ({error}). Give a code such as US or AU-VIC."
             ) from error
         days = tuple(sorted((date - _EPOCH).days for date in dates))
         return cls(country.upper(), first_year, last_year, days)

@@ -43,7 +43,8 @@ def draw(forecast: "Forecast", which: np.ndarray, axes: Any = None) -> Any:
         axes.plot(times(own), forecast.median[one], color=BLUE, marker=dot, label=hide + "median")
     if schema.frequency.dated:
         locator = axes.xaxis.get_major_locator()
-        axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+        concise = matplotlib.dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(concise)
     # Text between two dollar signs would be set as mathematics.
     axes.set_title(panel.names[series[0]][:80], loc="left", parse_math=False)
     if len(schema.columns.target) == 1:

@@ -46,7 +46,7 @@ class Covariate:
                 f"such as {new[0]!r}. They count as unknown.",
                 stacklevel=6,
             )
-        return np.append(places, np.nan)[cells.codes]
+        return np.asarray(np.append(places, np.nan)[cells.codes])
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def survey(
     )
     with warnings.catch_warnings(action="ignore"):  # `fit` names the faulty series.
         panel = lay_out(rows, schema, forecasting=False, strict=strict)
-    series = [panel.target(one) for one in np.flatnonzero(panel.history)]
+    series = [panel.target(one) for one in np.flatnonzero(panel.history).tolist()]
     if (count := sum(np.isfinite(one).sum() for one in series)) < FEWEST_VALUES:
         raise ValueError(
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
