@@ -7,6 +7,9 @@ from keras import ops
 import kseq
 from examples.own_classes import CosineAttention, FocalLoss
 from kseq.networks import (
+    AutoregressiveHead,
+    ForecastNetwork,
+    MlpEncoder,
     RecurrentDecoder,
     RecurrentEncoder,
     Step,
@@ -105,3 +108,18 @@ class RunningSumDecoder(kseq.networks.Decoder):
 class TestOwnEncoderAndDecoder(Contract):
     def networks(self, size):
         return HalvingEncoder(), RunningSumDecoder(size, 32)
+
+
+class TestMlpForecaster(kseq.testing.ForecasterContract):
+    def networks(self):
+        return ForecastNetwork(MlpEncoder(8), units=16, num_layers=1)
+
+
+@pytest.mark.slow
+class TestEnsembleOfRecurrentAndTransformerForecasters(kseq.testing.ForecasterContract):
+    def networks(self):
+        lstm, head = RecurrentEncoder(8, bidirectional=False), AutoregressiveHead(8, paths=50)
+        return [
+            ForecastNetwork(lstm, head, units=16, num_layers=0, patch_length=4),
+            ForecastNetwork(TransformerEncoder(8, 1), units=16, num_layers=0),
+        ]

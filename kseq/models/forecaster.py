@@ -13,7 +13,7 @@ from kseq.data.feeds import Arrays, Batching, Feed
 from kseq.data.series import Columns, Forecast, Schema
 from kseq.data.series.rows import Names, as_names
 from kseq.data.series.schema import DECILES
-from kseq.data.series.survey import survey
+from kseq.data.series.survey import Wishes, survey
 from kseq.data.series.table import ARRAY_COLUMNS, as_table, is_arrays
 from kseq.data.series.windows import FixedWindows, RandomWindows, Span
 from kseq.layers.types import Config, Shape, Tensor
@@ -135,17 +135,12 @@ class Forecaster(TaskModel):
         schema = survey(
             table,
             Columns(*roles, timezone=timezone),  # type: ignore[misc, arg-type]
+            Wishes(
+                categorical, frequency, seasons, context, calendar, country, holidays_until, strict
+            ),
             horizon=int(horizon) if isinstance(horizon, np.integer) else horizon,
             absent=absent,
             quantiles=tuple(sorted(set(map(float, quantiles)))),
-            categorical=categorical,
-            frequency=frequency,
-            seasons=seasons,
-            context=context,
-            calendar=calendar,
-            country=country,
-            holidays_until=holidays_until,
-            strict=strict,
         )
         networks = networks or presets.forecast_networks(
             as_names(architecture), head, size, members

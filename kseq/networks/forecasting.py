@@ -60,7 +60,7 @@ class ForecastNetwork(keras.layers.Layer):
         super().__init__(**{**kwargs, "autocast": False})
         dtype = self.dtype_policy
         self.encoder = encoder
-        self.head = head or DirectHead(dtype=dtype)
+        self.head = head or DirectHead(dtype=dtype.name)
         self.units = units
         self.patch_length = patch_length
         self.summary_dropout = keras.layers.Dropout(summary_dropout, dtype=dtype)
@@ -106,7 +106,8 @@ class ForecastNetwork(keras.layers.Layer):
         summary = self.encoder(patches, training=training)[:, -1]
         summary = ops.cast(self.summary_dropout(summary, training=training), "float32")
         shared = self.from_summary(ops.concatenate([summary, window.static], axis=1))
-        hidden = ops.relu(self.from_step(window.future) + shared[:, None] + self.positions)
+        shared = shared[:, None] + ops.cast(self.positions, shared.dtype)
+        hidden = ops.relu(self.from_step(window.future) + shared)
         for block in self.blocks:
             hidden = hidden + self.dropout(block(hidden), training=training)
         centre = ops.sum(ops.cast(self.gates(hidden), "float32") * window.pulls, axis=2)

@@ -32,18 +32,20 @@ def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np
         order: dates for order, dates in readings.items() if np.isnat(dates).sum() <= fewest
     }
     # Monthly data on the 1st reads either way, but only one way is a regular series.
-    regular = [dates for dates in readings.values() if _is_regular(dates)]
+    regular = [order for order, dates in readings.items() if _is_regular(dates)]
     if len(regular) == 1:
-        return regular[0]
-    readings.pop("year", None)
+        return readings[regular[0]]
+    marks = {found[1] for text in texts if (found := re.match(r"\d\d?(\D)\d", text))}
+    if not ("year" in regular and marks == {"-"}):
+        readings.pop("year", None)
     first, *others = readings.values()
-    unclear = np.flatnonzero(first.view("int64") != (others or [first])[0].view("int64"))
-    if len(unclear) and not re.match(r"\d+\.\d", texts[unclear[0]]):  # Dots follow only days.
-        raise ValueError(
-            f"In the column {column}, {texts[unclear[0]]} may have its day or its month first, "
-            "and no other date settles it. Give --day-first or --month-first (in Python, "
-            "day_first to kseq.read_table)."
-        )
+    for other in others if marks != {"."} else ():  # Those who write dots put the day first.
+        if len(unclear := np.flatnonzero(first.view("int64") != other.view("int64"))):
+            raise ValueError(
+                f"In the column {column}, {texts[unclear[0]]} may have its day or its month first, "
+                "and no other date settles it. Give --day-first or --month-first (in Python, "
+                "day_first to kseq.read_table), or write dates as 2024-01-31."
+            )
     return first
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,36 +23,38 @@ CALENDAR = ("time_of_day", "weekday", "month")
 FEWEST_VALUES = 8
 
 
-def survey(
-    table: pd.DataFrame,
-    columns: Columns,
-    *,
-    categorical: Names,
-    frequency: str | None,
-    seasons: Sequence[int] | None,
-    context: int | None,
-    calendar: Names | None,
-    country: str | None,
-    holidays_until: int | None,
-    strict: bool,
-    **settings: Any,
-) -> Schema:
-    """A schema with what is given, and the rest found. `settings` are attributes of `Schema`."""
+@dataclass(frozen=True)
+class Wishes:
+    """Arguments of `Forecaster.for_data`. What is None is found."""
+
+    categorical: Names = ()
+    frequency: str | None = None
+    seasons: Sequence[int] | None = None
+    context: int | None = None
+    calendar: Names | None = None
+    country: str | None = None
+    holidays_until: int | None = None
+    strict: bool = False
+
+
+def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: Any) -> Schema:
+    """The schema of a table. `settings` are attributes of `Schema`, such as `horizon`."""
+    categorical, seasons, context = wishes.categorical, wishes.seasons, wishes.context
     if strays := set(as_names(categorical)) - set(columns.covariates):
         raise ValueError(f"{min(strays)} is called categorical, but is not known, past or static.")
     labelled = {*as_names(categorical), *set(columns.id).intersection(columns.static)}
     labelled |= {name for name in columns.covariates if is_labels(find_column(table, name))}
     rows = Rows(table, columns, labelled)
     if not len(rows.sound()):
-        settle(rows, strict)
+        settle(rows, wishes.strict)
     schema = Schema(
         columns,
-        Frequency.named(frequency) if frequency else _frequency(rows),
+        Frequency.named(wishes.frequency) if wishes.frequency else _frequency(rows),
         covariates=_covariates(rows),
         **settings,
     )
     with warnings.catch_warnings(action="ignore"):  # `fit` names the faulty series.
-        panel = lay_out(rows, schema, forecasting=False, strict=strict)
+        panel = lay_out(rows, schema, forecasting=False, strict=wishes.strict)
     series = [panel.target(one) for one in np.flatnonzero(panel.history).tolist()]
     if (count := sum(np.isfinite(one).sum() for one in series)) < FEWEST_VALUES:
         raise ValueError(
@@ -68,8 +70,8 @@ def survey(
         schema,
         seasons=tuple(sorted(map(int, seasons))),
         context=_context(seasons, schema.horizon, length) if context is None else context,
-        calendar=_calendar(panel, calendar),
-        holidays=_holidays(country, schema.frequency, first, last, holidays_until),
+        calendar=_calendar(panel, wishes.calendar),
+        holidays=_holidays(wishes.country, schema.frequency, first, last, wishes.holidays_until),
         **_target_facts(series),
     )
 

@@ -1,0 +1,41 @@
+"""Small tables, and a stand-in for a trained forecaster."""
+
+import numpy as np
+import pandas as pd
+
+from kseq.data.series import Columns, Forecast
+from kseq.data.series.survey import Wishes, survey
+from kseq.data.series.table import as_table
+
+
+def schema_of(table, time="time", target="y", horizon=4, absent="missing", **options):
+    roles = ("id", "known", "past", "static", "timezone")
+    columns = Columns(
+        time, target, **{role: options.pop(role) for role in roles if role in options}
+    )
+    table = as_table(table, columns.names)
+    return survey(table, columns, Wishes(**options), horizon=horizon, absent=absent)
+
+
+def series(times, **columns):
+    return pd.DataFrame({"time": times, "y": np.arange(len(times)) + 0.5, **columns})
+
+
+class LastValue:
+    """Forecasts the context's last step plus the lead, and quantiles at 10 * (level - 0.5)."""
+
+    def __init__(self, schema, trained_until=None):
+        self.schema, self.trained_until = schema, trained_until
+
+    def run_windows(self, windows):
+        schema = self.schema
+        median = windows["values"][:, schema.context - 1, :1] + 1 + np.arange(schema.horizon)
+        quantiles = median[..., None] + 10 * (np.array(schema.levels) - 0.5)
+        found = {"quantiles": quantiles, "total": quantiles.cumsum(axis=1), "mean": median}
+        return {**found, "status": np.zeros(len(median), int)}
+
+    def forecast(self, table, strict=False):
+        return Forecast.of(self.schema, table, self.run_windows, strict)
+
+    def predict(self, table, strict=False):
+        return self.forecast(table, strict).table()
