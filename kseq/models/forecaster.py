@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from keras import ops
 
-from kseq.calibration import widening
 from kseq.data.feeds import Arrays, Batching, Feed
 from kseq.data.series import Columns, Forecast, Schema
 from kseq.data.series.rows import Names, as_names
@@ -23,13 +22,14 @@ from kseq.models.decoding import compiled
 from kseq.models.export_plan import ExportPlan
 from kseq.models.forecaster_export import forecaster_plan
 from kseq.models.forecaster_fit import fit_forecaster
+from kseq.models.held_out import HeldOut
 from kseq.models.window_reader import Reading, WindowReader, input_specs
 from kseq.networks import ForecastNetwork
 from kseq.networks.heads import mean_weights, rising
 from kseq.objectives import Objective, Pinball
 from kseq.training import Schedule
 
-_VALIDATION_TARGETS, _CALIBRATION_WINDOWS = 40_000, 4000
+_VALIDATION_TARGETS = 40_000
 _LEAST_WIDTH = 0.1  # In units, so that calibration can widen an interval that has closed.
 
 
@@ -201,15 +201,15 @@ class Forecaster(TaskModel):
         side = np.sign(levels - 0.5).astype("float32")
         moved = quantiles + self.widening * width[..., None]
         quantiles = rising(median + side * ops.relu(side * (moved - median)))
-        floored = reading.floored[..., None]
-        quantiles = ops.maximum(quantiles, ops.where(floored[..., None], 0.0, -np.inf))
+        floor = ops.reshape(ops.where(reading.floored, 0.0, -np.inf), (-1, 1, 1))
+        quantiles = ops.maximum(quantiles, floor[:, None])
         mean = ops.sum(quantiles[:, 0] * mean_weights(levels), axis=2)
         if self.schema.counts:
             quantiles = ops.floor(quantiles + 0.5)
         steps = quantiles[:, 0]
         total = ops.concatenate([steps[:, :1], quantiles[:, 1, 1:]], axis=1)
         if self.schema.floor != "none":
-            total = ops.where(floored, _never_falling(total), total)
+            total = ops.maximum(total, _never_falling(total) + floor)
         return {"quantiles": steps, "total": total, "mean": mean, "status": reading.status}
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -260,20 +260,13 @@ class Forecaster(TaskModel):
         span = Span(panel, panel.steps_until(self.trained_until), panel.history)
         if not span.size:
             raise ValueError("The table has no targets after those that the model was trained on.")
-        self.calibrate_on(span)
+        HeldOut(self, span).calibrate()
 
-    def calibrate_on(self, span: Span) -> None:
-        schema = self.schema
-        graph = self._graph("raw", lambda inputs: self._uncalibrated(self.reader(inputs)))
-        most = min(_CALIBRATION_WINDOWS, 100 * _CALIBRATION_WINDOWS // schema.horizon)
-        windows = FixedWindows(span, schema.context, schema.horizon, 128, most)
-        batches = [(*graph(inputs), targets) for inputs, targets in windows]
-        quantiles, width, actual = map(np.concatenate, zip(*batches, strict=True))
-        shifts = [
-            widening(quantiles[:, kind], width[:, kind], truth, schema.levels, schema.counts)
-            for kind, truth in enumerate([actual, actual.cumsum(axis=1)])
-        ]
-        self.widening.assign(np.stack(shifts))
+    def run_uncalibrated(self, windows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles of steps and totals, `(batch, 2, horizon, levels)`, and their 80% widths."""
+        graph = self._graph("uncalibrated", lambda inputs: self._uncalibrated(self.reader(inputs)))
+        quantiles, width = graph(windows)
+        return quantiles, width
 
     def preprocess(self, table: Any, windows: int = 32) -> Arrays:
         """One batch `(inputs, targets)` of random windows, for a call or for `train_on_batch`."""
@@ -292,7 +285,7 @@ class Forecaster(TaskModel):
         context, horizon = self.schema.context, self.schema.horizon
         span = x if isinstance(x, Span) else Span.whole(self.schema.panel(x))
         rows = batching.batch_size or max(1, 4 * batching.batch_tokens // horizon)
-        most = max(100, min(_VALIDATION_TARGETS // horizon, _CALIBRATION_WINDOWS))
+        most = int(np.clip(_VALIDATION_TARGETS // horizon, 100, 4000))
         return FixedWindows(span, context, horizon, rows, most)
 
     def target_weights(self, targets: Tensor) -> Tensor:

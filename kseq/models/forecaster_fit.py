@@ -1,4 +1,4 @@
-"""The stages of a forecaster's `fit`: hold out, train, calibrate, and learn the held-out steps."""
+"""The stages of a forecaster's `fit`: hold out, train, learn the held-out steps too, calibrate."""
 
 import math
 import sys
@@ -14,6 +14,7 @@ import pandas as pd
 from kseq.data.series import Schema
 from kseq.data.series.table import join_tables
 from kseq.data.series.windows import HELD_OUT_SHARE, RandomWindows, Span
+from kseq.models.held_out import HeldOut
 
 if TYPE_CHECKING:
     from kseq.models.forecaster import Forecaster
@@ -76,8 +77,7 @@ def fit_forecaster(
         verbose=verbose,
         **options,
     )
-    if later.size:
-        model.calibrate_on(later)
+    held_out = HeldOut(model, later) if later.size else None
 
     # As many steps as show each held-out window as often as the best weights saw the others.
     more = round(2 * history.params["best_step"] * later.size / earlier.size) if refit else 0
@@ -91,6 +91,8 @@ def fit_forecaster(
             run([earlier, later], steps=more, minutes=minutes_left, verbose=0)
         finally:
             model.schedule, model.history = schedule, history
+    if held_out:
+        held_out.calibrate()
     seen = later if later.size else earlier
     ends = seen.panel.wall(np.arange(len(seen.panel)), seen.end - 1)
     model.trained_until = int(ends[seen.end > 0].max())

@@ -67,9 +67,11 @@ class WindowReader(keras.layers.Layer):
         values, observed, day, second = (
             ops.reshape(inputs[name], (-1, *specs[name].shape[1:])) for name in specs
         )
-        claimed = observed > 0
-        usable = claimed & (ops.abs(values) <= LARGEST)  # NaN is not.
-        values, seen = ops.where(usable, values, 0.0), ops.cast(usable, "float32")
+        # Operands of one shape, as LiteRT is slow to compare or to choose with a broadcast.
+        claimed = ops.clip(ops.cast(observed, "float32"), 0.0, 1.0)
+        usable = ops.abs(values) <= (2.0 * claimed - 1.0) * LARGEST  # NaN is not.
+        seen = ops.cast(usable, "float32")
+        values = ops.where(usable, values, seen)
         target, target_seen = values[..., 0], seen[..., 0]
         context, context_seen = target[:, :now], target_seen[:, :now]
         grain = 0.5 * schema.counts
@@ -108,7 +110,7 @@ class WindowReader(keras.layers.Layer):
         )
         faults = {
             NO_HISTORY: ops.max(context_seen, axis=1) < 1,
-            BAD_INPUT: ops.max(ops.cast(claimed, "float32") - seen, axis=(1, 2)) > 0,
+            BAD_INPUT: ops.max(claimed - seen, axis=(1, 2)) > 0,
         }
         if schema.holidays:
             span = schema.holidays.span
@@ -126,9 +128,9 @@ class WindowReader(keras.layers.Layer):
             if numeric := [place for place, one in own.items() if one.is_numeric]:
                 mean = np.array([own[place].mean for place in numeric], "float32")
                 deviation = np.array([own[place].deviation for place in numeric], "float32")
-                standard = (ops.take(values[:, rows], numeric, axis=-1) - mean) / deviation
-                given = ops.take(seen[:, rows], numeric, axis=-1)
-                found.append(squash(ops.clip(standard, -1e4, 1e4)) * given)
+                part = (slice(None), rows, slice(numeric[0], numeric[-1] + 1))
+                standard = ops.clip((values[part] - mean) / deviation, -1e4, 1e4)
+                found.append(squash(standard) * seen[part])
             for place in (place for place, one in own.items() if not one.is_numeric):
                 found.append(self._embedded(next(embeddings), values[:, rows, place], training))
         return features

@@ -12,7 +12,7 @@ from kseq.data.series.frequency import Frequency
 from kseq.data.series.grid import lay_out
 from kseq.data.series.holidays import Holidays
 from kseq.data.series.panel import Panel
-from kseq.data.series.rows import Columns, Rows
+from kseq.data.series.rows import ROLES, Columns, Rows
 from kseq.data.series.seasons import MAX_CONTEXT
 from kseq.data.series.table import as_table
 
@@ -54,7 +54,8 @@ class Schema:
     """`Forecaster.for_data` makes one, and describes most of its attributes.
 
     Attributes:
-        covariates: The columns of a model's `values`, after the target.
+        covariates: The columns of a model's `values`, after the target: past, known and
+            static ones, each with its numbers before its categories.
         typical: The usual size of a target, which stands in when a series has no history.
         counts: Whether all targets were whole and not negative. Quantiles are then whole too.
         floor: Which forecasts stop at zero, if their context has nothing negative: "all",
@@ -76,6 +77,10 @@ class Schema:
     floor: str = "none"
 
     def __post_init__(self) -> None:
+        ordered = sorted(
+            self.covariates, key=lambda one: (ROLES.index(one.role), not one.is_numeric)
+        )
+        object.__setattr__(self, "covariates", tuple(ordered))
         for name, most in {"horizon": MAX_HORIZON, "context": MAX_CONTEXT}.items():
             steps = getattr(self, name)
             if not isinstance(steps, int) or not 1 <= steps <= most:

@@ -127,7 +127,9 @@ def _of_text(column: pd.Series, day_first: bool | None) -> Times:
         stamps = pd.to_datetime(texts, format="ISO8601", errors="coerce")  # Ten times as fast.
         if (stamps.notna() | (texts == "")).all():
             return Times(_of_stamps(stamps).wall[codes])
-    parts = texts.str.lower().str.replace(r"\s+(at )?", " ", regex=True).str.extract(_DATE_AND_CLOCK)
+    parts = (
+        texts.str.lower().str.replace(r"\s+(at )?", " ", regex=True).str.extract(_DATE_AND_CLOCK)
+    )
     days, distinct = pd.factorize(parts["date"].fillna(""))
     dates = parse_dates(list(distinct), str(column.name), day_first)[days]
     seconds, east = _clock(parts["clock"].fillna("").replace("", "0"))
