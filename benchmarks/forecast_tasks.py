@@ -1,4 +1,7 @@
-"""Four public forecasting tasks, each split as its literature splits it."""
+"""Four public forecasting tasks, each split as its literature splits it.
+
+With `tuning`, each is moved back by the length of its test part, which is then never read.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,23 +23,28 @@ class Task(NamedTuple):
     validation: Any = None
 
 
-def bikes(folder: Path) -> Task:
+def bikes(folder: Path, tuning: bool) -> Task:
     table = pd.read_csv(folder / "bike-sharing/hour.csv")
     known = ["holiday", "workingday", *WEATHER]
     columns = {"time": ["dteday", "hr"], "target": "cnt", "horizon": 24, "known": known}
-    return Task(table, table[table["dteday"] < "2012-11-06"], columns, windows=56, stride=24)
+    first, end = ("2012-09-11", "2012-11-06") if tuning else ("2012-11-06", "2013")
+    whole, training = (table[table["dteday"] < day] for day in (end, first))
+    return Task(whole, training, columns, windows=56, stride=24)
 
 
-def m4(folder: Path) -> Task:
+def m4(folder: Path, tuning: bool) -> Task:
     train, test = (read_series(folder / f"m4-hourly/Hourly-{n}.csv.gz") for n in ("train", "test"))
     whole = [np.concatenate(parts) for parts in zip(train, test, strict=True)]
-    return Task(whole, train, {"horizon": 48}, windows=1, stride=48)
+    whole = train if tuning else whole
+    return Task(whole, [series[:-48] for series in whole], {"horizon": 48}, windows=1, stride=48)
 
 
-def etth1(folder: Path) -> Task:
+def etth1(folder: Path, tuning: bool) -> Task:
     """Twelve, four and four months of 30 days, in the training months' standard deviations."""
     month, horizon = 30 * 24, 96
-    values = pd.read_csv(folder / "etth1/ETTh1.csv.gz", index_col="date")[: 20 * month]
+    values = pd.read_csv(folder / "etth1/ETTh1.csv.gz", index_col="date")[
+        : (16 if tuning else 20) * month
+    ]
     known = values[: 12 * month]
     table = ((values - known.mean()) / known.std(ddof=0)).reset_index()
     columns = {"time": "date", "target": list(values), "horizon": horizon}
@@ -44,13 +52,15 @@ def etth1(folder: Path) -> Task:
     return Task(table, table[: 12 * month], columns, 4 * month - horizon + 1, 1, validation)
 
 
-def car_parts(folder: Path) -> Task:
+def car_parts(folder: Path, tuning: bool) -> Task:
     table = pd.read_csv(folder / "car-parts/carparts.csv.gz")
     table = table[table.groupby("part")["sales"].transform("count") == 51]
     columns = {"time": "month", "target": "sales", "id": "part", "horizon": 12}
-    return Task(table, table[table["month"] < "2001-04"], columns, windows=1, stride=12)
+    first, end = ("2000-04", "2001-04") if tuning else ("2001-04", "2002-04")
+    whole, training = (table[table["month"] < month] for month in (end, first))
+    return Task(whole, training, columns, windows=1, stride=12)
 
 
-TASKS: dict[str, Callable[[Path], Task]] = {
+TASKS: dict[str, Callable[[Path, bool], Task]] = {
     task.__name__: task for task in (bikes, m4, etth1, car_parts)
 }

@@ -25,13 +25,15 @@ from kseq.data.series.schema import DECILES
 _ROUNDS, _CALLS = 20, 200
 
 
-def train(task: Task, file: Path, seed: int, **design: Any) -> None:
+def train(task: Task, file: Path, seed: int, steps: int | None, **design: Any) -> None:
     import keras
 
     keras.utils.set_random_seed(seed)
     started = time.monotonic()
     model = kseq.Forecaster.for_data(task.training, **task.columns, **design)
-    model.fit(task.training, validation_data=task.validation, shuffle_seed=seed, verbose=0)
+    model.fit(
+        task.training, validation_data=task.validation, steps=steps, shuffle_seed=seed, verbose=0
+    )
     print(f"kseq trained for {time.monotonic() - started:.0f} s")
     print(kseq.export.to_tflite(model, file, "int8", check=task.training))
 
@@ -84,19 +86,25 @@ def main() -> None:
     parser.add_argument("--architecture", default="mlp")
     parser.add_argument("--head", default="direct")
     parser.add_argument("--members", type=int)
+    parser.add_argument("--steps", type=int)
+    parser.add_argument(
+        "--tuning", action="store_true", help="score earlier windows, without NHITS"
+    )
     parser.add_argument("--no-peer", action="store_true", help="do not train NHITS")
     options = parser.parse_args()
     design = {name: getattr(options, name) for name in ("architecture", "head", "members")}
     print(hardware())
     for name in options.tasks:
         print(f"\n{name}", flush=True)
-        task = TASKS[name](options.folder)
+        task = TASKS[name](options.folder, options.tuning)
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "model.tflite")
-            train(task, file, options.seed, **design)
+            train(task, file, options.seed, options.steps, **design)
             model = kseq.runtime.load(file)
             backtest = kseq.evaluation.backtest(model, task.whole, task.windows, task.stride)
             print(backtest, flush=True)
+            if options.tuning:
+                continue
             if name == "bikes":
                 latency(file)
             if not options.no_peer:

@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+
+from examples import forecast_bikes, forecast_m4, forecast_victoria
 
 ROOT = Path(__file__).parents[1]
 
@@ -35,3 +39,34 @@ def test_help_loads_no_numerical_library():
     run = python("-X", "importtime", "-m", "kseq", "--help", check=True)
     assert "typer" in run.stderr
     assert "numpy" not in run.stderr
+
+
+@pytest.mark.slow
+def test_forecasting_examples_run_on_tables_of_their_shape(tmp_path, capsys):
+    random, times = np.random.default_rng(0), pd.date_range("2012-01-01", periods=2400, freq="h")
+    noise = {
+        name: random.random(2400) for name in ["holiday", "workingday", *forecast_bikes.WEATHER]
+    }
+    demand = 100 + times.hour + random.integers(5, size=2400)
+    bikes = {"dteday": times.date, "hr": times.hour, "cnt": demand, **noise}
+    pd.DataFrame(bikes).to_csv(tmp_path / "hour.csv")
+    forecast_bikes.main(tmp_path / "hour.csv", tmp_path, steps=2)
+
+    wide = pd.DataFrame(np.reshape(demand, (4, 600)))
+    wide.iloc[:, :-48].to_csv(tmp_path / "train.csv")
+    wide.iloc[:, -48:].to_csv(tmp_path / "test.csv")
+    forecast_m4.main(tmp_path / "train.csv", tmp_path / "test.csv", tmp_path, steps=2)
+
+    times = pd.date_range("2012-03-01", periods=2400, freq="30min", tz="UTC")
+    victoria = {"time_utc": times, "demand": demand, "temperature": noise["temp"]}
+    pd.DataFrame(victoria).to_csv(tmp_path / "vic.csv")
+    forecast_victoria.main(tmp_path / "vic.csv", tmp_path, steps=2)
+
+    out = capsys.readouterr().out
+    assert re.findall(r"(\d+) windows of (\d+) steps", out) == [
+        ("56", "24"),
+        ("4", "48"),
+        ("27", "48"),
+    ]
+    assert out.count("MWh") == 4
+    assert {"bikes.html", "m4.png"} <= {path.name for path in tmp_path.iterdir()}

@@ -162,7 +162,7 @@ def forecast(
         Literal["tiny", "small", "base"] | None, typer.Option(show_default="tiny")
     ] = None,
     members: Annotated[
-        int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="3")
+        int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="2")
     ] = None,
     seed: Seed = 0,
     strict: options.Strict = False,

@@ -28,9 +28,9 @@ class Backtest:
 
     Attributes:
         forecasts: The model's.
-        season: The steps that the naive forecast and MASE look back.
+        season: The steps that the naive forecast looks back.
         naive: That forecast's deciles, by level.
-        naive_errors: For each window, its mean error in the history.
+        naive_errors: For each window, the divisor of MASE.
         caution: Says so if the model has seen some of the windows; else it is empty.
     """
 
@@ -118,7 +118,8 @@ def backtest(
         windows: How many in each series; the last ends with the series. By default, all that come
             after the training data.
         stride: Steps between origins; by default the horizon.
-        season: For the naive forecast and MASE; by default the model's shortest.
+        season: For the naive forecast and MASE. By default MASE takes the model's shortest, and
+            the naive forecast whichever of them erred least in most windows' history.
         strict: Refuse a table that has a faulty series, rather than leave that out.
     """
     schema = model.schema
@@ -136,8 +137,10 @@ def backtest(
         )
         warnings.warn(caution, stacklevel=2)
     forecasts = Forecast.at(schema, panel, series, origins, model.run_windows)
-    season = season or schema.season
-    return Backtest(forecasts, season, *_seasonal_naive(forecasts, season), caution)
+    seasons = [season] if season else schema.seasons or [1]
+    deciles, errors = zip(*(_seasonal_naive(forecasts, one) for one in seasons), strict=True)
+    best = np.bincount(np.nan_to_num(errors, nan=np.inf).argmin(axis=0)).argmax()
+    return Backtest(forecasts, seasons[best], deciles[best], errors[0], caution)
 
 
 def _origins(

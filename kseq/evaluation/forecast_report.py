@@ -86,14 +86,14 @@ def _by_lead_and_level(backtest: Backtest) -> Figure:
     errors.set(title="MAE", xlabel="steps ahead", ylim=(0, None))
     coverage.set(title="Within q10 to q90, %", xlabel="steps ahead", ylim=(0, 101))
     reliability.set(title="Below each quantile, %", xlabel="its level, %")
-    errors.legend(frameon=False)
+    coverage.legend(frameon=False, loc="lower left")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
 def _examples(backtest: Backtest) -> list[str]:
-    """The latest windows of a typical series, and the worst and the best window of all."""
+    """The latest windows of a typical series, then the median and the worst window of all."""
     forecasts = backtest.forecasts
     misses = np.ma.masked_invalid(abs(forecasts.actual - forecasts.median)).mean(axis=1)
     scaled = misses / np.ma.masked_invalid(backtest.naive_errors)
@@ -107,7 +107,7 @@ def _examples(backtest: Backtest) -> list[str]:
     several = len(forecasts.panel) > 1
     choices = {"The latest" + " of a typical series" * several: np.array(apart[-_MOST_WINDOWS:])}
     if len(order) > 2:
-        choices |= {"The worst, by MASE": order[-1:], "The best": order[:1]}
+        choices |= {"The median window, by MASE": order[[len(order) // 2]], "The worst": order[-1:]}
     sections = []
     for title, which in choices.items():
         figure = Figure(figsize=(9, 3), layout="constrained")

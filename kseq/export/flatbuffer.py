@@ -110,6 +110,8 @@ class Flatbuffer:
             for index, tensor in enumerate(subgraph.tensors):
                 if index not in read and index not in subgraph.outputs:
                     tensor.buffer = 0  # The empty buffer.
+                if index not in subgraph.inputs and index not in subgraph.outputs:
+                    tensor.name = None  # Only a debugger reads it, and it outweighs small tensors.
                 used.add(tensor.buffer)
         self.model.buffers = [
             _AlignedBuffer(buffer.data if index in used else None)

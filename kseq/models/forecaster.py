@@ -122,7 +122,7 @@ class Forecaster(TaskModel):
             architecture: "mlp", "lstm", "gru" or "transformer"; members take several in turn.
             head: "direct" or "autoregressive".
             size: "tiny", "small" or "base".
-            members: Networks in the ensemble; by default 3, or one for each architecture.
+            members: Networks in the ensemble; by default 2, or one for each architecture.
             networks: Your own, in place of the last four arguments.
             strict: Refuse a table that has a faulty series, rather than leave that out.
         """

@@ -75,7 +75,7 @@ def networks(
 
 
 FORECAST_UNITS = {"tiny": 64, "small": 128, "base": 256}
-DEFAULT_MEMBERS = 3
+DEFAULT_MEMBERS = 2
 _HEADS = {"direct": DirectHead, "autoregressive": AutoregressiveHead}
 _FORECAST_ENCODERS: dict[str, Callable[[int], Encoder]] = {
     "mlp": lambda units: MlpEncoder(units, units // 2, dropout=0.5),

@@ -100,7 +100,9 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
     frequency, time = schema.frequency, rows.columns.time
     if rows.times.dated != frequency.dated:
         has, had = ("dates", "step numbers")[:: 1 if rows.times.dated else -1]
-        raise ValueError(f"The column {time[0]} holds {has}, but the model takes {had}.")
+        raise ValueError(
+            f"The column {time[0]} holds {has}, but the model takes {had}. In a spreadsheet, check the column's format."
+        )
     order, series, step, anchor, _ = _place(rows, frequency)
     wall = rows.times.wall[order]
     own = Frequency.of(wall, series, frequency.dated)

@@ -70,7 +70,7 @@ def parse_times(
     if hours is not None:
         if not times.dated:
             raise ValueError(f"The hours in {hours.name} need dates in {column.name}, not numbers.")
-        seconds, _ = _clock(as_text(hours).str.lower())
+        seconds, _ = _clock(as_text(hours).str.lower().str.replace(r"[.,]0$", "", regex=True))
         midnight = np.where(times.wall == NO_TIME, np.nan, times.wall // DAY * DAY)
         times = Times(_whole(midnight + seconds), True, times.east, times.zone)
     if timezone and times.east is not None:

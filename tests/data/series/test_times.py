@@ -33,7 +33,7 @@ def test_spellings(cell, expected):
 
 
 def test_hours_in_a_column_of_their_own():
-    found = parsed(["2024-01-31"] * 4, hours=[0, "13:30", 24, "soon"])
+    found = parsed(["2024-01-31"] * 4, hours=["0.0", "13:30", 24, "soon"])
     assert found == ["2024-01-31", "2024-01-31T13:30", "2024-02-01", "NaT"]
 
 
