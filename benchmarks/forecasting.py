@@ -101,7 +101,9 @@ def main() -> None:
             file = Path(scratch, "model.tflite")
             train(task, file, options.seed, options.steps, **design)
             model = kseq.runtime.load(file)
-            backtest = kseq.evaluation.backtest(model, task.whole, task.windows, task.stride)
+            backtest = kseq.evaluation.backtest(
+                model, task.whole, windows=task.windows, stride=task.stride
+            )
             print(backtest, flush=True)
             if options.tuning:
                 continue

@@ -28,15 +28,15 @@ def numbers(listed: str, flag: str, kind: type = float) -> list[Any]:
         raise ValueError(f"{flag} takes numbers with commas between, not {listed}.") from error
 
 
-def read(paths: Sequence[str], columns: Sequence[str], **spelling: Any) -> "pd.DataFrame":
+def read(paths: Sequence[str], columns: Sequence[str], **spelling: Any) -> Any:
     """One table, or several as one, such as a history and its future rows."""
-    from kseq.data.series.table import join_tables, read_table
+    from kseq.data.series.table import Tables, read_table
 
     tables = {path: read_table(path, columns, **spelling) for path in paths}
-    return join_tables(tables, columns) if len(tables) > 1 else tables[paths[0]]
+    return Tables(tables) if len(tables) > 1 else tables[paths[0]]
 
 
-def predict(model: Any, table: "pd.DataFrame", quantiles: str | None, **options: Any) -> None:
+def predict(model: Any, table: Any, quantiles: str | None, **options: Any) -> None:
     levels = None if quantiles is None else numbers(quantiles, "--quantiles")
     write_csv(model.predict(table, quantiles=levels, **options))
 
@@ -57,9 +57,7 @@ def write_csv(table: "pd.DataFrame") -> None:
     )
 
 
-def evaluate(
-    model: Any, table: "pd.DataFrame", report: Path | None, as_json: bool, **options: Any
-) -> None:
+def evaluate(model: Any, table: Any, report: Path | None, as_json: bool, **options: Any) -> None:
     from kseq.evaluation import backtest
 
     result = backtest(model, table, **options)

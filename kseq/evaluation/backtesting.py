@@ -12,7 +12,7 @@ import pandas as pd
 
 from kseq.data.files import PathLike
 from kseq.data.series import Forecast
-from kseq.data.series.panel import Panel
+from kseq.data.series.panel import Panel, report
 from kseq.data.series.schema import DECILES
 from kseq.metrics import ForecastScores, forecast_scores
 
@@ -76,7 +76,7 @@ class Backtest:
         forecasts = self.forecasts
         arrays = {"lead": forecasts.steps - forecasts.origins[:, None] + 1}
         arrays |= {"actual": forecasts.actual, "naive": self.naive[0.5]}
-        return forecasts.rows(arrays | forecasts.columns())
+        return forecasts.rows(arrays | forecasts.columns(), every_step=True)
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page, with the scores and plots."""
@@ -103,6 +103,7 @@ def figure_text(value: float) -> str:
 def backtest(
     model: Any,
     table: Any,
+    *,
     windows: int | None = None,
     stride: int | None = None,
     season: int | None = None,
@@ -124,11 +125,21 @@ def backtest(
     """
     schema = model.schema
     for name, value in {"windows": windows, "stride": stride, "season": season}.items():
-        if value is not None and value < 1:
-            raise ValueError(f"{name} must be at least 1, not {value}.")
+        if value is not None and (not isinstance(value, int | np.integer) or value < 1):
+            raise ValueError(f"{name} is a whole number from 1, not {value!r}.")
     panel = schema.panel(table, strict=strict)
     trained = panel.steps_until(model.trained_until)
-    series, origins = _origins(panel, trained, schema.horizon, windows, stride or schema.horizon)
+    # A series that starts after the training data must give its own first steps as history.
+    first = np.where(trained > 0, trained, np.clip(panel.history // 2, 1, schema.context))
+    series, origins = _origins(panel, first, schema.horizon, windows, stride or schema.horizon)
+    unscored = dict.fromkeys(np.delete(panel.names, series).tolist(), "")
+    report(f"{len(unscored):,} series are too short or too old to have a window:", unscored)
+    if model.trained_until is not None and not trained.any():
+        warnings.warn(
+            "The table starts after the training data, so its first steps serve as history. "
+            "To score them all, with a full history, give the training table too.",
+            stacklevel=2,
+        )
     caution = ""
     if seen := (origins < trained[series]).sum():
         caution = (
@@ -144,11 +155,10 @@ def backtest(
 
 
 def _origins(
-    panel: Panel, trained: np.ndarray, horizon: int, windows: int | None, stride: int
+    panel: Panel, first: np.ndarray, horizon: int, windows: int | None, stride: int
 ) -> tuple[np.ndarray, np.ndarray]:
     last = panel.history - horizon
-    if windows is None and (new := panel.history > np.maximum(trained, 1)).any():
-        first = np.maximum(trained, 1)
+    if windows is None and (new := panel.history > first).any():
         last = np.maximum(last, first)  # If too few steps are new, one window is cut short.
         counts = new * ((last - first) // stride + 1)
     else:

@@ -54,7 +54,7 @@ def scale(
     mean, size = total(context) / count, total(ops.abs(context)) / count
     centred = (context - mean) * seen
     # A few equal values do not prove that a series is constant, but many do.
-    doubt = ops.where(size > 1e-30, size / (count * count) + 1e-6 * size, typical)
+    doubt = ops.where(size > 1e-30, size, typical) * (1.0 / (count * count) + 1e-6)
     spread = total(ops.abs(centred)) / count + doubt
     paired = seen * a_season_ago(seen)
     changes = (context - a_season_ago(context)) * paired

@@ -10,8 +10,9 @@ from keras import ops
 
 from kseq.data.feeds import Arrays, Batching, Feed
 from kseq.data.series import Columns, Forecast, Schema
-from kseq.data.series.rows import Names, as_names
-from kseq.data.series.schema import DECILES
+from kseq.data.series.columns import Names, as_names
+from kseq.data.series.panel import Until
+from kseq.data.series.schema import DECILES, as_levels
 from kseq.data.series.survey import Wishes, survey
 from kseq.data.series.table import ARRAY_COLUMNS, as_table, is_arrays
 from kseq.data.series.windows import FixedWindows, RandomWindows, Span
@@ -37,14 +38,14 @@ _LEAST_WIDTH = 0.1  # In units, so that calibration can widen an interval that h
 class Forecaster(TaskModel):
     """Forecasts series from their own past and other columns, as calibrated quantiles.
 
-    `fit`, `predict` and `forecast` take a DataFrame, the path of a table, or arrays `(time,)` or
-    `(series, time)`. A call takes windows, which `preprocess` makes, and returns each member's
+    `fit`, `predict` and `forecast` take a DataFrame, a path, a list of either, or arrays `(time,)`
+    or `(series, time)`. A call takes windows, which `preprocess` makes, and returns each member's
     uncalibrated `quantiles` and `total`, `(batch, horizon, members, levels)`, and their `unit`.
 
     Args:
         schema: The columns, the steps and the scaling. `for_data` makes one.
         networks: The members of the ensemble, whose quantiles are averaged.
-        trained_until: The last time that `fit` saw, in seconds since 1970 or in steps.
+        trained_until: The last time that `fit` saw, or each series' last step.
 
     >>> demand = np.tile([5, 9, 14, 9], 30)
     >>> model = Forecaster.for_data(demand, horizon=3, members=1)
@@ -57,15 +58,17 @@ class Forecaster(TaskModel):
         self,
         schema: Schema,
         networks: ForecastNetwork | Sequence[ForecastNetwork],
-        trained_until: int | None = None,
+        trained_until: Until = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.autocast = False  # Raw values need all of float32.
         self.schema = schema
         self.networks = [networks] if isinstance(networks, ForecastNetwork) else list(networks)
-        if not self.networks:
-            raise ValueError("A forecaster needs at least one network.")
+        if not self.networks or not all(isinstance(one, ForecastNetwork) for one in self.networks):
+            raise ValueError("networks takes one or more kseq.networks.ForecastNetwork(encoder).")
+        if any(one.built for one in self.networks):
+            raise ValueError("A network serves one forecaster. Make a new one.")
         self.trained_until = trained_until
         self.reader = WindowReader(schema)
         self._graphs: dict[str, Callable[[Any], Any]] = {}
@@ -104,8 +107,9 @@ class Forecaster(TaskModel):
 
         Args:
             time: The column of dates or step numbers, or a date column and an hour column.
-                By default, an index of dates.
-            target: The column to forecast. Several are forecast as series of their own.
+                By default, the one column or index of dates.
+            target: The column to forecast, if there is more than one beside the time. Several are
+                forecast as series of their own.
             horizon: How many steps ahead.
             id: The columns that tell series apart.
             known: Columns whose future values will be given, such as a price.
@@ -127,20 +131,30 @@ class Forecaster(TaskModel):
             strict: Refuse a table that has a faulty series, rather than leave that out.
         """
         if is_arrays(table):
-            id, time, target = ARRAY_COLUMNS.values()
-        roles = [as_names(names) for names in (time or "time", target, id, past, known, static)]
-        table = as_table(table, [name for names in roles for name in names])
-        if not target and table.shape[1] == 2:
-            roles[1] = (str(table.columns[1]),)
+            id, time, target = (ARRAY_COLUMNS[role] for role in ("id", "time", "target"))
+        roles = {
+            "time": time,
+            "target": target,
+            "id": id,
+            "past": past,
+            "known": known,
+            "static": static,
+        }
+        names = {role: as_names(given) for role, given in roles.items()}
+        table = as_table(table, [name for own in names.values() for name in own])
+        wishes = Wishes(
+            categorical=categorical,
+            frequency=frequency,
+            seasons=seasons,
+            context=context,
+            calendar=calendar,
+            country=country,
+            holidays_until=holidays_until,
+            strict=strict,
+        )
+        columns = Columns.of(table, names, timezone)
         schema = survey(
-            table,
-            Columns(*roles, timezone=timezone),  # type: ignore[misc, arg-type]
-            Wishes(
-                categorical, frequency, seasons, context, calendar, country, holidays_until, strict
-            ),
-            horizon=int(horizon) if isinstance(horizon, np.integer) else horizon,
-            absent=absent,
-            quantiles=tuple(sorted(set(map(float, quantiles)))),
+            table, columns, wishes, horizon=horizon, absent=absent, quantiles=as_levels(quantiles)
         )
         networks = networks or presets.forecast_networks(
             as_names(architecture), head, size, members
@@ -236,7 +250,16 @@ class Forecaster(TaskModel):
         """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
         return self.forecast(x, strict=strict).table(quantiles, mean=mean, total=total)
 
-    def fit(self, x: Any = None, y: None = None, *args: Any, **kwargs: Any) -> Any:
+    def fit(
+        self,
+        x: Any = None,
+        y: None = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        verbose: int | str = "auto",
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
         """Train on random windows of the table `x`, and calibrate on later ones.
 
         The end of each series is held out, to stop early and to calibrate. Then a short run
@@ -251,8 +274,8 @@ class Forecaster(TaskModel):
         """
         if y is not None:
             raise ValueError("A forecaster's table holds its target, so leave y out.")
-        named = dict(zip(("batch_size", "epochs", "verbose", "callbacks"), args, strict=False))
-        return fit_forecaster(self, super().fit, x, **named, **kwargs)
+        kwargs |= {"batch_size": batch_size, "epochs": epochs, "callbacks": callbacks}
+        return fit_forecaster(self, super().fit, x, verbose=verbose, **kwargs)
 
     def calibrate(self, table: Any) -> None:
         """Fit the intervals anew, to the rows of `table` that come after the training data."""
@@ -268,10 +291,10 @@ class Forecaster(TaskModel):
         quantiles, width = graph(windows)
         return quantiles, width
 
-    def preprocess(self, table: Any, windows: int = 32) -> Arrays:
+    def preprocess(self, table: Any, batch_size: int = 32) -> Arrays:
         """One batch `(inputs, targets)` of random windows, for a call or for `train_on_batch`."""
         span, schema = Span.whole(self.schema.panel(table)), self.schema
-        return span.batch(*span.sample(schema.horizon, windows), schema.context, schema.horizon)
+        return span.batch(*span.sample(schema.horizon, batch_size), schema.context, schema.horizon)
 
     def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         self.ensure_built()

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.series import Schema
-from kseq.data.series.table import join_tables
+from kseq.data.series.table import Tables, as_tables
 from kseq.data.series.windows import HELD_OUT_SHARE, RandomWindows, Span
 from kseq.models.held_out import HeldOut
 
@@ -52,6 +52,12 @@ def fit_forecaster(
         raise ValueError("A forecaster draws its windows at random, so shuffle cannot be False.")
     started, schema = time.monotonic(), model.schema
     earlier, later = _hold_out(schema, table, validation_data, validation_split, strict)
+    if (later.first < later.panel.steps_until(model.trained_until)).any() and later.size:
+        warnings.warn(
+            "An earlier run has seen some of the held-out steps, so the intervals may be too "
+            "narrow. Give later rows as validation data, or to calibrate.",
+            stacklevel=3,
+        )
     refit = refit and validation_data is None and later.size > 0
     if verbose == "auto":
         _announce(model, earlier, later)
@@ -93,9 +99,7 @@ def fit_forecaster(
             model.schedule, model.history = schedule, history
     if held_out:
         held_out.calibrate()
-    seen = later if later.size else earlier
-    ends = seen.panel.wall(np.arange(len(seen.panel)), seen.end - 1)
-    model.trained_until = int(ends[seen.end > 0].max())
+    model.trained_until = (later if later.size else earlier).panel.latest(model.trained_until)
     return history
 
 
@@ -104,12 +108,12 @@ def _hold_out(
 ) -> tuple[Span, Span]:
     if not 0 <= share < 1:
         raise ValueError(f"validation_split is a share from 0 to below 1, not {share}.")
-    table = schema.table(data)
+    table = as_tables(data, schema.columns.names)
     whole = Span.whole(schema.panel(table, strict=strict))
     if not whole.size:
         raise ValueError(f"The table has no values of {', '.join(schema.columns.target)}.")
     if validation is not None:
-        earlier, later = whole, _following(schema, whole, table, schema.table(validation), strict)
+        earlier, later = whole, _following(schema, whole, table, validation, strict)
     elif share:
         earlier, later = whole.split(schema.horizon, share)
     else:
@@ -121,10 +125,17 @@ def _hold_out(
 
 
 def _following(
-    schema: Schema, training: Span, table: pd.DataFrame, validation: pd.DataFrame, strict: bool
+    schema: Schema, training: Span, table: Tables, validation: Any, strict: bool
 ) -> Span:
     """The validation rows, with the training rows before them as their context."""
-    joined = join_tables({"training": table, "validation": validation}, schema.columns.names)
+    sides = {"training": table, "validation": as_tables(validation, schema.columns.names)}
+    joined = Tables(
+        {
+            f"{side} {name}".strip(): part
+            for side, own in sides.items()
+            for name, part in own.parts.items()
+        }
+    )
     panel, trained = schema.panel(joined, strict=strict), training.panel
     own = pd.Index(trained.names).get_indexer(panel.names)
     last = trained.wall(own, training.end[own] - 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.series import Forecast, Schema
-from kseq.data.series.panel import Panel
+from kseq.data.series.panel import Panel, Until, report
 from kseq.runtime.file import ModelFile
 
 
@@ -17,22 +17,31 @@ class Forecaster:
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.schema = Schema.from_config(file.manifest["schema"])
-        self.trained_until: int | None = file.manifest["trained_until"]
+        self.trained_until: Until = file.manifest["trained_until"]
 
     def forecast(self, table: Any, *, strict: bool = False) -> Forecast:
         """Forecast each series from its last target on. Later rows give the known columns."""
         return Forecast.of(self.schema, table, self.run_windows, strict)
 
-    def predict(self, x: Any, *, strict: bool = False, **columns: Any) -> pd.DataFrame:
-        """`forecast(x).table(...)`, which takes `quantiles`, `mean` and `total`."""
-        return self.forecast(x, strict=strict).table(**columns)
+    def predict(
+        self,
+        x: Any,
+        *,
+        quantiles: Iterable[float] | None = None,
+        mean: bool = False,
+        total: bool = False,
+        strict: bool = False,
+    ) -> pd.DataFrame:
+        """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
+        return self.forecast(x, strict=strict).table(quantiles, mean=mean, total=total)
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The signature `forecast` on each of a batch of windows."""
-        return _joined(
+        parts = [
             self.file.run("forecast", **{name: one[[row]] for name, one in windows.items()})
             for row in range(len(windows["day"]))
-        )
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def stream(self) -> "Stream":
         """For readings that come one at a time."""
@@ -52,22 +61,34 @@ class Stream:
         self._model = model
         self._states: dict[str, tuple[int, np.ndarray]] = {}  # The last reading's time, and state.
 
-    def update(self, table: Any) -> Forecast:
-        """Take new readings, followed by any future rows, and forecast from them on."""
+    def update(self, table: Any, *, strict: bool = False) -> Forecast:
+        """Take new readings, followed by any future rows, and forecast from them on.
+
+        A reading cannot be changed: rows up to a series' last one are passed over. A series that
+        is faulty or has nothing new is left out with a warning, unless `strict` or all are.
+        """
         schema = self._model.schema
-        panel = schema.panel(table, forecasting=True, strict=True)
-        series = range(len(panel))
-        steps = [self._new_steps(panel, one) for one in series]  # A refusal changes no state.
-        outputs = _joined(self._advance(panel, one, steps[one]) for one in series)
-        return Forecast(schema, panel, np.array(series), panel.history, **outputs)
+        panel = schema.panel(table, forecasting=True, strict=strict)
+        steps = {one: new for one in range(len(panel)) if (new := self._new_steps(panel, one))}
+        stale = [name for one, name in enumerate(panel.names) if one not in steps]
+        if stale and (strict or not steps):
+            raise ValueError(f"The table has no new reading{f' of {stale[0]}' * bool(stale[0])}.")
+        report("Left out series with no new reading:", dict.fromkeys(stale, ""))
+        parts = [self._advance(panel, one, new) for one, new in steps.items()]
+        series = np.array(list(steps))
+        return Forecast.from_outputs(schema, panel, series, panel.history[series], parts)
+
+    def forget(self, series: str | None = None) -> None:
+        """Drop the readings of one series, by its id as text, or of all."""
+        self._states = {
+            name: one for name, one in self._states.items() if series not in (None, name)
+        }
 
     def _new_steps(self, panel: Panel, series: int) -> range:
         name, end, first = panel.names[series], int(panel.history[series]), 0
         if name in self._states:
             last = np.array([self._states[name][0]])
             first = round(panel.frequency.steps(panel.anchor[[series]], last).item()) + 1
-        if first >= end:
-            raise ValueError(f"The table has no new reading{f' of {name}' * bool(name)}.")
         return range(max(first, end - self._model.schema.context), end)
 
     def _advance(self, panel: Panel, series: int, steps: range) -> dict[str, np.ndarray]:
@@ -81,8 +102,3 @@ class Stream:
             state = outputs.pop("state")
         self._states[name] = panel.wall(own, np.array([steps[-1]])).item(), state
         return outputs
-
-
-def _joined(outputs: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    parts = list(outputs)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

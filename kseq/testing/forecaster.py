@@ -98,7 +98,7 @@ class ForecasterContract(ModelContract):
         self.assert_same(short, whole[whole["date"] <= last])
 
     def test_quantiles_rise_and_are_not_negative(self, trained: Forecaster) -> None:
-        found = trained.run_windows(trained.preprocess(shop_sales(seed=2), 200)[0])
+        found = trained.run_windows(trained.preprocess(shop_sales(seed=2), batch_size=200)[0])
         for name in ("quantiles", "total"):
             assert (np.diff(found[name], prepend=0) >= 0).all()
         assert (np.diff(found["total"], axis=1) >= 0).all()

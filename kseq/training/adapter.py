@@ -1,7 +1,7 @@
 """Hand batches of changing shape to Keras."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -13,7 +13,7 @@ def endless(feed: Feed, first_step: int) -> Any:
     """The feed's batches from `first_step` on, for `fit` with `steps_per_epoch`."""
     if keras.backend.backend() != "tensorflow":
         return (arrays for arrays in feed.repeat(first_step))
-    return _tf_dataset(lambda: feed.repeat(first_step), next(feed.repeat()))
+    return _tf_dataset(lambda: feed.repeat(first_step), next(feed.repeat()), None)
 
 
 def once(feed: Feed) -> Any:
@@ -21,20 +21,29 @@ def once(feed: Feed) -> Any:
     batches = list(itertools.islice(feed.repeat(), len(feed)))
     if keras.backend.backend() != "tensorflow":
         return _Batches(batches)
+    return _tf_dataset(lambda: iter(batches), batches[0], len(batches))
+
+
+def _tf_dataset(read: Callable[[], Iterator[Arrays]], example: Arrays, length: int | None) -> Any:
+    """Not `from_generator`, whose clean-up calls a function that is gone, and logs a traceback."""
     import tensorflow as tf
 
-    dataset = _tf_dataset(lambda: iter(batches), batches[0])
-    return dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
+    arrays, batches = keras.tree.flatten(example), read()
 
+    def fetch(number: int) -> list[Any]:
+        nonlocal batches
+        batches = batches if number else read()
+        return list(keras.tree.flatten(next(batches)))
 
-def _tf_dataset(read: Any, example: Arrays) -> Any:
-    import tensorflow as tf
+    def as_tensors(number: Any) -> Any:
+        tensors = tf.numpy_function(fetch, [number], [array.dtype for array in arrays])
+        # Keras would guess the shapes from two batches, and freeze a length that they share.
+        for tensor, array in zip(tensors, arrays, strict=True):
+            tensor.set_shape((None, None, *array.shape[2:]))
+        return keras.tree.pack_sequence_as(example, tensors)
 
-    # Keras would guess the shapes from two batches, and freeze a length that they share.
-    signature = keras.tree.map_structure(
-        lambda array: tf.TensorSpec((None, None, *array.shape[2:]), array.dtype), example
-    )
-    return tf.data.Dataset.from_generator(read, output_signature=signature)
+    numbers = tf.data.Dataset.counter() if length is None else tf.data.Dataset.range(length)
+    return numbers.map(as_tensors)
 
 
 class _Batches(keras.utils.PyDataset):

@@ -35,6 +35,15 @@ def test_windows_follow_the_training_data_beside_the_naive_forecast():
     assert result.naive[0.5][0].tolist() == y[[27, 25, 29, 27]].tolist()
 
 
+def test_series_with_step_numbers_each_have_their_own_end_of_training():
+    table = pd.concat([series(np.arange(n), id=name) for name, n in [("A", 28), ("B", 58)]])
+    schema = schema_of(table, id="id")
+    until = schema.panel(table.groupby("id").head(-8)).latest(None)
+    assert backtest(LastValue(schema, until), table).forecasts.origins.tolist() == [20, 24, 50, 54]
+    with pytest.warns(UserWarning, match="1 series are too short or too old to have a window: A"):
+        backtest(LastValue(schema, until | {"A": 27}), table)
+
+
 def test_what_follows_a_window_changes_neither_it_nor_its_scale():
     table = series(np.arange(40))
     model = LastValue(schema_of(table, seasons=[3]), trained_until=31)

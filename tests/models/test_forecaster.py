@@ -125,10 +125,10 @@ def test_validation_data_follows_the_table_and_metrics_see_the_median():
 
 def test_a_pandas_series_needs_no_column_names():
     demand = pd.Series(
-        np.tile([5.0, 9, 14, 9, 1, 2, 3], 9), pd.date_range("2024-01-01", periods=63)
+        np.tile([5.0, 9, 14, 9, 1, 2, 3], 9), pd.date_range("2024-01-01", periods=63, name="day")
     )
     found = small(demand, horizon=2).predict(demand)
-    assert found[["time", "forecast"]].to_dict("list") == {
-        "time": list(pd.date_range("2024-03-04", periods=2)),
+    assert found[["day", "forecast"]].to_dict("list") == {
+        "day": list(pd.date_range("2024-03-04", periods=2)),
         "forecast": [5, 9],
     }

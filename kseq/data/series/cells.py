@@ -1,6 +1,7 @@
 """Read a column's cells as numbers or as labels."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def parse_numbers(
     for name, text in texts.items():
         mark = spelling.get("decimal") or marks[name]
         if mark is None and pd.api.types.is_object_dtype(columns[name]):  # Typed cells, mostly.
-            mark = "." if any(isinstance(cell, float) for cell in columns[name]) else None
+            mark = "." if any(isinstance(cell, float | Decimal) for cell in columns[name]) else None
         if mark is None and len(evident) == 1:
             (mark,) = evident
         mark = mark or _likely_mark(name, text[fits[name]["."]], spelling.get("separator"))
@@ -78,8 +79,9 @@ def parse_numbers(
 
 def _number_text(column: pd.Series) -> pd.Series:
     text = as_text(column).str.lower().replace(_TRUTH).str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace(f"^[$€£¥₹][{_SPACES}]*-$", "0", regex=True)  # An accountant's zero.
     text = text.str.replace(f"[{_SPACES}]*[$€£¥₹][{_SPACES}]*", "", regex=True)
-    text = text.str.replace(r"^\((.+)\)$", r"-\1", regex=True)  # An accountant's minus.
+    text = text.str.replace(r"^\((.+)\)$", r"-\1", regex=True)  # And minus.
     return text.where(~text.isin(_MISSING))
 
 
@@ -102,10 +104,11 @@ def _likely_mark(name: str, numbers: pd.Series, separator: str | None) -> str:
     if marked.empty:
         return "."
     mark = "," if "," in marked.iloc[0] else "."
-    if len(marked) < len(numbers) and marked.str.endswith("0").any():
-        return _OTHER_MARK[mark]  # Who writes 985 and 1.230 is not writing decimals.
-    if separator == "," or (mark == "." and separator != ";" and len(marked) == len(numbers)):
+    hundreds = numbers.str.fullmatch(r"[-+]?[0-9]{3}").any()
+    if separator == "," or (mark == "." and separator != ";" and not hundreds):
         return "."
+    if hundreds and marked.str.endswith("0").any():
+        return _OTHER_MARK[mark]  # Who writes 985 and 1.230 is not writing decimals.
     raise ValueError(
         f"In the column {name}, {marked.iloc[0]} may have a decimal mark or a thousands mark. "
         "Give --decimal . or --decimal , (in Python, to kseq.read_table)."

@@ -1,6 +1,7 @@
 """Read dates in the usual spellings. A whole column settles the order of day and month."""
 
 import datetime
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -21,6 +22,7 @@ _NOISE = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)
 def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np.ndarray:
     """Each distinct text as a `datetime64[D]`, or NaT."""
     words = [_words(text) for text in texts]
+    _check_for_years(words, texts, column)
     plain = _read(words, _PLAIN)
     rest = [text if np.isnat(date) else "" for text, date in zip(words, plain, strict=True)]
     orders = list(_ORDERS) if day_first is None else ["day" if day_first else "month"]
@@ -35,11 +37,13 @@ def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np
     regular = [order for order, dates in readings.items() if _is_regular(dates)]
     if len(regular) == 1:
         return readings[regular[0]]
-    marks = {found[1] for text in texts if (found := re.match(r"\d\d?(\D)\d", text))}
-    if not ("year" in regular and marks == {"-"}):
+    # Days that are taken for years scatter a series over decades.
+    if min(reversed(readings), key=lambda order: _span(readings[order])) != "year":
         readings.pop("year", None)
+    if "day" in readings and any(re.match(r"\d\d?\.\d", text) for text in texts):
+        readings.pop("month", None)  # Those who write dots put the day first.
     first, *others = readings.values()
-    for other in others if marks != {"."} else ():  # Those who write dots put the day first.
+    for other in others:
         if len(unclear := np.flatnonzero(first.view("int64") != other.view("int64"))):
             raise ValueError(
                 f"In the column {column}, {texts[unclear[0]]} may have its day or its month first, "
@@ -47,6 +51,13 @@ def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np
                 "day_first to kseq.read_table), or write dates as 2024-01-31."
             )
     return first
+
+
+def _check_for_years(words: Sequence[str], texts: Sequence[str], column: str) -> None:
+    """Jan 01 and Feb 01 are months, but Jan 01 and Jan 02 are days of an unknown year."""
+    months = [text[:3] for text in words if re.fullmatch(r"[a-z]{3} ([0-2]\d|3[01])", text)]
+    if 2 * sum(one == other for one, other in itertools.pairwise(months)) > max(1, len(words) - 1):
+        raise ValueError(f"In the column {column}, dates such as {texts[0]} need a year.")
 
 
 def _words(text: str) -> str:
@@ -65,11 +76,18 @@ def _read(texts: Sequence[str], formats: Sequence[str]) -> np.ndarray:
         for form in formats:
             if text and form.count(" ") == len(text.split()) - 1:
                 try:
-                    dates[place] = datetime.datetime.strptime(text, form)
-                    break
+                    date = datetime.datetime.strptime(text, form)
                 except ValueError:
                     continue
+                too_late = "%y" in form and date.year > datetime.date.today().year + 10
+                dates[place] = date.replace(year=date.year - 100 * too_late)
+                break
     return dates
+
+
+def _span(dates: np.ndarray) -> int:
+    days = dates[~np.isnat(dates)].astype(int)
+    return int(np.ptp(days)) if len(days) else 0
 
 
 def _is_regular(dates: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.series.panel import Panel, report
-from kseq.data.series.schema import Schema
+from kseq.data.series.schema import Schema, as_levels
 from kseq.data.series.times import DAY
 
 OUTSIDE_HOLIDAYS, NO_HISTORY, BAD_INPUT = 1, 2, 4
@@ -56,6 +56,17 @@ class Forecast:
         for first in range(0, len(series), rows):
             part = slice(first, first + rows)
             parts.append(run(panel.windows(series[part], origins[part], context, horizon)))
+        return cls.from_outputs(schema, panel, series, origins, parts)
+
+    @classmethod
+    def from_outputs(
+        cls,
+        schema: Schema,
+        panel: Panel,
+        series: np.ndarray,
+        origins: np.ndarray,
+        parts: Sequence[Mapping[str, np.ndarray]],
+    ) -> "Forecast":
         names = ("quantiles", "total", "mean", "status")
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
         for bit, what in _WARNINGS.items():
@@ -95,13 +106,13 @@ class Forecast:
         """What the table says came to pass, `(forecasts, horizon)`; NaN where it says nothing."""
         return self.panel.cut(self.series, self.steps, 0)
 
-    def quantile(self, level: float, total: bool = False) -> np.ndarray:
+    def quantile(self, level: float, *, total: bool = False) -> np.ndarray:
         """`(forecasts, horizon)`. Between two levels that the model learnt, it is interpolated."""
         levels, values = self.schema.levels, self.total if total else self.quantiles
         if not levels[0] <= level <= levels[-1]:
             raise ValueError(
                 f"The model has quantiles from {levels[0]} to {levels[-1]}, not {level}. "
-                "Ask for one further out when you train it."
+                "A level is a share, such as 0.9; for one further out, ask in training."
             )
         below, share = divmod(float(np.interp(level, levels, range(len(levels)))), 1)
         low, high = values[..., int(below)], values[..., int(below) + (share > 0)]
@@ -125,16 +136,16 @@ class Forecast:
         self, quantiles: Iterable[float] | None = None, mean: bool = False, total: bool = False
     ) -> dict[str, np.ndarray]:
         """Those of `table`, each `(forecasts, horizon)`."""
-        levels = sorted(set(self.schema.quantiles if quantiles is None else quantiles))
+        levels = self.schema.quantiles if quantiles is None else as_levels(quantiles)
         arrays = {"forecast": self.median, **({"mean": self.mean} if mean else {})}
         arrays |= {f"q{100 * level:g}": self.quantile(level) for level in levels}
         if total:
-            arrays |= {f"total_q{100 * one:g}": self.quantile(one, True) for one in levels}
+            arrays |= {f"total_q{100 * one:g}": self.quantile(one, total=True) for one in levels}
         return arrays
 
-    def rows(self, arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    def rows(self, arrays: Mapping[str, np.ndarray], every_step: bool = False) -> pd.DataFrame:
         """Arrays `(forecasts, horizon)` as columns, after the id and time columns."""
-        forecast, lead, row = self._wanted()
+        forecast, lead, row = self._wanted(every_step)
         series = self.series[forecast]
         wall = self.panel.wall(series, self.origins[forecast] + lead)
         wall = np.where(row >= 0, self.panel.times.wall[row], wall)
@@ -144,12 +155,13 @@ class Forecast:
         table = pd.concat([keys, times, values], axis=1)
         return table[times.iloc[:, 0].notna()].reset_index(drop=True)  # Clocks skip an hour.
 
-    def _wanted(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _wanted(self, every_step: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of output its forecast, its lead, and its row in the table or -1."""
         panel, supplied = self.panel, self.panel.supplied
         cells = panel.start[supplied.series] + supplied.step
         first = panel.start[self.series] + self.origins
         ahead = np.clip(panel.length[self.series] - self.origins, 0, self.schema.horizon)
+        ahead *= not every_step
         low, high = np.searchsorted(cells, [first, first + ahead])
         counts = np.where(ahead > 0, high - low, self.schema.horizon)
         forecast = np.repeat(np.arange(len(counts)), counts)

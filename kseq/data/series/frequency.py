@@ -23,7 +23,9 @@ _UNITS = {
     "year": ("month", 12),
     "step": ("step", 1),
 }
-_ROUND_SECONDS = np.array([60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, DAY, 7 * DAY])
+_ROUND_SECONDS = 60 * np.array(
+    [1, 2, 5, 10, 15, 20, 30, *(60 * np.array([1, 2, 3, 4, 6, 8, 12, 24, 168]))]
+)
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,13 @@ class Frequency:
             return cls("step", _common_step(gaps))
         months = np.rint(gaps / (_YEAR / 12))
         monthly = (months > 0) & (abs(gaps - months * _YEAR / 12) < 5 * DAY)
-        if monthly.mean() > 0.9 and (gaps % (28 * DAY)).any():
+        in_days = len(gaps) > 1 and np.gcd.reduce(gaps) in (28 * DAY, 30 * DAY)
+        if monthly.mean() > 0.9 and not in_days:
             return cls("month", _common_step(months[monthly].astype(int)))
-        step = _common_step(gaps)
+        uneven = len(np.unique(gaps)) > min(len(gaps) / 2, 100) and np.gcd.reduce(gaps) <= 60
+        step = int(np.median(gaps)) if uneven else _common_step(gaps)
         nearest = int(_ROUND_SECONDS[abs(_ROUND_SECONDS / step - 1).argmin()])
-        step = nearest if abs(nearest / step - 1) < 0.05 else step
+        step = nearest if abs(nearest / step - 1) < 0.08 else step
         if step == DAY and np.ptp(wall) >= 7 * DAY and np.is_busday(_days(wall)).all():
             return cls("business day")
         return cls("second", step)

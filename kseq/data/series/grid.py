@@ -89,11 +89,18 @@ def lay_out(rows: Rows, schema: "Schema", forecasting: bool, strict: bool) -> Pa
 def _place(rows: Rows, frequency: Frequency) -> _Places:
     order = rows.sound()
     _, firsts, series = np.unique(rows.series[order], return_index=True, return_inverse=True)
-    wall = rows.times.wall[order]
-    step = np.rint(frequency.steps(wall[firsts][series], wall)).astype(int)
+    wall, anchor = rows.times.wall[order], rows.times.wall[order[firsts]]
+    steps = frequency.steps(anchor[series], wall)
+    if (
+        frequency.unit == "second" and (steps % 1).any()
+    ):  # The first row may itself be a little off.
+        lateness = pd.Series(steps - np.rint(steps)).groupby(series).median().to_numpy()
+        anchor = anchor + np.rint(lateness * frequency.count).astype(int) * (abs(lateness) <= SLACK)
+        steps = frequency.steps(anchor[series], wall)
+    step = np.rint(steps).astype(int)
     length = np.zeros(len(firsts), int)
     np.maximum.at(length, series, step + 1)
-    return _Places(order, series, step, wall[firsts], length)
+    return _Places(order, series, step, anchor, length)
 
 
 def _check_times(rows: Rows, schema: "Schema") -> None:
@@ -101,7 +108,13 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
     if rows.times.dated != frequency.dated:
         has, had = ("dates", "step numbers")[:: 1 if rows.times.dated else -1]
         raise ValueError(
-            f"The column {time[0]} holds {has}, but the model takes {had}. In a spreadsheet, check the column's format."
+            f"The column {time[0]} holds {has}, but the model takes {had}. "
+            "In a spreadsheet, check the column's format."
+        )
+    if frequency.dated:
+        rows.blame(
+            np.isin(rows.times.wall, _stray_times(rows.times.wall[rows.sound()])),
+            lambda row: f"{rows.quote(row, time)} is far from all other times; is its year right?",
         )
     order, series, step, anchor, _ = _place(rows, frequency)
     wall = rows.times.wall[order]
@@ -117,7 +130,7 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
     rows.blame(
         order[off],
         lambda row: (
-            f"{rows.quote(row, time)} is out of step with the first row of its series, which has "
+            f"{rows.quote(row, time)} is out of step with its series, which has "
             f"a row for each {frequency}"
         ),
     )
@@ -138,6 +151,17 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
         order[gaps > sparse],
         lambda row: f"{rows.quote(row, time)} comes after a gap far longer than its series",
     )
+
+
+def _stray_times(wall: np.ndarray) -> np.ndarray:
+    """One or two times at either end of a table, beyond a gap of a year that dwarfs all others."""
+    times = np.unique(wall)
+    if len(times) < 10:
+        return times[:0]
+    gaps = np.diff(times)
+    wide = np.flatnonzero(gaps > max(300 * DAY, 10 * gaps[2:-2].max()))
+    first = wide[wide < 2].max(initial=-1) + 1
+    return np.concatenate([times[:first], times[wide[wide >= 2].min(initial=len(gaps)) + 1 :]])
 
 
 def _at_a_clock_change(rows: Rows, order: np.ndarray, repeats: np.ndarray) -> np.ndarray:
@@ -168,7 +192,9 @@ def _check_future(rows: Rows, schema: "Schema") -> None:
     known = rows.columns.known
     order, series, step, _, length = places = _place(rows, schema.frequency)
     lead = step - _history(rows, places, schema)[series]
-    for name in known:
+    for name in (
+        one.name for one in schema.covariates if one.role == "known" and not one.may_be_blank
+    ):
         rows.blame(
             order[(lead >= 0) & (lead < schema.horizon) & pd.isna(rows.values[name])[order]],
             lambda row, name=name: f"{name} is empty, but must be known to forecast",  # type: ignore[misc]

@@ -5,13 +5,16 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from kseq.data.series.frequency import Frequency
 from kseq.data.series.times import DAY, Times
+
+Until: TypeAlias = int | Mapping[str, int] | None
+"""A time in seconds since 1970. Step numbers share no clock, so each series has its own."""
 
 
 class Supplied(NamedTuple):
@@ -63,12 +66,27 @@ class Panel:
     def wall(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return self.frequency.after(self.anchor[series], steps)
 
-    def steps_until(self, wall: int | None) -> np.ndarray:
-        """How many steps of each series' history are not after that time, if there is one."""
-        if wall is None:
+    def steps_until(self, until: Until) -> np.ndarray:
+        """How many steps of each series' history are not after `until`."""
+        if until is None:
             return np.zeros_like(self.history)
-        steps = np.floor(self.frequency.steps(self.anchor, np.array([wall]))).astype(int)
+        if isinstance(until, int):
+            wall = np.array([until])
+        else:
+            wall = np.array(
+                [until.get(*pair) for pair in zip(self.names, self.anchor - 1, strict=True)]
+            )
+        steps = np.floor(self.frequency.steps(self.anchor, wall)).astype(int)
         return np.asarray(np.clip(steps + 1, 0, self.history))
+
+    def latest(self, earlier: Until) -> Until:
+        """The end of the history, or `earlier` where that is later."""
+        ends = self.wall(np.arange(len(self)), self.history - 1).tolist()
+        own = {name: end for name, end, n in zip(self.names, ends, self.history, strict=True) if n}
+        if self.frequency.dated:
+            return int(max([*own.values(), *([earlier] if isinstance(earlier, int) else [])]))
+        before = earlier if isinstance(earlier, Mapping) else {}
+        return {**before, **{name: max(end, before.get(name, end)) for name, end in own.items()}}
 
     def cut(
         self, series: np.ndarray, steps: np.ndarray, column: int | slice = slice(None)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kseq.data.series.columns import ROLES, Columns
 from kseq.data.series.frequency import Frequency
 from kseq.data.series.grid import lay_out
 from kseq.data.series.holidays import Holidays
 from kseq.data.series.panel import Panel
-from kseq.data.series.rows import ROLES, Columns, Rows
+from kseq.data.series.rows import Rows
 from kseq.data.series.seasons import MAX_CONTEXT
-from kseq.data.series.table import as_table
+from kseq.data.series.table import as_tables
 
 MAX_HORIZON = 2048
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -35,18 +36,24 @@ class Covariate:
     def is_numeric(self) -> bool:
         return self.categories is None
 
+    @property
+    def may_be_blank(self) -> bool:
+        """Whether an empty cell is a category, as in a column of events on an ordinary day."""
+        return "" in (self.categories or ())
+
     def numbers(self, cells: Any) -> np.ndarray:
         """As a model takes them: a category is its place from 1, or 0 if it is a new one."""
         if self.categories is None:
             return np.asarray(cells)
         places = pd.Index(self.categories).get_indexer(cells.categories) + 1
+        blank = self.categories.index("") + 1 if self.may_be_blank else np.nan
         if new := list(cells.categories[places == 0]):
             warnings.warn(
                 f"The column {self.name} has {len(new):,} categories that are new to the model, "
                 f"such as {new[0]!r}. They count as unknown.",
                 stacklevel=6,
             )
-        return np.asarray(np.append(places, np.nan)[cells.codes])
+        return np.asarray(np.append(places, blank)[cells.codes])
 
 
 @dataclass(frozen=True)
@@ -83,8 +90,9 @@ class Schema:
         object.__setattr__(self, "covariates", tuple(ordered))
         for name, most in {"horizon": MAX_HORIZON, "context": MAX_CONTEXT}.items():
             steps = getattr(self, name)
-            if not isinstance(steps, int) or not 1 <= steps <= most:
+            if not isinstance(steps, int | np.integer) or not 1 <= steps <= most:
                 raise ValueError(f"{name} is a number of steps from 1 to {most:,}, not {steps!r}.")
+            object.__setattr__(self, name, int(steps))
         if not all(2 <= season <= self.context for season in self.seasons):
             raise ValueError(
                 f"A season lasts from 2 steps to the context, {self.context}; got {self.seasons}."
@@ -112,11 +120,8 @@ class Schema:
     def panel(self, data: Any, *, forecasting: bool = False, strict: bool = False) -> Panel:
         """The series of a table, a file or arrays. Faulty ones are left out, unless `strict`."""
         labelled = [one.name for one in self.covariates if not one.is_numeric]
-        rows = Rows(self.table(data), self.columns, labelled)
+        rows = Rows(as_tables(data, self.columns.names), self.columns, labelled)
         return lay_out(rows, self, forecasting, strict)
-
-    def table(self, data: Any) -> pd.DataFrame:
-        return as_table(data, self.columns.names)
 
     def facts(self) -> dict[str, str]:
         """Labelled, for people."""
@@ -155,6 +160,10 @@ class Schema:
         if config["holidays"]:
             fields["holidays"] = Holidays(**_known_fields(Holidays, config["holidays"]))
         return cls(**fields)
+
+
+def as_levels(quantiles: Any) -> tuple[float, ...]:
+    return tuple(sorted(set(map(float, quantiles if np.iterable(quantiles) else [quantiles]))))
 
 
 def _known_fields(kind: Any, config: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What `Forecaster.for_data` finds out from the training table."""
 
+import datetime
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.series.cells import is_labels
+from kseq.data.series.columns import Columns, Names, as_names
 from kseq.data.series.frequency import Frequency
 from kseq.data.series.grid import lay_out, settle
 from kseq.data.series.holidays import Holidays
 from kseq.data.series.panel import Panel
-from kseq.data.series.rows import Columns, Names, Rows, as_names
+from kseq.data.series.rows import Rows
 from kseq.data.series.schema import Covariate, Schema
 from kseq.data.series.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
-from kseq.data.series.table import find_column
+from kseq.data.series.table import Tables, find_column, plain_name
 from kseq.data.series.times import DAY
 
 CALENDAR = ("time_of_day", "weekday", "month")
 FEWEST_VALUES = 8
+_BLANK_SHARE = 0.1  # With more empty cells than this, a known column of labels means them.
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,16 @@ class Wishes:
 
 def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: Any) -> Schema:
     """The schema of a table. `settings` are attributes of `Schema`, such as `horizon`."""
-    categorical, seasons, context = wishes.categorical, wishes.seasons, wishes.context
-    if strays := set(as_names(categorical)) - set(columns.covariates):
+    seasons, context = wishes.seasons, wishes.context
+    named = {plain_name(name) for name in as_names(wishes.categorical)}
+    if strays := named - set(map(plain_name, columns.covariates)):
         raise ValueError(f"{min(strays)} is called categorical, but is not known, past or static.")
-    labelled = {*as_names(categorical), *set(columns.id).intersection(columns.static)}
+    labelled = {
+        name for name in columns.covariates if plain_name(name) in named or name in columns.id
+    }
     labelled |= {name for name in columns.covariates if is_labels(find_column(table, name))}
-    rows = Rows(table, columns, labelled)
+    rows = Rows(Tables({"": table}), columns, labelled)
+    columns = replace(columns, timezone=columns.timezone or _zone(rows))
     if not len(rows.sound()):
         settle(rows, wishes.strict)
     schema = Schema(
@@ -61,19 +68,33 @@ def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: An
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
             f"It takes at least {FEWEST_VALUES}."
         )
+    if 2 * count < panel.history.sum():
+        warnings.warn(
+            f"With a row for each {schema.frequency}, {1 - count / panel.history.sum():.0%} of the "
+            "steps have no target. Check the times, or set the frequency, or absent to zero.",
+            stacklevel=3,
+        )
     length = int(np.quantile([len(one) for one in series], 0.75))
-    if seasons is None:
+    if seasons is not None:
+        seasons = np.atleast_1d(seasons).astype(int).tolist()
+    else:
         seasons = _seasons(schema.frequency, series, length)
         seasons = [season for season in seasons if season <= (context or season)]
     first, last = panel.anchor.min(), panel.wall(np.arange(len(panel)), panel.length).max()
     return replace(
         schema,
-        seasons=tuple(sorted(map(int, seasons))),
+        seasons=tuple(sorted(set(seasons))),
         context=_context(seasons, schema.horizon, length) if context is None else context,
         calendar=_calendar(panel, wishes.calendar),
         holidays=_holidays(wishes.country, schema.frequency, first, last, wishes.holidays_until),
         **_target_facts(series),
     )
+
+
+def _zone(rows: Rows) -> str | None:
+    """Remembered, so that the same instants in another zone give the same forecast."""
+    zone = rows.times.zone
+    return getattr(zone, "key", "UTC" if zone is datetime.UTC else None)
 
 
 def _frequency(rows: Rows) -> Frequency:
@@ -95,7 +116,16 @@ def _covariates(rows: Rows) -> tuple[Covariate, ...]:
             if cells.empty and past.any():
                 raise ValueError(f"The column {name} is empty wherever the target is not.")
             if isinstance(cells.dtype, pd.CategoricalDtype):
-                covariates.append(Covariate(name, role, categories=tuple(sorted(set(cells)))))
+                labels = set(cells)
+                if role != "static" and len(labels) > max(20, len(cells) / 2):
+                    warnings.warn(
+                        f"The column {name} is taken for labels, but most differ, such as "
+                        f"{min(labels)!r}. If they are numbers, remove their units.",
+                        stacklevel=4,
+                    )
+                if role == "known" and len(cells) < (1 - _BLANK_SHARE) * past.sum():
+                    labels.add("")
+                covariates.append(Covariate(name, role, categories=tuple(sorted(labels))))
             else:
                 cells = cells.sort_values()  # So that the sums do not depend on the rows' order.
                 deviation = float(np.float32(cells.std(ddof=0) if cells.nunique() > 1 else 1))

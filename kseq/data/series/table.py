@@ -6,8 +6,10 @@ import io
 import itertools
 import os
 import re
+import statistics
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from kseq.data.text import decode, read_bytes
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
 """The columns of the table that arrays stand for."""
 
-_SOURCE = "source table"
+_Table = str | os.PathLike | pd.DataFrame
 _TITLE_LINES = 50  # A header is looked for among so many.
 _SEPARATORS = "\t;|,"  # On a tie the first wins, as a comma may be a decimal mark.
 
@@ -59,8 +61,27 @@ def read_table(
     return table
 
 
+@dataclass(frozen=True)
+class Tables:
+    """Several tables of the same series, such as a history and its future rows, by name."""
+
+    parts: Mapping[str, pd.DataFrame]
+
+
+def as_tables(data: Any, columns: Sequence[str]) -> Tables:
+    """From what `as_table` takes, or from a list of tables or paths."""
+    if isinstance(data, Tables):
+        return data
+    if not (isinstance(data, list | tuple) and data and isinstance(data[0], _Table)):
+        return Tables({"": as_table(data, columns)})
+    names = [
+        f"table {n}" if isinstance(one, pd.DataFrame) else str(one) for n, one in enumerate(data, 1)
+    ]
+    return Tables({name: as_table(one, columns) for name, one in zip(names, data, strict=True)})
+
+
 def is_arrays(data: Any) -> bool:
-    return not isinstance(data, str | os.PathLike | pd.DataFrame | pd.Series | Mapping)
+    return not isinstance(data, _Table | pd.Series | Mapping)
 
 
 def as_table(data: Any, columns: Iterable[str] = ()) -> pd.DataFrame:
@@ -76,9 +97,7 @@ def as_table(data: Any, columns: Iterable[str] = ()) -> pd.DataFrame:
         data = pd.DataFrame(data)
     if isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex) and data.index.name is None:
         data = data.rename_axis(ARRAY_COLUMNS["time"])
-    named = [
-        name for name in data.index.names if name not in (None, "line", _SOURCE, *data.columns)
-    ]
+    named = [name for name in data.index.names if name not in (None, "line", *data.columns)]
     return data.reset_index(named) if named else data
 
 
@@ -98,37 +117,17 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     return table.iloc[:, places[0]].rename(name)
 
 
-def join_tables(tables: Mapping[str, pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
-    """Named tables as one. A row that is also in an earlier table is taken once."""
-    parts = {}
-    for label, table in tables.items():
-        try:
-            cells = {name: find_column(table, name).array for name in columns}
-        except ValueError as error:
-            raise ValueError(f"{label}: {error}") from error
-        unit = "line" if table.index.name == "line" else "row"
-        parts[f"{label}, {unit}"] = pd.DataFrame(cells, table.index.to_flat_index())
-    joined = pd.concat(parts, names=[_SOURCE, None])
-    joined = joined[
-        ~joined.duplicated() | pd.concat(one.duplicated() for one in parts.values()).array
-    ]
-    joined.attrs = next(iter(tables.values())).attrs
-    return joined
-
-
-def name_row(index: pd.Index, place: int) -> str:
-    """As a message calls it: by its line in a file, or by its label in a DataFrame."""
-    if index.names[0] == _SOURCE:
-        return " ".join(map(str, index[place]))
-    return f"{'line' if index.name == 'line' else 'row'} {index[place]}"
-
-
 def plain_name(name: object) -> str:
     """What two spellings of a column's name have in common."""
     return " ".join(str(name).replace("_", " ").casefold().split())
 
 
 def _from_arrays(data: Any) -> pd.DataFrame:
+    if isinstance(data, np.ndarray) and data.ndim == 2 and len(data) > 8 >= data.shape[1]:
+        raise ValueError(
+            f"Arrays are (series, time), and this one is {data.shape}. Transpose it or, if its "
+            "series are that short, give a list of them."
+        )
     try:
         several = not len(data) or np.ndim(data[0]) > 0
         series = [np.asarray(one, "float64") for one in (data if several else [data])]
@@ -213,11 +212,17 @@ def _delimited(text: str, wanted: set[str], path: PathLike) -> tuple[pd.DataFram
 def _header(rows: Sequence[Sequence[Any]], wanted: set[str]) -> tuple[int, int, int]:
     """Of the likeliest header: how many wanted names it has, how many names, and its place."""
     names = [[name for cell in row if (name := plain_name(cell))] for row in rows] or [[]]
-    widest = max(map(len, names))
-    place = max(
-        range(len(names)),
-        key=lambda place: (len(wanted.intersection(names[place])), 2 * len(names[place]) > widest),
-    )
+    widths = [
+        max((n for n, cell in enumerate(row, 1) if plain_name(cell)), default=0) for row in rows
+    ]
+    usual = statistics.mode([width for width in reversed(widths) if width] or [0])
+
+    def likeness(place: int) -> tuple[int, bool, bool]:
+        words = not any(re.fullmatch(r"[\d .,:/-]+", name) for name in names[place])
+        full = bool(names[place]) and widths[place] >= usual
+        return len(wanted.intersection(names[place])), full and words, 2 * len(names[place]) > usual
+
+    place = max(range(len(names)), key=likeness)
     return len(wanted.intersection(names[place])), len(names[place]), place
 
 

@@ -7,6 +7,7 @@ the same number of steps back on both sides of a daylight-saving change.
 import datetime
 import re
 import zoneinfo
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +46,19 @@ class Times:
     east: np.ndarray | None = None
     zone: Any = None
 
+    @classmethod
+    def joined(cls, parts: Sequence["Times"]) -> "Times":
+        if len({part.dated for part in parts}) > 1:
+            raise ValueError("One table has dates where another has step numbers.")
+        wall = np.concatenate([part.wall for part in parts])
+        offsets = [part.east for part in parts if part.east is not None]
+        east = np.concatenate(offsets) if len(offsets) == len(parts) else None
+        return cls(wall, parts[0].dated, east, parts[-1].zone)
+
+    def take(self, rows: np.ndarray) -> "Times":
+        east = None if self.east is None else self.east[rows]
+        return Times(self.wall[rows], self.dated, east, self.zone)
+
     def spell(self, wall: np.ndarray, rows: np.ndarray) -> Any:
         """`wall` in this column's form. `rows` has each one's place in it, or -1 for a new time."""
         if not self.dated:
@@ -70,7 +84,9 @@ def parse_times(
     if hours is not None:
         if not times.dated:
             raise ValueError(f"The hours in {hours.name} need dates in {column.name}, not numbers.")
-        seconds, _ = _clock(as_text(hours).str.lower().str.replace(r"[.,]0$", "", regex=True))
+        seconds, _ = _clock(
+            as_text(hours).str.lower().str.replace(r"^0 days |[.,]0$", "", regex=True)
+        )
         midnight = np.where(times.wall == NO_TIME, np.nan, times.wall // DAY * DAY)
         times = Times(_whole(midnight + seconds), True, times.east, times.zone)
     if timezone and times.east is not None:
@@ -101,11 +117,12 @@ def _of_numbers(column: pd.Series) -> Times | None:
     """Whole numbers: dates such as 20240131, Unix times, or else step numbers."""
     if not pd.api.types.is_numeric_dtype(column):
         text = as_text(column)
-        whole = text.str.fullmatch(r"-?[0-9]{1,15}(\.0+)?")
+        whole = text.str.fullmatch(r"-?[0-9]{1,15}(\.0+)?|[0-9]{10}\.[0-9]+")
         if not whole.mean() > 0.5:
             return None
         column = text.where(whole)
     numbers = column.astype("float64").to_numpy()
+    numbers = np.where(numbers > _UNIX[0], np.rint(numbers), numbers)
     numbers = np.where((numbers == np.floor(numbers)) & (abs(numbers) < 1e15), numbers, np.nan)
     real = numbers[~np.isnan(numbers)]
     low, high = (real.min(), real.max()) if len(real) else (0, 0)
@@ -115,6 +132,8 @@ def _of_numbers(column: pd.Series) -> Times | None:
         stamps = pd.to_datetime(text, format=_DIGITS[len(digits)], errors="coerce")
         if stamps.count() > 0.9 * len(real):
             return _of_stamps(pd.DatetimeIndex(stamps))
+        if len(digits) == 6 and low // 100 < high // 100 and set(real % 100) <= set(range(1, 54)):
+            return _of_text(text.str.replace(r"(..)$", r"-W\1", regex=True), None)  # Weeks.
     for unit in (1, 1000):
         if unit * _UNIX[0] < low and high < unit * _UNIX[1]:
             return Times(_whole(numbers / unit), True, np.zeros(len(numbers), int), datetime.UTC)
@@ -127,6 +146,7 @@ def _of_text(column: pd.Series, day_first: bool | None) -> Times:
         stamps = pd.to_datetime(texts, format="ISO8601", errors="coerce")  # Ten times as fast.
         if (stamps.notna() | (texts == "")).all():
             return Times(_of_stamps(stamps).wall[codes])
+    texts = texts.str.replace(r"^(\d{8})T(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4", regex=True)
     parts = (
         texts.str.lower().str.replace(r"\s+(at )?", " ", regex=True).str.extract(_DATE_AND_CLOCK)
     )

@@ -1,6 +1,7 @@
 """A table as people save it gives what the clean one gives."""
 
 import gzip
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pytest
 
 from kseq import read_table
 from kseq.data.series.cells import parse_numbers
-from kseq.data.series.table import join_tables
 from tests.tables import schema_of
 
 DATES = pd.date_range("2024-01-05", periods=12)
@@ -102,7 +102,8 @@ def test_containers(tmp_path):
         ("246.5", '"246.5', "quotation mark is never closed"),
         ("2024-01-07", "2024-01-06", "line 5: date '2024-01-06' repeats the time of line 4"),
         ("2024-01-07", "2024-02-30", "line 5: date '2024-02-30' is not a time"),
-        ("2024-01-07", "2204-01-07", "line 5: .* after a gap far longer"),
+        ("2024-01-07", "2042-01-07", "line 5: .* is its year right"),
+        ("2024-01-07", "2004-01-07", "line 5: .* is its year right"),
         ("2024-01-07", "2024-01-07 12:00", "line 5: .* is out of step"),
         ("007,2024-01-07", ",2024-01-07", r"line 5: the id \(shop\) is empty"),
         ("sales", "sale", "no column sales. Did you mean sale?"),
@@ -127,11 +128,14 @@ def test_a_file_without_a_table_is_named(content, tmp_path):
     [
         (["1.234", "2.500"], {}, [1.234, 2.5]),
         (["1,234", "2,500"], {"separator": ","}, [1234, 2500]),
+        (["1.250", "0", "150"], {"separator": ","}, [1.25, 0, 150]),
+        (["1.460", "2"], {}, [1.46, 2]),
+        ([Decimal("1.250"), Decimal(150)], {}, [1.25, 150]),
         (["985", "1.230"], {"separator": ";"}, [985, 1230]),
         (["1.234", "1.234.567"], {}, [1234, 1234567]),
         (["1,234", "0,5"], {}, [1.234, 0.5]),
         (["1,234"], {"decimal": ","}, [1.234]),
-        (["12,34,567", "\N{MINUS SIGN}1e3", "$5", "(7)"], {}, [1234567, -1000, 5, -7]),
+        (["12,34,567", "\N{MINUS SIGN}1e3", "$5", "(7)", "$ -"], {}, [1234567, -1000, 5, -7, 0]),
         (["TRUE", "false", "#N/A", "", "-"], {}, [1, 0, np.nan, np.nan, np.nan]),
         (["1.5", "2.5", "1,5", "1.2.3", "5%", "1e31"], {}, [1.5, 2.5, *[np.inf] * 4]),
     ],
@@ -140,7 +144,9 @@ def test_numbers(cells, spelling, expected):
     np.testing.assert_array_equal(parse_numbers({"y": pd.Series(cells)}, spelling)["y"], expected)
 
 
-@pytest.mark.parametrize("cells", [["1,234", "2,567"], ["1.234", "2.567"], ["985", "1.234"]])
+@pytest.mark.parametrize(
+    "cells", [["1,234", "2,567"], ["1.234", "2.567"], ["985", "1.234"], ["0", "1,250"]]
+)
 def test_an_unclear_mark_follows_other_columns_or_is_refused(cells):
     with pytest.raises(ValueError, match=r"In the column y, .*--decimal"):
         parse_numbers({"y": pd.Series(cells)}, {"separator": ";"})
@@ -148,10 +154,23 @@ def test_an_unclear_mark_follows_other_columns_or_is_refused(cells):
     assert both["y"][1] == float(cells[1].replace(".", "").replace(",", "."))
 
 
-def test_joined_tables_may_overlap_and_keep_their_row_names():
+def test_several_tables_keep_their_own_spelling_and_may_overlap(tmp_path):
+    schema = schema_of(TABLE, "date", "sales", id="shop", past="sky")
     later = TABLE[20:].rename(columns=str.upper)
-    joined = join_tables({"a": TABLE[:30], "b": later}, list(TABLE))
-    np.testing.assert_array_equal(panel_of(joined).values, panel_of(TABLE).values)
-    joined = join_tables({"a": TABLE[:30], "b": later.assign(SALES=1.0)}, list(TABLE))
-    with pytest.raises(ValueError, match=r"b, row 20: .* repeats the time of a, row 20"):
-        panel_of(joined)
+    later.to_csv(tmp_path / "b.csv", sep=";", decimal=",", date_format="%d.%m.%Y", index=False)
+    asking = TABLE[:34].assign(sales=TABLE["sales"][:30])
+    found = schema.panel([asking, tmp_path / "b.csv"], strict=True)
+    np.testing.assert_array_equal(found.values, schema.panel(TABLE).values)
+    with pytest.raises(
+        ValueError, match=r"table 2, row 20: .* repeats the time of table 1, row 20"
+    ):
+        schema.panel([asking, later.assign(SALES=1.0)], strict=True)
+
+    future = pd.DataFrame({"shop": ["NA"], "date": ["2024-01-18"]})
+    assert (schema.panel([TABLE, future]).length - 12).tolist() == [0, 0, 2, 0]
+
+
+@pytest.mark.parametrize("title", ["Sales by shop, 2023", "Exported:,2024-01-01,by,me"])
+def test_a_title_is_passed_over_without_the_names_of_columns(title, tmp_path):
+    (tmp_path / "t.csv").write_text(f"{title}\n{CLEAN}", "utf-8")
+    assert list(read_table(tmp_path / "t.csv")) == list(TABLE)

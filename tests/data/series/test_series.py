@@ -95,6 +95,19 @@ def test_a_window_holds_its_rows_in_the_order_of_the_schema():
     assert Schema.from_config({**json.loads(json.dumps(schema.get_config())), "new": 1}) == schema
 
 
+def test_a_blank_is_a_label_where_training_had_many():
+    table = series(DAYS, event=["fair", None, None] * 10).assign(y=lambda t: t["y"][:27])
+    panel = schema_of(table, known="event").panel(table, forecasting=True)
+    assert panel.values[-3:, 1].tolist() == [2, 1, 1]
+
+
+def test_a_table_that_is_likely_misread_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"9\d% of the steps have no target"):
+        schema_of(series(pd.date_range("2020-01-01", periods=40, freq="SMS")), frequency="day")
+    with pytest.warns(UserWarning, match="remove their units"):
+        schema_of(series(DAYS, x=[f"{n}.5 degrees" for n in range(30)]), past="x")
+
+
 def test_a_static_column_that_changes_is_refused():
     with pytest.raises(ValueError, match=r"row 20: s '2' differs .* static"):
         schema_of(series(DAYS, s=[1] * 20 + [2] * 10), static="s")

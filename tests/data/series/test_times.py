@@ -18,6 +18,9 @@ def parsed(cells, hours=None, day_first=None):
     [
         *[(text, "1998-04-01") for text in ("1998-04", "Apr-98", "4/1998", "1998M04", 199804)],
         *[(text, "1998-04-01") for text in ("1998 Q2", "Q2-1998", "April 1st, 1998", "1.4.1998")],
+        ("Jan-60", "1960-01-01"),
+        ("20230101T073000", "2023-01-01T07:30"),
+        (1_700_000_000.25, "2023-11-14T22:13"),
         ("2024-W01", "2024-01-01"),
         ("Sept 3 2021 at 12:05 a.m.", "2021-09-03T00:05"),
         ("3 March 2021 3 PM", "2021-03-03T15:00"),
@@ -47,6 +50,12 @@ def test_the_whole_column_settles_day_against_month():
     assert parsed(daily.strftime("%y-%m-%d"))[0] == "2024-01-05"
     with pytest.raises(ValueError, match="24-01-05 may have"):  # Or 24 January of twelve years.
         parsed(daily[:12].strftime("%y-%m-%d"))
+    with pytest.raises(ValueError, match="24/01/05 may have"):
+        parsed(daily.delete(5).strftime("%y/%m/%d"))
+    assert parsed(daily.delete(5).strftime("%d/%m/%y"))[0] == "2024-01-05"
+    with pytest.raises(ValueError, match="jan 05 need a year"):
+        parsed(daily.strftime("%b %d"))
+    assert parsed([202251, 202252, 202301]) == ["2022-12-19", "2022-12-26", "2023-01-02"]
     unclear = ["01/02/2024", "02/02/2024", "03/02/2024"]
     with pytest.raises(ValueError, match=r"01/02/2024 may have .* --day-first or --month-first"):
         parsed(unclear)
@@ -62,6 +71,7 @@ def test_the_whole_column_settles_day_against_month():
         ("D", "day", (7,)),
         ("B", "business day", (5,)),
         ("W-SUN", "week", (52,)),
+        ("30D", "30 days", ()),
         ("4W", "4 weeks", (13,)),
         ("MS", "month", (12,)),
         ("ME", "month", (12,)),
@@ -82,9 +92,18 @@ def test_frequency_is_found_and_continued_as_pandas_does(alias, name, seasons):
 def test_step_numbers_and_a_sensor_that_is_a_little_late():
     table = series(np.arange(100, 200, 5))
     assert list(LastValue(schema_of(table)).predict(table)["time"]) == [200, 205, 210, 215]
-    late = pd.to_timedelta(np.random.default_rng(0).integers(0, 40, 50), "s")
-    table = series(pd.date_range("2024-01-01", periods=50, freq="h") + late)
-    np.testing.assert_array_equal(schema_of(table).panel(table).values[:, 0], table["y"])
+    for step, most in [("h", 540), ("4h", 40), ("12h", 3000)]:
+        late = pd.to_timedelta(np.random.default_rng(0).integers(-most, most, 200), "s")
+        table = series(pd.date_range("2024-01-01", periods=200, freq=step) + late)
+        np.testing.assert_array_equal(schema_of(table).panel(table).values[:, 0], table["y"])
+
+
+def test_the_zone_of_training_is_remembered():
+    times = pd.date_range("2024-01-01", periods=50, freq="h", tz="Asia/Kolkata")
+    schema = schema_of(series(times))
+    assert (
+        schema.panel(series(times.tz_convert("UTC"))).anchor == schema.panel(series(times)).anchor
+    )
 
 
 def test_a_table_of_another_frequency_is_refused():
