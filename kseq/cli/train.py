@@ -135,7 +135,7 @@ def forecast(
     categorical: Annotated[str | None, _columns("Those whose numbers are labels.")] = None,
     valid: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE...", help="Later rows; by default the last are held out."),
+        typer.Option(metavar="FILE...", help="Later rows; by default some are held out."),
     ] = None,
     minutes: Minutes = None,
     steps: Steps = None,

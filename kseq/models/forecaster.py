@@ -260,9 +260,9 @@ class Forecaster(TaskModel):
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        """Train on random windows of the table `x`, and calibrate on later ones.
+        """Train on random windows of the table `x`, and calibrate on others.
 
-        The end of each series is held out, to stop early and to calibrate. Then a short run
+        A part of each series is held out, to stop early and to calibrate. Then a short run
         learns from it too. An epoch is at most 100 batches. `steps` and `minutes` bound the whole,
         which with neither takes a few passes over the table. See `TaskModel.fit` for the rest.
 
@@ -294,7 +294,9 @@ class Forecaster(TaskModel):
     def preprocess(self, table: Any, batch_size: int = 32) -> Arrays:
         """One batch `(inputs, targets)` of random windows, for a call or for `train_on_batch`."""
         span, schema = Span.whole(self.schema.panel(table)), self.schema
-        return span.batch(*span.sample(schema.horizon, batch_size), schema.context, schema.horizon)
+        return span.sample(schema.horizon, batch_size).batch(
+            span.panel, schema.context, schema.horizon
+        )
 
     def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         self.ensure_built()

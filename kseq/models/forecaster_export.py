@@ -81,7 +81,7 @@ def _prepare(schema: Schema, table: Any) -> list[Inputs]:
     span = Span.whole(schema.panel(table))
     if not span.size:
         raise ValueError("The check table has no targets, so nothing would be checked.")
-    windows = span.panel.windows(*span.sample(1, _WINDOWS), schema.context, schema.horizon)
+    windows, _ = span.sample(1, _WINDOWS).batch(span.panel, schema.context, schema.horizon)
     return [
         {name: one[[row]] for name, one in windows.items()} for row in range(len(windows["day"]))
     ]

@@ -51,42 +51,42 @@ def fit_forecaster(
     if not shuffle:
         raise ValueError("A forecaster draws its windows at random, so shuffle cannot be False.")
     started, schema = time.monotonic(), model.schema
-    earlier, later = _hold_out(schema, table, validation_data, validation_split, strict)
-    if (later.first < later.panel.steps_until(model.trained_until)).any() and later.size:
+    training, held = _hold_out(schema, table, validation_data, validation_split, strict)
+    if (held.first < held.panel.steps_until(model.trained_until)).any() and held.size:
         warnings.warn(
             "An earlier run has seen some of the held-out steps, so the intervals may be too "
             "narrow. Give later rows as validation data, or to calibrate.",
             stacklevel=3,
         )
-    refit = refit and validation_data is None and later.size > 0
+    refit = refit and validation_data is None and held.size > 0
     if verbose == "auto":
-        _announce(model, earlier, later)
+        _announce(model, training, held)
 
     rows = batch_size or max(_FEWEST_ROWS, batch_tokens // schema.horizon)
     share = _FIRST_STAGE if refit else 1
     first_steps = steps and math.ceil(share * steps)
     if steps is None and options.get("epochs") is None:
         # More time cannot help a small table, and would leave it to stop at a high learning rate.
-        enough = max(FEWEST_STEPS, PASSES * earlier.size // rows)
+        enough = max(FEWEST_STEPS, PASSES * training.size // rows)
         first_steps = enough if minutes else min(enough, MOST_STEPS)
-    epoch = steps_per_epoch or min(EPOCH_STEPS, max(EPOCH_STEPS // 4, earlier.size // rows))
+    epoch = steps_per_epoch or min(EPOCH_STEPS, max(EPOCH_STEPS // 4, training.size // rows))
 
     def run(spans: list[Span], **settings: Any) -> Any:
         feed = RandomWindows(spans, schema.context, schema.horizon, rows, epoch, shuffle_seed)
         return fit(feed, bfloat16=bfloat16, shuffle_seed=shuffle_seed, **settings)
 
     history = run(
-        [earlier],
-        validation_data=(later, None) if later.size else None,
+        [training],
+        validation_data=(held, None) if held.size else None,
         steps=first_steps,
         minutes=minutes and share * minutes,
         verbose=verbose,
         **options,
     )
-    held_out = HeldOut(model, later) if later.size else None
+    held_out = HeldOut(model, held) if held.size else None
 
     # As many steps as show each held-out window as often as the best weights saw the others.
-    more = round(2 * history.params["best_step"] * later.size / earlier.size) if refit else 0
+    more = round(2 * history.params["best_step"] * held.size / training.size) if refit else 0
     taken = history.params["steps_taken"]
     more = min(more, steps - taken if steps else taken // 2)
     minutes_left = minutes and minutes - (time.monotonic() - started) / 60
@@ -94,12 +94,12 @@ def fit_forecaster(
         schedule = model.schedule
         model.schedule = schedule and replace(schedule, peak=schedule.peak / 2, decay=1.0)
         try:
-            run([earlier, later], steps=more, minutes=minutes_left, verbose=0)
+            run([training, held], steps=more, minutes=minutes_left, verbose=0)
         finally:
             model.schedule, model.history = schedule, history
     if held_out:
         held_out.calibrate()
-    model.trained_until = (later if later.size else earlier).panel.latest(model.trained_until)
+    model.trained_until = (held if held.size else training).panel.latest(model.trained_until)
     return history
 
 
@@ -113,15 +113,15 @@ def _hold_out(
     if not whole.size:
         raise ValueError(f"The table has no values of {', '.join(schema.columns.target)}.")
     if validation is not None:
-        earlier, later = whole, _following(schema, whole, table, validation, strict)
+        training, held = whole, _following(schema, whole, table, validation, strict)
     elif share:
-        earlier, later = whole.split(schema.horizon, share)
+        training, held = whole.split(schema.horizon, share)
     else:
         return whole, replace(whole, first=whole.end)
-    if later.size < _FEWEST_HELD_OUT:
-        message = f"Only {later.size} steps could be held out, so the intervals are a rough guess."
+    if held.size < _FEWEST_HELD_OUT:
+        message = f"Only {held.size} steps could be held out, so the intervals are a rough guess."
         warnings.warn(message, stacklevel=4)
-    return earlier, later
+    return training, held
 
 
 def _following(
@@ -140,16 +140,16 @@ def _following(
     own = pd.Index(trained.names).get_indexer(panel.names)
     last = trained.wall(own, training.end[own] - 1)
     first = np.where(own < 0, 0, np.rint(schema.frequency.steps(panel.anchor, last)) + 1)
-    later = Span(panel, np.minimum(first.astype(int), panel.history), panel.history)
-    if not later.size:
+    held = Span(panel, np.minimum(first.astype(int), panel.history), panel.history)
+    if not held.size:
         raise ValueError("The validation table has no targets after those of the training table.")
-    return later
+    return held
 
 
-def _announce(model: "Forecaster", earlier: Span, later: Span) -> None:
+def _announce(model: "Forecaster", training: Span, held: Span) -> None:
     facts = "; ".join(f"{label} {fact}" for label, fact in model.schema.facts().items())
     print(
-        f"Found: {facts}.\nTraining {model.count_params():,} parameters on {earlier.size:,} steps "
-        f"of {len(earlier.panel):,} series, validating on the next {later.size:,}.",
+        f"Found: {facts}.\nTraining {model.count_params():,} parameters on {training.size:,} steps "
+        f"of {len(training.panel):,} series, validating on another {held.size:,}.",
         file=sys.stderr,
     )

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,30 @@ from kseq.data.feeds import Arrays
 from kseq.data.series.panel import Panel
 
 HELD_OUT_SHARE = 0.1
+_MOST_BLOCKS, _SHORTEST_BLOCK = 8, 50
 _NEWCOMERS = 0.03  # The share of windows that lose their history, to teach new items.
+
+
+class Windows(NamedTuple):
+    """Where some windows lie."""
+
+    series: np.ndarray
+    origins: np.ndarray
+    ends: np.ndarray  # From this step on, a window's targets are hidden.
+
+    def batch(self, panel: Panel, context: int, horizon: int) -> Arrays:
+        """Inputs, and targets with NaN for those that are missing or hidden."""
+        inputs = panel.windows(self.series, self.origins, context, horizon)
+        inputs["observed"][:, context:, 0] *= (
+            np.arange(horizon) < (self.ends - self.origins)[:, None]
+        )
+        seen = inputs["observed"][:, context:, 0] > 0
+        return inputs, np.where(seen, inputs["values"][:, context:, 0], np.float32("nan"))
 
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """The targets of each series from the step `first` to before `end`."""
+    """The targets from the step `first` to before `end`, each `(series,)` or in rows of blocks."""
 
     panel: Panel
     first: np.ndarray
@@ -30,33 +49,37 @@ class Span:
         return int((self.end - self.first).sum())
 
     def split(self, horizon: int, share: float = HELD_OUT_SHARE) -> tuple["Span", "Span"]:
-        """The earlier and the later steps: a share, or more to have a horizon or two."""
+        """Steps to train on, and steps to hold out: a share, or more to have a horizon or two.
+
+        A long series has them in blocks, evenly spread up to its end, so that no one season
+        chooses the weights and the intervals.
+        """
         steps = self.end - self.first
         least = np.maximum(np.minimum(horizon, steps // 3), np.minimum(2 * horizon, steps // 5))
-        later = np.maximum(least, (share * steps).astype(int))
-        cut = self.end - later
-        return Span(self.panel, self.first, cut), Span(self.panel, cut, self.end)
+        held = np.maximum(least, (share * steps).astype(int))
+        blocks = np.clip(held // max(4 * horizon, _SHORTEST_BLOCK), 1, _MOST_BLOCKS)
+        edges = (
+            self.first + steps * np.minimum(np.arange(blocks.max() + 1)[:, None], blocks) // blocks
+        )
+        cuts = np.maximum(edges[:-1], edges[1:] - held // blocks)
+        return Span(self.panel, edges[:-1], cuts), Span(self.panel, cuts, edges[1:])
 
-    def pick(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The series and the step of each of `places`, from 0 to below `size`."""
-        ends = (self.end - self.first).cumsum()
-        series = np.searchsorted(ends, places, side="right")
-        return series, self.end[series] - (ends[series] - places)
+    def pick(self, places: np.ndarray) -> Windows:
+        """Those that start at `places`, from 0 to below `size`."""
+        counts, ends = (self.end - self.first).cumsum(), self.end.ravel()
+        blocks = np.searchsorted(counts, places, side="right")
+        return Windows(
+            blocks % len(self.panel), ends[blocks] - counts[blocks] + places, ends[blocks]
+        )
 
-    def sample(self, horizon: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Series and origins of windows, whole ones where there is room. Always the same ones."""
-        last = np.minimum(self.end, np.maximum(self.first + 1, self.end - horizon + 1))
-        origins = Span(self.panel, self.first, last)
-        places = np.random.default_rng(0).choice(origins.size, min(most, origins.size), False)
-        return origins.pick(np.sort(places))
-
-    def batch(self, series: np.ndarray, origins: np.ndarray, context: int, horizon: int) -> Arrays:
-        """Inputs, and targets with NaN for those that are missing or past the end."""
-        inputs = self.panel.windows(series, origins, context, horizon)
-        beyond = origins[:, None] + np.arange(horizon) >= self.end[series, None]
-        inputs["observed"][:, context:, 0] *= ~beyond
-        seen = inputs["observed"][:, context:, 0] > 0
-        return inputs, np.where(seen, inputs["values"][:, context:, 0], np.float32("nan"))
+    def sample(self, horizon: int, most: int) -> Windows:
+        """Always the same windows, and whole ones where there is room."""
+        origins = np.clip(self.end - self.first - horizon + 1, self.end > self.first, None)
+        chosen = np.random.default_rng(0).choice(origins.sum(), min(most, origins.sum()), False)
+        chosen.sort()
+        blocks = np.searchsorted(origins.cumsum(), chosen, side="right")
+        passed_over = (self.end - self.first - origins).ravel()
+        return self.pick(chosen + (passed_over.cumsum() - passed_over)[blocks])
 
 
 class RandomWindows:
@@ -84,11 +107,13 @@ class RandomWindows:
         random = np.random.default_rng([self._seed, step])
         rows = -(-self._rows // len(self._spans))
         picks = [span.pick(random.integers(span.size, size=rows)) for span in self._spans]
-        series, origins = map(np.concatenate, zip(*picks, strict=True))
-        inputs, targets = self._spans[-1].batch(series, origins, *self._shape)
+        windows = Windows(*map(np.concatenate, zip(*picks, strict=True)))
         panel, context = self._spans[0].panel, self._shape[0]
+        if len(self._spans) > 1:  # Together they are the whole, so a window may cross between them.
+            windows = windows._replace(ends=panel.history[windows.series])
+        inputs, targets = windows.batch(panel, *self._shape)
         if len(panel) > 1:
-            new = random.random(len(series)) < _NEWCOMERS
+            new = random.random(len(targets)) < _NEWCOMERS
             inputs["observed"][new, :context] *= panel.static
         return inputs, targets
 
@@ -99,15 +124,17 @@ class FixedWindows:
     def __init__(self, span: Span, context: int, horizon: int, rows: int, most: int) -> None:
         self._span = span
         self._shape = (context, horizon)
-        self._series, self._origins = span.sample(horizon, most)
-        self._parts = [slice(row, row + rows) for row in range(0, len(self._series), rows)]
+        windows = span.sample(horizon, most)
+        self._parts = [
+            Windows(*(field[row : row + rows] for field in windows))
+            for row in range(0, len(windows.series), rows)
+        ]
 
     def __len__(self) -> int:
         return len(self._parts)
 
     def __iter__(self) -> Iterator[Arrays]:
-        for part in self._parts:
-            yield self._span.batch(self._series[part], self._origins[part], *self._shape)
+        return (part.batch(self._span.panel, *self._shape) for part in self._parts)
 
     def repeat(self, first_step: int = 0) -> Iterator[Arrays]:
         epochs = itertools.chain.from_iterable(itertools.repeat(self))

@@ -146,13 +146,29 @@ def test_quantiles_between_levels_the_mean_and_totals():
 def test_training_windows_stop_where_the_held_out_steps_begin():
     table = shops()
     earlier, later = Span.whole(schema_of(table, id="id").panel(table)).split(horizon=3)
-    assert (list(later.first), list(later.end)) == ([24, 24], [30, 30])
+    assert (later.first.tolist(), later.end.tolist()) == ([[24, 24]], [[30, 30]])
     feed = RandomWindows([earlier], context=5, horizon=3, rows=500, steps=1, seed=0)
     inputs, targets = next(feed.repeat())
     assert set(targets[~np.isnan(targets)]) == set(np.arange(24) + 0.5)
     assert (inputs["values"] * inputs["observed"]).max() == 23.5
     fourth = next(itertools.islice(feed.repeat(), 3, None))
     np.testing.assert_array_equal(next(feed.repeat(3))[1], fourth[1])
+
+
+def test_a_long_series_is_held_out_in_blocks_that_training_never_scores():
+    table = pd.concat([series(np.arange(n), id=name) for name, n in [("A", 2000), ("B", 40)]])
+    table["y"] = np.arange(2040.0)
+    panel = schema_of(table, id="id").panel(table)
+    targets = [
+        span.sample(horizon, 10**6).batch(panel, 5, 3)[1]
+        for span, horizon in zip(Span.whole(panel).split(horizon=3), (1, 3), strict=True)
+    ]
+    held = {
+        *(500 * block + step for block in range(4) for step in range(450, 500)),
+        *range(2034, 2040),
+    }
+    assert set(targets[1].ravel()) == held
+    assert set(targets[0][~np.isnan(targets[0])]) == set(range(2040)) - held
 
 
 def test_a_batch_takes_the_same_memory_however_many_windows_there_are():
