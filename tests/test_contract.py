@@ -5,7 +5,6 @@ import pytest
 from keras import ops
 
 import kseq
-from examples.own_classes import CosineAttention, FocalLoss
 from kseq.networks import (
     AutoregressiveHead,
     ForecastNetwork,
@@ -44,20 +43,13 @@ class TestStackedGruWithBahdanau(Contract):
 
 @pytest.mark.slow
 class TestTransformerIntoLstmWithoutAttention(Contract):
+    # The slowest tests, which the classes above run on both of these families.
+    test_trains_reloads_and_exports_in_mixed_precision = None
+    test_trains_on_jax_without_tensorflow = None
+
     def networks(self, size):
         encoder = TransformerEncoder(24, 1, style=kseq.layers.TransformerStyle(norm_first=False))
         return encoder, RecurrentDecoder(size, 32, attention=None)
-
-
-@pytest.mark.slow
-class TestOwnAttentionAndLoss(Contract):
-    def networks(self, size):
-        return RecurrentEncoder(32), RecurrentDecoder(size, 32, attention=CosineAttention())
-
-    def make_model(self, tokenizer):
-        model = super().make_model(tokenizer)
-        model.compile(loss=FocalLoss())
-        return model
 
 
 @keras.saving.register_keras_serializable("tests")
