@@ -36,6 +36,8 @@ class TestLstmWithLuong(Contract):
 
 @pytest.mark.slow
 class TestStackedGruWithBahdanau(Contract):
+    test_trains_on_jax_without_tensorflow = None  # Slow, and run on the LSTM above.
+
     def networks(self, size):
         encoder = RecurrentEncoder(32, 2, "gru", bidirectional=False)
         return encoder, RecurrentDecoder(size, 32, 2, "gru", "bahdanau")
