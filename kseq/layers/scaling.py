@@ -47,17 +47,14 @@ def scale(
     def total(values: Tensor) -> Tensor:
         return ops.sum(values, axis=1, keepdims=True)
 
-    def a_season_ago(values: Tensor) -> Tensor:
-        return ops.pad(values, ((0, 0), (season, 0)))[:, :-season]
-
     count = ops.maximum(total(seen), 1.0)
     mean, size = total(context) / count, total(ops.abs(context)) / count
     centred = (context - mean) * seen
     # A few equal values do not prove that a series is constant, but many do.
     doubt = ops.where(size > 1e-30, size, typical) * (1.0 / (count * count) + 1e-6)
     spread = total(ops.abs(centred)) / count + doubt
-    paired = seen * a_season_ago(seen)
-    changes = (context - a_season_ago(context)) * paired
+    paired = seen * delayed(seen, season)
+    changes = (context - delayed(context, season)) * paired
     unit = (total(ops.abs(changes)) + spread) / (total(paired) + 1.0)
     unit = ops.maximum(unit, 1e-6 * size + grain)
 
@@ -92,6 +89,12 @@ def lag_places(seasons: Sequence[int], context: int, horizon: int) -> np.ndarray
         for back in range(1, min(most, context // season) + 1):
             columns.append(context + steps % season - back * season)
     return np.stack(columns, axis=1).astype("int32")
+
+
+def delayed(values: Tensor, steps: int) -> Tensor:
+    """`(batch, time, ...)` moved `steps` later in time, after zeros."""
+    padding = [(0, 0), (steps, 0), *[(0, 0)] * (len(values.shape) - 2)]
+    return ops.pad(values, padding)[:, :-steps]
 
 
 def squash(values: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from kseq.data.series.schema import DECILES, as_levels
 from kseq.data.series.survey import Wishes, survey
 from kseq.data.series.table import ARRAY_COLUMNS, as_table, is_arrays
 from kseq.data.series.windows import FixedWindows, RandomWindows, Span
+from kseq.layers.scaling import delayed
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import TaskModel
@@ -363,7 +364,5 @@ class Forecaster(TaskModel):
 def _never_falling(values: Tensor) -> Tensor:
     """The running maximum of `(batch, steps, any)`, which is not negative, in doubling strides."""
     for power in range((values.shape[1] - 1).bit_length()):
-        values = ops.maximum(
-            values, ops.pad(values, ((0, 0), (2**power, 0), (0, 0)))[:, : -(2**power)]
-        )
+        values = ops.maximum(values, delayed(values, 2**power))
     return values

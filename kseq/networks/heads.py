@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.layers.scaling import squash
+from kseq.layers.scaling import delayed, squash
 from kseq.layers.types import Config, Shape, Tensor
 
 
@@ -122,10 +122,10 @@ class AutoregressiveHead(Head):
         self.noise.assign(table)
 
     def call(self, steps: Steps, training: bool = False) -> Quantiles:
-        surprise = _before((steps.targets - steps.centre) * steps.seen)[..., None]
+        surprise = delayed((steps.targets - steps.centre) * steps.seen, 1)[..., None]
         states = self.recurrence(self._inputs(steps.features, surprise))
         quantiles = steps.centre[..., None] + self._offsets(states, steps.features, surprise)
-        so_far = _before(ops.cumsum(steps.targets, axis=1))[..., None]
+        so_far = delayed(ops.cumsum(steps.targets, axis=1), 1)[..., None]
         return Quantiles(quantiles, (so_far + quantiles) / _counts(quantiles))
 
     def forecast(self, steps: Steps) -> Quantiles:
@@ -188,7 +188,3 @@ def mean_weights(levels: Sequence[float] | np.ndarray) -> np.ndarray:
 
 def _counts(values: Tensor) -> np.ndarray:
     return np.arange(1, values.shape[1] + 1, dtype="float32")[:, None]
-
-
-def _before(values: Tensor) -> Tensor:
-    return ops.pad(values, ((0, 0), (1, 0)))[:, :-1]

@@ -45,6 +45,9 @@ class Seq2SeqContract(ModelContract):
     def inputs(self) -> list[str]:
         return number_words(8, seed=1)[0]
 
+    def test_trains_for_the_steps_asked(self, trained: Seq2Seq) -> None:
+        assert int(trained.optimizer.iterations.numpy()) == self.steps
+
     def test_logits_ignore_padding_and_batch_mates(self, trained: Seq2Seq) -> None:
         sources, targets = number_words(4, seed=2)
         inputs, _ = trained.preprocess(sources, targets)

@@ -33,7 +33,7 @@ class _Places(NamedTuple):
 def lay_out(rows: Rows, schema: "Schema", forecasting: bool, strict: bool) -> Panel:
     """The sound series of `rows`. With `forecasting`, a series needs its known future."""
     frequency = schema.frequency
-    if len(rows.sound()):
+    if rows.is_sound().any():
         _check_times(rows, schema)
         _check_static(rows)
     if forecasting and rows.columns.known:
@@ -113,7 +113,7 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
         )
     if frequency.dated:
         rows.blame(
-            np.isin(rows.times.wall, _stray_times(rows.times.wall[rows.sound()])),
+            np.isin(rows.times.wall, _stray_times(rows.times.wall[rows.is_sound()])),
             lambda row: f"{rows.quote(row, time)} is far from all other times; is its year right?",
         )
     order, series, step, anchor, _ = _place(rows, frequency)
@@ -214,7 +214,7 @@ def settle(rows: Rows, strict: bool) -> None:
         raise ValueError("The table has no rows.")
     names = series_names(rows.ids) if rows.faults else []
     faults = {names[series]: fault for series, fault in rows.faults.items()}
-    if faults and (strict or not len(rows.sound())):
+    if faults and (strict or not rows.is_sound().any()):
         name, fault = next(iter(faults.items()))
         raise ValueError(f"In the table, {fault}{f' (series {name})' * bool(name)}.")
     report(f"Left out {len(faults):,} of {len(rows.ids):,} series.", faults)

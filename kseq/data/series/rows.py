@@ -154,7 +154,11 @@ class Rows:
         number = np.searchsorted(self._starts, self._source[row], side="right") - 1
         return self._parts[number], self._source[row] - self._starts[number]
 
+    def is_sound(self) -> np.ndarray:
+        """For each row, whether its series has no fault."""
+        return ~np.isin(self.series, list(self.faults))
+
     def sound(self) -> np.ndarray:
         """The places of the rows of series with no fault, sorted by series and time."""
-        rows = np.flatnonzero(~np.isin(self.series, list(self.faults)))
+        rows = np.flatnonzero(self.is_sound())
         return np.asarray(rows[np.lexsort((self.times.wall[rows], self.series[rows]))])

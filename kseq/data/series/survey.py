@@ -52,7 +52,7 @@ def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: An
     labelled |= {name for name in columns.covariates if is_labels(find_column(table, name))}
     rows = Rows(Tables({"": table}), columns, labelled)
     columns = replace(columns, timezone=columns.timezone or _zone(rows))
-    if not len(rows.sound()):
+    if not rows.is_sound().any():
         settle(rows, wishes.strict)
     schema = Schema(
         columns,
@@ -108,7 +108,7 @@ def _frequency(rows: Rows) -> Frequency:
 def _covariates(rows: Rows) -> tuple[Covariate, ...]:
     # Future rows must not reach the scaling.
     past = np.any([np.isfinite(rows.values[name]) for name in rows.columns.target], axis=0)
-    past &= ~np.isin(rows.series, list(rows.faults))
+    past &= rows.is_sound()
     covariates = []
     for role in ("past", "known", "static"):
         for name in getattr(rows.columns, role):
