@@ -10,28 +10,49 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kseq.data import SpecialIds, Tokenizer
     from kseq.data.series import read_table
-    from kseq.models import Forecaster, Seq2Seq, load_model
+    from kseq.data.speech import read_audio, read_manifest
+    from kseq.models import (
+        AttentionRecognizer,
+        CtcRecognizer,
+        Forecaster,
+        Recognizer,
+        Seq2Seq,
+        Whisper,
+        load_model,
+    )
     from kseq.pretrained import import_model
 
 __version__ = "0.1.0"
 __all__ = [
+    "AttentionRecognizer",
+    "CtcRecognizer",
     "Forecaster",
+    "Recognizer",
     "Seq2Seq",
     "SpecialIds",
     "Tokenizer",
+    "Whisper",
     "import_model",
     "load_model",
+    "read_audio",
+    "read_manifest",
     "read_table",
 ]
 
 _HOMES = {
+    "AttentionRecognizer": "models",
+    "CtcRecognizer": "models",
     "Forecaster": "models",
+    "Recognizer": "models",
     "Seq2Seq": "models",
+    "Whisper": "models",
     "load_model": "models",
     "import_model": "pretrained",
     "SpecialIds": "data",
     "Tokenizer": "data",
     "read_table": "data.series",
+    "read_audio": "data.speech",
+    "read_manifest": "data.speech",
 }
 _PACKAGES = (
     "calibration",

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import options, tables, terminal, texts
+from kseq.cli import options, sounds, tables, terminal, texts
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
@@ -17,8 +17,9 @@ def import_checkpoint(
         str, typer.Option(help='Goes before every source, as "translate English to German:".')
     ] = "",
     split_sentences: options.SplitSentences = None,
+    language: options.Language = None,
 ) -> None:
-    """Turn a T5, Flan-T5 or Marian (OPUS-MT) checkpoint into a kseq model."""
+    """Turn a T5, Flan-T5, Marian (OPUS-MT) or Whisper checkpoint into a kseq model."""
     from kseq.data.files import check_writable
 
     check_writable(out, ".keras")
@@ -26,11 +27,14 @@ def import_checkpoint(
 
     with terminal.progress_bar("importing"):
         model = import_model(checkpoint, source_prefix=source_prefix)
-        if split_sentences is not None:
-            model.split_sentences = split_sentences
+        options.change(model, split_sentences=split_sentences, language=language)
         model.save(out)
-    splitting = "are split into sentences" if model.codec.splits() else "are taken whole"
-    terminal.say(f"Wrote {out}: {model.count_params():,} parameters. Paragraphs {splitting}.")
+    note = ""
+    if hasattr(model, "codec"):
+        note = (
+            f" Paragraphs are {'split into sentences' if model.codec.splits() else 'taken whole'}."
+        )
+    terminal.say(f"Wrote {out}: {model.count_params():,} parameters.{note}")
 
 
 def export(
@@ -41,7 +45,9 @@ def export(
     ] = "int8",
     check: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Sources or a table, to compare with Keras on."),
+        typer.Option(
+            metavar="FILE", help="Sources, a table or a manifest, to compare with Keras on."
+        ),
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
@@ -61,18 +67,26 @@ def export(
     ] = None,
     day_first: options.DayFirst = None,
     decimal: options.Decimal = None,
+    language: options.Language = None,
+    full_window: options.FullWindow = None,
+    split: options.Split = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
     """Write the model, with all that it does before and after its network, as one checked file."""
     from kseq.data import read_lines
     from kseq.data.files import check_writable
-    from kseq.evaluation.describe import is_forecaster
+    from kseq.evaluation.describe import is_forecaster, is_recognizer
 
     check_writable(out, ".tflite")
     options.check_exist(check, shortlist)
     loaded = options.open_keras(
-        model, imports, max_source_length=max_source_length, split_sentences=split_sentences
+        model,
+        imports,
+        max_source_length=max_source_length,
+        split_sentences=split_sentences,
+        language=language,
+        full_window=full_window,
     )
     search = {
         "width": beam,
@@ -86,14 +100,19 @@ def export(
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     inputs: Any = None
     if is_forecaster(loaded):
-        options.refuse(loaded, shortlist=shortlist, **search)
+        options.refuse(loaded, shortlist=shortlist, split=split, **search)
         settings: dict[str, Any] = {"step": step}
         if check is not None:
             inputs = tables.read(
                 [check], loaded.schema.columns.names, encoding=encoding, **spelling
             )
+    elif is_recognizer(loaded):
+        options.refuse(loaded, step=step, shortlist=shortlist, num_results=num_results, **spelling)
+        settings = {"search": options.changed_search(loaded.search, **search)}
+        if check is not None:
+            inputs = sounds.check_clips(check, split, encoding)
     else:
-        options.refuse(loaded, step=step, **spelling)
+        options.refuse(loaded, step=step, split=split, **spelling)
         settings = {"search": options.changed_search(loaded.search, **search)}
         if check is not None:
             inputs = read_lines(check, encoding)
@@ -109,7 +128,8 @@ def export(
 def predict(
     model: options.Model,
     inputs: Annotated[
-        list[str] | None, typer.Argument(help="Text files or tables; by default, standard input.")
+        list[str] | None,
+        typer.Argument(help="Text files, tables or recordings; by default, standard input."),
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
@@ -130,11 +150,30 @@ def predict(
     strict: options.Strict = False,
     day_first: options.DayFirst = None,
     decimal: options.Decimal = None,
+    language: options.Language = None,
+    translate: options.Translate = False,
+    prompt: options.Prompt = None,
+    timestamps: Annotated[
+        bool, options.for_speech("--timestamps", help="Have Whisper time its phrases, for --json.")
+    ] = False,
+    subtitles: Annotated[
+        Literal["srt", "vtt"] | None, options.for_speech(help="Write one recording's subtitles.")
+    ] = None,
+    full_window: options.FullWindow = None,
+    phrases: options.Phrases = None,
+    threshold: options.Threshold = None,
+    pause: Annotated[
+        float | None,
+        options.for_speech(help="Seconds that end an utterance, for CTC.", show_default="1"),
+    ] = None,
+    rate: Annotated[
+        int | None, options.for_speech(help="In Hz, of raw 16-bit mono sound on standard input.")
+    ] = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Write a line for each line of text, with scores if --json; or a forecast, as CSV."""
-    from kseq.evaluation.describe import is_forecaster
+    """Write a line for each line of text or recording, with more if --json; or a forecast."""
+    from kseq.evaluation.describe import is_forecaster, is_recognizer
 
     if (num_results or 1) > 1 and not as_json:
         raise ValueError("Several results need --json, as plain output has one on a line.")
@@ -144,6 +183,7 @@ def predict(
         threads,
         max_source_length,
         split_sentences,
+        full_window,
         width=beam,
         length_penalty=length_penalty,
         length_ratio=length_ratio,
@@ -153,13 +193,27 @@ def predict(
         num_results=num_results,
     )
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
+    forecast = {"quantiles": quantiles, "mean": mean, "total": total, "strict": strict, **spelling}
+    speech: dict[str, Any] = {
+        "language": language,
+        "translate": translate,
+        "prompt": prompt,
+        "pause": pause,
+    }
+    speech |= {"timestamps": timestamps, "phrases": phrases, "threshold": threshold}
+    if is_recognizer(loaded):
+        options.refuse(loaded, num_results=num_results, **forecast)
+        how = sounds.settings(loaded, encoding, **speech)
+        sounds.predict(loaded, inputs or ["-"], rate, as_json, subtitles, **how)
+        return
+    options.refuse(loaded, subtitles=subtitles, rate=rate, **speech)
     if is_forecaster(loaded):
         options.refuse(loaded, json=as_json)
         columns = loaded.schema.columns.names
         table = tables.read(inputs or ["-"], columns, encoding=encoding, **spelling)
         tables.predict(loaded, table, quantiles, mean=mean, total=total, strict=strict)
         return
-    options.refuse(loaded, quantiles=quantiles, mean=mean, total=total, strict=strict, **spelling)
+    options.refuse(loaded, **forecast)
     if not (loaded.codec.source_tokenizer and loaded.codec.target_tokenizer):
         raise ValueError(f"{model} has no tokenizer: it works on ids. Use it from Python.")
     texts.predict(loaded, inputs or ["-"], encoding, as_json)
@@ -168,7 +222,8 @@ def predict(
 def evaluate(
     model: options.Model,
     files: Annotated[
-        list[str], typer.Argument(help="Sources and references, a TSV of pairs, or tables.")
+        list[str],
+        typer.Argument(help="Sources and references, a TSV of pairs, tables or manifests."),
     ],
     merge_references: Annotated[
         bool,
@@ -196,12 +251,22 @@ def evaluate(
     strict: options.Strict = False,
     day_first: options.DayFirst = None,
     decimal: options.Decimal = None,
+    language: options.Language = None,
+    translate: options.Translate = False,
+    prompt: options.Prompt = None,
+    full_window: options.FullWindow = None,
+    phrases: options.Phrases = None,
+    threshold: options.Threshold = None,
+    split: options.Split = None,
+    exact: Annotated[
+        bool, options.for_speech("--exact", help="Count letter case and punctuation.")
+    ] = False,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Score text by sacreBLEU, chrF and error rates, or forecasts by a rolling backtest."""
+    """Score text by sacreBLEU and chrF, speech by error rates, or forecasts by a backtest."""
     from kseq.data.files import check_writable
-    from kseq.evaluation.describe import is_forecaster
+    from kseq.evaluation.describe import is_forecaster, is_recognizer
 
     options.check_exist(*files)
     if report:
@@ -212,6 +277,7 @@ def evaluate(
         threads,
         max_source_length,
         split_sentences,
+        full_window,
         width=beam,
         length_penalty=length_penalty,
         length_ratio=length_ratio,
@@ -219,6 +285,18 @@ def evaluate(
     )
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     backtest = {"windows": windows, "stride": stride, "season": season, "strict": strict}
+    speech: dict[str, Any] = {"language": language, "translate": translate, "prompt": prompt}
+    speech |= {"phrases": phrases, "threshold": threshold}
+    if is_recognizer(loaded):
+        options.refuse(
+            loaded, merge_references=merge_references, report=report, **backtest, **spelling
+        )
+        how = sounds.settings(loaded, encoding, **speech)
+        sounds.evaluate(
+            loaded, sounds.read_manifests(files, split, encoding), exact, as_json, **how
+        )
+        return
+    options.refuse(loaded, split=split, exact=exact, **speech)
     if is_forecaster(loaded):
         options.refuse(loaded, merge_references=merge_references)
         table = tables.read(files, loaded.schema.columns.names, encoding=encoding, **spelling)

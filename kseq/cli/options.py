@@ -4,12 +4,9 @@ import importlib
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    from kseq.search import Search
 
 Model = Annotated[Path, typer.Argument(help="A .keras or .tflite file.")]
 Imports = Annotated[
@@ -56,6 +53,29 @@ Strict = Annotated[
 Quantiles = Annotated[str | None, for_tables(metavar="LEVELS", help="Such as 0.05,0.5,0.95.")]
 
 
+def for_speech(*flags: str, **settings: Any) -> Any:
+    """An option of recognisers alone."""
+    return typer.Option(*flags, rich_help_panel="Speech", **settings)
+
+
+Language = Annotated[
+    str | None, for_speech(help="For Whisper: a code, as de.", show_default="detected")
+]
+Translate = Annotated[bool, for_speech("--translate", help="Have Whisper write English.")]
+Prompt = Annotated[str | None, for_speech(help="Text that suggests names and a style to Whisper.")]
+FullWindow = Annotated[
+    bool | None,
+    for_speech("--full-window/--no-full-window", help="Pad each clip to Whisper's 30 s."),
+]
+Phrases = Annotated[
+    str | None, for_speech(metavar="FILE", help="Accept only these lines, with a CTC model.")
+]
+Threshold = Annotated[
+    float | None, for_speech(help="The probability that a phrase needs.", show_default="0.5")
+]
+Split = Annotated[str | None, for_speech(help="Use the manifest's rows with this in `split`.")]
+
+
 def refuse(model: Any, **options: Any) -> None:
     """Options that were given, but mean nothing for this model's task."""
     for name, value in options.items():
@@ -90,7 +110,7 @@ def import_modules(names: list[str] | None) -> None:
 
 
 def open_keras(
-    path: Path, imports: list[str] | None, compile: bool = False, **settings: int | None
+    path: Path, imports: list[str] | None, compile: bool = False, **settings: Any
 ) -> Any:
     """A Keras model with `settings` such as its length limits changed, where they are not None."""
     if path.suffix != ".keras":
@@ -99,7 +119,10 @@ def open_keras(
     from kseq.models import load_model
 
     import_modules(imports)
-    model = load_model(path, compile)
+    return change(load_model(path, compile), **settings)
+
+
+def change(model: Any, **settings: Any) -> Any:
     for name, value in settings.items():
         if not hasattr(model, name):
             refuse(model, **{name: value})
@@ -114,13 +137,13 @@ def open_model(
     threads: int = 1,
     max_source_length: int | None = None,
     split_sentences: bool | None = None,
+    full_window: bool | None = None,
     **search: Any,
 ) -> Any:
     """A model of either kind, set to the options `search`, of which None means "as it is"."""
+    settings = {"max_source_length": max_source_length, "full_window": full_window}
     if path.suffix == ".keras":
-        model = open_keras(
-            path, imports, max_source_length=max_source_length, split_sentences=split_sentences
-        )
+        model = open_keras(path, imports, split_sentences=split_sentences, **settings)
         if hasattr(model, "search"):
             model.search = changed_search(model.search, **search)
         else:
@@ -131,29 +154,47 @@ def open_model(
     from kseq import runtime
 
     model = runtime.load(path, threads)
-    if "search" not in model.file.manifest:
-        refuse(
-            model, max_source_length=max_source_length, split_sentences=split_sentences, **search
-        )
-        return model
-    if split_sentences is not None:
+    manifest = model.file.manifest
+    if "codec" not in manifest:
+        refuse(model, split_sentences=split_sentences)
+    elif split_sentences is not None:
         model.codec = replace(model.codec, split_sentences=split_sentences)
-    fixed = {"width": 1, "num_results": 1, **model.file.manifest["search"]}
-    fixed["max_source_length"] = model.codec.max_source_length
-    for name, value in {**search, "max_source_length": max_source_length}.items():
+    if "search" not in manifest:
+        refuse(model, **search)
+    fixed = {
+        "width": 1,
+        "num_results": 1,
+        **manifest,
+        **manifest.get("codec", {}),
+        **manifest.get("search", {}),
+    }
+    refuse(model, **{name: value for name, value in settings.items() if name not in fixed})
+    for name, value in (search | settings).items():
         if value is not None and value != fixed.get(name):
-            flag = _flag(name)
             raise ValueError(
-                f"{path} was exported with {flag} {fixed.get(name)}. "
-                f"Run `kseq export` with {flag} {value}, or use the .keras file."
+                f"{path} was exported with {_typed(name, fixed.get(name))}. "
+                f"Run `kseq export` with {_typed(name, value)}, or use the .keras file."
             )
     return model
 
 
-def changed_search(search: "Search", **options: Any) -> "Search":
-    from kseq.search import Beam, Greedy
+def _typed(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return _flag(name if value else f"no_{name}")
+    return f"{_flag(name)} {value}"
+
+
+def changed_search(search: Any, **options: Any) -> Any:
+    from kseq.search import Beam, CtcBeam, CtcGreedy, CtcSearch, Greedy
 
     given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(search, CtcSearch):
+        width = given.pop("width", None)
+        for name in given:
+            raise ValueError(
+                f"{_flag(name)} is not an option for CTC search, which has only --beam."
+            )
+        return search if width is None else CtcBeam(width) if width > 1 else CtcGreedy()
     limits = {name: given.pop(name, getattr(search, name)) for name in ("min_length", "max_length")}
     if given.get("width") == 1:
         if (

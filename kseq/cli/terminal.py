@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -24,6 +25,11 @@ def silence_libraries() -> None:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def print_line(text: str) -> None:
+    # A model can spell any character, and some readers end a line at each of these.
+    print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text), flush=True)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -29,8 +28,7 @@ def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: boo
     with terminal.progress_bar("predicting") as progress:
         answers = model.generate(sources, progress=progress)
     for line in map(_json_line, answers) if as_json else outputs(answers):
-        # A model can spell any character, and some readers end a line at each of these.
-        print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", line))
+        terminal.print_line(line)
 
 
 def _json_line(hypotheses: list["Hypothesis"]) -> str:

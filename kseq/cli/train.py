@@ -1,15 +1,13 @@
 """`kseq train`, with a command for each task."""
 
 import random
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import options, tables, terminal
-
-if TYPE_CHECKING:
-    from kseq.data.codec import Pair
+from kseq.cli import options, sounds, tables, terminal
 
 app = typer.Typer(help="Train a model for a task.")
 
@@ -18,8 +16,14 @@ Minutes = Annotated[float | None, typer.Option(help="Train for at most this long
 Steps = Annotated[int | None, typer.Option(min=1, help="Train for this many batches.")]
 StartFrom = Annotated[Path | None, typer.Option("--from", help="A .keras file to go on from.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="For all that is random.")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Train for this many passes.")]
+TokenizerKind = Annotated[
+    Literal["auto", "subword", "word", "character"] | None, typer.Option(show_default="auto")
+]
+VocabularySize = Annotated[int | None, typer.Option(help="The most tokens to learn.")]
+Dropout = Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")]
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 2000
+_HELD_OUT_SHARE, _MOST_HELD_OUT, _MOST_HELD_OUT_CLIPS = 0.05, 2000, 300
 _FEWEST_HELD_OUT = 10  # Fewer pairs would choose a checkpoint by chance.
 
 
@@ -35,7 +39,7 @@ def seq2seq(
     ] = None,
     minutes: Minutes = None,
     steps: Steps = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="Train for this many passes.")] = None,
+    epochs: Epochs = None,
     start_from: StartFrom = None,
     architecture: Annotated[
         Literal["transformer", "lstm", "gru"] | None, typer.Option(show_default="transformer")
@@ -47,11 +51,9 @@ def seq2seq(
         Literal["luong", "bahdanau", "none"] | None,
         typer.Option(help="For lstm and gru.", show_default="luong"),
     ] = None,
-    tokenizer: Annotated[
-        Literal["auto", "subword", "word", "character"] | None, typer.Option(show_default="auto")
-    ] = None,
-    vocabulary_size: Annotated[int | None, typer.Option(help="The most tokens to learn.")] = None,
-    dropout: Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")] = None,
+    tokenizer: TokenizerKind = None,
+    vocabulary_size: VocabularySize = None,
+    dropout: Dropout = None,
     max_source_length: options.MaxSourceLength = None,
     max_target_length: Annotated[int | None, typer.Option(help="The most in a target.")] = None,
     batch_tokens: Annotated[int | None, typer.Option(min=1, help="Tokens in a batch.")] = None,
@@ -97,7 +99,7 @@ def seq2seq(
     if valid_texts:
         held_out = list(model.codec.usable_pairs(zip(*valid_texts, strict=True), "validation"))
     else:
-        pairs, held_out = _hold_out(pairs)
+        pairs, held_out = _hold_out(pairs, _MOST_HELD_OUT, key=tuple)
     terminal.say(
         f"Training {model.count_params():,} parameters on {len(pairs):,} pairs, "
         f"validating on {len(held_out):,}."
@@ -218,6 +220,85 @@ def forecast(
     )
 
 
+@app.command()
+def speech(
+    manifest: Annotated[str, typer.Argument(help="A CSV or TSV file with columns path and text.")],
+    *,
+    out: Out,
+    valid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE...", help="Manifests; by default some clips are held out."),
+    ] = None,
+    split: options.Split = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    epochs: Epochs = None,
+    start_from: StartFrom = None,
+    architecture: Annotated[
+        Literal["ctc", "attention"] | None, typer.Option(help="ctc streams.", show_default="ctc")
+    ] = None,
+    size: Annotated[
+        Literal["tiny", "small", "base"] | None, typer.Option(show_default="tiny")
+    ] = None,
+    tokenizer: TokenizerKind = None,
+    vocabulary_size: VocabularySize = None,
+    sample_rate: Annotated[int | None, _found("The model's, in Hz.")] = None,
+    dropout: Dropout = None,
+    ctc_weight: Annotated[
+        float | None, typer.Option(min=0, help="Of attention's second loss.", show_default="0.5")
+    ] = None,
+    language: Annotated[str | None, typer.Option(help="Of the texts, for Whisper.")] = None,
+    batch_seconds: Annotated[
+        float | None, typer.Option(min=1, help="Of sound in a batch.", show_default="60")
+    ] = None,
+    seed: Seed = 0,
+    encoding: options.Encoding = None,
+    imports: options.Imports = None,
+) -> None:
+    """Learn to write what is said. Run it again after a kill, and it resumes."""
+    from kseq.data.speech.feed import TOKENS_A_SECOND
+
+    design = _given(
+        architecture=architecture,
+        size=size,
+        tokenizer=tokenizer,
+        vocabulary_size=vocabulary_size,
+        sample_rate=sample_rate,
+        dropout=dropout,
+        ctc_weight=ctc_weight,
+    )
+    _check_run(out, minutes, start_from, design)
+    if ctc_weight is not None and architecture != "attention":
+        raise ValueError("--ctc-weight is for --architecture attention.")
+    data = sounds.read_manifests([manifest], split, encoding)
+    held_out = sounds.read_manifests(valid, None, encoding) if valid else None
+
+    import keras
+
+    from kseq.models import Recognizer
+
+    keras.utils.set_random_seed(seed)
+    options.import_modules(imports)
+    model = _open(start_from, Recognizer) if start_from else Recognizer.for_data(*data, **design)
+    options.change(model, language=language)
+    rows, validation = list(zip(*data, strict=True)), list(zip(*held_out or (), strict=True))
+    if not held_out:
+        rows, validation = _hold_out(rows, _MOST_HELD_OUT_CLIPS, key=str)
+    terminal.say(
+        f"Training {model.count_params():,} parameters on {len(rows):,} clips, "
+        f"validating on {len(validation):,}. Its tokens are {model.tokenizer.kind}s."
+    )
+    batch_tokens = batch_seconds and round(batch_seconds * TOKENS_A_SECOND)
+    _fit_and_save(
+        model,
+        out,
+        *zip(*rows, strict=True),
+        validation_data=tuple(zip(*validation, strict=True)) or None,
+        shuffle_seed=seed,
+        **_given(minutes=minutes, steps=steps, epochs=epochs, batch_tokens=batch_tokens),
+    )
+
+
 def _check_same(schema: Any, given: dict[str, Any]) -> None:
     for name, value in given.items():
         own = schema.horizon if name == "horizon" else list(getattr(schema.columns, name))
@@ -259,12 +340,14 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _hold_out(pairs: list["Pair"]) -> tuple[list["Pair"], list["Pair"]]:
+def _hold_out(
+    pairs: list[Any], most: int, key: Callable[[Any], Any]
+) -> tuple[list[Any], list[Any]]:
     """Split by source, and alike for every seed, so that no run trains on what validates it."""
-    sources = sorted({tuple(source) for source, _ in pairs})
-    count = min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * len(sources)))
+    sources = sorted({key(source) for source, _ in pairs})
+    count = min(most, int(_HELD_OUT_SHARE * len(sources)))
     chosen = set(random.Random(0).sample(sources, count if count >= _FEWEST_HELD_OUT else 0))
     return (
-        [pair for pair in pairs if tuple(pair[0]) not in chosen],
-        [pair for pair in pairs if tuple(pair[0]) in chosen],
+        [pair for pair in pairs if key(pair[0]) not in chosen],
+        [pair for pair in pairs if key(pair[0]) in chosen],
     )

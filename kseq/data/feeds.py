@@ -21,12 +21,16 @@ WINDOW = 20_000
 
 @dataclass(frozen=True)
 class Batching:
-    """`Batcher`'s settings. With `static_shapes` each bucket has one shape, as XLA wants."""
+    """`Batcher`'s settings. With `static_shapes` each bucket has one shape, as XLA wants.
+
+    Only batches for `training` may be augmented.
+    """
 
     batch_tokens: int
     batch_size: int | None = None
     seed: int | None = None
     static_shapes: bool = False
+    training: bool = False
 
 
 class Feed(Protocol):

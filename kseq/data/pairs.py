@@ -3,11 +3,16 @@
 import csv
 import re
 import warnings
+from collections.abc import Sequence
 
 from kseq.data.files import PathLike
 from kseq.data.text import read_lines
 
 _COLUMNS = ("source", "target")
+_ADVICE = (
+    "Write source<TAB>target on each line, or start the file with a header that names the "
+    "columns source and target, or give two files."
+)
 _TITLE_LINES = 10  # A header is looked for among so many.
 _QUOTED = re.compile(r'"([^"]|"")*"')
 
@@ -29,7 +34,7 @@ def read_pairs(
     """
     lines = read_lines(path, encoding)
     if target_path is None:
-        pairs = _from_table(lines, path)
+        pairs = [(source, target) for source, target in read_columns(lines, _COLUMNS, path)]
     else:
         pairs = _side_by_side(lines, read_lines(target_path, encoding), path, target_path)
     full = [pair for pair in pairs if "".join(pair).strip()]
@@ -51,32 +56,38 @@ def _side_by_side(
     return list(zip(sources, targets, strict=False))
 
 
-def _from_table(lines: list[str], path: PathLike) -> list[tuple[str, str]]:
-    first, separator, names = _header(lines) or (0, "\t", list(_COLUMNS))
-    source, target = map(names.index, _COLUMNS)
+def read_columns(lines: list[str], wanted: Sequence[str], path: PathLike) -> list[list[str]]:
+    """For each line the cells of the `wanted` columns, which are empty where it holds no row."""
+    header = _header(lines, wanted)
+    first, separator, names = header or (0, "\t", list(wanted))
+    places, empty = [names.index(name) for name in wanted], [""] * len(wanted)
+    advice = "Put quotes around a cell that holds the separator." if header else _ADVICE
     if any(separator in line.strip(f"{separator} ") for line in lines[: max(0, first - 1)]):
         warnings.warn(f"{path}: ignored the rows above the header in line {first}.", stacklevel=3)
-    pairs = [("", "")] * first
+    rows = [empty] * first
     for number, cells in enumerate(_cells(lines[first:], separator, path, first), first + 1):
         if not "".join(cells).strip():
-            pairs.append(("", ""))
-        elif len(cells) <= max(source, target) or "".join(cells[len(names) :]).strip():
+            rows.append(empty)
+        elif len(cells) <= max(places) or "".join(cells[len(names) :]).strip():
             raise ValueError(
                 f"{path}, line {number}: expected {len(names)} columns separated by {separator!r}, "
-                f"found {len(cells)}. Write source<TAB>target on each line, or start the file with "
-                "a header that names the columns source and target, or give two files."
+                f"found {len(cells)}. {advice}"
             )
         else:
-            pairs.append((cells[source], cells[target]))
-    return pairs
+            rows.append([cells[place] for place in places])
+    return rows
 
 
-def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
+def has_header(lines: list[str], wanted: Sequence[str]) -> bool:
+    return _header(lines, wanted) is not None
+
+
+def _header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]] | None:
     """The header's line number, its separator and its names."""
     for number, line in enumerate(lines[:_TITLE_LINES], 1):
         for separator in "\t,;|":
             names = [name.strip().strip('"').lower() for name in line.split(separator)]
-            if set(_COLUMNS) <= set(names):
+            if set(wanted) <= set(names):
                 return number, separator, names
     return None
 

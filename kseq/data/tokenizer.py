@@ -145,6 +145,10 @@ class Tokenizer:
         """A readable name for each id, such as to label an attention map."""
         return [self._processor.id_to_piece(int(token)) for token in ids]
 
+    def is_byte(self, token: int) -> bool:
+        """Whether `token` is one of those that spell what the training text did not have."""
+        return bool(self._processor.is_byte(token))
+
     def vocabulary(self) -> list[str]:
         """The piece of every id."""
         return self.pieces(range(self.vocabulary_size))

@@ -5,11 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 from kseq.evaluation.describe import describe
 from kseq.evaluation.seq2seq import evaluate_text
+from kseq.evaluation.speech import evaluate_commands, evaluate_speech
 
 if TYPE_CHECKING:
     from kseq.evaluation.backtesting import Backtest, backtest
 
-__all__ = ["Backtest", "backtest", "describe", "evaluate_text"]
+__all__ = [
+    "Backtest",
+    "backtest",
+    "describe",
+    "evaluate_commands",
+    "evaluate_speech",
+    "evaluate_text",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,12 +14,18 @@ def describe(model: Any) -> dict[str, str]:
         facts = _file_facts(file)
     else:
         facts = {"model": type(model).__name__, "parameters": f"{model.count_params():,}"}
-        facts |= _member_facts(model) if forecasts else _seq2seq_facts(model)
+        facts |= _member_facts(model) if forecasts else _network_facts(model)
+    if is_recognizer(model):
+        return facts | _speech_facts(model)
     return facts | (model.schema.facts() if forecasts else _codec_facts(model.codec))
 
 
 def is_forecaster(model: Any) -> bool:
     return hasattr(model, "schema")
+
+
+def is_recognizer(model: Any) -> bool:
+    return hasattr(model, "transcribe")
 
 
 def _member_facts(model: Any) -> dict[str, str]:
@@ -29,13 +35,29 @@ def _member_facts(model: Any) -> dict[str, str]:
     }
 
 
-def _seq2seq_facts(model: Any) -> dict[str, str]:
-    return {
-        "encoder": _as_call(type(model.encoder).__name__, model.encoder.get_config()),
-        "decoder": _as_call(type(model.decoder).__name__, model.decoder.get_config()),
-        "search": _as_call(type(model.search).__name__, model.search.get_config()),
-        **_shortlist_facts(None if model.shortlist is None else len(model.shortlist)),
+def _network_facts(model: Any) -> dict[str, str]:
+    names = ("front_end", "encoder", "decoder", "search")
+    parts = {name.replace("_", " "): getattr(model, name) for name in names if hasattr(model, name)}
+    facts = {name: _as_call(type(part).__name__, part.get_config()) for name, part in parts.items()}
+    shortlist = getattr(model, "shortlist", None)
+    return facts | _shortlist_facts(shortlist and len(shortlist))
+
+
+def _speech_facts(model: Any) -> dict[str, str]:
+    rate, tokenizer = model.sample_rate, model.tokenizer
+    facts = {
+        "sound": f"{rate} Hz",
+        "text": f"{tokenizer.vocabulary_size:,} {tokenizer.kind} tokens",
     }
+    if framing := getattr(model, "framing", None):
+        delay = framing.delay_frames * framing.frame_samples
+        facts["stream"] = f"chunks of {framing.chunk_samples / rate} s, {delay / rate} s behind"
+    else:
+        facts["sound"] += f", {model.max_samples / rate:g} s at a time"
+    if hasattr(model, "language"):
+        facts["language"] = model.language or "detected"
+        facts["short clips"] = "padded to 30 s" if model.full_window else "read at their length"
+    return facts
 
 
 def _file_facts(file: runtime.ModelFile) -> dict[str, str]:
@@ -48,7 +70,7 @@ def _file_facts(file: runtime.ModelFile) -> dict[str, str]:
     }
     if "search" in manifest:
         facts["search"] = _as_call(manifest["search"]["name"], manifest["search"])
-        facts |= _shortlist_facts(manifest["shortlist_size"])
+        facts |= _shortlist_facts(manifest.get("shortlist_size"))
     for name, runner in file.signatures.items():
         facts[f"{name} takes"] = _tensors(runner.get_input_details())
         facts[f"{name} returns"] = _tensors(runner.get_output_details())

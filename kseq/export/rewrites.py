@@ -13,6 +13,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from kseq.export.flatbuffer import Flatbuffer, Op
 
+Matrices = Sequence[np.ndarray]
+
 _LARGE = 1024  # Values. Smaller constants are not worth a rewrite.
 _UNEVEN = 2  # Columns are evened out if one is this many times larger or smaller than most.
 _TINY = np.float32(1e-12)  # In place of zero, as a divisor.
@@ -38,9 +40,9 @@ def fill_zeros_at_run_time(file: Flatbuffer) -> None:
                 subgraph.operators.insert(0, file.operator(Op.FILL, 1, [shape, zero], index))
 
 
-def to_float16(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
+def to_float16(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
     """Store weights in half precision. LiteRT widens them once, when it loads the file."""
-    for subgraph, operator, place, values in [*_products(file), *_lookups(file, weights)]:
+    for subgraph, operator, place, values in [*_products(file, exact), *_lookups(file, weights)]:
         index = operator.inputs[place]
         if subgraph.tensors[index].buffer:  # Not yet done for another operator.
             subgraph.tensors[index].buffer = 0
@@ -48,9 +50,9 @@ def to_float16(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
             subgraph.operators.insert(0, file.operator(Op.DEQUANTIZE, 3, [halves], index))
 
 
-def to_int8(file: Flatbuffer, weights: Sequence[np.ndarray]) -> None:
+def to_int8(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
     """Store weights as bytes and scales. LiteRT rounds activations as it runs."""
-    for subgraph, operator, place, values in list(_products(file)):
+    for subgraph, operator, place, values in list(_products(file, exact)):
         integers, scales, columns = _round(values)
         if columns is not None:
             scaling = _scale_columns(file, subgraph, operator.inputs[0], columns)
@@ -97,14 +99,16 @@ def _scale_columns(file: Flatbuffer, subgraph: Any, index: int, columns: np.ndar
 _Use = tuple[Any, Any, int, np.ndarray]  # Subgraph, operator, which of its inputs, the values.
 
 
-def _products(file: Flatbuffer) -> Iterator[_Use]:
+def _products(file: Flatbuffer, exact: Matrices) -> Iterator[_Use]:
     for subgraph, operator in file.operators(Op.FULLY_CONNECTED):
         values = file.float_constant(subgraph.tensors[operator.inputs[1]])
-        if values is not None and values.size >= _LARGE:
+        if values is None or values.size < _LARGE:
+            continue
+        if not any(np.array_equal(values.T, matrix) for matrix in exact):
             yield subgraph, operator, 1, values
 
 
-def _lookups(file: Flatbuffer, weights: Sequence[np.ndarray]) -> Iterator[_Use]:
+def _lookups(file: Flatbuffer, weights: Matrices) -> Iterator[_Use]:
     """Lookups of rows in one of the model's weights. Any other table may hold a mask."""
     for subgraph, operator in file.operators(Op.GATHER):
         values = file.float_constant(subgraph.tensors[operator.inputs[0]])
@@ -138,8 +142,8 @@ def _replace_input(operator: Any, place: int, index: int) -> None:
     operator.inputs = [*operator.inputs[:place], index, *operator.inputs[place + 1 :]]
 
 
-QUANTIZERS: dict[str, Callable[[Flatbuffer, Sequence[np.ndarray]], None]] = {
-    "none": lambda file, weights: None,
+QUANTIZERS: dict[str, Callable[..., None]] = {
+    "none": lambda file, weights, exact=(): None,
     "float16": to_float16,
     "int8": to_int8,
 }

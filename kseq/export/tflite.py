@@ -38,8 +38,8 @@ def to_tflite(
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
         check: Inputs as `predict` takes them; at most 200, evenly spread, are used. Without
             them the check uses random probes. They are not stored.
-        **options: For the model's `export_plan`. `Seq2Seq` takes `search`, and
-            `Forecaster` takes `step`.
+        **options: For the model's `export_plan`. `Seq2Seq` and the recognisers take `search`,
+            and `Forecaster` takes `step`.
 
     Raises:
         ExportError: If conversion fails or the file disagrees. `path` is then as it was.
@@ -65,7 +65,7 @@ def to_tflite(
     stages = ["none", quantize] if probed and quantize != "none" else [quantize]
     with replacing(path) as scratch:
         for stage in stages:
-            QUANTIZERS[stage](graph, model.get_weights())
+            QUANTIZERS[stage](graph, model.get_weights(), plan.exact)
             scratch.unlink(missing_ok=True)  # LiteRT may still have the last stage mapped.
             size = scratch.write_bytes(_pack(graph, plan, stage))
             agreement = _check(scratch, plan, inputs, stage, probed)

@@ -15,7 +15,12 @@ class Attention(keras.layers.Layer):
     A call takes `query` `(batch, queries, query_units)` and `memory` `(batch, source,
     memory_units)`. It returns the contexts `(batch, queries, memory_units)` and the weights
     `(batch, queries, source)`, which are zero where `memory_mask` is false.
+
+    Attributes:
+        reads_previous: Whether `score` takes a third argument, each query's last weights.
     """
+
+    reads_previous = False
 
     def keys(self, memory: Tensor) -> Tensor:
         """The part of `score` that needs no query. A decoder computes it once a source."""
@@ -34,8 +39,10 @@ class Attention(keras.layers.Layer):
         memory: Tensor,
         memory_mask: Tensor | None = None,
         keys: Tensor | None = None,
+        previous: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        scores = self.score(query, self.keys(memory) if keys is None else keys)
+        keys = self.keys(memory) if keys is None else keys
+        scores = self.score(query, keys, *[previous] * self.reads_previous)
         weights = masked_softmax(scores, None if memory_mask is None else memory_mask[:, None])
         return ops.matmul(weights, memory), weights
 
@@ -79,6 +86,52 @@ class BahdanauAttention(Attention):
 
     def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units}
+
+
+@keras.saving.register_keras_serializable("kseq")
+class LocationAwareAttention(BahdanauAttention):
+    """Additive attention that knows where it was: `v . tanh(W query + U memory + F * previous)`.
+
+    Chorowski et al. (2015), "Attention-Based Models for Speech Recognition". A call also takes
+    `previous`, the last step's weights, over which `filters` of `kernel_size` are convolved.
+    Without them it is Bahdanau's.
+
+    >>> query, memory, previous = ops.ones((2, 1, 8)), ops.ones((2, 5, 6)), ops.ones((2, 1, 5)) / 5
+    >>> tuple(LocationAwareAttention()(query, memory, previous=previous)[1].shape)
+    (2, 1, 5)
+    """
+
+    reads_previous = True
+
+    def __init__(
+        self, units: int | None = None, filters: int = 10, kernel_size: int = 51, **kwargs: Any
+    ) -> None:
+        super().__init__(units, **kwargs)
+        self.filters = filters
+        self.kernel_size = kernel_size
+
+    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+        super().build(query_shape, memory_shape)
+        plain: Config = {"use_bias": False, "dtype": self.dtype_policy}
+        self.convolution = keras.layers.Conv1D(
+            self.filters, self.kernel_size, padding="same", **plain
+        )
+        self.location_projection = keras.layers.Dense(self.vector.shape[0], **plain)
+        self.convolution.build((None, None, 1))
+        self.location_projection.build((None, self.filters))
+
+    def score(self, query: Tensor, keys: Tensor, previous: Tensor | None = None) -> Tensor:
+        if previous is None:
+            return super().score(query, keys)
+        batch, source, units = ops.shape(keys)
+        located = self.location_projection(self.convolution(ops.reshape(previous, (-1, source, 1))))
+        located = keys[:, None] + ops.reshape(located, (batch, -1, source, units))
+        return ops.sum(
+            ops.tanh(self.query_projection(query)[:, :, None] + located) * self.vector, -1
+        )
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "filters": self.filters, "kernel_size": self.kernel_size}
 
 
 @keras.saving.register_keras_serializable("kseq")

@@ -45,6 +45,45 @@ class SinusoidalPositions(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("kseq")
+class LearnedPositions(keras.layers.Layer):
+    """Adds a learnt vector for each place to `(batch, time, units)` (Gehring et al. 2017).
+
+    Places from `max_positions` on share the last vector. `start` is the first input's place.
+
+    >>> LearnedPositions(max_positions=10, units=4)(ops.zeros((1, 3, 4)), start=5).shape[-1]
+    4
+    """
+
+    def __init__(self, max_positions: int, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_positions = max_positions
+        self.units = units
+        self.embeddings = self.add_weight(
+            name="embeddings",
+            shape=(max_positions, units),
+            initializer="random_normal",
+            trainable=self.trainable,
+            autocast=False,
+        )
+        self.supports_masking = self.built = True
+
+    def at(self, places: Tensor) -> Tensor:
+        """The vectors of `places`, in one more axis."""
+        table = ops.reshape(self.embeddings, self.embeddings.shape)  # For a dense gradient.
+        vectors = ops.take(table, ops.minimum(places, self.max_positions - 1), axis=0)
+        return ops.cast(vectors, self.compute_dtype)
+
+    def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
+        return inputs + self.at(ops.arange(ops.shape(inputs)[1]) + start)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "max_positions": self.max_positions, "units": self.units}
+
+
+@keras.saving.register_keras_serializable("kseq")
 class RelativePositions(keras.layers.Layer):
     """A learnt bias on attention scores, for each head and each distance from query to key.
 

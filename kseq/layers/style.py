@@ -7,7 +7,7 @@ import keras
 from kseq.layers.types import Config
 
 _NORMALIZATIONS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
-_POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative")
+_POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative", "learned", "none")
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -24,8 +24,9 @@ class TransformerStyle:
         gated: Whether they multiply it by a second projection (Shazeer 2020).
         use_bias: Whether projections have a bias.
         head_units: The width of an attention head; by default the heads share the units.
-        positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines), or
-            "relative", a learnt bias on self-attention.
+        positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines),
+            "relative" (a learnt bias on self-attention), "learned" (a vector for each of
+            `max_positions`), or "none" for inputs that already have theirs.
         relative_buckets, relative_distance: See `RelativePositions`.
 
     >>> TransformerStyle(normalization="rms", positions="relative", use_bias=False).norm_first
@@ -42,6 +43,7 @@ class TransformerStyle:
     positions: str = "sinusoidal"
     relative_buckets: int = 32
     relative_distance: int = 128
+    max_positions: int = 512
 
     def __post_init__(self) -> None:
         for name, known in (("normalization", _NORMALIZATIONS), ("positions", _POSITIONS)):

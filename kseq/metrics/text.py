@@ -57,6 +57,11 @@ def text_scores(outputs: Sequence[str], references: Sequence[str | Sequence[str]
     )
 
 
+def edit_share(outputs: Sequence[str], references: Sequence[str]) -> float:
+    """Character edits over the references' length, as a share."""
+    return _error_rate(list(outputs), [[one] for one in references], jiwer.process_characters) / 100
+
+
 def _error_rate(
     outputs: list[str], choices: list[list[str]], align: Callable[[str, str], Any]
 ) -> float:

@@ -1,8 +1,21 @@
 """One `keras.Model` for each task."""
 
+from kseq.models.attention_recognizer import AttentionRecognizer
 from kseq.models.base import TaskModel
+from kseq.models.ctc_recognizer import CtcRecognizer
 from kseq.models.forecaster import Forecaster
 from kseq.models.loading import load_model
+from kseq.models.recognizer import Recognizer
 from kseq.models.seq2seq import Seq2Seq
+from kseq.models.whisper import Whisper
 
-__all__ = ["Forecaster", "Seq2Seq", "TaskModel", "load_model"]
+__all__ = [
+    "AttentionRecognizer",
+    "CtcRecognizer",
+    "Forecaster",
+    "Recognizer",
+    "Seq2Seq",
+    "TaskModel",
+    "Whisper",
+    "load_model",
+]

@@ -112,9 +112,8 @@ class TaskModel(ObjectiveModel):
             (x, y), validation_data = _split(x, y, validation_split)
 
         order = shuffle_seed if shuffle else None
-        feed = self.feed(
-            x, y, Batching(batch_tokens, batch_size, order, self.jit_compile), steps_per_epoch
-        )
+        batching = Batching(batch_tokens, batch_size, order, self.jit_compile, training=True)
+        feed = self.feed(x, y, batching, steps_per_epoch)
         validation = None
         if validation_data is not None:
             batching = Batching(

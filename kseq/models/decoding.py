@@ -13,7 +13,7 @@ from kseq.data.batching import pad
 from kseq.layers.types import Tensor
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder
-from kseq.search import Scorer
+from kseq.search import Found, Scorer, Search
 from kseq.training.precision import computing_in
 
 
@@ -61,6 +61,19 @@ def _log_softmax(logits: Tensor) -> Tensor:
     """From the best token's probability: XNNPACK has a fast SOFTMAX, and no LOG_SOFTMAX."""
     best = ops.max(logits, axis=-1, keepdims=True)
     return logits - (best - ops.log(ops.max(ops.softmax(logits), axis=-1, keepdims=True)))
+
+
+def checked_search(search: Any, max_length: int) -> Search:
+    if not isinstance(search, Search):
+        raise TypeError(f"search is an object such as kseq.search.Greedy(), not {search!r}.")
+    search.length_limit(max_length)
+    return search
+
+
+def named_arrays(found: Found, scorer: Scorer) -> dict[str, Tensor]:
+    """The fields of `found` that are not None, and `source_length`, the memory's."""
+    arrays = {name: value for name, value in found._asdict().items() if value is not None}
+    return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}
 
 
 def search_in_batches(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 
 from kseq.layers.types import Tensor
 
@@ -46,6 +47,7 @@ class ExportPlan:
         probes: Makes such inputs, when the user gives none.
         compare: Takes the loaded file, inputs, the name of the quantisation, and whether the
             inputs are probes. On probes, a rounded file's float form has passed already.
+        exact: Matrices that the graph multiplies by, but that are no weights, and must not be rounded.
     """
 
     task: str
@@ -54,3 +56,4 @@ class ExportPlan:
     prepare: Callable[[Any], Sequence[Any]]
     probes: Callable[[], Sequence[Any]]
     compare: Callable[[Any, Sequence[Any], str, bool], Agreement]
+    exact: Sequence[np.ndarray] = ()

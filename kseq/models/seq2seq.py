@@ -19,7 +19,14 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.corpus import Corpus
-from kseq.models.decoding import compiled, decoder_scorer, needs_static_shapes, search_in_batches
+from kseq.models.decoding import (
+    checked_search,
+    compiled,
+    decoder_scorer,
+    named_arrays,
+    needs_static_shapes,
+    search_in_batches,
+)
 from kseq.models.export_plan import ExportPlan
 from kseq.models.seq2seq_export import seq2seq_plan
 from kseq.models.shortlist import Candidates
@@ -235,8 +242,7 @@ class Seq2Seq(TaskModel):
         found = search(scorer)
         if scorer.token_ids:
             found = found._replace(tokens=scorer.token_ids(found.tokens))
-        arrays = {name: value for name, value in found._asdict().items() if value is not None}
-        return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}
+        return named_arrays(found, scorer)
 
     def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
@@ -310,11 +316,7 @@ class Seq2Seq(TaskModel):
         return -ops.sparse_categorical_crossentropy(expected, logits, from_logits=True)
 
     def _checked(self, search: Search | None) -> Search:
-        search = search or self.search
-        if not isinstance(search, Search):
-            raise TypeError(f"search is an object such as kseq.search.Greedy(), not {search!r}.")
-        search.length_limit(self.max_target_length)
-        return search
+        return checked_search(search or self.search, self.max_target_length)
 
     def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         self.ensure_built()

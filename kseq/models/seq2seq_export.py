@@ -76,6 +76,11 @@ def _generate(
     # Only the real part is encoded, so that time follows the source and not the limit.
     used = ops.clip(length[0], 1, codec.max_source_length)
     found = model.search_ids(ops.where(real & known, tokens, pad_id)[:, :used], search)
+    return for_hosts(found, status, memory_length)
+
+
+def for_hosts(found: dict[str, Tensor], status: Tensor, memory_length: int) -> dict[str, Tensor]:
+    """A search's results in static shapes and 32 bits. There are none unless `status` is 0."""
     if "attention" in found:
         whole = ops.zeros((*found["tokens"].shape, memory_length), "float32")
         found["attention"] = ops.slice_update(whole, ops.zeros(4, "int32"), found["attention"])

@@ -2,10 +2,13 @@
 
 from kseq.networks.base import Decoder, Encoder, Step
 from kseq.networks.forecasting import ForecastNetwork
+from kseq.networks.front_end import SpeechFrontEnd
 from kseq.networks.heads import AutoregressiveHead, DirectHead, Head
 from kseq.networks.mlp import MlpEncoder
 from kseq.networks.recurrent import RecurrentDecoder, RecurrentEncoder
+from kseq.networks.streaming import StreamingConvEncoder, StreamingEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
+from kseq.networks.whisper_front_end import WhisperFrontEnd
 
 __all__ = [
     "AutoregressiveHead",
@@ -17,7 +20,11 @@ __all__ = [
     "MlpEncoder",
     "RecurrentDecoder",
     "RecurrentEncoder",
+    "SpeechFrontEnd",
     "Step",
+    "StreamingConvEncoder",
+    "StreamingEncoder",
     "TransformerDecoder",
     "TransformerEncoder",
+    "WhisperFrontEnd",
 ]

@@ -99,6 +99,7 @@ class _Source(NamedTuple):
 class _State(NamedTuple):
     cells: tuple[tuple[Tensor, ...], ...]  # For each layer, its states (rows, units)
     output: Tensor  # (rows, units), from which the next token is predicted
+    weights: tuple[Tensor, ...] = ()  # The last step's (rows, source), if attention reads them
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -214,7 +215,12 @@ class RecurrentDecoder(Decoder):
         starts = ops.split(ops.repeat(self.bridge(ends), beams, 0), self.num_layers * count, -1)
         cells = tuple(tuple(starts[i : i + count]) for i in range(0, len(starts), count))
         keys = self.attention.keys(memory) if self.attends else None
-        return _Source(memory, memory_mask, keys), _State(cells, ops.zeros_like(starts[0]))
+        state = _State(cells, ops.zeros_like(starts[0]))
+        if self.attends and self.attention.reads_previous:
+            real = ops.cast(memory_mask, memory.dtype)
+            even = real / ops.maximum(ops.sum(real, axis=1, keepdims=True), 1)
+            state = state._replace(weights=(ops.repeat(even, beams, 0),))
+        return _Source(memory, memory_mask, keys), state
 
     def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: _State) -> Step:
         state, attention = self._advance(self.embedding(tokens), shared, state)
@@ -225,16 +231,16 @@ class RecurrentDecoder(Decoder):
         self, vectors: Tensor, source: _Source, state: _State
     ) -> tuple[_State, Tensor | None]:
         if self.attend_first:
-            context, weights = self._attend(state.cells[-1][0], source)
+            context, weights = self._attend(state.cells[-1][0], source, state)
             top, cells = self._update(ops.concatenate([vectors, context], -1), state)
             features = ops.concatenate([top, context, vectors], -1)
         elif self.attends:
             top, cells = self._update(ops.concatenate([vectors, state.output], -1), state)
-            context, weights = self._attend(top, source)
+            context, weights = self._attend(top, source, state)
             features = ops.concatenate([context, top], -1)
         else:
             (features, cells), weights = self._update(vectors, state), None
-        return _State(cells, self.readout(features)), weights
+        return _State(cells, self.readout(features), (weights,) * len(state.weights)), weights
 
     def _update(self, inputs: Tensor, state: _State) -> tuple[Tensor, tuple[Any, ...]]:
         hidden, cells = inputs, []
@@ -244,14 +250,16 @@ class RecurrentDecoder(Decoder):
             cells.append(tuple(new))
         return hidden, tuple(cells)
 
-    def _attend(self, query: Tensor, source: _Source) -> tuple[Tensor, Tensor]:
+    def _attend(self, query: Tensor, source: _Source, state: _State) -> tuple[Tensor, Tensor]:
         # The beams of one source are the queries of its memory, which so needs no copies.
         batch, length, memory_units = ops.shape(source.memory)
+        previous = {"previous": ops.reshape(one, (batch, -1, length)) for one in state.weights}
         context, weights = self.attention(
             ops.reshape(query, (batch, -1, self.units)),
             source.memory,
             memory_mask=source.memory_mask,
             keys=source.keys,
+            **previous,
         )
         return ops.reshape(context, (-1, memory_units)), ops.reshape(weights, (-1, length))
 

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from kseq.layers import (
+    LearnedPositions,
     RelativePositions,
     SinusoidalPositions,
     TokenEmbedding,
@@ -15,6 +16,19 @@ from kseq.layers import (
 from kseq.layers.style import with_style
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step
+
+
+def _positions(
+    style: TransformerStyle, units: int, heads: int, causal: bool, dtype: keras.DTypePolicy
+) -> Any:
+    if style.positions == "none":
+        return None
+    if style.positions == "learned":
+        return LearnedPositions(style.max_positions, units, dtype=dtype)
+    if style.positions == "relative":
+        reach = style.relative_buckets, style.relative_distance
+        return RelativePositions(heads, *reach, causal, dtype=dtype)
+    return SinusoidalPositions(halves=style.positions == "sinusoidal_halves", dtype=dtype)
 
 
 class _Stack(keras.layers.Layer):
@@ -44,13 +58,7 @@ class _Stack(keras.layers.Layer):
         }
         dtype = self.dtype_policy
         self.relative = style.positions == "relative"
-        self.positions = (
-            RelativePositions(
-                num_heads, style.relative_buckets, style.relative_distance, causal, dtype=dtype
-            )
-            if self.relative
-            else SinusoidalPositions(halves=style.positions == "sinusoidal_halves", dtype=dtype)
-        )
+        self.positions = _positions(style, units, num_heads, causal, dtype)
         self.input_dropout = keras.layers.Dropout(dropout, dtype=dtype)
         self.blocks = [
             TransformerBlock(
@@ -94,6 +102,8 @@ class _Stack(keras.layers.Layer):
         self, inputs: Tensor, start: Tensor = 0, key_positions: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Say where `inputs` stand: in the vectors, or in a bias for self-attention."""
+        if self.positions is None:
+            return inputs, None
         if not self.relative:
             return self.positions(inputs, start=start), None
         own = ops.arange(ops.shape(inputs)[1]) + start

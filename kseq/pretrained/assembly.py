@@ -1,13 +1,14 @@
 """What the converters share: settings, and the filling of kseq's layers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
 from kseq.data import PretrainedTokenizer, SpecialIds
-from kseq.layers import TokenEmbedding
+from kseq.layers import TransformerBlock, TransformerStyle
 from kseq.models import Seq2Seq
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.search import Beam
@@ -68,7 +69,14 @@ def fill_dense(
     kernels = [checkpoint.weight(f"{name}.weight", (outputs, inputs)) for name in names]
     dense.kernel.assign(np.concatenate(kernels).T * scales)
     if dense.use_bias:
-        biases = [checkpoint.weight(f"{name}.bias", (outputs,)) for name in names]
+        # Whisper's keys have none: it would add the same to all of a query's scores.
+        lacks = [
+            name.endswith("k_proj") and f"{name}.bias" not in checkpoint.weights for name in names
+        ]
+        biases = [
+            np.zeros(outputs) if lacking else checkpoint.weight(f"{name}.bias", (outputs,))
+            for name, lacking in zip(names, lacks, strict=True)
+        ]
         dense.bias.assign(np.concatenate(biases) * scales)
 
 
@@ -78,8 +86,36 @@ def fill_norm(checkpoint: Checkpoint, norm: keras.layers.Layer, name: str) -> No
 
 
 def fill_table(
-    checkpoint: Checkpoint, table: TokenEmbedding, *names: str, scale: float = 1
+    checkpoint: Checkpoint, table: keras.layers.Layer, *names: str, scale: float = 1
 ) -> None:
     """From the first of `names` that is there: files keep a tied table under any one of them."""
     name = next((name for name in names if name in checkpoint.weights), names[0])
     table.embeddings.assign(checkpoint.weight(name, tuple(table.embeddings.shape)) * scale)
+
+
+def bart_shape(checkpoint: Checkpoint, side: str, style: TransformerStyle) -> dict[str, Any]:
+    """A network's arguments, in the names that Marian and Whisper have from BART."""
+    return {
+        "num_layers": checkpoint.setting(f"{side}_layers"),
+        "num_heads": checkpoint.setting(f"{side}_attention_heads"),
+        "hidden_units": checkpoint.setting(f"{side}_ffn_dim"),
+        "dropout": checkpoint.config.get("dropout", 0.1),
+        "style": style,
+    }
+
+
+def fill_bart_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
+    dense, norm = partial(fill_dense, checkpoint), partial(fill_norm, checkpoint)
+    attention, name = block.self_attention, f"{layer}.self_attn"
+    dense(attention.input_projection, f"{name}.q_proj", f"{name}.k_proj", f"{name}.v_proj")
+    dense(attention.output_projection, f"{name}.out_proj")
+    norm(block.self_attention_norm, f"{name}_layer_norm")
+    if block.causal:
+        attention, name = block.cross_attention, f"{layer}.encoder_attn"
+        dense(attention.query_projection, f"{name}.q_proj")
+        dense(attention.memory_projection, f"{name}.k_proj", f"{name}.v_proj")
+        dense(attention.output_projection, f"{name}.out_proj")
+        norm(block.cross_attention_norm, f"{name}_layer_norm")
+    dense(block.feed_forward.widen, f"{layer}.fc1")
+    dense(block.feed_forward.narrow, f"{layer}.fc2")
+    norm(block.feed_forward_norm, f"{layer}.final_layer_norm")

@@ -17,7 +17,9 @@ from kseq.data.files import PathLike
 
 _BIN = "pytorch_model.bin"
 # Copies of a tied table, sinusoids, and a bias that the first T5 stores but never uses.
-_SPARE = re.compile(r"shared|embed_tokens|lm_head|embed_positions|EncDecAttention\.relative")
+_SPARE = re.compile(
+    r"shared|embed_tokens|lm_head|proj_out|embed_positions|EncDecAttention\.relative"
+)
 
 
 class Checkpoint:

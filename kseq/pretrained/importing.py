@@ -1,15 +1,22 @@
 """Choose the converter for a checkpoint."""
 
+from typing import Any
+
 from kseq.data.files import PathLike
-from kseq.models import Seq2Seq
-from kseq.pretrained import marian, t5
+from kseq.pretrained import marian, t5, whisper
 from kseq.pretrained.checkpoint import Checkpoint
 
-_CONVERTERS = {"t5": t5.convert, "marian": marian.convert}
+_CONVERTERS: dict[str, Any] = {
+    "t5": t5.convert,
+    "marian": marian.convert,
+    "whisper": whisper.convert,
+}
 
 
-def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Seq2Seq:
-    """A T5, Flan-T5 or Marian (OPUS-MT) checkpoint as a `Seq2Seq`, compiled for fine-tuning.
+def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Any:
+    """A T5, Flan-T5 or Marian (OPUS-MT) checkpoint as a `Seq2Seq`, or Whisper's as a `Whisper`.
+
+    Either is ready for fine-tuning.
 
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small",
@@ -20,9 +27,12 @@ def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Seq2Se
     kind = checkpoint.config.get("model_type")
     if kind not in _CONVERTERS:
         raise ValueError(
-            f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Flan-T5 and Marian."
+            f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Marian and Whisper."
         )
+    if kind == "whisper" and source_prefix:
+        raise ValueError("Whisper has no source prefix. Give a prompt when you transcribe.")
     model = _CONVERTERS[kind](checkpoint)
     checkpoint.refuse_unread_weights()
-    model.source_prefix = source_prefix
+    if source_prefix:
+        model.source_prefix = source_prefix
     return model

@@ -1,9 +1,6 @@
 """Marian (Junczys-Dowmunt et al. 2018), the architecture of the OPUS-MT translators."""
 
-from functools import partial
-from typing import Any
-
-from kseq.layers import TransformerBlock, TransformerStyle
+from kseq.layers import TransformerStyle
 from kseq.models import Seq2Seq
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.pretrained import assembly
@@ -26,13 +23,15 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
     source_pieces = target_pieces = _pieces(checkpoint, "vocab.json")
     if not shared and checkpoint.find("target_vocab.json"):
         target_pieces = _pieces(checkpoint, "target_vocab.json")
-    encoder = TransformerEncoder(units, **_shape(checkpoint, "encoder"))
+    activation = assembly.activation(checkpoint, setting("activation_function"))
+    style = TransformerStyle(norm_first=False, activation=activation, positions="sinusoidal_halves")
+    encoder = TransformerEncoder(units, **assembly.bart_shape(checkpoint, "encoder", style))
     decoder = TransformerDecoder(
         target_size,
         units,
         tie_output=ties and scale == 1,
         output_bias=True,
-        **_shape(checkpoint, "decoder"),
+        **assembly.bart_shape(checkpoint, "decoder", style),
     )
     source_tokenizer = assembly.tokenizer(checkpoint, "source.spm", source_pieces)
     model = Seq2Seq(
@@ -57,7 +56,7 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
     decoder.bias.assign(checkpoint.weight("final_logits_bias", (1, target_size))[0])
     for side, stack in (("encoder", encoder.stack), ("decoder", decoder.stack)):
         for depth, block in enumerate(stack.blocks):
-            _fill_block(checkpoint, block, f"model.{side}.layers.{depth}")
+            assembly.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
     assembly.compile_for_fine_tuning(model, rate=5e-5)
     return model
 
@@ -65,36 +64,3 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
 def _pieces(checkpoint: Checkpoint, name: str) -> list[str]:
     by_id = {token: piece for piece, token in checkpoint.json(name).items()}
     return [by_id.get(token, "") for token in range(max(by_id) + 1)]
-
-
-def _shape(checkpoint: Checkpoint, side: str) -> dict[str, Any]:
-    """The arguments that both networks take."""
-    style = TransformerStyle(
-        norm_first=False,
-        activation=assembly.activation(checkpoint, checkpoint.setting("activation_function")),
-        positions="sinusoidal_halves",
-    )
-    return {
-        "num_layers": checkpoint.setting(f"{side}_layers"),
-        "num_heads": checkpoint.setting(f"{side}_attention_heads"),
-        "hidden_units": checkpoint.setting(f"{side}_ffn_dim"),
-        "dropout": checkpoint.config.get("dropout", 0.1),
-        "style": style,
-    }
-
-
-def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
-    dense, norm = partial(assembly.fill_dense, checkpoint), partial(assembly.fill_norm, checkpoint)
-    attention, name = block.self_attention, f"{layer}.self_attn"
-    dense(attention.input_projection, f"{name}.q_proj", f"{name}.k_proj", f"{name}.v_proj")
-    dense(attention.output_projection, f"{name}.out_proj")
-    norm(block.self_attention_norm, f"{name}_layer_norm")
-    if block.causal:
-        attention, name = block.cross_attention, f"{layer}.encoder_attn"
-        dense(attention.query_projection, f"{name}.q_proj")
-        dense(attention.memory_projection, f"{name}.k_proj", f"{name}.v_proj")
-        dense(attention.output_projection, f"{name}.out_proj")
-        norm(block.cross_attention_norm, f"{name}_layer_norm")
-    dense(block.feed_forward.widen, f"{layer}.fc1")
-    dense(block.feed_forward.narrow, f"{layer}.fc2")
-    norm(block.feed_forward_norm, f"{layer}.final_layer_norm")

@@ -9,10 +9,26 @@ from kseq.runtime.file import ModelFile
 if TYPE_CHECKING:
     from kseq.runtime.forecaster import Forecaster
     from kseq.runtime.seq2seq import Seq2Seq
+    from kseq.runtime.speech import AttentionRecognizer, CtcRecognizer, Whisper
 
-__all__ = ["Forecaster", "ModelFile", "Seq2Seq", "load"]
+__all__ = [
+    "AttentionRecognizer",
+    "CtcRecognizer",
+    "Forecaster",
+    "ModelFile",
+    "Seq2Seq",
+    "Whisper",
+    "load",
+]
 
-_TASKS = {"seq2seq": "Seq2Seq", "forecast": "Forecaster"}
+_TASKS = {
+    "seq2seq": ("seq2seq", "Seq2Seq"),
+    "forecast": ("forecaster", "Forecaster"),
+    "speech_ctc": ("speech", "CtcRecognizer"),
+    "speech_attention": ("speech", "AttentionRecognizer"),
+    "whisper": ("speech", "Whisper"),
+}
+_MODULES = {name: module for module, name in _TASKS.values()}
 
 
 def load(path: PathLike, threads: int = 1) -> Any:
@@ -21,11 +37,11 @@ def load(path: PathLike, threads: int = 1) -> Any:
     task = file.manifest["task"]
     if task not in _TASKS:
         raise ValueError(f"{path} is for {task!r}, a task that this kseq lacks. Upgrade kseq.")
-    return __getattr__(_TASKS[task])(file)
+    return __getattr__(_TASKS[task][1])(file)
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that a translator does not pay for pandas.
-    if name not in _TASKS.values():
+    if name not in _MODULES:
         raise AttributeError(f"module 'kseq.runtime' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kseq.runtime.{name.lower()}"), name)
+    return getattr(importlib.import_module(f"kseq.runtime.{_MODULES[name]}"), name)

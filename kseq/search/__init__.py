@@ -2,6 +2,7 @@
 
 from kseq.search.base import Found, Scorer, Search
 from kseq.search.beam import Beam
+from kseq.search.ctc import CtcBeam, CtcGreedy, CtcSearch
 from kseq.search.greedy import Greedy
 
-__all__ = ["Beam", "Found", "Greedy", "Scorer", "Search"]
+__all__ = ["Beam", "CtcBeam", "CtcGreedy", "CtcSearch", "Found", "Greedy", "Scorer", "Search"]

@@ -35,6 +35,8 @@ class Scorer:
         source_mask: Which places of each source are real, `(batch, source)`.
         start_id, end_id, pad_id: The special ids. A search outputs only `end_id`, once.
         max_length: The most tokens in an output, for a search that sets no limit.
+        prefix_length, max_prefix_length: How many first steps are forced, as by a prompt, and
+            the most that may be. They are in the results, but no limit or penalty counts them.
         token_ids: None if the scores have a column for each token. With a shortlist they have
             fewer, all ids here are columns, and this turns `(batch, ...)` of them into tokens.
         attends: Whether `step` returns attention.
@@ -53,6 +55,8 @@ class Scorer:
     end_id: int
     pad_id: int
     max_length: int
+    prefix_length: Tensor = 0
+    max_prefix_length: int = 0
     token_ids: Callable[[Tensor], Tensor] | None = None
     attends: bool = True
     never_positive: bool = True
@@ -106,10 +110,14 @@ class Search:
             )
         return self.max_length or model_limit
 
+    def most_steps(self, scorer: Scorer) -> int:
+        """For a prefix, the longest output and its end token."""
+        return scorer.max_prefix_length + self.length_limit(scorer.max_length) + 1
+
     def permitted(self, scores: Tensor, position: Tensor, scorer: Scorer) -> Tensor:
         """Rule out the tokens that may not stand at `position`. The others keep their scores."""
         # In floats, which LiteRT handles many times faster than a vocabulary of booleans.
-        ids = np.arange(scores.shape[-1])
+        ids, position = np.arange(scores.shape[-1]), position - scorer.prefix_length
         is_end = ids == scorer.end_id
         special = np.isin(ids, [scorer.pad_id, scorer.start_id]) & ~is_end
         must_end = ops.cast(position >= self.length_limit(scorer.max_length), "float32")

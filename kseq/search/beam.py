@@ -88,7 +88,7 @@ class Beam(Search):
     def __call__(self, scorer: Scorer) -> Found:
         if self.coverage_penalty and not scorer.attends:
             raise ValueError("coverage_penalty needs attention, and this decoder has none.")
-        steps = self.length_limit(scorer.max_length) + 1
+        steps = self.most_steps(scorer)
         batch = ops.shape(scorer.source_mask)[0]
         # All rows hold the same empty prefix, so only one of them may be extended.
         only_first = ops.array([[0.0] + [IMPOSSIBLE] * (self.width - 1)], "float32")
@@ -102,7 +102,7 @@ class Beam(Search):
             scores=ops.full((batch, self.num_results), IMPOSSIBLE, "float32"),
             history=empty_history(scorer, self.num_results),
         )
-        rewarded = self._rewarded_length(scorer, steps)
+        rewarded = self._rewarded_length(scorer, steps - scorer.max_prefix_length)
         end = loop_in_stages(
             scorer,
             steps,
@@ -148,8 +148,8 @@ class Beam(Search):
         )
         ends = ops.reshape(ops.equal(tokens, scorer.end_id), (-1, 2 * self.width))
 
-        length = ops.minimum(ops.cast(position + 1, "float32"), rewarded)
-        scores = self._penalised(raw_scores, length, history, scorer)
+        length = ops.cast(ops.maximum(position + 1 - scorer.prefix_length, 0), "float32")
+        scores = self._penalised(raw_scores, ops.minimum(length, rewarded), history, scorer)
         scores = ops.where(ops.logical_and(ends, is_possible(raw_scores)), scores, IMPOSSIBLE)
         finished = self._merge(finished, _Finished(scores, history))
 

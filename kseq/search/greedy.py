@@ -30,7 +30,7 @@ class Greedy(Search):
     """
 
     def __call__(self, scorer: Scorer) -> Found:
-        steps = self.length_limit(scorer.max_length) + 1
+        steps = self.most_steps(scorer)
         batch = ops.shape(scorer.source_mask)[0]
 
         def grow(loop: _Loop, position: Tensor, count: int) -> _Loop:

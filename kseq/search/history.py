@@ -62,6 +62,6 @@ def results(history: History, scores: Tensor, steps: int, scorer: Scorer) -> Fou
         score=scores,
         raw_score=ops.sum(grouped["token_scores"], axis=-1),
         token_scores=grouped["token_scores"],
-        truncated=ops.equal(length, steps - 1),
+        truncated=ops.equal(length - scorer.prefix_length, steps - 1 - scorer.max_prefix_length),
         attention=grouped.get("attention"),
     )

@@ -39,7 +39,7 @@ def _tf_dataset(read: Callable[[], Iterator[Arrays]], example: Arrays, length: i
         tensors = tf.numpy_function(fetch, [number], [array.dtype for array in arrays])
         # Keras would guess the shapes from two batches, and freeze a length that they share.
         for tensor, array in zip(tensors, arrays, strict=True):
-            tensor.set_shape((None, None, *array.shape[2:]))
+            tensor.set_shape((None, None, *array.shape[2:])[: array.ndim])
         return keras.tree.pack_sequence_as(example, tensors)
 
     numbers = tf.data.Dataset.counter() if length is None else tf.data.Dataset.range(length)

@@ -1,0 +1,56 @@
+"""Make each training clip sound a little different every time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+
+_NOISE_DECIBELS = (15, 60)  # Below the clip.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """Random changes to the waveform in `fit`. Zero turns one off.
+
+    Attributes:
+        speed: The most that tempo and pitch change, as a share (Ko et al. 2015).
+        gain: The most that loudness changes, in decibels.
+        noise: The share of examples that get noise.
+        silence: The most seconds to put before a clip, and after it.
+        joining: The share of batches whose clips are joined in pairs. A model that has only
+            heard single utterances would not know what to make of a second one.
+    """
+
+    speed: float = 0.15
+    gain: float = 12.0
+    noise: float = 0.5
+    silence: float = 0.2
+    joining: float = 0.5
+
+    def __post_init__(self) -> None:
+        limits = {"speed": 0.5, "gain": 60, "noise": 1, "silence": 10, "joining": 1}
+        for name, most in limits.items():
+            if not 0 <= getattr(self, name) <= most:
+                raise ValueError(f"{name} must be 0 to {most}, not {getattr(self, name)}.")
+
+    def apply(self, clips: list[np.ndarray], rate: int, random: np.random.Generator) -> np.ndarray:
+        """One example from `clips`, said one after the other."""
+        sound = np.concatenate([self._varied(clip, rate, random) for clip in clips])
+        if random.random() < self.noise and len(sound):
+            noise = random.standard_normal(len(sound) + 1, "float32")
+            noise = noise[1:] + random.uniform(-0.5, 1) * noise[:-1]  # From hiss to rumble.
+            sound += noise * float(sound.std() * 10 ** (-random.uniform(*_NOISE_DECIBELS) / 20))
+        return sound
+
+    def longest(self, seconds: float) -> float:
+        """The most that a clip of `seconds` can come to."""
+        return seconds / (1 - self.speed) + 2 * self.silence
+
+    def _varied(self, clip: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+        if self.speed:
+            speed = 1 + random.uniform(-self.speed, self.speed)
+            clip = soxr.resample(clip, rate * speed, rate, "QQ")
+        clip = clip * 10 ** (random.uniform(-self.gain, self.gain) / 20)
+        # Half of the time there is none, as clips are often cut close.
+        silence = np.maximum(0, random.uniform(-1, 1, 2) * self.silence * rate).astype(int)
+        return np.pad(clip, silence)

@@ -1,0 +1,82 @@
+"""What a recogniser heard. Times are seconds from the start of the recording."""
+
+import html
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Word(NamedTuple):
+    text: str
+    start: float
+    end: float
+
+
+class Match(NamedTuple):
+    """The listed phrase that was said, or None, and the best phrase's probability."""
+
+    phrase: str | None
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """An utterance, or a stretch of a long recording.
+
+    Attributes:
+        words: From a CTC model, with their times.
+        final: False for a stream's partial result, which a later segment replaces.
+        match: For an ended utterance, if a list of phrases was given.
+    """
+
+    text: str
+    start: float
+    end: float
+    words: tuple[Word, ...] = ()
+    final: bool = True
+    match: Match | None = None
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """All the words of one clip.
+
+    Attributes:
+        language: From Whisper, the code that it detected or was given.
+        truncated: Whether some output hit the length limit, and so may be incomplete.
+        error: Why the file could not be read, if so. There are then no segments.
+
+    >>> print(Transcript("Hello.", (Segment("Hello.", 0.5, 61.25),)).to_srt())
+    1
+    00:00:00,500 --> 00:01:01,250
+    Hello.
+    <BLANKLINE>
+    """
+
+    text: str = ""
+    segments: tuple[Segment, ...] = ()
+    language: str | None = None
+    truncated: bool = False
+    error: str | None = None
+
+    def to_srt(self) -> str:
+        """Subtitles in SubRip's format."""
+        # It has no escapes, and players obey tags in brackets and braces.
+        harmless = str.maketrans("<>{}", "‹›()")
+        cues = enumerate(self._cues(","), 1)
+        return "\n".join(f"{n}\n{times}\n{text.translate(harmless)}\n" for n, (times, text) in cues)
+
+    def to_vtt(self) -> str:
+        """Subtitles in WebVTT."""
+        cues = (f"{times}\n{html.escape(text, quote=False)}\n" for times, text in self._cues("."))
+        return "\n".join(["WEBVTT\n", *cues])
+
+    def _cues(self, mark: str) -> Iterator[tuple[str, str]]:
+        for segment in self.segments:
+            times = f"{_clock(segment.start, mark)} --> {_clock(segment.end, mark)}"
+            yield times, " ".join(segment.text.split())
+
+
+def _clock(seconds: float, mark: str) -> str:
+    whole, milliseconds = divmod(round(1000 * seconds), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{mark}{milliseconds:03}"

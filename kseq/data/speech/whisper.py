@@ -1,0 +1,174 @@
+"""How Whisper is asked, and how its answers are read (Radford et al. 2022)."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kseq.data.byte_pairs import BytePairTokenizer
+from kseq.data.results import Progress
+from kseq.data.speech.pauses import Window, windows
+from kseq.data.speech.transcriber import Transcriber, audio_inputs, best_tokens, joined
+from kseq.data.speech.transcript import Segment, Transcript
+
+SAMPLE_RATE = 16_000
+MAX_SAMPLES = 30 * SAMPLE_RATE
+MAX_OPENING = MAX_NEW_TOKENS = 224
+STAMPS_A_SECOND = 50
+DETECT = -1
+"""In place of the language's token: let the model choose it."""
+
+# The paper's thresholds, from section 4.5.
+_NO_SPEECH, _LOW_SCORE, _REPETITIVE = 0.6, -1.0, 2.4
+_SHORTEST_TO_SPLIT = 4  # Seconds.
+_LOOP = re.compile(r"(.{1,200}?)\1{2,}.{0,200}$", re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhisperIds:
+    """The special tokens. All ids below `end` are text, and all from `first_stamp` are times.
+
+    Attributes:
+        pad: One that is never said.
+        languages: The id of each language's code. Empty for a model that knows only English.
+        banned: Text that is not speech, such as brackets and music signs.
+        banned_first: What an answer may not begin with.
+    """
+
+    end: int
+    start: int
+    pad: int
+    previous: int
+    transcribe: int
+    translate: int
+    no_speech: int
+    no_stamps: int
+    first_stamp: int
+    languages: dict[str, int] = field(repr=False)
+    banned: list[int] = field(repr=False)
+    banned_first: list[int] = field(repr=False)
+
+    def opening(
+        self, language: str | None, translate: bool = False, timestamps: bool = False
+    ) -> list[int]:
+        """The tokens that ask for a task."""
+        codes = self.languages or {"en": DETECT}
+        if language is not None and language.lower() not in codes:
+            raise ValueError(f"language is one of {', '.join(sorted(codes))}; got {language!r}.")
+        if translate and not self.languages:
+            raise ValueError("This model knows only English, and so cannot translate.")
+        task = [
+            DETECT if language is None else codes[language.lower()],
+            self.translate if translate else self.transcribe,
+        ]
+        return [self.start, *task * bool(self.languages), *[self.no_stamps] * (not timestamps)]
+
+
+class WhisperTranscriber(Transcriber):
+    """For a model that reads 30 seconds at once, and is told its task in tokens."""
+
+    sample_rate, max_samples = SAMPLE_RATE, MAX_SAMPLES
+    tokenizer: BytePairTokenizer
+    ids: WhisperIds
+    language: str | None
+
+    def transcribe(  # type: ignore[override]
+        self,
+        clips: Any,
+        *,
+        language: str | None = None,
+        translate: bool = False,
+        prompt: str = "",
+        timestamps: bool = False,
+        sample_rate: float | None = None,
+        progress: Progress | None = None,
+    ) -> list[Transcript]:
+        """A transcript of each clip. One of over 30 seconds is cut at its pauses.
+
+        Args:
+            language: What is spoken, as a code such as "de". By default the model's `language`,
+                and if that is None, the one that a clip's first words are in.
+            translate: Whether to write English, whatever is spoken.
+            prompt: Text that might have come just before, to suggest names and a style.
+            timestamps: Whether the model times its phrases. Otherwise a segment is a whole window.
+            sample_rate: Of the clips that are bare arrays.
+        """
+        opening = self.ids.opening(language or self.language, translate, timestamps)
+        if prompt.strip():
+            opening = [self.ids.previous, *self.tokenizer.encode(f" {prompt.strip()}"), *opening]
+        if len(opening) > MAX_OPENING:
+            raise ValueError(f"The prompt is {len(opening) - MAX_OPENING} tokens too long.")
+        return self._each(clips, sample_rate, progress, lambda sound: _Reader(self, opening)(sound))
+
+
+class _Reader:
+    """Goes through one recording."""
+
+    def __init__(self, model: WhisperTranscriber, opening: list[int]) -> None:
+        self.model, self.ids = model, model.ids
+        self.opening = opening
+        self.truncated = False
+
+    def __call__(self, sound: Iterator[np.ndarray]) -> Transcript:
+        parts = windows(sound, SAMPLE_RATE, MAX_SAMPLES)
+        segments = [segment for window in parts for segment in self._read(window)]
+        codes = (code for code, token in self.ids.languages.items() if token in self.opening)
+        language = next(codes, None) if self.ids.languages else "en"
+        return Transcript(joined(segments), tuple(segments), language, self.truncated)
+
+    def _read(self, window: Window) -> list[Segment]:
+        if window.is_silent():
+            return []
+        found = self.model.run("transcribe", **whisper_inputs(window.samples, self.opening))
+        said = [self.opening[0], *best_tokens(found)]
+        opening, tokens = said[: len(self.opening)], said[len(self.opening) :]
+        text, truncated = self.model.tokenizer.decode(tokens), bool(found["truncated"][0, 0])
+        repetitive = len(text.encode()) > _REPETITIVE * len(zlib.compress(text.encode()))
+        if self._heard_no_speech(found["token_scores"][0, 0, : len(said)]):
+            return []
+        self.opening = opening  # It has the language, if that was to be detected.
+        if (truncated or repetitive) and window.seconds >= _SHORTEST_TO_SPLIT:
+            # Other sound gives other scores, so a loop seldom survives in both halves.
+            length = len(window.samples)
+            halves = window.split(window.quietest(length // 4, 3 * length // 4))
+            return self._read(halves[0]) + self._read(halves[1])
+        if truncated:
+            self.truncated = True
+            return _segment(_LOOP.sub(r"\1", text), window, 0, window.seconds)
+        return self._timed(tokens, window)
+
+    def _heard_no_speech(self, scores: np.ndarray) -> bool:
+        """The step after the start token is scored by the probability that there is speech."""
+        start, first = self.opening.index(self.ids.start), len(self.opening) - 1
+        no_speech = start < first and 1 - np.exp(scores[start]) > _NO_SPEECH
+        return bool(no_speech and scores[first:].mean() < _LOW_SCORE)
+
+    def _timed(self, tokens: list[int], window: Window) -> list[Segment]:
+        segments: list[Segment] = []
+        start, words, decode = 0.0, [], self.model.tokenizer.decode
+        for token in tokens:
+            if token < self.ids.first_stamp:
+                words.append(token)
+                continue
+            time = min((token - self.ids.first_stamp) / STAMPS_A_SECOND, window.seconds)
+            segments += _segment(decode(words), window, start, time)
+            start, words = time, []
+        # A phrase that is opened but not written is one that the model leaves for its next call.
+        if segments and min(tokens[-2:]) >= self.ids.first_stamp and 0 < start < window.seconds - 1:
+            return segments + self._read(window.split(int(start * SAMPLE_RATE))[1])
+        return segments + _segment(decode(words), window, start, window.seconds)
+
+
+def _segment(text: str, window: Window, start: float, end: float) -> list[Segment]:
+    times = (round(window.start + seconds, 3) for seconds in (start, end))
+    return [Segment(text.strip(), *times)] if any(map(str.isalnum, text)) else []  # type: ignore[arg-type]
+
+
+def whisper_inputs(samples: np.ndarray, opening: list[int]) -> dict[str, np.ndarray]:
+    tokens = np.zeros((1, MAX_OPENING), "int32")
+    tokens[0, : len(opening)] = opening
+    length = np.array([len(opening)], "int32")
+    return {**audio_inputs(samples), "opening": tokens, "opening_length": length}

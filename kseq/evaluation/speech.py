@@ -1,0 +1,97 @@
+"""Score a recogniser."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from kseq.data.codec import as_items
+from kseq.data.results import name_lines
+
+
+@dataclass(frozen=True)
+class SpeechScores:
+    """In percent: edits over the references' length, and the share of clips with any."""
+
+    clips: int
+    word_error_rate: float
+    character_error_rate: float
+    sequence_error_rate: float
+
+
+@dataclass(frozen=True)
+class CommandScores:
+    """Counts of clips.
+
+    Attributes:
+        commands: Those in which a listed phrase is said.
+        missed, confused: Of those, how many gave no match, and how many another phrase.
+        unrelated: The others.
+        false_accepts: Of those, how many gave a phrase.
+    """
+
+    commands: int
+    missed: int
+    confused: int
+    unrelated: int
+    false_accepts: int
+
+
+def evaluate_speech(
+    model: Any, clips: Any, texts: Iterable[str], exact: bool = False, **options: Any
+) -> SpeechScores:
+    """Transcribe `clips`, and score the results against `texts`. An unread file counts as wrong.
+
+    Args:
+        model: A `kseq.Recognizer`, or what `kseq.runtime.load` returns.
+        exact: Whether letter case and punctuation count.
+        **options: For the model's `transcribe`.
+    """
+    from kseq.metrics import text_scores  # A device has `describe`, but not the scorers.
+
+    clips, references = _paired(clips, texts)
+    outputs = model.predict(clips, **options)
+    if not exact:
+        outputs, references = [*map(spoken, outputs)], [*map(spoken, references)]
+    scores = text_scores(outputs, references)
+    rates = scores.word_error_rate, scores.character_error_rate, scores.sequence_error_rate
+    return SpeechScores(scores.outputs, *rates)
+
+
+def evaluate_commands(
+    model: Any, clips: Any, texts: Iterable[str], phrases: Iterable[str], **options: Any
+) -> CommandScores:
+    """Match `clips` with a CTC model. Those whose texts are not in `phrases` should match none."""
+    (clips, references), phrases = _paired(clips, texts), as_items(phrases, "phrases")
+    listed = {spoken(str(phrase)) for phrase in phrases} - {""}
+    matches = [one.phrase and spoken(one.phrase) for one in model.match(clips, phrases, **options)]
+    pairs = list(zip(map(spoken, references), matches, strict=True))
+    commands = [(said, heard) for said, heard in pairs if said in listed]
+    return CommandScores(
+        commands=len(commands),
+        missed=sum(heard is None for _, heard in commands),
+        confused=sum(heard not in (None, said) for said, heard in commands),
+        unrelated=len(pairs) - len(commands),
+        false_accepts=sum(heard is not None for said, heard in pairs if said not in listed),
+    )
+
+
+def spoken(text: str) -> str:
+    """Without what cannot be heard: letter case and punctuation.
+
+    >>> spoken("Well—don’t, Mr. Hale!")
+    'well dont mr hale'
+    """
+    letters = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
+    return " ".join(
+        "".join(" " if unicodedata.category(c)[0] == "P" else c for c in letters).split()
+    )
+
+
+def _paired(clips: Any, texts: Iterable[str]) -> tuple[list[Any], list[Any]]:
+    clips, references = as_items(clips, "The clips"), as_items(texts, "The texts")
+    if len(clips) != len(references) or not clips:
+        raise ValueError(f"Cannot score {len(clips)} clips by {len(references)} texts.")
+    if lines := [n for n, text in enumerate(references, 1) if not isinstance(text, str)]:
+        raise ValueError(f"The texts must be strings, and are not in {name_lines(lines)}.")
+    return clips, references

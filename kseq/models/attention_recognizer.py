@@ -1,0 +1,173 @@
+"""Listen, attend and spell."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data import Tokenizer
+from kseq.data.feeds import Arrays
+from kseq.data.speech import Augmentation, read_audio
+from kseq.data.speech.feed import Example, stacked, teacher_forced
+from kseq.data.speech.transcriber import AttentionTranscriber, audio_inputs, best_tokens
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models.decoding import checked_search, decoder_scorer, named_arrays
+from kseq.models.export_plan import ExportPlan
+from kseq.models.recognizer import Recognizer
+from kseq.models.speech_export import attention_plan
+from kseq.networks import Decoder, Encoder, SpeechFrontEnd
+from kseq.objectives.ctc import ctc_loss, frames_needed
+from kseq.search import Beam, Search
+from kseq.training import Schedule
+
+MAX_SECONDS = 60
+
+
+@keras.saving.register_keras_serializable("kseq")
+class AttentionRecognizer(AttentionTranscriber, Recognizer):
+    """Reads a whole utterance, then writes it (Chan et al. 2016, "Listen, Attend and Spell").
+
+    A call takes `(waveforms (batch, samples), lengths (batch,), ids after the start id (batch,
+    time))`, and returns logits `(batch, time, vocabulary)`. `Recognizer.for_data` makes one.
+
+    Args:
+        front_end: Turns the waveform into vectors.
+        encoder, decoder: Any pair.
+        tokenizer: Of the texts.
+        ctc_weight: Above 0, so much of a CTC loss on the encoder's output is added in training.
+            It teaches attention to move forward (Kim et al. 2017).
+        max_seconds: The most sound to read at once. A longer recording is cut at its pauses.
+        max_target_length: The most tokens to write for that.
+        search: `Beam()` if None.
+        augmentation: What `fit` does to the sound, or None.
+    """
+
+    def __init__(
+        self,
+        front_end: SpeechFrontEnd,
+        encoder: Encoder,
+        decoder: Decoder,
+        tokenizer: Tokenizer,
+        *,
+        ctc_weight: float = 0.5,
+        max_seconds: float = 20,
+        max_target_length: int = 512,
+        search: Search | None = None,
+        augmentation: Augmentation | None = Augmentation(),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(augmentation, **kwargs)
+        if not (1 <= max_seconds <= MAX_SECONDS and ctc_weight >= 0):
+            raise ValueError(
+                f"max_seconds must be 1 to {MAX_SECONDS}, and ctc_weight at least 0; "
+                f"got {max_seconds} and {ctc_weight}."
+            )
+        self.front_end, self.encoder, self.decoder = front_end, encoder, decoder
+        self.tokenizer = tokenizer
+        self.sample_rate = front_end.sample_rate
+        self.ctc_weight = ctc_weight
+        self.max_seconds, self.max_target_length = max_seconds, max_target_length
+        self.search = search or Beam()
+        if ctc_weight:
+            self.ctc_scores = keras.layers.Dense(tokenizer.vocabulary_size, dtype=self.dtype_policy)
+
+    @property
+    def max_samples(self) -> int:  # type: ignore[override]
+        return round(self.max_seconds * self.sample_rate)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        vectors = self.front_end(keras.KerasTensor((None, None)))
+        memory = self.encoder(vectors, mask=keras.KerasTensor((None, None), "bool"))
+        if not self.decoder.built:
+            self.decoder.build((None, None), memory.shape)
+        if self.ctc_weight:
+            self.ctc_scores.build(memory.shape)
+
+    def encode(
+        self, audio: Tensor, lengths: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The memory of waveforms that are padded with zeros, and its mask."""
+        vectors = self.front_end.frames(audio, extra=1, training=training)
+        mask = ops.arange(ops.shape(vectors)[1]) <= self.front_end.count(lengths)[:, None]
+        memory = self.encoder(vectors, mask=mask, training=training)
+        return memory, self.encoder.compute_mask(vectors, mask)
+
+    def call(self, inputs: tuple[Tensor, Tensor, Tensor], training: bool = False) -> Tensor:
+        audio, lengths, given = inputs
+        memory, mask = self.encode(audio, lengths, training)
+        if self.ctc_weight and training:
+            targets = ops.pad(given[:, 1:], ((0, 0), (0, 1)))
+            frames = ops.where(lengths > 0, ops.sum(ops.cast(mask, "int32"), axis=1), 0)
+            self.add_loss(self.ctc_weight * ctc_loss(targets, self.ctc_scores(memory), frames))
+        return self.decoder(given, memory, memory_mask=mask, training=training)
+
+    def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:
+        search = checked_search(search, self.max_target_length)
+        return {"transcribe": partial(self._search, search)}
+
+    def _search(self, search: Search, audio: Tensor, length: Tensor) -> dict[str, Tensor]:
+        ids, limit = self.tokenizer.special_ids, self.max_target_length
+        scorer = decoder_scorer(self.decoder, *self.encode(audio, length), ids, limit)
+        return named_arrays(search(scorer), scorer)
+
+    def _graph_settings(self) -> Any:
+        return self.search, self.max_target_length
+
+    def plot_attention(self, clip: Any) -> Any:
+        """A Matplotlib figure of where in the spectrogram each token of the output listened."""
+        from kseq.data.speech.plot import draw_attention
+
+        sound = read_audio(clip, self.sample_rate)
+        if not self.decoder.attends or not self.front_end.context < len(sound) <= self.max_samples:
+            raise ValueError(
+                f"The plot needs a decoder that attends, and 0.1 to {self.max_seconds} s of sound."
+            )
+        found = self.run("transcribe", **audio_inputs(sound))
+        tokens = best_tokens(found)
+        return draw_attention(
+            ops.convert_to_numpy(self.front_end.log_mel(sound[None]))[0],
+            found["attention"][0, 0, : len(tokens), : found["source_length"][0]],
+            self.tokenizer.pieces(tokens),
+            len(sound) / self.sample_rate,
+        )
+
+    def _fault(self, example: Example) -> str | None:
+        ids = self.tokenizer.encode(example.text)
+        if example.seconds > self.max_seconds or len(ids) > self.max_target_length:
+            return f"of over {self.max_seconds} seconds or {self.max_target_length} tokens"
+        frames = self.front_end.count(round(example.seconds * self.sample_rate))
+        if self.ctc_weight and frames_needed(ids) > frames:
+            return "whose text is too long for their sound, at one token in 40 ms"
+        return None
+
+    def _collate(
+        self, sounds: list[np.ndarray], texts: list[str], shape: tuple[int, int] | None
+    ) -> Arrays:
+        ids = [self.tokenizer.encode(text) for text in texts]
+        least = [frames_needed(one) * self.front_end.frame_samples for one in ids]
+        sounds = [
+            np.pad(one, (0, max(0, n - len(one)))) for one, n in zip(sounds, least, strict=True)
+        ]
+        special = self.tokenizer.special_ids
+        given, expected = teacher_forced([special.start], ids, special, shape)
+        return (*stacked(sounds, shape), given), expected
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        return ops.cast(ops.not_equal(targets, self.tokenizer.special_ids.pad), "float32")
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(peak=0.06 / self.decoder.units**0.5)
+
+    def export_plan(self, search: Search | None = None) -> ExportPlan:  # type: ignore[override]
+        return attention_plan(self, search or self.search)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "ctc_weight": self.ctc_weight,
+            "max_seconds": self.max_seconds,
+            "max_target_length": self.max_target_length,
+        }

@@ -1,0 +1,86 @@
+"""Whisper (Radford et al. 2022), from the files that `transformers` saves."""
+
+from typing import Any
+
+from kseq.data.byte_pairs import BytePairTokenizer
+from kseq.data.speech.whisper import MAX_NEW_TOKENS, MAX_OPENING, WhisperIds
+from kseq.layers import TransformerStyle
+from kseq.models import Whisper
+from kseq.networks import TransformerDecoder, TransformerEncoder, WhisperFrontEnd
+from kseq.pretrained import assembly
+from kseq.pretrained.checkpoint import Checkpoint
+
+# The vocabulary's file writes these bytes as themselves, and the rest as U+0100 onward.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_TO_BYTES = dict(enumerate(sorted(set(range(256)) - set(_PRINTABLE)), 0x100))
+
+
+def convert(checkpoint: Checkpoint) -> Whisper:
+    setting = checkpoint.setting
+    units, positions = setting("d_model"), MAX_OPENING + MAX_NEW_TOKENS
+    activation = assembly.activation(checkpoint, setting("activation_function"))
+    unplaced = TransformerStyle(activation=activation, positions="none")
+    placed = TransformerStyle(activation=activation, positions="learned", max_positions=positions)
+    front_end = WhisperFrontEnd(units, setting("num_mel_bins"))
+    encoder = TransformerEncoder(units, **assembly.bart_shape(checkpoint, "encoder", unplaced))
+    decoder = TransformerDecoder(
+        setting("vocab_size"), units, **assembly.bart_shape(checkpoint, "decoder", placed)
+    )
+    model = Whisper(front_end, encoder, decoder, *_vocabulary(checkpoint))
+    model.ensure_built()
+
+    for number, dense in enumerate(front_end.convolutions, 1):
+        name, inputs = f"model.encoder.conv{number}", dense.kernel.shape[0] // 3
+        kernel = checkpoint.weight(f"{name}.weight", (units, inputs, 3))
+        dense.set_weights(
+            [kernel.T.reshape(-1, units), checkpoint.weight(f"{name}.bias", (units,))]
+        )
+    sides = {"encoder": (encoder, front_end), "decoder": (decoder, decoder.stack)}
+    for side, (network, placer) in sides.items():
+        assembly.fill_table(checkpoint, placer.positions, f"model.{side}.embed_positions.weight")
+        assembly.fill_norm(checkpoint, network.stack.norm, f"model.{side}.layer_norm")
+        for depth, block in enumerate(network.stack.blocks):
+            assembly.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
+
+    # kseq multiplies its input vectors by the root of their size, and Whisper does not. So the
+    # table is shrunk by that, and the last normalisation makes up for it in the logits.
+    table = ("model.decoder.embed_tokens.weight", "proj_out.weight")
+    assembly.fill_table(checkpoint, decoder.embedding, *table, scale=units**-0.5)
+    decoder.stack.norm.set_weights([one * units**0.5 for one in decoder.stack.norm.get_weights()])
+    # Half of the weights, which a small corpus would teach to forget every word that it lacks.
+    decoder.embedding.trainable = False
+    return model
+
+
+def _vocabulary(checkpoint: Checkpoint) -> tuple[BytePairTokenizer, WhisperIds]:
+    saved = checkpoint.json("tokenizer.json")
+    generation = {**checkpoint.config, **checkpoint.json("generation_config.json")}
+    try:
+        special = {one["content"].strip("<|>"): one["id"] for one in saved["added_tokens"]}
+        by_id = {token: piece for piece, token in saved["model"]["vocab"].items()}
+        end = special["endoftext"]
+        pieces = [by_id[token].translate(_TO_BYTES).encode("latin-1") for token in range(end)]
+        return BytePairTokenizer(pieces), _ids(special, generation)
+    except (KeyError, TypeError, UnicodeError) as error:
+        raise ValueError(
+            f"The tokenizer.json of {checkpoint.name} is not Whisper's: {error!r}."
+        ) from error
+
+
+def _ids(special: dict[str, int], generation: dict[str, Any]) -> WhisperIds:
+    start, translate = special["startoftranscript"], special["translate"]
+    languages = {code: token for code, token in special.items() if start < token < translate}
+    return WhisperIds(
+        end=special["endoftext"],
+        start=start,
+        pad=special["startoflm"],
+        previous=special["startofprev"],
+        transcribe=special["transcribe"],
+        translate=translate,
+        no_speech=special["notimestamps"] - 1,  # Files differ in its name.
+        no_stamps=special["notimestamps"],
+        first_stamp=special["notimestamps"] + 1,
+        languages=languages if generation.get("is_multilingual", True) else {},
+        banned=generation.get("suppress_tokens") or [],
+        banned_first=generation.get("begin_suppress_tokens") or [],
+    )

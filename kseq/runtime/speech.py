@@ -1,0 +1,59 @@
+"""Sound in and text out, with an exported recogniser."""
+
+import numpy as np
+
+from kseq.data import Tokenizer
+from kseq.data.byte_pairs import BytePairTokenizer
+from kseq.data.speech.streaming import CtcTranscriber, Framing
+from kseq.data.speech.transcriber import AttentionTranscriber, Transcriber
+from kseq.data.speech.whisper import WhisperIds, WhisperTranscriber
+from kseq.runtime.file import ModelFile
+
+
+class _FromFile(Transcriber):
+    def __init__(self, file: ModelFile) -> None:
+        self.file = file
+        self.sample_rate = file.manifest["sample_rate"]
+        self._shapes = {
+            signature: {
+                name: tuple(one["shape"]) for name, one in runner.get_input_details().items()
+            }
+            for signature, runner in file.signatures.items()
+        }
+
+    def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        for name, shape in self._shapes[signature].items():
+            if (given := inputs[name]).shape != shape:
+                inputs[name] = np.zeros(shape, given.dtype)
+                inputs[name][:, : given.shape[1]] = given
+        return self.file.run(signature, **inputs)
+
+
+class CtcRecognizer(_FromFile, CtcTranscriber):
+    """An exported `kseq.CtcRecognizer`, with `predict`, `transcribe`, `stream` and `match`."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.tokenizer = Tokenizer.from_config(file.manifest["tokenizer"])
+        self.framing = Framing(*map(file.manifest["framing"].get, Framing.__annotations__))
+
+
+class AttentionRecognizer(_FromFile, AttentionTranscriber):
+    """An exported `kseq.AttentionRecognizer`, with `predict` and `transcribe`."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.tokenizer = Tokenizer.from_config(file.manifest["tokenizer"])
+        self.max_samples = file.manifest["max_samples"]
+
+
+class Whisper(_FromFile, WhisperTranscriber):
+    """An exported `kseq.Whisper`, with `predict` and `transcribe`."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.tokenizer = BytePairTokenizer.from_config(file.manifest["tokenizer"])
+        self.ids = WhisperIds(
+            **{name: file.manifest["ids"][name] for name in WhisperIds.__annotations__}
+        )
+        self.language, self.full_window = file.manifest["language"], file.manifest["full_window"]
