@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-full lint benchmark-decoding benchmark-training benchmark-forecasting
+.PHONY: demo test test-slow test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -27,6 +27,9 @@ benchmark-decoding benchmark-training: benchmark-%: .venv/installed .venv-peers/
 benchmark-forecasting: .venv/installed .venv-peers/neuralforecast
 	$(BIN)/python -m benchmarks.forecasting $(ARGS)
 
+benchmark-speech: .venv/installed .venv-peers/faster-whisper
+	$(BIN)/python -m benchmarks.speech $(ARGS)
+
 .venv/installed: requirements-dev.txt setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
@@ -43,4 +46,8 @@ benchmark-forecasting: .venv/installed .venv-peers/neuralforecast
 
 .venv-peers/neuralforecast: .venv-peers/installed
 	.venv-peers/bin/pip install --quiet -r requirements-peers.txt neuralforecast==3.3.0
+	touch $@
+
+.venv-peers/faster-whisper: .venv-peers/installed
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt faster-whisper==1.2.1
 	touch $@

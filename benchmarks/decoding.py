@@ -1,14 +1,22 @@
 """Race a T5 translator's int8 file against CTranslate2 int8: text in, text out, a line a call."""
 
 import argparse
-import hashlib
 import subprocess
 import sys
 from pathlib import Path
 
 import sacrebleu
 
-from benchmarks.race import PEER_PYTHON, ROOT, Engine, hardware, race, speedup
+from benchmarks.race import (
+    PEER_PYTHON,
+    ROOT,
+    Engine,
+    fresh_folder,
+    hardware,
+    race,
+    run_kseq,
+    speedup,
+)
 from kseq.data import read_lines
 
 LIMIT, SHORT_LIMIT, ROUND = 256, 64, 25
@@ -74,18 +82,13 @@ def _engines(options: argparse.Namespace, beam: int, threads: int) -> list[Engin
 
 
 def _folder(options: argparse.Namespace) -> Path:
-    """A folder for each model, prefix and state of kseq's code, so that no stale file is timed."""
-    code = [path.read_text() for path in sorted((ROOT / "kseq").rglob("*.py"))]
-    key = hashlib.sha256(repr([options.model, options.prefix, code]).encode()).hexdigest()
-    folder = options.folder.resolve() / key[:12]
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return fresh_folder(options.folder, options.model, options.prefix)
 
 
 def _kseq_file(options: argparse.Namespace, beam: int, limit: int) -> Path:
     model, path = _folder(options) / "model.keras", _folder(options) / f"beam{beam}-{limit}.tflite"
     if not model.exists():  # The peer takes each line whole, so kseq does too.
-        _kseq(
+        run_kseq(
             "import",
             options.model,
             "--out",
@@ -95,7 +98,7 @@ def _kseq_file(options: argparse.Namespace, beam: int, limit: int) -> Path:
             "--no-split-sentences",
         )
     if not path.exists():
-        _kseq(
+        run_kseq(
             "export",
             model,
             path,
@@ -107,12 +110,6 @@ def _kseq_file(options: argparse.Namespace, beam: int, limit: int) -> Path:
             limit,
         )
     return path
-
-
-def _kseq(*arguments: object) -> None:
-    subprocess.run(
-        [sys.executable, "-m", "kseq", *map(str, arguments)], check=True, stdout=sys.stderr
-    )
 
 
 def _peer_folder(options: argparse.Namespace) -> Path:

@@ -1,10 +1,12 @@
 """Run engines in turn, each in a process of its own, and compare their times."""
 
+import hashlib
 import json
 import os
 import platform
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,3 +84,16 @@ def hardware() -> str:
     flags = sorted(notable.intersection(cpu.get("flags", cpu.get("Features", "")).split()))
     name = cpu.get("model name", platform.machine())
     return f"{name}, {len(os.sched_getaffinity(0))} CPUs, {' '.join(flags)}"
+
+
+def fresh_folder(parent: Path, *settings: str) -> Path:
+    """A folder for these settings and this state of kseq's code, so that no stale file is timed."""
+    code = [path.read_text() for path in sorted((ROOT / "kseq").rglob("*.py"))]
+    folder = parent.resolve() / hashlib.sha256(repr([*settings, code]).encode()).hexdigest()[:12]
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def run_kseq(*arguments: object) -> None:
+    command = [sys.executable, "-m", "kseq", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=sys.stderr)

@@ -1,4 +1,4 @@
-"""A `.tflite` file, with one sentence a call."""
+"""A `.tflite` file, with one sentence or recording a call."""
 
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from benchmarks.engines import Work, serve
 def start(threads: int, path: str) -> tuple[Work, dict[str, Any]]:
     model = kseq.runtime.load(path, threads)
 
-    def translate(lines: list[str]) -> list[str]:
+    def answer(lines: list[str]) -> list[str]:
         return [model.predict([line])[0] for line in lines]
 
     facts = {"name": Path(path).name, "bytes": Path(path).stat().st_size}
-    return translate, facts | {"search": model.file.manifest["search"]}
+    return answer, facts | {"search": model.file.manifest["search"]}
 
 
 serve(start)

@@ -16,7 +16,9 @@ from kseq.training.precision import computing_in
 
 # The converter is native code that can abort, so it gets a process of its own.
 _CONVERTER = """
-import pathlib, sys, tensorflow as tf
+import pathlib, sys
+sys.modules.update(jax=None, keras=None)  # Importing them would take half of its time.
+import tensorflow as tf
 converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1], signature_keys=sys.argv[3:])
 try:
     pathlib.Path(sys.argv[2]).write_bytes(converter.convert())

@@ -26,9 +26,9 @@ class SpecAugment(keras.layers.Layer):
 
     def __init__(
         self,
-        time_share: float = 0.1,
-        time_width: int = 10,
-        frequency_share: float = 0.2,
+        time_share: float = 0.12,
+        time_width: int = 8,
+        frequency_share: float = 0.25,
         frequency_width: int = 8,
         **kwargs: Any,
     ) -> None:

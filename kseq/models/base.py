@@ -38,6 +38,9 @@ class TaskModel(ObjectiveModel):
     `export_plan`.
     """
 
+    # Keras would trace a call on one float tensor for each export, whatever the call takes.
+    _default_save_signature = None
+
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
         """Batches of the user's data. `steps`, if given, is the length of a stream's epoch."""
         raise NotImplementedError

@@ -51,7 +51,7 @@ class Recognizer(Transcriber, TaskModel):
         tokenizer: str = "auto",
         vocabulary_size: int | None = None,
         sample_rate: int | None = None,
-        dropout: float = 0.1,
+        dropout: float = 0.15,
         **kwargs: Any,
     ) -> Any:
         """An untrained model whose vocabulary, rate and limits suit these clips and their texts.

@@ -57,7 +57,7 @@ class StreamingConvEncoder(StreamingEncoder):
         self,
         units: int,
         num_layers: int,
-        kernel_size: int = 7,
+        kernel_size: int = 5,
         lookahead: int = 1,
         dropout: float = 0.1,
         **kwargs: Any,

@@ -10,7 +10,9 @@ from kseq.layers import LearnedPositions, LogMel
 from kseq.layers.types import Config, Shape, Tensor
 
 FRAMES, FRAME_SAMPLES = 1500, 320
-_MARGIN, _SUMMARY = 25, 50  # In frames: of silence that is read in full, and of the rest.
+# Of the silent frames, so many are kept after the clip and at the window's end, and so many
+# stand for those between.
+_MARGIN, _TAIL, _SAMPLED = 50, 24, 32
 _DECADES = 8  # The range of the spectrogram.
 
 
@@ -22,8 +24,9 @@ class WhisperFrontEnd(keras.layers.Layer):
     vector for every 20 ms, and how many frames each vector stands for, as a mask for attention.
 
     Whisper was trained on clips padded to 30 seconds, and goes astray without that silence. But
-    silent frames differ only in position. So a few of them, evenly spread and each counted as
-    many, stand for all, and time follows the clip. `full_window=True` keeps every frame.
+    silent frames differ only in position. So a few of them, each counted as many, stand for
+    the rest, and time follows the clip. The window's last frames are all kept, as attention rests
+    on them when it has nothing to look at. `full_window=True` keeps every frame.
     """
 
     def __init__(self, units: int, mels: int = 80, **kwargs: Any) -> None:
@@ -41,7 +44,8 @@ class WhisperFrontEnd(keras.layers.Layer):
 
     def features(self, audio: Tensor, silence: int = FRAMES) -> Tensor:
         """The spectrogram `(batch, time, mels)`, with so many frames of silence, up to 30 s."""
-        audio = ops.pad(audio, ((0, 0), (0, silence * FRAME_SAMPLES)))[:, : FRAMES * FRAME_SAMPLES]
+        filler = silence * FRAME_SAMPLES + -ops.shape(audio)[1] % FRAME_SAMPLES
+        audio = ops.pad(audio, ((0, 0), (0, filler)))[:, : FRAMES * FRAME_SAMPLES]
         levels = self.log_mel(ops.pad(audio, ((0, 0), (200, 200)), "reflect"))[:, :-1]
         levels = ops.maximum(levels, ops.max(levels, axis=(1, 2), keepdims=True) - _DECADES)
         return (levels + 4) / 4
@@ -57,14 +61,23 @@ class WhisperFrontEnd(keras.layers.Layer):
         if full_window:
             return self.positions(hidden), ops.ones(ops.shape(hidden)[:2], "float32")
 
-        read = ops.minimum(lengths[:, None] // FRAME_SAMPLES + _MARGIN, FRAMES)
+        read = ops.minimum(lengths[:, None] // FRAME_SAMPLES + _MARGIN, FRAMES - _TAIL)
         places = ops.arange(ops.shape(hidden)[1])
         is_last = ops.cast(ops.equal(places, read - 1), hidden.dtype)
         silent = ops.matmul(is_last[:, None], hidden)
-        share = ops.cast(FRAMES - read, "float32") / _SUMMARY
-        spread = read + ops.cast(share * (np.arange(_SUMMARY, dtype="float32") + 0.5), "int32")
-        vectors = [self.positions(hidden), silent + self.positions.at(spread)]
-        counts = [ops.cast(places < read, "float32"), ops.tile(share, (1, _SUMMARY))]
+        between = ops.cast(FRAMES - _TAIL - read, "float32")
+        edges = np.linspace(0, 1, _SAMPLED + 1, dtype="float32") ** 2  # Near ones matter most.
+        sampled = read + ops.cast(between * (edges[:-1] + edges[1:]) / 2, "int32")
+        vectors = [
+            self.positions(hidden),
+            silent + self.positions.at(sampled),
+            self.positions(hidden[:, -_TAIL:], start=FRAMES - _TAIL),
+        ]
+        counts = [
+            ops.cast(places < read, "float32"),
+            between * np.diff(edges),
+            ops.ones((ops.shape(hidden)[0], _TAIL), "float32"),
+        ]
         return ops.concatenate(vectors, axis=1), ops.concatenate(counts, axis=1)
 
     def compute_output_spec(self, audio: keras.KerasTensor, *args: Any, **kwargs: Any) -> Any:

@@ -15,20 +15,22 @@ class Augmentation:
     Attributes:
         speed: The most that tempo and pitch change, as a share (Ko et al. 2015).
         gain: The most that loudness changes, in decibels.
+        tilt: How far bass or treble may be cut, as by another microphone; below 1.
         noise: The share of examples that get noise.
         silence: The most seconds to put before a clip, and after it.
         joining: The share of batches whose clips are joined in pairs. A model that has only
             heard single utterances would not know what to make of a second one.
     """
 
-    speed: float = 0.15
+    speed: float = 0.2
     gain: float = 12.0
+    tilt: float = 0.7
     noise: float = 0.5
     silence: float = 0.2
     joining: float = 0.5
 
     def __post_init__(self) -> None:
-        limits = {"speed": 0.5, "gain": 60, "noise": 1, "silence": 10, "joining": 1}
+        limits = {"speed": 0.5, "gain": 60, "tilt": 0.95, "noise": 1, "silence": 10, "joining": 1}
         for name, most in limits.items():
             if not 0 <= getattr(self, name) <= most:
                 raise ValueError(f"{name} must be 0 to {most}, not {getattr(self, name)}.")
@@ -51,6 +53,7 @@ class Augmentation:
             speed = 1 + random.uniform(-self.speed, self.speed)
             clip = soxr.resample(clip, rate * speed, rate, "QQ")
         clip = clip * 10 ** (random.uniform(-self.gain, self.gain) / 20)
+        clip[1:] += random.uniform(-self.tilt, self.tilt) * clip[:-1]
         # Half of the time there is none, as clips are often cut close.
         silence = np.maximum(0, random.uniform(-1, 1, 2) * self.silence * rate).astype(int)
         return np.pad(clip, silence)
