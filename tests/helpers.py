@@ -1,9 +1,13 @@
 """Small models for the tests."""
 
+import io
+import sys
+
 import numpy as np
 from keras import ops
 
 import kseq
+from kseq.cli.main import run
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.testing.seq2seq import number_words
 
@@ -24,6 +28,12 @@ def small_model(units=16, dropout=0.0, **options):
         tokenizer,
         **{**LIMITS, **options},
     )
+
+
+def run_command(line, monkeypatch, capsys, stdin=b""):
+    """The status, the output and the messages of `kseq`."""
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+    return run(line.split()), *capsys.readouterr()
 
 
 def normal(*shape, seed=0):

@@ -26,14 +26,32 @@ def _weighted_sums(weights: Tensor, values: Tensor) -> Tensor:
     return ops.matmul(weights, values)
 
 
+def _weights(scores: Tensor, mask: Tensor | None, bias: Tensor | None) -> Tensor:
+    return masked_softmax(scores if bias is None else scores + bias, mask)
+
+
+def _read(
+    queries: Tensor, memory: KeysAndValues, mask: Tensor | None, bias: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    weights = _weights(_dot_products(queries, memory.keys), mask, bias)
+    return _weighted_sums(weights, memory.values), weights
+
+
 class _MultiHead(keras.layers.Layer):
     def __init__(
-        self, num_heads: int, *, head_units: int | None = None, use_bias: bool = True, **kwargs: Any
+        self,
+        num_heads: int,
+        *,
+        head_units: int | None = None,
+        use_bias: bool = True,
+        head_by_head: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.num_heads = num_heads
         self.head_units = head_units
         self.use_bias = use_bias
+        self.head_by_head = head_by_head
 
     def _build_heads(self, units: int) -> None:
         if self.head_units is None and units % self.num_heads:
@@ -63,14 +81,26 @@ class _MultiHead(keras.layers.Layer):
         mask: Tensor | None,
         bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        weights = self._weights(_dot_products(queries, memory.keys), mask, bias)
-        heads = ops.transpose(_weighted_sums(weights, memory.values), (0, 2, 1, 3))
+        queries = self._scaled(queries)
+        if self.head_by_head:
+            alone = [
+                _read(
+                    queries[:, head],
+                    KeysAndValues(*(part[:, head] for part in memory)),
+                    mask,
+                    None if bias is None else bias[head],
+                )
+                for head in (slice(number, number + 1) for number in range(self.num_heads))
+            ]
+            sums, weights = (ops.concatenate(parts, axis=1) for parts in zip(*alone, strict=True))
+        else:
+            sums, weights = _read(queries, memory, mask, bias)
+        heads = ops.transpose(sums, (0, 2, 1, 3))
         batch, time, _, _ = ops.shape(heads)
         return self.output_projection(ops.reshape(heads, (batch, time, self.width))), weights
 
-    def _weights(self, products: Tensor, mask: Tensor | None, bias: Tensor | None) -> Tensor:
-        scores = products * self.head_width**-0.5
-        return masked_softmax(scores if bias is None else scores + bias, mask)
+    def _scaled(self, queries: Tensor) -> Tensor:
+        return queries * self.head_width**-0.5
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> list[Tensor | None]:
         return [previous_mask, None]
@@ -81,6 +111,7 @@ class _MultiHead(keras.layers.Layer):
             "num_heads": self.num_heads,
             "head_units": self.head_units,
             "use_bias": self.use_bias,
+            "head_by_head": self.head_by_head,
         }
 
 
@@ -91,7 +122,7 @@ class SelfAttention(_MultiHead):
     A call takes `(batch, time, units)`, and returns outputs of that shape and the weights
     `(batch, heads, time, time)`. If `causal`, no vector reads a later one. A `bias`
     `(heads, time, time)` is added to the scores. The heads share the input's units, unless
-    `head_units` is given; `use_bias` is for the projections.
+    `head_units` is given; `use_bias` is for the projections. See `TransformerStyle` for `head_by_head`.
 
     >>> outputs, weights = SelfAttention(num_heads=2)(ops.ones((3, 5, 8)))
     >>> tuple(outputs.shape), tuple(weights.shape)
@@ -129,9 +160,9 @@ class SelfAttention(_MultiHead):
         queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
         cache = cache.written(position, KeysAndValues(keys, values))
         (settled, recent), places = cache.parts(), cache.positions()
-        products = [_dot_products(queries, part.keys) for part in (settled, recent)]
+        products = [_dot_products(self._scaled(queries), part.keys) for part in (settled, recent)]
         visible = ops.logical_and(places >= 0, places <= position)
-        weights = self._weights(ops.concatenate(products, axis=3), visible, bias)
+        weights = _weights(ops.concatenate(products, axis=3), visible, bias)
         count = recent.keys.shape[2]
         heads = _weighted_sums(weights[:, :, :, :-count], settled.values)
         heads += _weighted_sums(weights[:, :, :, -count:], recent.values)

@@ -24,6 +24,8 @@ class TransformerStyle:
         gated: Whether they multiply it by a second projection (Shazeer 2020).
         use_bias: Whether projections have a bias.
         head_units: The width of an attention head; by default the heads share the units.
+        head_by_head: Whether self-attention's heads take turns. The result is the same, and a
+            file needs far less memory for an input of a thousand steps.
         positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines),
             "relative" (a learnt bias on self-attention), "learned" (a vector for each of
             `max_positions`), or "none" for inputs that already have theirs.
@@ -40,6 +42,7 @@ class TransformerStyle:
     gated: bool = False
     use_bias: bool = True
     head_units: int | None = None
+    head_by_head: bool = False
     positions: str = "sinusoidal"
     relative_buckets: int = 32
     relative_distance: int = 128

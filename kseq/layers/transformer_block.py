@@ -52,7 +52,9 @@ class TransformerBlock(keras.layers.Layer):
         heads: Config = {"head_units": style.head_units, "use_bias": style.use_bias, "dtype": dtype}
         self.branch_dropout = keras.layers.Dropout(self.dropout, dtype=dtype)
         self.self_attention_norm = style.new_normalization(units, dtype)
-        self.self_attention = SelfAttention(self.num_heads, self.causal, **heads)
+        self.self_attention = SelfAttention(
+            self.num_heads, self.causal, head_by_head=style.head_by_head, **heads
+        )
         self.self_attention.build(inputs_shape)
         if memory_shape is not None:
             self.cross_attention_norm = style.new_normalization(units, dtype)

@@ -18,7 +18,7 @@ from kseq.models.decoding import checked_search, decoder_scorer, named_arrays
 from kseq.models.export_plan import ExportPlan
 from kseq.models.recognizer import Recognizer
 from kseq.models.speech_export import attention_plan
-from kseq.networks import Decoder, Encoder, SpeechFrontEnd
+from kseq.networks import Decoder, Encoder, SpeechFrontEnd, StreamingEncoder
 from kseq.objectives.ctc import ctc_loss, frames_needed
 from kseq.search import Beam, Search
 from kseq.training import Schedule
@@ -90,10 +90,11 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer):
         self, audio: Tensor, lengths: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
         """The memory of waveforms that are padded with zeros, and its mask."""
-        vectors = self.front_end.frames(audio, extra=1, training=training)
-        mask = ops.arange(ops.shape(vectors)[1]) <= self.front_end.count(lengths)[:, None]
+        delay = self.encoder.delay if isinstance(self.encoder, StreamingEncoder) else 0
+        vectors = self.front_end.frames(audio, extra=delay + 1, training=training)
+        mask = ops.arange(ops.shape(vectors)[1]) <= self.front_end.count(lengths)[:, None] + delay
         memory = self.encoder(vectors, mask=mask, training=training)
-        return memory, self.encoder.compute_mask(vectors, mask)
+        return memory[:, delay:], self.encoder.compute_mask(vectors, mask)[:, delay:]
 
     def call(self, inputs: tuple[Tensor, Tensor, Tensor], training: bool = False) -> Tensor:
         audio, lengths, given = inputs

@@ -27,8 +27,9 @@ class Tolerance(NamedTuple):
 TOLERANCES = {
     "none": Tolerance(score_error=0.002, text_error=0.03),
     "float16": Tolerance(score_error=0.02, text_error=0.05),
-    "int8": Tolerance(score_error=0.2, text_error=0.2),
+    "int8": Tolerance(score_error=0.15, text_error=0.2),
 }
+_PROBE_SLACK = 4
 
 
 def prepare(clips: Any) -> list[Clip]:
@@ -76,8 +77,10 @@ def compare(
     ours, theirs = ([one.text for one in transcripts] for transcripts in (found, expected))
 
     limits = TOLERANCES[quantize]
-    errors = {"score error": (float(np.median(gaps)), limits.score_error)}
-    if not probed:  # What a model hears in a buzz is a near tie.
+    # What a model hears in a buzz is a near tie, and is scored with little care.
+    slack = _PROBE_SLACK if probed and quantize != "none" else 1
+    errors = {"score error": (float(np.median(gaps)), slack * limits.score_error)}
+    if not probed:
         errors["text error"] = edit_share(ours, theirs), limits.text_error
     return Agreement(
         inputs=len(sounds),

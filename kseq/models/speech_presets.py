@@ -14,17 +14,16 @@ from kseq.layers import LocationAwareAttention
 from kseq.models.attention_recognizer import MAX_SECONDS, AttentionRecognizer
 from kseq.models.ctc_recognizer import CtcRecognizer
 from kseq.models.recognizer import Recognizer
-from kseq.networks import RecurrentDecoder, RecurrentEncoder, SpeechFrontEnd, StreamingConvEncoder
+from kseq.networks import RecurrentDecoder, SpeechFrontEnd, StreamingConvEncoder
 
 
 class Size(NamedTuple):
     units: int
     filters: int
-    convolution_layers: int
-    recurrent_layers: int
+    layers: int
 
 
-SIZES = {"tiny": Size(80, 24, 6, 2), "small": Size(144, 32, 10, 2), "base": Size(320, 64, 14, 3)}
+SIZES = {"tiny": Size(80, 24, 6), "small": Size(144, 32, 10), "base": Size(320, 64, 14)}
 
 
 def recognizer_for(
@@ -47,11 +46,11 @@ def recognizer_for(
     texts = [example.text for example in examples]
     tokenizer = Tokenizer.learn(texts, _kind(texts) if kind == "auto" else kind, vocabulary_size)
     narrow = statistics.median(example.rate for example in examples) <= 8000
-    units, filters, convolution_layers, recurrent_layers = SIZES[size]
+    units, filters, layers = SIZES[size]
     front_end = SpeechFrontEnd(sample_rate or (8000 if narrow else 16000), units, filters)
     model: Recognizer
     if architecture == "ctc":
-        encoder = StreamingConvEncoder(units, convolution_layers, dropout=dropout)
+        encoder = StreamingConvEncoder(units, layers, dropout=dropout)
         model = CtcRecognizer(front_end, encoder, tokenizer, **settings)
     else:
         # Attention loses its way in sound much longer than it has heard.
@@ -64,7 +63,7 @@ def recognizer_for(
         attention = LocationAwareAttention()
         model = AttentionRecognizer(
             front_end,
-            RecurrentEncoder(2 * units, recurrent_layers, dropout=dropout),
+            StreamingConvEncoder(units, layers, lookahead=2, dropout=dropout),
             RecurrentDecoder(
                 tokenizer.vocabulary_size, units, attention=attention, dropout=dropout
             ),

@@ -61,8 +61,8 @@ def _forced(scores: Tensor, ids: WhisperIds, token: Tensor, due: Tensor) -> Tens
         detected = ops.take(languages, ops.top_k(ops.take(scores, languages), 1)[1][0])
         due = ops.where(due < 0, detected, due)
     speech = ops.log(ops.maximum(1 - ops.exp(scores[ids.no_speech]), 1e-6))
-    chosen = ops.one_hot(due[None], scores.shape[0], dtype="float32")
-    return (1 - chosen) * IMPOSSIBLE + ops.where(ops.equal(token, ids.start), speech, 0.0)
+    cost = ops.where(ops.equal(token, ids.start), speech, 0.0)
+    return ops.slice_update(ops.minimum(scores, IMPOSSIBLE), due[None], cost[None])
 
 
 def _speech_only(scores: Tensor, ids: WhisperIds, written: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ def convert(checkpoint: Checkpoint) -> Whisper:
     setting = checkpoint.setting
     units, positions = setting("d_model"), MAX_OPENING + MAX_NEW_TOKENS
     activation = assembly.activation(checkpoint, setting("activation_function"))
-    unplaced = TransformerStyle(activation=activation, positions="none")
+    unplaced = TransformerStyle(activation=activation, positions="none", head_by_head=True)
     placed = TransformerStyle(activation=activation, positions="learned", max_positions=positions)
     front_end = WhisperFrontEnd(units, setting("num_mel_bins"))
     encoder = TransformerEncoder(units, **assembly.bart_shape(checkpoint, "encoder", unplaced))

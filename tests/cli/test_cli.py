@@ -1,4 +1,3 @@
-import io
 import json
 import subprocess
 import sys
@@ -7,8 +6,8 @@ import time
 import pytest
 
 import kseq
-from kseq.cli.main import run
 from kseq.testing.seq2seq import number_words
+from tests.helpers import run_command
 
 
 @pytest.fixture
@@ -22,8 +21,7 @@ def command(capsys, monkeypatch, tmp_path):
     (tmp_path / "long").write_text("one\n\n" + "one " * 99)
 
     def command(line, *paths, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        return run(line.format(*paths).split()), *capsys.readouterr()
+        return run_command(line.format(*paths), monkeypatch, capsys, stdin.encode())
 
     return command
 

@@ -1,0 +1,101 @@
+"""whisper-tiny against `transformers`, on speech that espeak-ng makes."""
+
+import subprocess
+
+import keras
+import numpy as np
+import pytest
+
+import kseq
+from kseq.search import Greedy
+from tests.helpers import assert_close
+
+pytestmark = pytest.mark.slow
+torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+NAME, RATE = "openai/whisper-tiny", 16000
+TEXT = "The weather is very nice today. We are going to the market to buy some bread and milk."
+
+
+def test_whisper_tiny(tmp_path):
+    """One test, as each worker would else import the checkpoint and trace its search anew."""
+
+    def speak(text, voice="en-us"):
+        subprocess.run(
+            ["espeak-ng", "-v", voice, "-s", "140", "-w", tmp_path / "a.wav", text], check=True
+        )
+        return kseq.read_audio(tmp_path / "a.wav", RATE)
+
+    kseq.import_model(NAME).save(tmp_path / "m.keras")
+    model, sound = kseq.load_model(tmp_path / "m.keras"), speak(TEXT)
+    german = speak("Guten Morgen, wie geht es Ihnen? Ich habe heute keine Zeit.", "de")
+    model.search, model.full_window = Greedy(), True
+    agrees_with_transformers(model, sound, german)
+
+    model.full_window = False
+    report = kseq.export.to_tflite(
+        model, tmp_path / "m.tflite", check=[(sound, RATE)], search=kseq.search.Beam(2)
+    )
+    assert report.size < 42e6
+    file_reads_long_and_empty_recordings(
+        kseq.runtime.load(report.path), sound, speak("Good morning.")
+    )
+    fine_tunes(model, sound)
+
+
+def agrees_with_transformers(model, sound, german):
+    peer = transformers.WhisperForConditionalGeneration.from_pretrained(NAME).eval()
+    processor = transformers.WhisperProcessor.from_pretrained(NAME)
+
+    def features(sound):
+        return processor(sound, sampling_rate=RATE, return_tensors="pt").input_features
+
+    assert_close(
+        model.front_end.features(sound[None]), features(sound).numpy().swapaxes(1, 2), 1e-3
+    )
+    text = f" {TEXT} It's 猫²  <b>\n"
+    assert model.tokenizer.encode(text) == processor.tokenizer.encode(
+        text, add_special_tokens=False
+    )
+    given = np.int32([model.ids.opening("en") + model.tokenizer.encode(f" {TEXT}")])
+    with torch.no_grad():
+        expected = peer(features(sound), decoder_input_ids=torch.tensor(given)).logits.numpy()
+    assert_close(model((sound[None], np.int32([len(sound)]), given)), expected, 5e-3)
+
+    prompt = processor.get_prompt_ids("Shopping:", return_tensors="pt")
+    for clip, ours, theirs in [
+        (sound, {}, {}),
+        (sound, {"prompt": "Shopping:"}, {"prompt_ids": prompt}),
+        (german, {"translate": True}, {"task": "translate"}),
+        (sound, {"timestamps": True}, {"return_timestamps": True}),
+    ]:
+        ids = peer.generate(features(clip), **theirs)[0]
+        (heard,) = model.transcribe([(clip, RATE)], **ours)
+        assert heard.text == processor.decode(ids, skip_special_tokens=True).strip()
+        assert heard.language == ("de" if clip is german else "en")
+    offsets = processor.tokenizer.decode(ids, output_offsets=True)["offsets"]
+    times = [np.minimum(one["timestamp"], len(sound) / RATE) for one in offsets]
+    assert_close([(one.start, one.end) for one in heard.segments], times, 1e-3)
+
+
+def file_reads_long_and_empty_recordings(file, sound, greeting):
+    hiss = 0.003 * np.random.default_rng(0).standard_normal(70 * RATE)
+    thrice = np.tile(greeting, 3)  # Across the mark of 30 seconds.
+    long = hiss + np.pad(thrice, (28 * RATE, 42 * RATE - len(thrice)))
+    long[: len(sound)] += sound
+    clips = [np.zeros(10 * RATE), hiss, np.pad(sound, (0, 40 * RATE)), sound]
+    empty, steady, padded, plain = file.predict(clips, sample_rate=RATE, language="en")
+    assert (empty, steady) == ("", "") and padded == plain and "bread" in plain
+    (heard,) = file.transcribe([(long, RATE)], language="en", timestamps=True)
+    assert heard.text.lower().count("good morning") == 3
+    times = [time for one in heard.segments for time in (one.start, one.end)]
+    assert times == sorted(times) and times[-1] <= 70
+
+
+def fine_tunes(model, sound):
+    data = [(sound[: 2 * RATE], RATE)], ["wether report"]
+    with pytest.raises(ValueError, match="language"):
+        model.fit(*data)
+    model.language = "en"
+    model.compile(keras.optimizers.Adam(1e-4))
+    model.fit(*data, steps=12, verbose=0)
+    assert model.predict(data[0]) == data[1]
