@@ -57,6 +57,13 @@ def test_searches_phrases_and_the_loss_equal_enumeration(seed):
     assert_close(loss, -np.log(list(totals.values()))[:-1].sum() / np.count_nonzero(outputs), 1e-4)
 
 
+def test_the_loss_can_insist_on_opening_blanks():
+    scores, _ = enumerated(0)
+    targets, frames = np.int32([[1, 2]]), np.int32([FRAMES])
+    later = ctc_loss(targets, scores[None, 2:], frames - 2) - scores[:2, 0].sum() / 2
+    assert_close(ctc_loss(targets, scores[None], frames, blanks=2), later, 1e-4)
+
+
 def test_frames_needed_says_which_outputs_have_a_path():
     _, totals = enumerated(0)
     for length in range(7):
