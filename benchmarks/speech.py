@@ -64,9 +64,11 @@ def main() -> None:
         for engine in engines:
             outputs = [text for texts in engine.results for text in texts]
             print(
-                f"  {engine.facts['name']:<28}{1000 * sum(engine.seconds) / len(paths):7.0f} ms a recording"
+                f"  {engine.facts['name']:<28}"
+                f"{1000 * sum(engine.seconds) / len(paths):7.0f} ms a recording"
                 f"  word error rate {_word_error_rate(options, texts, outputs):.2f}"
-                f"  size {engine.facts['bytes'] / 1e6:.1f} MB  peak memory {engine.peak_megabytes:.0f} MB",
+                f"  size {engine.facts['bytes'] / 1e6:.1f} MB"
+                f"  peak memory {engine.peak_megabytes:.0f} MB",
                 flush=True,
             )
         if len(engines) == 2 and len(rounds) > 1:

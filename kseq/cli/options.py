@@ -141,7 +141,7 @@ def open_model(
     **search: Any,
 ) -> Any:
     """A model of either kind, set to the options `search`, of which None means "as it is"."""
-    settings = {"max_source_length": max_source_length, "full_window": full_window}
+    settings: dict[str, Any] = {"max_source_length": max_source_length, "full_window": full_window}
     if path.suffix == ".keras":
         model = open_keras(path, imports, split_sentences=split_sentences, **settings)
         if hasattr(model, "search"):

@@ -62,8 +62,8 @@ def evaluate_commands(
     model: Any, clips: Any, texts: Iterable[str], phrases: Iterable[str], **options: Any
 ) -> CommandScores:
     """Match `clips` with a CTC model. Those whose texts are not in `phrases` should match none."""
-    (clips, references), phrases = _paired(clips, texts), as_items(phrases, "phrases")
-    listed = {spoken(str(phrase)) for phrase in phrases} - {""}
+    (clips, references), phrases = _paired(clips, texts), [*map(str, as_items(phrases, "phrases"))]
+    listed = {spoken(phrase) for phrase in phrases} - {""}
     matches = [one.phrase and spoken(one.phrase) for one in model.match(clips, phrases, **options)]
     pairs = list(zip(map(spoken, references), matches, strict=True))
     commands = [(said, heard) for said, heard in pairs if said in listed]
@@ -79,7 +79,7 @@ def evaluate_commands(
 def spoken(text: str) -> str:
     """Without what cannot be heard: letter case and punctuation.
 
-    >>> spoken("Well—don’t, Mr. Hale!")
+    >>> spoken("Well—don't, Mr. Hale!")
     'well dont mr hale'
     """
     letters = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace("’", "")

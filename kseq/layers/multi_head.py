@@ -122,7 +122,8 @@ class SelfAttention(_MultiHead):
     A call takes `(batch, time, units)`, and returns outputs of that shape and the weights
     `(batch, heads, time, time)`. If `causal`, no vector reads a later one. A `bias`
     `(heads, time, time)` is added to the scores. The heads share the input's units, unless
-    `head_units` is given; `use_bias` is for the projections. See `TransformerStyle` for `head_by_head`.
+    `head_units` is given; `use_bias` is for the projections. See
+    `TransformerStyle` for `head_by_head`.
 
     >>> outputs, weights = SelfAttention(num_heads=2)(ops.ones((3, 5, 8)))
     >>> tuple(outputs.shape), tuple(weights.shape)

@@ -14,12 +14,13 @@ from kseq.data.speech import Augmentation, read_audio
 from kseq.data.speech.feed import Example, stacked, teacher_forced
 from kseq.data.speech.transcriber import AttentionTranscriber, audio_inputs, best_tokens
 from kseq.layers.types import Config, Shape, Tensor
+from kseq.models.ctc_lengths import long_enough, too_long
 from kseq.models.decoding import checked_search, decoder_scorer, named_arrays
 from kseq.models.export_plan import ExportPlan
 from kseq.models.recognizer import Recognizer
 from kseq.models.speech_export import attention_plan
 from kseq.networks import Decoder, Encoder, SpeechFrontEnd, StreamingEncoder
-from kseq.objectives.ctc import ctc_loss, frames_needed
+from kseq.objectives.ctc import ctc_loss
 from kseq.search import Beam, Search
 from kseq.training import Schedule
 
@@ -139,19 +140,13 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer):
         ids = self.tokenizer.encode(example.text)
         if example.seconds > self.max_seconds or len(ids) > self.max_target_length:
             return f"of over {self.max_seconds} seconds or {self.max_target_length} tokens"
-        frames = self.front_end.count(round(example.seconds * self.sample_rate))
-        if self.ctc_weight and frames_needed(ids) > frames:
-            return "whose text is too long for their sound, at one token in 40 ms"
-        return None
+        return too_long(self.front_end, ids, example.seconds) if self.ctc_weight else None
 
     def _collate(
         self, sounds: list[np.ndarray], texts: list[str], shape: tuple[int, int] | None
     ) -> Arrays:
         ids = [self.tokenizer.encode(text) for text in texts]
-        least = [frames_needed(one) * self.front_end.frame_samples for one in ids]
-        sounds = [
-            np.pad(one, (0, max(0, n - len(one)))) for one, n in zip(sounds, least, strict=True)
-        ]
+        sounds = long_enough(self.front_end, sounds, ids)
         special = self.tokenizer.special_ids
         given, expected = teacher_forced([special.start], ids, special, shape)
         return (*stacked(sounds, shape), given), expected

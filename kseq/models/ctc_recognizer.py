@@ -16,13 +16,13 @@ from kseq.data.speech import Augmentation
 from kseq.data.speech.feed import Example, stacked
 from kseq.data.speech.streaming import CtcTranscriber, Framing
 from kseq.layers.types import Config, Shape, Tensor
+from kseq.models.ctc_lengths import long_enough, too_long
 from kseq.models.decoding import needs_static_shapes
 from kseq.models.export_plan import ExportPlan
 from kseq.models.recognizer import Recognizer
 from kseq.models.speech_export import ctc_plan
 from kseq.networks import SpeechFrontEnd, StreamingEncoder
 from kseq.objectives import Ctc, Objective
-from kseq.objectives.ctc import frames_needed
 from kseq.search import CtcGreedy, CtcSearch
 from kseq.search.ctc import BLANK, new_tokens, phrase_scores
 from kseq.training import Schedule
@@ -125,25 +125,16 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
     def _fault(self, example: Example) -> str | None:
         if example.seconds > MAX_TRAINING_SECONDS:
             return f"of over {MAX_TRAINING_SECONDS} seconds"
-        frames = self.front_end.count(round(example.seconds * self.sample_rate))
-        if frames_needed(self.tokenizer.encode(example.text)) > frames:
-            return "whose text is too long for their sound, at one token in 40 ms"
-        return None
+        return too_long(self.front_end, self.tokenizer.encode(example.text), example.seconds)
 
     def _collate(
         self, sounds: list[np.ndarray], texts: list[str], shape: tuple[int, int] | None
     ) -> Arrays:
         ids = [self.tokenizer.encode(text) for text in texts]
-        # Augmentation may have left a sound too short for its text.
-        least = [frames_needed(one) * self.front_end.frame_samples for one in ids]
-        sounds = [
-            np.pad(one, (0, max(0, n - len(one)))) for one, n in zip(sounds, least, strict=True)
-        ]
-        audio, lengths = stacked(sounds, shape)
+        sounds = long_enough(self.front_end, sounds, ids)
         longest = max(1, *map(len, ids))
-        return (audio, lengths), pad(
-            ids, BLANK, (len(audio), bucket_length(longest) if shape else longest)
-        )
+        room = (shape[0], bucket_length(longest)) if shape else (len(ids), longest)
+        return stacked(sounds, shape), pad(ids, BLANK, room)
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(ops.not_equal(targets, BLANK), "float32")

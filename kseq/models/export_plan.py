@@ -47,7 +47,7 @@ class ExportPlan:
         probes: Makes such inputs, when the user gives none.
         compare: Takes the loaded file, inputs, the name of the quantisation, and whether the
             inputs are probes. On probes, a rounded file's float form has passed already.
-        exact: Matrices that the graph multiplies by, but that are no weights, and must not be rounded.
+        exact: Matrices that the graph multiplies by, but that must not be rounded.
     """
 
     task: str

@@ -144,14 +144,12 @@ class Recognizer(Transcriber, TaskModel):
 
     @classmethod
     def from_config(cls, config: Config) -> Any:
-        return cls(
-            **cls._arguments(config) | {"tokenizer": Tokenizer.from_config(config["tokenizer"])}
-        )
+        return cls(**cls._arguments(config, tokenizer=Tokenizer.from_config(config["tokenizer"])))
 
     @staticmethod
-    def _arguments(config: Config) -> Config:
+    def _arguments(config: Config, **objects: Any) -> Config:
         arguments = {name: value for name, value in config.items() if name != "format"}
         for name in _PARTS & config.keys():
             arguments[name] = keras.saving.deserialize_keras_object(config[name])
         augmentation = config["augmentation"] and Augmentation(**config["augmentation"])
-        return arguments | {"augmentation": augmentation}
+        return arguments | {"augmentation": augmentation} | objects

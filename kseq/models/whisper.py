@@ -168,6 +168,4 @@ class Whisper(WhisperTranscriber, Recognizer):
     @classmethod
     def from_config(cls, config: Config) -> Any:
         tokenizer = BytePairTokenizer.from_config(config["tokenizer"])
-        return cls(
-            **cls._arguments(config) | {"tokenizer": tokenizer, "ids": WhisperIds(**config["ids"])}
-        )
+        return cls(**cls._arguments(config, tokenizer=tokenizer, ids=WhisperIds(**config["ids"])))

@@ -253,7 +253,9 @@ class RecurrentDecoder(Decoder):
     def _attend(self, query: Tensor, source: _Source, state: _State) -> tuple[Tensor, Tensor]:
         # The beams of one source are the queries of its memory, which so needs no copies.
         batch, length, memory_units = ops.shape(source.memory)
-        previous = {"previous": ops.reshape(one, (batch, -1, length)) for one in state.weights}
+        previous = {}
+        if state.weights:
+            previous["previous"] = ops.reshape(state.weights[0], (batch, -1, length))
         context, weights = self.attention(
             ops.reshape(query, (batch, -1, self.units)),
             source.memory,

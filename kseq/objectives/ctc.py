@@ -1,7 +1,5 @@
 """Connectionist temporal classification."""
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -45,11 +43,3 @@ def ctc_loss(targets: Tensor, logits: Tensor, frames: Tensor, blanks: int = 0) -
     real = ops.cast(places < frames[:, None], "float32")
     total = ops.sum(ops.where(frames > 0, losses, 0.0)) - ops.sum(real * ops.logsumexp(own, axis=2))
     return total / ops.cast(ops.maximum(ops.sum(lengths), 1), "float32")
-
-
-def frames_needed(ids: Sequence[int]) -> int:
-    """A frame for each token, and a blank between equal neighbours.
-
-    With fewer there is no path, for which Keras returns a finite loss that means nothing.
-    """
-    return len(ids) + sum(first == second for first, second in itertools.pairwise(ids))

@@ -35,7 +35,7 @@ def convert(checkpoint: Checkpoint) -> Whisper:
         dense.set_weights(
             [kernel.T.reshape(-1, units), checkpoint.weight(f"{name}.bias", (units,))]
         )
-    sides = {"encoder": (encoder, front_end), "decoder": (decoder, decoder.stack)}
+    sides: dict[str, Any] = {"encoder": (encoder, front_end), "decoder": (decoder, decoder.stack)}
     for side, (network, placer) in sides.items():
         assembly.fill_table(checkpoint, placer.positions, f"model.{side}.embed_positions.weight")
         assembly.fill_norm(checkpoint, network.stack.norm, f"model.{side}.layer_norm")

@@ -205,7 +205,10 @@ class Stream:
         first = self._frames - len(self._rows)
         rows, self._rows = self._rows[: end - first], self._rows[end - first :]
         self._tokens = [(token, frame) for token, frame in self._tokens if frame >= end]
-        utterance = {"log_probabilities": np.stack(rows)[None], "length": np.int32([len(rows)])}
+        utterance = {
+            "log_probabilities": np.stack(rows)[None],
+            "length": np.array([len(rows)], "int32"),
+        }
         found = self._model.run("search", **utterance)
         count = found["length"][0]
         tokens, frames = found["tokens"][0, :count], found["frames"][0, :count] + np.int64(first)
