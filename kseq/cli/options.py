@@ -59,7 +59,7 @@ def for_speech(*flags: str, **settings: Any) -> Any:
 
 
 Language = Annotated[
-    str | None, for_speech(help="For Whisper: a code, as de.", show_default="detected")
+    str | None, for_speech(help="For Whisper: a code as de, or auto.", show_default="the model's")
 ]
 Translate = Annotated[bool, for_speech("--translate", help="Have Whisper write English.")]
 Prompt = Annotated[str | None, for_speech(help="Text that suggests names and a style to Whisper.")]

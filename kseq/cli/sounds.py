@@ -65,9 +65,9 @@ def predict(
     piped = list(paths) == ["-"]
     if piped != (rate is not None):
         raise ValueError("Name audio files, or pipe in raw 16-bit mono sound and give its --rate.")
-    if subtitles and (as_json or len(paths) > 1):
-        raise ValueError("--subtitles takes one recording, and no --json.")
-    if subtitles and hasattr(model, "ids"):
+    if subtitles and (as_json or len(paths) > 1 or "phrases" in how):
+        raise ValueError("--subtitles takes one recording, and neither --json nor --phrases.")
+    if subtitles and "timestamps" in inspect.signature(model.transcribe).parameters:
         how["timestamps"] = True
     if piped and hasattr(model, "stream") and not subtitles:
         _follow(model.stream(rate, **how), as_json)
@@ -95,8 +95,8 @@ def _raw_sound() -> Iterator[Any]:
     """Standard input's samples, as soon as they arrive."""
     import numpy as np
 
-    data = sys.stdin.buffer.read(4)
-    if data.startswith(_HEADERS):
+    data = sys.stdin.buffer.read(64)
+    if data.startswith(_HEADERS) or b"Xing" in data or b"Info" in data:  # The last two: MP3.
         raise ValueError("Standard input is an audio file, not raw sound. Give the file's name.")
     while data := data + (more := sys.stdin.buffer.read1(1 << 16)):  # type: ignore[union-attr]
         yield np.frombuffer(data, "<i2", len(data) // 2)
@@ -109,7 +109,9 @@ def _follow(stream: Any, as_json: bool) -> None:
             if as_json:
                 terminal.print_line(_json(segment))
             elif segment.final:
-                terminal.print_line(segment.match.phrase or "" if segment.match else segment.text)
+                terminal.print_line(
+                    segment.text if segment.match is None else segment.match.phrase or ""
+                )
 
     try:
         for samples in _raw_sound():
@@ -119,13 +121,7 @@ def _follow(stream: Any, as_json: bool) -> None:
 
 
 def _json(result: "Segment | Transcript") -> str:
-    def plain(value: Any) -> Any:
-        if dataclasses.is_dataclass(value) or hasattr(value, "_asdict"):
-            fields = value._asdict() if isinstance(value, tuple) else vars(value)  # type: ignore[attr-defined]
-            return {name: plain(one) for name, one in fields.items()}
-        return [*map(plain, value)] if isinstance(value, tuple) else value
-
-    return json.dumps(plain(result), ensure_ascii=False)
+    return json.dumps(dataclasses.asdict(result), ensure_ascii=False)
 
 
 def evaluate(model: Any, data: tuple[Any, Any], exact: bool, as_json: bool, **how: Any) -> None:

@@ -256,8 +256,6 @@ def speech(
     imports: options.Imports = None,
 ) -> None:
     """Learn to write what is said. Run it again after a kill, and it resumes."""
-    from kseq.data.speech.feed import TOKENS_A_SECOND
-
     design = _given(
         architecture=architecture,
         size=size,
@@ -288,14 +286,13 @@ def speech(
         f"Training {model.count_params():,} parameters on {len(rows):,} clips, "
         f"validating on {len(validation):,}. Its tokens are {model.tokenizer.kind}s."
     )
-    batch_tokens = batch_seconds and round(batch_seconds * TOKENS_A_SECOND)
     _fit_and_save(
         model,
         out,
         *zip(*rows, strict=True),
         validation_data=tuple(zip(*validation, strict=True)) or None,
         shuffle_seed=seed,
-        **_given(minutes=minutes, steps=steps, epochs=epochs, batch_tokens=batch_tokens),
+        **_given(minutes=minutes, steps=steps, epochs=epochs, batch_seconds=batch_seconds),
     )
 
 

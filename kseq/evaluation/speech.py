@@ -38,7 +38,7 @@ class CommandScores:
 
 
 def evaluate_speech(
-    model: Any, clips: Any, texts: Iterable[str], exact: bool = False, **options: Any
+    model: Any, clips: Any, texts: Iterable[str], *, exact: bool = False, **options: Any
 ) -> SpeechScores:
     """Transcribe `clips`, and score the results against `texts`. An unread file counts as wrong.
 

@@ -97,7 +97,7 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         """The last samples, the greedy path's last step, and the encoder's own."""
         return [(self.front_end.context,), (1,), *self.encoder.state_shapes()]
 
-    def _most_samples_a_call(self) -> int:
+    def most_samples_a_call(self) -> int:
         return self.framing.chunk_samples * (1 if needs_static_shapes() else _UTTERANCE_FRAMES)
 
     def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:

@@ -12,7 +12,7 @@ from kseq.data import Tokenizer
 from kseq.data.batching import bucket_length
 from kseq.data.feeds import Arrays, Batching, Feed
 from kseq.data.speech import Augmentation, read_audio
-from kseq.data.speech.feed import Example, SpeechFeed, usable_examples
+from kseq.data.speech.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_examples
 from kseq.data.speech.transcriber import Transcriber
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import TaskModel
@@ -26,7 +26,7 @@ class Recognizer(Transcriber, TaskModel):
     """A model that takes waveforms and writes text. `for_data` makes one.
 
     `fit(clips, texts)`, `predict` and `transcribe` take lists of clips: paths of WAV, FLAC, MP3
-    or OGG files, or pairs `(samples, rate)`. In `fit`, `batch_tokens` counts 50 to a second.
+    or OGG files, or pairs `(samples, rate)`.
 
     Attributes:
         search: What `predict`, `transcribe` and export use.
@@ -71,11 +71,20 @@ class Recognizer(Transcriber, TaskModel):
         design = architecture, size, tokenizer, vocabulary_size, sample_rate, dropout
         return recognizer_for(clips, texts, *design, **kwargs)
 
-    def fit(self, *args: Any, patience: int | None = None, **kwargs: Any) -> Any:
+    def fit(
+        self,
+        *args: Any,
+        batch_seconds: float | None = None,
+        patience: int | None = None,
+        **kwargs: Any,
+    ) -> Any:
         """As `TaskModel.fit`, but with no early stop by default.
 
-        Most of a recogniser's gain comes late, as the learning rate falls.
+        Most of a recogniser's gain comes late, as the learning rate falls. `batch_seconds` is
+        the sound in a batch, 60 by default. `batch_tokens` says the same, at 50 to a second.
         """
+        if batch_seconds is not None:
+            kwargs["batch_tokens"] = round(batch_seconds * TOKENS_A_SECOND)
         return super().fit(*args, patience=patience, **kwargs)
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:

@@ -70,10 +70,10 @@ def compare(
     seconds, found = [], []
     for sound in sounds:
         started = time.perf_counter()
-        found += file.transcribe([sound], sample_rate=model.sample_rate)
+        found += file.transcribe([sound], rate=model.sample_rate)
         seconds.append(time.perf_counter() - started)
     with model.searching(search):
-        expected = model.transcribe(sounds, sample_rate=model.sample_rate)
+        expected = model.transcribe(sounds, rate=model.sample_rate)
     ours, theirs = ([one.text for one in transcripts] for transcripts in (found, expected))
 
     limits = TOLERANCES[quantize]

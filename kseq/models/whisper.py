@@ -76,7 +76,7 @@ class Whisper(WhisperTranscriber, Recognizer):
     @language.setter
     def language(self, code: str | None) -> None:
         self.ids.opening(code)  # Refuses an unknown one.
-        self._language = code and code.lower()
+        self._language = code.lower() if code and code.lower() != "auto" else None
 
     @property
     def _special_ids(self) -> SpecialIds:

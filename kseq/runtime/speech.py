@@ -1,5 +1,7 @@
 """Sound in and text out, with an exported recogniser."""
 
+from typing import Any
+
 import numpy as np
 
 from kseq.data import Tokenizer
@@ -20,6 +22,11 @@ class _FromFile(Transcriber):
             }
             for signature, runner in file.signatures.items()
         }
+
+    @property
+    def search(self) -> dict[str, Any]:
+        """Its name and settings. It is fixed in the file."""
+        return dict(self.file.manifest["search"])
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         for name, shape in self._shapes[signature].items():
@@ -56,4 +63,9 @@ class Whisper(_FromFile, WhisperTranscriber):
         self.ids = WhisperIds(
             **{name: file.manifest["ids"][name] for name in WhisperIds.__annotations__}
         )
-        self.language, self.full_window = file.manifest["language"], file.manifest["full_window"]
+        self.language = file.manifest["language"]
+
+    @property
+    def full_window(self) -> bool:
+        """It is fixed in the file."""
+        return bool(self.file.manifest["full_window"])

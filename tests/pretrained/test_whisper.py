@@ -23,7 +23,7 @@ def test_whisper_tiny(tmp_path):
         subprocess.run(
             ["espeak-ng", "-v", voice, "-s", "140", "-w", tmp_path / "a.wav", text], check=True
         )
-        return kseq.read_audio(tmp_path / "a.wav", RATE)
+        return np.trim_zeros(kseq.read_audio(tmp_path / "a.wav", RATE), "b")
 
     kseq.import_model(NAME).save(tmp_path / "m.keras")
     model, sound = kseq.load_model(tmp_path / "m.keras"), speak(TEXT)
@@ -83,7 +83,7 @@ def file_reads_long_and_empty_recordings(file, sound, greeting):
     long = hiss + np.pad(thrice, (28 * RATE, 42 * RATE - len(thrice)))
     long[: len(sound)] += sound
     clips = [np.zeros(10 * RATE), hiss, np.pad(sound, (0, 40 * RATE)), sound]
-    empty, steady, padded, plain = file.predict(clips, sample_rate=RATE, language="en")
+    empty, steady, padded, plain = file.predict(clips, rate=RATE, language="en")
     assert (empty, steady) == ("", "") and padded == plain and "bread" in plain
     (heard,) = file.transcribe([(long, RATE)], language="en", timestamps=True)
     assert heard.text.lower().count("good morning") == 3

@@ -81,12 +81,15 @@ class TestCtc(kseq.testing.RecognizerContract):
         clips = [whistled("low high"), whistled("middle middle"), (np.zeros(800), RATE)]
         many = [*["low low low"] * 40, "LOW  High", "middle"]  # More than one call takes.
         matches = file.match(clips, many)
+        assert [*map(bool, matches)] == [True, False, False]
+        with pytest.warns(UserWarning, match="gone.wav"):
+            assert file.match(["gone.wav", clips[0]], many)[1] == matches[0]
         assert [one.phrase for one in matches] == ["LOW  High", None, None]
         assert matches[0].confidence == pytest.approx(
             trained.match(clips, many)[0].confidence, abs=0.05
         )
         assert file.predict(clips, phrases=["middle middle"]) == ["", "middle middle", ""]
-        with pytest.raises(ValueError, match="'loud' has a word that was in no training"):
+        with pytest.raises(ValueError, match="'loud' has a word or mark that was in no training"):
             file.match(clips, ["loud"])
         texts = ["low high", "middle", "low high"]
         scores = kseq.evaluation.evaluate_commands(
@@ -214,5 +217,5 @@ def test_batches_are_read_when_due_and_resume_exactly(tmp_path):
     np.testing.assert_array_equal(audio[0, : lengths[0]], kseq.read_audio(clips[0], RATE))
     for clip in clips:
         clip.unlink()
-    with pytest.raises(ValueError, match="No such file"):
-        next(unbroken)
+    with pytest.warns(UserWarning, match="No such file.* skipped"):
+        assert not next(unbroken)[1].any()

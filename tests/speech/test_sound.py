@@ -60,6 +60,7 @@ def test_arrays_are_scaled_and_mixed(clip):
         ((np.full(9, np.nan), 8000), "NaN"),
         ((np.arange(99), 8000), "int64"),
         ((np.zeros((40, 40)), 8000), "shape"),
+        (((tone(8000) * 2**15).astype("int32"), 8000), "fit in 16 bits"),
         (None, "A clip is a path"),
     ],
 )
@@ -68,7 +69,7 @@ def test_an_array_is_not_guessed_at(clip, cause):
         kseq.read_audio(clip, 8000)
 
 
-@pytest.mark.parametrize("one", ["a.wav", tone(8000), (tone(8000), 8000)])
+@pytest.mark.parametrize("one", ["a.wav", tone(8000), np.zeros((3000, 2)), (tone(8000), 8000)])
 def test_one_clip_is_not_taken_for_a_list(one):
     with pytest.raises(ValueError, match="a list of clips"):
         as_clips(one, 8000)
@@ -116,6 +117,30 @@ def test_hiss_and_hum_are_silent_but_faint_speech_is_not():
     assert [Window(one, RATE).is_silent() for one in sounds] == [True, True, True, False, False]
 
 
+def test_speech_under_hum_is_kept_and_long_background_is_trimmed():
+    speech = np.pad(whistled("middle high")[0], 5 * RATE)
+    window = Window(speech + 0.6 * np.sin(2 * np.pi * 50 * np.arange(len(speech)) / RATE), RATE)
+    assert not window.is_silent()
+    assert (window.trimmed().start, window.trimmed().seconds) == pytest.approx((4.12, 2.5), abs=0.1)
+
+
+def test_a_long_mp3_is_read_without_seams_and_a_cut_one_is_reported(tmp_path):
+    path = tmp_path / "a.mp3"
+    soundfile.write(path, np.tile(tone(8000), 65), 8000)
+    np.testing.assert_allclose(kseq.read_audio(path, 8000), soundfile.read(path)[0], atol=1e-6)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match=r"a\.mp3.*cut short after 3"):
+        kseq.read_audio(path, 8000)
+
+
+def test_a_wav_whose_recorder_was_killed_is_not_taken_for_empty(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", tone(8000), 8000)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:40] + bytes(4) + whole[44:])
+    with pytest.raises(ValueError, match="unfinished"):
+        kseq.read_audio(path, 8000)
+
+
 def test_a_character_of_three_tokens_is_never_shown_in_part():
     tokenizer = kseq.Tokenizer.learn(["a"], "character")
     due = iter(tokenizer.encode("a猫"))
@@ -125,7 +150,7 @@ def test_a_character_of_three_tokens_is_never_shown_in_part():
         framing=Framing(
             frame_samples=80, chunk_frames=1, delay_frames=0, max_frames=9, state_size=1
         ),
-        _most_samples_a_call=lambda: 80,
+        most_samples_a_call=lambda: 80,
         run=lambda signature, audio, state: {
             "tokens": np.array([[next(due)]]),
             "log_probabilities": np.zeros((1, 1, 1)),

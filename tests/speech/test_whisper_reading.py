@@ -77,17 +77,27 @@ def test_words_are_dropped_only_if_the_model_doubts_both_them_and_speech(speech,
     assert Scripted(lambda seconds: [" you"], speech, score).predict([clip(3)]) == [text]
 
 
+def test_a_stock_phrase_for_long_noise_is_dropped():
+    answers = [" Thank you.", " Thank you very much.", "谢谢大家"]
+    heard = [
+        Scripted(lambda _, one=one: [one], speech=0.4).predict([clip(8)])[0] for one in answers
+    ]
+    assert heard == ["", "Thank you very much.", "谢谢大家"]
+
+
 def test_a_loop_is_read_again_in_halves_and_at_last_cut_with_a_warning():
     assert Scripted(lambda seconds: [" go on" * (99 if seconds > 16 else 1)]).predict(
         [clip(20)]
     ) == ["go on go on"]
     with pytest.warns(UserWarning, match="clip 1 may be incomplete"):
-        assert Scripted(lambda seconds: ["So," + " go on" * 99]).predict([clip(3)]) == ["So, go on"]
+        assert Scripted(lambda seconds: ["1000..." + " go on" * 99]).predict([clip(3)]) == [
+            "1000... go on"
+        ]
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"language": "german"}, "one of de, en"), ({"prompt": "x" * 219}, "1 tokens too long")],
+    [({"language": "german"}, "one of auto, en, de"), ({"prompt": "x" * 219}, "1 tokens too long")],
 )
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):

@@ -16,6 +16,8 @@ from kseq.data.codec import as_items
 RATES = (1_000, 768_000)
 MOST_CHANNELS = 16
 _BLOCK_SECONDS = 30
+_WHOLE = 0.95  # Of the length in a header, which for some MP3 files is an estimate.
+_HEADER_BYTES = 4096
 _LOUDEST = 16  # Float sound may overshoot 1 a little. Far beyond, it is integers cast to float.
 
 
@@ -32,27 +34,30 @@ class UnreadableAudioError(ValueError):
     """One file is at fault, and the others can still be used."""
 
 
-def as_clips(items: Any, sample_rate: float | None = None) -> list[Clip]:
-    """From paths, pairs `(samples, rate)`, and arrays whose rate is `sample_rate`."""
-    is_one_array = isinstance(items, np.ndarray) and items.ndim == 1 and items.dtype.kind in "iuf"
+def as_clips(items: Any, rate: float | None = None) -> list[Clip]:
+    """From paths, pairs `(samples, rate)`, and arrays whose rate is `rate`."""
+    is_numbers = isinstance(items, np.ndarray) and items.dtype.kind in "iuf"
+    is_one_array = is_numbers and items.shape[1:] <= (MOST_CHANNELS,)
     if isinstance(items, str | os.PathLike) or is_one_array or _is_pair(items):
         raise ValueError("Give a list of clips, such as ['a.wav'] or [(samples, rate)].")
-    return [as_clip(item, sample_rate) for item in as_items(items, "The clips")]
+    return [as_clip(item, rate) for item in as_items(items, "The clips")]
 
 
-def as_clip(item: Any, sample_rate: float | None = None) -> Clip:
+def as_clip(item: Any, rate: float | None = None) -> Clip:
     if isinstance(item, str | os.PathLike):
         return Path(item)
     if _is_pair(item):  # soundfile puts the rate last, and SciPy first.
-        item, sample_rate = item[::-1] if isinstance(item[0], Real) else item
+        item, rate = item[::-1] if isinstance(item[0], Real) else item
     array = np.asarray(item)
     if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
         raise ValueError(f"A clip is a path or a pair (samples, rate), not {item!r:.60}.")
-    if sample_rate is None:
+    if rate is None:
         raise ValueError("An array does not say its rate. Give the pair (samples, rate).")
+    if array.dtype == "int32" and 0 < np.abs(array).max(initial=0) <= 2**15:
+        raise ValueError("These int32 samples fit in 16 bits, and so would be silent. Give int16.")
     if array.ndim == 2 and array.shape[1] > MOST_CHANNELS:
         array = array.T  # Channels first, as in PyTorch.
-    return Samples(array, checked_rate(sample_rate))
+    return Samples(array, checked_rate(rate))
 
 
 def _is_pair(item: Any) -> bool:
@@ -64,7 +69,7 @@ def _is_pair(item: Any) -> bool:
 
 
 def checked_rate(rate: float) -> float:
-    if not RATES[0] <= rate <= RATES[1]:
+    if not isinstance(rate, Real) or not RATES[0] <= rate <= RATES[1]:
         raise ValueError(f"A sample rate is in Hz, from {RATES[0]} to {RATES[1]}, not {rate}.")
     return rate
 
@@ -92,8 +97,12 @@ def blocks(clip: Clip, sample_rate: int) -> Iterator[np.ndarray]:
 
 def _pieces(file: soundfile.SoundFile, size: int) -> Iterator[np.ndarray]:
     # Not `file.blocks`, which trusts the header's length and fills the rest with stale memory.
+    done = 0
     while len(piece := file.read(size, "float32")):
+        done += len(piece)
         yield piece
+    if done < _WHOLE * file.frames:
+        raise ValueError(f"It is cut short after {done / file.samplerate:.1f} seconds.")
 
 
 def length_and_rate(clip: Clip) -> tuple[float, float]:
@@ -104,11 +113,18 @@ def length_and_rate(clip: Clip) -> tuple[float, float]:
         return file.frames / file.samplerate, file.samplerate
 
 
+class _Forward(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        return False  # Or it would seek after each read, which makes the MP3 decoder stumble.
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
-        with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+        with path.open("rb") as raw, _Forward(raw.fileno(), closefd=False) as file:
             checked_rate(file.samplerate)
+            if not file.frames and file.format == "WAV" and path.stat().st_size > _HEADER_BYTES:
+                raise ValueError("Its header is unfinished, as when a recorder is killed.")
             yield file
     except OSError as error:
         raise UnreadableAudioError(f"Cannot read {path}: {error.strerror}.") from error
@@ -142,6 +158,8 @@ class Converter:
 
 
 def _mono(samples: np.ndarray) -> np.ndarray:
+    if samples.dtype.kind in "SU":
+        raise ValueError("Sound is an array. Read raw bytes with numpy.frombuffer(data, 'int16').")
     if samples.ndim not in (1, 2) or samples.shape[1:] > (MOST_CHANNELS,):
         raise ValueError(f"Sound has the shape (time,) or (time, channels), not {samples.shape}.")
     if samples.dtype.kind == "f":

@@ -1,5 +1,6 @@
 """Make each training clip sound a little different every time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,9 @@ class Augmentation:
             if not 0 <= getattr(self, name) <= most:
                 raise ValueError(f"{name} must be 0 to {most}, not {getattr(self, name)}.")
 
-    def apply(self, clips: list[np.ndarray], rate: int, random: np.random.Generator) -> np.ndarray:
+    def apply(
+        self, clips: Sequence[np.ndarray], rate: int, random: np.random.Generator
+    ) -> np.ndarray:
         """One example from `clips`, said one after the other."""
         sound = np.concatenate([self._varied(clip, rate, random) for clip in clips])
         if random.random() < self.noise and len(sound):

@@ -112,17 +112,20 @@ class SpeechFeed:
             seconds = count * augmentation.longest(seconds)
         sounds, texts = [], []
         for first in range(0, len(examples), count):
-            group = examples[first : first + count]
-            clips = [self._read(example) for example in group]
+            clips, said = zip(*map(self._read, examples[first : first + count]), strict=True)
             sounds.append(
                 augmentation.apply(clips, self._rate, random) if augmentation else clips[0]
             )
-            texts.append(" ".join(example.text for example in group).strip())
+            texts.append(" ".join(said).strip())
         shape = math.ceil(batch.rows / count), bucket_length(math.ceil(seconds * self._rate))
         return self._collate(sounds, texts, shape if self._batching.static_shapes else None)
 
-    def _read(self, example: Example) -> np.ndarray:
-        return read_audio(example.clip, self._rate)
+    def _read(self, example: Example) -> tuple[np.ndarray, str]:
+        try:
+            return read_audio(example.clip, self._rate), example.text
+        except UnreadableAudioError as error:  # Its header was sound, but the rest is not.
+            warnings.warn(f"{error} It is skipped.", stacklevel=1)
+            return np.zeros(0, "float32"), ""
 
 
 def stacked(sounds: Sequence[np.ndarray], shape: tuple[int, int] | None) -> tuple[Any, Any]:

@@ -51,26 +51,26 @@ class CtcTranscriber(Transcriber):
 
     def stream(
         self,
-        sample_rate: float,
+        rate: float,
         *,
         pause: float = PAUSE,
         phrases: Iterable[str] | None = None,
         threshold: float = THRESHOLD,
     ) -> "Stream":
-        """Start to recognise live sound of `sample_rate`.
+        """Start to recognise live sound that has `rate` samples a second.
 
         Args:
             pause: The seconds without a new token that end an utterance.
             phrases, threshold: As for `match`. Each ended utterance then has a `match`.
         """
         listed = None if phrases is None else Phrases(phrases, self.tokenizer, threshold)
-        return Stream(self, sample_rate, pause, listed)
+        return Stream(self, rate, pause, listed)
 
     def transcribe(  # type: ignore[override]
         self,
         clips: Any,
         *,
-        sample_rate: float | None = None,
+        rate: float | None = None,
         pause: float = PAUSE,
         phrases: Iterable[str] | None = None,
         threshold: float = THRESHOLD,
@@ -78,7 +78,7 @@ class CtcTranscriber(Transcriber):
     ) -> list[Transcript]:
         """A transcript of each clip, with a segment for each utterance, and the words' times.
 
-        `sample_rate` is that of the clips that are bare arrays. See `stream` for the rest. With
+        `rate` is that of the clips that are bare arrays. See `stream` for the rest. With
         `phrases`, a transcript's text is made of those that were accepted.
         """
         listed = None if phrases is None else Phrases(phrases, self.tokenizer, threshold)
@@ -90,25 +90,26 @@ class CtcTranscriber(Transcriber):
             accepted = (one.match.phrase for one in segments if one.match and one.match.phrase)
             return Transcript(" ".join(accepted) if listed else joined(segments), tuple(segments))
 
-        return self._each(clips, sample_rate, progress, transcribe)
+        return self._each(clips, rate, progress, transcribe)
 
     def match(
-        self, clips: Any, phrases: Iterable[str], threshold: float = THRESHOLD, **options: Any
+        self, clips: Any, phrases: Iterable[str], *, threshold: float = THRESHOLD, **options: Any
     ) -> list[Match]:
         """For each clip, which of `phrases` was said, if any. `options` go to `transcribe`.
 
         The confidence is the probability that an utterance is exactly that phrase, out of all
-        that the model can write. Below `threshold`, the phrase is None.
+        that the model can write. Below `threshold`, the phrase is None. Of several utterances the
+        most confident counts; `transcribe` has them all.
         """
         matches = []
-        for heard in self.transcribe(clips, phrases=phrases, threshold=threshold, **options):
-            if heard.error:
-                raise ValueError(heard.error)
-            found = [segment.match for segment in heard.segments if segment.match]
+        for heard in self._warning_of_errors(
+            clips, phrases=phrases, threshold=threshold, **options
+        ):
+            found = [segment.match for segment in heard.segments if segment.match is not None]
             matches.append(max(found, key=lambda one: one.confidence, default=Match(None, 0.0)))
         return matches
 
-    def _most_samples_a_call(self) -> int:
+    def most_samples_a_call(self) -> int:
         return self.framing.chunk_samples
 
 
@@ -119,14 +120,14 @@ class Stream:
     """
 
     def __init__(
-        self, model: CtcTranscriber, sample_rate: float, pause: float, phrases: Phrases | None
+        self, model: CtcTranscriber, rate: float, pause: float, phrases: Phrases | None
     ) -> None:
         if not pause > 0:
             raise ValueError(f"pause is a number of seconds above 0, not {pause}.")
         self._model, self._phrases = model, phrases
         self._frame_seconds = model.framing.frame_samples / model.sample_rate
         self._pause_frames = pause / self._frame_seconds
-        self._converter = Converter(sample_rate, model.sample_rate)
+        self._converter = Converter(rate, model.sample_rate)
         self._state = np.zeros((1, model.framing.state_size), "float32")
         self._waiting = np.zeros(0, "float32")
         self._samples = self._frames = 0  # How many have come in, and come out.
@@ -166,7 +167,7 @@ class Stream:
         return self._hear(np.pad(sound, (0, silence))) + self._end_utterance(self._frames)
 
     def _hear(self, sound: np.ndarray) -> list[Segment]:
-        framing, most = self._model.framing, self._model._most_samples_a_call()
+        framing, most = self._model.framing, self._model.most_samples_a_call()
         sound = np.concatenate([self._waiting, sound])
         ready = len(sound) - len(sound) % framing.chunk_samples
         sound, self._waiting = sound[:ready], sound[ready:].copy()

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kseq.data.results import Progress
 from kseq.data.speech.audio import UnreadableAudioError, as_clips, blocks
-from kseq.data.speech.pauses import windows
+from kseq.data.speech.pauses import Window, windows
 from kseq.data.speech.transcript import Segment, Transcript
 from kseq.data.tokenizer import Tokenizer
 
@@ -33,29 +34,33 @@ class Transcriber:
     def predict(self, x: Any, **options: Any) -> list[str]:
         """The text of each clip, with the options of `transcribe`.
 
-        A file that cannot be read is named in a warning, and its text is empty.
+        A file that cannot be read is named in a warning, and its text is what came before the fault.
         """
-        transcripts = self.transcribe(x, **options)
+        transcripts = self._warning_of_errors(x, **options)
         for number, transcript in enumerate(transcripts, 1):
-            if transcript.error:
-                warnings.warn(transcript.error, stacklevel=2)
             if transcript.truncated:
                 warnings.warn(f"The text of clip {number} may be incomplete.", stacklevel=2)
         return [transcript.text for transcript in transcripts]
 
+    def _warning_of_errors(self, clips: Any, **options: Any) -> list[Transcript]:
+        transcripts = self.transcribe(clips, **options)
+        for transcript in transcripts:
+            if transcript.error:
+                warnings.warn(transcript.error, stacklevel=3)
+        return transcripts
+
     def _each(
         self,
         clips: Any,
-        sample_rate: float | None,
+        rate: float | None,
         progress: Progress | None,
         transcribe: Callable[[Iterator[np.ndarray]], Transcript],
     ) -> list[Transcript]:
-        checked, transcripts = as_clips(clips, sample_rate), []
+        checked, transcripts = as_clips(clips, rate), []
         for clip in checked:
-            try:
-                transcripts.append(transcribe(blocks(clip, self.sample_rate)))
-            except UnreadableAudioError as error:
-                transcripts.append(Transcript(error=str(error)))
+            errors: list[str] = []
+            heard = transcribe(_until_a_fault(blocks(clip, self.sample_rate), errors))
+            transcripts.append(replace(heard, error=errors[0]) if errors else heard)
             if progress:
                 progress(len(transcripts), len(checked))
         return transcripts
@@ -68,18 +73,18 @@ class AttentionTranscriber(Transcriber):
     max_samples: int
 
     def transcribe(  # type: ignore[override]
-        self, clips: Any, *, sample_rate: float | None = None, progress: Progress | None = None
+        self, clips: Any, *, rate: float | None = None, progress: Progress | None = None
     ) -> list[Transcript]:
         """A transcript of each clip. One longer than the model reads is cut at its pauses.
 
         Args:
-            sample_rate: Of the clips that are bare arrays.
+            rate: Of the clips that are bare arrays.
         """
-        return self._each(clips, sample_rate, progress, self._transcribe)
+        return self._each(clips, rate, progress, self._transcribe)
 
     def _transcribe(self, sound: Iterator[np.ndarray]) -> Transcript:
         segments, truncated = [], False
-        for window in windows(sound, self.sample_rate, self.max_samples):
+        for window in map(Window.trimmed, windows(sound, self.sample_rate, self.max_samples)):
             if window.is_silent():
                 continue
             found = self.run("transcribe", **audio_inputs(window.samples))
@@ -87,6 +92,13 @@ class AttentionTranscriber(Transcriber):
             if text := self.tokenizer.decode(best_tokens(found)).strip():
                 segments.append(Segment(text, window.start, window.start + window.seconds))
         return Transcript(joined(segments), tuple(segments), truncated=truncated)
+
+
+def _until_a_fault(sound: Iterator[np.ndarray], errors: list[str]) -> Iterator[np.ndarray]:
+    try:
+        yield from sound
+    except UnreadableAudioError as error:
+        errors.append(str(error))
 
 
 def audio_inputs(samples: np.ndarray) -> dict[str, np.ndarray]:

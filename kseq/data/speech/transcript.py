@@ -1,22 +1,29 @@
 """What a recogniser heard. Times are seconds from the start of the recording."""
 
 import html
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+
+_SHORTEST_CUE = 1.0  # Seconds, to read it in.
 
 
-class Word(NamedTuple):
+@dataclass(frozen=True)
+class Word:
     text: str
     start: float
     end: float
 
 
-class Match(NamedTuple):
-    """The listed phrase that was said, or None, and the best phrase's probability."""
+@dataclass(frozen=True)
+class Match:
+    """The listed phrase that was said, or None, and the best phrase's probability. None is false."""
 
     phrase: str | None
     confidence: float
+
+    def __bool__(self) -> bool:
+        return self.phrase is not None
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Transcript:
     Attributes:
         language: From Whisper, the code that it detected or was given.
         truncated: Whether some output hit the length limit, and so may be incomplete.
-        error: Why the file could not be read, if so. There are then no segments.
+        error: Why the file could not be read, if so. The text is then what came before the fault.
 
     >>> print(Transcript("Hello.", (Segment("Hello.", 0.5, 61.25),)).to_srt())
     1
@@ -72,8 +79,10 @@ class Transcript:
         return "\n".join(["WEBVTT\n", *cues])
 
     def _cues(self, mark: str) -> Iterator[tuple[str, str]]:
-        for segment in self.segments:
-            times = f"{_clock(segment.start, mark)} --> {_clock(segment.end, mark)}"
+        following = [*(segment.start for segment in self.segments[1:]), math.inf]
+        for segment, next_start in zip(self.segments, following, strict=False):
+            end = max(segment.end, min(segment.start + _SHORTEST_CUE, next_start))
+            times = f"{_clock(segment.start, mark)} --> {_clock(end, mark)}"
             yield times, " ".join(segment.text.split())
 
 

@@ -24,7 +24,8 @@ DETECT = -1
 # The paper's thresholds, from section 4.5.
 _NO_SPEECH, _LOW_SCORE, _REPETITIVE = 0.6, -1.0, 2.4
 _SHORTEST_TO_SPLIT = 4  # Seconds.
-_LOOP = re.compile(r"(.{1,200}?)\1{2,}.{0,200}$", re.DOTALL)
+# For noise, Whisper writes "Thank you" or "oh, oh" with confidence, but doubts that it is speech.
+_DOUBT, _FEW_WORDS, _LONG_SECONDS = 0.5, 2, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +57,13 @@ class WhisperIds:
     ) -> list[int]:
         """The tokens that ask for a task."""
         codes = self.languages or {"en": DETECT}
-        if language is not None and language.lower() not in codes:
-            raise ValueError(f"language is one of {', '.join(sorted(codes))}; got {language!r}.")
+        codes, code = {"auto": DETECT, **codes}, (language or "auto").lower()
+        if code not in codes:
+            raise ValueError(f"language is one of {', '.join(codes)}; got {language!r}.")
         if translate and not self.languages:
             raise ValueError("This model knows only English, and so cannot translate.")
         task = [
-            DETECT if language is None else codes[language.lower()],
+            codes[code],
             self.translate if translate else self.transcribe,
         ]
         return [self.start, *task * bool(self.languages), *[self.no_stamps] * (not timestamps)]
@@ -81,27 +83,27 @@ class WhisperTranscriber(Transcriber):
         *,
         language: str | None = None,
         translate: bool = False,
-        prompt: str = "",
+        prompt: str | None = None,
         timestamps: bool = False,
-        sample_rate: float | None = None,
+        rate: float | None = None,
         progress: Progress | None = None,
     ) -> list[Transcript]:
         """A transcript of each clip. One of over 30 seconds is cut at its pauses.
 
         Args:
-            language: What is spoken, as a code such as "de". By default the model's `language`,
-                and if that is None, the one that a clip's first words are in.
+            language: What is spoken, as a code such as "de", or "auto" for the one that a clip's
+                first words are in. By default the model's `language`, or else "auto".
             translate: Whether to write English, whatever is spoken.
             prompt: Text that might have come just before, to suggest names and a style.
             timestamps: Whether the model times its phrases. Otherwise a segment is a whole window.
-            sample_rate: Of the clips that are bare arrays.
+            rate: Of the clips that are bare arrays.
         """
         opening = self.ids.opening(language or self.language, translate, timestamps)
-        if prompt.strip():
+        if prompt and prompt.strip():
             opening = [self.ids.previous, *self.tokenizer.encode(f" {prompt.strip()}"), *opening]
         if len(opening) > MAX_OPENING:
             raise ValueError(f"The prompt is {len(opening) - MAX_OPENING} tokens too long.")
-        return self._each(clips, sample_rate, progress, lambda sound: _Reader(self, opening)(sound))
+        return self._each(clips, rate, progress, lambda sound: _Reader(self, opening)(sound))
 
 
 class _Reader:
@@ -120,6 +122,7 @@ class _Reader:
         return Transcript(joined(segments), tuple(segments), language, self.truncated)
 
     def _read(self, window: Window) -> list[Segment]:
+        window = window.trimmed()
         if window.is_silent():
             return []
         found = self.model.run("transcribe", **whisper_inputs(window.samples, self.opening))
@@ -127,7 +130,7 @@ class _Reader:
         opening, tokens = said[: len(self.opening)], said[len(self.opening) :]
         text, truncated = self.model.tokenizer.decode(tokens), bool(found["truncated"][0, 0])
         repetitive = len(text.encode()) > _REPETITIVE * len(zlib.compress(text.encode()))
-        if self._heard_no_speech(found["token_scores"][0, 0, : len(said)]):
+        if self._heard_no_speech(found["token_scores"][0, 0, : len(said)], text, window):
             return []
         self.opening = opening  # It has the language, if that was to be detected.
         if (truncated or repetitive) and window.seconds >= _SHORTEST_TO_SPLIT:
@@ -137,14 +140,19 @@ class _Reader:
             return self._read(halves[0]) + self._read(halves[1])
         if truncated:
             self.truncated = True
-            return _segment(_LOOP.sub(r"\1", text), window, 0, window.seconds)
+            return _segment(
+                self.model.tokenizer.decode(_without_loop(tokens)), window, 0, window.seconds
+            )
         return self._timed(tokens, window)
 
-    def _heard_no_speech(self, scores: np.ndarray) -> bool:
+    def _heard_no_speech(self, scores: np.ndarray, text: str, window: Window) -> bool:
         """The step after the start token is scored by the probability that there is speech."""
         start, first = self.opening.index(self.ids.start), len(self.opening) - 1
-        no_speech = start < first and 1 - np.exp(scores[start]) > _NO_SPEECH
-        return bool(no_speech and scores[first:].mean() < _LOW_SCORE)
+        no_speech = 1 - np.exp(scores[start]) if start < first else 0
+        words = set(re.findall(r"[A-Za-z]+|\w", text.lower()))  # Some scripts have no spaces.
+        if no_speech > _DOUBT and len(words) <= _FEW_WORDS and window.seconds > _LONG_SECONDS:
+            return True
+        return bool(no_speech > _NO_SPEECH and scores[first:].mean() < _LOW_SCORE)
 
     def _timed(self, tokens: list[int], window: Window) -> list[Segment]:
         segments: list[Segment] = []
@@ -160,6 +168,18 @@ class _Reader:
         if segments and min(tokens[-2:]) >= self.ids.first_stamp and 0 < start < window.seconds - 1:
             return segments + self._read(window.split(int(start * SAMPLE_RATE))[1])
         return segments + _segment(decode(words), window, start, window.seconds)
+
+
+def _without_loop(tokens: list[int]) -> list[int]:
+    """If they end in three or more rounds of the same, only the first round is kept."""
+    shortest = len(tokens)
+    for period in range(1, len(tokens) // 3 + 1):
+        end = len(tokens)
+        while end > period and tokens[end - 1] == tokens[end - 1 - period]:
+            end -= 1
+        if len(tokens) - end >= 2 * period:
+            shortest = min(shortest, end)
+    return tokens[:shortest]
 
 
 def _segment(text: str, window: Window, start: float, end: float) -> list[Segment]:
