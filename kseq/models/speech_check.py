@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data.speech.audio import Clip, Samples, as_clips, blocks
+from kseq.data.speech.buzz import buzz
 from kseq.data.speech.pauses import Window
 from kseq.data.speech.transcriber import audio_inputs, best_tokens
 from kseq.data.speech.whisper import whisper_inputs
@@ -39,14 +40,7 @@ def prepare(clips: Any) -> list[Clip]:
 
 
 def probes(rate: int) -> list[Clip]:
-    """Buzzes that glide and pulse, as a voice does, from very short to a few seconds."""
-    random, made = np.random.default_rng(0), []
-    for seconds in np.geomspace(0.05, 4, 5):
-        times = np.arange(int(seconds * rate)) / rate
-        cycles = random.uniform(90, 250) * (times + 0.02 * np.sin(9 * times))
-        buzz = (cycles % 1 - 0.5 + 0.1 * random.normal(size=len(times))) * np.sin(8 * times) ** 2
-        made.append(Samples((0.3 * buzz).astype("float32"), rate))
-    return list(made)
+    return [Samples(buzz(seconds, rate), rate) for seconds in np.geomspace(0.05, 4, 5)]
 
 
 def compare(

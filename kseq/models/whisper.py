@@ -83,9 +83,8 @@ class Whisper(WhisperTranscriber, Recognizer):
         return SpecialIds(pad=self.ids.pad, start=self.ids.pad, end=self.ids.end)
 
     def build(self, input_shape: Shape | None = None) -> None:
-        memory, _ = self.encode(
-            keras.KerasTensor((None, None)), keras.KerasTensor((None,), "int32")
-        )
+        audio, lengths = keras.KerasTensor((None, None)), keras.KerasTensor((None,), "int32")
+        memory = self.encoder(self.front_end(audio, lengths)[0])
         if not self.decoder.built:
             self.decoder.build((None, None), memory.shape)
 
@@ -94,7 +93,10 @@ class Whisper(WhisperTranscriber, Recognizer):
     ) -> tuple[Tensor, Tensor]:
         """The memory of padded waveforms, and how many frames each of its places stands for."""
         vectors, counts = self.front_end(audio, lengths, full_window=self.full_window)
-        return self.encoder(vectors, mask=counts, training=training), counts
+        memory = self.encoder(vectors, mask=counts, training=training)
+        if not self.full_window:
+            memory = self.front_end.with_stored_silence(memory, lengths)
+        return memory, counts
 
     def call(self, inputs: tuple[Tensor, Tensor, Tensor], training: bool = False) -> Tensor:
         audio, lengths, given = inputs

@@ -68,9 +68,9 @@ def _forced(scores: Tensor, ids: WhisperIds, token: Tensor, due: Tensor) -> Tens
 def _speech_only(scores: Tensor, ids: WhisperIds, written: Tensor) -> Tensor:
     tokens = np.arange(scores.shape[1])
     never = np.isin(tokens, ids.banned) | ((ids.end < tokens) & (tokens < ids.first_stamp))
-    not_first = np.isin(tokens, ids.banned_first).astype("float32")
-    banned = never.astype("float32") + ops.cast(ops.equal(written, 0), "float32") * not_first
-    return scores + banned * IMPOSSIBLE
+    # One table for both, as each is 200 kB of the file: 1 is banned at first, and 2 always.
+    levels = np.where(never, 2, np.isin(tokens, ids.banned_first)).astype("float32")
+    return scores + ops.relu(levels - ops.cast(written > 0, "float32")) * IMPOSSIBLE
 
 
 def _timed(

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from kseq.data.byte_pairs import BytePairTokenizer
-from kseq.data.speech.whisper import MAX_NEW_TOKENS, MAX_OPENING, WhisperIds
+from kseq.data.speech.buzz import buzz
+from kseq.data.speech.whisper import MAX_NEW_TOKENS, MAX_OPENING, SAMPLE_RATE, WhisperIds
 from kseq.layers import TransformerStyle
 from kseq.models import Whisper
 from kseq.networks import TransformerDecoder, TransformerEncoder, WhisperFrontEnd
@@ -47,6 +50,9 @@ def convert(checkpoint: Checkpoint) -> Whisper:
     table = ("model.decoder.embed_tokens.weight", "proj_out.weight")
     assembly.fill_table(checkpoint, decoder.embedding, *table, scale=units**-0.5)
     decoder.stack.norm.set_weights([one * units**0.5 for one in decoder.stack.norm.get_weights()])
+    voice = buzz(1.0, SAMPLE_RATE)[None]
+    vectors, _ = front_end(voice, np.array([SAMPLE_RATE]), full_window=True)
+    front_end.encoded_silence.embeddings.assign(encoder(vectors)[0])
     # Half of the weights, which a small corpus would teach to forget every word that it lacks.
     decoder.embedding.trainable = False
     return model
