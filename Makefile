@@ -2,18 +2,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
+.PHONY: demo test test-slow test-exhaustive test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadscope -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not exhaustive"
 
-test-slow: .venv/peers  ## More combinations of networks, and comparisons with peers.
-	$(BIN)/pytest -n 2 --dist worksteal -m slow
+test-slow: .venv/peers  ## More models, and comparisons with peers. Needs espeak-ng.
+	$(BIN)/pytest -n 2 --dist loadscope -m "slow and not exhaustive"
 
-test-full: test test-slow
+test-exhaustive: .venv/peers  ## More combinations of networks, and large exports.
+	$(BIN)/pytest -n 2 --dist loadscope -m exhaustive
+
+test-full: test test-slow test-exhaustive
 
 lint: .venv/installed
 	$(BIN)/ruff check .

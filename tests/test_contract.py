@@ -34,7 +34,7 @@ class TestLstmWithLuong(Contract):
         return RecurrentEncoder(32), RecurrentDecoder(size, 32)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 class TestStackedGruWithBahdanau(Contract):
     test_trains_on_jax_without_tensorflow = None  # Slow, and run on the LSTM above.
 
@@ -43,7 +43,7 @@ class TestStackedGruWithBahdanau(Contract):
         return encoder, RecurrentDecoder(size, 32, 2, "gru", "bahdanau")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 class TestTransformerIntoLstmWithoutAttention(Contract):
     # The slowest tests, which the classes above run on both of these families.
     test_trains_reloads_and_exports_in_mixed_precision = None
@@ -109,7 +109,7 @@ class TestMlpForecaster(kseq.testing.ForecasterContract):
         return ForecastNetwork(MlpEncoder(8), units=16, num_layers=1)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 class TestEnsembleOfRecurrentAndTransformerForecasters(kseq.testing.ForecasterContract):
     def networks(self):
         lstm, head = RecurrentEncoder(8, bidirectional=False), AutoregressiveHead(8, paths=50)

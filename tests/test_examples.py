@@ -41,7 +41,7 @@ def test_help_loads_no_numerical_library():
     assert "numpy" not in run.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_forecasting_examples_run_on_tables_of_their_shape(tmp_path, capsys):
     random, times = np.random.default_rng(0), pd.date_range("2012-01-01", periods=2400, freq="h")
     noise = {

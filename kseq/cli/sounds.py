@@ -131,7 +131,7 @@ def evaluate(model: Any, data: tuple[Any, Any], exact: bool, as_json: bool, **ho
         scores = dataclasses.asdict(
             evaluate_commands(model, *data, progress=progress, **how)
             if "phrases" in how
-            else evaluate_speech(model, *data, exact, progress=progress, **how)
+            else evaluate_speech(model, *data, exact=exact, progress=progress, **how)
         )
     if as_json:
         print(json.dumps(scores))

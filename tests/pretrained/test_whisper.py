@@ -37,7 +37,7 @@ def test_whisper_tiny(tmp_path):
     )
     assert report.size < 42e6
     file_reads_long_and_empty_recordings(
-        kseq.runtime.load(report.path), sound, speak("Good morning.")
+        kseq.runtime.load(report.path), sound, speak("Go on. Go on. Go on.")
     )
     fine_tunes(model, sound)
 
@@ -77,16 +77,15 @@ def agrees_with_transformers(model, sound, german):
     assert_close([(one.start, one.end) for one in heard.segments], times, 1e-3)
 
 
-def file_reads_long_and_empty_recordings(file, sound, greeting):
+def file_reads_long_and_empty_recordings(file, sound, thrice):
     hiss = 0.003 * np.random.default_rng(0).standard_normal(70 * RATE)
-    thrice = np.tile(greeting, 3)  # Across the mark of 30 seconds.
-    long = hiss + np.pad(thrice, (28 * RATE, 42 * RATE - len(thrice)))
+    long = hiss + np.pad(thrice, (28 * RATE, 42 * RATE - len(thrice)))  # Across the mark of 30 s.
     long[: len(sound)] += sound
     clips = [np.zeros(10 * RATE), hiss, np.pad(sound, (0, 40 * RATE)), sound]
     empty, steady, padded, plain = file.predict(clips, rate=RATE, language="en")
     assert (empty, steady) == ("", "") and padded == plain and "bread" in plain
     (heard,) = file.transcribe([(long, RATE)], language="en", timestamps=True)
-    assert heard.text.lower().count("good morning") == 3
+    assert heard.text.lower().count("go on") == 3
     times = [time for one in heard.segments for time in (one.start, one.end)]
     assert times == sorted(times) and times[-1] <= 70
 

@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 import kseq
 from kseq.data.speech import Augmentation
 from kseq.layers import LocationAwareAttention, SpecAugment
-from kseq.networks import RecurrentDecoder, RecurrentEncoder, SpeechFrontEnd, StreamingConvEncoder
+from kseq.networks import RecurrentDecoder, SpeechFrontEnd, StreamingConvEncoder
 from kseq.search import CtcBeam, Greedy
 from kseq.testing.speech import GAP_SECONDS, RATE, WORD_SECONDS, whistled, whistles
 from tests.helpers import run_command
@@ -163,11 +163,15 @@ class TestCtc(kseq.testing.RecognizerContract):
 class TestAttention(kseq.testing.RecognizerContract):
     steps = 300
 
+    @pytest.mark.exhaustive
+    def test_trains_on_jax_without_tensorflow(self, tmp_path):
+        super().test_trains_on_jax_without_tensorflow(tmp_path)
+
     def make_model(self, tokenizer, sample_rate):
         attention = LocationAwareAttention(filters=4, kernel_size=15)
         return kseq.AttentionRecognizer(
             front_end(sample_rate),
-            RecurrentEncoder(32, cell="gru"),
+            StreamingConvEncoder(24, 2, lookahead=2),
             RecurrentDecoder(tokenizer.vocabulary_size, 32, cell="gru", attention=attention),
             tokenizer,
             max_seconds=3,

@@ -48,6 +48,6 @@ def _spelt(text: str, tokenizer: Tokenizer) -> list[int]:
                 raise ValueError(f"The phrase {text!r:.60} is over {MAX_PHRASE_TOKENS} tokens.")
             return ids
     raise ValueError(
-        f"The phrase {text!r:.60} has a {tokenizer.kind} or mark that was in no training transcript, "
-        "so the model cannot recognise it."
+        f"The phrase {text!r:.60} has a {tokenizer.kind} or mark that was in no training "
+        "transcript, so the model cannot recognise it."
     )

@@ -34,7 +34,7 @@ class Transcriber:
     def predict(self, x: Any, **options: Any) -> list[str]:
         """The text of each clip, with the options of `transcribe`.
 
-        A file that cannot be read is named in a warning, and its text is what came before the fault.
+        A file that cannot be read is named in a warning, and has the text up to the fault.
         """
         transcripts = self._warning_of_errors(x, **options)
         for number, transcript in enumerate(transcripts, 1):

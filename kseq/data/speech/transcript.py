@@ -17,7 +17,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Match:
-    """The listed phrase that was said, or None, and the best phrase's probability. None is false."""
+    """The listed phrase that was said, and its probability. With no phrase, a match is false."""
 
     phrase: str | None
     confidence: float
