@@ -1,8 +1,8 @@
 """What every search is given, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
@@ -19,6 +19,12 @@ def take_rows(nested: Any, rows: Tensor) -> Any:
     return keras.tree.map_structure(lambda tensor: ops.take(tensor, rows, axis=0), nested)
 
 
+def log_softmax(logits: Tensor) -> Tensor:
+    """From the best token's probability: XNNPACK has a fast SOFTMAX, and no LOG_SOFTMAX."""
+    best = ops.max(logits, axis=-1, keepdims=True)
+    return logits - (best - ops.log(ops.max(ops.softmax(logits), axis=-1, keepdims=True)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
     """All that a search knows of a model, for one batch of sources.
@@ -33,6 +39,7 @@ class Scorer:
         grow: `(state, position, count)` to the state with room for `count` more steps.
         reorder: `(state, rows)` to the state of the hypotheses that go on from those rows.
         source_mask: Which places of each source are real, `(batch, source)`.
+        source_keys: A number for each source, `(batch,)`, so that each draws its own samples.
         start_id, end_id, pad_id: The special ids. A search outputs only `end_id`, once.
         max_length: The most tokens in an output, for a search that sets no limit.
         prefix_length, max_prefix_length: How many first steps are forced, as by a prompt, and
@@ -51,6 +58,7 @@ class Scorer:
     grow: Callable[[Any, Tensor, int], Any] = lambda state, position, count: state
     reorder: Callable[[Any, Tensor], Any] = take_rows
     source_mask: Tensor
+    source_keys: Tensor = 0
     start_id: int
     end_id: int
     pad_id: int
@@ -74,6 +82,7 @@ class Found(NamedTuple):
     token_scores: Tensor  # (batch, results, max_length + 1)
     truncated: Tensor  # (batch, results) Whether the output reached the limit.
     attention: Tensor | None  # (batch, results, max_length + 1, source)
+    proven: Tensor | None = None  # (batch,) Whether no better results exist, if the search knows.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +93,10 @@ class Search:
         min_length: The fewest tokens in an output, without the end token.
         max_length: The most; by default the model's limit. There the end token is forced,
             at its true cost, and the result is marked as truncated.
+        exports: Whether a `.tflite` file can hold it.
     """
+
+    exports: ClassVar[bool] = True
 
     min_length: int = 0
     max_length: int | None = None
@@ -110,6 +122,14 @@ class Search:
             )
         return self.max_length or model_limit
 
+    def check_global(self) -> None:
+        """Refuse, unless this search is valid for scores that are not probabilities."""
+        raise ValueError(
+            f"{type(self).__name__} search is invalid for a globally normalised model: a step's "
+            "scores are not probabilities, and a later step can make up for a low one. "
+            "Use beam search with no penalties."
+        )
+
     def most_steps(self, scorer: Scorer) -> int:
         """For a prefix, the longest output and its end token."""
         return scorer.max_prefix_length + self.length_limit(scorer.max_length) + 1
@@ -132,6 +152,27 @@ class Search:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Search":
         return cls(**config)
+
+
+Result: TypeAlias = tuple[int, Mapping[str, np.ndarray]]
+"""A source's place, and its row of each of the fields of `Found`."""
+
+Run: TypeAlias = Callable[[Search, Sequence[Any]], Iterable[Result]]
+Decode: TypeAlias = Callable[[list[int]], str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostSearch(Search):
+    """A search that runs others, and reads their results in Python."""
+
+    exports: ClassVar[bool] = False
+
+    def __call__(self, scorer: Scorer) -> Found:
+        raise ValueError(f"{type(self).__name__} search works only in a Seq2Seq's `generate`.")
+
+    def drive(self, run: Run, sources: Sequence[Any], decode: Decode) -> Iterator[Result]:
+        """The result for each of `sources`, in any order. `run(search, sources)` gives such too."""
+        raise NotImplementedError
 
 
 def is_possible(scores: Tensor) -> Tensor:

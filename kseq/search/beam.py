@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 from keras import ops
@@ -11,6 +11,7 @@ from kseq.search.base import IMPOSSIBLE, Found, Scorer, Search, Tensor, is_possi
 from kseq.search.best import best
 from kseq.search.history import History, empty_history, grown, record, results
 from kseq.search.stages import loop_in_stages
+from kseq.search.wrapping import ending_by
 
 MAX_WIDTH = 1024
 LENGTH_SLACK = 5
@@ -37,6 +38,7 @@ class _Loop(NamedTuple):
     position: Tensor  # ()
     live: _Live
     finished: _Finished
+    dropped: Any  # (batch, 1) No dropped prefix scored above this; () if nobody asks.
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -60,10 +62,13 @@ class Beam(Search):
         length_ratio: If given, `n` counts at most `length_ratio * source length + 5` tokens
             (Huang et al. 2017, "When to Finish?"). Longer outputs are allowed, but earn no
             more for it. The search can then stop far sooner, whatever its `max_length`.
+            Global scores can always rise, so for them it is a limit, as `max_length` is.
 
     >>> Beam(4, length_penalty=0.6, num_results=3).num_results
     3
     """
+
+    proves: ClassVar[bool] = False
 
     width: int = 4
     length_penalty: float = 1.0
@@ -85,11 +90,23 @@ class Beam(Search):
         if self.length_ratio is not None and not 0 < self.length_ratio <= 4096:
             raise ValueError(f"length_ratio must be above 0, to 4096, not {self.length_ratio}.")
 
+    def check_global(self) -> None:
+        if self.length_penalty or self.coverage_penalty:
+            raise ValueError(
+                "A globally normalised model's scores already compare outputs of any length, and "
+                "can be positive, so a penalty would distort them. Set the penalties to 0."
+            )
+
     def __call__(self, scorer: Scorer) -> Found:
         if self.coverage_penalty and not scorer.attends:
             raise ValueError("coverage_penalty needs attention, and this decoder has none.")
         steps = self.most_steps(scorer)
         batch = ops.shape(scorer.source_mask)[0]
+        rewarded = self._rewarded_length(scorer, steps - scorer.max_prefix_length)
+        limits = None
+        if self.length_ratio and not scorer.never_positive:
+            limits = ops.maximum(ops.cast(rewarded[:, 0], "int32") - 1, self.min_length)
+            scorer = ending_by(scorer, limits + scorer.prefix_length)
         # All rows hold the same empty prefix, so only one of them may be extended.
         only_first = ops.array([[0.0] + [IMPOSSIBLE] * (self.width - 1)], "float32")
         live = _Live(
@@ -102,16 +119,23 @@ class Beam(Search):
             scores=ops.full((batch, self.num_results), IMPOSSIBLE, "float32"),
             history=empty_history(scorer, self.num_results),
         )
-        rewarded = self._rewarded_length(scorer, steps - scorer.max_prefix_length)
+        divisor = self._length_divisor(rewarded)
+        dropped = ops.full((batch, 1), IMPOSSIBLE, "float32") if self.proves else ()
         end = loop_in_stages(
             scorer,
             steps,
-            _Loop(ops.array(0, "int32"), live, finished),
-            partial(self._can_improve, scorer, self._length_divisor(rewarded)),
+            _Loop(ops.array(0, "int32"), live, finished, dropped),
+            partial(self._can_improve, scorer, divisor),
             partial(self._advance, scorer, rewarded),
             partial(_grow, scorer),
         )
-        return results(end.finished.history, end.finished.scores, steps, scorer)
+        found = results(end.finished.history, end.finished.scores, steps, scorer)
+        if limits is not None:
+            found = found._replace(truncated=found.length - scorer.prefix_length >= limits[:, None])
+        if self.proves:
+            beaten = end.dropped / divisor <= found.score[:, -1:]
+            found = found._replace(proven=(beaten | ~is_possible(end.dropped))[:, 0])
+        return found
 
     def _rewarded_length(self, scorer: Scorer, steps: int) -> Tensor:
         """The most tokens that the length penalty counts, `(batch, 1)`."""
@@ -123,13 +147,13 @@ class Beam(Search):
 
     def _can_improve(self, scorer: Scorer, largest_divisor: Tensor, loop: _Loop) -> Tensor:
         if not scorer.never_positive:
-            return True
+            return ops.any(is_possible(loop.live.raw_scores))
         # At best a prefix loses nothing more, and is divided by the largest length penalty.
         bound = loop.live.raw_scores[:, :1] / largest_divisor
         return ops.any(bound > loop.finished.scores[:, -1:])
 
     def _advance(self, scorer: Scorer, rewarded: Tensor, loop: _Loop) -> _Loop:
-        position, live, finished = loop
+        position, live, finished, dropped = loop
         step_scores, state, attention = scorer.step(live.tokens, position, live.state)
         step_scores = self.permitted(step_scores, position, scorer)
         vocabulary_size = step_scores.shape[-1]
@@ -160,7 +184,9 @@ class Beam(Search):
             state=scorer.reorder(state, ops.take(parents, kept)),
             history=take_rows(history, kept),
         )
-        return _Loop(position + 1, live, finished)
+        if self.proves:
+            dropped = ops.maximum(dropped, raw_scores[:, -1:])
+        return _Loop(position + 1, live, finished, dropped)
 
     def _penalised(
         self, raw_scores: Tensor, length: Tensor, history: History, scorer: Scorer
@@ -187,8 +213,8 @@ class Beam(Search):
 
 
 def _grow(scorer: Scorer, loop: _Loop, position: Tensor, count: int) -> _Loop:
-    _, live, finished = loop
+    live, finished = loop.live, loop.finished
     state = scorer.grow(live.state, position, count)
     history = grown(live.history, position + count, scorer)
     finished = finished._replace(history=grown(finished.history, position + count, scorer))
-    return _Loop(loop.position, live._replace(state=state, history=history), finished)
+    return loop._replace(live=live._replace(state=state, history=history), finished=finished)
