@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from examples import forecast_bikes, forecast_m4, forecast_victoria
+from examples import forecast_bikes, forecast_m4, forecast_victoria, length_bias_toy
 
 ROOT = Path(__file__).parents[1]
 
@@ -70,3 +70,17 @@ def test_forecasting_examples_run_on_tables_of_their_shape(tmp_path, capsys):
     ]
     assert out.count("MWh") == 4
     assert {"bikes.html", "m4.png"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_the_toys_give_their_known_answers(tmp_path, capsys):
+    length_bias_toy.main(tmp_path / "toy.png", lengths=(6,))
+    out = capsys.readouterr().out
+    assert re.findall(r"[-+][\d.]+$|(?<=finds )\d*", out, re.M) == [
+        "+1.0296",
+        "-0.4088",
+        "111111",
+        "0",
+        "111111",
+    ]
+    learnt = [float(one) for one in re.findall(r"P\(\w+\) ([\d.]+)", out)]
+    assert learnt == pytest.approx([0.226, 0.308, 0.519, 0.249], abs=0.002)

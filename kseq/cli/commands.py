@@ -5,36 +5,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import options, sounds, tables, terminal, texts
+from kseq.cli import chats, options, searching, sounds, tables, terminal, texts
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
-
-
-def import_checkpoint(
-    checkpoint: Annotated[str, typer.Argument(help="A name on the Hugging Face Hub, or a folder.")],
-    out: Annotated[Path, typer.Option(help="The .keras file to write.")],
-    source_prefix: Annotated[
-        str, typer.Option(help='Goes before every source, as "translate English to German:".')
-    ] = "",
-    split_sentences: options.SplitSentences = None,
-    language: options.Language = None,
-) -> None:
-    """Turn a T5, Flan-T5, Marian (OPUS-MT) or Whisper checkpoint into a kseq model."""
-    from kseq.data.files import check_writable
-
-    check_writable(out, ".keras")
-    from kseq.pretrained import import_model
-
-    with terminal.progress_bar("importing"):
-        model = import_model(checkpoint, source_prefix=source_prefix)
-        options.change(model, split_sentences=split_sentences, language=language)
-        model.save(out)
-    note = ""
-    if hasattr(model, "codec"):
-        note = (
-            f" Paragraphs are {'split into sentences' if model.codec.splits() else 'taken whole'}."
-        )
-    terminal.say(f"Wrote {out}: {model.count_params():,} parameters.{note}")
 
 
 def export(
@@ -61,6 +34,11 @@ def export(
     shortlist: Annotated[
         str | None, typer.Option(metavar="FILE", help="Outputs from which to learn a shortlist.")
     ] = None,
+    allow: searching.Allow = None,
+    ban: searching.Ban = None,
+    no_repeats: searching.NoRepeats = None,
+    prefixes: searching.Prefixes = False,
+    replies: options.Replies = None,
     step: Annotated[
         bool | None,
         options.for_tables(help="Add a signature for one reading.", show_default="if recurrent"),
@@ -76,10 +54,10 @@ def export(
     """Write the model, with all that it does before and after its network, as one checked file."""
     from kseq.data import read_lines
     from kseq.data.files import check_writable
-    from kseq.evaluation.describe import is_forecaster, is_recognizer
+    from kseq.evaluation.describe import is_forecaster, is_recognizer, is_replier
 
     check_writable(out, ".tflite")
-    options.check_exist(check, shortlist)
+    options.check_exist(check, shortlist, allow, ban)
     loaded = options.open_keras(
         model,
         imports,
@@ -87,7 +65,11 @@ def export(
         split_sentences=split_sentences,
         language=language,
         full_window=full_window,
+        replies=chats.read_replies(replies, encoding),
     )
+    searching.constrain(loaded, encoding, allow, ban, no_repeats)
+    if not hasattr(loaded, "constraints"):
+        options.refuse(loaded, prefixes=prefixes, shortlist=shortlist)
     search = {
         "width": beam,
         "length_penalty": length_penalty,
@@ -100,20 +82,25 @@ def export(
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     inputs: Any = None
     if is_forecaster(loaded):
-        options.refuse(loaded, shortlist=shortlist, split=split, **search)
+        options.refuse(loaded, split=split, **search)
         settings: dict[str, Any] = {"step": step}
         if check is not None:
             inputs = tables.read(
                 [check], loaded.schema.columns.names, encoding=encoding, **spelling
             )
     elif is_recognizer(loaded):
-        options.refuse(loaded, step=step, shortlist=shortlist, num_results=num_results, **spelling)
-        settings = {"search": options.changed_search(loaded.search, **search)}
+        options.refuse(loaded, step=step, num_results=num_results, **spelling)
+        settings = {"search": searching.changed_search(loaded.search, **search)}
         if check is not None:
             inputs = sounds.check_clips(check, split, encoding)
     else:
         options.refuse(loaded, step=step, split=split, **spelling)
-        settings = {"search": options.changed_search(loaded.search, **search)}
+        if is_replier(loaded):
+            options.refuse(loaded, **search | {"num_results": None})
+            settings = {} if num_results is None else {"num_results": num_results}
+        else:
+            settings = {"search": searching.changed_search(loaded.search, **search)}
+            settings["prefixes"] = prefixes
         if check is not None:
             inputs = read_lines(check, encoding)
         if shortlist is not None:
@@ -142,6 +129,18 @@ def predict(
     threads: options.Threads = 1,
     max_source_length: options.MaxSourceLength = None,
     split_sentences: options.SplitSentences = None,
+    kind: searching.Kind = None,
+    temperature: searching.Temperature = None,
+    top_k: searching.TopK = None,
+    top_p: searching.TopP = None,
+    seed: searching.Seed = None,
+    samples: searching.Samples = None,
+    nodes: searching.Nodes = None,
+    allow: searching.Allow = None,
+    ban: searching.Ban = None,
+    no_repeats: searching.NoRepeats = None,
+    prefix: searching.Prefix = None,
+    replies: options.Replies = None,
     quantiles: options.Quantiles = None,
     mean: Annotated[bool, options.for_tables("--mean", help="Add the mean.")] = False,
     total: Annotated[
@@ -173,25 +172,27 @@ def predict(
     imports: options.Imports = None,
 ) -> None:
     """Write a line for each line of text or recording, with more if --json; or a forecast."""
-    from kseq.evaluation.describe import is_forecaster, is_recognizer
+    from kseq.evaluation.describe import is_forecaster, is_recognizer, is_replier
 
     if (num_results or 1) > 1 and not as_json:
         raise ValueError("Several results need --json, as plain output has one on a line.")
+    options.check_exist(allow, ban)
     loaded = options.open_model(
         model,
         imports,
         threads,
-        max_source_length,
         split_sentences,
-        full_window,
-        width=beam,
-        length_penalty=length_penalty,
-        length_ratio=length_ratio,
-        coverage_penalty=coverage_penalty,
-        min_length=min_length,
-        max_length=max_length,
-        num_results=num_results,
+        max_source_length=max_source_length,
+        full_window=full_window,
+        replies=chats.read_replies(replies, encoding),
     )
+    search: dict[str, Any] = {"width": beam, "length_penalty": length_penalty}
+    search |= {"length_ratio": length_ratio, "coverage_penalty": coverage_penalty}
+    search |= {"min_length": min_length, "max_length": max_length}
+    search["num_results"] = None if is_replier(loaded) else num_results
+    drawing = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
+    searching.choose(loaded, model, kind, search, samples=samples, nodes=nodes, **drawing)
+    searching.constrain(loaded, encoding, allow, ban, no_repeats)
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     forecast = {"quantiles": quantiles, "mean": mean, "total": total, "strict": strict, **spelling}
     speech: dict[str, Any] = {
@@ -202,21 +203,25 @@ def predict(
     }
     speech |= {"timestamps": timestamps, "phrases": phrases, "threshold": threshold}
     if is_recognizer(loaded):
-        options.refuse(loaded, num_results=num_results, **forecast)
+        options.refuse(loaded, num_results=num_results, prefix=prefix, **forecast)
         how = sounds.settings(loaded, encoding, **speech)
         sounds.predict(loaded, inputs or ["-"], rate, as_json, subtitles, **how)
         return
     options.refuse(loaded, subtitles=subtitles, rate=rate, **speech)
     if is_forecaster(loaded):
-        options.refuse(loaded, json=as_json)
+        options.refuse(loaded, json=as_json, prefix=prefix)
         columns = loaded.schema.columns.names
         table = tables.read(inputs or ["-"], columns, encoding=encoding, **spelling)
         tables.predict(loaded, table, quantiles, mean=mean, total=total, strict=strict)
         return
     options.refuse(loaded, **forecast)
+    if is_replier(loaded):
+        options.refuse(loaded, prefix=prefix)
+        chats.predict(loaded, inputs or ["-"], encoding, as_json, num_results)
+        return
     if not (loaded.codec.source_tokenizer and loaded.codec.target_tokenizer):
         raise ValueError(f"{model} has no tokenizer: it works on ids. Use it from Python.")
-    texts.predict(loaded, inputs or ["-"], encoding, as_json)
+    texts.predict(loaded, inputs or ["-"], encoding, as_json, prefix)
 
 
 def evaluate(
@@ -239,7 +244,26 @@ def evaluate(
     threads: options.Threads = 1,
     max_source_length: options.MaxSourceLength = None,
     split_sentences: options.SplitSentences = None,
-    report: Annotated[Path | None, options.for_tables(help="An HTML page to write.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="An HTML page to write: a diagnosis, or a backtest.")
+    ] = None,
+    widths: Annotated[
+        str | None, typer.Option(help="The beams of a diagnosis.", show_default="1,4,16,64")
+    ] = None,
+    num_results: Annotated[
+        int | None, typer.Option(min=1, help="How many replies count.", show_default="5")
+    ] = None,
+    kind: searching.Kind = None,
+    temperature: searching.Temperature = None,
+    top_k: searching.TopK = None,
+    top_p: searching.TopP = None,
+    seed: searching.Seed = None,
+    samples: searching.Samples = None,
+    nodes: searching.Nodes = None,
+    allow: searching.Allow = None,
+    ban: searching.Ban = None,
+    no_repeats: searching.NoRepeats = None,
+    replies: options.Replies = None,
     windows: Annotated[
         int | None,
         options.for_tables(min=1, help="In each series.", show_default="all after training"),
@@ -264,25 +288,31 @@ def evaluate(
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Score text by sacreBLEU and chrF, speech by error rates, or forecasts by a backtest."""
+    """Score text by BLEU and chrF, speech by error rates, replies by recall, or forecasts."""
     from kseq.data.files import check_writable
-    from kseq.evaluation.describe import is_forecaster, is_recognizer
+    from kseq.evaluation.describe import is_forecaster, is_recognizer, is_replier
 
-    options.check_exist(*files)
+    options.check_exist(*files, allow, ban)
     if report:
         check_writable(report, ".html")
+    elif widths:
+        raise ValueError("--widths is for --report.")
     loaded = options.open_model(
         model,
         imports,
         threads,
-        max_source_length,
         split_sentences,
-        full_window,
-        width=beam,
-        length_penalty=length_penalty,
-        length_ratio=length_ratio,
-        coverage_penalty=coverage_penalty,
+        max_source_length=max_source_length,
+        full_window=full_window,
+        replies=chats.read_replies(replies, encoding),
     )
+    search: dict[str, Any] = {"width": beam, "length_penalty": length_penalty}
+    search |= {"length_ratio": length_ratio, "coverage_penalty": coverage_penalty}
+    drawing = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
+    searching.choose(loaded, model, kind, search, samples=samples, nodes=nodes, **drawing)
+    searching.constrain(loaded, encoding, allow, ban, no_repeats)
+    if not is_replier(loaded):
+        options.refuse(loaded, num_results=num_results)
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     backtest = {"windows": windows, "stride": stride, "season": season, "strict": strict}
     speech: dict[str, Any] = {"language": language, "translate": translate, "prompt": prompt}
@@ -298,12 +328,21 @@ def evaluate(
         return
     options.refuse(loaded, split=split, exact=exact, **speech)
     if is_forecaster(loaded):
-        options.refuse(loaded, merge_references=merge_references)
+        options.refuse(loaded, merge_references=merge_references, widths=widths)
         table = tables.read(files, loaded.schema.columns.names, encoding=encoding, **spelling)
         tables.evaluate(loaded, table, report, as_json, **backtest)
-    else:
-        options.refuse(loaded, report=report, **backtest, **spelling)
-        texts.evaluate(loaded, files, encoding, merge_references, as_json)
+        return
+    options.refuse(loaded, **backtest, **spelling)
+    if is_replier(loaded):
+        options.refuse(loaded, merge_references=merge_references, report=report)
+        chats.evaluate(loaded, chats.read(files, encoding), as_json, num_results)
+        return
+    pairs = texts.read(files, encoding)
+    if report:
+        texts.diagnose(
+            loaded, pairs, report, tables.numbers(widths, "--widths", int) if widths else None
+        )
+    texts.evaluate(loaded, pairs, merge_references, as_json)
 
 
 def inspect(model: options.Model, imports: options.Imports = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from kseq.cli import commands, terminal, train
+from kseq.cli import commands, making, terminal, train
 
 app = typer.Typer(
     help="Train a sequence model, and ship it as one .tflite file.",
@@ -16,7 +16,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(train.app, name="train")
-app.command("import")(commands.import_checkpoint)
+app.command("import")(making.import_checkpoint)
+app.command()(making.calibrate)
+app.command()(making.ensemble)
 for command in (commands.export, commands.predict, commands.evaluate, commands.inspect):
     app.command()(command)
 

@@ -27,6 +27,9 @@ MinLength = Annotated[int | None, typer.Option(help="The fewest tokens in an out
 MaxLength = Annotated[int | None, typer.Option(help="The most tokens in an output.")]
 MaxSourceLength = Annotated[int | None, typer.Option(help="The most tokens in a source.")]
 NumResults = Annotated[int | None, typer.Option(help="How many outputs to find for each source.")]
+Replies = Annotated[
+    str | None, typer.Option(metavar="FILE", help="For a reply model: its list, one on a line.")
+]
 SplitSentences = Annotated[
     bool | None,
     typer.Option(
@@ -80,7 +83,7 @@ def refuse(model: Any, **options: Any) -> None:
     """Options that were given, but mean nothing for this model's task."""
     for name, value in options.items():
         if value is not None and value is not False:
-            raise ValueError(f"{_flag(name)} is not an option for a {type(model).__name__} model.")
+            raise ValueError(f"{flag(name)} is not an option for a {type(model).__name__} model.")
 
 
 def check_exist(*paths: str | None) -> None:
@@ -90,7 +93,7 @@ def check_exist(*paths: str | None) -> None:
             Path(str(path)).stat()
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return "--beam" if name == "width" else f"--{name.replace('_', '-')}"
 
 
@@ -135,76 +138,43 @@ def open_model(
     path: Path,
     imports: list[str] | None,
     threads: int = 1,
-    max_source_length: int | None = None,
     split_sentences: bool | None = None,
-    full_window: bool | None = None,
-    **search: Any,
+    **settings: Any,
 ) -> Any:
-    """A model of either kind, set to the options `search`, of which None means "as it is"."""
-    settings: dict[str, Any] = {"max_source_length": max_source_length, "full_window": full_window}
+    """A model of either kind, with `settings` changed. A file can only confirm them."""
     if path.suffix == ".keras":
-        model = open_keras(path, imports, split_sentences=split_sentences, **settings)
-        if hasattr(model, "search"):
-            model.search = changed_search(model.search, **search)
-        else:
-            refuse(model, **search)
-        return model
+        return open_keras(path, imports, split_sentences=split_sentences, **settings)
     if path.suffix != ".tflite":
         raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
     from kseq import runtime
 
     model = runtime.load(path, threads)
     manifest = model.file.manifest
-    if "codec" not in manifest:
+    if manifest["task"] != "seq2seq":
         refuse(model, split_sentences=split_sentences)
     elif split_sentences is not None:
+        if split_sentences and manifest.get("constraints"):
+            raise ValueError(f"{path} has constraints on whole outputs, so it cannot split lines.")
         model.codec = replace(model.codec, split_sentences=split_sentences)
-    if "search" not in manifest:
-        refuse(model, **search)
-    fixed = {
-        "width": 1,
-        "num_results": 1,
-        **manifest,
-        **manifest.get("codec", {}),
-        **manifest.get("search", {}),
-    }
+    if settings.pop("replies", None):
+        raise ValueError("A .tflite file gets its --replies from `kseq export`.")
+    fixed = {**manifest, **manifest.get("codec", {})}
     refuse(model, **{name: value for name, value in settings.items() if name not in fixed})
-    for name, value in (search | settings).items():
+    confirm(path, fixed, settings)
+    return model
+
+
+def confirm(path: Path, fixed: dict[str, Any], asked: dict[str, Any]) -> None:
+    """Refuse what is `asked` of a file that was exported with something else."""
+    for name, value in asked.items():
         if value is not None and value != fixed.get(name):
             raise ValueError(
                 f"{path} was exported with {_typed(name, fixed.get(name))}. "
                 f"Run `kseq export` with {_typed(name, value)}, or use the .keras file."
             )
-    return model
 
 
 def _typed(name: str, value: Any) -> str:
     if isinstance(value, bool):
-        return _flag(name if value else f"no_{name}")
-    return f"{_flag(name)} {value}"
-
-
-def changed_search(search: Any, **options: Any) -> Any:
-    from kseq.search import Beam, CtcBeam, CtcGreedy, CtcSearch, Greedy
-
-    given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(search, CtcSearch):
-        width = given.pop("width", None)
-        for name in given:
-            raise ValueError(
-                f"{_flag(name)} is not an option for CTC search, which has only --beam."
-            )
-        return search if width is None else CtcBeam(width) if width > 1 else CtcGreedy()
-    limits = {name: given.pop(name, getattr(search, name)) for name in ("min_length", "max_length")}
-    if given.get("width") == 1:
-        if (
-            given.get("length_penalty")
-            or given.get("length_ratio")
-            or given.get("coverage_penalty")
-            or given.get("num_results", 1) > 1
-        ):
-            raise ValueError("--beam 1 is greedy search: it has no penalties, and one result.")
-        return Greedy(**limits)
-    if given and not isinstance(search, Beam):
-        search = Beam()
-    return replace(search, **given, **limits)
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)} {value}"

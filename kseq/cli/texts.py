@@ -4,6 +4,7 @@ import dataclasses
 import json
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kseq.cli import terminal
@@ -12,9 +13,17 @@ if TYPE_CHECKING:
     from kseq.data import Hypothesis
 
 
-def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
+def read(files: Sequence[str], encoding: str | None) -> tuple[list[str], list[str]]:
+    from kseq.data import read_pairs
+
+    if len(files) > 2:
+        raise ValueError("Give two parallel files, or one TSV of pairs.")
+    return read_pairs(files[0], files[1] if len(files) == 2 else None, encoding, keep_empty=True)
+
+
+def read_sources(model: Any, paths: Sequence[str], encoding: str | None) -> list[str]:
+    """The lines of all the files. One that the model refuses is named with its file."""
     from kseq.data import read_lines
-    from kseq.data.results import outputs
 
     sources = []
     for path in paths:
@@ -25,30 +34,49 @@ def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: boo
         except ValueError as error:
             raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
         sources += lines
+    return sources
+
+
+def predict(
+    model: Any, paths: Sequence[str], encoding: str | None, as_json: bool, prefix: str | None
+) -> None:
+    from kseq.data.results import outputs
+
+    sources = read_sources(model, paths, encoding)
+    prefixes = None if prefix is None else [prefix] * len(sources)
     with terminal.progress_bar("predicting") as progress:
-        answers = model.generate(sources, progress=progress)
+        answers = model.generate(sources, prefixes=prefixes, progress=progress)
     for line in map(_json_line, answers) if as_json else outputs(answers):
         terminal.print_line(line)
 
 
 def _json_line(hypotheses: list["Hypothesis"]) -> str:
-    fields = ("text", "score", "raw_score", "truncated", "unspelt")
-    results = [{name: getattr(one, name) for name in fields} for one in hypotheses]
+    fields = ("text", "score", "raw_score", "truncated", "unspelt", "confidence", "proven")
+    results = [
+        {name: value for name in fields if (value := getattr(one, name)) is not None}
+        for one in hypotheses
+    ]
     return json.dumps(results, ensure_ascii=False)
 
 
-def evaluate(
-    model: Any, files: Sequence[str], encoding: str | None, merge_references: bool, as_json: bool
+def diagnose(
+    model: Any, pairs: tuple[list[str], list[str]], report: Path, widths: Sequence[int] | None
 ) -> None:
-    from kseq.data import read_pairs
+    from kseq.evaluation import diagnosis
+
+    with terminal.progress_bar("diagnosing") as progress:
+        found = diagnosis.diagnose(model, *pairs, widths or diagnosis.WIDTHS, progress)
+    found.write_report(report)
+    terminal.say(f"Wrote {report}. {found.advice}")
+
+
+def evaluate(
+    model: Any, pairs: tuple[list[str], list[str]], merge_references: bool, as_json: bool
+) -> None:
     from kseq.evaluation import evaluate_text
 
-    if len(files) > 2:
-        raise ValueError("Give two parallel files, or one TSV of pairs.")
-    references = files[1] if len(files) == 2 else None
-    sources, targets = read_pairs(files[0], references, encoding, keep_empty=True)
     with terminal.progress_bar("predicting") as progress:
-        scores = evaluate_text(model, sources, targets, merge_references, progress=progress)
+        scores = evaluate_text(model, *pairs, merge_references, progress=progress)
     if as_json:
         print(json.dumps(dataclasses.asdict(scores)))
         return

@@ -4,6 +4,7 @@ from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
 from kseq.data.pairs import read_pairs
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.replies import Reply, read_conversations
 from kseq.data.results import Hypothesis
 from kseq.data.text import read_lines
 from kseq.data.tokenizer import SpecialIds, Tokenizer
@@ -13,8 +14,10 @@ __all__ = [
     "Codec",
     "Hypothesis",
     "PretrainedTokenizer",
+    "Reply",
     "SpecialIds",
     "Tokenizer",
+    "read_conversations",
     "read_lines",
     "read_pairs",
 ]

@@ -2,23 +2,43 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from kseq.data.codec import Codec, Item, as_items, is_wordless
 from kseq.data.results import Hypothesis, Progress, unpack_hypotheses
 
-IdSearch: TypeAlias = Callable[[list[list[int]]], Iterable[tuple[int, Mapping[str, np.ndarray]]]]
+
+class Prefixed(NamedTuple):
+    source: list[int]
+    prefix: list[int]  # The start of its output.
+
+
+Query: TypeAlias = list[int] | Prefixed
+IdSearch: TypeAlias = Callable[[list[Query]], Iterable[tuple[int, Mapping[str, np.ndarray]]]]
 """Takes sources' ids, and yields each one's index and search results, in any order."""
 
 
 def answer(
-    codec: Codec, sources: Iterable[Item], search: IdSearch, progress: Progress | None = None
+    codec: Codec,
+    sources: Iterable[Item],
+    search: IdSearch,
+    progress: Progress | None = None,
+    prefixes: Iterable[Item] | None = None,
 ) -> list[list[Hypothesis]]:
     """Hypotheses for each source. `search` sees only the sentences that need the network."""
     sources = as_items(sources, "sources")
+    starts = None
+    if prefixes is not None:
+        codec, starts = (
+            codec.verbatim(),
+            list(map(codec.encode_phrase, as_items(prefixes, "prefixes"))),
+        )
+        if len(starts) != len(sources):
+            raise ValueError(f"There are {len(sources)} sources but {len(starts)} prefixes.")
     sentences = codec.encode_sentences(sources)
     answers: list[list[Hypothesis]] = [[] for _ in sources]
     waiting = []
@@ -33,12 +53,13 @@ def answer(
 
     found = {}
     unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
-    for place, arrays in search([ids for _, ids in waiting]) if waiting else []:
+    queries = [ids if starts is None else Prefixed(ids, starts[index]) for index, ids in waiting]
+    for place, arrays in search(queries) if waiting else []:
         found[place] = unpack_hypotheses(arrays, codec.decode, unknown_id)
         if not found[place]:
             raise ValueError(
-                f"Line {waiting[place][0] + 1} has no output with a finite score. "
-                "The model's weights may hold NaN: train it again."
+                f"Line {waiting[place][0] + 1} has no output with a finite score. Either its "
+                "constraints, prefix and length limits leave none, or the weights hold NaN."
             )
         if progress:
             progress(len(found), len(waiting))
@@ -64,6 +85,7 @@ def _joined(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
     if len(parts) == 1:
         return parts[0]
     texts = [part.text for part in parts if part.text is not None]
+    confidences = [part.confidence for part in parts if part.confidence is not None]
     return Hypothesis(
         text=" ".join(texts) if texts else None,
         tokens=[token for part in parts for token in (*part.tokens, end_id)][:-1],
@@ -73,4 +95,6 @@ def _joined(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
         truncated=any(part.truncated for part in parts),
         unspelt=any(part.unspelt for part in parts),
         sentences=tuple(parts),
+        confidence=math.prod(confidences) if confidences else None,
+        proven=None if parts[0].proven is None else all(part.proven for part in parts),
     )

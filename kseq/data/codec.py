@@ -129,6 +129,12 @@ class Codec:
         self, pairs: Iterable[tuple[Item, Item]], name: str = "", report: bool = True
     ) -> Iterator[Pair]:
         """The ids of the pairs that can be trained on. If `report`, warns of the others."""
+        return (pair for _, pair in self.usable_lines(pairs, name, report))
+
+    def usable_lines(
+        self, pairs: Iterable[tuple[Item, Item]], name: str = "", report: bool = True
+    ) -> Iterator[tuple[int, Pair]]:
+        """`usable_pairs`, each after its line."""
         skipped, used = [], 0
         in_sources, in_targets = Unspelt(self.source_tokenizer), Unspelt(self.target_tokenizer)
         for line, (source, target) in enumerate(pairs, 1):
@@ -138,7 +144,7 @@ class Codec:
                 used += 1
                 in_sources.note(line, source, source_ids)
                 in_targets.note(line, target, target_ids)
-                yield source_ids, target_ids
+                yield line, (source_ids, target_ids)
             elif source_ids != [] or target_ids != []:  # An empty row is no loss.
                 skipped.append(line)
         reason = (
@@ -174,6 +180,28 @@ class Codec:
 
     def decode(self, tokens: list[int]) -> str | None:
         return self.target_tokenizer.decode(tokens) if self.target_tokenizer else None
+
+    def as_text(self, tokens: list[int]) -> str:
+        """For a reward. With no tokenizer, each id is a word."""
+        return self.decode(tokens) or "" if self.target_tokenizer else " ".join(map(str, tokens))
+
+    def encode_phrase(self, phrase: Item) -> list[int]:
+        """The target ids of a prefix, or of something to allow or ban."""
+        try:
+            ids = self._encode("target", phrase, 1)
+        except ValueError as error:
+            raise ValueError(str(error).replace("Line 1", f"{phrase!r:.60}")) from None
+        if ids is None:
+            raise ValueError(
+                f"{phrase!r:.60} is over the limit of {self.max_target_length} tokens."
+            )
+        if self.target_tokenizer and self.target_tokenizer.unknown_id in ids:
+            raise ValueError(f"The model's vocabulary cannot spell {phrase!r:.60}.")
+        return ids
+
+    def verbatim(self) -> "Codec":
+        """Such that each output comes whole from one search, as a constraint needs."""
+        return replace(self, split_sentences=False, copy_wordless=False)
 
     def _side(self, side: str) -> tuple[Tokenizer | None, int]:
         if side == "source":

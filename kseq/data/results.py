@@ -24,6 +24,9 @@ class Hypothesis:
         attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
         truncated: Whether the output hit the length limit, and so may be incomplete.
         unspelt: Whether `text` lacks something for which an imported vocabulary has no token.
+        confidence: From a calibrated model, the probability that this is exactly the right
+            output; otherwise None. `exp(token_scores)` says the same of each token.
+        proven: From exact search, whether no output scores higher; otherwise None.
         sentences: If the source was split, the hypothesis for each sentence. Only they have
             attention. The scores here are their sums, and `tokens` has their inner end tokens.
     """
@@ -37,6 +40,8 @@ class Hypothesis:
     truncated: bool = False
     unspelt: bool = False
     sentences: tuple["Hypothesis", ...] = field(default=(), repr=False)
+    confidence: float | None = None
+    proven: bool | None = None
 
     @property
     def output(self) -> str | list[int]:
@@ -67,6 +72,8 @@ def unpack_hypotheses(
                 attention=attention,
                 truncated=bool(found["truncated"][rank]),
                 unspelt=unknown_id in tokens,
+                confidence=float(found["confidence"][rank]) if "confidence" in found else None,
+                proven=bool(found["proven"]) if "proven" in found else None,
             )
         )
     return hypotheses
@@ -75,11 +82,12 @@ def unpack_hypotheses(
 def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
     """Each source's best output. Plain text cannot say that it is incomplete, so a warning does."""
     faults = {
-        "truncated": "hit the length limit and may be incomplete",
-        "unspelt": "lack a character that the vocabulary cannot spell",
+        ("truncated", True): "hit the length limit and may be incomplete",
+        ("unspelt", True): "lack a character that the vocabulary cannot spell",
+        ("proven", False): "are not proven best within the search's nodes",
     }
-    for flag, fault in faults.items():
-        if lines := [line for line, answer in enumerate(answers, 1) if getattr(answer[0], flag)]:
+    for (flag, bad), fault in faults.items():
+        if lines := [n for n, answer in enumerate(answers, 1) if getattr(answer[0], flag) is bad]:
             message = f"{len(lines)} of {len(answers)} outputs {fault}: {name_lines(lines)}."
             warnings.warn(message, stacklevel=3)
     return [answer[0].output for answer in answers]

@@ -4,17 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from kseq.evaluation.describe import describe
+from kseq.evaluation.replies import evaluate_replies
 from kseq.evaluation.seq2seq import evaluate_text
 from kseq.evaluation.speech import evaluate_commands, evaluate_speech
 
 if TYPE_CHECKING:
     from kseq.evaluation.backtesting import Backtest, backtest
+    from kseq.evaluation.diagnosis import Diagnosis, diagnose
 
 __all__ = [
     "Backtest",
+    "Diagnosis",
     "backtest",
     "describe",
+    "diagnose",
     "evaluate_commands",
+    "evaluate_replies",
     "evaluate_speech",
     "evaluate_text",
 ]
@@ -24,4 +29,5 @@ def __getattr__(name: str) -> Any:
     # On first use, as a device that translates has no pandas.
     if name not in __all__:
         raise AttributeError(f"module 'kseq.evaluation' has no attribute {name!r}")
-    return getattr(importlib.import_module("kseq.evaluation.backtesting"), name)
+    module = "backtesting" if name.lower() == "backtest" else "diagnosis"
+    return getattr(importlib.import_module(f"kseq.evaluation.{module}"), name)

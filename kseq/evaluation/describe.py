@@ -17,11 +17,17 @@ def describe(model: Any) -> dict[str, str]:
         facts |= _member_facts(model) if forecasts else _network_facts(model)
     if is_recognizer(model):
         return facts | _speech_facts(model)
+    if is_replier(model):
+        facts["replies"] = f"{len(model.replies):,}"
     return facts | (model.schema.facts() if forecasts else _codec_facts(model.codec))
 
 
 def is_forecaster(model: Any) -> bool:
     return hasattr(model, "schema")
+
+
+def is_replier(model: Any) -> bool:
+    return hasattr(model, "replies")
 
 
 def is_recognizer(model: Any) -> bool:
@@ -36,9 +42,25 @@ def _member_facts(model: Any) -> dict[str, str]:
 
 
 def _network_facts(model: Any) -> dict[str, str]:
-    names = ("front_end", "encoder", "decoder", "search")
-    parts = {name.replace("_", " "): getattr(model, name) for name in names if hasattr(model, name)}
-    facts = {name: _as_call(type(part).__name__, part.get_config()) for name, part in parts.items()}
+    names = (
+        "front_end",
+        "encoder",
+        "decoder",
+        "context_encoder",
+        "reply_encoder",
+        "search",
+        "calibrator",
+    )
+    parts = {name.replace("_", " "): getattr(model, name, None) for name in names}
+    facts = {
+        name: _as_call(type(part).__name__, part.get_config())
+        for name, part in parts.items()
+        if part
+    }
+    if hasattr(model, "members"):
+        facts["members"] = ", ".join(type(one.decoder).__name__ for one in model.members)
+    if hasattr(model, "scores_kind"):
+        facts |= _scores_facts(model.scores_kind, [type(one).__name__ for one in model.constraints])
     shortlist = getattr(model, "shortlist", None)
     return facts | _shortlist_facts(shortlist and len(shortlist))
 
@@ -71,6 +93,8 @@ def _file_facts(file: runtime.ModelFile) -> dict[str, str]:
     if "search" in manifest:
         facts["search"] = _as_call(manifest["search"]["name"], manifest["search"])
         facts |= _shortlist_facts(manifest.get("shortlist_size"))
+    if "scores" in manifest:
+        facts |= _scores_facts(manifest["scores"], manifest["constraints"])
     for name, runner in file.signatures.items():
         facts[f"{name} takes"] = _tensors(runner.get_input_details())
         facts[f"{name} returns"] = _tensors(runner.get_output_details())
@@ -93,6 +117,10 @@ def _codec_facts(codec: Codec) -> dict[str, str]:
     splitting = {True: "one at a time", False: "not split", None: "split only to translate"}
     facts["sentences"] = splitting[codec.split_sentences]
     return facts
+
+
+def _scores_facts(kind: str, constraints: list[str]) -> dict[str, str]:
+    return {"scores": kind} | ({"constraints": ", ".join(constraints)} if constraints else {})
 
 
 def _shortlist_facts(size: int | None) -> dict[str, str]:

@@ -1,37 +1,18 @@
-"""A backtest as one HTML page that needs no other file."""
+"""A backtest as one HTML page."""
 
-import base64
 import html
-import io
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from kseq.data.files import PathLike, replacing
+from kseq.data.files import PathLike
 from kseq.data.series.plot import BLUE, INK, draw
 from kseq.evaluation.backtesting import Backtest, figure_text
+from kseq.evaluation.page import image, write_page
 
 _MOST_WINDOWS = 7  # In one plot.
 _GREY = "#999999"
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>
-body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 56rem; margin: 2rem auto;
-  padding: 0 1rem; overflow-wrap: anywhere }}
-table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
-th, td {{ padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: left }}
-.scores td, .scores thead th {{ text-align: right }}
-.warning {{ background: #fff3cd; padding: .5rem .8rem }}
-img {{ width: 100%; display: block; margin: 1rem 0 }}
-</style>
-<h1>{title}</h1>
-{body}
-</html>
-"""
 
 
 def write_report(backtest: Backtest, path: PathLike) -> None:
@@ -46,14 +27,12 @@ def write_report(backtest: Backtest, path: PathLike) -> None:
         f'<p class="warning">{backtest.caution}</p>' if backtest.caution else "",
         scores,
         "<h2>Errors and intervals</h2>",
-        _image(_by_lead_and_level(backtest), "Error and coverage by lead, and by quantile"),
+        image(_by_lead_and_level(backtest), "Error and coverage by lead, and by quantile"),
         "<h2>Forecasts</h2>",
         *_examples(backtest),
         f"<h2>Model</h2><table>{facts}</table>",
     ]
-    title = html.escape(f"Backtest of {', '.join(schema.columns.target)}")
-    with replacing(path) as scratch:
-        scratch.write_text(_PAGE.format(title=title, body="\n".join(sections)), "utf-8")
+    write_page(path, f"Backtest of {', '.join(schema.columns.target)}", sections)
 
 
 def _by_lead_and_level(backtest: Backtest) -> Figure:
@@ -112,12 +91,5 @@ def _examples(backtest: Backtest) -> list[str]:
     for title, which in choices.items():
         figure = Figure(figsize=(9, 3), layout="constrained")
         draw(forecasts, which, figure.subplots())
-        sections += [f"<h3>{title}</h3>", _image(figure, title)]
+        sections += [f"<h3>{title}</h3>", image(figure, title)]
     return sections
-
-
-def _image(figure: Figure, description: str) -> str:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=150)
-    encoded = base64.b64encode(content.getvalue()).decode()
-    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'

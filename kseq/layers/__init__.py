@@ -9,6 +9,7 @@ from kseq.layers.attention import (
 from kseq.layers.calendar import Calendar, HolidayCounts
 from kseq.layers.embedding import TokenEmbedding
 from kseq.layers.feed_forward import FeedForward
+from kseq.layers.global_scores import GlobalScores
 from kseq.layers.log_mel import LogMel
 from kseq.layers.multi_head import CrossAttention, SelfAttention
 from kseq.layers.positions import LearnedPositions, RelativePositions, SinusoidalPositions
@@ -22,6 +23,7 @@ __all__ = [
     "Calendar",
     "CrossAttention",
     "FeedForward",
+    "GlobalScores",
     "HolidayCounts",
     "LearnedPositions",
     "LocationAwareAttention",

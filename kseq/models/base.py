@@ -62,7 +62,7 @@ class TaskModel(ObjectiveModel):
         validation_split: float = 0.0,
         steps: int | None = None,
         minutes: float | None = None,
-        batch_tokens: int = BATCH_TOKENS,
+        batch_tokens: int | None = None,
         patience: int | None = 10,
         average_best: int = 5,
         checkpoint: PathLike | None = None,
@@ -85,7 +85,8 @@ class TaskModel(ObjectiveModel):
             batch_size: Examples in a batch, instead of `batch_tokens`.
             verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
             validation_data: `(x, y)` or a dataset. It turns on `patience` and `average_best`.
-            batch_tokens: The most tokens on one side of a batch.
+            batch_tokens: The most tokens on one side of a batch. By default 3,000, or fewer for
+                an objective that scores several outputs of each pair.
             patience: Stop after this many validations with no new lowest loss; None never.
             average_best: End with the mean of this many best checkpoints, unless the best or
                 the last validates better. With 0, end with the last weights.
@@ -105,6 +106,8 @@ class TaskModel(ObjectiveModel):
             check_writable(checkpoint)
         self._get_ready()
         self._build_optimizer()
+        if batch_tokens is None:
+            batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
         callbacks = list(callbacks or ())
         if self.schedule and any(isinstance(one, _RATE_CALLBACKS) for one in callbacks):
             raise ValueError(
@@ -139,6 +142,7 @@ class TaskModel(ObjectiveModel):
                 checkpoint, self, repr([feed.fingerprint(), order, batch_tokens, batch_size])
             )
 
+        self._before_training()
         # The place in the data follows from the optimizer, and so is saved with it.
         first_batch = int(ops.convert_to_numpy(self.optimizer.iterations))
         first_batch *= self.optimizer.gradient_accumulation_steps or 1
@@ -185,6 +189,9 @@ class TaskModel(ObjectiveModel):
 
     def _batches_loss(self, batches: Any, steps: int | None) -> float:
         return float(super().evaluate(batches, steps=steps, verbose=0, return_dict=True)["loss"])
+
+    def _before_training(self) -> None:
+        """`fit` has checked its arguments, and will now change the weights."""
 
     def _get_ready(self) -> None:
         self.ensure_built()

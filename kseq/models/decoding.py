@@ -1,6 +1,6 @@
 """Join a decoder to a search. Any task that writes tokens from a memory does it this way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -9,11 +9,15 @@ import numpy as np
 from keras import ops
 
 from kseq.data import Batcher, SpecialIds
+from kseq.data.answers import Prefixed, Query
 from kseq.data.batching import pad
+from kseq.layers import GlobalScores
 from kseq.layers.types import Tensor
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder
-from kseq.search import Found, Scorer, Search
+from kseq.search import Found, Greedy, Scorer, Search
+from kseq.search.base import log_softmax
+from kseq.search.wrapping import forced
 from kseq.training.precision import computing_in
 
 
@@ -24,8 +28,9 @@ def decoder_scorer(
     ids: SpecialIds,
     max_length: int,
     candidates: Candidates | None = None,
+    global_scores: GlobalScores | None = None,
 ) -> Scorer:
-    """Score steps by the decoder's log-probabilities, of all tokens or among `candidates`."""
+    """Score steps by log-probabilities or `global_scores`, of all tokens or among `candidates`."""
     shared = None
 
     def initial_state(beams: int, length: int) -> Any:
@@ -37,7 +42,9 @@ def decoder_scorer(
         tokens = candidates.tokens(tokens) if candidates else tokens
         step = decoder.step(tokens, position, shared, state)
         logits = candidates.logits(step.features) if candidates else step.logits
-        return _log_softmax(logits), step.state, step.attention
+        scores = log_softmax(logits)
+        scores = scores if global_scores is None else global_scores.of(logits, scores)
+        return scores, step.state, step.attention
 
     if candidates:
         ids = SpecialIds(*map(candidates.listed.index, astuple(ids)))
@@ -53,14 +60,18 @@ def decoder_scorer(
         max_length=max_length,
         token_ids=candidates.tokens if candidates else None,
         attends=decoder.attends,
+        never_positive=global_scores is None,
         static_shapes=needs_static_shapes(),
     )
 
 
-def _log_softmax(logits: Tensor) -> Tensor:
-    """From the best token's probability: XNNPACK has a fast SOFTMAX, and no LOG_SOFTMAX."""
-    best = ops.max(logits, axis=-1, keepdims=True)
-    return logits - (best - ops.log(ops.max(ops.softmax(logits), axis=-1, keepdims=True)))
+def attention_along(scorer: Scorer, expected: Tensor) -> Tensor:
+    """The attention of each step of the padded outputs `expected`, `(batch, time, source)`."""
+    # A row that only fills the batch is made to end at once.
+    ending = ops.where(ops.equal(expected, scorer.pad_id), scorer.end_id, expected)
+    attention = Greedy()(forced(scorer, ending)).attention[:, 0]  # type: ignore[index]
+    room = ops.pad(attention, ((0, 0), (0, expected.shape[1] or 0), (0, 0)))
+    return room[:, : ops.shape(expected)[1]]
 
 
 def checked_search(search: Any, max_length: int) -> Search:
@@ -77,17 +88,23 @@ def named_arrays(found: Found, scorer: Scorer) -> dict[str, Tensor]:
 
 
 def search_in_batches(
-    graph: Callable[[np.ndarray], dict[str, np.ndarray]],
+    graph: Callable[[tuple[np.ndarray, ...]], dict[str, np.ndarray]],
     batch_size: int,
     pad_id: int,
-    sources: list[list[int]],
+    queries: Sequence[Query],
 ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-    """Each source's index and its row of what `graph` returns, from short sources to long."""
-    for indices, rows, length in Batcher([[len(ids)] for ids in sources], 1, batch_size).epoch(0):
-        batch = [sources[index] for index in indices]
+    """Each query's index and its row of what `graph` returns, from short ones to long.
+
+    `graph` takes the padded sources and, if the queries have them, prefixes.
+    """
+    parts = [query if isinstance(query, Prefixed) else (query,) for query in queries]
+    lengths = [list(map(len, one)) for one in parts]
+    for indices, rows, length in Batcher(lengths, 1, batch_size).epoch(0):
+        batch = [parts[index] for index in indices]
         if needs_static_shapes():  # Filled up with copies, as an empty row might never end.
             batch += batch[-1:] * (rows - len(batch))
-        found = graph(pad(batch, pad_id, (len(batch), length)))
+        sides = zip(*batch, strict=True)
+        found = graph(tuple(pad(side, pad_id, (len(batch), length)) for side in sides))
         for row, index in enumerate(indices):
             yield index, {name: array[row] for name, array in found.items()}
 

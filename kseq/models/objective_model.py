@@ -14,6 +14,8 @@ from kseq.training.schedule import Schedule, default_optimizer
 class ObjectiveModel(keras.Model):
     """The half of `TaskModel` that knows only tensors: building, `compile`, loss and metrics."""
 
+    objective: Objective
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
@@ -84,10 +86,13 @@ class ObjectiveModel(keras.Model):
         if not isinstance(schedule, Schedule | None):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
         self.ensure_built()
+        objective = objective or self.default_objective(loss)
+        objective.attach(self)
         if optimizer is None:
-            optimizer, schedule = self.default_optimizer(), schedule or self.default_schedule()
+            optimizer = self.default_optimizer()
+            schedule = schedule or self.default_schedule().scaled(objective.rate_share)
         self.schedule = schedule
-        self._adopt(objective or self.default_objective(loss))
+        self._adopt(objective)
         self._asked_jit_compile = jit_compile
         if jit_compile == "auto" and keras.backend.backend() == "tensorflow":
             jit_compile = False  # One graph then serves every length, with no filler.
@@ -99,10 +104,13 @@ class ObjectiveModel(keras.Model):
         )
 
     def _adopt(self, objective: Objective) -> None:
-        if hasattr(self, "objective"):
-            self._tracker.untrack(self.objective)  # Or Keras would keep the old one's weights.
+        self._replace_layer("objective", objective)
+
+    def _replace_layer(self, name: str, layer: keras.layers.Layer | None) -> None:
+        if getattr(self, name, None) is not None:
+            self._tracker.untrack(getattr(self, name))  # Or Keras would keep its weights.
         self._tracker.unlock()  # Keras otherwise refuses new weights in a built model.
-        self.objective: Objective = objective
+        setattr(self, name, layer)
         self._tracker.lock()
 
     def _optimized(self) -> list[int]:
@@ -147,7 +155,8 @@ class ObjectiveModel(keras.Model):
         training: bool = True,
     ) -> Tensor:
         weights = self._weights_of(y, sample_weight)
-        loss = self.objective.compute(self, x, y, y_pred, weights)
+        compute = self.objective.compute if training else self.objective.validate
+        loss = compute(self, x, y, y_pred, weights)
         for penalty in self.losses:
             loss = loss + ops.sum(ops.cast(penalty, "float32"))
         self._token_loss.update_state(loss, sample_weight=ops.sum(weights))

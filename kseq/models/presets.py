@@ -52,26 +52,20 @@ def named_size(architecture: str, size: str) -> Size:
     return sizes[size]
 
 
+def encoder(architecture: str, size: Size, layers: int, dropout: float) -> Encoder:
+    if architecture == "transformer":
+        return TransformerEncoder(size.units, layers, size.num_heads, size.hidden_units, dropout)
+    return RecurrentEncoder(size.units, layers, architecture, dropout=dropout)
+
+
 def networks(
     architecture: str, size: Size, vocabulary_size: int, dropout: float, attention: str | None
 ) -> tuple[Encoder, Decoder]:
+    reader = encoder(architecture, size, size.encoder_layers, dropout)
+    shape = (vocabulary_size, size.units, size.decoder_layers)
     if architecture == "transformer":
-        block = (size.num_heads, size.hidden_units, dropout)
-        return (
-            TransformerEncoder(size.units, size.encoder_layers, *block),
-            TransformerDecoder(vocabulary_size, size.units, size.decoder_layers, *block),
-        )
-    return (
-        RecurrentEncoder(size.units, size.encoder_layers, architecture, dropout=dropout),
-        RecurrentDecoder(
-            vocabulary_size,
-            size.units,
-            size.decoder_layers,
-            architecture,
-            attention,
-            dropout=dropout,
-        ),
-    )
+        return reader, TransformerDecoder(*shape, size.num_heads, size.hidden_units, dropout)
+    return reader, RecurrentDecoder(*shape, architecture, attention, dropout=dropout)
 
 
 FORECAST_UNITS = {"tiny": 64, "small": 128, "base": 256}

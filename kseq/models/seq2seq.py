@@ -1,52 +1,40 @@
 """The encoder-decoder model."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, replace
-from functools import partial
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from kseq.data import Codec, Hypothesis, SpecialIds, Tokenizer
-from kseq.data.answers import answer
+from kseq.calibration import Calibrator, CoverageEntropy, Temperature
+from kseq.calibration.calibrators import Focus
+from kseq.calibration.fitting import fit_calibrator
+from kseq.data import Codec, SpecialIds, Tokenizer
 from kseq.data.codec import Item, as_pairs
-from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, collate
-from kseq.data.results import Progress, outputs
-from kseq.layers import TokenEmbedding
+from kseq.layers import GlobalScores, TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
-from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.corpus import Corpus
-from kseq.models.decoding import (
-    checked_search,
-    compiled,
-    decoder_scorer,
-    named_arrays,
-    needs_static_shapes,
-    search_in_batches,
-)
-from kseq.models.export_plan import ExportPlan
-from kseq.models.seq2seq_export import seq2seq_plan
+from kseq.models.decoding import attention_along, decoder_scorer
+from kseq.models.generator import Generator
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Encoder
+from kseq.objectives import GlobalLikelihood, Objective
 from kseq.search import Beam, Scorer, Search
-from kseq.search.base import IMPOSSIBLE
-from kseq.training import Schedule, adapter
+from kseq.search.base import log_softmax
+from kseq.training import Schedule
 
-_SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
+FEWEST_HELD_OUT = 100
+"""Pairs to calibrate on. With fewer, chance moves a fit about as much as most models are off."""
 
-
-def _codec_setting(name: str) -> Any:
-    def change(model: "Seq2Seq", value: Any) -> None:
-        model.codec = replace(model.codec, **{name: value})
-
-    return property(lambda model: getattr(model.codec, name), change)
+_METHODS: dict[str, type[Calibrator]] = {"temperature": Temperature, "coverage": CoverageEntropy}
 
 
 @keras.saving.register_keras_serializable("kseq")
-class Seq2Seq(TaskModel):
+class Seq2Seq(Generator):
     """Maps a sequence to a sequence, with any encoder and any decoder (Sutskever et al. 2014).
 
     `fit`, `predict`, `generate` and `score` take lists of text, or of ids for a side that has
@@ -70,6 +58,10 @@ class Seq2Seq(TaskModel):
         search: What `predict` and export use by default; `Beam()` if None.
         shortlist: If given, search and `score` know only these target ids and the source's own,
             which is faster. See `learn_shortlist`.
+        constraints: Rules for every output, such as `[kseq.search.NoRepeats(3)]`.
+
+    Attributes:
+        calibrator: What `calibrate` fitted, or None.
 
     >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
     >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
@@ -77,14 +69,6 @@ class Seq2Seq(TaskModel):
     >>> model.predict(["A dog runs."])
     ['Ein Hund rennt.']
     """
-
-    # No weight depends on these, so you may change them at any time.
-    max_source_length = _codec_setting("max_source_length")
-    max_target_length = _codec_setting("max_target_length")
-    copy_wordless = _codec_setting("copy_wordless")
-    source_prefix = _codec_setting("source_prefix")
-    translation_prefixes = _codec_setting("translation_prefixes")
-    split_sentences = _codec_setting("split_sentences")
 
     @property
     def shortlist(self) -> list[int] | None:
@@ -143,7 +127,8 @@ class Seq2Seq(TaskModel):
             translation_prefixes=translation_prefixes,
             split_sentences=split_sentences,
         )
-        self._graphs: dict[str, Callable[[Any], Any]] = {}
+        self.calibrator: Calibrator | None = None
+        self.global_scores: Any = None
 
     @classmethod
     def for_data(
@@ -210,13 +195,74 @@ class Seq2Seq(TaskModel):
         memory, memory_mask = self.encode(source, training)
         return self.decoder(given, memory, memory_mask=memory_mask, training=training)
 
-    def scorer(self, source: Tensor) -> Scorer:
-        """What a search needs to know of padded ids `(batch, time)`."""
-        memory, memory_mask = self.encode(source)
+    def network_scorer(
+        self, memory: Tensor, memory_mask: Tensor, candidates: Candidates | None = None
+    ) -> Scorer:
+        """The steps of the decoder as it is trained, with no calibration."""
         ids, limit = self.codec.special_ids, self.max_target_length
         return decoder_scorer(
-            self.decoder, memory, memory_mask, ids, limit, self._candidates(source)
+            self.decoder, memory, memory_mask, ids, limit, candidates, self.global_scores
         )
+
+    def scorer(self, source: Tensor) -> Scorer:
+        scorer = self.network_scorer(*self.encode(source), self._candidates(source))
+        return self.calibrator(scorer) if self.calibrator else scorer
+
+    def step_scores(self, inputs: tuple[Tensor, Tensor], expected: Tensor) -> Tensor:
+        logits, candidates = self(inputs), self._candidates(inputs[0])
+        logits = candidates.restrict(logits) if candidates else logits
+        scores, focus = log_softmax(logits), None
+        if self.is_global:
+            return self.global_scores.of(logits, scores)
+        if not self.calibrator:
+            return scores
+        if self.calibrator.attends:
+            _, mask = self.encode(inputs[0])
+            focus = Focus.of_outputs(self.attention_along(inputs[0], expected), mask)
+        return self.calibrator.calibrated(scores, self.codec.special_ids.end, focus)
+
+    def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
+        return attention_along(self.network_scorer(*self.encode(source)), expected)
+
+    @property
+    def is_global(self) -> bool:  # type: ignore[override]
+        return self.global_scores is not None
+
+    @property
+    def is_calibrated(self) -> bool:  # type: ignore[override]
+        return self.calibrator is not None
+
+    def calibrate(
+        self, sources: Iterable[Item], targets: Iterable[Item], method: str | None = None
+    ) -> Calibrator:
+        """Make the probabilities true on held-out pairs, and give each output a `confidence`.
+
+        Search, `score` and export then use the new probabilities. No weight changes.
+
+        Args:
+            method: "coverage" or "temperature"; see `kseq.calibration`. By default the first, if
+                the decoder attends.
+        """
+        method = method or ("coverage" if self.decoder.attends else "temperature")
+        if method not in _METHODS:
+            raise ValueError(f"method is one of {', '.join(_METHODS)}; got {method!r}.")
+        if _METHODS[method].attends and not self.decoder.attends:
+            raise ValueError(f"The {method} method needs attention. Use temperature.")
+        if self.is_global:
+            raise ValueError("A globally normalised model has no token probabilities to calibrate.")
+        pairs = list(self.codec.usable_pairs(as_pairs(sources, targets), "held-out"))
+        if (count := len({repr(pair) for pair in pairs})) < FEWEST_HELD_OUT:
+            raise ValueError(
+                f"{count} distinct pairs are too few to calibrate on: the fit would follow chance. "
+                f"Give at least {FEWEST_HELD_OUT} that the model was not trained on."
+            )
+        before, self.calibrator = self.calibrator, None
+        try:
+            followed = (pair for _, pair in self.follow(*zip(*pairs, strict=True)))
+            before = fit_calibrator(_METHODS[method], followed, self.codec.special_ids.end)
+            return before
+        finally:
+            self.calibrator = before
 
     def learn_shortlist(self, outputs: Iterable[Item], size: int | None = None) -> None:
         """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest."""
@@ -233,135 +279,53 @@ class Seq2Seq(TaskModel):
             source, slots = ops.full_like(source[:, :1], ids.pad), 1
         return Candidates(self.decoder, listed, source[:, :slots], slots)
 
-    def search_ids(self, source: Tensor, search: Search) -> dict[str, Tensor]:
-        """Encode and search: the one graph behind `generate` and the exported file.
-
-        Returns the fields of `kseq.search.Found`, and `source_length`, the memory's.
-        """
-        scorer = self.scorer(source)
-        found = search(scorer)
-        if scorer.token_ids:
-            found = found._replace(tokens=scorer.token_ids(found.tokens))
-        return named_arrays(found, scorer)
-
-    def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
-        """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
-        return collate(self.codec.encode_pairs(sources, targets), self.codec.special_ids)
-
-    def predict(
-        self,
-        x: Iterable[Item],
-        batch_size: int | None = None,
-        verbose: int | str = "auto",
-        *,
-        search: Search | None = None,
-        progress: Progress | None = None,
-    ) -> list[Any]:
-        """The best output for each source: text, or ids without a target tokenizer.
-
-        Warns of outputs that hit the length limit. `verbose=1` shows Keras's progress bar.
-        """
-        if verbose == 1 and progress is None:
-            bar = keras.utils.Progbar(None, unit_name="source")
-
-            def progress(done: int, total: int) -> None:
-                bar.target = total
-                bar.update(done)
-
-        return outputs(self.generate(x, batch_size, search=search, progress=progress))
-
-    def generate(
-        self,
-        sources: Iterable[Item],
-        batch_size: int | None = None,
-        *,
-        search: Search | None = None,
-        progress: Progress | None = None,
-    ) -> list[list[Hypothesis]]:
-        """For each source its hypotheses, best first, with their scores and attention.
-
-        A blank source has one empty hypothesis. One that is over the limit is refused.
-        """
-        search = self._checked(search)
-        graph = self._graph(repr(search), partial(self.search_ids, search=search))
-        rows = batch_size or max(1, _SEARCH_ROWS // getattr(search, "width", 1))
-        in_batches = partial(search_in_batches, graph, rows, self.codec.special_ids.pad)
-        return answer(self.codec, sources, in_batches, progress)
-
-    def score(self, sources: Iterable[Item], targets: Iterable[Item]) -> np.ndarray:
-        """The log-probability of each target, with its end token, given its source.
-
-        It is `-inf` for a target that the shortlist cannot spell.
-        """
-        return np.array([scores.sum() for scores in self.token_scores(sources, targets)], "float32")
-
-    def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
-        """The terms of `score`: for each pair, one for each target token and the end token."""
-        pairs = self.codec.encode_pairs(sources, targets)
-        if not pairs:
-            return []
-        graph = self._graph("score", self._log_probabilities)
-        batching = Batching(BATCH_TOKENS, static_shapes=needs_static_shapes())
-        scores = {}
-        for indices, arrays in PairFeed(pairs, self.codec.special_ids, batching).epoch(0):
-            for index, row in zip(indices, graph(arrays), strict=False):
-                real = row[: len(pairs[index][1]) + 1]
-                scores[index] = np.where(real < IMPOSSIBLE / 2, -np.inf, real)
-        return [scores[index] for index in range(len(pairs))]
-
-    def _log_probabilities(self, batch: Arrays) -> Tensor:
-        inputs, expected = batch
-        logits, candidates = self(inputs), self._candidates(inputs[0])
-        logits = candidates.restrict(logits) if candidates else logits
-        return -ops.sparse_categorical_crossentropy(expected, logits, from_logits=True)
-
-    def _checked(self, search: Search | None) -> Search:
-        return checked_search(search or self.search, self.max_target_length)
-
-    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        self.ensure_built()
-        key = repr((name, self.max_source_length, self.max_target_length, self.shortlist))
-        if key not in self._graphs:
-            self._graphs[key] = compiled(self, function)
-        return self._graphs[key]
-
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if not adapter.is_dataset(x):
-            pairs = self.codec.usable_pairs(as_pairs(x, y))
-            return PairFeed(pairs, self.codec.special_ids, batching)
-        if y is not None:
-            raise ValueError("A dataset yields both sources and targets, so leave y out.")
-        if steps is None and adapter.is_endless(x):
-            raise ValueError("The dataset never ends. Drop its repeat(), or give its steps.")
-        return StreamFeed(partial(adapter.elements, x), self.codec, batching, steps)
-
-    def target_weights(self, targets: Tensor) -> Tensor:
-        return ops.cast(ops.not_equal(targets, self.codec.special_ids.pad), "float32")
+    def _graph_settings(self) -> Any:
+        return super()._graph_settings(), self.shortlist, self.calibrator, id(self.global_scores)
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.08 / self.decoder.units**0.5)
 
-    def export_plan(self, search: Search | None = None) -> ExportPlan:  # type: ignore[override]
-        return seq2seq_plan(self, self._checked(search))
+    def default_objective(self, loss: Any) -> Objective:
+        if self.is_global and loss is None:
+            return GlobalLikelihood()
+        return super().default_objective(loss)
+
+    def _adopt(self, objective: Objective) -> None:
+        if objective.is_global != self.is_global:
+            self._replace_layer("global_scores", GlobalScores() if objective.is_global else None)
+            penalty, ratio = float(not self.is_global), getattr(self.search, "length_ratio", None)
+            self.search = Beam(getattr(self.search, "width", 4), penalty, length_ratio=ratio)
+            self._drop_calibration()
+        super()._adopt(objective)
+
+    def _before_training(self) -> None:
+        self._drop_calibration()
+
+    def _drop_calibration(self) -> None:
+        if self.calibrator:
+            warnings.warn("Training undoes calibration. Calibrate again after it.", stacklevel=4)
+            self.calibrator = None
 
     def get_config(self) -> Config:
+        parts = {"encoder": self.encoder, "decoder": self.decoder, "calibrator": self.calibrator}
         return {
             **super().get_config(),
-            "encoder": keras.saving.serialize_keras_object(self.encoder),
-            "decoder": keras.saving.serialize_keras_object(self.decoder),
-            "search": keras.saving.serialize_keras_object(self.search),
-            "codec": self.codec.get_config(),
+            **keras.saving.serialize_keras_object(parts),
             "shortlist": self.shortlist,
             "shares_embedding": self.source_embedding is None,
+            "is_global": self.is_global,
         }
 
     @classmethod
     def from_config(cls, config: Config) -> "Seq2Seq":
         arguments = {**config, **vars(Codec.from_config(config["codec"]))}
-        for name in ("encoder", "decoder", "search"):
+        for name in config.keys() & {"encoder", "decoder", "search", "constraints", "calibrator"}:
             arguments[name] = keras.saving.deserialize_keras_object(config[name])
         if config["shares_embedding"]:
             del arguments["source_vocabulary_size"]
         for name in ("format", "codec", "shares_embedding", "target_vocabulary_size"):
             del arguments[name]
-        return cls(**arguments)
+        calibrator, is_global = arguments.pop("calibrator", None), arguments.pop("is_global", False)
+        model = cls(**arguments)
+        model.calibrator, model.global_scores = calibrator, GlobalScores() if is_global else None
+        return model

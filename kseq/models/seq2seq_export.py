@@ -13,10 +13,10 @@ from kseq.data import Codec
 from kseq.data.codec import Item, as_items
 from kseq.layers.types import Tensor
 from kseq.models.export_plan import Agreement, ExportPlan, Signature
-from kseq.search import Search
+from kseq.search import Constraint, Search
 
 if TYPE_CHECKING:
-    from kseq.models.seq2seq import Seq2Seq
+    from kseq.models.generator import Generator
 
 BAD_LENGTH, BAD_TOKEN = 1, 2
 
@@ -38,45 +38,81 @@ TOLERANCES = {
 PROBE_TOLERANCES = {"float16": 0.01, "int8": 0.1}
 
 
-def seq2seq_plan(model: "Seq2Seq", search: Search) -> ExportPlan:
-    codec = model.codec
-    inputs = {
+def seq2seq_plan(
+    model: "Generator", search: Search, constraints: Sequence[Constraint], prefixes: bool
+) -> ExportPlan:
+    codec = model.codec.verbatim() if constraints else model.codec
+    inputs = source_inputs(codec)
+    if prefixes:
+        inputs["prefix"] = keras.InputSpec("int32", (1, codec.max_target_length))
+        inputs["prefix_length"] = keras.InputSpec("int32", (1,))
+    memory_length = model.scorer(ops.zeros(inputs["tokens"].shape, "int32")).source_mask.shape[1]
+    shortlist = getattr(model, "shortlist", None)
+
+    def generate(
+        tokens: Tensor, length: Tensor, prefix: Tensor = None, prefix_length: Tensor = None
+    ) -> dict[str, Tensor]:
+        source, status = checked_source(codec, tokens, length)
+        if prefixes:
+            size = codec.target_vocabulary_size
+            prefix, fault = _checked(prefix, prefix_length, 0, size, codec.special_ids.pad)
+            status = ops.where(status > 0, status, fault)
+        return for_hosts(
+            model.search_ids(source, search, constraints, prefix), status, memory_length
+        )
+
+    return ExportPlan(
+        task="seq2seq",
+        signatures={"generate": Signature(generate, inputs)},
+        manifest={
+            "codec": codec.get_config(),
+            "search": search_manifest(search),
+            "shortlist_size": shortlist and len(shortlist),
+            "constraints": [type(one).__name__ for one in constraints],
+            "prefixes": prefixes,
+            "scores": model.scores_kind,
+        },
+        prepare=partial(prepare_sources, codec),
+        probes=partial(source_probes, codec),
+        compare=partial(_compare, model, {"search": search, "constraints": constraints}, prefixes),
+    )
+
+
+def search_manifest(search: Any) -> dict[str, Any]:
+    if not getattr(search, "exports", True):
+        raise ValueError(
+            f"A file cannot hold {type(search).__name__} search. Export greedy or beam search."
+        )
+    return {"name": type(search).__name__, **search.get_config()}
+
+
+def source_inputs(codec: Codec) -> dict[str, keras.InputSpec]:
+    return {
         "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
         "length": keras.InputSpec("int32", (1,)),
     }
-    memory, _ = model.encode(ops.zeros((1, codec.max_source_length), "int32"))
-    return ExportPlan(
-        task="seq2seq",
-        signatures={
-            "generate": Signature(partial(_generate, model, search, memory.shape[1]), inputs)
-        },
-        manifest={
-            "codec": codec.get_config(),
-            "search": {"name": type(search).__name__, **search.get_config()},
-            "shortlist_size": None if model.shortlist is None else len(model.shortlist),
-        },
-        prepare=partial(_prepare, codec),
-        probes=partial(_probes, codec),
-        compare=partial(_compare, model, search),
+
+
+def checked_source(codec: Codec, tokens: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The real part of a host's `source_inputs`, so that time follows it, and a status."""
+    tokens, status = _checked(
+        tokens, length, 1, codec.source_vocabulary_size, codec.special_ids.pad
     )
+    return tokens[:, : ops.clip(length[0], 1, codec.max_source_length)], status
 
 
-def _generate(
-    model: "Seq2Seq", search: Search, memory_length: int, tokens: Tensor, length: Tensor
-) -> dict[str, Tensor]:
-    codec, pad_id = model.codec, model.codec.special_ids.pad
+def _checked(
+    tokens: Tensor, length: Tensor, shortest: int, size: int, pad_id: int
+) -> tuple[Tensor, Tensor]:
     # A host's buffer may hold anything past `length`, and its mistakes must not crash the file.
-    real = ops.arange(codec.max_source_length) < length[:, None]
-    known = (tokens >= 0) & (tokens < codec.source_vocabulary_size) & ops.not_equal(tokens, pad_id)
+    real = ops.arange(tokens.shape[1]) < length[:, None]
+    known = (tokens >= 0) & (tokens < size) & ops.not_equal(tokens, pad_id)
     status = ops.where(
-        (length < 1) | (length > codec.max_source_length),
+        (length < shortest) | (length > tokens.shape[1]),
         BAD_LENGTH,
         ops.cast(ops.any(real & ~known, axis=1), "int32") * BAD_TOKEN,
     )
-    # Only the real part is encoded, so that time follows the source and not the limit.
-    used = ops.clip(length[0], 1, codec.max_source_length)
-    found = model.search_ids(ops.where(real & known, tokens, pad_id)[:, :used], search)
-    return for_hosts(found, status, memory_length)
+    return ops.where(real & known, tokens, pad_id), status
 
 
 def for_hosts(found: dict[str, Tensor], status: Tensor, memory_length: int) -> dict[str, Tensor]:
@@ -94,7 +130,7 @@ def for_hosts(found: dict[str, Tensor], status: Tensor, memory_length: int) -> d
     }
 
 
-def _prepare(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
+def prepare_sources(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
     lines = codec.encode_sentences(as_items(sources, "check"))
     encoded = [ids for sentences in lines for ids in sentences]
     if not encoded:
@@ -102,7 +138,7 @@ def _prepare(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
     return encoded
 
 
-def _probes(codec: Codec) -> list[list[int]]:
+def source_probes(codec: Codec) -> list[list[int]]:
     """Random sources, from the shortest to the longest."""
     random = np.random.default_rng(0)
     special = codec.special_ids
@@ -113,19 +149,24 @@ def _probes(codec: Codec) -> list[list[int]]:
 
 
 def _compare(
-    model: "Seq2Seq",
-    search: Search,
+    model: "Generator",
+    options: dict[str, Any],
+    prefixed: bool,
     file: Any,
     encoded: Sequence[list[int]],
     quantize: str,
     probed: bool,
 ) -> Agreement:
+    expected = [hypotheses[0] for hypotheses in model.generate(encoded, **options)]
+    prefixes = None
+    if prefixed:  # The start of another source's output keeps the constraints, and is a surprise.
+        prefixes = [expected[place - 1].tokens[: place % 3] for place in range(len(encoded))]
+        expected = [ones[0] for ones in model.generate(encoded, prefixes=prefixes, **options)]
     seconds, found = [], []
-    for ids in encoded:
+    for place, ids in enumerate(encoded):
         started = time.perf_counter()
-        found.append(file.generate([ids])[0][0])
+        found.append(file.generate([ids], prefixes=prefixes and [prefixes[place]])[0][0])
         seconds.append(time.perf_counter() - started)
-    expected = [hypotheses[0] for hypotheses in model.generate(encoded, search=search)]
 
     # Rounding may tip a search to another output that is as good. So the file's scores are
     # compared with Keras's for the file's own tokens, and the searches by what they reach.

@@ -13,7 +13,7 @@ from kseq.data.speech.whisper import DETECT, MAX_OPENING, MAX_SAMPLES
 from kseq.layers.types import Tensor
 from kseq.models import speech_check
 from kseq.models.export_plan import ExportPlan, Signature
-from kseq.models.seq2seq_export import BAD_LENGTH, BAD_TOKEN, for_hosts
+from kseq.models.seq2seq_export import BAD_LENGTH, BAD_TOKEN, for_hosts, search_manifest
 
 if TYPE_CHECKING:
     from kseq.models import AttentionRecognizer, CtcRecognizer, Whisper
@@ -77,7 +77,7 @@ def _plan(
         manifest={
             "sample_rate": model.sample_rate,
             "tokenizer": model.tokenizer.get_config(),
-            "search": {"name": type(search).__name__, **search.get_config()},
+            "search": search_manifest(search),
             **manifest,
         },
         prepare=speech_check.prepare,

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from kseq.calibration import mmce
 from kseq.layers.types import Config, Tensor
 from kseq.objectives.base import Objective, token_mean
 
@@ -14,28 +15,37 @@ class Likelihood(Objective):
     """Cross-entropy for each real token, with label smoothing (Szegedy et al. 2016).
 
     The share `label_smoothing` of each target is spread evenly over the whole vocabulary.
+    The batch's `kseq.calibration.mmce`, times `mmce_weight`, is added.
 
     >>> logits, targets = ops.array([[[2.0, 1.0, 0.0, -1.0]]]), ops.array([[0]])
     >>> round(float(Likelihood(0.1).compute(None, None, targets, logits, ops.ones((1, 1)))), 4)
     0.5902
     """
 
-    def __init__(self, label_smoothing: float = 0.1, **kwargs: Any) -> None:
+    def __init__(
+        self, label_smoothing: float = 0.1, *, mmce_weight: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         if not 0 <= label_smoothing < 1:
             raise ValueError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
-        self.label_smoothing = label_smoothing
+        if not mmce_weight >= 0:
+            raise ValueError(f"mmce_weight cannot be negative, but is {mmce_weight}.")
+        self.label_smoothing, self.mmce_weight = label_smoothing, mmce_weight
 
     def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
-        return token_mean(_smoothed_cross_entropy(logits, targets, self.label_smoothing), weights)
+        loss = token_mean(smoothed_cross_entropy(logits, targets, self.label_smoothing), weights)
+        return (
+            loss + self.mmce_weight * mmce(targets, logits, weights) if self.mmce_weight else loss
+        )
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "label_smoothing": self.label_smoothing}
+        own = {"label_smoothing": self.label_smoothing, "mmce_weight": self.mmce_weight}
+        return {**super().get_config(), **own}
 
 
-def _smoothed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+def smoothed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     size = logits.shape[-1]
 
     # The logits are a step's largest tensor. Differentiated by the backend, these few lines

@@ -8,6 +8,7 @@ from kseq.runtime.file import ModelFile
 
 if TYPE_CHECKING:
     from kseq.runtime.forecaster import Forecaster
+    from kseq.runtime.replier import Replier
     from kseq.runtime.seq2seq import Seq2Seq
     from kseq.runtime.speech import AttentionRecognizer, CtcRecognizer, Whisper
 
@@ -16,6 +17,7 @@ __all__ = [
     "CtcRecognizer",
     "Forecaster",
     "ModelFile",
+    "Replier",
     "Seq2Seq",
     "Whisper",
     "load",
@@ -23,6 +25,7 @@ __all__ = [
 
 _TASKS = {
     "seq2seq": ("seq2seq", "Seq2Seq"),
+    "reply": ("replier", "Replier"),
     "forecast": ("forecaster", "Forecaster"),
     "speech_ctc": ("speech", "CtcRecognizer"),
     "speech_attention": ("speech", "AttentionRecognizer"),

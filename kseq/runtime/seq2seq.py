@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kseq.data import Codec, Hypothesis
-from kseq.data.answers import answer
+from kseq.data.answers import Prefixed, Query, answer
 from kseq.data.batching import pad
 from kseq.data.codec import Item
 from kseq.data.results import Progress, outputs
@@ -19,20 +19,40 @@ class Seq2Seq:
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.codec = Codec.from_config(file.manifest["codec"])
+        self._takes_prefixes = file.manifest.get("prefixes", False)
 
-    def predict(self, x: Iterable[Item], *, progress: Progress | None = None) -> list[Any]:
+    def predict(
+        self,
+        x: Iterable[Item],
+        *,
+        prefixes: Iterable[Item] | None = None,
+        progress: Progress | None = None,
+    ) -> list[Any]:
         """The best output for each source. Warns of outputs that hit the length limit."""
-        return outputs(self.generate(x, progress=progress))
+        return outputs(self.generate(x, prefixes=prefixes, progress=progress))
 
     def generate(
-        self, sources: Iterable[Item], *, progress: Progress | None = None
+        self,
+        sources: Iterable[Item],
+        *,
+        prefixes: Iterable[Item] | None = None,
+        progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention."""
-        return answer(self.codec, sources, self._search, progress)
+        if prefixes is not None and not self._takes_prefixes:
+            raise ValueError("This file takes no prefixes. Export it with them turned on.")
+        return answer(self.codec, sources, self._search, progress, prefixes)
 
-    def _search(self, encoded: list[list[int]]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-        shape = (1, self.codec.max_source_length)
-        for index, ids in enumerate(encoded):
-            tokens = pad([ids], self.codec.special_ids.pad, shape)
-            found = self.file.run("generate", tokens=tokens, length=np.array([len(ids)], np.int32))
+    def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+        codec, pad_id = self.codec, self.codec.special_ids.pad
+        for index, query in enumerate(queries):
+            ids, prefix = query if isinstance(query, Prefixed) else (query, [])
+            inputs = {
+                "tokens": pad([ids], pad_id, (1, codec.max_source_length)),
+                "length": np.array([len(ids)], np.int32),
+            }
+            if self._takes_prefixes:
+                inputs["prefix"] = pad([prefix], pad_id, (1, codec.max_target_length))
+                inputs["prefix_length"] = np.array([len(prefix)], np.int32)
+            found = self.file.run("generate", **inputs)
             yield index, {name: array[0] for name, array in found.items()}

@@ -5,13 +5,21 @@ import pytest
 pytest.register_assert_rewrite(
     "kseq.testing.contract",
     "kseq.testing.forecaster",
+    "kseq.testing.replier",
     "kseq.testing.seq2seq",
     "kseq.testing.speech",
 )
 
 from kseq.testing.contract import ModelContract  # noqa: E402
 from kseq.testing.forecaster import ForecasterContract  # noqa: E402
+from kseq.testing.replier import ReplierContract  # noqa: E402
 from kseq.testing.seq2seq import Seq2SeqContract  # noqa: E402
 from kseq.testing.speech import RecognizerContract  # noqa: E402
 
-__all__ = ["ForecasterContract", "ModelContract", "RecognizerContract", "Seq2SeqContract"]
+__all__ = [
+    "ForecasterContract",
+    "ModelContract",
+    "RecognizerContract",
+    "ReplierContract",
+    "Seq2SeqContract",
+]

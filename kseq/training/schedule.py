@@ -1,6 +1,6 @@
 """The default optimizer, and its learning rate over a run."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import keras
@@ -46,6 +46,10 @@ class Schedule:
         if step < self.warmup_steps:
             return self.peak * (step + 1) / self.warmup_steps
         return self.peak * (min(1.0, (1 - spent) / self.decay) if self.decay else 1.0)
+
+    def scaled(self, share: float) -> "Schedule":
+        """With that share of the rate, and of the steps to reach it."""
+        return replace(self, peak=self.peak * share, warmup_steps=round(self.warmup_steps * share))
 
     def get_config(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,0 +1,96 @@
+"""Recall of a reply model against an encoder-decoder that searches the same list; and its speed."""
+
+import argparse
+import random
+import statistics
+import time
+from pathlib import Path
+
+import kseq
+from benchmarks.race import ROOT, hardware
+from kseq.data import read_conversations
+from kseq.data.replies import commonest, tidy_reply
+from kseq.evaluation.replies import Recall
+from kseq.search import Beam, OneOf
+
+LISTED, OFFERED, EXPONENTS = 10_000, 5, [step / 10 for step in range(11)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("replier", help="A .keras file of `kseq train reply`.")
+    parser.add_argument("folder", type=Path, help="With train.tsv, valid.tsv and test.tsv.")
+    parser.add_argument("--seq2seq", help="A .keras file trained on the same pairs.")
+    parser.add_argument("--width", type=int, default=32)
+    parser.add_argument("--speed", action="store_true", help="Time a file of 100,000 replies.")
+    options = parser.parse_args()
+
+    replier = kseq.load_model(options.replier, compile=False)
+    frequent = commonest(read_conversations(options.folder / "train.tsv")[1])
+    frequent = [text for text in frequent[:110_000] if _fits(replier, text)]
+    contexts, responses, replier.replies = _task(
+        replier, options.folder / "test.tsv", 2000, frequent
+    )
+    long = sum(len(one.split()) >= 5 for one in responses)
+    print(f"{len(contexts)} pairs, {long} with a long reply\nmost frequent: ", end="")
+    print(Recall.of([frequent[:OFFERED]] * len(responses), responses))
+    scores = kseq.evaluation.evaluate_replies(replier, contexts, responses, OFFERED)
+    print(f"reply model, {replier.count_params():,} parameters: {scores.recall}", flush=True)
+
+    if options.seq2seq:
+        model = kseq.load_model(options.seq2seq, compile=False)
+        model.max_source_length = model.max_target_length = 256
+        asked, answers, listed = _task(replier, options.folder / "valid.tsv", 1000, frequent)
+        found = _search(model, asked, listed, options.width)
+        exponent = max(EXPONENTS, key=lambda one: Recall.of(_best(found, one), answers).long)
+        found = _search(model, contexts, replier.replies, options.width)
+        print(f"encoder-decoder, {model.count_params():,} parameters:")
+        for one in (0.0, exponent):
+            print(f"  length exponent {one}: {Recall.of(_best(found, one), responses)}")
+    if options.speed:
+        replier.replies = frequent[:100_000]
+        _time(replier, contexts)
+
+
+def _fits(model: kseq.Replier, text: str) -> bool:
+    limit = min(model.codec.max_source_length - 1, model.codec.max_target_length)
+    return 0 < len(model.codec.target_tokenizer.encode(text)) <= limit
+
+
+def _task(
+    model: kseq.Replier, path: Path, count: int, frequent: list[str]
+) -> tuple[list[str], list[str], list[str]]:
+    """Fixed pairs, and a list of their responses that the most frequent fill up."""
+    pairs = [tuple(map(tidy_reply, pair)) for pair in zip(*read_conversations(path), strict=True)]
+    pairs = [pair for pair in pairs if all(_fits(model, text) for text in pair)]
+    contexts, responses = zip(*random.Random(0).sample(pairs, count), strict=True)
+    return list(contexts), list(responses), list(dict.fromkeys([*responses, *frequent]))[:LISTED]
+
+
+def _search(model: kseq.Seq2Seq, contexts: list[str], listed: list[str], width: int) -> list:
+    """The `width` best under a full length penalty, for each exponent to choose among."""
+    search = Beam(width, length_penalty=1.0, num_results=width)
+    return model.generate(contexts, 8, search=search, constraints=[OneOf(listed)])
+
+
+def _best(found: list, exponent: float) -> list[list[str]]:
+    def rank(one: kseq.data.Hypothesis) -> float:
+        return -one.raw_score / (len(one.tokens) + 1) ** exponent
+
+    return [[one.text for one in sorted(ones, key=rank)[:OFFERED]] for ones in found]
+
+
+def _time(replier: kseq.Replier, contexts: list[str]) -> None:
+    path = ROOT / "runs/replies.tflite"
+    path.parent.mkdir(exist_ok=True)
+    print(kseq.export.to_tflite(replier, path, "int8", check=contexts))
+    file, seconds = kseq.runtime.load(path), []
+    for context in contexts:
+        started = time.perf_counter()
+        file.generate([context])
+        seconds.append(time.perf_counter() - started)
+    print(f"{hardware()}: {1000 * statistics.median(seconds):.2f} ms, text in and replies out")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+"""`kseq train`, with a command for each task."""
+
+import typer
+
+from kseq.cli.train import forecast, speech, text
+
+app = typer.Typer(help="Train a model for a task.")
+for command in (text.seq2seq, forecast.forecast, speech.speech, text.reply):
+    app.command()(command)

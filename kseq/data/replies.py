@@ -1,0 +1,94 @@
+"""A reply model's data: conversations, the list of replies, and what is chosen from it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kseq.data.codec import Codec, Item, as_items
+from kseq.data.files import PathLike
+from kseq.data.pairs import has_header, read_columns
+from kseq.data.results import Progress
+from kseq.data.text import read_lines
+
+MAX_REPLIES = 1_000_000
+_COLUMNS = ("context", "response")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One of the listed replies, for one context.
+
+    Attributes:
+        index: Its place in the list.
+        score: What it was ranked by.
+        confidence: Its probability, given that the answer is in the list.
+    """
+
+    text: str
+    index: int
+    score: float
+    confidence: float
+
+
+def read_conversations(path: PathLike, encoding: str | None = None) -> tuple[list[str], list[str]]:
+    """The columns `context` and `response` of a CSV or TSV file, with a pair for each line."""
+    lines = read_lines(path, encoding)
+    if not has_header(lines, _COLUMNS):
+        raise ValueError(f"{path} has no header that names the columns context and response.")
+    contexts, responses = zip(*read_columns(lines, _COLUMNS, path), strict=True)
+    if not "".join(contexts + responses).strip():
+        raise ValueError(f"{path} has no rows under its header.")
+    return list(contexts), list(responses)
+
+
+def tidy_reply(text: str) -> str:
+    return " ".join(text.split())
+
+
+def commonest(responses: Iterable[str]) -> list[str]:
+    """The distinct responses, the most frequent first."""
+    return [text for text, _ in Counter(filter(None, map(tidy_reply, responses))).most_common()]
+
+
+def checked_replies(replies: Iterable[str]) -> list[str]:
+    """Without blanks and doubles."""
+    items = as_items(replies, "replies")
+    for line, item in enumerate(items, 1):
+        if not isinstance(item, str):
+            raise ValueError(f"A reply is text, but line {line} holds {item!r:.60}.")
+    texts = list(dict.fromkeys(filter(None, map(tidy_reply, map(str, items)))))
+    if not texts:
+        raise ValueError("The list of replies is empty, so there would be nothing to answer with.")
+    if len(texts) > MAX_REPLIES:
+        raise ValueError(f"The list has {len(texts):,} replies; the limit is {MAX_REPLIES:,}.")
+    return texts
+
+
+def choose_replies(
+    codec: Codec,
+    replies: Sequence[str],
+    contexts: Iterable[Item],
+    rank: Callable[[list[list[int]]], Iterable[tuple[int, Mapping[str, np.ndarray]]]],
+    progress: Progress | None,
+) -> list[list[Reply]]:
+    """The replies for each context; none for a blank one. `rank` sees the others' ids."""
+    encoded = codec.encode_sentences(contexts)
+    waiting = [index for index, sentences in enumerate(encoded) if sentences]
+    chosen: list[list[Reply]] = [[] for _ in encoded]
+    ranked = rank([encoded[index][0] for index in waiting]) if waiting else ()
+    for done, (place, found) in enumerate(ranked, 1):
+        if not np.isfinite(found["score"]).all():
+            raise ValueError("A reply has no finite score. The weights may hold NaN: train again.")
+        rows = zip(
+            *(found[name].tolist() for name in ("index", "score", "confidence")), strict=True
+        )
+        chosen[waiting[place]] = [Reply(replies[row[0]], *row) for row in rows]
+        if progress:
+            progress(done, len(waiting))
+    return chosen
+
+
+def best_texts(chosen: Iterable[Sequence[Reply]]) -> list[str]:
+    return [replies[0].text if replies else "" for replies in chosen]

@@ -1,0 +1,199 @@
+"""Whether a model favours short outputs, why, and what to try."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from kseq.data.codec import as_pairs
+from kseq.data.files import PathLike
+from kseq.data.results import Progress
+from kseq.evaluation.attention_maps import AttentionMap, attention_maps
+from kseq.metrics import Reliability, text_scores
+
+if TYPE_CHECKING:
+    from kseq.models.generator import Generator
+
+WIDTHS = (1, 4, 16, 64)
+_MARGIN = 1e-3  # In nats: scores that differ by less are tied.
+_SHORT, _FALL, _MISCALIBRATED = 0.95, 0.5, 2.0  # A length ratio, points of BLEU, percent of ECE.
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What `diagnose` found. Print it for a summary, or call `write_report`.
+
+    Attributes:
+        sentences: A row for each pair and beam width: `line`, `width`, `source`, `reference`,
+            `output`, the scores of these two, their lengths in characters, and `error`. That is
+            "none"; "search" if the reference or another width's output scores higher; or "model".
+        beams: For each width `bleu`, `chrf`, `length_ratio`, and in percent `empty`,
+            `search_errors` and `model_errors`.
+        tokens: A row for each reference token, given those before it: `line`, `position`, its
+            `probability`, the best token's `confidence`, whether that is `correct` and whether it
+            `ends`, and the attention's `entropy`. None for a global model.
+        reliability: Of "all tokens", the "end token" where it is the best, all tokens "weighted",
+            and each third of the tokens by entropy. Empty for a global model.
+        maps: Attention on the pair of median length.
+        scores: "local", "calibrated" or "global".
+    """
+
+    sentences: pd.DataFrame
+    beams: pd.DataFrame
+    tokens: pd.DataFrame | None
+    reliability: dict[str, Reliability]
+    maps: list[AttentionMap]
+    scores: str
+
+    @property
+    def ece(self) -> pd.Series:
+        """The calibration error of each of `reliability`, in percent."""
+        return pd.Series(
+            {name: 100 * one.error for name, one in self.reliability.items()}, dtype=float
+        )
+
+    @property
+    def advice(self) -> str:
+        """One sentence."""
+        widest, ece = self.beams.iloc[-1], self.ece.get("all tokens", 0.0)
+        fall = self.beams["bleu"].max() - widest["bleu"]
+        biased = widest["length_ratio"] < _SHORT or fall > _FALL
+        finding = (
+            f"At beam {widest.name} outputs have {widest['length_ratio']:.0%} of the true length, "
+            f"and BLEU is {fall:.1f} below its best"
+        )
+        if ece > _MISCALIBRATED and self.scores == "local":
+            cure = f"tokens' confidence is off by {ece:.1f}%, so first calibrate on held-out pairs"
+        elif biased and self.scores == "global":
+            cure = "the model is already global, so train it longer"
+        elif biased:
+            cure = (
+                "calibration cannot mend that, so train on with GlobalLikelihood, or search with a "
+                "length penalty"
+            )
+        else:
+            cure = "there is no length bias to cure, and gains must come from data or training"
+        return f"{finding}; {cure}."
+
+    def __str__(self) -> str:
+        errors = ", ".join(f"{name} {error:.1f}" for name, error in self.ece.items())
+        lines = [self.beams.round(2).to_string(), errors and f"ECE, %: {errors}", self.advice]
+        return "\n".join(filter(None, lines))
+
+    def write_report(self, path: PathLike) -> None:
+        """One HTML page with all the plots, which needs no other file."""
+        from kseq.evaluation.diagnosis_report import write_report
+
+        write_report(self, path)
+
+
+def diagnose(
+    model: "Generator",
+    sources: Iterable[str],
+    targets: Iterable[str],
+    widths: Sequence[int] = WIDTHS,
+    progress: Progress | None = None,
+) -> Diagnosis:
+    """Examine a Keras `Seq2Seq` or `Ensemble` on held-out pairs of text.
+
+    Each of `widths` is searched with no penalty, which would hide the bias. Sources are not
+    split, and pairs that the model could not train on are skipped with a warning.
+    """
+    if not hasattr(model, "follow"):
+        raise ValueError("A diagnosis reads all tokens' scores, so it needs the .keras file.")
+    if not widths:
+        raise ValueError("A diagnosis needs at least one beam width.")
+    usable = dict(model.codec.usable_lines(as_pairs(sources, targets)))
+    lines, (source_ids, target_ids) = list(usable), zip(*usable.values(), strict=True)
+    pairs = pd.DataFrame(
+        {"line": lines, "source": [_source_text(model, one) for one in source_ids]}
+    )
+    pairs["reference"] = list(map(model.codec.as_text, target_ids))
+    pairs["reference_length"] = pairs.reference.str.len()
+    pairs["reference_score"] = model.score(source_ids, target_ids)
+
+    ordered, searches = sorted(set(widths)), []
+    for width in ordered:
+        searches.append(pairs.assign(width=width, **_outputs(model, source_ids, width)))
+        if progress:
+            progress(sum(ordered[: len(searches)]), sum(ordered))
+    sentences = _with_errors(pd.concat(searches, ignore_index=True))
+    tokens, reliability = (
+        (None, {}) if model.is_global else _calibration(model, lines, source_ids, target_ids)
+    )
+    middle = int(np.argsort(pairs["reference_length"].to_numpy())[len(pairs) // 2])
+    maps = attention_maps(model, source_ids[middle], target_ids[middle])
+    beams = sentences.groupby("width").apply(_beam_summary)
+    return Diagnosis(sentences, beams, tokens, reliability, maps, model.scores_kind)
+
+
+def _source_text(model: "Generator", ids: list[int]) -> str:
+    tokenizer = model.codec.source_tokenizer
+    return tokenizer.decode(ids[:-1]) if tokenizer else " ".join(map(str, ids))
+
+
+def _outputs(model: "Generator", sources: Sequence[list[int]], width: int) -> dict[str, list[Any]]:
+    from kseq.search import Beam, Greedy
+
+    ratio = getattr(model.search, "length_ratio", None)
+    search = Beam(width, 0.0, length_ratio=ratio) if width > 1 or model.is_global else Greedy()
+    found = [ones[0] for ones in model.generate(sources, search=search, constraints=())]
+    return {
+        "output": [model.codec.as_text(one.tokens) for one in found],
+        "score": [one.raw_score for one in found],
+    }
+
+
+def _with_errors(sentences: pd.DataFrame) -> pd.DataFrame:
+    # Not in tokens: references have more rare words, and so more tokens for their length.
+    sentences = sentences.assign(length=sentences.output.str.len())
+    best = sentences.groupby("line")["score"].transform("max").clip(lower=sentences.reference_score)
+    causes = [sentences.output == sentences.reference, sentences.score < best - _MARGIN]
+    return sentences.assign(error=np.select(causes, ["none", "search"], "model"))
+
+
+def _beam_summary(rows: pd.DataFrame) -> pd.Series:
+    scores = text_scores(list(rows.output), list(rows.reference))
+    return pd.Series(
+        {
+            "bleu": scores.bleu,
+            "chrf": scores.chrf,
+            "length_ratio": rows.length.sum() / rows.reference_length.sum(),
+            "empty": 100 * (rows.length == 0).mean(),
+            "search_errors": 100 * (rows.error == "search").mean(),
+            "model_errors": 100 * (rows.error == "model").mean(),
+        }
+    )
+
+
+def _calibration(
+    model: "Generator", lines: list[int], sources: Sequence[Any], targets: Sequence[Any]
+) -> tuple[pd.DataFrame, dict[str, Reliability]]:
+    parts, weighted = {}, Reliability.of([], [])
+    for index, pair in model.follow(sources, targets):
+        probabilities, places = np.exp(pair.scores), np.arange(len(pair.tokens))
+        best = probabilities.argmax(axis=1)
+        weighted += Reliability.weighted(probabilities, pair.tokens)
+        parts[index] = {
+            "line": np.full_like(places, lines[index]),
+            "position": places,
+            "probability": probabilities[places, pair.tokens],
+            "confidence": probabilities[places, best],
+            "correct": best == pair.tokens,
+            "ends": best == model.codec.special_ids.end,
+            "entropy": pair.focus.entropy[:, 0] if pair.focus else np.full(len(places), np.nan),
+        }
+    rows = [parts[index] for index in sorted(parts)]
+    tokens = pd.DataFrame({name: np.concatenate([one[name] for one in rows]) for name in rows[0]})
+
+    def of(some: pd.DataFrame) -> Reliability:
+        return Reliability.of(some.confidence, some.correct)
+
+    curves = {"all tokens": of(tokens), "end token": of(tokens[tokens.ends]), "weighted": weighted}
+    if tokens.entropy.notna().all():
+        third = np.ceil(3 * tokens.entropy.rank(method="first", pct=True))
+        for number, name in enumerate(("sharp", "middling", "diffuse"), 1):
+            curves[f"{name} attention"] = of(tokens[third == number])
+    return tokens, curves

@@ -1,0 +1,43 @@
+"""A report's HTML page, which needs no other file."""
+
+import base64
+import html
+import io
+from collections.abc import Iterable
+
+from matplotlib.figure import Figure
+
+from kseq.data.files import PathLike, replacing
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 56rem; margin: 2rem auto;
+  padding: 0 1rem; overflow-wrap: anywhere }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
+th, td {{ padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: left }}
+.scores td, .scores thead th {{ text-align: right }}
+.warning {{ background: #fff3cd; padding: .5rem .8rem }}
+img {{ width: 100%; display: block; margin: 1rem 0 }}
+</style>
+<h1>{title}</h1>
+{body}
+</html>
+"""
+
+
+def write_page(path: PathLike, title: str, sections: Iterable[str]) -> None:
+    """`title` is text, and `sections` are HTML."""
+    page = _PAGE.format(title=html.escape(title), body="\n".join(sections))
+    with replacing(path) as scratch:
+        scratch.write_text(page, "utf-8")
+
+
+def image(figure: Figure, description: str) -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=150)
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'

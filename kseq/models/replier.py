@@ -1,0 +1,302 @@
+"""The reply model of Sountsov and Sarawagi (2016): two encoders, and a list to choose from."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data import Codec, Tokenizer
+from kseq.data.codec import Item, as_pairs
+from kseq.data.feeds import Batching, Feed
+from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies, commonest
+from kseq.data.reply_feed import ReplyFeed
+from kseq.data.results import Progress
+from kseq.layers import TokenEmbedding
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.base import TaskModel
+from kseq.models.corpus import Corpus
+from kseq.models.decoding import compiled, search_in_batches
+from kseq.models.export_plan import ExportPlan
+from kseq.models.replier_export import reply_plan
+from kseq.networks import Encoder
+from kseq.objectives import Objective, SampledPartition
+from kseq.search.best import best
+from kseq.training import Schedule, adapter
+
+_ROWS = 128
+_SCALE = 16.0  # Of the cosine, in nats.
+_BIAS_GAIN = 4.0  # The logarithm of a prior spans ten nats, and a new network's output about one.
+
+
+@dataclass(eq=False)
+class _Listed:
+    """The replies, and what was computed of them with the weights that have this `fingerprint`."""
+
+    texts: list[str]
+    ids: list[list[int]]
+    fingerprint: str = ""
+    table: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    graphs: dict[int, Callable[[Any], Any]] = field(default_factory=dict)
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Replier(TaskModel):
+    """Answers a context with the best of a list of replies, which can change without training.
+
+    A pair's score is the scaled cosine of its two mean encodings, plus a bias that is read from
+    the reply. It is normalised over whole replies, so a long one is at no disadvantage. A call
+    takes padded `(contexts, replies)`, and returns the scores of every pair of them.
+
+    Args:
+        context_encoder, reply_encoder: They read vectors of `units`, from one embedding.
+        replies: The list.
+        units: The width of the embedding and of the encodings.
+        max_source_length, max_target_length: The most tokens in a context and in a reply.
+
+    >>> contexts, responses = ["Hello!", "Thank you."], ["Hi.", "You are welcome."]
+    >>> model = Replier.for_data(contexts, responses, architecture="gru")
+    >>> history = model.fit(contexts, responses, steps=30, verbose=0)
+    >>> model.predict(["Thank you."])
+    ['You are welcome.']
+    """
+
+    def __init__(
+        self,
+        context_encoder: Encoder,
+        reply_encoder: Encoder,
+        tokenizer: Tokenizer,
+        replies: Iterable[str],
+        *,
+        units: int = 128,
+        max_source_length: int = 128,
+        max_target_length: int = 128,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        size, dtype = tokenizer.vocabulary_size, self.dtype_policy
+        self.context_encoder, self.reply_encoder = context_encoder, reply_encoder
+        self.units, self.embedding = units, TokenEmbedding(size, units, dtype=dtype)
+        self.context_head = keras.layers.Dense(units, dtype=dtype)
+        self.reply_head = keras.layers.Dense(units + 1, dtype=dtype)
+        self.codec = Codec(
+            source_vocabulary_size=size,
+            target_vocabulary_size=size,
+            source_tokenizer=tokenizer,
+            target_tokenizer=tokenizer,
+            special_ids=tokenizer.special_ids,
+            max_source_length=max_source_length,
+            max_target_length=max_target_length,
+        )
+        self.replies = replies
+        self._encoders: dict[str, Callable[[Any], Any]] = {}
+
+    @classmethod
+    def for_data(
+        cls,
+        contexts: Iterable[str],
+        responses: Iterable[str],
+        architecture: str = "transformer",
+        size: str = "tiny",
+        *,
+        replies: Iterable[str] | None = None,
+        max_replies: int = 10_000,
+        tokenizer: str = "subword",
+        vocabulary_size: int | None = None,
+        dropout: float | None = None,
+        **kwargs: Any,
+    ) -> "Replier":
+        """An untrained model for these pairs. The arguments are those of `Seq2Seq.for_data`, and:
+
+        Args:
+            replies: The list. By default the `max_replies` most frequent responses, in that order.
+        """
+        shape, pairs = presets.named_size(architecture, size), as_pairs(contexts, responses)
+        corpus = Corpus(pairs, "subword" if tokenizer == "auto" else tokenizer, vocabulary_size)
+        learnt, words = corpus.model_arguments(), corpus.target_tokenizer
+        limits = {name: learnt[name] for name in ("max_source_length", "max_target_length")}
+        settings = {"units": shape.units, **limits, **kwargs}
+        if replies is None:
+            frequent = commonest(str(response) for _, response in pairs)[: max(0, max_replies)]
+            limit = settings["max_target_length"]
+            replies = [text for text in frequent if len(words.encode(text)) <= limit]
+        dropout = corpus.dropout(shape.units) if dropout is None else dropout
+        encoders = [
+            presets.encoder(architecture, shape, layers, dropout)
+            for layers in (shape.encoder_layers, shape.decoder_layers)
+        ]
+        model = cls(encoders[0], encoders[1], words, replies, **settings)
+        model.ensure_built()
+        return model
+
+    @property
+    def replies(self) -> list[str]:
+        """Assign a new list at any time. Its replies need not have been trained on."""
+        return list(self._listed.texts)
+
+    @replies.setter
+    def replies(self, replies: Iterable[str]) -> None:
+        texts = checked_replies(replies)
+        self._listed = _Listed(texts, [self.codec.encode_phrase(text) for text in texts])
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.embedding.build((None, None))
+        sides = (self.context_encoder, self.context_head), (self.reply_encoder, self.reply_head)
+        for encoder, head in sides:
+            mask = keras.KerasTensor((None, None), "bool")
+            memory = encoder(keras.KerasTensor((None, None, self.units)), mask=mask)
+            head.build((None, memory.shape[-1]))
+
+    def _pooled(self, encoder: Encoder, ids: Tensor, training: bool) -> Tensor:
+        vectors, mask = self.embedding(ids), ops.not_equal(ids, self.codec.special_ids.pad)
+        memory = encoder(vectors, mask=mask, training=training)
+        real = ops.cast(encoder.compute_mask(vectors, mask), memory.dtype)[..., None]
+        return ops.sum(memory * real, axis=1) / ops.maximum(ops.sum(real, axis=1), 1)
+
+    def encode_contexts(self, ids: Tensor, training: bool = False) -> Tensor:
+        """Padded ids to `(batch, units)`."""
+        pooled = self._pooled(self.context_encoder, ids, training)
+        return _SCALE * _unit(ops.cast(self.context_head(pooled), "float32"))
+
+    def encode_replies(self, ids: Tensor, training: bool = False) -> Tensor:
+        """Padded ids to `(batch, units + 1)`: a vector, and the bias."""
+        both = ops.cast(self.reply_head(self._pooled(self.reply_encoder, ids, training)), "float32")
+        return ops.concatenate([_unit(both[:, :-1]), _BIAS_GAIN * both[:, -1:]], axis=1)
+
+    def call(self, inputs: Sequence[Any], training: bool = False) -> Tensor:
+        contexts, replies = (
+            ops.concatenate([encode(group, training) for group in keras.tree.flatten(side)])
+            for encode, side in zip(
+                (self.encode_contexts, self.encode_replies), inputs, strict=False
+            )
+        )
+        return _scores(contexts, replies)
+
+    def rank_ids(self, contexts: Tensor, table: np.ndarray, count: int) -> dict[str, Tensor]:
+        """The `count` best rows of `reply_table`: the one graph behind `generate` and the file."""
+        scores = _scores(self.encode_contexts(contexts), table)
+        top, places = best(scores, count)
+        return {
+            "index": ops.reshape(places % len(table), (-1, count)),
+            "score": top,
+            "confidence": ops.reshape(ops.take(ops.softmax(scores), places), (-1, count)),
+        }
+
+    def reply_table(self) -> np.ndarray:
+        """`encode_replies` of the list. It is kept until the list or a weight changes."""
+        self.ensure_built()
+        listed, digest = self._listed, hashlib.sha1(usedforsecurity=False)
+        for weights in self.get_weights():
+            digest.update(weights.tobytes())
+        if listed.fingerprint != digest.hexdigest():
+            listed.table = self._encoded(self.encode_replies, listed.ids)
+            listed.fingerprint, listed.graphs = digest.hexdigest(), {}
+        return listed.table
+
+    def _encoded(self, encode: Callable[[Tensor], Tensor], ids: list[list[int]]) -> np.ndarray:
+        if encode.__name__ not in self._encoders:
+            self._encoders[encode.__name__] = compiled(self, lambda one: {"rows": encode(one[0])})
+        graph = self._encoders[encode.__name__]
+        found = dict(search_in_batches(graph, _ROWS, self.codec.special_ids.pad, ids))
+        return np.stack([found[place]["rows"] for place in range(len(ids))])
+
+    def predict(
+        self,
+        x: Iterable[Item],
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        progress: Progress | None = None,
+    ) -> list[str]:
+        """The best reply to each context; "" for a blank one."""
+        return best_texts(self.generate(x, batch_size, num_results=1, progress=progress))
+
+    def generate(
+        self,
+        contexts: Iterable[Item],
+        batch_size: int | None = None,
+        *,
+        num_results: int = 5,
+        progress: Progress | None = None,
+    ) -> list[list[Reply]]:
+        """For each context its best replies, best first. One over the length limit is refused."""
+        count, table, listed = self._count(num_results), self.reply_table(), self._listed
+        if count not in listed.graphs:
+            listed.graphs[count] = compiled(self, lambda one: self.rank_ids(one[0], table, count))
+        pad_id = self.codec.special_ids.pad
+        rank = partial(search_in_batches, listed.graphs[count], batch_size or _ROWS, pad_id)
+        return choose_replies(self.codec, listed.texts, contexts, rank, progress)
+
+    def _count(self, num_results: int) -> int:
+        if not 1 <= num_results <= 1024:
+            raise ValueError(f"num_results must be 1 to 1024, not {num_results}.")
+        return min(num_results, len(self._listed.texts))
+
+    def score(self, contexts: Iterable[Item], replies: Iterable[Item]) -> np.ndarray:
+        """The score of each pair. The replies need not be in the list."""
+        self.ensure_built()
+        if not (pairs := self.codec.encode_pairs(contexts, replies)):
+            return np.zeros(0, "float32")
+        first = self._encoded(self.encode_contexts, [context for context, _ in pairs])
+        second = self._encoded(self.encode_replies, [reply for _, reply in pairs])
+        return np.asarray((first * second[:, :-1]).sum(axis=1) + second[:, -1])
+
+    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+        if adapter.is_dataset(x):
+            raise ValueError("A reply model counts all its replies first. Give it two lists.")
+        pairs = self.codec.usable_pairs(as_pairs(x, y))
+        return ReplyFeed(pairs, self.codec.special_ids.pad, batching)
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        return ops.cast(targets >= 0, "float32")
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Any:
+        weights = self._weights_of(y, sample_weight)[:, 0]
+        return keras.Model.compute_metrics(self, x, ops.maximum(y[:, 0], 0), y_pred, weights)
+
+    def default_objective(self, loss: Any) -> Objective:
+        if loss is not None:
+            raise ValueError("A reply model takes no token loss. Write an Objective.")
+        return SampledPartition()
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(peak=0.05 / self.units**0.5)
+
+    def export_plan(self, num_results: int = 5) -> ExportPlan:  # type: ignore[override]
+        return reply_plan(self, self._count(num_results))
+
+    def get_config(self) -> Config:
+        parts = {"context_encoder": self.context_encoder, "reply_encoder": self.reply_encoder}
+        return {
+            **super().get_config(),
+            **keras.saving.serialize_keras_object(parts),
+            "units": self.units,
+            "codec": self.codec.get_config(),
+            "replies": self.replies,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Replier":
+        codec = Codec.from_config(config["codec"])
+        arguments = {name: config[name] for name in config.keys() - {"format", "codec"}}
+        for name in ("context_encoder", "reply_encoder"):
+            arguments[name] = keras.saving.deserialize_keras_object(config[name])
+        for name in ("max_source_length", "max_target_length"):
+            arguments[name] = getattr(codec, name)
+        assert codec.target_tokenizer is not None
+        return cls(tokenizer=codec.target_tokenizer, **arguments)
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return vectors * ops.rsqrt(ops.sum(ops.square(vectors), axis=1, keepdims=True) + 1e-6)
+
+
+def _scores(contexts: Tensor, replies: Tensor) -> Tensor:
+    return ops.matmul(contexts, ops.transpose(replies[:, :-1])) + replies[:, -1]
