@@ -12,7 +12,7 @@ from kseq.search.base import IMPOSSIBLE, Scorer, is_possible, log_softmax
 from kseq.search.wrapping import wrapped
 
 _COVERED = 0.35  # A source token is covered once it has had so much attention in all.
-_KNOTS = (-1.0, -3.0, -6.0, -9.0)  # The log-probabilities at which `slopes` change.
+_KNOTS = (-0.1, -0.3, -1.0, -3.0, -6.0, -9.0)  # The log-probabilities at which `slopes` change.
 
 
 class Focus(NamedTuple):
@@ -122,7 +122,7 @@ class CoverageEntropy(Calibrator):
     """
 
     attends: ClassVar[bool] = True
-    start: ClassVar[tuple[float, ...]] = (0.0,) * 8 + (2.0, 0.0)
+    start: ClassVar[tuple[float, ...]] = (0.0, 0.0, 0.0, 2.0, 0.0) + (0.0,) * (len(_KNOTS) + 1)
 
     slopes: tuple[float, ...]
     entropy: tuple[float, float]
@@ -132,9 +132,9 @@ class CoverageEntropy(Calibrator):
 
     @classmethod
     def from_free(cls, free: Tensor) -> Self:
-        slopes = tuple(ops.exp(free[place]) for place in range(len(_KNOTS) + 1))
+        slopes = tuple(ops.exp(free[5 + place]) for place in range(len(_KNOTS) + 1))
         # Scaled so that a step of the fit moves each about as much as it can bear.
-        return cls(slopes, (free[5] / 4, free[6] / 16), free[7], ops.exp(free[8]), free[9] / 4)
+        return cls(slopes, (free[0] / 4, free[1] / 16), free[2], ops.exp(free[3]), free[4] / 4)
 
     def logits(self, log_probabilities: Tensor, is_end: Tensor, focus: Focus | None) -> Tensor:
         assert focus is not None

@@ -65,7 +65,9 @@ def test_coverage_and_entropy_follow_their_formulas():
     focus = Focus.of_outputs(attention, ops.array([[True, True, True, False]]))
     assert_close(focus.coverage[0, :, 0], [1 / 3, 2 / 3])
     assert_close(focus.entropy[0, :, 0], np.log(2) * np.array([1.5, 1]))
-    calibrator = CoverageEntropy((1, 2, 1, 1, 1), (0.693147, 0), 0, steepness=10, threshold=0.8)
+    calibrator = CoverageEntropy(
+        (1, 1, 1, 2, 1, 1, 1), (0.693147, 0), 0, steepness=10, threshold=0.8
+    )
     logits = calibrator.logits(
         np.float32([0, -0.5, -2, -4]), np.float32([1, 0, 0, 0]), Focus(0.3, 1.0)
     )
@@ -77,7 +79,7 @@ def test_the_fit_finds_a_temperature_that_depends_on_entropy_and_an_early_end():
     focus = Focus(
         *np.random.default_rng(1).uniform(0, [[[1]], [[3]]], (2, 6000, 1)).astype("float32")
     )
-    truth = CoverageEntropy((1.5,) * 5, (-0.3, 0), 2.0, steepness=8, threshold=0.6)
+    truth = CoverageEntropy((1.5,) * 7, (-0.3, 0), 2.0, steepness=8, threshold=0.6)
     wanted = ops.convert_to_numpy(truth.calibrated(scores, 2, focus))
     fitted = fit_calibrator(CoverageEntropy, [Forced(drawn(wanted), scores, None, focus)], 2)
 
