@@ -30,7 +30,7 @@ def mmce(
     confidence = ops.max(ops.softmax(logits), axis=1)
     labels = ops.cast(ops.reshape(labels, (-1,)), "int32")
     right = ops.cast(ops.equal(ops.argmax(logits, axis=1), labels), "float32")
-    weights = ops.ones_like(right) if weights is None else ops.reshape(weights, (-1,))
+    weights = ops.ones_like(right) if weights is None else ops.cast(ops.ravel(weights), "float32")
     totals = ops.sum(weights)
     if balanced:
         rights = ops.sum(weights * right)
@@ -50,14 +50,14 @@ def mmce(
 class MmceLoss(keras.losses.Loss):
     """Cross-entropy plus `weight` times the batch's `mmce`, for any Keras classifier.
 
-    It takes integer labels, and logits or, with `from_logits=False`, probabilities.
+    It takes integer labels, and as Keras's losses do, probabilities or `from_logits=True`.
 
     >>> classifier = keras.Sequential([keras.layers.Dense(3)])
-    >>> classifier.compile("adam", MmceLoss(weight=2.0))
+    >>> classifier.compile("adam", MmceLoss(weight=2.0, from_logits=True))
     """
 
     def __init__(
-        self, weight: float = 2.0, balanced: bool = False, from_logits: bool = True, **kwargs: Any
+        self, weight: float = 2.0, balanced: bool = False, from_logits: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.weight, self.balanced, self.from_logits = weight, balanced, from_logits

@@ -42,7 +42,7 @@ def evaluate(
 ) -> None:
     from kseq.evaluation import evaluate_replies
 
-    count = num_results or 5
+    count = num_results or (model.file.manifest["num_results"] if hasattr(model, "file") else 5)
     with terminal.progress_bar("predicting") as progress:
         scores = evaluate_replies(model, *data, count, progress=progress)
     if as_json:

@@ -69,7 +69,9 @@ def export(
     )
     searching.constrain(loaded, encoding, allow, ban, no_repeats)
     if not hasattr(loaded, "constraints"):
-        options.refuse(loaded, prefixes=prefixes, shortlist=shortlist)
+        options.refuse(loaded, prefixes=prefixes)
+    if not hasattr(loaded, "shortlist"):
+        options.refuse(loaded, shortlist=shortlist)
     search = {
         "width": beam,
         "length_penalty": length_penalty,

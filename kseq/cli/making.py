@@ -54,15 +54,15 @@ def calibrate(
     from kseq.data.files import check_writable
 
     check_writable(out, ".keras")
-    pairs = texts.read(files, encoding)
+    options.check_exist(*files)
     loaded = options.open_keras(model, imports)
     if not hasattr(loaded, "calibrate"):
         raise ValueError(
-            f"{model} holds a {type(loaded).__name__}. Only a Seq2Seq is calibrated this way, "
+            f"{model} is no Seq2Seq. Only those are calibrated this way, "
             "an ensemble's members before they are joined."
         )
     with terminal.progress_bar("calibrating"):
-        calibrator = loaded.calibrate(*pairs, method)
+        calibrator = loaded.calibrate(*texts.read(files, encoding), method)
     loaded.save(out)
     terminal.say(f"Wrote {out}, with {calibrator}.")
 

@@ -153,7 +153,7 @@ def open_model(
     if manifest["task"] != "seq2seq":
         refuse(model, split_sentences=split_sentences)
     elif split_sentences is not None:
-        if split_sentences and manifest.get("constraints"):
+        if split_sentences and "OneOf" in manifest.get("constraints", ()):
             raise ValueError(f"{path} has constraints on whole outputs, so it cannot split lines.")
         model.codec = replace(model.codec, split_sentences=split_sentences)
     if settings.pop("replies", None):

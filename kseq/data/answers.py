@@ -31,21 +31,17 @@ def answer(
 ) -> list[list[Hypothesis]]:
     """Hypotheses for each source. `search` sees only the sentences that need the network."""
     sources = as_items(sources, "sources")
-    starts = None
-    if prefixes is not None:
-        codec, starts = (
-            codec.verbatim(),
-            list(map(codec.encode_phrase, as_items(prefixes, "prefixes"))),
-        )
-        if len(starts) != len(sources):
-            raise ValueError(f"There are {len(sources)} sources but {len(starts)} prefixes.")
+    given = [[]] * len(sources) if prefixes is None else as_items(prefixes, "prefixes")
+    if len(given) != len(sources):
+        raise ValueError(f"There are {len(sources)} sources but {len(given)} prefixes.")
+    starts = [[] if prefixes is None else codec.encode_phrase(prefix) for prefix in given]
     sentences = codec.encode_sentences(sources)
     answers: list[list[Hypothesis]] = [[] for _ in sources]
-    waiting = []
+    waiting, copies = [], codec.copy_wordless
     for index, source in enumerate(sources):
         if not sentences[index]:
             answers[index] = [Hypothesis(codec.decode([]), [])]
-        elif codec.copy_wordless and isinstance(source, str) and is_wordless(source):
+        elif copies and not starts[index] and isinstance(source, str) and is_wordless(source):
             assert codec.target_tokenizer is not None
             answers[index] = [Hypothesis(source, codec.target_tokenizer.encode(source))]
         else:
@@ -53,7 +49,8 @@ def answer(
 
     found = {}
     unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
-    queries = [ids if starts is None else Prefixed(ids, starts[index]) for index, ids in waiting]
+    unused = dict(enumerate(starts))  # A prefix belongs to its source's first sentence.
+    queries = [ids if prefixes is None else Prefixed(ids, unused.pop(n, [])) for n, ids in waiting]
     for place, arrays in search(queries) if waiting else []:
         found[place] = unpack_hypotheses(arrays, codec.decode, unknown_id)
         if not found[place]:

@@ -3,6 +3,7 @@
 The Keras model and the exported file share this code, so they treat users' text alike.
 """
 
+import reprlib
 import unicodedata
 import warnings
 from collections import Counter
@@ -187,21 +188,16 @@ class Codec:
 
     def encode_phrase(self, phrase: Item) -> list[int]:
         """The target ids of a prefix, or of something to allow or ban."""
+        shown = reprlib.repr(phrase)
         try:
             ids = self._encode("target", phrase, 1)
         except ValueError as error:
-            raise ValueError(str(error).replace("Line 1", f"{phrase!r:.60}")) from None
+            raise ValueError(str(error).replace("Line 1", shown)) from None
         if ids is None:
-            raise ValueError(
-                f"{phrase!r:.60} is over the limit of {self.max_target_length} tokens."
-            )
+            raise ValueError(f"{shown} is over the limit of {self.max_target_length} tokens.")
         if self.target_tokenizer and self.target_tokenizer.unknown_id in ids:
-            raise ValueError(f"The model's vocabulary cannot spell {phrase!r:.60}.")
+            raise ValueError(f"The model's vocabulary cannot spell {shown}.")
         return ids
-
-    def verbatim(self) -> "Codec":
-        """Such that each output comes whole from one search, as a constraint needs."""
-        return replace(self, split_sentences=False, copy_wordless=False)
 
     def _side(self, side: str) -> tuple[Tokenizer | None, int]:
         if side == "source":

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from kseq.models.generator import Generator
 
 WIDTHS = (1, 4, 16, 64)
+_FEWEST = 50  # Pairs, for advice.
 _MARGIN = 1e-3  # In nats: scores that differ by less are tied.
 _SHORT, _FALL, _MISCALIBRATED = 0.95, 0.5, 2.0  # A length ratio, points of BLEU, percent of ECE.
 
@@ -37,7 +38,7 @@ class Diagnosis:
         reliability: Of "all tokens", the "end token" where it is the best, all tokens "weighted",
             and each third of the tokens by entropy. Empty for a global model.
         maps: Attention on the pair of median length.
-        scores: "local", "calibrated" or "global".
+        scores_kind: "local", "calibrated" or "global".
     """
 
     sentences: pd.DataFrame
@@ -45,7 +46,7 @@ class Diagnosis:
     tokens: pd.DataFrame | None
     reliability: dict[str, Reliability]
     maps: list[AttentionMap]
-    scores: str
+    scores_kind: str
 
     @property
     def ece(self) -> pd.Series:
@@ -64,15 +65,19 @@ class Diagnosis:
             f"At beam {widest.name} outputs have {widest['length_ratio']:.0%} of the true length, "
             f"and BLEU is {fall:.1f} below its best"
         )
-        if ece > _MISCALIBRATED and self.scores == "local":
+        chance = 0 if self.tokens is None else 200 / len(self.tokens) ** 0.5  # Twice the usual.
+        if self.sentences.line.nunique() < _FEWEST:
+            cure = f"but under {_FEWEST} pairs are too few to tell why, so give more"
+        elif ece > max(_MISCALIBRATED, chance) and self.scores_kind == "local":
             cure = f"tokens' confidence is off by {ece:.1f}%, so first calibrate on held-out pairs"
-        elif biased and self.scores == "global":
+        elif biased and self.scores_kind == "global":
             cure = "the model is already global, so train it longer"
+        elif biased and self.scores_kind == "local":
+            cure = "calibrate on held-out pairs, which holds the end token back"
         elif biased:
-            cure = (
-                "calibration cannot mend that, so train on with GlobalLikelihood, or search with a "
-                "length penalty"
-            )
+            cure = "it is calibrated, so search with a length penalty or try GlobalLikelihood"
+        elif widest["length_ratio"] > 1 / _SHORT:
+            cure = "they are too long, so look for loops and try NoRepeats"
         else:
             cure = "there is no length bias to cure, and gains must come from data or training"
         return f"{finding}; {cure}."
@@ -103,8 +108,8 @@ def diagnose(
     """
     if not hasattr(model, "follow"):
         raise ValueError("A diagnosis reads all tokens' scores, so it needs the .keras file.")
-    if not widths:
-        raise ValueError("A diagnosis needs at least one beam width.")
+    if not widths or min(widths) < 1 or max(widths) > 1024:
+        raise ValueError(f"A diagnosis needs beam widths from 1 to 1024, not {list(widths)}.")
     usable = dict(model.codec.usable_lines(as_pairs(sources, targets)))
     lines, (source_ids, target_ids) = list(usable), zip(*usable.values(), strict=True)
     pairs = pd.DataFrame(

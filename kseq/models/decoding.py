@@ -81,6 +81,11 @@ def checked_search(search: Any, max_length: int) -> Search:
     return search
 
 
+def extras(constraints: Sequence[Any], prefixes: Tensor | None = None) -> tuple[Any, ...]:
+    """The last arguments of `search_ids`, but none unless needed: an override may lack them."""
+    return (constraints, prefixes) if constraints or prefixes is not None else ()
+
+
 def named_arrays(found: Found, scorer: Scorer) -> dict[str, Tensor]:
     """The fields of `found` that are not None, and `source_length`, the memory's."""
     arrays = {name: value for name, value in found._asdict().items() if value is not None}

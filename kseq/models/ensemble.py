@@ -23,7 +23,7 @@ class Ensemble(Generator):
     Args:
         members: Trained models of one vocabulary, with any networks. It keeps copies of them,
             each with its calibration. Limits, search and attention are the first's.
-        search, **kwargs: As for `Seq2Seq`.
+        search, **kwargs: As for `Seq2Seq`. The `constraints` are by default all the members'.
 
     >>> first = Seq2Seq.for_data(["one two"], ["eins zwei"], architecture="gru")
     >>> second = Seq2Seq.for_data(["one two"], ["eins zwei"], architecture="lstm")
@@ -36,8 +36,10 @@ class Ensemble(Generator):
     def __init__(
         self, members: Sequence[Seq2Seq], search: Search | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
         _check(members)
+        rules = dict.fromkeys(rule for member in members for rule in member.constraints)
+        kwargs.setdefault("constraints", list(rules))
+        super().__init__(**kwargs)
         self.members = [_bare_copy(member) for member in members]
         self.codec, self.search = members[0].codec, search or members[0].search
         self.ensure_built()

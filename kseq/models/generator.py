@@ -12,7 +12,7 @@ from keras import ops
 from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import Forced
 from kseq.data import Codec, Hypothesis
-from kseq.data.answers import Prefixed, answer
+from kseq.data.answers import answer
 from kseq.data.codec import Item, as_pairs
 from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, collate
 from kseq.data.results import Progress, outputs
@@ -21,6 +21,7 @@ from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.decoding import (
     checked_search,
     compiled,
+    extras,
     named_arrays,
     needs_static_shapes,
     search_in_batches,
@@ -28,16 +29,17 @@ from kseq.models.decoding import (
 from kseq.models.export_plan import ExportPlan
 from kseq.models.seq2seq_export import seq2seq_plan
 from kseq.objectives.sequence import picked
-from kseq.search import Constraint, Scorer, Search
+from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import IMPOSSIBLE, HostSearch, Result
 from kseq.search.wrapping import forced
 from kseq.training import adapter
 
+_MOST_GRAPHS = 32  # Traced ones that are kept. Each new list of constraints makes one.
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
 
 
-def _codec_setting(name: str) -> Any:
-    def change(model: "Generator", value: Any) -> None:
+def codec_setting(name: str) -> Any:
+    def change(model: Any, value: Any) -> None:
         model.codec = replace(model.codec, **{name: value})
 
     return property(lambda model: getattr(model.codec, name), change)
@@ -58,12 +60,12 @@ class Generator(TaskModel):
     is_calibrated: bool
 
     # No weight depends on these, so you may change them at any time.
-    max_source_length = _codec_setting("max_source_length")
-    max_target_length = _codec_setting("max_target_length")
-    copy_wordless = _codec_setting("copy_wordless")
-    source_prefix = _codec_setting("source_prefix")
-    translation_prefixes = _codec_setting("translation_prefixes")
-    split_sentences = _codec_setting("split_sentences")
+    max_source_length = codec_setting("max_source_length")
+    max_target_length = codec_setting("max_target_length")
+    copy_wordless = codec_setting("copy_wordless")
+    source_prefix = codec_setting("source_prefix")
+    translation_prefixes = codec_setting("translation_prefixes")
+    split_sentences = codec_setting("split_sentences")
 
     def __init__(self, constraints: Sequence[Constraint] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -153,20 +155,25 @@ class Generator(TaskModel):
             search, constraints: In place of the model's own.
             prefixes: For each source the start of its output, which may be empty.
         """
-        search, rules = self._checked(search, constraints, prefixes is not None)
+        prefixed = prefixes is not None
+        search, rules = self._checked(search, constraints, prefixed)
 
         def run(search: Search, queries: Sequence[Any]) -> Iterator[Result]:
             if isinstance(search, HostSearch):
                 return search.drive(run, queries, self.codec.as_text)
             graph = self._graph(
-                repr((search, rules, isinstance(queries[0], Prefixed))),
-                lambda inputs: self.search_ids(inputs[0], search, rules, *inputs[1:]),
+                repr((search, [(type(one), vars(one)) for one in rules], prefixed)),
+                lambda inputs: self.search_ids(inputs[0], search, *extras(rules, *inputs[1:])),
             )
             rows = batch_size or max(1, _SEARCH_ROWS // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
-        codec = self.codec.verbatim() if rules else self.codec
-        return answer(codec, sources, partial(run, search), progress, prefixes)
+        return answer(self.codec_under(rules), sources, partial(run, search), progress, prefixes)
+
+    def codec_under(self, constraints: Sequence[Constraint]) -> Codec:
+        if any(constraint.whole_output for constraint in constraints):
+            return replace(self.codec, split_sentences=False, copy_wordless=False)
+        return self.codec
 
     def _checked(
         self, search: Search | None, constraints: Sequence[Constraint] | None, prefixed: bool
@@ -182,6 +189,9 @@ class Generator(TaskModel):
         for constraint in given:  # Here, so that a mistake is not reported from inside a trace.
             for phrase in constraint.phrases:
                 self.codec.encode_phrase(phrase)
+        if self.is_global and (prefixed or any(one.whole_output for one in given)):
+            # The source's length would limit outputs that the user has asked for.
+            search = replace(search, length_ratio=None) if isinstance(search, Beam) else search
         return search, tuple(given)
 
     def score(self, sources: Iterable[Item], targets: Iterable[Item]) -> np.ndarray:
@@ -242,6 +252,8 @@ class Generator(TaskModel):
         self.ensure_built()
         key = repr((name, self._graph_settings()))
         if key not in self._graphs:
+            if len(self._graphs) == _MOST_GRAPHS:
+                del self._graphs[next(iter(self._graphs))]
             self._graphs[key] = compiled(self, function)
         return self._graphs[key]
 

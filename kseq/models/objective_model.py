@@ -83,6 +83,8 @@ class ObjectiveModel(keras.Model):
         """
         if loss is not None and objective is not None:
             raise ValueError("Give compile a loss or an objective, not both.")
+        if not isinstance(objective, Objective | None):
+            raise TypeError(f"objective is an object such as MinimumRisk(), not {objective!r}.")
         if not isinstance(schedule, Schedule | None):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
         self.ensure_built()

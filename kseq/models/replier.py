@@ -23,6 +23,7 @@ from kseq.models.base import TaskModel
 from kseq.models.corpus import Corpus
 from kseq.models.decoding import compiled, search_in_batches
 from kseq.models.export_plan import ExportPlan
+from kseq.models.generator import codec_setting
 from kseq.models.replier_export import reply_plan
 from kseq.networks import Encoder
 from kseq.objectives import Objective, SampledPartition
@@ -65,6 +66,9 @@ class Replier(TaskModel):
     >>> model.predict(["Thank you."])
     ['You are welcome.']
     """
+
+    max_source_length = codec_setting("max_source_length")
+    max_target_length = codec_setting("max_target_length")
 
     def __init__(
         self,

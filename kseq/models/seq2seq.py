@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 import keras
@@ -293,8 +293,14 @@ class Seq2Seq(Generator):
     def _adopt(self, objective: Objective) -> None:
         if objective.is_global != self.is_global:
             self._replace_layer("global_scores", GlobalScores() if objective.is_global else None)
-            penalty, ratio = float(not self.is_global), getattr(self.search, "length_ratio", None)
-            self.search = Beam(getattr(self.search, "width", 4), penalty, length_ratio=ratio)
+            beam = self.search if isinstance(self.search, Beam) else Beam()
+            self.search = replace(
+                beam,
+                length_penalty=0.0 if self.is_global else Beam().length_penalty,
+                coverage_penalty=0.0,
+                min_length=self.search.min_length,
+                max_length=self.search.max_length,
+            )
             self._drop_calibration()
         super()._adopt(objective)
 

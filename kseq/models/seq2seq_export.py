@@ -12,6 +12,7 @@ from keras import ops
 from kseq.data import Codec
 from kseq.data.codec import Item, as_items
 from kseq.layers.types import Tensor
+from kseq.models.decoding import extras
 from kseq.models.export_plan import Agreement, ExportPlan, Signature
 from kseq.search import Constraint, Search
 
@@ -41,7 +42,7 @@ PROBE_TOLERANCES = {"float16": 0.01, "int8": 0.1}
 def seq2seq_plan(
     model: "Generator", search: Search, constraints: Sequence[Constraint], prefixes: bool
 ) -> ExportPlan:
-    codec = model.codec.verbatim() if constraints else model.codec
+    codec = model.codec_under(constraints)
     inputs = source_inputs(codec)
     if prefixes:
         inputs["prefix"] = keras.InputSpec("int32", (1, codec.max_target_length))
@@ -58,7 +59,7 @@ def seq2seq_plan(
             prefix, fault = _checked(prefix, prefix_length, 0, size, codec.special_ids.pad)
             status = ops.where(status > 0, status, fault)
         return for_hosts(
-            model.search_ids(source, search, constraints, prefix), status, memory_length
+            model.search_ids(source, search, *extras(constraints, prefix)), status, memory_length
         )
 
     return ExportPlan(

@@ -23,7 +23,7 @@ class ActorCritic(SequenceObjective):
     targets are TD(lambda) returns, which are steady without the paper's delayed copies.
 
     Args:
-        sampling: Draws the outputs.
+        candidates: Draws the outputs.
         units: The width of the critic, a one-layer Transformer. It is saved with the model.
         critic_steps: For so many steps, only the critic learns from rewards.
         trace_decay: The lambda: 0 trusts the critic's next value, and 1 only real rewards.
@@ -36,19 +36,19 @@ class ActorCritic(SequenceObjective):
         self,
         reward: Reward = "bleu",
         *,
-        sampling: Sampling | None = None,
+        candidates: Sampling | None = None,
         units: int = 64,
         critic_steps: int = 100,
         trace_decay: float = 0.8,
-        likelihood: float = 0.3,
+        likelihood_weight: float = 0.3,
         **kwargs: Any,
     ) -> None:
-        super().__init__(reward, likelihood=likelihood, **kwargs)
+        super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not 0 <= trace_decay <= 1:
             raise ValueError(f"trace_decay must be 0 to 1, not {trace_decay}.")
-        self.sampling = sampling or Sampling(top_k=10)
+        self.candidates = candidates or Sampling(top_k=10)
         self.units, self.critic_steps, self.trace_decay = units, critic_steps, trace_decay
-        self.outputs_per_pair = 4 * outputs_of(self.sampling, 1, (Sampling,))
+        self.outputs_per_pair = 4 * outputs_of(self.candidates, 1, (Sampling,))
 
     def attach(self, model: keras.Model) -> None:
         super().attach(model)
@@ -72,7 +72,7 @@ class ActorCritic(SequenceObjective):
         return both[..., -1], both[..., :-1]
 
     def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
-        outputs, _ = batch.write(self.sampling, self.random)
+        outputs, _ = batch.write(self.candidates, self.random)
         tokens = ops.reshape(outputs, (-1, ops.shape(outputs)[2]))
         real, policy = batch.real(tokens), ops.softmax(batch.logits(outputs))
         values, advantages = self.worths(batch, outputs)
@@ -105,5 +105,5 @@ class ActorCritic(SequenceObjective):
         return values + ops.matmul(surprises, decays)
 
     def settings(self) -> Config:
-        names = ("sampling", "units", "critic_steps", "trace_decay")
+        names = ("candidates", "units", "critic_steps", "trace_decay")
         return {name: getattr(self, name) for name in names}

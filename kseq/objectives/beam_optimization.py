@@ -37,10 +37,10 @@ class BeamOptimization(SequenceObjective):
         width: int = 4,
         margin: float = 1.0,
         violations: int = 4,
-        likelihood: float = 5.0,
+        likelihood_weight: float = 5.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(reward, likelihood=likelihood, **kwargs)
+        super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if min(width, violations) < 1 or margin < 0:
             raise ValueError("width and violations must be at least 1, and margin at least 0.")
         self.width, self.margin, self.violations = width, margin, violations

@@ -50,10 +50,15 @@ class GlobalLoss(keras.losses.Loss):
     """
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        if len(y_pred.shape) != 2 or tuple(y_true.shape[1:]) not in ((), (1,)):
+            raise ValueError(
+                "GlobalLoss takes scores (batch, candidates), and one column number for each row, "
+                f"not one-hot labels; got {y_pred.shape} and {y_true.shape}."
+            )
         columns = ops.cast(ops.reshape(y_true, (-1, 1)), "int32")
         right = ops.take_along_axis(y_pred, columns, axis=1)[:, 0]
         others = ops.not_equal(ops.arange(ops.shape(y_pred)[1]), columns)
-        return global_loss(right, y_pred, mask=others & ops.isfinite(y_pred))
+        return global_loss(right, y_pred, mask=others & ops.not_equal(y_pred, -float("inf")))
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -77,9 +82,10 @@ class GlobalLikelihood(SequenceObjective):
 
     Args:
         reward: Only for the validation loss.
-        negatives: A `Beam` or `Sampling` that finds them.
+        candidates: A `Beam` or `Sampling` that finds the negatives. They are the model's
+            favourites, so the loss ranks: it does not estimate the sum over all outputs.
 
-    >>> GlobalLikelihood(negatives=Beam(8, 0.0, num_results=8)).is_global
+    >>> GlobalLikelihood(candidates=Beam(8, 0.0, num_results=8)).is_global
     True
     """
 
@@ -89,21 +95,21 @@ class GlobalLikelihood(SequenceObjective):
         self,
         reward: Reward = "bleu",
         *,
-        negatives: Search | None = None,
-        likelihood: float = 10.0,
+        candidates: Search | None = None,
+        likelihood_weight: float = 10.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(reward, likelihood=likelihood, **kwargs)
-        self.negatives = negatives or Beam(4, 0.0, num_results=4)
-        self.outputs_per_pair = 1 + outputs_of(self.negatives, 1)
-        if isinstance(self.negatives, Beam):
-            self.negatives.check_global()
+        super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
+        self.candidates = candidates or Beam(4, 0.0, num_results=4)
+        self.outputs_per_pair = 1 + outputs_of(self.candidates, 1)
+        if isinstance(self.candidates, Beam):
+            self.candidates.check_global()
 
     def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
-        outputs, exist = batch.with_gold(*batch.write(self.negatives, self.random))
+        outputs, exist = batch.with_gold(*batch.write(self.candidates, self.random))
         scores = ops.sum(batch.token_scores(outputs), axis=2)
         wrong = firsts(outputs, exist)[:, 1:]
         return batch.mean(global_loss(scores[:, 0], scores[:, 1:], mask=wrong))
 
     def settings(self) -> Config:
-        return {"negatives": self.negatives}
+        return {"candidates": self.candidates}

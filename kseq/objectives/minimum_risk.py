@@ -31,10 +31,10 @@ class MinimumRisk(SequenceObjective):
         candidates: Search | None = None,
         sharpness: float = 0.3,
         with_gold: bool = False,
-        likelihood: float = 0.03,
+        likelihood_weight: float = 0.03,
         **kwargs: Any,
     ) -> None:
-        super().__init__(reward, likelihood=likelihood, **kwargs)
+        super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not sharpness > 0:
             raise ValueError(f"sharpness must be above 0, not {sharpness}.")
         self.candidates = candidates or Sampling(top_k=4, num_results=6)

@@ -21,7 +21,7 @@ class Mixer(SequenceObjective):
     paper's regression, that needs no training and nothing of the decoder's state.
 
     Args:
-        sampling: Draws the rests.
+        candidates: Draws the rests.
         growth, every: The last `growth` tokens are sampled, and as many more `every` so many steps.
 
     >>> Mixer(growth=2, every=500).outputs_per_pair
@@ -32,18 +32,18 @@ class Mixer(SequenceObjective):
         self,
         reward: Reward = "bleu",
         *,
-        sampling: Sampling | None = None,
+        candidates: Sampling | None = None,
         growth: int = 3,
         every: int = 50,
-        likelihood: float = 0.0,
+        likelihood_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(reward, likelihood=likelihood, **kwargs)
+        super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if min(growth, every) < 1:
             raise ValueError(f"growth and every must be at least 1, not {growth} and {every}.")
-        self.sampling = sampling or Sampling(top_k=10, num_results=4)
+        self.candidates = candidates or Sampling(top_k=10, num_results=4)
         self.growth, self.every = growth, every
-        self.outputs_per_pair = outputs_of(self.sampling, 2, (Sampling,))
+        self.outputs_per_pair = outputs_of(self.candidates, 2, (Sampling,))
 
     def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
         gold = batch.gold[:, 0]
@@ -52,7 +52,7 @@ class Mixer(SequenceObjective):
         losses = ops.where(is_start, smoothed_cross_entropy(logits, gold, self.label_smoothing), 0)
 
         scorer = forced(batch.scorer(), ops.where(is_start, gold, batch.ids.pad))
-        outputs, _ = batch.write(self.sampling, self.random, scorer)
+        outputs, _ = batch.write(self.candidates, self.random, scorer)
         places = ops.arange(ops.shape(outputs)[2])
         is_drawn = (places >= kept[:, None, None]) & (places < batch.limits[:, None, None])
         rests = ops.sum(ops.where(is_drawn, batch.token_scores(outputs), 0), axis=2)
@@ -62,4 +62,4 @@ class Mixer(SequenceObjective):
         return batch.mean(ops.sum(losses, axis=1) - gain)
 
     def settings(self) -> Config:
-        return {name: getattr(self, name) for name in ("sampling", "growth", "every")}
+        return {name: getattr(self, name) for name in ("candidates", "growth", "every")}

@@ -37,10 +37,10 @@ class Raml(SequenceObjective):
         temperature: float = 0.2,
         samples: int = 2,
         noise: float = 0.1,
-        likelihood: float = 0.0,
+        likelihood_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(reward, likelihood=likelihood, **kwargs)
+        super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not (temperature > 0 and samples >= 1 and 0 < noise <= 1):
             raise ValueError("Raml needs temperature > 0, samples >= 1 and 0 < noise <= 1.")
         self.temperature, self.samples, self.noise = temperature, samples, noise

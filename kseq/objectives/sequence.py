@@ -136,7 +136,7 @@ class SequenceObjective(Objective):
     Args:
         reward: "bleu", "chrf", "edit", or a function of an output and its reference, both text,
             for which higher is better. Ids come as numbers with spaces between.
-        likelihood: The weight of the usual token loss, which keeps the model fluent.
+        likelihood_weight: The weight of the usual token loss, which keeps the model fluent.
         label_smoothing: Of that loss.
         seed: For the samples.
     """
@@ -147,16 +147,19 @@ class SequenceObjective(Objective):
         self,
         reward: Reward = "bleu",
         *,
-        likelihood: float,
+        likelihood_weight: float,
         label_smoothing: float = 0.1,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         reward_function(reward)
-        if likelihood < 0 or not 0 <= label_smoothing < 1:
-            raise ValueError("likelihood cannot be negative, and label_smoothing is 0 to below 1.")
-        self.reward, self.likelihood, self.label_smoothing = reward, likelihood, label_smoothing
+        if likelihood_weight < 0 or not 0 <= label_smoothing < 1:
+            raise ValueError(
+                "likelihood_weight cannot be negative, and label_smoothing is 0 to below 1."
+            )
+        self.reward = reward
+        self.likelihood_weight, self.label_smoothing = likelihood_weight, label_smoothing
         self.seed, self.random = seed, keras.random.SeedGenerator(seed)
         self.steps = self.add_weight(
             name="steps", shape=(), initializer="zeros", trainable=False, autocast=False
@@ -175,9 +178,9 @@ class SequenceObjective(Objective):
     ) -> Tensor:
         loss = self.sequence_loss(Batch(model, inputs[0], targets, weights), logits)
         self.steps.assign_add(1.0)
-        if self.likelihood:
+        if self.likelihood_weight:
             losses = smoothed_cross_entropy(logits, targets, self.label_smoothing)
-            loss += self.likelihood * token_mean(losses, weights)
+            loss += self.likelihood_weight * token_mean(losses, weights)
         return loss
 
     def validate(
@@ -192,7 +195,7 @@ class SequenceObjective(Objective):
         return {}
 
     def get_config(self) -> Config:
-        names = ("reward", "likelihood", "label_smoothing", "seed")
+        names = ("reward", "likelihood_weight", "label_smoothing", "seed")
         own = {name: getattr(self, name) for name in names} | self.settings()
         return {**super().get_config(), "own": keras.saving.serialize_keras_object(own)}
 

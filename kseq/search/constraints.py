@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import keras
 import numpy as np
@@ -18,7 +18,14 @@ Encode: TypeAlias = Callable[[Any], list[int]]
 
 @dataclass(frozen=True)
 class Constraint:
-    """Rules tokens out. The others keep their scores, as renormalising would change the ranking."""
+    """Rules tokens out. The others keep their scores, as renormalising would change the ranking.
+
+    Attributes:
+        whole_output: Whether it is a rule for a source's whole output, which may then not be
+            joined from sentences or copied. Otherwise it holds for each sentence.
+    """
+
+    whole_output: ClassVar[bool] = False
 
     @property
     def phrases(self) -> Sequence[Phrase]:
@@ -44,6 +51,8 @@ class OneOf(Constraint):
     >>> OneOf(["Yes.", "No, thanks.", ""])
     OneOf(outputs=('Yes.', 'No, thanks.'))
     """
+
+    whole_output: ClassVar[bool] = True
 
     outputs: Sequence[Phrase]
 

@@ -47,7 +47,7 @@ def test_mmce_trains_a_plain_classifier_that_reloads(tmp_path):
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3, use_bias=False)])
     model.set_weights([5 * np.eye(3)])  # Far too sure.
     before = float(mmce(labels, model(inputs)))
-    model.compile(keras.optimizers.Adam(0.1), MmceLoss(weight=5.0))
+    model.compile(keras.optimizers.Adam(0.1), MmceLoss(weight=5.0, from_logits=True))
     model.fit(inputs, labels, batch_size=256, epochs=40, verbose=0)
     assert float(mmce(labels, model(inputs))) < before / 4
     model.save(tmp_path / "m.keras")

@@ -111,7 +111,8 @@ def test_an_ensemble_of_unlike_networks_saves_and_exports(numbers_model, calibra
     tokenizer = numbers_model.codec.target_tokenizer
     networks = RecurrentEncoder(8), RecurrentDecoder(tokenizer.vocabulary_size, 8, attention=None)
     members = [calibrated, kseq.Seq2Seq(*networks, tokenizer, tokenizer, **LIMITS)]
-    kseq.Ensemble(members, constraints=[NoRepeats(4)]).save(tmp_path / "m.keras")
+    members[1].constraints = [NoRepeats(4)]
+    kseq.Ensemble(members).save(tmp_path / "m.keras")
     model = kseq.load_model(tmp_path / "m.keras")
     apart = [np.exp(one.token_scores(["one"], ["zwei eins"])[0]) for one in members]
     np.testing.assert_allclose(
@@ -140,6 +141,14 @@ def test_searches_that_stay_in_python(numbers_model, tmp_path):
             kseq.export.to_tflite(numbers_model, tmp_path / "m.tflite", search=search)
     small_model(search=Mbr(utility="bleu")).save(tmp_path / "m.keras")
     assert kseq.load_model(tmp_path / "m.keras").search == Mbr(utility="bleu")
+
+
+def test_only_a_list_of_outputs_keeps_a_paragraph_whole(keras_file):
+    model, lines = kseq.load_model(keras_file), ["one two\n\nthree", "-"]
+    model.split_sentences = True
+    outputs = model.predict(lines, constraints=[NoRepeats(4)], prefixes=["eins zwei", ""])
+    assert outputs == ["eins zwei drei", "-"]
+    assert model.predict(lines, constraints=[OneOf(["vier"])]) == ["vier", "vier"]
 
 
 def test_bad_constraints_are_refused(numbers_model):

@@ -86,10 +86,13 @@ def test_the_global_loss_trains_a_plain_keras_model():
     history = ranker.fit(inputs, inputs[..., 0].argmax(1), epochs=10, verbose=0).history
     assert history["sparse_categorical_accuracy"][-1] > 0.95
     assert_close(GlobalLoss()(np.array([1]), np.float32([[0, 0, -np.inf]])), math.log(2))
+    assert np.isnan(GlobalLoss()(np.array([0]), np.float32([[0, np.nan]])))
+    with pytest.raises(ValueError, match="not one-hot"):
+        GlobalLoss()(np.array([[1, 0]]), np.float32([[0, 0]]))
 
 
 def test_with_every_output_as_a_negative_the_loss_is_the_exact_likelihood(model):
-    model.compile(objective=GlobalLikelihood(negatives=Beam(64, 0.0, num_results=64)))
+    model.compile(objective=GlobalLikelihood(candidates=Beam(64, 0.0, num_results=64)))
     model.global_scores.share.assign(1.0)
     inputs, targets = model.preprocess([SOURCE] * len(OUTPUTS), OUTPUTS)
     logits = np.take_along_axis(model(inputs).numpy(), targets[..., None], 2)[..., 0]
@@ -108,7 +111,7 @@ def test_risk_is_the_expectation_over_distinct_candidates(model):
 
 
 def test_mixer_follows_the_gradient_of_the_expected_reward(model):
-    objective = Mixer(matches, sampling=Sampling(num_results=4), growth=4, seed=0)
+    objective = Mixer(matches, candidates=Sampling(num_results=4), growth=4, seed=0)
     ours = gradient(model, lambda: objective.sequence_loss(*batch_of(model, 3000)))
     exact = gradient(model, lambda: -ops.sum(chances(model) * REWARDS))
     assert abs(ours - exact).max() < 0.1 * abs(exact).max()
@@ -138,7 +141,7 @@ def test_with_a_perfect_critic_the_actor_follows_that_gradient_too(model):
             worths = [[table.get(tuple(row[:n]), [0] * 6) for n in range(len(row))] for row in rows]
             return ops.zeros(np.shape(rows)), ops.array(worths, "float32")
 
-    objective = Perfect(matches, sampling=Sampling(), critic_steps=0, seed=0)
+    objective = Perfect(matches, candidates=Sampling(), critic_steps=0, seed=0)
     ours = gradient(model, lambda: objective.sequence_loss(*batch_of(model, 1500)))
     exact = gradient(model, lambda: -ops.sum(chances(model) * REWARDS))
     assert abs(ours - exact).max() < 0.1 * abs(exact).max()
@@ -211,8 +214,8 @@ def test_bad_settings_are_refused():
     for make in [
         lambda: MinimumRisk("rouge"),
         lambda: MinimumRisk(candidates=Greedy()),
-        lambda: Mixer(sampling=Sampling()),
-        lambda: GlobalLikelihood(negatives=Beam(4, 1.0)),
+        lambda: Mixer(candidates=Sampling()),
+        lambda: GlobalLikelihood(candidates=Beam(4, 1.0)),
     ]:
         with pytest.raises(ValueError, match=r"reward is one of|Expected|penalties"):
             make()

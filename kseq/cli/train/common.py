@@ -45,7 +45,9 @@ def check_run(
 def open_to_train(path: Path, task: type, **settings: int | None) -> Any:
     model = options.open_keras(path, None, compile=True, **settings)
     if not isinstance(model, task):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a {task.__name__}.")
+        raise ValueError(
+            f"{path} holds a model of the class {type(model).__name__}, not {task.__name__}."
+        )
     return model
 
 

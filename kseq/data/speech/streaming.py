@@ -146,7 +146,9 @@ class Stream:
             raise ValueError("This stream has finished. Start another.")
         sound = self._converter.push(samples)
         self._samples += len(sound)
-        segments = self._hear(sound)
+        heard, segments = len(self._tokens), self._hear(sound)
+        if not segments and len(self._tokens) == heard:
+            return []
         partial = self._segment(self._tokens)
         # A character of several bytes waits for its last one.
         partial = replace(partial, text=partial.text.rstrip(_BROKEN), final=False)
