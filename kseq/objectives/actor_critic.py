@@ -40,7 +40,7 @@ class ActorCritic(SequenceObjective):
         units: int = 64,
         critic_steps: int = 100,
         trace_decay: float = 0.8,
-        likelihood_weight: float = 0.3,
+        likelihood_weight: float = 5.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
