@@ -13,6 +13,15 @@ from kseq.testing.seq2seq import number_words
 from tests.helpers import small_model
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The contract's two longest tests are exhaustive, but for one model."""
+    for item in items:
+        is_long = any(part in item.name for part in ("in_mixed_precision", "trains_on_jax"))
+        if is_long and "::TestTransformer::" not in item.nodeid:
+            item.add_marker(pytest.mark.exhaustive)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)

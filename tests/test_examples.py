@@ -18,6 +18,7 @@ def python(*arguments, **options):
     )
 
 
+@pytest.mark.exhaustive
 def test_own_classes_fit_reload_export_and_work_in_commands(tmp_path):
     out = python("examples/own_classes.py", "--folder", tmp_path, check=True).stdout
     assert out.startswith("1999-03-03")

@@ -37,7 +37,7 @@ def choose(model: Any, path: Path, kind: str | None, beam: dict[str, Any], **oth
         return
     if unused := [name for name, value in other.items() if value is not None]:
         raise ValueError(f"{options.flag(unused[0])} needs --search.")
-    if hasattr(model, "search"):
+    if hasattr(model, "search") and not hasattr(model, "file"):
         model.search = changed_search(model.search, **beam)
     elif hasattr(model, "file") and "search" in model.file.manifest:
         options.confirm(path, {"width": 1, "num_results": 1, **model.file.manifest["search"]}, beam)

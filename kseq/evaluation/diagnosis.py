@@ -65,10 +65,10 @@ class Diagnosis:
             f"At beam {widest.name} outputs have {widest['length_ratio']:.0%} of the true length, "
             f"and BLEU is {fall:.1f} below its best"
         )
-        chance = 0 if self.tokens is None else 200 / len(self.tokens) ** 0.5  # Twice the usual.
+        chance = 100 * self.reliability["all tokens"].chance if self.reliability else 0
         if self.sentences.line.nunique() < _FEWEST:
             cure = f"but under {_FEWEST} pairs are too few to tell why, so give more"
-        elif ece > max(_MISCALIBRATED, chance) and self.scores_kind == "local":
+        elif ece > max(_MISCALIBRATED, 2 * chance) and self.scores_kind == "local":
             cure = f"tokens' confidence is off by {ece:.1f}%, so first calibrate on held-out pairs"
         elif biased and self.scores_kind == "global":
             cure = "the model is already global, so train it longer"

@@ -49,6 +49,12 @@ class Reliability:
         return Reliability(*map(np.add, vars(self).values(), vars(other).values()))
 
     @property
+    def chance(self) -> float:
+        """About the `error` that perfectly calibrated predictions, so few, would show."""
+        variances = self.confidence * (1 - self.confidence / np.maximum(self.weight, 1))
+        return float(np.sqrt(abs(variances)).sum() / max(1, self.weight.sum()))
+
+    @property
     def error(self) -> float:
         """The expected calibration error, ECE (Guo et al. 2017), as a share; NaN with no data."""
         total = self.weight.sum()

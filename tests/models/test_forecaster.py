@@ -94,6 +94,7 @@ def test_a_new_item_is_forecast_from_its_static_and_known_columns():
     assert (found[QUANTILES] % 1 == 0).all(axis=None)
 
 
+@pytest.mark.exhaustive
 def test_held_out_rows_reach_the_weights_only_through_the_refit():
     table = shop_sales()
     changed = table.assign(sales=table["sales"].where(table["date"] < "2024-05-20", 1e4))

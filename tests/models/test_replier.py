@@ -14,14 +14,6 @@ from tests.helpers import LIMITS, run_command
 class TestContract(kseq.testing.ReplierContract):
     steps = 100
 
-    @pytest.mark.exhaustive
-    def test_trains_on_jax_without_tensorflow(self, tmp_path):
-        super().test_trains_on_jax_without_tensorflow(tmp_path)
-
-    @pytest.mark.exhaustive
-    def test_trains_reloads_and_exports_in_mixed_precision(self, tmp_path):
-        super().test_trains_reloads_and_exports_in_mixed_precision("mixed_float16", tmp_path)
-
     def make_model(self, tokenizer, replies):
         encoders = TransformerEncoder(16, 1, 2), TransformerEncoder(16, 1, 2)
         return kseq.Replier(*encoders, tokenizer, replies, units=16, **LIMITS)

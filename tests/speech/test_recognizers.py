@@ -63,8 +63,10 @@ class TestCtc(kseq.testing.RecognizerContract):
     def test_a_word_is_timed_within_its_sound(self, file):
         (segment,) = file.transcribe([whistled("high low middle")])[0].segments
         ends = np.arange(1, 4) * (GAP_SECONDS + WORD_SECONDS)
+        # A model that hears ahead may score a word that much before it starts.
+        ahead = (file.framing.delay_frames + 1.5) * file.framing.frame_samples / file.sample_rate
         for word, end in zip(segment.words, ends, strict=True):
-            assert end - WORD_SECONDS - 0.1 <= word.start < word.end <= end + 0.1
+            assert end - WORD_SECONDS - ahead <= word.start < word.end <= end + 0.1
 
     def test_speech_with_no_pause_is_cut_between_words_and_memory_stays_flat(self, file):
         stream, (sound, _), words, peaks = file.stream(RATE), whistled("low high " * 50), [], []
