@@ -163,11 +163,7 @@ class TestCtc(kseq.testing.RecognizerContract):
 
 @pytest.mark.slow
 class TestAttention(kseq.testing.RecognizerContract):
-    steps = 300
-
-    @pytest.mark.exhaustive
-    def test_trains_on_jax_without_tensorflow(self, tmp_path):
-        super().test_trains_on_jax_without_tensorflow(tmp_path)
+    steps = 1000  # Its encoder gives no positions, so attention is slow to count repeated words.
 
     def make_model(self, tokenizer, sample_rate):
         attention = LocationAwareAttention(filters=4, kernel_size=15)
