@@ -27,6 +27,7 @@ def main(path: Path, valid: list[Path], test: list[Path], out: Path, widths: lis
     for axes, title in [(quality, "BLEU"), (length, "Length over true length")]:
         axes.set(title=title, xlabel="beam width", xscale="log")
         axes.set_xticks(widths, map(str, widths))
+        axes.minorticks_off()
     tokens.set_title("All tokens")
     ends.set_title("End token")
     quality.legend(frameon=False)

@@ -139,7 +139,7 @@ def _maps(maps: Sequence[AttentionMap]) -> Figure:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     for place, (title, weights, rows, columns) in enumerate(maps, 1):
         axes = figure.add_subplot(1, 2, place, title=title)
-        axes.imshow(weights, cmap="Blues", vmin=0)
+        axes.imshow(weights, cmap="Blues", vmin=0, aspect="auto")
         text = {"fontsize": min(9, 220 / max(weights.shape)), "parse_math": False}
         axes.set_xticks(range(len(columns)), columns, rotation=90, **text)
         axes.set_yticks(range(len(rows)), rows, **text)

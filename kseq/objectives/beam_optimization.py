@@ -37,7 +37,7 @@ class BeamOptimization(SequenceObjective):
         width: int = 4,
         margin: float = 1.0,
         violations: int = 4,
-        likelihood_weight: float = 30.0,
+        likelihood_weight: float = 5.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
