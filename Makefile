@@ -39,7 +39,7 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 	touch $@
 
 .venv/peers: requirements-peers.txt .venv/installed
-	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt
+	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt keras-nlp==0.32.0
 	touch $@
 
 .venv-peers/installed: requirements-peers.txt

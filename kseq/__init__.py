@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kseq.data import SpecialIds, Tokenizer
+    from kseq.data import PairFiles, SpecialIds, Tokenizer
     from kseq.data.series import read_table
     from kseq.data.speech import read_audio, read_manifest
     from kseq.models import (
@@ -30,6 +30,7 @@ __all__ = [
     "CtcRecognizer",
     "Ensemble",
     "Forecaster",
+    "PairFiles",
     "Recognizer",
     "Replier",
     "Seq2Seq",
@@ -54,6 +55,7 @@ _HOMES = {
     "Whisper": "models",
     "load_model": "models",
     "import_model": "pretrained",
+    "PairFiles": "data",
     "SpecialIds": "data",
     "Tokenizer": "data",
     "read_table": "data.series",

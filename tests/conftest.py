@@ -12,12 +12,14 @@ import kseq
 from kseq.testing.seq2seq import number_words
 from tests.helpers import small_model
 
+LONG_TESTS = ("in_mixed_precision", "trains_on_jax", "two_devices_score")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The contract's two longest tests are exhaustive, but for one model."""
+    """The contract's longest tests are exhaustive, but for one model."""
     for item in items:
-        is_long = any(part in item.name for part in ("in_mixed_precision", "trains_on_jax"))
+        is_long = any(part in item.name for part in LONG_TESTS)
         if is_long and "::TestTransformer::" not in item.nodeid:
             item.add_marker(pytest.mark.exhaustive)
 

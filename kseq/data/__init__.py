@@ -2,6 +2,8 @@
 
 from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
+from kseq.data.keras_nlp import as_tokenizer
+from kseq.data.pair_files import PairFiles
 from kseq.data.pairs import read_pairs
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.replies import Reply, read_conversations
@@ -13,10 +15,12 @@ __all__ = [
     "Batcher",
     "Codec",
     "Hypothesis",
+    "PairFiles",
     "PretrainedTokenizer",
     "Reply",
     "SpecialIds",
     "Tokenizer",
+    "as_tokenizer",
     "read_conversations",
     "read_lines",
     "read_pairs",

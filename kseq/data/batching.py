@@ -26,6 +26,7 @@ class Batcher:
             example gets a batch of its own.
         batch_size: If given, a fixed number of examples a batch instead.
         seed: Fixes each epoch's order. With None, every epoch runs from short to long.
+        full_rows: Whether a bucket with few examples still has the rows of a full batch.
 
     >>> batcher = Batcher([[3], [30], [4]], batch_tokens=32)
     >>> [batch.indices.tolist() for batch in batcher.epoch(0)]
@@ -38,6 +39,7 @@ class Batcher:
         batch_tokens: int,
         batch_size: int | None = None,
         seed: int | None = None,
+        full_rows: bool = False,
     ) -> None:
         if batch_tokens < 1 or (batch_size is not None and batch_size < 1):
             raise ValueError(
@@ -52,8 +54,9 @@ class Batcher:
         self._buckets = []
         for bound in np.unique(bounds).tolist():
             members = np.flatnonzero(bounds == bound)
-            # Rounded, so that a small bucket's shape hardly depends on its size.
-            rows = min(bucket_length(len(members)), batch_size or max(1, batch_tokens // bound))
+            rows = batch_size or max(1, batch_tokens // bound)
+            if not full_rows:  # Rounded, so that a small bucket's shape hardly depends on its size.
+                rows = min(rows, bucket_length(len(members)))
             self._buckets.append(Batch(members, rows, bound))
 
     def __len__(self) -> int:

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kseq.data.json_tokenizer import JsonTokenizer
 from kseq.data.prefixes import prefixed, take_prefix
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.results import name_lines
@@ -79,7 +80,10 @@ class Codec:
                     f"network has room for {size}. Give it the tokenizer's vocabulary_size."
                 )
             if tokenizer and self.special_ids != tokenizer.special_ids:
-                raise ValueError("A tokenizer brings its own special ids: leave special_ids out.")
+                raise ValueError(
+                    f"The {side} tokenizer has {tokenizer.special_ids}, but the model has "
+                    f"{self.special_ids}. Both sides need the same; leave special_ids out."
+                )
         if self.copy_wordless and not self.target_tokenizer:
             raise ValueError("copy_wordless copies text, so it needs a target tokenizer.")
         if max(asdict(self.special_ids).values()) >= self.target_vocabulary_size:
@@ -281,8 +285,11 @@ class Codec:
 
 
 def _tokenizer(config: dict[str, Any]) -> Tokenizer:
-    kind = PretrainedTokenizer if config["kind"] == PretrainedTokenizer.KIND else Tokenizer
-    return kind.from_config(config)
+    kinds: dict[str, type[Tokenizer]] = {
+        PretrainedTokenizer.KIND: PretrainedTokenizer,
+        JsonTokenizer.KIND: JsonTokenizer,
+    }
+    return kinds.get(config["kind"], Tokenizer).from_config(config)
 
 
 def _known(record: Any, config: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from kseq.data.batching import Batch, Batcher, pad
-from kseq.data.codec import Codec, Item, Pair
+from kseq.data.batching import Batch, Batcher
+from kseq.data.codec import Codec, Item
+from kseq.data.packed import PackedPairs
 from kseq.data.tokenizer import SpecialIds
 
 Arrays: TypeAlias = tuple[Any, np.ndarray]
@@ -23,7 +24,7 @@ WINDOW = 20_000
 class Batching:
     """`Batcher`'s settings. With `static_shapes` each bucket has one shape, as XLA wants.
 
-    Only batches for `training` may be augmented.
+    Only batches for `training` may be augmented. So many `replicas` share each batch.
     """
 
     batch_tokens: int
@@ -31,6 +32,7 @@ class Batching:
     seed: int | None = None
     static_shapes: bool = False
     training: bool = False
+    replicas: int = 1
 
 
 class Feed(Protocol):
@@ -46,43 +48,39 @@ class Feed(Protocol):
         """Differs for other data, as far as can be known."""
 
 
-def collate(pairs: Sequence[Pair], ids: SpecialIds, shape: tuple[int, int] | None = None) -> Arrays:
-    """`((sources, targets after the start id), targets before the end id)`, padded."""
-    sources = pad([source for source, _ in pairs], ids.pad, shape)
-    given = pad([[ids.start, *target] for _, target in pairs], ids.pad, shape)
-    expected = pad([[*target, ids.end] for _, target in pairs], ids.pad, shape)
-    return (sources, given), expected
-
-
 class PairFeed:
-    """Pairs that fit in memory."""
+    """Pairs that fit in memory. If they are `part` of a corpus, all parts have the same shapes."""
 
-    def __init__(self, pairs: Iterable[Pair], ids: SpecialIds, batching: Batching) -> None:
-        self._pairs = list(pairs)
+    def __init__(
+        self, pairs: PackedPairs, ids: SpecialIds, batching: Batching, part: bool = False
+    ) -> None:
+        self._pairs = pairs
         self._ids = ids
         self._batching = batching
-        lengths = [(len(source), len(target) + 1) for source, target in self._pairs]
-        self._batcher = Batcher(lengths, batching.batch_tokens, batching.batch_size, batching.seed)
+        self._batcher = Batcher(
+            pairs.lengths + np.array([0, 1]),  # A target gets its start or end id.
+            batching.batch_tokens,
+            batching.batch_size,
+            batching.seed,
+            full_rows=part,
+        )
 
     def __len__(self) -> int:
         return len(self._batcher)
 
-    def epoch(self, number: int) -> Iterator[tuple[np.ndarray, Arrays]]:
-        """Every pair once: the pairs' places, and their batch."""
-        return ((batch.indices, self._collate(batch)) for batch in self._batcher.epoch(number))
+    def epoch(self, number: int, skip: int = 0) -> Iterator[tuple[np.ndarray, Arrays]]:
+        """Every pair once, but for the first `skip` batches: the pairs' places, and their batch."""
+        return ((one.indices, self._collate(one)) for one in self._batcher.epoch(number)[skip:])
 
     def repeat(self, first_step: int = 0) -> Iterator[Arrays]:
         return map(self._collate, self._batcher.repeat(first_step))
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for pair in self._pairs:
-            digest.update(repr(pair).encode())
-        return digest.hexdigest()
+        return hashlib.sha256(self._pairs.lengths.tobytes() + self._pairs.ids.tobytes()).hexdigest()
 
     def _collate(self, batch: Batch) -> Arrays:
         shape = (batch.rows, batch.length) if self._batching.static_shapes else None
-        return collate([self._pairs[index] for index in batch.indices], self._ids, shape)
+        return self._pairs.batch(batch.indices, self._ids, shape)
 
 
 class StreamFeed:
@@ -118,12 +116,13 @@ class StreamFeed:
         return "stream"  # It may shuffle or augment, so its content says nothing.
 
     def _windows(self, report: bool) -> Iterator[PairFeed]:
-        pairs = self._codec.usable_pairs(_unbatched(self._read()), report=report)
+        pairs = self._codec.usable_pairs(unbatched(self._read()), report=report)
         while window := list(itertools.islice(pairs, WINDOW)):
-            yield PairFeed(window, self._codec.special_ids, self._batching)
+            yield PairFeed(PackedPairs.of(window), self._codec.special_ids, self._batching, True)
 
 
-def _unbatched(elements: Iterable[Any]) -> Iterator[tuple[Item, Item]]:
+def unbatched(elements: Iterable[Any]) -> Iterator[tuple[Item, Item]]:
+    """The pairs in a dataset's elements."""
     for element in elements:
         if not isinstance(element, tuple) or len(element) != 2 or isinstance(element[0], tuple):
             raise ValueError(f"A dataset must yield (source, target) tuples, not {element!r:.60}.")

@@ -1,6 +1,8 @@
 """Write files so that a failure never costs the user the old one."""
 
+import glob
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,9 +32,20 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block ends well."""
     check_writable(path)
     path = Path(path).resolve()  # Through a link, to the file that it names.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kseq-") as folder:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_prefix(path)) as folder:
         scratch = Path(folder, path.name)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+
+
+def remove_scratch(path: PathLike) -> None:
+    """Remove what `replacing` left beside `path` in processes that were killed."""
+    path = Path(path).resolve()
+    for folder in path.parent.glob(glob.escape(_scratch_prefix(path)) + "*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _scratch_prefix(path: Path) -> str:
+    return f".{path.name[-60:]}.kseq-"

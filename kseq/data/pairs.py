@@ -1,9 +1,10 @@
 """Read sources and their targets."""
 
 import csv
+import itertools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kseq.data.files import PathLike
 from kseq.data.text import read_lines
@@ -32,59 +33,68 @@ def read_pairs(
         keep_empty: Keep an empty pair for each line without one, so that a pair's place in the
             lists is its line in the file.
     """
-    lines = read_lines(path, encoding)
-    if target_path is None:
-        pairs = [(source, target) for source, target in read_columns(lines, _COLUMNS, path)]
-    else:
-        pairs = _side_by_side(lines, read_lines(target_path, encoding), path, target_path)
-    full = [pair for pair in pairs if "".join(pair).strip()]
-    if not full:
+    files = [(one, read_lines(one, encoding)) for one in (path, target_path) if one is not None]
+    pairs = [pair for pair in pairs_in(files) if keep_empty or "".join(pair).strip()]
+    return [source for source, _ in pairs], [target for _, target in pairs]
+
+
+def pairs_in(files: Sequence[tuple[PathLike, Iterable[str]]]) -> Iterator[tuple[str, str]]:
+    """The pair on each line of one file or of two, given their paths and their lines."""
+    (path, lines), is_empty = files[0], True
+    rows = read_columns(lines, _COLUMNS, path) if len(files) == 1 else _side_by_side(files)
+    for source, target in rows:
+        is_empty = is_empty and not (source + target).strip()
+        yield source, target
+    if is_empty:
         raise ValueError(f"{path} has no pairs: it is empty.")
-    sources, targets = zip(*(pairs if keep_empty else full), strict=True)
-    return list(sources), list(targets)
 
 
-def _side_by_side(
-    sources: list[str], targets: list[str], path: PathLike, target_path: PathLike
-) -> list[tuple[str, str]]:
-    shorter = min(len(sources), len(targets))
-    if "".join(sources[shorter:] + targets[shorter:]).strip():  # Empty last lines do no harm.
-        raise ValueError(
-            f"{path} has {len(sources)} lines but {target_path} has {len(targets)}. "
-            "Line n of one must be the partner of line n of the other."
-        )
-    return list(zip(sources, targets, strict=False))
+def _side_by_side(files: Sequence[tuple[PathLike, Iterable[str]]]) -> Iterator[Sequence[str]]:
+    for source, target in itertools.zip_longest(*(lines for _, lines in files)):
+        if source is not None and target is not None:
+            yield source, target
+        elif (source or target or "").strip():  # Empty last lines do no harm.
+            (path, count), (other, others) = ((one, sum(1 for _ in lines)) for one, lines in files)
+            raise ValueError(
+                f"{path} has {count} lines but {other} has {others}. "
+                "Line n of one must be the partner of line n of the other."
+            )
 
 
-def read_columns(lines: list[str], wanted: Sequence[str], path: PathLike) -> list[list[str]]:
-    """For each line the cells of the `wanted` columns, which are empty where it holds no row."""
+def read_columns(
+    lines: Iterable[str], wanted: Sequence[str], path: PathLike
+) -> Iterator[list[str]]:
+    """For each line the cells of the `wanted` columns, which are empty where it holds no row.
+
+    It passes over `lines` more than once.
+    """
     header = _header(lines, wanted)
     first, separator, names = header or (0, "\t", list(wanted))
     places, empty = [names.index(name) for name in wanted], [""] * len(wanted)
     advice = "Put quotes around a cell that holds the separator." if header else _ADVICE
-    if any(separator in line.strip(f"{separator} ") for line in lines[: max(0, first - 1)]):
-        warnings.warn(f"{path}: ignored the rows above the header in line {first}.", stacklevel=3)
-    rows = [empty] * first
-    for number, cells in enumerate(_cells(lines[first:], separator, path, first), first + 1):
+    title = itertools.islice(lines, max(0, first - 1))
+    if any(separator in line.strip(f"{separator} ") for line in title):
+        warnings.warn(f"{path}: ignored the rows above the header in line {first}.", stacklevel=1)
+    yield from [empty] * first
+    for number, cells in enumerate(_cells(lines, first, separator, path), first + 1):
         if not "".join(cells).strip():
-            rows.append(empty)
+            yield empty
         elif len(cells) <= max(places) or "".join(cells[len(names) :]).strip():
             raise ValueError(
                 f"{path}, line {number}: expected {len(names)} columns separated by {separator!r}, "
                 f"found {len(cells)}. {advice}"
             )
         else:
-            rows.append([cells[place] for place in places])
-    return rows
+            yield [cells[place] for place in places]
 
 
-def has_header(lines: list[str], wanted: Sequence[str]) -> bool:
+def has_header(lines: Iterable[str], wanted: Sequence[str]) -> bool:
     return _header(lines, wanted) is not None
 
 
-def _header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]] | None:
+def _header(lines: Iterable[str], wanted: Sequence[str]) -> tuple[int, str, list[str]] | None:
     """The header's line number, its separator and its names."""
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+    for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
         for separator in "\t,;|":
             names = [name.strip().strip('"').lower() for name in line.split(separator)]
             if set(wanted) <= set(names):
@@ -92,20 +102,24 @@ def _header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str
     return None
 
 
-def _cells(lines: list[str], separator: str, path: PathLike, offset: int) -> list[list[str]]:
+def _cells(lines: Iterable[str], first: int, separator: str, path: PathLike) -> Iterator[list[str]]:
+    body = itertools.islice(lines, first, None)
     if separator == "\t":
-        rows = [line.split("\t") for line in lines]
-        # In a corpus, quotation marks are text. A spreadsheet wraps every cell that has any.
-        marked = [cell for row in rows for cell in row if '"' in cell]
-        if not marked or not all(map(_QUOTED.fullmatch, marked)):
-            return rows
-        warnings.warn(f"{path}: took the quotes around cells for a spreadsheet's.", stacklevel=4)
-    rows = []
-    for number, line in enumerate(lines, offset + 1):
+        if not _is_from_spreadsheet(itertools.islice(lines, first, None)):
+            yield from (line.split("\t") for line in body)
+            return
+        warnings.warn(f"{path}: took the quotes around cells for a spreadsheet's.", stacklevel=1)
+    for number, line in enumerate(body, first + 1):
         try:
-            rows.append(next(csv.reader([line], delimiter=separator, strict=True)))
+            yield next(csv.reader([line], delimiter=separator, strict=True))
         except csv.Error as error:
             raise ValueError(
                 f"{path}, line {number}: {error}. Close its quotes; a cell cannot span lines."
             ) from error
-    return rows
+
+
+def _is_from_spreadsheet(lines: Iterable[str]) -> bool:
+    """In a corpus, quotation marks are text. A spreadsheet wraps every cell that has any."""
+    marked = (cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell)
+    wrapped = map(_QUOTED.fullmatch, marked)
+    return bool(next(wrapped, None)) and all(wrapped)

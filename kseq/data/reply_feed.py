@@ -29,6 +29,7 @@ class ReplyFeed:
         if len(self._counts) < 2:
             raise ValueError("A reply model learns by comparing, so it needs different replies.")
         self._pad_id = pad_id
+        self._multiple = _GROUPS * batching.replicas  # Later filler would shift the columns.
         lengths = np.array([list(map(len, pair)) for pair in self._pairs])
         self._length = bucket_length(lengths.max()) if batching.static_shapes else None
         rows = max(2, batching.batch_size or round(batching.batch_tokens / lengths.mean()))
@@ -44,7 +45,7 @@ class ReplyFeed:
         return hashlib.sha256(repr(self._pairs).encode()).hexdigest()
 
     def _collate(self, batch: Batch) -> Arrays:
-        rows = _GROUPS * math.ceil(batch.rows / _GROUPS)
+        rows = self._multiple * math.ceil(batch.rows / self._multiple)
         pairs = sorted((self._pairs[index] for index in batch.indices), key=lambda one: len(one[0]))
         drawn = Counter(reply for _, reply in pairs)
         replies = sorted(drawn, key=len)

@@ -1,9 +1,13 @@
 """Read users' text files."""
 
 import gzip
+import io
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -11,6 +15,7 @@ from kseq.data.files import PathLike
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _MOST_MESS = 0.8  # A long German word can score 0.6; Cyrillic or Greek read as cp1252, over 1.2.
+_HEAD_BYTES = 1 << 20
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
@@ -24,11 +29,52 @@ def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
     return lines if lines[-1] else lines[:-1]
 
 
+class Lines:
+    """`read_lines` for a file of any size: each pass reads it anew, a line at a time.
+
+    The file's first megabyte decides its encoding and its line ends.
+    """
+
+    def __init__(self, path: PathLike, encoding: str | None = None) -> None:
+        if path == "-" or Path(path).is_fifo():
+            raise ValueError(f"{path} is a pipe, which can be read only once. Name a file.")
+        self.path = path
+        with _opened(path) as file:
+            head = file.read(_HEAD_BYTES)
+        if len(head) == _HEAD_BYTES:  # Not to end inside a character, in any of the encodings.
+            head = head[: 4 * len(head[3::4].rstrip(bytes(range(128, 256))))]
+        self._encoding = encoding or _guess(head, path).encoding
+        self._end = "\n" if "\n" in decode(head, self._encoding, path) else "\r"
+
+    def __iter__(self) -> Iterator[str]:
+        number = 0
+        try:
+            with (
+                _opened(self.path) as file,
+                io.TextIOWrapper(file, self._encoding, newline=self._end) as text,
+            ):
+                for number, line in enumerate(text):
+                    line = line.removesuffix(self._end).removesuffix("\r")
+                    yield line if number else line.removeprefix("\N{BYTE ORDER MARK}")
+        except UnicodeError as error:
+            raise ValueError(
+                f"{self.path} is not {self._encoding} text soon after line {number}. "
+                "Save it as UTF-8, or name its encoding."
+            ) from error
+
+
 def read_bytes(path: PathLike) -> bytes:
-    data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    with _opened(path) as file:
+        return bytes(file.read())
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Any]:
+    raw: Any = io.BytesIO(sys.stdin.buffer.read()) if path == "-" else io.FileIO(Path(path))
     try:
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (EOFError, OSError, zlib.error) as error:
+        with io.BufferedReader(raw) as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
 
 
@@ -38,6 +84,10 @@ def decode(data: bytes, encoding: str | None, path: PathLike) -> str:
             return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
         except (UnicodeError, LookupError) as error:
             raise ValueError(f"Cannot read {path}: {error}. Name another encoding.") from error
+    return str(_guess(data, path))
+
+
+def _guess(data: bytes, path: PathLike) -> charset_normalizer.CharsetMatch:
     match = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
     ).best()
@@ -46,7 +96,7 @@ def decode(data: bytes, encoding: str | None, path: PathLike) -> str:
             f"{path} is not text in just one of UTF-8, UTF-16 and cp1252. "
             "Save it as UTF-8, or name its encoding."
         )
-    return str(match)
+    return match
 
 
 def _is_broken_utf8(data: bytes, match: charset_normalizer.CharsetMatch) -> bool:

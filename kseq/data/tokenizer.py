@@ -17,7 +17,8 @@ _FIRST_BYTE = 4  # After pad, start, end and SentencePiece's unknown token, whic
 _RESERVED = _FIRST_BYTE + 256
 _SAMPLE_LINES = 500_000
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
-_SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
+SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
+SPACE_ID = _FIRST_BYTE + ord(" ")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Tokenizer:
         self.model = model
         self.kind = kind
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self._opening = _opening(kind)
+        self.opening = _opening(kind)
 
     @classmethod
     def learn(
@@ -121,25 +122,28 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with no start or end token."""
         # A space mark that the user typed is spelt in bytes, or it would come back a space.
-        first, *rest = (text and self._opening + text).split(SPACE_MARK)
+        first, *rest = (text and self.opening + text).split(SPACE_MARK)
         ids = self._encode_part(first)
         for part in rest:
-            ids += _SPACE_MARK_IDS + self._encode_part(part)
+            ids += SPACE_MARK_IDS + self._encode_part(part)
         return ids
 
     def _encode_part(self, text: str) -> list[int]:
+        plain: list[int] = self._processor.encode(text.encode())
+        if SPACE_MARK_IDS[0] not in plain:
+            return plain
         ids: list[int] = []
-        for token in self._processor.encode(text.encode()):
+        for token in plain:
             ids.append(token)
             # Before an unknown word, SentencePiece spells its own mark instead of the space.
-            if ids[-3:] == _SPACE_MARK_IDS:
-                ids[-3:] = [_FIRST_BYTE + ord(" ")]
+            if ids[-3:] == SPACE_MARK_IDS:
+                ids[-3:] = [SPACE_ID]
         return ids
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`. Special ids spell nothing, and broken UTF-8 becomes U+FFFD."""
         text: str = self._processor.decode([int(token) for token in ids])
-        return text.removeprefix(self._opening)
+        return text.removeprefix(self.opening)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """A readable name for each id, such as to label an attention map."""

@@ -12,6 +12,7 @@ import keras
 
 from kseq.export.report import ExportError
 from kseq.models.export_plan import Signature
+from kseq.training.patching import patched
 from kseq.training.precision import computing_in
 
 # The converter is native code that can abort, so it gets a process of its own.
@@ -32,7 +33,8 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
     """The signatures as one float32 `.tflite` file, in which they share the weights."""
     with tempfile.TemporaryDirectory() as folder:
         saved_model, file = Path(folder, "saved_model"), Path(folder, "model.tflite")
-        with computing_in(model, "float32"):
+        # On a machine with a GPU, recurrent layers would put cuDNN's operators in the graph.
+        with computing_in(model, "float32"), patched(model._flatten_layers(), "use_cudnn", False):
             _trace(model, signatures, saved_model)
         command = [sys.executable, "-c", _CONVERTER, str(saved_model), str(file), *signatures]
         run = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)

@@ -17,6 +17,7 @@ from kseq.export.rewrites import QUANTIZERS, fill_zeros_at_run_time
 from kseq.models import TaskModel
 from kseq.models.export_plan import Agreement, ExportPlan
 from kseq.runtime.manifest import FORMAT, METADATA_NAME
+from kseq.training.replicas import undistributed
 
 MAX_CHECK_INPUTS = 200
 
@@ -57,7 +58,8 @@ def to_tflite(
     inputs = plan.probes() if check is None else plan.prepare(check)
     inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS)]
 
-    graph = Flatbuffer(convert(model, plan.signatures))
+    with undistributed():
+        graph = Flatbuffer(convert(model, plan.signatures))
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
     probed = check is None

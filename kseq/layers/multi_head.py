@@ -37,6 +37,25 @@ def _read(
     return _weighted_sums(weights, memory.values), weights
 
 
+def _has_fused_kernel(queries: Tensor, mask: Tensor | None, bias: Tensor | None) -> bool:
+    """Of the backends only JAX has one, which is cuDNN's and takes half precision."""
+    return bool(
+        keras.backend.backend() == "jax"
+        and keras.backend.standardize_dtype(queries.dtype) in ("bfloat16", "float16")
+        and bias is None
+        and (mask is None or keras.backend.standardize_dtype(mask.dtype) == "bool")
+        and keras.config.is_flash_attention_enabled() is not False
+        and keras.distribution.list_devices()[0].startswith("gpu")
+    )
+
+
+def _fused_sums(queries: Tensor, memory: KeysAndValues, mask: Tensor | None) -> Tensor:
+    if mask is not None:
+        mask = ops.broadcast_to(mask, (len(queries), 1, queries.shape[2], memory.keys.shape[2]))
+    time_first = (ops.swapaxes(one, 1, 2) for one in (queries, *memory))
+    return ops.swapaxes(ops.dot_product_attention(*time_first, mask=mask, scale=1.0), 1, 2)
+
+
 class _MultiHead(keras.layers.Layer):
     def __init__(
         self,
@@ -82,7 +101,12 @@ class _MultiHead(keras.layers.Layer):
         bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         queries = self._scaled(queries)
-        if self.head_by_head:
+        if _has_fused_kernel(queries, mask, bias):  # XLA drops the weights if nothing uses them.
+            sums, weights = (
+                _fused_sums(queries, memory, mask),
+                _read(queries, memory, mask, bias)[1],
+            )
+        elif self.head_by_head:
             alone = [
                 _read(
                     queries[:, head],

@@ -1,29 +1,33 @@
 """What the models of all tasks share: one way to train and to save."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import keras
-from keras import ops
 
+from kseq.data import PairFiles
 from kseq.data.codec import as_items
 from kseq.data.feeds import Batching, Feed
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config
+from kseq.metrics.text import TextScores
 from kseq.models.export_plan import ExportPlan
 from kseq.models.objective_model import ObjectiveModel
 from kseq.training import adapter
+from kseq.training.datasets import is_dataset
 from kseq.training.precision import in_own_precision, training_in_bfloat16
 from kseq.training.progress import showing
+from kseq.training.replicas import replicas_of, undistributed
 from kseq.training.run import Run
+from kseq.training.validation import Validation
 
 FORMAT = 1
 """The version of what kseq writes into a `.keras` file."""
 
 BATCH_TOKENS = 3000
 
-_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 _REFUSED = {
     "class_weight": "Weigh tokens in a loss of your own, and give it to compile.",
     "sample_weight": "Repeat the examples that matter more.",
@@ -49,6 +53,14 @@ class TaskModel(ObjectiveModel):
         """What `kseq.export.to_tflite` puts in the file, and how it checks the result."""
         raise NotImplementedError
 
+    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+        """A function that scores what the model then writes for `x`, for `fit`'s `monitor`."""
+        raise ValueError(f"A {type(self).__name__} writes no text to score. Monitor val_loss.")
+
+    def replica_batch(self, batch: Any, part: int, parts: int) -> Any:
+        """What one of TensorFlow's replicas gets of `(inputs, targets, weights)`."""
+        return adapter.rows_of(batch, part, parts)
+
     def fit(
         self,
         x: Any = None,
@@ -63,6 +75,7 @@ class TaskModel(ObjectiveModel):
         steps: int | None = None,
         minutes: float | None = None,
         batch_tokens: int | None = None,
+        monitor: str | None = None,
         patience: int | None = 10,
         average_best: int = 5,
         checkpoint: PathLike | None = None,
@@ -78,21 +91,26 @@ class TaskModel(ObjectiveModel):
         """Train on raw data, in batches of similar lengths.
 
         The run ends at the first of `epochs`, `steps` and `minutes`. With none of them it
-        lasts 40 epochs, or 1,500 steps if that is longer.
+        lasts 40 epochs, or 1,500 steps if that is longer. Ctrl-C raises `Interrupted`, and a loss
+        that is not finite `DivergedError`, both of `kseq.training`. The model is then worth saving.
 
         Args:
-            x, y: Sources and targets, or in `x` alone a `tf.data.Dataset` or `PyDataset`.
+            x, y: Sources and targets, or in `x` alone `kseq.PairFiles`, a `tf.data.Dataset` or a
+                `PyDataset`.
             batch_size: Examples in a batch, instead of `batch_tokens`.
             verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
             validation_data: `(x, y)` or a dataset. It turns on `patience` and `average_best`.
-            batch_tokens: The most tokens on one side of a batch. By default 3,000, or fewer for
-                an objective that scores several outputs of each pair.
-            patience: Stop after this many validations with no new lowest loss; None never.
+            batch_tokens: The most tokens on one side of a batch. All devices share it. By default
+                3,000 for each, or fewer for an objective that scores several outputs of a pair.
+            monitor: What "best" means: "val_loss", or a score of the model's own outputs:
+                "val_bleu", "val_chrf", "val_word_error_rate", "val_character_error_rate" or
+                "val_sequence_error_rate". By default such a score if a callback monitors one.
+            patience: Stop after this many validations with no new best; None never.
             average_best: End with the mean of this many best checkpoints, unless the best or
                 the last validates better. With 0, end with the last weights.
             checkpoint: A file for the run's state. If it exists, the run resumes from it.
             bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
-                where the CPU has instructions for it.
+                where the GPU or CPU has instructions for it.
             shuffle_seed: Fixes the order of the batches.
 
         The other arguments are Keras's. `class_weight`, `sample_weight` and `initial_epoch`
@@ -102,70 +120,61 @@ class TaskModel(ObjectiveModel):
         _check_positive(
             epochs=epochs, steps=steps, minutes=minutes, steps_per_epoch=steps_per_epoch
         )
-        if checkpoint is not None:
+        replicas, callbacks = replicas_of(self), list(callbacks or ())
+        if checkpoint is not None and replicas.is_chief:
             check_writable(checkpoint)
         self._get_ready()
-        self._build_optimizer()
+        with replicas.scope():
+            self._build_optimizer()
         if batch_tokens is None:
             batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
-        callbacks = list(callbacks or ())
-        if self.schedule and any(isinstance(one, _RATE_CALLBACKS) for one in callbacks):
-            raise ValueError(
-                "A callback sets the learning rate, and so does the model's schedule. "
-                "First call compile(optimizer=...), which has no schedule."
-            )
+            batch_tokens *= replicas.count
         if validation_split and validation_data is None:
             (x, y), validation_data = _split(x, y, validation_split)
 
         order = shuffle_seed if shuffle else None
-        batching = Batching(batch_tokens, batch_size, order, self.jit_compile, training=True)
+        batching = Batching(batch_tokens, batch_size, order, self.jit_compile, True, replicas.count)
+        validation = Validation(
+            self,
+            validation_data,
+            replace(batching, batch_size=validation_batch_size or batch_size),
+            validation_steps,
+            monitor,
+            callbacks,
+        )
         feed = self.feed(x, y, batching, steps_per_epoch)
-        validation = None
-        if validation_data is not None:
-            batching = Batching(
-                batch_tokens, validation_batch_size or batch_size, None, self.jit_compile
-            )
-            validation = adapter.once(
-                self.feed(*_x_and_y(validation_data), batching, validation_steps)
-            )
         run = Run(
+            self,
+            callbacks,
             steps_per_epoch=steps_per_epoch or len(feed),
             epochs=epochs,
             steps=steps,
             minutes=minutes,
             patience=patience,
             average_best=average_best,
-            schedule=self.schedule,
+            monitor=validation.monitor,
         )
-        if checkpoint is not None:
-            run.keep_in(
-                checkpoint, self, repr([feed.fingerprint(), order, batch_tokens, batch_size])
-            )
+        run.begin(lambda: repr([feed.fingerprint(), order, batch_tokens, batch_size]), checkpoint)
 
-        self._before_training()
-        # The place in the data follows from the optimizer, and so is saved with it.
-        first_batch = int(ops.convert_to_numpy(self.optimizer.iterations))
-        first_batch *= self.optimizer.gradient_accumulation_steps or 1
+        verbose = verbose if replicas.is_chief else 0
         with (
+            replicas.training(self),
             showing(run.budget, verbose == "auto") as progress,
             training_in_bfloat16(self, bfloat16),
+            run.ending_with_the_best(validation.measure),
         ):
+            self._before_training()
             epochs_left = run.epochs_left()
             history = super().fit(
-                adapter.endless(feed, first_batch),
+                adapter.endless(self, feed, run.next_batch),
                 initial_epoch=epochs_left.start,
                 epochs=epochs_left.stop,
-                steps_per_epoch=run.steps_per_epoch,
-                shuffle=False,
-                validation_data=validation,
-                validation_steps=validation_steps,
+                steps_per_epoch=run.budget.steps_per_epoch,
+                validation_data=validation.batches,
                 validation_freq=validation_freq,
-                callbacks=[*run.callbacks, *progress, *callbacks],
+                callbacks=run.callbacks(validation.callbacks, progress),
                 verbose=0 if verbose == "auto" else verbose,
             )
-            user_chose = any(getattr(one, "restore_best_weights", False) for one in callbacks)
-            if validation is not None and not user_chose:
-                run.best.choose(self, lambda: self._batches_loss(validation, validation_steps))
         history.params |= {"steps_taken": run.budget.steps, "best_step": run.best.best_step}
         return history
 
@@ -180,15 +189,13 @@ class TaskModel(ObjectiveModel):
         **kwargs: Any,
     ) -> Any:
         """The loss and metrics for each real token of raw data, as `fit` takes it."""
-        if not kwargs.get("_use_cached_eval_dataset"):  # Keras's `fit` comes with batches.
+        if not isinstance(x, adapter.Batches):  # As from `fit`.
             _refuse({"sample_weight": sample_weight})
             self._get_ready()
-            batching = Batching(BATCH_TOKENS, batch_size, static_shapes=self.jit_compile)
-            x = adapter.once(self.feed(x, y, batching, steps))
-        return super().evaluate(x, verbose=verbose, steps=steps, **kwargs)
-
-    def _batches_loss(self, batches: Any, steps: int | None) -> float:
-        return float(super().evaluate(batches, steps=steps, verbose=0, return_dict=True)["loss"])
+            count = replicas_of(self).count
+            batching = Batching(BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count)
+            x = adapter.once(self, self.feed(x, y, batching, steps), steps)
+        return super().evaluate(x, verbose=verbose, **kwargs)
 
     def _before_training(self) -> None:
         """`fit` has checked its arguments, and will now change the weights."""
@@ -199,13 +206,23 @@ class TaskModel(ObjectiveModel):
             self.compile()
 
     def save(self, filepath: PathLike, overwrite: bool = True) -> None:
-        """Write a `.keras` file. If that fails or is interrupted, an older one stays whole."""
+        """Write a `.keras` file. If that fails or is interrupted, an older one stays whole.
+
+        Of several workers, only the chief writes.
+        """
+        self.ensure_built()
+        if not replicas_of(self).is_chief:
+            return
         check_writable(filepath, ".keras")
         if not overwrite and Path(filepath).exists():
             raise FileExistsError(f"{filepath} exists, and overwrite is False.")
-        self.ensure_built()
-        with replacing(filepath) as scratch, in_own_precision(self):
+        with replacing(filepath) as scratch, in_own_precision(self), undistributed():
             super().save(scratch)
+
+    def save_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
+        if replicas_of(self).is_chief:
+            with undistributed():
+                super().save_weights(filepath, *args, **kwargs)
 
     def get_config(self) -> Config:
         return {
@@ -232,18 +249,10 @@ def _check_positive(**values: float | None) -> None:
 
 def _split(x: Any, y: Any, share: float) -> tuple[Any, Any]:
     """The last `share` of the data is for validation, as in Keras."""
-    if adapter.is_dataset(x) or not 0 < share < 1:
+    if is_dataset(x) or isinstance(x, PairFiles) or not 0 < share < 1:
         raise ValueError(
-            "validation_split takes a share between 0 and 1 of lists, not of datasets."
+            "validation_split takes a share between 0 and 1 of lists, not of datasets or files."
         )
     x, y = as_items(x, "x"), as_items(y, "y")
     cut = int(len(x) * (1 - share))
     return (x[:cut], y[:cut]), (x[cut:], y[cut:])
-
-
-def _x_and_y(data: Any) -> tuple[Any, Any]:
-    if adapter.is_dataset(data):
-        return data, None
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise ValueError("validation_data must be (sources, targets) or a dataset.")
-    return data[0], data[1]

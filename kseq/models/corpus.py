@@ -6,37 +6,44 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data import Tokenizer
+from kseq.data import Tokenizer, as_tokenizer
 from kseq.data.codec import Item, is_wordless, tidy
 from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import suitable_kind
 from kseq.search import Beam
 from kseq.search.beam import LENGTH_SLACK
 
+FILE_SAMPLE_PAIRS = 200_000
+"""So many stand for a corpus that stays on the disk."""
+
 _SAMPLE_PAIRS = 50_000
 _LENGTH_LIMITS = (32, 512)
 
 
 class Corpus:
-    """Tokenizers for pairs of text, and the settings that follow from the pairs' lengths."""
+    """Tokenizers for pairs of text, and the settings that follow from the pairs' lengths.
+
+    If the pairs are a sample, `total` is the size of the whole.
+    """
 
     def __init__(
         self,
         pairs: Sequence[tuple[Item, Item]],
-        kinds: str | tuple[str, str],
+        kinds: Any,
         vocabulary_size: int | None,
+        total: int | None = None,
     ) -> None:
         sources = _texts([source for source, _ in pairs], "source")
         targets = _texts([target for _, target in pairs], "target")
-        source_kind, target_kind = (kinds, kinds) if isinstance(kinds, str) else kinds
+        source_kind, target_kind = kinds if isinstance(kinds, tuple | list) else (kinds, kinds)
         source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
         target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
         if source_kind == target_kind:
-            joint = Tokenizer.learn(sources + targets, source_kind, vocabulary_size)
+            joint = _tokenizer(sources + targets, source_kind, vocabulary_size)
             self.source_tokenizer = self.target_tokenizer = joint
         else:
-            self.source_tokenizer = Tokenizer.learn(sources, source_kind, vocabulary_size)
-            self.target_tokenizer = Tokenizer.learn(targets, target_kind, vocabulary_size)
+            self.source_tokenizer = _tokenizer(sources, source_kind, vocabulary_size)
+            self.target_tokenizer = _tokenizer(targets, target_kind, vocabulary_size)
 
         stride = math.ceil(len(pairs) / _SAMPLE_PAIRS)
         self._source_lengths = [
@@ -45,13 +52,15 @@ class Corpus:
         self._target_lengths = [
             len(self.target_tokenizer.encode(text)) for text in targets[::stride]
         ]
-        self._pairs = len(pairs)
+        self._pairs = total or len(pairs)
         # A network that has hardly seen such sources would answer them with invented words.
         wordless = sum(is_wordless(text) for text in sources if text.strip())
         self._copy_wordless = wordless <= len(sources) / 100
         # One that has hardly seen paragraphs would answer only their first sentence.
         paragraphs = [len(split_sentences(text)) > 1 for text in sources[::stride]]
-        self._split_sentences = source_kind != "character" and bool(np.mean(paragraphs) <= 0.05)
+        self._split_sentences = bool(
+            self.source_tokenizer.kind != "character" and np.mean(paragraphs) <= 0.05
+        )
 
     def model_arguments(self) -> dict[str, Any]:
         return {
@@ -73,6 +82,14 @@ class Corpus:
     def dropout(self, units: int) -> float:
         """More dropout for a wider model, and less for more examples."""
         return 0.3 if self._pairs < 400 * units else 0.1
+
+
+def _tokenizer(texts: Sequence[str], kind: Any, vocabulary_size: int | None) -> Tokenizer:
+    if isinstance(kind, str):
+        return Tokenizer.learn(texts, kind, vocabulary_size)
+    if vocabulary_size is not None:
+        raise ValueError("vocabulary_size is for a tokenizer to learn, not for one that is given.")
+    return as_tokenizer(kind)
 
 
 def _texts(items: Sequence[Item], side: str) -> list[str]:

@@ -19,6 +19,7 @@ from kseq.search import Found, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.search.wrapping import forced
 from kseq.training.precision import computing_in
+from kseq.training.replicas import undistributed
 
 
 def decoder_scorer(
@@ -119,11 +120,12 @@ def compiled(model: keras.Model, function: Callable[[Any], Any]) -> Callable[[An
 
     It computes in float32, as the exported file does, whatever the model trains in.
     """
-    graph = _Graph(model, function)
+    with undistributed():
+        graph = _Graph(model, function)
     graph.jit_compile = needs_static_shapes()
 
     def run(arrays: Any) -> Any:
-        with computing_in(model, "float32"):
+        with computing_in(model, "float32"), undistributed():
             return graph.predict_on_batch(arrays)
 
     return run

@@ -15,6 +15,8 @@ from kseq.data.series import Schema
 from kseq.data.series.table import Tables, as_tables
 from kseq.data.series.windows import HELD_OUT_SHARE, RandomWindows, Span
 from kseq.models.held_out import HeldOut
+from kseq.training import DivergedError, Interrupted
+from kseq.training.replicas import replicas_of
 
 if TYPE_CHECKING:
     from kseq.models.forecaster import Forecaster
@@ -50,7 +52,7 @@ def fit_forecaster(
     """`fit` is `TaskModel.fit`, and `Forecaster.fit` describes the rest."""
     if not shuffle:
         raise ValueError("A forecaster draws its windows at random, so shuffle cannot be False.")
-    started, schema = time.monotonic(), model.schema
+    started, schema, replicas = time.monotonic(), model.schema, replicas_of(model)
     training, held = _hold_out(schema, table, validation_data, validation_split, strict)
     if (held.first < held.panel.steps_until(model.trained_until)).any() and held.size:
         warnings.warn(
@@ -59,7 +61,7 @@ def fit_forecaster(
             stacklevel=3,
         )
     refit = refit and validation_data is None and held.size > 0
-    if verbose == "auto":
+    if verbose == "auto" and replicas.is_chief:
         _announce(model, training, held)
 
     rows = batch_size or max(_FEWEST_ROWS, batch_tokens // schema.horizon)
@@ -75,31 +77,41 @@ def fit_forecaster(
         feed = RandomWindows(spans, schema.context, schema.horizon, rows, epoch, shuffle_seed)
         return fit(feed, bfloat16=bfloat16, shuffle_seed=shuffle_seed, **settings)
 
-    history = run(
-        [training],
-        validation_data=(held, None) if held.size else None,
-        steps=first_steps,
-        minutes=minutes and share * minutes,
-        verbose=verbose,
-        **options,
-    )
+    def finish(held_out: HeldOut | None) -> None:
+        if held_out:
+            held_out.calibrate()
+        model.trained_until = (held if held.size else training).panel.latest(model.trained_until)
+
+    try:
+        history = run(
+            [training],
+            validation_data=(held, None) if held.size else None,
+            steps=first_steps,
+            minutes=minutes and share * minutes,
+            verbose=verbose,
+            **options,
+        )
+    except (Interrupted, DivergedError):  # The model that is kept must have honest intervals too.
+        finish(HeldOut(model, held) if held.size else None)
+        raise
     held_out = HeldOut(model, held) if held.size else None
 
     # As many steps as show each held-out window as often as the best weights saw the others.
     more = round(2 * history.params["best_step"] * held.size / training.size) if refit else 0
     taken = history.params["steps_taken"]
     more = min(more, steps - taken if steps else taken // 2)
-    minutes_left = minutes and minutes - (time.monotonic() - started) / 60
+    minutes_left = minutes and minutes - replicas.highest(time.monotonic() - started)[0] / 60
     if more > 0 and (minutes_left is None or minutes_left > 0):
         schedule = model.schedule
         model.schedule = schedule and replace(schedule, peak=schedule.peak / 2, decay=1.0)
         try:
             run([training, held], steps=more, minutes=minutes_left, verbose=0)
+        except (Interrupted, DivergedError):
+            finish(held_out)
+            raise
         finally:
             model.schedule, model.history = schedule, history
-    if held_out:
-        held_out.calibrate()
-    model.trained_until = (held if held.size else training).panel.latest(model.trained_until)
+    finish(held_out)
     return history
 
 

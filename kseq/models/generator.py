@@ -11,12 +11,15 @@ from keras import ops
 
 from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import Forced
-from kseq.data import Codec, Hypothesis
+from kseq.data import Codec, Hypothesis, PairFiles
 from kseq.data.answers import answer
 from kseq.data.codec import Item, as_pairs
-from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, collate
+from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, unbatched
+from kseq.data.packed import PackedPairs
 from kseq.data.results import Progress, outputs
+from kseq.data.shards import ShardFeed
 from kseq.layers.types import Config, Tensor
+from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.decoding import (
     checked_search,
@@ -32,10 +35,12 @@ from kseq.objectives.sequence import picked
 from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import IMPOSSIBLE, HostSearch, Result
 from kseq.search.wrapping import forced
-from kseq.training import adapter
+from kseq.training import datasets
+from kseq.training.devices import gpu_generation
 
 _MOST_GRAPHS = 32  # Traced ones that are kept. Each new list of constraints makes one.
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
+_GPU_SEARCH_ROWS = 512  # A GPU's step takes about as long for these.
 
 
 def codec_setting(name: str) -> Any:
@@ -113,7 +118,8 @@ class Generator(TaskModel):
 
     def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
-        return collate(self.codec.encode_pairs(sources, targets), self.codec.special_ids)
+        pairs = self.codec.encode_pairs(sources, targets)
+        return PackedPairs.of(pairs).batch(np.arange(len(pairs)), self.codec.special_ids)
 
     def predict(
         self,
@@ -165,7 +171,8 @@ class Generator(TaskModel):
                 repr((search, [(type(one), vars(one)) for one in rules], prefixed)),
                 lambda inputs: self.search_ids(inputs[0], search, *extras(rules, *inputs[1:])),
             )
-            rows = batch_size or max(1, _SEARCH_ROWS // getattr(search, "width", 1))
+            most = _SEARCH_ROWS if gpu_generation() is None else _GPU_SEARCH_ROWS
+            rows = batch_size or max(1, most // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
         return answer(self.codec_under(rules), sources, partial(run, search), progress, prefixes)
@@ -238,7 +245,7 @@ class Generator(TaskModel):
         """Each pair's place, its target with the end token, and its row of what `graph` gives."""
         pairs, ids = self.codec.encode_pairs(sources, targets), self.codec.special_ids
         batching = Batching(BATCH_TOKENS, static_shapes=needs_static_shapes())
-        for indices, arrays in PairFeed(pairs, ids, batching).epoch(0) if pairs else ():
+        for indices, arrays in PairFeed(PackedPairs.of(pairs), ids, batching).epoch(0):
             batch = graph(arrays)
             for row, index in enumerate(indices):
                 own = keras.tree.map_structure(lambda array, row=row: array[row], batch)
@@ -258,14 +265,23 @@ class Generator(TaskModel):
         return self._graphs[key]
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if not adapter.is_dataset(x):
-            pairs = self.codec.usable_pairs(as_pairs(x, y))
-            return PairFeed(pairs, self.codec.special_ids, batching)
-        if y is not None:
-            raise ValueError("A dataset yields both sources and targets, so leave y out.")
-        if steps is None and adapter.is_endless(x):
-            raise ValueError("The dataset never ends. Drop its repeat(), or give its steps.")
-        return StreamFeed(partial(adapter.elements, x), self.codec, batching, steps)
+        pairs, ids = self.codec.usable_pairs(_pairs(x, y, steps)), self.codec.special_ids
+        if datasets.is_dataset(x):
+            return StreamFeed(partial(datasets.elements, x), self.codec, batching, steps)
+        if isinstance(x, PairFiles):
+            return ShardFeed(pairs, ids, batching)
+        return PairFeed(PackedPairs.of(pairs), ids, batching)
+
+    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+        pairs = self.codec.usable_pairs(_pairs(x, y, None), "validation", report=False)
+        sources, targets = zip(*pairs, strict=True)
+        references = list(map(self.codec.as_text, targets))
+
+        def score() -> TextScores:
+            best = (found[0].tokens if found else [] for found in self.generate(sources))
+            return text_scores(list(map(self.codec.as_text, best)), references)
+
+        return score
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(ops.not_equal(targets, self.codec.special_ids.pad), "float32")
@@ -289,3 +305,16 @@ class Generator(TaskModel):
             **keras.saving.serialize_keras_object(own),
             "codec": self.codec.get_config(),
         }
+
+
+def _pairs(x: Any, y: Any, steps: int | None) -> Iterable[tuple[Item, Item]]:
+    """One pass over data as `fit` takes it."""
+    if not (datasets.is_dataset(x) or isinstance(x, PairFiles)):
+        return as_pairs(x, y)
+    if y is not None:
+        raise ValueError("A dataset or PairFiles has both sources and targets, so leave y out.")
+    if isinstance(x, PairFiles):
+        return x
+    if steps is None and datasets.is_endless(x):
+        raise ValueError("The dataset never ends. Drop its repeat(), or give its steps.")
+    return unbatched(datasets.elements(x))

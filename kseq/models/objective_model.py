@@ -8,6 +8,7 @@ from keras import ops
 
 from kseq.layers.types import Config, Tensor
 from kseq.objectives import Likelihood, Objective, TokenLoss
+from kseq.training.replicas import replicas_of
 from kseq.training.schedule import Schedule, default_optimizer
 
 
@@ -38,7 +39,8 @@ class ObjectiveModel(keras.Model):
     def ensure_built(self) -> None:
         """Make the weights, if they are not yet made."""
         if not self.built:
-            self.build(None)
+            with replicas_of(self).scope():
+                self.build(None)
             frozen = [layer for layer in self._flatten_layers() if not layer.trainable]
             self._freeze(weight for layer in frozen for weight in layer.weights)
 
@@ -66,6 +68,7 @@ class ObjectiveModel(keras.Model):
         schedule: Schedule | None = None,
         metrics: Sequence[Any] = (),
         weighted_metrics: Sequence[Any] = (),
+        gradient_accumulation_steps: int | None = None,
         jit_compile: bool | str = "auto",
         **kwargs: Any,
     ) -> None:
@@ -78,7 +81,10 @@ class ObjectiveModel(keras.Model):
             schedule: The learning rate over a run. The default optimizer comes with one;
                 an optimizer of yours keeps its own rate unless you give one.
             metrics, weighted_metrics: Keras metrics on ids and logits. Neither counts padding.
-            jit_compile: Whether to use XLA. "auto" does on JAX, and not on TensorFlow.
+            gradient_accumulation_steps: The batches in one update of the default optimizer. An
+                optimizer of yours has an argument of this name.
+            jit_compile: Whether to use XLA. "auto" does on JAX. On TensorFlow it does on a single
+                GPU, unless the model needs cuDNN or its objective calls Python.
             **kwargs: As for `keras.Model.compile`.
         """
         if loss is not None and objective is not None:
@@ -87,23 +93,28 @@ class ObjectiveModel(keras.Model):
             raise TypeError(f"objective is an object such as MinimumRisk(), not {objective!r}.")
         if not isinstance(schedule, Schedule | None):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
+        if gradient_accumulation_steps is not None and optimizer is not None:
+            raise ValueError("Give gradient_accumulation_steps to your optimizer, not to compile.")
+        if gradient_accumulation_steps is not None and gradient_accumulation_steps < 1:
+            raise ValueError("gradient_accumulation_steps must be at least 1.")
         self.ensure_built()
-        objective = objective or self.default_objective(loss)
-        objective.attach(self)
-        if optimizer is None:
-            optimizer = self.default_optimizer()
-            schedule = schedule or self.default_schedule().scaled(objective.rate_share)
-        self.schedule = schedule
-        self._adopt(objective)
-        self._asked_jit_compile = jit_compile
-        if jit_compile == "auto" and keras.backend.backend() == "tensorflow":
-            jit_compile = False  # One graph then serves every length, with no filler.
-        super().compile(
-            optimizer,
-            weighted_metrics=[*(metrics or ()), *(weighted_metrics or ())] or None,
-            jit_compile=jit_compile,
-            **kwargs,
-        )
+        with replicas_of(self).scope():
+            objective = objective or self.default_objective(loss)
+            objective.attach(self)
+            if optimizer is None:
+                optimizer = self.default_optimizer()
+                if (gradient_accumulation_steps or 1) > 1:
+                    optimizer.gradient_accumulation_steps = gradient_accumulation_steps
+                schedule = schedule or self.default_schedule().scaled(objective.rate_share)
+            self.schedule = schedule
+            self._adopt(objective)
+            self._asked_jit_compile = jit_compile
+            super().compile(
+                optimizer,
+                weighted_metrics=[*(metrics or ()), *(weighted_metrics or ())] or None,
+                jit_compile=jit_compile,
+                **kwargs,
+            )
 
     def _adopt(self, objective: Objective) -> None:
         self._replace_layer("objective", objective)
@@ -161,8 +172,13 @@ class ObjectiveModel(keras.Model):
         loss = compute(self, x, y, y_pred, weights)
         for penalty in self.losses:
             loss = loss + ops.sum(ops.cast(penalty, "float32"))
-        self._token_loss.update_state(loss, sample_weight=ops.sum(weights))
-        return loss
+        targets = ops.sum(ops.cast(weights > 0, "float32"))
+        self._token_loss.update_state(loss, sample_weight=targets)
+        replicas = replicas_of(self)
+        if sample_weight is None and replicas.count == 1:
+            return loss
+        # The objective gave a mean. Replicas' losses are added, so each counts by its targets.
+        return loss * ops.divide_no_nan(ops.sum(weights), replicas.total(targets))
 
     def compute_metrics(
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
@@ -179,6 +195,16 @@ class ObjectiveModel(keras.Model):
         return weights * ops.reshape(
             ops.cast(sample_weight, "float32"), (ops.shape(weights)[0], -1)
         )
+
+    def get_metrics_result(self) -> dict[str, Tensor]:
+        return replicas_of(self).reducible(super().get_metrics_result())
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        # Keras would build from the mean of the replicas' batches, which differ in shape.
+        if iterator is not None and self._distribute_strategy is not None:
+            *_, batches = next(iter(iterator))
+            data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
+        super()._maybe_symbolic_build(data_batch=data_batch)
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:

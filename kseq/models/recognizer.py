@@ -1,5 +1,6 @@
 """What the three kinds of speech recogniser share."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -15,9 +16,10 @@ from kseq.data.speech import Augmentation, read_audio
 from kseq.data.speech.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_examples
 from kseq.data.speech.transcriber import Transcriber
 from kseq.layers.types import Config, Tensor
+from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import TaskModel
 from kseq.models.decoding import compiled, needs_static_shapes
-from kseq.training import adapter
+from kseq.training.datasets import is_dataset
 
 _PARTS = ("front_end", "encoder", "decoder", "search")
 
@@ -88,13 +90,18 @@ class Recognizer(Transcriber, TaskModel):
         return super().fit(*args, patience=patience, **kwargs)
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if adapter.is_dataset(x):
+        if is_dataset(x):
             raise ValueError(
                 "Give lists of clips and texts. Files are read only as they are needed."
             )
         augmentation = self.augmentation if batching.training else None
         examples = usable_examples(x, y, self._fault)
         return SpeechFeed(examples, self.sample_rate, self._collate, batching, augmentation)
+
+    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+        with warnings.catch_warnings(action="ignore"):  # `feed` names those that it skips.
+            clips, texts, *_ = zip(*usable_examples(x, y, self._fault), strict=True)
+        return lambda: text_scores(self.predict(clips), texts)
 
     def preprocess(self, clips: Any, texts: Any) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""

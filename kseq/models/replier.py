@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.data import Codec, Tokenizer
+from kseq.data import Codec, PairFiles, Tokenizer
 from kseq.data.codec import Item, as_pairs
 from kseq.data.feeds import Batching, Feed
 from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies, commonest
@@ -28,7 +28,9 @@ from kseq.models.replier_export import reply_plan
 from kseq.networks import Encoder
 from kseq.objectives import Objective, SampledPartition
 from kseq.search.best import best
-from kseq.training import Schedule, adapter
+from kseq.training import Schedule
+from kseq.training.adapter import rows_of
+from kseq.training.datasets import is_dataset
 
 _ROWS = 128
 _SCALE = 16.0  # Of the cosine, in nats.
@@ -251,10 +253,19 @@ class Replier(TaskModel):
         return np.asarray((first * second[:, :-1]).sum(axis=1) + second[:, -1])
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if adapter.is_dataset(x):
+        if is_dataset(x) or isinstance(x, PairFiles):
             raise ValueError("A reply model counts all its replies first. Give it two lists.")
         pairs = self.codec.usable_pairs(as_pairs(x, y))
         return ReplyFeed(pairs, self.codec.special_ids.pad, batching)
+
+    def replica_batch(self, batch: Any, part: int, parts: int) -> Any:
+        """A share of each group of contexts, and all the replies that they are to meet."""
+        (contexts, *replies), *by_context = batch
+        own = (
+            np.concatenate(rows_of(np.split(rows, len(contexts)), part, parts))
+            for rows in by_context
+        )
+        return (rows_of(contexts, part, parts), *replies), *own
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(targets >= 0, "float32")

@@ -12,12 +12,12 @@ from keras import ops
 from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import fit_calibrator
-from kseq.data import Codec, SpecialIds, Tokenizer
+from kseq.data import Codec, PairFiles, SpecialIds, Tokenizer, as_tokenizer
 from kseq.data.codec import Item, as_pairs
 from kseq.layers import GlobalScores, TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
-from kseq.models.corpus import Corpus
+from kseq.models.corpus import FILE_SAMPLE_PAIRS, Corpus
 from kseq.models.decoding import attention_along, decoder_scorer
 from kseq.models.generator import Generator
 from kseq.models.shortlist import Candidates
@@ -44,8 +44,8 @@ class Seq2Seq(Generator):
     Args:
         encoder: Reads the source's vectors.
         decoder: Writes the target.
-        source_tokenizer, target_tokenizer: If they have one vocabulary, the source uses the
-            decoder's embedding.
+        source_tokenizer, target_tokenizer: Of kseq or keras-nlp; see `kseq.data.as_tokenizer`. If
+            they have one vocabulary, the source uses the decoder's embedding.
         source_vocabulary_size: Gives the source an embedding of its own. Without
             tokenizers, leave it out only if both sides have the same ids.
         special_ids: For data of ids. The pad id serves both sides.
@@ -105,6 +105,10 @@ class Seq2Seq(Generator):
         self.decoder = decoder
         self.search = search or Beam()
         self.shortlist = shortlist
+        source_tokenizer, target_tokenizer = (
+            None if one is None else as_tokenizer(one)
+            for one in (source_tokenizer, target_tokenizer)
+        )
         tokenizer = target_tokenizer or source_tokenizer
         target_pieces = target_tokenizer and target_tokenizer.vocabulary()
         if source_tokenizer and source_tokenizer.vocabulary() != target_pieces:
@@ -133,13 +137,13 @@ class Seq2Seq(Generator):
     @classmethod
     def for_data(
         cls,
-        sources: Iterable[str],
-        targets: Iterable[str],
+        sources: Iterable[str] | PairFiles,
+        targets: Iterable[str] | None = None,
         architecture: str = "transformer",
         size: str = "tiny",
         *,
         attention: str | None = "luong",
-        tokenizer: str | tuple[str, str] = "auto",
+        tokenizer: Any = "auto",
         vocabulary_size: int | None = None,
         dropout: float | None = None,
         **kwargs: Any,
@@ -147,11 +151,12 @@ class Seq2Seq(Generator):
         """An untrained model whose vocabulary, limits and dropout suit these pairs of text.
 
         Args:
+            sources, targets: Or in `sources` alone `PairFiles`, of which a sample is read.
             architecture: "transformer", "lstm" or "gru".
             size: "tiny", "small", "base" or "big".
             attention: For "lstm" and "gru": "luong", "bahdanau" or None.
-            tokenizer: "subword", "word", "character" or "auto"; or one for each side. Two
-                sides of one kind share a vocabulary.
+            tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of
+                kseq or keras-nlp; or a pair of these. Two sides of one kind share a vocabulary.
             vocabulary_size: See `Tokenizer.learn`.
             dropout: By default it is higher for less text.
             **kwargs: For the constructor, such as `max_source_length`.
@@ -161,7 +166,13 @@ class Seq2Seq(Generator):
             raise ValueError(
                 "attention is a choice for 'lstm' and 'gru'; a Transformer has its own."
             )
-        corpus = Corpus(as_pairs(sources, targets), tokenizer, vocabulary_size)
+        if not isinstance(sources, PairFiles):
+            corpus = Corpus(as_pairs(sources, targets), tokenizer, vocabulary_size)
+        elif targets is None:
+            sample = sources.sample(FILE_SAMPLE_PAIRS)
+            corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, sample.total)
+        else:
+            raise ValueError("PairFiles has both sources and targets. Name the other arguments.")
         encoder, decoder = presets.networks(
             architecture,
             shape,

@@ -70,6 +70,8 @@ class RecurrentEncoder(Encoder):
             input_shape = self.compute_output_shape(input_shape)
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        if mask is not None:  # cuDNN refuses a row that only fills the batch, and has no step.
+            mask = ops.logical_or(mask, ops.arange(ops.shape(mask)[1]) < 1)
         hidden = inputs
         for depth, layer in enumerate(self.stack):
             outputs = layer(self.input_dropout(hidden, training=training), mask=mask)

@@ -153,6 +153,7 @@ class SequenceObjective(Objective):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.supports_jit = keras.backend.backend() == "jax"  # TensorFlow's XLA calls no Python.
         reward_function(reward)
         if likelihood_weight < 0 or not 0 <= label_smoothing < 1:
             raise ValueError(

@@ -148,6 +148,27 @@ class ModelContract:
         if keras.backend.backend() == "tensorflow":
             assert to_tflite(loaded, tmp_path / "model.tflite", "none", self.inputs()).size
 
+    def test_two_devices_score_as_one_and_train(self, trained: TaskModel, tmp_path: Path) -> None:
+        trained.save(tmp_path / "model.keras")
+        loss, outputs, later = self._in_fresh_process(
+            """
+            from kseq.testing.fresh import use_two_cpus
+            use_two_cpus()
+            import kseq
+            model = kseq.load_model(path)
+            result = [model.evaluate(*data, batch_size=7, verbose=0), model.predict(inputs)]
+            model.fit(*data, steps=3, batch_size=7, verbose=0)
+            result.append(model.evaluate(*data, batch_size=7, verbose=0))
+            """,
+            path=tmp_path / "model.keras",
+            inputs=self.inputs(),
+            data=self.training_data(),
+        )
+        alone = trained.evaluate(*self.training_data(), batch_size=7, verbose=0)
+        assert loss == pytest.approx(alone, rel=1e-4)
+        self.assert_same(outputs, trained.predict(self.inputs()))
+        assert np.isfinite(later) and later != loss
+
     def test_trains_on_jax_without_tensorflow(self, tmp_path: Path) -> None:
         pytest.importorskip("jax")
         outputs = self._in_fresh_process(

@@ -36,3 +36,21 @@ def in_fresh_process(
         if run.returncode:
             raise AssertionError(f"The fresh process failed:\n{run.stderr[-4000:]}")
         return pickle.loads(file.read_bytes())
+
+
+def use_two_cpus() -> None:
+    """In a process that has made no tensor, split the CPU in two and train on both halves."""
+    import keras
+
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.config.update("jax_num_cpu_devices", 2)  # type: ignore[no-untyped-call]
+        halves = keras.distribution.list_devices("cpu")
+        keras.distribution.set_distribution(keras.distribution.DataParallel(devices=halves))
+        return
+    import tensorflow as tf
+
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    tf.distribute.experimental_set_strategy(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))

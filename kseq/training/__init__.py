@@ -1,5 +1,9 @@
 """What `fit` adds to Keras's own loop, almost all of it as callbacks."""
 
+from kseq.training.budget import Interrupted
+from kseq.training.devices import use_all_devices
+from kseq.training.last_good import DivergedError
+from kseq.training.pipeline import PairEncoder
 from kseq.training.schedule import Schedule
 
-__all__ = ["Schedule"]
+__all__ = ["DivergedError", "Interrupted", "PairEncoder", "Schedule", "use_all_devices"]

@@ -1,5 +1,6 @@
 """Early stopping and checkpoint averaging."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import keras
 import numpy as np
 
 from kseq.training.budget import Budget
+from kseq.training.monitor import as_loss
 
 # An epoch of a small data set is a few noisy steps, too few to say that learning has ended.
 _LEAST_PATIENCE_STEPS = 200
@@ -18,13 +20,16 @@ class Snapshot(NamedTuple):
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Keeps the `count` weights of lowest validation loss, and stops when it no longer falls."""
+    """Keeps the `count` weights that validate best, and stops when `monitor` no longer improves."""
 
-    def __init__(self, count: int, patience: int | None, budget: Budget) -> None:
+    def __init__(
+        self, count: int, patience: int | None, budget: Budget, monitor: str = "val_loss"
+    ) -> None:
         super().__init__()
         self.count = count
         self.patience = patience
         self.budget = budget
+        self.monitor = monitor
         self.snapshots: list[Snapshot] = []  # Best first.
         self.best_loss = float("inf")
         self.best_step = 0
@@ -36,9 +41,9 @@ class KeepBest(keras.callbacks.Callback):
         return self.patience is not None and self.misses >= max(1, self.patience) and waited
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        if not logs or "val_loss" not in logs:
+        if not logs or self.monitor not in logs or not math.isfinite(logs["val_loss"]):
             return
-        loss = float(logs["val_loss"])
+        loss = as_loss(self.monitor, logs[self.monitor])
         self.misses += 1
         if loss < self.best_loss:
             self.best_loss, self.best_step, self.misses = loss, self.budget.steps, 0
@@ -47,13 +52,18 @@ class KeepBest(keras.callbacks.Callback):
         if self.out_of_patience:
             self.model.stop_training = True
 
-    def choose(self, model: keras.Model, validation_loss: Callable[[], float]) -> None:
+    def choose(self, model: keras.Model, validate: Callable[[], float]) -> None:
         """Give `model` the best of: its last weights, the best snapshot, the snapshots' mean."""
         if not self.snapshots:
             return
-        candidates = [Snapshot(validation_loss(), model.get_weights()), self.snapshots[0]]
+
+        def present() -> Snapshot:
+            loss = as_loss(self.monitor, validate())
+            return Snapshot(loss if math.isfinite(loss) else math.inf, model.get_weights())
+
+        candidates = [present(), self.snapshots[0]]
         if len(self.snapshots) > 1:
             versions = zip(*(snapshot.weights for snapshot in self.snapshots), strict=True)
             model.set_weights([np.mean(arrays, axis=0) for arrays in versions])
-            candidates.append(Snapshot(validation_loss(), model.get_weights()))
+            candidates.append(present())
         model.set_weights(min(candidates, key=lambda candidate: candidate.loss).weights)

@@ -4,73 +4,91 @@ import json
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 
-from kseq.data.files import PathLike, replacing
-from kseq.training.best import KeepBest, Snapshot
-from kseq.training.budget import Budget
+from kseq.data.files import PathLike, remove_scratch, replacing
+from kseq.training.best import Snapshot
+from kseq.training.state import finite_state, run_variables, set_state
+
+if TYPE_CHECKING:
+    from kseq.training.run import Run
 
 INTERVAL_SECONDS = 20.0
 _MOST_TIME_SHARE = 0.02  # A large model is saved less often, to keep saving within this.
 
 
 class Checkpoint(keras.callbacks.Callback):
-    """Keeps all that a run is in one file: weights, optimizer, random state, best weights.
+    """Keeps all that a run is in one file: its variables, its place, and its best weights.
 
-    The place in the data needs no record, as it follows from the optimizer's step.
+    Every worker reads the file, and only the chief writes it.
 
     Args:
-        run: Identifies the batches. A file from other batches or other shapes is refused.
+        batches: Identifies them. A file from other batches or other shapes is refused.
     """
 
-    def __init__(self, path: PathLike, run: str, budget: Budget, best: KeepBest) -> None:
+    def __init__(self, path: PathLike, batches: str, run: "Run") -> None:
         super().__init__()
-        self.path = Path(path)
-        self.run = run
-        self.budget = budget
-        self.best = best
+        self.path, self.run = Path(path), run
+        self.set_model(run.model)
+        shapes = [list(variable.shape) for variable in run_variables(run.model)]
+        self._identity = [batches, run.best.monitor, shapes]
+        self._compiled_rate = float(keras.ops.convert_to_numpy(run.model.optimizer.learning_rate))
         self._due = time.monotonic() + INTERVAL_SECONDS
 
-    def restore(self, model: keras.Model) -> None:
+    def restore(self) -> None:
         """Go on from the file, if there is one."""
-        if not self.path.exists():
+        if self.run.replicas.is_chief:
+            remove_scratch(self.path)
+        state, arrays = self._read() if self.path.exists() else (None, {})
+        if not self.run.replicas.agree(state):
+            raise ValueError(f"The workers differ in {self.path}. All need the same checkpoint.")
+        if state is None:
             return
-        try:
-            with np.load(self.path) as file:
-                arrays = dict(file)
-            state = json.loads(arrays["state"].item())
-        except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
-            raise ValueError(f"{self.path} is not a checkpoint. Move it, to start anew.") from error
-        if state["run"] != self._identity(model):
+        if state["run"] != self._identity:
             raise ValueError(
-                f"{self.path} is the checkpoint of a run with other data, batches or shapes. "
-                "Repeat that run's settings to resume it, or delete the file to start anew."
+                f"{self.path} is the checkpoint of a run with other data, batches, shapes or "
+                "monitor. Repeat its settings to resume it, or delete the file to start anew."
             )
-        for index, variable in enumerate(_variables(model)):
-            variable.assign(arrays[f"variable/{index}"])
-        self.budget.resume(state["steps"], state["seconds"])
-        self.best.best_loss, self.best.best_step, self.best.misses = state["best"]
-        self.best.snapshots = [
+        model, best = self.model, self.run.best
+        set_state(model, (arrays[f"variable/{n}"] for n in range(len(run_variables(model)))))
+        is_settable = isinstance(model.optimizer.learning_rate, keras.Variable)
+        if is_settable and state["compiled_rate"] != self._compiled_rate:  # The user changed it.
+            model.optimizer.learning_rate = self._compiled_rate
+        self.run.first_batch = state["first_batch"]
+        self.run.budget.resume(state["steps"], state["seconds"])
+        best.best_loss, best.best_step, best.misses = state["best"]
+        best.snapshots = [
             Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
             for rank, loss in enumerate(state["losses"])
         ]
 
+    def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        try:
+            with np.load(self.path) as file:
+                arrays = dict(file)
+            return json.loads(arrays["state"].item()), arrays
+        except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
+            raise ValueError(f"{self.path} is not a checkpoint. Move it, to start anew.") from error
+
     def save(self) -> None:
-        started = time.monotonic()
+        started, budget, best = time.monotonic(), self.run.budget, self.run.best
+        if not self.run.replicas.is_chief or (values := finite_state(self.model)) is None:
+            return
         state = {
-            "run": self._identity(self.model),
-            "steps": self.budget.steps,
-            "seconds": self.budget.seconds,
-            "best": [self.best.best_loss, self.best.best_step, self.best.misses],
-            "losses": [snapshot.loss for snapshot in self.best.snapshots],
+            "run": self._identity,
+            "compiled_rate": self._compiled_rate,
+            "first_batch": self.run.first_batch,
+            "steps": budget.steps,
+            "seconds": budget.seconds,
+            "best": [best.best_loss, best.best_step, best.misses],
+            "losses": [snapshot.loss for snapshot in best.snapshots],
         }
         arrays: dict[str, Any] = {"state": json.dumps(state)}
-        for index, variable in enumerate(_variables(self.model)):
-            arrays[f"variable/{index}"] = keras.ops.convert_to_numpy(variable)
-        for rank, snapshot in enumerate(self.best.snapshots):
+        arrays |= {f"variable/{index}": value for index, value in enumerate(values)}
+        for rank, snapshot in enumerate(best.snapshots):
             arrays |= {f"best/{rank}/{index}": one for index, one in enumerate(snapshot.weights)}
         with replacing(self.path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
@@ -84,10 +102,3 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         self.save()
-
-    def _identity(self, model: keras.Model) -> list[Any]:
-        return [self.run, [list(variable.shape) for variable in _variables(model)]]
-
-
-def _variables(model: keras.Model) -> list[keras.Variable]:
-    return [*model.variables, *model.optimizer.variables]

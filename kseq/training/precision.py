@@ -6,18 +6,20 @@ from pathlib import Path
 
 import keras
 
+from kseq.training.devices import gpu_generation
+
 CPU_INFO = Path("/proc/cpuinfo")
+_AMPERE = 8
 _IN_BFLOAT16_FOR_NOW: set[int] = set()  # The ids of float32 models in such a run.
 
 
 def bfloat16_is_faster() -> bool:
-    """Whether TensorFlow would train on an x86 CPU that multiplies bfloat16 in hardware."""
+    """Whether the GPU, or under TensorFlow an x86 CPU, multiplies bfloat16 in hardware."""
+    if (generation := gpu_generation()) is not None:
+        return generation >= _AMPERE
     if keras.backend.backend() != "tensorflow" or not CPU_INFO.exists():
         return False
-    import tensorflow as tf
-
-    has_it = {"avx512_bf16", "amx_bf16"} & set(CPU_INFO.read_text().split())
-    return bool(has_it) and not tf.config.list_physical_devices("GPU")
+    return bool({"avx512_bf16", "amx_bf16"} & set(CPU_INFO.read_text().split()))
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """The default optimizer, and its learning rate over a run."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import keras
-
-from kseq.training.budget import Budget
 
 
 def default_optimizer() -> keras.optimizers.Optimizer:
@@ -60,14 +59,22 @@ class Schedule:
 
 
 class FollowSchedule(keras.callbacks.Callback):
-    """Sets the optimizer's rate before each step."""
+    """Sets the optimizer's rate before each step, by the `position` that `Schedule.rate` takes."""
 
-    def __init__(self, schedule: Schedule, budget: Budget) -> None:
+    def __init__(self, schedule: Schedule, position: Callable[[], tuple[int, float]]) -> None:
         super().__init__()
         self.schedule = schedule
-        self.budget = budget
+        self.position = position
+
+    def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
+        optimizer = self.model.optimizer
+        optimizer.learning_rate = self.schedule.rate(*self.position())  # It refuses a fixed one.
+        self._rate = optimizer.learning_rate
+        self._place = list(map(id, optimizer.variables)).index(id(self._rate))
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        optimizer = self.model.optimizer
-        step = int(keras.ops.convert_to_numpy(optimizer.iterations))
-        optimizer.learning_rate = self.schedule.rate(step, self.budget.spent)
+        self._rate.assign(self.schedule.rate(*self.position()))
+        # JAX's loop holds the variables' values. Asking for `self.model` would copy them all back
+        # and forth, while the GPU waits.
+        if not getattr(self._model, "_jax_state_synced", True):
+            self._model._jax_state["optimizer_variables"][self._place] = self._rate.value

@@ -6,6 +6,7 @@ import pytest
 from kseq.data import Batcher, Codec, SpecialIds, feeds
 from kseq.data.batching import bucket_length
 from kseq.data.feeds import Batching, PairFeed, StreamFeed
+from kseq.data.packed import PackedPairs
 
 
 def random_pairs(seed):
@@ -34,7 +35,9 @@ def test_buckets_are_few_and_tight():
 @pytest.mark.parametrize("static", [False, True])
 def test_an_epoch_holds_every_pair_once_within_the_token_limit(seed, static):
     pairs = random_pairs(seed)
-    feed = PairFeed(pairs, SpecialIds(), Batching(60, seed=seed, static_shapes=static))
+    feed = PairFeed(
+        PackedPairs.of(pairs), SpecialIds(), Batching(60, seed=seed, static_shapes=static)
+    )
     batches = list(itertools.islice(feed.repeat(len(feed)), len(feed)))
     assert unpadded(batches) == sorted(pairs)
     for (sources, _), expected in batches:

@@ -93,7 +93,7 @@ def test_keys_from_a_later_release_are_ignored():
 def test_settings_that_would_misread_ids_are_refused():
     with pytest.raises(ValueError, match="room for 100"):
         replace(TEXT, target_vocabulary_size=100)
-    with pytest.raises(ValueError, match="own special ids"):
+    with pytest.raises(ValueError, match="leave special_ids out"):
         replace(TEXT, special_ids=SpecialIds(5, 6, 7))
     with pytest.raises(ValueError, match="pad equal to end"):
         SpecialIds(pad=2)

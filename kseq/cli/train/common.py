@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,6 +21,31 @@ TokenizerKind = Annotated[
 ]
 VocabularySize = Annotated[int | None, typer.Option(help="The most tokens to learn.")]
 Dropout = Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")]
+
+LearningRate = Annotated[
+    float | None,
+    typer.Option(help="Its peak.", show_default="by the model's width", rich_help_panel="Run"),
+]
+Accumulate = Annotated[
+    int | None,
+    typer.Option(min=1, help="Batches in one update.", show_default="1", rich_help_panel="Run"),
+]
+StepsPerEpoch = Annotated[
+    int | None,
+    typer.Option(
+        min=1, help="Batches between validations.", show_default="a pass", rich_help_panel="Run"
+    ),
+]
+Monitor = Annotated[
+    Literal[
+        "loss", "bleu", "chrf", "word_error_rate", "character_error_rate", "sequence_error_rate"
+    ]
+    | None,
+    typer.Option(help="What validation ranks by.", show_default="loss", rich_help_panel="Run"),
+]
+TensorBoard = Annotated[
+    Path | None, typer.Option(help="A folder for TensorBoard's logs.", rich_help_panel="Run")
+]
 
 _HELD_OUT_SHARE = 0.05
 _FEWEST_HELD_OUT = 10  # Fewer pairs would choose a checkpoint by chance.
@@ -42,6 +68,17 @@ def check_run(
         raise ValueError(f"--{flag} describes a new model, but --from gives one. Drop either.")
 
 
+def start_engine(seed: int, imports: Any) -> None:
+    """Join the other workers, if there are any. Only then may a model be made."""
+    import keras
+
+    from kseq.training import use_all_devices
+
+    keras.utils.set_random_seed(seed)
+    use_all_devices()
+    options.import_modules(imports)
+
+
 def open_to_train(path: Path, task: type, **settings: int | None) -> Any:
     model = options.open_keras(path, None, compile=True, **settings)
     if not isinstance(model, task):
@@ -51,12 +88,57 @@ def open_to_train(path: Path, task: type, **settings: int | None) -> Any:
     return model
 
 
-def fit_and_save(model: Any, out: Path, *data: Any, **settings: Any) -> None:
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
-    model.fit(*data, checkpoint=checkpoint, **settings)
+def fit_and_save(
+    model: Any,
+    out: Path,
+    *data: Any,
+    announcement: str | None = None,
+    learning_rate: float | None = None,
+    accumulate: int | None = None,
+    tensorboard: Path | None = None,
+    **settings: Any,
+) -> None:
+    import keras
+
+    from kseq.data.files import remove_scratch
+    from kseq.training import DivergedError, Interrupted
+    from kseq.training.replicas import replicas_of
+
+    replicas, checkpoint = replicas_of(model), out.with_name(f"{out.name}.checkpoint")
+    say = terminal.say if replicas.is_chief else lambda text: None
+    _set_optimizer(model, learning_rate, accumulate)
+    if announcement:
+        say(announcement)
+    if replicas.count > 1:
+        say(f"{replicas.count} devices in {replicas.workers} process(es) share each batch.")
+    callbacks = [keras.callbacks.TensorBoard(tensorboard, update_freq=100)] if tensorboard else []
+    try:
+        model.fit(*data, checkpoint=checkpoint, callbacks=callbacks, **settings)
+    except (Interrupted, DivergedError):
+        model.save(out)
+        say(f"Wrote the best model so far to {out}. Run the command again to resume.")
+        raise
     model.save(out)
-    checkpoint.unlink()
-    terminal.say(f"Wrote {out}.")
+    if replicas.is_chief:
+        remove_scratch(out)
+        checkpoint.unlink()
+    say(f"Wrote {out}.")
+
+
+def _set_optimizer(model: Any, learning_rate: float | None, accumulate: int | None) -> None:
+    from kseq.training.adapter import accumulation_steps
+
+    if not model.compiled:
+        model.compile(gradient_accumulation_steps=accumulate)
+    elif accumulate not in (None, accumulation_steps(model)):  # That takes a new optimizer.
+        kept = {"objective": model.objective, "schedule": model.schedule}
+        model.compile(gradient_accumulation_steps=accumulate, **kept)
+    if learning_rate is not None and not learning_rate > 0:
+        raise ValueError(f"--learning-rate must be above 0, not {learning_rate}.")
+    if learning_rate and model.schedule:
+        model.schedule = replace(model.schedule, peak=learning_rate)
+    elif learning_rate:
+        model.optimizer.learning_rate = learning_rate
 
 
 def given(**values: Any) -> dict[str, Any]:

@@ -6,16 +6,20 @@ import typer
 
 from kseq.cli import options, tables
 from kseq.cli.train.common import (
+    Accumulate,
+    LearningRate,
     Minutes,
     Out,
     Seed,
     StartFrom,
     Steps,
+    TensorBoard,
     check_run,
     fit_and_save,
     found,
     given,
     open_to_train,
+    start_engine,
 )
 
 
@@ -66,6 +70,9 @@ def forecast(
     members: Annotated[
         int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="2")
     ] = None,
+    learning_rate: LearningRate = None,
+    accumulate: Accumulate = None,
+    tensorboard: TensorBoard = None,
     seed: Seed = 0,
     strict: options.Strict = False,
     day_first: options.DayFirst = None,
@@ -99,12 +106,9 @@ def forecast(
     check_run(out, minutes, start_from, design)
     options.check_exist(table, *valid or ())
 
-    import keras
-
     from kseq.models import Forecaster
 
-    keras.utils.set_random_seed(seed)
-    options.import_modules(imports)
+    start_engine(seed, imports)
     spelling: dict[str, Any] = {"encoding": encoding, "day_first": day_first, "decimal": decimal}
     if start_from:
         model = open_to_train(start_from, Forecaster)
@@ -115,6 +119,7 @@ def forecast(
         model = Forecaster.for_data(rows, **needed, **design, strict=strict)
     later = tables.read(valid, model.schema.columns.names, **spelling) if valid else None
     budget = given(minutes=minutes, steps=steps)
+    budget |= given(learning_rate=learning_rate, accumulate=accumulate, tensorboard=tensorboard)
     fit_and_save(
         model, out, rows, validation_data=later, strict=strict, shuffle_seed=seed, **budget
     )

@@ -4,15 +4,20 @@ from typing import Annotated, Literal
 
 import typer
 
-from kseq.cli import options, sounds, terminal
+from kseq.cli import options, sounds
 from kseq.cli.train.common import (
+    Accumulate,
     Dropout,
     Epochs,
+    LearningRate,
     Minutes,
+    Monitor,
     Out,
     Seed,
     StartFrom,
     Steps,
+    StepsPerEpoch,
+    TensorBoard,
     TokenizerKind,
     VocabularySize,
     check_run,
@@ -21,6 +26,7 @@ from kseq.cli.train.common import (
     given,
     hold_out,
     open_to_train,
+    start_engine,
 )
 
 _MOST_HELD_OUT_CLIPS = 300
@@ -56,6 +62,11 @@ def speech(
     batch_seconds: Annotated[
         float | None, typer.Option(min=1, help="Of sound in a batch.", show_default="60")
     ] = None,
+    steps_per_epoch: StepsPerEpoch = None,
+    monitor: Monitor = None,
+    learning_rate: LearningRate = None,
+    accumulate: Accumulate = None,
+    tensorboard: TensorBoard = None,
     seed: Seed = 0,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
@@ -76,12 +87,9 @@ def speech(
     data = sounds.read_manifests([manifest], split, encoding)
     held_out = sounds.read_manifests(valid, None, encoding) if valid else None
 
-    import keras
-
     from kseq.models import Recognizer
 
-    keras.utils.set_random_seed(seed)
-    options.import_modules(imports)
+    start_engine(seed, imports)
     model = (
         open_to_train(start_from, Recognizer)
         if start_from
@@ -91,15 +99,15 @@ def speech(
     rows, validation = list(zip(*data, strict=True)), list(zip(*held_out or (), strict=True))
     if not held_out:
         rows, validation = hold_out(rows, _MOST_HELD_OUT_CLIPS, key=str)
-    terminal.say(
-        f"Training {model.count_params():,} parameters on {len(rows):,} clips, "
-        f"validating on {len(validation):,}. Its tokens are {model.tokenizer.kind}s."
-    )
     fit_and_save(
         model,
         out,
         *zip(*rows, strict=True),
         validation_data=tuple(zip(*validation, strict=True)) or None,
+        announcement=f"Training {model.count_params():,} parameters on {len(rows):,} clips, "
+        f"validating on {len(validation):,}. Its tokens are {model.tokenizer.kind}s.",
         shuffle_seed=seed,
+        **given(learning_rate=learning_rate, accumulate=accumulate, tensorboard=tensorboard),
+        **given(steps_per_epoch=steps_per_epoch, monitor=monitor),
         **given(minutes=minutes, steps=steps, epochs=epochs, batch_seconds=batch_seconds),
     )

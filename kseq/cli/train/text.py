@@ -6,21 +6,26 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kseq.cli import chats, options, terminal
+from kseq.cli.train import pairs
 from kseq.cli.train.common import (
+    Accumulate,
     Dropout,
     Epochs,
+    LearningRate,
     Minutes,
+    Monitor,
     Out,
     Seed,
     StartFrom,
     Steps,
+    StepsPerEpoch,
+    TensorBoard,
     TokenizerKind,
     VocabularySize,
     check_run,
-    fit_and_save,
     given,
-    hold_out,
     open_to_train,
+    start_engine,
 )
 
 Architecture = Annotated[
@@ -29,9 +34,7 @@ Architecture = Annotated[
 Size = Annotated[Literal["tiny", "small", "base", "big"] | None, typer.Option(show_default="tiny")]
 MaxTargetLength = Annotated[int | None, typer.Option(help="The most in a target.")]
 BatchTokens = Annotated[int | None, typer.Option(min=1, help="Tokens in a batch.")]
-Texts = tuple[list[str], list[str]]
 
-_MOST_HELD_OUT = 2000
 _OBJECTIVES = {
     "likelihood": "Likelihood",
     "global": "GlobalLikelihood",
@@ -81,6 +84,11 @@ def seq2seq(
     ] = None,
     label_smoothing: Annotated[float | None, _for_objective("Of the token loss.", "0.1")] = None,
     mmce_weight: Annotated[float | None, _for_objective("Of a calibration loss.", "0")] = None,
+    steps_per_epoch: StepsPerEpoch = None,
+    monitor: Monitor = None,
+    learning_rate: LearningRate = None,
+    accumulate: Accumulate = None,
+    tensorboard: TensorBoard = None,
     seed: Seed = 0,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
@@ -104,29 +112,28 @@ def seq2seq(
     _check_objective(objective, settings, start_from)
     if attention == "none":
         design["attention"] = None
-    sources, targets = read_pairs(source_file, target_file, encoding, keep_empty=True)
+    data = pairs.open_corpus(source_file, target_file, encoding)
     valid_texts = None
     if valid:
         valid_target = valid[1] if len(valid) == 2 else None
         valid_texts = read_pairs(valid[0], valid_target, encoding, keep_empty=True)
 
-    import keras
-
     from kseq import objectives
     from kseq.models import Seq2Seq
 
-    keras.utils.set_random_seed(seed)
-    options.import_modules(imports)
+    start_engine(seed, imports)
     if start_from:
         model = open_to_train(start_from, Seq2Seq, **limits)
     else:
-        model = Seq2Seq.for_data(sources, targets, **design, **limits)
+        model = Seq2Seq.for_data(data[0], data[1], **design, **limits)
     if objective or settings:
         model.compile(
             objective=getattr(objectives, _OBJECTIVES[objective or "likelihood"])(**settings)
         )
     budget = given(minutes=minutes, steps=steps, epochs=epochs, batch_tokens=batch_tokens)
-    _fit_pairs(model, out, (sources, targets), valid_texts, shuffle_seed=seed, **budget)
+    budget |= given(learning_rate=learning_rate, accumulate=accumulate, tensorboard=tensorboard)
+    budget |= given(steps_per_epoch=steps_per_epoch, monitor=monitor)
+    pairs.fit(model, out, data, valid_texts, shuffle_seed=seed, **budget)
 
 
 def _check_objective(name: str | None, settings: dict[str, Any], start_from: Path | None) -> None:
@@ -163,6 +170,9 @@ def reply(
     max_source_length: options.MaxSourceLength = None,
     max_target_length: MaxTargetLength = None,
     batch_tokens: BatchTokens = None,
+    learning_rate: LearningRate = None,
+    accumulate: Accumulate = None,
+    tensorboard: TensorBoard = None,
     seed: Seed = 0,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
@@ -185,36 +195,14 @@ def reply(
     valid_texts = chats.read(valid, encoding) if valid else None
     listed = chats.read_replies(replies, encoding)
 
-    import keras
-
     from kseq.models import Replier
 
-    keras.utils.set_random_seed(seed)
-    options.import_modules(imports)
+    start_engine(seed, imports)
     if start_from:
         model = options.change(open_to_train(start_from, Replier), replies=listed)
     else:
         model = Replier.for_data(*data, replies=listed, **design)
     terminal.say(f"The list has {len(model.replies):,} replies.")
     budget = given(minutes=minutes, steps=steps, epochs=epochs, batch_tokens=batch_tokens)
-    _fit_pairs(model, out, data, valid_texts, shuffle_seed=seed, **budget)
-
-
-def _fit_pairs(model: Any, out: Path, data: Texts, valid: Texts | None, **settings: Any) -> None:
-    # Encoded before the split, so that skipped pairs are reported by their lines in the file.
-    pairs = list(model.codec.usable_pairs(zip(*data, strict=True)))
-    if valid:
-        held_out = list(model.codec.usable_pairs(zip(*valid, strict=True), "validation"))
-    else:
-        pairs, held_out = hold_out(pairs, _MOST_HELD_OUT, key=tuple)
-    terminal.say(
-        f"Training {model.count_params():,} parameters on {len(pairs):,} pairs, "
-        f"validating on {len(held_out):,}."
-    )
-    fit_and_save(
-        model,
-        out,
-        *zip(*pairs, strict=True),
-        validation_data=tuple(zip(*held_out, strict=True)) or None,
-        **settings,
-    )
+    budget |= given(learning_rate=learning_rate, accumulate=accumulate, tensorboard=tensorboard)
+    pairs.fit(model, out, data, valid_texts, shuffle_seed=seed, **budget)

@@ -22,7 +22,7 @@ def read_manifest(
     if not has_header(lines, _COLUMNS):
         raise ValueError(f"{path} is not a manifest: no header names the columns path and text.")
     has_splits = has_header(lines, (*_COLUMNS, "split"))
-    rows = read_columns(lines, (*_COLUMNS, "split") if has_splits else _COLUMNS, path)
+    rows = list(read_columns(lines, (*_COLUMNS, "split") if has_splits else _COLUMNS, path))
     for line, (clip, text, *_) in enumerate(rows, 1):
         if text.strip() and not clip.strip():
             raise ValueError(f"{path}, line {line}: the path is empty.")

@@ -1,0 +1,53 @@
+"""Find out what this machine, and its cluster, have to train on."""
+
+import os
+
+import keras
+
+_COORDINATOR = ("KERAS_DISTRIBUTION_JOB_ADDRESSES", "JAX_COORDINATOR_ADDRESS")
+
+
+def use_all_devices() -> None:
+    """Train the models that are made after this call on every GPU of every worker.
+
+    Call it before anything makes a tensor. It reads the workers from `TF_CONFIG` or, on JAX, from
+    the coordinator's variables, and waits for them. With one device it does nothing.
+    """
+    if keras.backend.backend() == "jax":
+        _use_jax_devices()
+        return
+    import tensorflow as tf
+
+    if tf.distribute.has_strategy():
+        return
+    if os.environ.get("TF_CONFIG"):
+        tf.distribute.experimental_set_strategy(tf.distribute.MultiWorkerMirroredStrategy())
+    elif len(tf.config.list_logical_devices("GPU")) > 1:
+        tf.distribute.experimental_set_strategy(tf.distribute.MirroredStrategy())
+
+
+def _use_jax_devices() -> None:
+    import jax
+
+    if any(map(os.environ.get, _COORDINATOR)) and not jax.distributed.is_initialized():
+        # Keras reads its own variables if these are absent, and JAX asks Slurm or MPI after that.
+        count, index = map(os.environ.get, ("JAX_NUM_PROCESSES", "JAX_PROCESS_ID"))
+        keras.distribution.initialize(None, count and int(count), index and int(index))
+    if jax.device_count() > 1 and not keras.distribution.distribution():
+        keras.distribution.set_distribution(keras.distribution.DataParallel())
+
+
+def gpu_generation() -> int | None:
+    """The major compute capability of the oldest local GPU, 0 if it has none; None if no GPU."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        gpus = [one for one in jax.local_devices() if one.platform == "gpu"]
+        versions = [getattr(one, "compute_capability", "").split(".") for one in gpus]
+    else:
+        import tensorflow as tf
+
+        gpus = tf.config.get_visible_devices("GPU")
+        details = map(tf.config.experimental.get_device_details, gpus)
+        versions = [one.get("compute_capability", [0]) for one in details]
+    return min((int(major) if str(major).isdigit() else 0 for major, *_ in versions), default=None)

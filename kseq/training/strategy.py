@@ -1,0 +1,100 @@
+"""Make Keras's loop under `tf.distribute` take the steps that it takes on one device."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.optimizers.base_optimizer import BaseOptimizer
+
+from kseq.layers.types import Tensor
+from kseq.training.patching import patched
+from kseq.training.replicas import WORKER_LOST, Replicas
+
+_LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
+
+
+class StrategyReplicas(Replicas):
+    """TensorFlow runs the step once for each replica, and they meet only to add things up."""
+
+    def __init__(self, strategy: tf.distribute.Strategy) -> None:
+        self.strategy = strategy
+        self.count = strategy.num_replicas_in_sync
+        self.workers = self.count // len(strategy.extended.worker_devices)
+        self.is_chief = strategy.extended.should_checkpoint
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return nullcontext() if tf.distribute.has_strategy() else self.strategy.scope()
+
+    @contextmanager
+    def training(self, model: keras.Model) -> Iterator[None]:
+        if model._distribute_strategy is None:
+            raise ValueError("Make or load the model inside the strategy's scope.")
+        if model.jit_compile or model.steps_per_execution > 1:
+            raise ValueError(
+                "With several devices, Keras on TensorFlow can use neither jit_compile nor "
+                "steps_per_execution. Compile without them, or train on JAX."
+            )
+        try:
+            with _adding_gradients_first(model.optimizer):
+                yield
+        except _LOST as error:
+            raise ConnectionError(WORKER_LOST) from error
+
+    def total(self, value: Tensor) -> Tensor:
+        context = tf.distribute.get_replica_context()
+        return context.all_reduce("sum", value) if context else value
+
+    def reducible(self, logs: dict[str, Tensor]) -> dict[str, Tensor]:
+        in_a_step = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
+        if self.workers == 1 or not in_a_step:
+            return logs
+        return {name: value[None] for name, value in logs.items()}  # It averages over axis 0.
+
+    def _gathered(self, values: Sequence[float]) -> np.ndarray:
+        return np.asarray(_gather(self.strategy)(tf.constant([values], "float32")))
+
+
+@functools.cache
+def _gather(strategy: tf.distribute.Strategy) -> Any:
+    def gather(row: Tensor) -> Tensor:
+        return strategy.gather(strategy.run(tf.identity, (row,)), axis=0)
+
+    return tf.function(gather, autograph=False)
+
+
+@contextmanager
+def _adding_gradients_first(optimizer: keras.optimizers.Optimizer) -> Iterator[None]:
+    """Sum the replicas' gradients at once, and let each update its own copy of the weights.
+
+    Keras sums them last. By then each replica has clipped, accumulated and checked for overflow
+    its own gradient, where all of that is meant for the whole batch's.
+    """
+    apply = optimizer.apply
+
+    def apply_sums(gradients: Sequence[Tensor], variables: Any = None) -> None:
+        context = tf.distribute.get_replica_context()
+        sums = iter(context.all_reduce("sum", [one for one in gradients if one is not None]))
+        apply([None if one is None else next(sums) for one in gradients], variables)
+
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    with ExitStack() as stack:
+        stack.enter_context(patched([optimizer], "apply", apply_sums))
+        for name, method in _one_device_methods(inner):
+            stack.enter_context(patched([inner], name, method))
+        yield
+
+
+def _one_device_methods(optimizer: Any) -> Iterator[tuple[str, Callable[..., Any]]]:
+    """The plain versions of those methods that Keras's TensorFlow optimizer distributes."""
+    for name in (
+        "_backend_update_step",
+        "_backend_increment_gradient_accumulators",
+        "_apply_weight_decay",
+        "_overwrite_model_variables_with_average_value",
+    ):
+        if getattr(type(optimizer), name) is getattr(keras.optimizers.Optimizer, name):
+            yield name, functools.partial(getattr(BaseOptimizer, name), optimizer)

@@ -1,0 +1,61 @@
+"""The held-out data of a run, and the figure by which it ranks weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from kseq.data import PairFiles
+from kseq.data.feeds import Batching
+from kseq.training import adapter
+from kseq.training.datasets import is_dataset
+from kseq.training.monitor import SCORES, ScoreOutputs, awaited_scores, chosen_monitor
+from kseq.training.replicas import replicas_of
+
+
+class Validation:
+    """The arguments are those of `TaskModel.fit`.
+
+    Attributes:
+        batches: For Keras's loop, or None.
+        monitor: The figure's name in the logs.
+        callbacks: Those that put it there.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        data: Any,
+        batching: Batching,
+        steps: int | None,
+        monitor: str | None,
+        callbacks: Sequence[keras.callbacks.Callback],
+    ) -> None:
+        self._model = model
+        self.monitor = chosen_monitor(monitor, callbacks)
+        self.batches: adapter.Batches | None = None
+        self.callbacks: list[ScoreOutputs] = []
+        if data is None:
+            if self.monitor != "val_loss":
+                raise ValueError(f"{self.monitor} needs validation data.")
+            return
+        x, y = _x_and_y(data)
+        if names := [one for one in (self.monitor, *awaited_scores(callbacks)) if one in SCORES]:
+            self.callbacks = [ScoreOutputs(names, model.output_scorer(x, y), replicas_of(model))]
+        feed = model.feed(x, y, replace(batching, seed=None, training=False), steps)
+        self.batches = adapter.once(model, feed, steps)
+
+    def measure(self) -> float:
+        """The figure for the model's present weights."""
+        if self.monitor in SCORES:
+            return self.callbacks[0].measure()[self.monitor]
+        return float(self._model.evaluate(self.batches, verbose=0, return_dict=True)["loss"])
+
+
+def _x_and_y(data: Any) -> tuple[Any, Any]:
+    if is_dataset(data) or isinstance(data, PairFiles):
+        return data, None
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise ValueError("validation_data must be (sources, targets), PairFiles or a dataset.")
+    return data[0], data[1]

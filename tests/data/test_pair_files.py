@@ -1,0 +1,96 @@
+"""Corpora that stay on the disk, against the same files read whole."""
+
+import gzip
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from kseq.data import PairFiles, SpecialIds, read_pairs, shards, text
+from kseq.data.feeds import Batching
+from kseq.data.shards import ShardFeed
+
+ROWS = [("Zwölf Äpfel, für 5 €", "twelve apples"), ("", ""), ('Er sagt "ja"', "yes")] * 40
+PLAIN = "".join(f"{source}\t{target}\n" for source, target in ROWS)
+SHEET = "Words\nTarget;Source\n" + "".join(
+    '{};"{}"\n'.format(target, source.replace('"', '""')) for source, target in ROWS
+)
+
+
+@pytest.mark.parametrize("head", [1 << 20, 260, 264])
+@pytest.mark.parametrize(
+    "data",
+    [
+        PLAIN.encode(),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace("\n", "\r\n").encode("cp1252"),
+        PLAIN.replace("\n", "\r").encode(),
+        gzip.compress(PLAIN.rstrip().encode()),
+        SHEET.encode(),
+    ],
+    ids=["plain", "mark", "utf-16", "windows", "mac", "gzip", "spreadsheet"],
+)
+def test_a_file_gives_its_pairs_however_it_was_saved(data, head, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_BYTES", head)
+    (path := tmp_path / "pairs").write_bytes(data)
+    assert list(PairFiles(path)) == list(zip(*read_pairs(path, keep_empty=True), strict=True))
+    assert [pair for pair in PairFiles(path) if any(pair)] == [row for row in ROWS if any(row)]
+
+
+def test_faults_far_into_a_file_are_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 64)
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.write_bytes(b"plain\n" * 9000 + "Äpfel\n".encode("cp1252"))
+    second.write_bytes(b"plain\n" * 9003)
+    with pytest.raises(ValueError, match=r"first is not utf_8 text.*name its encoding"):
+        list(PairFiles(first, second))
+    with pytest.raises(ValueError, match=r"has 9001 lines but .* has 9003"):
+        list(PairFiles(first, second, "cp1252"))
+    second.write_bytes(gzip.compress(b"a\tb\n" * 9000)[:-9])
+    with pytest.raises(ValueError, match="damaged gzip"):
+        list(PairFiles(second))
+    with pytest.raises(ValueError, match="2 files of sources but 1"):
+        PairFiles([first, first], first)
+
+
+def test_a_sample_is_fair_over_all_files_and_can_be_left_out(tmp_path):
+    paths = [tmp_path / name for name in "abcd"]
+    for path in paths:
+        path.write_text("".join(f"{path.name}{line}\tx\n\n" for line in range(1000)))
+    files = PairFiles(paths)
+    pairs, total = files.sample(800)
+    assert (len(set(pairs)), total, pairs) == (800, 4000, files.sample(800).pairs)
+    assert all(160 < count < 240 for count in Counter(source[0] for source, _ in pairs).values())
+    rest = set(files.without(source for source, _ in pairs))
+    assert rest == set(files) - set(pairs)
+
+
+@pytest.fixture
+def feed(monkeypatch):
+    """Each source starts with its place in the corpus."""
+    monkeypatch.setattr(shards, "BLOCK_PAIRS", 4)
+    monkeypatch.setattr(shards, "SHARD_BLOCKS", 20)
+    lengths = np.random.default_rng(0).geometric(0.15, 501)
+    pairs = (([10 + n] * length, [10 + n]) for n, length in enumerate(lengths))
+    return ShardFeed(pairs, SpecialIds(), Batching(200, seed=1, static_shapes=True))
+
+
+def places(batches):
+    return [[one - 10 for one in sources[:, 0] if one] for (sources, _), _ in batches]
+
+
+def test_each_epoch_has_every_pair_once_in_a_new_and_mixed_order(feed):
+    both = places(itertools.islice(feed.repeat(), 2 * len(feed)))
+    first, second = (list(itertools.chain(*one)) for one in (both[: len(feed)], both[len(feed) :]))
+    assert sorted(first) == sorted(second) == list(range(501)) and first != second
+    assert abs(np.corrcoef(first, range(501))[0, 1]) < 0.25
+
+
+def test_a_run_resumes_at_any_step_and_a_bucket_has_one_shape(feed):
+    whole = list(itertools.islice(feed.repeat(), 2 * len(feed) + 3))
+    for step in range(2 * len(feed)):
+        assert places(itertools.islice(feed.repeat(step), 3)) == places(whole[step : step + 3])
+    assert all((sources[:, 0] == expected[:, 0]).all() for (sources, _), expected in whole)
+    assert all(rows == 200 // length for rows, length in {batch[1].shape for batch in whole})
