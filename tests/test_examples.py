@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from examples import forecast_bikes, forecast_m4, forecast_victoria, length_bias_toy
+from examples import forecast_bikes, forecast_m4, forecast_victoria, length_bias_toy, wmt14
+from kseq.models.presets import Size
+from kseq.testing.seq2seq import number_words
 
 ROOT = Path(__file__).parents[1]
 
@@ -85,3 +87,17 @@ def test_the_toys_give_their_known_answers(tmp_path, capsys):
     ]
     learnt = [float(one) for one in re.findall(r"P\(\w+\) ([\d.]+)", out)]
     assert learnt == pytest.approx([0.226, 0.308, 0.519, 0.249], abs=0.002)
+
+
+@pytest.mark.exhaustive
+def test_the_wmt14_recipe_runs_at_a_toy_size_with_the_papers_rates(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(wmt14.TRANSFORMER_SIZES, "base", Size(16, 1, 1, 2, 32))
+    monkeypatch.chdir(tmp_path)
+    for name, lines in zip("ab", number_words(30), strict=True):
+        Path(name).write_text("\n".join(lines))
+    line = "--sources a a --targets b b --valid a b --test a b --updates 3 --accumulate 2"
+    wmt14.main(line.split())
+    assert capsys.readouterr().out.startswith("BLEU ")
+    optimizer = wmt14.kseq.load_model("wmt14.keras").optimizer
+    assert float(optimizer.learning_rate) == pytest.approx(16**-0.5 * 4 * 4000**-1.5)
+    assert float(wmt14.InverseRoot(512)(3999)) == pytest.approx(6.99e-4, rel=1e-3)

@@ -9,6 +9,12 @@ from typing import Any
 Work = Callable[[Any], Any]
 
 
+def trimmed(ids: Any) -> Any:
+    """An array of ids without the rows and columns that only give its bucket one shape."""
+    real = ids != 0
+    return ids[: int(real.any(1).sum()), : int(real.any(0).sum())]
+
+
 def serve(start: Callable[..., tuple[Work, dict[str, Any]]]) -> None:
     """`start` takes the settings, and returns the function to time and facts to report."""
     work, facts = start(**json.loads(sys.stdin.readline()))

@@ -11,16 +11,15 @@ import keras
 import numpy as np
 
 import kseq
-from benchmarks.engines import Work, serve
+from benchmarks.engines import Work, serve, trimmed
 from kseq.data.feeds import Arrays
 from kseq.models import presets
 from kseq.training.schedule import default_optimizer
 
 
 class GivenBatches:
-    def __init__(self, batches: list[list[Any]]) -> None:
-        arrays = [[np.array(ids, "int32") for ids in batch] for batch in batches]
-        self.batches = [((source, given), expected) for source, given, expected in arrays]
+    def __init__(self, batches: list[Arrays]) -> None:
+        self.batches = batches
 
     def __len__(self) -> int:
         return len(self.batches)
@@ -41,6 +40,8 @@ def start(
     dropout: float,
     optimizer: str,
     bfloat16: bool,
+    device: str,
+    batches: list[list[Any]],
 ) -> tuple[Work, dict[str, Any]]:
     keras.utils.set_random_seed(0)
     if bfloat16:  # Or each round's `fit` would trace its step anew.
@@ -53,10 +54,15 @@ def start(
     )
     model.compile(chosen, schedule=kseq.training.Schedule(1e-3, warmup_steps=0, decay=0))
 
-    def train(batches: list[list[Any]]) -> float:
-        return model.fit(batches, epochs=1, bfloat16=False, verbose=0).history["loss"][-1]
+    shaped = np.asarray if model.jit_compile else trimmed
+    arrays = [[shaped(np.array(ids, "int32")) for ids in batch] for batch in batches]
 
-    return train, {"name": "kseq", "parameters": model.count_params()}
+    def train(places: list[int]) -> float:
+        chosen = [(tuple(arrays[place][:2]), arrays[place][2]) for place in places]
+        return model.fit(chosen, epochs=1, bfloat16=False, verbose=0).history["loss"][-1]
+
+    name = f"kseq on {keras.backend.backend()}, {device}"
+    return train, {"name": name, "parameters": model.count_params()}
 
 
 serve(start)

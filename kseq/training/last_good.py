@@ -11,8 +11,7 @@ from kseq.training.state import finite_state, run_variables
 
 # What a copy costs, by a rule and not by the clock, so that all workers copy at the same steps.
 _SECONDS_A_VARIABLE, _SECONDS_A_NUMBER = 3e-5, 2e-9
-_MOST_TIME_SHARE = 0.02
-_FIRST_STEPS = 10  # Each is copied, as the first is all that a time share would give a quick run.
+_FREE_SECONDS, _MOST_TIME_SHARE = 0.2, 0.02  # Copies may take the first, plus this of the run.
 
 
 class DivergedError(FloatingPointError):
@@ -27,17 +26,17 @@ class LastGood(keras.callbacks.Callback):
         self.budget = budget
         self.state: list[np.ndarray] | None = None
         self._on_trial: list[np.ndarray] | None = None
-        self._due = 0.0
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         sizes = [math.prod(variable.shape) for variable in run_variables(self.model)]
         cost = _SECONDS_A_VARIABLE * len(sizes) + _SECONDS_A_NUMBER * sum(sizes)
         self._interval = cost / _MOST_TIME_SHARE
+        self._due = self.budget.seconds - _FREE_SECONDS / _MOST_TIME_SHARE
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        if self.budget.seconds >= self._due or self.budget.steps < _FIRST_STEPS:
+        if self.budget.seconds >= self._due:
             self._on_trial = finite_state(self.model)
-            self._due = self.budget.seconds + self._interval
+            self._due += self._interval
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         if logs and not math.isfinite(logs["loss"]):
