@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-exhaustive test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
+.PHONY: demo test test-slow test-exhaustive test-jax test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -16,7 +16,11 @@ test-slow: .venv/peers  ## More models, and comparisons with peers. Needs espeak
 test-exhaustive: .venv/peers  ## More combinations of networks, and large exports.
 	$(BIN)/pytest -n 2 --dist loadscope -m exhaustive
 
-test-full: test test-slow test-exhaustive
+test-jax: .venv-jax/installed  ## The contract suite, where TensorFlow is not installed.
+	KERAS_BACKEND=jax .venv-jax/bin/pytest -n 2 --dist loadscope -m contract \
+		tests/test_contract.py tests/models/test_replier.py tests/speech/test_recognizers.py
+
+test-full: test test-slow test-exhaustive test-jax
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -40,6 +44,12 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 
 .venv/peers: requirements-peers.txt .venv/installed
 	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt keras-nlp==0.32.0
+	touch $@
+
+.venv-jax/installed: requirements-dev.txt
+	$(PYTHON) -m venv .venv-jax
+	grep -v '^tensor' requirements-dev.txt > .venv-jax/requirements.txt
+	.venv-jax/bin/pip install --quiet --no-deps -r .venv-jax/requirements.txt -e .
 	touch $@
 
 .venv-peers/installed: requirements-peers.txt

@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("source", help="Sentences, one on a line.")
     parser.add_argument("target", help="Their translations.")
     parser.add_argument("--valid", nargs=2, required=True)
-    parser.add_argument("--steps", type=int, default=2000, help="Enough to outlast the kills.")
+    parser.add_argument("--steps", type=int, default=3000, help="Enough to outlast the kills.")
     parser.add_argument("--kills", type=int, default=10)
     options = parser.parse_args()
     arguments = ["train", "seq2seq", options.source, options.target, "--valid", *options.valid]
@@ -32,7 +32,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         broken, whole = Path(name, "broken.keras"), Path(name, "whole.keras")
         for number in range(options.kills):
-            seconds, while_saving = chance.uniform(0, 3 * INTERVAL_SECONDS), bool(number % 2)
+            seconds, while_saving = chance.uniform(0, 4 * INTERVAL_SECONDS), bool(number % 2)
             print(
                 f"kill {number + 1}: {kill(arguments, broken, seconds, while_saving)}", flush=True
             )

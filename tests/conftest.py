@@ -9,6 +9,7 @@ import keras
 import pytest
 
 import kseq
+from kseq.testing.contract import ModelContract
 from kseq.testing.seq2seq import number_words
 from tests.helpers import small_model
 
@@ -19,6 +20,8 @@ LONG_TESTS = ("in_mixed_precision", "trains_on_jax", "two_devices_score")
 def pytest_collection_modifyitems(items):
     """The contract's longest tests are exhaustive, but for one model."""
     for item in items:
+        if isinstance(getattr(item, "instance", None), ModelContract):
+            item.add_marker(pytest.mark.contract)
         is_long = any(part in item.name for part in LONG_TESTS)
         if is_long and "::TestTransformer::" not in item.nodeid:
             item.add_marker(pytest.mark.exhaustive)

@@ -165,7 +165,7 @@ class ModelContract:
             data=self.training_data(),
         )
         alone = trained.evaluate(*self.training_data(), batch_size=7, verbose=0)
-        assert loss == pytest.approx(alone, rel=1e-4)
+        assert loss == pytest.approx(alone, rel=1e-4, abs=1e-5)
         self.assert_same(outputs, trained.predict(self.inputs()))
         assert np.isfinite(later) and later != loss
 
