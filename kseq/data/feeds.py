@@ -97,13 +97,15 @@ class StreamFeed:
         self._read = read
         self._codec = codec
         self._batching = batching
+        self._is_counted = steps is None
         self._steps = steps or sum(map(len, self._windows(report=True)))
 
     def __len__(self) -> int:
         return self._steps
 
     def repeat(self, first_step: int = 0) -> Iterator[Arrays]:
-        first_epoch, skip = divmod(first_step, len(self))
+        # With steps that were given, an epoch is not a pass: the only way there is to read on.
+        first_epoch, skip = divmod(first_step, len(self)) if self._is_counted else (0, first_step)
         batches = (
             arrays
             for number in itertools.count(first_epoch)

@@ -3,7 +3,7 @@
 import copy
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from kseq.data.files import PathLike
@@ -66,8 +66,14 @@ class PairFiles:
                 chosen[place] = pair
         return Sample(chosen, total)
 
-    def without(self, sources: Iterable[str]) -> "PairFiles":
-        """The same files less every pair with one of `sources`, such as those that validate."""
+    def hold_out(self, count: int = 2000) -> tuple["PairFiles", tuple[list[str], list[str]]]:
+        """The files to train on, and `validation_data` of at most `count` pairs that they lack.
+
+        They lack other pairs with the same sources too, so no more than 5% of these are taken.
+        """
+        drawn = {source.strip(): target for source, target in self.sample(20 * count).pairs}
+        drawn.pop("", None)
+        sources = random.Random(0).sample(list(drawn), len(drawn) // 20)
         rest = copy.copy(self)
-        rest._left_out = self._left_out | {source.strip() for source in sources}
-        return rest
+        rest._left_out = self._left_out.union(sources)
+        return rest, (sources, [drawn[source] for source in sources])

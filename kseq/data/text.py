@@ -41,10 +41,10 @@ class Lines:
         self.path = path
         with _opened(path) as file:
             head = file.read(_HEAD_BYTES)
-        if len(head) == _HEAD_BYTES:  # Not to end inside a character, in any of the encodings.
-            head = head[: 4 * len(head[3::4].rstrip(bytes(range(128, 256))))]
-        self._encoding = encoding or _guess(head, path).encoding
-        self._end = "\n" if "\n" in decode(head, self._encoding, path) else "\r"
+        lines = head if len(head) < _HEAD_BYTES else _whole_lines(head, path)
+        self._encoding = encoding or _guess(lines, path).encoding
+        decode(lines, self._encoding, path)  # It refuses one that was wrongly named.
+        self._end = "\n" if "\n" in head.decode(self._encoding, "ignore") else "\r"
 
     def __iter__(self) -> Iterator[str]:
         number = 0
@@ -61,6 +61,15 @@ class Lines:
                 f"{self.path} is not {self._encoding} text soon after line {number}. "
                 "Save it as UTF-8, or name its encoding."
             ) from error
+
+
+def _whole_lines(head: bytes, path: PathLike) -> bytes:
+    """Up to the last line end, and so not into the middle of a character."""
+    end = max(head.rfind(b"\n"), head.rfind(b"\r"))
+    if end < 0:
+        raise ValueError(f"{path} has no line end in its first megabyte. Give one text a line.")
+    width = 4 if b"\0\0\0" in head else 2 if b"\0" in head else 1  # Of UTF-32 and UTF-16.
+    return head[: end - end % width]
 
 
 def read_bytes(path: PathLike) -> bytes:

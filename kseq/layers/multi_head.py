@@ -37,11 +37,14 @@ def _read(
     return _weighted_sums(weights, memory.values), weights
 
 
-def _has_fused_kernel(queries: Tensor, mask: Tensor | None, bias: Tensor | None) -> bool:
+def _has_fused_kernel(
+    queries: Tensor, keys: Tensor, mask: Tensor | None, bias: Tensor | None
+) -> bool:
     """Of the backends only JAX has one, which is cuDNN's and takes half precision."""
     return bool(
         keras.backend.backend() == "jax"
         and keras.backend.standardize_dtype(queries.dtype) in ("bfloat16", "float16")
+        and queries.shape[2] % 2 == keys.shape[2] % 2 == 0  # With a mask, it trains on no others.
         and bias is None
         and (mask is None or keras.backend.standardize_dtype(mask.dtype) == "bool")
         and keras.config.is_flash_attention_enabled() is not False
@@ -101,7 +104,9 @@ class _MultiHead(keras.layers.Layer):
         bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         queries = self._scaled(queries)
-        if _has_fused_kernel(queries, mask, bias):  # XLA drops the weights if nothing uses them.
+        if _has_fused_kernel(
+            queries, memory.keys, mask, bias
+        ):  # XLA drops the weights if nothing uses them.
             sums, weights = (
                 _fused_sums(queries, memory, mask),
                 _read(queries, memory, mask, bias)[1],

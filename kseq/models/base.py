@@ -117,9 +117,11 @@ class TaskModel(ObjectiveModel):
         are refused.
         """
         _refuse(refused)
-        _check_positive(
-            epochs=epochs, steps=steps, minutes=minutes, steps_per_epoch=steps_per_epoch
-        )
+        _check_counts(1, epochs=epochs, steps=steps, steps_per_epoch=steps_per_epoch)
+        _check_counts(1, validation_steps=validation_steps)
+        _check_counts(0, patience=patience, average_best=average_best)
+        if minutes is not None and not minutes > 0:
+            raise ValueError(f"minutes must be above 0, not {minutes}.")
         replicas, callbacks = replicas_of(self), list(callbacks or ())
         if checkpoint is not None and replicas.is_chief:
             check_writable(checkpoint)
@@ -146,7 +148,8 @@ class TaskModel(ObjectiveModel):
         run = Run(
             self,
             callbacks,
-            steps_per_epoch=steps_per_epoch or len(feed),
+            steps_per_pass=len(feed),
+            steps_per_epoch=steps_per_epoch,
             epochs=epochs,
             steps=steps,
             minutes=minutes,
@@ -154,7 +157,12 @@ class TaskModel(ObjectiveModel):
             average_best=average_best,
             monitor=validation.monitor,
         )
-        run.begin(lambda: repr([feed.fingerprint(), order, batch_tokens, batch_size]), checkpoint)
+        order_and_size = [order, batch_tokens, batch_size]
+        run.begin(
+            lambda: repr([feed.fingerprint(), validation.fingerprint(), order_and_size]), checkpoint
+        )
+        # Such a stream must be read up to its place, so only a resumed run goes on in it.
+        origin = run.first_batch if is_dataset(x) and steps_per_epoch else 0
 
         verbose = verbose if replicas.is_chief else 0
         with (
@@ -166,7 +174,7 @@ class TaskModel(ObjectiveModel):
             self._before_training()
             epochs_left = run.epochs_left()
             history = super().fit(
-                adapter.endless(self, feed, run.next_batch),
+                adapter.endless(self, feed, run.next_batch - origin),
                 initial_epoch=epochs_left.start,
                 epochs=epochs_left.stop,
                 steps_per_epoch=run.budget.steps_per_epoch,
@@ -204,6 +212,7 @@ class TaskModel(ObjectiveModel):
         self.ensure_built()
         if not self.compiled:
             self.compile()
+        replicas_of(self).check(self)
 
     def save(self, filepath: PathLike, overwrite: bool = True) -> None:
         """Write a `.keras` file. If that fails or is interrupted, an older one stays whole.
@@ -241,17 +250,17 @@ def _refuse(arguments: dict[str, Any]) -> None:
             raise ValueError(f"kseq models do not take {name}. {_REFUSED[name]}")
 
 
-def _check_positive(**values: float | None) -> None:
+def _check_counts(least: int, **values: int | None) -> None:
     for name, value in values.items():
-        if value is not None and not value > 0:
-            raise ValueError(f"{name} must be above 0, not {value}.")
+        if value is not None and (value < least or value % 1):
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
 
 
 def _split(x: Any, y: Any, share: float) -> tuple[Any, Any]:
     """The last `share` of the data is for validation, as in Keras."""
     if is_dataset(x) or isinstance(x, PairFiles) or not 0 < share < 1:
         raise ValueError(
-            "validation_split takes a share between 0 and 1 of lists, not of datasets or files."
+            "validation_split takes a share between 0 and 1 of lists. PairFiles has hold_out."
         )
     x, y = as_items(x, "x"), as_items(y, "y")
     cut = int(len(x) * (1 - share))

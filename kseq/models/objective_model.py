@@ -95,16 +95,17 @@ class ObjectiveModel(keras.Model):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
         if gradient_accumulation_steps is not None and optimizer is not None:
             raise ValueError("Give gradient_accumulation_steps to your optimizer, not to compile.")
-        if gradient_accumulation_steps is not None and gradient_accumulation_steps < 1:
-            raise ValueError("gradient_accumulation_steps must be at least 1.")
+        group = 1 if gradient_accumulation_steps is None else gradient_accumulation_steps
+        if group < 1 or group % 1:
+            raise ValueError(f"gradient_accumulation_steps is a count of batches, not {group}.")
         self.ensure_built()
         with replicas_of(self).scope():
             objective = objective or self.default_objective(loss)
             objective.attach(self)
             if optimizer is None:
                 optimizer = self.default_optimizer()
-                if (gradient_accumulation_steps or 1) > 1:
-                    optimizer.gradient_accumulation_steps = gradient_accumulation_steps
+                if group > 1:
+                    optimizer.gradient_accumulation_steps = int(group)
                 schedule = schedule or self.default_schedule().scaled(objective.rate_share)
             self.schedule = schedule
             self._adopt(objective)

@@ -165,7 +165,7 @@ class Recognizer(Transcriber, TaskModel):
     @staticmethod
     def _arguments(config: Config, **objects: Any) -> Config:
         arguments = {name: value for name, value in config.items() if name != "format"}
-        for name in _PARTS & config.keys():
+        for name in sorted(_PARTS & config.keys()):  # All workers must make weights in one order.
             arguments[name] = keras.saving.deserialize_keras_object(config[name])
         augmentation = config["augmentation"] and Augmentation(**config["augmentation"])
         return arguments | {"augmentation": augmentation} | objects

@@ -336,7 +336,9 @@ class Seq2Seq(Generator):
     @classmethod
     def from_config(cls, config: Config) -> "Seq2Seq":
         arguments = {**config, **vars(Codec.from_config(config["codec"]))}
-        for name in config.keys() & {"encoder", "decoder", "search", "constraints", "calibrator"}:
+        # Sorted, as this draws seeds and makes weights, which all workers must do in one order.
+        parts = {"encoder", "decoder", "search", "constraints", "calibrator"}
+        for name in sorted(config.keys() & parts):
             arguments[name] = keras.saving.deserialize_keras_object(config[name])
         if config["shares_embedding"]:
             del arguments["source_vocabulary_size"]

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import keras
@@ -52,7 +52,8 @@ class Budget(keras.callbacks.Callback):
         def note(*_: Any) -> None:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             self._pressed = True
-            print("\nStopping after this step. Ctrl-C again stops at once.", file=sys.stderr)
+            with suppress(RuntimeError):  # The signal may have come in the middle of a print.
+                print("\nStopping after this step. Ctrl-C again stops at once.", file=sys.stderr)
 
         is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if not is_default or threading.current_thread() is not threading.main_thread():

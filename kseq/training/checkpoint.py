@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from kseq.data.files import PathLike, remove_scratch, replacing
+from kseq.training.adapter import accumulation_steps
 from kseq.training.best import Snapshot
 from kseq.training.state import finite_state, run_variables, set_state
 
@@ -34,7 +35,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.path, self.run = Path(path), run
         self.set_model(run.model)
         shapes = [list(variable.shape) for variable in run_variables(run.model)]
-        self._identity = [batches, run.best.monitor, shapes]
+        self._identity = [batches, accumulation_steps(run.model), shapes]
         self._compiled_rate = float(keras.ops.convert_to_numpy(run.model.optimizer.learning_rate))
         self._due = time.monotonic() + INTERVAL_SECONDS
 
@@ -50,7 +51,7 @@ class Checkpoint(keras.callbacks.Callback):
         if state["run"] != self._identity:
             raise ValueError(
                 f"{self.path} is the checkpoint of a run with other data, batches, shapes or "
-                "monitor. Repeat its settings to resume it, or delete the file to start anew."
+                "validation. Repeat its settings to resume it, or delete the file to start anew."
             )
         model, best = self.model, self.run.best
         set_state(model, (arrays[f"variable/{n}"] for n in range(len(run_variables(model)))))

@@ -17,7 +17,7 @@ def chosen_monitor(monitor: str | None, callbacks: Sequence[keras.callbacks.Call
     """The name in the logs of `monitor` or, for None, of a score that a callback waits for."""
     if monitor is None:
         return next(iter(awaited_scores(callbacks)), "val_loss")
-    name = f"val_{monitor.removeprefix('val_')}"
+    name = f"val_{str(monitor).removeprefix('val_')}"
     if name not in ("val_loss", *SCORES):
         raise ValueError(f"monitor is one of val_loss, {', '.join(SCORES)}; got {monitor!r}.")
     return name
@@ -25,6 +25,13 @@ def chosen_monitor(monitor: str | None, callbacks: Sequence[keras.callbacks.Call
 
 def awaited_scores(callbacks: Sequence[keras.callbacks.Callback]) -> list[str]:
     return [one.monitor for one in callbacks if getattr(one, "monitor", None) in SCORES]
+
+
+def tell_directions(callbacks: Sequence[keras.callbacks.Callback]) -> None:
+    """Keras cannot tell from a score's name which way is better, and says so after an epoch."""
+    for one in callbacks:
+        if getattr(one, "monitor", None) in SCORES and getattr(one, "mode", None) == "auto":
+            one.mode = "max" if one.monitor in _GAINS else "min"
 
 
 def as_loss(name: str, value: float) -> float:

@@ -15,6 +15,10 @@ from kseq.training.patching import patched
 WORKER_LOST = "A worker was lost. Start all workers again; they resume from the checkpoint."
 
 
+class WorkerLostError(ConnectionError):
+    """End the process with `os._exit`: on the usual way out, the engines wait for that worker."""
+
+
 class Replicas:
     """One device. Subclasses are several, each with a copy of the model and a part of each batch.
 
@@ -31,6 +35,9 @@ class Replicas:
     def scope(self) -> AbstractContextManager[Any]:
         """In which new variables are copied to every replica."""
         return nullcontext()
+
+    def check(self, model: keras.Model) -> None:
+        """Refuse a compiled `model` that these replicas cannot run."""
 
     def training(self, model: keras.Model) -> AbstractContextManager[Any]:
         """In which Keras's loop takes the steps that it would take on one device."""
@@ -80,7 +87,7 @@ class JaxReplicas(Replicas):
             yield
         except (RuntimeError, ValueError) as error:  # JAX has no class for it.
             if self.workers > 1 and re.search("Gloo|NCCL", str(error)):
-                raise ConnectionError(WORKER_LOST) from error
+                raise WorkerLostError(WORKER_LOST) from error
             raise
 
     def _gathered(self, values: Sequence[float]) -> np.ndarray:
@@ -94,10 +101,12 @@ def replicas_of(model: keras.Model) -> Replicas:
     if keras.backend.backend() == "jax":
         distribution = keras.distribution.distribution()
         return JaxReplicas(distribution) if distribution else Replicas()
-    if model.distribute_strategy.num_replicas_in_sync == 1:
-        return Replicas()
+    import tensorflow as tf
+
     from kseq.training.strategy import StrategyReplicas
 
+    if model._distribute_strategy is None and not tf.distribute.has_strategy():
+        return Replicas()
     return StrategyReplicas(model.distribute_strategy)
 
 

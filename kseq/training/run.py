@@ -41,7 +41,8 @@ class Run:
         model: keras.Model,
         callbacks: Sequence[keras.callbacks.Callback],
         *,
-        steps_per_epoch: int,
+        steps_per_pass: int,
+        steps_per_epoch: int | None,
         epochs: int | None,
         steps: int | None,
         minutes: float | None,
@@ -50,7 +51,8 @@ class Run:
         monitor: str,
     ) -> None:
         if epochs is None and steps is None and minutes is None:
-            steps = max(DEFAULT_STEPS, DEFAULT_EPOCHS * steps_per_epoch)
+            steps = max(DEFAULT_STEPS, DEFAULT_EPOCHS * steps_per_pass)
+        steps_per_epoch = steps_per_epoch or steps_per_pass
         max_steps = min(steps or math.inf, (epochs or math.inf) * steps_per_epoch)
         self.model, self.replicas = model, replicas_of(model)
         self.budget = Budget(self.replicas, steps_per_epoch, max_steps, 60 * (minutes or math.inf))
@@ -82,13 +84,19 @@ class Run:
     def begin(self, batches: Callable[[], str], checkpoint: PathLike | None) -> None:
         """Go on from the `checkpoint`, if there is one. `batches` identifies the run's data."""
         if self.replicas.workers > 1:
-            budget = self.budget
-            plan = batches(), budget.steps_per_epoch, budget.max_steps, budget.max_seconds
-            if not self.replicas.agree((*plan, self.first_batch, checkpoint is None)):
+            plan = batches(), self._settings(), checkpoint is None
+            if not self.replicas.agree(plan):
                 raise ValueError("The workers differ in their data or settings. Give all the same.")
         if checkpoint is not None:
             self._checkpoint = Checkpoint(checkpoint, batches(), self)
             self._checkpoint.restore()
+
+    def _settings(self) -> list[object]:
+        budget, best, model = self.budget, self.best, self.model
+        rate = model.schedule or float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
+        length = [budget.steps_per_epoch, budget.max_steps, budget.max_seconds, best.patience]
+        kinds = [type(one).__name__ for one in (model.optimizer, model.objective)]
+        return [self.first_batch, self._group, best.count, rate, *length, *kinds]
 
     def callbacks(self, scoring: Sequence[object], showing: Sequence[object]) -> list[object]:
         """In the order in which each needs the work of those before it."""

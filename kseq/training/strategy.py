@@ -12,7 +12,7 @@ from keras.src.optimizers.base_optimizer import BaseOptimizer
 
 from kseq.layers.types import Tensor
 from kseq.training.patching import patched
-from kseq.training.replicas import WORKER_LOST, Replicas
+from kseq.training.replicas import WORKER_LOST, Replicas, WorkerLostError
 
 _LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
 
@@ -29,20 +29,26 @@ class StrategyReplicas(Replicas):
     def scope(self) -> AbstractContextManager[Any]:
         return nullcontext() if tf.distribute.has_strategy() else self.strategy.scope()
 
-    @contextmanager
-    def training(self, model: keras.Model) -> Iterator[None]:
-        if model._distribute_strategy is None:
-            raise ValueError("Make or load the model inside the strategy's scope.")
-        if model.jit_compile or model.steps_per_execution > 1:
+    def check(self, model: keras.Model) -> None:
+        if (
+            not model._distribute_strategy
+            is model.optimizer._distribution_strategy
+            is self.strategy
+        ):
+            raise ValueError("Make or load the model, and its optimizer, in the strategy's scope.")
+        if self.count > 1 and (model.jit_compile or model.steps_per_execution > 1):
             raise ValueError(
                 "With several devices, Keras on TensorFlow can use neither jit_compile nor "
                 "steps_per_execution. Compile without them, or train on JAX."
             )
+
+    @contextmanager
+    def training(self, model: keras.Model) -> Iterator[None]:
         try:
             with _adding_gradients_first(model.optimizer):
                 yield
         except _LOST as error:
-            raise ConnectionError(WORKER_LOST) from error
+            raise WorkerLostError(WORKER_LOST) from error
 
     def total(self, value: Tensor) -> Tensor:
         context = tf.distribute.get_replica_context()

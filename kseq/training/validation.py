@@ -10,7 +10,13 @@ from kseq.data import PairFiles
 from kseq.data.feeds import Batching
 from kseq.training import adapter
 from kseq.training.datasets import is_dataset
-from kseq.training.monitor import SCORES, ScoreOutputs, awaited_scores, chosen_monitor
+from kseq.training.monitor import (
+    SCORES,
+    ScoreOutputs,
+    awaited_scores,
+    chosen_monitor,
+    tell_directions,
+)
 from kseq.training.replicas import replicas_of
 
 
@@ -43,8 +49,15 @@ class Validation:
         x, y = _x_and_y(data)
         if names := [one for one in (self.monitor, *awaited_scores(callbacks)) if one in SCORES]:
             self.callbacks = [ScoreOutputs(names, model.output_scorer(x, y), replicas_of(model))]
-        feed = model.feed(x, y, replace(batching, seed=None, training=False), steps)
+        tell_directions(callbacks)
+        self._feed = feed = model.feed(x, y, replace(batching, seed=None, training=False), steps)
         self.batches = adapter.once(model, feed, steps)
+
+    def fingerprint(self) -> str:
+        """Differs if figures from before could not be compared with this one's."""
+        if self.batches is None:
+            return ""
+        return repr((self.monitor, self.batches.num_batches, self._feed.fingerprint()))
 
     def measure(self) -> float:
         """The figure for the model's present weights."""

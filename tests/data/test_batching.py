@@ -77,3 +77,13 @@ def test_a_stream_is_read_a_window_at_a_time_and_loses_nothing(monkeypatch):
     first = next(batches)
     assert len(read) == 16 < len(pairs)
     assert unpadded([first, *itertools.islice(batches, len(feed) - 1)]) == sorted(pairs)
+
+
+def test_a_stream_resumes_at_its_place_when_an_epoch_is_not_a_pass(monkeypatch):
+    monkeypatch.setattr(feeds, "WINDOW", 8)
+    pairs = [([10 + line], [5]) for line in range(40)]
+    sizes = {"source_vocabulary_size": 99, "target_vocabulary_size": 99}
+    codec = Codec(**sizes, max_source_length=9, max_target_length=9)
+    feed = StreamFeed(lambda: pairs, codec, Batching(99, 2, seed=0), steps=3)
+    whole = [sources.tolist() for (sources, _), _ in itertools.islice(feed.repeat(), 30)]
+    assert [next(feed.repeat(step))[0][0].tolist() for step in range(30)] == whole

@@ -18,7 +18,7 @@ SHEET = "Words\nTarget;Source\n" + "".join(
 )
 
 
-@pytest.mark.parametrize("head", [1 << 20, 260, 264])
+@pytest.mark.parametrize("head", [1 << 20, 260])
 @pytest.mark.parametrize(
     "data",
     [
@@ -37,6 +37,14 @@ def test_a_file_gives_its_pairs_however_it_was_saved(data, head, tmp_path, monke
     (path := tmp_path / "pairs").write_bytes(data)
     assert list(PairFiles(path)) == list(zip(*read_pairs(path, keep_empty=True), strict=True))
     assert [pair for pair in PairFiles(path) if any(pair)] == [row for row in ROWS if any(row)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_lines_with_no_ascii_stay_lines(encoding, tmp_path, monkeypatch):
+    (path := tmp_path / "poem").write_text("床前明月光😀\n" * 99, encoding)
+    for size in range(200, 240, 4):
+        monkeypatch.setattr(text, "_HEAD_BYTES", size)
+        assert list(PairFiles(path, path)) == [("床前明月光😀",) * 2] * 99
 
 
 def test_faults_far_into_a_file_are_named(tmp_path, monkeypatch):
@@ -63,8 +71,8 @@ def test_a_sample_is_fair_over_all_files_and_can_be_left_out(tmp_path):
     pairs, total = files.sample(800)
     assert (len(set(pairs)), total, pairs) == (800, 4000, files.sample(800).pairs)
     assert all(160 < count < 240 for count in Counter(source[0] for source, _ in pairs).values())
-    rest = set(files.without(source for source, _ in pairs))
-    assert rest == set(files) - set(pairs)
+    rest, held_out = files.hold_out(50)
+    assert len(held_out[0]) == 50 and set(rest) == set(files) - set(zip(*held_out, strict=True))
 
 
 @pytest.fixture

@@ -54,6 +54,10 @@ def work(weights, folder):
         train("plain", weights, checkpoint="run")
     except ValueError as error:
         results["refusal"] = str(error)
+    try:
+        train("plain", weights, patience=len(folder.name))
+    except ValueError as error:
+        results["refusal"] += str(error)
     return results
 
 
@@ -70,6 +74,7 @@ def start_workers(backend, arguments):
         environment = {
             "KERAS_BACKEND": backend,
             "PYTHONPATH": os.pathsep.join(sys.path),
+            "PYTHONHASHSEED": str(index),
             "TF_CONFIG": json.dumps(task),
             "JAX_COORDINATOR_ADDRESS": addresses[0],
             "JAX_NUM_PROCESSES": "2",

@@ -62,7 +62,7 @@ def test_fused_attention_on_jax_equals_the_plain():
             keras.config.set_dtype_policy("mixed_bfloat16")
             model = small_model()
             model.ensure_built()
-            inputs, _ = model.preprocess(["one", "two three four"], ["eins zwei", "drei"])
+            inputs, _ = model.preprocess(["one", "two three four"], ["eins zwei drei", "drei"])
             kernel = mock.Mock(wraps=keras.ops.dot_product_attention)
             with mock.patch("keras.ops.dot_product_attention", kernel):
                 with mock.patch("keras.distribution.list_devices", lambda: ["gpu:0"]):

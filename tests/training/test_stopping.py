@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 import sacrebleu
+import tensorflow as tf
 from keras import ops
 
 import kseq
@@ -104,6 +105,18 @@ def test_accumulated_batches_of_unequal_targets_equal_their_union():
     assert_same(parts.get_weights(), whole.get_weights())
 
 
+def test_a_model_of_a_one_device_strategy_trains_outside_its_scope():
+    strategy, plain = tf.distribute.MirroredStrategy(["CPU:0"]), new_model()
+    with strategy.scope():
+        mirrored = new_model()
+        with pytest.raises(ValueError, match="in the strategy's scope"):
+            plain.fit(*DATA)
+    mirrored.set_weights(plain.get_weights())
+    for model in (plain, mirrored):
+        model.fit(*DATA, steps=3, **QUIET)
+    assert_same(mirrored.get_weights(), plain.get_weights())
+
+
 def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
     model, data, scores = small_model(32), number_words(320), []
     model.compile(schedule=Schedule(0.02, warmup_steps=5))
@@ -114,7 +127,7 @@ def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
 
     callbacks = [
         keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: scores.append(bleu())),
-        keras.callbacks.EarlyStopping("val_bleu", min_delta=200, patience=3, mode="max"),
+        keras.callbacks.EarlyStopping("val_bleu", min_delta=200, patience=3),
         keras.callbacks.TensorBoard(tmp_path),
     ]
     history = model.fit(

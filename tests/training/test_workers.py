@@ -58,7 +58,7 @@ def test_replicas_that_normalised_alone_would_be_found_out(weights, alone):
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_two_workers_equal_one_device_and_only_the_chief_writes(backend, weights, alone, tmp_path):
     (tmp_path / "weights").write_bytes(pickle.dumps(weights))
-    folders = [tmp_path / "chief", tmp_path / "other"]
+    folders = [tmp_path / "chief", tmp_path / "second"]
     for folder in folders:
         folder.mkdir()
     workers = cluster.start_workers(backend, lambda index: ["-c", WORKER, backend, folders[index]])
@@ -67,6 +67,7 @@ def test_two_workers_equal_one_device_and_only_the_chief_writes(backend, weights
     for folder in folders:
         results = pickle.loads(folder.with_suffix(".result").read_bytes())
         assert "All need the same checkpoint" in results["refusal"]
+        assert "differ in their data or settings" in results["refusal"]
         for name, model in alone.items():
             trained, history = results[name]
             print(backend, name, "differs by", distance(trained, model.get_weights()))
@@ -84,7 +85,7 @@ def test_two_workers_equal_one_device_and_only_the_chief_writes(backend, weights
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_the_command_resumes_after_a_lost_worker_and_after_ctrl_c_on_one(backend, tmp_path):
     (tmp_path / "pairs").write_text("".join(map("{}\t{}\n".format, *cluster.DATA)))
-    small_model().save(tmp_path / "start.keras")
+    small_model(dropout=0.1).save(tmp_path / "start.keras")
     often = (
         "from kseq.training import checkpoint as c; c.INTERVAL_SECONDS = 0; import kseq.__main__"
     )
@@ -107,7 +108,7 @@ def test_the_command_resumes_after_a_lost_worker_and_after_ctrl_c_on_one(backend
     workers = once_saved(start("broken.keras"))
     workers[1].kill()
     status, messages = cluster.finish(workers)[0]
-    assert status != 0 and "Traceback" not in messages and "worker was lost" in messages
+    assert status == 2 and "Traceback" not in messages and "worker was lost" in messages
     workers = once_saved(start("broken.keras"))
     workers[1].send_signal(signal.SIGINT)
     assert [status for status, _ in cluster.finish(workers)] == [130, 130]

@@ -1,5 +1,6 @@
 """What the training of every task takes and does."""
 
+import os
 import random
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +16,12 @@ Minutes = Annotated[float | None, typer.Option(help="Train for at most this long
 Steps = Annotated[int | None, typer.Option(min=1, help="Train for this many batches.")]
 StartFrom = Annotated[Path | None, typer.Option("--from", help="A .keras file to go on from.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="For all that is random.")]
-Epochs = Annotated[int | None, typer.Option(min=1, help="Train for this many passes.")]
+Epochs = Annotated[
+    int | None,
+    typer.Option(
+        min=1, help="Train for this many passes or, if given, spans of --steps-per-epoch."
+    ),
+]
 TokenizerKind = Annotated[
     Literal["auto", "subword", "word", "character"] | None, typer.Option(show_default="auto")
 ]
@@ -101,7 +107,7 @@ def fit_and_save(
     import keras
 
     from kseq.data.files import remove_scratch
-    from kseq.training import DivergedError, Interrupted
+    from kseq.training import DivergedError, Interrupted, WorkerLostError
     from kseq.training.replicas import replicas_of
 
     replicas, checkpoint = replicas_of(model), out.with_name(f"{out.name}.checkpoint")
@@ -114,10 +120,14 @@ def fit_and_save(
     callbacks = [keras.callbacks.TensorBoard(tensorboard, update_freq=100)] if tensorboard else []
     try:
         model.fit(*data, checkpoint=checkpoint, callbacks=callbacks, **settings)
-    except (Interrupted, DivergedError):
+    except (Interrupted, DivergedError) as stop:
         model.save(out)
-        say(f"Wrote the best model so far to {out}. Run the command again to resume.")
+        advice = " Run the command again to resume." * isinstance(stop, Interrupted)
+        say(f"Wrote the best model so far to {out}.{advice}")
         raise
+    except WorkerLostError as error:
+        terminal.say(f"kseq: {error}")
+        os._exit(2)
     model.save(out)
     if replicas.is_chief:
         remove_scratch(out)

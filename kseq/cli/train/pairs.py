@@ -25,17 +25,15 @@ def open_corpus(source_file: str, target_file: str | None, encoding: str | None)
 
 
 def fit(model: Any, out: Path, data: tuple[Any, Any], valid: Texts | None, **settings: Any) -> None:
-    def encoded(texts: Texts, name: str = "") -> list[Any]:
-        return list(model.codec.usable_pairs(zip(*texts, strict=True), name))
+    def encoded(texts: Texts, name: str = "", report: bool = True) -> list[Any]:
+        return list(model.codec.usable_pairs(zip(*texts, strict=True), name, report))
 
     held_out = encoded(valid, "validation") if valid else []
     if data[1] is None:
         files = data[0]
         if not valid:
-            sample = files.sample(20 * _MOST_HELD_OUT).pairs
-            chosen = hold_out(list(dict.fromkeys(sample)), _MOST_HELD_OUT, key=str.strip)[1]
-            files = files.without(source for source, _ in chosen)
-            held_out = list(model.codec.usable_pairs(chosen, report=False)) if chosen else []
+            files, chosen = files.hold_out(_MOST_HELD_OUT)
+            held_out = encoded(chosen, "held-out", report=False) if chosen[0] else []
         training, count = [files], "pairs that stay on the disk"
     else:
         pairs = encoded(data)  # Before the split, so that skipped pairs are named by their lines.
