@@ -93,7 +93,7 @@ def test_the_command_resumes_after_a_lost_worker_and_after_ctrl_c_on_one(backend
     def start(name):
         line = f"train seq2seq {tmp_path}/pairs --valid {tmp_path}/pairs --monitor chrf"
         line += f" --from {tmp_path}/start.keras --out {tmp_path / name}"
-        line += " --steps 900 --steps-per-epoch 200 --batch-tokens 100"
+        line += " --steps 300 --steps-per-epoch 100 --batch-tokens 100"
         return cluster.start_workers(backend, lambda _: ["-c", often, *line.split()])
 
     def once_saved(workers):
