@@ -32,10 +32,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         broken, whole = Path(name, "broken.keras"), Path(name, "whole.keras")
         for number in range(options.kills):
-            seconds, while_saving = chance.uniform(0, 4 * INTERVAL_SECONDS), bool(number % 2)
-            print(
-                f"kill {number + 1}: {kill(arguments, broken, seconds, while_saving)}", flush=True
-            )
+            # Counted in saves, or on a slow machine every kill would fall into the start-up.
+            saves, seconds = chance.randrange(4), chance.uniform(0, INTERVAL_SECONDS)
+            outcome = kill(arguments, broken, saves, seconds, while_saving=bool(number % 2))
+            print(f"kill {number + 1}: {outcome}", flush=True)
         for out in (broken, whole):
             run_kseq(*arguments, out)
         print("files left:", *sorted(path.name for path in Path(name).iterdir()))
@@ -48,14 +48,21 @@ def main() -> None:
     )
 
 
-def kill(arguments: list[str], out: Path, seconds: float, while_saving: bool) -> str:
-    """After `seconds` or, `while_saving`, in the first save that follows them."""
+def kill(arguments: list[str], out: Path, saves: int, seconds: float, while_saving: bool) -> str:
+    """`seconds` after so many `saves` or, `while_saving`, in the first save that follows."""
 
     def scratch_files() -> set[Path]:
         return set(out.parent.glob(".*.kseq-*/*"))
 
+    def last_save() -> list[float]:
+        return [path.stat().st_mtime for path in out.parent.glob("*.checkpoint")]
+
     command = [sys.executable, "-m", "kseq", *arguments, str(out)]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    for _ in range(saves):
+        before = last_save()
+        while last_save() == before and process.poll() is None:
+            time.sleep(0.1)
     time.sleep(seconds)
     earlier = scratch_files()
     while while_saving and not scratch_files() - earlier and process.poll() is None:
@@ -68,7 +75,7 @@ def kill(arguments: list[str], out: Path, seconds: float, while_saving: bool) ->
         with zipfile.ZipFile(path) as archive:  # Both kinds of file are archives, with checksums.
             if archive.testzip():
                 raise SystemExit(f"{path.name} is damaged.")
-    moment = "in mid-save" if scratch_files() - earlier else f"after {seconds:.0f} s"
+    moment = "in mid-save" if scratch_files() - earlier else f"{seconds:.0f} s after save {saves}"
     return f"{moment}; files whole. {' '.join(resumed)}"
 
 
