@@ -18,7 +18,7 @@ test-exhaustive: .venv/peers  ## More combinations of networks, and large export
 
 test-jax: .venv-jax/installed  ## The contract suite, where TensorFlow is not installed.
 	KERAS_BACKEND=jax .venv-jax/bin/pytest -n 2 --dist loadscope -m contract \
-		tests/test_contract.py tests/models/test_replier.py tests/speech/test_recognizers.py
+		tests/test_contract.py tests/models tests/speech/test_recognizers.py
 
 test-full: test test-slow test-exhaustive test-jax
 

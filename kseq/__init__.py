@@ -13,12 +13,15 @@ if TYPE_CHECKING:
     from kseq.data.speech import read_audio, read_manifest
     from kseq.models import (
         AttentionRecognizer,
+        Classifier,
         CtcRecognizer,
         Ensemble,
         Forecaster,
+        LanguageModel,
         Recognizer,
         Replier,
         Seq2Seq,
+        Tagger,
         Whisper,
         load_model,
     )
@@ -27,14 +30,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AttentionRecognizer",
+    "Classifier",
     "CtcRecognizer",
     "Ensemble",
     "Forecaster",
+    "LanguageModel",
     "PairFiles",
     "Recognizer",
     "Replier",
     "Seq2Seq",
     "SpecialIds",
+    "Tagger",
     "Tokenizer",
     "Whisper",
     "import_model",
@@ -46,12 +52,15 @@ __all__ = [
 
 _HOMES = {
     "AttentionRecognizer": "models",
+    "Classifier": "models",
     "CtcRecognizer": "models",
     "Forecaster": "models",
+    "LanguageModel": "models",
     "Recognizer": "models",
     "Ensemble": "models",
     "Replier": "models",
     "Seq2Seq": "models",
+    "Tagger": "models",
     "Whisper": "models",
     "load_model": "models",
     "import_model": "pretrained",

@@ -3,11 +3,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
 
-from examples import forecast_bikes, forecast_m4, forecast_victoria, length_bias_toy, wmt14
+from examples import (
+    forecast_bikes,
+    forecast_m4,
+    forecast_victoria,
+    gradient_through_time,
+    keyboard,
+    length_bias_toy,
+    long_memory,
+    parts_of_speech,
+    sentiment,
+    wmt14,
+)
 from kseq.models.presets import Size
 from kseq.testing.seq2seq import number_words
 
@@ -101,3 +113,31 @@ def test_the_wmt14_recipe_runs_at_a_toy_size_with_the_papers_rates(tmp_path, mon
     optimizer = wmt14.kseq.load_model("wmt14.keras").optimizer
     assert float(optimizer.learning_rate) == pytest.approx(16**-0.5 * 4 * 4000**-1.5)
     assert float(wmt14.InverseRoot(512)(3999)) == pytest.approx(6.99e-4, rel=1e-3)
+
+
+def test_a_linear_cells_gradient_shrinks_by_its_weight_at_each_step():
+    weights = keras.initializers.Identity(0.5)
+    cell = keras.layers.SimpleRNNCell(3, None, recurrent_initializer=weights)
+    norms = gradient_through_time.gradient_norms(cell, np.ones((1, 4, 2), "float32"))
+    assert norms == pytest.approx([0.125, 0.25, 0.5, 1])
+
+
+@pytest.mark.exhaustive
+def test_the_examples_of_cells_labels_and_language_run(tmp_path, capsys):
+    gradient_through_time.main(tmp_path / "gradient.png")
+    small, large, kept = map(float, re.findall(r"(\S+) at the first", capsys.readouterr().out))
+    assert small < 1e-4 and large > 1e4 and 0.1 < kept < 10
+    long_memory.main([3], steps=60, cells=["gru", "echo"])
+    assert capsys.readouterr().out.count("100.0") == 2
+
+    (lines, german), data, out = number_words(200), tmp_path / "data", tmp_path / "model.tflite"
+    data.write_text("text,label\n" + "".join(f"{one},{'one' in one}\n" for one in lines))
+    sentiment.main(data, data, data, out, epochs=60)
+    data.write_text(
+        "".join(f"{a.split()[0]} {b.split()[0]}\n\n" for a, b in zip(lines, german, strict=True))
+    )
+    parts_of_speech.main(data, data, out, epochs=40)
+    assert capsys.readouterr().out.count("accuracy 100.0%") == 2
+    data.write_text("one two three\n" * 100)
+    keyboard.main(data, "one two", out, steps=40)
+    assert re.search(r"^two +two .* after t: two three$", capsys.readouterr().out, re.M)

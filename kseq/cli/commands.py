@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import chats, options, searching, sounds, tables, terminal, texts
+from kseq.cli import chats, labels, lm, options, searching, sounds, tables, terminal, texts
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
@@ -54,7 +54,7 @@ def export(
     """Write the model, with all that it does before and after its network, as one checked file."""
     from kseq.data import read_lines
     from kseq.data.files import check_writable
-    from kseq.evaluation.describe import is_forecaster, is_recognizer, is_replier
+    from kseq.evaluation.describe import task_of
 
     check_writable(out, ".tflite")
     options.check_exist(check, shortlist, allow, ban)
@@ -67,6 +67,7 @@ def export(
         full_window=full_window,
         replies=chats.read_replies(replies, encoding),
     )
+    task = task_of(loaded)
     searching.constrain(loaded, encoding, allow, ban, no_repeats)
     if not hasattr(loaded, "constraints"):
         options.refuse(loaded, prefixes=prefixes)
@@ -83,21 +84,26 @@ def export(
     }
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     inputs: Any = None
-    if is_forecaster(loaded):
+    if task == "forecast":
         options.refuse(loaded, split=split, **search)
         settings: dict[str, Any] = {"step": step}
         if check is not None:
             inputs = tables.read(
                 [check], loaded.schema.columns.names, encoding=encoding, **spelling
             )
-    elif is_recognizer(loaded):
+    elif task == "speech":
         options.refuse(loaded, step=step, num_results=num_results, **spelling)
         settings = {"search": searching.changed_search(loaded.search, **search)}
         if check is not None:
             inputs = sounds.check_clips(check, split, encoding)
+    elif task in ("classify", "tag"):
+        options.refuse(loaded, step=step, split=split, **spelling, **search)
+        settings = {}
+        if check is not None:
+            inputs = labels.read_inputs(loaded, [check], encoding)
     else:
         options.refuse(loaded, step=step, split=split, **spelling)
-        if is_replier(loaded):
+        if task == "reply":
             options.refuse(loaded, **search | {"num_results": None})
             settings = {} if num_results is None else {"num_results": num_results}
         else:
@@ -142,6 +148,9 @@ def predict(
     ban: searching.Ban = None,
     no_repeats: searching.NoRepeats = None,
     prefix: searching.Prefix = None,
+    suggest: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For a language model: N next words.")
+    ] = None,
     replies: options.Replies = None,
     quantiles: options.Quantiles = None,
     mean: Annotated[bool, options.for_tables("--mean", help="Add the mean.")] = False,
@@ -174,7 +183,7 @@ def predict(
     imports: options.Imports = None,
 ) -> None:
     """Write a line for each line of text or recording, with more if --json; or a forecast."""
-    from kseq.evaluation.describe import is_forecaster, is_recognizer, is_replier
+    from kseq.evaluation.describe import task_of
 
     if (num_results or 1) > 1 and not as_json:
         raise ValueError("Several results need --json, as plain output has one on a line.")
@@ -188,13 +197,16 @@ def predict(
         full_window=full_window,
         replies=chats.read_replies(replies, encoding),
     )
+    task = task_of(loaded)
     search: dict[str, Any] = {"width": beam, "length_penalty": length_penalty}
     search |= {"length_ratio": length_ratio, "coverage_penalty": coverage_penalty}
     search |= {"min_length": min_length, "max_length": max_length}
-    search["num_results"] = None if is_replier(loaded) else num_results
+    search["num_results"] = None if task == "reply" else num_results
     drawing = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
     searching.choose(loaded, model, kind, search, samples=samples, nodes=nodes, **drawing)
     searching.constrain(loaded, encoding, allow, ban, no_repeats)
+    if task != "lm":
+        options.refuse(loaded, suggest=suggest)
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     forecast = {"quantiles": quantiles, "mean": mean, "total": total, "strict": strict, **spelling}
     speech: dict[str, Any] = {
@@ -204,22 +216,29 @@ def predict(
         "pause": pause,
     }
     speech |= {"timestamps": timestamps, "phrases": phrases, "threshold": threshold}
-    if is_recognizer(loaded):
+    if task == "speech":
         options.refuse(loaded, num_results=num_results, prefix=prefix, **forecast)
         how = sounds.settings(loaded, encoding, **speech)
         sounds.predict(loaded, inputs or ["-"], rate, as_json, subtitles, **how)
         return
     options.refuse(loaded, subtitles=subtitles, rate=rate, **speech)
-    if is_forecaster(loaded):
+    if task == "forecast":
         options.refuse(loaded, json=as_json, prefix=prefix)
         columns = loaded.schema.columns.names
         table = tables.read(inputs or ["-"], columns, encoding=encoding, **spelling)
         tables.predict(loaded, table, quantiles, mean=mean, total=total, strict=strict)
         return
     options.refuse(loaded, **forecast)
-    if is_replier(loaded):
+    if task == "reply":
         options.refuse(loaded, prefix=prefix)
         chats.predict(loaded, inputs or ["-"], encoding, as_json, num_results)
+        return
+    if task in ("classify", "tag"):
+        options.refuse(loaded, prefix=prefix)
+        labels.predict(loaded, inputs or ["-"], encoding, as_json)
+        return
+    if suggest:
+        lm.suggest(loaded, inputs or ["-"], encoding, suggest, as_json)
         return
     if not (loaded.codec.source_tokenizer and loaded.codec.target_tokenizer):
         raise ValueError(f"{model} has no tokenizer: it works on ids. Use it from Python.")
@@ -266,6 +285,7 @@ def evaluate(
     ban: searching.Ban = None,
     no_repeats: searching.NoRepeats = None,
     replies: options.Replies = None,
+    columns: options.Columns = None,
     windows: Annotated[
         int | None,
         options.for_tables(min=1, help="In each series.", show_default="all after training"),
@@ -290,9 +310,9 @@ def evaluate(
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
-    """Score text by BLEU and chrF, speech by error rates, replies by recall, or forecasts."""
+    """Score a model on data with known answers, by the measures of its task."""
     from kseq.data.files import check_writable
-    from kseq.evaluation.describe import is_forecaster, is_recognizer, is_replier
+    from kseq.evaluation.describe import task_of
 
     options.check_exist(*files, allow, ban)
     if report:
@@ -308,18 +328,21 @@ def evaluate(
         full_window=full_window,
         replies=chats.read_replies(replies, encoding),
     )
+    task = task_of(loaded)
     search: dict[str, Any] = {"width": beam, "length_penalty": length_penalty}
     search |= {"length_ratio": length_ratio, "coverage_penalty": coverage_penalty}
     drawing = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
     searching.choose(loaded, model, kind, search, samples=samples, nodes=nodes, **drawing)
     searching.constrain(loaded, encoding, allow, ban, no_repeats)
-    if not is_replier(loaded):
+    if task != "reply":
         options.refuse(loaded, num_results=num_results)
+    if task not in ("classify", "tag"):
+        options.refuse(loaded, columns=columns)
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     backtest = {"windows": windows, "stride": stride, "season": season, "strict": strict}
     speech: dict[str, Any] = {"language": language, "translate": translate, "prompt": prompt}
     speech |= {"phrases": phrases, "threshold": threshold}
-    if is_recognizer(loaded):
+    if task == "speech":
         options.refuse(
             loaded, merge_references=merge_references, report=report, **backtest, **spelling
         )
@@ -329,22 +352,26 @@ def evaluate(
         )
         return
     options.refuse(loaded, split=split, exact=exact, **speech)
-    if is_forecaster(loaded):
+    if task == "forecast":
         options.refuse(loaded, merge_references=merge_references, widths=widths)
         table = tables.read(files, loaded.schema.columns.names, encoding=encoding, **spelling)
         tables.evaluate(loaded, table, report, as_json, **backtest)
         return
     options.refuse(loaded, **backtest, **spelling)
-    if is_replier(loaded):
-        options.refuse(loaded, merge_references=merge_references, report=report)
-        chats.evaluate(loaded, chats.read(files, encoding), as_json, num_results)
+    if task == "seq2seq":
+        pairs = texts.read(files, encoding)
+        if report:
+            beams = tables.numbers(widths, "--widths", int) if widths else None
+            texts.diagnose(loaded, pairs, report, beams)
+        texts.evaluate(loaded, pairs, merge_references, as_json)
         return
-    pairs = texts.read(files, encoding)
-    if report:
-        texts.diagnose(
-            loaded, pairs, report, tables.numbers(widths, "--widths", int) if widths else None
-        )
-    texts.evaluate(loaded, pairs, merge_references, as_json)
+    options.refuse(loaded, merge_references=merge_references, report=report)
+    if task == "reply":
+        chats.evaluate(loaded, chats.read(files, encoding), as_json, num_results)
+    elif task == "lm":
+        lm.evaluate(loaded, files, encoding, as_json)
+    else:
+        labels.evaluate(loaded, files, encoding, columns, as_json)
 
 
 def inspect(model: options.Model, imports: options.Imports = None) -> None:

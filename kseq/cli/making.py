@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from kseq.cli import options, terminal, texts
+from kseq.cli import labels, options, terminal, texts
 
 Out = Annotated[Path, typer.Option(help="The .keras file to write.")]
 
@@ -38,15 +38,16 @@ def import_checkpoint(
 
 
 def calibrate(
-    model: Annotated[Path, typer.Argument(help="A .keras file of a seq2seq model.")],
-    files: Annotated[
-        list[str], typer.Argument(help="Held-out sources and targets, or a TSV of pairs.")
+    model: Annotated[
+        Path, typer.Argument(help="A .keras file of a seq2seq model or a classifier.")
     ],
+    files: Annotated[list[str], typer.Argument(help="Held-out data, as for training.")],
     out: Out,
     method: Annotated[
         Literal["coverage", "temperature"] | None,
         typer.Option(help="The first also reads attention.", show_default="coverage, if it can"),
     ] = None,
+    columns: options.Columns = None,
     encoding: options.Encoding = None,
     imports: options.Imports = None,
 ) -> None:
@@ -58,11 +59,17 @@ def calibrate(
     loaded = options.open_keras(model, imports)
     if not hasattr(loaded, "calibrate"):
         raise ValueError(
-            f"{model} is no Seq2Seq. Only those are calibrated this way, "
+            f"{model} is no Seq2Seq or Classifier. Only those are calibrated this way, "
             "an ensemble's members before they are joined."
         )
     with terminal.progress_bar("calibrating"):
-        calibrator = loaded.calibrate(*texts.read(files, encoding), method)
+        if hasattr(loaded, "classify"):
+            options.refuse(loaded, method=method)
+            examples = labels.as_known(loaded, labels.read(files, False, encoding, columns))
+            calibrator = f"a temperature of {loaded.calibrate(*examples):.3g}"
+        else:
+            options.refuse(loaded, columns=columns)
+            calibrator = loaded.calibrate(*texts.read(files, encoding), method)
     loaded.save(out)
     terminal.say(f"Wrote {out}, with {calibrator}.")
 

@@ -30,6 +30,13 @@ NumResults = Annotated[int | None, typer.Option(help="How many outputs to find f
 Replies = Annotated[
     str | None, typer.Option(metavar="FILE", help="For a reply model: its list, one on a line.")
 ]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        help="To classify: a table's two, as review,stars. To tag: one of CoNLL-U's, as xpos.",
+        show_default="text,label or upos",
+    ),
+]
 SplitSentences = Annotated[
     bool | None,
     typer.Option(
@@ -159,6 +166,8 @@ def open_model(
     if settings.pop("replies", None):
         raise ValueError("A .tflite file gets its --replies from `kseq export`.")
     fixed = {**manifest, **manifest.get("codec", {})}
+    if "reader" in manifest:
+        fixed["max_source_length"] = manifest["reader"]["max_length"]
     refuse(model, **{name: value for name, value in settings.items() if name not in fixed})
     confirm(path, fixed, settings)
     return model

@@ -3,6 +3,15 @@
 from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
 from kseq.data.keras_nlp import as_tokenizer
+from kseq.data.labelling import (
+    Decision,
+    NumberReader,
+    TextReader,
+    WordReader,
+    read_labelled,
+    read_tagged,
+)
+from kseq.data.language import Context, Suggestion
 from kseq.data.pair_files import PairFiles
 from kseq.data.pairs import read_pairs
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
@@ -14,14 +23,22 @@ from kseq.data.tokenizer import SpecialIds, Tokenizer
 __all__ = [
     "Batcher",
     "Codec",
+    "Context",
+    "Decision",
     "Hypothesis",
+    "NumberReader",
     "PairFiles",
     "PretrainedTokenizer",
     "Reply",
     "SpecialIds",
+    "Suggestion",
+    "TextReader",
     "Tokenizer",
+    "WordReader",
     "as_tokenizer",
     "read_conversations",
+    "read_labelled",
     "read_lines",
     "read_pairs",
+    "read_tagged",
 ]

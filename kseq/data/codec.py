@@ -277,14 +277,14 @@ class Codec:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Codec":
         source, target = config["source_tokenizer"], config["target_tokenizer"]
-        source = source and _tokenizer(source)
-        target = source if target == "source" else target and _tokenizer(target)
+        source = source and tokenizer_from_config(source)
+        target = source if target == "source" else target and tokenizer_from_config(target)
         special_ids = SpecialIds(**_known(SpecialIds, config["special_ids"]))
         parts = {"source_tokenizer": source, "target_tokenizer": target, "special_ids": special_ids}
         return cls(**_known(cls, {**config, **parts}))
 
 
-def _tokenizer(config: dict[str, Any]) -> Tokenizer:
+def tokenizer_from_config(config: dict[str, Any]) -> Tokenizer:
     kinds: dict[str, type[Tokenizer]] = {
         PretrainedTokenizer.KIND: PretrainedTokenizer,
         JsonTokenizer.KIND: JsonTokenizer,

@@ -109,13 +109,14 @@ def _cells(lines: Iterable[str], first: int, separator: str, path: PathLike) -> 
             yield from (line.split("\t") for line in body)
             return
         warnings.warn(f"{path}: took the quotes around cells for a spreadsheet's.", stacklevel=1)
-    for number, line in enumerate(body, first + 1):
-        try:
-            yield next(csv.reader([line], delimiter=separator, strict=True))
-        except csv.Error as error:
-            raise ValueError(
-                f"{path}, line {number}: {error}. Close its quotes; a cell cannot span lines."
-            ) from error
+    rows, done = csv.reader((f"{line}\n" for line in body), delimiter=separator, strict=True), 0
+    try:
+        for cells in rows:
+            yield [cell.replace("\n", " ") for cell in cells]
+            yield from [[]] * (rows.line_num - done - 1)  # The other lines of a cell.
+            done = rows.line_num
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {first + done + 1}: {error}. Close its quotes.") from error
 
 
 def _is_from_spreadsheet(lines: Iterable[str]) -> bool:

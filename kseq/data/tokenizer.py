@@ -14,7 +14,7 @@ import sentencepiece
 
 KINDS = {"subword": "unigram", "word": "word", "character": "char"}  # To SentencePiece's names.
 _FIRST_BYTE = 4  # After pad, start, end and SentencePiece's unknown token, which is never used.
-_RESERVED = _FIRST_BYTE + 256
+RESERVED = _FIRST_BYTE + 256
 _SAMPLE_LINES = 500_000
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
 SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
@@ -72,9 +72,9 @@ class Tokenizer:
         """
         if kind not in KINDS:
             raise ValueError(f"A tokenizer's kind is one of {', '.join(KINDS)}; got {kind!r}.")
-        if vocabulary_size is not None and vocabulary_size <= _RESERVED:
+        if vocabulary_size is not None and vocabulary_size <= RESERVED:
             raise ValueError(
-                f"vocabulary_size must exceed the {_RESERVED} reserved tokens, "
+                f"vocabulary_size must exceed the {RESERVED} reserved tokens, "
                 f"but is {vocabulary_size}."
             )
         lines = [text for text in texts if text.strip()]
@@ -84,7 +84,7 @@ class Tokenizer:
             lines = random.Random(0).sample(lines, _SAMPLE_LINES)
         size = vocabulary_size or _default_size(lines, kind)
         if kind != "word":
-            size = max(size, _RESERVED + len(set().union(*lines)) + 1)
+            size = max(size, RESERVED + len(set().union(*lines)) + 1)
 
         model = io.BytesIO()
         special = SpecialIds()
@@ -197,4 +197,4 @@ def _default_size(lines: Sequence[str], kind: str) -> int:
     # Distinct words grow about as the root of a text's length (Heaps' law), and tokens that
     # are seen only a few times cost time and teach nothing.
     characters = sum(map(len, lines))
-    return min(32_000, _RESERVED + 100 * math.ceil(math.sqrt(characters) / 42))
+    return min(32_000, RESERVED + 100 * math.ceil(math.sqrt(characters) / 42))

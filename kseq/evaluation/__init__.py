@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from kseq.evaluation.describe import describe
+from kseq.evaluation.labels import evaluate_labels
 from kseq.evaluation.replies import evaluate_replies
 from kseq.evaluation.seq2seq import evaluate_text
 from kseq.evaluation.speech import evaluate_commands, evaluate_speech
@@ -19,6 +20,7 @@ __all__ = [
     "describe",
     "diagnose",
     "evaluate_commands",
+    "evaluate_labels",
     "evaluate_replies",
     "evaluate_speech",
     "evaluate_text",

@@ -1,37 +1,46 @@
 """The facts that `kseq inspect` shows."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 from kseq import runtime
 from kseq.data import Codec
 
+# What a task's Keras model has in common with its class in `kseq.runtime`.
+_MARKS = {
+    "forecast": "schema",
+    "speech": "transcribe",
+    "reply": "replies",
+    "classify": "classify",
+    "tag": "tag",
+    "lm": "perplexity",
+}
+
 
 def describe(model: Any) -> dict[str, str]:
     """Labelled facts about a kseq model, or about what `kseq.runtime.load` returns."""
-    file, forecasts = getattr(model, "file", None), is_forecaster(model)
+    file, task = getattr(model, "file", None), task_of(model)
+    forecasts = task == "forecast"
     if isinstance(file, runtime.ModelFile):
         facts = _file_facts(file)
     else:
         facts = {"model": type(model).__name__, "parameters": f"{model.count_params():,}"}
         facts |= _member_facts(model) if forecasts else _network_facts(model)
-    if is_recognizer(model):
+    if task == "speech":
         return facts | _speech_facts(model)
-    if is_replier(model):
+    if task in ("classify", "tag"):
+        reader, names = model.reader, ", ".join(map(str, model.labels))
+        facts["input"] = f"at most {reader.max_length} {reader.unit} at a time"
+        return facts | {"labels": f"{len(model.labels):,}: {textwrap.shorten(names, 200)}"}
+    if task == "reply":
         facts["replies"] = f"{len(model.replies):,}"
     return facts | (model.schema.facts() if forecasts else _codec_facts(model.codec))
 
 
-def is_forecaster(model: Any) -> bool:
-    return hasattr(model, "schema")
-
-
-def is_replier(model: Any) -> bool:
-    return hasattr(model, "replies")
-
-
-def is_recognizer(model: Any) -> bool:
-    return hasattr(model, "transcribe")
+def task_of(model: Any) -> str:
+    """As `kseq train` names it."""
+    return next((task for task, mark in _MARKS.items() if hasattr(model, mark)), "seq2seq")
 
 
 def _member_facts(model: Any) -> dict[str, str]:
@@ -48,6 +57,7 @@ def _network_facts(model: Any) -> dict[str, str]:
         "decoder",
         "context_encoder",
         "reply_encoder",
+        "crf",
         "search",
         "calibrator",
     )

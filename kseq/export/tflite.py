@@ -39,8 +39,9 @@ def to_tflite(
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
         check: Inputs as `predict` takes them; at most 200, evenly spread, are used. Without
             them the check uses random probes. They are not stored.
-        **options: For the model's `export_plan`. `Seq2Seq` takes `search`, `constraints` and
-            `prefixes`; recognisers `search`; `Replier` `num_results`; and `Forecaster` `step`.
+        **options: For the model's `export_plan`. `Seq2Seq` and `LanguageModel` take `search`,
+            `constraints` and `prefixes`; recognisers `search`; `Replier` `num_results`; and
+            `Forecaster` `step`.
 
     Raises:
         ExportError: If conversion fails or the file disagrees. `path` is then as it was.

@@ -7,13 +7,17 @@ from kseq.layers.attention import (
     LuongAttention,
 )
 from kseq.layers.calendar import Calendar, HolidayCounts
+from kseq.layers.cells import ClockworkCell, DelayCell
+from kseq.layers.crf import Crf
 from kseq.layers.embedding import TokenEmbedding
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.global_scores import GlobalScores
 from kseq.layers.log_mel import LogMel
 from kseq.layers.multi_head import CrossAttention, SelfAttention
 from kseq.layers.positions import LearnedPositions, RelativePositions, SinusoidalPositions
+from kseq.layers.reservoirs import EchoStateCell, LiquidCell
 from kseq.layers.spec_augment import SpecAugment
+from kseq.layers.spelling import SpeltEmbedding
 from kseq.layers.style import TransformerStyle
 from kseq.layers.transformer_block import TransformerBlock
 
@@ -21,11 +25,16 @@ __all__ = [
     "Attention",
     "BahdanauAttention",
     "Calendar",
+    "ClockworkCell",
+    "Crf",
     "CrossAttention",
+    "DelayCell",
+    "EchoStateCell",
     "FeedForward",
     "GlobalScores",
     "HolidayCounts",
     "LearnedPositions",
+    "LiquidCell",
     "LocationAwareAttention",
     "LogMel",
     "LuongAttention",
@@ -33,6 +42,7 @@ __all__ = [
     "SelfAttention",
     "SinusoidalPositions",
     "SpecAugment",
+    "SpeltEmbedding",
     "TokenEmbedding",
     "TransformerBlock",
     "TransformerStyle",

@@ -2,6 +2,16 @@
 
 from kseq.metrics.calibration import Reliability
 from kseq.metrics.forecast import ForecastScores, forecast_scores
+from kseq.metrics.labels import LabelScores, label_scores, span_f1
 from kseq.metrics.text import TextScores, text_scores
 
-__all__ = ["ForecastScores", "Reliability", "TextScores", "forecast_scores", "text_scores"]
+__all__ = [
+    "ForecastScores",
+    "LabelScores",
+    "Reliability",
+    "TextScores",
+    "forecast_scores",
+    "label_scores",
+    "span_f1",
+    "text_scores",
+]

@@ -2,23 +2,29 @@
 
 from kseq.models.attention_recognizer import AttentionRecognizer
 from kseq.models.base import TaskModel
+from kseq.models.classifier import Classifier
 from kseq.models.ctc_recognizer import CtcRecognizer
 from kseq.models.ensemble import Ensemble
 from kseq.models.forecaster import Forecaster
+from kseq.models.language_model import LanguageModel
 from kseq.models.loading import load_model
 from kseq.models.recognizer import Recognizer
 from kseq.models.replier import Replier
 from kseq.models.seq2seq import Seq2Seq
+from kseq.models.tagger import Tagger
 from kseq.models.whisper import Whisper
 
 __all__ = [
     "AttentionRecognizer",
+    "Classifier",
     "CtcRecognizer",
     "Ensemble",
     "Forecaster",
+    "LanguageModel",
     "Recognizer",
     "Replier",
     "Seq2Seq",
+    "Tagger",
     "TaskModel",
     "Whisper",
     "load_model",

@@ -132,7 +132,7 @@ class TaskModel(ObjectiveModel):
             batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
             batch_tokens *= replicas.count
         if validation_split and validation_data is None:
-            (x, y), validation_data = _split(x, y, validation_split)
+            (x, y), validation_data = validation_part(x, y, validation_split)
 
         order = shuffle_seed if shuffle else None
         batching = Batching(batch_tokens, batch_size, order, self.jit_compile, True, replicas.count)
@@ -256,7 +256,7 @@ def _check_counts(least: int, **values: int | None) -> None:
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
 
 
-def _split(x: Any, y: Any, share: float) -> tuple[Any, Any]:
+def validation_part(x: Any, y: Any, share: float) -> tuple[Any, Any]:
     """The last `share` of the data is for validation, as in Keras."""
     if is_dataset(x) or isinstance(x, PairFiles) or not 0 < share < 1:
         raise ValueError(

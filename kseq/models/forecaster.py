@@ -124,7 +124,8 @@ class Forecaster(TaskModel):
             quantiles: Those that `predict` gives by default.
             frequency, seasons, context: Such as "15 minutes", `[96, 672]` and 1344 steps.
             calendar: Any of "time_of_day", "weekday" and "month".
-            architecture: "mlp", "lstm", "gru" or "transformer"; members take several in turn.
+            architecture: "mlp", "transformer", or a cell as for `Classifier.for_data`.
+                Members take several in turn.
             head: "direct" or "autoregressive".
             size: "tiny", "small" or "base".
             members: Networks in the ensemble; by default 2, or one for each architecture.

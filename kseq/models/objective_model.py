@@ -22,8 +22,12 @@ class ObjectiveModel(keras.Model):
         self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
 
     def target_weights(self, targets: Tensor) -> Tensor:
-        """One for each real target of a batch, and zero for padding."""
+        """The weight of each target of a batch: as a rule one, and zero for padding."""
         raise NotImplementedError
+
+    def as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """As objectives and metrics take them: `(batch, time)`, and `(batch, time, classes)`."""
+        return targets, outputs
 
     def default_schedule(self) -> Schedule:
         """The learning rates that suit the default optimizer and this model's size."""
@@ -170,10 +174,10 @@ class ObjectiveModel(keras.Model):
     ) -> Tensor:
         weights = self._weights_of(y, sample_weight)
         compute = self.objective.compute if training else self.objective.validate
-        loss = compute(self, x, y, y_pred, weights)
+        loss = compute(self, x, *self.as_tokens(y, y_pred), weights)
         for penalty in self.losses:
             loss = loss + ops.sum(ops.cast(penalty, "float32"))
-        targets = ops.sum(ops.cast(weights > 0, "float32"))
+        targets = ops.sum(self.target_weights(y) * ops.cast(weights > 0, "float32"))
         self._token_loss.update_state(loss, sample_weight=targets)
         replicas = replicas_of(self)
         if sample_weight is None and replicas.count == 1:
@@ -186,6 +190,7 @@ class ObjectiveModel(keras.Model):
     ) -> Any:
         # As one row a token, or Keras would average over each padded row first.
         weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
+        y, y_pred = self.as_tokens(y, y_pred)
         logits = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
         return super().compute_metrics(x, ops.reshape(y, (-1,)), logits, weights)
 

@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
 from kseq.networks import (
     AutoregressiveHead,
+    CellEncoder,
     Decoder,
     DirectHead,
     Encoder,
@@ -38,15 +41,40 @@ RECURRENT_SIZES = {
     "base": Size(512, 2, 2),
     "big": Size(1024, 4, 4),
 }
-ARCHITECTURES = {"transformer": TRANSFORMER_SIZES, "lstm": RECURRENT_SIZES, "gru": RECURRENT_SIZES}
+LANGUAGE_SIZES = {
+    "tiny": Size(128, 1, 0),
+    "small": Size(256, 1, 0),
+    "base": Size(512, 2, 0),
+    "big": Size(1024, 3, 0),
+}
+ARCHITECTURES = {
+    "transformer": TRANSFORMER_SIZES,
+    **dict.fromkeys(["lstm", "gru", "rnn"], RECURRENT_SIZES),
+}
+CELLS = {
+    "delay": DelayCell,
+    "clockwork": ClockworkCell,
+    "echo": EchoStateCell,
+    "liquid": LiquidCell,
+}
 
 
-def named_size(architecture: str, size: str) -> Size:
-    if architecture not in ARCHITECTURES:
-        raise ValueError(
-            f"architecture is one of {', '.join(ARCHITECTURES)}; got {architecture!r}."
-        )
-    sizes = ARCHITECTURES[architecture]
+def encoder_size(architecture: str, size: str) -> Size:
+    """For a model with no decoder, which has more architectures to choose from."""
+    recurrent, sizes = ["lstm", "gru", "rnn", *CELLS], RECURRENT_SIZES | {"tiny": Size(64, 1, 0)}
+    return named_size(architecture, size, ARCHITECTURES | dict.fromkeys(recurrent, sizes))
+
+
+def language_size(architecture: str, size: str) -> Size:
+    return named_size(architecture, size, dict.fromkeys(["lstm", "gru", "rnn"], LANGUAGE_SIZES))
+
+
+def named_size(
+    architecture: str, size: str, choices: dict[str, dict[str, Size]] = ARCHITECTURES
+) -> Size:
+    if architecture not in choices:
+        raise ValueError(f"architecture is one of {', '.join(choices)}; got {architecture!r}.")
+    sizes = choices[architecture]
     if size not in sizes:
         raise ValueError(f"size is one of {', '.join(sizes)}; got {size!r}.")
     return sizes[size]
@@ -55,7 +83,13 @@ def named_size(architecture: str, size: str) -> Size:
 def encoder(architecture: str, size: Size, layers: int, dropout: float) -> Encoder:
     if architecture == "transformer":
         return TransformerEncoder(size.units, layers, size.num_heads, size.hidden_units, dropout)
+    if architecture in CELLS:
+        return _cell_encoder(architecture, size.units)
     return RecurrentEncoder(size.units, layers, architecture, dropout=dropout)
+
+
+def _cell_encoder(name: str, units: int) -> Encoder:
+    return CellEncoder(CELLS[name](units))
 
 
 def networks(
@@ -75,6 +109,8 @@ _FORECAST_ENCODERS: dict[str, Callable[[int], Encoder]] = {
     "mlp": lambda units: MlpEncoder(units, units // 2, dropout=0.5),
     "lstm": lambda units: RecurrentEncoder(units, cell="lstm", bidirectional=False),
     "gru": lambda units: RecurrentEncoder(units, cell="gru", bidirectional=False),
+    "rnn": lambda units: RecurrentEncoder(units, cell="rnn", bidirectional=False),
+    **{name: partial(_cell_encoder, name) for name in CELLS},
     "transformer": lambda units: TransformerEncoder(units, 2, hidden_units=2 * units),
 }
 

@@ -152,7 +152,7 @@ class Seq2Seq(Generator):
 
         Args:
             sources, targets: Or in `sources` alone `PairFiles`, of which a sample is read.
-            architecture: "transformer", "lstm" or "gru".
+            architecture: "transformer", "lstm", "gru" or "rnn".
             size: "tiny", "small", "base" or "big".
             attention: For "lstm" and "gru": "luong", "bahdanau" or None.
             tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of

@@ -1,17 +1,21 @@
 """Encoders, decoders and heads. Any encoder pairs with any decoder, or any forecasting head."""
 
 from kseq.networks.base import Decoder, Encoder, Step
+from kseq.networks.cell_encoder import CellEncoder
 from kseq.networks.forecasting import ForecastNetwork
 from kseq.networks.front_end import SpeechFrontEnd
 from kseq.networks.heads import AutoregressiveHead, DirectHead, Head
 from kseq.networks.mlp import MlpEncoder
+from kseq.networks.readout import ridge_readout
 from kseq.networks.recurrent import RecurrentDecoder, RecurrentEncoder
 from kseq.networks.streaming import StreamingConvEncoder, StreamingEncoder
+from kseq.networks.streaming_recurrent import StreamingRecurrentEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
 from kseq.networks.whisper_front_end import WhisperFrontEnd
 
 __all__ = [
     "AutoregressiveHead",
+    "CellEncoder",
     "Decoder",
     "DirectHead",
     "Encoder",
@@ -24,7 +28,9 @@ __all__ = [
     "Step",
     "StreamingConvEncoder",
     "StreamingEncoder",
+    "StreamingRecurrentEncoder",
     "TransformerDecoder",
     "TransformerEncoder",
     "WhisperFrontEnd",
+    "ridge_readout",
 ]

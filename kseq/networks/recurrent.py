@@ -1,4 +1,4 @@
-"""LSTM and GRU encoders and decoders."""
+"""LSTM, GRU and basic recurrent encoders and decoders."""
 
 from typing import Any, NamedTuple
 
@@ -9,16 +9,22 @@ from kseq.layers import Attention, BahdanauAttention, LuongAttention
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step
 
-_LAYERS = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU}
-_CELLS = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}
+_LAYERS = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU, "rnn": keras.layers.SimpleRNN}
+_CELLS = {
+    "lstm": keras.layers.LSTMCell,
+    "gru": keras.layers.GRUCell,
+    "rnn": keras.layers.SimpleRNNCell,
+}
 _ATTENTIONS = {"luong": LuongAttention, "bahdanau": BahdanauAttention}
 
 
-def _check_stack(cell: str, num_layers: int) -> None:
+def recurrent_layer(cell: str, num_layers: int) -> Any:
+    """Keras's class for this `cell`. It refuses a stack that cannot be built."""
     if cell not in _CELLS:
-        raise ValueError(f"cell must be 'lstm' or 'gru', not {cell!r}.")
+        raise ValueError(f"cell must be 'lstm', 'gru' or 'rnn', not {cell!r}.")
     if num_layers < 1:
         raise ValueError(f"num_layers must be at least 1, not {num_layers}.")
+    return _LAYERS[cell]
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -28,7 +34,8 @@ class RecurrentEncoder(Encoder):
     Args:
         units: The width of each layer's output. Two directions get half each.
         num_layers: Layers. All but the first are residual.
-        cell: "lstm" (Hochreiter and Schmidhuber 1997) or "gru" (Cho et al. 2014).
+        cell: "lstm" (Hochreiter and Schmidhuber 1997), "gru" (Cho et al. 2014), or "rnn",
+            which has no gates (Elman 1990).
         bidirectional: Whether each layer also reads from the end.
         dropout: The rate on each layer's input.
 
@@ -46,7 +53,7 @@ class RecurrentEncoder(Encoder):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        _check_stack(cell, num_layers)
+        recurrent_layer(cell, num_layers)
         if bidirectional and units % 2:
             raise ValueError(f"Two directions cannot share {units} units. Use an even number.")
         self.units = units
@@ -116,7 +123,7 @@ class RecurrentDecoder(Decoder):
         vocabulary_size: The number of token ids.
         units: The width of the embedding and of each cell.
         num_layers: Cells. All but the first are residual.
-        cell: "lstm" or "gru".
+        cell: "lstm", "gru" or "rnn".
         attention: "luong", "bahdanau", a `kseq.layers.Attention`, or None for the plain
             encoder-decoder of Sutskever et al. (2014).
         attend_first: Whether to use Bahdanau's wiring. By default, only with his attention.
@@ -139,7 +146,7 @@ class RecurrentDecoder(Decoder):
         **kwargs: Any,
     ) -> None:
         super().__init__(vocabulary_size, units, **kwargs)
-        _check_stack(cell, num_layers)
+        recurrent_layer(cell, num_layers)
         if isinstance(attention, str) and attention in _ATTENTIONS:
             attention = _ATTENTIONS[attention](dtype=self.dtype_policy)
         if not isinstance(attention, Attention | None):

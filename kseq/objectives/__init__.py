@@ -3,6 +3,7 @@
 from kseq.objectives.actor_critic import ActorCritic
 from kseq.objectives.base import Objective
 from kseq.objectives.beam_optimization import BeamOptimization
+from kseq.objectives.crf import CrfLikelihood
 from kseq.objectives.ctc import Ctc
 from kseq.objectives.global_likelihood import (
     GlobalLikelihood,
@@ -20,6 +21,7 @@ from kseq.objectives.token_loss import TokenLoss
 __all__ = [
     "ActorCritic",
     "BeamOptimization",
+    "CrfLikelihood",
     "Ctc",
     "GlobalLikelihood",
     "GlobalLoss",

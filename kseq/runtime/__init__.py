@@ -8,17 +8,22 @@ from kseq.runtime.file import ModelFile
 
 if TYPE_CHECKING:
     from kseq.runtime.forecaster import Forecaster
+    from kseq.runtime.labellers import Classifier, Tagger
+    from kseq.runtime.language_model import LanguageModel
     from kseq.runtime.replier import Replier
     from kseq.runtime.seq2seq import Seq2Seq
     from kseq.runtime.speech import AttentionRecognizer, CtcRecognizer, Whisper
 
 __all__ = [
     "AttentionRecognizer",
+    "Classifier",
     "CtcRecognizer",
     "Forecaster",
+    "LanguageModel",
     "ModelFile",
     "Replier",
     "Seq2Seq",
+    "Tagger",
     "Whisper",
     "load",
 ]
@@ -26,6 +31,9 @@ __all__ = [
 _TASKS = {
     "seq2seq": ("seq2seq", "Seq2Seq"),
     "reply": ("replier", "Replier"),
+    "classify": ("labellers", "Classifier"),
+    "tag": ("labellers", "Tagger"),
+    "lm": ("language_model", "LanguageModel"),
     "forecast": ("forecaster", "Forecaster"),
     "speech_ctc": ("speech", "CtcRecognizer"),
     "speech_attention": ("speech", "AttentionRecognizer"),

@@ -22,6 +22,11 @@ def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, ops.reshape(_row_starts(scores) + columns, (-1,))
 
 
+def best_columns(scores: Tensor) -> Tensor:
+    """`argmax` over the last axis, which LiteRT has only in this form."""
+    return ops.cast(ops.top_k(scores, 1)[1][..., 0], "int32")
+
+
 def _top_k_by_blocks(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The best lie in the `count` blocks with the highest maxima, which are far quicker to find."""
     width = scores.shape[1]

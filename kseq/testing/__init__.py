@@ -5,6 +5,8 @@ import pytest
 pytest.register_assert_rewrite(
     "kseq.testing.contract",
     "kseq.testing.forecaster",
+    "kseq.testing.labellers",
+    "kseq.testing.language_model",
     "kseq.testing.replier",
     "kseq.testing.seq2seq",
     "kseq.testing.speech",
@@ -12,14 +14,19 @@ pytest.register_assert_rewrite(
 
 from kseq.testing.contract import ModelContract  # noqa: E402
 from kseq.testing.forecaster import ForecasterContract  # noqa: E402
+from kseq.testing.labellers import ClassifierContract, TaggerContract  # noqa: E402
+from kseq.testing.language_model import LanguageModelContract  # noqa: E402
 from kseq.testing.replier import ReplierContract  # noqa: E402
 from kseq.testing.seq2seq import Seq2SeqContract  # noqa: E402
 from kseq.testing.speech import RecognizerContract  # noqa: E402
 
 __all__ = [
+    "ClassifierContract",
     "ForecasterContract",
+    "LanguageModelContract",
     "ModelContract",
     "RecognizerContract",
     "ReplierContract",
     "Seq2SeqContract",
+    "TaggerContract",
 ]

@@ -59,7 +59,8 @@ def test_places_can_follow_the_files_lines(read):
         ("a\tb\nc d\n", "line 2: expected 2 columns"),
         ("a\tb\n\nc\td\te\n", "line 3: .* found 3"),
         ("a,b\nc,d\n", "line 1: .* header"),
-        ('source,target\na,"b\nc"\n', "line 2: .* span lines"),
+        ('source,target\na,"b\nc,d\n', "line 2: .* Close its quotes"),
+        ('source,target\na,"b\nc"\nd\n', "line 4: expected 2"),
         ("\n\n", "no pairs"),
     ],
 )

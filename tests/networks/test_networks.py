@@ -134,7 +134,7 @@ def test_networks_pass_masks_on_in_the_functional_api(encoder, decoder, tmp_path
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: RecurrentEncoder(8, cell="rnn"), "'lstm' or 'gru'"),
+        (lambda: RecurrentEncoder(8, cell="elman"), "'gru' or 'rnn'"),
         (lambda: RecurrentEncoder(7), "even"),
         (lambda: RecurrentDecoder(9, 8, attention="dot"), "'luong', 'bahdanau'"),
         (lambda: RecurrentDecoder(9, 8, attention=None, attend_first=True), "needs an attention"),

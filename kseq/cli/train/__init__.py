@@ -2,8 +2,16 @@
 
 import typer
 
-from kseq.cli.train import forecast, speech, text
+from kseq.cli.train import forecast, labels, lm, speech, text
 
 app = typer.Typer(help="Train a model for a task.")
-for command in (text.seq2seq, forecast.forecast, speech.speech, text.reply):
+for command in (
+    text.seq2seq,
+    forecast.forecast,
+    speech.speech,
+    text.reply,
+    labels.classify,
+    labels.tag,
+    lm.lm,
+):
     app.command()(command)

@@ -27,6 +27,11 @@ TokenizerKind = Annotated[
 ]
 VocabularySize = Annotated[int | None, typer.Option(help="The most tokens to learn.")]
 Dropout = Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")]
+BatchTokens = Annotated[int | None, typer.Option(min=1, help="Tokens in a batch.")]
+Valid = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE...", help="Such files; by default a part is held out."),
+]
 
 LearningRate = Annotated[
     float | None,
@@ -85,9 +90,9 @@ def start_engine(seed: int, imports: Any) -> None:
     options.import_modules(imports)
 
 
-def open_to_train(path: Path, task: type, **settings: int | None) -> Any:
+def open_to_train(path: Path, task: type, *others: type, **settings: int | None) -> Any:
     model = options.open_keras(path, None, compile=True, **settings)
-    if not isinstance(model, task):
+    if not isinstance(model, (task, *others)):
         raise ValueError(
             f"{path} holds a model of the class {type(model).__name__}, not {task.__name__}."
         )
@@ -155,11 +160,15 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def held_out_count(total: int, most: int) -> int:
+    count = min(most, int(_HELD_OUT_SHARE * total))
+    return count if count >= _FEWEST_HELD_OUT else 0
+
+
 def hold_out(pairs: list[Any], most: int, key: Callable[[Any], Any]) -> tuple[list[Any], list[Any]]:
     """Split by source, and alike for every seed, so that no run trains on what validates it."""
     sources = sorted({key(source) for source, _ in pairs})
-    count = min(most, int(_HELD_OUT_SHARE * len(sources)))
-    chosen = set(random.Random(0).sample(sources, count if count >= _FEWEST_HELD_OUT else 0))
+    chosen = set(random.Random(0).sample(sources, held_out_count(len(sources), most)))
     return (
         [pair for pair in pairs if key(pair[0]) not in chosen],
         [pair for pair in pairs if key(pair[0]) in chosen],

@@ -59,7 +59,7 @@ def forecast(
     context: Annotated[int | None, found("The steps of history to read.")] = None,
     calendar: Annotated[str | None, found("Any of time_of_day,weekday,month.")] = None,
     architecture: Annotated[
-        str | None, typer.Option(help="Any of mlp,lstm,gru,transformer.", show_default="mlp")
+        str | None, typer.Option(help="Such as mlp,lstm,transformer,echo.", show_default="mlp")
     ] = None,
     head: Annotated[
         Literal["direct", "autoregressive"] | None, typer.Option(show_default="direct")

@@ -9,6 +9,7 @@ from kseq.cli import chats, options, terminal
 from kseq.cli.train import pairs
 from kseq.cli.train.common import (
     Accumulate,
+    BatchTokens,
     Dropout,
     Epochs,
     LearningRate,
@@ -21,6 +22,7 @@ from kseq.cli.train.common import (
     StepsPerEpoch,
     TensorBoard,
     TokenizerKind,
+    Valid,
     VocabularySize,
     check_run,
     given,
@@ -29,11 +31,10 @@ from kseq.cli.train.common import (
 )
 
 Architecture = Annotated[
-    Literal["transformer", "lstm", "gru"] | None, typer.Option(show_default="transformer")
+    Literal["transformer", "lstm", "gru", "rnn"] | None, typer.Option(show_default="transformer")
 ]
 Size = Annotated[Literal["tiny", "small", "base", "big"] | None, typer.Option(show_default="tiny")]
 MaxTargetLength = Annotated[int | None, typer.Option(help="The most in a target.")]
-BatchTokens = Annotated[int | None, typer.Option(min=1, help="Tokens in a batch.")]
 
 _OBJECTIVES = {
     "likelihood": "Likelihood",
@@ -150,10 +151,7 @@ def reply(
     table: Annotated[str, typer.Argument(help="A CSV or TSV file with context and response.")],
     *,
     out: Out,
-    valid: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE...", help="Such tables; by default some rows are held out."),
-    ] = None,
+    valid: Valid = None,
     replies: options.Replies = None,
     max_replies: Annotated[
         int | None, typer.Option(min=1, help="The most frequent to list.", show_default="10000")

@@ -1,0 +1,144 @@
+"""Labels, and how a model's arrays become answers. Keras models and files share this code."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kseq.data.codec import as_items
+from kseq.data.labelling.readers import Reader
+from kseq.data.results import Progress
+
+Label: TypeAlias = str | int | float | bool
+MAX_LABELS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The label of a text, of a sequence of numbers, or of a word.
+
+    Attributes:
+        confidence: Its probability.
+        probabilities: Those of all the model's `labels`, in their order.
+    """
+
+    label: Label
+    confidence: float
+    probabilities: np.ndarray = field(repr=False)
+
+
+def as_label(value: Any, line: int) -> Label:
+    """As Python's own type, which a file can store."""
+    label = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(label, Label) or label != label or not str(label).strip():
+        raise ValueError(f"Line {line} has no label: expected text or a number, not {value!r:.60}.")
+    return label
+
+
+def as_tags(row: Any, line: int) -> list[Any]:
+    return list(row.split() if isinstance(row, str) else as_items(row, f"The tags of line {line}"))
+
+
+def distinct_labels(values: Iterable[Any]) -> list[Label]:
+    """In their first order."""
+    items = enumerate(as_items(values, "labels"), 1)
+    labels = list(dict.fromkeys(as_label(value, line) for line, value in items))
+    if len(labels) < 2:
+        found = f"every label is {labels[0]!r}" if labels else "there are none"
+        raise ValueError(f"A model needs at least two labels to tell apart, but {found}.")
+    if len(labels) > MAX_LABELS:
+        raise ValueError(
+            f"There are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. "
+            "Are inputs and labels the right way round?"
+        )
+    return labels
+
+
+def learn_labels(values: Iterable[Any]) -> list[Label]:
+    """Sorted. Warns of two that may be one label, typed in two ways."""
+    labels = sorted(distinct_labels(values), key=lambda one: (isinstance(one, str), one))
+    spellings: dict[str, Label] = {}
+    for label in labels:
+        first = spellings.setdefault(str(label).strip().casefold(), label)
+        if first != label:
+            warnings.warn(f"{first!r} and {label!r} are taken as two labels.", stacklevel=3)
+    return labels
+
+
+class Deciding:
+    """Has `reader` and `labels`, and writes `run_each`."""
+
+    reader: Reader
+    labels: Sequence[Label]
+
+    def run_each(
+        self, encoded: Sequence[np.ndarray], batch_size: int | None = None
+    ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
+        """Each input's place, with its `label` and `probabilities`; in any order."""
+        raise NotImplementedError
+
+    def _outputs(
+        self, x: Iterable[Any], batch_size: int | None, progress: Progress | None
+    ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
+        """For each input in turn its length, and the network's arrays unless that is 0."""
+        encoded = self.reader.encode_all(x)
+        waiting = [place for place, steps in enumerate(encoded) if len(steps)]
+        found = {}
+        for index, arrays in self.run_each([encoded[n] for n in waiting], batch_size):
+            if not np.isfinite(arrays["probabilities"]).all():
+                raise ValueError(f"Line {waiting[index] + 1} has no finite score. Train again.")
+            found[waiting[index]] = arrays
+            if progress:
+                progress(len(found), len(waiting))
+        return ((len(steps), found.get(place, {})) for place, steps in enumerate(encoded))
+
+    def _decision(self, label: np.ndarray, probabilities: np.ndarray) -> Decision:
+        return Decision(self.labels[int(label)], float(probabilities[label]), probabilities.copy())
+
+
+class Classifying(Deciding):
+    def predict(
+        self,
+        x: Iterable[Any],
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        progress: Progress | None = None,
+    ) -> list[Label | None]:
+        """The label of each input; None for an empty one."""
+        return [
+            one.label if one else None for one in self.classify(x, batch_size, progress=progress)
+        ]
+
+    def classify(
+        self, x: Iterable[Any], batch_size: int | None = None, *, progress: Progress | None = None
+    ) -> list[Decision | None]:
+        """As `predict`, with probabilities. An input over the length limit is refused."""
+        return [
+            self._decision(found["label"], found["probabilities"]) if length else None
+            for length, found in self._outputs(x, batch_size, progress)
+        ]
+
+
+class Tagging(Deciding):
+    def predict(
+        self,
+        x: Iterable[Any],
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        progress: Progress | None = None,
+    ) -> list[list[Label]]:
+        """A tag for each word of each sentence, which is a list of words or is split at spaces."""
+        return [[one.label for one in row] for row in self.tag(x, batch_size, progress=progress)]
+
+    def tag(
+        self, x: Iterable[Any], batch_size: int | None = None, *, progress: Progress | None = None
+    ) -> list[list[Decision]]:
+        """As `predict`, with probabilities. A sentence over the length limit is refused."""
+        return [
+            [self._decision(found["label"][n], found["probabilities"][n]) for n in range(length)]
+            for length, found in self._outputs(x, batch_size, progress)
+        ]

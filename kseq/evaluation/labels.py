@@ -1,0 +1,42 @@
+"""Score a classifier or a tagger."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from kseq.data import Decision
+from kseq.data.codec import as_pairs
+from kseq.data.labelling.labels import as_label, as_tags
+from kseq.data.results import Progress
+from kseq.metrics.labels import LabelScores, label_scores, span_f1
+
+
+def evaluate_labels(
+    model: Any, x: Iterable[Any], y: Iterable[Any], *, progress: Progress | None = None
+) -> LabelScores:
+    """Of a `Classifier` or a `Tagger`, in Keras or in a file. A label that it lacks is a miss."""
+    pairs = as_pairs(x, y)
+    inputs, is_tagger = [item for item, _ in pairs], hasattr(model, "tag")
+    found: Sequence[Sequence[Decision]]
+    if is_tagger:
+        found = model.tag(inputs, progress=progress)
+    else:
+        found = [[one] if one else [] for one in model.classify(inputs, progress=progress)]
+    true = []
+    for line, ((_, target), row) in enumerate(zip(pairs, found, strict=True), 1):
+        true.append(
+            [as_label(one, line) for one in (as_tags(target, line) if is_tagger else [target])]
+        )
+        if len(row) != len(true[-1]):
+            fault = f"has {len(row)} words but {len(true[-1])} tags" if is_tagger else "is empty"
+            raise ValueError(f"Line {line} {fault}.")
+    labels = [label for row in true for label in row]
+    if labels and set(labels).isdisjoint(model.labels):
+        raise ValueError(f"No label, such as {labels[0]!r}, is among {list(model.labels)!r:.100}.")
+    scores = label_scores(
+        [one.label for row in found for one in row],
+        labels,
+        [one.confidence for row in found for one in row],
+    )
+    predicted = [[one.label for one in row] for row in found]
+    return replace(scores, span_f1=span_f1(predicted, true)) if is_tagger else scores

@@ -1,0 +1,197 @@
+"""What classifiers and taggers share."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data import Batcher
+from kseq.data.batching import pad
+from kseq.data.codec import as_items
+from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.labelling import Label, Reader
+from kseq.data.labelling.feed import NO_LABEL, Example, LabelFeed
+from kseq.data.labelling.labels import Deciding, as_label, distinct_labels
+from kseq.data.results import name_lines
+from kseq.layers.types import Config, Tensor
+from kseq.models.base import BATCH_TOKENS, TaskModel
+from kseq.models.decoding import compiled, needs_static_shapes
+from kseq.models.export_plan import ExportPlan
+from kseq.models.labeller_export import labelling_plan
+from kseq.networks import Encoder
+from kseq.objectives import Likelihood, Objective
+from kseq.training import Schedule
+from kseq.training.datasets import is_dataset
+
+
+class Labeller(Deciding, TaskModel):
+    """The base of `Classifier` and `Tagger`. A call takes `(steps, lengths)`, and returns logits.
+
+    Attributes:
+        task: The name of the task, and of its file's signature.
+        each_step: Whether every step has a label.
+    """
+
+    task: ClassVar[str]
+    each_step: ClassVar[bool]
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        reader: Reader,
+        labels: Iterable[Label],
+        units: int,
+        dropout: float,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)  # Numbers are scaled before they are rounded.
+        self.encoder, self.reader, self.units, self.dropout = encoder, reader, units, dropout
+        self.labels: Sequence[Label] = tuple(distinct_labels(labels))
+        self.output_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.head = keras.layers.Dense(len(self.labels), dtype=self.dtype_policy)
+        self._graphs: dict[str, Callable[[Any], Any]] = {}
+
+    @property
+    def max_source_length(self) -> int:
+        """The most steps in an input. No weight depends on it, so you may change it."""
+        return self.reader.max_length
+
+    @max_source_length.setter
+    def max_source_length(self, limit: int) -> None:
+        self.reader = replace(self.reader, max_length=limit)
+
+    def embed(self, steps: Tensor, training: bool) -> Tensor:
+        """The reader's steps as vectors `(batch, time, units)`."""
+        raise NotImplementedError
+
+    def features(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        """What `head` turns into logits."""
+        raise NotImplementedError
+
+    def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        """`label` and `probabilities`: the one graph behind `predict` and the exported file."""
+        raise NotImplementedError
+
+    def labels_of(self, target: Any, steps: int, line: int) -> list[Any]:
+        """The labels in one element of `y`."""
+        raise NotImplementedError
+
+    def _build_encoder(self) -> int:
+        """Returns the width of its memory."""
+        mask = keras.KerasTensor((None, None), "bool")
+        return int(self.encoder(keras.KerasTensor((None, None, self.units)), mask=mask).shape[-1])
+
+    def encode(self, inputs: Sequence[Tensor], training: bool) -> tuple[Tensor, Tensor]:
+        """The encoder's memory, and its mask."""
+        vectors, mask = self.embed(inputs[0], training), real_steps(*inputs)
+        memory = self.encoder(vectors, mask=mask, training=training)
+        return memory, self.encoder.compute_mask(vectors, mask)
+
+    def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        features = self.output_dropout(self.features(inputs, training), training=training)
+        return ops.cast(self.head(features), "float32")
+
+    def run_each(
+        self, encoded: Sequence[np.ndarray], batch_size: int | None = None
+    ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
+        return self._each(self.decide, encoded, batch_size)
+
+    def _each(
+        self,
+        function: Callable[[Any], dict[str, Tensor]],
+        encoded: Sequence[np.ndarray],
+        batch_size: int | None = None,
+    ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
+        """Each input's place, and its row of what the method `function` returns."""
+        self.ensure_built()
+        if function.__name__ not in self._graphs:
+            self._graphs[function.__name__] = compiled(self, function)
+        lengths = [[len(steps)] for steps in encoded]
+        batches = Batcher(lengths, BATCH_TOKENS, batch_size).epoch(0) if lengths else []
+        for indices, rows, length in batches:
+            shape = (rows, length) if needs_static_shapes() else None
+            inputs = self.reader.padded([encoded[index] for index in indices], shape)
+            found = self._graphs[function.__name__](inputs)
+            for row, index in enumerate(indices):
+                yield int(index), {name: array[row] for name, array in found.items()}
+
+    def examples(self, x: Any, y: Any, training: bool = False) -> list[Example]:
+        """The encoded inputs, each with its labels' ids. Warns of those that it cannot use."""
+        if is_dataset(x):
+            raise ValueError(f"A {type(self).__name__} takes lists or arrays, not a dataset.")
+        x, y = as_items(x, "x"), as_items(y, "y")
+        if len(x) != len(y):
+            raise ValueError(f"x has {len(x)} inputs but y has {len(y)}; each needs its partner.")
+        ids = {label: place for place, label in enumerate(self.labels)}
+        examples, too_long, foreign = [], [], {}
+        for line, (item, target) in enumerate(zip(x, y, strict=True), 1):
+            steps = self.reader.encode(item, line)
+            if steps is None or not len(steps):
+                too_long.append(line)
+                continue
+            labels = [as_label(one, line) for one in self.labels_of(target, len(steps), line)]
+            if unknown := [label for label in labels if label not in ids]:
+                foreign[line] = unknown[0]
+            else:
+                examples.append((steps, [ids[label] for label in labels]))
+        limit = f"are empty, or over the limit of {self.reader.max_length} {self.reader.unit}"
+        faults = [f"{len(too_long)} of {len(x)} inputs {limit}: {name_lines(too_long)}."]
+        faults = faults if too_long else []
+        if foreign:
+            faults.append(
+                f"The label {next(iter(foreign.values()))!r} is not among the model's, "
+                f"{list(self.labels)!r:.100}: {name_lines(list(foreign))}."
+            )
+        if not examples or (foreign and training):
+            raise ValueError(" ".join(faults) or "There are no examples to use.")
+        for fault in faults:
+            warnings.warn(f"{fault} Those are skipped.", stacklevel=2)
+        return examples
+
+    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+        examples = self.examples(x, y, batching.training)
+        return LabelFeed(examples, self.reader, batching, self.each_step)
+
+    def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
+        """One padded batch `((steps, lengths), label ids)`, for a call or for `train_on_batch`."""
+        inputs, labels = zip(*self.examples(x, y, training=True), strict=True)
+        return self.reader.padded(inputs), pad(labels, NO_LABEL)
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        return ops.cast(ops.not_equal(targets, NO_LABEL), "float32")
+
+    def as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.maximum(targets, 0), outputs if self.each_step else outputs[:, None]
+
+    def default_objective(self, loss: Any) -> Objective:
+        return Likelihood(0.0) if loss is None else super().default_objective(loss)
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(peak=0.05 / self.units**0.5, warmup_steps=30)
+
+    def export_plan(self) -> ExportPlan:  # type: ignore[override]
+        return labelling_plan(self)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "encoder": keras.saving.serialize_keras_object(self.encoder),
+            "reader": self.reader.get_config(),
+            "labels": list(self.labels),
+            "units": self.units,
+            "dropout": self.dropout,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        arguments = {name: config[name] for name in config.keys() - {"format"}}
+        arguments["encoder"] = keras.saving.deserialize_keras_object(config["encoder"])
+        return cls(**{**arguments, "reader": Reader.from_config(config["reader"])})
+
+
+def real_steps(steps: Tensor, lengths: Tensor) -> Tensor:
+    return ops.arange(ops.shape(steps)[1]) < lengths[:, None]

@@ -1,0 +1,100 @@
+"""The `classify` or `tag` signature of a file, and the check of that file."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data.labelling import Reader
+from kseq.layers.types import Tensor
+from kseq.models.export_plan import Agreement, ExportPlan, Signature
+from kseq.models.seq2seq_export import BAD_LENGTH, BAD_TOKEN
+
+if TYPE_CHECKING:
+    from kseq.models.labeller import Labeller
+
+TOLERANCES = {"none": 0.0005, "float16": 0.005, "int8": 0.03}
+"""For the mean share of probability that the file moves to other labels."""
+
+
+def labelling_plan(model: "Labeller") -> ExportPlan:
+    reader = model.reader
+
+    def label(length: Tensor, **given: Tensor) -> dict[str, Tensor]:
+        steps, status = _checked(reader, given[reader.name], length)
+        found = model.decide((steps, ops.clip(length, 1, reader.max_length)))
+        if model.each_step:
+            found = {name: _lengthened(rows, reader.max_length) for name, rows in found.items()}
+        return {**found, "status": status}
+
+    shape = (1, reader.max_length, *reader.bounds.shape)
+    inputs = {
+        reader.name: keras.InputSpec(reader.bounds.dtype.name, shape),
+        "length": keras.InputSpec("int32", (1,)),
+    }
+    return ExportPlan(
+        task=model.task,
+        signatures={model.task: Signature(label, inputs)},
+        manifest={"reader": reader.get_config(), "labels": list(model.labels)},
+        prepare=partial(_prepare, reader),
+        probes=partial(_probes, reader),
+        compare=partial(_compare, model),
+    )
+
+
+def _checked(reader: Reader, steps: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The real part of a host's buffer, with nothing that could crash the file; and a status."""
+    steps = steps[:, : ops.clip(length[0], 1, reader.max_length)]
+    lowest = 0 if reader.bounds.dtype.kind == "i" else -reader.bounds
+    known = (steps >= lowest) & (steps < reader.bounds)  # NaN is neither.
+    status = ops.where(
+        (length < 1) | (length > reader.max_length),
+        BAD_LENGTH,
+        BAD_TOKEN * ops.cast(ops.any(~known), "int32"),
+    )
+    return ops.where(known, steps, ops.zeros_like(steps)), status
+
+
+def _lengthened(rows: Tensor, length: int) -> Tensor:
+    whole = ops.zeros((1, length, *rows.shape[2:]), rows.dtype)
+    return ops.slice_update(whole, ops.zeros(len(rows.shape), "int32"), rows)
+
+
+def _prepare(reader: Reader, inputs: Any) -> list[np.ndarray]:
+    if not (encoded := [steps for steps in reader.encode_all(inputs) if len(steps)]):
+        raise ValueError("Every check input is blank, so nothing would be checked.")
+    return encoded
+
+
+def _probes(reader: Reader) -> list[np.ndarray]:
+    random, lengths = np.random.default_rng(0), np.geomspace(1, reader.max_length, 24).round()
+    return [reader.probe(int(length), random) for length in lengths]
+
+
+def _compare(
+    model: "Labeller", file: Any, encoded: Sequence[np.ndarray], quantize: str, probed: bool
+) -> Agreement:
+    seconds, moved, same = [], [], []
+    for place, expected in model.run_each(encoded):
+        started = time.perf_counter()
+        ((_, found),) = file.run_each([encoded[place]])
+        seconds.append(time.perf_counter() - started)
+        real = slice(len(encoded[place])) if model.each_step else None
+        gaps = found["probabilities"][real] - expected["probabilities"][real]
+        moved.append(abs(gaps).sum(axis=-1) / 2)
+        same.append(found["label"][real] == expected["label"][real])
+    # Of at least twenty, or one near tie among a few inputs would refuse a sound file.
+    others = float((~np.concatenate(same)).sum() / max(20, sum(map(len, same))))
+    return Agreement(
+        inputs=len(encoded),
+        identical=sum(map(all, same)),
+        errors={
+            "probability error": (float(np.concatenate(moved).mean()), TOLERANCES[quantize]),
+            "share of other labels": (others, 0.05 if quantize == "none" else 0.2),
+        },
+        milliseconds=1000 * float(np.median(seconds)),
+    )

@@ -1,0 +1,71 @@
+"""Each task from a file, through training and export, to answers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kseq
+from kseq.testing.seq2seq import number_words
+from tests.helpers import run_command
+
+ENGLISH, GERMAN = number_words(300)
+QUICKLY = "--steps 40 --batch-tokens 300 --learning-rate 0.02 --dropout 0 --size tiny --out m.keras"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, stdin="", status=0):
+        found, out, said = run_command(line, monkeypatch, capsys, stdin.encode())
+        assert found == status, said
+        return said if status else out
+
+    return run
+
+
+def test_classify(command):
+    rows = (f"{text};{'007' if 'one' in text else 'no one'}\n" for text in ENGLISH)
+    Path("a.csv").write_text("Text;Label\n" + "".join(rows))
+    command(f"train classify a.csv --balanced --architecture rnn {QUICKLY}")
+    command("calibrate m.keras a.csv --out m.keras")
+    command("export m.keras m.tflite --quantize none")
+    assert command("predict m.tflite", "two one\n\nfive\n") == "007\n\nno one\n"
+    assert json.loads(command("predict m.tflite --json", "one"))["probabilities"]["007"] > 0.5
+    assert json.loads(command("evaluate m.tflite a.csv --json"))["accuracy"] > 95
+    assert "007, no one" in command("inspect m.tflite")
+    assert "use kseq evaluate" in command("predict m.tflite a.csv", status=2)
+    assert "--beam is not an option" in command("predict m.tflite --beam 2", status=2)
+
+    file, tokens = kseq.runtime.load("m.tflite").file, np.full((1, 512), 10**6, "int32")
+    tokens[0, 0] = 5
+    for length, status in [(1, 0), (2, 2), (0, 1), (513, 1)]:
+        assert file.run("classify", tokens=tokens, length=np.int32([length]))["status"] == status
+
+
+def test_tag(command):
+    pairs = (zip(*map(str.split, pair), strict=True) for pair in zip(ENGLISH, GERMAN, strict=True))
+    Path("a.txt").write_text("\n".join("".join(f"{w} B-{t}\n" for w, t in one) for one in pairs))
+    command(f"train tag a.txt --crf --architecture delay {QUICKLY}")
+    command("export m.keras m.tflite")
+    assert command("predict m.tflite", "five  one\n\n") == "B-fünf B-eins\n\n"
+    assert json.loads(command("evaluate m.tflite a.txt --json"))["span_f1"] == 100
+
+
+def test_language_model(command):
+    Path("a.txt").write_text("the dog barks\nthe cat purrs loudly\n" * 150)
+    command(f"train lm a.txt --window 8 {QUICKLY}")
+    command("export m.keras m.tflite --check a.txt")
+    assert command("predict m.tflite", "the cat\n") == "purrs loudly\n"
+    assert command("predict m.tflite --suggest 1", "the dog\n\n") == "barks\nthe\n"
+    # Only a state that outlasts the line end can know which animal is next.
+    assert json.loads(command("evaluate m.tflite a.txt --json"))["perplexity"] < 2 ** (2 / 9)
+
+
+def test_a_file_of_one_class_is_named(command):
+    Path("a.csv").write_text("text,label\na,x\nb,x\n")
+    assert "a.csv: A model needs at least two" in command(
+        "train classify a.csv --out m.keras", status=2
+    )
