@@ -238,6 +238,15 @@ def predict(
         labels.predict(loaded, inputs or ["-"], encoding, as_json)
         return
     if suggest:
+        lm.refuse_search(
+            "--suggest",
+            **search,
+            search=kind,
+            allow=allow,
+            ban=ban,
+            no_repeats=no_repeats,
+            prefix=prefix,
+        )
         lm.suggest(loaded, inputs or ["-"], encoding, suggest, as_json)
         return
     if not (loaded.codec.source_tokenizer and loaded.codec.target_tokenizer):
@@ -369,6 +378,9 @@ def evaluate(
     if task == "reply":
         chats.evaluate(loaded, chats.read(files, encoding), as_json, num_results)
     elif task == "lm":
+        lm.refuse_search(
+            "perplexity", **search, search=kind, allow=allow, ban=ban, no_repeats=no_repeats
+        )
         lm.evaluate(loaded, files, encoding, as_json)
     else:
         labels.evaluate(loaded, files, encoding, columns, as_json)

@@ -3,24 +3,22 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from kseq.cli import terminal
 
 Examples = tuple[list[Any], list[Any]]
 _MOST_LABELS_SHOWN = 20
+_WITH_COLUMNS = (".csv", ".tsv", ".xlsx", ".parquet", ".conll", ".conllu")
 
 
 def read(paths: Sequence[str], tagged: bool, encoding: str | None, columns: str | None) -> Examples:
     from kseq.data import read_labelled, read_tagged
 
-    if tagged:
-        parts: list[Examples] = [read_tagged(path, encoding, columns) for path in paths]
-    else:
-        names = [name.strip() for name in (columns or "text,label").split(",")]
-        if len(names) != 2:
-            raise ValueError("--columns names the text's column and the label's, as review,stars.")
-        parts = [read_labelled(path, encoding, names) for path in paths]
+    parts: list[Examples] = [
+        (read_tagged if tagged else read_labelled)(path, encoding, columns) for path in paths
+    ]
     return [one for x, _ in parts for one in x], [one for _, y in parts for one in y]
 
 
@@ -34,23 +32,30 @@ def as_known(model: Any, examples: Examples) -> Examples:
     return examples[0], spelt(examples[1])
 
 
-def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[str]:
-    """The lines of all the files. One that the model refuses is named with its file."""
-    from kseq.data import read_lines
-    from kseq.data.pairs import has_header
-
+def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[Any]:
+    """Those of all the files. One that the model refuses is named with its file."""
     _check_reads_text(model)
     inputs = []
     for path in paths:
-        lines = read_lines(path, encoding)
+        found = _inputs_in(path, hasattr(model, "tag"), encoding)
         try:
-            if has_header(lines, ("text", "label")) or ".conll" in path.lower():
-                raise ValueError("give one text on each line. To score labels, use kseq evaluate.")
-            model.reader.encode_all(lines)
+            model.reader.encode_all(found)
         except ValueError as error:
             raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
-        inputs += lines
+        inputs += found
     return inputs
+
+
+def _inputs_in(path: str, tagged: bool, encoding: str | None) -> list[Any]:
+    """Its lines; or if its name says that it has columns, its sentences or its column `text`."""
+    from kseq.data import read_lines, read_tagged
+    from kseq.data.labelling.tables import table_rows
+
+    if Path(path.lower().removesuffix(".gz")).suffix not in _WITH_COLUMNS:
+        return read_lines(path, encoding)
+    if tagged:
+        return read_tagged(path, encoding)[0]
+    return [text for _, (text,) in table_rows(path, encoding, ["text"], True) if text.strip()]
 
 
 def _check_reads_text(model: Any) -> None:
@@ -59,6 +64,8 @@ def _check_reads_text(model: Any) -> None:
 
 
 def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
+    from kseq.data.labelling.readers import as_words
+
     lines = read_inputs(model, paths, encoding)
     tagged = hasattr(model, "tag")
     with terminal.progress_bar("predicting") as progress:
@@ -71,7 +78,7 @@ def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: boo
         if tagged:
             record: Any = [
                 {"word": word, "label": one.label, "confidence": one.confidence}
-                for word, one in zip(line.split(), answer, strict=True)
+                for word, one in zip(as_words(line, 1), answer, strict=True)
             ]
         elif record := answer and dict(vars(answer)):
             record["probabilities"] = dict(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from kseq.cli import terminal
+from kseq.cli import options, terminal
 
 
 def read(paths: Sequence[str], encoding: str | None) -> list[str]:
@@ -14,6 +14,12 @@ def read(paths: Sequence[str], encoding: str | None) -> list[str]:
     if not "".join(lines).strip():
         raise ValueError(f"{', '.join(paths)}: there is no text.")
     return lines
+
+
+def refuse_search(purpose: str, **given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise ValueError(f"{options.flag(name)} is for continuing a line, not for {purpose}.")
 
 
 def suggest(

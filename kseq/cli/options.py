@@ -33,7 +33,7 @@ Replies = Annotated[
 Columns = Annotated[
     str | None,
     typer.Option(
-        help="To classify: a table's two, as review,stars. To tag: one of CoNLL-U's, as xpos.",
+        help="To classify or tag: a table's two, as review,stars; or one of CoNLL-U's, as xpos.",
         show_default="text,label or upos",
     ),
 ]

@@ -31,10 +31,16 @@ def as_lines(lines: Iterable[str]) -> list[str]:
     return texts
 
 
+def spaced(text: str, kind: Any) -> str:
+    """To a tokenizer of whole words, all white space is one space."""
+    return " ".join(text.split()) if kind == "word" else text
+
+
 def as_stream(tokenizer: Tokenizer, lines: Iterable[str]) -> np.ndarray:
     """The tokens of all the lines, with the end token after each."""
     end = tokenizer.special_ids.end
-    return np.fromiter((t for one in as_lines(lines) for t in (*tokenizer.encode(one), end)), "i4")
+    encoded = (tokenizer.encode(spaced(line, tokenizer.kind)) for line in as_lines(lines))
+    return np.fromiter((token for ids in encoded for token in (*ids, end)), "int32")
 
 
 class Reading:
@@ -106,7 +112,10 @@ class Reading:
         """A blank prompt asks for a whole line."""
         start = [self.codec.special_ids.end]
         items = as_items(sources, "prompts")
-        return [start if isinstance(one, str) and not one.strip() else one for one in items]
+        kind = self.tokenizer.kind
+        return [
+            spaced(one, kind).strip() or start if isinstance(one, str) else one for one in items
+        ]
 
 
 class Context:
@@ -120,10 +129,11 @@ class Context:
         """Whole words; a line break in them ends a line."""
         if not isinstance(text, str):
             raise ValueError(f"Expected text, not {text!r:.60}.")
+        tokenizer = self._model.tokenizer
         for number, line in enumerate(text.split("\n")):
             if number:
                 self.end_line()
-            self._read(self._model.tokenizer.encode(tidy(line, "source")))
+            self._read(tokenizer.encode(spaced(tidy(line, "source"), tokenizer.kind)))
         return self
 
     def end_line(self) -> "Context":
@@ -139,6 +149,7 @@ class Context:
         if num_results < 1:
             raise ValueError(f"num_results must be at least 1, not {num_results}.")
         words, ranked = self._model.words, np.argsort(-self._scores)
-        fitting = (n for n in ranked if words[n] and words[n].startswith(starts_with))
+        typed = tidy(starts_with, "source")
+        fitting = (n for n in ranked if words[n] and words[n].startswith(typed))
         best = itertools.islice(fitting, num_results)
         return [Suggestion(words[token], math.exp(self._scores[token])) for token in best]

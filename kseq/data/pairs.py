@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 from kseq.data.files import PathLike
+from kseq.data.results import name_lines
 from kseq.data.text import read_lines
 
 _COLUMNS = ("source", "target")
@@ -62,22 +63,26 @@ def _side_by_side(files: Sequence[tuple[PathLike, Iterable[str]]]) -> Iterator[S
 
 
 def read_columns(
-    lines: Iterable[str], wanted: Sequence[str], path: PathLike
+    lines: Iterable[str], wanted: Sequence[str], path: PathLike, multiline: bool = False
 ) -> Iterator[list[str]]:
     """For each line the cells of the `wanted` columns, which are empty where it holds no row.
 
-    It passes over `lines` more than once.
+    It passes over `lines` more than once. With `multiline`, a CSV file's cell may span lines.
     """
     header = _header(lines, wanted)
     first, separator, names = header or (0, "\t", list(wanted))
     places, empty = [names.index(name) for name in wanted], [""] * len(wanted)
     advice = "Put quotes around a cell that holds the separator." if header else _ADVICE
+    advice += " A line break in a cell needs CSV, not tabs." * (multiline and separator == "\t")
+    if doubled := [name for name in wanted if names.count(name) > 1]:
+        raise ValueError(f"{path} has two columns named {doubled[0]}. Rename one.")
     title = itertools.islice(lines, max(0, first - 1))
     if any(separator in line.strip(f"{separator} ") for line in title):
         warnings.warn(f"{path}: ignored the rows above the header in line {first}.", stacklevel=1)
     yield from [empty] * first
-    for number, cells in enumerate(_cells(lines, first, separator, path), first + 1):
-        if not "".join(cells).strip():
+    for number, cells in enumerate(_cells(lines, first, separator, path, multiline), first + 1):
+        # Files that were joined have their header again.
+        if not "".join(cells).strip() or (header and list(map(_name, cells)) == names):
             yield empty
         elif len(cells) <= max(places) or "".join(cells[len(names) :]).strip():
             raise ValueError(
@@ -96,27 +101,43 @@ def _header(lines: Iterable[str], wanted: Sequence[str]) -> tuple[int, str, list
     """The header's line number, its separator and its names."""
     for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
         for separator in "\t,;|":
-            names = [name.strip().strip('"').lower() for name in line.split(separator)]
+            names = list(map(_name, line.split(separator)))
             if set(wanted) <= set(names):
                 return number, separator, names
     return None
 
 
-def _cells(lines: Iterable[str], first: int, separator: str, path: PathLike) -> Iterator[list[str]]:
+def _name(cell: str) -> str:
+    return cell.strip().strip('"').lower()
+
+
+def _cells(
+    lines: Iterable[str], first: int, separator: str, path: PathLike, multiline: bool
+) -> Iterator[list[str]]:
     body = itertools.islice(lines, first, None)
     if separator == "\t":
         if not _is_from_spreadsheet(itertools.islice(lines, first, None)):
             yield from (line.split("\t") for line in body)
             return
         warnings.warn(f"{path}: took the quotes around cells for a spreadsheet's.", stacklevel=1)
-    rows, done = csv.reader((f"{line}\n" for line in body), delimiter=separator, strict=True), 0
+    ended = (f"{line}\n" for line in body)
+    rows = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
+    done, spanning = 0, []
     try:
         for cells in rows:
+            if rows.line_num > done + 1:
+                spanning.append(first + done + 1)
+                if not multiline:
+                    raise csv.Error("a cell cannot span lines")
             yield [cell.replace("\n", " ") for cell in cells]
-            yield from [[]] * (rows.line_num - done - 1)  # The other lines of a cell.
+            yield from [[]] * (rows.line_num - done - 1)
             done = rows.line_num
     except csv.Error as error:
         raise ValueError(f"{path}, line {first + done + 1}: {error}. Close its quotes.") from error
+    if spanning:  # Two stray quotation marks look the same.
+        warnings.warn(
+            f"{path}: joined a quoted cell's lines, from {name_lines(spanning)}.", stacklevel=1
+        )
 
 
 def _is_from_spreadsheet(lines: Iterable[str]) -> bool:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -10,15 +11,14 @@ import numpy as np
 from keras import ops
 
 from kseq.calibration.classes import scale_and_shift
-from kseq.data import Tokenizer, as_tokenizer
 from kseq.data.codec import MAX_LENGTH, as_items, tidy
 from kseq.data.labelling import Label, NumberReader, Reader, TextReader
 from kseq.data.labelling.labels import Classifying, as_label, learn_labels
-from kseq.data.tokenizer import suitable_kind
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import validation_part
+from kseq.models.corpus import tokenizer_for
 from kseq.models.labeller import Labeller
 from kseq.models.seq2seq import Seq2Seq
 from kseq.networks import Encoder
@@ -41,6 +41,7 @@ class Classifier(Classifying, Labeller):
         labels: Texts or numbers. They come back as they are given.
         dropout: The rate on whole tokens, and on the pooled memory.
         pooling: "mean_max" of the encoder's memory, or its "last" step.
+        max_source_length: The most steps in an input, in place of the reader's limit.
 
     >>> texts, labels = ["a fine film", "a dull film"], ["good", "bad"]
     >>> model = Classifier.for_data(texts, labels, dropout=0.0)
@@ -97,16 +98,11 @@ class Classifier(Classifying, Labeller):
         """
         shape, x = presets.encoder_size(architecture, size), as_items(x, "x")
         known = learn_labels(labels)
-        is_text = any(isinstance(item, str) for item in x)
-        reader = _text_reader(x, tokenizer, vocabulary_size) if is_text else NumberReader.learn(x)
+        reader = _reader_for(x, tokenizer, vocabulary_size)
         if dropout is None:
-            dropout = 0.5 if is_text and len(x) < 1000 * shape.units else 0.1
+            dropout = 0.5 if isinstance(reader, TextReader) and len(x) < 1000 * shape.units else 0.1
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
         model = cls(encoder, reader, known, **{"units": shape.units, "dropout": dropout, **kwargs})
-        model.max_source_length = MAX_LENGTH
-        encoded = (model.reader.encode(item, line) for line, item in enumerate(x, 1))
-        longest = max(MAX_LENGTH if steps is None else len(steps) for steps in encoded)
-        model.max_source_length = min(MAX_LENGTH, max(reader.max_length, 2 * longest))
         model.ensure_built()
         return model
 
@@ -193,10 +189,7 @@ class Classifier(Classifying, Labeller):
         """
         if validation_split and validation_data is None:
             (x, y), validation_data = validation_part(x, y, validation_split)
-        weights = self._weights_for(class_weight, y)
-        if not np.array_equal(weights, self._class_weights):
-            self._class_weights = weights
-            self.train_function = self.test_function = None  # They hold the old ones.
+        self._set_class_weights(class_weight, y)
         history = super().fit(x, y, *args, validation_data=validation_data, **kwargs)
         if validation_data is not None:
             with warnings.catch_warnings(action="ignore"):  # Training gave them.
@@ -204,7 +197,7 @@ class Classifier(Classifying, Labeller):
                     self.calibrate(*validation_data)
         return history
 
-    def _weights_for(self, asked: Mapping[Label, float] | str | None, y: Any) -> np.ndarray:
+    def _set_class_weights(self, asked: Mapping[Label, float] | str | None, y: Any) -> None:
         if asked == "balanced":
             counts = Counter(as_label(one, line) for line, one in enumerate(as_items(y, "y"), 1))
             asked = {label: counts.total() / max(1, counts[label]) for label in self.labels}
@@ -216,7 +209,10 @@ class Classifier(Classifying, Labeller):
                     f"class_weight takes weights above 0 for the labels {list(self.labels)!r:.100}"
                     f"; got {weight!r} for {label!r}."
                 )
-        return np.array([(asked or {}).get(label, 1) for label in self.labels], "float32")
+        weights = np.array([(asked or {}).get(label, 1) for label in self.labels], "float32")
+        if not np.array_equal(weights, self._class_weights):
+            self._class_weights = weights
+            self.train_function = self.test_function = None  # They hold the old ones.
 
     def _before_training(self) -> None:
         self._set_calibration(1.0, np.zeros(len(self.labels)))
@@ -244,6 +240,7 @@ class Classifier(Classifying, Labeller):
         """
         features, ids = self._rows(self._features, x, labels)
         self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids], ridge))
+        self._set_class_weights(None, labels)
         self._before_training()
 
     def _logits(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -268,9 +265,17 @@ class Classifier(Classifying, Labeller):
         return model
 
 
-def _text_reader(x: Sequence[Any], kind: Any, vocabulary_size: int | None) -> TextReader:
-    if not isinstance(kind, str):
-        return TextReader(as_tokenizer(kind))
-    texts = [tidy(text, "source") for text in x if isinstance(text, str)]
-    kind = suitable_kind(texts) if kind == "auto" else kind
-    return TextReader(Tokenizer.learn(texts, kind, vocabulary_size or _VOCABULARY_SIZE))
+def _reader_for(x: Sequence[Any], kind: Any, vocabulary_size: int | None) -> Reader:
+    """Its limit leaves room for twice the longest of `x`."""
+    reader: Reader
+    if texts := [tidy(item, "source") for item in x if isinstance(item, str)]:
+        usual = _VOCABULARY_SIZE if isinstance(kind, str) else None
+        reader = TextReader(tokenizer_for(texts, kind, vocabulary_size or usual))
+    elif (kind, vocabulary_size) != ("subword", None):
+        raise ValueError("tokenizer and vocabulary_size are for texts, but these are numbers.")
+    else:
+        reader = NumberReader.learn(x)
+    widest = replace(reader, max_length=MAX_LENGTH)
+    encoded = (widest.encode(item, line) for line, item in enumerate(x, 1))
+    longest = max(MAX_LENGTH if steps is None else len(steps) for steps in encoded)
+    return replace(reader, max_length=int(np.clip(2 * longest, reader.max_length, MAX_LENGTH)))

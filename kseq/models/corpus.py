@@ -39,11 +39,11 @@ class Corpus:
         source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
         target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
         if source_kind == target_kind:
-            joint = _tokenizer(sources + targets, source_kind, vocabulary_size)
+            joint = tokenizer_for(sources + targets, source_kind, vocabulary_size)
             self.source_tokenizer = self.target_tokenizer = joint
         else:
-            self.source_tokenizer = _tokenizer(sources, source_kind, vocabulary_size)
-            self.target_tokenizer = _tokenizer(targets, target_kind, vocabulary_size)
+            self.source_tokenizer = tokenizer_for(sources, source_kind, vocabulary_size)
+            self.target_tokenizer = tokenizer_for(targets, target_kind, vocabulary_size)
 
         stride = math.ceil(len(pairs) / _SAMPLE_PAIRS)
         self._source_lengths = [
@@ -84,9 +84,12 @@ class Corpus:
         return 0.3 if self._pairs < 400 * units else 0.1
 
 
-def _tokenizer(texts: Sequence[str], kind: Any, vocabulary_size: int | None) -> Tokenizer:
+def tokenizer_for(texts: Sequence[str], kind: Any, vocabulary_size: int | None) -> Tokenizer:
+    """One of that `kind`, or `kind` itself if it is a tokenizer."""
     if isinstance(kind, str):
-        return Tokenizer.learn(texts, kind, vocabulary_size)
+        return Tokenizer.learn(
+            texts, suitable_kind(texts) if kind == "auto" else kind, vocabulary_size
+        )
     if vocabulary_size is not None:
         raise ValueError("vocabulary_size is for a tokenizer to learn, not for one that is given.")
     return as_tokenizer(kind)

@@ -1,5 +1,6 @@
 """What classifiers and taggers share."""
 
+import reprlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,6 @@ from kseq.data.feeds import Arrays, Batching, Feed
 from kseq.data.labelling import Label, Reader
 from kseq.data.labelling.feed import NO_LABEL, Example, LabelFeed
 from kseq.data.labelling.labels import Deciding, as_label, distinct_labels
-from kseq.data.results import name_lines
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.decoding import compiled, needs_static_shapes
@@ -46,10 +46,13 @@ class Labeller(Deciding, TaskModel):
         labels: Iterable[Label],
         units: int,
         dropout: float,
+        max_source_length: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)  # Numbers are scaled before they are rounded.
         self.encoder, self.reader, self.units, self.dropout = encoder, reader, units, dropout
+        if max_source_length is not None:
+            self.max_source_length = max_source_length
         self.labels: Sequence[Label] = tuple(distinct_labels(labels))
         self.output_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self.head = keras.layers.Dense(len(self.labels), dtype=self.dtype_policy)
@@ -127,24 +130,27 @@ class Labeller(Deciding, TaskModel):
         if len(x) != len(y):
             raise ValueError(f"x has {len(x)} inputs but y has {len(y)}; each needs its partner.")
         ids = {label: place for place, label in enumerate(self.labels)}
-        examples, too_long, foreign = [], [], {}
+        examples, too_long, foreign = [], [], []
         for line, (item, target) in enumerate(zip(x, y, strict=True), 1):
             steps = self.reader.encode(item, line)
             if steps is None or not len(steps):
-                too_long.append(line)
+                too_long.append(item)
                 continue
             labels = [as_label(one, line) for one in self.labels_of(target, len(steps), line)]
             if unknown := [label for label in labels if label not in ids]:
-                foreign[line] = unknown[0]
+                foreign.append(unknown[0])
             else:
                 examples.append((steps, [ids[label] for label in labels]))
-        limit = f"are empty, or over the limit of {self.reader.max_length} {self.reader.unit}"
-        faults = [f"{len(too_long)} of {len(x)} inputs {limit}: {name_lines(too_long)}."]
-        faults = faults if too_long else []
+        faults = []
+        if too_long:
+            faults.append(
+                f"{len(too_long)} of {len(x)} inputs are empty, or over the limit of "
+                f"{self.reader.max_length} {self.reader.unit}, such as {reprlib.repr(too_long[0])}."
+            )
         if foreign:
             faults.append(
-                f"The label {next(iter(foreign.values()))!r} is not among the model's, "
-                f"{list(self.labels)!r:.100}: {name_lines(list(foreign))}."
+                f"{len(foreign)} of {len(x)} inputs have a label that is not among the model's, "
+                f"{list(self.labels)!r:.100}, such as {foreign[0]!r}."
             )
         if not examples or (foreign and training):
             raise ValueError(" ".join(faults) or "There are no examples to use.")

@@ -12,7 +12,7 @@ from keras import ops
 from kseq.data import Codec, Hypothesis, Tokenizer, as_tokenizer
 from kseq.data.codec import Item, as_items
 from kseq.data.feeds import Arrays, Batching, Feed
-from kseq.data.language import Reading, as_lines, as_stream
+from kseq.data.language import Reading, as_lines, as_stream, spaced
 from kseq.data.text_feed import MOST_ROWS, TextFeed
 from kseq.data.tokenizer import RESERVED, suitable_kind
 from kseq.layers import TokenEmbedding
@@ -20,6 +20,7 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.metrics.text import TextScores
 from kseq.models import presets
 from kseq.models.base import TaskModel, validation_part
+from kseq.models.corpus import tokenizer_for
 from kseq.models.decoding import checked_search, needs_static_shapes
 from kseq.models.export_plan import ExportPlan
 from kseq.models.generator import Generator
@@ -118,7 +119,7 @@ class LanguageModel(Reading, Generator):
         if kind == "word" and vocabulary_size is None:
             repeated = sum(count > 1 for count in words.values())
             vocabulary_size = RESERVED + int(np.clip(repeated, *_USUAL_VOCABULARY))
-        learnt = Tokenizer.learn(texts, kind, vocabulary_size) if isinstance(kind, str) else kind
+        learnt = tokenizer_for([spaced(text, kind) for text in texts], kind, vocabulary_size)
         if dropout is None:
             dropout = 0.25 if words.total() < 20_000 * shape.units else 0.1
         encoder = StreamingRecurrentEncoder(

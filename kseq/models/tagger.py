@@ -29,6 +29,7 @@ class Tagger(Tagging, Labeller):
         labels: The tags. They come back as they are given.
         dropout: The rate on the encoder's memory.
         crf: Whether to score whole sequences of tags, with a `kseq.layers.Crf`.
+        max_source_length: The most words in a sentence, in place of the reader's limit.
 
     >>> sentences, tags = ["dogs run", "run dogs run"], ["NOUN VERB", "VERB NOUN VERB"]
     >>> model = Tagger.for_data(sentences, tags, "gru", dropout=0.0)

@@ -29,7 +29,7 @@ class _LabellerContract(ModelContract):
     def test_input_past_the_limit_is_refused(self, trained: Any) -> None:
         first = self.inputs()[0]
         too_long = f"{first} " * 20 if isinstance(first, str) else np.repeat(first, 20, axis=0)
-        with pytest.raises(ValueError, match="Line 2 is over"):
+        with pytest.raises(ValueError, match=r"(?s)Input 2, .* is over"):
             trained.predict([first, too_long])
 
 

@@ -36,7 +36,7 @@ def test_classify(command):
     assert json.loads(command("predict m.tflite --json", "one"))["probabilities"]["007"] > 0.5
     assert json.loads(command("evaluate m.tflite a.csv --json"))["accuracy"] > 95
     assert "007, no one" in command("inspect m.tflite")
-    assert "use kseq evaluate" in command("predict m.tflite a.csv", status=2)
+    assert command("predict m.tflite a.csv") == command("predict m.tflite", "\n".join(ENGLISH))
     assert "--beam is not an option" in command("predict m.tflite --beam 2", status=2)
 
     file, tokens = kseq.runtime.load("m.tflite").file, np.full((1, 512), 10**6, "int32")
@@ -60,6 +60,7 @@ def test_language_model(command):
     command("export m.keras m.tflite --check a.txt")
     assert command("predict m.tflite", "the cat\n") == "purrs loudly\n"
     assert command("predict m.tflite --suggest 1", "the dog\n\n") == "barks\nthe\n"
+    assert "--beam" in command("predict m.keras --suggest 1 --beam 2", status=2)
     # Only a state that outlasts the line end can know which animal is next.
     assert json.loads(command("evaluate m.tflite a.txt --json"))["perplexity"] < 2 ** (2 / 9)
 

@@ -36,11 +36,17 @@ def saved(tmp_path):
     [
         "label\ttext\n007\tGood, really\nNA\tCafé\n",
         'Reviews\n\nid,Text,LABEL\n1,"Good, really", 007\n,,\n2,Café,NA',
+        'text,label\n"Good, really", "007"\ntext,label\nCafé,NA\n',
         'text;label\r\n"Good,\r\nreally";007\r\nCafé;NA\r\n',
     ],
 )
 def test_tables_as_people_save_them(saved, text):
     assert read_labelled(saved(text)) == LABELLED
+
+
+def test_a_cell_that_may_have_swallowed_rows_is_named(saved):
+    with pytest.warns(UserWarning, match="from line 3"):
+        read_labelled(saved('text,label\na,1\n"b,1\nc",2\n'))
 
 
 def test_a_workbook_with_other_names(tmp_path):
@@ -58,6 +64,9 @@ def test_a_workbook_with_other_names(tmp_path):
         "We\tPRON\ndo\tAUX\nn't\tPART\n\n\n#\tSYM\n1\tNUM",
         "# id = 1\nWe PRON\ndo  AUX\nn't PART \n \n# SYM\n1 NUM\n",
         "-DOCSTART- -X- O\n\nWe x PRON\ndo x AUX\nn't x PART\n\n# x SYM\n1 x NUM\n",
+        CONLLU.replace("_\n", "_\t\n"),
+        "# newdoc\ntoken label\nWe PRON\ndo AUX\nn't PART\n\n# SYM\n1 NUM\n",
+        "Sentence #,Word,Tag\n1,We,PRON\n,do,AUX\n1,n't,PART\n2,#,SYM\n,1,NUM\n",
         "Tag;Word\nPRON;We\nAUX;do\nPART;n't\n;\nSYM;#\nNUM;1\n",
     ],
 )
@@ -75,6 +84,12 @@ def test_tagged_words_in_every_usual_form(saved, text):
         (read_tagged, "We,PRON\n", "file, line 1: .* header"),
         (read_tagged, CONLLU.replace("AUX", "_"), "file, line 4: the word 'do' has no tag"),
         (read_tagged, CONLLU.replace("\tAUX", ""), "file, line 4: .* ten columns"),
+        (read_labelled, "text,label,label\na,1,2\n", "two columns named label"),
+        (read_tagged, "1 We PRON\n2 do AUX\n", "number its words"),
+        (read_tagged, "We do\tPRON AUX\n", "line 1: 'PRON AUX' is not one tag"),
+        (read_tagged, '"We"\t"PRON"\n', "cells in quotes"),
+        (read_tagged, 'word,tag\n",PUNCT\nWe,PRON\n",PUNCT\n', "line 2: .* span lines"),
+        (read_tagged, "We PRON\n" * 600, "one long sentence"),
         (read_tagged, "\n", "empty"),
     ],
 )

@@ -60,7 +60,7 @@ def test_places_can_follow_the_files_lines(read):
         ("a\tb\n\nc\td\te\n", "line 3: .* found 3"),
         ("a,b\nc,d\n", "line 1: .* header"),
         ('source,target\na,"b\nc,d\n', "line 2: .* Close its quotes"),
-        ('source,target\na,"b\nc"\nd\n', "line 4: expected 2"),
+        ('source,target\na,"b\nc"\nd\n', "line 2: .* span lines"),
         ("\n\n", "no pairs"),
     ],
 )

@@ -100,7 +100,10 @@ def test_a_classifier_starts_from_a_translators_encoder():
         (lambda: kseq.Classifier.for_data(["a", None], [1, 2]), "line 2 holds None"),
         (lambda: kseq.Classifier.for_data([[1], [2, np.nan]], [1, 2]), "Line 2 .* at step 2"),
         (lambda: kseq.Classifier.for_data([[[1, 2]], [1]], [1, 2]), "Line 2 has 1 features"),
-        (lambda: linear_classifier([[1]], [1, 2]).fit([[1], [1]], [1, 3]), "3 is not .* line 2"),
+        (
+            lambda: linear_classifier([[1]], [1, 2]).fit([[1], [1]], [1, 3]),
+            "not among the model's, .* such as 3",
+        ),
         (lambda: linear_classifier([[1]], [1, 2]).fit([[1]], [1], class_weight={0: 2}), "for 0"),
         (lambda: kseq.Tagger.for_data(["a"], ["X Y"], "rnn").fit(["a"], ["X Y"]), "1 words but 2"),
     ],

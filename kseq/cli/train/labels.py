@@ -18,7 +18,6 @@ from kseq.cli.train.common import (
     StartFrom,
     Steps,
     TensorBoard,
-    TokenizerKind,
     Valid,
     VocabularySize,
     check_run,
@@ -49,7 +48,9 @@ def classify(
     start_from: StartFrom = None,
     architecture: Annotated[_Architecture | None, typer.Option(show_default="gru")] = None,
     size: Annotated[_Size | None, typer.Option(show_default="tiny")] = None,
-    tokenizer: TokenizerKind = None,
+    tokenizer: Annotated[
+        Literal["subword", "word", "character"] | None, typer.Option(show_default="subword")
+    ] = None,
     vocabulary_size: VocabularySize = None,
     dropout: Dropout = None,
     max_source_length: options.MaxSourceLength = None,

@@ -1,8 +1,9 @@
 """What classifiers and taggers read, and what they answer."""
 
-from kseq.data.labelling.files import read_labelled, read_tagged
 from kseq.data.labelling.labels import Decision, Label
 from kseq.data.labelling.readers import NumberReader, Reader, TextReader, WordReader
+from kseq.data.labelling.tables import read_labelled
+from kseq.data.labelling.tagged import read_tagged
 
 __all__ = [
     "Decision",

@@ -61,7 +61,7 @@ def learn_labels(values: Iterable[Any]) -> list[Label]:
     labels = sorted(distinct_labels(values), key=lambda one: (isinstance(one, str), one))
     spellings: dict[str, Label] = {}
     for label in labels:
-        first = spellings.setdefault(str(label).strip().casefold(), label)
+        first = spellings.setdefault(str(label).strip().casefold().removesuffix(".0"), label)
         if first != label:
             warnings.warn(f"{first!r} and {label!r} are taken as two labels.", stacklevel=3)
     return labels

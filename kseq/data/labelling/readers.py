@@ -1,5 +1,6 @@
 """Text, words or numbers as an array with a row for each step."""
 
+import reprlib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,8 +50,9 @@ class Reader:
         for line, item in enumerate(as_items(items, "The inputs"), 1):
             if (steps := self.encode(item, line)) is None:
                 raise ValueError(
-                    f"Line {line} is over the model's limit of {self.max_length} {self.unit}. "
-                    "Split it, or raise max_source_length (for a .tflite file, at export)."
+                    f"Input {line}, {reprlib.repr(item)}, is over the model's limit of "
+                    f"{self.max_length} {self.unit}. Split it, or raise max_source_length "
+                    "(for a .tflite file, at export)."
                 )
             encoded.append(steps)
         return encoded
@@ -174,6 +176,8 @@ class WordReader(Reader):
     @classmethod
     def learn(cls, sentences: Sequence[Any], vocabulary_size: int = 30_000) -> "WordReader":
         """What occurs once is left unknown, so that training meets the unknown too."""
+        if vocabulary_size < 1:
+            raise ValueError(f"vocabulary_size must be at least 1, not {vocabulary_size}.")
         seen = [word for line, one in enumerate(sentences, 1) for word in as_words(one, line)]
         words = Counter(word.lower() for word in seen).most_common(vocabulary_size)
         characters = Counter(character for word in seen for character in word).most_common()
