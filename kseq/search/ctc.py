@@ -123,12 +123,17 @@ class CtcBeam(CtcSearch):
         stems = ops.where(places < old.length[:, None] - 1, old.tokens, 0)
         is_stem = ops.all(ops.equal(old.tokens[:, None], stems), axis=2)  # (stem, prefix)
         is_stem &= (old.length > 0) & (total > IMPOSSIBLE / 2)
-        inherited = ops.max(ops.where(is_stem, ops.take(longer, old.last, axis=1), IMPOSSIBLE), 0)
+        offered = ops.where(is_stem, ops.take(longer, old.last, axis=1), IMPOSSIBLE)
+        inherited, stem = (part[:, 0] for part in ops.top_k(ops.transpose(offered), 1))
         longer += IMPOSSIBLE * ops.matmul(
             ops.cast(is_stem, "float32"), ops.cast(is_last, "float32")
         )
         ends_token = _log_sum(old.ends_token + ops.take(scores, old.last), inherited)
         ends_blank = total + scores[BLANK]
+        # A prefix enters the beam long before it is likely. Its times follow most of its paths.
+        is_end = ops.cast(ops.equal(places, old.length[:, None] - 1), "int32")
+        renewed = ops.take(old.frames, stem, axis=0) + is_end * frame
+        frames = ops.where((inherited > total)[:, None], renewed, old.frames)
 
         # The blank's column holds the prefixes that stay as they are.
         options = ops.concatenate([_log_sum(ends_blank, ends_token)[:, None], longer[:, 1:]], 1)
@@ -138,7 +143,7 @@ class CtcBeam(CtcSearch):
         slot = ops.cast(ops.equal(places, length[:, None]) & ~stays[:, None], "int32")
         return _Prefixes(
             tokens=ops.take(old.tokens, parents, axis=0) + slot * tokens[:, None],
-            frames=ops.take(old.frames, parents, axis=0) + slot * frame,
+            frames=ops.take(frames, parents, axis=0) + slot * frame,
             length=length + ops.cast(~stays, "int32"),
             last=ops.where(stays, ops.take(old.last, parents), tokens),
             ends_blank=ops.where(stays, ops.take(ends_blank, parents), IMPOSSIBLE),

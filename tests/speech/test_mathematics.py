@@ -65,6 +65,13 @@ def test_the_loss_can_insist_on_opening_blanks():
     assert_close(ctc_loss(targets, scores[None], frames, blanks=2), later, 1e-4)
 
 
+@pytest.mark.parametrize("width", [1, 2, 8])
+def test_a_beam_times_a_token_where_it_is_likely_and_not_where_it_is_first_possible(width):
+    scores = np.log(np.eye(3, dtype="float32")[[0, 0, 1, 1, 0, 0, 0, 2, 0]] * 0.997 + 0.001)
+    found = CtcBeam(width)(ops.array(scores), len(scores))
+    assert ops.convert_to_numpy(found.frames)[: int(found.length)].tolist() == [2, 7]
+
+
 def test_frames_needed_says_which_outputs_have_a_path():
     _, totals = enumerated(0)
     for length in range(7):
