@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -14,17 +15,27 @@ from kseq.testing.contract import ModelContract
 from kseq.testing.seq2seq import number_words
 from tests.helpers import small_model
 
-LONG_TESTS = ("in_mixed_precision", "trains_on_jax", "two_devices_score")
+LONG_TESTS = (
+    "in_mixed_precision",
+    "trains_on_jax",
+    "reloads_in_a_fresh_process",
+    "int8_file_stays",
+)
+LONGEST_TESTS = ("mixed_float16", "two_devices_score")
+
+# Tracing makes millions of objects, and the collector would walk through them again and again.
+gc.set_threshold(100_000)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The contract's longest tests are exhaustive, but for one model."""
+    """The contract's long tests are exhaustive but for one model, and its longest for all."""
     for item in items:
-        if isinstance(getattr(item, "instance", None), ModelContract):
-            item.add_marker(pytest.mark.contract)
-        is_long = any(part in item.name for part in LONG_TESTS)
-        if is_long and "::TestTransformer::" not in item.nodeid:
+        if not isinstance(getattr(item, "instance", None), ModelContract):
+            continue
+        item.add_marker(pytest.mark.contract)
+        left_out = LONGEST_TESTS + (() if "::TestTransformer::" in item.nodeid else LONG_TESTS)
+        if any(part in item.name for part in left_out):
             item.add_marker(pytest.mark.exhaustive)
 
 

@@ -98,7 +98,7 @@ class RunningSumDecoder(kseq.networks.Decoder):
         return Step(self.embedding.logits(self.mix(state)), state)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 class TestOwnEncoderAndDecoder(Contract):
     def networks(self, size):
         return HalvingEncoder(), RunningSumDecoder(size, 32)

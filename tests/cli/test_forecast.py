@@ -123,7 +123,7 @@ def test_a_mistake_is_one_line(command, line, message):
     assert message in err
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_converter_script(folder):
     script = [sys.executable, "export/forecast.py", folder / "m.keras", folder / "s.tflite"]
     out = subprocess.run([*script, folder / "all.csv"], capture_output=True, text=True).stdout

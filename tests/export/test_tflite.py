@@ -47,7 +47,8 @@ def test_the_whole_search_is_in_the_file(numbers_model, tmp_path):
     assert "on 30 of 30 check inputs" in str(report)
 
 
-@pytest.mark.parametrize("cell", ["gru", pytest.param("lstm", marks=pytest.mark.slow)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
 def test_a_recurrent_file_of_ids_runs_every_length_and_reports_the_cut(cell, tmp_path):
     model = kseq.Seq2Seq(
         RecurrentEncoder(16, cell=cell),

@@ -31,6 +31,7 @@ def assert_steps_equal_the_full_pass(model, **options):
             np.testing.assert_allclose(one.token_scores, scores, atol=2e-3)
 
 
+@pytest.mark.exhaustive
 def test_diagnosis_sees_label_smoothing_and_calibration_undoes_it(
     numbers_model, calibrated, tmp_path
 ):
@@ -107,6 +108,7 @@ def test_a_global_model_refuses_invalid_searches_and_exports(keras_file, tmp_pat
     assert model.score(["two"], ["zwei"])[0] < 0
 
 
+@pytest.mark.exhaustive
 def test_an_ensemble_of_unlike_networks_saves_and_exports(numbers_model, calibrated, tmp_path):
     tokenizer = numbers_model.codec.target_tokenizer
     networks = RecurrentEncoder(8), RecurrentDecoder(tokenizer.vocabulary_size, 8, attention=None)

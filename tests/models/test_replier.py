@@ -31,6 +31,7 @@ def test_a_batch_weighs_its_replies_so_that_each_counts_once_on_average():
     np.testing.assert_allclose(totals[3:] / len(feed), 10 / 9, 1e-5)
 
 
+@pytest.mark.exhaustive
 def test_it_learns_true_probabilities_and_takes_a_new_list():
     responses = ["yes"] * 70 + ["no"] * 20 + ["I would rather not say"] * 10
     tokenizer = kseq.Tokenizer.learn([*responses, "well"], "word")

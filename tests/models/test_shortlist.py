@@ -38,6 +38,7 @@ def assert_scores_are_renormalised(model, answers, copies=True):
             np.testing.assert_allclose(one.token_scores, expected, atol=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_keras_and_the_file_search_among_the_list_and_the_source(tmp_path):
     decoder = TransformerDecoder(40, 8, 1, 2, tie_output=False, output_bias=True)
     shortlisted(decoder, search=Beam(6, num_results=6, min_length=2)).save(tmp_path / "m.keras")

@@ -171,7 +171,7 @@ def test_beam_optimization_with_equal_scores_costs_one_for_each_step(model):
     assert_close(model.objective.sequence_loss(*batch_of(model)), 4.0)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", ALL)
 def test_each_trains_validates_and_reloads(kind, keras_file, tmp_path):
     model, data = kseq.load_model(keras_file), number_words(24, seed=5)

@@ -161,6 +161,7 @@ def test_a_mirrors_plain_404_means_that_an_optional_file_is_absent(tmp_path, mon
     assert kseq.import_model("a/b").codec == expected
 
 
+@pytest.mark.exhaustive
 def test_a_hub_that_does_not_answer_is_one_line(tmp_path):
     with socket.socket() as deaf:  # Bound, so that it is ours, but it accepts nothing.
         deaf.bind(("127.0.0.1", 0))

@@ -64,7 +64,7 @@ class TestCtc(kseq.testing.RecognizerContract):
         (segment,) = file.transcribe([whistled("high low middle")])[0].segments
         ends = np.arange(1, 4) * (GAP_SECONDS + WORD_SECONDS)
         # A model that hears ahead may score a word that much before it starts.
-        ahead = (file.framing.delay_frames + 1.5) * file.framing.frame_samples / file.sample_rate
+        ahead = (file.framing.delay_frames + 1) * file.framing.frame_samples / file.sample_rate
         for word, end in zip(segment.words, ends, strict=True):
             assert end - WORD_SECONDS - ahead <= word.start < word.end <= end + 0.1
 
@@ -161,7 +161,7 @@ class TestCtc(kseq.testing.RecognizerContract):
         assert "not raw sound" in command("predict {} --rate 8000", b"RIFF" + raw)[2]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 class TestAttention(kseq.testing.RecognizerContract):
     steps = 1000  # Its encoder gives no positions, so attention is slow to count repeated words.
 
@@ -191,6 +191,7 @@ class TestAttention(kseq.testing.RecognizerContract):
         np.testing.assert_allclose(above.images[0].get_array().sum(axis=1), 1, atol=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_train_reports_what_it_skips_and_learns_the_rest(tmp_path, monkeypatch, capsys, recwarn):
     monkeypatch.chdir(tmp_path)
     write_corpus(tmp_path, 12)

@@ -77,7 +77,7 @@ def test_fused_attention_on_jax_equals_the_plain():
     np.testing.assert_allclose(fused, plain, atol=0.06)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("cell", ["lstm", pytest.param("gru", marks=pytest.mark.exhaustive)])
 def test_a_recurrent_encoder_would_train_on_cudnn_and_export_without_it(
     cell, tmp_path, monkeypatch

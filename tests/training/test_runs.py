@@ -29,6 +29,7 @@ def assert_same_weights(first, second):
         assert_close(ours, theirs, atol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_ten_steps_a_reload_and_ten_more_equal_twenty(tmp_path):
     unbroken, broken = new_model(), new_model()
     unbroken.fit(*DATA, steps=20, **QUIET)
@@ -58,6 +59,7 @@ class Kill(keras.callbacks.Callback):
             raise KeyboardInterrupt
 
 
+@pytest.mark.exhaustive
 def test_a_killed_run_resumes_exactly_with_dropout_and_decay(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "_MOST_TIME_SHARE", np.inf)

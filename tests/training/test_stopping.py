@@ -143,6 +143,7 @@ def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
         model.fit(*data, monitor="rouge")
 
 
+@pytest.mark.exhaustive
 def test_the_command_trains_from_the_disk_and_keeps_a_model_at_ctrl_c(
     tmp_path, monkeypatch, capsys
 ):
