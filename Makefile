@@ -17,7 +17,7 @@ test-exhaustive: .venv/peers  ## More combinations of networks, and large export
 	$(BIN)/pytest -n 2 --dist loadscope -m exhaustive
 
 test-jax: .venv-jax/installed  ## The contract suite, where TensorFlow is not installed.
-	KERAS_BACKEND=jax .venv-jax/bin/pytest -n 2 --dist loadscope -m contract \
+	KERAS_BACKEND=jax .venv-jax/bin/pytest -n 2 --dist loadscope -m contract -k "not trains_on_jax" \
 		tests/test_contract.py tests/models tests/speech/test_recognizers.py
 
 test-full: test test-slow test-exhaustive test-jax

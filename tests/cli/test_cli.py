@@ -57,7 +57,7 @@ def test_training_goes_on_from_a_model_and_reports_skipped_lines(command, keras_
     assert kseq.load_model("m.keras").optimizer.iterations.numpy() == 402
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_killed_run_resumes_quietly(command, keras_file, tmp_path):
     arguments = f"train seq2seq en de --from {keras_file} --out m.keras".split()
     killed, deadline = (

@@ -20,7 +20,7 @@ def command(keras_file, tflite_file, tmp_path, monkeypatch, capsys):
     return lambda line: run_command(line, monkeypatch, capsys, b"two one one\n")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_calibrate_join_diagnose_and_refine(command, tmp_path):
     assert command("calibrate m.keras pairs.tsv --method temperature --out c.keras")[0] == 0
     assert command("ensemble c.keras c.keras --out e.keras")[0] == 0

@@ -58,6 +58,7 @@ def test_diagnosis_sees_label_smoothing_and_calibration_undoes_it(
     assert list(marked.sentences.error) == ["model"]
 
 
+@pytest.mark.exhaustive
 def test_calibration_is_stepped_saved_and_exported(calibrated, numbers_model, tmp_path):
     assert_steps_equal_the_full_pass(calibrated, search=Beam(3, num_results=3))
     calibrated.save(tmp_path / "m.keras")

@@ -66,6 +66,7 @@ def ids_dataset():
     )
 
 
+@pytest.mark.exhaustive
 def test_it_learns_from_tf_data_with_the_users_special_ids(tmp_path):
     model, pad = ids_model(), tf.constant(7, tf.int64)
     batches = ids_dataset().padded_batch(32, padding_values=pad)

@@ -22,6 +22,7 @@ from tests.pretrained.checkpoints import UNITS, VOCABULARY, t5_vocabulary, write
 SOURCES, TARGETS = number_words(8)
 
 
+@pytest.mark.exhaustive
 def test_an_imported_model_fine_tunes_and_exports_with_its_table_stored_once(tmp_path):
     out = tmp_path / "t5.keras"
     assert (
