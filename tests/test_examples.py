@@ -46,7 +46,7 @@ def test_own_classes_fit_reload_export_and_work_in_commands(tmp_path):
 
 @pytest.mark.parametrize("package", ["kseq", "kseq.runtime", "kseq.cli", "kseq.evaluation"])
 def test_importing_is_lazy(package):
-    code = f"import sys, {package}; print({{'keras', 'tensorflow'}} & set(sys.modules))"
+    code = f"import sys, {package}; print({{'keras', 'tensorflow', 'jiwer'}} & set(sys.modules))"
     assert python("-c", code).stdout == "set()\n"
 
 

@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from kseq.evaluation.describe import describe
-from kseq.evaluation.labels import evaluate_labels
 from kseq.evaluation.replies import evaluate_replies
 from kseq.evaluation.seq2seq import evaluate_text
 from kseq.evaluation.speech import evaluate_commands, evaluate_speech
@@ -12,6 +11,7 @@ from kseq.evaluation.speech import evaluate_commands, evaluate_speech
 if TYPE_CHECKING:
     from kseq.evaluation.backtesting import Backtest, backtest
     from kseq.evaluation.diagnosis import Diagnosis, diagnose
+    from kseq.evaluation.labels import evaluate_labels
 
 __all__ = [
     "Backtest",
@@ -28,8 +28,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, as a device that translates has no pandas.
+    # On first use, as a device has neither pandas nor the libraries of scores.
     if name not in __all__:
         raise AttributeError(f"module 'kseq.evaluation' has no attribute {name!r}")
-    module = "backtesting" if name.lower() == "backtest" else "diagnosis"
+    module = {"backtest": "backtesting", "evaluate_labels": "labels"}.get(name.lower(), "diagnosis")
     return getattr(importlib.import_module(f"kseq.evaluation.{module}"), name)
