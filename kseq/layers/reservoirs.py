@@ -93,7 +93,7 @@ class LiquidCell(_Reservoir):
     (3, 8)
     """
 
-    def __init__(self, units: int, input_scale: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, units: int, input_scale: float = 2.0, **kwargs: Any) -> None:
         super().__init__(units, input_scale, **kwargs)
         self.state_size = [units] * 4
 

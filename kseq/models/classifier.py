@@ -151,7 +151,7 @@ class Classifier(Classifying, Labeller):
             last = real - ops.pad(real, ((0, 0), (0, 1), (0, 0)))[:, 1:]
             return ops.sum(memory * last, axis=1)
         mean = ops.sum(memory * real, axis=1) / ops.maximum(ops.sum(real, axis=1), 1)
-        highest = ops.max(memory * real + (real - 1) * 1e4, axis=1) * real[:, 0]
+        highest = ops.max(ops.where(real > 0, memory, -1e4), axis=1) * real[:, 0]
         return ops.concatenate([mean, highest], axis=-1)
 
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
