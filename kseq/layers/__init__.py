@@ -10,7 +10,9 @@ from kseq.layers.calendar import Calendar, HolidayCounts
 from kseq.layers.cells import ClockworkCell, DelayCell
 from kseq.layers.crf import Crf
 from kseq.layers.embedding import TokenEmbedding
+from kseq.layers.experts import MixtureOfExperts
 from kseq.layers.feed_forward import FeedForward
+from kseq.layers.gated_convolution import GatedConvolution
 from kseq.layers.global_scores import GlobalScores
 from kseq.layers.log_mel import LogMel
 from kseq.layers.multi_head import CrossAttention, SelfAttention
@@ -31,6 +33,7 @@ __all__ = [
     "DelayCell",
     "EchoStateCell",
     "FeedForward",
+    "GatedConvolution",
     "GlobalScores",
     "HolidayCounts",
     "LearnedPositions",
@@ -38,6 +41,7 @@ __all__ = [
     "LocationAwareAttention",
     "LogMel",
     "LuongAttention",
+    "MixtureOfExperts",
     "RelativePositions",
     "SelfAttention",
     "SinusoidalPositions",

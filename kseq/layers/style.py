@@ -22,6 +22,7 @@ class TransformerStyle:
         epsilon: Is added to the variance in each normalisation.
         activation: The name of the feed-forward networks' Keras activation.
         gated: Whether they multiply it by a second projection (Shazeer 2020).
+        experts: If 2 or more, each feed-forward network is a `MixtureOfExperts` of so many.
         use_bias: Whether projections have a bias.
         head_units: The width of an attention head; by default the heads share the units.
         head_by_head: Whether self-attention's heads take turns. The result is the same, and a
@@ -40,6 +41,7 @@ class TransformerStyle:
     epsilon: float = 1e-5
     activation: str = "relu"
     gated: bool = False
+    experts: int = 1
     use_bias: bool = True
     head_units: int | None = None
     head_by_head: bool = False
@@ -49,6 +51,8 @@ class TransformerStyle:
     max_positions: int = 512
 
     def __post_init__(self) -> None:
+        if not 1 <= self.experts <= 64:
+            raise ValueError(f"experts must be 1 to 64, not {self.experts}.")
         for name, known in (("normalization", _NORMALIZATIONS), ("positions", _POSITIONS)):
             if getattr(self, name) not in known:
                 raise ValueError(

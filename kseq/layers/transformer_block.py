@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from kseq.layers.cache import Cache, KeysAndValues
+from kseq.layers.experts import MixtureOfExperts
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, SelfAttention
 from kseq.layers.style import TransformerStyle, with_style
@@ -61,8 +62,11 @@ class TransformerBlock(keras.layers.Layer):
             self.cross_attention = CrossAttention(self.num_heads, **heads)
             self.cross_attention.build(inputs_shape, memory_shape)
         self.feed_forward_norm = style.new_normalization(units, dtype)
-        self.feed_forward = FeedForward(
-            self.hidden_units, style.activation, style.gated, style.use_bias, dtype=dtype
+        network = (self.hidden_units, style.activation, style.gated, style.use_bias)
+        self.feed_forward = (
+            MixtureOfExperts(style.experts, *network, dtype=dtype)
+            if style.experts > 1
+            else FeedForward(*network, dtype=dtype)
         )
         self.feed_forward.build(inputs_shape)
 
@@ -119,7 +123,8 @@ class TransformerBlock(keras.layers.Layer):
 
     def _feed_forward(self, inputs: Tensor, training: bool = False) -> Tensor:
         norm = self.feed_forward_norm
-        return self._leave(inputs, self.feed_forward(self._enter(inputs, norm)), norm, training)
+        branch = self.feed_forward(self._enter(inputs, norm), training=training)
+        return self._leave(inputs, branch, norm, training)
 
     def _enter(self, inputs: Tensor, norm: keras.layers.Layer) -> Tensor:
         return norm(inputs) if self.style.norm_first else inputs

@@ -5,14 +5,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
+from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell, TransformerStyle
 from kseq.networks import (
     AutoregressiveHead,
     CellEncoder,
+    ConvDecoder,
+    ConvEncoder,
     Decoder,
     DirectHead,
     Encoder,
     ForecastNetwork,
+    GnmtDecoder,
+    GnmtEncoder,
     MlpEncoder,
     RecurrentDecoder,
     RecurrentEncoder,
@@ -41,6 +45,18 @@ RECURRENT_SIZES = {
     "base": Size(512, 2, 2),
     "big": Size(1024, 4, 4),
 }
+GNMT_SIZES = {
+    "tiny": Size(128, 2, 2),
+    "small": Size(256, 3, 3),
+    "base": Size(512, 4, 4),
+    "big": Size(1024, 8, 8),  # Wu et al. (2016).
+}
+CONVOLUTIONAL_SIZES = {
+    "tiny": Size(128, 4, 3),
+    "small": Size(256, 4, 3),
+    "base": Size(512, 10, 7),
+    "big": Size(768, 15, 15),
+}
 LANGUAGE_SIZES = {
     "tiny": Size(128, 1, 0),
     "small": Size(256, 1, 0),
@@ -50,6 +66,8 @@ LANGUAGE_SIZES = {
 ARCHITECTURES = {
     "transformer": TRANSFORMER_SIZES,
     **dict.fromkeys(["lstm", "gru", "rnn"], RECURRENT_SIZES),
+    "gnmt": GNMT_SIZES,
+    "convs2s": CONVOLUTIONAL_SIZES,
 }
 CELLS = {
     "delay": DelayCell,
@@ -62,7 +80,13 @@ CELLS = {
 def encoder_size(architecture: str, size: str) -> Size:
     """For a model with no decoder, which has more architectures to choose from."""
     recurrent, sizes = ["lstm", "gru", "rnn", *CELLS], RECURRENT_SIZES | {"tiny": Size(64, 1, 0)}
-    return named_size(architecture, size, ARCHITECTURES | dict.fromkeys(recurrent, sizes))
+    choices = {"transformer": TRANSFORMER_SIZES, **dict.fromkeys(recurrent, sizes)}
+    return named_size(architecture, size, choices)
+
+
+def reply_size(architecture: str, size: str) -> Size:
+    names = ("transformer", "lstm", "gru", "rnn")
+    return named_size(architecture, size, {name: ARCHITECTURES[name] for name in names})
 
 
 def language_size(architecture: str, size: str) -> Size:
@@ -92,14 +116,41 @@ def _cell_encoder(name: str, units: int) -> Encoder:
     return CellEncoder(CELLS[name](units))
 
 
+def check_options(architecture: str, attention: str | None, dilated: bool, experts: int) -> None:
+    for name, is_given, takers in [
+        ("attention", attention != "luong", ("lstm", "gru", "rnn")),
+        ("dilated", dilated, ("convs2s",)),
+        ("experts", experts != 1, ("transformer",)),
+    ]:
+        if is_given and architecture not in takers:
+            raise ValueError(f"{name} is a choice for {', '.join(takers)}; not for {architecture}.")
+
+
 def networks(
-    architecture: str, size: Size, vocabulary_size: int, dropout: float, attention: str | None
+    architecture: str,
+    size: Size,
+    vocabulary_size: int,
+    dropout: float,
+    attention: str | None = "luong",
+    dilated: bool = False,
+    experts: int = 1,
 ) -> tuple[Encoder, Decoder]:
-    reader = encoder(architecture, size, size.encoder_layers, dropout)
-    shape = (vocabulary_size, size.units, size.decoder_layers)
+    reads = (size.units, size.encoder_layers)
+    writes = (vocabulary_size, size.units, size.decoder_layers)
     if architecture == "transformer":
-        return reader, TransformerDecoder(*shape, size.num_heads, size.hidden_units, dropout)
-    return reader, RecurrentDecoder(*shape, architecture, attention, dropout=dropout)
+        rest = (size.num_heads, size.hidden_units, dropout, TransformerStyle(experts=experts))
+        return TransformerEncoder(*reads, *rest), TransformerDecoder(*writes, *rest)
+    if architecture == "gnmt":
+        return GnmtEncoder(*reads, dropout), GnmtDecoder(*writes, dropout)
+    if architecture == "convs2s":
+        return (
+            ConvEncoder(*reads, dilated=dilated, dropout=dropout),
+            ConvDecoder(*writes, dilated=dilated, dropout=dropout),
+        )
+    return (
+        RecurrentEncoder(*reads, architecture, dropout=dropout),
+        RecurrentDecoder(*writes, architecture, attention, dropout=dropout),
+    )
 
 
 FORECAST_UNITS = {"tiny": 64, "small": 128, "base": 256}

@@ -122,7 +122,7 @@ class Replier(TaskModel):
         Args:
             replies: The list. By default the `max_replies` most frequent responses, in that order.
         """
-        shape, pairs = presets.named_size(architecture, size), as_pairs(contexts, responses)
+        shape, pairs = presets.reply_size(architecture, size), as_pairs(contexts, responses)
         corpus = Corpus(pairs, "subword" if tokenizer == "auto" else tokenizer, vocabulary_size)
         learnt, words = corpus.model_arguments(), corpus.target_tokenizer
         limits = {name: learnt[name] for name in ("max_source_length", "max_target_length")}

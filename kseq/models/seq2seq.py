@@ -143,6 +143,8 @@ class Seq2Seq(Generator):
         size: str = "tiny",
         *,
         attention: str | None = "luong",
+        dilated: bool = False,
+        experts: int = 1,
         tokenizer: Any = "auto",
         vocabulary_size: int | None = None,
         dropout: float | None = None,
@@ -152,9 +154,11 @@ class Seq2Seq(Generator):
 
         Args:
             sources, targets: Or in `sources` alone `PairFiles`, of which a sample is read.
-            architecture: "transformer", "lstm", "gru" or "rnn".
+            architecture: "transformer", "lstm", "gru", "rnn", "gnmt" or "convs2s".
             size: "tiny", "small", "base" or "big".
-            attention: For "lstm" and "gru": "luong", "bahdanau" or None.
+            attention: For "lstm", "gru" and "rnn": "luong", "bahdanau" or None.
+            dilated: For "convs2s": whether its convolutions are dilated, as ByteNet's are.
+            experts: For "transformer": the experts in each feed-forward layer.
             tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of
                 kseq or keras-nlp; or a pair of these. Two sides of one kind share a vocabulary.
             vocabulary_size: See `Tokenizer.learn`.
@@ -162,10 +166,7 @@ class Seq2Seq(Generator):
             **kwargs: For the constructor, such as `max_source_length`.
         """
         shape = presets.named_size(architecture, size)
-        if architecture == "transformer" and attention != "luong":
-            raise ValueError(
-                "attention is a choice for 'lstm' and 'gru'; a Transformer has its own."
-            )
+        presets.check_options(architecture, attention, dilated, experts)
         if not isinstance(sources, PairFiles):
             corpus = Corpus(as_pairs(sources, targets), tokenizer, vocabulary_size)
         elif targets is None:
@@ -179,6 +180,8 @@ class Seq2Seq(Generator):
             corpus.target_tokenizer.vocabulary_size,
             corpus.dropout(shape.units) if dropout is None else dropout,
             attention,
+            dilated,
+            experts,
         )
         model = cls(encoder, decoder, **{**corpus.model_arguments(), **kwargs})
         model.ensure_built()

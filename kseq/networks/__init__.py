@@ -2,8 +2,10 @@
 
 from kseq.networks.base import Decoder, Encoder, Step
 from kseq.networks.cell_encoder import CellEncoder
+from kseq.networks.convolutional import ConvDecoder, ConvEncoder
 from kseq.networks.forecasting import ForecastNetwork
 from kseq.networks.front_end import SpeechFrontEnd
+from kseq.networks.gnmt import GnmtDecoder, GnmtEncoder
 from kseq.networks.heads import AutoregressiveHead, DirectHead, Head
 from kseq.networks.mlp import MlpEncoder
 from kseq.networks.readout import ridge_readout
@@ -16,10 +18,14 @@ from kseq.networks.whisper_front_end import WhisperFrontEnd
 __all__ = [
     "AutoregressiveHead",
     "CellEncoder",
+    "ConvDecoder",
+    "ConvEncoder",
     "Decoder",
     "DirectHead",
     "Encoder",
     "ForecastNetwork",
+    "GnmtDecoder",
+    "GnmtEncoder",
     "Head",
     "MlpEncoder",
     "RecurrentDecoder",

@@ -27,6 +27,11 @@ def recurrent_layer(cell: str, num_layers: int) -> Any:
     return _LAYERS[cell]
 
 
+def with_a_step(mask: Tensor | None) -> Tensor | None:
+    """cuDNN refuses a row that only fills the batch, and has no step."""
+    return None if mask is None else ops.logical_or(mask, ops.arange(ops.shape(mask)[1]) < 1)
+
+
 @keras.saving.register_keras_serializable("kseq")
 class RecurrentEncoder(Encoder):
     """Stacked LSTM or GRU layers: `(batch, time, features)` to `(batch, time, units)`.
@@ -77,9 +82,7 @@ class RecurrentEncoder(Encoder):
             input_shape = self.compute_output_shape(input_shape)
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
-        if mask is not None:  # cuDNN refuses a row that only fills the batch, and has no step.
-            mask = ops.logical_or(mask, ops.arange(ops.shape(mask)[1]) < 1)
-        hidden = inputs
+        hidden, mask = inputs, with_a_step(mask)
         for depth, layer in enumerate(self.stack):
             outputs = layer(self.input_dropout(hidden, training=training), mask=mask)
             hidden = hidden + outputs if depth else outputs

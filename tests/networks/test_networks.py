@@ -4,12 +4,26 @@ import pytest
 from keras import ops
 
 from kseq.layers import TransformerStyle
-from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder, TransformerEncoder
+from kseq.networks import (
+    ConvDecoder,
+    ConvEncoder,
+    GnmtDecoder,
+    GnmtEncoder,
+    RecurrentDecoder,
+    RecurrentEncoder,
+    TransformerDecoder,
+    TransformerEncoder,
+)
 from tests.helpers import assert_close, normal, randomise
 
 POST_NORM = TransformerStyle(norm_first=False)
 LIKE_T5 = TransformerStyle(normalization="rms", positions="relative", gated=True, head_units=3)
+EXPERTS = TransformerStyle(experts=3)
 ENCODERS = {
+    "gnmt": lambda: GnmtEncoder(6, 3),
+    "convs2s": lambda: ConvEncoder(6, 2, kernel_size=4),
+    "dilated": lambda: ConvEncoder(8, 3, dilated=True),
+    "experts": lambda: TransformerEncoder(8, 1, 2, style=EXPERTS),
     "like t5": lambda: TransformerEncoder(8, 2, 2, style=LIKE_T5),
     "transformer": lambda: TransformerEncoder(8, 2, 2),
     "post-norm": lambda: TransformerEncoder(6, 1, 2, style=POST_NORM),
@@ -17,6 +31,10 @@ ENCODERS = {
     "gru": lambda: RecurrentEncoder(6, 2, "gru", bidirectional=False),
 }
 DECODERS = {
+    "gnmt": lambda: GnmtDecoder(11, 8, 3),
+    "convs2s": lambda: ConvDecoder(11, 3, 2),
+    "dilated": lambda: ConvDecoder(11, 8, 3, dilated=True),
+    "experts": lambda: TransformerDecoder(11, 8, 1, 2, style=EXPERTS),
     "like t5": lambda: TransformerDecoder(11, 8, 2, 2, style=LIKE_T5, tie_output=False),
     "transformer": lambda: TransformerDecoder(11, 8, 2, 2),
     "post-norm": lambda: TransformerDecoder(11, 8, 1, 2, style=POST_NORM),

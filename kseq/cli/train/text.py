@@ -64,11 +64,20 @@ def seq2seq(
     steps: Steps = None,
     epochs: Epochs = None,
     start_from: StartFrom = None,
-    architecture: Architecture = None,
+    architecture: Annotated[
+        Literal["transformer", "lstm", "gru", "rnn", "gnmt", "convs2s"] | None,
+        typer.Option(show_default="transformer"),
+    ] = None,
     size: Size = None,
     attention: Annotated[
         Literal["luong", "bahdanau", "none"] | None,
-        typer.Option(help="For lstm and gru.", show_default="luong"),
+        typer.Option(help="For lstm, gru and rnn.", show_default="luong"),
+    ] = None,
+    dilated: Annotated[
+        bool | None, typer.Option("--dilated", help="For convs2s: ByteNet's convolutions.")
+    ] = None,
+    experts: Annotated[
+        int | None, typer.Option(min=1, help="For transformer: a mixture of so many.")
     ] = None,
     tokenizer: TokenizerKind = None,
     vocabulary_size: VocabularySize = None,
@@ -103,6 +112,8 @@ def seq2seq(
         architecture=architecture,
         size=size,
         attention=attention,
+        dilated=dilated,
+        experts=experts,
         tokenizer=tokenizer,
         vocabulary_size=vocabulary_size,
         dropout=dropout,

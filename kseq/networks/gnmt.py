@@ -1,0 +1,169 @@
+"""Wu et al. (2016), "Google's Neural Machine Translation System"."""
+
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from kseq.layers import BahdanauAttention
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.networks.base import Decoder, Encoder, Step
+from kseq.networks.recurrent import with_a_step
+
+_FIRST_RESIDUAL = 2  # The third layer.
+
+
+def _upper_layers(units: int, num_layers: int, dtype: keras.DTypePolicy) -> list[keras.layers.LSTM]:
+    if num_layers < 2:
+        raise ValueError(f"GNMT has at least 2 layers, not {num_layers}.")
+    return [
+        keras.layers.LSTM(units, return_sequences=True, dtype=dtype) for _ in range(num_layers - 1)
+    ]
+
+
+@keras.saving.register_keras_serializable("kseq")
+class GnmtEncoder(Encoder):
+    """LSTMs, of which only the first reads both ways: `(batch, time, units)` comes out.
+
+    Layers from the third on are residual. `dropout` is the rate on each layer's input.
+
+    >>> GnmtEncoder(units=16, num_layers=3)(ops.ones((3, 5, 7))).shape[-1]
+    16
+    """
+
+    def __init__(self, units: int, num_layers: int, dropout: float = 0.1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units, self.num_layers, self.dropout = units, num_layers, dropout
+        dtype = self.dtype_policy
+        bottom = keras.layers.LSTM(units, return_sequences=True, dtype=dtype)
+        self.stack = [
+            keras.layers.Bidirectional(bottom, dtype=dtype),
+            *_upper_layers(units, num_layers, dtype),
+        ]
+        self.input_dropout = keras.layers.Dropout(dropout, dtype=dtype)
+
+    def build(self, input_shape: Shape) -> None:
+        for layer in self.stack:
+            layer.build(input_shape)
+            input_shape = layer.compute_output_shape(input_shape)
+
+    def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        hidden, mask = inputs, with_a_step(mask)
+        for depth, layer in enumerate(self.stack):
+            outputs = layer(self.input_dropout(hidden, training=training), mask=mask)
+            hidden = hidden + outputs if depth >= _FIRST_RESIDUAL else outputs
+        return hidden
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], self.units)
+
+    def get_config(self) -> Config:
+        own = {"units": self.units, "num_layers": self.num_layers, "dropout": self.dropout}
+        return {**super().get_config(), **own}
+
+
+class _Source(NamedTuple):
+    memory: Tensor  # (batch, source, memory_units)
+    mask: Tensor  # (batch, source)
+    keys: Tensor
+
+
+class _Bottom(NamedTuple):
+    output: Tensor  # (rows, units)
+    carry: Tensor  # (rows, units)
+    context: Tensor  # (rows, memory_units)
+
+
+@keras.saving.register_keras_serializable("kseq")
+class GnmtDecoder(Decoder):
+    """LSTMs, of which only the first attends. Its context goes to every layer.
+
+    So in training, each layer above the first reads the whole target at once. Layers from the
+    third on are residual. `dropout` is the rate on each layer's input, and on the output.
+
+    >>> decoder = GnmtDecoder(vocabulary_size=50, units=16, num_layers=3)
+    >>> tuple(decoder(ops.array([[1, 7, 9]]), ops.ones((1, 5, 16))).shape)
+    (1, 3, 50)
+    """
+
+    def __init__(
+        self, vocabulary_size: int, units: int, num_layers: int, dropout: float = 0.1, **kwargs: Any
+    ) -> None:
+        super().__init__(vocabulary_size, units, **kwargs)
+        self.num_layers, self.dropout = num_layers, dropout
+        dtype = self.dtype_policy
+        self.attention = BahdanauAttention(dtype=dtype)
+        self.bottom = keras.layers.LSTMCell(units, dtype=dtype)
+        self.stack = _upper_layers(units, num_layers, dtype)
+        self.input_dropout = keras.layers.Dropout(dropout, dtype=dtype)
+        # Outputs of tanh are too small for the tied embedding to give confident logits.
+        self.output_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
+
+    def build(self, tokens_shape: Shape, memory_shape: Shape) -> None:
+        super().build(tokens_shape, memory_shape)
+        width = self.units + memory_shape[-1]
+        self.attention.build((None, None, self.units), memory_shape)
+        self.bottom.build((None, width))
+        for layer in self.stack:
+            layer.build((None, None, width))
+        self.output_norm.build((None, None, self.units))
+
+    def call(
+        self,
+        tokens: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor | None = None,
+        training: bool = False,
+    ) -> Tensor:
+        if memory_mask is None:
+            memory_mask = ops.ones(ops.shape(memory)[:2], "bool")
+        source, (start, _) = self.initial_state(memory, memory_mask, beams=1, length=0)
+
+        def advance(bottom: _Bottom, vectors: Tensor) -> tuple[_Bottom, _Bottom]:
+            bottom, _ = self._advance(vectors, source, bottom)
+            return (
+                bottom,
+                bottom,
+            )  # TensorFlow's scan collects only what is shaped like its state.
+
+        vectors = self.input_dropout(self.embedding(tokens), training=training)
+        _, bottoms = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))
+        hidden, context = ops.swapaxes(bottoms.output, 0, 1), ops.swapaxes(bottoms.context, 0, 1)
+        for depth, layer in enumerate(self.stack, 1):
+            both = ops.concatenate([hidden, context], axis=-1)
+            outputs = layer(self.input_dropout(both, training=training))
+            hidden = hidden + outputs if depth >= _FIRST_RESIDUAL else outputs
+        features = self.input_dropout(self.output_norm(hidden), training=training)
+        return self.embedding.logits(features)
+
+    def initial_state(
+        self, memory: Tensor, memory_mask: Tensor, beams: int, length: int
+    ) -> tuple[_Source, Any]:
+        rows = ops.shape(memory)[0] * beams
+        zeros = ops.zeros((rows, self.units), memory.dtype)
+        bottom = _Bottom(zeros, zeros, ops.zeros((rows, memory.shape[-1]), memory.dtype))
+        source = _Source(memory, memory_mask, self.attention.keys(memory))
+        return source, (bottom, ((zeros, zeros),) * len(self.stack))
+
+    def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: Any) -> Step:
+        bottom, attention = self._advance(self.embedding(tokens), shared, state[0])
+        hidden, upper = bottom.output, []
+        for depth, (layer, old) in enumerate(zip(self.stack, state[1], strict=True), 1):
+            outputs, new = layer.cell(ops.concatenate([hidden, bottom.context], -1), list(old))
+            hidden = hidden + outputs if depth >= _FIRST_RESIDUAL else outputs
+            upper.append(tuple(new))
+        features = self.output_norm(hidden[:, None])[:, 0]
+        return Step(self.embedding.logits(features), (bottom, tuple(upper)), attention, features)
+
+    def _advance(self, vectors: Tensor, source: _Source, old: _Bottom) -> tuple[_Bottom, Tensor]:
+        batch, length, memory_units = ops.shape(source.memory)
+        queries = ops.reshape(old.output, (batch, -1, self.units))
+        context, weights = self.attention(
+            queries, source.memory, memory_mask=source.mask, keys=source.keys
+        )
+        context = ops.reshape(context, (-1, memory_units))
+        _, new = self.bottom(ops.concatenate([vectors, context], -1), [old.output, old.carry])
+        return _Bottom(new[0], new[1], context), ops.reshape(weights, (-1, length))
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "num_layers": self.num_layers, "dropout": self.dropout}
