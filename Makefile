@@ -44,7 +44,7 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 	touch $@
 
 .venv/peers: requirements-peers.txt .venv/installed
-	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt keras-nlp==0.32.0
+	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt
 	touch $@
 
 .venv-jax/installed: requirements-dev.txt

@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from kseq.data.speech import read_audio, read_manifest
     from kseq.models import (
         AttentionRecognizer,
+        Captioner,
         Classifier,
         CtcRecognizer,
         Ensemble,
         Forecaster,
         LanguageModel,
+        Parser,
         Recognizer,
         Replier,
         Seq2Seq,
@@ -30,12 +32,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AttentionRecognizer",
+    "Captioner",
     "Classifier",
     "CtcRecognizer",
     "Ensemble",
     "Forecaster",
     "LanguageModel",
     "PairFiles",
+    "Parser",
     "Recognizer",
     "Replier",
     "Seq2Seq",
@@ -52,10 +56,12 @@ __all__ = [
 
 _HOMES = {
     "AttentionRecognizer": "models",
+    "Captioner": "models",
     "Classifier": "models",
     "CtcRecognizer": "models",
     "Forecaster": "models",
     "LanguageModel": "models",
+    "Parser": "models",
     "Recognizer": "models",
     "Ensemble": "models",
     "Replier": "models",

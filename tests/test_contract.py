@@ -7,7 +7,11 @@ from keras import ops
 import kseq
 from kseq.networks import (
     AutoregressiveHead,
+    ConvDecoder,
+    ConvEncoder,
     ForecastNetwork,
+    GnmtDecoder,
+    GnmtEncoder,
     MlpEncoder,
     RecurrentDecoder,
     RecurrentEncoder,
@@ -52,6 +56,25 @@ class TestTransformerIntoLstmWithoutAttention(Contract):
     def networks(self, size):
         encoder = TransformerEncoder(24, 1, style=kseq.layers.TransformerStyle(norm_first=False))
         return encoder, RecurrentDecoder(size, 32, attention=None)
+
+
+@pytest.mark.exhaustive
+class TestGnmt(Contract):
+    def networks(self, size):
+        return GnmtEncoder(32, 2), GnmtDecoder(size, 32, 3)
+
+
+@pytest.mark.exhaustive
+class TestDilatedConvS2S(Contract):
+    def networks(self, size):
+        return ConvEncoder(32, 2, dilated=True), ConvDecoder(size, 32, 2, dilated=True)
+
+
+@pytest.mark.exhaustive
+class TestTransformerWithExperts(Contract):
+    def networks(self, size):
+        own = {"hidden_units": 32, "style": kseq.layers.TransformerStyle(experts=3)}
+        return TransformerEncoder(32, 1, **own), TransformerDecoder(size, 32, 1, **own)
 
 
 @keras.saving.register_keras_serializable("tests")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import chats, labels, lm, options, searching, sounds, tables, terminal, texts
+from kseq.cli import chats, labels, lm, options, searching, sounds, tables, terminal, texts, writers
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
@@ -101,6 +101,11 @@ def export(
         settings = {}
         if check is not None:
             inputs = labels.read_inputs(loaded, [check], encoding)
+    elif task in ("parse", "caption"):
+        options.refuse(loaded, step=step, split=split, **spelling)
+        settings = {"search": searching.changed_search(loaded.search, **search)}
+        if check is not None:
+            inputs = list(dict.fromkeys(writers.read_inputs(loaded, [check], encoding)))
     else:
         options.refuse(loaded, step=step, split=split, **spelling)
         if task == "reply":
@@ -124,7 +129,9 @@ def predict(
     model: options.Model,
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(help="Text files, tables or recordings; by default, standard input."),
+        typer.Argument(
+            help="Text files, tables, images or recordings; by default, standard input."
+        ),
     ] = None,
     beam: options.Beam = None,
     length_penalty: options.LengthPenalty = None,
@@ -148,6 +155,9 @@ def predict(
     ban: searching.Ban = None,
     no_repeats: searching.NoRepeats = None,
     prefix: searching.Prefix = None,
+    typed: searching.Typed = None,
+    glossary: searching.GlossaryFile = None,
+    keep_placeholders: searching.KeepPlaceholders = False,
     suggest: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="For a language model: N next words.")
     ] = None,
@@ -187,7 +197,7 @@ def predict(
 
     if (num_results or 1) > 1 and not as_json:
         raise ValueError("Several results need --json, as plain output has one on a line.")
-    options.check_exist(allow, ban)
+    options.check_exist(allow, ban, glossary)
     loaded = options.open_model(
         model,
         imports,
@@ -207,6 +217,8 @@ def predict(
     searching.constrain(loaded, encoding, allow, ban, no_repeats)
     if task != "lm":
         options.refuse(loaded, suggest=suggest)
+    if task != "seq2seq":
+        options.refuse(loaded, typed=typed, glossary=glossary, keep_placeholders=keep_placeholders)
     spelling: dict[str, Any] = {"day_first": day_first, "decimal": decimal}
     forecast = {"quantiles": quantiles, "mean": mean, "total": total, "strict": strict, **spelling}
     speech: dict[str, Any] = {
@@ -233,9 +245,10 @@ def predict(
         options.refuse(loaded, prefix=prefix)
         chats.predict(loaded, inputs or ["-"], encoding, as_json, num_results)
         return
-    if task in ("classify", "tag"):
+    if task in ("classify", "tag", "parse", "caption"):
         options.refuse(loaded, prefix=prefix)
-        labels.predict(loaded, inputs or ["-"], encoding, as_json)
+        side = labels if task in ("classify", "tag") else writers
+        side.predict(loaded, inputs or ["-"], encoding, as_json)
         return
     if suggest:
         lm.refuse_search(
@@ -251,7 +264,8 @@ def predict(
         return
     if not (loaded.codec.source_tokenizer and loaded.codec.target_tokenizer):
         raise ValueError(f"{model} has no tokenizer: it works on ids. Use it from Python.")
-    texts.predict(loaded, inputs or ["-"], encoding, as_json, prefix)
+    terms = texts.read_glossary(glossary, keep_placeholders, encoding)
+    texts.predict(loaded, inputs or ["-"], encoding, as_json, terms, prefixes=prefix, typed=typed)
 
 
 def evaluate(
@@ -382,6 +396,8 @@ def evaluate(
             "perplexity", **search, search=kind, allow=allow, ban=ban, no_repeats=no_repeats
         )
         lm.evaluate(loaded, files, encoding, as_json)
+    elif task in ("parse", "caption"):
+        writers.evaluate(loaded, files, encoding, as_json)
     else:
         labels.evaluate(loaded, files, encoding, columns, as_json)
 

@@ -166,8 +166,8 @@ def open_model(
     if settings.pop("replies", None):
         raise ValueError("A .tflite file gets its --replies from `kseq export`.")
     fixed = {**manifest, **manifest.get("codec", {})}
-    if "reader" in manifest:
-        fixed["max_source_length"] = manifest["reader"]["max_length"]
+    if "reader" in fixed:
+        fixed["max_source_length"] = fixed["reader"]["max_length"]
     refuse(model, **{name: value for name, value in settings.items() if name not in fixed})
     confirm(path, fixed, settings)
     return model

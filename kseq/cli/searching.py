@@ -27,7 +27,17 @@ Allow = Annotated[str | None, _option(metavar="FILE", help="Every output is one 
 Ban = Annotated[str | None, _option(metavar="FILE", help="No output holds any of these lines.")]
 NoRepeats = Annotated[int | None, _option(metavar="N", help="No N tokens in a row stand twice.")]
 Prefix = Annotated[str | None, _option(help="Every output starts with this text.")]
-Prefixes = Annotated[bool, _option("--prefixes", help="Let the file take a prefix when it runs.")]
+Typed = Annotated[str | None, _option(help="As --prefix, but it may stop inside a word.")]
+GlossaryFile = Annotated[
+    str | None,
+    _option(metavar="FILE", help="Pairs of a term and its translation, which must appear."),
+]
+KeepPlaceholders = Annotated[
+    bool, _option("--keep-placeholders", help="Keep URLs and such as %1$s, as a glossary does.")
+]
+Prefixes = Annotated[
+    bool, _option("--prefixes", help="Let the file take a prefix, typed text or a glossary.")
+]
 
 
 def choose(model: Any, path: Path, kind: str | None, beam: dict[str, Any], **other: Any) -> None:

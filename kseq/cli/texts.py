@@ -11,6 +11,7 @@ from kseq.cli import terminal
 
 if TYPE_CHECKING:
     from kseq.data import Hypothesis
+    from kseq.metrics import TextScores
 
 
 def read(files: Sequence[str], encoding: str | None) -> tuple[list[str], list[str]]:
@@ -37,15 +38,32 @@ def read_sources(model: Any, paths: Sequence[str], encoding: str | None) -> list
     return sources
 
 
+def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | None) -> Any:
+    from kseq.data import Glossary
+
+    if path is not None:
+        return Glossary.read(path, encoding)
+    return Glossary() if keep_placeholders else None
+
+
 def predict(
-    model: Any, paths: Sequence[str], encoding: str | None, as_json: bool, prefix: str | None
+    model: Any,
+    paths: Sequence[str],
+    encoding: str | None,
+    as_json: bool,
+    glossary: Any,
+    **starts: str | None,
 ) -> None:
+    sources = read_sources(model, paths, encoding)
+    each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
+    with terminal.progress_bar("predicting") as progress:
+        answers = model.generate(sources, glossary=glossary, progress=progress, **each)
+    print_answers(answers, as_json)
+
+
+def print_answers(answers: list[list["Hypothesis"]], as_json: bool) -> None:
     from kseq.data.results import outputs
 
-    sources = read_sources(model, paths, encoding)
-    prefixes = None if prefix is None else [prefix] * len(sources)
-    with terminal.progress_bar("predicting") as progress:
-        answers = model.generate(sources, prefixes=prefixes, progress=progress)
     for line in map(_json_line, answers) if as_json else outputs(answers):
         terminal.print_line(line)
 
@@ -77,6 +95,10 @@ def evaluate(
 
     with terminal.progress_bar("predicting") as progress:
         scores = evaluate_text(model, *pairs, merge_references, progress=progress)
+    print_scores(scores, as_json)
+
+
+def print_scores(scores: "TextScores", as_json: bool) -> None:
     if as_json:
         print(json.dumps(dataclasses.asdict(scores)))
         return

@@ -2,6 +2,8 @@
 
 from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
+from kseq.data.glossary import Glossary
+from kseq.data.images import CaptionCodec, read_captions, read_image, read_image_paths
 from kseq.data.keras_nlp import as_tokenizer
 from kseq.data.labelling import (
     Decision,
@@ -19,12 +21,16 @@ from kseq.data.replies import Reply, read_conversations
 from kseq.data.results import Hypothesis
 from kseq.data.text import read_lines
 from kseq.data.tokenizer import SpecialIds, Tokenizer
+from kseq.data.tree_codec import TreeCodec
+from kseq.data.trees import Tree, as_tree, read_trees
 
 __all__ = [
     "Batcher",
+    "CaptionCodec",
     "Codec",
     "Context",
     "Decision",
+    "Glossary",
     "Hypothesis",
     "NumberReader",
     "PairFiles",
@@ -34,11 +40,18 @@ __all__ = [
     "Suggestion",
     "TextReader",
     "Tokenizer",
+    "Tree",
+    "TreeCodec",
     "WordReader",
     "as_tokenizer",
+    "as_tree",
+    "read_captions",
     "read_conversations",
+    "read_image",
+    "read_image_paths",
     "read_labelled",
     "read_lines",
     "read_pairs",
     "read_tagged",
+    "read_trees",
 ]

@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from kseq.data.codec import Codec, Item, as_items, is_wordless
+from kseq.data.glossary import Glossary
 from kseq.data.results import Hypothesis, Progress, unpack_hypotheses
+from kseq.data.steering import Plan, completing, starting_with
 
 
 class Prefixed(NamedTuple):
@@ -22,19 +24,28 @@ IdSearch: TypeAlias = Callable[[list[Query]], Iterable[tuple[int, Mapping[str, n
 """Takes sources' ids, and yields each one's index and search results, in any order."""
 
 
+class Steering(NamedTuple):
+    """The options of `generate` that work through prefixes."""
+
+    prefixes: Iterable[Item] | None = None
+    typed: Iterable[str] | None = None
+    glossary: Glossary | Mapping[str, str] | None = None
+
+    @property
+    def is_used(self) -> bool:
+        return any(one is not None for one in self)
+
+
 def answer(
     codec: Codec,
     sources: Iterable[Item],
     search: IdSearch,
-    progress: Progress | None = None,
-    prefixes: Iterable[Item] | None = None,
+    progress: Progress | None,
+    steering: Steering,
 ) -> list[list[Hypothesis]]:
     """Hypotheses for each source. `search` sees only the sentences that need the network."""
     sources = as_items(sources, "sources")
-    given = [[]] * len(sources) if prefixes is None else as_items(prefixes, "prefixes")
-    if len(given) != len(sources):
-        raise ValueError(f"There are {len(sources)} sources but {len(given)} prefixes.")
-    starts = [[] if prefixes is None else codec.encode_phrase(prefix) for prefix in given]
+    starts, glossary = _starts(codec, len(sources), steering), _glossary(codec, steering.glossary)
     sentences = codec.encode_sentences(sources)
     answers: list[list[Hypothesis]] = [[] for _ in sources]
     waiting, copies = [], codec.copy_wordless
@@ -45,25 +56,83 @@ def answer(
             assert codec.target_tokenizer is not None
             answers[index] = [Hypothesis(source, codec.target_tokenizer.encode(source))]
         else:
-            waiting += [(index, ids) for ids in sentences[index]]
+            # A prefix belongs to its source's first sentence.
+            plans = [starts[index] or starting_with([])]
+            plans += [starting_with([]) for _ in sentences[index][1:]]
+            if glossary:
+                parts = zip(codec.sentences(source), sentences[index], plans, strict=True)
+                plans = [glossary.enforcing(codec, *one) for one in parts]
+            waiting += [_Job(index, *one) for one in zip(sentences[index], plans, strict=True)]
 
-    found = {}
-    unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
-    unused = dict(enumerate(starts))  # A prefix belongs to its source's first sentence.
-    queries = [ids if prefixes is None else Prefixed(ids, unused.pop(n, [])) for n, ids in waiting]
-    for place, arrays in search(queries) if waiting else []:
-        found[place] = unpack_hypotheses(arrays, codec.decode, unknown_id)
-        if not found[place]:
-            raise ValueError(
-                f"Line {waiting[place][0] + 1} has no output with a finite score. Either its "
-                "constraints, prefix and length limits leave none, or the weights hold NaN."
-            )
-        if progress:
-            progress(len(found), len(waiting))
-    for index, places in itertools.groupby(range(len(waiting)), lambda place: waiting[place][0]):
+    found = _carried_out(waiting, codec, search, progress, steering.is_used)
+    for index, places in itertools.groupby(range(len(waiting)), lambda place: waiting[place].place):
         choices = [found[place] for place in places]
         answers[index] = [_joined(parts, codec.special_ids.end) for parts in _best_of(choices)]
     return answers
+
+
+def _starts(codec: Codec, count: int, steering: Steering) -> list[Plan | None]:
+    prefixes, typed, _ = steering
+    if prefixes is not None and typed is not None:
+        raise ValueError("Give prefixes or typed, not both.")
+    if prefixes is None and typed is None:
+        return [None] * count
+    given = as_items(prefixes, "prefixes") if typed is None else as_items(typed, "typed")
+    if len(given) != count:
+        raise ValueError(f"There are {count} sources but {len(given)} prefixes.")
+    if typed is not None and not all(isinstance(one, str) for one in given):
+        raise ValueError("typed is a list of texts. Give ids as prefixes.")
+    return [
+        (starting_with(ids) if typed is None else completing(codec, str(one))) if ids else None
+        for one, ids in zip(given, map(codec.encode_phrase, given), strict=True)
+    ]
+
+
+def _glossary(codec: Codec, given: Glossary | Mapping[str, str] | None) -> Glossary | None:
+    if given is not None and not (codec.source_tokenizer and codec.target_tokenizer):
+        raise ValueError("A glossary needs a model that reads and writes text.")
+    return given if isinstance(given, Glossary | None) else Glossary(given)
+
+
+class _Job(NamedTuple):
+    place: int  # Of the sentence's source.
+    ids: list[int]
+    plan: Plan
+
+
+def _carried_out(
+    jobs: list[_Job], codec: Codec, search: IdSearch, progress: Progress | None, prefixed: bool
+) -> dict[int, list[Hypothesis]]:
+    """What each job's plan returns. The searches of a round share batches."""
+    unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
+    asked = {number: next(job.plan) for number, job in enumerate(jobs)}
+    done: dict[int, list[Hypothesis]] = {}
+    while asked:
+        wanted = [(number, one) for number, prefixes in asked.items() for one in prefixes]
+        queries = [Prefixed(jobs[n].ids, one) if prefixed else jobs[n].ids for n, one in wanted]
+        left = {number: len(prefixes) for number, prefixes in asked.items()}
+        found: dict[int, list[list[Hypothesis]]] = {number: [] for number in asked}
+        asked = {}
+        for place, arrays in search(queries):
+            number = wanted[place][0]
+            job, left[number] = jobs[number], left[number] - 1
+            found[number] += filter(None, [unpack_hypotheses(arrays, codec.decode, unknown_id)])
+            if left[number]:
+                continue
+            if not found[number]:
+                raise ValueError(
+                    f"Line {job.place + 1} has no output with a finite score. Either its "
+                    "constraints, prefix and length limits leave none, or the weights hold NaN."
+                )
+            try:
+                asked[number] = job.plan.send(found[number])
+            except StopIteration as finished:
+                done[number] = finished.value[0]
+            except ValueError as error:
+                raise ValueError(f"Line {job.place + 1}: {error}") from error
+            if progress:
+                progress(len(done), len(jobs))
+    return done
 
 
 def _best_of(choices: Sequence[Sequence[Hypothesis]]) -> list[Sequence[Hypothesis]]:

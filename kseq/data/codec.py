@@ -111,6 +111,13 @@ class Codec:
         prefix, text = self._take_prefix(source)
         return [prefixed(prefix, sentence) for sentence in split_sentences(text)]
 
+    def sentences(self, source: Item) -> list[str]:
+        """The texts that `encode_sentences` encodes, without their task's prefix."""
+        if not isinstance(source, str):
+            raise ValueError(f"Expected text, not {source!r:.60}.")
+        text = self._take_prefix(source)[1]
+        return split_sentences(text) if self.splits(source) else [text]
+
     def splits(self, source: str = "") -> bool:
         """Whether `source` is taken a sentence at a time; by default, one with no own prefix."""
         if self.split_sentences is None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from kseq.data.batching import Batch, Batcher
+from kseq.data.batching import Batch, Batcher, bucket_length, pad
 from kseq.data.codec import Codec, Item
 from kseq.data.packed import PackedPairs
 from kseq.data.tokenizer import SpecialIds
@@ -121,6 +121,16 @@ class StreamFeed:
         pairs = self._codec.usable_pairs(unbatched(self._read()), report=report)
         while window := list(itertools.islice(pairs, WINDOW)):
             yield PairFeed(PackedPairs.of(window), self._codec.special_ids, self._batching, True)
+
+
+def teacher_forced(
+    opening: list[int], targets: list[list[int]], ids: SpecialIds, shape: tuple[int, int] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """What a decoder is given, and what it should answer. The `opening` is not to be learnt."""
+    fixed = shape and (shape[0], bucket_length(len(opening) + max(map(len, targets))))
+    ignored = [ids.pad] * (len(opening) - 1)
+    given = pad([[*opening, *target] for target in targets], ids.pad, fixed)
+    return given, pad([[*ignored, *target, ids.end] for target in targets], ids.pad, fixed)
 
 
 def unbatched(elements: Iterable[Any]) -> Iterator[tuple[Item, Item]]:

@@ -33,6 +33,13 @@ def describe(model: Any) -> dict[str, str]:
         reader, names = model.reader, ", ".join(map(str, model.labels))
         facts["input"] = f"at most {reader.max_length} {reader.unit} at a time"
         return facts | {"labels": f"{len(model.labels):,}: {textwrap.shorten(names, 200)}"}
+    if task == "parse":
+        codec = model.codec
+        facts["input"] = f"at most {codec.reader.max_length} words at a time"
+        return facts | {"labels": f"{len(codec.labels):,} of phrases, {len(codec.tags):,} of words"}
+    if task == "caption":
+        facts["input"] = f"{model.codec.image_size} by {model.codec.image_size} pixels"
+        return facts | {"text": f"{model.codec.vocabulary_size:,} tokens"}
     if task == "reply":
         facts["replies"] = f"{len(model.replies):,}"
     return facts | (model.schema.facts() if forecasts else _codec_facts(model.codec))
@@ -40,7 +47,8 @@ def describe(model: Any) -> dict[str, str]:
 
 def task_of(model: Any) -> str:
     """As `kseq train` names it."""
-    return next((task for task, mark in _MARKS.items() if hasattr(model, mark)), "seq2seq")
+    marked = (task for task, mark in _MARKS.items() if hasattr(model, mark))
+    return next(marked, getattr(model, "task", "seq2seq"))
 
 
 def _member_facts(model: Any) -> dict[str, str]:
@@ -67,6 +75,8 @@ def _network_facts(model: Any) -> dict[str, str]:
         for name, part in parts.items()
         if part
     }
+    if corrections := getattr(model, "corrections", None):
+        facts["corrections"] = f"{len(corrections.keys):,} slots"
     if hasattr(model, "members"):
         facts["members"] = ", ".join(type(one.decoder).__name__ for one in model.members)
     if hasattr(model, "scores_kind"):

@@ -17,10 +17,12 @@ Matrices = Sequence[np.ndarray]
 
 _LARGE = 1024  # Values. Smaller constants are not worth a rewrite.
 _UNEVEN = 2  # Columns are evened out if one is this many times larger or smaller than most.
+_FILTERS = 30_000  # Values. A convolution with fewer is often the first, which rounding hurts most.
 _TINY = np.float32(1e-12)  # In place of zero, as a divisor.
 
 # Per-row int8 weights with float inputs are this version of the operator, from this release on.
 INT8_PRODUCT_VERSION, INT8_RUNTIME = 12, "2.17.0"
+INT8_CONVOLUTION_VERSION = 5
 
 
 def fill_zeros_at_run_time(file: Flatbuffer) -> None:
@@ -42,7 +44,8 @@ def fill_zeros_at_run_time(file: Flatbuffer) -> None:
 
 def to_float16(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
     """Store weights in half precision. LiteRT widens them once, when it loads the file."""
-    for subgraph, operator, place, values in [*_products(file, exact), *_lookups(file, weights)]:
+    uses = [*_products(file, exact), *_convolutions(file), *_lookups(file, weights)]
+    for subgraph, operator, place, values in uses:
         index = operator.inputs[place]
         if subgraph.tensors[index].buffer:  # Not yet done for another operator.
             subgraph.tensors[index].buffer = 0
@@ -63,6 +66,12 @@ def to_int8(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
         )
         operator.builtinOptions.asymmetricQuantizeInputs = True
         file.opcode(Op.FULLY_CONNECTED, INT8_PRODUCT_VERSION)
+        file.require_runtime(INT8_RUNTIME)
+    for subgraph, operator, place, values in list(_convolutions(file)):
+        integers, scales = _round_rows(values.reshape(len(values), -1))
+        filters = file.add_constant(subgraph, integers.reshape(values.shape))
+        _replace_input(operator, place, _scaled(subgraph, filters, scales))
+        file.opcode(Op.CONV_2D, INT8_CONVOLUTION_VERSION)
         file.require_runtime(INT8_RUNTIME)
     for subgraph, operator, _, values in list(_lookups(file, weights)):
         _look_up_in_int8(file, subgraph, operator, values)
@@ -108,6 +117,14 @@ def _products(file: Flatbuffer, exact: Matrices) -> Iterator[_Use]:
             yield subgraph, operator, 1, values
 
 
+def _convolutions(file: Flatbuffer) -> Iterator[_Use]:
+    """Those of pictures. Sound's have one row, and some are Fourier transforms."""
+    for subgraph, operator in file.operators(Op.CONV_2D):
+        values = file.float_constant(subgraph.tensors[operator.inputs[1]])
+        if values is not None and values.size >= _FILTERS and min(values.shape[1:3]) > 1:
+            yield subgraph, operator, 1, values
+
+
 def _lookups(file: Flatbuffer, weights: Matrices) -> Iterator[_Use]:
     """Lookups of rows in one of the model's weights. Any other table may hold a mask."""
     for subgraph, operator in file.operators(Op.GATHER):
@@ -127,9 +144,12 @@ def _round(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | Non
     sizes = np.maximum(np.sqrt(np.square(matrix).mean(axis=0)), _TINY)
     sizes /= np.median(sizes)
     columns = sizes if max(sizes.max(), 1 / sizes.min()) > _UNEVEN else None
-    even = matrix if columns is None else matrix / columns
-    scales = np.maximum(np.abs(even).max(axis=1), _TINY) / np.float32(127)
-    return np.rint(even / scales[:, None]).astype(np.int8), scales, columns
+    return *_round_rows(matrix if columns is None else matrix / columns), columns
+
+
+def _round_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.maximum(np.abs(matrix).max(axis=1), _TINY) / np.float32(127)
+    return np.rint(matrix / scales[:, None]).astype(np.int8), scales
 
 
 def _scaled(subgraph: Any, index: int, scales: np.ndarray) -> int:

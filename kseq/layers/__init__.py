@@ -15,6 +15,7 @@ from kseq.layers.feed_forward import FeedForward
 from kseq.layers.gated_convolution import GatedConvolution
 from kseq.layers.global_scores import GlobalScores
 from kseq.layers.log_mel import LogMel
+from kseq.layers.memory import Memory
 from kseq.layers.multi_head import CrossAttention, SelfAttention
 from kseq.layers.positions import LearnedPositions, RelativePositions, SinusoidalPositions
 from kseq.layers.reservoirs import EchoStateCell, LiquidCell
@@ -41,6 +42,7 @@ __all__ = [
     "LocationAwareAttention",
     "LogMel",
     "LuongAttention",
+    "Memory",
     "MixtureOfExperts",
     "RelativePositions",
     "SelfAttention",

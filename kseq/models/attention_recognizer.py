@@ -9,9 +9,9 @@ import numpy as np
 from keras import ops
 
 from kseq.data import Tokenizer
-from kseq.data.feeds import Arrays
+from kseq.data.feeds import Arrays, teacher_forced
 from kseq.data.speech import Augmentation, read_audio
-from kseq.data.speech.feed import Example, stacked, teacher_forced
+from kseq.data.speech.feed import Example, stacked
 from kseq.data.speech.transcriber import AttentionTranscriber, audio_inputs, best_tokens
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.ctc_lengths import long_enough, too_long

@@ -15,11 +15,12 @@ from kseq.data.codec import MAX_LENGTH, as_items, tidy
 from kseq.data.labelling import Label, NumberReader, Reader, TextReader
 from kseq.data.labelling.labels import Classifying, as_label, learn_labels
 from kseq.layers import TokenEmbedding
+from kseq.layers.memory import Memory, as_query, check_similarity, real_sum
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import validation_part
 from kseq.models.corpus import tokenizer_for
-from kseq.models.labeller import Labeller
+from kseq.models.labeller import Labeller, real_steps
 from kseq.models.seq2seq import Seq2Seq
 from kseq.networks import Encoder
 from kseq.networks.readout import ridge_readout
@@ -42,6 +43,9 @@ class Classifier(Classifying, Labeller):
         dropout: The rate on whole tokens, and on the pooled memory.
         pooling: "mean_max" of the encoder's memory, or its "last" step.
         max_source_length: The most steps in an input, in place of the reader's limit.
+
+    Attributes:
+        corrections: The `kseq.layers.Memory` that `remember` wrote. None forgets them.
 
     >>> texts, labels = ["a fine film", "a dull film"], ["good", "bad"]
     >>> model = Classifier.for_data(texts, labels, dropout=0.0)
@@ -75,6 +79,7 @@ class Classifier(Classifying, Labeller):
             self.embedding = keras.layers.Dense(units, dtype=dtype)
         self.token_dropout = keras.layers.Dropout(dropout, (None, None, 1), dtype=dtype)
         self._class_weights = np.ones(len(self.labels), "float32")
+        self.corrections: Memory | None = None
 
     @classmethod
     def for_data(
@@ -157,7 +162,32 @@ class Classifier(Classifying, Labeller):
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         logits = self(inputs)
         probabilities = ops.softmax(logits * self.scale + self.shift)
-        return {"label": best_columns(logits), "probabilities": probabilities}
+        label = best_columns(logits)
+        if self.corrections:
+            recalled, say = self.corrections.recall(self._queries(inputs)["rows"])
+            label, say = ops.where(say > 0.5, recalled, label), say[:, None]
+            is_recalled = ops.equal(recalled[:, None], np.arange(len(self.labels), dtype="int32"))
+            probabilities = probabilities * (1 - say) + say * ops.cast(is_recalled, "float32")
+        return {"label": label, "probabilities": probabilities}
+
+    def remember(self, x: Any, label: Label, similarity: float = 0.9) -> None:
+        """From now on, give `label` to the input `x`, and to those like it. No weight changes.
+
+        Args:
+            similarity: The cosine above which an input is like `x`. It is the mean of that of
+                their pooled memories, and that of their summed embeddings.
+        """
+        check_similarity(similarity)
+        queries, ids = self._rows(self._queries, [x], [label])
+        memory = self.corrections or Memory.empty(queries.shape[1])
+        self.corrections = memory.written(queries, ids, [similarity])
+
+    def _queries(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        embedded = real_sum(self.embed(inputs[0], False), real_steps(*inputs))
+        return {"rows": as_query(self.features(inputs), embedded)}
+
+    def _graph_settings(self, name: str) -> Any:
+        return self.corrections if name == "decide" else None
 
     def default_schedule(self) -> Schedule:
         """Slower than a tagger's, as a whole input gives one label to learn from."""
@@ -215,6 +245,9 @@ class Classifier(Classifying, Labeller):
             self.train_function = self.test_function = None  # They hold the old ones.
 
     def _before_training(self) -> None:
+        if self.corrections:
+            warnings.warn("Training undoes corrections. Remember them again.", stacklevel=3)
+            self.corrections = None
         self._set_calibration(1.0, np.zeros(len(self.labels)))
 
     def _set_calibration(self, scale: float, shift: np.ndarray) -> None:
@@ -241,7 +274,7 @@ class Classifier(Classifying, Labeller):
         features, ids = self._rows(self._features, x, labels)
         self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids], ridge))
         self._set_class_weights(None, labels)
-        self._before_training()
+        self._set_calibration(1.0, np.zeros(len(self.labels)))
 
     def _logits(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         return {"rows": self(inputs)}
@@ -256,11 +289,14 @@ class Classifier(Classifying, Labeller):
 
     def get_config(self) -> Config:
         own = {"pooling": self.pooling, "class_weights": self._class_weights.tolist()}
-        return {**super().get_config(), **own}
+        corrections = keras.saving.serialize_keras_object(self.corrections)
+        return {**super().get_config(), **own, "corrections": corrections}
 
     @classmethod
     def from_config(cls, config: Config) -> "Classifier":
-        model = super().from_config({key: config[key] for key in config.keys() - {"class_weights"}})
+        names = config.keys() - {"class_weights", "corrections"}
+        model = super().from_config({name: config[name] for name in names})
+        model.corrections = keras.saving.deserialize_keras_object(config["corrections"])
         model._class_weights = np.array(config["class_weights"], "float32")
         return model
 

@@ -14,7 +14,7 @@ from kseq.data.batching import pad
 from kseq.layers import GlobalScores
 from kseq.layers.types import Tensor
 from kseq.models.shortlist import Candidates
-from kseq.networks import Decoder
+from kseq.networks import Decoder, Step
 from kseq.search import Found, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.search.wrapping import forced
@@ -30,8 +30,12 @@ def decoder_scorer(
     max_length: int,
     candidates: Candidates | None = None,
     global_scores: GlobalScores | None = None,
+    amend: Callable[[Step, Tensor], tuple[Tensor, Tensor | None]] | None = None,
 ) -> Scorer:
-    """Score steps by log-probabilities or `global_scores`, of all tokens or among `candidates`."""
+    """Score steps by log-probabilities or `global_scores`, of all tokens or among `candidates`.
+
+    `amend(step, scores)` gives the scores and attention to report instead.
+    """
     shared = None
 
     def initial_state(beams: int, length: int) -> Any:
@@ -45,7 +49,8 @@ def decoder_scorer(
         logits = candidates.logits(step.features) if candidates else step.logits
         scores = log_softmax(logits)
         scores = scores if global_scores is None else global_scores.of(logits, scores)
-        return scores, step.state, step.attention
+        scores, attention = amend(step, scores) if amend else (scores, step.attention)
+        return scores, step.state, attention
 
     if candidates:
         ids = SpecialIds(*map(candidates.listed.index, astuple(ids)))

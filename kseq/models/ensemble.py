@@ -69,7 +69,9 @@ class Ensemble(Generator):
         return list(self.members)
 
     def _graph_settings(self) -> Any:
-        return super()._graph_settings(), [member.calibrator for member in self.members]
+        return super()._graph_settings(), [
+            (one.calibrator, one.corrections) for one in self.members
+        ]
 
     def fit(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError("An ensemble does not train. Train its members apart, then join them.")

@@ -1,6 +1,6 @@
 """What a model that writes sequences does once it is trained: search, score and export."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,8 +11,8 @@ from keras import ops
 
 from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import Forced
-from kseq.data import Codec, Hypothesis, PairFiles
-from kseq.data.answers import answer
+from kseq.data import Codec, Glossary, Hypothesis, PairFiles
+from kseq.data.answers import Steering, answer
 from kseq.data.codec import Item, as_pairs
 from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, unbatched
 from kseq.data.packed import PackedPairs
@@ -151,6 +151,8 @@ class Generator(TaskModel):
         search: Search | None = None,
         constraints: Sequence[Constraint] | None = None,
         prefixes: Iterable[Item] | None = None,
+        typed: Iterable[str] | None = None,
+        glossary: Glossary | Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention.
@@ -160,8 +162,11 @@ class Generator(TaskModel):
         Args:
             search, constraints: In place of the model's own.
             prefixes: For each source the start of its output, which may be empty.
+            typed: In place of `prefixes`: texts that may stop in the middle of a word.
+            glossary: Terms that must appear in an output whose source has them.
         """
-        prefixed = prefixes is not None
+        steering = Steering(prefixes, typed, glossary)
+        prefixed = steering.is_used
         search, rules = self._checked(search, constraints, prefixed)
 
         def run(search: Search, queries: Sequence[Any]) -> Iterator[Result]:
@@ -175,7 +180,7 @@ class Generator(TaskModel):
             rows = batch_size or max(1, most // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
-        return answer(self.codec_under(rules), sources, partial(run, search), progress, prefixes)
+        return answer(self.codec_under(rules), sources, partial(run, search), progress, steering)
 
     def codec_under(self, constraints: Sequence[Constraint]) -> Codec:
         if any(constraint.whole_output for constraint in constraints):
@@ -255,9 +260,12 @@ class Generator(TaskModel):
         """All but the weights on which a traced graph depends."""
         return self.max_source_length, self.max_target_length
 
-    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def _graph(
+        self, name: str, function: Callable[[Any], Any], settings: Any = None
+    ) -> Callable[[Any], Any]:
+        """`function`, traced once for each value of `settings`; by default, of all the model's."""
         self.ensure_built()
-        key = repr((name, self._graph_settings()))
+        key = repr((name, settings or self._graph_settings()))
         if key not in self._graphs:
             if len(self._graphs) == _MOST_GRAPHS:
                 del self._graphs[next(iter(self._graphs))]

@@ -56,7 +56,7 @@ class Labeller(Deciding, TaskModel):
         self.labels: Sequence[Label] = tuple(distinct_labels(labels))
         self.output_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self.head = keras.layers.Dense(len(self.labels), dtype=self.dtype_policy)
-        self._graphs: dict[str, Callable[[Any], Any]] = {}
+        self._graphs: dict[str, tuple[str, Callable[[Any], Any]]] = {}
 
     @property
     def max_source_length(self) -> int:
@@ -111,16 +111,20 @@ class Labeller(Deciding, TaskModel):
     ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
         """Each input's place, and its row of what the method `function` returns."""
         self.ensure_built()
-        if function.__name__ not in self._graphs:
-            self._graphs[function.__name__] = compiled(self, function)
+        name, settings = function.__name__, repr(self._graph_settings(function.__name__))
+        if name not in self._graphs or self._graphs[name][0] != settings:
+            self._graphs[name] = settings, compiled(self, function)
         lengths = [[len(steps)] for steps in encoded]
         batches = Batcher(lengths, BATCH_TOKENS, batch_size).epoch(0) if lengths else []
         for indices, rows, length in batches:
             shape = (rows, length) if needs_static_shapes() else None
             inputs = self.reader.padded([encoded[index] for index in indices], shape)
-            found = self._graphs[function.__name__](inputs)
+            found = self._graphs[name][1](inputs)
             for row, index in enumerate(indices):
-                yield int(index), {name: array[row] for name, array in found.items()}
+                yield int(index), {key: array[row] for key, array in found.items()}
+
+    def _graph_settings(self, name: str) -> Any:
+        """All but the weights on which the traced method of that name depends."""
 
     def examples(self, x: Any, y: Any, training: bool = False) -> list[Example]:
         """The encoded inputs, each with its labels' ids. Warns of those that it cannot use."""

@@ -25,20 +25,15 @@ def labelling_plan(model: "Labeller") -> ExportPlan:
     reader = model.reader
 
     def label(length: Tensor, **given: Tensor) -> dict[str, Tensor]:
-        steps, status = _checked(reader, given[reader.name], length)
+        steps, status = checked_steps(reader, given[reader.name], length)
         found = model.decide((steps, ops.clip(length, 1, reader.max_length)))
         if model.each_step:
             found = {name: _lengthened(rows, reader.max_length) for name, rows in found.items()}
         return {**found, "status": status}
 
-    shape = (1, reader.max_length, *reader.bounds.shape)
-    inputs = {
-        reader.name: keras.InputSpec(reader.bounds.dtype.name, shape),
-        "length": keras.InputSpec("int32", (1,)),
-    }
     return ExportPlan(
         task=model.task,
-        signatures={model.task: Signature(label, inputs)},
+        signatures={model.task: Signature(label, reader_inputs(reader))},
         manifest={"reader": reader.get_config(), "labels": list(model.labels)},
         prepare=partial(_prepare, reader),
         probes=partial(_probes, reader),
@@ -46,7 +41,15 @@ def labelling_plan(model: "Labeller") -> ExportPlan:
     )
 
 
-def _checked(reader: Reader, steps: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+def reader_inputs(reader: Reader) -> dict[str, keras.InputSpec]:
+    shape = (1, reader.max_length, *reader.bounds.shape)
+    return {
+        reader.name: keras.InputSpec(reader.bounds.dtype.name, shape),
+        "length": keras.InputSpec("int32", (1,)),
+    }
+
+
+def checked_steps(reader: Reader, steps: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
     """The real part of a host's buffer, with nothing that could crash the file; and a status."""
     steps = steps[:, : ops.clip(length[0], 1, reader.max_length)]
     lowest = 0 if reader.bounds.dtype.kind == "i" else -reader.bounds

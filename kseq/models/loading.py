@@ -10,6 +10,8 @@ import keras
 from kseq.data.files import PathLike
 from kseq.models.base import FORMAT
 
+_FROM_KERAS = ("keras", "keras_hub", "builtins")  # Keras imports these by itself.
+
 
 def load_model(path: PathLike, compile: bool = True) -> Any:
     """The model that `model.save(path)` wrote, with its vocabulary and its optimizer's state.
@@ -50,7 +52,7 @@ def _own_classes(config: Any) -> Iterator[str]:
     """The names of the classes in a saved configuration that do not come with Keras."""
     if isinstance(config, dict):
         module = config.get("module") or ""
-        if config.get("registered_name") and module.split(".")[0] not in ("keras", "builtins"):
+        if config.get("registered_name") and module.split(".")[0] not in _FROM_KERAS:
             yield config["registered_name"]
         config = list(config.values())
     if isinstance(config, list):

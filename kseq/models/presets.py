@@ -89,6 +89,10 @@ def reply_size(architecture: str, size: str) -> Size:
     return named_size(architecture, size, {name: ARCHITECTURES[name] for name in names})
 
 
+def caption_size(architecture: str, size: str) -> Size:
+    return named_size(architecture, size, dict.fromkeys(["lstm", "gru", "rnn"], RECURRENT_SIZES))
+
+
 def language_size(architecture: str, size: str) -> Size:
     return named_size(architecture, size, dict.fromkeys(["lstm", "gru", "rnn"], LANGUAGE_SIZES))
 

@@ -14,9 +14,9 @@ from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import fit_calibrator
 from kseq.data import Codec, PairFiles, SpecialIds, Tokenizer, as_tokenizer
 from kseq.data.codec import Item, as_pairs
-from kseq.layers import GlobalScores, TokenEmbedding
+from kseq.layers import GlobalScores, Memory, TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.models import presets
+from kseq.models import presets, recalling
 from kseq.models.corpus import FILE_SAMPLE_PAIRS, Corpus
 from kseq.models.decoding import attention_along, decoder_scorer
 from kseq.models.generator import Generator
@@ -62,6 +62,7 @@ class Seq2Seq(Generator):
 
     Attributes:
         calibrator: What `calibrate` fitted, or None.
+        corrections: The `kseq.layers.Memory` that `remember` wrote. None forgets them.
 
     >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
     >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
@@ -132,6 +133,7 @@ class Seq2Seq(Generator):
             split_sentences=split_sentences,
         )
         self.calibrator: Calibrator | None = None
+        self.corrections: Memory | None = None
         self.global_scores: Any = None
 
     @classmethod
@@ -210,16 +212,21 @@ class Seq2Seq(Generator):
         return self.decoder(given, memory, memory_mask=memory_mask, training=training)
 
     def network_scorer(
-        self, memory: Tensor, memory_mask: Tensor, candidates: Candidates | None = None
+        self,
+        memory: Tensor,
+        memory_mask: Tensor,
+        candidates: Candidates | None = None,
+        amend: Any = None,
     ) -> Scorer:
         """The steps of the decoder as it is trained, with no calibration."""
         ids, limit = self.codec.special_ids, self.max_target_length
         return decoder_scorer(
-            self.decoder, memory, memory_mask, ids, limit, candidates, self.global_scores
+            self.decoder, memory, memory_mask, ids, limit, candidates, self.global_scores, amend
         )
 
     def scorer(self, source: Tensor) -> Scorer:
-        scorer = self.network_scorer(*self.encode(source), self._candidates(source))
+        candidates, amend = self._candidates(source), recalling.amending(self, source)
+        scorer = self.network_scorer(*self.encode(source), candidates, amend)
         return self.calibrator(scorer) if self.calibrator else scorer
 
     def step_scores(self, inputs: tuple[Tensor, Tensor], expected: Tensor) -> Tensor:
@@ -228,6 +235,9 @@ class Seq2Seq(Generator):
         scores, focus = log_softmax(logits), None
         if self.is_global:
             return self.global_scores.of(logits, scores)
+        if self.corrections:
+            queries = recalling.queries_along(self, inputs[0], expected)
+            scores = self.corrections.corrected(scores, queries)
         if not self.calibrator:
             return scores
         if self.calibrator.attends:
@@ -278,6 +288,14 @@ class Seq2Seq(Generator):
         finally:
             self.calibrator = before
 
+    def remember(self, source: Item, target: Item, similarity: float = 0.8) -> None:
+        """From now on, answer the sentence `source` with `target`. No weight changes.
+
+        A token of `target` that the model could hardly have written is also written in other
+        outputs, where the decoder's state has at least the cosine `similarity` with its state here.
+        """
+        self.corrections = recalling.with_correction(self, source, target, similarity)
+
     def learn_shortlist(self, outputs: Iterable[Item], size: int | None = None) -> None:
         """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest."""
         self.shortlist = self.codec.commonest_target_ids(outputs, size)
@@ -285,6 +303,8 @@ class Seq2Seq(Generator):
     def _candidates(self, source: Tensor) -> Candidates | None:
         if self.shortlist is None:
             return None
+        if self.corrections:
+            raise ValueError("Corrections need all tokens. Drop them, or the shortlist.")
         ids, slots = self.codec.special_ids, self.max_source_length
         listed = sorted({*self.shortlist, *astuple(ids)})
         if listed[0] < 0 or listed[-1] >= self.decoder.vocabulary_size:
@@ -294,7 +314,8 @@ class Seq2Seq(Generator):
         return Candidates(self.decoder, listed, source[:, :slots], slots)
 
     def _graph_settings(self) -> Any:
-        return super()._graph_settings(), self.shortlist, self.calibrator, id(self.global_scores)
+        own = self.shortlist, self.calibrator, self.corrections, id(self.global_scores)
+        return super()._graph_settings(), own
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.08 / self.decoder.units**0.5)
@@ -315,19 +336,23 @@ class Seq2Seq(Generator):
                 min_length=self.search.min_length,
                 max_length=self.search.max_length,
             )
-            self._drop_calibration()
+            self._drop_amendments()
         super()._adopt(objective)
 
     def _before_training(self) -> None:
-        self._drop_calibration()
+        self._drop_amendments()
 
-    def _drop_calibration(self) -> None:
+    def _drop_amendments(self) -> None:
+        if self.corrections:
+            warnings.warn("Training undoes corrections. Remember them again.", stacklevel=4)
+            self.corrections = None
         if self.calibrator:
             warnings.warn("Training undoes calibration. Calibrate again after it.", stacklevel=4)
             self.calibrator = None
 
     def get_config(self) -> Config:
         parts = {"encoder": self.encoder, "decoder": self.decoder, "calibrator": self.calibrator}
+        parts["corrections"] = self.corrections
         return {
             **super().get_config(),
             **keras.saving.serialize_keras_object(parts),
@@ -340,7 +365,7 @@ class Seq2Seq(Generator):
     def from_config(cls, config: Config) -> "Seq2Seq":
         arguments = {**config, **vars(Codec.from_config(config["codec"]))}
         # Sorted, as this draws seeds and makes weights, which all workers must do in one order.
-        parts = {"encoder", "decoder", "search", "constraints", "calibrator"}
+        parts = {"encoder", "decoder", "search", "constraints", "calibrator", "corrections"}
         for name in sorted(config.keys() & parts):
             arguments[name] = keras.saving.deserialize_keras_object(config[name])
         if config["shares_embedding"]:
@@ -348,6 +373,8 @@ class Seq2Seq(Generator):
         for name in ("format", "codec", "shares_embedding", "target_vocabulary_size"):
             del arguments[name]
         calibrator, is_global = arguments.pop("calibrator", None), arguments.pop("is_global", False)
+        corrections = arguments.pop("corrections", None)
         model = cls(**arguments)
+        model.corrections = corrections
         model.calibrator, model.global_scores = calibrator, GlobalScores() if is_global else None
         return model

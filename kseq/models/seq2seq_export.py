@@ -75,7 +75,9 @@ def seq2seq_plan(
         },
         prepare=partial(prepare_sources, codec),
         probes=partial(source_probes, codec),
-        compare=partial(_compare, model, {"search": search, "constraints": constraints}, prefixes),
+        compare=partial(
+            compare_outputs, model, {"search": search, "constraints": constraints}, prefixes
+        ),
     )
 
 
@@ -149,12 +151,12 @@ def source_probes(codec: Codec) -> list[list[int]]:
     return [random.choice(ids, length - len(ending)).tolist() + ending for length in lengths]
 
 
-def _compare(
-    model: "Generator",
+def compare_outputs(
+    model: Any,
     options: dict[str, Any],
     prefixed: bool,
     file: Any,
-    encoded: Sequence[list[int]],
+    encoded: Sequence[Any],
     quantize: str,
     probed: bool,
 ) -> Agreement:
@@ -166,7 +168,8 @@ def _compare(
     seconds, found = [], []
     for place, ids in enumerate(encoded):
         started = time.perf_counter()
-        found.append(file.generate([ids], prefixes=prefixes and [prefixes[place]])[0][0])
+        own = {"prefixes": [prefixes[place]]} if prefixes else {}
+        found.append(file.generate([ids], **own)[0][0])
         seconds.append(time.perf_counter() - started)
 
     # Rounding may tip a search to another output that is as good. So the file's scores are

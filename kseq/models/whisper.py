@@ -11,9 +11,9 @@ from keras import ops
 
 from kseq.data import SpecialIds
 from kseq.data.byte_pairs import BytePairTokenizer
-from kseq.data.feeds import Arrays
+from kseq.data.feeds import Arrays, teacher_forced
 from kseq.data.speech import Augmentation
-from kseq.data.speech.feed import Example, stacked, teacher_forced
+from kseq.data.speech.feed import Example, stacked
 from kseq.data.speech.whisper import (
     MAX_NEW_TOKENS,
     MAX_SAMPLES,

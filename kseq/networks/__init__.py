@@ -13,6 +13,7 @@ from kseq.networks.recurrent import RecurrentDecoder, RecurrentEncoder
 from kseq.networks.streaming import StreamingConvEncoder, StreamingEncoder
 from kseq.networks.streaming_recurrent import StreamingRecurrentEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
+from kseq.networks.trees import TreeDecoder
 from kseq.networks.whisper_front_end import WhisperFrontEnd
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "StreamingRecurrentEncoder",
     "TransformerDecoder",
     "TransformerEncoder",
+    "TreeDecoder",
     "WhisperFrontEnd",
     "ridge_readout",
 ]

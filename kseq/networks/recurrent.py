@@ -205,7 +205,20 @@ class RecurrentDecoder(Decoder):
         if memory_mask is None:
             memory_mask = ops.ones(ops.shape(memory)[:2], "bool")
         source, start = self.initial_state(memory, memory_mask, beams=1, length=0)
+        return self._read(tokens, source, start, training)[0]
 
+    def logits_and_attention(
+        self, tokens: Tensor, memory: Tensor, memory_mask: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """What a call returns, and the weights `(batch, time, source)`, for a loss on them."""
+        source, start = self.initial_state(memory, memory_mask, beams=1, length=0)
+        start = start._replace(weights=start.weights or (ops.zeros_like(memory[..., 0]),))
+        logits, states = self._read(tokens, source, start, training)
+        return logits, ops.swapaxes(states.weights[0], 0, 1)
+
+    def _read(
+        self, tokens: Tensor, source: _Source, start: _State, training: bool
+    ) -> tuple[Tensor, _State]:
         def advance(state: _State, vectors: Tensor) -> tuple[_State, _State]:
             state, _ = self._advance(vectors, source, state)
             return state, state  # On TensorFlow, scan collects only what is shaped like its state.
@@ -213,7 +226,7 @@ class RecurrentDecoder(Decoder):
         vectors = self.token_dropout(self.embedding(tokens), training=training)
         _, states = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))
         features = self.output_norm(ops.swapaxes(states.output, 0, 1))
-        return self.embedding.logits(self.token_dropout(features, training=training))
+        return self.embedding.logits(self.token_dropout(features, training=training)), states
 
     def initial_state(
         self, memory: Tensor, memory_mask: Tensor, beams: int, length: int

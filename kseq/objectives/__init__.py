@@ -1,6 +1,7 @@
 """What training minimises. Give one to `compile` as `objective`."""
 
 from kseq.objectives.actor_critic import ActorCritic
+from kseq.objectives.any_order import AnyOrder
 from kseq.objectives.base import Objective
 from kseq.objectives.beam_optimization import BeamOptimization
 from kseq.objectives.crf import CrfLikelihood
@@ -20,6 +21,7 @@ from kseq.objectives.token_loss import TokenLoss
 
 __all__ = [
     "ActorCritic",
+    "AnyOrder",
     "BeamOptimization",
     "CrfLikelihood",
     "Ctc",

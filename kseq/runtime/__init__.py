@@ -13,14 +13,17 @@ if TYPE_CHECKING:
     from kseq.runtime.replier import Replier
     from kseq.runtime.seq2seq import Seq2Seq
     from kseq.runtime.speech import AttentionRecognizer, CtcRecognizer, Whisper
+    from kseq.runtime.writers import Captioner, Parser
 
 __all__ = [
     "AttentionRecognizer",
+    "Captioner",
     "Classifier",
     "CtcRecognizer",
     "Forecaster",
     "LanguageModel",
     "ModelFile",
+    "Parser",
     "Replier",
     "Seq2Seq",
     "Tagger",
@@ -34,6 +37,8 @@ _TASKS = {
     "classify": ("labellers", "Classifier"),
     "tag": ("labellers", "Tagger"),
     "lm": ("language_model", "LanguageModel"),
+    "parse": ("writers", "Parser"),
+    "caption": ("writers", "Captioner"),
     "forecast": ("forecaster", "Forecaster"),
     "speech_ctc": ("speech", "CtcRecognizer"),
     "speech_attention": ("speech", "AttentionRecognizer"),

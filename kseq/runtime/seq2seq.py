@@ -1,12 +1,12 @@
 """Text in and text out, with an exported `Seq2Seq`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from kseq.data import Codec, Hypothesis
-from kseq.data.answers import Prefixed, Query, answer
+from kseq.data import Codec, Glossary, Hypothesis
+from kseq.data.answers import Prefixed, Query, Steering, answer
 from kseq.data.batching import pad
 from kseq.data.codec import Item
 from kseq.data.results import Progress, outputs
@@ -21,27 +21,27 @@ class Seq2Seq:
         self.codec = Codec.from_config(file.manifest["codec"])
         self._takes_prefixes = file.manifest.get("prefixes", False)
 
-    def predict(
-        self,
-        x: Iterable[Item],
-        *,
-        prefixes: Iterable[Item] | None = None,
-        progress: Progress | None = None,
-    ) -> list[Any]:
+    def predict(self, x: Iterable[Item], **options: Any) -> list[Any]:
         """The best output for each source. Warns of outputs that hit the length limit."""
-        return outputs(self.generate(x, prefixes=prefixes, progress=progress))
+        return outputs(self.generate(x, **options))
 
     def generate(
         self,
         sources: Iterable[Item],
         *,
         prefixes: Iterable[Item] | None = None,
+        typed: Iterable[str] | None = None,
+        glossary: Glossary | Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention."""
-        if prefixes is not None and not self._takes_prefixes:
-            raise ValueError("This file takes no prefixes. Export it with them turned on.")
-        return answer(self.codec, sources, self._search, progress, prefixes)
+        steering = Steering(prefixes, typed, glossary)
+        if steering.is_used and not self._takes_prefixes:
+            raise ValueError(
+                "This file takes no prefixes, which typed text and a glossary need too. "
+                "Export it with them turned on."
+            )
+        return answer(self.codec, sources, self._search, progress, steering)
 
     def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         codec, pad_id = self.codec, self.codec.special_ids.pad

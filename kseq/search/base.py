@@ -44,6 +44,8 @@ class Scorer:
         max_length: The most tokens in an output, for a search that sets no limit.
         prefix_length, max_prefix_length: How many first steps are forced, as by a prompt, and
             the most that may be. They are in the results, but no limit or penalty counts them.
+        forced_lengths: `(batch,)` If a user's prefix is forced, its tokens. Their cost is in the
+            scores, but no penalty divides it, or an unlikely prefix would favour long outputs.
         token_ids: None if the scores have a column for each token. With a shortlist they have
             fewer, all ids here are columns, and this turns `(batch, ...)` of them into tokens.
         attends: Whether `step` returns attention.
@@ -65,6 +67,7 @@ class Scorer:
     max_length: int
     prefix_length: Tensor = 0
     max_prefix_length: int = 0
+    forced_lengths: Tensor | None = None
     token_ids: Callable[[Tensor], Tensor] | None = None
     attends: bool = True
     never_positive: bool = True

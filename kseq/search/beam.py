@@ -135,6 +135,11 @@ class Beam(Search):
         if self.proves:
             beaten = end.dropped / divisor <= found.score[:, -1:]
             found = found._replace(proven=(beaten | ~is_possible(end.dropped))[:, 0])
+        if scorer.forced_lengths is not None:
+            is_forced = ops.cast(
+                ops.arange(steps) < scorer.forced_lengths[:, None, None], "float32"
+            )
+            found = found._replace(score=found.score + ops.sum(found.token_scores * is_forced, -1))
         return found
 
     def _rewarded_length(self, scorer: Scorer, steps: int) -> Tensor:
@@ -162,6 +167,9 @@ class Beam(Search):
         totals = ops.reshape(live.raw_scores, (-1, 1)) + step_scores
         totals = ops.reshape(totals, (-1, self.width * vocabulary_size))
         raw_scores, choices = best(totals, 2 * self.width)
+        if scorer.forced_lengths is not None:
+            is_forced = (position < scorer.forced_lengths[:, None]) & is_possible(raw_scores)
+            raw_scores = ops.where(is_forced, 0.0, raw_scores)
         parents, tokens = choices // vocabulary_size, choices % vocabulary_size
         history = record(
             take_rows(live.history, parents),

@@ -44,7 +44,8 @@ def forced(scorer: Scorer, prefixes: Tensor) -> Scorer:
         wanted = ops.take(prefixes, ops.minimum(position, ops.shape(prefixes)[1] - 1), axis=1)
         return _only(scores, wanted, ops.not_equal(wanted, scorer.pad_id)), ()
 
-    return wrapped(scorer, change)
+    lengths = ops.sum(ops.cast(ops.not_equal(prefixes, scorer.pad_id), "int32"), axis=1)
+    return replace(wrapped(scorer, change), forced_lengths=lengths)
 
 
 def ending_by(scorer: Scorer, limits: Tensor) -> Scorer:

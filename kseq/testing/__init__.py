@@ -10,6 +10,7 @@ pytest.register_assert_rewrite(
     "kseq.testing.replier",
     "kseq.testing.seq2seq",
     "kseq.testing.speech",
+    "kseq.testing.writers",
 )
 
 from kseq.testing.contract import ModelContract  # noqa: E402
@@ -19,12 +20,15 @@ from kseq.testing.language_model import LanguageModelContract  # noqa: E402
 from kseq.testing.replier import ReplierContract  # noqa: E402
 from kseq.testing.seq2seq import Seq2SeqContract  # noqa: E402
 from kseq.testing.speech import RecognizerContract  # noqa: E402
+from kseq.testing.writers import CaptionerContract, ParserContract  # noqa: E402
 
 __all__ = [
+    "CaptionerContract",
     "ClassifierContract",
     "ForecasterContract",
     "LanguageModelContract",
     "ModelContract",
+    "ParserContract",
     "RecognizerContract",
     "ReplierContract",
     "Seq2SeqContract",

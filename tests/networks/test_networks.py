@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from kseq.layers import TransformerStyle
+from kseq.layers import GatedConvolution, MixtureOfExperts, TransformerStyle
 from kseq.networks import (
     ConvDecoder,
     ConvEncoder,
@@ -163,3 +163,46 @@ def test_networks_pass_masks_on_in_the_functional_api(encoder, decoder, tmp_path
 def test_bad_settings_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("dilation", [1, 3])
+def test_a_gated_convolution_is_keras_s_with_a_glu(dilation):
+    ours, theirs = GatedConvolution(3, dilation), keras.layers.Conv1D(8, 3, dilation_rate=dilation)
+    inputs = normal(2, 9, 4)
+    for layer in (ours, theirs):
+        layer.build(inputs.shape)
+    randomise(theirs)
+    kernel, bias = theirs.get_weights()
+    ours.set_weights([kernel.reshape(12, 8), bias])
+    assert_close(ours(inputs), keras.activations.glu(theirs(inputs)))
+
+
+@pytest.mark.parametrize(("dilated", "reach"), [(False, 3), (True, 7)])
+def test_dilation_widens_what_a_step_sees(dilated, reach):
+    encoder, inputs = ConvEncoder(4, 3, dilated=dilated), normal(1, 21, 4)
+    changed = np.array(encoder(inputs + (np.arange(21) == 10)[:, None]) != encoder(inputs))
+    assert np.flatnonzero(changed.any(axis=-1)).tolist() == list(range(10 - reach, 11 + reach))
+
+
+def test_gnmt_wiring_follows_the_paper():
+    decoder, memory, tokens = GnmtDecoder(11, 8, 3), ops.array(normal(1, 5, 6)), np.array([[1, 7]])
+    logits, states = decoder(tokens, memory), [[ops.zeros((1, 8))] * 2] * 3
+    for position in range(2):
+        context = decoder.attention(states[0][0][:, None], memory)[0][:, 0]
+        outputs = [decoder.embedding(tokens[:, position])]
+        for depth, cell in enumerate([decoder.bottom, *(one.cell for one in decoder.stack)]):
+            output, states[depth] = cell(ops.concatenate([outputs[-1], context], -1), states[depth])
+            outputs.append(output)
+        top = decoder.output_norm((outputs[2] + outputs[3])[None])[0]
+        assert_close(logits[:, position], decoder.embedding.logits(top))
+
+
+def test_a_vector_gets_its_two_best_experts_and_padding_does_not_weigh_on_their_balance():
+    layer, inputs = MixtureOfExperts(4, 5, balance_weight=1.0), normal(1, 4, 3)
+    outputs = layer(inputs, mask=ops.array([[True, True, True, False]]), training=True)
+    gates = np.exp(inputs[0] @ layer.gate.numpy())
+    gates *= gates >= np.sort(gates)[:, -2:-1]
+    gates /= gates.sum(axis=1, keepdims=True)
+    each = np.array([expert(inputs)[0] for expert in layer.experts])
+    assert_close(outputs[0], np.einsum("te,etu->tu", gates, each))
+    assert_close(layer.losses[0], gates[:3].sum(0).var() / 0.75**2)

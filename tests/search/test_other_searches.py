@@ -61,7 +61,12 @@ def test_each_source_has_its_own_prefix():
     padded = ops.array([[*one, PAD, PAD][:2] for one in prefixes], "int32")
     for source, found in enumerate(model.search(WIDE, wrap=partial(forced, prefixes=padded))):
         start = prefixes[source]
-        score, tokens = next(x for x in model.ranked(source, WIDE) if x[1][: len(start)] == start)
+        scored = []
+        for _, tokens in model.ranked(source, WIDE):
+            if tokens[: len(start)] == start:  # The penalty divides only the cost of the rest.
+                given, rest = np.split(model.trace(source, tokens)[0], [len(start)])
+                scored.append((given.sum() + rest.sum() / (1 + len(tokens) / 6) ** 0.6, tokens))
+        score, tokens = max(scored)
         assert (tuple(found[0].tokens), found[0].score) == (tokens, pytest.approx(score, abs=1e-4))
 
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from kseq.cli.train import forecast, labels, lm, speech, text
+from kseq.cli.train import forecast, labels, lm, speech, text, writers
 
 app = typer.Typer(help="Train a model for a task.")
 for command in (
@@ -13,5 +13,7 @@ for command in (
     labels.classify,
     labels.tag,
     lm.lm,
+    writers.parse,
+    writers.caption,
 ):
     app.command()(command)

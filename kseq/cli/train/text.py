@@ -38,6 +38,7 @@ MaxTargetLength = Annotated[int | None, typer.Option(help="The most in a target.
 
 _OBJECTIVES = {
     "likelihood": "Likelihood",
+    "any-order": "AnyOrder",
     "global": "GlobalLikelihood",
     "risk": "MinimumRisk",
     "mixer": "Mixer",
@@ -86,8 +87,11 @@ def seq2seq(
     max_target_length: MaxTargetLength = None,
     batch_tokens: BatchTokens = None,
     objective: Annotated[
-        Literal["likelihood", "global", "risk", "mixer", "beam", "actor-critic", "raml"] | None,
-        _for_objective("All but the first go on --from a trained model.", "likelihood"),
+        Literal[
+            "likelihood", "any-order", "global", "risk", "mixer", "beam", "actor-critic", "raml"
+        ]
+        | None,
+        _for_objective("All but the first two go on --from a trained model.", "likelihood"),
     ] = None,
     reward: Annotated[
         Literal["bleu", "chrf", "edit"] | None, _for_objective("Of a whole output.", "bleu")
@@ -122,6 +126,8 @@ def seq2seq(
     check_run(out, minutes, start_from, design)
     settings = given(reward=reward, label_smoothing=label_smoothing, mmce_weight=mmce_weight)
     _check_objective(objective, settings, start_from)
+    if objective == "any-order" and not start_from:
+        design["tokenizer"] = (tokenizer or "auto", "word")
     if attention == "none":
         design["attention"] = None
     data = pairs.open_corpus(source_file, target_file, encoding)
@@ -152,6 +158,9 @@ def _check_objective(name: str | None, settings: dict[str, Any], start_from: Pat
     if name in (None, "likelihood"):
         if "reward" in settings:
             raise ValueError("--reward is for an --objective other than likelihood.")
+    elif name == "any-order":
+        for setting in settings:
+            raise ValueError(f"{options.flag(setting)} is not for --objective any-order.")
     elif "mmce_weight" in settings:
         raise ValueError("--mmce-weight is for --objective likelihood.")
     elif not start_from:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kseq.data.batching import Batch, Batcher, bucket_length, pad
+from kseq.data.batching import Batch, Batcher, bucket_length
 from kseq.data.codec import as_items
 from kseq.data.feeds import Arrays, Batching
 from kseq.data.speech.audio import (
@@ -22,7 +22,6 @@ from kseq.data.speech.audio import (
     read_audio,
 )
 from kseq.data.speech.augmentation import Augmentation
-from kseq.data.tokenizer import SpecialIds
 
 TOKENS_A_SECOND = 50
 """What `batch_tokens` counts."""
@@ -136,13 +135,3 @@ def stacked(sounds: Sequence[np.ndarray], shape: tuple[int, int] | None) -> tupl
     for row, sound in enumerate(sounds):
         audio[row, : len(sound)], lengths[row] = sound, len(sound)
     return audio, lengths
-
-
-def teacher_forced(
-    opening: list[int], targets: list[list[int]], ids: SpecialIds, shape: tuple[int, int] | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """What a decoder is given, and what it should answer. The `opening` is not to be learnt."""
-    fixed = shape and (shape[0], bucket_length(len(opening) + max(map(len, targets))))
-    ignored = [ids.pad] * (len(opening) - 1)
-    given = pad([[*opening, *target] for target in targets], ids.pad, fixed)
-    return given, pad([[*ignored, *target, ids.end] for target in targets], ids.pad, fixed)

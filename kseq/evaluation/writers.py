@@ -1,0 +1,31 @@
+"""Score parsers and captioners."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from kseq.data.codec import as_pairs
+from kseq.data.trees import as_tree
+from kseq.metrics import BracketScores, TextScores, bracket_scores, text_scores
+
+
+def evaluate_trees(
+    model: Any, sentences: Iterable[Any], trees: Iterable[str], **options: Any
+) -> BracketScores:
+    """Parse `sentences` with a Keras model or a file. `options` are for its `predict`."""
+    pairs = as_pairs(sentences, trees)
+    references = [as_tree(tree, line) for line, (_, tree) in enumerate(pairs, 1)]
+    found = model.predict([sentence for sentence, _ in pairs], **options)
+    return bracket_scores([as_tree(tree, line) for line, tree in enumerate(found, 1)], references)
+
+
+def evaluate_captions(
+    model: Any, images: Iterable[Any], captions: Iterable[str], **options: Any
+) -> TextScores:
+    """Caption each picture once, and score that against all of its captions."""
+    groups: dict[Any, tuple[Any, list[str]]] = {}
+    for image, caption in as_pairs(images, captions):
+        key = image if isinstance(image, str | os.PathLike) else id(image)
+        groups.setdefault(key, (image, []))[1].append(str(caption))
+    found = model.predict([image for image, _ in groups.values()], **options)
+    return text_scores(found, [references for _, references in groups.values()])

@@ -1,0 +1,223 @@
+"""A sentence for each picture."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data.codec import as_items
+from kseq.data.images import CaptionCodec, read_image
+from kseq.data.tokenizer import SPACE_MARK
+from kseq.data.writer_feed import Example
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.corpus import tokenizer_for
+from kseq.models.export_plan import ExportPlan
+from kseq.models.labeller import real_steps
+from kseq.models.writer import Writer
+from kseq.models.writer_export import captioning_plan
+from kseq.networks import Decoder, RecurrentDecoder
+from kseq.search import Beam, Scorer, Search
+
+RESNET_18 = "hf://timm/resnet18.a1_in1k"
+IMAGENET_MEAN, IMAGENET_SCALE = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+
+_IMAGES_AT_ONCE = 16
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Captioner(Writer):
+    """Describes a picture, attending to its regions (Xu et al. 2015, "Show, Attend and Tell").
+
+    A picture is what `kseq.data.read_image` takes. The backbone is frozen, so `fit` runs it once
+    for each picture, and a call takes its `regions` as steps.
+
+    Args:
+        backbone: Any Keras layer from `(batch, size, size, 3)` to `(batch, rows, rows, features)`.
+        mean, scale: Of red, green and blue, from 0 to 255, as the backbone expects them.
+        dropout: The rate on the regions' features.
+        coverage_weight: Of `coverage_loss`, in training. It needs a `RecurrentDecoder`.
+        search: `Beam()` if None.
+    """
+
+    task = "caption"
+    codec: CaptionCodec
+
+    def __init__(
+        self,
+        backbone: keras.layers.Layer,
+        decoder: Decoder,
+        codec: CaptionCodec,
+        *,
+        mean: Sequence[float] = IMAGENET_MEAN,
+        scale: Sequence[float] = IMAGENET_SCALE,
+        dropout: float = 0.1,
+        coverage_weight: float = 0.0,
+        search: Search | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(decoder, codec, search or Beam(), **kwargs)
+        if coverage_weight and not (isinstance(decoder, RecurrentDecoder) and decoder.attends):
+            raise ValueError("coverage_weight needs a RecurrentDecoder that attends.")
+        self.backbone, self.special_ids = backbone, codec.tokenizer.special_ids
+        self.backbone.trainable = False
+        self.mean, self.scale = np.array([mean, scale], "float32")
+        self.dropout, self.coverage_weight = dropout, coverage_weight
+        dtype = self.dtype_policy
+        self.region_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
+        self.region_dropout = keras.layers.Dropout(dropout, (None, 1, None), dtype=dtype)
+        self.region_projection = keras.layers.Dense(decoder.units, dtype=dtype)
+        self.scene_projection = keras.layers.Dense(decoder.units, dtype=dtype)
+
+    @classmethod
+    def for_data(
+        cls,
+        images: Iterable[Any],
+        captions: Iterable[str],
+        architecture: str = "lstm",
+        size: str = "tiny",
+        *,
+        backbone: Any = RESNET_18,
+        image_size: int = 224,
+        tokenizer: Any = "subword",
+        vocabulary_size: int | None = None,
+        dropout: float | None = None,
+        **kwargs: Any,
+    ) -> "Captioner":
+        """An untrained decoder for these captions, on a pretrained backbone.
+
+        Args:
+            architecture: "lstm", "gru" or "rnn".
+            backbone: A keras-nlp preset, which is downloaded; or a layer.
+            tokenizer, vocabulary_size: As for `Seq2Seq.for_data`.
+        """
+        shape, texts = presets.caption_size(architecture, size), as_items(captions, "captions")
+        if others := [one for one in texts if not isinstance(one, str)]:
+            raise ValueError(f"A caption is text, not {others[0]!r:.60}. Drop empty cells.")
+        learnt = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size)
+        if dropout is None:
+            dropout = 0.5 if len(texts) < 400 * shape.units else 0.1
+        decoder = RecurrentDecoder(
+            learnt.vocabulary_size,
+            shape.units,
+            shape.decoder_layers,
+            architecture,
+            "bahdanau",
+            dropout=dropout,
+        )
+        model = cls(
+            _pretrained(backbone) if isinstance(backbone, str) else backbone,
+            decoder,
+            CaptionCodec(learnt, image_size),
+            **{"dropout": dropout, "coverage_weight": 0.1, **kwargs},
+        )
+        model.ensure_built()
+        return model
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        side = self.codec.image_size
+        grid = getattr(self.backbone(keras.KerasTensor((None, side, side, 3))), "shape", ())
+        if len(grid) != 4:
+            raise ValueError("The backbone must return a grid (batch, rows, rows, features).")
+        for layer in (self.region_norm, self.region_projection, self.scene_projection):
+            layer.build((None, None, grid[-1]))
+        if not self.decoder.built:
+            self.decoder.build((None, None), (None, None, self.decoder.units))
+
+    def regions(self, pixels: Tensor) -> Tensor:
+        """`(batch, size, size, 3)`, from 0 to 255, to `(batch, regions, features)`, row by row."""
+        grid = self.backbone((pixels - self.mean) / self.scale, training=False)
+        return ops.reshape(grid, (-1, grid.shape[1] * grid.shape[2], grid.shape[3]))
+
+    def encode(
+        self, steps: Tensor, lengths: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        mask = real_steps(steps, lengths)
+        regions = self.region_dropout(self.region_norm(steps), training=training)
+        real = ops.cast(mask[..., None], regions.dtype)
+        scene = ops.sum(regions * real, 1, keepdims=True) / ops.maximum(
+            ops.sum(real, 1)[:, None], 1
+        )
+        # A recurrent decoder starts from the memory's ends, which would else know only two corners.
+        return self.region_projection(regions) + self.scene_projection(scene), mask
+
+    def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        if not (training and self.coverage_weight):
+            return super().call(inputs, training)
+        (memory, mask), given = self.encode(inputs[0], inputs[1], training), inputs[2]
+        logits, attention = self.decoder.logits_and_attention(given, memory, mask, training)
+        real = ops.not_equal(given, self.special_ids.pad)
+        self.add_loss(self.coverage_weight * coverage_loss(attention, real, mask))
+        return logits
+
+    def scorer(self, pixels: Tensor) -> Scorer:  # type: ignore[override]
+        regions = self.regions(pixels)
+        # Counted from the data, as a search's buffers can grow only if its mask is no constant.
+        lengths = ops.sum(ops.cast(regions[..., 0] > -np.inf, "int32"), axis=1)
+        return self.network_steps(regions, lengths)
+
+    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+        keys = [one if isinstance(one, str | os.PathLike) else id(one) for one in x]
+        firsts = list({key: place for place, key in reversed(list(enumerate(keys)))}.values())
+        graph, regions = self._graph("regions", self.regions), {}
+        for start in range(0, len(firsts), _IMAGES_AT_ONCE):
+            places = firsts[start : start + _IMAGES_AT_ONCE]
+            pixels = self.codec.batch([self.codec.encode(x[n], n + 1) for n in places])["pixels"]
+            regions |= {keys[n]: one for n, one in zip(places, graph(pixels), strict=True)}
+        return [regions[key] for key in keys]
+
+    def examples(self, x: Any, y: Any) -> list[Example | None]:
+        targets = [self.codec.encode_target(text, line) for line, text in enumerate(y, 1)]
+        return [
+            (regions, ids) if 0 < len(ids) <= self.codec.max_target_length else None
+            for regions, ids in zip(self.steps_of(x), targets, strict=True)
+        ]
+
+    def plot_attention(self, image: Any) -> Any:
+        """A Matplotlib figure of where in the picture each word of its caption looked."""
+        from kseq.data.image_plot import draw_attention
+
+        best, tokenizer = self.generate([image])[0][0], self.codec.tokenizer
+        if best.attention is None or not best.tokens:
+            raise ValueError("The plot needs a decoder that attends, and a caption with a word.")
+        pieces = tokenizer.pieces(best.tokens)
+        starts = [n for n, piece in enumerate(pieces) if not n or piece.startswith(SPACE_MARK)]
+        words = [tokenizer.decode(ids).strip() for ids in np.split(best.tokens, starts[1:])]
+        return draw_attention(read_image(image), best.attention[starts], words)
+
+    def export_plan(self, search: Search | None = None) -> ExportPlan:  # type: ignore[override]
+        return captioning_plan(self, search or self.search)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "backbone": keras.saving.serialize_keras_object(self.backbone),
+            "mean": self.mean.tolist(),
+            "scale": self.scale.tolist(),
+            "dropout": self.dropout,
+            "coverage_weight": self.coverage_weight,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Captioner":
+        return cls(codec=CaptionCodec.from_config(config["codec"]), **cls._arguments(config))
+
+
+def coverage_loss(attention: Tensor, steps: Tensor, regions: Tensor) -> Tensor:
+    """The sum over regions of `(1 - their total attention) ** 2`, for each step of the batch.
+
+    `attention` is `(batch, time, regions)`, and the other two say which of those are real.
+    """
+    real = ops.cast(steps, "float32")
+    totals = ops.sum(ops.cast(attention, "float32") * real[..., None], axis=1)
+    missed = ops.square(1 - totals) * ops.cast(regions, "float32")
+    return ops.divide_no_nan(ops.sum(missed), ops.sum(real))
+
+
+def _pretrained(preset: str) -> keras.layers.Layer:
+    import keras_nlp  # It takes seconds.
+
+    return keras_nlp.models.Backbone.from_preset(preset)

@@ -1,0 +1,156 @@
+"""A tree for each sentence."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from kseq.data.codec import as_items
+from kseq.data.tree_codec import CLOSE, TreeCodec
+from kseq.data.trees import as_tree
+from kseq.data.writer_feed import Example
+from kseq.layers import SpeltEmbedding
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.export_plan import ExportPlan
+from kseq.models.labeller import real_steps
+from kseq.models.writer import Writer
+from kseq.models.writer_export import parsing_plan
+from kseq.networks import Decoder, Encoder, TreeDecoder
+from kseq.objectives import Likelihood, Objective
+from kseq.search import Beam, Scorer, Search
+from kseq.search.trees import well_formed
+
+_USUAL_LIMIT = 256  # Words.
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Parser(Writer):
+    """Writes a sentence's tree as a sequence of steps (Vinyals et al. 2015).
+
+    A sentence is a list of words, or a text that is split at spaces. A tree is bracketed text.
+    Whatever the weights are, every output is a well-formed tree over the sentence's words.
+
+    Args:
+        encoder: It reads vectors of the decoder's `units`, and keeps the number of steps.
+        decoder: A `TreeDecoder`, or any other of the codec's `vocabulary_size`.
+        search: `Beam(4, length_penalty=0)` if None.
+        max_source_length: The most words in a sentence, in place of the codec's limit.
+
+    >>> sentences, trees = ["dogs run"] * 2, ["(S (NP (N dogs)) (V run))"] * 2
+    >>> model = Parser.for_data(sentences, trees, "gru", "tiny", dropout=0.0)
+    >>> history = model.fit(sentences, trees, steps=30, verbose=0)
+    >>> model.predict(["dogs run"])
+    ['(S (NP (N dogs)) (V run))']
+    """
+
+    task = "parse"
+    codec: TreeCodec
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        decoder: Decoder,
+        codec: TreeCodec,
+        *,
+        search: Search | None = None,
+        max_source_length: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(decoder, codec, search or Beam(length_penalty=0.0), **kwargs)
+        words, characters = codec.reader.bounds[:2].tolist()
+        self.encoder = encoder
+        self.embedding = SpeltEmbedding(words, characters, decoder.units, dtype=self.dtype_policy)
+        if max_source_length is not None:
+            self.max_source_length = max_source_length
+
+    @classmethod
+    def for_data(
+        cls,
+        sentences: Iterable[Any],
+        trees: Iterable[str],
+        architecture: str = "lstm",
+        size: str = "small",
+        *,
+        vocabulary_size: int = 30_000,
+        dropout: float = 0.3,
+        **kwargs: Any,
+    ) -> "Parser":
+        """An untrained model for these trees. The architectures are a `Classifier`'s."""
+        shape = presets.encoder_size(architecture, size)
+        codec = TreeCodec.learn(as_items(trees, "trees"), vocabulary_size)
+        encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
+        decoder = TreeDecoder(
+            codec.vocabulary_size, shape.units, CLOSE, codec.first_word_id, dropout
+        )
+        model = cls(encoder, decoder, codec, **{"max_source_length": _USUAL_LIMIT, **kwargs})
+        model.ensure_built()
+        return model
+
+    @property
+    def max_source_length(self) -> int:
+        """The most words in a sentence. No weight depends on it, so you may change it."""
+        return self.codec.reader.max_length
+
+    @max_source_length.setter
+    def max_source_length(self, limit: int) -> None:
+        self.codec = replace(self.codec, reader=replace(self.codec.reader, max_length=limit))
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.embedding.build()
+        vectors = keras.KerasTensor((None, None, self.decoder.units))
+        memory = self.encoder(vectors, mask=keras.KerasTensor((None, None), "bool"))
+        if not self.decoder.built:
+            self.decoder.build((None, None), memory.shape)
+
+    def encode(
+        self, steps: Tensor, lengths: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        vectors, mask = self.embedding(steps, training=training), real_steps(steps, lengths)
+        return self.encoder(vectors, mask=mask, training=training), mask
+
+    def scorer(self, words: Tensor, length: Tensor) -> Scorer:  # type: ignore[override]
+        scorer, codec = self.network_steps(words, length), self.codec
+        return well_formed(scorer, CLOSE, codec.first_word_id, codec.most_steps(length))
+
+    def checked(self, search: Any) -> Search:
+        checked = super().checked(search)
+        if checked.min_length or checked.max_length:
+            raise ValueError(
+                "A tree's length follows its sentence. Drop min_length and max_length."
+            )
+        return checked
+
+    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+        return [self.codec.encode(sentence, line) for line, sentence in enumerate(x, 1)]
+
+    def examples(self, x: Any, y: Any) -> list[Example | None]:
+        return [self._example(*pair, line) for line, pair in enumerate(zip(x, y, strict=True), 1)]
+
+    def _example(self, sentence: Any, tree: Any, line: int) -> Example | None:
+        words, leaves = self.codec.words(sentence, line), as_tree(tree, line).words()
+        if len(words) != len(leaves):
+            raise ValueError(f"Line {line} has {len(words)} words, but its tree {len(leaves)}.")
+        steps = self.codec.reader.encode(words, line)
+        try:
+            return None if steps is None else (steps, self.codec.encode_target(tree, line))
+        except KeyError:
+            return None
+
+    def default_objective(self, loss: Any) -> Objective:
+        return Likelihood(0.0) if loss is None else super().default_objective(loss)
+
+    def export_plan(self, search: Search | None = None) -> ExportPlan:  # type: ignore[override]
+        return parsing_plan(self, search or self.search)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "encoder": keras.saving.serialize_keras_object(self.encoder),
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Parser":
+        return cls(codec=TreeCodec.from_config(config["codec"]), **cls._arguments(config))

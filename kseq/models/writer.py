@@ -1,0 +1,164 @@
+"""What parsers and captioners share."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data import Batcher, SpecialIds
+from kseq.data.codec import as_pairs
+from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.results import name_lines
+from kseq.data.writer_feed import Example, WriterFeed, collated
+from kseq.data.writing import WriterCodec, Writing
+from kseq.layers.types import Config, Tensor
+from kseq.models.base import BATCH_TOKENS, TaskModel
+from kseq.models.decoding import (
+    checked_search,
+    compiled,
+    decoder_scorer,
+    named_arrays,
+    needs_static_shapes,
+)
+from kseq.networks import Decoder
+from kseq.objectives.sequence import picked
+from kseq.search import Scorer, Search
+from kseq.search.base import log_softmax
+from kseq.training import Schedule
+from kseq.training.datasets import is_dataset
+
+_SEARCH_BATCH = 16
+
+
+class Writer(Writing, TaskModel):
+    """The base of `Parser` and `Captioner`, whose decoders read something other than tokens.
+
+    A call takes `(steps (batch, time, ...), lengths (batch,), ids after the start id (batch,
+    time))`, and returns logits `(batch, time, vocabulary)`.
+
+    Attributes:
+        task: The name of the task.
+        search: What `predict` and export use by default. It is saved.
+    """
+
+    task: ClassVar[str]
+    special_ids = SpecialIds()
+
+    def __init__(self, decoder: Decoder, codec: WriterCodec, search: Search, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if decoder.vocabulary_size != codec.vocabulary_size:
+            raise ValueError(
+                f"The decoder has {decoder.vocabulary_size} tokens, but the codec has "
+                f"{codec.vocabulary_size}. Give it the codec's vocabulary_size."
+            )
+        self.decoder, self.codec, self.search = decoder, codec, search
+        self._graphs: dict[str, Callable[[Any], Any]] = {}
+
+    def encode(
+        self, steps: Tensor, lengths: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The memory, and its mask."""
+        raise NotImplementedError
+
+    def scorer(self, **inputs: Tensor) -> Scorer:
+        """What a search needs to know of the codec's `batch`."""
+        raise NotImplementedError
+
+    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+        """Each input, as a call takes it."""
+        raise NotImplementedError
+
+    def examples(self, x: Any, y: Any) -> list[Example | None]:
+        """None for a pair that cannot be used."""
+        raise NotImplementedError
+
+    def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        memory, mask = self.encode(inputs[0], inputs[1], training)
+        return self.decoder(inputs[2], memory, memory_mask=mask, training=training)
+
+    def network_steps(self, steps: Tensor, lengths: Tensor) -> Scorer:
+        limit = self.codec.max_target_length
+        return decoder_scorer(self.decoder, *self.encode(steps, lengths), self.special_ids, limit)
+
+    def checked(self, search: Any) -> Search:
+        return checked_search(search, self.codec.max_target_length)
+
+    def search_ids(self, search: Search, **inputs: Tensor) -> dict[str, Tensor]:
+        """The one graph behind `generate` and the exported file."""
+        scorer = self.scorer(**inputs)
+        return named_arrays(search(scorer), scorer)
+
+    def search_each(
+        self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
+    ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
+        search, limit = self.checked(search or self.search), self.codec.max_target_length
+        graph = self._graph(repr((search, limit)), lambda inputs: self.search_ids(search, **inputs))
+        lengths = [[len(one)] for one in encoded]
+        batches = Batcher(lengths, 1, batch_size or _SEARCH_BATCH).epoch(0) if lengths else []
+        for indices, rows, length in batches:
+            batch, shape = [encoded[index] for index in indices], None
+            if needs_static_shapes():  # Filled up with copies, as an empty row has no output.
+                batch, shape = batch + batch[-1:] * (rows - len(batch)), (rows, length)
+            found = graph(self.codec.batch(batch, shape))
+            for row, index in enumerate(indices):
+                yield int(index), {name: array[row] for name, array in found.items()}
+
+    def token_scores(self, x: Sequence[Any], tokens: Sequence[list[int]]) -> list[np.ndarray]:
+        """The log-probability of each of an output's `tokens`, and of its end."""
+        graph = self._graph("score", lambda batch: picked(log_softmax(self(batch[0])), batch[1]))
+        examples = list(zip(self.steps_of(x), tokens, strict=True))
+        batching = Batching(BATCH_TOKENS, static_shapes=needs_static_shapes())
+        scores = {}
+        for indices, batch in WriterFeed(examples, self.special_ids, batching).epoch():
+            scores |= dict(zip(indices, graph(batch), strict=False))
+        return [scores[place][: len(ids) + 1] for place, ids in enumerate(tokens)]
+
+    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        self.ensure_built()
+        if name not in self._graphs:
+            self._graphs[name] = compiled(self, function)
+        return self._graphs[name]
+
+    def _usable(self, x: Any, y: Any) -> list[Example]:
+        if is_dataset(x):
+            raise ValueError(f"A {type(self).__name__} takes lists, not a dataset.")
+        if not (pairs := as_pairs(x, y)):
+            raise ValueError("There are no examples to use.")
+        found = self.examples(*zip(*pairs, strict=True))
+        skipped = [line for line, one in enumerate(found, 1) if one is None]
+        reason = "empty, over a length limit, or with a label that the model lacks"
+        if len(skipped) == len(found):
+            raise ValueError(f"There are no examples to use: each is {reason}.")
+        if skipped:
+            message = f"Skipped {len(skipped)} of {len(found)} examples that are {reason}"
+            warnings.warn(f"{message}: {name_lines(skipped)}.", stacklevel=2)
+        return [one for one in found if one]
+
+    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+        return WriterFeed(self._usable(x, y), self.special_ids, batching)
+
+    def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
+        """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
+        return collated(self._usable(x, y), self.special_ids)
+
+    def target_weights(self, targets: Tensor) -> Tensor:
+        return ops.cast(ops.not_equal(targets, self.special_ids.pad), "float32")
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(peak=0.06 / self.decoder.units**0.5, warmup_steps=30)
+
+    def get_config(self) -> Config:
+        parts = keras.saving.serialize_keras_object(
+            {"decoder": self.decoder, "search": self.search}
+        )
+        return {**super().get_config(), **parts, "codec": self.codec.get_config()}
+
+    @classmethod
+    def _arguments(cls, config: Config) -> Config:
+        """All but the codec."""
+        # Sorted, as this draws seeds and makes weights, which all workers must do in one order.
+        names = sorted(config.keys() - {"format", "codec"})
+        return {name: keras.saving.deserialize_keras_object(config[name]) for name in names}
