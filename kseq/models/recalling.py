@@ -52,7 +52,8 @@ def queries_along(model: "Seq2Seq", source: Tensor, expected: Tensor) -> Tensor:
         return scores, _queries(step, summary)
 
     scorer = model.network_scorer(*model.encode(source), amend=in_place_of_attention)
-    columns = ops.ones((ops.shape(source)[0], 2 * model.decoder.units), "bool")
+    # All true, but from the data, as a search's buffers can grow only if its mask is no constant.
+    columns = ops.tile(source[:, :1] >= 0, (1, 2 * model.decoder.units))
     return attention_along(replace(scorer, source_mask=columns, attends=True), expected)
 
 

@@ -57,7 +57,7 @@ def test_what_the_model_never_saw_survives_whole(model):
 
 
 def test_typed_text_may_stop_anywhere(model):
-    typed = ["", "ei", "eins ", "eins zw", "eins f", "eins zwei drei"]
+    typed = ["", "ei", "eins ", "eins zw", "eins fü", "eins zwei drei"]
     found = model.predict(["one two three"] * 6, typed=typed)
     assert found.pop(4).startswith("eins fünf")
     assert found == ["eins zwei drei"] * 5
@@ -67,8 +67,8 @@ def test_a_file_is_steered_as_keras_is(model, tflite_file, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     kseq.export.to_tflite(model, "model.tflite", "none", ["one two"], prefixes=True)
     (tmp_path / "terms.csv").write_text("Source;Target\nthree;vier\n")
-    line = "predict model.tflite --glossary terms.csv --typed f"
-    (expected,) = model.predict(["one two three"], typed=["f"], glossary={"three": "vier"})
+    line = "predict model.tflite --glossary terms.csv --typed fü"
+    (expected,) = model.predict(["one two three"], typed=["fü"], glossary={"three": "vier"})
     assert run_command(line, monkeypatch, capsys, b"one two three")[1] == f"{expected}\n"
     assert expected.startswith("fünf ") and "vier" in expected
     with pytest.raises(ValueError, match="takes no prefixes"):
