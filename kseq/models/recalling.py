@@ -1,9 +1,9 @@
 """How a `Seq2Seq` writes to its memory of corrections, and reads it.
 
-A step's query has two halves: the decoder's features, and the sum of the source's embeddings.
-Each step of a correction gets a slot with both, which answers for that source alone. A token that
-the model could hardly have written gets a second slot with only the first half, which also answers
-in other sentences.
+A step's query has two halves: the decoder's features, and a summary of the source.
+Each step of a correction gets a slot with both, which answers for that source and its near
+copies. On request, a token that the model could hardly have written gets a second slot with only
+the first half, which also answers in other sentences.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,10 @@ _HALF = 0.5**0.5  # The length of half a query.
 
 def _summary(model: "Seq2Seq", source: Tensor) -> Tensor:
     vectors = (model.source_embedding or model.decoder.embedding)(source)
-    return real_sum(vectors, ops.not_equal(source, model.codec.special_ids.pad))
+    # A wave for each unit, or sources with the same words in another order would be one.
+    frequencies = np.linspace(0, np.pi, model.decoder.units, dtype="float32")
+    waves = ops.cos(ops.arange(ops.shape(source)[1], dtype="float32")[:, None] * frequencies)
+    return real_sum(vectors * waves, ops.not_equal(source, model.codec.special_ids.pad))
 
 
 def _queries(step: Step, summary: Tensor) -> Tensor:
@@ -65,8 +68,11 @@ def amending(model: "Seq2Seq", source: Tensor) -> Callable[[Step, Tensor], Any] 
     return lambda step, scores: (memory.corrected(scores, _queries(step, summary)), step.attention)
 
 
-def with_correction(model: "Seq2Seq", source: Item, target: Item, similarity: float) -> Memory:
-    check_similarity(similarity)
+def with_correction(
+    model: "Seq2Seq", source: Item, target: Item, similarity: float | None
+) -> Memory:
+    if similarity is not None:
+        check_similarity(similarity)
     if model.is_global or model.shortlist:
         raise ValueError(
             "Corrections need the probabilities of all tokens, which this model lacks."
@@ -87,6 +93,8 @@ def with_correction(model: "Seq2Seq", source: Item, target: Item, similarity: fl
     (queries,), (scores,), (tokens,) = *graph(batch), batch[1]
     memory = model.corrections or Memory.empty(queries.shape[1])
     memory = memory.written(queries, tokens, [SAME_SOURCE] * len(tokens))
+    if similarity is None:
+        return memory
     rare = np.flatnonzero(scores[:-1] < RARE)
     halves = queries[rare] / _HALF * np.repeat([1, 0], queries.shape[1] // 2)
     return memory.written(halves, tokens[rare], [similarity * _HALF] * len(rare))

@@ -288,11 +288,13 @@ class Seq2Seq(Generator):
         finally:
             self.calibrator = before
 
-    def remember(self, source: Item, target: Item, similarity: float = 0.8) -> None:
+    def remember(self, source: Item, target: Item, similarity: float | None = None) -> None:
         """From now on, answer the sentence `source` with `target`. No weight changes.
 
-        A token of `target` that the model could hardly have written is also written in other
-        outputs, where the decoder's state has at least the cosine `similarity` with its state here.
+        Args:
+            similarity: If given, a token of `target` that the model could hardly have written,
+                such as a rare word's, is also written in other outputs: wherever the decoder's
+                features have this cosine with its features here.
         """
         self.corrections = recalling.with_correction(self, source, target, similarity)
 

@@ -37,15 +37,19 @@ def everywhere(model, folder, quantize):
 
 def test_a_decoder_takes_corrections_and_keeps_its_other_answers(keras_file, tmp_path):
     model = kseq.load_model(keras_file)
-    others = sorted(set(number_words(60, seed=3)[0]) - {"one two three", "four four"})
+    others = sorted(
+        {*number_words(60, seed=3)[0], "one three two"} - {"one two three", "four four"}
+    )
     before = model.predict(others)
-    model.remember("one two three", "fünf", similarity=0.98)
+    model.remember("one two three", "fünf")
     corrections = {"one two three": "drei zwei eins eins", "four four": "zwei"}
     for source, target in corrections.items():
-        model.remember(source, target, similarity=0.98)
+        model.remember(source, target)
     assert model.score(corrections.keys(), corrections.values()).min() > -0.01
     for one in everywhere(model, tmp_path, "int8"):
         assert one.predict([*corrections, *others]) == [*corrections.values(), *before]
+    model.remember("two five", "zwei one", similarity=0.9)
+    assert model.predict(["four five", "four two"]) == ["vier one", "vier zwei"]
     with pytest.raises(ValueError, match="one sentence"):
         model.remember(" ", "eins")
     with pytest.warns(match="undoes corrections"):
