@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -124,7 +124,7 @@ class StreamFeed:
 
 
 def teacher_forced(
-    opening: list[int], targets: list[list[int]], ids: SpecialIds, shape: tuple[int, int] | None
+    opening: list[int], targets: Sequence[list[int]], ids: SpecialIds, shape: tuple[int, int] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """What a decoder is given, and what it should answer. The `opening` is not to be learnt."""
     fixed = shape and (shape[0], bucket_length(len(opening) + max(map(len, targets))))

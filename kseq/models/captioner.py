@@ -119,7 +119,7 @@ class Captioner(Writer):
 
     def build(self, input_shape: Shape | None = None) -> None:
         side = self.codec.image_size
-        grid = getattr(self.backbone(keras.KerasTensor((None, side, side, 3))), "shape", ())
+        grid: Any = getattr(self.backbone(keras.KerasTensor((None, side, side, 3))), "shape", ())
         if len(grid) != 4:
             raise ValueError("The backbone must return a grid (batch, rows, rows, features).")
         for layer in (self.region_norm, self.region_projection, self.scene_projection):
@@ -162,7 +162,8 @@ class Captioner(Writer):
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
         keys = [one if isinstance(one, str | os.PathLike) else id(one) for one in x]
         firsts = list({key: place for place, key in reversed(list(enumerate(keys)))}.values())
-        graph, regions = self._graph("regions", self.regions), {}
+        graph = self._graph("regions", self.regions)
+        regions: dict[Any, np.ndarray] = {}
         for start in range(0, len(firsts), _IMAGES_AT_ONCE):
             places = firsts[start : start + _IMAGES_AT_ONCE]
             pixels = self.codec.batch([self.codec.encode(x[n], n + 1) for n in places])["pixels"]

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell, TransformerStyle
+from kseq.layers.types import Config
 from kseq.networks import (
     AutoregressiveHead,
     CellEncoder,
@@ -142,8 +143,9 @@ def networks(
     reads = (size.units, size.encoder_layers)
     writes = (vocabulary_size, size.units, size.decoder_layers)
     if architecture == "transformer":
-        rest = (size.num_heads, size.hidden_units, dropout, TransformerStyle(experts=experts))
-        return TransformerEncoder(*reads, *rest), TransformerDecoder(*writes, *rest)
+        blocks: Config = {"num_heads": size.num_heads, "hidden_units": size.hidden_units}
+        blocks |= {"dropout": dropout, "style": TransformerStyle(experts=experts)}
+        return TransformerEncoder(*reads, **blocks), TransformerDecoder(*writes, **blocks)
     if architecture == "gnmt":
         return GnmtEncoder(*reads, dropout), GnmtDecoder(*writes, dropout)
     if architecture == "convs2s":

@@ -90,7 +90,7 @@ def with_correction(
 
     batch = model.preprocess(sentences, [target])
     graph = model._graph("queries", read, settings=model.max_target_length)
-    (queries,), (scores,), (tokens,) = *graph(batch), batch[1]
+    queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
     memory = model.corrections or Memory.empty(queries.shape[1])
     memory = memory.written(queries, tokens, [SAME_SOURCE] * len(tokens))
     if similarity is None:

@@ -111,7 +111,7 @@ class Writer(Writing, TaskModel):
         graph = self._graph("score", lambda batch: picked(log_softmax(self(batch[0])), batch[1]))
         examples = list(zip(self.steps_of(x), tokens, strict=True))
         batching = Batching(BATCH_TOKENS, static_shapes=needs_static_shapes())
-        scores = {}
+        scores: dict[int, np.ndarray] = {}
         for indices, batch in WriterFeed(examples, self.special_ids, batching).epoch():
             scores |= dict(zip(indices, graph(batch), strict=False))
         return [scores[place][: len(ids) + 1] for place, ids in enumerate(tokens)]
