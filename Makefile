@@ -19,7 +19,7 @@ test-exhaustive: .venv/peers  ## More combinations of networks, and large export
 test-jax: .venv-jax/installed  ## The contract suite, where TensorFlow is not installed.
 	KERAS_BACKEND=jax .venv-jax/bin/pytest -n 2 --dist loadscope -m contract -k "not trains_on_jax" \
 		tests/test_contract.py tests/speech/test_recognizers.py \
-		$(addprefix tests/models/test_,replier.py labellers.py language_model.py)
+		$(addprefix tests/models/test_,replier.py labellers.py language_model.py parser.py captioner.py)
 
 test-full: test test-slow test-exhaustive test-jax
 

@@ -7,21 +7,27 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from examples import (
+    caption,
+    conversation,
     forecast_bikes,
     forecast_m4,
     forecast_victoria,
     gradient_through_time,
+    hindi,
     keyboard,
     length_bias_toy,
     long_memory,
+    parse,
     parts_of_speech,
     sentiment,
     wmt14,
 )
 from kseq.models.presets import Size
 from kseq.testing.seq2seq import number_words
+from kseq.testing.writers import flags, number_trees
 
 ROOT = Path(__file__).parents[1]
 
@@ -141,3 +147,30 @@ def test_the_examples_of_cells_labels_and_language_run(tmp_path, capsys):
     data.write_text("one two three\n" * 100)
     keyboard.main(data, "one two", out, steps=40)
     assert re.search(r"^two +two .* after t: two three$", capsys.readouterr().out, re.M)
+
+
+@pytest.mark.exhaustive
+def test_the_examples_of_trees_pictures_hindi_and_conversation_run(tmp_path, capsys):
+    data, other, out = tmp_path / "data", tmp_path / "other", tmp_path / "model.tflite"
+    data.write_text("\n".join(number_trees(100)[1]))
+    parse.main(data, data, out, steps=60)
+    assert float(re.search(r"F1 (\S+)", capsys.readouterr().out)[1]) > 90
+
+    images, captions = flags(100)
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+    data.write_text(
+        "path,caption\n" + "".join(f"{n}.png,{one}\n" for n, one in enumerate(captions))
+    )
+    backbone = keras.layers.Conv2D(32, 4, 4)
+    caption.main(data, tmp_path, epochs=60, backbone=backbone, image_size=4, dropout=0.0)
+    assert float(re.search(r"p = (\S+)", capsys.readouterr().out)[1]) < 0.05
+
+    lines = number_words(100)[0]
+    data.write_text("\n".join(lines))
+    other.write_text("\n".join("क्\u200dष पाँच" for _ in lines))
+    hindi.main(data, other, out, steps=60)
+    assert capsys.readouterr().out.endswith("-> क्\u200dष पाँच\n")
+    data.write_text("context,response\n" + "".join(f"{one},Yes.\n" for one in lines))
+    conversation.main(data, pairs=50, steps=60)
+    assert capsys.readouterr().out.count("likeliest: Yes.") == 3

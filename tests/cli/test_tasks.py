@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import kseq
 from kseq.testing.seq2seq import number_words
+from kseq.testing.writers import flags, number_trees
 from tests.helpers import run_command
 
 ENGLISH, GERMAN = number_words(300)
@@ -70,3 +72,33 @@ def test_a_file_of_one_class_is_named(command):
     assert "a.csv: A model needs at least two" in command(
         "train classify a.csv --out m.keras", status=2
     )
+
+
+@pytest.mark.exhaustive
+def test_parse(command):
+    Path("a.trees").write_text("\n".join(number_trees(300)[1]))
+    command(f"train parse a.trees --architecture gru --max-source-length 16 {QUICKLY}")
+    command("export m.keras m.tflite --check a.trees --beam 1")
+    assert command("predict m.tflite", "five two\n\n") == "(S (FIVE five) (P (TWO two)))\n\n"
+    assert json.loads(command("evaluate m.tflite a.trees --json"))["f1"] > 95
+    assert "2 of phrases, 5 of words" in command("inspect m.tflite")
+    assert "follows its sentence" in command("predict m.keras --max-length 5", "one", status=2)
+
+
+@pytest.mark.exhaustive
+def test_caption_on_a_keras_nlp_backbone(command):
+    from keras_nlp.models import ResNetBackbone
+
+    ResNetBackbone([8], [7], [8, 8], [1, 1], [2, 2], "basic_block").save_to_preset("preset")
+    images, captions = flags(40)
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(f"{number}.png")
+    Path("a.csv").write_text(
+        "path,caption\n" + "".join(f"{n}.png,{one}\n" for n, one in enumerate(captions))
+    )
+    command(f"train caption a.csv --backbone preset {QUICKLY}")
+    command("export m.keras m.tflite --check a.csv --quantize none")
+    assert command("predict m.tflite 0.png") == command("predict m.keras 0.png") != "\n"
+    assert json.loads(command("evaluate m.tflite a.csv --json"))["outputs"] == 40
+    assert "224 by 224" in command("inspect m.tflite")
+    assert "Cannot read the image none.png" in command("predict m.tflite none.png", status=2)
