@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from kseq.cli import terminal, texts
 
 Examples = tuple[list[Any], list[str]]
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
-_TREE = re.compile(r"\s*\(\S*\s*\(\S+\s")
 
 
 def read(task: str, paths: Sequence[str], encoding: str | None) -> Examples:
@@ -41,12 +39,13 @@ def _images_in(path: str, encoding: str | None) -> list[Any]:
 
 
 def _sentences_in(model: Any, path: str, encoding: str | None) -> list[str]:
-    """Its lines; or if it is a file that starts with a tree, the words of its trees."""
-    from kseq.data import read_lines, read_trees
+    """Its lines; or if it starts with a tree, the words of its trees."""
+    from kseq.data import read_lines
+    from kseq.data.trees import starts_with_tree, trees_in
 
     lines = read_lines(path, encoding)
-    if _TREE.match(" ".join(lines[:20])) and Path(path).is_file():
-        lines = read_trees(path, encoding)[0]
+    if starts_with_tree(lines):
+        lines = [" ".join(tree.words()) for tree in trees_in(enumerate(lines, 1), f"{path}, line")]
     try:
         for number, line in enumerate(lines, 1):
             model.codec.encode(line, number)

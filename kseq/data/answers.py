@@ -11,6 +11,7 @@ import numpy as np
 from kseq.data.codec import Codec, Item, as_items, is_wordless
 from kseq.data.glossary import Glossary
 from kseq.data.results import Hypothesis, Progress, unpack_hypotheses
+from kseq.data.splicing import with_terms
 from kseq.data.steering import Plan, completing, starting_with
 
 
@@ -61,7 +62,7 @@ def answer(
             plans += [starting_with([]) for _ in sentences[index][1:]]
             if glossary:
                 parts = zip(codec.sentences(source), sentences[index], plans, strict=True)
-                plans = [glossary.enforcing(codec, *one) for one in parts]
+                plans = [with_terms(glossary, codec, *one) for one in parts]
             waiting += [_Job(index, *one) for one in zip(sentences[index], plans, strict=True)]
 
     found = _carried_out(waiting, codec, search, progress, steering.is_used)

@@ -28,7 +28,9 @@ def read_image(image: Any) -> Image.Image:
             cause = getattr(error, "strerror", None) or str(error).rstrip(".")
             raise ValueError(f"Cannot read the image {image}: {cause}.") from error
     upright = ImageOps.exif_transpose(image if isinstance(image, Image.Image) else _drawn(image))
-    if upright.mode.startswith("I;16"):  # Pillow would clip these to white.
+    if upright.mode == "F":
+        raise ValueError("Its pixels are floats, whose range is unknown. Save it with 8 bits.")
+    if upright.mode.startswith("I"):  # Of 16 bits, which Pillow would clip to white.
         upright = Image.fromarray((np.asarray(upright) >> 8).astype("uint8"))
     paper = Image.new("RGBA", upright.size, "white")
     return Image.alpha_composite(paper, upright.convert("RGBA")).convert("RGB")

@@ -11,7 +11,7 @@ MAX_NESTING = 200
 
 _PARTS = re.compile(r"[()]|[^\s()]+")
 _TRACE = "-NONE-"
-_TRACE_INDEX = re.compile(r"(?<=.)([-=]\d+)+$")
+_TRACE_INDEX = re.compile(r"(?<=.)([-=][1-9]\d*)+$")
 
 
 class Tree(NamedTuple):
@@ -48,7 +48,7 @@ def read_trees(path: PathLike, encoding: str | None = None) -> tuple[list[str], 
     Traces (`-NONE-`) are dropped, with the numbers by which labels refer to them. Lines between
     trees that start with `#` or `*` are comments.
     """
-    trees = list(_trees_in(enumerate(read_lines(path, encoding), 1), f"{path}, line"))
+    trees = list(trees_in(enumerate(read_lines(path, encoding), 1), f"{path}, line"))
     if not trees:
         raise ValueError(f"{path} has no trees, such as (S (NP Rain) (VP falls)).")
     return [" ".join(tree.words()) for tree in trees], list(map(str, trees))
@@ -56,13 +56,23 @@ def read_trees(path: PathLike, encoding: str | None = None) -> tuple[list[str], 
 
 def as_tree(text: Any, line: int = 1) -> Tree:
     is_text = isinstance(text, str | Tree)
-    trees = list(_trees_in([(line, str(text))], "Line")) if is_text else []
+    trees = list(trees_in([(line, str(text))], "Line")) if is_text else []
     if len(trees) != 1:
         raise ValueError(f"Line {line}: expected one bracketed tree, not {text!r:.60}.")
     return trees[0]
 
 
-def _trees_in(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Tree]:
+def starts_with_tree(lines: Iterable[str]) -> bool:
+    """One with a bracket inside it, so that a sentence such as "(see above)" is none."""
+    try:
+        first = next(trees_in(enumerate(lines), ""))
+    except (ValueError, StopIteration):
+        return False
+    return any(isinstance(child, Tree) for child in first.children)
+
+
+def trees_in(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Tree]:
+    """Those of numbered lines. An error starts with `place` and a number."""
     open_nodes: list[list[Any]] = []  # Each has its label, then its children so far.
     first, previous = 0, ""
     for number, line in lines:

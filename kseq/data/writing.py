@@ -67,6 +67,8 @@ class Writing:
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each input its hypotheses, best first. A blank input has one empty hypothesis."""
+        if getattr(x, "ndim", 0) == 3 and np.asarray(x).shape[-1] <= 4:
+            raise ValueError("That is one picture, not a list of them. Write [picture].")
         items, done = as_items(x, "The inputs"), 0
         answers = [[Hypothesis("", [])] for _ in items]
         for first in range(0, len(items), _AT_ONCE):

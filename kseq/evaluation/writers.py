@@ -20,12 +20,15 @@ def evaluate_trees(
 
 
 def evaluate_captions(
-    model: Any, images: Iterable[Any], captions: Iterable[str], **options: Any
+    model: Any, images: Iterable[Any], captions: Iterable[Any], **options: Any
 ) -> TextScores:
     """Caption each picture once, and score that against all of its captions."""
-    groups: dict[Any, tuple[Any, list[str]]] = {}
+    groups: dict[Any, tuple[Any, list[Any]]] = {}
     for image, caption in as_pairs(images, captions):
         key = image if isinstance(image, str | os.PathLike) else id(image)
-        groups.setdefault(key, (image, []))[1].append(str(caption))
+        own = list(caption) if isinstance(caption, list | tuple) else [caption]
+        if not all(isinstance(one, str) for one in own):
+            raise ValueError(f"A picture has a caption or a list of them, not {caption!r:.60}.")
+        groups.setdefault(key, (image, []))[1].extend(own)
     found = model.predict([image for image, _ in groups.values()], **options)
     return text_scores(found, [references for _, references in groups.values()])

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from kseq.layers.types import Config, Tensor
 
 MAX_SLOTS = 100_000
+NEAR_COPY = 0.98
+"""The highest threshold. With more, a rounded file might miss the case itself."""
 
 _SAME = 0.9999  # The cosine of two keys that are one case.
 _RAMP = 0.01  # A slot's say grows over this range of cosines, so that rounding flips nothing.
@@ -120,6 +122,6 @@ def real_sum(vectors: Tensor, mask: Tensor) -> Tensor:
     return ops.sum(ops.cast(vectors, "float32") * ops.cast(mask[..., None], "float32"), axis=1)
 
 
-def check_similarity(similarity: float) -> None:
-    if not 0 < similarity <= 0.98:  # Above, a rounded file might miss the case itself.
-        raise ValueError(f"similarity is a cosine above 0, to 0.98; not {similarity}.")
+def check_similarity(similarity: float | None) -> None:
+    if similarity is not None and not 0 < similarity <= NEAR_COPY:
+        raise ValueError(f"similarity is a cosine above 0, to {NEAR_COPY}; not {similarity}.")

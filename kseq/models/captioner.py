@@ -64,7 +64,7 @@ class Captioner(Writer):
             raise ValueError("coverage_weight needs a RecurrentDecoder that attends.")
         self.backbone, self.special_ids = backbone, codec.tokenizer.special_ids
         self.backbone.trainable = False
-        self.mean, self.scale = np.array([mean, scale], "float32")
+        self.mean, self.scale = (np.full(3, one, "float32") for one in (mean, scale))
         self.dropout, self.coverage_weight = dropout, coverage_weight
         dtype = self.dtype_policy
         self.region_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
@@ -160,6 +160,7 @@ class Captioner(Writer):
         return self.network_steps(regions, lengths)
 
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+        x = list(x)  # An array would make its rows anew, and they could share an id.
         keys = [one if isinstance(one, str | os.PathLike) else id(one) for one in x]
         firsts = list({key: place for place, key in reversed(list(enumerate(keys)))}.values())
         graph = self._graph("regions", self.regions)

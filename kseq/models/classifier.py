@@ -15,7 +15,7 @@ from kseq.data.codec import MAX_LENGTH, as_items, tidy
 from kseq.data.labelling import Label, NumberReader, Reader, TextReader
 from kseq.data.labelling.labels import Classifying, as_label, learn_labels
 from kseq.layers import TokenEmbedding
-from kseq.layers.memory import Memory, as_query, check_similarity, real_sum
+from kseq.layers.memory import NEAR_COPY, Memory, as_query, check_similarity, real_sum
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import validation_part
@@ -170,17 +170,17 @@ class Classifier(Classifying, Labeller):
             probabilities = probabilities * (1 - say) + say * ops.cast(is_recalled, "float32")
         return {"label": label, "probabilities": probabilities}
 
-    def remember(self, x: Any, label: Label, similarity: float = 0.9) -> None:
-        """From now on, give `label` to the input `x`, and to those like it. No weight changes.
+    def remember(self, x: Any, label: Label, similarity: float | None = None) -> None:
+        """From now on, give `label` to the input `x`, and to its near copies. No weight changes.
 
         Args:
-            similarity: The cosine above which an input is like `x`. It is the mean of that of
-                their pooled memories, and that of their summed embeddings.
+            similarity: If given, other inputs get it too, if they have this cosine with `x`: the
+                mean of that of their pooled memories, and that of their summed embeddings.
         """
         check_similarity(similarity)
         queries, ids = self._rows(self._queries, [x], [label])
         memory = self.corrections or Memory.empty(queries.shape[1])
-        self.corrections = memory.written(queries, ids, [similarity])
+        self.corrections = memory.written(queries, ids, [similarity or NEAR_COPY])
 
     def _queries(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         embedded = real_sum(self.embed(inputs[0], False), real_steps(*inputs))

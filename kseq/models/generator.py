@@ -278,7 +278,10 @@ class Generator(TaskModel):
             return StreamFeed(partial(datasets.elements, x), self.codec, batching, steps)
         if isinstance(x, PairFiles):
             return ShardFeed(pairs, ids, batching)
-        return PairFeed(PackedPairs.of(pairs), ids, batching)
+        listed = list(pairs)
+        if self.compiled:
+            self.objective.check_targets(self, (target for _, target in listed))
+        return PairFeed(PackedPairs.of(listed), ids, batching)
 
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
         pairs = self.codec.usable_pairs(_pairs(x, y, None), "validation", report=False)

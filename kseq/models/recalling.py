@@ -15,7 +15,7 @@ from keras import ops
 
 from kseq.data.codec import Item, is_wordless
 from kseq.data.feeds import Arrays
-from kseq.layers.memory import Memory, as_query, check_similarity, real_sum
+from kseq.layers.memory import NEAR_COPY, Memory, as_query, check_similarity, real_sum
 from kseq.layers.types import Tensor
 from kseq.models.decoding import attention_along
 from kseq.networks import Step
@@ -25,7 +25,6 @@ from kseq.search.base import log_softmax
 if TYPE_CHECKING:
     from kseq.models.seq2seq import Seq2Seq
 
-SAME_SOURCE = 0.98
 RARE = np.log(0.001)
 _HALF = 0.5**0.5  # The length of half a query.
 
@@ -71,8 +70,7 @@ def amending(model: "Seq2Seq", source: Tensor) -> Callable[[Step, Tensor], Any] 
 def with_correction(
     model: "Seq2Seq", source: Item, target: Item, similarity: float | None
 ) -> Memory:
-    if similarity is not None:
-        check_similarity(similarity)
+    check_similarity(similarity)
     if model.is_global or model.shortlist:
         raise ValueError(
             "Corrections need the probabilities of all tokens, which this model lacks."
@@ -92,7 +90,7 @@ def with_correction(
     graph = model._graph("queries", read, settings=model.max_target_length)
     queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
     memory = model.corrections or Memory.empty(queries.shape[1])
-    memory = memory.written(queries, tokens, [SAME_SOURCE] * len(tokens))
+    memory = memory.written(queries, tokens, [NEAR_COPY] * len(tokens))
     if similarity is None:
         return memory
     rare = np.flatnonzero(scores[:-1] < RARE)

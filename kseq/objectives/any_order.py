@@ -1,5 +1,7 @@
 """Vinyals et al. (2016), "Order Matters: Sequence to Sequence for Sets"."""
 
+import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -46,6 +48,16 @@ class AnyOrder(Objective):
                 'AnyOrder would shuffle the pieces of a word. Give for_data tokenizer="word", '
                 'or ("subword", "word") for the targets alone.'
             )
+
+    def check_targets(self, model: keras.Model, targets: Iterable[list[int]]) -> None:
+        if tokenizer := model.codec.target_tokenizer:
+            spelt = [ids for ids in targets if any(map(tokenizer.is_byte, ids))]
+            if spelt:
+                warnings.warn(
+                    f"{len(spelt)} targets, such as {tokenizer.decode(spelt[0])!r:.60}, have an "
+                    "item that the vocabulary lacks, whose bytes count as items. Drop or learn it.",
+                    stacklevel=2,
+                )
 
     def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor

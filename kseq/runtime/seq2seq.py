@@ -39,7 +39,7 @@ class Seq2Seq:
         if steering.is_used and not self._takes_prefixes:
             raise ValueError(
                 "This file takes no prefixes, which typed text and a glossary need too. "
-                "Export it with them turned on."
+                "Export it with prefixes=True, or --prefixes."
             )
         return answer(self.codec, sources, self._search, progress, steering)
 

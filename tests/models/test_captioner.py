@@ -22,6 +22,10 @@ class TestCaptioner(kseq.testing.CaptionerContract):
     def test_it_describes_new_pictures_and_plots_each_word(self, trained):
         images, captions = flags(12, seed=2)
         assert trained.predict(images) == captions
+        references = [[one, "other"] for one in captions]
+        assert kseq.evaluation.evaluate_captions(trained, images, references).chrf == 100
+        with pytest.raises(ValueError, match="one picture, not a list"):
+            trained.predict(images[0])
         titles = [axes.get_title() for axes in trained.plot_attention(images[0]).axes]
         assert " ".join(titles).split() == captions[0].split()
 
@@ -67,10 +71,11 @@ def transparent(path):
         lambda path: Image.fromarray(GREY).save(path),
         lambda path: Image.fromarray(GREY).convert("P").save(path),
         lambda path: Image.fromarray(GREY.astype("uint16") * 257).save(path),
+        lambda path: Image.fromarray(GREY.astype("uint16") * 257).save(path, "PPM"),
         turned,
         transparent,
     ],
-    ids=["grey", "palette", "16 bits", "turned", "transparent"],
+    ids=["grey", "palette", "16 bits", "16-bit PGM", "turned", "transparent"],
 )
 def test_a_picture_is_read_as_a_viewer_shows_it(save, tmp_path):
     save(tmp_path / "a.png")

@@ -34,7 +34,7 @@ class TestParser(kseq.testing.ParserContract):
     def test_commands_take_sentences_and_trees(self, trained, tmp_path, monkeypatch, capsys):
         monkeypatch.chdir(tmp_path)
         trained.save("model.keras")
-        (tmp_path / "trees").write_text("(S (P (ONE one)\n  (FIVE five)))\n")
+        (tmp_path / "trees").write_text("# A title\n(S (P (ONE one)\n  (FIVE five)))\n")
         out = run_command("predict model.keras - trees", monkeypatch, capsys, b"one five\n\n")[1]
         assert out == "(S (P (ONE one) (FIVE five)))\n\n(S (P (ONE one) (FIVE five)))\n"
 

@@ -4,6 +4,7 @@ import pytest
 
 import kseq
 from kseq.data import Glossary
+from kseq.data.glossary import missing_terms
 from kseq.search import Beam
 from tests.helpers import run_command
 
@@ -29,13 +30,27 @@ def model(keras_file):
             ["%1$s", "%.2f", "%(n)d", "{name}", "{{x}}", "${y}", "{}"],
         ),
         ("50%discount, 5 % of it, me@a.example.", ["me@a.example"]),
+        ("%1$dMB, %dx%d, Level 1%s, %,d %% %{a}", ["%1$d", "%d", "%d", "%s", "%,d", "%%", "%{a}"]),
+        ("{user.name} {{ name }}", ["{user.name}", "{{ name }}"]),
+        (
+            "http://a.example/Dog_(film). 看http://b.example了",
+            ["http://a.example/Dog_(film)", "http://b.example"],
+        ),
+        ("Give us the US driver’s seat", ["USA", "Sitz"]),
         ("我的猫很好", ["cat"]),
         ("घरों में, घर में", ["house"]),
     ],
 )
 def test_terms_are_whole_words_and_the_longest_wins(text, targets):
-    glossary = Glossary({"dog": "Hund", "hot dog": "Würstchen", "猫": "cat", "घर": "house"})
+    terms = {"dog": "Hund", "hot dog": "Würstchen", "猫": "cat", "घर": "house", "US": "USA"}
+    glossary = Glossary({**terms, "driver's seat": "Sitz"})
     assert [term.target for term in glossary.terms_in(text)] == targets
+
+
+def test_a_part_of_one_translation_does_not_count_as_another():
+    terms = Glossary({"dog": "Hund", "hot dog": "heißer Hund"}).terms_in("a dog, a hot dog")
+    assert missing_terms(terms, "Heißer Hund, Hunde") == terms[:1]
+    assert missing_terms(terms, "Hund, heißer Hund") == []
 
 
 def test_a_term_takes_the_place_of_the_models_own_word(model):

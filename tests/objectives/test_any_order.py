@@ -54,6 +54,13 @@ def test_pieces_of_words_are_refused():
         model.compile(objective=AnyOrder())
 
 
+def test_an_item_that_the_vocabulary_lacks_is_reported():
+    model = small_model()
+    model.compile(objective=AnyOrder())
+    with pytest.warns(match="1 targets, such as 'eins cat'"):
+        model.feed(["one", "two"], ["eins cat", "zwei"], kseq.data.feeds.Batching(100))
+
+
 @pytest.mark.exhaustive
 def test_a_model_learns_shuffled_sets_and_settles_on_an_order(tmp_path):
     sources, targets = number_words(640)
