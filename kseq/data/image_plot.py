@@ -12,7 +12,10 @@ _COLUMNS = 5
 
 
 def draw_attention(image: Image.Image, attention: np.ndarray, words: Sequence[str]) -> Any:
-    """The picture once for each word, dark but where `attention` `(words, regions)` lies."""
+    """The picture once for each word, dark but where `attention` `(words, regions)` lies.
+
+    Each word's weights fill the range from dark to light, and its title gives the highest.
+    """
     rows, side = math.ceil((1 + len(words)) / _COLUMNS), math.isqrt(attention.shape[1])
     height = 0.4 + 2.2 * min(2, image.height / image.width)
     figure, grid = pyplot.subplots(
@@ -24,8 +27,9 @@ def draw_attention(image: Image.Image, attention: np.ndarray, words: Sequence[st
         axes.set_axis_off()
     grid.flat[0].imshow(shown)
     for axes, weights, word in zip(grid.flat[1:], attention, words, strict=False):
-        cells = Image.fromarray((weights / weights.max()).reshape(side, side).astype("float32"))
+        spread = (weights - weights.min()) / max(np.ptp(weights), 1e-9)
+        cells = Image.fromarray(spread.reshape(side, side).astype("float32"))
         light = np.asarray(cells.resize(shown.size, Image.Resampling.BILINEAR))[..., None]
-        axes.imshow(np.asarray(shown) / 255 * (0.1 + 0.9 * light))
-        axes.set_title(word, parse_math=False)
+        axes.imshow(np.asarray(shown) / 255 * (0.15 + 0.85 * light))
+        axes.set_title(f"{word}  {weights.max():.0%}", parse_math=False)
     return figure

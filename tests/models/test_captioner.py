@@ -27,7 +27,7 @@ class TestCaptioner(kseq.testing.CaptionerContract):
         with pytest.raises(ValueError, match="one picture, not a list"):
             trained.predict(images[0])
         titles = [axes.get_title() for axes in trained.plot_attention(images[0]).axes]
-        assert " ".join(titles).split() == captions[0].split()
+        assert " ".join(titles).split()[::2] == captions[0].split()
 
     def test_commands_take_images_and_tables(self, trained, tmp_path, monkeypatch, capsys):
         monkeypatch.chdir(tmp_path)
