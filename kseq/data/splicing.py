@@ -36,9 +36,10 @@ def with_terms(glossary: Glossary, codec: Codec, text: str, source: list[int], f
             ids = tokenizer.encode(f" {term.target}")
         if missing_terms([term], tokenizer.decode(ids)):
             raise ValueError(f"the vocabulary cannot spell {term.target!r}.")
-        if len(kept + ids + rest) >= codec.max_target_length:
+        if len(kept + ids) > codec.max_target_length:
             raise ValueError(f"the output has no room for {term.target!r}.")
-        (found,) = yield [[*kept, *ids, *rest, codec.special_ids.end]]
+        # At the limit the rest gives way, and the search marks the output as truncated.
+        (found,) = yield [[*kept, *ids, *rest, codec.special_ids.end][: codec.max_target_length]]
         placed, settled = placed | {term}, len(kept + ids)
     return [one for one in found if not missing_terms(terms, one.text or "")], settled
 
