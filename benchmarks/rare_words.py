@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--train", nargs=2, type=Path, required=True)
     parser.add_argument("--others", nargs=2, type=Path, required=True, help="Should not change.")
     parser.add_argument("--words", choices=WORDS, default="valid")
-    parser.add_argument("--similarities", nargs="*", type=float, default=[0.8])
+    parser.add_argument("--similarities", nargs="*", type=float, default=[0.9, 0.85, 0.8])
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--model", type=Path, default=ROOT / "runs/rare_words.keras")
     options = parser.parse_args()

@@ -2,7 +2,7 @@
 
 A step's query has two halves: the decoder's features, and a summary of the source.
 Each step of a correction gets a slot with both, which answers for that source and its near
-copies. On request, a token that the model could hardly have written gets a second slot with only
+copies. On request, a token that the model found unlikely gets a second slot with only
 the first half, which also answers in other sentences.
 """
 
@@ -25,7 +25,7 @@ from kseq.search.base import log_softmax
 if TYPE_CHECKING:
     from kseq.models.seq2seq import Seq2Seq
 
-RARE = np.log(0.001)
+UNLIKELY = np.log(0.05)
 _HALF = 0.5**0.5  # The length of half a query.
 
 
@@ -93,6 +93,6 @@ def with_correction(
     memory = memory.written(queries, tokens, [NEAR_COPY] * len(tokens))
     if similarity is None:
         return memory
-    rare = np.flatnonzero(scores[:-1] < RARE)
+    rare = np.flatnonzero(scores[:-1] < UNLIKELY)
     halves = queries[rare] / _HALF * np.repeat([1, 0], queries.shape[1] // 2)
     return memory.written(halves, tokens[rare], [similarity * _HALF] * len(rare))

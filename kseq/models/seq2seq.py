@@ -292,7 +292,7 @@ class Seq2Seq(Generator):
         """From now on, answer the sentence `source` with `target`. No weight changes.
 
         Args:
-            similarity: If given, a token of `target` that the model could hardly have written,
+            similarity: If given, a token of `target` to which the model gave under 5%,
                 such as a rare word's, is also written in other outputs: wherever the decoder's
                 features have this cosine with its features here.
         """
