@@ -32,10 +32,16 @@ def with_terms(glossary: Glossary, codec: Codec, text: str, source: list[int], f
         term = min(spans, key=spans.__getitem__)
         kept, rest = best.tokens[: spans[term][0]], best.tokens[spans[term][1] :]
         ids = codec.encode_phrase(term.target)
+        if len(kept + ids) >= codec.max_target_length:  # An output that ran away.
+            kept, rest = best.tokens[:settled], best.tokens[settled:]
         if kept and not tokenizer.decode(kept + ids).endswith(f" {tokenizer.decode(ids)}"):
             ids = tokenizer.encode(f" {term.target}")
         if missing_terms([term], tokenizer.decode(ids)):
             raise ValueError(f"the vocabulary cannot spell {term.target!r}.")
+        if not kept and missing_terms([term], tokenizer.decode(ids + rest)):
+            rest = (
+                tokenizer.encode(" ") + rest
+            )  # A first word of characters has no space before it.
         if len(kept + ids) > codec.max_target_length:
             raise ValueError(f"the output has no room for {term.target!r}.")
         # At the limit the rest gives way, and the search marks the output as truncated.
