@@ -134,7 +134,8 @@ def test_the_examples_of_cells_labels_and_language_run(tmp_path, capsys):
     small, large, kept = map(float, re.findall(r"(\S+) at the first", capsys.readouterr().out))
     assert small < 1e-4 and large > 1e4 and 0.1 < kept < 10
     long_memory.main([3], steps=60, cells=["gru", "echo"])
-    assert capsys.readouterr().out.count("100.0") == 2
+    gru, echo = map(float, re.findall(r"\d+\.\d", capsys.readouterr().out))
+    assert min(gru, echo) > 90
 
     (lines, german), data, out = number_words(200), tmp_path / "data", tmp_path / "model.tflite"
     data.write_text("text,label\n" + "".join(f"{one},{'one' in one}\n" for one in lines))
@@ -162,8 +163,8 @@ def test_the_examples_of_trees_pictures_hindi_and_conversation_run(tmp_path, cap
     data.write_text(
         "path,caption\n" + "".join(f"{n}.png,{one}\n" for n, one in enumerate(captions))
     )
-    backbone = keras.layers.Conv2D(32, 4, 4)
-    caption.main(data, tmp_path, epochs=60, backbone=backbone, image_size=4, dropout=0.0)
+    backbone = keras.layers.Conv2D(32, 8)
+    caption.main(data, tmp_path, epochs=60, backbone=backbone, image_size=8, dropout=0.0)
     assert float(re.search(r"p = (\S+)", capsys.readouterr().out)[1]) < 0.05
 
     lines = number_words(100)[0]

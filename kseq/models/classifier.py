@@ -171,11 +171,11 @@ class Classifier(Classifying, Labeller):
         return {"label": label, "probabilities": probabilities}
 
     def remember(self, x: Any, label: Label, similarity: float | None = None) -> None:
-        """From now on, give `label` to the input `x`, and to its near copies. No weight changes.
+        """From now on, give `label` to `x`, and to inputs that look like it. No weight changes.
 
         Args:
-            similarity: If given, other inputs get it too, if they have this cosine with `x`: the
-                mean of that of their pooled memories, and that of their summed embeddings.
+            similarity: The cosine with `x` from which they do; by default the highest, 0.98. It is
+                the mean of that of their pooled memories, and that of their summed embeddings.
         """
         check_similarity(similarity)
         queries, ids = self._rows(self._queries, [x], [label])

@@ -72,9 +72,8 @@ def test_one_remembered_case_lets_a_classifier_catch_others_of_its_kind(tmp_path
     others = traffic(100, "normal", 3) + traffic(100, "flood", 4)
     before = model.predict(others)
     assert model.predict(scans).count("abnormal") < 10
-    model.remember(first, "abnormal")
-    assert model.predict([first, scans[0]]) == ["abnormal", "normal"]
-    model.remember(first, "abnormal", similarity=0.8)
+    model.remember(first, "normal")
+    model.remember(first, "abnormal", similarity=0.9)
     for one in everywhere(model, tmp_path, "none"):
         assert one.predict([first, *others]) == ["abnormal", *before]
         assert one.predict(scans).count("abnormal") > 90
