@@ -89,7 +89,7 @@ def test_parse(command):
 def test_caption_on_a_keras_nlp_backbone(command):
     from keras_nlp.models import ResNetBackbone
 
-    ResNetBackbone([64], [7], [64, 8, 8], [1, 1, 1], [2, 2, 2], "basic_block").save_to_preset(
+    ResNetBackbone([64], [7], [64, 8, 8], [1, 1, 1], [1, 2, 2], "basic_block").save_to_preset(
         "preset"
     )
     images, captions = flags(40)
