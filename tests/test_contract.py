@@ -140,3 +140,10 @@ class TestEnsembleOfRecurrentAndTransformerForecasters(kseq.testing.ForecasterCo
             ForecastNetwork(lstm, head, units=16, num_layers=0, patch_length=4),
             ForecastNetwork(TransformerEncoder(8, 1), units=16, num_layers=0),
         ]
+
+
+@pytest.mark.exhaustive
+class TestForecasterOfClockworkAndReservoir(kseq.testing.ForecasterContract):
+    def networks(self):
+        cells = kseq.layers.ClockworkCell(8), kseq.layers.EchoStateCell(8)
+        return [ForecastNetwork(kseq.networks.CellEncoder(one), units=16) for one in cells]

@@ -37,12 +37,15 @@ class Steering(NamedTuple):
         return any(one is not None for one in self)
 
 
+_FREELY = Steering()
+
+
 def answer(
     codec: Codec,
     sources: Iterable[Item],
     search: IdSearch,
-    progress: Progress | None,
-    steering: Steering,
+    progress: Progress | None = None,
+    steering: Steering = _FREELY,
 ) -> list[list[Hypothesis]]:
     """Hypotheses for each source. `search` sees only the sentences that need the network."""
     sources = as_items(sources, "sources")
