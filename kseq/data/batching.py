@@ -98,3 +98,14 @@ def pad(
     for row, sequence in zip(padded, sequences, strict=False):
         row[: len(sequence)] = sequence
     return padded
+
+
+def pad_steps(
+    arrays: Sequence[np.ndarray], step: np.ndarray, shape: tuple[int, int] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Stack arrays whose steps have the shape and type of `step`; and give their lengths."""
+    rows, time = shape or (len(arrays), max(map(len, arrays)))
+    batch, lengths = np.zeros((rows, time, *step.shape), step.dtype), np.zeros(rows, "int32")
+    for row, steps in enumerate(arrays):
+        batch[row, : len(steps)], lengths[row] = steps, len(steps)
+    return batch, lengths

@@ -4,22 +4,26 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from kseq.data.codec import MAX_LENGTH, tokenizer_from_config
 from kseq.data.files import PathLike
 from kseq.data.labelling.tables import table_rows
 from kseq.data.tokenizer import Tokenizer
 
+if TYPE_CHECKING:  # Pillow is imported on first use, so that other tasks do not wait for it.
+    from PIL import Image
 
-def read_image(image: Any) -> Image.Image:
+
+def read_image(image: Any) -> "Image.Image":
     """A path, a Pillow image or an array of `uint8`, in RGB and as a viewer shows it.
 
     It is turned as its EXIF data says, and what is transparent is white.
     """
+    from PIL import Image, ImageOps
+
     if isinstance(image, str | os.PathLike):
         try:
             with Image.open(image) as opened:
@@ -36,7 +40,14 @@ def read_image(image: Any) -> Image.Image:
     return Image.alpha_composite(paper, upright.convert("RGBA")).convert("RGB")
 
 
-def _drawn(pixels: Any) -> Image.Image:
+def image_key(image: Any) -> Any:
+    """The same for each mention of one picture, as long as that is kept in memory."""
+    return image if isinstance(image, str | os.PathLike) else id(image)
+
+
+def _drawn(pixels: Any) -> "Image.Image":
+    from PIL import Image
+
     array = np.asarray(pixels)
     colours = array.shape[2:]
     if array.dtype != "uint8" or array.ndim < 2 or colours not in [(), (1,), (3,), (4,)]:
@@ -107,6 +118,8 @@ class CaptionCodec:
         return self.tokenizer.vocabulary_size
 
     def encode(self, item: Any, line: int) -> np.ndarray:
+        from PIL import Image
+
         try:
             image = read_image(item)
         except ValueError as error:

@@ -39,9 +39,8 @@ def with_terms(glossary: Glossary, codec: Codec, text: str, source: list[int], f
         if missing_terms([term], tokenizer.decode(ids)):
             raise ValueError(f"the vocabulary cannot spell {term.target!r}.")
         if not kept and missing_terms([term], tokenizer.decode(ids + rest)):
-            rest = (
-                tokenizer.encode(" ") + rest
-            )  # A first word of characters has no space before it.
+            # A first word of characters has no space before it.
+            rest = tokenizer.encode(" ") + rest
         if len(kept + ids) > codec.max_target_length:
             raise ValueError(f"the output has no room for {term.target!r}.")
         # At the limit the rest gives way, and the search marks the output as truncated.

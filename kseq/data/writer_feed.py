@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kseq.data.batching import Batch, Batcher
+from kseq.data.batching import Batch, Batcher, pad_steps
 from kseq.data.feeds import Arrays, Batching, teacher_forced
 from kseq.data.tokenizer import SpecialIds
 
@@ -44,10 +44,6 @@ def collated(
     examples: Sequence[Example], ids: SpecialIds, shape: tuple[int, int] | None = None
 ) -> Arrays:
     inputs, targets = zip(*examples, strict=True)
-    rows, time = shape or (len(inputs), max(map(len, inputs)))
-    steps = np.zeros((rows, time, *inputs[0].shape[1:]), inputs[0].dtype)
-    lengths = np.zeros(rows, "int32")
-    for row, one in enumerate(inputs):
-        steps[row, : len(one)], lengths[row] = one, len(one)
+    steps, lengths = pad_steps(inputs, inputs[0][0], shape)
     given, expected = teacher_forced([ids.start], targets, ids, shape)
     return (steps, lengths, given), expected

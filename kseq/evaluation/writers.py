@@ -1,10 +1,10 @@
 """Score parsers and captioners."""
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
 from kseq.data.codec import as_pairs
+from kseq.data.images import image_key
 from kseq.data.trees import as_tree
 from kseq.metrics import BracketScores, TextScores, bracket_scores, text_scores
 
@@ -25,10 +25,9 @@ def evaluate_captions(
     """Caption each picture once, and score that against all of its captions."""
     groups: dict[Any, tuple[Any, list[Any]]] = {}
     for image, caption in as_pairs(images, captions):
-        key = image if isinstance(image, str | os.PathLike) else id(image)
         own = list(caption) if isinstance(caption, list | tuple) else [caption]
         if not all(isinstance(one, str) for one in own):
             raise ValueError(f"A picture has a caption or a list of them, not {caption!r:.60}.")
-        groups.setdefault(key, (image, []))[1].extend(own)
+        groups.setdefault(image_key(image), (image, []))[1].extend(own)
     found = model.predict([image for image, _ in groups.values()], **options)
     return text_scores(found, [references for _, references in groups.values()])

@@ -1,6 +1,5 @@
 """A sentence for each picture."""
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data.codec import as_items
-from kseq.data.images import CaptionCodec, read_image
+from kseq.data.images import CaptionCodec, image_key, read_image
 from kseq.data.tokenizer import SPACE_MARK
 from kseq.data.writer_feed import Example
 from kseq.layers.types import Config, Shape, Tensor
@@ -161,7 +160,7 @@ class Captioner(Writer):
 
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
         x = list(x)  # An array would make its rows anew, and they could share an id.
-        keys = [one if isinstance(one, str | os.PathLike) else id(one) for one in x]
+        keys = list(map(image_key, x))
         firsts = list({key: place for place, key in reversed(list(enumerate(keys)))}.values())
         graph = self._graph("regions", self.regions)
         regions: dict[Any, np.ndarray] = {}

@@ -121,10 +121,8 @@ class GnmtDecoder(Decoder):
 
         def advance(bottom: _Bottom, vectors: Tensor) -> tuple[_Bottom, _Bottom]:
             bottom, _ = self._advance(vectors, source, bottom)
-            return (
-                bottom,
-                bottom,
-            )  # TensorFlow's scan collects only what is shaped like its state.
+            # TensorFlow's scan collects only what is shaped like its state.
+            return bottom, bottom
 
         vectors = self.input_dropout(self.embedding(tokens), training=training)
         _, bottoms = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))

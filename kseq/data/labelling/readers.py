@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kseq.data.batching import pad_steps
 from kseq.data.codec import MAX_LENGTH, as_items, tidy, tokenizer_from_config
 from kseq.data.tokenizer import Tokenizer
 
@@ -65,12 +66,7 @@ class Reader:
         self, encoded: Sequence[np.ndarray], shape: tuple[int, int] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """What a model is called on: the steps `(batch, time, ...)`, and their numbers."""
-        rows, time = shape or (len(encoded), max(map(len, encoded)))
-        batch = np.zeros((rows, time, *self.bounds.shape), self.bounds.dtype)
-        lengths = np.zeros(rows, "int32")
-        for row, steps in enumerate(encoded):
-            batch[row, : len(steps)], lengths[row] = steps, len(steps)
-        return batch, lengths
+        return pad_steps(encoded, self.bounds, shape)
 
     def get_config(self) -> dict[str, Any]:
         return {"input": self.name, **asdict(self)}
