@@ -63,7 +63,7 @@ def peer_scores(task: Task, backtest: Any, scratch: Path) -> Any:
     print(f"NHITS trained for {peer.facts['seconds']:.0f} s")
     deciles = np.load(scratch / "deciles.npy").reshape(-1, schema.horizon, len(DECILES))
     quantiles = dict(zip(DECILES, np.moveaxis(deciles, 2, 0), strict=True))
-    return kseq.metrics.forecast_scores(backtest.forecasts.actual, quantiles, backtest.naive_errors)
+    return kseq.metrics.forecast_scores(quantiles, backtest.forecasts.actual, backtest.naive_errors)
 
 
 def latency(file: Path) -> None:

@@ -34,7 +34,7 @@ def main() -> None:
     long = sum(len(one.split()) >= 5 for one in responses)
     print(f"{len(contexts)} pairs, {long} with a long reply\nmost frequent: ", end="")
     print(Recall.of([frequent[:OFFERED]] * len(responses), responses))
-    scores = kseq.evaluation.evaluate_replies(replier, contexts, responses, OFFERED)
+    scores = kseq.evaluation.evaluate_replies(replier, contexts, responses, num_results=OFFERED)
     print(f"reply model, {replier.count_params():,} parameters: {scores.recall}", flush=True)
 
     if options.seq2seq:

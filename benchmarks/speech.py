@@ -44,7 +44,7 @@ def main() -> None:
     options = parser.parse_args()
 
     folder = fresh_folder(options.folder, options.model)
-    clips, texts = kseq.read_manifest(options.manifest)
+    clips, texts = kseq.read_recordings(options.manifest)
     paths = [str(clip.resolve()) for clip in clips]
     warm_up = paths[:2]
     if options.joined:

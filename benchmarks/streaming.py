@@ -23,7 +23,7 @@ def main() -> None:
 
     model = kseq.runtime.load(options.file)
     rate = model.sample_rate
-    clips, texts = kseq.read_manifest(options.manifest)
+    clips, texts = kseq.read_recordings(options.manifest)
     sounds = [kseq.read_audio(clip, rate) for clip in clips]
     whole = model.transcribe(sounds, rate=rate)
     random = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def main() -> None:
     print(f"{milliseconds:.1f} ms for a second of sound, in pieces of 20 ms")
 
     if options.unrelated:
-        others = [kseq.read_audio(one, rate) for one in kseq.read_manifest(options.unrelated)[0]]
+        others = [kseq.read_audio(one, rate) for one in kseq.read_recordings(options.unrelated)[0]]
         seconds = [one for sound in others for one in sound[len(sound) % rate :].reshape(-1, rate)]
         data = [*sounds, *seconds], [*texts, *[""] * len(seconds)], sorted(set(texts))
         for threshold in (0.5, 0.9, 0.99):

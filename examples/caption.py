@@ -19,7 +19,7 @@ import kseq
 
 def main(table: Path, folder: Path, epochs: int, **design: Any) -> None:
     captions: dict[Path, list[str]] = {}
-    for image, caption in zip(*kseq.data.read_captions(table), strict=True):
+    for image, caption in zip(*kseq.read_captions(table), strict=True):
         captions.setdefault(image, []).append(caption)
     images = random.Random(0).sample(sorted(captions), len(captions))
     fifth, tenth = len(images) // 5, len(images) // 10

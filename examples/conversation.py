@@ -13,7 +13,7 @@ MESSAGES = ["Do you like movies?", "Who is your favorite band?", "I watched the 
 
 
 def main(table: Path, pairs: int, steps: int) -> None:
-    contexts, responses = (side[:pairs] for side in kseq.data.read_conversations(table))
+    contexts, responses = (side[:pairs] for side in kseq.read_conversations(table))
     model = kseq.Seq2Seq.for_data(contexts, responses, "convs2s", split_sentences=False)
     model.fit(contexts, responses, steps=steps)
 

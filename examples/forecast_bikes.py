@@ -29,7 +29,7 @@ def main(path: Path, folder: Path, steps: int | None) -> None:
     on_device = kseq.runtime.load(folder / "bikes.tflite")
     backtest = kseq.evaluation.backtest(on_device, table)  # From each of the last 56 midnights.
     print(backtest)
-    backtest.report(folder / "bikes.html")
+    backtest.write_report(folder / "bikes.html")
 
     # The rows to forecast have their weather, and no target.
     today = table.assign(cnt=table["cnt"].where(table["dteday"] < last_day))

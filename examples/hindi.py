@@ -8,7 +8,7 @@ import kseq
 
 
 def main(english: Path, hindi: Path, out: Path, steps: int) -> None:
-    pairs = list(zip(*kseq.data.read_pairs(english, hindi), strict=True))
+    pairs = list(zip(*kseq.read_pairs(english, hindi), strict=True))
     # By source, as a sentence can have several translations.
     distinct = sorted({source for source, _ in pairs})
     held_out = set(random.Random(0).sample(distinct, 1 + len(distinct) // 20))

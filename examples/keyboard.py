@@ -7,7 +7,7 @@ import kseq
 
 
 def main(text: Path, sentence: str, out: Path, steps: int) -> None:
-    lines = kseq.data.read_lines(text)
+    lines = kseq.read_lines(text)
     model = kseq.LanguageModel.for_data(lines, size="tiny")
     model.fit(lines, steps=steps)
     last = sentence.split()[-1]

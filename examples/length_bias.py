@@ -3,17 +3,26 @@
 import argparse
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import kseq
-from kseq.data import read_pairs
-from kseq.evaluation.diagnosis_report import draw_reliability
+from kseq.metrics import Reliability
+
+
+def draw_reliability(axes: Axes, curve: Reliability, name: str, colour: str) -> None:
+    kept = curve.weight >= 10  # A bin with fewer tokens is mostly chance.
+    points = curve.confidence[kept] / curve.weight[kept], curve.accuracy[kept] / curve.weight[kept]
+    axes.plot(*points, marker=".", color=colour, label=f"{name}: ECE {curve.error:.1%}")
+    axes.axline((0, 0), slope=1, color="grey", linewidth=0.5)
+    axes.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1), ylim=(0, 1))
+    axes.legend(frameon=False)
 
 
 def main(path: Path, valid: list[Path], test: list[Path], out: Path, widths: list[int]) -> None:
-    model, pairs = kseq.load_model(path, compile=False), read_pairs(*test)
+    model, pairs = kseq.load_model(path, compile=False), kseq.read_pairs(*test)
     before = kseq.evaluation.diagnose(model, *pairs, widths)
-    model.calibrate(*read_pairs(*valid))
+    model.calibrate(*kseq.read_pairs(*valid))
     after = kseq.evaluation.diagnose(model, *pairs, widths)
 
     figure = Figure(figsize=(8, 6), layout="constrained")

@@ -89,7 +89,7 @@ def learn(length: int, decay: float, is_global: bool) -> np.ndarray:
     return chances[[toy.long, toy.short]]
 
 
-def main(out: Path, lengths: tuple[int, ...] = (2, 3, 4, 5, 6, 7)) -> None:
+def main(out: Path, lengths: list[int]) -> None:
     show_margins()
     figure = Figure(figsize=(8, 3), layout="constrained")
     for axes, name in zip(figure.subplots(1, 2, sharey=True), ("local", "global"), strict=True):
@@ -108,4 +108,5 @@ def main(out: Path, lengths: tuple[int, ...] = (2, 3, 4, 5, 6, 7)) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/length_bias_toy.png"))
-    main(parser.parse_args().out)
+    parser.add_argument("--lengths", type=int, nargs="+", default=[2, 3, 4, 5, 6, 7])
+    main(**vars(parser.parse_args()))

@@ -4,17 +4,16 @@ import argparse
 from pathlib import Path
 
 import kseq
-from kseq.data import read_trees
 
 
 def main(train: Path, test: Path, out: Path, steps: int) -> None:
-    sentences, trees = read_trees(train)
+    sentences, trees = kseq.read_trees(train)
     model = kseq.Parser.for_data(sentences, trees)
     model.fit(sentences, trees, steps=steps)
     print(kseq.export.to_tflite(model, out, check=sentences[:50]))
 
     on_device = kseq.runtime.load(out)
-    print(f"bracket F1 {kseq.evaluation.evaluate_trees(on_device, *read_trees(test)).f1:.1f}")
+    print(f"bracket F1 {kseq.evaluation.evaluate_trees(on_device, *kseq.read_trees(test)).f1:.1f}")
     print(*on_device.predict(["John has a dog ."]))
 
 

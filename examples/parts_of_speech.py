@@ -4,11 +4,10 @@ import argparse
 from pathlib import Path
 
 import kseq
-from kseq.data import read_tagged
 
 
 def main(train: Path, valid: Path, out: Path, epochs: int) -> None:
-    (sentences, tags), held_out = read_tagged(train), read_tagged(valid)
+    (sentences, tags), held_out = kseq.read_tagged(train), kseq.read_tagged(valid)
     model = kseq.Tagger.for_data(sentences, tags, size="tiny", crf=True)
     model.fit(sentences, tags, validation_data=held_out, epochs=epochs)
     print(kseq.export.to_tflite(model, out, check=held_out[0]))

@@ -7,17 +7,16 @@ import argparse
 from pathlib import Path
 
 import kseq
-from kseq.data import read_labelled
 
 
 def main(train: Path, valid: Path, test: Path, out: Path, epochs: int) -> None:
-    texts, labels = read_labelled(train)
+    texts, labels = kseq.read_labelled(train)
     model = kseq.Classifier.for_data(texts, labels)
-    model.fit(texts, labels, validation_data=read_labelled(valid), epochs=epochs)
-    print(kseq.export.to_tflite(model, out, check=read_labelled(valid)[0]))
+    model.fit(texts, labels, validation_data=kseq.read_labelled(valid), epochs=epochs)
+    print(kseq.export.to_tflite(model, out, check=kseq.read_labelled(valid)[0]))
 
     on_device = kseq.runtime.load(out)
-    scores = kseq.evaluation.evaluate_labels(on_device, *read_labelled(test))
+    scores = kseq.evaluation.evaluate_labels(on_device, *kseq.read_labelled(test))
     print(f"accuracy {scores.accuracy:.1f}%, calibration error {scores.calibration_error:.1f}%")
     reviews = ["a warm , funny and wise film", "dull and far too long", "it is a film"]
     for review, decision in zip(reviews, on_device.classify(reviews), strict=True):

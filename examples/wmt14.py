@@ -15,11 +15,10 @@ import keras
 from keras import ops
 
 import kseq
-from kseq.data import read_pairs
 from kseq.metrics import text_scores
-from kseq.models.presets import TRANSFORMER_SIZES
 from kseq.networks import TransformerDecoder, TransformerEncoder
 
+SHAPES = {"base": (512, 6, 8, 2048), "big": (1024, 6, 16, 4096)}  # Units, layers, heads, hidden.
 UPDATES = {"base": 100_000, "big": 300_000}
 DROPOUT = {"base": 0.1, "big": 0.3}
 AVERAGED = {"base": 5, "big": 20}
@@ -47,8 +46,7 @@ def new_model(files: kseq.PairFiles, size: str, accumulate: int) -> kseq.Seq2Seq
     """The paper's, but that its shared vocabulary is unigram and not byte-pair."""
     texts = [text for pair in files.sample(250_000).pairs for text in pair]
     tokenizer = kseq.Tokenizer.learn(texts, "subword", 37_000)
-    units, layers, _, *widths = TRANSFORMER_SIZES[size]
-    shape = (units, layers, *widths, DROPOUT[size])
+    units, shape = SHAPES[size][0], (*SHAPES[size], DROPOUT[size])
     style = kseq.layers.TransformerStyle(norm_first=False)
     model = kseq.Seq2Seq(
         TransformerEncoder(*shape, style=style),
@@ -86,7 +84,7 @@ def main(arguments: list[str] | None = None) -> None:
     model = new_model(files, options.size, options.accumulate)
     model.fit(
         files,
-        validation_data=read_pairs(*options.valid),
+        validation_data=kseq.read_pairs(*options.valid),
         steps=(options.updates or UPDATES[options.size]) * options.accumulate,
         steps_per_epoch=1500 * options.accumulate,  # The paper's 10 minutes, for the base model.
         batch_tokens=math.ceil(BATCH_TOKENS / options.accumulate),
@@ -95,7 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
         checkpoint=options.out.with_suffix(".checkpoint"),
     )
     model.save(options.out)
-    sources, references = read_pairs(*options.test)
+    sources, references = kseq.read_pairs(*options.test)
     scores = text_scores(model.predict(sources), references)
     print(f"BLEU {scores.bleu:.2f} ({scores.bleu_signature})")
 

@@ -1,4 +1,4 @@
-"""Convert a recogniser to one .tflite file, and score that file on a manifest.
+"""Convert a recogniser to one .tflite file, and score that file on a table of recordings.
 
     python export/speech.py digits.keras digits.tflite test.tsv
 
@@ -14,11 +14,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("model", help="a .keras file")
     parser.add_argument("out", help="the .tflite file to write")
-    parser.add_argument("manifest", nargs="?", help="clips on which to compare it with Keras")
+    parser.add_argument("table", nargs="?", help="clips on which to compare it with Keras")
     parser.add_argument("--quantize", choices=["none", "float16", "int8"], default="int8")
     options = parser.parse_args()
 
-    clips, texts = kseq.read_manifest(options.manifest) if options.manifest else (None, None)
+    clips, texts = kseq.read_recordings(options.table) if options.table else (None, None)
     model = kseq.load_model(options.model, compile=False)
     print(kseq.export.to_tflite(model, options.out, options.quantize, check=clips))
     if clips:

@@ -8,9 +8,21 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kseq.data import PairFiles, SpecialIds, Tokenizer
+    from kseq.data import (
+        PairFiles,
+        SpecialIds,
+        Tokenizer,
+        read_captions,
+        read_conversations,
+        read_image,
+        read_labelled,
+        read_lines,
+        read_pairs,
+        read_tagged,
+        read_trees,
+    )
     from kseq.data.series import read_table
-    from kseq.data.speech import read_audio, read_manifest
+    from kseq.data.speech import read_audio, read_recordings
     from kseq.models import (
         AttentionRecognizer,
         Captioner,
@@ -50,33 +62,25 @@ __all__ = [
     "import_model",
     "load_model",
     "read_audio",
-    "read_manifest",
+    "read_captions",
+    "read_conversations",
+    "read_image",
+    "read_labelled",
+    "read_lines",
+    "read_pairs",
+    "read_recordings",
     "read_table",
+    "read_tagged",
+    "read_trees",
 ]
 
-_HOMES = {
-    "AttentionRecognizer": "models",
-    "Captioner": "models",
-    "Classifier": "models",
-    "CtcRecognizer": "models",
-    "Forecaster": "models",
-    "LanguageModel": "models",
-    "Parser": "models",
-    "Recognizer": "models",
-    "Ensemble": "models",
-    "Replier": "models",
-    "Seq2Seq": "models",
-    "Tagger": "models",
-    "Whisper": "models",
-    "load_model": "models",
-    "import_model": "pretrained",
-    "PairFiles": "data",
-    "SpecialIds": "data",
-    "Tokenizer": "data",
-    "read_table": "data.series",
-    "read_audio": "data.speech",
-    "read_manifest": "data.speech",
-}
+_HOMES = (
+    "data",
+    "data.speech",
+    "data.series",
+    "models",
+    "pretrained",
+)  # Those without Keras first.
 _PACKAGES = (
     "calibration",
     "data",
@@ -96,8 +100,9 @@ _PACKAGES = (
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"kseq.{_HOMES[name]}"), name)
+    if name in __all__:
+        homes = (importlib.import_module(f"kseq.{home}") for home in _HOMES)
+        return next(getattr(home, name) for home in homes if name in home.__all__)
     if name in _PACKAGES:
         return importlib.import_module(f"kseq.{name}")
     raise AttributeError(f"module 'kseq' has no attribute {name!r}")

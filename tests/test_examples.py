@@ -1,3 +1,5 @@
+"""That the examples learn. `tests/docs/test_scripts.py` runs each of them, in less time."""
+
 import re
 import subprocess
 import sys
@@ -5,27 +7,21 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 
 from examples import (
     caption,
     conversation,
-    forecast_bikes,
-    forecast_m4,
-    forecast_victoria,
     gradient_through_time,
     hindi,
     keyboard,
-    length_bias_toy,
     long_memory,
     parse,
     parts_of_speech,
     sentiment,
     wmt14,
 )
-from kseq.models.presets import Size
 from kseq.testing.seq2seq import number_words
 from kseq.testing.writers import flags, number_trees
 
@@ -63,53 +59,8 @@ def test_help_loads_no_numerical_library():
 
 
 @pytest.mark.exhaustive
-def test_forecasting_examples_run_on_tables_of_their_shape(tmp_path, capsys):
-    random, times = np.random.default_rng(0), pd.date_range("2012-01-01", periods=2400, freq="h")
-    noise = {
-        name: random.random(2400) for name in ["holiday", "workingday", *forecast_bikes.WEATHER]
-    }
-    demand = 100 + times.hour + random.integers(5, size=2400)
-    bikes = {"dteday": times.date, "hr": times.hour, "cnt": demand, **noise}
-    pd.DataFrame(bikes).to_csv(tmp_path / "hour.csv")
-    forecast_bikes.main(tmp_path / "hour.csv", tmp_path, steps=2)
-
-    wide = pd.DataFrame(np.reshape(demand, (4, 600)))
-    wide.iloc[:, :-48].to_csv(tmp_path / "train.csv")
-    wide.iloc[:, -48:].to_csv(tmp_path / "test.csv")
-    forecast_m4.main(tmp_path / "train.csv", tmp_path / "test.csv", tmp_path, steps=2)
-
-    times = pd.date_range("2012-03-01", periods=2400, freq="30min", tz="UTC")
-    victoria = {"time_utc": times, "demand": demand, "temperature": noise["temp"]}
-    pd.DataFrame(victoria).to_csv(tmp_path / "vic.csv")
-    forecast_victoria.main(tmp_path / "vic.csv", tmp_path, steps=2)
-
-    out = capsys.readouterr().out
-    assert re.findall(r"(\d+) windows of (\d+) steps", out) == [
-        ("56", "24"),
-        ("4", "48"),
-        ("27", "48"),
-    ]
-    assert out.count("MWh") == 4
-    assert {"bikes.html", "m4.png"} <= {path.name for path in tmp_path.iterdir()}
-
-
-def test_the_toys_give_their_known_answers(tmp_path, capsys):
-    length_bias_toy.main(tmp_path / "toy.png", lengths=(6,))
-    out = capsys.readouterr().out
-    assert re.findall(r"[-+][\d.]+$|(?<=finds )\d*", out, re.M) == [
-        "+1.0296",
-        "-0.4088",
-        "111111",
-        "0",
-        "111111",
-    ]
-    learnt = [float(one) for one in re.findall(r"P\(\w+\) ([\d.]+)", out)]
-    assert learnt == pytest.approx([0.226, 0.308, 0.519, 0.249], abs=0.002)
-
-
-@pytest.mark.exhaustive
 def test_the_wmt14_recipe_runs_at_a_toy_size_with_the_papers_rates(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(wmt14.TRANSFORMER_SIZES, "base", Size(16, 1, 1, 2, 32))
+    monkeypatch.setitem(wmt14.SHAPES, "base", (16, 1, 2, 32))
     monkeypatch.chdir(tmp_path)
     for name, lines in zip("ab", number_words(30), strict=True):
         Path(name).write_text("\n".join(lines))

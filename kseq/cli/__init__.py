@@ -1,5 +1,8 @@
 """The `kseq` command. Each command imports Keras only if it needs it."""
 
-from kseq.cli.main import main
+try:
+    from kseq.cli.main import main
+except KeyboardInterrupt:  # This import is long enough for a Ctrl-C.
+    raise SystemExit(130) from None
 
 __all__ = ["main"]

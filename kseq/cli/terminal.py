@@ -27,6 +27,15 @@ def say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Put the file's name before a refusal of what is in it."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
+
+
 def print_line(text: str) -> None:
     # A model can spell any character, and some readers end a line at each of these.
     print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text), flush=True)

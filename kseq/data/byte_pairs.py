@@ -38,6 +38,10 @@ class BytePairTokenizer:
         spelt = (self._pieces[token] for token in ids if token < self.vocabulary_size)
         return b"".join(spelt).decode(errors="replace")
 
+    def spellings(self) -> list[bytes]:
+        """The bytes that each id stands for."""
+        return list(self._pieces)
+
     def get_config(self) -> dict[str, Any]:
         # One string, as Keras and JSON are slow to walk a list of 50,000.
         return {

@@ -124,6 +124,15 @@ class Codec:
             return self._take_prefix(source)[0] in self.translation_prefixes
         return self.split_sentences
 
+    @property
+    def task_prefix(self) -> str:
+        """What goes before a source that brings none of its own."""
+        return self._take_prefix("")[0]
+
+    def encode_source(self, source: Item) -> list[int] | None:
+        """The ids of `source`, taken whole; None if they are over the limit."""
+        return self._encode("source", source, 1)
+
     def _take_prefix(self, source: str) -> tuple[str, str]:
         return take_prefix(tidy(source, "source"), self.source_prefix, self.translation_prefixes)
 

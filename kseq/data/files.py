@@ -1,5 +1,6 @@
 """Write files so that a failure never costs the user the old one."""
 
+import errno
 import glob
 import os
 import shutil
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def check_writable(path: PathLike, suffix: str | None = None) -> None:
@@ -31,13 +34,37 @@ def check_writable(path: PathLike, suffix: str | None = None) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block ends well."""
     check_writable(path)
-    path = Path(path).resolve()  # Through a link, to the file that it names.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_prefix(path)) as folder:
+    name, path = path, Path(path).resolve()  # Through a link, to the file that it names.
+    with (
+        writing_to(name),
+        tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_prefix(path)) as folder,
+    ):
         scratch = Path(folder, path.name)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+
+
+@contextmanager
+def writing_to(path: PathLike) -> Iterator[None]:
+    """Turn a full or read-only disk into an `OSError` that names `path`, unless one inside did.
+
+    TensorFlow and HDF5 raise errors of their own, with the system's words somewhere in them.
+    """
+    try:
+        yield
+    except _WriteError:
+        raise
+    except Exception as error:
+        for code in _DISK_FAULTS:
+            if os.strerror(code) in f"{error} {error.__context__}":
+                raise _WriteError(f"Cannot write to {path}: {os.strerror(code)}.") from error
+        raise
+
+
+class _WriteError(OSError):
+    """One that names its file."""
 
 
 def remove_scratch(path: PathLike) -> None:

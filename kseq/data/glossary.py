@@ -58,12 +58,12 @@ class Glossary:
 
     @classmethod
     def read(
-        cls, path: PathLike, encoding: str | None = None, placeholders: bool = True
+        cls, path: PathLike, *, encoding: str | None = None, placeholders: bool = True
     ) -> "Glossary":
         """From lines of `term<TAB>translation`, or a table with the columns source and target."""
         glossary, pairs = (
             cls(placeholders=placeholders),
-            zip(*read_pairs(path, None, encoding, True), strict=True),
+            zip(*read_pairs(path, None, encoding=encoding, keep_empty=True), strict=True),
         )
         for line, (source, target) in enumerate(pairs, 1):
             try:

@@ -60,7 +60,7 @@ def _drawn(pixels: Any) -> "Image.Image":
     return Image.fromarray(array[..., 0] if colours == (1,) else array)
 
 
-def read_captions(path: PathLike, encoding: str | None = None) -> tuple[list[Path], list[str]]:
+def read_captions(path: PathLike, *, encoding: str | None = None) -> tuple[list[Path], list[str]]:
     """The images and captions of a table with the columns `path` and `caption`.
 
     Paths are relative to the table, and may repeat. Each image is checked.
@@ -74,7 +74,7 @@ def read_captions(path: PathLike, encoding: str | None = None) -> tuple[list[Pat
     return images, captions
 
 
-def read_image_paths(path: PathLike, encoding: str | None = None) -> list[Path]:
+def read_image_paths(path: PathLike, *, encoding: str | None = None) -> list[Path]:
     """The image of each row of a table with the column `path`."""
     return [image for _, image, _ in _rows(path, encoding)]
 

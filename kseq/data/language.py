@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,8 @@ def as_stream(tokenizer: Tokenizer, lines: Iterable[str]) -> np.ndarray:
 
 class Reading:
     """Has `codec`, and writes `advance`."""
+
+    task: ClassVar[str] = "lm"
 
     codec: Codec
 

@@ -33,7 +33,7 @@ class PairFiles:
     """
 
     def __init__(
-        self, path: Paths, target_path: Paths | None = None, encoding: str | None = None
+        self, path: Paths, target_path: Paths | None = None, *, encoding: str | None = None
     ) -> None:
         sides = [
             [paths] if isinstance(paths, str | os.PathLike) else list(paths)

@@ -22,6 +22,7 @@ _QUOTED = re.compile(r'"([^"]|"")*"')
 def read_pairs(
     path: PathLike,
     target_path: PathLike | None = None,
+    *,
     encoding: str | None = None,
     keep_empty: bool = False,
 ) -> tuple[list[str], list[str]]:
@@ -34,7 +35,9 @@ def read_pairs(
         keep_empty: Keep an empty pair for each line without one, so that a pair's place in the
             lists is its line in the file.
     """
-    files = [(one, read_lines(one, encoding)) for one in (path, target_path) if one is not None]
+    files = [
+        (one, read_lines(one, encoding=encoding)) for one in (path, target_path) if one is not None
+    ]
     pairs = [pair for pair in pairs_in(files) if keep_empty or "".join(pair).strip()]
     return [source for source, _ in pairs], [target for _, target in pairs]
 
@@ -122,18 +125,19 @@ def _cells(
         warnings.warn(f"{path}: took the quotes around cells for a spreadsheet's.", stacklevel=1)
     ended = (f"{line}\n" for line in body)
     rows = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
-    done, spanning = 0, []
+    done, spanning, advice = 0, [], "Close its quotes."
     try:
         for cells in rows:
             if rows.line_num > done + 1:
                 spanning.append(first + done + 1)
                 if not multiline:
+                    advice = "Close its quotes, or take the line break out."
                     raise csv.Error("a cell cannot span lines")
             yield [cell.replace("\n", " ") for cell in cells]
             yield from [[]] * (rows.line_num - done - 1)
             done = rows.line_num
     except csv.Error as error:
-        raise ValueError(f"{path}, line {first + done + 1}: {error}. Close its quotes.") from error
+        raise ValueError(f"{path}, line {first + done + 1}: {error}. {advice}") from error
     if spanning:  # Two stray quotation marks look the same.
         warnings.warn(
             f"{path}: joined a quoted cell's lines, from {name_lines(spanning)}.", stacklevel=1

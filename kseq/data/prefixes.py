@@ -18,7 +18,7 @@ def take_prefix(text: str, default: str, known: Sequence[str]) -> tuple[str, str
             return prefix, text[len(prefix) :].lstrip()
     default = " ".join(default.split())
     learnt = (prefix for prefix in known if prefix.lower() == default.lower())
-    return next(learnt, default), text.removeprefix(f"{default} ")
+    return next(learnt, default), text.removeprefix(f"{default} ").lstrip()
 
 
 def prefixed(prefix: str, text: str) -> str:

@@ -48,7 +48,7 @@ class PretrainedTokenizer(Tokenizer):
     def encode(self, text: str) -> list[int]:
         if self._own_vocabulary is None:
             return list(self._processor.encode(text.encode()))
-        return [self._id(piece) for piece in self._split(text)]
+        return [self.piece_id(piece) for piece in self._split(text)]
 
     def unknown(self, text: str) -> list[str]:
         spelt = zip(self._split(text), self.encode(text), strict=True)
@@ -62,7 +62,13 @@ class PretrainedTokenizer(Tokenizer):
         rest = text.removeprefix("".join(opening))
         return opening + list(self._processor.encode(rest, out_type=str))
 
-    def _id(self, piece: str) -> int:
+    def spellings(self) -> list[bytes]:
+        spelt = enumerate(super().spellings())
+        return [b"" if token in self._silent else spelling for token, spelling in spelt]
+
+    def piece_id(self, piece: str) -> int:
+        if self._own_vocabulary is None:
+            return super().piece_id(piece)
         token = self._ids.get(piece, self.unknown_id)
         return self.unknown_id if token in self._silent else token
 

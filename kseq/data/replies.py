@@ -32,12 +32,14 @@ class Reply:
     confidence: float
 
 
-def read_conversations(path: PathLike, encoding: str | None = None) -> tuple[list[str], list[str]]:
+def read_conversations(
+    path: PathLike, *, encoding: str | None = None
+) -> tuple[list[str], list[str]]:
     """The columns `context` and `response` of a CSV or TSV file, with a pair for each line."""
-    lines = read_lines(path, encoding)
+    lines = read_lines(path, encoding=encoding)
     if not has_header(lines, _COLUMNS):
         raise ValueError(f"{path} has no header that names the columns context and response.")
-    contexts, responses = zip(*read_columns(lines, _COLUMNS, path), strict=True)
+    contexts, responses = zip(*read_columns(lines, _COLUMNS, path, multiline=True), strict=True)
     if not "".join(contexts + responses).strip():
         raise ValueError(f"{path} has no rows under its header.")
     return list(contexts), list(responses)

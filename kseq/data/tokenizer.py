@@ -149,6 +149,21 @@ class Tokenizer:
         """A readable name for each id, such as to label an attention map."""
         return [self._processor.id_to_piece(int(token)) for token in ids]
 
+    def piece_id(self, piece: str) -> int:
+        return int(self._processor.piece_to_id(piece))
+
+    def spellings(self) -> list[bytes]:
+        """The bytes that each id stands for."""
+        return list(map(self._spelling, self.vocabulary()))
+
+    def _spelling(self, piece: str) -> bytes:
+        processor, token = self._processor, self._processor.piece_to_id(piece)
+        if processor.is_byte(token):
+            return bytes([int(piece[1:-1], 16)])  # As in "<0x41>".
+        if processor.is_control(token) or piece == processor.id_to_piece(processor.unk_id()):
+            return b""
+        return piece.replace(SPACE_MARK, " ").encode()
+
     def is_byte(self, token: int) -> bool:
         """Whether `token` is one of those that spell what the training text did not have."""
         return bool(self._processor.is_byte(token))

@@ -8,6 +8,7 @@ from kseq.data.files import PathLike
 from kseq.data.text import read_lines
 
 MAX_NESTING = 200
+ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 
 _PARTS = re.compile(r"[()]|[^\s()]+")
 _TRACE = "-NONE-"
@@ -39,16 +40,16 @@ class Tree(NamedTuple):
 
 def escaped(word: str) -> str:
     """A word as a tree can hold it."""
-    return word.replace("(", "-LRB-").replace(")", "-RRB-")
+    return word.translate(str.maketrans(ESCAPES))
 
 
-def read_trees(path: PathLike, encoding: str | None = None) -> tuple[list[str], list[str]]:
+def read_trees(path: PathLike, *, encoding: str | None = None) -> tuple[list[str], list[str]]:
     """The sentences and the trees of a file. A tree may span lines, which are then indented.
 
     Traces (`-NONE-`) are dropped, with the numbers by which labels refer to them. Lines between
     trees that start with `#` or `*` are comments.
     """
-    trees = list(trees_in(enumerate(read_lines(path, encoding), 1), f"{path}, line"))
+    trees = list(trees_in(enumerate(read_lines(path, encoding=encoding), 1), f"{path}, line"))
     if not trees:
         raise ValueError(f"{path} has no trees, such as (S (NP Rain) (VP falls)).")
     return [" ".join(tree.words()) for tree in trees], list(map(str, trees))

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kseq.evaluation.describe import describe
+from kseq.evaluation.description import describe
 from kseq.evaluation.replies import evaluate_replies
 from kseq.evaluation.seq2seq import evaluate_text
 from kseq.evaluation.speech import evaluate_commands, evaluate_speech

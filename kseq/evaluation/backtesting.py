@@ -46,11 +46,11 @@ class Backtest:
 
     @cached_property
     def scores(self) -> ForecastScores:
-        return forecast_scores(self.forecasts.actual, self.deciles, self.naive_errors)
+        return forecast_scores(self.deciles, self.forecasts.actual, self.naive_errors)
 
     @cached_property
     def naive_scores(self) -> ForecastScores:
-        return forecast_scores(self.forecasts.actual, self.naive, self.naive_errors)
+        return forecast_scores(self.naive, self.forecasts.actual, self.naive_errors)
 
     def summary(self) -> pd.DataFrame:
         """A row for each score, and a column each for the model and the naive forecast."""
@@ -78,7 +78,7 @@ class Backtest:
         arrays |= {"actual": forecasts.actual, "naive": self.naive[0.5]}
         return forecasts.rows(arrays | forecasts.columns(), every_step=True)
 
-    def report(self, path: PathLike) -> None:
+    def write_report(self, path: PathLike) -> None:
         """Write one HTML page, with the scores and plots."""
         from kseq.evaluation.forecast_report import write_report
 

@@ -99,6 +99,7 @@ def diagnose(
     sources: Iterable[str],
     targets: Iterable[str],
     widths: Sequence[int] = WIDTHS,
+    *,
     progress: Progress | None = None,
 ) -> Diagnosis:
     """Examine a Keras `Seq2Seq` or `Ensemble` on held-out pairs of text.

@@ -53,6 +53,7 @@ def evaluate_replies(
     model: Any,
     contexts: Iterable[str],
     responses: Iterable[str],
+    *,
     num_results: int = 5,
     **options: Any,
 ) -> ReplyScores:

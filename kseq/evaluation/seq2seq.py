@@ -15,6 +15,7 @@ def evaluate_text(
     model: Any,
     sources: Iterable[str],
     targets: Iterable[str],
+    *,
     merge_references: bool = False,
     **options: Any,
 ) -> "TextScores":

@@ -10,7 +10,7 @@ from typing import Any
 
 import keras
 
-from kseq.export.report import ExportError
+from kseq.export.report import ExportError, cause_of
 from kseq.models.export_plan import Signature
 from kseq.training.patching import patched
 from kseq.training.precision import computing_in
@@ -32,15 +32,26 @@ except Exception as error:
 def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
     """The signatures as one float32 `.tflite` file, in which they share the weights."""
     with tempfile.TemporaryDirectory() as folder:
-        saved_model, file = Path(folder, "saved_model"), Path(folder, "model.tflite")
+        saved_model = Path(folder, "saved_model")
         # On a machine with a GPU, recurrent layers would put cuDNN's operators in the graph.
         with computing_in(model, "float32"), patched(model._flatten_layers(), "use_cudnn", False):
-            _trace(model, signatures, saved_model)
-        command = [sys.executable, "-c", _CONVERTER, str(saved_model), str(file), *signatures]
-        run = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder)
-        if run.returncode:
-            raise ExportError(f"The converter failed, and nothing was written: {_cause(run)}")
-        return file.read_bytes()
+            try:
+                _trace(model, signatures, saved_model)
+            except (TypeError, AttributeError, NotImplementedError) as error:
+                raise ExportError(
+                    f"The model cannot be traced: {cause_of(error)} Write that step in keras.ops, "
+                    "and take a number of steps from keras.ops.shape."
+                ) from error
+        return _run_converter(saved_model, list(signatures))
+
+
+def _run_converter(saved_model: Path, names: list[str]) -> bytes:
+    file = saved_model.with_name("model.tflite")
+    command = [sys.executable, "-c", _CONVERTER, str(saved_model), str(file), *names]
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=file.parent)
+    if run.returncode:
+        raise ExportError(f"The converter failed, and nothing was written: {_cause(run)}")
+    return file.read_bytes()
 
 
 def _trace(model: keras.Model, signatures: dict[str, Signature], folder: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from kseq.export.report import ExportError
+from kseq.runtime.manifest import with_checksum
 
 Op = schema.BuiltinOperator
 
@@ -84,7 +85,8 @@ class Flatbuffer:
             if code.builtinCode in _STATEFUL:
                 raise ExportError(
                     "The model changes a variable when it predicts, so the file's answers would "
-                    "depend on earlier calls. Carry that value in the decoder's state."
+                    "depend on earlier calls. Carry that value in the decoder's state, or as an "
+                    "input and an output; and turn dropout off."
                 )
 
     @property
@@ -119,7 +121,7 @@ class Flatbuffer:
         ]
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        return with_checksum(bytes(builder.Output()))
 
     def _buffer(self, content: bytes) -> int:
         if content not in self._buffers:

@@ -10,6 +10,12 @@ class ExportError(ValueError):
     """The model could not be converted, or the file did not agree with it. Nothing was written."""
 
 
+def cause_of(error: Exception) -> str:
+    """One line, without the arguments and the frames that Keras and TensorFlow add."""
+    bold = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
+    return " ".join(bold.rpartition("}} ")[2].split())[-200:].rstrip(".") + "."
+
+
 @dataclass(frozen=True)
 class Report:
     """What `to_tflite` wrote and measured. `probed` says that it made up its own inputs."""

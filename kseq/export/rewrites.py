@@ -1,10 +1,11 @@
-"""Make a float file smaller. The export's check runs on the result.
+"""Make a float file smaller, and fit for every host. The export's check runs on the result.
 
 The converter's own quantiser takes every large constant, masks and position tables too, which
 spoils outputs in silence. It also gives an embedding one scale for all rows, and stores a tied
 one twice. So kseq quantises weight matrices itself, and nothing else.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -40,6 +41,21 @@ def fill_zeros_at_run_time(file: Flatbuffer) -> None:
                 zero = file.add_constant(subgraph, np.zeros((), np.float32))
                 tensor.buffer = 0
                 subgraph.operators.insert(0, file.operator(Op.FILL, 1, [shape, zero], index))
+
+
+def copy_outputs_of_loops(file: Flatbuffer) -> None:
+    """A loop reallocates its outputs, so `CompiledModel` would never fill a host's own buffer."""
+    for subgraph, loop in file.operators(Op.WHILE):
+        place = file.model.subgraphs.index(subgraph)
+        own = (one for one in file.model.signatureDefs if one.subgraphIndex == place)
+        for output in (output for signature in own for output in signature.outputs):
+            if (looped := output.tensorIndex) in loop.outputs:
+                tensor = subgraph.tensors[looped]
+                subgraph.tensors.append(copy.copy(tensor))
+                copied = output.tensorIndex = len(subgraph.tensors) - 1
+                shape = file.add_constant(subgraph, np.array(tensor.shape, np.int32))
+                subgraph.operators.append(file.operator(Op.RESHAPE, 1, [looped, shape], copied))
+                subgraph.outputs = [copied if one == looped else one for one in subgraph.outputs]
 
 
 def to_float16(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:

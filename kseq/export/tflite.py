@@ -12,8 +12,9 @@ from kseq import __version__, runtime
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.export.convert import convert
 from kseq.export.flatbuffer import Flatbuffer
+from kseq.export.plain import plain_plan
 from kseq.export.report import ExportError, Report
-from kseq.export.rewrites import QUANTIZERS, fill_zeros_at_run_time
+from kseq.export.rewrites import QUANTIZERS, copy_outputs_of_loops, fill_zeros_at_run_time
 from kseq.models import TaskModel
 from kseq.models.export_plan import Agreement, ExportPlan
 from kseq.runtime.manifest import FORMAT, METADATA_NAME
@@ -23,7 +24,7 @@ MAX_CHECK_INPUTS = 200
 
 
 def to_tflite(
-    model: TaskModel,
+    model: keras.Model,
     path: PathLike,
     quantize: str | None = "int8",
     check: Any = None,
@@ -34,14 +35,14 @@ def to_tflite(
     The file is run in LiteRT and compared with the model before it takes the place of `path`.
 
     Args:
-        model: A kseq model, or a subclass of one.
+        model: A kseq model, a subclass of one, or a plain Keras model.
         path: Ends in `.tflite`.
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
         check: Inputs as `predict` takes them; at most 200, evenly spread, are used. Without
             them the check uses random probes. They are not stored.
         **options: For the model's `export_plan`. `Seq2Seq` and `LanguageModel` take `search`,
             `constraints` and `prefixes`; recognisers `search`; `Replier` `num_results`; and
-            `Forecaster` `step`.
+            `Forecaster` `step`. A plain model takes `max_source_length`, its inputs' most steps.
 
     Raises:
         ExportError: If conversion fails or the file disagrees. `path` is then as it was.
@@ -49,13 +50,16 @@ def to_tflite(
     quantize = quantize or "none"
     if quantize not in QUANTIZERS:
         raise ValueError(f"quantize is one of {', '.join(QUANTIZERS)}; got {quantize!r}.")
-    if not isinstance(model, TaskModel):
-        raise ValueError(f"to_tflite takes a kseq model, such as Seq2Seq, not {type(model)}.")
+    if not isinstance(model, keras.Model):
+        raise ValueError(f"to_tflite takes a kseq model or a keras.Model, not {type(model)}.")
     if keras.backend.backend() != "tensorflow":
         raise ExportError("Export needs KERAS_BACKEND=tensorflow. Save the model; load it there.")
     check_writable(path, ".tflite")
-    model.ensure_built()
-    plan = model.export_plan(**options)
+    if plain := not isinstance(model, TaskModel):
+        plan = plain_plan(model, check, **options)
+    else:
+        model.ensure_built()
+        plan = model.export_plan(**options)
     inputs = plan.probes() if check is None else plan.prepare(check)
     inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS)]
 
@@ -63,9 +67,11 @@ def to_tflite(
         graph = Flatbuffer(convert(model, plan.signatures))
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
+    copy_outputs_of_loops(graph)
     probed = check is None
     # Probes can judge rounding only roughly, so they judge the graph itself before it.
-    stages = ["none", quantize] if probed and quantize != "none" else [quantize]
+    # So do the inputs of a plain model, whose layers kseq has never seen.
+    stages = ["none", quantize] if (probed or plain) and quantize != "none" else [quantize]
     with replacing(path) as scratch:
         for stage in stages:
             QUANTIZERS[stage](graph, model.get_weights(), plan.exact)

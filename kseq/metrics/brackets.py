@@ -23,13 +23,13 @@ class BracketScores:
     tags: float
 
 
-def bracket_scores(found: Sequence[Any], references: Sequence[Any]) -> BracketScores:
+def bracket_scores(outputs: Sequence[Any], references: Sequence[Any]) -> BracketScores:
     """Of `kseq.data.Tree`s, pooled. Punctuation, the root and function tags do not count.
 
     `PRT` counts as `ADVP`. The reference's tags say what is punctuation.
     """
     right = ours = theirs = exact = right_tags = words = 0
-    for line, (tree, reference) in enumerate(zip(found, references, strict=True), 1):
+    for line, (tree, reference) in enumerate(zip(outputs, references, strict=True), 1):
         tags, true_tags = list(_tags(tree)), list(_tags(reference))
         if len(tags) != len(true_tags):
             raise ValueError(f"Tree {line} has {len(tags)} words, its reference {len(true_tags)}.")
@@ -40,8 +40,8 @@ def bracket_scores(found: Sequence[Any], references: Sequence[Any]) -> BracketSc
         right_tags += sum(a == b and c for a, b, c in zip(tags, true_tags, counted, strict=True))
         words += sum(counted)
     shares = [(2 * right, ours + theirs), (right, ours), (right, theirs)]
-    shares += [(exact, len(found)), (right_tags, words)]
-    return BracketScores(len(found), *(100 * part / max(1, whole) for part, whole in shares))
+    shares += [(exact, len(outputs)), (right_tags, words)]
+    return BracketScores(len(outputs), *(100 * part / max(1, whole) for part, whole in shares))
 
 
 def _tags(node: Any) -> Iterator[str | None]:

@@ -31,7 +31,7 @@ class ForecastScores:
 
 
 def forecast_scores(
-    actual: np.ndarray, quantiles: Mapping[float, np.ndarray], naive_errors: np.ndarray
+    quantiles: Mapping[float, np.ndarray], actual: np.ndarray, naive_errors: np.ndarray
 ) -> ForecastScores:
     """Score `quantiles`, by level and with 0.1, 0.5 and 0.9, each `(windows, horizon)`.
 

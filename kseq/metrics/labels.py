@@ -31,20 +31,23 @@ class LabelScores:
 
 
 def label_scores(
-    predicted: Sequence[Hashable], true: Sequence[Hashable], confidences: Sequence[float]
+    outputs: Sequence[Hashable], references: Sequence[Hashable], confidences: Sequence[float]
 ) -> LabelScores:
     """
     >>> scores = label_scores("aab", "abb", [1, 1, 1])
     >>> round(scores.accuracy, 1), round(scores.macro_f1, 1), round(scores.calibration_error, 1)
     (66.7, 66.7, 33.3)
     """
-    if not true:
+    if not references:
         raise ValueError("There are no labels to score.")
-    right = [ours == theirs for ours, theirs in zip(predicted, true, strict=True)]
-    hits = Counter(label for label, hit in zip(true, right, strict=True) if hit)
-    f1 = {one: 200 * hits[one] / count for one, count in Counter([*true, *predicted]).most_common()}
+    right = [ours == theirs for ours, theirs in zip(outputs, references, strict=True)]
+    hits = Counter(label for label, hit in zip(references, right, strict=True) if hit)
+    f1 = {
+        one: 200 * hits[one] / count
+        for one, count in Counter([*references, *outputs]).most_common()
+    }
     return LabelScores(
-        count=len(true),
+        count=len(references),
         accuracy=100 * float(np.mean(right)),
         macro_f1=float(np.mean(list(f1.values()))),
         f1=f1,
@@ -53,7 +56,7 @@ def label_scores(
 
 
 def span_f1(
-    predicted: Sequence[Sequence[Hashable]], true: Sequence[Sequence[Hashable]]
+    outputs: Sequence[Sequence[Hashable]], references: Sequence[Sequence[Hashable]]
 ) -> float | None:
     """As the CoNLL tasks score: a span is right if its kind and both its ends are.
 
@@ -62,10 +65,10 @@ def span_f1(
     >>> span_f1([["B-PER", "O", "I-LOC"]], [["B-PER", "I-PER", "B-LOC"]])
     50.0
     """
-    kinds = {str(tag) for tags in true for tag in tags} - {"O"}
+    kinds = {str(tag) for tags in references for tag in tags} - {"O"}
     if not kinds or not all(kind.startswith(_PREFIXES) for kind in kinds):
         return None
-    ours, theirs = _spans(predicted), _spans(true)
+    ours, theirs = _spans(outputs), _spans(references)
     return 200 * len(ours & theirs) / (len(ours) + len(theirs))
 
 

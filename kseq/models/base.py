@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 
@@ -14,6 +14,7 @@ from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config
 from kseq.metrics.text import TextScores
 from kseq.models.export_plan import ExportPlan
+from kseq.models.graphs import Graph, Graphs
 from kseq.models.objective_model import ObjectiveModel
 from kseq.training import adapter
 from kseq.training.datasets import is_dataset
@@ -40,10 +41,19 @@ class TaskModel(ObjectiveModel):
 
     A task's model writes `build`, `call`, `feed`, `target_weights`, `default_schedule` and
     `export_plan`.
+
+    Attributes:
+        task: Its name in `kseq train`.
     """
+
+    task: ClassVar[str]
 
     # Keras would trace a call on one float tensor for each export, whatever the call takes.
     _default_save_signature = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._graphs = Graphs()
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
         """Batches of the user's data. `steps`, if given, is the length of a stream's epoch."""
@@ -204,6 +214,14 @@ class TaskModel(ObjectiveModel):
             batching = Batching(BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count)
             x = adapter.once(self, self.feed(x, y, batching, steps), steps)
         return super().evaluate(x, verbose=verbose, **kwargs)
+
+    def _graph(self, name: Any, function: Graph, settings: Any = None) -> Graph:
+        """`function` on NumPy arrays. `settings` stands in for `_graph_settings`."""
+        self.ensure_built()
+        return self._graphs.get(self, name, function, settings or self._graph_settings())
+
+    def _graph_settings(self) -> Any:
+        """All but the weights on which a traced graph depends."""
 
     def _before_training(self) -> None:
         """`fit` has checked its arguments, and will now change the weights."""

@@ -54,7 +54,7 @@ class Classifier(Classifying, Labeller):
     ['bad']
     """
 
-    task, each_step = "classify", False
+    each_step = False
 
     def __init__(
         self,
@@ -186,8 +186,8 @@ class Classifier(Classifying, Labeller):
         embedded = real_sum(self.embed(inputs[0], False), real_steps(*inputs))
         return {"rows": as_query(self.features(inputs), embedded)}
 
-    def _graph_settings(self, name: str) -> Any:
-        return self.corrections if name == "decide" else None
+    def _graph_settings(self) -> Any:
+        return self.corrections
 
     def default_schedule(self) -> Schedule:
         """Slower than a tagger's, as a whole input gives one label to learn from."""
@@ -283,8 +283,9 @@ class Classifier(Classifying, Labeller):
         return {"rows": self.features(inputs)}
 
     def _rows(self, function: Any, x: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each input's row of `function`, which heeds no corrections; and the labels' ids."""
         inputs, ids = zip(*self.examples(x, labels), strict=True)
-        found = dict(self._each(function, inputs))
+        found = dict(self._each(function, inputs, settings="no corrections"))
         return np.stack([found[place]["rows"] for place in range(len(ids))]), np.ravel(ids)
 
     def get_config(self) -> Config:

@@ -17,8 +17,8 @@ from kseq.data.speech.feed import Example, stacked
 from kseq.data.speech.streaming import CtcTranscriber, Framing
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.ctc_lengths import long_enough, too_long
-from kseq.models.decoding import needs_static_shapes
 from kseq.models.export_plan import ExportPlan
+from kseq.models.graphs import needs_static_shapes
 from kseq.models.recognizer import Recognizer
 from kseq.models.speech_export import ctc_plan
 from kseq.networks import SpeechFrontEnd, StreamingEncoder

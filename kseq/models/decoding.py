@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -13,13 +12,12 @@ from kseq.data.answers import Prefixed, Query
 from kseq.data.batching import pad
 from kseq.layers import GlobalScores
 from kseq.layers.types import Tensor
+from kseq.models.graphs import needs_static_shapes
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Step
 from kseq.search import Found, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.search.wrapping import forced
-from kseq.training.precision import computing_in
-from kseq.training.replicas import undistributed
 
 
 def decoder_scorer(
@@ -118,36 +116,3 @@ def search_in_batches(
         found = graph(tuple(pad(side, pad_id, (len(batch), length)) for side in sides))
         for row, index in enumerate(indices):
             yield index, {name: array[row] for name, array in found.items()}
-
-
-def compiled(model: keras.Model, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`function`, which uses the weights of `model`, as the backend's graph on NumPy arrays.
-
-    It computes in float32, as the exported file does, whatever the model trains in.
-    """
-    with undistributed():
-        graph = _Graph(model, function)
-    graph.jit_compile = needs_static_shapes()
-
-    def run(arrays: Any) -> Any:
-        with computing_in(model, "float32"), undistributed():
-            return graph.predict_on_batch(arrays)
-
-    return run
-
-
-def needs_static_shapes() -> bool:
-    return bool(keras.backend.backend() != "tensorflow")
-
-
-class _Graph(keras.Model):
-    """`predict_on_batch` is the one way to compile a function that all backends share."""
-
-    def __init__(self, model: keras.Model, function: Callable[[Any], Any]) -> None:
-        super().__init__(name="graph", dtype="float32")
-        self.model = model
-        self.function = function
-        self.built = True
-
-    def call(self, inputs: Any) -> Any:
-        return self.function(inputs)

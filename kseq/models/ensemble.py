@@ -34,7 +34,7 @@ class Ensemble(Generator):
     is_global = False
 
     def __init__(
-        self, members: Sequence[Seq2Seq], search: Search | None = None, **kwargs: Any
+        self, members: Sequence[Seq2Seq], *, search: Search | None = None, **kwargs: Any
     ) -> None:
         _check(members)
         rules = dict.fromkeys(rule for member in members for rule in member.constraints)

@@ -10,6 +10,12 @@ import numpy as np
 from kseq.layers.types import Tensor
 
 
+class Status:
+    """What the output `status` of a signature says, unless it is 0."""
+
+    BAD_LENGTH, BAD_VALUE, BAD_TEXT, TOO_LONG = 1, 2, 3, 4
+
+
 @dataclass(frozen=True)
 class Signature:
     """One entry point of a file. Its inputs and outputs are named, static, float32 or int32."""

@@ -1,7 +1,7 @@
 """The forecasting model."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -20,7 +20,6 @@ from kseq.layers.scaling import delayed
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import TaskModel
-from kseq.models.decoding import compiled
 from kseq.models.export_plan import ExportPlan
 from kseq.models.forecaster_export import forecaster_plan
 from kseq.models.forecaster_fit import fit_forecaster
@@ -55,6 +54,8 @@ class Forecaster(TaskModel):
     [5.0, 9.0, 14.0]
     """
 
+    task: ClassVar[str] = "forecast"
+
     def __init__(
         self,
         schema: Schema,
@@ -72,7 +73,6 @@ class Forecaster(TaskModel):
             raise ValueError("A network serves one forecaster. Make a new one.")
         self.trained_until = trained_until
         self.reader = WindowReader(schema)
-        self._graphs: dict[str, Callable[[Any], Any]] = {}
 
     @classmethod
     def for_data(
@@ -242,12 +242,13 @@ class Forecaster(TaskModel):
     def predict(
         self,
         x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
         *,
         quantiles: Iterable[float] | None = None,
         mean: bool = False,
         total: bool = False,
         strict: bool = False,
-        verbose: int | str = "auto",
     ) -> pd.DataFrame:
         """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
         return self.forecast(x, strict=strict).table(quantiles, mean=mean, total=total)
@@ -299,12 +300,6 @@ class Forecaster(TaskModel):
         return span.sample(schema.horizon, batch_size).batch(
             span.panel, schema.context, schema.horizon
         )
-
-    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        self.ensure_built()
-        if name not in self._graphs:
-            self._graphs[name] = compiled(self, function)
-        return self._graphs[name]
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
         if isinstance(x, RandomWindows):

@@ -74,7 +74,7 @@ def _step(
         "day": ops.cast(rows[..., -1], "int32"),
         "second": ops.pad(second, ((0, 0), (context - 1, 0))),  # Only the future's are used.
     }
-    return {**model.forecast_windows(inputs), "state": rows[:, :context]}
+    return {**model.forecast_windows(inputs), "next_state": rows[:, :context]}
 
 
 def _prepare(schema: Schema, table: Any) -> list[Inputs]:
@@ -145,10 +145,10 @@ def _compare(
 
 
 def _stepped(file: Any, inputs: Inputs) -> Inputs:
-    schema, found = file.schema, {"state": file.empty_state()}
+    schema, found = file.schema, {"next_state": file.empty_state()}
     for row in range(schema.context):
         rows = {name: one[:, row : row + 1 + schema.horizon] for name, one in inputs.items()}
-        found = file.file.run("step", **rows, state=found["state"])
+        found = file.file.run("step", **rows, state=found["next_state"])
     return found
 
 

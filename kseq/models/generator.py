@@ -21,15 +21,9 @@ from kseq.data.shards import ShardFeed
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import BATCH_TOKENS, TaskModel
-from kseq.models.decoding import (
-    checked_search,
-    compiled,
-    extras,
-    named_arrays,
-    needs_static_shapes,
-    search_in_batches,
-)
+from kseq.models.decoding import checked_search, extras, named_arrays, search_in_batches
 from kseq.models.export_plan import ExportPlan
+from kseq.models.graphs import needs_static_shapes
 from kseq.models.seq2seq_export import seq2seq_plan
 from kseq.objectives.sequence import picked
 from kseq.search import Beam, Constraint, Scorer, Search
@@ -38,7 +32,6 @@ from kseq.search.wrapping import forced
 from kseq.training import datasets
 from kseq.training.devices import gpu_generation
 
-_MOST_GRAPHS = 32  # Traced ones that are kept. Each new list of constraints makes one.
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
 _GPU_SEARCH_ROWS = 512  # A GPU's step takes about as long for these.
 
@@ -59,6 +52,9 @@ class Generator(TaskModel):
         is_calibrated: Whether its outputs have a `confidence`.
     """
 
+    task = "seq2seq"
+    reads_prompts = False  # Whether a source is the start of a text, which may be blank.
+
     codec: Codec
     search: Search
     is_global: bool
@@ -75,7 +71,6 @@ class Generator(TaskModel):
     def __init__(self, constraints: Sequence[Constraint] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.constraints = constraints
-        self._graphs: dict[str, Callable[[Any], Any]] = {}
 
     def scorer(self, source: Tensor) -> Scorer:
         """What a search needs to know of padded ids `(batch, time)`."""
@@ -173,7 +168,7 @@ class Generator(TaskModel):
             if isinstance(search, HostSearch):
                 return search.drive(run, queries, self.codec.as_text)
             graph = self._graph(
-                repr((search, [(type(one), vars(one)) for one in rules], prefixed)),
+                (search, [(type(one), vars(one)) for one in rules], prefixed),
                 lambda inputs: self.search_ids(inputs[0], search, *extras(rules, *inputs[1:])),
             )
             most = _SEARCH_ROWS if gpu_generation() is None else _GPU_SEARCH_ROWS
@@ -257,20 +252,7 @@ class Generator(TaskModel):
                 yield int(index), np.array([*pairs[index][1], ids.end]), own
 
     def _graph_settings(self) -> Any:
-        """All but the weights on which a traced graph depends."""
         return self.max_source_length, self.max_target_length
-
-    def _graph(
-        self, name: str, function: Callable[[Any], Any], settings: Any = None
-    ) -> Callable[[Any], Any]:
-        """`function`, traced once for each value of `settings`; by default, of all the model's."""
-        self.ensure_built()
-        key = repr((name, settings or self._graph_settings()))
-        if key not in self._graphs:
-            if len(self._graphs) == _MOST_GRAPHS:
-                del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = compiled(self, function)
-        return self._graphs[key]
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
         pairs, ids = self.codec.usable_pairs(_pairs(x, y, steps)), self.codec.special_ids

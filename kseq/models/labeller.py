@@ -19,8 +19,8 @@ from kseq.data.labelling.feed import NO_LABEL, Example, LabelFeed
 from kseq.data.labelling.labels import Deciding, as_label, distinct_labels
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import BATCH_TOKENS, TaskModel
-from kseq.models.decoding import compiled, needs_static_shapes
 from kseq.models.export_plan import ExportPlan
+from kseq.models.graphs import needs_static_shapes
 from kseq.models.labeller_export import labelling_plan
 from kseq.networks import Encoder
 from kseq.objectives import Likelihood, Objective
@@ -32,11 +32,9 @@ class Labeller(Deciding, TaskModel):
     """The base of `Classifier` and `Tagger`. A call takes `(steps, lengths)`, and returns logits.
 
     Attributes:
-        task: The name of the task, and of its file's signature.
         each_step: Whether every step has a label.
     """
 
-    task: ClassVar[str]
     each_step: ClassVar[bool]
 
     def __init__(
@@ -56,7 +54,6 @@ class Labeller(Deciding, TaskModel):
         self.labels: Sequence[Label] = tuple(distinct_labels(labels))
         self.output_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self.head = keras.layers.Dense(len(self.labels), dtype=self.dtype_policy)
-        self._graphs: dict[str, tuple[str, Callable[[Any], Any]]] = {}
 
     @property
     def max_source_length(self) -> int:
@@ -108,23 +105,18 @@ class Labeller(Deciding, TaskModel):
         function: Callable[[Any], dict[str, Tensor]],
         encoded: Sequence[np.ndarray],
         batch_size: int | None = None,
+        settings: Any = None,
     ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
         """Each input's place, and its row of what the method `function` returns."""
-        self.ensure_built()
-        name, settings = function.__name__, repr(self._graph_settings(function.__name__))
-        if name not in self._graphs or self._graphs[name][0] != settings:
-            self._graphs[name] = settings, compiled(self, function)
+        graph = self._graph(function.__name__, function, settings)
         lengths = [[len(steps)] for steps in encoded]
         batches = Batcher(lengths, BATCH_TOKENS, batch_size).epoch(0) if lengths else []
         for indices, rows, length in batches:
             shape = (rows, length) if needs_static_shapes() else None
             inputs = self.reader.padded([encoded[index] for index in indices], shape)
-            found = self._graphs[name][1](inputs)
+            found = graph(inputs)
             for row, index in enumerate(indices):
                 yield int(index), {key: array[row] for key, array in found.items()}
-
-    def _graph_settings(self, name: str) -> Any:
-        """All but the weights on which the traced method of that name depends."""
 
     def examples(self, x: Any, y: Any, training: bool = False) -> list[Example]:
         """The encoded inputs, each with its labels' ids. Warns of those that it cannot use."""

@@ -11,8 +11,8 @@ from keras import ops
 
 from kseq.data.labelling import Reader
 from kseq.layers.types import Tensor
-from kseq.models.export_plan import Agreement, ExportPlan, Signature
-from kseq.models.seq2seq_export import BAD_LENGTH, BAD_TOKEN
+from kseq.models.export_plan import Agreement, ExportPlan, Signature, Status
+from kseq.models.text_export import reading_steps
 
 if TYPE_CHECKING:
     from kseq.models.labeller import Labeller
@@ -31,7 +31,7 @@ def labelling_plan(model: "Labeller") -> ExportPlan:
             found = {name: _lengthened(rows, reader.max_length) for name, rows in found.items()}
         return {**found, "status": status}
 
-    return ExportPlan(
+    plan = ExportPlan(
         task=model.task,
         signatures={model.task: Signature(label, reader_inputs(reader))},
         manifest={"reader": reader.get_config(), "labels": list(model.labels)},
@@ -39,6 +39,7 @@ def labelling_plan(model: "Labeller") -> ExportPlan:
         probes=partial(_probes, reader),
         compare=partial(_compare, model),
     )
+    return reading_steps(plan, reader)
 
 
 def reader_inputs(reader: Reader) -> dict[str, keras.InputSpec]:
@@ -56,8 +57,8 @@ def checked_steps(reader: Reader, steps: Tensor, length: Tensor) -> tuple[Tensor
     known = (steps >= lowest) & (steps < reader.bounds)  # NaN is neither.
     status = ops.where(
         (length < 1) | (length > reader.max_length),
-        BAD_LENGTH,
-        BAD_TOKEN * ops.cast(ops.any(~known), "int32"),
+        Status.BAD_LENGTH,
+        Status.BAD_VALUE * ops.cast(ops.any(~known), "int32"),
     )
     return ops.where(known, steps, ops.zeros_like(steps)), status
 

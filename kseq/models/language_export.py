@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from kseq.layers.types import Tensor
-from kseq.models.export_plan import Agreement, ExportPlan, Signature
-from kseq.models.seq2seq_export import BAD_TOKEN, TOLERANCES
+from kseq.models.export_plan import Agreement, ExportPlan, Signature, Status
+from kseq.models.seq2seq_export import TOLERANCES
 
 if TYPE_CHECKING:
     from kseq.models.language_model import LanguageModel
@@ -22,7 +22,7 @@ def with_step(model: "LanguageModel", plan: ExportPlan) -> ExportPlan:
     def step(token: Tensor, state: Tensor) -> dict[str, Tensor]:
         known = ops.clip(token, 0, model.tokenizer.vocabulary_size - 1)
         scores, state = model.advance_ids((known[:, None], state))
-        status = BAD_TOKEN * ops.cast(ops.not_equal(known, token), "int32")
+        status = Status.BAD_VALUE * ops.cast(ops.not_equal(known, token), "int32")
         return {"scores": scores[:, 0], "next_state": state, "status": status}
 
     def compare(file: Any, prompts: Sequence[list[int]], quantize: str, probed: bool) -> Agreement:

@@ -21,9 +21,10 @@ from kseq.metrics.text import TextScores
 from kseq.models import presets
 from kseq.models.base import TaskModel, validation_part
 from kseq.models.corpus import tokenizer_for
-from kseq.models.decoding import checked_search, needs_static_shapes
+from kseq.models.decoding import checked_search
 from kseq.models.export_plan import ExportPlan
 from kseq.models.generator import Generator
+from kseq.models.graphs import needs_static_shapes
 from kseq.models.language_export import with_step
 from kseq.networks import StreamingEncoder, StreamingRecurrentEncoder
 from kseq.objectives import Likelihood, Objective
@@ -56,6 +57,7 @@ class LanguageModel(Reading, Generator):
     (['purrs'], 'barks')
     """
 
+    reads_prompts = True
     is_global = is_calibrated = False
 
     def __init__(

@@ -19,6 +19,11 @@ def load_model(path: PathLike, compile: bool = True) -> Any:
     No code from the file is run. So if the model has classes of yours, first import the module
     that registers them. With `compile=False` the optimizer and the loss are left out.
     """
+    return load_keras_file(path, compile, plain=False)
+
+
+def load_keras_file(path: PathLike, compile: bool, plain: bool) -> Any:
+    """As `load_model`; but with `plain`, the model need not be kseq's."""
     try:
         with zipfile.ZipFile(path) as archive:
             saved = json.loads(archive.read("config.json"))
@@ -29,8 +34,12 @@ def load_model(path: PathLike, compile: bool = True) -> Any:
     if not whole:
         raise ValueError(f"{path} is not a whole .keras file: it is cut short, damaged or foreign.")
     if not isinstance(version, int):
-        raise ValueError(f"{path} holds a Keras model that is not kseq's. Open it with Keras.")
-    if version > FORMAT:
+        if not plain:
+            raise ValueError(
+                f"{path} holds a Keras model that is not kseq's. Open it with Keras; "
+                "kseq can only export it."
+            )
+    elif version > FORMAT:
         raise ValueError(
             f"{path} has format {version}; this kseq reads up to {FORMAT}. Upgrade kseq."
         )
@@ -45,6 +54,11 @@ def load_model(path: PathLike, compile: bool = True) -> Any:
         return keras.saving.load_model(path, compile=compile, safe_mode=True)
     except (TypeError, ValueError) as error:  # Keras appends the whole configuration.
         cause = str(error).rpartition("Exception encountered: ")[2].partition("Full object")[0]
+        if "arbitrary code" in cause:
+            cause = (
+                "it holds Python code, as a Lambda layer does, which kseq does not run. If you "
+                "trust it, load it with Keras and give the model to kseq.export.to_tflite."
+            )
         raise ValueError(f"Cannot load {path}: {cause[:300]}") from error
 
 

@@ -18,7 +18,7 @@ from kseq.data.speech.transcriber import Transcriber
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import TaskModel
-from kseq.models.decoding import compiled, needs_static_shapes
+from kseq.models.graphs import needs_static_shapes
 from kseq.training.datasets import is_dataset
 
 _PARTS = ("front_end", "encoder", "decoder", "search")
@@ -41,7 +41,6 @@ class Recognizer(Transcriber, TaskModel):
     def __init__(self, augmentation: Augmentation | None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)  # Half precision is too coarse for a waveform.
         self.augmentation = augmentation
-        self._graphs: dict[str, Callable[[Any], Any]] = {}
 
     @staticmethod
     def for_data(
@@ -124,16 +123,14 @@ class Recognizer(Transcriber, TaskModel):
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         self.ensure_built()
-        key = repr((signature, self._graph_settings()))
-        if key not in self._graphs:
-            function = self.graphs(self.search)[signature]
-            self._graphs[key] = compiled(self, lambda named: function(**named))
+        function = self.graphs(self.search)[signature]
+        graph = self._graph((signature, self.search), lambda named: function(**named))
         if "length" in inputs and needs_static_shapes():  # So that few shapes are compiled.
             (name,) = {"audio", "log_probabilities"} & set(inputs)
             room = [(0, 0)] * inputs[name].ndim
             room[1] = (0, bucket_length(inputs["length"][0]) - inputs[name].shape[1])
             inputs[name] = np.pad(inputs[name], room)
-        return dict(self._graphs[key](inputs))
+        return dict(graph(inputs))
 
     @contextmanager
     def searching(self, search: Any) -> Iterator[None]:
@@ -145,7 +142,6 @@ class Recognizer(Transcriber, TaskModel):
             self.search = own
 
     def _graph_settings(self) -> Any:
-        """The attributes that a user may change, and that a traced graph would keep."""
         return self.search
 
     def get_config(self) -> Config:

@@ -1,6 +1,7 @@
 """The reply model of Sountsov and Sarawagi (2016): two encoders, and a list to choose from."""
 
 import hashlib
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,16 +13,16 @@ from keras import ops
 
 from kseq.data import Codec, PairFiles, Tokenizer
 from kseq.data.codec import Item, as_pairs
-from kseq.data.feeds import Batching, Feed
+from kseq.data.feeds import Arrays, Batching, Feed
 from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies, commonest
 from kseq.data.reply_feed import ReplyFeed
 from kseq.data.results import Progress
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
-from kseq.models.base import TaskModel
+from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.corpus import Corpus
-from kseq.models.decoding import compiled, search_in_batches
+from kseq.models.decoding import search_in_batches
 from kseq.models.export_plan import ExportPlan
 from kseq.models.generator import codec_setting
 from kseq.models.replier_export import reply_plan
@@ -43,9 +44,9 @@ class _Listed:
 
     texts: list[str]
     ids: list[list[int]]
+    name: bytes = field(default_factory=lambda: uuid.uuid4().bytes)  # No other list has it.
     fingerprint: str = ""
     table: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    graphs: dict[int, Callable[[Any], Any]] = field(default_factory=dict)
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -68,6 +69,8 @@ class Replier(TaskModel):
     >>> model.predict(["Thank you."])
     ['You are welcome.']
     """
+
+    task = "reply"
 
     max_source_length = codec_setting("max_source_length")
     max_target_length = codec_setting("max_target_length")
@@ -100,7 +103,6 @@ class Replier(TaskModel):
             max_target_length=max_target_length,
         )
         self.replies = replies
-        self._encoders: dict[str, Callable[[Any], Any]] = {}
 
     @classmethod
     def for_data(
@@ -196,18 +198,17 @@ class Replier(TaskModel):
     def reply_table(self) -> np.ndarray:
         """`encode_replies` of the list. It is kept until the list or a weight changes."""
         self.ensure_built()
-        listed, digest = self._listed, hashlib.sha1(usedforsecurity=False)
+        listed = self._listed
+        digest = hashlib.sha1(listed.name, usedforsecurity=False)
         for weights in self.get_weights():
             digest.update(weights.tobytes())
         if listed.fingerprint != digest.hexdigest():
             listed.table = self._encoded(self.encode_replies, listed.ids)
-            listed.fingerprint, listed.graphs = digest.hexdigest(), {}
+            listed.fingerprint = digest.hexdigest()
         return listed.table
 
     def _encoded(self, encode: Callable[[Tensor], Tensor], ids: list[list[int]]) -> np.ndarray:
-        if encode.__name__ not in self._encoders:
-            self._encoders[encode.__name__] = compiled(self, lambda one: {"rows": encode(one[0])})
-        graph = self._encoders[encode.__name__]
+        graph = self._graph(encode.__name__, lambda one: {"rows": encode(one[0])})
         found = dict(search_in_batches(graph, _ROWS, self.codec.special_ids.pad, ids))
         return np.stack([found[place]["rows"] for place in range(len(ids))])
 
@@ -232,10 +233,10 @@ class Replier(TaskModel):
     ) -> list[list[Reply]]:
         """For each context its best replies, best first. One over the length limit is refused."""
         count, table, listed = self._count(num_results), self.reply_table(), self._listed
-        if count not in listed.graphs:
-            listed.graphs[count] = compiled(self, lambda one: self.rank_ids(one[0], table, count))
-        pad_id = self.codec.special_ids.pad
-        rank = partial(search_in_batches, listed.graphs[count], batch_size or _ROWS, pad_id)
+        graph = self._graph(
+            f"rank {count}", lambda one: self.rank_ids(one[0], table, count), listed.fingerprint
+        )
+        rank = partial(search_in_batches, graph, batch_size or _ROWS, self.codec.special_ids.pad)
         return choose_replies(self.codec, listed.texts, contexts, rank, progress)
 
     def _count(self, num_results: int) -> int:
@@ -243,14 +244,20 @@ class Replier(TaskModel):
             raise ValueError(f"num_results must be 1 to 1024, not {num_results}.")
         return min(num_results, len(self._listed.texts))
 
-    def score(self, contexts: Iterable[Item], replies: Iterable[Item]) -> np.ndarray:
-        """The score of each pair. The replies need not be in the list."""
+    def score(self, contexts: Iterable[Item], responses: Iterable[Item]) -> np.ndarray:
+        """The score of each pair. The responses need not be in the list."""
         self.ensure_built()
-        if not (pairs := self.codec.encode_pairs(contexts, replies)):
+        if not (pairs := self.codec.encode_pairs(contexts, responses)):
             return np.zeros(0, "float32")
         first = self._encoded(self.encode_contexts, [context for context, _ in pairs])
         second = self._encoded(self.encode_replies, [reply for _, reply in pairs])
         return np.asarray((first * second[:, :-1]).sum(axis=1) + second[:, -1])
+
+    def preprocess(self, contexts: Iterable[Item], responses: Iterable[Item]) -> Arrays:
+        """One padded batch `(inputs, expected columns)`, for a call or for `train_on_batch`."""
+        pairs = self.codec.encode_pairs(contexts, responses)
+        batching = Batching(BATCH_TOKENS, batch_size=len(pairs))
+        return next(ReplyFeed(pairs, self.codec.special_ids.pad, batching).repeat())
 
     def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
         if is_dataset(x) or isinstance(x, PairFiles):

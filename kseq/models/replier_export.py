@@ -11,6 +11,7 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.models.export_plan import Agreement, ExportPlan, Signature
 from kseq.models.seq2seq_export import checked_source, prepare_sources, source_inputs, source_probes
+from kseq.models.text_export import reading_sources
 
 if TYPE_CHECKING:
     from kseq.models.replier import Replier
@@ -27,7 +28,7 @@ def reply_plan(model: "Replier", count: int) -> ExportPlan:
         found = count * ops.cast(ops.equal(status, 0), "int32")
         return {**model.rank_ids(context, table, count), "count": found, "status": status}
 
-    return ExportPlan(
+    plan = ExportPlan(
         task="reply",
         signatures={"reply": Signature(reply, source_inputs(codec))},
         manifest={"codec": codec.get_config(), "num_results": count, "replies": model.replies},
@@ -35,6 +36,7 @@ def reply_plan(model: "Replier", count: int) -> ExportPlan:
         probes=partial(source_probes, codec),
         compare=partial(_compare, model, count),
     )
+    return reading_sources(plan, codec)
 
 
 def _compare(

@@ -66,7 +66,7 @@ class Seq2Seq(Generator):
 
     >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
     >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
-    >>> history = model.fit(sources, targets, steps=100, verbose=0)
+    >>> history = model.fit(sources, targets, steps=200, verbose=0)
     >>> model.predict(["A dog runs."])
     ['Ein Hund rennt.']
     """

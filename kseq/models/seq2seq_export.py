@@ -13,13 +13,12 @@ from kseq.data import Codec
 from kseq.data.codec import Item, as_items
 from kseq.layers.types import Tensor
 from kseq.models.decoding import extras
-from kseq.models.export_plan import Agreement, ExportPlan, Signature
+from kseq.models.export_plan import Agreement, ExportPlan, Signature, Status
+from kseq.models.text_export import reading_sources, writing
 from kseq.search import Constraint, Search
 
 if TYPE_CHECKING:
     from kseq.models.generator import Generator
-
-BAD_LENGTH, BAD_TOKEN = 1, 2
 
 
 class Tolerance(NamedTuple):
@@ -62,7 +61,7 @@ def seq2seq_plan(
             model.search_ids(source, search, *extras(constraints, prefix)), status, memory_length
         )
 
-    return ExportPlan(
+    plan = ExportPlan(
         task="seq2seq",
         signatures={"generate": Signature(generate, inputs)},
         manifest={
@@ -79,6 +78,9 @@ def seq2seq_plan(
             compare_outputs, model, {"search": search, "constraints": constraints}, prefixes
         ),
     )
+    steps = search.length_limit(codec.max_target_length) + 1
+    plan = writing(plan, codec.target_tokenizer, steps, codec.target_vocabulary_size)
+    return reading_sources(plan, codec, model.reads_prompts)
 
 
 def search_manifest(search: Any) -> dict[str, Any]:
@@ -112,8 +114,8 @@ def _checked(
     known = (tokens >= 0) & (tokens < size) & ops.not_equal(tokens, pad_id)
     status = ops.where(
         (length < shortest) | (length > tokens.shape[1]),
-        BAD_LENGTH,
-        ops.cast(ops.any(real & ~known, axis=1), "int32") * BAD_TOKEN,
+        Status.BAD_LENGTH,
+        ops.cast(ops.any(real & ~known, axis=1), "int32") * Status.BAD_VALUE,
     )
     return ops.where(real & known, tokens, pad_id), status
 

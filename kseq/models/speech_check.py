@@ -13,8 +13,8 @@ from kseq.data.speech.pauses import Window
 from kseq.data.speech.transcriber import audio_inputs, best_tokens
 from kseq.data.speech.whisper import whisper_inputs
 from kseq.metrics.text import edit_share
-from kseq.models.decoding import compiled
 from kseq.models.export_plan import Agreement
+from kseq.models.graphs import compiled
 
 Scores: TypeAlias = Callable[[Any, Any, Callable[[Any], Any], np.ndarray], np.ndarray]
 """From the model, its file, its full pass and a sound: by how much each score differs, in nats."""

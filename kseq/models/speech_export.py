@@ -9,11 +9,12 @@ import keras
 from keras import ops
 
 from kseq.data.speech.commands import MAX_PHRASE_TOKENS, PHRASES_A_CALL
-from kseq.data.speech.whisper import DETECT, MAX_OPENING, MAX_SAMPLES
+from kseq.data.speech.whisper import DETECT, MAX_NEW_TOKENS, MAX_OPENING, MAX_SAMPLES
 from kseq.layers.types import Tensor
 from kseq.models import speech_check
-from kseq.models.export_plan import ExportPlan, Signature
-from kseq.models.seq2seq_export import BAD_LENGTH, BAD_TOKEN, for_hosts, search_manifest
+from kseq.models.export_plan import ExportPlan, Signature, Status
+from kseq.models.seq2seq_export import for_hosts, search_manifest
+from kseq.models.text_export import writing
 
 if TYPE_CHECKING:
     from kseq.models import AttentionRecognizer, CtcRecognizer, Whisper
@@ -32,7 +33,8 @@ def ctc_plan(model: "CtcRecognizer", search: Any) -> ExportPlan:
         "match": Signature(partial(_match, graphs["match"]), utterance | phrases),
     }
     manifest = {"framing": asdict(framing)}
-    return _plan("speech_ctc", model, search, signatures, manifest, speech_check.ctc_scores)
+    plan = _plan("speech_ctc", model, search, signatures, manifest, speech_check.ctc_scores)
+    return writing(plan, model.tokenizer, framing.max_frames, size)
 
 
 def attention_plan(model: "AttentionRecognizer", search: Any) -> ExportPlan:
@@ -43,9 +45,11 @@ def attention_plan(model: "AttentionRecognizer", search: Any) -> ExportPlan:
         {"transcribe": Signature(graph, inputs)},
         {"max_samples": model.max_samples},
     )
-    return _plan(
+    plan = _plan(
         "speech_attention", model, search, signatures, manifest, speech_check.attention_scores
     )
+    steps = search.length_limit(model.max_target_length) + 1
+    return writing(plan, model.tokenizer, steps, model.decoder.vocabulary_size)
 
 
 def whisper_plan(model: "Whisper", search: Any) -> ExportPlan:
@@ -59,7 +63,9 @@ def whisper_plan(model: "Whisper", search: Any) -> ExportPlan:
         "full_window": model.full_window,
     }
     signatures = {"transcribe": Signature(graph, inputs)}
-    return _plan("whisper", model, search, signatures, manifest, speech_check.whisper_scores)
+    plan = _plan("whisper", model, search, signatures, manifest, speech_check.whisper_scores)
+    steps = MAX_OPENING + search.length_limit(MAX_NEW_TOKENS)
+    return writing(plan, model.tokenizer, steps, model.decoder.vocabulary_size)
 
 
 def _plan(
@@ -101,7 +107,11 @@ def _real_part(padded: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     Time then follows the input and not the limit, and a host's mistake cannot crash the file.
     """
     safe = ops.clip(length, 1, padded.shape[1])
-    return padded[:, : safe[0]], safe, ops.cast(ops.not_equal(safe, length), "int32") * BAD_LENGTH
+    return (
+        padded[:, : safe[0]],
+        safe,
+        ops.cast(ops.not_equal(safe, length), "int32") * Status.BAD_LENGTH,
+    )
 
 
 def _search(graph: Graph, log_probabilities: Tensor, length: Tensor) -> dict[str, Tensor]:
@@ -118,7 +128,7 @@ def _match(
 ) -> dict[str, Tensor]:
     *utterance, status = _real_part(log_probabilities, length)
     known = ops.clip(phrases, 0, log_probabilities.shape[2] - 1)
-    status = ops.where(ops.any(ops.not_equal(known, phrases)), BAD_TOKEN, status)
+    status = ops.where(ops.any(ops.not_equal(known, phrases)), Status.BAD_VALUE, status)
     return {**graph(*utterance, known), "status": status}
 
 
@@ -137,5 +147,5 @@ def _whisper(
     # Only the first token is not the model's to choose.
     known = ops.clip(opening, ops.maximum(-ops.arange(MAX_OPENING), DETECT), size - 1)
     unknown = ops.not_equal(known, opening) & (ops.arange(MAX_OPENING) < opening_length)
-    status = ops.where(ops.any(unknown), BAD_TOKEN, ops.maximum(status, opening_status))
+    status = ops.where(ops.any(unknown), Status.BAD_VALUE, ops.maximum(status, opening_status))
     return for_hosts(graph(*sound, known, opening_length), status, 0)

@@ -38,7 +38,7 @@ class Tagger(Tagging, Labeller):
     [['NOUN', 'VERB']]
     """
 
-    task, each_step = "tag", True
+    each_step = True
 
     def __init__(
         self,

@@ -66,7 +66,8 @@ class Whisper(WhisperTranscriber, Recognizer):
         super().__init__(augmentation, **kwargs)
         self.front_end, self.encoder, self.decoder = front_end, encoder, decoder
         self.tokenizer, self.ids = tokenizer, ids
-        self.language, self.full_window = language, full_window
+        self.language = language
+        self.full_window = full_window
         self.search = search or Beam(5, length_ratio=0.1)  # Five tokens a second.
 
     @property

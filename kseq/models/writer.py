@@ -1,8 +1,8 @@
 """What parsers and captioners share."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -16,13 +16,8 @@ from kseq.data.writer_feed import Example, WriterFeed, collated
 from kseq.data.writing import WriterCodec, Writing
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import BATCH_TOKENS, TaskModel
-from kseq.models.decoding import (
-    checked_search,
-    compiled,
-    decoder_scorer,
-    named_arrays,
-    needs_static_shapes,
-)
+from kseq.models.decoding import checked_search, decoder_scorer, named_arrays
+from kseq.models.graphs import needs_static_shapes
 from kseq.networks import Decoder
 from kseq.objectives.sequence import picked
 from kseq.search import Scorer, Search
@@ -40,11 +35,9 @@ class Writer(Writing, TaskModel):
     time))`, and returns logits `(batch, time, vocabulary)`.
 
     Attributes:
-        task: The name of the task.
         search: What `predict` and export use by default. It is saved.
     """
 
-    task: ClassVar[str]
     special_ids = SpecialIds()
 
     def __init__(self, decoder: Decoder, codec: WriterCodec, search: Search, **kwargs: Any) -> None:
@@ -54,8 +47,9 @@ class Writer(Writing, TaskModel):
                 f"The decoder has {decoder.vocabulary_size} tokens, but the codec has "
                 f"{codec.vocabulary_size}. Give it the codec's vocabulary_size."
             )
-        self.decoder, self.codec, self.search = decoder, codec, search
-        self._graphs: dict[str, Callable[[Any], Any]] = {}
+        self.decoder = decoder
+        self.codec = codec
+        self.search = search
 
     def encode(
         self, steps: Tensor, lengths: Tensor, training: bool = False
@@ -95,7 +89,7 @@ class Writer(Writing, TaskModel):
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
     ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
         search, limit = self.checked(search or self.search), self.codec.max_target_length
-        graph = self._graph(repr((search, limit)), lambda inputs: self.search_ids(search, **inputs))
+        graph = self._graph((search, limit), lambda inputs: self.search_ids(search, **inputs))
         lengths = [[len(one)] for one in encoded]
         batches = Batcher(lengths, 1, batch_size or _SEARCH_BATCH).epoch(0) if lengths else []
         for indices, rows, length in batches:
@@ -115,12 +109,6 @@ class Writer(Writing, TaskModel):
         for indices, batch in WriterFeed(examples, self.special_ids, batching).epoch():
             scores |= dict(zip(indices, graph(batch), strict=False))
         return [scores[place][: len(ids) + 1] for place, ids in enumerate(tokens)]
-
-    def _graph(self, name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        self.ensure_built()
-        if name not in self._graphs:
-            self._graphs[name] = compiled(self, function)
-        return self._graphs[name]
 
     def _usable(self, x: Any, y: Any) -> list[Example]:
         if is_dataset(x):

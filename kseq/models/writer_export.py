@@ -10,9 +10,10 @@ from keras import ops
 
 from kseq.data.codec import as_items
 from kseq.layers.types import Tensor
-from kseq.models.export_plan import ExportPlan, Signature
+from kseq.models.export_plan import ExportPlan, Signature, Status
 from kseq.models.labeller_export import checked_steps, reader_inputs
-from kseq.models.seq2seq_export import BAD_TOKEN, compare_outputs, for_hosts, search_manifest
+from kseq.models.seq2seq_export import compare_outputs, for_hosts, search_manifest
+from kseq.models.text_export import reading_steps, writing
 from kseq.search import Search
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ def parsing_plan(model: "Parser", search: Search) -> ExportPlan:
         lengths = np.geomspace(1, reader.max_length, _PROBES).round().astype(int)
         return [random.choice(known, length).tolist() for length in lengths]
 
-    return _plan(model, search, Signature(generate, reader_inputs(reader)), probes)
+    plan = _plan(model, search, Signature(generate, reader_inputs(reader)), probes)
+    return reading_steps(plan, reader, for_trees=True)
 
 
 def captioning_plan(model: "Captioner", search: Search) -> ExportPlan:
@@ -44,7 +46,7 @@ def captioning_plan(model: "Captioner", search: Search) -> ExportPlan:
 
     def generate(pixels: Tensor) -> dict[str, Tensor]:
         known = (pixels >= 0) & (pixels <= 255)  # NaN is neither.
-        status = ops.reshape(BAD_TOKEN * ops.cast(ops.any(~known), "int32"), (1,))
+        status = ops.reshape(Status.BAD_VALUE * ops.cast(ops.any(~known), "int32"), (1,))
         found = model.search_ids(search, pixels=ops.where(known, pixels, 0.0))
         return for_hosts(found, status, found["attention"].shape[-1] if "attention" in found else 0)
 
@@ -54,7 +56,9 @@ def captioning_plan(model: "Captioner", search: Search) -> ExportPlan:
         return [random.integers(256, size=(n, n, 3), dtype="uint8") for n in range(2, 2 + _PROBES)]
 
     inputs = {"pixels": keras.InputSpec("float32", (1, side, side, 3))}
-    return _plan(model, search, Signature(generate, inputs), probes)
+    plan, codec = _plan(model, search, Signature(generate, inputs), probes), model.codec
+    steps = search.length_limit(codec.max_target_length) + 1
+    return writing(plan, codec.tokenizer, steps, codec.vocabulary_size)
 
 
 def _plan(

@@ -1,4 +1,8 @@
-"""Run an exported `.tflite` file. Nothing here imports Keras or TensorFlow."""
+"""Run an exported `.tflite` file. Nothing here imports Keras or TensorFlow.
+
+A file runs one input at a time. Its `predict` takes Keras's `batch_size` and `verbose` and ignores
+them, so that one script serves both kinds of model.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,6 +12,7 @@ from kseq.runtime.file import ModelFile
 
 if TYPE_CHECKING:
     from kseq.runtime.forecaster import Forecaster
+    from kseq.runtime.keras_model import KerasModel
     from kseq.runtime.labellers import Classifier, Tagger
     from kseq.runtime.language_model import LanguageModel
     from kseq.runtime.replier import Replier
@@ -21,6 +26,7 @@ __all__ = [
     "Classifier",
     "CtcRecognizer",
     "Forecaster",
+    "KerasModel",
     "LanguageModel",
     "ModelFile",
     "Parser",
@@ -43,6 +49,7 @@ _TASKS = {
     "speech_ctc": ("speech", "CtcRecognizer"),
     "speech_attention": ("speech", "AttentionRecognizer"),
     "whisper": ("speech", "Whisper"),
+    "keras": ("keras_model", "KerasModel"),
 }
 _MODULES = {name: module for module, name in _TASKS.values()}
 

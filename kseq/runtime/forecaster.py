@@ -1,7 +1,7 @@
 """A table in and forecasts out, with an exported `Forecaster`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from kseq.runtime.file import ModelFile
 
 class Forecaster:
     """An exported `kseq.Forecaster`, with its `predict` and `forecast`."""
+
+    task: ClassVar[str] = "forecast"
 
     def __init__(self, file: ModelFile) -> None:
         self.file = file
@@ -26,6 +28,8 @@ class Forecaster:
     def predict(
         self,
         x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
         *,
         quantiles: Iterable[float] | None = None,
         mean: bool = False,
@@ -99,6 +103,6 @@ class Stream:
             if step < 0 and model.schema.absent == "zero":  # Between two updates.
                 rows["observed"][0, 0, 0] = 1
             outputs = model.file.run("step", **rows, state=state)
-            state = outputs.pop("state")
+            state = outputs.pop("next_state")
         self._states[name] = panel.wall(own, np.array([steps[-1]])).item(), state
         return outputs

@@ -1,5 +1,6 @@
-"""The JSON inside a file that tells a host how to use it. `export/FORMAT.md` defines it."""
+"""What a file says of itself: its manifest and its checksum. `export/FORMAT.md` defines both."""
 
+import hashlib
 import json
 import struct
 from pathlib import Path
@@ -11,26 +12,35 @@ from kseq.data.files import PathLike
 
 FORMAT = 1
 METADATA_NAME = b"kseq"
+_DIGEST_SIZE = 32
+
+
+def with_checksum(flatbuffer: bytes) -> bytes:
+    """The whole file. LiteRT ignores what follows a flatbuffer."""
+    return flatbuffer + hashlib.sha256(flatbuffer).digest()
 
 
 def read_manifest(path: PathLike) -> dict[str, Any]:
-    """The manifest of a `.tflite` file."""
+    """The manifest of a `.tflite` file that is whole. A damaged graph could crash LiteRT."""
     content = Path(path).read_bytes()
     if not schema.Model.ModelBufferHasIdentifier(content, 0):
         raise ValueError(f"{path} is not a .tflite file. Make one with `kseq export`.")
+    damaged = ValueError(f"{path} is cut short, damaged or changed. Copy or export it again.")
     try:
         model = schema.Model.GetRootAs(content)
         entries = map(model.Metadata, range(model.MetadataLength()))
         manifests = [
-            json.loads(model.Buffers(entry.Buffer()).DataAsNumpy().tobytes())
+            model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
             for entry in entries
             if entry.Name() == METADATA_NAME
         ]
     except (struct.error, ValueError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is cut short or damaged. Copy or export it again.") from error
+        raise damaged from error
     if not manifests:
         raise ValueError(f"{path} has no kseq manifest: it was not written by `kseq export`.")
-    manifest: dict[str, Any] = manifests[0]
+    if hashlib.sha256(memoryview(content)[:-_DIGEST_SIZE]).digest() != content[-_DIGEST_SIZE:]:
+        raise damaged
+    manifest: dict[str, Any] = json.loads(manifests[0])
     if manifest["format"] > FORMAT:
         raise ValueError(
             f"{path} has format {manifest['format']}; this kseq reads up to {FORMAT}. Upgrade kseq."

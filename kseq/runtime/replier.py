@@ -1,6 +1,7 @@
 """A context in and replies out, with an exported `Replier`."""
 
 from collections.abc import Iterable, Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,12 +16,21 @@ from kseq.runtime.file import ModelFile
 class Replier:
     """An exported `kseq.Replier`. The list, and the most results, are the file's."""
 
+    task: ClassVar[str] = "reply"
+
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.codec = Codec.from_config(file.manifest["codec"])
         self.replies: tuple[str, ...] = tuple(file.manifest["replies"])
 
-    def predict(self, x: Iterable[Item], *, progress: Progress | None = None) -> list[str]:
+    def predict(
+        self,
+        x: Iterable[Item],
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        progress: Progress | None = None,
+    ) -> list[str]:
         """The best reply to each context; "" for a blank one."""
         return best_texts(self.generate(x, progress=progress))
 

@@ -1,7 +1,7 @@
 """Text in and text out, with an exported `Seq2Seq`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,12 +16,20 @@ from kseq.runtime.file import ModelFile
 class Seq2Seq:
     """An exported `kseq.Seq2Seq`, with its `predict` and `generate`. The search is the file's."""
 
+    task: ClassVar[str] = "seq2seq"
+
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.codec = Codec.from_config(file.manifest["codec"])
         self._takes_prefixes = file.manifest.get("prefixes", False)
 
-    def predict(self, x: Iterable[Item], **options: Any) -> list[Any]:
+    def predict(
+        self,
+        x: Iterable[Item],
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        **options: Any,
+    ) -> list[Any]:
         """The best output for each source. Warns of outputs that hit the length limit."""
         return outputs(self.generate(x, **options))
 

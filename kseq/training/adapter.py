@@ -140,4 +140,7 @@ def _tf_dataset(read: Read) -> Any:
             tensor.set_shape((None, None, *array.shape[2:])[: array.ndim])
         return keras.tree.pack_sequence_as(example, tensors)
 
-    return tf.data.Dataset.counter().map(as_tensors).prefetch(2)
+    # Nothing here needs tuning, and to drop an iterator can wait seconds for its tuner to wake.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return tf.data.Dataset.counter().map(as_tensors).prefetch(2).with_options(options)

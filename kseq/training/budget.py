@@ -38,7 +38,7 @@ class Budget(keras.callbacks.Callback):
     def resume(self, steps: int, seconds: float) -> None:
         """Go on from what an earlier process spent."""
         self.steps, self.seconds = steps, seconds
-        self._started = time.monotonic() - seconds
+        self._started: float | None = None
 
     @property
     def spent(self) -> float:
@@ -80,6 +80,8 @@ class Budget(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         self.steps += self._stride
+        if self._started is None:  # The first step is mostly tracing, which teaches nothing.
+            self._started = time.monotonic() - self.seconds
         self.seconds, pressed = self.replicas.highest(
             time.monotonic() - self._started, self._pressed
         )

@@ -58,7 +58,7 @@ class PairEncoder:
         known = self._codec.translation_prefixes
         default, _ = take_prefix("", self._codec.source_prefix, known)
         result = prefixed(default, "") + tf.strings.regex_replace(
-            texts, f"^{re.escape(default)} ", "", replace_global=False
+            texts, f"^{re.escape(default)} {self._spaces}", "", replace_global=False
         )
         for prefix in reversed(known):
             opening = f"(?is)^{re.escape(prefix)}{self._spaces}"

@@ -36,7 +36,7 @@ def process(*arguments, **options):
     return subprocess.Popen([sys.executable, "-c", code, *arguments], **pipes, **options)
 
 
-def test_train_export_and_predict(command, tmp_path):
+def test_train_export_and_predict(command, tmp_path, converter_apart):
     status, out, err = command(
         "train seq2seq en de --valid en de --out m.keras --architecture gru"
         " --batch-tokens 256 --steps 150"
@@ -48,6 +48,7 @@ def test_train_export_and_predict(command, tmp_path):
     assert command("predict m.tflite --beam 1", stdin="three one\n") == (0, "drei eins\n", "")
 
 
+@pytest.mark.slow
 def test_training_goes_on_from_a_model_and_reports_skipped_lines(command, keras_file, tmp_path):
     table = tmp_path / "pairs.tsv"
     table.write_text("source\ttarget\n\none\t\n" + table.read_text("utf-8"), "utf-8")
@@ -152,6 +153,8 @@ def test_inspect_describes_both_kinds_of_file(command, keras_file, tflite_file):
         ("predict {1} --max-source-length 99", "exported with --max-source-length 16"),
         ("predict {1} en --encoding klingon", "klingon"),
         ("evaluate {1} en long", "en has 400 lines"),
+        ("predict {1} --month-first", "--month-first is not an option"),
+        ("train seq2seq --valid pairs.tsv en long --out m.keras", "en has 400 lines but long"),
         ("dance", "No such command"),
     ],
 )
@@ -159,3 +162,17 @@ def test_a_mistake_is_one_line_and_status_2(command, keras_file, tflite_file, li
     status, out, err = command(line, keras_file, tflite_file)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_a_file_to_import_is_not_taken_for_a_module_of_its_name(
+    command, keras_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("sys.path", [*sys.path])  # Or later tests' processes would find this file.
+    (tmp_path / "random.py").touch()
+    assert (
+        "another module is called random" in command("inspect {} --import random.py", keras_file)[2]
+    )
+
+
+def test_the_version_is_the_packages(command):
+    assert command("--version") == (0, f"kseq {kseq.__version__}\n", "")

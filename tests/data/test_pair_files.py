@@ -55,7 +55,7 @@ def test_faults_far_into_a_file_are_named(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"first is not utf_8 text.*name its encoding"):
         list(PairFiles(first, second))
     with pytest.raises(ValueError, match=r"has 9001 lines but .* has 9003"):
-        list(PairFiles(first, second, "cp1252"))
+        list(PairFiles(first, second, encoding="cp1252"))
     second.write_bytes(gzip.compress(b"a\tb\n" * 9000)[:-9])
     with pytest.raises(ValueError, match="damaged gzip"):
         list(PairFiles(second))

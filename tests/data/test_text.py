@@ -17,7 +17,7 @@ TEXT = "\n".join(LINES) + "\n"
 def read(tmp_path):
     def read(content, encoding=None):
         (tmp_path / "file.txt").write_bytes(content)
-        return read_lines(tmp_path / "file.txt", encoding)
+        return read_lines(tmp_path / "file.txt", encoding=encoding)
 
     return read
 

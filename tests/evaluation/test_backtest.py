@@ -10,7 +10,7 @@ from tests.tables import LastValue, schema_of, series
 def test_scores_of_a_case_worked_by_hand():
     median = np.array([[12.0, 15, 99]])
     quantiles = dict.fromkeys([0.1, 0.5, 0.9], median) | {0.1: median - 3}
-    scores = forecast_scores(np.array([[10, 20, np.nan]]), quantiles, np.array([8 / 3]))
+    scores = forecast_scores(quantiles, np.array([[10, 20, np.nan]]), np.array([8 / 3]))
     assert (scores.values, scores.mae, scores.mse, scores.coverage) == (2, 3.5, 14.5, 50)
     assert (scores.mase, scores.smape) == pytest.approx((1.3125, 23.377), rel=1e-4)
     losses = [0.1 * 1 + 0.1 * 8, 0.5 * 2 + 0.5 * 5, 0.1 * 2 + 0.9 * 5]
@@ -59,7 +59,7 @@ def test_users_text_stays_text_in_the_report(tmp_path):
     name = "<script>$\\bad{$"
     table = series(pd.date_range("2024-01-01", periods=40), id=name).rename(columns={"y": name})
     result = backtest(LastValue(schema_of(table, target=name, id="id")), table)
-    result.report(tmp_path / "report.html")
+    result.write_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page

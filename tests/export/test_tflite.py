@@ -86,8 +86,9 @@ def one_weight(value):
 
 def positions(file):
     """Rounded with one scale beside a mask of -1e9, all that tells positions apart becomes zero."""
-    constants = ((one, file.float_constant(one)) for one in file.model.subgraphs[0].tensors)
-    (frequencies,) = (
+    tensors = (one for subgraph in file.model.subgraphs for one in subgraph.tensors)
+    constants = ((one, file.float_constant(one)) for one in tensors)
+    frequencies = next(
         one
         for one, values in constants
         if values is not None and values.ravel()[:2].tolist() == [1, 1] and values.size == 32
@@ -135,13 +136,14 @@ def test_a_fault_in_the_rounding_itself_is_caught(
 def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
     numbers_model, old, monkeypatch
 ):
-    cut_short = numbers_model.export_plan(Greedy(max_length=1)).signatures
+    cut_short = numbers_model.export_plan().signatures
+    cut_short["generate"] = numbers_model.export_plan(Greedy(max_length=1)).signatures["generate"]
     monkeypatch.setattr(tflite, "convert", lambda model, _: convert.convert(model, cut_short))
     with pytest.raises(ExportError, match="share of worse outputs"):
         to_tflite(numbers_model, old, "int8", SOURCES)
 
 
-def test_a_crash_of_the_converter_is_one_line(old, monkeypatch):
+def test_a_crash_of_the_converter_is_one_line(old, monkeypatch, converter_apart):
     monkeypatch.setattr(convert, "_CONVERTER", "import os; os.abort()")
     with pytest.raises(ExportError, match=r"^The converter failed.*crashed \(status -6\)\.$"):
         to_tflite(small_model(search=Greedy()), old)
@@ -165,7 +167,7 @@ def test_bad_arguments_are_refused_before_any_work(numbers_model, old, monkeypat
         ({"check": ["", " "]}, "blank"),
         ({"check": ["one", "one " * 99]}, "Line 2"),
         ({"search": Beam(max_length=99)}, "limit of 16"),
-        ({"model": keras.Sequential()}, "kseq model"),
+        ({"model": keras.layers.Dense(1)}, "kseq model"),
     ]:
         with pytest.raises(ValueError, match=message):
             to_tflite(**{"model": numbers_model, "path": old, **options})

@@ -41,7 +41,8 @@ class TestCaptioner(kseq.testing.CaptionerContract):
     def test_int8_rounds_the_convolutions(self, trained, tmp_path):
         kseq.testing.contract.needs_tensorflow()
         kseq.export.to_tflite(trained, tmp_path / "model.tflite", "int8", check=self.inputs())
-        tensors = kseq.runtime.load(tmp_path / "model.tflite").file.interpreter.get_tensor_details()
+        file = kseq.runtime.load(tmp_path / "model.tflite").file
+        tensors = file.interpreter.get_tensor_details(file.signatures["generate"]._subgraph_index)
         filters = [one for one in tensors if one["shape"].tolist() == [64, 3, 3, 64]]
         assert sum(one["dtype"] == np.int8 for one in filters) == 2
 

@@ -92,6 +92,7 @@ def test_what_cannot_be_calibrated_is_refused(numbers_model):
         numbers_model.calibrate(*HELD_OUT, "platt")
 
 
+@pytest.mark.slow
 def test_a_global_model_refuses_invalid_searches_and_exports(keras_file, tmp_path):
     model = kseq.load_model(keras_file)
     model.compile(objective=GlobalLikelihood())

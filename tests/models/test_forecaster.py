@@ -18,6 +18,7 @@ def small(data, *columns, **options):
     return kseq.Forecaster.for_data(data, *columns, networks=network, **options)
 
 
+@pytest.mark.slow
 def test_quantiles_mean_and_totals_of_known_noise():
     random, pattern = np.random.default_rng(0), np.tile([0, 10, 20, 10], 100)
     data = 50 + pattern + random.exponential(2, (30, 400))
@@ -79,6 +80,7 @@ def test_awkward_series_give_finite_ordered_forecasts_in_keras_and_in_a_file(tmp
         assert (found[found["id"].isin([1, 7])]["q10"] >= 0).all()
 
 
+@pytest.mark.slow
 def test_a_new_item_is_forecast_from_its_static_and_known_columns():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"item": np.repeat(np.arange(100), 20), "week": np.tile(range(20), 100)})

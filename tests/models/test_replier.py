@@ -43,7 +43,9 @@ def test_it_learns_true_probabilities_and_takes_a_new_list():
     assert [one.confidence for one in found] == pytest.approx([0.7, 0.2, 0.1], abs=0.04)
     assert found[0].score != untrained
 
-    scores = kseq.evaluation.evaluate_replies(model, ["well"] * 101, [*responses, "maybe"], 2)
+    scores = kseq.evaluation.evaluate_replies(
+        model, ["well"] * 101, [*responses, "maybe"], num_results=2
+    )
     assert (scores.pairs, scores.listed, scores.recall.all, scores.recall.long) == (101, 100, 90, 0)
     model.replies = ["", "I would  rather not say", " no", "no"]
     assert [one.text for one in model.generate(["well"])[0]] == ["no", "I would rather not say"]

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import kseq
+from kseq.evaluation.inspection.delegation import delegated
+from kseq.evaluation.inspection.graph import Graph
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.testing.seq2seq import number_words
 
@@ -21,7 +23,7 @@ def run(model, tokens, length):
 
 def test_the_signature_is_as_documented(model):
     runner = model.file.signatures["generate"]
-    assert list(model.file.signatures) == ["generate"]
+    assert sorted(model.file.signatures) == ["detokenize", "generate", "tokenize"]
     shapes = [
         {name: (one["dtype"].__name__, *one["shape_signature"]) for name, one in details.items()}
         for details in (runner.get_input_details(), runner.get_output_details())
@@ -57,9 +59,9 @@ def test_a_hosts_mistake_sets_the_status(model, tokens, length, status):
     assert (found["status"], found["count"], found["length"]) == (status, 0, 0)
 
 
-def test_it_runs_on_xnnpack(model):
-    operators = model.file.interpreter._get_ops_details()
-    assert "DELEGATE" in {operator["op_name"] for operator in operators}
+def test_it_runs_on_xnnpack(tflite_file):
+    graph = Graph(tflite_file.read_bytes())
+    assert delegated(graph)[graph.entries["generate"]]
 
 
 def test_threads_can_share_a_model(model):

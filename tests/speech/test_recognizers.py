@@ -206,7 +206,7 @@ def test_train_reports_what_it_skips_and_learns_the_rest(tmp_path, monkeypatch, 
 
 def test_batches_are_read_when_due_and_resume_exactly(tmp_path):
     texts = write_corpus(tmp_path, 12)
-    clips, _ = kseq.read_manifest(tmp_path / "all.tsv")
+    clips, _ = kseq.read_recordings(tmp_path / "all.tsv")
     model = TestCtc().new_model()
     batching = kseq.data.feeds.Batching(100, seed=0, training=True)
     feed = model.feed(clips, texts, batching)

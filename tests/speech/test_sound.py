@@ -85,20 +85,20 @@ def test_one_clip_is_not_taken_for_a_list(one):
 )
 def test_manifests_as_people_save_them(tmp_path, text):
     (tmp_path / "m.csv").write_bytes(text.encode("utf-8-sig"))
-    assert kseq.read_manifest(tmp_path / "m.csv") == ([tmp_path / "a/b.wav"], ["go, now"])
+    assert kseq.read_recordings(tmp_path / "m.csv") == ([tmp_path / "a/b.wav"], ["go, now"])
 
 
 def test_a_manifests_splits_are_not_mixed_in_silence(tmp_path):
     path = tmp_path / "m.csv"
     path.write_text("path,text,split\na,one,train\nb,two,Test\n")
-    assert kseq.read_manifest(path, "test")[1] == ["two"]
+    assert kseq.read_recordings(path, "test")[1] == ["two"]
     with pytest.warns(UserWarning, match="test, train"):
-        kseq.read_manifest(path)
+        kseq.read_recordings(path)
     with pytest.raises(ValueError, match="no rows of the split 'dev'"):
-        kseq.read_manifest(path, "dev")
+        kseq.read_recordings(path, "dev")
     path.write_text("path,text\na,one, two\n")
     with pytest.raises(ValueError, match=r"line 2.*Put quotes"):
-        kseq.read_manifest(path)
+        kseq.read_recordings(path)
 
 
 def test_windows_hold_each_sample_once_and_meet_between_words():
@@ -131,6 +131,24 @@ def test_a_long_mp3_is_read_without_seams_and_a_cut_one_is_reported(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(ValueError, match=r"a\.mp3.*cut short after 3"):
         kseq.read_audio(path, 8000)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.aiff", "a.ogg"])
+def test_a_file_that_is_cut_short_is_reported(tmp_path, name):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 80000)
+    soundfile.write(path := tmp_path / name, noise, 8000)
+    assert len(kseq.read_audio(path, 8000)) == 80000
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match=r"cut short after [345]\."):
+        kseq.read_audio(path, 8000)
+
+
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 16044])
+def test_a_wav_that_was_written_to_a_pipe_or_counts_its_header_is_whole(tmp_path, size):
+    soundfile.write(path := tmp_path / "a.wav", tone(8000), 8000)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:40] + size.to_bytes(4, "little") + whole[44:])
+    assert len(kseq.read_audio(path, 8000)) == 8000
 
 
 def test_a_wav_whose_recorder_was_killed_is_not_taken_for_empty(tmp_path):

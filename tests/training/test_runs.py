@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import kseq
+from kseq.data.feeds import Batching
 from kseq.testing.fresh import in_fresh_process
 from kseq.testing.seq2seq import number_words
-from kseq.training import Schedule, budget, checkpoint, precision
+from kseq.training import Schedule, adapter, budget, checkpoint, precision
 from tests.helpers import assert_close, small_model
 
 DATA, VALIDATION = number_words(56), number_words(8, seed=1)
@@ -100,7 +101,8 @@ def test_a_time_budget_ends_the_run_and_the_rate_falls_with_it(monkeypatch):
 
     tick = keras.callbacks.LambdaCallback(on_train_batch_begin=take_six_seconds)
     model.fit(*DATA, minutes=1, callbacks=[tick], **QUIET)
-    assert rates == pytest.approx([0.05, 0.1, 0.1, 0.1, 0.1, 0.1, 0.08, 0.06, 0.04, 0.02])
+    # The first step is not counted, so there are eleven.
+    assert rates == pytest.approx([0.05, *[0.1] * 6, 0.08, 0.06, 0.04, 0.02])
 
 
 def test_your_own_optimizer_keeps_its_rate_and_a_lost_run_says_so():
@@ -189,3 +191,9 @@ def test_an_objectives_weights_are_trained_and_saved_and_go_with_it(tmp_path):
     assert kseq.load_model(tmp_path / "model.keras").objective.guess.numpy() == 0.75
     model.compile()
     assert len(model.weights) == own
+
+
+def test_batches_start_no_tuner_for_the_end_of_a_run_to_wait_for():
+    model = new_model()
+    batches = adapter.once(model, model.feed(*DATA, Batching(100)), None)
+    assert batches.get_tf_dataset().options().autotune.enabled is False

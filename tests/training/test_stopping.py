@@ -47,6 +47,7 @@ def assert_same(first, second):
         assert_close(ours, theirs, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_best_and_the_run_resumes_with_the_same_validations(tmp_path):
     def train(model, **options):
         return model.fit(*DATA, epochs=4, validation_data=VALIDATION, **QUIET, **options).history
@@ -147,7 +148,7 @@ def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
 def test_the_command_trains_from_the_disk_and_keeps_a_model_at_ctrl_c(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("kseq.cli.train.pairs.MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("kseq.cli.commands.train.text.MOST_BYTES_IN_MEMORY", 0)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pairs").write_text("".join(map("{}\t{}\n".format, *number_words(900))))
     (tmp_path / ".m.keras.checkpoint.kseq-left").mkdir()

@@ -4,7 +4,6 @@ import pickle
 import signal
 import time
 
-import keras
 import numpy as np
 import pytest
 from keras import ops
@@ -30,7 +29,6 @@ def distance(first, second):
 
 @pytest.fixture(scope="module")
 def weights():
-    keras.utils.set_random_seed(0)
     model = small_model()
     model.ensure_built()
     return model.get_weights()

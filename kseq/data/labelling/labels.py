@@ -1,9 +1,10 @@
 """Labels, and how a model's arrays become answers. Keras models and files share this code."""
 
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -61,7 +62,8 @@ def learn_labels(values: Iterable[Any]) -> list[Label]:
     labels = sorted(distinct_labels(values), key=lambda one: (isinstance(one, str), one))
     spellings: dict[str, Label] = {}
     for label in labels:
-        first = spellings.setdefault(str(label).strip().casefold().removesuffix(".0"), label)
+        plain = unicodedata.normalize("NFKC", str(label)).strip().casefold()
+        first = spellings.setdefault(plain.removesuffix(".0").removesuffix("."), label)
         if first != label:
             warnings.warn(f"{first!r} and {label!r} are taken as two labels.", stacklevel=3)
     return labels
@@ -99,6 +101,8 @@ class Deciding:
 
 
 class Classifying(Deciding):
+    task: ClassVar[str] = "classify"
+
     def predict(
         self,
         x: Iterable[Any],
@@ -123,6 +127,8 @@ class Classifying(Deciding):
 
 
 class Tagging(Deciding):
+    task: ClassVar[str] = "tag"
+
     def predict(
         self,
         x: Iterable[Any],

@@ -14,8 +14,8 @@ from kseq.data.batching import pad_steps
 from kseq.data.codec import MAX_LENGTH, as_items, tidy, tokenizer_from_config
 from kseq.data.tokenizer import Tokenizer
 
-_UNKNOWN, _EDGE = 1, 2  # After 0, which pads.
-_HALF_SPELLING = 8
+UNKNOWN, EDGE = 1, 2  # After 0, which pads.
+HALF_SPELLING = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,7 +158,7 @@ def _numbers(item: Any, line: int, features: int | None = None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class WordReader(Reader):
-    """Each word as its id, in lower case, and the ids of its first and last characters.
+    """Each word as its id, whatever its letter case, and the ids of its first and last characters.
 
     >>> WordReader(("the",), "Teh").encode("The cat", 1)[:, :7].tolist()
     [[2, 2, 3, 5, 4, 2, 0], [1, 2, 1, 1, 1, 2, 0]]
@@ -175,7 +175,7 @@ class WordReader(Reader):
         if vocabulary_size < 1:
             raise ValueError(f"vocabulary_size must be at least 1, not {vocabulary_size}.")
         seen = [word for line, one in enumerate(sentences, 1) for word in as_words(one, line)]
-        words = Counter(word.lower() for word in seen).most_common(vocabulary_size)
+        words = Counter(word.casefold() for word in seen).most_common(vocabulary_size)
         characters = Counter(character for word in seen for character in word).most_common()
         return cls(
             tuple(word for word, count in words if count > 1),
@@ -183,24 +183,27 @@ class WordReader(Reader):
         )
 
     @cached_property
-    def _ids(self) -> tuple[dict[str, int], dict[str, int]]:
-        words = {word: place for place, word in enumerate(self.words, _UNKNOWN + 1)}
-        return words, {one: place for place, one in enumerate(self.characters, _EDGE + 1)}
+    def word_ids(self) -> dict[str, int]:
+        return {word: place for place, word in enumerate(self.words, UNKNOWN + 1)}
+
+    @cached_property
+    def character_ids(self) -> dict[str, int]:
+        return {one: place for place, one in enumerate(self.characters, EDGE + 1)}
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        spelling = [len(self.characters) + _EDGE + 1] * (2 * _HALF_SPELLING)
-        return np.array([len(self.words) + _UNKNOWN + 1, *spelling], "int32")
+        spelling = [len(self.characters) + EDGE + 1] * (2 * HALF_SPELLING)
+        return np.array([len(self.words) + UNKNOWN + 1, *spelling], "int32")
 
     def encode(self, item: Any, line: int) -> np.ndarray | None:
-        words, (word_ids, character_ids) = as_words(item, line), self._ids
+        words = as_words(item, line)
         if len(words) > self.max_length:
             return None
         steps = np.zeros((len(words), len(self.bounds)), "int32")
         for step, word in zip(steps, words, strict=True):
-            ids = [_EDGE, *(character_ids.get(one, _UNKNOWN) for one in word), _EDGE]
-            del ids[_HALF_SPELLING:-_HALF_SPELLING]
-            step[: len(ids) + 1] = [word_ids.get(word.lower(), _UNKNOWN), *ids]
+            ids = [EDGE, *(self.character_ids.get(one, UNKNOWN) for one in word), EDGE]
+            del ids[HALF_SPELLING:-HALF_SPELLING]
+            step[: len(ids) + 1] = [self.word_ids.get(word.casefold(), UNKNOWN), *ids]
         return steps
 
 

@@ -1,5 +1,6 @@
 """Read tables of labelled texts."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from kseq.data.text import read_lines
 
 
 def read_labelled(
-    path: PathLike, encoding: str | None = None, columns: str | Sequence[str] | None = None
+    path: PathLike, columns: str | Sequence[str] | None = None, *, encoding: str | None = None
 ) -> tuple[list[str], list[str]]:
     """The texts and labels of a CSV, TSV, xlsx or Parquet file. Labels stay text, as `007` does.
 
@@ -23,7 +24,7 @@ def read_labelled(
             raise ValueError(f"{path}, line {line}: the {missing} is empty. Fill or drop the row.")
         if text.strip():
             texts.append(text)
-            labels.append(label.strip())
+            labels.append(unicodedata.normalize("NFC", label.strip()))
     if not texts:
         raise ValueError(f"{path} has no rows under its header.")
     return texts, labels
@@ -51,7 +52,7 @@ def table_rows(
         table = read_table(path, names)
         cells = [find_column(table, name).astype("string").fillna("") for name in names]
         return zip(table.index, zip(*cells, strict=True), strict=True)
-    lines = read_lines(path, encoding)
+    lines = read_lines(path, encoding=encoding)
     if not has_header(lines, names):
         raise ValueError(f"{path} has no header that names the columns {' and '.join(names)}.")
     return enumerate(read_columns(lines, names, path, multiline), 1)

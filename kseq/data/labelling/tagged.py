@@ -23,7 +23,7 @@ _Row = tuple[str, str] | None  # A word and its tag, or the end of a sentence.
 
 
 def read_tagged(
-    path: PathLike, encoding: str | None = None, columns: str | Sequence[str] | None = None
+    path: PathLike, columns: str | Sequence[str] | None = None, *, encoding: str | None = None
 ) -> tuple[list[list[str]], list[list[str]]]:
     """The words and the tags of each sentence. An empty line ends a sentence.
 
@@ -52,7 +52,7 @@ def _rows(
     if is_binary_table(path):
         cells = table_rows(path, encoding, two_names(columns or "word,tag"))
         return (_row(word, tag, path, number) for number, (word, tag) in cells)
-    lines = read_lines(path, encoding)
+    lines = read_lines(path, encoding=encoding)
     first = next((one for one in lines if one.strip() and not one.startswith("#")), "")
     if first.startswith("1") and len(first.rstrip().split("\t")) == _CONLLU_WIDTH:
         return _conllu_rows(lines, path, str(columns or "upos").lower())

@@ -25,6 +25,12 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.fillna("").str.strip().reset_index(drop=True)
 
 
+def as_composed(column: pd.Series) -> pd.Series:
+    """`as_text` with accents in one form: macOS may store a letter and its accent apart."""
+    codes, texts = pd.factorize(as_text(column))
+    return pd.Series(texts.str.normalize("NFC").take(codes), dtype="str")
+
+
 def is_blank(column: pd.Series) -> np.ndarray:
     is_text = pd.api.types.is_string_dtype(column.dtype)
     return np.asarray(as_text(column) == "" if is_text else column.isna())
@@ -32,7 +38,7 @@ def is_blank(column: pd.Series) -> np.ndarray:
 
 def parse_labels(column: pd.Series) -> pd.Categorical:
     """Categories, whatever their letter case."""
-    text = as_text(column).str.casefold().replace(_TRUTH)
+    text = as_composed(column).str.casefold().replace(_TRUTH)
     return pd.Categorical(text.where(text != ""))
 
 
@@ -82,6 +88,7 @@ def _number_text(column: pd.Series) -> pd.Series:
     text = text.str.replace(f"^[$€£¥₹][{_SPACES}]*-$", "0", regex=True)  # An accountant's zero.
     text = text.str.replace(f"[{_SPACES}]*[$€£¥₹][{_SPACES}]*", "", regex=True)
     text = text.str.replace(r"^\((.+)\)$", r"-\1", regex=True)  # And minus.
+    text = text.str.replace(r"^([0-9.,]+)-$", r"-\1", regex=True)
     return text.where(~text.isin(_MISSING))
 
 

@@ -114,7 +114,7 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
     if frequency.dated:
         rows.blame(
             np.isin(rows.times.wall, _stray_times(rows.times.wall[rows.is_sound()])),
-            lambda row: f"{rows.quote(row, time)} is far from all other times; is its year right?",
+            lambda row: f"{rows.quote(row, time)} is far from all other times: check its year",
         )
     order, series, step, anchor, _ = _place(rows, frequency)
     wall = rows.times.wall[order]

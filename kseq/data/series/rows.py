@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from kseq.data.series.cells import LARGEST, as_text, is_blank, parse_labels, parse_numbers
+from kseq.data.series.cells import LARGEST, as_composed, is_blank, parse_labels, parse_numbers
 from kseq.data.series.columns import Columns
 from kseq.data.series.table import Tables, find_column, plain_name
 from kseq.data.series.times import NO_TIME, Times, parse_times
@@ -39,7 +39,7 @@ class _Part:
         used = ~np.logical_and.reduce([is_blank(column) for column in cells.values()])
         self.name, self.index = name, table.index[used]
         self.cells = {key: column if used.all() else column[used] for key, column in cells.items()}
-        self.ids = pd.DataFrame({key: as_text(self.cells[key]) for key in columns.id})
+        self.ids = pd.DataFrame({key: as_composed(self.cells[key]) for key in columns.id})
         time, *hours = (self.cells[key] for key in columns.time)
         day_first = table.attrs.get("day_first")
         self.times = parse_times(time, next(iter(hours), None), day_first, columns.timezone)
@@ -110,7 +110,7 @@ class Rows:
                 self.ids[name] = self.ids[name].astype("int64")
         self.blame(
             (text == "").any(axis=1).to_numpy(),
-            lambda row: f"the id ({', '.join(text)}) is empty; if it was NA, use kseq.read_table",
+            lambda row: f"the id ({', '.join(text)}) is empty: a row of totals, or pandas's NA?",
         )
 
     def _drop_shared(self) -> None:

@@ -19,7 +19,7 @@ from kseq.data.series.rows import Rows
 from kseq.data.series.schema import Covariate, Schema
 from kseq.data.series.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
 from kseq.data.series.table import Tables, find_column, plain_name
-from kseq.data.series.times import DAY
+from kseq.data.series.times import DAY, SERIAL_DAYS
 
 CALENDAR = ("time_of_day", "weekday", "month")
 FEWEST_VALUES = 8
@@ -102,6 +102,14 @@ def _frequency(rows: Rows) -> Frequency:
     frequency = Frequency.of(rows.times.wall[order], rows.series[order], rows.times.dated)
     if frequency is None:
         raise ValueError("No series in the table has two different times, so none can be learnt.")
+    steps, name = rows.times.wall[order], rows.columns.time[0]
+    may_be_dates = SERIAL_DAYS[0] <= steps.min() and steps.max() < SERIAL_DAYS[1]
+    if may_be_dates and not rows.times.dated and "step" not in name.lower():
+        warnings.warn(
+            f"In the column {name}, numbers such as {steps[0]} are taken for step numbers. If they "
+            "are a spreadsheet's dates, name the column date; if not, name it step.",
+            stacklevel=1,
+        )
     return frequency
 
 
@@ -140,7 +148,7 @@ def _seasons(frequency: Frequency, series: Sequence[np.ndarray], length: int) ->
 
 def _context(seasons: Sequence[int], horizon: int, length: int) -> int:
     """Whole seasons, enough to average over, but no more than series usually have."""
-    shortest, longest = min(seasons, default=1), max(seasons, default=1)
+    shortest, longest = max(1, min(seasons, default=1)), max([1, *seasons])
     wanted = min(max(2 * longest, 8 * shortest, 3 * horizon, 32), max(length // 2, longest))
     return max(longest, min(-(-wanted // shortest), MAX_CONTEXT // shortest) * shortest)
 

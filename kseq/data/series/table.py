@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import statistics
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.files import PathLike
-from kseq.data.text import decode, read_bytes
+from kseq.data.text import OLD_EXCEL, PARQUET, ZIP, decode, read_bytes
 
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
 """The columns of the table that arrays stand for."""
@@ -49,11 +50,11 @@ def read_table(
         raise ValueError(f"decimal is '.' or ',', not {decimal!r}.")
     wanted = {plain_name(name) for name in columns}
     data, separator = read_bytes(path), None
-    if data.startswith(b"PAR1"):
+    if data.startswith(PARQUET):
         table = _parquet(data, path)
-    elif data.startswith(b"PK\x03\x04"):
+    elif data.startswith(ZIP):
         table = _workbook(data, wanted, path)
-    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+    elif data.startswith(OLD_EXCEL):
         raise ValueError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
     else:
         table, separator = _delimited(decode(data, encoding, path), wanted, path)
@@ -119,7 +120,7 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
 
 def plain_name(name: object) -> str:
     """What two spellings of a column's name have in common."""
-    return " ".join(str(name).replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", str(name)).replace("_", " ").casefold().split())
 
 
 def _from_arrays(data: Any) -> pd.DataFrame:

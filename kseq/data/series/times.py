@@ -28,6 +28,13 @@ _CLOCK = (
 _DATE_AND_CLOCK = r"^(?P<date>.*?)(?:[t_, ]+(?P<clock>[0-9]{1,2}(?::| ?[ap]\.?m).*))?$"
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNIX = (6e8, 4.1e9)  # Seconds, from 1989 to 2099.
+SERIAL_DAYS = (20_000, 60_000)
+"""A spreadsheet's numbers for the days from 1954 to 2064."""
+
+_SERIAL_OF_1970 = 25_569
+_NAMES_A_DATE = re.compile(
+    r"(?<!up)date|datum|fecha|day|week|month|quarter|日|^(ds|data|jour|tag)$"
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ def parse_times(
     if pd.api.types.is_datetime64_any_dtype(column):
         times = _of_stamps(pd.DatetimeIndex(column))
     else:
-        times = _of_numbers(column) or _of_text(column, day_first)
+        times = _of_serials(column) or _of_numbers(column) or _of_text(column, day_first)
     if hours is not None:
         if not times.dated:
             raise ValueError(f"The hours in {hours.name} need dates in {column.name}, not numbers.")
@@ -111,6 +118,19 @@ def _of_stamps(stamps: pd.DatetimeIndex) -> Times:
     if stamps.tz is None:
         return Times(wall)
     return Times(wall, True, wall - stamps.tz_convert(None).round("s").as_unit("s").asi8, stamps.tz)
+
+
+def _of_serials(column: pd.Series) -> Times | None:
+    """Dates that a spreadsheet saved as numbers. Only the name tells them from step numbers."""
+    if not _NAMES_A_DATE.search(str(column.name).lower()):
+        return None
+    codes, texts = pd.factorize(as_text(column))
+    numbers = texts.where(texts.str.fullmatch(r"[0-9]{1,15}([.,][0-9]+)?")).str.replace(",", ".")
+    days = numbers.astype("float64").to_numpy()[codes]
+    is_serial = (SERIAL_DAYS[0] <= days) & (days < SERIAL_DAYS[1])
+    if is_serial.sum() <= max(0.5 * len(days), 0.95 * np.isfinite(days).sum()):
+        return None
+    return Times(_whole(np.where(is_serial, (days - _SERIAL_OF_1970) * DAY, np.nan)))
 
 
 def _of_numbers(column: pd.Series) -> Times | None:

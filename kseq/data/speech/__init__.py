@@ -2,7 +2,7 @@
 
 from kseq.data.speech.audio import read_audio
 from kseq.data.speech.augmentation import Augmentation
-from kseq.data.speech.manifest import read_manifest
+from kseq.data.speech.recordings import read_recordings
 from kseq.data.speech.streaming import Stream
 from kseq.data.speech.transcript import Match, Segment, Transcript, Word
 
@@ -14,5 +14,5 @@ __all__ = [
     "Transcript",
     "Word",
     "read_audio",
-    "read_manifest",
+    "read_recordings",
 ]

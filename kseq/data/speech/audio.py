@@ -1,6 +1,7 @@
 """Any file or array of sound, as mono float32 at a model's rate."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Real
@@ -18,6 +19,7 @@ MOST_CHANNELS = 16
 _BLOCK_SECONDS = 30
 _WHOLE = 0.95  # Of the length in a header, which for some MP3 files is an estimate.
 _HEADER_BYTES = 4096
+_UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe puts at least this in the header.
 _LOUDEST = 16  # Float sound may overshoot 1 a little. Far beyond, it is integers cast to float.
 
 
@@ -101,8 +103,16 @@ def _pieces(file: soundfile.SoundFile, size: int) -> Iterator[np.ndarray]:
     while len(piece := file.read(size, "float32")):
         done += len(piece)
         yield piece
-    if done < _WHOLE * file.frames:
+    if done < _WHOLE * file.frames or _lacks_its_end(file.extra_info):
         raise ValueError(f"It is cut short after {done / file.samplerate:.1f} seconds.")
+
+
+def _lacks_its_end(log: str) -> bool:
+    """libsndfile fits the length of a WAV, AIFF or OGG file to what is left, and only logs that."""
+    if sizes := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log):
+        return int(sizes[2]) + _HEADER_BYTES < int(sizes[1]) < _UNKNOWN_BYTES
+    # Some recorders never mark the end, but only a cut leaves half a page.
+    return "lacks an end-of-stream" in log and "Junk after the last page" in log
 
 
 def length_and_rate(clip: Clip) -> tuple[float, float]:

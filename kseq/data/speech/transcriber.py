@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Transcriber:
     any rate and length, and several channels.
     """
 
+    task: ClassVar[str] = "speech"
+
     sample_rate: int
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
@@ -31,7 +33,9 @@ class Transcriber:
         """A transcript of each clip."""
         raise NotImplementedError
 
-    def predict(self, x: Any, **options: Any) -> list[str]:
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: int | str = "auto", **options: Any
+    ) -> list[str]:
         """The text of each clip, with the options of `transcribe`.
 
         A file that cannot be read is named in a warning, and has the text up to the fault.

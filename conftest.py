@@ -1,0 +1,124 @@
+"""At the root, so that the examples in docstrings are set up and seeded as the tests are."""
+
+import gc
+import os
+import signal
+import sys
+from unittest import mock
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# The models are tiny, so threads would only wait for each other, and compiling outlasts running.
+os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+os.environ.update(OPENBLAS_NUM_THREADS="1", JAX_DISABLE_MOST_OPTIMIZATIONS="1")
+
+import keras
+import pytest
+
+import kseq
+from kseq.export import convert
+from kseq.testing.contract import ModelContract
+from kseq.testing.seq2seq import number_words
+from tests.helpers import small_model
+
+LONG_TESTS = (
+    "in_mixed_precision",
+    "trains_on_jax",
+    "reloads_in_a_fresh_process",
+    "int8_file_stays",
+)
+LONGEST_TESTS = ("mixed_float16", "two_devices_score")
+
+# Tracing makes millions of objects, and the collector would walk through them again and again.
+gc.set_threshold(100_000)
+gc.freeze()
+
+if keras.backend.backend() == "tensorflow":
+    # Optimising a graph takes longer than the few steps that it then runs. Processes that the
+    # tests start, and the demo, still do it.
+    sys.modules["tensorflow"].config.optimizer.set_experimental_options(
+        {"disable_meta_optimizer": True}
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The contract's long tests are exhaustive but for one model, and its longest for all."""
+    for item in items:
+        if item.nodeid.startswith("kseq/models/"):  # Their docstrings train a model each.
+            item.add_marker(pytest.mark.slow)
+        if not isinstance(getattr(item, "instance", None), ModelContract):
+            continue
+        item.add_marker(pytest.mark.contract)
+        left_out = LONGEST_TESTS + (() if "::TestTransformer::" in item.nodeid else LONG_TESTS)
+        if any(part in item.name for part in left_out):
+            item.add_marker(pytest.mark.exhaustive)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    """Shared fixtures are made before `seeded`, and must not depend on the test that ran last."""
+    if fixturedef.scope != "function":
+        keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="class")
+def graphs_are_dropped():
+    """Each graph that TensorFlow still holds slows the making and the dropping of all others."""
+    yield
+    if gc.get_count()[1]:  # Not after tests that made little.
+        gc.collect()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_is_heard():
+    """A shell's background job ignores Ctrl-C, and so would the processes that it starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def converter_in_this_process():
+    """A process of its own would import TensorFlow again. Yields the function that starts one."""
+    apart = convert._run_converter
+
+    def run_converter(saved_model, names):
+        import tensorflow as tf
+
+        try:
+            return tf.lite.TFLiteConverter.from_saved_model(str(saved_model), names).convert()
+        except Exception:
+            return apart(saved_model, names)  # For its account of the cause.
+
+    with mock.patch.object(convert, "_run_converter", run_converter):
+        yield apart
+
+
+@pytest.fixture
+def converter_apart(converter_in_this_process, monkeypatch):
+    monkeypatch.setattr(convert, "_run_converter", converter_in_this_process)
+
+
+@pytest.fixture(scope="session")
+def numbers_model():
+    """A Transformer that has learnt to translate number words. Tests must not change it."""
+    model = small_model(units=32, copy_wordless=True)
+    model.fit(*number_words(640), steps=400, batch_size=32, bfloat16=False, verbose=0)
+    return model
+
+
+@pytest.fixture(scope="session")
+def keras_file(numbers_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("numbers") / "numbers.keras"
+    numbers_model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def tflite_file(numbers_model, keras_file):
+    path = keras_file.with_suffix(".tflite")
+    kseq.export.to_tflite(numbers_model, path, "int8")
+    return path

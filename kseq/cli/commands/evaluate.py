@@ -1,0 +1,91 @@
+"""`kseq evaluate`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kseq.cli import opening, options
+from kseq.cli.command import Only
+from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
+from kseq.cli.tasks import chats, labels, lm, sounds, tables, texts, writers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(options.RunsModel):
+    """Score a model on data with known answers, by the measures of its task."""
+
+    files: Annotated[
+        list[str],
+        typer.Argument(help="Sources and references, a TSV of pairs, tables or manifests."),
+    ]
+    merge_references: Annotated[
+        bool,
+        typer.Option(
+            "--merge-references", help="Score a repeated source once, by its closest reference."
+        ),
+        Only("seq2seq"),
+    ] = False
+    report: Annotated[
+        Path | None,
+        typer.Option(help="An HTML page to write: a diagnosis, or a backtest."),
+        Only("seq2seq", "forecast"),
+    ] = None
+    widths: Annotated[
+        str | None,
+        typer.Option(help="The beams of a diagnosis.", show_default="1,4,16,64"),
+        Only("seq2seq"),
+    ] = None
+    num_results: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many replies count.", show_default="5"),
+        Only("reply"),
+    ] = None
+    columns: options.Columns = None
+    windows: Annotated[
+        int | None,
+        for_tables(min=1, help="In each series.", show_default="all after training"),
+        FORECAST,
+    ] = None
+    stride: Annotated[
+        int | None, for_tables(min=1, help="Between origins.", show_default="the horizon"), FORECAST
+    ] = None
+    season: Annotated[int | None, for_tables(min=1, help="For naive and MASE."), FORECAST] = None
+    split: options.Split = None
+    exact: Annotated[
+        bool, for_speech("--exact", help="Count letter case and punctuation."), SPEECH
+    ] = False
+
+    def run(self) -> None:
+        from kseq.data.files import check_writable
+
+        opening.check_exist(*self.files)
+        if self.report:
+            check_writable(self.report, ".html")
+        elif self.widths:
+            raise ValueError("--widths is for --report.")
+        model, files, encoding = self.open(), self.files, self.encoding
+        match model.task:
+            case "speech":
+                how, clips = self.transcribing(model), sounds.read(files, self.split, encoding)
+                sounds.evaluate(model, clips, self.exact, self.json, **how)
+            case "forecast":
+                table = self.read_tables(files, model.schema.columns.names)
+                backtest = self.given("windows", "stride", "season", "strict")
+                tables.evaluate(model, table, self.report, self.json, **backtest)
+            case "reply":
+                chats.evaluate(model, chats.read(files, encoding), self.json, self.num_results)
+            case "lm":
+                self.refuse_search("perplexity")
+                lm.evaluate(model, files, encoding, self.json)
+            case "parse" | "caption":
+                writers.evaluate(model, files, encoding, self.json)
+            case "classify" | "tag":
+                labels.evaluate(model, files, encoding, self.columns, self.json)
+            case _:
+                pairs = texts.read(files, encoding)
+                if self.report:
+                    beams = tables.numbers(self.widths, "--widths", int) if self.widths else None
+                    texts.diagnose(model, pairs, self.report, beams)
+                texts.evaluate(model, pairs, self.merge_references, self.json)

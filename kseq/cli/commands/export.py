@@ -1,0 +1,107 @@
+"""`kseq export`."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import opening, options, terminal
+from kseq.cli.command import Only, refuse
+from kseq.cli.searching import BeamOptions, changed_search, for_search
+from kseq.cli.tasks import arrays, chats, labels, sounds, writers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
+    """Write the model, with all that it does before and after its network, as one checked file."""
+
+    model: Annotated[Path, typer.Argument(help="A .keras file: kseq's, or a plain Keras model.")]
+    out: Annotated[Path, typer.Argument(help="The .tflite file to write.")]
+    quantize: Annotated[
+        Literal["none", "float16", "int8"], typer.Option(help="How to store the weights.")
+    ] = "int8"
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Sources, a table, a manifest or arrays, to compare with Keras on."
+        ),
+    ] = None
+    num_results: options.NumResults = None
+    shortlist: Annotated[
+        str | None, for_search(metavar="FILE", help="Outputs from which to learn a shortlist.")
+    ] = None
+    prefixes: Annotated[
+        bool,
+        for_search("--prefixes", help="Let the file take a prefix, typed text or a glossary."),
+        Only("seq2seq", "lm"),
+    ] = False
+    step: Annotated[
+        bool | None,
+        options.for_tables(help="Add a signature for one reading.", show_default="if recurrent"),
+        options.FORECAST,
+    ] = None
+    split: options.Split = None
+
+    def run(self) -> None:
+        from kseq.data.files import check_writable, writing_to
+
+        check_writable(self.out, ".tflite")
+        opening.check_exist(self.check, self.shortlist, self.allow, self.ban)
+        model, task = self._open()
+        settings = self._settings(model, task)
+        inputs = self._check_inputs(model, task, self.check) if self.check else None
+        from kseq.export import to_tflite
+
+        scratch = f"the temporary folder {tempfile.gettempdir()} (TMPDIR names another)"
+        with terminal.progress_bar("converting and checking"), writing_to(scratch):
+            report = to_tflite(model, self.out, self.quantize, inputs, **settings)
+        print(report)
+
+    def _open(self) -> tuple[Any, str]:
+        from kseq.data import read_lines
+        from kseq.evaluation.description import task_of
+
+        model = opening.load_keras(self.model, self.imports, plain=True)
+        task = task_of(model)
+        if task == "keras" and self.max_length is not None:
+            raise ValueError("--max-length is for a search. Did you mean --max-source-length?")
+        self.refuse_other_tasks(model, task)
+        opening.change(
+            model,
+            max_source_length=None if task == "keras" else self.max_source_length,
+            replies=chats.read_replies(self.replies, self.encoding),
+            **self.given("split_sentences", "language", "full_window"),
+        )
+        self.constrain(model, self.encoding)
+        if not hasattr(model, "shortlist"):
+            refuse(model, shortlist=self.shortlist)
+        elif self.shortlist:
+            model.learn_shortlist(read_lines(self.shortlist, encoding=self.encoding))
+        return model, task
+
+    def _settings(self, model: Any, task: str) -> dict[str, Any]:
+        """The options of `to_tflite`."""
+        if task == "keras":
+            return self.given("max_source_length")
+        if not hasattr(model, "search"):
+            return self.given("step", "num_results")
+        search = changed_search(model.search, self.beam_settings(self.num_results))
+        return {"search": search, **self.given("prefixes")}
+
+    def _check_inputs(self, model: Any, task: str, path: str) -> Any:
+        from kseq.data import read_lines
+
+        match task:
+            case "keras":
+                return arrays.read(path)
+            case "forecast":
+                return self.read_tables([path], model.schema.columns.names)
+            case "speech":
+                return sounds.check_clips(path, self.split, self.encoding)
+            case "classify" | "tag":
+                return labels.read_inputs(model, [path], self.encoding)
+            case "parse" | "caption":
+                return list(dict.fromkeys(writers.read_inputs(model, [path], self.encoding)))
+        return read_lines(path, encoding=self.encoding)

@@ -1,0 +1,96 @@
+"""The commands that make a `.keras` file without training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from kseq.cli import opening, options, terminal
+from kseq.cli.command import Command, Imports, Only, ReadsFiles
+from kseq.cli.tasks import labels, texts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Import(Command):
+    """Turn a T5, Flan-T5, Marian (OPUS-MT) or Whisper checkpoint into a kseq model."""
+
+    checkpoint: Annotated[str, typer.Argument(help="A name on the Hugging Face Hub, or a folder.")]
+    out: options.Out
+    source_prefix: Annotated[
+        str, typer.Option(help='Goes before every source, as "translate English to German:".')
+    ] = ""
+    split_sentences: options.SplitSentences = None
+    language: options.Language = None
+
+    def run(self) -> None:
+        from kseq.data.files import check_writable
+
+        check_writable(self.out, ".keras")
+        from kseq.pretrained import import_model
+
+        with terminal.progress_bar("importing"):
+            model = import_model(self.checkpoint, source_prefix=self.source_prefix)
+            opening.change(model, **self.given("split_sentences", "language")).save(self.out)
+        note = ""
+        if hasattr(model, "codec"):
+            how = "split into sentences" if model.codec.splits() else "taken whole"
+            note = f" Paragraphs are {how}."
+        terminal.say(f"Wrote {self.out}: {model.count_params():,} parameters.{note}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrate(ReadsFiles):
+    """Make a model's probabilities true, and give each of its outputs a confidence."""
+
+    model: Annotated[Path, typer.Argument(help="A .keras file of a seq2seq model or a classifier.")]
+    files: Annotated[list[str], typer.Argument(help="Held-out data, as for training.")]
+    out: options.Out
+    method: Annotated[
+        Literal["coverage", "temperature"] | None,
+        typer.Option(help="The first also reads attention.", show_default="coverage, if it can"),
+        Only("seq2seq"),
+    ] = None
+    columns: options.Columns = None
+
+    def run(self) -> None:
+        from kseq.data.files import check_writable
+
+        check_writable(self.out, ".keras")
+        opening.check_exist(*self.files)
+        model = opening.open_keras(self.model, self.imports)
+        if model.task not in ("seq2seq", "classify") or not hasattr(model, "calibrate"):
+            raise ValueError(
+                f"{self.model} is no Seq2Seq or Classifier. Only those are calibrated this way, "
+                "an ensemble's members before they are joined."
+            )
+        self.refuse_other_tasks(model, model.task)
+        with terminal.progress_bar("calibrating"):
+            if model.task == "classify":
+                read = labels.read(self.files, False, self.encoding, self.columns)
+                calibrator = (
+                    f"a temperature of {model.calibrate(*labels.as_known(model, read)):.3g}"
+                )
+            else:
+                calibrator = model.calibrate(*texts.read(self.files, self.encoding), self.method)
+        model.save(self.out)
+        terminal.say(f"Wrote {self.out}, with {calibrator}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ensemble(Command):
+    """Join seq2seq models into one that averages their probabilities."""
+
+    models: Annotated[list[Path], typer.Argument(help=".keras files of one vocabulary.")]
+    out: options.Out
+    imports: Imports = None
+
+    def run(self) -> None:
+        from kseq.data.files import check_writable
+
+        check_writable(self.out, ".keras")
+        members = [opening.open_keras(path, self.imports) for path in self.models]
+        from kseq import models
+
+        models.Ensemble(members).save(self.out)
+        terminal.say(f"Wrote {self.out}, with {len(members)} members.")

@@ -1,0 +1,106 @@
+"""The side of the commands for classifiers and taggers."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from kseq.cli import terminal
+
+Examples = tuple[list[Any], list[Any]]
+_MOST_LABELS_SHOWN = 20
+_WITH_COLUMNS = (".csv", ".tsv", ".xlsx", ".parquet", ".conll", ".conllu")
+
+
+def read(paths: Sequence[str], tagged: bool, encoding: str | None, columns: str | None) -> Examples:
+    from kseq.data import read_labelled, read_tagged
+
+    parts: list[Examples] = [
+        (read_tagged if tagged else read_labelled)(path, columns, encoding=encoding)
+        for path in paths
+    ]
+    return [one for x, _ in parts for one in x], [one for _, y in parts for one in y]
+
+
+def as_known(model: Any, examples: Examples) -> Examples:
+    """A file's labels are text, but a model that was made in Python may have numbers."""
+    known = {str(label): label for label in model.labels}
+
+    def spelt(target: Any) -> Any:
+        return known.get(target, target) if isinstance(target, str) else list(map(spelt, target))
+
+    return examples[0], spelt(examples[1])
+
+
+def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[Any]:
+    """Those of all the files. One that the model refuses is named with its file."""
+    _check_reads_text(model)
+    inputs = []
+    for path in paths:
+        found = _inputs_in(path, model.task == "tag", encoding)
+        with terminal.naming(path):
+            model.reader.encode_all(found)
+        inputs += found
+    return inputs
+
+
+def _inputs_in(path: str, tagged: bool, encoding: str | None) -> list[Any]:
+    """Its lines; or if its name says that it has columns, its sentences or its column `text`."""
+    from kseq.data import read_lines, read_tagged
+    from kseq.data.labelling.tables import table_rows
+
+    if Path(path.lower().removesuffix(".gz")).suffix not in _WITH_COLUMNS:
+        return read_lines(path, encoding=encoding)
+    if tagged:
+        return read_tagged(path, encoding=encoding)[0]
+    return [text for _, (text,) in table_rows(path, encoding, ["text"], True) if text.strip()]
+
+
+def _check_reads_text(model: Any) -> None:
+    if model.reader.name == "values":
+        raise ValueError("This model classifies arrays of numbers. Use it from Python.")
+
+
+def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
+    from kseq.data.labelling.readers import as_words
+
+    lines = read_inputs(model, paths, encoding)
+    tagged = model.task == "tag"
+    with terminal.progress_bar("predicting") as progress:
+        found = (model.tag if tagged else model.classify)(lines, progress=progress)
+    for line, answer in zip(lines, found, strict=True):
+        if not as_json:
+            decisions = answer if tagged else filter(None, [answer])
+            terminal.print_line(" ".join(str(one.label) for one in decisions))
+            continue
+        if tagged:
+            record: Any = [
+                {"word": word, "label": one.label, "confidence": one.confidence}
+                for word, one in zip(as_words(line, 1), answer, strict=True)
+            ]
+        elif record := answer and dict(vars(answer)):
+            record["probabilities"] = dict(
+                zip(model.labels, answer.probabilities.tolist(), strict=True)
+            )
+        terminal.print_line(json.dumps(record, ensure_ascii=False))
+
+
+def evaluate(
+    model: Any, paths: Sequence[str], encoding: str | None, columns: str | None, as_json: bool
+) -> None:
+    from kseq.evaluation import evaluate_labels
+
+    _check_reads_text(model)
+    tagged = model.task == "tag"
+    examples = as_known(model, read(paths, tagged, encoding, columns))
+    with terminal.progress_bar("predicting") as progress:
+        scores = evaluate_labels(model, *examples, progress=progress)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(scores), ensure_ascii=False))
+        return
+    figures = {"accuracy": scores.accuracy, "macro F1": scores.macro_f1, "span F1": scores.span_f1}
+    figures["calibration error"] = scores.calibration_error
+    figures |= {f"F1 of {label}": f1 for label, f1 in list(scores.f1.items())[:_MOST_LABELS_SHOWN]}
+    rows = {name: f"{value:.2f}" for name, value in figures.items() if value is not None}
+    terminal.print_table({"words" if tagged else "texts": str(scores.count), **rows})

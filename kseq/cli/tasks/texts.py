@@ -1,0 +1,113 @@
+"""The side of the commands for models that write text."""
+
+import dataclasses
+import json
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kseq.cli import terminal
+
+if TYPE_CHECKING:
+    from kseq.data import Hypothesis
+    from kseq.metrics import TextScores
+
+
+def read(files: Sequence[str], encoding: str | None) -> tuple[list[str], list[str]]:
+    from kseq.data import read_pairs
+
+    if len(files) > 2:
+        raise ValueError("Give two parallel files, or one TSV of pairs.")
+    return read_pairs(
+        files[0], files[1] if len(files) == 2 else None, encoding=encoding, keep_empty=True
+    )
+
+
+def read_sources(model: Any, paths: Sequence[str], encoding: str | None) -> list[str]:
+    """The lines of all the files. One that the model refuses is named with its file."""
+    from kseq.data import read_lines
+
+    sources = []
+    for path in paths:
+        lines = read_lines(path, encoding=encoding)
+        with terminal.naming(path), warnings.catch_warnings(action="ignore"):  # `generate` warns.
+            model.codec.encode_sentences(lines)
+        sources += lines
+    return sources
+
+
+def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | None) -> Any:
+    from kseq.data import Glossary
+
+    if path is not None:
+        return Glossary.read(path, encoding=encoding)
+    return Glossary() if keep_placeholders else None
+
+
+def predict(
+    model: Any,
+    paths: Sequence[str],
+    encoding: str | None,
+    as_json: bool,
+    glossary: Any,
+    **starts: str | None,
+) -> None:
+    sources = read_sources(model, paths, encoding)
+    each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
+    with terminal.progress_bar("predicting") as progress:
+        answers = model.generate(sources, glossary=glossary, progress=progress, **each)
+    print_answers(answers, as_json)
+
+
+def print_answers(answers: list[list["Hypothesis"]], as_json: bool) -> None:
+    from kseq.data.results import outputs
+
+    for line in map(_json_line, answers) if as_json else outputs(answers):
+        terminal.print_line(line)
+
+
+def _json_line(hypotheses: list["Hypothesis"]) -> str:
+    fields = ("text", "score", "raw_score", "truncated", "unspelt", "confidence", "proven")
+    results = [
+        {name: value for name in fields if (value := getattr(one, name)) is not None}
+        for one in hypotheses
+    ]
+    return json.dumps(results, ensure_ascii=False)
+
+
+def diagnose(
+    model: Any, pairs: tuple[list[str], list[str]], report: Path, widths: Sequence[int] | None
+) -> None:
+    from kseq.evaluation import diagnosis
+
+    with terminal.progress_bar("diagnosing") as progress:
+        found = diagnosis.diagnose(model, *pairs, widths or diagnosis.WIDTHS, progress=progress)
+    found.write_report(report)
+    terminal.say(f"Wrote {report}. {found.advice}")
+
+
+def evaluate(
+    model: Any, pairs: tuple[list[str], list[str]], merge_references: bool, as_json: bool
+) -> None:
+    from kseq.evaluation import evaluate_text
+
+    with terminal.progress_bar("predicting") as progress:
+        scores = evaluate_text(model, *pairs, merge_references=merge_references, progress=progress)
+    print_scores(scores, as_json)
+
+
+def print_scores(scores: "TextScores", as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(dataclasses.asdict(scores)))
+        return
+    terminal.print_table(
+        {
+            "outputs": str(scores.outputs),
+            "BLEU": f"{scores.bleu:.2f}  {scores.bleu_signature}",
+            "chrF": f"{scores.chrf:.2f}",
+            "word error rate": f"{scores.word_error_rate:.2f}",
+            "character error rate": f"{scores.character_error_rate:.2f}",
+            "sequence error rate": f"{scores.sequence_error_rate:.2f}",
+        }
+    )

@@ -1,0 +1,78 @@
+"""The side of the commands for parsers and captioners."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from kseq.cli import terminal
+from kseq.cli.tasks import texts
+
+Examples = tuple[list[Any], list[str]]
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+
+
+def read(task: str, paths: Sequence[str], encoding: str | None) -> Examples:
+    from kseq import data
+
+    reader = data.read_trees if task == "parse" else data.read_captions
+    parts = [reader(path, encoding=encoding) for path in paths]
+    return [one for x, _ in parts for one in x], [one for _, y in parts for one in y]
+
+
+def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[Any]:
+    """Those of all the files. One that the model refuses is named with its file."""
+    if model.task == "caption":
+        return [image for path in paths for image in _images_in(path, encoding)]
+    return [sentence for path in paths for sentence in _sentences_in(model, path, encoding)]
+
+
+def _images_in(path: str, encoding: str | None) -> list[Any]:
+    """The image itself; or those that a table, or standard input, names."""
+    from kseq.data import read_image_paths, read_lines
+
+    if path == "-":
+        return [line.strip() for line in read_lines(path, encoding=encoding) if line.strip()]
+    if Path(path.lower().removesuffix(".gz")).suffix in _TABLES:
+        return read_image_paths(path, encoding=encoding)
+    return [path]
+
+
+def _sentences_in(model: Any, path: str, encoding: str | None) -> list[str]:
+    """Its lines; or if it starts with a tree, the words of its trees."""
+    from kseq.data import read_lines
+    from kseq.data.trees import starts_with_tree, trees_in
+
+    lines = read_lines(path, encoding=encoding)
+    if starts_with_tree(lines):
+        lines = [" ".join(tree.words()) for tree in trees_in(enumerate(lines, 1), f"{path}, line")]
+    with terminal.naming(path):
+        for number, line in enumerate(lines, 1):
+            model.codec.encode(line, number)
+    return lines
+
+
+def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
+    inputs = read_inputs(model, paths, encoding)
+    with terminal.progress_bar("predicting") as progress:
+        answers = model.generate(inputs, progress=progress)
+    texts.print_answers(answers, as_json)
+
+
+def evaluate(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
+    from kseq.evaluation import evaluate_captions, evaluate_trees
+
+    examples = read(model.task, paths, encoding)
+    score = evaluate_trees if model.task == "parse" else evaluate_captions
+    with terminal.progress_bar("predicting") as progress:
+        scores: Any = score(model, *examples, progress=progress)
+    if model.task == "caption":
+        texts.print_scores(scores, as_json)
+    elif as_json:
+        print(json.dumps(dataclasses.asdict(scores)))
+    else:
+        figures = {"bracket F1": scores.f1, "precision": scores.precision, "recall": scores.recall}
+        figures |= {"whole trees right": scores.exact, "tags right": scores.tags}
+        rows = {name: f"{value:.2f}" for name, value in figures.items()}
+        terminal.print_table({"trees": str(scores.count), **rows})

@@ -1,0 +1,62 @@
+"""Time and memory of a file, in a fresh process that holds LiteRT and nothing else."""
+
+import json
+import pickle
+import re
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ai_edge_litert.interpreter import Interpreter
+
+_SECONDS, _MOST_CALLS = 0.3, 50  # For each signature.
+
+
+def measure(path: Path, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
+    """Each signature's median `milliseconds` on its `inputs`, and the peak `memory` in bytes.
+
+    That is resident memory above what the process had before it loaded the file; or None on a
+    system that does not say.
+    """
+    job = pickle.dumps((str(path), inputs, threads))
+    run = subprocess.run([sys.executable, "-P", __file__], input=job, capture_output=True)
+    if run.returncode:
+        cause = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ValueError(f"LiteRT failed to run {path} (status {run.returncode}): {cause}")
+    return dict(json.loads(run.stdout))
+
+
+def _measure_here(path: str, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
+    before = _peak_memory()
+    interpreter = Interpreter(path, num_threads=threads)
+    milliseconds = {}
+    for name, arrays in inputs.items():
+        call = partial(interpreter.get_signature_runner(name), **arrays)
+        call()  # The first also allocates.
+        seconds: list[float] = []
+        while sum(seconds) < _SECONDS and len(seconds) < _MOST_CALLS:
+            started = time.perf_counter()
+            call()
+            seconds.append(time.perf_counter() - started)
+        milliseconds[name] = 1000 * statistics.median(seconds)
+    return {"milliseconds": milliseconds, "memory": _peak_memory() - before if before else None}
+
+
+def _peak_memory() -> int:
+    """In bytes, or 0."""
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux's getrusage would start from the parent's peak.
+    status = Path("/proc/self/status")
+    peak = status.exists() and re.search(r"VmHWM:\s*(\d+) kB", status.read_text())
+    return 1024 * int(peak[1]) if peak else 0
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measure_here(*pickle.load(sys.stdin.buffer))))

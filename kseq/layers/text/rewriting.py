@@ -1,0 +1,73 @@
+"""Spell ids as bytes, and replace parts of a text by others."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from keras import ops
+
+from kseq.layers.text.trie import NO_LABEL, Trie
+from kseq.layers.text.unicode import END, SPACE
+from kseq.layers.text.vectors import (
+    at,
+    follow,
+    following,
+    last,
+    look_up,
+    places,
+    repeat,
+    where_true,
+)
+from kseq.layers.types import Tensor
+
+
+def spell(strings: Sequence[bytes], ids: Tensor) -> Tensor:
+    """The strings of `ids`, joined."""
+    bounds = np.cumsum([0, *map(len, strings)])
+    starts = look_up(bounds, ids)
+    owners, offsets = repeat(look_up(bounds, ids + 1) - starts)
+    return look_up(np.frombuffer(b"".join(strings), "uint8"), at(starts, owners) + offsets)
+
+
+def squeezed(text: Tensor) -> Tensor:
+    """Without the spaces that come before another, or before the end."""
+    after = following(text)
+    spare = ops.equal(text, SPACE) & (ops.equal(after, SPACE) | ops.equal(after, END))
+    return at(text, where_true(~spare))
+
+
+class Rewriter:
+    """From left to right, replaces the longest string that has a rule.
+
+    Args:
+        rules: Each string's value is its place in `replacements`.
+    """
+
+    def __init__(self, rules: Trie, replacements: Sequence[bytes]) -> None:
+        self._rules = rules
+        self._strings = [*(bytes([byte]) for byte in range(256)), *replacements]
+
+    @classmethod
+    def of(cls, rules: Mapping[str, str]) -> "Rewriter":
+        trie = Trie.of({old.encode(): place for place, old in enumerate(rules)})
+        return cls(trie, [new.encode() for new in rules.values()])
+
+    @classmethod
+    def from_sentencepiece(cls, charsmap: bytes) -> "Rewriter":
+        """From a model's normaliser: a size, a trie as darts-clone packs it, and C strings."""
+        size = int.from_bytes(charsmap[:4], "little")
+        units = np.frombuffer(charsmap, "<u4", size // 4, 4).astype("int64")
+        strings, is_node = charsmap[4 + size :], units >> 31 == 0
+        offsets = (units >> 10) << ((units & 1 << 9) >> 6)
+        bases = np.where(is_node, np.arange(len(units)) ^ offsets, 0)
+        starts = np.where(is_node & (units >> 8 & 1 == 1), units[bases] & ~(1 << 31), -1)
+        used, values = np.unique(starts, return_inverse=True)  # The first is -1.
+        # No rule has a zero byte, but unused units have that label.
+        labels = np.where(is_node & (units & 0xFF > 0), units & 0xFF, NO_LABEL)
+        labels[labels == END] = NO_LABEL
+        replacements = [strings[start : strings.index(0, start)] for start in used[1:]]
+        return cls(Trie(bases, labels, values - 1), replacements)
+
+    def __call__(self, text: Tensor) -> Tensor:
+        sizes, rules = self._rules.longest(text)
+        starts = follow(ops.minimum(places(text) + ops.maximum(sizes, 1), last(text)), 0)
+        return spell(self._strings, at(ops.where(sizes > 0, 256 + rules, text), starts))

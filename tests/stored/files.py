@@ -1,0 +1,67 @@
+"""The stored files, and what a model answers to their inputs. They can be run without Keras."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import kseq
+
+FOLDER = Path(__file__).parent / "v1"
+LITERT_FILES = sorted(path.name for path in FOLDER.glob("*.tflite"))
+KERAS_FILES = sorted(path.name for path in FOLDER.glob("*.keras"))
+TASKS_THAT_READ_FILES = ("caption", "forecast", "speech_ctc", "speech_attention", "whisper")
+
+
+def task_of(file_name):
+    return file_name.partition(".")[0]
+
+
+def record_of(task):
+    """The `inputs` of a task, which are texts, ids or file names, and each model's `outputs`."""
+    return json.loads((FOLDER / f"{task}.json").read_text(encoding="utf-8"))
+
+
+def load_keras_file(task, compile=True):
+    import keras
+
+    load = keras.saving.load_model if task == "keras" else kseq.load_model
+    return load(FOLDER / f"{task}.keras", compile=compile)
+
+
+def as_inputs(task, stored):
+    """Stored inputs, as `predict` takes them."""
+    if task == "keras":
+        return np.int32(stored)
+    if task == "forecast":
+        (name,) = stored
+        return kseq.read_table(FOLDER / name)
+    return [FOLDER / name for name in stored] if task in TASKS_THAT_READ_FILES else stored
+
+
+def answers(task, model, stored):
+    """A `text` and the `numbers` behind it for each input, or for each row of a forecast."""
+    inputs = as_inputs(task, stored)
+    if task == "forecast":
+        table = model.predict(inputs)
+        names = table["shop"].astype(str) + " " + table["date"].astype(str)
+        found = zip(names, table.filter(regex=r"^(forecast|q\d+)$").to_numpy(), strict=True)
+    elif task == "keras":
+        found = ((str(row.argmax()), row) for row in model.predict(inputs))
+    elif task == "classify":
+        found = ((one.label, one.probabilities) for one in model.classify(inputs))
+    elif task == "tag":
+        found = (
+            (" ".join(word.label for word in words), [word.confidence for word in words])
+            for words in model.tag(inputs)
+        )
+    elif task == "reply":
+        found = ((best.text, [best.score, best.confidence]) for best, *_ in model.generate(inputs))
+    elif task in ("speech_ctc", "speech_attention", "whisper"):
+        found = (
+            (one.text, [segment.end for segment in one.segments])
+            for one in model.transcribe(inputs)
+        )
+    else:
+        found = ((best.text, [best.raw_score]) for best, *_ in model.generate(inputs))
+    return [{"text": text, "numbers": np.float64(numbers).tolist()} for text, numbers in found]
