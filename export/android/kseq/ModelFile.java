@@ -1,0 +1,107 @@
+package kseq;
+
+import java.io.File;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.lang.reflect.Array;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** An open kseq file. Threads may share it, and take turns. */
+public final class ModelFile implements AutoCloseable {
+  public final Json manifest;
+  private final Engine engine;
+
+  /** {@code content} is a mapped file, or a direct buffer in native order. */
+  public ModelFile(ByteBuffer content, int threads) {
+    manifest = Manifest.read(content); // First, as a damaged graph could crash LiteRT.
+    try {
+      engine = new LiteRtEngine(content, threads);
+    } catch (IllegalArgumentException | IllegalStateException error) {
+      String needed = "TensorFlow Lite " + manifest.get("min_runtime").text() + " or later";
+      throw new KseqException(
+          "LiteRT cannot load the file, which needs " + needed + ": " + error.getMessage(), error);
+    }
+  }
+
+  public static ModelFile open(File path, int threads) throws IOException {
+    try (FileChannel channel = new FileInputStream(path).getChannel()) {
+      return new ModelFile(channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size()), threads);
+    }
+  }
+
+  public String task() {
+    return manifest.get("task").text();
+  }
+
+  /**
+   * Runs a signature, and throws if its status names a fault.
+   *
+   * @param given for each input an {@code Integer}, an {@code int[]} or a {@code float[]}. Zeros
+   *     fill up a short array, and stand in for an input that is left out.
+   */
+  public synchronized Tensors run(String signature, Map<String, ?> given) {
+    Map<String, Object> inputs = emptyInputs(signature);
+    given.forEach((name, value) -> copy(name, value, inputs.get(name)));
+    var outputs = new Tensors(engine.run(signature, inputs));
+    // A forecast's status holds warnings, not faults.
+    if (outputs.ints("status") != null && outputs.first("status") != 0 && !isForecaster()) {
+      throw new KseqException(fault(outputs.first("status")));
+    }
+    return outputs;
+  }
+
+  /** How many values each input of a signature holds. */
+  public synchronized Map<String, Integer> sizes(String signature) {
+    var sizes = new HashMap<String, Integer>();
+    emptyInputs(signature).forEach((name, array) -> sizes.put(name, Array.getLength(array)));
+    return sizes;
+  }
+
+  @Override
+  public synchronized void close() {
+    engine.close();
+  }
+
+  ModelFile expect(String... tasks) {
+    if (List.of(tasks).contains(task())) return this;
+    throw new KseqException(
+        "The file's task is " + task() + ", not " + String.join(" or ", tasks) + ".");
+  }
+
+  static String fault(int status) {
+    return switch (status) {
+      case 1 -> "A length is outside its buffer.";
+      case 2 -> "An id or a number is out of range.";
+      case 3 -> "The text is not valid UTF-8.";
+      case 4 -> "The text is longer than the model reads. Split it.";
+      default -> "The model gave the status " + status + ".";
+    };
+  }
+
+  private boolean isForecaster() {
+    return task().equals("forecast");
+  }
+
+  private Map<String, Object> emptyInputs(String signature) {
+    if (engine.signatures().contains(signature)) return engine.emptyInputs(signature);
+    throw new KseqException(
+        "The file has no signature " + signature + ", only " + engine.signatures() + ".");
+  }
+
+  private static void copy(String name, Object value, Object input) {
+    Object array = value instanceof Integer number ? new int[] {number} : value;
+    if (input == null || input.getClass() != array.getClass()) {
+      throw new KseqException("There is no " + array.getClass().getSimpleName() + " " + name + ".");
+    }
+    int size = Array.getLength(array);
+    int room = Array.getLength(input);
+    if (size > room) {
+      throw new KseqException("The input " + name + " holds " + room + ", not " + size + ".");
+    }
+    System.arraycopy(array, 0, input, 0, size);
+  }
+}

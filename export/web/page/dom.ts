@@ -1,0 +1,41 @@
+// What the views share. Text reaches the page only as text nodes, and so is never markup.
+
+export const find = <T extends HTMLElement>(selector: string) =>
+  document.querySelector<T>(selector)!;
+
+export function element(tag: string, className: string, ...children: (Node | string)[]) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+export function showView(name: string): void {
+  find("#task").replaceChildren(find<HTMLTemplateElement>(`#${name}-view`).content.cloneNode(true));
+}
+
+export function onFile(input: HTMLInputElement, use: (file: File) => void): void {
+  input.onchange = () => {
+    const [file] = input.files!;
+    input.value = ""; // So that the same file can be chosen again, once it is mended.
+    if (file) use(file);
+  };
+}
+
+/** Shows `doing` while `work` runs, and then the note that it returns, or its error. */
+export async function attempt(
+  doing: string,
+  controls: { disabled: boolean }[],
+  work: () => Promise<string | void>,
+): Promise<void> {
+  const [status, error, start] = [find("#status"), find("#error"), performance.now()];
+  [status.textContent, error.textContent] = [`${doing}…`, ""];
+  for (const control of controls) control.disabled = true;
+  try {
+    const note = await work();
+    status.textContent = note || `Done in ${((performance.now() - start) / 1000).toFixed(2)} s.`;
+  } catch (fault) {
+    [status.textContent, error.textContent] = ["", (fault as Error).message ?? String(fault)];
+  } finally {
+    for (const control of controls) control.disabled = false;
+  }
+}

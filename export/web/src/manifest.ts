@@ -1,0 +1,129 @@
+// What a file says of itself: its manifest and its checksum. ../../FORMAT.md defines both.
+
+const FORMAT = 1;
+const DIGEST_SIZE = 32;
+
+export interface Codec {
+  copy_wordless: boolean;
+  source_prefix: string;
+  translation_prefixes: string[];
+  split_sentences: boolean | null;
+}
+
+export interface Frequency {
+  unit: "second" | "business day" | "month" | "step";
+  count: number;
+}
+
+export interface Covariate {
+  name: string;
+  role: "past" | "known" | "static";
+  categories: string[] | null;
+}
+
+export interface Schema {
+  context: number;
+  horizon: number;
+  frequency: Frequency;
+  covariates: Covariate[];
+  columns: { time: string[]; target: string[]; id: string[]; timezone: string | null };
+  absent: "missing" | "zero";
+}
+
+export interface Framing {
+  frame_samples: number;
+  chunk_frames: number;
+  delay_frames: number;
+  max_frames: number;
+}
+
+export interface WhisperIds {
+  start: number;
+  transcribe: number;
+  no_stamps: number;
+  languages: Record<string, number>;
+}
+
+interface TaskKeys {
+  seq2seq: { codec: Codec };
+  lm: { codec: Codec };
+  reply: { replies: string[] };
+  classify: { labels: string[] };
+  tag: { labels: string[] };
+  parse: object;
+  caption: object;
+  forecast: { schema: Schema; levels: number[] };
+  speech_ctc: { sample_rate: number; framing: Framing };
+  speech_attention: { sample_rate: number; max_samples: number };
+  whisper: { sample_rate: number; max_samples: number; ids: WhisperIds; language: string | null };
+}
+
+export type Task = keyof TaskKeys;
+
+/** The keys that this host reads. */
+export type Manifest<T extends Task = Task> = {
+  [One in T]: TaskKeys[One] & {
+    task: One;
+    format: number;
+    quantize: "none" | "float16" | "int8";
+    min_runtime: string;
+    normalization?: "NFC";
+  };
+}[T];
+
+/** The manifest of a file that is whole. A damaged graph could crash LiteRT, or answer wrongly. */
+export async function readManifest(bytes: Uint8Array<ArrayBuffer>): Promise<Manifest> {
+  const damaged = "This file is cut short, damaged or changed. Copy or export it again.";
+  if (decode(bytes.subarray(4, 8)) !== "TFL3") {
+    throw new Error("This is not a .tflite file. Make one with `kseq export`.");
+  }
+  let json;
+  try {
+    json = metadata(bytes, "kseq");
+  } catch (cause) {
+    throw new Error(damaged, { cause });
+  }
+  if (!json) throw new Error("This file has no kseq manifest: `kseq export` did not write it.");
+  if (!(await matchesChecksum(bytes))) throw new Error(damaged);
+
+  const manifest: Manifest = JSON.parse(decode(json));
+  if (manifest.format > FORMAT) {
+    throw new Error(`This file has format ${manifest.format}; this host reads up to ${FORMAT}.`);
+  }
+  return manifest;
+}
+
+async function matchesChecksum(bytes: Uint8Array<ArrayBuffer>): Promise<boolean> {
+  if (!isSecureContext) throw new Error("Serve this page over HTTPS, or on localhost.");
+  const digest = await crypto.subtle.digest("SHA-256", bytes.subarray(0, -DIGEST_SIZE));
+  return new Uint8Array(digest).join() === bytes.subarray(-DIGEST_SIZE).join();
+}
+
+/** LiteRT.js cannot read metadata. An offset that leads out of the file throws a RangeError. */
+function metadata(bytes: Uint8Array, name: string): Uint8Array | undefined {
+  const [MODEL_BUFFERS, MODEL_METADATA, ENTRY_NAME, ENTRY_BUFFER, BUFFER_DATA] = [4, 6, 0, 1, 0];
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  const uint = (at: number) => view.getUint32(at, true);
+  const follow = (at: number) => at + uint(at);
+  const item = (vector: number, index: number) => follow(follow(vector) + 4 + 4 * index);
+  const content = (vector: number) =>
+    bytes.subarray(follow(vector) + 4).subarray(0, uint(follow(vector)));
+  /** Where a table's field lies, or 0 if it is absent. */
+  const field = (table: number, id: number) => {
+    const [vtable, slot] = [table - view.getInt32(table, true), 4 + 2 * id];
+    const offset = slot < view.getUint16(vtable, true) ? view.getUint16(vtable + slot, true) : 0;
+    return offset && table + offset;
+  };
+
+  const model = follow(0);
+  const entries = field(model, MODEL_METADATA);
+  for (let index = 0; entries && index < uint(follow(entries)); index++) {
+    const entry = item(entries, index);
+    const found = content(field(entry, ENTRY_NAME));
+    if (found.length !== name.length || decode(found) !== name) continue;
+    const buffer = item(field(model, MODEL_BUFFERS), uint(field(entry, ENTRY_BUFFER)));
+    return content(field(buffer, BUFFER_DATA));
+  }
+}
+
+const decode = (bytes: Uint8Array) => new TextDecoder().decode(bytes);

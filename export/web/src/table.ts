@@ -1,0 +1,59 @@
+// A table's rows and cells. Whatever could be read in two ways is refused.
+
+import Papa from "papaparse";
+
+export type Row = Record<string, string | number | boolean | null | undefined>;
+
+const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/;
+const MISSING = new Set(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"]);
+const LARGEST = 1e30;
+
+/** The rows of comma-separated text with a header. */
+export function readCsv(text: string): Row[] {
+  const options = { header: true, delimiter: ",", skipEmptyLines: "greedy" } as const;
+  const { data, errors, meta } = Papa.parse<Row>(text, options);
+  // Where semicolons are the custom, 1.234 is more than a thousand.
+  if (meta.fields?.length === 1 && /[;\t]/.test(meta.fields[0])) {
+    throw new Error("Save the table with commas between its cells, and with decimal points.");
+  }
+  const repeated = Object.values(meta.renamedHeaders ?? {}).find(Boolean);
+  if (repeated) throw new Error(`The table has several columns named ${repeated}.`);
+  for (const { type, row = 0, message } of errors) {
+    // Papa counts the header among the rows only for a fault in quotes.
+    throw new Error(`Row ${row + Number(type !== "Quotes")} is not valid CSV. ${message}.`);
+  }
+  return data;
+}
+
+/** Reads the column that has this name, whatever its letter case, as trimmed text. */
+export function column(rows: Row[], name: string): (row: Row) => string {
+  const plain = (text: string) => fold(text).replace(/[\s_]+/g, " ");
+  const names = [...new Set(rows.flatMap(Object.keys))];
+  const found = names.includes(name) ? [name] : names.filter((one) => plain(one) === plain(name));
+  if (found.length !== 1) {
+    const has = names.join(", ").slice(0, 300);
+    throw new Error(`The table needs one column named ${name}. It has: ${has}.`);
+  }
+  return (row) => String(row[found[0]] ?? "").trim();
+}
+
+/** NaN for a missing value. */
+export function toNumber(cell: string): number {
+  const text = fold(cell);
+  if (MISSING.has(text)) return NaN;
+  if (NUMBER.test(text) && Math.abs(Number(text)) <= LARGEST) return Number(text);
+  throw new Error(`${quote(cell)} is not a number such as 1234.5.`);
+}
+
+/** Gives a category's place from 1, 0 for a new one, and NaN for a missing one. */
+export function categoryReader(categories: string[]): (cell: string) => number {
+  const places = new Map(categories.map((one, place) => [fold(one), place + 1]));
+  return (cell) => places.get(fold(cell)) ?? (cell ? 0 : NaN);
+}
+
+export const quote = (cell: string) => JSON.stringify(cell.slice(0, 60));
+
+function fold(cell: string): string {
+  const text = cell.trim().toUpperCase().toLowerCase(); // The detour turns ß into ss.
+  return text === "true" ? "1" : text === "false" ? "0" : text;
+}
