@@ -1,0 +1,69 @@
+import shutil
+
+import keras
+import pytest
+import tensorflow as tf
+
+from kseq.calibration import fitting
+from kseq.export import tflite
+from kseq.models import captioner, presets, speech_presets
+from kseq.training.run import Run
+from tests.docs import made_up
+
+UNITS, CHECK_INPUTS = 16, 4
+
+
+@pytest.fixture(scope="session")
+def made_up_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made_up")
+    made_up.write_files(folder)
+    return folder
+
+
+@pytest.fixture
+def among_made_up_files(made_up_files, tmp_path, monkeypatch):
+    shutil.copytree(made_up_files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
+    """Presets are 16 units wide, the ResNet is one convolution, and `fit` takes one step."""
+    for sizes in [*presets.ARCHITECTURES.values(), presets.LANGUAGE_SIZES]:
+        layers = 2 if sizes is presets.GNMT_SIZES else 1
+        for name in sizes:
+            monkeypatch.setitem(sizes, name, presets.Size(UNITS, layers, layers, 2, UNITS))
+    for name in presets.FORECAST_UNITS:
+        monkeypatch.setitem(presets.FORECAST_UNITS, name, UNITS)
+    for name in speech_presets.SIZES:
+        monkeypatch.setitem(speech_presets.SIZES, name, speech_presets.Size(UNITS, 4, 1))
+    monkeypatch.setattr(captioner, "_pretrained", lambda name: keras.layers.Conv2D(UNITS, 8, 64))
+    monkeypatch.setattr(tflite, "MAX_CHECK_INPUTS", CHECK_INPUTS)
+    monkeypatch.setattr(fitting, "_STEPS", 1)
+    start, briefly = Run.__init__, {"steps": 1, "average_best": 0}
+    monkeypatch.setattr(Run, "__init__", lambda *given, **run: start(*given, **run | briefly))
+
+
+@pytest.fixture
+def with_little_tracing(monkeypatch):
+    """Run eagerly, but for export, and for the search of an untrained model, which is long."""
+    fit, convert = keras.Model.fit, tflite.convert
+
+    def fit_eagerly(model, *arguments, **options):
+        tf.config.run_functions_eagerly(True)
+        history = fit(model, *arguments, **options)
+        tf.config.run_functions_eagerly(not hasattr(model, "search"))
+        return history
+
+    def trace_and_convert(*arguments):
+        was_eager = tf.config.functions_run_eagerly()
+        tf.config.run_functions_eagerly(False)
+        flatbuffer = convert(*arguments)
+        tf.config.run_functions_eagerly(was_eager)
+        return flatbuffer
+
+    monkeypatch.setattr(keras.Model, "fit", fit_eagerly)
+    monkeypatch.setattr(tflite, "convert", trace_and_convert)
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
