@@ -128,7 +128,7 @@ def _length(arrays: Arrays, inputs: list[str], min: int, max: int, **_: Any) -> 
     if len(set(steps.values())) > 1:
         raise ValueError(f"These inputs must have equally many steps: {steps}.")
     if not min <= (length := steps[inputs[0]]) <= max:
-        mend = " Export it with a larger max_length." * (length > max)
+        mend = " Export it with a larger max_source_length." * (length > max)
         raise ValueError(f"{inputs[0]} has {length} steps; this file takes {min} to {max}.{mend}")
     return np.array([length], np.int32)
 

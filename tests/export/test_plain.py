@@ -146,7 +146,10 @@ def test_inputs_may_come_by_name_as_lists_or_with_no_rows(file):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (inputs(13, 2), "13 steps; this file takes 1 to 12. Export it with a larger"),
+        (
+            inputs(13, 2),
+            "13 steps; this file takes 1 to 12. Export it with a larger max_source_length",
+        ),
         (ids(3, 4), "takes a list of"),
         ([ids(2, 4), normal(3, 4, 5)], "equally many rows"),
         ([ids(3, 4), normal(3, 4, 6)], r"shape \(rows, steps, 5\); got \(3, 4, 6\)"),
