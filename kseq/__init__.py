@@ -74,13 +74,37 @@ __all__ = [
     "read_trees",
 ]
 
-_HOMES = (
-    "data",
-    "data.speech",
-    "data.series",
-    "models",
-    "pretrained",
-)  # Those without Keras first.
+_HOMES = {
+    "AttentionRecognizer": "models",
+    "Captioner": "models",
+    "Classifier": "models",
+    "CtcRecognizer": "models",
+    "Ensemble": "models",
+    "Forecaster": "models",
+    "LanguageModel": "models",
+    "PairFiles": "data",
+    "Parser": "models",
+    "Recognizer": "models",
+    "Replier": "models",
+    "Seq2Seq": "models",
+    "SpecialIds": "data",
+    "Tagger": "models",
+    "Tokenizer": "data",
+    "Whisper": "models",
+    "import_model": "pretrained",
+    "load_model": "models",
+    "read_audio": "data.speech",
+    "read_captions": "data",
+    "read_conversations": "data",
+    "read_image": "data",
+    "read_labelled": "data",
+    "read_lines": "data",
+    "read_pairs": "data",
+    "read_recordings": "data.speech",
+    "read_table": "data.series",
+    "read_tagged": "data",
+    "read_trees": "data",
+}
 _PACKAGES = (
     "calibration",
     "data",
@@ -100,9 +124,8 @@ _PACKAGES = (
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        homes = (importlib.import_module(f"kseq.{home}") for home in _HOMES)
-        return next(getattr(home, name) for home in homes if name in home.__all__)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"kseq.{_HOMES[name]}"), name)
     if name in _PACKAGES:
         return importlib.import_module(f"kseq.{name}")
     raise AttributeError(f"module 'kseq' has no attribute {name!r}")
