@@ -19,13 +19,8 @@ _WIDEST = 100
 
 
 def inspect(path: Path, imports: list[str] | None, threads: int, as_json: bool) -> None:
+    model = opening.open_model(path, imports, threads, plain=True)
     exported = path.suffix == ".tflite"
-    if exported:
-        model = runtime.load(path, threads)
-    elif path.suffix == ".keras":
-        model = opening.load_keras(path, imports, plain=True)
-    else:
-        raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
     found: dict[str, Any] = {"file": str(path), "bytes": path.stat().st_size}
     found["facts"] = describe(model)
     if exported:

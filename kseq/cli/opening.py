@@ -35,13 +35,6 @@ def import_modules(names: list[str] | None) -> None:
 
 
 def open_keras(
-    path: Path, imports: list[str] | None, compile: bool = False, **settings: Any
-) -> Any:
-    """A Keras model with `settings` such as its length limits changed, where they are not None."""
-    return change(load_keras(path, imports, compile), **settings)
-
-
-def load_keras(
     path: Path, imports: list[str] | None, compile: bool = False, plain: bool = False
 ) -> Any:
     """With `plain`, the model need not be kseq's."""
@@ -63,16 +56,16 @@ def change(model: Any, **settings: Any) -> Any:
     return model
 
 
-def open_model(path: Path, imports: list[str] | None, threads: int) -> Any:
-    """A task's model, from a file of either kind."""
+def open_model(path: Path, imports: list[str] | None, threads: int, plain: bool = False) -> Any:
+    """A model from a file of either kind. With `plain`, it need not be kseq's."""
     if path.suffix == ".keras":
-        return load_keras(path, imports)
+        return open_keras(path, imports, plain=plain)
     if path.suffix != ".tflite":
         raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
     from kseq import runtime
 
     model = runtime.load(path, threads)
-    if model.task == "keras":
+    if model.task == "keras" and not plain:
         raise ValueError(
             f"{path} holds a plain Keras model, which takes arrays. "
             "Run it from Python, with kseq.runtime.load(path).predict(x)."

@@ -16,7 +16,7 @@ from kseq.data.json_tokenizer import JsonTokenizer
 from kseq.data.labelling import Reader
 from kseq.data.labelling.readers import TextReader, WordReader
 from kseq.data.language import spaced
-from kseq.data.trees import ESCAPES
+from kseq.data.trees import ESCAPES, escaped
 from kseq.layers.text.rewriting import spell
 from kseq.layers.text.unicode import END, SPACE, ended, is_ink, is_utf8, stripped
 from kseq.layers.text.vectors import last, near
@@ -54,14 +54,14 @@ def reading_sources(plan: ExportPlan, codec: Codec, prompts: bool = False) -> Ex
 
 def reading_steps(plan: ExportPlan, reader: Reader, for_trees: bool = False) -> ExportPlan:
     """With `tokenize` for `reader`, if it reads text in a way that a graph can."""
-    escapes = ESCAPES if for_trees else {}
 
     def expected(text: str) -> Any:
-        return reader.encode(text.translate(str.maketrans(escapes)), 1)
+        return reader.encode(escaped(text) if for_trees else text, 1)
 
     if isinstance(reader, WordReader):
         texts = [" ".join(reader.words[place::_PROBES][:4]).title() for place in range(_PROBES)]
-        return _reading(plan, WordGraph(reader, escapes), reader.max_length, texts, expected)
+        words = WordGraph(reader, ESCAPES if for_trees else {})
+        return _reading(plan, words, reader.max_length, texts, expected)
     if isinstance(reader, TextReader) and TokenGraph.can_run(reader.tokenizer):
         graph = TokenGraph(reader.tokenizer)
         return _reading(plan, graph, reader.max_length, _texts(reader.tokenizer), expected)

@@ -14,10 +14,10 @@ import pytest
 from kseq.cli import opening, searching
 from kseq.search import beam
 from tests.helpers import run_command
+from tests.stored.files import FOLDER as STORED
 
 resource = pytest.importorskip("resource")
 
-STORED = Path(__file__).parents[1] / "stored" / "v1"
 OLD = ("old.keras", "old.tflite", "old.html")
 FILES = {
     "line": "one two\n",

@@ -2,7 +2,6 @@ import json
 import re
 import time
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +15,8 @@ from kseq.evaluation.inspection.samples import samples
 from kseq.export.flatbuffer import Flatbuffer, Op
 from tests.cli.test_cli import process
 from tests.helpers import run_command
+from tests.stored.files import FOLDER as STORED
 
-STORED = Path(__file__).parents[1] / "stored" / "v1"
 TASKS = ["seq2seq", "reply", "classify", "tag", "lm", "parse", "caption", "forecast"]
 TASKS += ["speech_ctc", "speech_attention", "whisper"]
 

@@ -63,7 +63,7 @@ class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
         from kseq.data import read_lines
         from kseq.evaluation.description import task_of
 
-        model = opening.load_keras(self.model, self.imports, plain=True)
+        model = opening.open_keras(self.model, self.imports, plain=True)
         task = task_of(model)
         if task == "keras" and self.max_length is not None:
             raise ValueError("--max-length is for a search. Did you mean --max-source-length?")
