@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kseq.data import (
+        IncompleteError,
         PairFiles,
         SpecialIds,
         Tokenizer,
@@ -49,6 +50,7 @@ __all__ = [
     "CtcRecognizer",
     "Ensemble",
     "Forecaster",
+    "IncompleteError",
     "LanguageModel",
     "PairFiles",
     "Parser",
@@ -81,6 +83,7 @@ _HOMES = {
     "CtcRecognizer": "models",
     "Ensemble": "models",
     "Forecaster": "models",
+    "IncompleteError": "data",
     "LanguageModel": "models",
     "PairFiles": "data",
     "Parser": "models",

@@ -4,6 +4,7 @@ from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
 from kseq.data.glossary import Glossary
 from kseq.data.images import CaptionCodec, read_captions, read_image, read_image_paths
+from kseq.data.incomplete import IncompleteError
 from kseq.data.keras_nlp import as_tokenizer
 from kseq.data.labelling import (
     Decision,
@@ -32,6 +33,7 @@ __all__ = [
     "Decision",
     "Glossary",
     "Hypothesis",
+    "IncompleteError",
     "NumberReader",
     "PairFiles",
     "PretrainedTokenizer",

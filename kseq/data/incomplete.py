@@ -1,0 +1,34 @@
+"""The one rule for a result that lacks a part: it is an error, unless the caller allows it."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+class IncompleteError(ValueError):
+    """A part of the result is missing. With `strict=False`, the call returns the rest.
+
+    Attributes:
+        result: What the call would have returned with `strict=False`.
+    """
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def require_complete(result: Result, faults: Sequence[str], strict: bool) -> Result:
+    """Returns `result` if there are no `faults`, each of which is a sentence on what it lacks.
+
+    Otherwise it raises `IncompleteError` or, if not `strict`, warns and returns `result`.
+    """
+    if faults and strict:
+        error = IncompleteError(" ".join(faults), result)
+        # As a note, which a traceback shows and a command does not.
+        error.add_note("To accept what there is, give strict=False, or read this error's `result`.")
+        raise error
+    for fault in faults:
+        warnings.warn(fault, stacklevel=3)
+    return result
