@@ -1,8 +1,8 @@
 """The one rule for a result that lacks a part: it is an error, unless the caller allows it."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
 
@@ -32,3 +32,14 @@ def require_complete(result: Result, faults: Sequence[str], strict: bool) -> Res
     for fault in faults:
         warnings.warn(fault, stacklevel=3)
     return result
+
+
+def allow_incomplete(function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+    """Calls `function`, and returns its result without a warning, even if a part is missing.
+
+    It is for code that scores or compares outputs as they are, such as validation during `fit`.
+    """
+    try:
+        return function(*args, **kwargs)
+    except IncompleteError as error:
+        return cast(Result, error.result)
