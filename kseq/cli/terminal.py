@@ -5,9 +5,9 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kseq.data.results import Progress
@@ -34,6 +34,19 @@ def naming(path: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
+
+
+@contextmanager
+def showing_incomplete(show: Callable[[Any], object]) -> Iterator[None]:
+    """If a result lacks a part, show the rest of it before the error ends the command."""
+    from kseq.data.incomplete import IncompleteError
+
+    try:
+        yield
+    except IncompleteError as error:
+        show(error.result)
+        sys.stdout.flush()
+        raise
 
 
 def print_line(text: str) -> None:
