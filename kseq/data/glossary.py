@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kseq.data.codec import tidy
 from kseq.data.files import PathLike
-from kseq.data.pairs import read_pairs
+from kseq.data.pairs import pair_rows
+from kseq.data.tables import TableFile
 
 _UNSPACED = "\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef"  # Thai, Lao, Chinese and Japanese.
 UNSPACED = re.compile(f"[{_UNSPACED}]")
@@ -58,19 +59,24 @@ class Glossary:
 
     @classmethod
     def read(
-        cls, path: PathLike, *, encoding: str | None = None, placeholders: bool = True
+        cls,
+        path: PathLike,
+        *,
+        columns: str | Sequence[str] | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        placeholders: bool = True,
     ) -> "Glossary":
-        """From lines of `term<TAB>translation`, or a table with the columns source and target."""
-        glossary, pairs = (
-            cls(placeholders=placeholders),
-            zip(*read_pairs(path, None, encoding=encoding, keep_empty=True), strict=True),
-        )
-        for line, (source, target) in enumerate(pairs, 1):
+        """Reads a table of terms and their translations, in any form that `read_pairs` takes."""
+        glossary = cls(placeholders=placeholders)
+        for row in pair_rows(TableFile(path, encoding, sheet), columns):
             try:
-                if (source + target).strip():
-                    glossary._add(source, target)
+                if "".join(row.cells).strip():
+                    glossary._add(*row.cells)
             except ValueError as error:
-                raise ValueError(f"{path}, line {line}: {error}") from error
+                raise ValueError(f"{row.place}: {error}") from error
+        if not glossary._targets:
+            raise ValueError(f"{path} has no terms: it is empty.")
         return glossary
 
     def _add(self, source: str, target: str) -> None:

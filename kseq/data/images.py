@@ -1,7 +1,7 @@
 """Read pictures, and tables of their captions."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from kseq.data.codec import MAX_LENGTH, tokenizer_from_config
 from kseq.data.files import PathLike
-from kseq.data.labelling.tables import table_rows
+from kseq.data.tables import Row, TableFile, column_names
 from kseq.data.tokenizer import Tokenizer
 
 if TYPE_CHECKING:  # Pillow is imported on first use, so that other tasks do not wait for it.
@@ -60,42 +60,56 @@ def _drawn(pixels: Any) -> "Image.Image":
     return Image.fromarray(array[..., 0] if colours == (1,) else array)
 
 
-def read_captions(path: PathLike, *, encoding: str | None = None) -> tuple[list[Path], list[str]]:
-    """The images and captions of a table with the columns `path` and `caption`.
+def read_captions(
+    path: PathLike,
+    *,
+    columns: str | Sequence[str] | None = None,
+    split: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> tuple[list[Path], list[str]]:
+    """Returns the images and the captions of a table.
 
     Paths are relative to the table, and may repeat. Each image is checked.
+
+    Args:
+        columns: Their names, if not "path,caption".
+        split: Keep the rows that have this value in a column `split`.
+        sheet: The one sheet of a workbook to read.
     """
+    names = column_names(columns, ("path", "caption"))
     images, captions = [], []
-    for line, image, (caption,) in _rows(path, encoding, "caption"):
-        if not caption.strip():
-            raise ValueError(f"{path}, line {line}: the caption is empty. Fill or drop the row.")
-        images.append(image)
-        captions.append(" ".join(caption.split()))
+    for row, image in images_in(TableFile(path, encoding, sheet).rows(names, split)):
+        caption = " ".join(row.cells[1].split())
+        if bool(image) != bool(caption):
+            missing = names[1] if image else names[0]
+            raise ValueError(f"{row.place}: the {missing} is empty. Fill or drop the row.")
+        if image:
+            images.append(image)
+            captions.append(caption)
     return images, captions
 
 
-def read_image_paths(path: PathLike, *, encoding: str | None = None) -> list[Path]:
-    """The image of each row of a table with the column `path`."""
-    return [image for _, image, _ in _rows(path, encoding)]
+def read_image_paths(
+    path: PathLike, *, encoding: str | None = None, sheet: str | None = None
+) -> list[Path]:
+    """Returns the images that a table names in its column `path`."""
+    rows = TableFile(path, encoding, sheet).rows(["path"], all_splits=True)
+    return [image for _, image in images_in(rows) if image]
 
 
-def _rows(path: PathLike, encoding: str | None, *others: str) -> Iterator[tuple[int, Path, Any]]:
+def images_in(rows: Iterable[Row]) -> Iterator[tuple[Row, Path | None]]:
+    """Yields each row with the image that its first cell names, if any. Each image is checked."""
     checked = set()
-    for line, (name, *cells) in table_rows(path, encoding, ["path", *others], multiline=True):
-        if not "".join([name, *cells]).strip():
-            continue
-        if not name.strip():
-            raise ValueError(f"{path}, line {line}: the path is empty. Fill or drop the row.")
-        image = Path(path).parent / name.strip().replace("\\", "/")
-        if image not in checked:
+    for row in rows:
+        image = row.named_file()
+        if image and image not in checked:
             checked.add(image)
             try:
                 read_image(image)
             except ValueError as error:
-                raise ValueError(f"{path}, line {line}: {error}") from error
-        yield line, image, cells
-    if not checked:
-        raise ValueError(f"{path} has no rows under its header.")
+                raise ValueError(f"{row.place}: {error}") from error
+        yield row, image
 
 
 @dataclass(frozen=True)

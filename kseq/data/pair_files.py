@@ -1,14 +1,15 @@
 """Pairs of text that stay on the disk."""
 
 import copy
+import itertools
 import os
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from kseq.data.files import PathLike
-from kseq.data.pairs import pairs_in
-from kseq.data.text import Lines
+from kseq.data.pairs import Corpus
+from kseq.data.text import is_pipe
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 
@@ -29,11 +30,18 @@ class PairFiles:
     Args:
         path: A file of sources, or of whole pairs; or a list of such files.
         target_path: The file of targets, or one for each file of sources.
-        encoding: By default, what the first megabyte of each file shows.
+        columns, split, encoding, sheet: As for `read_pairs`.
     """
 
     def __init__(
-        self, path: Paths, target_path: Paths | None = None, *, encoding: str | None = None
+        self,
+        path: Paths,
+        target_path: Paths | None = None,
+        *,
+        columns: str | Sequence[str] | None = None,
+        split: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> None:
         sides = [
             [paths] if isinstance(paths, str | os.PathLike) else list(paths)
@@ -46,14 +54,18 @@ class PairFiles:
             raise ValueError(
                 f"There are {len(sides[0])} files of sources but {len(sides[1])} of targets."
             )
+        for pipe in filter(is_pipe, itertools.chain(*sides)):
+            raise ValueError(f"{pipe} is a pipe, which can be read only once. Name a file.")
+        targets = sides[1] if len(sides) > 1 else []
         self._parts = [
-            [(one, Lines(one, encoding)) for one in part] for part in zip(*sides, strict=True)
+            Corpus(source, target, columns, split, encoding, sheet)
+            for source, target in itertools.zip_longest(sides[0], targets)
         ]
         self._left_out: frozenset[str] = frozenset()
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         for part in self._parts:
-            for pair in pairs_in(part):
+            for pair in part:
                 yield ("", "") if pair[0].strip() in self._left_out else pair
 
     def sample(self, size: int) -> Sample:

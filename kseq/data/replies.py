@@ -8,9 +8,8 @@ import numpy as np
 
 from kseq.data.codec import Codec, Item, as_items
 from kseq.data.files import PathLike
-from kseq.data.pairs import has_header, read_columns
 from kseq.data.results import Progress
-from kseq.data.text import read_lines
+from kseq.data.tables import TableFile, cells_by_line, column_names
 
 MAX_REPLIES = 1_000_000
 _COLUMNS = ("context", "response")
@@ -33,15 +32,22 @@ class Reply:
 
 
 def read_conversations(
-    path: PathLike, *, encoding: str | None = None
+    path: PathLike,
+    *,
+    columns: str | Sequence[str] | None = None,
+    split: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> tuple[list[str], list[str]]:
-    """The columns `context` and `response` of a CSV or TSV file, with a pair for each line."""
-    lines = read_lines(path, encoding=encoding)
-    if not has_header(lines, _COLUMNS):
-        raise ValueError(f"{path} has no header that names the columns context and response.")
-    contexts, responses = zip(*read_columns(lines, _COLUMNS, path, multiline=True), strict=True)
-    if not "".join(contexts + responses).strip():
-        raise ValueError(f"{path} has no rows under its header.")
+    """Returns the contexts and the responses of a table, with a pair for each of its lines.
+
+    Args:
+        columns: Their names, if not "context,response".
+        split: Keep the rows that have this value in a column `split`.
+        sheet: The one sheet of a workbook to read.
+    """
+    rows = TableFile(path, encoding, sheet).rows(column_names(columns, _COLUMNS), split)
+    contexts, responses = zip(*cells_by_line(rows), strict=True)
     return list(contexts), list(responses)
 
 

@@ -1,110 +1,93 @@
-"""Read users' text files."""
+"""Turn users' files into lines of text."""
 
+import codecs
 import gzip
 import io
+import itertools
+import re
 import sys
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import charset_normalizer
+from typing import Any, NamedTuple, TextIO
 
 from kseq.data.files import PathLike
 
 MAX_LINE_BYTES = 128_000_000
 """Above the corpora that come as one line, such as text8."""
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_MOST_MESS = 0.8  # A long German word can score 0.6; Cyrillic or Greek read as cp1252, over 1.2.
-_HEAD_BYTES = 1 << 20
 ZIP, PARQUET, OLD_EXCEL = _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
+_BLOCK_BYTES = 1 << 20
+_BOM = "\N{BYTE ORDER MARK}"
+_NAME_ENCODING = "name its encoding with --encoding"
 
 
 def read_lines(path: PathLike, *, encoding: str | None = None) -> list[str]:
-    """The lines of a text file, gzipped or not; "-" is standard input.
+    """Returns the lines of a text file, gzipped or not. The path "-" is standard input.
 
-    LF and CRLF end a line, and so does CR in a file with no LF. Without `encoding` the file
-    is UTF-8, cp1252, or UTF-16 or UTF-32 with a byte-order mark.
+    LF and CRLF end a line, and so does CR in a file with no LF.
+
+    Args:
+        encoding: By default UTF-8 or, if the file is not UTF-8, the one that `chardet` finds,
+            which a warning names.
     """
-    text = decode(read_bytes(path), encoding, path)
-    lines = [line.removesuffix("\r") for line in text.split("\n" if "\n" in text else "\r")]
-    return lines if lines[-1] else lines[:-1]
+    return list(Lines(InputFile(path), encoding))
 
 
-class Lines:
-    """`read_lines` for a file of any size: each pass reads it anew, a line at a time.
+def is_pipe(path: PathLike) -> bool:
+    return path == "-" or Path(path).is_fifo() or Path(path).is_char_device()
 
-    The file's first megabyte decides its encoding and its line ends.
+
+class InputFile:
+    """A file, gzipped or not, that can be read many times. A pipe is kept in memory for that.
+
+    Attributes:
+        signature: Its first four bytes.
     """
 
-    def __init__(self, path: PathLike, encoding: str | None = None) -> None:
-        if path == "-" or Path(path).is_fifo():
-            raise ValueError(f"{path} is a pipe, which can be read only once. Name a file.")
+    def __init__(self, path: PathLike) -> None:
         self.path = path
-        with _opened(path) as file:
-            head = file.read(_HEAD_BYTES)
-        lines = head if len(head) < _HEAD_BYTES else _whole_lines(head, path)
-        self._encoding = encoding or _guess(lines, path).encoding
-        decode(lines, self._encoding, path)  # It refuses one that was wrongly named.
-        self._end = "\n" if "\n" in head.decode(self._encoding, "ignore") else "\r"
+        self._piped: bytes | None = None
+        if is_pipe(path):
+            self._piped = self.read()
+        with self.open() as stream:
+            self.signature: bytes = stream.read(4)
 
-    def __iter__(self) -> Iterator[str]:
-        number = 0
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """Yields a binary stream of the unzipped contents."""
+        if self._piped is not None:
+            yield io.BytesIO(self._piped)
+            return
+        raw: Any = _StandardInput() if self.path == "-" else io.FileIO(Path(self.path))
         try:
-            with (
-                _opened(self.path) as file,
-                io.TextIOWrapper(file, self._encoding, newline=self._end) as text,
-            ):
-                for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), "")):
-                    if len(line) == MAX_LINE_BYTES:
-                        raise _long_line(self.path, number + 1)
-                    line = line.removesuffix(self._end).removesuffix("\r")
-                    yield line if number else line.removeprefix("\N{BYTE ORDER MARK}")
-        except UnicodeError as error:
+            with io.BufferedReader(raw) as file:
+                yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(
-                f"{self.path} is not {self._encoding} text soon after line {number}. "
-                "Save it as UTF-8, or name its encoding."
+                f"{self.path} is a damaged gzip file ({error}). Copy it again."
             ) from error
 
+    def read(self) -> bytes:
+        return b"".join(self.blocks())
 
-def _whole_lines(head: bytes, path: PathLike) -> bytes:
-    """Up to the last line end, and so not into the middle of a character."""
-    end = max(head.rfind(b"\n"), head.rfind(b"\r"))
-    if end < 0:
-        raise ValueError(f"{path} has no line end in its first megabyte. Give one text a line.")
-    width = 4 if b"\0\0\0" in head else 2 if b"\0" in head else 1  # Of UTF-32 and UTF-16.
-    return head[: end - end % width]
-
-
-def read_bytes(path: PathLike) -> bytes:
-    """All of a file. Text with a line over the limit is refused as soon as that is seen."""
-    data, unended = io.BytesIO(), 0
-    with _opened(path) as file:
-        is_text = not file.peek(4).startswith(_BINARY_TABLES)
-        while block := file.read(_HEAD_BYTES):
-            data.write(block)
-            unended = 0 if b"\n" in block or b"\r" in block else unended + len(block)
-            if is_text and unended > MAX_LINE_BYTES:
-                raise _long_line(path, data.getvalue().count(b"\n") + 1)
-    return data.getvalue()
-
-
-def _long_line(path: PathLike, number: int) -> ValueError:
-    return ValueError(
-        f"{path}, line {number} is over the limit of {MAX_LINE_BYTES / 1e6:g} MB. Split it."
-    )
-
-
-@contextmanager
-def _opened(path: PathLike) -> Iterator[Any]:
-    raw: Any = _StandardInput() if path == "-" else io.FileIO(Path(path))
-    try:
-        with io.BufferedReader(raw) as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
+    def blocks(self) -> Iterator[bytes]:
+        """Yields the contents in parts. A line over the limit is refused before its end is read."""
+        line, unended, is_text = 1, 0, None
+        with self.open() as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                if is_text is None:
+                    is_text = not block.startswith(_BINARY_TABLES)
+                unended = 0 if b"\n" in block or b"\r" in block else unended + len(block)
+                if is_text and unended > MAX_LINE_BYTES:
+                    raise ValueError(
+                        f"{self.path}, line {line} is over the limit of "
+                        f"{MAX_LINE_BYTES / 1e6:g} MB. Split it."
+                    )
+                line += block.count(b"\n")
+                yield block
 
 
 class _StandardInput(io.RawIOBase):
@@ -122,39 +105,116 @@ class _StandardInput(io.RawIOBase):
         return len(data)
 
 
-def decode(data: bytes, encoding: str | None, path: PathLike) -> str:
-    if encoding:
+class _BadByte(NamedTuple):
+    line: int
+    offset: int
+
+
+class Lines:
+    """The lines of a text file of any size. Each pass reads the file anew, a line at a time.
+
+    The whole file is checked at once, so no pass fails on its encoding.
+
+    Attributes:
+        has_quotes: Whether the text has a quotation mark anywhere.
+    """
+
+    def __init__(self, file: InputFile, encoding: str | None = None) -> None:
+        self.file, self.path = file, file.path
+        if file.signature in _BINARY_TABLES:
+            raise ValueError(f"{self.path} is a workbook, an archive or Parquet. Save it as text.")
+        bad = self._scan(encoding or "utf-8")
+        if bad and not encoding:
+            encoding = _detect_encoding(file, bad)
+            if not (bad := self._scan(encoding)):
+                self._report(encoding)
+        if bad:
+            raise ValueError(
+                f"{self.path}, line {bad.line} is not {encoding} text. "
+                f"Save the file as UTF-8, or {_NAME_ENCODING}."
+            )
+
+    def __iter__(self) -> Iterator[str]:
+        with self.open() as text:
+            for line in text:
+                # Files that were joined have a byte-order mark at the start of each.
+                yield line.removesuffix(self._end).removesuffix("\r").removeprefix(_BOM)
+
+    @contextmanager
+    def open(self, universal_newlines: bool = False) -> Iterator[TextIO]:
+        """Yields the text. With `universal_newlines`, CR always ends a line, and reads as LF."""
+        newline = None if universal_newlines else self._end
+        with (
+            self.file.open() as stream,
+            io.TextIOWrapper(stream, self._codec, None, newline) as text,
+        ):
+            yield text
+
+    def _scan(self, encoding: str) -> _BadByte | None:
+        """Takes on `encoding`, and returns the first place that it cannot decode, if any."""
         try:
-            return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
-        except (UnicodeError, LookupError) as error:
-            raise ValueError(f"Cannot read {path}: {error}. Name another encoding.") from error
-    return str(_guess(data, path))
+            "".encode(encoding)  # It also refuses codecs that are not for text, such as hex.
+        except LookupError as error:
+            raise ValueError(f"Cannot read {self.path}: {error}. Name another.") from error
+        self._codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        decoder = codecs.getincrementaldecoder(encoding)()
+        line, offset, self.has_quotes = 1, 0, False
+        for block in itertools.chain(self.file.blocks(), [b""]):
+            try:
+                text = decoder.decode(block, final=not block)
+            except UnicodeError as error:
+                start = getattr(error, "start", 0)
+                return _BadByte(line + block.count(b"\n", 0, start), offset + start)
+            if (place := text.find("\0")) >= 0:
+                line += text.count("\n", 0, place)
+                raise ValueError(
+                    f"{self.path} is not text in a known encoding: line {line} has a NUL "
+                    f"character. Remove that, save the file as UTF-8, or {_NAME_ENCODING}."
+                )
+            line, offset = line + text.count("\n"), offset + len(block)
+            self.has_quotes |= '"' in text
+        self._end = "\n" if line > 1 else "\r"
+        return None
 
-
-def _guess(data: bytes, path: PathLike) -> charset_normalizer.CharsetMatch:
-    if data.startswith(_BINARY_TABLES):
-        raise ValueError(f"{path} is a workbook, an archive or Parquet. Save it as CSV or text.")
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
-    ).best()
-    if match is not None and (place := str(match).find("\0")) >= 0:
-        line = str(match).count("\n", 0, place) + 1
-        raise ValueError(
-            f"{path} is not text in a known encoding: line {line} has a NUL character. "
-            "Remove that, save the file as UTF-8, or name its encoding."
+    def _report(self, encoding: str) -> None:
+        """A word that depends on the encoding lets the user see at once whether it is right."""
+        words = (word for line in self if not line.isascii() for word in re.split("[ \t,;]", line))
+        example = next((f", as in {word[:30]!r}" for word in words if not word.isascii()), "")
+        warnings.warn(
+            f"{self.path} is not UTF-8, and was read as {encoding}{example}. "
+            f"If that is wrong, {_NAME_ENCODING}.",
+            stacklevel=1,
         )
-    if match is None or _is_broken_utf8(data, match):
+
+
+def _detect_encoding(file: InputFile, bad: _BadByte) -> str:
+    """Returns the encoding of a file that stops being UTF-8 at `bad`."""
+    import chardet  # Most files never need it.
+
+    with file.open() as stream:
+        # The ASCII before that place says nothing. UTF-32 needs a start at a multiple of 4.
+        stream.seek(max(0, bad.offset - 256) // 4 * 4)
+        sample = stream.read(chardet.DEFAULT_MAX_BYTES)
+    era = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
+    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, no_match_encoding=None)
+    encoding = found["encoding"]
+    if not encoding:
         raise ValueError(
-            f"{path} is not text in just one of UTF-8, UTF-16 and cp1252. "
-            "Save it as UTF-8, or name its encoding."
+            f"{file.path} is not text in a known encoding. Save it as UTF-8, or {_NAME_ENCODING}."
         )
-    return match
+    if not encoding.lower().startswith("utf") and _is_partly_utf8(file):
+        raise ValueError(
+            f"{file.path}, line {bad.line} is not text in UTF-8, as other parts of the file are. "
+            f"Mend that line or, if the file is not UTF-8, {_NAME_ENCODING}."
+        )
+    return encoding
 
 
-def _is_broken_utf8(data: bytes, match: charset_normalizer.CharsetMatch) -> bool:
-    """One stray byte makes a UTF-8 file pass for cp1252, which would garble all its accents."""
-    if match.encoding != "cp1252":
-        return False
-    text = data.decode(errors="replace")
-    broken = text.count("\N{REPLACEMENT CHARACTER}")
-    return 0 < broken <= len(text) - len(text.encode("ascii", "ignore")) - broken
+def _is_partly_utf8(file: InputFile) -> bool:
+    """One stray byte makes UTF-8 pass for a legacy encoding, which would garble all its accents.
+
+    In a legacy encoding, a run of bytes above 127 is seldom valid UTF-8.
+    """
+    found = (run[0] for block in file.blocks() for run in re.finditer(rb"[\x80-\xff]+", block))
+    runs = list(itertools.islice(found, 100_000))
+    return 5 * sum(run.decode(errors="ignore").encode() == run for run in runs) > len(runs)

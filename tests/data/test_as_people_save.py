@@ -65,21 +65,22 @@ def test_a_label_that_is_typed_in_two_ways_is_warned_of(twin):
 
 def test_a_message_may_have_several_lines(tmp_path):
     (path := tmp_path / "a.csv").write_text('context,response\n"Hi.\nCome?",yes\n')
-    with pytest.warns(UserWarning, match="joined"):
-        assert ("Hi. Come?", "yes") in zip(*kseq.read_conversations(path), strict=True)
+    assert ("Hi. Come?", "yes") in zip(*kseq.read_conversations(path), strict=True)
 
 
 def test_what_is_no_text_is_named_for_what_it_is(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "a.xlsx", "w") as file:
         file.writestr("sheet.xml", "<a/>")
-    with pytest.raises(ValueError, match=r"is a workbook.*Save it as CSV"):
+    with pytest.raises(ValueError, match=r"is a workbook.*Save it as text"):
+        kseq.read_lines(path)
+    with pytest.raises(ValueError, match=r"not a whole \.xlsx workbook"):
         kseq.read_pairs(path)
     path.write_bytes(b"one dog\tein Hund\ntwo cats\0\tzwei Katzen\n")
     with pytest.raises(ValueError, match="line 2 has a NUL"):
         kseq.read_pairs(path)
 
 
-@pytest.mark.parametrize("read", [kseq.read_lines, kseq.read_table, lambda p: list(text.Lines(p))])
+@pytest.mark.parametrize("read", [kseq.read_lines, kseq.read_table, kseq.PairFiles])
 def test_a_line_over_the_limit_is_refused_before_its_end_is_read(tmp_path, monkeypatch, read):
     monkeypatch.setattr(text, "MAX_LINE_BYTES", 2_000_000)
     without_end = gzip.compress(b"one\ntwo\n" + b"word " * 2_000_000, 1)[:-9]

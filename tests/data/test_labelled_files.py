@@ -44,8 +44,8 @@ def test_tables_as_people_save_them(saved, text):
     assert read_labelled(saved(text)) == LABELLED
 
 
-def test_a_cell_that_may_have_swallowed_rows_is_named(saved):
-    with pytest.warns(UserWarning, match="from line 3"):
+def test_a_cell_that_may_have_swallowed_rows_is_refused(saved):
+    with pytest.raises(ValueError, match="line 3: quotation marks join the lines up to 4"):
         read_labelled(saved('text,label\na,1\n"b,1\nc",2\n'))
 
 
@@ -84,11 +84,11 @@ def test_tagged_words_in_every_usual_form(saved, text):
         (read_tagged, "We,PRON\n", "file, line 1: .* header"),
         (read_tagged, CONLLU.replace("AUX", "_"), "file, line 4: the word 'do' has no tag"),
         (read_tagged, CONLLU.replace("\tAUX", ""), "file, line 4: .* ten columns"),
-        (read_labelled, "text,label,label\na,1,2\n", "two columns named label"),
+        (read_labelled, "text,label,label\na,1,2\n", "2 columns named label"),
         (read_tagged, "1 We PRON\n2 do AUX\n", "number its words"),
         (read_tagged, "We do\tPRON AUX\n", "line 1: 'PRON AUX' is not one tag"),
         (read_tagged, '"We"\t"PRON"\n', "cells in quotes"),
-        (read_tagged, 'word,tag\n",PUNCT\nWe,PRON\n",PUNCT\n', "line 2: .* span lines"),
+        (read_tagged, 'word,tag\n",PUNCT\nWe,PRON\n",PUNCT\n', "line 2: quotation marks join"),
         (read_tagged, "We PRON\n" * 600, "one long sentence"),
         (read_tagged, "\n", "empty"),
     ],

@@ -33,7 +33,7 @@ SHEET = "Words\nTarget;Source\n" + "".join(
     ids=["plain", "mark", "utf-16", "windows", "mac", "gzip", "spreadsheet"],
 )
 def test_a_file_gives_its_pairs_however_it_was_saved(data, head, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_HEAD_BYTES", head)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", head)
     (path := tmp_path / "pairs").write_bytes(data)
     assert list(PairFiles(path)) == list(zip(*read_pairs(path, keep_empty=True), strict=True))
     assert [pair for pair in PairFiles(path) if any(pair)] == [row for row in ROWS if any(row)]
@@ -43,17 +43,17 @@ def test_a_file_gives_its_pairs_however_it_was_saved(data, head, tmp_path, monke
 def test_lines_with_no_ascii_stay_lines(encoding, tmp_path, monkeypatch):
     (path := tmp_path / "poem").write_text("床前明月光😀\n" * 99, encoding)
     for size in range(200, 240, 4):
-        monkeypatch.setattr(text, "_HEAD_BYTES", size)
+        monkeypatch.setattr(text, "_BLOCK_BYTES", size)
         assert list(PairFiles(path, path)) == [("床前明月光😀",) * 2] * 99
 
 
 def test_faults_far_into_a_file_are_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_HEAD_BYTES", 64)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 64)
     first, second = tmp_path / "first", tmp_path / "second"
     first.write_bytes(b"plain\n" * 9000 + "Äpfel\n".encode("cp1252"))
     second.write_bytes(b"plain\n" * 9003)
-    with pytest.raises(ValueError, match=r"first is not utf_8 text.*name its encoding"):
-        list(PairFiles(first, second))
+    with pytest.raises(ValueError, match=r"first, line 9001 is not utf-8 text.*name its encoding"):
+        list(PairFiles(first, second, encoding="utf-8"))
     with pytest.raises(ValueError, match=r"has 9001 lines but .* has 9003"):
         list(PairFiles(first, second, encoding="cp1252"))
     second.write_bytes(gzip.compress(b"a\tb\n" * 9000)[:-9])

@@ -35,14 +35,13 @@ def test_a_table_as_people_save_it_gives_the_clean_pairs(read, text):
     assert read(text) == PAIRS
 
 
-def test_a_spreadsheets_quotes_are_taken_off_with_a_warning(read):
-    with pytest.warns(UserWarning, match="quotes"):
-        assert read(QUOTED.replace("|", "\t")) == PAIRS
+def test_a_spreadsheets_quotes_are_taken_off(read):
+    assert read(QUOTED.replace("|", "\t")) == PAIRS
 
 
-def test_pairs_above_a_header_are_not_dropped_in_silence(read):
-    with pytest.warns(UserWarning, match="above the header in line 2"):
-        assert read("a\tb\nsource\ttarget\nc\td\n") == (["c"], ["d"])
+def test_pairs_above_a_header_are_refused(read):
+    with pytest.raises(ValueError, match="line 1 looks like a row, but is above the header"):
+        read("a\tb\nsource\ttarget\nc\td\n")
 
 
 def test_a_corpus_keeps_its_quotes(read):
@@ -60,7 +59,7 @@ def test_places_can_follow_the_files_lines(read):
         ("a\tb\n\nc\td\te\n", "line 3: .* found 3"),
         ("a,b\nc,d\n", "line 1: .* header"),
         ('source,target\na,"b\nc,d\n', "line 2: .* Close its quotes"),
-        ('source,target\na,"b\nc"\nd\n', "line 2: .* span lines"),
+        ('source,target\na,"b\nc"\nd\n', "line 4: expected 2 columns"),
         ("\n\n", "no pairs"),
     ],
 )

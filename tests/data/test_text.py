@@ -46,12 +46,34 @@ def test_only_line_ends_split_lines(read, text, lines):
     assert read(text.encode()) == lines
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "utf-16-le"])
-def test_another_encoding_is_refused_until_it_is_named(read, encoding):
-    text = "Собака бежит по траве, а кошка спит."
-    with pytest.raises(ValueError, match=r"file\.txt is not text .* name its encoding"):
-        read(text.encode(encoding))
-    assert read(text.encode(encoding), encoding) == [text]
+@pytest.mark.parametrize(
+    ("encoding", "line"),
+    [
+        ("cp1251", "Собака бежит по траве, а кошка спит."),
+        ("koi8-r", "Собака бежит по траве, а кошка спит."),
+        ("mac-roman", "Très agréable, même en été."),
+        ("mac-roman", "Zwei Männer überqueren die Straße."),
+        ("cp1250", "Příliš žluťoučký kůň běží přes řeku a večer spí."),
+        ("cp1253", "Ο σκύλος τρέχει στο γρασίδι και η γάτα κοιμάται."),
+        ("shift_jis", "犬が公園を走っています。"),
+        ("gbk", "两只狗在公园里跑步，一只猫在睡觉。"),
+        ("utf-16", "Ein Café"),
+    ],
+)
+def test_another_encoding_is_found_and_reported(read, encoding, line):
+    with pytest.warns(UserWarning, match=r"file\.txt is not UTF-8, and was read as .*--encoding"):
+        assert read(f"plain\n{line}\n".encode(encoding)) == ["plain", line]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "cp437", "iso-8859-2"])
+def test_a_named_encoding_is_taken_without_a_word(read, encoding):
+    assert read("Grüße\n".encode(encoding), encoding) == ["Grüße"]
+
+
+def test_an_accent_is_found_after_megabytes_of_ascii(read):
+    lines = ["The same plain line."] * 100_000 + LINES
+    assert read("\n".join(lines).encode("cp1252")) == lines
 
 
 @pytest.mark.parametrize("name", ["utf-8-sig", "UTF8"])
@@ -64,9 +86,12 @@ def test_a_long_word_is_no_sign_of_a_wrong_encoding(read):
     assert read(line.encode("cp1252")) == [line]
 
 
-def test_one_stray_byte_does_not_garble_a_utf8_file(read):
-    with pytest.raises(ValueError, match="not text"):
-        read(("Zwei weiße Männer sind in der Nähe vieler Büsche.\n" * 50).encode() + b"caf\xe9\n")
+@pytest.mark.parametrize("line", ["Zwei weiße Männer.", "Собака спит.", "犬が走る。"])
+@pytest.mark.parametrize(("before", "after"), [(50, 0), (0, 50), (1, 0), (20_000, 1)])
+def test_one_stray_byte_does_not_garble_a_utf8_file(read, line, before, after):
+    good = f"{line}\n".encode()
+    with pytest.raises(ValueError, match=f"line {before + 1} is not .*(UTF|utf)-8"):
+        read(good * before + b"caf\xe9\n" + good * after)
 
 
 def test_a_cut_gzip_file_is_refused(read):

@@ -48,13 +48,13 @@ def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[
 def _inputs_in(path: str, tagged: bool, encoding: str | None) -> list[Any]:
     """Its lines; or if its name says that it has columns, its sentences or its column `text`."""
     from kseq.data import read_lines, read_tagged
-    from kseq.data.labelling.tables import table_rows
+    from kseq.data.tables import TableFile
 
     if Path(path.lower().removesuffix(".gz")).suffix not in _WITH_COLUMNS:
         return read_lines(path, encoding=encoding)
     if tagged:
         return read_tagged(path, encoding=encoding)[0]
-    return [text for _, (text,) in table_rows(path, encoding, ["text"], True) if text.strip()]
+    return [row.cells[0] for row in TableFile(path, encoding).rows(["text"], all_splits=True)]
 
 
 def _check_reads_text(model: Any) -> None:

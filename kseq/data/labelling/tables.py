@@ -1,58 +1,44 @@
 """Read tables of labelled texts."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from kseq.data.files import PathLike
-from kseq.data.pairs import has_header, read_columns
-from kseq.data.text import read_lines
+from kseq.data.tables import TableFile, column_names
+
+_SPREADSHEET_ERRORS = frozenset(
+    ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"]
+)
 
 
 def read_labelled(
-    path: PathLike, columns: str | Sequence[str] | None = None, *, encoding: str | None = None
+    path: PathLike,
+    columns: str | Sequence[str] | None = None,
+    *,
+    split: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> tuple[list[str], list[str]]:
-    """The texts and labels of a CSV, TSV, xlsx or Parquet file. Labels stay text, as `007` does.
+    """Returns the texts and the labels of a CSV, TSV, xlsx or Parquet file.
+
+    Labels stay text, so `007` is not `7`.
 
     Args:
         columns: Their names, if not "text,label".
+        split: Keep the rows that have this value in a column `split`.
+        sheet: The one sheet of a workbook to read.
     """
-    texts, labels, names = [], [], two_names(columns or "text,label")
-    for line, (text, label) in table_rows(path, encoding, names, multiline=True):
-        if bool(text.strip()) != bool(label.strip()):
-            missing = names[1] if text.strip() else names[0]
-            raise ValueError(f"{path}, line {line}: the {missing} is empty. Fill or drop the row.")
-        if text.strip():
+    texts, labels, names = [], [], column_names(columns, ("text", "label"))
+    for row in TableFile(path, encoding, sheet).rows(names, split):
+        text, label = row.cells[0], unicodedata.normalize("NFC", row.cells[1].strip())
+        if bool(text.strip()) != bool(label):
+            missing = names[0] if label else names[1]
+            raise ValueError(f"{row.place}: the {missing} is empty. Fill or drop the row.")
+        if label in _SPREADSHEET_ERRORS:
+            raise ValueError(f"{row.place}: the {names[1]} is the error {label}. Mend or drop it.")
+        if label:
             texts.append(text)
-            labels.append(unicodedata.normalize("NFC", label.strip()))
+            labels.append(label)
     if not texts:
-        raise ValueError(f"{path} has no rows under its header.")
+        raise ValueError(f"{path} has no labelled texts under its header.")
     return texts, labels
-
-
-def two_names(columns: str | Sequence[str]) -> list[str]:
-    given = columns.split(",") if isinstance(columns, str) else columns
-    names = [name.strip().lower() for name in given]
-    if len(names) != 2 or names[0] == names[1]:
-        raise ValueError(f"Name two columns, the input's and then the label's; not {columns!r}.")
-    return names
-
-
-def is_binary_table(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".xlsx", ".parquet")
-
-
-def table_rows(
-    path: PathLike, encoding: str | None, names: Sequence[str], multiline: bool = False
-) -> Iterator[tuple[int, Sequence[str]]]:
-    """Each line's number, and its cells in the columns of these lower-case `names`."""
-    if is_binary_table(path):
-        from kseq.data.series.table import find_column, read_table  # Only these need pandas.
-
-        table = read_table(path, names)
-        cells = [find_column(table, name).astype("string").fillna("") for name in names]
-        return zip(table.index, zip(*cells, strict=True), strict=True)
-    lines = read_lines(path, encoding=encoding)
-    if not has_header(lines, names):
-        raise ValueError(f"{path} has no header that names the columns {' and '.join(names)}.")
-    return enumerate(read_columns(lines, names, path, multiline), 1)

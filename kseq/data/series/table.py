@@ -1,14 +1,7 @@
-"""Get a table from a file or from arrays."""
+"""Get a forecaster's table from a file or from arrays."""
 
-import csv
-import difflib
-import io
 import itertools
 import os
-import re
-import statistics
-import unicodedata
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.files import PathLike
-from kseq.data.text import OLD_EXCEL, PARQUET, ZIP, decode, read_bytes
+from kseq.data.tables import TableFile, find_name
+from kseq.data.tables import plain_name as plain_name
+from kseq.data.tables.table import Table
 
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
 """The columns of the table that arrays stand for."""
 
 _Table = str | os.PathLike | pd.DataFrame
-_TITLE_LINES = 50  # A header is looked for among so many.
-_SEPARATORS = "\t;|,"  # On a tie the first wins, as a comma may be a decimal mark.
+_CELLS_AT_ONCE = 50_000  # So many are Python strings, before pandas packs them.
 
 
 def read_table(
@@ -34,32 +28,35 @@ def read_table(
     encoding: str | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    """A CSV, TSV, Parquet or xlsx file, gzipped or not, as a table for a forecaster.
+    """Reads a CSV, TSV, Parquet or xlsx file, gzipped or not, as a table for a forecaster.
 
     Text stays text, so that ids such as `007` and `NA` survive; a forecaster parses the columns
-    that it uses. The index is each row's line in the file.
+    that it uses. The index is each row's line in the file, and its sheet if there are several.
 
     Args:
         path: "-" is standard input.
-        columns: Some names in the header, by which to tell it from a title, or find its sheet.
+        columns: Some names in the header, by which to tell it from a title, and find its sheets.
         day_first: Whether 01/02/2024 is in February. Needed only if no date in the column tells.
         decimal: "." or ",". Needed only if no number in the table tells.
+        sheet: The one sheet of a workbook to read. By default, every visible sheet with the
+            columns is.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal is '.' or ',', not {decimal!r}.")
-    wanted = {plain_name(name) for name in columns}
-    data, separator = read_bytes(path), None
-    if data.startswith(PARQUET):
-        table = _parquet(data, path)
-    elif data.startswith(ZIP):
-        table = _workbook(data, wanted, path)
-    elif data.startswith(OLD_EXCEL):
-        raise ValueError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
+    tables = TableFile(path, encoding, sheet).tables(columns)
+    source = tables[0].sheet
+    if hasattr(source, "to_pandas"):
+        frame = as_table(source.to_pandas())
+        frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     else:
-        table, separator = _delimited(decode(data, encoding, path), wanted, path)
-    table.attrs = {"day_first": day_first, "decimal": decimal, "separator": separator}
-    return table
+        frame = _joined(tables)
+    if not len(frame):
+        raise ValueError(f"{path} has no rows under its header.")
+    frame.attrs = {"day_first": day_first, "decimal": decimal, "separator": source.separator}
+    frame.attrs["date1904"] = source.date1904
+    return frame
 
 
 @dataclass(frozen=True)
@@ -103,24 +100,8 @@ def as_table(data: Any, columns: Iterable[str] = ()) -> pd.DataFrame:
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name or, failing that, of that name in another letter case."""
-    present = [str(column) for column in table.columns]
-    places = [place for place, column in enumerate(present) if column == name]
-    places = places or [
-        place for place, column in enumerate(present) if plain_name(column) == plain_name(name)
-    ]
-    if len(places) > 1:
-        raise ValueError(f"The table has {len(places)} columns named {name}. Rename the others.")
-    if not places:
-        close = difflib.get_close_matches(name, present, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(present):.300}."
-        raise ValueError(f"The table has no column {name}. {hint}")
-    return table.iloc[:, places[0]].rename(name)
-
-
-def plain_name(name: object) -> str:
-    """What two spellings of a column's name have in common."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).replace("_", " ").casefold().split())
+    """Returns the column of that name or, failing that, of that name in another letter case."""
+    return table.iloc[:, find_name([str(column) for column in table.columns], name)].rename(name)
 
 
 def _from_arrays(data: Any) -> pd.DataFrame:
@@ -147,89 +128,41 @@ def _from_arrays(data: Any) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(ARRAY_COLUMNS.values(), columns, strict=True)))
 
 
-def _parquet(data: bytes, path: PathLike) -> pd.DataFrame:
-    try:
-        table = as_table(pd.read_parquet(io.BytesIO(data)))
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{path} is a damaged Parquet file ({error}).") from error
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+def _joined(tables: Sequence[Table]) -> pd.DataFrame:
+    """Puts sheets one under the other. Their columns match by name, in any order and spelling."""
+    if len(tables) == 1:
+        return _frame(tables[0])
+    frames, spellings = {}, {}
+    for table in tables:
+        # Counting tells apart the columns that have the same name, or none.
+        names = table.plain_names
+        keys = [f"{name} {names[:place].count(name)}" for place, name in enumerate(names)]
+        spellings = dict(zip(keys, table.names, strict=True)) | spellings
+        frames[table.sheet.name] = _frame(table).set_axis(keys, axis=1)
+    joined = pd.concat(frames, names=["sheet", "line"]).astype(object).fillna("")
+    return joined.set_axis([spellings[key] for key in joined.columns], axis=1)
 
 
-def _workbook(data: bytes, wanted: set[str], path: PathLike) -> pd.DataFrame:
-    try:
-        sheets = pd.read_excel(
-            io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
-    except (ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is not a whole .xlsx workbook ({error}).") from error
-    headers = {
-        name: _header(sheet.head(_TITLE_LINES).to_numpy().tolist(), wanted)
-        for name, sheet in sheets.items()
-    }
-    name = max(headers, key=lambda name: (headers[name][0], headers[name][1] > 0))
-    line = headers[name][2]
-    return _under_header(sheets[name].iloc[line:], line, path)
+def _frame(table: Table) -> pd.DataFrame:
+    width, dtype = len(table.names), "str" if table.sheet.separator else object
+    parts: list[list[pd.Series]] = [[] for _ in range(width)]
+    lines: list[Sequence[int]] = []
+    cells: list[Any] = []
 
+    def pack() -> None:
+        for place, column in enumerate(parts):
+            column.append(pd.Series(cells[place::width], dtype=dtype).fillna(""))
+        cells.clear()
 
-def _delimited(text: str, wanted: set[str], path: PathLike) -> tuple[pd.DataFrame, str]:
-    stream = io.StringIO(text, newline=None)
-    lines = [line[:100_000] for line in itertools.islice(stream, _TITLE_LINES)]
-    splits = {
-        mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in lines]
-        for mark in _SEPARATORS
-    }
-    headers = {mark: _header(rows, wanted) for mark, rows in splits.items()}
-    separator = max(headers, key=lambda mark: headers[mark][:2])
-    _, named, line = headers[separator]
-    if not named:
-        raise ValueError(f"{path} has no table: it is empty.")
-    stream.seek(0)
-    for _ in range(line):
-        stream.readline()
-    width = len(splits[separator][line])
-    advice = "Put quotes around a cell that holds the separator."
-    try:
-        cells = pd.read_csv(
-            stream,
-            sep=separator,
-            names=range(width + 1),  # A row may end in one more separator than the header.
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+)", str(error)):
-            cause = f"line {int(found[1]) + line} has more cells than the header. {advice}"
-        else:
-            cause = f"a quotation mark is never closed ({error})."
-        raise ValueError(f"{path}: {cause}") from error
-    if (surplus := cells.pop(width).str.strip() != "").any():
-        number = surplus.argmax() + line + 1
-        raise ValueError(f"{path}: line {number} has more cells than the header. {advice}")
-    return _under_header(cells, line, path), separator
-
-
-def _header(rows: Sequence[Sequence[Any]], wanted: set[str]) -> tuple[int, int, int]:
-    """Of the likeliest header: how many wanted names it has, how many names, and its place."""
-    names = [[name for cell in row if (name := plain_name(cell))] for row in rows] or [[]]
-    widths = [
-        max((n for n, cell in enumerate(row, 1) if plain_name(cell)), default=0) for row in rows
-    ]
-    usual = statistics.mode([width for width in reversed(widths) if width] or [0])
-
-    def likeness(place: int) -> tuple[int, bool, bool]:
-        words = not any(re.fullmatch(r"[\d .,:/-]+", name) for name in names[place])
-        full = bool(names[place]) and widths[place] >= usual
-        return len(wanted.intersection(names[place])), full and words, 2 * len(names[place]) > usual
-
-    place = max(range(len(names)), key=likeness)
-    return len(wanted.intersection(names[place])), len(names[place]), place
-
-
-def _under_header(cells: pd.DataFrame, lines_above: int, path: PathLike) -> pd.DataFrame:
-    if len(cells) < 2:
-        raise ValueError(f"{path} has no rows under its header.")
-    first = lines_above + 2
-    table = cells.iloc[1:].set_axis([str(name).strip() for name in cells.iloc[0]], axis=1)
-    return table.set_axis(pd.RangeIndex(first, first + len(table), name="line"))
+    for block in table.blocks():
+        lines.append(block.lines)
+        cells.extend(itertools.chain.from_iterable(block.rows))
+        if len(cells) > _CELLS_AT_ONCE:
+            pack()
+    pack()
+    columns = {place: pd.concat(column, ignore_index=True) for place, column in enumerate(parts)}
+    frame = pd.DataFrame(columns, copy=False).set_axis(table.names, axis=1)
+    if lines and lines[-1][-1] - lines[0][0] + 1 == len(frame):
+        return frame.set_axis(pd.RangeIndex(lines[0][0], lines[-1][-1] + 1, name="line"))
+    numbers = np.fromiter(itertools.chain.from_iterable(lines), int)
+    return frame.set_axis(pd.Index(numbers, name="line"))

@@ -1,0 +1,79 @@
+"""What the reader needs to know of single cells and of columns' names."""
+
+import datetime
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+Kind = Literal["empty", "numeric", "text"]
+
+_NUMERIC = re.compile(r"[-+(]?[$€£]?\d[\d\s.,:/'TZ+-]*[%€)]?")
+
+
+class Unreadable(str):
+    """A workbook's cell that has no value: an error as `#REF!`, or a formula never calculated."""
+
+    __slots__ = ()
+
+
+def plain_name(name: object) -> str:
+    """Returns what all spellings of a column's name have in common."""
+    text = unicodedata.normalize("NFC", as_text(name)).strip('\N{BYTE ORDER MARK}" ')
+    return " ".join(text.replace("_", " ").casefold().split())
+
+
+def column_names(columns: str | Sequence[str] | None, default: Sequence[str]) -> list[str]:
+    """Returns the names that the user gave in place of the two `default` ones, or else those."""
+    given = columns.split(",") if isinstance(columns, str) else columns
+    names = [name.strip() for name in given or default]
+    if len(names) != 2 or len(set(map(plain_name, names)) - {""}) != 2:
+        raise ValueError(f"Name two columns, in the order {','.join(default)}; not {columns!r}.")
+    return names
+
+
+def find_name(names: Sequence[str], name: str) -> int:
+    """Returns the place of `name` in a header or, failing that, of another spelling of it."""
+    places = [place for place, found in enumerate(names) if found == name]
+    places = places or [
+        place for place, found in enumerate(names) if plain_name(found) == plain_name(name)
+    ]
+    if len(places) > 1:
+        raise ValueError(f"The table has {len(places)} columns named {name}. Rename the others.")
+    if not places:
+        close = difflib.get_close_matches(name, names, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(names):.300}."
+        raise ValueError(f"The table has no column {name}. {hint}")
+    return places[0]
+
+
+def as_text(cell: Any) -> str:
+    """Returns a cell as a spreadsheet would write it to a CSV file."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or cell != cell:  # The second is NaN.
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return str(cell.date())
+    return str(cell)
+
+
+def is_blank(row: Iterable[Any]) -> bool:
+    return not any(as_text(cell).strip() for cell in row)
+
+
+def kind_of(cell: Any) -> Kind:
+    """Numbers, dates and times in digits are all numeric."""
+    text = as_text(cell).strip()
+    return "empty" if not text else "numeric" if _NUMERIC.fullmatch(text) else "text"
+
+
+def kinds_of(row: Iterable[Any]) -> tuple[Kind, ...]:
+    """Returns the kinds of a row's cells, up to the last that is filled."""
+    kinds = [kind_of(cell) for cell in row]
+    while kinds and kinds[-1] == "empty":
+        kinds.pop()
+    return tuple(kinds)

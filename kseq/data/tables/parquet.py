@@ -1,0 +1,45 @@
+"""Rows of Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kseq.data.tables.sheet import BLOCK_ROWS, Block, Sheet
+from kseq.data.text import InputFile
+
+
+class Parquet(Sheet):
+    """A Parquet file. Its names stand for a header in line 1, and its rows follow them."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.path, self._file = file.path, file
+        with self._opened() as parquet:
+            self.head = [list(parquet.schema_arrow.names)]
+
+    def blocks(self, header_line: int) -> Iterator[Block]:
+        done = 1
+        with self._opened() as parquet:
+            for batch in parquet.iter_batches(BLOCK_ROWS):
+                cells = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+                rows = [["" if cell is None else cell for cell in row] for row in cells]
+                yield Block(range(done + 1, done + 1 + len(rows)), rows)
+                done += len(rows)
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, row {line - 1}"
+
+    def to_pandas(self) -> Any:
+        """Returns the whole file as a DataFrame with its own types."""
+        with self._opened() as parquet:
+            return parquet.read(use_pandas_metadata=True).to_pandas()
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            with self._file.open() as stream:
+                yield pq.ParquetFile(stream)
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"{self.path} is a damaged Parquet file ({error}).") from error
