@@ -5,7 +5,6 @@ The Keras model and the exported file share this code, so they treat users' text
 
 import reprlib
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -13,10 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kseq.data.examples import Row, Skipped, numbered
 from kseq.data.json_tokenizer import JsonTokenizer
 from kseq.data.prefixes import prefixed, take_prefix
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
-from kseq.data.results import name_lines
 from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import SpecialIds, Tokenizer
 from kseq.data.unspelt import Unspelt
@@ -146,46 +145,30 @@ class Codec:
             pairs.append((source_ids, self._within_limit("target", target, line)))
         return pairs
 
-    def usable_pairs(
-        self, pairs: Iterable[tuple[Item, Item]], name: str = "", report: bool = True
-    ) -> Iterator[Pair]:
-        """The ids of the pairs that can be trained on. If `report`, warns of the others."""
-        return (pair for _, pair in self.usable_lines(pairs, name, report))
+    def usable_pairs(self, pairs: Iterable[tuple[Item, Item]], skipped: Skipped) -> Iterator[Pair]:
+        """Yields the ids of the pairs that can be trained on. `skipped` judges the others."""
+        return (pair for _, pair in skipped.counting(self.encode_rows(numbered(pairs), skipped)))
 
-    def usable_lines(
-        self, pairs: Iterable[tuple[Item, Item]], name: str = "", report: bool = True
-    ) -> Iterator[tuple[int, Pair]]:
-        """`usable_pairs`, each after its line."""
-        skipped, used = [], 0
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Pair]]:
+        """Yields each row that can be trained on with its ids, and adds the others to `skipped`."""
         in_sources, in_targets = Unspelt(self.source_tokenizer), Unspelt(self.target_tokenizer)
-        for line, (source, target) in enumerate(pairs, 1):
-            source_ids = self._encode("source", source, line)
-            target_ids = self._encode("target", target, line)
-            if source_ids and target_ids:
-                used += 1
-                in_sources.note(line, source, source_ids)
-                in_targets.note(line, target, target_ids)
-                yield line, (source_ids, target_ids)
-            elif source_ids != [] or target_ids != []:  # An empty row is no loss.
-                skipped.append(line)
-        reason = (
-            f"a side is empty, or over the model's limit ({self.max_source_length} source "
-            f"tokens, {self.max_target_length} target tokens)"
-        )
-        pair = f"{name} pair".strip()
-        if not used:
-            raise ValueError(
-                f"There is no {pair} to use" + (f": in each, {reason}." if skipped else ".")
-            )
-        if report:
-            in_sources.warn(f"{name} source".strip())
-            in_targets.warn(f"{name} target".strip())
-        if skipped and report:
-            warnings.warn(
-                f"Skipped {len(skipped)} of {used + len(skipped)} {pair}s, in which {reason}: "
-                f"{name_lines(skipped)}.",
-                stacklevel=2,
-            )
+        for row in rows:
+            source = self._encode("source", row.x, row.line)
+            target = self._encode("target", row.y, row.line)
+            if source and target:
+                in_sources.note(row.line, row.x, source)
+                in_targets.note(row.line, row.y, target)
+                yield row, (source, target)
+            elif source is None or target is None:
+                side = "source" if source is None else "target"
+                skipped.add(
+                    f"line {row.line}", f"exceed max_{side}_length, {self._limit(side)} tokens"
+                )
+            elif source or target:  # An empty row is no loss.
+                skipped.add(f"line {row.line}", "have an empty side")
+        if not skipped.quiet:
+            in_sources.warn("source")
+            in_targets.warn("target")
 
     def commonest_target_ids(self, targets: Iterable[Item], count: int | None = None) -> list[int]:
         """The ids that occur in `targets`, of any length; at most `count`, the commonest."""

@@ -2,37 +2,63 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from kseq.data.batching import Batch, Batcher, bucket_length, pad
-from kseq.data.codec import Codec, Item
+from kseq.data.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Skipped
 from kseq.data.packed import PackedPairs
 from kseq.data.tokenizer import SpecialIds
 
-Arrays: TypeAlias = tuple[Any, np.ndarray]
-"""A model's inputs and its targets, as Keras's `train_on_batch` takes them."""
+Arrays: TypeAlias = tuple[Any, ...]
+"""A model's inputs, its targets and perhaps their weights, as `train_on_batch` takes them."""
 
-WINDOW = 20_000
-"""How many pairs of a stream are in memory at once, to be shuffled and bucketed."""
+Weights: TypeAlias = Sequence[Any] | None
+"""For each example its weight, or an array with the weight of each of its steps."""
+
+_TOLERANCES = {"training": TRAINING_TOLERANCE, "validation": VALIDATION_TOLERANCE, "test": 0.0}
 
 
 @dataclass(frozen=True)
 class Batching:
-    """`Batcher`'s settings. With `static_shapes` each bucket has one shape, as XLA wants.
+    """How examples become batches. The first three attributes are `Batcher`'s.
 
-    Only batches for `training` may be augmented. So many `replicas` share each batch.
+    Attributes:
+        static_shapes: Whether each bucket has one shape, as XLA wants.
+        purpose: "training", "validation" or "test". Only training batches may be augmented.
+        replicas: How many share each batch.
+        strict: Whether to refuse data of which more is unusable than the purpose tolerates.
+        class_weight: What each class multiplies its examples' weights by.
+        part: Whether the examples are a part of a corpus. All parts have the same shapes.
     """
 
     batch_tokens: int
     batch_size: int | None = None
     seed: int | None = None
     static_shapes: bool = False
-    training: bool = False
+    purpose: str = "test"
     replicas: int = 1
+    strict: bool = True
+    class_weight: Mapping[Hashable, float] | None = None
+    part: bool = False
+
+    @property
+    def training(self) -> bool:
+        return self.purpose == "training"
+
+    def batcher(self, lengths: Sequence[Sequence[int]] | np.ndarray) -> Batcher:
+        return Batcher(lengths, self.batch_tokens, self.batch_size, self.seed, self.part)
+
+    def skipped(self, quiet: bool = False) -> Skipped:
+        return skipped_for(self.purpose, self.strict, quiet)
+
+
+def skipped_for(purpose: str, strict: bool = True, quiet: bool = False) -> Skipped:
+    """Returns a count of unusable examples that tolerates as many as `purpose` does."""
+    return Skipped(f"{purpose} example", _TOLERANCES[purpose] if strict else 1.0, quiet)
 
 
 class Feed(Protocol):
@@ -49,21 +75,16 @@ class Feed(Protocol):
 
 
 class PairFeed:
-    """Pairs that fit in memory. If they are `part` of a corpus, all parts have the same shapes."""
+    """Pairs that fit in memory."""
 
     def __init__(
-        self, pairs: PackedPairs, ids: SpecialIds, batching: Batching, part: bool = False
+        self, pairs: PackedPairs, ids: SpecialIds, batching: Batching, weights: Weights = None
     ) -> None:
-        self._pairs = pairs
+        self._pairs, self._weights = pairs, weights
         self._ids = ids
         self._batching = batching
-        self._batcher = Batcher(
-            pairs.lengths + np.array([0, 1]),  # A target gets its start or end id.
-            batching.batch_tokens,
-            batching.batch_size,
-            batching.seed,
-            full_rows=part,
-        )
+        # A target gets its start or end id.
+        self._batcher = batching.batcher(pairs.lengths + np.array([0, 1]))
 
     def __len__(self) -> int:
         return len(self._batcher)
@@ -76,29 +97,26 @@ class PairFeed:
         return map(self._collate, self._batcher.repeat(first_step))
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(self._pairs.lengths.tobytes() + self._pairs.ids.tobytes()).hexdigest()
+        return digest([self._pairs.lengths, self._pairs.ids], self._weights)
 
     def _collate(self, batch: Batch) -> Arrays:
         shape = (batch.rows, batch.length) if self._batching.static_shapes else None
-        return self._pairs.batch(batch.indices, self._ids, shape)
+        arrays = self._pairs.batch(batch.indices, self._ids, shape)
+        return weighted(arrays, self._weights, batch.indices)
 
 
 class StreamFeed:
-    """Pairs that are read anew for each epoch, a window at a time.
+    """Examples that are read anew for each epoch, a window at a time.
 
     Args:
-        read: Starts a pass over `(source, target)` elements, single or in padded batches.
-        steps: The batches in an epoch. If None, one pass counts them and checks every pair.
+        windows: Starts a pass, which gives a feed for each window. It is told if it is the first.
+        steps: The batches in an epoch. If None, one pass counts them and checks every example.
     """
 
-    def __init__(
-        self, read: Callable[[], Iterable[Any]], codec: Codec, batching: Batching, steps: int | None
-    ) -> None:
-        self._read = read
-        self._codec = codec
-        self._batching = batching
+    def __init__(self, windows: Callable[[bool], Iterable[Feed]], steps: int | None) -> None:
+        self._windows = windows
         self._is_counted = steps is None
-        self._steps = steps or sum(map(len, self._windows(report=True)))
+        self._steps = steps or sum(map(len, windows(True)))
 
     def __len__(self) -> int:
         return self._steps
@@ -109,18 +127,34 @@ class StreamFeed:
         batches = (
             arrays
             for number in itertools.count(first_epoch)
-            for window in self._windows(report=False)
-            for _, arrays in window.epoch(number)
+            for window in self._windows(not (self._is_counted or number))
+            for arrays in itertools.islice(window.repeat(number * len(window)), len(window))
         )
         return itertools.islice(batches, skip, None)
 
     def fingerprint(self) -> str:
         return "stream"  # It may shuffle or augment, so its content says nothing.
 
-    def _windows(self, report: bool) -> Iterator[PairFeed]:
-        pairs = self._codec.usable_pairs(unbatched(self._read()), report=report)
-        while window := list(itertools.islice(pairs, WINDOW)):
-            yield PairFeed(PackedPairs.of(window), self._codec.special_ids, self._batching, True)
+
+def weighted(batch: Arrays, weights: Weights, indices: Iterable[int]) -> Arrays:
+    """Adds the weights of the examples at `indices` to their batch, in the shape of its targets."""
+    if weights is None:
+        return batch
+    padded = np.zeros(batch[1].shape, "float32")
+    for row, index in zip(padded, indices, strict=False):
+        if np.ndim(weight := weights[index]):
+            row[: len(weight)] = weight[: len(row)]
+        else:
+            row[:] = weight
+    return (*batch, padded)
+
+
+def digest(parts: Iterable[Any], weights: Weights) -> str:
+    """Returns a fingerprint of a feed's data, given as arrays or plain values, and its weights."""
+    total = hashlib.sha256()
+    for part in itertools.chain(parts, () if weights is None else weights):
+        total.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return total.hexdigest()
 
 
 def teacher_forced(
@@ -131,21 +165,3 @@ def teacher_forced(
     ignored = [ids.pad] * (len(opening) - 1)
     given = pad([[*opening, *target] for target in targets], ids.pad, fixed)
     return given, pad([[*ignored, *target, ids.end] for target in targets], ids.pad, fixed)
-
-
-def unbatched(elements: Iterable[Any]) -> Iterator[tuple[Item, Item]]:
-    """The pairs in a dataset's elements."""
-    for element in elements:
-        if not isinstance(element, tuple) or len(element) != 2 or isinstance(element[0], tuple):
-            raise ValueError(f"A dataset must yield (source, target) tuples, not {element!r:.60}.")
-        yield from zip(*map(_items, element), strict=True)
-
-
-def _items(side: Any) -> list[Item]:
-    """The sequences in one side of an element, which may be a batch and may be text."""
-    if hasattr(side, "to_list"):  # Ragged.
-        return list(side.to_list())
-    array = np.asarray(side, dtype=object if isinstance(side, str | bytes) else None)
-    if array.dtype.kind in "OSU":
-        return [text.decode() if isinstance(text, bytes) else text for text in array.ravel()]
-    return list(np.atleast_2d(array))

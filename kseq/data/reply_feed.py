@@ -1,6 +1,5 @@
 """Batches in which each context meets the replies of all the others."""
 
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ import numpy as np
 
 from kseq.data.batching import Batch, Batcher, bucket_length, pad
 from kseq.data.codec import Pair
-from kseq.data.feeds import Arrays, Batching
+from kseq.data.feeds import Arrays, Batching, Weights, digest
 
 _GROUPS = 3
 _NO_WEIGHT = -1e9
@@ -23,10 +22,13 @@ class ReplyFeed:
     is how often one was drawn over how often it should be. A filler's column is -1.
     """
 
-    def __init__(self, pairs: Iterable[Pair], pad_id: int, batching: Batching) -> None:
+    def __init__(
+        self, pairs: Iterable[Pair], pad_id: int, batching: Batching, weights: Weights = None
+    ) -> None:
+        self._weights = weights
         self._pairs = [(tuple(context), tuple(reply)) for context, reply in pairs]
         self._counts = Counter(reply for _, reply in self._pairs)
-        if len(self._counts) < 2:
+        if len(self._counts) < 2 and not batching.part:
             raise ValueError("A reply model learns by comparing, so it needs different replies.")
         self._pad_id = pad_id
         self._multiple = _GROUPS * batching.replicas  # Later filler would shift the columns.
@@ -42,11 +44,12 @@ class ReplyFeed:
         return map(self._collate, self._batcher.repeat(first_step))
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr(self._pairs).encode()).hexdigest()
+        return digest(self._pairs, self._weights)
 
     def _collate(self, batch: Batch) -> Arrays:
         rows = self._multiple * math.ceil(batch.rows / self._multiple)
-        pairs = sorted((self._pairs[index] for index in batch.indices), key=lambda one: len(one[0]))
+        indices = sorted(batch.indices, key=lambda index: len(self._pairs[index][0]))
+        pairs = [self._pairs[index] for index in indices]
         drawn = Counter(reply for _, reply in pairs)
         replies = sorted(drawn, key=len)
         draws = max(1, len(pairs) - 1) / len(self._pairs)
@@ -61,7 +64,10 @@ class ReplyFeed:
             self._groups(replies, rows),
             filled(weights, _NO_WEIGHT, "float32"),
         )
-        return inputs, filled([columns[reply] for _, reply in pairs], -1, "int32")
+        targets = filled([columns[reply] for _, reply in pairs], -1, "int32")
+        if self._weights is None:
+            return inputs, targets
+        return inputs, targets, filled([self._weights[index] for index in indices], 0, "float32")
 
     def _groups(self, sequences: list[tuple[int, ...]], rows: int) -> tuple[np.ndarray, ...]:
         filled: Sequence[Sequence[int]] = [(self._pad_id,)] * (rows - len(sequences)) + sequences

@@ -7,6 +7,7 @@ import threading
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -87,4 +88,4 @@ class ShardFeed:
                 lengths.append(data[1 : 1 + 2 * data[0]])
                 ids.append(data[1 + 2 * data[0] :])
         pairs = PackedPairs(np.concatenate(ids), np.concatenate(lengths).reshape(-1, 2))
-        return PairFeed(pairs, self._ids, self._batching, part=len(self._shards) > 1)
+        return PairFeed(pairs, self._ids, replace(self._batching, part=len(self._shards) > 1))

@@ -1,13 +1,12 @@
 """One long text as batches for truncated backpropagation through time."""
 
-import hashlib
 import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from kseq.data.feeds import Arrays, Batching
+from kseq.data.feeds import Arrays, Batching, digest
 
 MOST_ROWS = 256
 
@@ -17,15 +16,23 @@ class TextFeed:
 
     The text is cut into a part for each row, and each batch goes on where the last one ended.
     A row's slot, from 1, names the state that it carries; `goes_on` is 0 where that starts anew.
+    With `weights`, one for each token of `stream`, a batch has those of its targets too.
     """
 
-    def __init__(self, stream: np.ndarray, pad_id: int, window: int, batching: Batching) -> None:
+    def __init__(
+        self,
+        stream: np.ndarray,
+        pad_id: int,
+        window: int,
+        batching: Batching,
+        weights: np.ndarray | None = None,
+    ) -> None:
         if (batching.batch_size or 0) > MOST_ROWS:
             raise ValueError(f"A language model's batch_size is at most {MOST_ROWS} rows of text.")
         rows = batching.batch_size or min(MOST_ROWS, max(1, batching.batch_tokens // window))
         self._rows = min(rows, math.ceil(len(stream) / window))
         self._stream, self._pad_id, self._window = stream, pad_id, window
-        self._seed = batching.seed
+        self._seed, self._weights = batching.seed, weights
 
     def __len__(self) -> int:
         return math.ceil(len(self._stream) / self._rows / self._window)
@@ -36,7 +43,7 @@ class TextFeed:
         return itertools.islice(batches, skip, None)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(self._stream.tobytes() + bytes(self._window)).hexdigest()
+        return digest([self._stream, self._window, self._weights], None)
 
     def _epoch(self, number: int) -> Iterator[Arrays]:
         # The text is a ring, which each epoch cuts at other places.
@@ -51,4 +58,7 @@ class TextFeed:
                 np.where(places < edges[1:], self._stream[(places + shift) % size], self._pad_id)
                 for shift in (turn - 1, turn)
             )
-            yield (tokens, slots, np.full(self._rows, step > 0, "float32")), targets
+            batch = (tokens, slots, np.full(self._rows, step > 0, "float32")), targets
+            yield (
+                batch if self._weights is None else (*batch, self._weights[(places + turn) % size])
+            )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data.labelling.labels import MAX_LABELS
+from kseq.data.labelling.label_set import MAX_LABELS
 from kseq.data.labelling.readers import Reader, WordReader, as_words
 from kseq.data.trees import Tree, as_tree, escaped
 

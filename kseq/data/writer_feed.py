@@ -1,12 +1,11 @@
 """Batches of arrays with their targets' tokens."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kseq.data.batching import Batch, Batcher, pad_steps
-from kseq.data.feeds import Arrays, Batching, teacher_forced
+from kseq.data.batching import Batch, pad_steps
+from kseq.data.feeds import Arrays, Batching, Weights, digest, teacher_forced, weighted
 from kseq.data.tokenizer import SpecialIds
 
 Example = tuple[np.ndarray, list[int]]
@@ -16,10 +15,17 @@ Example = tuple[np.ndarray, list[int]]
 class WriterFeed:
     """Yields `((steps, lengths, ids after the start id), expected ids)`."""
 
-    def __init__(self, examples: Sequence[Example], ids: SpecialIds, batching: Batching) -> None:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        ids: SpecialIds,
+        batching: Batching,
+        weights: Weights = None,
+    ) -> None:
+        self._weights = weights
         self._examples, self._ids, self._static_shapes = examples, ids, batching.static_shapes
         lengths = [[len(steps), len(target) + 1] for steps, target in examples]
-        self._batcher = Batcher(lengths, batching.batch_tokens, batching.batch_size, batching.seed)
+        self._batcher = batching.batcher(lengths)
 
     def __len__(self) -> int:
         return len(self._batcher)
@@ -33,11 +39,12 @@ class WriterFeed:
 
     def fingerprint(self) -> str:
         # Of the shapes alone, as the last bits of an image's regions depend on the machine.
-        return hashlib.sha256(repr([(len(x), y) for x, y in self._examples]).encode()).hexdigest()
+        return digest(((len(x), y) for x, y in self._examples), self._weights)
 
     def _collate(self, batch: Batch) -> Arrays:
         shape = (batch.rows, batch.length) if self._static_shapes else None
-        return collated([self._examples[index] for index in batch.indices], self._ids, shape)
+        arrays = collated([self._examples[index] for index in batch.indices], self._ids, shape)
+        return weighted(arrays, self._weights, batch.indices)
 
 
 def collated(

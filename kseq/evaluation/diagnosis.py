@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.codec import as_pairs
+from kseq.data.examples import numbered
+from kseq.data.feeds import skipped_for
 from kseq.data.files import PathLike
 from kseq.data.results import Progress
 from kseq.evaluation.attention_maps import AttentionMap, attention_maps
@@ -111,7 +113,13 @@ def diagnose(
         raise ValueError("A diagnosis reads all tokens' scores, so it needs the .keras file.")
     if not widths or min(widths) < 1 or max(widths) > 1024:
         raise ValueError(f"A diagnosis needs beam widths from 1 to 1024, not {list(widths)}.")
-    usable = dict(model.codec.usable_lines(as_pairs(sources, targets)))
+    skipped = skipped_for("validation")
+    usable = {
+        row.line: pair
+        for row, pair in skipped.counting(
+            model.codec.encode_rows(numbered(as_pairs(sources, targets)), skipped)
+        )
+    }
     lines, (source_ids, target_ids) = list(usable), zip(*usable.values(), strict=True)
     pairs = pd.DataFrame(
         {"line": lines, "source": [_source_text(model, one) for one in source_ids]}

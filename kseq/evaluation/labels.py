@@ -6,7 +6,7 @@ from typing import Any
 
 from kseq.data import Decision
 from kseq.data.codec import as_pairs
-from kseq.data.labelling.labels import as_label, as_tags
+from kseq.data.labelling.label_set import LabelIndex, as_label, as_tags
 from kseq.data.results import Progress
 from kseq.metrics.labels import LabelScores, label_scores, span_f1
 
@@ -22,14 +22,15 @@ def evaluate_labels(
         found = model.tag(inputs, progress=progress)
     else:
         found = [[one] if one else [] for one in model.classify(inputs, progress=progress)]
-    true = []
+    index, true, scored = LabelIndex(model.labels), [], []
     for line, ((_, target), row) in enumerate(zip(pairs, found, strict=True), 1):
-        true.append(
-            [as_label(one, line) for one in (as_tags(target, line) if is_tagger else [target])]
-        )
-        if len(row) != len(true[-1]):
-            fault = f"has {len(row)} words but {len(true[-1])} tags" if is_tagger else "is empty"
+        given = as_tags(target, line) if is_tagger else [as_label(target, line)]
+        if len(row) != len(given):
+            fault = f"has {len(row)} words but {len(given)} tags" if is_tagger else "is empty"
             raise ValueError(f"Line {line} {fault}.")
+        true.append([index.spelt(label) for label in given if label is not None])
+        scored.append([one for one, label in zip(row, given, strict=True) if label is not None])
+    found = scored
     labels = [label for row in true for label in row]
     if labels and set(labels).isdisjoint(model.labels):
         raise ValueError(f"No label, such as {labels[0]!r}, is among {list(model.labels)!r:.100}.")

@@ -38,6 +38,21 @@ class Crf(keras.layers.Layer):
         total = ops.logsumexp(scores[:, 0] + self._ahead(scores, mask, ops.logsumexp)[:, 0], -1)
         return ops.sum(scores * chosen, axis=(1, 2)) + ops.sum(pairs, axis=(1, 2)) - total
 
+    def step_log_likelihoods(
+        self, logits: Tensor, tags: Tensor, mask: Tensor, known: Tensor
+    ) -> Tensor:
+        """Returns each tag's log-probability given the `known` tags before it, `(batch, time)`.
+
+        By the chain rule, their sum over the known steps is the log-likelihood of those tags,
+        whatever the others are.
+        """
+        scores = self._with_edges(logits, mask)
+        chosen = ops.one_hot(tags, self.tags, dtype="float32")
+        ruled_out = ops.cast(known, "float32")[..., None] * (1 - chosen) * -1e4
+        behind = _sweep(scores + ruled_out, mask, self.transitions[:-1, :-1], ops.logsumexp)
+        through = behind + scores + self._ahead(scores, mask, ops.logsumexp)
+        return ops.sum(ops.log_softmax(through) * chosen, axis=-1)
+
     def marginals(self, logits: Tensor, mask: Tensor) -> Tensor:
         """The probability of each tag at each step."""
         return ops.softmax(self._through(logits, mask, ops.logsumexp))

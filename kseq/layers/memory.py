@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import keras
 import numpy as np
@@ -32,6 +33,9 @@ class Memory:
         keys: Unit vectors `(slots, units)`.
         labels: `(slots,)`.
         thresholds: For each slot, the cosine with a query above which it answers.
+        cases: The arguments of each call of a model's `remember`. Keys follow from the weights,
+            so the model writes them anew from these when its weights change. None stands for calls
+            that a file did not record.
 
     >>> memory = Memory.empty(2).written(np.array([[1.0, 0.0]]), [7], [0.9])
     >>> labels, say = memory.recall(ops.array([[0.96, 0.28], [0.6, 0.8]]))
@@ -42,6 +46,7 @@ class Memory:
     keys: np.ndarray
     labels: np.ndarray
     thresholds: np.ndarray
+    cases: tuple[Any, ...] = ()
 
     @classmethod
     def empty(cls, units: int) -> "Memory":
@@ -72,7 +77,12 @@ class Memory:
             if cosines.max(initial=-np.inf) >= same:
                 total = new.keys[cosines.argmax()] + query
                 new.keys[slot], kept[cosines.argmax()] = total / np.linalg.norm(total), False
-        return Memory(new.keys[kept], new.labels[kept], new.thresholds[kept])
+        return Memory(new.keys[kept], new.labels[kept], new.thresholds[kept], self.cases)
+
+    def with_case(self, *arguments: Any) -> "Memory":
+        """Returns this memory with one more of its `cases`, in a form that a file can store."""
+        plain = [one if isinstance(one, str) else np.asarray(one).tolist() for one in arguments]
+        return replace(self, cases=(*self.cases, plain))
 
     def recall(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """For unit `queries` `(..., units)`, the nearest answering slot's label, and its say."""
@@ -101,13 +111,15 @@ class Memory:
             "keys": base64.b64encode(self.keys.astype("<f4").tobytes()).decode(),
             "labels": self.labels.tolist(),
             "thresholds": self.thresholds.tolist(),
+            "cases": list(self.cases),
         }
 
     @classmethod
     def from_config(cls, config: Config) -> "Memory":
         labels = np.array(config["labels"], "int32")
         keys = np.frombuffer(base64.b64decode(config["keys"]), "<f4").reshape(len(labels), -1)
-        return cls(keys, labels, np.array(config["thresholds"], "float32"))
+        thresholds = np.array(config["thresholds"], "float32")
+        return cls(keys, labels, thresholds, tuple(config.get("cases", [None])))
 
 
 def as_query(*parts: Tensor) -> Tensor:

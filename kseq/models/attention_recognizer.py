@@ -97,13 +97,14 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer):
         memory = self.encoder(vectors, mask=mask, training=training)
         return memory[:, delay:], self.encoder.compute_mask(vectors, mask)[:, delay:]
 
-    def call(self, inputs: tuple[Tensor, Tensor, Tensor], training: bool = False) -> Tensor:
-        audio, lengths, given = inputs
+    def call(self, inputs: tuple[Tensor, ...], training: bool = False) -> Tensor:
+        audio, lengths, given, *weights = inputs
         memory, mask = self.encode(audio, lengths, training)
         if self.ctc_weight and training:
             targets = ops.pad(given[:, 1:], ((0, 0), (0, 1)))
             frames = ops.where(lengths > 0, ops.sum(ops.cast(mask, "int32"), axis=1), 0)
-            self.add_loss(self.ctc_weight * ctc_loss(targets, self.ctc_scores(memory), frames))
+            loss = ctc_loss(targets, self.ctc_scores(memory), frames, 0, *weights)
+            self.add_loss(self.ctc_weight * loss)
         return self.decoder(given, memory, memory_mask=mask, training=training)
 
     def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:
@@ -139,7 +140,7 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer):
     def _fault(self, example: Example) -> str | None:
         ids = self.tokenizer.encode(example.text)
         if example.seconds > self.max_seconds or len(ids) > self.max_target_length:
-            return f"of over {self.max_seconds} seconds or {self.max_target_length} tokens"
+            return f"exceed {self.max_seconds} seconds or {self.max_target_length} tokens"
         return too_long(self.front_end, ids, example.seconds) if self.ctc_weight else None
 
     def _collate(

@@ -1,23 +1,24 @@
 """What the models of all tasks share: one way to train and to save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
 
-from kseq.data import PairFiles
-from kseq.data.codec import as_items
-from kseq.data.feeds import Batching, Feed
+from kseq.data.feeds import Batching
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config
 from kseq.metrics.text import TextScores
 from kseq.models.export_plan import ExportPlan
+from kseq.models.feeding import Feeding
 from kseq.models.graphs import Graph, Graphs
 from kseq.models.objective_model import ObjectiveModel
 from kseq.training import adapter
 from kseq.training.datasets import is_dataset
+from kseq.training.fingerprints import Fingerprints
 from kseq.training.precision import in_own_precision, training_in_bfloat16
 from kseq.training.progress import showing
 from kseq.training.replicas import replicas_of, undistributed
@@ -29,18 +30,12 @@ FORMAT = 1
 
 BATCH_TOKENS = 3000
 
-_REFUSED = {
-    "class_weight": "Weigh tokens in a loss of your own, and give it to compile.",
-    "sample_weight": "Repeat the examples that matter more.",
-    "initial_epoch": "To resume a run that was killed, give checkpoint.",
-}
 
-
-class TaskModel(ObjectiveModel):
+class TaskModel(Feeding, ObjectiveModel):
     """A Keras model that takes raw data in `fit` and `evaluate`, and tensors in a call.
 
-    A task's model writes `build`, `call`, `feed`, `target_weights`, `default_schedule` and
-    `export_plan`.
+    A task's model writes `build`, `call`, `encode_rows`, `batches`, `target_weights`,
+    `default_schedule` and `export_plan`.
 
     Attributes:
         task: Its name in `kseq train`.
@@ -54,10 +49,6 @@ class TaskModel(ObjectiveModel):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._graphs = Graphs()
-
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        """Batches of the user's data. `steps`, if given, is the length of a stream's epoch."""
-        raise NotImplementedError
 
     def export_plan(self, **options: Any) -> ExportPlan:
         """What `kseq.export.to_tflite` puts in the file, and how it checks the result."""
@@ -82,6 +73,10 @@ class TaskModel(ObjectiveModel):
         *,
         validation_data: Any = None,
         validation_split: float = 0.0,
+        sample_weight: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        initial_epoch: int = 0,
+        strict: bool = True,
         steps: int | None = None,
         minutes: float | None = None,
         batch_tokens: int | None = None,
@@ -96,7 +91,6 @@ class TaskModel(ObjectiveModel):
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
         validation_freq: int | list[int] = 1,
-        **refused: Any,
     ) -> keras.callbacks.History:
         """Train on raw data, in batches of similar lengths.
 
@@ -105,11 +99,21 @@ class TaskModel(ObjectiveModel):
         that is not finite `DivergedError`, both of `kseq.training`. The model is then worth saving.
 
         Args:
-            x, y: Sources and targets, or in `x` alone `kseq.PairFiles`, a `tf.data.Dataset` or a
-                `PyDataset`.
+            x, y: Inputs and targets, or in `x` alone `kseq.PairFiles`, a `tf.data.Dataset` or a
+                `PyDataset`. A language model has no `y`.
             batch_size: Examples in a batch, instead of `batch_tokens`.
             verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
-            validation_data: `(x, y)` or a dataset. It turns on `patience` and `average_best`.
+            validation_data: `(x, y)`, `(x, y, sample_weight)` or a dataset. It turns on
+                `patience` and `average_best`.
+            validation_split: Instead, the share of the examples to validate on: the last ones
+                or, if targets are classes, the last of each class.
+            sample_weight: A weight for each example. With 2 it counts as two, and with 0 as none.
+            class_weight: A weight by label, tag, reply or transcript, by default 1; or "balanced",
+                for the inverse of each one's frequency. It weighs validation too.
+            initial_epoch: The epochs that an earlier run has taken. As in Keras, `epochs` counts
+                them too, while `steps` and `minutes` count from now.
+            strict: Whether to refuse data of which over 1% cannot be used, such as examples
+                over the model's limits. For validation data the share is 10%.
             batch_tokens: The most tokens on one side of a batch. All devices share it. By default
                 3,000 for each, or fewer for an objective that scores several outputs of a pair.
             monitor: What "best" means: "val_loss", or a score of the model's own outputs:
@@ -118,18 +122,22 @@ class TaskModel(ObjectiveModel):
             patience: Stop after this many validations with no new best; None never.
             average_best: End with the mean of this many best checkpoints, unless the best or
                 the last validates better. With 0, end with the last weights.
-            checkpoint: A file for the run's state. If it exists, the run resumes from it.
+            checkpoint: A file for the run's state. If this run wrote it, the run resumes from it.
             bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
                 where the GPU or CPU has instructions for it.
             shuffle_seed: Fixes the order of the batches.
 
-        The other arguments are Keras's. `class_weight`, `sample_weight` and `initial_epoch`
-        are refused.
+        The other arguments are Keras's.
         """
-        _refuse(refused)
         _check_counts(1, epochs=epochs, steps=steps, steps_per_epoch=steps_per_epoch)
         _check_counts(1, validation_steps=validation_steps)
         _check_counts(0, patience=patience, average_best=average_best)
+        _check_counts(0, initial_epoch=initial_epoch)
+        if epochs is not None and epochs < initial_epoch:
+            raise ValueError(
+                f"epochs={epochs} is before initial_epoch={initial_epoch}. It is the number of the "
+                "last epoch, not how many more to train."
+            )
         if minutes is not None and not minutes > 0:
             raise ValueError(f"minutes must be above 0, not {minutes}.")
         replicas, callbacks = replicas_of(self), list(callbacks or ())
@@ -142,10 +150,22 @@ class TaskModel(ObjectiveModel):
             batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
             batch_tokens *= replicas.count
         if validation_split and validation_data is None:
-            (x, y), validation_data = validation_part(x, y, validation_split)
+            (x, y, sample_weight), validation_data = self.split(
+                x, y, sample_weight, validation_split
+            )
 
         order = shuffle_seed if shuffle else None
-        batching = Batching(batch_tokens, batch_size, order, self.jit_compile, True, replicas.count)
+        batching = Batching(
+            batch_tokens,
+            batch_size,
+            order,
+            static_shapes=self.jit_compile,
+            purpose="training",
+            replicas=replicas.count,
+            strict=strict,
+            class_weight=self.class_weights(class_weight, x, y),
+        )
+        feed = self.feed(x, y, batching, steps_per_epoch, sample_weight)
         validation = Validation(
             self,
             validation_data,
@@ -154,13 +174,13 @@ class TaskModel(ObjectiveModel):
             monitor,
             callbacks,
         )
-        feed = self.feed(x, y, batching, steps_per_epoch)
         run = Run(
             self,
             callbacks,
             steps_per_pass=len(feed),
             steps_per_epoch=steps_per_epoch,
             epochs=epochs,
+            initial_epoch=initial_epoch,
             steps=steps,
             minutes=minutes,
             patience=patience,
@@ -175,16 +195,18 @@ class TaskModel(ObjectiveModel):
         origin = run.first_batch if is_dataset(x) and steps_per_epoch else 0
 
         verbose = verbose if replicas.is_chief else 0
+        batches = adapter.endless(self, feed, run.next_batch - origin)
         with (
+            self._training(batching, validation.batches),
             replicas.training(self),
             showing(run.budget, verbose == "auto") as progress,
             training_in_bfloat16(self, bfloat16),
             run.ending_with_the_best(validation.measure),
+            batches.raising_own_errors(),
         ):
-            self._before_training()
             epochs_left = run.epochs_left()
             history = super().fit(
-                adapter.endless(self, feed, run.next_batch - origin),
+                batches,
                 initial_epoch=epochs_left.start,
                 epochs=epochs_left.stop,
                 steps_per_epoch=run.budget.steps_per_epoch,
@@ -193,7 +215,8 @@ class TaskModel(ObjectiveModel):
                 callbacks=run.callbacks(validation.callbacks, progress),
                 verbose=0 if verbose == "auto" else verbose,
             )
-        history.params |= {"steps_taken": run.budget.steps, "best_step": run.best.best_step}
+        history.params["steps_taken"] = run.budget.steps - run.initial_steps
+        history.params["best_step"] = max(0, run.best.best_step - run.initial_steps)
         return history
 
     def evaluate(
@@ -202,17 +225,23 @@ class TaskModel(ObjectiveModel):
         y: Any = None,
         batch_size: int | None = None,
         verbose: int | str = "auto",
-        sample_weight: None = None,
+        sample_weight: Any = None,
         steps: int | None = None,
+        *,
+        strict: bool = True,
         **kwargs: Any,
     ) -> Any:
-        """The loss and metrics for each real token of raw data, as `fit` takes it."""
+        """The loss and metrics for each real token of raw data, as `fit` takes it.
+
+        An example that the model cannot score is an error, unless `strict` is False.
+        """
         if not isinstance(x, adapter.Batches):  # As from `fit`.
-            _refuse({"sample_weight": sample_weight})
             self._get_ready()
             count = replicas_of(self).count
-            batching = Batching(BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count)
-            x = adapter.once(self, self.feed(x, y, batching, steps), steps)
+            batching = Batching(
+                BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count, strict=strict
+            )
+            x = adapter.once(self, self.feed(x, y, batching, steps, sample_weight), steps)
         return super().evaluate(x, verbose=verbose, **kwargs)
 
     def _graph(self, name: Any, function: Graph, settings: Any = None) -> Graph:
@@ -223,8 +252,35 @@ class TaskModel(ObjectiveModel):
     def _graph_settings(self) -> Any:
         """All but the weights on which a traced graph depends."""
 
-    def _before_training(self) -> None:
-        """`fit` has checked its arguments, and will now change the weights."""
+    @contextmanager
+    def _training(
+        self, batching: Batching | None = None, validation: adapter.Batches | None = None
+    ) -> Iterator[None]:
+        """Is entered while the weights are trained, to renew or drop what was derived from them."""
+        yield
+
+    def _weights_replaced(self) -> None:
+        """Is called once other weights have been set or loaded, for the same purpose."""
+
+    def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+        with self._training():
+            return super().train_on_batch(*args, **kwargs)
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        with self._replacing_weights():
+            super().set_weights(weights)
+
+    def load_weights(self, *args: Any, **kwargs: Any) -> None:
+        self.ensure_built()
+        with self._replacing_weights():
+            super().load_weights(*args, **kwargs)
+
+    @contextmanager
+    def _replacing_weights(self) -> Iterator[None]:
+        before = Fingerprints(self.weights)
+        yield
+        if before.of_changed():
+            self._weights_replaced()
 
     def _get_ready(self) -> None:
         self.ensure_built()
@@ -247,9 +303,15 @@ class TaskModel(ObjectiveModel):
             super().save(scratch)
 
     def save_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
-        if replicas_of(self).is_chief:
-            with undistributed():
-                super().save_weights(filepath, *args, **kwargs)
+        """As Keras's. If writing one file fails or is interrupted, an older one stays whole."""
+        if not replicas_of(self).is_chief:
+            return
+        is_one_file = (
+            str(filepath).endswith(".weights.h5") and not args and set(kwargs) <= {"overwrite"}
+        )
+        is_replaced = is_one_file and kwargs.get("overwrite", True)
+        with replacing(filepath) if is_replaced else nullcontext(filepath) as path, undistributed():
+            super().save_weights(path, *args, **kwargs)
 
     def get_config(self) -> Config:
         return {
@@ -260,26 +322,7 @@ class TaskModel(ObjectiveModel):
         }
 
 
-def _refuse(arguments: dict[str, Any]) -> None:
-    for name, value in arguments.items():
-        if name not in _REFUSED:
-            raise TypeError(f"fit() got an unexpected keyword argument {name!r}")
-        if value is not None and not (isinstance(value, int | float) and value == 0):
-            raise ValueError(f"kseq models do not take {name}. {_REFUSED[name]}")
-
-
 def _check_counts(least: int, **values: int | None) -> None:
     for name, value in values.items():
         if value is not None and (value < least or value % 1):
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
-
-
-def validation_part(x: Any, y: Any, share: float) -> tuple[Any, Any]:
-    """The last `share` of the data is for validation, as in Keras."""
-    if is_dataset(x) or isinstance(x, PairFiles) or not 0 < share < 1:
-        raise ValueError(
-            "validation_split takes a share between 0 and 1 of lists. PairFiles has hold_out."
-        )
-    x, y = as_items(x, "x"), as_items(y, "y")
-    cut = int(len(x) * (1 - share))
-    return (x[:cut], y[:cut]), (x[cut:], y[cut:])

@@ -1,16 +1,17 @@
 """A sentence for each picture."""
 
-from collections.abc import Iterable, Sequence
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from kseq.data.codec import as_items
+from kseq.data.codec import MAX_LENGTH, as_items
+from kseq.data.examples import Row, Skipped
 from kseq.data.images import CaptionCodec, image_key, read_image
 from kseq.data.tokenizer import SPACE_MARK
-from kseq.data.writer_feed import Example
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.corpus import tokenizer_for
@@ -43,6 +44,7 @@ class Captioner(Writer):
     """
 
     task = "caption"
+    stream_window = None  # Or the backbone would run again in every epoch.
     codec: CaptionCodec
 
     def __init__(
@@ -75,7 +77,7 @@ class Captioner(Writer):
     def for_data(
         cls,
         images: Iterable[Any],
-        captions: Iterable[str],
+        captions: Iterable[str] | None = None,
         architecture: str = "lstm",
         size: str = "tiny",
         *,
@@ -93,10 +95,13 @@ class Captioner(Writer):
             backbone: A keras-nlp preset, which is downloaded; or a layer.
             tokenizer, vocabulary_size: As for `Seq2Seq.for_data`.
         """
+        _, captions = cls.as_lists(images, captions)
         shape, texts = presets.caption_size(architecture, size), as_items(captions, "captions")
         if others := [one for one in texts if not isinstance(one, str)]:
             raise ValueError(f"A caption is text, not {others[0]!r:.60}. Drop empty cells.")
         learnt = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size)
+        longest = max(len(learnt.encode(str(text))) for text in texts)
+        limit = min(max(longest + 1, CaptionCodec.max_target_length), MAX_LENGTH)
         if dropout is None:
             dropout = 0.5 if len(texts) < 400 * shape.units else 0.1
         decoder = RecurrentDecoder(
@@ -110,7 +115,7 @@ class Captioner(Writer):
         model = cls(
             _pretrained(backbone) if isinstance(backbone, str) else backbone,
             decoder,
-            CaptionCodec(learnt, image_size),
+            CaptionCodec(learnt, image_size, limit),
             **{"dropout": dropout, "coverage_weight": 0.1, **kwargs},
         )
         model.ensure_built()
@@ -170,12 +175,15 @@ class Captioner(Writer):
             regions |= {keys[n]: one for n, one in zip(places, graph(pixels), strict=True)}
         return [regions[key] for key in keys]
 
-    def examples(self, x: Any, y: Any) -> list[Example | None]:
-        targets = [self.codec.encode_target(text, line) for line, text in enumerate(y, 1)]
-        return [
-            (regions, ids) if 0 < len(ids) <= self.codec.max_target_length else None
-            for regions, ids in zip(self.steps_of(x), targets, strict=True)
-        ]
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
+        limit = self.codec.max_target_length
+        for row in rows:
+            if not (ids := self.codec.encode_target(row.y, row.line)):
+                skipped.add(f"line {row.line}", "have no caption")
+            elif len(ids) > limit:
+                skipped.add(reprlib.repr(row.y), f"exceed the limit of {limit} tokens")
+            else:
+                yield row, (row.x, ids)
 
     def plot_attention(self, image: Any) -> Any:
         """A Matplotlib figure of where in the picture each word of its caption looked."""

@@ -1,9 +1,7 @@
 """One label for a text, or for a sequence of numbers."""
 
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -11,21 +9,26 @@ import numpy as np
 from keras import ops
 
 from kseq.calibration.classes import scale_and_shift
-from kseq.data.codec import MAX_LENGTH, as_items, tidy
+from kseq.data.codec import as_items, tidy
+from kseq.data.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row
+from kseq.data.feeds import Batching
 from kseq.data.labelling import Label, NumberReader, Reader, TextReader
-from kseq.data.labelling.labels import Classifying, as_label, learn_labels
+from kseq.data.labelling.label_set import as_label, learn_labels
+from kseq.data.labelling.labels import Classifying
 from kseq.layers import TokenEmbedding
 from kseq.layers.memory import NEAR_COPY, Memory, as_query, check_similarity, real_sum
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
-from kseq.models.base import validation_part
 from kseq.models.corpus import tokenizer_for
+from kseq.models.corrections import renewing_corrections
 from kseq.models.labeller import Labeller, real_steps
 from kseq.models.seq2seq import Seq2Seq
 from kseq.networks import Encoder
 from kseq.networks.readout import ridge_readout
 from kseq.search.best import best_columns
 from kseq.training import Schedule
+from kseq.training.adapter import Batches
+from kseq.training.datasets import is_sequence
 
 FEWEST_TO_CALIBRATE = 20
 _VOCABULARY_SIZE = 10_000  # Whole words tell more of a label than their pieces.
@@ -35,6 +38,9 @@ _POOLINGS = {"mean_max": 2, "last": 1}  # With the vectors that each gives.
 @keras.saving.register_keras_serializable("kseq")
 class Classifier(Classifying, Labeller):
     """Labels texts, or sequences of numbers.
+
+    Given 20 or more validation examples, `fit` ends by calibrating on them. Its `class_weight`
+    moves the decisions, while the calibrated probabilities stay those of the data.
 
     Args:
         encoder: It reads vectors of `units`.
@@ -85,13 +91,14 @@ class Classifier(Classifying, Labeller):
     def for_data(
         cls,
         x: Iterable[Any],
-        labels: Iterable[Label],
+        labels: Iterable[Label] | None = None,
         architecture: str = "gru",
         size: str = "tiny",
         *,
         tokenizer: Any = "subword",
         vocabulary_size: int | None = None,
         dropout: float | None = None,
+        keep_case: bool | None = None,
         **kwargs: Any,
     ) -> "Classifier":
         """An untrained model for these texts, or for these arrays `(time, features)`.
@@ -100,9 +107,18 @@ class Classifier(Classifying, Labeller):
             architecture: "transformer", "lstm", "gru", or one of the cells "rnn", "delay",
                 "clockwork", "echo" and "liquid".
             tokenizer, vocabulary_size: As for `Seq2Seq.for_data`.
+            keep_case: Whether labels that differ only in letter case are different. By default
+                "Spam" is "spam", and "A" beside "a" is refused.
         """
+        x, labels = cls.as_lists(x, labels)
         shape, x = presets.encoder_size(architecture, size), as_items(x, "x")
-        known = learn_labels(labels)
+        known = learn_labels(as_items(labels, "labels"), keep_case)
+        texts = {item for item in x if isinstance(item, str)}
+        if texts and len(known) > 2 * len(texts):
+            raise ValueError(
+                f"There are {len(known):,} labels for only {len(texts):,} different texts. "
+                "Are texts and labels the right way round?"
+            )
         reader = _reader_for(x, tokenizer, vocabulary_size)
         if dropout is None:
             dropout = 0.5 if isinstance(reader, TextReader) and len(x) < 1000 * shape.units else 0.1
@@ -112,7 +128,9 @@ class Classifier(Classifying, Labeller):
         return model
 
     @classmethod
-    def from_seq2seq(cls, source: Seq2Seq, labels: Iterable[Label], **kwargs: Any) -> "Classifier":
+    def from_seq2seq(
+        cls, source: Seq2Seq, labels: Iterable[Label], keep_case: bool | None = None, **kwargs: Any
+    ) -> "Classifier":
         """A model to fine-tune, with copies of the vocabulary and encoder of one such as T5."""
         if not isinstance(source, Seq2Seq) or source.codec.source_tokenizer is None:
             raise ValueError("from_seq2seq takes a Seq2Seq that reads text.")
@@ -120,7 +138,11 @@ class Classifier(Classifying, Labeller):
         reader, units = TextReader(source.codec.source_tokenizer), source.decoder.units
         encoder = type(source.encoder).from_config(source.encoder.get_config())
         model = cls(
-            encoder, reader, learn_labels(labels), **{"dropout": 0.05, **kwargs}, units=units
+            encoder,
+            reader,
+            learn_labels(labels, keep_case),
+            **{"dropout": 0.05, **kwargs},
+            units=units,
         )
         model.ensure_built()
         encoder.set_weights(source.encoder.get_weights())
@@ -180,7 +202,8 @@ class Classifier(Classifying, Labeller):
         check_similarity(similarity)
         queries, ids = self._rows(self._queries, [x], [label])
         memory = self.corrections or Memory.empty(queries.shape[1])
-        self.corrections = memory.written(queries, ids, [similarity or NEAR_COPY])
+        memory = memory.written(queries, ids, [similarity or NEAR_COPY])
+        self.corrections = memory.with_case(x, label, similarity)
 
     def _queries(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         embedded = real_sum(self.embed(inputs[0], False), real_steps(*inputs))
@@ -193,62 +216,50 @@ class Classifier(Classifying, Labeller):
         """Slower than a tagger's, as a whole input gives one label to learn from."""
         return Schedule(peak=0.02 / self.units**0.5, warmup_steps=30)
 
-    def labels_of(self, target: Any, steps: int, line: int) -> list[Any]:
-        return [target]
+    def labels_of(self, target: Any, steps: int | None, line: int) -> list[Label]:
+        return [as_label(target, line)]
 
-    def target_weights(self, targets: Tensor) -> Tensor:
-        weights = ops.take(self._class_weights, ops.maximum(targets, 0))
-        return super().target_weights(targets) * weights
+    @staticmethod
+    def is_batch(targets: Any) -> bool:
+        return is_sequence(targets)
 
-    def fit(
-        self,
-        x: Any = None,
-        y: Any = None,
-        *args: Any,
-        class_weight: Mapping[Label, float] | str | None = None,
-        validation_data: Any = None,
-        validation_split: float = 0.0,
-        **kwargs: Any,
-    ) -> keras.callbacks.History:
-        """`TaskModel.fit`, then `calibrate` on the validation data if it has 20 examples.
-
-        Args:
-            class_weight: What a mistake on each label costs, by default 1; or "balanced", for
-                the inverse of its frequency. Losses and metrics are weighted means, validation's
-                too. It moves the decisions; the calibrated probabilities stay those of the data.
-        """
-        if validation_split and validation_data is None:
-            (x, y), validation_data = validation_part(x, y, validation_split)
-        self._set_class_weights(class_weight, y)
-        history = super().fit(x, y, *args, validation_data=validation_data, **kwargs)
-        if validation_data is not None:
-            with warnings.catch_warnings(action="ignore"):  # Training gave them.
-                if len(self.examples(*validation_data)) >= FEWEST_TO_CALIBRATE:
-                    self.calibrate(*validation_data)
-        return history
-
-    def _set_class_weights(self, asked: Mapping[Label, float] | str | None, y: Any) -> None:
-        if asked == "balanced":
-            counts = Counter(as_label(one, line) for line, one in enumerate(as_items(y, "y"), 1))
-            asked = {label: counts.total() / max(1, counts[label]) for label in self.labels}
-        if not isinstance(asked, Mapping | None):
-            raise ValueError(f"class_weight is 'balanced' or a weight by label, not {asked!r:.60}.")
-        for label, weight in (asked or {}).items():
-            if label not in self.labels or not 0 < weight < np.inf:
+    @classmethod
+    def read_rows(cls, x: Any, y: Any, sample_weight: Any = None) -> Iterator[Row]:
+        match getattr(x, "element_spec", None):
+            case (inputs, labels, *_) if _may_be_padded(inputs) and labels.shape.rank:
                 raise ValueError(
-                    f"class_weight takes weights above 0 for the labels {list(self.labels)!r:.100}"
-                    f"; got {weight!r} for {label!r}."
+                    "The dataset's batches of numbers may be padded, and zeros would count as "
+                    "readings. Use ragged_batch or no batches, or set the length with ensure_shape."
                 )
-        weights = np.array([(asked or {}).get(label, 1) for label in self.labels], "float32")
-        if not np.array_equal(weights, self._class_weights):
-            self._class_weights = weights
-            self.train_function = self.test_function = None  # They hold the old ones.
+        return super().read_rows(x, y, sample_weight)
 
-    def _before_training(self) -> None:
-        if self.corrections:
-            warnings.warn("Training undoes corrections. Remember them again.", stacklevel=3)
-            self.corrections = None
+    @contextmanager
+    def _training(
+        self, batching: Batching | None = None, validation: Batches | None = None
+    ) -> Iterator[None]:
+        """A run that finishes is calibrated on its validation data, if that has 20 examples."""
         self._set_calibration(1.0, np.zeros(len(self.labels)))
+        by_label = (batching and batching.class_weight) or {}
+        self._class_weights = np.array([by_label.get(one, 1) for one in self.labels], "float32")
+        with renewing_corrections(self):
+            yield
+        if validation is not None:
+            self._calibrate_on(validation)
+
+    def _weights_replaced(self) -> None:
+        with renewing_corrections(self):  # The calibration is among the weights.
+            pass
+
+    def _calibrate_on(self, batches: Batches) -> None:
+        graph, parts = self._graph("_logits", self._logits, "no corrections"), []
+        for inputs, targets, *weights in batches:
+            ids = targets[:, 0]
+            # Probabilities are to be true of the data, in which classes have no weights.
+            own = weights[0][:, 0] / self._class_weights[ids] if weights else np.ones(len(ids))
+            parts.append([part[ids >= 0] for part in (graph(inputs)["rows"], ids, own)])
+        logits, ids, weights = map(np.concatenate, zip(*parts, strict=True))
+        if len(ids) >= FEWEST_TO_CALIBRATE:
+            self._set_calibration(*scale_and_shift(logits, ids, self._class_weights, weights))
 
     def _set_calibration(self, scale: float, shift: np.ndarray) -> None:
         self.scale.assign(scale)
@@ -259,7 +270,7 @@ class Classifier(Classifying, Labeller):
 
         No label changes.
         """
-        logits, ids = self._rows(self._logits, x, labels)
+        logits, ids = self._rows(self._logits, x, labels, VALIDATION_TOLERANCE)
         if len(ids) < FEWEST_TO_CALIBRATE:
             raise ValueError(f"Calibration needs {FEWEST_TO_CALIBRATE} examples, not {len(ids)}.")
         scale, shift = scale_and_shift(logits, ids, self._class_weights)
@@ -271,9 +282,9 @@ class Classifier(Classifying, Labeller):
 
         Its outputs are not log-probabilities until you `calibrate`.
         """
-        features, ids = self._rows(self._features, x, labels)
+        features, ids = self._rows(self._features, x, labels, TRAINING_TOLERANCE)
         self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids], ridge))
-        self._set_class_weights(None, labels)
+        self._class_weights = np.ones(len(self.labels), "float32")
         self._set_calibration(1.0, np.zeros(len(self.labels)))
 
     def _logits(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -282,9 +293,11 @@ class Classifier(Classifying, Labeller):
     def _features(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         return {"rows": self.features(inputs)}
 
-    def _rows(self, function: Any, x: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _rows(
+        self, function: Any, x: Any, labels: Any, tolerance: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each input's row of `function`, which heeds no corrections; and the labels' ids."""
-        inputs, ids = zip(*self.examples(x, labels), strict=True)
+        inputs, ids = zip(*self.encode_all(x, labels, tolerance), strict=True)
         found = dict(self._each(function, inputs, settings="no corrections"))
         return np.stack([found[place]["rows"] for place in range(len(ids))]), np.ravel(ids)
 
@@ -312,7 +325,10 @@ def _reader_for(x: Sequence[Any], kind: Any, vocabulary_size: int | None) -> Rea
         raise ValueError("tokenizer and vocabulary_size are for texts, but these are numbers.")
     else:
         reader = NumberReader.learn(x)
-    widest = replace(reader, max_length=MAX_LENGTH)
-    encoded = (widest.encode(item, line) for line, item in enumerate(x, 1))
-    longest = max(MAX_LENGTH if steps is None else len(steps) for steps in encoded)
-    return replace(reader, max_length=int(np.clip(2 * longest, reader.max_length, MAX_LENGTH)))
+    return reader.with_room_for(x)
+
+
+def _may_be_padded(spec: Any) -> bool:
+    """Whether a `tf.TensorSpec` is of a dense batch of numbers whose length varies."""
+    is_dense = type(spec).__name__ == "TensorSpec" and spec.dtype.name != "string"
+    return is_dense and (spec.shape.rank or 0) > 1 and spec.shape[1] is None

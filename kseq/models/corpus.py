@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kseq.data import Tokenizer, as_tokenizer
-from kseq.data.codec import Item, is_wordless, tidy
+from kseq.data.codec import MAX_LENGTH, Item, is_wordless, tidy
 from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import suitable_kind
 from kseq.search import Beam
@@ -17,7 +17,7 @@ FILE_SAMPLE_PAIRS = 200_000
 """So many stand for a corpus that stays on the disk."""
 
 _SAMPLE_PAIRS = 50_000
-_LENGTH_LIMITS = (32, 512)
+_LENGTH_LIMITS = (32, MAX_LENGTH)
 
 
 class Corpus:

@@ -73,11 +73,11 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         encoded = self.encoder(self.front_end(keras.KerasTensor((None, None))))
         self.scores.build(encoded.shape)
 
-    def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
+    def call(self, inputs: tuple[Tensor, ...], training: bool = False) -> Tensor:
         vectors = self.front_end.frames(inputs[0], self.encoder.delay, training)
         return ops.cast(self.scores(self.encoder(vectors, training=training)), "float32")
 
-    def frame_counts(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
+    def frame_counts(self, inputs: tuple[Tensor, ...]) -> Tensor:
         """How many of each row's logits are real."""
         lengths = inputs[1]
         return ops.where(lengths > 0, self.front_end.count(lengths) + self.encoder.delay, 0)
@@ -124,7 +124,7 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
 
     def _fault(self, example: Example) -> str | None:
         if example.seconds > MAX_TRAINING_SECONDS:
-            return f"of over {MAX_TRAINING_SECONDS} seconds"
+            return f"last over {MAX_TRAINING_SECONDS} seconds"
         return too_long(self.front_end, self.tokenizer.encode(example.text), example.seconds)
 
     def _collate(

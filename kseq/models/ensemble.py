@@ -119,5 +119,6 @@ def _bare_copy(member: Seq2Seq) -> Seq2Seq:
     member.ensure_built()
     copy = type(member).from_config(member.get_config())
     copy.ensure_built()
-    copy.set_weights(member.get_weights()[: len(copy.weights)])
+    for weight, own in zip(copy.weights, member.weights, strict=False):
+        weight.assign(own)  # `set_weights` would drop the calibrator, which suits these weights.
     return copy

@@ -301,7 +301,14 @@ class Forecaster(TaskModel):
             span.panel, schema.context, schema.horizon
         )
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
+    def feed(
+        self,
+        x: Any,
+        y: Any,
+        batching: Batching,
+        steps: int | None = None,
+        sample_weight: Any = None,
+    ) -> Feed:
         if isinstance(x, RandomWindows):
             return x
         context, horizon = self.schema.context, self.schema.horizon

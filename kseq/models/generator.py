@@ -13,8 +13,9 @@ from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import Forced
 from kseq.data import Codec, Glossary, Hypothesis, PairFiles
 from kseq.data.answers import Steering, answer
-from kseq.data.codec import Item, as_pairs
-from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, StreamFeed, unbatched
+from kseq.data.codec import Item
+from kseq.data.examples import Row, Skipped
+from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, Weights
 from kseq.data.packed import PackedPairs
 from kseq.data.results import Progress, outputs
 from kseq.data.shards import ShardFeed
@@ -29,7 +30,6 @@ from kseq.objectives.sequence import picked
 from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import IMPOSSIBLE, HostSearch, Result
 from kseq.search.wrapping import forced
-from kseq.training import datasets
 from kseq.training.devices import gpu_generation
 
 _SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
@@ -254,19 +254,29 @@ class Generator(TaskModel):
     def _graph_settings(self) -> Any:
         return self.max_source_length, self.max_target_length
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        pairs, ids = self.codec.usable_pairs(_pairs(x, y, steps)), self.codec.special_ids
-        if datasets.is_dataset(x):
-            return StreamFeed(partial(datasets.elements, x), self.codec, batching, steps)
-        if isinstance(x, PairFiles):
-            return ShardFeed(pairs, ids, batching)
-        listed = list(pairs)
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
+        return self.codec.encode_rows(rows, skipped)
+
+    def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
         if self.compiled:
-            self.objective.check_targets(self, (target for _, target in listed))
-        return PairFeed(PackedPairs.of(listed), ids, batching)
+            self.objective.check_targets(self, (target for _, target in examples))
+        return PairFeed(PackedPairs.of(examples), self.codec.special_ids, batching, weights)
+
+    def feed(
+        self,
+        x: Any,
+        y: Any,
+        batching: Batching,
+        steps: int | None = None,
+        sample_weight: Any = None,
+    ) -> Feed:
+        if not (isinstance(x, PairFiles) and y is None and sample_weight is None):
+            return super().feed(x, y, batching, steps, sample_weight)
+        pairs = self.codec.usable_pairs(x, batching.skipped())
+        return ShardFeed(pairs, self.codec.special_ids, batching)
 
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
-        pairs = self.codec.usable_pairs(_pairs(x, y, None), "validation", report=False)
+        pairs = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` judges what is skipped.
         sources, targets = zip(*pairs, strict=True)
         references = list(map(self.codec.as_text, targets))
 
@@ -298,16 +308,3 @@ class Generator(TaskModel):
             **keras.saving.serialize_keras_object(own),
             "codec": self.codec.get_config(),
         }
-
-
-def _pairs(x: Any, y: Any, steps: int | None) -> Iterable[tuple[Item, Item]]:
-    """One pass over data as `fit` takes it."""
-    if not (datasets.is_dataset(x) or isinstance(x, PairFiles)):
-        return as_pairs(x, y)
-    if y is not None:
-        raise ValueError("A dataset or PairFiles has both sources and targets, so leave y out.")
-    if isinstance(x, PairFiles):
-        return x
-    if steps is None and datasets.is_endless(x):
-        raise ValueError("The dataset never ends. Drop its repeat(), or give its steps.")
-    return unbatched(datasets.elements(x))

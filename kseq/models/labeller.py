@@ -1,8 +1,7 @@
 """What classifiers and taggers share."""
 
 import reprlib
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -12,11 +11,12 @@ from keras import ops
 
 from kseq.data import Batcher
 from kseq.data.batching import pad
-from kseq.data.codec import as_items
-from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.examples import Row, Skipped
+from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.labelling import Label, Reader
 from kseq.data.labelling.feed import NO_LABEL, Example, LabelFeed
-from kseq.data.labelling.labels import Deciding, as_label, distinct_labels
+from kseq.data.labelling.label_set import LabelIndex, distinct_labels
+from kseq.data.labelling.labels import Deciding
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.export_plan import ExportPlan
@@ -25,7 +25,6 @@ from kseq.models.labeller_export import labelling_plan
 from kseq.networks import Encoder
 from kseq.objectives import Likelihood, Objective
 from kseq.training import Schedule
-from kseq.training.datasets import is_dataset
 
 
 class Labeller(Deciding, TaskModel):
@@ -36,6 +35,7 @@ class Labeller(Deciding, TaskModel):
     """
 
     each_step: ClassVar[bool]
+    has_classes = True
 
     def __init__(
         self,
@@ -52,6 +52,7 @@ class Labeller(Deciding, TaskModel):
         if max_source_length is not None:
             self.max_source_length = max_source_length
         self.labels: Sequence[Label] = tuple(distinct_labels(labels))
+        self._index = LabelIndex(self.labels)
         self.output_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self.head = keras.layers.Dense(len(self.labels), dtype=self.dtype_policy)
 
@@ -76,8 +77,8 @@ class Labeller(Deciding, TaskModel):
         """`label` and `probabilities`: the one graph behind `predict` and the exported file."""
         raise NotImplementedError
 
-    def labels_of(self, target: Any, steps: int, line: int) -> list[Any]:
-        """The labels in one element of `y`."""
+    def labels_of(self, target: Any, steps: int | None, line: int) -> Sequence[Label | None]:
+        """Returns the labels in one element of `y`, checked against `steps` if it is given."""
         raise NotImplementedError
 
     def _build_encoder(self) -> int:
@@ -118,49 +119,39 @@ class Labeller(Deciding, TaskModel):
             for row, index in enumerate(indices):
                 yield int(index), {key: array[row] for key, array in found.items()}
 
-    def examples(self, x: Any, y: Any, training: bool = False) -> list[Example]:
-        """The encoded inputs, each with its labels' ids. Warns of those that it cannot use."""
-        if is_dataset(x):
-            raise ValueError(f"A {type(self).__name__} takes lists or arrays, not a dataset.")
-        x, y = as_items(x, "x"), as_items(y, "y")
-        if len(x) != len(y):
-            raise ValueError(f"x has {len(x)} inputs but y has {len(y)}; each needs its partner.")
-        ids = {label: place for place, label in enumerate(self.labels)}
-        examples, too_long, foreign = [], [], []
-        for line, (item, target) in enumerate(zip(x, y, strict=True), 1):
-            steps = self.reader.encode(item, line)
-            if steps is None or not len(steps):
-                too_long.append(item)
-                continue
-            labels = [as_label(one, line) for one in self.labels_of(target, len(steps), line)]
-            if unknown := [label for label in labels if label not in ids]:
-                foreign.append(unknown[0])
-            else:
-                examples.append((steps, [ids[label] for label in labels]))
-        faults = []
-        if too_long:
-            faults.append(
-                f"{len(too_long)} of {len(x)} inputs are empty, or over the limit of "
-                f"{self.reader.max_length} {self.reader.unit}, such as {reprlib.repr(too_long[0])}."
-            )
-        if foreign:
-            faults.append(
-                f"{len(foreign)} of {len(x)} inputs have a label that is not among the model's, "
-                f"{list(self.labels)!r:.100}, such as {foreign[0]!r}."
-            )
-        if not examples or (foreign and training):
-            raise ValueError(" ".join(faults) or "There are no examples to use.")
-        for fault in faults:
-            warnings.warn(f"{fault} Those are skipped.", stacklevel=2)
-        return examples
+    def classes_in(self, target: Any, line: int) -> list[Hashable]:
+        labels = self.labels_of(target, None, line)
+        return [None if label is None else self._index.spelt(label) for label in labels]
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        examples = self.examples(x, y, batching.training)
-        return LabelFeed(examples, self.reader, batching, self.each_step)
+    def known_classes(self) -> Sequence[Hashable]:
+        return self.labels
+
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
+        for row in rows:
+            steps = self.reader.encode(row.x, row.line)
+            if steps is None:
+                limit = f"{self.reader.max_length} {self.reader.unit}"
+                skipped.add(reprlib.repr(row.x), f"exceed max_source_length, {limit}")
+            elif not len(steps):
+                if str(row.y).strip(" []()"):  # An empty row is no loss.
+                    skipped.add(f"line {row.line}", "are empty")
+            else:
+                labels = self.labels_of(row.y, len(steps), row.line)
+                ids = [NO_LABEL if label is None else self._index.find(label) for label in labels]
+                if None not in ids:
+                    yield row, (steps, [place for place in ids if place is not None])
+                    continue
+                known = f"{list(self.labels)!r:.100}"
+                skipped.add(
+                    repr(labels[ids.index(None)]), f"have a label that is not among {known}"
+                )
+
+    def batches(self, examples: Sequence[Example], weights: Weights, batching: Batching) -> Feed:
+        return LabelFeed(examples, self.reader, batching, self.each_step, weights)
 
     def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
         """One padded batch `((steps, lengths), label ids)`, for a call or for `train_on_batch`."""
-        inputs, labels = zip(*self.examples(x, y, training=True), strict=True)
+        inputs, labels = zip(*self.encode_all(x, y), strict=True)
         return self.reader.padded(inputs), pad(labels, NO_LABEL)
 
     def target_weights(self, targets: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -10,8 +10,9 @@ import numpy as np
 from keras import ops
 
 from kseq.data import Codec, Hypothesis, Tokenizer, as_tokenizer
-from kseq.data.codec import Item, as_items
-from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.codec import Item
+from kseq.data.examples import Row, Skipped
+from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.language import Reading, as_lines, as_stream, spaced
 from kseq.data.text_feed import MOST_ROWS, TextFeed
 from kseq.data.tokenizer import RESERVED, suitable_kind
@@ -19,7 +20,7 @@ from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.metrics.text import TextScores
 from kseq.models import presets
-from kseq.models.base import TaskModel, validation_part
+from kseq.models.base import TaskModel
 from kseq.models.corpus import tokenizer_for
 from kseq.models.decoding import checked_search
 from kseq.models.export_plan import ExportPlan
@@ -31,7 +32,6 @@ from kseq.objectives import Likelihood, Objective
 from kseq.search import Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.training import Schedule
-from kseq.training.datasets import is_dataset
 
 _USUAL_VOCABULARY = (1000, 20_000)
 
@@ -41,7 +41,8 @@ class LanguageModel(Reading, Generator):
     """Suggests the next word, and continues a prompt to the end of its line.
 
     It trains on lines as one long text, by truncated backpropagation through time: the state
-    passes from each batch to the next, but the gradient does not. A call takes ids
+    passes from each batch to the next, but the gradient does not. So `fit` takes lines in their
+    order and no `y`, and `validation_data` is lines too. A call takes ids
     `(batch, time)`, and returns the logits of what follows each.
 
     Args:
@@ -58,6 +59,7 @@ class LanguageModel(Reading, Generator):
     """
 
     reads_prompts = True
+    has_targets = False
     is_global = is_calibrated = False
 
     def __init__(
@@ -115,7 +117,10 @@ class LanguageModel(Reading, Generator):
             tokenizer, vocabulary_size: As for `Seq2Seq.for_data`. Only "word" gives suggestions.
                 It keeps the words that occur twice, and learns from the rest how to spell.
         """
-        texts, shape = as_lines(lines), presets.language_size(architecture, size)
+        texts, shape = (
+            as_lines(cls.as_lists(lines, None)[0]),
+            presets.language_size(architecture, size),
+        )
         words = Counter(word for text in texts for word in text.split())
         kind = suitable_kind(texts) if tokenizer == "auto" else tokenizer
         if kind == "word" and vocabulary_size is None:
@@ -264,27 +269,21 @@ class LanguageModel(Reading, Generator):
         ranked = [n for n in np.argsort(-cosines) if self.words[n] not in ("", word)]
         return [(self.words[token], float(cosines[token])) for token in ranked[:num_results]]
 
-    def fit(
-        self,
-        x: Any = None,
-        y: None = None,
-        *args: Any,
-        validation_data: Any = None,
-        validation_split: float = 0.0,
-        **kwargs: Any,
-    ) -> keras.callbacks.History:
-        """`TaskModel.fit` on lines of text in their order. `validation_data` is lines too."""
-        if validation_split and validation_data is None:
-            lines = as_items(x, "The lines")
-            (x, _), (validation_data, _) = validation_part(lines, lines, validation_split)
-        held_out = None if validation_data is None else (validation_data, None)
-        return super().fit(x, y, *args, validation_data=held_out, **kwargs)
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
+        for row in rows:
+            if not isinstance(row.x, str):
+                raise ValueError(
+                    f"A language model reads text, but line {row.line} holds {row.x!r:.60}."
+                )
+            if row.x.strip():
+                yield row, as_stream(self.tokenizer, [row.x])
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if y is not None or is_dataset(x):
-            raise ValueError("A language model learns from a list of lines, and nothing else.")
+    def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
+        by_token = None
+        if weights is not None:
+            by_token = np.repeat(np.array(weights, "float32"), list(map(len, examples)))
         pad_id = self.codec.special_ids.pad
-        return TextFeed(as_stream(self.tokenizer, x), pad_id, self.window, batching)
+        return TextFeed(np.concatenate(examples), pad_id, self.window, batching, by_token)
 
     def preprocess(self, lines: Iterable[str]) -> Arrays:  # type: ignore[override]
         """The lines as one row `(ids, next ids)`, for a call or for `train_on_batch`."""

@@ -8,6 +8,9 @@ from keras import ops
 
 from kseq.layers.types import Config, Tensor
 from kseq.objectives import Likelihood, Objective, TokenLoss
+from kseq.training.adapter import accumulation_steps
+from kseq.training.fingerprints import Fingerprints
+from kseq.training.metrics import adapted
 from kseq.training.replicas import replicas_of
 from kseq.training.schedule import Schedule, default_optimizer
 
@@ -20,6 +23,7 @@ class ObjectiveModel(keras.Model):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
+        self._initial_weights = Fingerprints(())
 
     def target_weights(self, targets: Tensor) -> Tensor:
         """The weight of each target of a batch: as a rule one, and zero for padding."""
@@ -45,8 +49,13 @@ class ObjectiveModel(keras.Model):
         if not self.built:
             with replicas_of(self).scope():
                 self.build(None)
+            self._initial_weights = Fingerprints(self.trainable_weights)
             frozen = [layer for layer in self._flatten_layers() if not layer.trainable]
             self._freeze(weight for layer in frozen for weight in layer.weights)
+
+    def starting_point(self) -> str:
+        """Identifies the weights that are no longer as they were made, at random."""
+        return self._initial_weights.of_changed()
 
     def _freeze(self, weights: Iterable[keras.Variable]) -> None:
         # Keras does not pass `trainable` on to the layers that a layer makes later.
@@ -84,7 +93,9 @@ class ObjectiveModel(keras.Model):
             objective: Instead of `loss`. By default `kseq.objectives.Likelihood()`.
             schedule: The learning rate over a run. The default optimizer comes with one;
                 an optimizer of yours keeps its own rate unless you give one.
-            metrics, weighted_metrics: Keras metrics on ids and logits. Neither counts padding.
+            metrics, weighted_metrics: Both are weighted, and neither counts padding. Those that
+                Keras ships get what they expect, and your own get ids and logits. With two
+                classes, a binary metric such as `AUC` or `F1Score` scores the second.
             gradient_accumulation_steps: The batches in one update of the default optimizer. An
                 optimizer of yours has an argument of this name.
             jit_compile: Whether to use XLA. "auto" does on JAX. On TensorFlow it does on a single
@@ -114,9 +125,11 @@ class ObjectiveModel(keras.Model):
             self.schedule = schedule
             self._adopt(objective)
             self._asked_jit_compile = jit_compile
+            self._compile_metrics = None  # Given no metrics, Keras would keep the last ones.
+            both = [*(metrics or ()), *(weighted_metrics or ())]
             super().compile(
                 optimizer,
-                weighted_metrics=[*(metrics or ()), *(weighted_metrics or ())] or None,
+                weighted_metrics=list(map(adapted, both)) or None,
                 jit_compile=jit_compile,
                 **kwargs,
             )
@@ -178,7 +191,9 @@ class ObjectiveModel(keras.Model):
         for penalty in self.losses:
             loss = loss + ops.sum(ops.cast(penalty, "float32"))
         targets = ops.sum(self.target_weights(y) * ops.cast(weights > 0, "float32"))
-        self._token_loss.update_state(loss, sample_weight=targets)
+        # The weights of an accumulated batch also hold its share of the group, for the gradient.
+        is_accumulated = training and accumulation_steps(self) > 1
+        self._token_loss.update_state(loss, targets if is_accumulated else ops.sum(weights))
         replicas = replicas_of(self)
         if sample_weight is None and replicas.count == 1:
             return loss

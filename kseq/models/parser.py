@@ -1,16 +1,17 @@
 """A tree for each sentence."""
 
-from collections.abc import Iterable, Sequence
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from kseq.data.codec import as_items
+from kseq.data.codec import MAX_LENGTH, as_items
+from kseq.data.examples import Row, Skipped
 from kseq.data.tree_codec import CLOSE, TreeCodec
 from kseq.data.trees import as_tree
-from kseq.data.writer_feed import Example
 from kseq.layers import SpeltEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
@@ -70,7 +71,7 @@ class Parser(Writer):
     def for_data(
         cls,
         sentences: Iterable[Any],
-        trees: Iterable[str],
+        trees: Iterable[str] | None = None,
         architecture: str = "lstm",
         size: str = "small",
         *,
@@ -80,12 +81,15 @@ class Parser(Writer):
     ) -> "Parser":
         """An untrained model for these trees. The architectures are a `Classifier`'s."""
         shape = presets.encoder_size(architecture, size)
-        codec = TreeCodec.learn(as_items(trees, "trees"), vocabulary_size)
+        texts = as_items(cls.as_lists(sentences, trees)[1], "trees")
+        codec = TreeCodec.learn(texts, vocabulary_size)
+        longest = max(len(as_tree(text).words()) for text in texts)
+        limit = min(max(longest, _USUAL_LIMIT), MAX_LENGTH)
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
         decoder = TreeDecoder(
             codec.vocabulary_size, shape.units, CLOSE, codec.first_word_id, dropout
         )
-        model = cls(encoder, decoder, codec, **{"max_source_length": _USUAL_LIMIT, **kwargs})
+        model = cls(encoder, decoder, codec, **{"max_source_length": limit, **kwargs})
         model.ensure_built()
         return model
 
@@ -126,18 +130,23 @@ class Parser(Writer):
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
         return [self.codec.encode(sentence, line) for line, sentence in enumerate(x, 1)]
 
-    def examples(self, x: Any, y: Any) -> list[Example | None]:
-        return [self._example(*pair, line) for line, pair in enumerate(zip(x, y, strict=True), 1)]
-
-    def _example(self, sentence: Any, tree: Any, line: int) -> Example | None:
-        words, leaves = self.codec.words(sentence, line), as_tree(tree, line).words()
-        if len(words) != len(leaves):
-            raise ValueError(f"Line {line} has {len(words)} words, but its tree {len(leaves)}.")
-        steps = self.codec.reader.encode(words, line)
-        try:
-            return None if steps is None else (steps, self.codec.encode_target(tree, line))
-        except KeyError:
-            return None
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
+        for row in rows:
+            words, leaves = self.codec.words(row.x, row.line), as_tree(row.y, row.line).words()
+            if len(words) != len(leaves):
+                raise ValueError(
+                    f"Line {row.line} has {len(words)} words, but its tree {len(leaves)}."
+                )
+            name = reprlib.repr(" ".join(words))
+            try:
+                ids = self.codec.encode_target(row.y, row.line)
+            except KeyError:
+                skipped.add(name, "have a label that the model lacks")
+                continue
+            if len(words) > self.max_source_length:
+                skipped.add(name, f"exceed max_source_length, {self.max_source_length} words")
+            else:
+                yield row, (words, ids)
 
     def default_objective(self, loss: Any) -> Objective:
         return Likelihood(0.0) if loss is None else super().default_objective(loss)

@@ -1,7 +1,6 @@
 """What the three kinds of speech recogniser share."""
 
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -11,15 +10,15 @@ import numpy as np
 
 from kseq.data import Tokenizer
 from kseq.data.batching import bucket_length
-from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.examples import Row, Skipped
+from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.speech import Augmentation, read_audio
-from kseq.data.speech.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_examples
+from kseq.data.speech.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_clips
 from kseq.data.speech.transcriber import Transcriber
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import TaskModel
 from kseq.models.graphs import needs_static_shapes
-from kseq.training.datasets import is_dataset
 
 _PARTS = ("front_end", "encoder", "decoder", "search")
 
@@ -35,6 +34,9 @@ class Recognizer(Transcriber, TaskModel):
         augmentation: What `fit` does to the sound, or None.
     """
 
+    has_classes = True  # As commands are.
+    stream_window = 512  # A dataset may hold the sound itself.
+
     search: Any
     tokenizer: Any
 
@@ -45,7 +47,7 @@ class Recognizer(Transcriber, TaskModel):
     @staticmethod
     def for_data(
         clips: Any,
-        texts: Any,
+        texts: Any = None,
         architecture: str = "ctc",
         size: str = "tiny",
         *,
@@ -88,28 +90,28 @@ class Recognizer(Transcriber, TaskModel):
             kwargs["batch_tokens"] = round(batch_seconds * TOKENS_A_SECOND)
         return super().fit(*args, patience=patience, **kwargs)
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if is_dataset(x):
-            raise ValueError(
-                "Give lists of clips and texts. Files are read only as they are needed."
-            )
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
+        return usable_clips(rows, skipped, self._fault)
+
+    def batches(self, examples: Sequence[Example], weights: Weights, batching: Batching) -> Feed:
         augmentation = self.augmentation if batching.training else None
-        examples = usable_examples(x, y, self._fault)
-        return SpeechFeed(examples, self.sample_rate, self._collate, batching, augmentation)
+        return SpeechFeed(
+            examples, self.sample_rate, self._collate, batching, augmentation, weights
+        )
 
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
-        with warnings.catch_warnings(action="ignore"):  # `feed` names those that it skips.
-            clips, texts, *_ = zip(*usable_examples(x, y, self._fault), strict=True)
+        examples = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` judges the skipped.
+        clips, texts, *_ = zip(*examples, strict=True)
         return lambda: text_scores(self.predict(clips), texts)
 
     def preprocess(self, clips: Any, texts: Any) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
-        examples = usable_examples(clips, texts, self._fault)
+        examples = self.encode_all(clips, texts)
         sounds = [read_audio(example.clip, self.sample_rate) for example in examples]
         return self._collate(sounds, [example.text for example in examples], None)
 
     def _fault(self, example: Example) -> str | None:
-        """Why the model cannot learn from `example`, if so."""
+        """Why the model cannot learn from `example`, if so, as `Skipped.add` takes it."""
         raise NotImplementedError
 
     def _collate(

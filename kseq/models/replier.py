@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,9 +11,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.data import Codec, PairFiles, Tokenizer
+from kseq.data import Codec, Tokenizer
 from kseq.data.codec import Item, as_pairs
-from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.examples import Row, Skipped
+from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies, commonest
 from kseq.data.reply_feed import ReplyFeed
 from kseq.data.results import Progress
@@ -31,7 +32,6 @@ from kseq.objectives import Objective, SampledPartition
 from kseq.search.best import best
 from kseq.training import Schedule
 from kseq.training.adapter import rows_of
-from kseq.training.datasets import is_dataset
 
 _ROWS = 128
 _SCALE = 16.0  # Of the cosine, in nats.
@@ -71,6 +71,7 @@ class Replier(TaskModel):
     """
 
     task = "reply"
+    has_classes = True
 
     max_source_length = codec_setting("max_source_length")
     max_target_length = codec_setting("max_target_length")
@@ -108,7 +109,7 @@ class Replier(TaskModel):
     def for_data(
         cls,
         contexts: Iterable[str],
-        responses: Iterable[str],
+        responses: Iterable[str] | None = None,
         architecture: str = "transformer",
         size: str = "tiny",
         *,
@@ -124,7 +125,10 @@ class Replier(TaskModel):
         Args:
             replies: The list. By default the `max_replies` most frequent responses, in that order.
         """
-        shape, pairs = presets.reply_size(architecture, size), as_pairs(contexts, responses)
+        shape, pairs = (
+            presets.reply_size(architecture, size),
+            as_pairs(*cls.as_lists(contexts, responses)),
+        )
         corpus = Corpus(pairs, "subword" if tokenizer == "auto" else tokenizer, vocabulary_size)
         learnt, words = corpus.model_arguments(), corpus.target_tokenizer
         limits = {name: learnt[name] for name in ("max_source_length", "max_target_length")}
@@ -259,11 +263,11 @@ class Replier(TaskModel):
         batching = Batching(BATCH_TOKENS, batch_size=len(pairs))
         return next(ReplyFeed(pairs, self.codec.special_ids.pad, batching).repeat())
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        if is_dataset(x) or isinstance(x, PairFiles):
-            raise ValueError("A reply model counts all its replies first. Give it two lists.")
-        pairs = self.codec.usable_pairs(as_pairs(x, y))
-        return ReplyFeed(pairs, self.codec.special_ids.pad, batching)
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
+        return self.codec.encode_rows(rows, skipped)
+
+    def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
+        return ReplyFeed(examples, self.codec.special_ids.pad, batching, weights)
 
     def replica_batch(self, batch: Any, part: int, parts: int) -> Any:
         """A share of each group of contexts, and all the replies that they are to meet."""

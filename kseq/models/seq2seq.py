@@ -1,7 +1,8 @@
 """The encoder-decoder model."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -14,10 +15,12 @@ from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import fit_calibrator
 from kseq.data import Codec, PairFiles, SpecialIds, Tokenizer, as_tokenizer
 from kseq.data.codec import Item, as_pairs
+from kseq.data.feeds import Batching, skipped_for
 from kseq.layers import GlobalScores, Memory, TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets, recalling
 from kseq.models.corpus import FILE_SAMPLE_PAIRS, Corpus
+from kseq.models.corrections import renewing_corrections
 from kseq.models.decoding import attention_along, decoder_scorer
 from kseq.models.generator import Generator
 from kseq.models.shortlist import Candidates
@@ -26,6 +29,7 @@ from kseq.objectives import GlobalLikelihood, Objective
 from kseq.search import Beam, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.training import Schedule
+from kseq.training.adapter import Batches
 
 FEWEST_HELD_OUT = 100
 """Pairs to calibrate on. With fewer, chance moves a fit about as much as most models are off."""
@@ -155,7 +159,8 @@ class Seq2Seq(Generator):
         """An untrained model whose vocabulary, limits and dropout suit these pairs of text.
 
         Args:
-            sources, targets: Or in `sources` alone `PairFiles`, of which a sample is read.
+            sources, targets: Or in `sources` alone a dataset, or `PairFiles`, of which a sample is
+                read.
             architecture: "transformer", "lstm", "gru", "rnn", "gnmt" or "convs2s".
             size: "tiny", "small", "base" or "big".
             attention: For "lstm", "gru" and "rnn": "luong", "bahdanau" or None.
@@ -170,7 +175,7 @@ class Seq2Seq(Generator):
         shape = presets.named_size(architecture, size)
         presets.check_options(architecture, attention, dilated, experts)
         if not isinstance(sources, PairFiles):
-            corpus = Corpus(as_pairs(sources, targets), tokenizer, vocabulary_size)
+            corpus = Corpus(as_pairs(*cls.as_lists(sources, targets)), tokenizer, vocabulary_size)
         elif targets is None:
             sample = sources.sample(FILE_SAMPLE_PAIRS)
             corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, sample.total)
@@ -274,7 +279,7 @@ class Seq2Seq(Generator):
             raise ValueError(f"The {method} method needs attention. Use temperature.")
         if self.is_global:
             raise ValueError("A globally normalised model has no token probabilities to calibrate.")
-        pairs = list(self.codec.usable_pairs(as_pairs(sources, targets), "held-out"))
+        pairs = list(self.codec.usable_pairs(as_pairs(sources, targets), skipped_for("validation")))
         if (count := len({repr(pair) for pair in pairs})) < FEWEST_HELD_OUT:
             raise ValueError(
                 f"{count} distinct pairs are too few to calibrate on: the fit would follow chance. "
@@ -296,7 +301,8 @@ class Seq2Seq(Generator):
                 such as a rare word's, is also written in other outputs: wherever the decoder's
                 features have this cosine with its features here.
         """
-        self.corrections = recalling.with_correction(self, source, target, similarity)
+        memory = recalling.with_correction(self, source, target, similarity)
+        self.corrections = memory.with_case(source, target, similarity)
 
     def learn_shortlist(self, outputs: Iterable[Item], size: int | None = None) -> None:
         """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest."""
@@ -329,6 +335,11 @@ class Seq2Seq(Generator):
 
     def _adopt(self, objective: Objective) -> None:
         if objective.is_global != self.is_global:
+            if self.corrections:
+                raise ValueError(
+                    "A globally normalised model cannot heed corrections. "
+                    "To forget them, set corrections to None."
+                )
             self._replace_layer("global_scores", GlobalScores() if objective.is_global else None)
             beam = self.search if isinstance(self.search, Beam) else Beam()
             self.search = replace(
@@ -338,18 +349,27 @@ class Seq2Seq(Generator):
                 min_length=self.search.min_length,
                 max_length=self.search.max_length,
             )
-            self._drop_amendments()
+            self._drop_calibrator()
         super()._adopt(objective)
 
-    def _before_training(self) -> None:
-        self._drop_amendments()
+    @contextmanager
+    def _training(
+        self, batching: Batching | None = None, validation: Batches | None = None
+    ) -> Iterator[None]:
+        self._drop_calibrator()
+        if self.shortlist is not None:  # It would keep the model from writing what it now learns.
+            warnings.warn("Training drops the shortlist. Learn it again after it.", stacklevel=4)
+            self.shortlist = None
+        with renewing_corrections(self):
+            yield
 
-    def _drop_amendments(self) -> None:
-        if self.corrections:
-            warnings.warn("Training undoes corrections. Remember them again.", stacklevel=4)
-            self.corrections = None
+    def _weights_replaced(self) -> None:
+        with self._training():
+            pass
+
+    def _drop_calibrator(self) -> None:
         if self.calibrator:
-            warnings.warn("Training undoes calibration. Calibrate again after it.", stacklevel=4)
+            warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=4)
             self.calibrator = None
 
     def get_config(self) -> Config:

@@ -2,14 +2,14 @@
 
 import math
 import statistics
-import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kseq.data import Tokenizer
-from kseq.data.speech.feed import usable_examples
+from kseq.data.examples import Skipped
+from kseq.data.speech.feed import usable_clips
 from kseq.layers import LocationAwareAttention
 from kseq.models.attention_recognizer import MAX_SECONDS, AttentionRecognizer
 from kseq.models.ctc_recognizer import CtcRecognizer
@@ -41,8 +41,9 @@ def recognizer_for(
         raise ValueError(f"architecture is one of ctc, attention; got {architecture!r}.")
     if size not in SIZES:
         raise ValueError(f"size is one of {', '.join(SIZES)}; got {size!r}.")
-    with warnings.catch_warnings(action="ignore"):  # `fit` gives them.
-        examples = usable_examples(clips, texts)
+    skipped = Skipped("clip", tolerance=1.0, quiet=True)  # `fit` judges what is skipped.
+    rows = Recognizer.read_rows(*Recognizer.as_lists(clips, texts))
+    examples = [example for _, example in skipped.counting(usable_clips(rows, skipped))]
     texts = [example.text for example in examples]
     tokenizer = Tokenizer.learn(texts, _kind(texts) if kind == "auto" else kind, vocabulary_size)
     narrow = statistics.median(example.rate for example in examples) <= 8000

@@ -8,7 +8,8 @@ from keras import ops
 
 from kseq.data.codec import as_items
 from kseq.data.labelling import Label, WordReader
-from kseq.data.labelling.labels import Tagging, as_label, as_tags, learn_labels
+from kseq.data.labelling.label_set import as_tags, learn_labels
+from kseq.data.labelling.labels import Tagging
 from kseq.layers import Crf, SpeltEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
@@ -16,13 +17,15 @@ from kseq.models.labeller import Labeller, real_steps
 from kseq.networks import Encoder
 from kseq.objectives import CrfLikelihood, Objective
 from kseq.search.best import best_columns
+from kseq.training.datasets import is_sequence
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Tagger(Tagging, Labeller):
     """Tags each word, from the word, its spelling and its neighbours.
 
-    A sentence, and its tags too, is a list, or a text that is split at spaces.
+    A sentence, and its tags too, is a list, or a text that is split at spaces. A word whose tag
+    is -100 is read, but neither learnt from nor scored.
 
     Args:
         encoder: It reads vectors of `units`, and keeps the number of steps.
@@ -62,20 +65,27 @@ class Tagger(Tagging, Labeller):
     def for_data(
         cls,
         sentences: Iterable[Any],
-        tags: Iterable[Any],
+        tags: Iterable[Any] | None = None,
         architecture: str = "lstm",
         size: str = "small",
         *,
         vocabulary_size: int = 30_000,
         dropout: float = 0.3,
+        keep_case: bool | None = None,
         **kwargs: Any,
     ) -> "Tagger":
-        """An untrained model for these sentences. The architectures are a `Classifier`'s."""
+        """An untrained model for these sentences. The architectures are a `Classifier`'s.
+
+        Args:
+            keep_case: Whether tags that differ only in letter case are different. By default
+                such a pair is refused.
+        """
+        sentences, tags = cls.as_lists(sentences, tags)
+        sentences = as_items(sentences, "sentences")
         shape, rows = presets.encoder_size(architecture, size), as_items(tags, "tags")
-        labels = learn_labels(
-            as_label(tag, line) for line, row in enumerate(rows, 1) for tag in as_tags(row, line)
-        )
-        reader = WordReader.learn(as_items(sentences, "sentences"), vocabulary_size)
+        seen = (tag for line, row in enumerate(rows, 1) for tag in as_tags(row, line))
+        labels = learn_labels([tag for tag in seen if tag is not None], keep_case, are_tags=True)
+        reader = WordReader.learn(sentences, vocabulary_size).with_room_for(sentences)
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
         model = cls(encoder, reader, labels, **{"units": shape.units, "dropout": dropout, **kwargs})
         model.ensure_built()
@@ -100,10 +110,20 @@ class Tagger(Tagging, Labeller):
             "probabilities": self.crf.marginals(logits, mask),
         }
 
-    def labels_of(self, target: Any, steps: int, line: int) -> list[Any]:
-        if len(tags := as_tags(target, line)) != steps:
-            raise ValueError(f"Line {line} has {steps} words but {len(tags)} tags.")
-        return tags
+    def labels_of(self, target: Any, steps: int | None, line: int) -> list[Label | None]:
+        tags = as_tags(target, line)
+        if steps is not None and (len(tags) < steps or set(tags[steps:]) - {None}):
+            raise ValueError(
+                f"Line {line} has {steps} words but {len(tags)} tags. Only -100 may pad them."
+            )
+        return tags[:steps]
+
+    @staticmethod
+    def is_batch(targets: Any) -> bool:
+        """One sentence's tags are a text, or a list of tags, none of which has a space."""
+        return is_sequence(targets) and any(
+            is_sequence(one) or len(str(one).split()) > 1 for one in targets
+        )
 
     def default_objective(self, loss: Any) -> Objective:
         if self.crf is None:

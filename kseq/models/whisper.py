@@ -99,8 +99,8 @@ class Whisper(WhisperTranscriber, Recognizer):
             memory = self.front_end.with_stored_silence(memory, lengths)
         return memory, counts
 
-    def call(self, inputs: tuple[Tensor, Tensor, Tensor], training: bool = False) -> Tensor:
-        audio, lengths, given = inputs
+    def call(self, inputs: tuple[Tensor, ...], training: bool = False) -> Tensor:
+        audio, lengths, given = inputs[:3]
         memory, counts = self.encode(audio, lengths, training)
         return self.decoder(given, memory, memory_mask=counts, training=training)
 
@@ -129,7 +129,7 @@ class Whisper(WhisperTranscriber, Recognizer):
             )
         too_long = len(self._encoded(example.text)) > MAX_NEW_TOKENS
         if too_long or example.seconds > MAX_SAMPLES / SAMPLE_RATE:
-            return f"of over 30 seconds or {MAX_NEW_TOKENS} tokens"
+            return f"exceed 30 seconds or {MAX_NEW_TOKENS} tokens"
         return None
 
     def _encoded(self, text: str) -> list[int]:

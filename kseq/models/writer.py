@@ -1,6 +1,5 @@
 """What parsers and captioners share."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,9 +8,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data import Batcher, SpecialIds
-from kseq.data.codec import as_pairs
-from kseq.data.feeds import Arrays, Batching, Feed
-from kseq.data.results import name_lines
+from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.writer_feed import Example, WriterFeed, collated
 from kseq.data.writing import WriterCodec, Writing
 from kseq.layers.types import Config, Tensor
@@ -23,7 +20,6 @@ from kseq.objectives.sequence import picked
 from kseq.search import Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.training import Schedule
-from kseq.training.datasets import is_dataset
 
 _SEARCH_BATCH = 16
 
@@ -63,10 +59,6 @@ class Writer(Writing, TaskModel):
 
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
         """Each input, as a call takes it."""
-        raise NotImplementedError
-
-    def examples(self, x: Any, y: Any) -> list[Example | None]:
-        """None for a pair that cannot be used."""
         raise NotImplementedError
 
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
@@ -110,27 +102,17 @@ class Writer(Writing, TaskModel):
             scores |= dict(zip(indices, graph(batch), strict=False))
         return [scores[place][: len(ids) + 1] for place, ids in enumerate(tokens)]
 
-    def _usable(self, x: Any, y: Any) -> list[Example]:
-        if is_dataset(x):
-            raise ValueError(f"A {type(self).__name__} takes lists, not a dataset.")
-        if not (pairs := as_pairs(x, y)):
-            raise ValueError("There are no examples to use.")
-        found = self.examples(*zip(*pairs, strict=True))
-        skipped = [line for line, one in enumerate(found, 1) if one is None]
-        reason = "empty, over a length limit, or with a label that the model lacks"
-        if len(skipped) == len(found):
-            raise ValueError(f"There are no examples to use: each is {reason}.")
-        if skipped:
-            message = f"Skipped {len(skipped)} of {len(found)} examples that are {reason}"
-            warnings.warn(f"{message}: {name_lines(skipped)}.", stacklevel=2)
-        return [one for one in found if one]
+    def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
+        return WriterFeed(self._with_steps(examples), self.special_ids, batching, weights)
 
-    def feed(self, x: Any, y: Any, batching: Batching, steps: int | None = None) -> Feed:
-        return WriterFeed(self._usable(x, y), self.special_ids, batching)
+    def _with_steps(self, examples: Sequence[tuple[Any, list[int]]]) -> list[Example]:
+        """`encode_rows` leaves the inputs as they are, because pictures are encoded in batches."""
+        inputs, targets = zip(*examples, strict=True)
+        return list(zip(self.steps_of(inputs), targets, strict=True))
 
     def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
-        return collated(self._usable(x, y), self.special_ids)
+        return collated(self._with_steps(self.encode_all(x, y)), self.special_ids)
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(ops.not_equal(targets, self.special_ids.pad), "float32")

@@ -24,11 +24,17 @@ class Ctc(Objective):
     ) -> Tensor:
         # Before a stream's delay is over the model has heard nothing. Allowed to write there, it
         # settles on a guess.
-        return ctc_loss(targets, logits, model.frame_counts(inputs), model.encoder.delay)
+        frames, delay = model.frame_counts(inputs), model.encoder.delay
+        return ctc_loss(targets, logits, frames, delay, *inputs[2:])
 
 
-def ctc_loss(targets: Tensor, logits: Tensor, frames: Tensor, blanks: int = 0) -> Tensor:
-    """Of the paths that open with so many `blanks`. A row of no frames is filler."""
+def ctc_loss(
+    targets: Tensor, logits: Tensor, frames: Tensor, blanks: int = 0, weights: Tensor = 1.0
+) -> Tensor:
+    """Of the paths that open with so many `blanks`. A row of no frames is filler.
+
+    `weights` are those of the rows, `(batch,)`.
+    """
     lengths = ops.sum(ops.cast(targets > 0, "int32"), axis=1)
     # Keras's time grows with the vocabulary, so it gets just the blank and each row's own tokens.
     ids = ops.pad(targets, ((0, 0), (1, 0)))
@@ -41,5 +47,6 @@ def ctc_loss(targets: Tensor, logits: Tensor, frames: Tensor, blanks: int = 0) -
     losses = ops.ctc_loss(renamed, own, lengths, ops.maximum(frames, 1))
     # It normalises each frame anew, which this undoes.
     real = ops.cast(places < frames[:, None], "float32")
-    total = ops.sum(ops.where(frames > 0, losses, 0.0)) - ops.sum(real * ops.logsumexp(own, axis=2))
-    return total / ops.cast(ops.maximum(ops.sum(lengths), 1), "float32")
+    losses = ops.where(frames > 0, losses, 0.0) - ops.sum(real * ops.logsumexp(own, axis=2), axis=1)
+    tokens = ops.sum(weights * ops.cast(lengths, "float32"))
+    return ops.sum(weights * losses) / ops.where(tokens > 0, tokens, 1.0)

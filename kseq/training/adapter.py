@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -49,9 +50,14 @@ def accumulation_steps(model: keras.Model) -> int:
 def _weighed_by_targets(model: keras.Model, batches: Iterator[Any], group: int) -> Iterator[Any]:
     """Keras averages a group's gradients. With these weights, that is the mean over its targets."""
     while some := list(itertools.islice(batches, group)):
-        counts = [ops.convert_to_numpy(model.target_weights(targets)).sum() for _, targets in some]
-        for (inputs, targets), count in zip(some, counts, strict=True):
-            yield inputs, targets, np.full(len(targets), group * count / max(1, sum(counts)), "f4")
+        counts = [ops.convert_to_numpy(model.target_weights(batch[1])).sum() for batch in some]
+        for batch, count in zip(some, counts, strict=True):
+            inputs, targets, weights = _with_weights(batch)
+            yield inputs, targets, weights * np.float32(group * count / max(1, sum(counts)))
+
+
+def _with_weights(batch: Any) -> Any:
+    return (*batch, np.ones(len(batch[1]), "float32"))[:3]
 
 
 def rows_of(arrays: Any, part: int, parts: int) -> Any:
@@ -68,7 +74,28 @@ class Batches(DataAdapter):
 
     def __init__(self, model: keras.Model, read: Read, length: int | None) -> None:
         self._model, self._replicas = model, replicas_of(model)
-        self._read, self._length = read, length
+        self._source, self._length = read, length
+        self._error: Exception | None = None
+
+    def _read(self, number: int) -> Iterator[Any]:
+        try:
+            yield from self._source(number)
+        except Exception as error:
+            self._error = error
+            raise
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.islice(self._read(0), self._length)
+
+    @contextmanager
+    def raising_own_errors(self) -> Iterator[None]:
+        """Raises an error in the data as itself, which TensorFlow would wrap in one of its own."""
+        try:
+            yield
+        except Exception:
+            if self._error is not None:
+                raise self._error from None
+            raise
 
     @property
     def num_batches(self) -> int | None:
@@ -107,8 +134,7 @@ class Batches(DataAdapter):
             return np.pad(array, [(0, -len(array) % count)] + [(0, 0)] * (array.ndim - 1))
 
         for batch in self._read(number):
-            weighed = (*batch, np.ones(len(batch[1]), "float32"))[:3]
-            yield batch if count == 1 else keras.tree.map_structure(filled, weighed)
+            yield batch if count == 1 else keras.tree.map_structure(filled, _with_weights(batch))
 
 
 def _ahead(batches: Iterator[Any]) -> Iterator[Any]:

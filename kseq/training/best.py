@@ -52,6 +52,14 @@ class KeepBest(keras.callbacks.Callback):
         if self.out_of_patience:
             self.model.stop_training = True
 
+    def _mean(self) -> list[np.ndarray]:
+        versions = zip(*(snapshot.weights for snapshot in self.snapshots), strict=True)
+        return [np.mean(arrays, axis=0) for arrays in versions]
+
+    def candidates(self) -> list[list[np.ndarray]]:
+        """Returns the weights, besides its last, that `choose` may give a model."""
+        return [self.snapshots[0].weights, self._mean()] if self.snapshots else []
+
     def choose(self, model: keras.Model, validate: Callable[[], float]) -> None:
         """Give `model` the best of: its last weights, the best snapshot, the snapshots' mean."""
         if not self.snapshots:
@@ -63,7 +71,6 @@ class KeepBest(keras.callbacks.Callback):
 
         candidates = [present(), self.snapshots[0]]
         if len(self.snapshots) > 1:
-            versions = zip(*(snapshot.weights for snapshot in self.snapshots), strict=True)
-            model.set_weights([np.mean(arrays, axis=0) for arrays in versions])
+            model.set_weights(self._mean())
             candidates.append(present())
         model.set_weights(min(candidates, key=lambda candidate: candidate.loss).weights)

@@ -27,7 +27,8 @@ class Checkpoint(keras.callbacks.Callback):
     Every worker reads the file, and only the chief writes it.
 
     Args:
-        batches: Identifies them. A file from other batches or other shapes is refused.
+        batches: Identifies them. A file is refused if its run had other batches, another
+            objective or optimizer, or other weights to start from.
     """
 
     def __init__(self, path: PathLike, batches: str, run: "Run") -> None:
@@ -35,7 +36,8 @@ class Checkpoint(keras.callbacks.Callback):
         self.path, self.run = Path(path), run
         self.set_model(run.model)
         shapes = [list(variable.shape) for variable in run_variables(run.model)]
-        self._identity = [batches, accumulation_steps(run.model), shapes]
+        self._identity = [batches, accumulation_steps(run.model), shapes, _method(run.model)]
+        self._starting_point = run.model.starting_point()
         self._compiled_rate = float(keras.ops.convert_to_numpy(run.model.optimizer.learning_rate))
         self._due = time.monotonic() + INTERVAL_SECONDS
 
@@ -50,21 +52,40 @@ class Checkpoint(keras.callbacks.Callback):
             return
         if state["run"] != self._identity:
             raise ValueError(
-                f"{self.path} is the checkpoint of a run with other data, batches, shapes or "
-                "validation. Repeat its settings to resume it, or delete the file to start anew."
+                f"{self.path} is the checkpoint of a run with other data, batches, shapes, "
+                "objective or validation. Repeat its settings to resume it, or delete the file to "
+                "start anew."
             )
         model, best = self.model, self.run.best
-        set_state(model, (arrays[f"variable/{n}"] for n in range(len(run_variables(model)))))
+        values = [arrays[f"variable/{n}"] for n in range(len(run_variables(model)))]
+        best.snapshots = [
+            Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
+            for rank, loss in enumerate(state["losses"])
+        ]
+        if state["starting_point"] != self._starting_point and not self._is_left_by_run(values):
+            raise ValueError(
+                f"{self.path} is the checkpoint of a run that started from other weights, and "
+                "would replace this model's. Name another checkpoint, or delete the file."
+            )
+        self._starting_point = state["starting_point"]
+        set_state(model, values)
         is_settable = isinstance(model.optimizer.learning_rate, keras.Variable)
         if is_settable and state["compiled_rate"] != self._compiled_rate:  # The user changed it.
             model.optimizer.learning_rate = self._compiled_rate
         self.run.first_batch = state["first_batch"]
         self.run.budget.resume(state["steps"], state["seconds"])
         best.best_loss, best.best_step, best.misses = state["best"]
-        best.snapshots = [
-            Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
-            for rank, loss in enumerate(state["losses"])
-        ]
+
+    def _is_left_by_run(self, values: list[np.ndarray]) -> bool:
+        """Whether the model has weights that the run may have stopped with: its last, or best."""
+        model = self.model
+        stored = dict(zip(map(id, run_variables(model)), values, strict=True))
+        present = model.get_weights()
+        trained = [place for place, weight in enumerate(model.weights) if weight.trainable]
+        return any(
+            all(np.array_equal(weights[place], present[place]) for place in trained)
+            for weights in [[stored[id(one)] for one in model.weights], *self.run.best.candidates()]
+        )
 
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         try:
@@ -80,6 +101,7 @@ class Checkpoint(keras.callbacks.Callback):
             return
         state = {
             "run": self._identity,
+            "starting_point": self._starting_point,
             "compiled_rate": self._compiled_rate,
             "first_batch": self.run.first_batch,
             "steps": budget.steps,
@@ -103,3 +125,11 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         self.save()
+
+
+def _method(model: keras.Model) -> list[Any]:
+    """The optimizer's kind, and the objective with those settings that are plain numbers."""
+    config = model.objective.get_config()
+    settings = {**config, **config.get("own", {})}
+    numbers = {name: value for name, value in settings.items() if isinstance(value, int | float)}
+    return [type(model.optimizer).__name__, type(model.objective).__name__, numbers]

@@ -1,9 +1,10 @@
-"""Read a user's `tf.data.Dataset` or `PyDataset`."""
+"""Read the examples of a user's `tf.data.Dataset` or `PyDataset`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
+import numpy as np
 
 
 def elements(dataset: Any) -> Iterator[Any]:
@@ -24,3 +25,61 @@ def is_endless(dataset: Any) -> bool:
     if isinstance(dataset, keras.utils.PyDataset):
         return dataset.num_batches is None
     return int(dataset.cardinality()) == -1  # tf.data.INFINITE_CARDINALITY
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def examples(
+    dataset: Any, has_targets: bool, is_batch: Callable[[Any], bool]
+) -> Iterator[tuple[Any, ...]]:
+    """Yields `(x, y)` or `(x, y, weight)` for each example, whether or not they come in batches.
+
+    Args:
+        has_targets: If False, an element is `x` or `(x, weight)`, and `y` is None.
+        is_batch: Tells from an element's targets, or else its inputs, whether it is a batch.
+    """
+    needed = 1 + has_targets
+    for element in elements(dataset):
+        parts = _plain(element if isinstance(element, tuple) else (element,))
+        if len(parts) - needed not in (0, 1) or any(isinstance(part, Mapping) for part in parts):
+            forms = "(x, y) or (x, y, sample_weight)" if has_targets else "x or (x, sample_weight)"
+            raise ValueError(f"A dataset must yield {forms}, not {element!r:.60}.")
+        for example in _unbatched(parts) if is_batch(parts[needed - 1]) else [parts]:
+            x, *rest = map(_unpadded, example)
+            yield (x, *rest) if has_targets else (x, None, *rest)
+
+
+def _plain(value: Any) -> Any:
+    """Turns text into `str`, and arrays that are ragged or of text into lists."""
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if hasattr(value, "to_list"):
+        value = value.to_list()
+    elif hasattr(value, "numpy"):  # A PyDataset may yield tensors.
+        value = value.numpy()
+    if isinstance(value, np.ndarray) and (value.dtype.kind in "OSU" or not value.ndim):
+        value = value.tolist()
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _unbatched(parts: tuple[Any, ...]) -> list[Any]:
+    # A tuple inside is one input of several arrays, such as a waveform and its rate.
+    columns = [_unbatched(part) if isinstance(part, tuple) else part for part in parts]
+    sizes = {len(column) for column in columns if is_sequence(column)}
+    if len(sizes) > 1:
+        raise ValueError(f"The parts of a dataset's batch differ in length: {sorted(sizes)}.")
+    size = max(sizes, default=1)
+    return list(zip(*(one if is_sequence(one) else [one] * size for one in columns), strict=True))
+
+
+def _unpadded(value: Any) -> Any:
+    """Drops the empty strings that pad a list of words, and the axis of a column of texts."""
+    if not (isinstance(value, list) and value and isinstance(value[0], str)):
+        return value
+    while len(value) > 1 and value[-1] == "":
+        value.pop()
+    return value[0] if len(value) == 1 else value

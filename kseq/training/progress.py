@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import keras
+import numpy as np
 import rich.console
 import rich.progress
 
@@ -49,6 +50,11 @@ class _Progress(keras.callbacks.Callback):
             return  # The epochs of a small data set would flood the screen.
         self.next_line = self.budget.seconds + 2
         elapsed = datetime.timedelta(seconds=round(self.budget.seconds))
-        figures = "  ".join(f"{name} {float(value):.4f}" for name, value in (logs or {}).items())
+        figures = "  ".join(f"{name} {_figure(value)}" for name, value in (logs or {}).items())
         line = f"epoch {epoch + 1}  step {self.budget.steps}  {elapsed}  {figures}"
         self.console.print(line, markup=False)
+
+
+def _figure(value: Any) -> str:
+    """A metric such as `F1Score` has a number for each class."""
+    return " ".join(f"{number:.4f}" for number in np.ravel(value))

@@ -33,7 +33,8 @@ class Run:
     """The arguments are those of `TaskModel.fit`.
 
     Attributes:
-        first_batch: The place in the data at which the run began.
+        first_batch: The place in the data of the run's step 0.
+        initial_steps: Those of the epochs before `initial_epoch`, which count as taken.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Run:
         steps_per_pass: int,
         steps_per_epoch: int | None,
         epochs: int | None,
+        initial_epoch: int,
         steps: int | None,
         minutes: float | None,
         patience: int | None,
@@ -53,16 +55,20 @@ class Run:
         if epochs is None and steps is None and minutes is None:
             steps = max(DEFAULT_STEPS, DEFAULT_EPOCHS * steps_per_pass)
         steps_per_epoch = steps_per_epoch or steps_per_pass
-        max_steps = min(steps or math.inf, (epochs or math.inf) * steps_per_epoch)
+        self.initial_steps = initial_epoch * steps_per_epoch
+        last_step = self.initial_steps + (steps or math.inf)
+        max_steps = min(last_step, (epochs or math.inf) * steps_per_epoch)
         self.model, self.replicas = model, replicas_of(model)
         self.budget = Budget(self.replicas, steps_per_epoch, max_steps, 60 * (minutes or math.inf))
+        self.budget.resume(self.initial_steps, 0.0)
         self.best = KeepBest(average_best, patience, self.budget, monitor)
         self._last_good = LastGood(self.budget)
         self._checkpoint: Checkpoint | None = None
         self._users = self._checked(callbacks)
         self._group = accumulation_steps(model)
         # A second `fit` goes on in the data where the first ended.
-        self.first_batch = int(keras.ops.convert_to_numpy(model.optimizer.iterations)) * self._group
+        taken = int(keras.ops.convert_to_numpy(model.optimizer.iterations)) * self._group
+        self.first_batch = taken - self.initial_steps
 
     def _checked(self, callbacks: Sequence[keras.callbacks.Callback]) -> list[object]:
         def has(*kinds: type) -> bool:

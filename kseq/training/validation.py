@@ -46,12 +46,13 @@ class Validation:
             if self.monitor != "val_loss":
                 raise ValueError(f"{self.monitor} needs validation data.")
             return
-        x, y = _x_and_y(data)
+        x, y, weights = _parts(data, model.has_targets)
         if names := [one for one in (self.monitor, *awaited_scores(callbacks)) if one in SCORES]:
             self.callbacks = [ScoreOutputs(names, model.output_scorer(x, y), replicas_of(model))]
         tell_directions(callbacks)
-        self._feed = feed = model.feed(x, y, replace(batching, seed=None, training=False), steps)
-        self.batches = adapter.once(model, feed, steps)
+        batching = replace(batching, seed=None, purpose="validation")
+        self._feed = model.feed(x, y, batching, steps, weights)
+        self.batches = adapter.once(model, self._feed, steps)
 
     def fingerprint(self) -> str:
         """Differs if figures from before could not be compared with this one's."""
@@ -66,9 +67,11 @@ class Validation:
         return float(self._model.evaluate(self.batches, verbose=0, return_dict=True)["loss"])
 
 
-def _x_and_y(data: Any) -> tuple[Any, Any]:
-    if is_dataset(data) or isinstance(data, PairFiles):
-        return data, None
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise ValueError("validation_data must be (sources, targets), PairFiles or a dataset.")
-    return data[0], data[1]
+def _parts(data: Any, has_targets: bool) -> tuple[Any, ...]:
+    """Returns `(x, y, sample_weight)`."""
+    is_parts = isinstance(data, tuple | list) and len(data) in (2, 3)
+    if is_parts and (has_targets or data[1] is None):
+        return (*data, None)[:3]
+    if is_dataset(data) or isinstance(data, PairFiles) or not has_targets:
+        return data, None, None
+    raise ValueError("validation_data is (x, y), (x, y, sample_weight), PairFiles or a dataset.")

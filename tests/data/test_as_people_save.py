@@ -10,7 +10,7 @@ import pytest
 
 import kseq
 from kseq.data import text
-from kseq.data.labelling.labels import learn_labels
+from kseq.data.labelling.label_set import learn_labels
 from kseq.data.series.cells import parse_numbers
 from kseq.data.series.times import parse_times
 from tests.tables import LastValue, schema_of, series
@@ -58,9 +58,9 @@ def test_a_label_is_one_however_its_accent_is_stored(tmp_path):
 
 
 @pytest.mark.parametrize("twin", ["neg.", "ｎｅｇ"])
-def test_a_label_that_is_typed_in_two_ways_is_warned_of(twin):
-    with pytest.warns(UserWarning, match="taken as two labels"):
-        learn_labels(["pos", "neg", twin])
+def test_a_label_that_is_typed_in_two_ways_is_one(twin):
+    with pytest.warns(UserWarning, match="as the label 'neg'"):
+        assert learn_labels(["pos", "neg", twin]) == ["neg", "pos"]
 
 
 def test_a_message_may_have_several_lines(tmp_path):

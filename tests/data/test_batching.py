@@ -1,12 +1,15 @@
 import itertools
 
+import keras
 import numpy as np
 import pytest
 
-from kseq.data import Batcher, Codec, SpecialIds, feeds
+import kseq
+from kseq.data import Batcher, Codec, SpecialIds
 from kseq.data.batching import bucket_length
-from kseq.data.feeds import Batching, PairFeed, StreamFeed
+from kseq.data.feeds import Batching, PairFeed
 from kseq.data.packed import PackedPairs
+from kseq.networks import RecurrentDecoder, RecurrentEncoder
 
 
 def random_pairs(seed):
@@ -62,16 +65,32 @@ def test_a_run_can_resume_at_any_step(seed):
     assert unbroken != order(0, 90, seed + 1)
 
 
-def test_a_stream_is_read_a_window_at_a_time_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr(feeds, "WINDOW", 16)
-    pairs, read = random_pairs(3), []
-    codec = Codec(
-        source_vocabulary_size=50,
-        target_vocabulary_size=50,
-        max_source_length=99,
-        max_target_length=99,
-    )
-    feed = StreamFeed(lambda: (read.append(1) or pair for pair in pairs), codec, Batching(60), None)
+class Stream(keras.utils.PyDataset):
+    """Yields pairs one by one, and notes each that is read."""
+
+    def __init__(self, pairs):
+        super().__init__()
+        self.pairs, self.read = pairs, []
+
+    def __len__(self):
+        return len(self.pairs)
+
+    def __getitem__(self, place):
+        self.read.append(place)
+        return self.pairs[place]
+
+
+def feed_of(stream, window, batching, steps=None):
+    sizes = {"source_vocabulary_size": 99, "target_vocabulary_size": 99}
+    codec = Codec(**sizes, max_source_length=99, max_target_length=99)
+    model = kseq.Seq2Seq(RecurrentEncoder(4), RecurrentDecoder(99, 4), codec)
+    model.stream_window = window
+    return model.feed(stream, None, batching, steps)
+
+
+def test_a_stream_is_read_a_window_at_a_time_and_loses_nothing():
+    stream = Stream(pairs := random_pairs(3))
+    feed, read = feed_of(stream, 16, Batching(60)), stream.read
     read.clear()
     batches = feed.repeat()
     first = next(batches)
@@ -79,11 +98,8 @@ def test_a_stream_is_read_a_window_at_a_time_and_loses_nothing(monkeypatch):
     assert unpadded([first, *itertools.islice(batches, len(feed) - 1)]) == sorted(pairs)
 
 
-def test_a_stream_resumes_at_its_place_when_an_epoch_is_not_a_pass(monkeypatch):
-    monkeypatch.setattr(feeds, "WINDOW", 8)
+def test_a_stream_resumes_at_its_place_when_an_epoch_is_not_a_pass():
     pairs = [([10 + line], [5]) for line in range(40)]
-    sizes = {"source_vocabulary_size": 99, "target_vocabulary_size": 99}
-    codec = Codec(**sizes, max_source_length=9, max_target_length=9)
-    feed = StreamFeed(lambda: pairs, codec, Batching(99, 2, seed=0), steps=3)
+    feed = feed_of(Stream(pairs), 8, Batching(99, 2, seed=0), steps=3)
     whole = [sources.tolist() for (sources, _), _ in itertools.islice(feed.repeat(), 30)]
     assert [next(feed.repeat(step))[0][0].tolist() for step in range(30)] == whole

@@ -5,6 +5,7 @@ import pytest
 
 from kseq.data import Codec, SpecialIds, Tokenizer
 from kseq.data.answers import answer
+from kseq.data.examples import Skipped
 
 IDS = Codec(
     source_vocabulary_size=10,
@@ -73,10 +74,10 @@ def test_a_huge_line_is_refused_without_being_encoded(monkeypatch):
 
 def test_training_reports_the_pairs_that_it_skips():
     pairs = [("a", "b"), ("", "b"), ("", " "), ("a", "a b c a"), ("c", "c")]
-    with pytest.warns(UserWarning, match=r"Skipped 2 of 4 pairs.*lines 2, 4\.$"):
-        assert len(list(TEXT.usable_pairs(pairs))) == 2
-    with pytest.raises(ValueError, match="no pair to use: in each, a side is empty"):
-        list(TEXT.usable_pairs(pairs[1:4]))
+    with pytest.warns(UserWarning, match=r"Skipped 2 of 4 pairs.*\(line 2\).*\(line 4\)\.$"):
+        assert len(list(TEXT.usable_pairs(pairs, Skipped("pair", 0.5)))) == 2
+    with pytest.raises(ValueError, match="no pair to use, only those that have an empty side"):
+        list(TEXT.usable_pairs(pairs[1:4], Skipped("pair", 1.0)))
 
 
 def test_blank_and_wordless_sources_never_reach_the_network():

@@ -208,7 +208,7 @@ def test_batches_are_read_when_due_and_resume_exactly(tmp_path):
     texts = write_corpus(tmp_path, 12)
     clips, _ = kseq.read_recordings(tmp_path / "all.tsv")
     model = TestCtc().new_model()
-    batching = kseq.data.feeds.Batching(100, seed=0, training=True)
+    batching = kseq.data.feeds.Batching(100, seed=0, purpose="training")
     feed = model.feed(clips, texts, batching)
     unbroken = feed.repeat()
     fifth = [next(unbroken) for _ in range(5)][-1]

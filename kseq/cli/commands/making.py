@@ -68,9 +68,7 @@ class Calibrate(ReadsFiles):
         with terminal.progress_bar("calibrating"):
             if model.task == "classify":
                 read = labels.read(self.files, False, self.encoding, self.columns)
-                calibrator = (
-                    f"a temperature of {model.calibrate(*labels.as_known(model, read)):.3g}"
-                )
+                calibrator = f"a temperature of {model.calibrate(*read):.3g}"
             else:
                 calibrator = model.calibrate(*texts.read(self.files, self.encoding), self.method)
         model.save(self.out)

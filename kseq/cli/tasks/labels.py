@@ -23,16 +23,6 @@ def read(paths: Sequence[str], tagged: bool, encoding: str | None, columns: str 
     return [one for x, _ in parts for one in x], [one for _, y in parts for one in y]
 
 
-def as_known(model: Any, examples: Examples) -> Examples:
-    """A file's labels are text, but a model that was made in Python may have numbers."""
-    known = {str(label): label for label in model.labels}
-
-    def spelt(target: Any) -> Any:
-        return known.get(target, target) if isinstance(target, str) else list(map(spelt, target))
-
-    return examples[0], spelt(examples[1])
-
-
 def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[Any]:
     """Those of all the files. One that the model refuses is named with its file."""
     _check_reads_text(model)
@@ -93,7 +83,7 @@ def evaluate(
 
     _check_reads_text(model)
     tagged = model.task == "tag"
-    examples = as_known(model, read(paths, tagged, encoding, columns))
+    examples = read(paths, tagged, encoding, columns)
     with terminal.progress_bar("predicting") as progress:
         scores = evaluate_labels(model, *examples, progress=progress)
     if as_json:

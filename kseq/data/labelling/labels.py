@@ -1,19 +1,14 @@
-"""Labels, and how a model's arrays become answers. Keras models and files share this code."""
+"""How a model's arrays become answers. Keras models and files share this code."""
 
-import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
-from kseq.data.codec import as_items
+from kseq.data.labelling.label_set import Label
 from kseq.data.labelling.readers import Reader
 from kseq.data.results import Progress
-
-Label: TypeAlias = str | int | float | bool
-MAX_LABELS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,45 +23,6 @@ class Decision:
     label: Label
     confidence: float
     probabilities: np.ndarray = field(repr=False)
-
-
-def as_label(value: Any, line: int) -> Label:
-    """As Python's own type, which a file can store."""
-    label = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(label, Label) or label != label or not str(label).strip():
-        raise ValueError(f"Line {line} has no label: expected text or a number, not {value!r:.60}.")
-    return label
-
-
-def as_tags(row: Any, line: int) -> list[Any]:
-    return list(row.split() if isinstance(row, str) else as_items(row, f"The tags of line {line}"))
-
-
-def distinct_labels(values: Iterable[Any]) -> list[Label]:
-    """In their first order."""
-    items = enumerate(as_items(values, "labels"), 1)
-    labels = list(dict.fromkeys(as_label(value, line) for line, value in items))
-    if len(labels) < 2:
-        found = f"every label is {labels[0]!r}" if labels else "there are none"
-        raise ValueError(f"A model needs at least two labels to tell apart, but {found}.")
-    if len(labels) > MAX_LABELS:
-        raise ValueError(
-            f"There are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. "
-            "Are inputs and labels the right way round?"
-        )
-    return labels
-
-
-def learn_labels(values: Iterable[Any]) -> list[Label]:
-    """Sorted. Warns of two that may be one label, typed in two ways."""
-    labels = sorted(distinct_labels(values), key=lambda one: (isinstance(one, str), one))
-    spellings: dict[str, Label] = {}
-    for label in labels:
-        plain = unicodedata.normalize("NFKC", str(label)).strip().casefold()
-        first = spellings.setdefault(plain.removesuffix(".0").removesuffix("."), label)
-        if first != label:
-            warnings.warn(f"{first!r} and {label!r} are taken as two labels.", stacklevel=3)
-    return labels
 
 
 class Deciding:

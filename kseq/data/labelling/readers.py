@@ -4,9 +4,9 @@ import reprlib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -57,6 +57,13 @@ class Reader:
                 )
             encoded.append(steps)
         return encoded
+
+    def with_room_for(self, items: Iterable[Any]) -> Self:
+        """Returns this reader with a limit of at least twice the longest of `items`."""
+        widest = replace(self, max_length=MAX_LENGTH)
+        encoded = (widest.encode(item, line) for line, item in enumerate(items, 1))
+        longest = max((MAX_LENGTH if steps is None else len(steps) for steps in encoded), default=0)
+        return replace(self, max_length=int(np.clip(2 * longest, self.max_length, MAX_LENGTH)))
 
     def probe(self, length: int, random: np.random.Generator) -> np.ndarray:
         """A made-up input."""

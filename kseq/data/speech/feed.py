@@ -1,23 +1,21 @@
 """Training batches of speech. Sound is read when its batch is due, and is not kept."""
 
-import hashlib
 import itertools
 import math
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kseq.data.batching import Batch, Batcher, bucket_length
-from kseq.data.codec import as_items
-from kseq.data.feeds import Arrays, Batching
+from kseq.data.batching import Batch, bucket_length
+from kseq.data.examples import Row, Skipped
+from kseq.data.feeds import Arrays, Batching, Weights, digest, weighted
 from kseq.data.speech.audio import (
     Clip,
     UnreadableAudioError,
-    as_clips,
+    as_clip,
     length_and_rate,
     read_audio,
 )
@@ -39,42 +37,39 @@ class Example(NamedTuple):
     rate: float
 
 
-def usable_examples(
-    clips: Any, texts: Any, fault: Callable[[Example], str | None] = lambda example: None
-) -> list[Example]:
-    """Those that can be opened and have no `fault`. Warnings name the others."""
-    checked, texts = as_clips(clips), as_items(texts, "The texts")
-    if len(checked) != len(texts):
-        raise ValueError(f"There are {len(checked)} clips but {len(texts)} texts.")
-    examples, notes = [], defaultdict(list)
-    for number, (clip, text) in enumerate(zip(checked, texts, strict=True), 1):
-        name = str(clip) if isinstance(clip, Path) else f"clip {number}"
-        if not isinstance(text, str):
-            raise ValueError(f"The text of {name} is {text!r:.60}, and not a string.")
+def usable_clips(
+    rows: Iterable[Row], skipped: Skipped, fault: Callable[[Example], str | None] | None = None
+) -> Iterator[tuple[Row, Example]]:
+    """Yields the rows whose clips open and have no `fault`, and adds the others to `skipped`."""
+    wordless = []
+    for row in rows:
+        clip = as_clip(row.x)
+        name = str(clip) if isinstance(clip, Path) else f"clip {row.line}"
+        if not isinstance(row.y, str):
+            raise ValueError(f"The text of {name} is {row.y!r:.60}, and not a string.")
         try:
-            example = Example(clip, " ".join(text.split()), *length_and_rate(clip))
-            cause = fault(example) if example.seconds else "with no sound"
+            example = Example(clip, " ".join(row.y.split()), *length_and_rate(clip))
         except UnreadableAudioError:
-            cause = "that cannot be read"
-        if cause:
-            notes[f"Skipping clips {cause}"].append(name)
+            skipped.add(name, "cannot be read")
             continue
-        if not example.text:
-            notes["Taking clips with an empty text to hold no words"].append(name)
-        examples.append(example)
-    messages = [
-        f"{note} ({len(names)} of {len(texts)}): {', '.join(names[:5])}{', ...' * (len(names) > 5)}"
-        for note, names in notes.items()
-    ]
-    if not examples:
-        raise ValueError(f"There is no clip to learn from. {' '.join(messages)}".strip())
-    for message in messages:
-        warnings.warn(message, stacklevel=4)
-    return examples
+        if cause := (fault and fault(example)) if example.seconds else "have no sound":
+            skipped.add(name, cause)
+            continue
+        wordless += [name] * (not example.text)
+        yield row, example
+    if wordless and not skipped.quiet:
+        warnings.warn(
+            f"Taking {len(wordless)} clips with an empty text to hold no words, such as "
+            f"{', '.join(wordless[:5])}.",
+            stacklevel=2,
+        )
 
 
 class SpeechFeed:
-    """The batch at a step, with its augmentation, depends only on the seed and that step."""
+    """The batch at a step, with its augmentation, depends only on the seed and that step.
+
+    Weights are also the last of a batch's inputs, as CTC needs those of clips with no tokens too.
+    """
 
     def __init__(
         self,
@@ -83,14 +78,18 @@ class SpeechFeed:
         collate: Collate,
         batching: Batching,
         augmentation: Augmentation | None,
+        weights: Weights = None,
     ) -> None:
+        self._weights = weights
+        self._damaged: set[Clip] = set()
+        self._skipped = batching.skipped()
         self._examples, self._rate, self._collate = examples, sample_rate, collate
         self._batching, self._augmentation = batching, augmentation
         lengths = [
             [math.ceil(one.seconds * TOKENS_A_SECOND / _LENGTH_STEP) * _LENGTH_STEP]
             for one in examples
         ]
-        self._batcher = Batcher(lengths, batching.batch_tokens, batching.batch_size, batching.seed)
+        self._batcher = batching.batcher(lengths)
 
     def __len__(self) -> int:
         return len(self._batcher)
@@ -99,15 +98,16 @@ class SpeechFeed:
         return map(self._batch, self._batcher.repeat(first_step), itertools.count(first_step))
 
     def fingerprint(self) -> str:
-        described = repr([(one.text, one.seconds) for one in self._examples])
-        return hashlib.sha256(described.encode()).hexdigest()
+        return digest(((one.text, one.seconds) for one in self._examples), self._weights)
 
     def _batch(self, batch: Batch, step: int) -> Arrays:
         random = np.random.default_rng([self._batching.seed or 0, step])
-        examples = [self._examples[index] for index in random.permutation(batch.indices)]
+        indices = random.permutation(batch.indices)
+        examples = [self._examples[index] for index in indices]
         seconds, count, augmentation = batch.length / TOKENS_A_SECOND, 1, self._augmentation
         if augmentation:
-            count += random.random() < augmentation.joining
+            # Clips that are joined would have to share one weight.
+            count += random.random() < augmentation.joining and self._weights is None
             seconds = count * augmentation.longest(seconds)
         sounds, texts = [], []
         for first in range(0, len(examples), count):
@@ -117,13 +117,21 @@ class SpeechFeed:
             )
             texts.append(" ".join(said).strip())
         shape = math.ceil(batch.rows / count), bucket_length(math.ceil(seconds * self._rate))
-        return self._collate(sounds, texts, shape if self._batching.static_shapes else None)
+        arrays = self._collate(sounds, texts, shape if self._batching.static_shapes else None)
+        if self._weights is None:
+            return arrays
+        inputs, targets, weights = weighted(arrays, self._weights, indices)
+        return (*inputs, weights[:, 0]), targets, weights
 
     def _read(self, example: Example) -> tuple[np.ndarray, str]:
         try:
             return read_audio(example.clip, self._rate), example.text
-        except UnreadableAudioError as error:  # Its header was sound, but the rest is not.
-            warnings.warn(f"{error} It is skipped.", stacklevel=1)
+        except UnreadableAudioError:  # Its header was sound, but the rest is not.
+            if example.clip not in self._damaged:
+                self._damaged.add(example.clip)
+                self._skipped.add(str(example.clip), "cannot be read to their end")
+                self._skipped.used = len(self._examples) - len(self._damaged)
+                self._skipped.finish()
             return np.zeros(0, "float32"), ""
 
 

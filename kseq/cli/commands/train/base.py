@@ -1,7 +1,9 @@
 """What the training of every task takes and does."""
 
+import hashlib
+import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,7 +13,6 @@ import typer
 
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import ReadsFiles, flag
-from kseq.cli.commands.train.holding_out import hold_out
 
 Sizes = Literal["tiny", "small", "base", "big"]
 Tokenizers = Literal["auto", "subword", "word", "character"]
@@ -63,6 +64,9 @@ class Train(ReadsFiles):
     accumulate: Annotated[int | None, for_run("Batches in one update.", "1", min=1)] = None
     tensorboard: Annotated[Path | None, for_run("A folder for TensorBoard's logs.")] = None
     seed: Annotated[int, for_run("For all that is random.", True, min=0, max=2**31)] = 0
+    strict: Annotated[
+        bool, for_run("Refuse data that would be lost, rather than train without it.", True)
+    ] = True
 
     def design(self, *names: str) -> dict[str, Any]:
         """The given ones of the options that describe a new model. Call it first: it checks all."""
@@ -106,14 +110,20 @@ class Train(ReadsFiles):
         model: Any,
         data: Iterable[Any],
         valid: Iterable[Any],
-        key: Callable[[Any], Any] = str,
         most_held_out: int = 2000,
         **settings: Any,
     ) -> None:
-        """Each is a list of pairs. Without `valid`, those of some values of `key` are held out."""
+        """Each is a list of pairs. Without `valid`, those of some inputs are held out."""
+        from kseq.data.splits import held_out_sources
+
         pairs, held_out = list(data), list(valid)
         if not held_out:
-            pairs, held_out = hold_out(pairs, most_held_out, key)
+            classes = [
+                model.classes_in(target, line) if model.known_classes() else ()
+                for line, (_, target) in enumerate(pairs, 1)
+            ]
+            held = held_out_sources([str(source) for source, _ in pairs], classes, most_held_out)
+            pairs, held_out = (list(itertools.compress(pairs, mask)) for mask in (~held, held))
         self.fit(
             model,
             *zip(*pairs, strict=True),
@@ -123,7 +133,7 @@ class Train(ReadsFiles):
         )
 
     def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
-        """Train, and write the best model, even if the run is stopped."""
+        """Trains, and writes the best model. Only a run that finishes replaces an older one."""
         import keras
 
         from kseq.data.files import remove_scratch, writing_to
@@ -131,7 +141,7 @@ class Train(ReadsFiles):
         from kseq.training.replicas import replicas_of
 
         replicas, out = replicas_of(model), self.out
-        checkpoint = out.with_name(f"{out.name}.checkpoint")
+        checkpoint = self._checkpoint()
         say = terminal.say if replicas.is_chief else lambda text: None
         self._set_optimizer(model)
         if about:
@@ -145,9 +155,11 @@ class Train(ReadsFiles):
             with writing_to(self.tensorboard) if self.tensorboard else nullcontext():
                 model.fit(*data, checkpoint=checkpoint, shuffle_seed=self.seed, **settings)
         except (Interrupted, DivergedError) as stop:
-            model.save(out)
+            unfinished = _free_name(out)
+            model.save(unfinished)
             advice = " Run the command again to resume." * isinstance(stop, Interrupted)
-            say(f"Wrote the best model so far to {out}.{advice}")
+            kept = f", and left {out} as it was" * (unfinished != out)
+            say(f"Wrote the best model so far to {unfinished}{kept}.{advice}")
             raise
         except WorkerLostError as error:
             terminal.say(f"kseq: {error}")
@@ -157,6 +169,14 @@ class Train(ReadsFiles):
             remove_scratch(out)
             checkpoint.unlink()
         say(f"Wrote {out}.")
+
+    def _checkpoint(self) -> Path:
+        """A run that goes on from a model has its own, so that it never meets another run's."""
+        if self.start_from is None:
+            return self.out.with_name(f"{self.out.name}.checkpoint")
+        with self.start_from.open("rb") as file:
+            start = hashlib.file_digest(file, "sha256").hexdigest()[:8]
+        return self.out.with_name(f"{self.out.name}.from-{start}.checkpoint")
 
     def _set_optimizer(self, model: Any) -> None:
         from kseq.training.adapter import accumulation_steps
@@ -170,6 +190,13 @@ class Train(ReadsFiles):
             model.schedule = replace(model.schedule, peak=self.learning_rate)
         elif self.learning_rate:
             model.optimizer.learning_rate = self.learning_rate
+
+
+def _free_name(out: Path) -> Path:
+    """Returns `out` or, if that exists, a name beside it that no file has."""
+    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    others = (out.with_stem(f"{out.stem}.unfinished{number}") for number in numbers)
+    return next(path for path in itertools.chain([out], others) if not path.exists())
 
 
 @dataclass(frozen=True, kw_only=True)

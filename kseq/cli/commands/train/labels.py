@@ -20,10 +20,14 @@ _Encoders = Literal["transformer", "lstm", "gru", "rnn", "delay", "clockwork", "
 class _TrainOnLabels(TrainOnTokens):
     columns: options.Columns = None
     max_source_length: options.MaxSourceLength = None
+    keep_case: Annotated[
+        bool | None,
+        typer.Option(help="Whether labels that differ only in letter case are different."),
+    ] = None
 
     def read(self, path: str, tagged: bool) -> tuple[labels.Examples, labels.Examples]:
         """The examples of training and of validation."""
-        from kseq.data.labelling.labels import distinct_labels
+        from kseq.data.labelling.label_set import distinct_labels
 
         data = labels.read([path], tagged, self.encoding, self.columns)
         with terminal.naming(path):
@@ -32,9 +36,9 @@ class _TrainOnLabels(TrainOnTokens):
 
     def fit_labels(self, model: Any, *both: labels.Examples, **settings: Any) -> None:
         opening.change(model, max_source_length=self.max_source_length)
-        data, valid = (zip(*labels.as_known(model, one), strict=True) for one in both)
+        data, valid = (zip(*one, strict=True) for one in both)
         terminal.say(f"There are {len(model.labels):,} labels.")
-        self.fit_examples(model, data, valid, key=tuple, **settings)
+        self.fit_examples(model, data, valid, **settings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +54,14 @@ class Classify(_TrainOnLabels):
     tokenizer: Annotated[Literal["subword", "word", "character"] | None, choice("subword")] = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size", "tokenizer")
+        design = self.design("architecture", "size", "tokenizer") | self.given("keep_case")
         data, valid = self.read(self.table, tagged=False)
 
         from kseq.models import Classifier, Seq2Seq
 
         model = self.start(Classifier, Seq2Seq) or Classifier.for_data(*data, **design)
         if isinstance(model, Seq2Seq):
-            model = Classifier.from_seq2seq(model, data[1])
+            model = Classifier.from_seq2seq(model, data[1], self.keep_case)
         self.fit_labels(model, data, valid, class_weight="balanced" if self.balanced else None)
 
 
@@ -71,7 +75,7 @@ class Tag(_TrainOnLabels):
     size: Annotated[Sizes | None, choice("small")] = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size", "crf")
+        design = self.design("architecture", "size", "crf", "keep_case")
         data, valid = self.read(self.file, tagged=True)
 
         from kseq.models import Tagger

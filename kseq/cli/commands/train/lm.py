@@ -11,7 +11,6 @@ from kseq.cli.commands.train.base import (
     TrainOnTokens,
     choice,
 )
-from kseq.cli.commands.train.holding_out import held_out_count
 from kseq.cli.tasks import lm
 
 _MOST_HELD_OUT = 3000
@@ -30,6 +29,8 @@ class LanguageModel(TrainOnTokens):
     ] = None
 
     def run(self) -> None:
+        from kseq.data.splits import held_out_count
+
         design = self.design("architecture", "size", "tokenizer")
         lines = [line for line in lm.read([self.file], self.encoding) if line.strip()]
         if self.valid:

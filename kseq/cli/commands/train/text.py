@@ -42,18 +42,21 @@ class _TrainOnPairs(TrainOnTokens):
     max_target_length: Annotated[int | None, typer.Option(help="The most in a target.")] = None
 
     def fit_pairs(self, model: Any, data: tuple[Any, Any], valid: Any) -> None:
-        def encoded(sides: Any, name: str = "", report: bool = True) -> list[Any]:
-            return list(model.codec.usable_pairs(zip(*sides, strict=True), name, report))
+        from kseq.data.feeds import skipped_for
+
+        def encoded(sides: Any, purpose: str, quiet: bool = False) -> list[Any]:
+            skipped = skipped_for(purpose, self.strict, quiet)
+            return list(model.codec.usable_pairs(zip(*sides, strict=True), skipped))
 
         held_out = encoded(valid, "validation") if valid else []
         if data[1] is not None:
             # Encoded before the split, so that skipped pairs are named by their lines.
-            self.fit_examples(model, encoded(data), held_out, key=tuple)
+            self.fit_examples(model, encoded(data, "training"), held_out)
             return
         files = data[0]
         if not valid:
             files, chosen = files.hold_out()
-            held_out = encoded(chosen, "held-out", report=False) if chosen[0] else []
+            held_out = encoded(chosen, "validation", quiet=True) if chosen[0] else []
         about = f"pairs that stay on the disk, validating on {len(held_out):,}"
         self.fit(
             model, files, validation_data=tuple(zip(*held_out, strict=True)) or None, about=about
