@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kseq.data import datasets
 from kseq.data.examples import Row, Skipped, numbered
 from kseq.data.json_tokenizer import JsonTokenizer
 from kseq.data.prefixes import prefixed, take_prefix
@@ -308,7 +309,9 @@ def is_wordless(text: str) -> bool:
 
 
 def as_items(items: Any, name: str) -> list[Item]:
-    """A list from a list, an array, a pandas column or any other iterable of sequences."""
+    """Returns a list of what a list, an array, a pandas column or a dataset holds."""
+    if datasets.is_dataset(items):
+        return datasets.inputs(items)
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise ValueError(f"{name} must be a list, such as ['A dog runs.'], not {items!r:.60}.")
     if hasattr(items, "columns") or isinstance(items, Mapping):  # Iterating gives only the names.

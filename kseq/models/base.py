@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import keras
 
+from kseq.data.datasets import is_dataset
 from kseq.data.feeds import Batching
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config
@@ -17,7 +18,6 @@ from kseq.models.feeding import Feeding
 from kseq.models.graphs import Graph, Graphs
 from kseq.models.objective_model import ObjectiveModel
 from kseq.training import adapter
-from kseq.training.datasets import is_dataset
 from kseq.training.fingerprints import Fingerprints
 from kseq.training.precision import in_own_precision, training_in_bfloat16
 from kseq.training.progress import showing

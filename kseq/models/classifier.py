@@ -10,6 +10,7 @@ from keras import ops
 
 from kseq.calibration.classes import scale_and_shift
 from kseq.data.codec import as_items, tidy
+from kseq.data.datasets import is_sequence, refuse_padded_numbers
 from kseq.data.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row
 from kseq.data.feeds import Batching
 from kseq.data.labelling import Label, NumberReader, Reader, TextReader
@@ -28,7 +29,6 @@ from kseq.networks.readout import ridge_readout
 from kseq.search.best import best_columns
 from kseq.training import Schedule
 from kseq.training.adapter import Batches
-from kseq.training.datasets import is_sequence
 
 FEWEST_TO_CALIBRATE = 20
 _VOCABULARY_SIZE = 10_000  # Whole words tell more of a label than their pieces.
@@ -226,11 +226,8 @@ class Classifier(Classifying, Labeller):
     @classmethod
     def read_rows(cls, x: Any, y: Any, sample_weight: Any = None) -> Iterator[Row]:
         match getattr(x, "element_spec", None):
-            case (inputs, labels, *_) if _may_be_padded(inputs) and labels.shape.rank:
-                raise ValueError(
-                    "The dataset's batches of numbers may be padded, and zeros would count as "
-                    "readings. Use ragged_batch or no batches, or set the length with ensure_shape."
-                )
+            case (_, labels, *_) if labels.shape.rank:  # In batches.
+                refuse_padded_numbers(x)
         return super().read_rows(x, y, sample_weight)
 
     @contextmanager
@@ -326,9 +323,3 @@ def _reader_for(x: Sequence[Any], kind: Any, vocabulary_size: int | None) -> Rea
     else:
         reader = NumberReader.learn(x)
     return reader.with_room_for(x)
-
-
-def _may_be_padded(spec: Any) -> bool:
-    """Whether a `tf.TensorSpec` is of a dense batch of numbers whose length varies."""
-    is_dense = type(spec).__name__ == "TensorSpec" and spec.dtype.name != "string"
-    return is_dense and (spec.shape.rank or 0) > 1 and spec.shape[1] is None

@@ -10,12 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from kseq.data import PairFiles
+from kseq.data import PairFiles, datasets
 from kseq.data.codec import as_items
 from kseq.data.examples import Row, Skipped, numbered
 from kseq.data.feeds import Batching, Feed, StreamFeed, Weights
 from kseq.data.splits import last_share, last_share_of_each
-from kseq.training import datasets
 
 _ROWS_COUNTED = 100_000  # Of an endless dataset, to stand for how frequent its classes are.
 

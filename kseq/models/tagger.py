@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from kseq.data.codec import as_items
+from kseq.data.datasets import is_sequence
 from kseq.data.labelling import Label, WordReader
 from kseq.data.labelling.label_set import as_tags, learn_labels
 from kseq.data.labelling.labels import Tagging
@@ -17,7 +18,6 @@ from kseq.models.labeller import Labeller, real_steps
 from kseq.networks import Encoder
 from kseq.objectives import CrfLikelihood, Objective
 from kseq.search.best import best_columns
-from kseq.training.datasets import is_sequence
 
 
 @keras.saving.register_keras_serializable("kseq")

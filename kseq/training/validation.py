@@ -7,9 +7,9 @@ from typing import Any
 import keras
 
 from kseq.data import PairFiles
+from kseq.data.datasets import is_dataset
 from kseq.data.feeds import Batching
 from kseq.training import adapter
-from kseq.training.datasets import is_dataset
 from kseq.training.monitor import (
     SCORES,
     ScoreOutputs,

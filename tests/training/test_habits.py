@@ -11,6 +11,7 @@ import tensorflow as tf
 import kseq
 from kseq.data import CaptionCodec, TextReader, TreeCodec, WordReader
 from kseq.data.feeds import Batching
+from kseq.data.incomplete import allow_incomplete
 from kseq.networks import (
     RecurrentDecoder,
     SpeechFrontEnd,
@@ -161,6 +162,14 @@ def test_a_dataset_is_read_as_its_lists_are(task):
     assert type(model).as_lists(dataset.ragged_batch(3), None)[1] == (y or [None] * 4)
     history = model.fit(dataset, validation_data=dataset, epochs=1, bfloat16=False, verbose=0)
     assert np.isfinite([history.history["loss"], history.history["val_loss"]]).all()
+
+
+@pytest.mark.parametrize("task", ["seq2seq", "classify", "tag", "caption", "ctc"])
+def test_predict_takes_the_batches_of_a_dataset(task):
+    model, x, y = made(task)
+    expected = allow_incomplete(model.predict, x)
+    for dataset in (dataset_of(x, y), dataset_of(x)):
+        assert allow_incomplete(model.predict, dataset.ragged_batch(3)) == expected
 
 
 def test_words_and_numbers_in_padded_batches():

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import keras
 import numpy as np
 
 
 def elements(dataset: Any) -> Iterator[Any]:
     """One pass over a user's `tf.data.Dataset` or `PyDataset`."""
-    if isinstance(dataset, keras.utils.PyDataset):
+    if _is_py_dataset(dataset):
         dataset.on_epoch_begin()
         yield from dataset
         dataset.on_epoch_end()
@@ -18,11 +17,15 @@ def elements(dataset: Any) -> Iterator[Any]:
 
 
 def is_dataset(data: Any) -> bool:
-    return isinstance(data, keras.utils.PyDataset) or hasattr(data, "as_numpy_iterator")
+    return _is_py_dataset(data) or hasattr(data, "as_numpy_iterator")
+
+
+def _is_py_dataset(data: Any) -> bool:
+    return hasattr(data, "on_epoch_begin")  # By its interface, as a device has no Keras.
 
 
 def is_endless(dataset: Any) -> bool:
-    if isinstance(dataset, keras.utils.PyDataset):
+    if _is_py_dataset(dataset):
         return dataset.num_batches is None
     return int(dataset.cardinality()) == -1  # tf.data.INFINITE_CARDINALITY
 
@@ -49,6 +52,30 @@ def examples(
         for example in _unbatched(parts) if is_batch(parts[needed - 1]) else [parts]:
             x, *rest = map(_unpadded, example)
             yield (x, *rest) if has_targets else (x, None, *rest)
+
+
+def inputs(dataset: Any) -> list[Any]:
+    """Returns the inputs of a dataset for `predict`, which as in Keras is in batches.
+
+    Targets and weights beside them are left out. Texts and paths may also come one by one.
+    """
+    if is_endless(dataset):
+        raise ValueError("The dataset never ends. Drop its repeat().")
+    refuse_padded_numbers(dataset)
+    batches = (one[0] if isinstance(one, tuple) else one for one in map(_plain, elements(dataset)))
+    return [_unpadded(x) for batch in batches for (x,) in _unbatched((batch,))]
+
+
+def refuse_padded_numbers(dataset: Any) -> None:
+    """Refuses a dataset whose inputs are dense batches of floats, of a length that varies."""
+    spec = getattr(dataset, "element_spec", None)
+    spec = spec[0] if isinstance(spec, tuple) else spec
+    is_dense = type(spec).__name__ == "TensorSpec" and spec.dtype.is_floating
+    if is_dense and (spec.shape.rank or 0) > 1 and spec.shape[1] is None:
+        raise ValueError(
+            "The dataset's batches of numbers may be padded, and zeros would count as readings. "
+            "Use ragged_batch, or set the length with ensure_shape."
+        )
 
 
 def _plain(value: Any) -> Any:
