@@ -92,7 +92,7 @@ def test_a_manifests_splits_are_not_mixed_in_silence(tmp_path):
     path = tmp_path / "m.csv"
     path.write_text("path,text,split\na,one,train\nb,two,Test\n")
     assert kseq.read_recordings(path, "test")[1] == ["two"]
-    with pytest.warns(UserWarning, match="test, train"):
+    with pytest.raises(ValueError, match=r"several splits, such as test, train.*--split"):
         kseq.read_recordings(path)
     with pytest.raises(ValueError, match="no rows of the split 'dev'"):
         kseq.read_recordings(path, "dev")

@@ -1,6 +1,5 @@
 """Get a forecaster's table from a file or from arrays."""
 
-import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +11,12 @@ import pandas as pd
 from kseq.data.files import PathLike
 from kseq.data.tables import TableFile, find_name
 from kseq.data.tables import plain_name as plain_name
-from kseq.data.tables.table import Table
+from kseq.data.tables.frames import as_frame
 
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
 """The columns of the table that arrays stand for."""
 
 _Table = str | os.PathLike | pd.DataFrame
-_CELLS_AT_ONCE = 50_000  # So many are Python strings, before pandas packs them.
 
 
 def read_table(
@@ -51,7 +49,7 @@ def read_table(
         frame = as_table(source.to_pandas())
         frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     else:
-        frame = _joined(tables)
+        frame = as_frame(tables)
     if not len(frame):
         raise ValueError(f"{path} has no rows under its header.")
     frame.attrs = {"day_first": day_first, "decimal": decimal, "separator": source.separator}
@@ -126,43 +124,3 @@ def _from_arrays(data: Any) -> pd.DataFrame:
     times = np.arange(len(ids)) - (lengths.cumsum() - lengths)[ids]
     columns = (ids, times, np.concatenate([np.zeros(0), *series]))
     return pd.DataFrame(dict(zip(ARRAY_COLUMNS.values(), columns, strict=True)))
-
-
-def _joined(tables: Sequence[Table]) -> pd.DataFrame:
-    """Puts sheets one under the other. Their columns match by name, in any order and spelling."""
-    if len(tables) == 1:
-        return _frame(tables[0])
-    frames, spellings = {}, {}
-    for table in tables:
-        # Counting tells apart the columns that have the same name, or none.
-        names = table.plain_names
-        keys = [f"{name} {names[:place].count(name)}" for place, name in enumerate(names)]
-        spellings = dict(zip(keys, table.names, strict=True)) | spellings
-        frames[table.sheet.name] = _frame(table).set_axis(keys, axis=1)
-    joined = pd.concat(frames, names=["sheet", "line"]).astype(object).fillna("")
-    return joined.set_axis([spellings[key] for key in joined.columns], axis=1)
-
-
-def _frame(table: Table) -> pd.DataFrame:
-    width, dtype = len(table.names), "str" if table.sheet.separator else object
-    parts: list[list[pd.Series]] = [[] for _ in range(width)]
-    lines: list[Sequence[int]] = []
-    cells: list[Any] = []
-
-    def pack() -> None:
-        for place, column in enumerate(parts):
-            column.append(pd.Series(cells[place::width], dtype=dtype).fillna(""))
-        cells.clear()
-
-    for block in table.blocks():
-        lines.append(block.lines)
-        cells.extend(itertools.chain.from_iterable(block.rows))
-        if len(cells) > _CELLS_AT_ONCE:
-            pack()
-    pack()
-    columns = {place: pd.concat(column, ignore_index=True) for place, column in enumerate(parts)}
-    frame = pd.DataFrame(columns, copy=False).set_axis(table.names, axis=1)
-    if lines and lines[-1][-1] - lines[0][0] + 1 == len(frame):
-        return frame.set_axis(pd.RangeIndex(lines[0][0], lines[-1][-1] + 1, name="line"))
-    numbers = np.fromiter(itertools.chain.from_iterable(lines), int)
-    return frame.set_axis(pd.Index(numbers, name="line"))

@@ -8,6 +8,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 from kseq.data.tables.cells import is_blank, kind_of
@@ -26,7 +27,11 @@ _MOST_LINES_IN_TSV_CELL = 1000
 
 
 class Delimited(Sheet):
-    """A text file, split at `separator`."""
+    """A text file, split at `separator`.
+
+    Attributes:
+        last_column_has_gaps: Whether any row so far ends before its last column is filled.
+    """
 
     separator: str
 
@@ -40,18 +45,29 @@ class Delimited(Sheet):
             next(csv.reader(first[start : start + 3], delimiter=separator, skipinitialspace=True))
             for start in range(len(first))
         ]
-        self._short_row_ends_empty = False
+        self.last_column_has_gaps = False
         self._first_long_row: int | None = None
 
-    def blocks(self, header_line: int) -> Iterator[Block]:
+    def blocks(self, header_line: int, skip: int = 0) -> Iterator[Block]:
+        """Yields the rows under the header, after `skip` lines that were read another way."""
         header = self.head[header_line - 1] if header_line else []
         done = header_line + _line_breaks(header)
-        self._short_row_ends_empty, self._first_long_row = False, None
         if self.separator == "\t" and not (
             self._lines.has_quotes and _is_quoted_tsv(self._body(done))
         ):
-            return self._unquoted_blocks(done)
-        return self._quoted_blocks(done, len(header) or 2)
+            return self._unquoted_blocks(done + skip)
+        return self._quoted_blocks(done + skip, len(header) or 2)
+
+    def first_line(self, header_line: int) -> int:
+        return header_line + _line_breaks(self.head[header_line - 1]) + 1
+
+    def chunks(self, header_line: int, size: int) -> Iterator[str]:
+        """Yields the text under the header, in whole lines of at least `size` characters in all."""
+        with self._lines.open(universal_newlines=True) as text:
+            for _ in range(1, self.first_line(header_line)):
+                text.readline()
+            while chunk := text.read(size):
+                yield chunk + text.readline()
 
     def _body(self, skipped: int) -> Iterator[str]:
         """Yields lines with their ends. In a corpus, which has no header, a lone CR is text."""
@@ -108,11 +124,11 @@ class Delimited(Sheet):
     def aligned(self, block: Block, width: int) -> Block:
         lengths = set(map(len, block.rows))
         if lengths <= {0, width}:
-            if not self._short_row_ends_empty:
-                self._short_row_ends_empty = not all(row[-1] for row in block.rows if any(row))
+            if not self.last_column_has_gaps:
+                self.last_column_has_gaps = not all(map(itemgetter(-1), filter(any, block.rows)))
         else:
             self._check_lengths(block, width)
-        if self._first_long_row and self._short_row_ends_empty:
+        if self._first_long_row and self.last_column_has_gaps:
             raise self._too_many_cells(self._first_long_row, width)
         return block if lengths == {width} else super().aligned(block, width)
 
@@ -123,7 +139,7 @@ class Delimited(Sheet):
             if is_blank(row):
                 continue
             if len(row) <= width:
-                self._short_row_ends_empty |= len(row) < width or not row[-1]
+                self.last_column_has_gaps |= len(row) < width or not row[-1]
             elif not is_blank(row[width:]) or (
                 self.separator == "," and row[width - 1] and _CUT_NUMBER.search("\t".join(row))
             ):

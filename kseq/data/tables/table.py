@@ -2,7 +2,9 @@
 
 import re
 import statistics
-from collections.abc import Collection, Iterator
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -21,6 +23,7 @@ class Table:
         header_line: The line of the header, from 1.
         names: The header's cells.
         found: Those of `wanted` that it has.
+        first_rows: The rows under the header that are among the sheet's first lines.
     """
 
     def __init__(self, sheet: Sheet, wanted: Collection[str]) -> None:
@@ -55,30 +58,58 @@ class Table:
         """Whether a row has its text, numbers and gaps where one of this table's first rows has."""
         return kinds_of(row) in {kinds_of(other) for other in self.first_rows}
 
-    def blocks(self) -> Iterator[Block]:
-        """Yields the rows, with a cell for each name. A repeated header becomes a blank row."""
+    @cached_property
+    def first_named(self) -> int:
+        """The place of the first column that has a name, by which a repeated header is found."""
+        return next(place for place, name in enumerate(self.plain_names) if name)
+
+    def holds_a_name(self, cells: Sequence[Any]) -> bool:
+        """Whether any of the cells may be one of the header's names."""
+        try:
+            column = "\n".join(cells)
+        except TypeError:  # Not all are text.
+            column = "\n".join(map(as_text, cells))
+        column = unicodedata.normalize("NFC", column).casefold()
+        return any(word in column and name.search(column) for word, name in self._name_patterns)
+
+    @cached_property
+    def _name_patterns(self) -> list[tuple[str, re.Pattern[str]]]:
+        """Each name's first word, which is quick to look for, and a pattern for a whole cell."""
+        names = [name.split() for name in self.plain_names if name]
+        spelt = [r"[\s_]+".join(map(re.escape, words)) for words in names]
+        return [
+            (words[0], re.compile(rf"{pattern}(?:[^\w\n]|_)*$", re.MULTILINE))
+            for words, pattern in zip(names, spelt, strict=True)
+        ]
+
+    def blocks(self, raw: Iterable[Block] | None = None) -> Iterator[Block]:
+        """Yields the rows, with a cell for each name. A repeated header becomes a blank row.
+
+        Args:
+            raw: The sheet's rows from some point to its end, if not all under the header.
+        """
         self._refuse_rows_above()
-        for block in self._without_footer():
+        for block in self._without_footer(raw or self.sheet.blocks(self.header_line)):
             yield self._without_headers(self.sheet.aligned(block, len(self.names)))
 
     def _refuse_rows_above(self) -> None:
         """Sorting a sheet with its header leaves rows above it, which would be lost as a title."""
-        above = self.sheet.head[self.header_line - 2] if self.header_line > 1 else []
-        filled = [text for cell in above if (text := as_text(cell).strip())]
-        if (
-            len(filled) >= min(2, len(self.names))
-            and not filled[0].endswith(":")
-            and self.could_hold(above)
-        ):
+        lines = []
+        for line, row in enumerate(self.sheet.head[: self.header_line - 1], 1):
+            filled = _filled(row)
+            is_full = len(filled) >= min(2, len(self.names))
+            if is_full and not filled[0].endswith(":") and self.could_hold(row):
+                lines.append(line)
+        # One such row with an empty one under it is a title.
+        if len(lines) > 1 or self.header_line - 1 in lines:
             raise ValueError(
-                f"{self.sheet.place(self.header_line - 1)} looks like a row, but is above the "
-                "header. Move the header to the top or, if it is a title, leave an empty row "
-                "under it."
+                f"{self.sheet.place(lines[0])} looks like a row, but is above the header. "
+                "Move the header to the top or, if that is a title, remove it."
             )
 
-    def _without_footer(self) -> Iterator[Block]:
+    def _without_footer(self, blocks: Iterable[Block]) -> Iterator[Block]:
         held: list[Block] = []  # The blank rows and possible notes since the last row of data.
-        for block in self.sheet.blocks(self.header_line):
+        for block in blocks:
             end = len(block.rows)
             while end and (self._is_gap(block.rows[end - 1]) or self._is_note(block.rows[end - 1])):
                 end -= 1
@@ -110,23 +141,19 @@ class Table:
         place, text = filled[0]
         if text[0].isdigit() or kind_of(text) == "numeric":
             return False
-        above = "".join(map(as_text, self.first_rows[0][place : place + 1])).strip()
-        if above[:1].isdigit():
+        # In a short table, the first rows include the notes.
+        full = [other for other in self.first_rows if len(_filled(other)) > 1] or self.first_rows
+        above = ["".join(map(as_text, other[place : place + 1])).strip() for other in full]
+        if 2 * sum(cell[:1].isdigit() for cell in above) > len(above):
             return len(filled) == 1 or (set_apart and ":" in text)
-        return set_apart and len(filled) == 1 and _pattern(text) != _pattern(above)
+        return set_apart and len(filled) == 1 and _pattern(text) != _pattern(above[0])
 
     def _without_headers(self, block: Block) -> Block:
         """Files that were joined have their header again."""
-        names = set(self.plain_names) - {""}
-        key = next(place for place, name in enumerate(self.plain_names) if name)
-        cells = list(map(itemgetter(key), block.rows))
-        try:
-            column = "\n".join(cells)
-        except TypeError:  # Not all are text.
-            column = "\n".join(map(as_text, cells))
-        column = column.casefold()
-        if not any(word in column for name in names for word in name.split()[:1]):
+        key = self.first_named
+        if not self.holds_a_name(list(map(itemgetter(key), block.rows))):
             return block
+        names = set(self.plain_names) - {""}
         for place, row in enumerate(block.rows):
             if plain_name(row[key]) in names:
                 again = [plain_name(cell) for cell in row]
@@ -138,6 +165,10 @@ class Table:
                         "than the first. Give the parts as separate files."
                     )
         return block
+
+
+def _filled(row: Iterable[Any]) -> list[str]:
+    return [text for cell in row if (text := as_text(cell).strip())]
 
 
 def _pattern(text: str) -> str:
