@@ -42,7 +42,7 @@ def main() -> None:
         file, outputs, seconds = kseq.runtime.load(path), [], []
         for source in sources:
             started = time.perf_counter()
-            outputs += file.predict([source])
+            outputs += file.predict([source], strict=False)
             seconds.append(time.perf_counter() - started)
         bleu = kseq.metrics.text_scores(outputs, references).bleu
         steps = f"{int(model.optimizer.iterations.numpy()):,}" if model.compiled else ""

@@ -32,7 +32,7 @@ def main() -> None:
         model = _trained(options, name)
         print(f"{name}, {int(model.optimizer.iterations.numpy())} steps")
         for split, (sources, references) in pairs.items():
-            outputs = model.predict(sources)
+            outputs = model.predict(sources, strict=False)
             systems = [("likelihood", baseline.setdefault(split, outputs)), (name, outputs)]
             _, scores = PairedTest(systems, {"BLEU": sacrebleu.BLEU()}, [references], "bs")()
             before, after = scores["BLEU"]

@@ -62,10 +62,11 @@ def main() -> None:
         cases += [(*pair, theirs) for pair in own if pair != corrections[-1]][:CASES_A_WORD]
     sources, references, wanted = zip(*cases, strict=True)
     others = [one for one in read_pairs(*options.others)[0] if not EITHER.search(one)][:300]
-    before = model.predict(others)
+    before = model.predict(others, strict=False)
 
     def report(name: str, **steering: dict[str, str]) -> None:
-        found = model.predict([*sources, *others, *(one for one, _ in corrections)], **steering)
+        inputs = [*sources, *others, *(one for one, _ in corrections)]
+        found = model.predict(inputs, strict=False, **steering)
         rare, rest = found[: len(cases)], found[len(cases) :]
         has_word = sum(word in output for word, output in zip(wanted, rare, strict=True))
         same = sum(old == new for old, new in zip(before, rest, strict=False))

@@ -36,7 +36,8 @@ def main(table: Path, folder: Path, epochs: int, **design: Any) -> None:
     model.plot_attention(valid[0]).savefig(folder / "caption.png")
     print(kseq.export.to_tflite(model, folder / "caption.tflite", check=valid))
 
-    found = kseq.runtime.load(folder / "caption.tflite").predict(test)
+    # A caption that runs to the length limit is scored as it is.
+    found = kseq.runtime.load(folder / "caption.tflite").predict(test, strict=False)
     systems = [("shuffled", found[1:] + found[:1]), ("own", found)]
     references = list(zip(*(captions[image] for image in test), strict=False))
     _, scores = PairedTest(systems, {"chrF": sacrebleu.CHRF()}, references, "bs")()

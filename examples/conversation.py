@@ -17,8 +17,9 @@ def main(table: Path, pairs: int, steps: int) -> None:
     model = kseq.Seq2Seq.for_data(contexts, responses, "convs2s", split_sentences=False)
     model.fit(contexts, responses, steps=steps)
 
-    likeliest = model.predict(MESSAGES, search=Beam(4, length_penalty=0.0))
-    drawn = model.predict(MESSAGES, search=Sampling(temperature=0.7, top_p=0.9))
+    limit = model.max_target_length  # A free reply may stop there.
+    likeliest = model.predict(MESSAGES, search=Beam(4, length_penalty=0.0, max_length=limit))
+    drawn = model.predict(MESSAGES, search=Sampling(temperature=0.7, top_p=0.9, max_length=limit))
     for message, first, second in zip(MESSAGES, likeliest, drawn, strict=True):
         print(f"{message}\n  likeliest: {first}\n  drawn: {second}")
 

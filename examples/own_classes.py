@@ -79,8 +79,9 @@ def main(steps: int, folder: Path) -> None:
     for found in model.generate(["3 March 1999"], search=kseq.search.Beam(4, num_results=3))[0]:
         print(f"{found.text}  {found.raw_score:.2f}")
     print(kseq.export.to_tflite(model, folder / "dates.tflite", check=sources[:100]))
-    outputs = kseq.runtime.load(folder / "dates.tflite").predict(sources[:100])
-    print(f"The file rewrites {sum(map(str.__eq__, outputs, targets))} of 100 new dates rightly.")
+    on_device = kseq.runtime.load(folder / "dates.tflite")
+    scores = kseq.evaluation.evaluate_text(on_device, sources[:100], targets[:100])
+    print(f"The file rewrites {100 - scores.sequence_error_rate:.0f} of 100 new dates rightly.")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ import keras
 from keras import ops
 
 import kseq
-from kseq.metrics import text_scores
 from kseq.networks import TransformerDecoder, TransformerEncoder
 
 SHAPES = {"base": (512, 6, 8, 2048), "big": (1024, 6, 16, 4096)}  # Units, layers, heads, hidden.
@@ -94,7 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     model.save(options.out)
     sources, references = kseq.read_pairs(*options.test)
-    scores = text_scores(model.predict(sources), references)
+    scores = kseq.evaluation.evaluate_text(model, sources, references)
     print(f"BLEU {scores.bleu:.2f} ({scores.bleu_signature})")
 
 

@@ -12,7 +12,9 @@ def open_missing() -> None:
     """A service may be started with some of them closed."""
     for name, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
         if getattr(sys, name) is None:
-            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+            # Standard output is opened for reading, so that a result is not discarded in silence.
+            access = os.O_RDONLY if name == "stdout" else os.O_RDWR
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
 def guard() -> None:

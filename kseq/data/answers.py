@@ -10,7 +10,7 @@ import numpy as np
 
 from kseq.data.codec import Codec, Item, as_items, is_wordless
 from kseq.data.glossary import Glossary
-from kseq.data.results import Hypothesis, Progress, unpack_hypotheses
+from kseq.data.results import MODEL_LIMIT, Hypothesis, LengthLimit, Progress, unpack_hypotheses
 from kseq.data.splicing import with_terms
 from kseq.data.steering import Plan, completing, starting_with
 
@@ -46,6 +46,7 @@ def answer(
     search: IdSearch,
     progress: Progress | None = None,
     steering: Steering = _FREELY,
+    limit: LengthLimit = MODEL_LIMIT,
 ) -> list[list[Hypothesis]]:
     """Hypotheses for each source. `search` sees only the sentences that need the network."""
     sources = as_items(sources, "sources")
@@ -68,7 +69,7 @@ def answer(
                 plans = [with_terms(glossary, codec, *one) for one in parts]
             waiting += [_Job(index, *one) for one in zip(sentences[index], plans, strict=True)]
 
-    found = _carried_out(waiting, codec, search, progress, steering.is_used)
+    found = _carried_out(waiting, codec, search, limit, progress, steering.is_used)
     for index, places in itertools.groupby(range(len(waiting)), lambda place: waiting[place].place):
         choices = [found[place] for place in places]
         answers[index] = [_joined(parts, codec.special_ids.end) for parts in _best_of(choices)]
@@ -105,7 +106,12 @@ class _Job(NamedTuple):
 
 
 def _carried_out(
-    jobs: list[_Job], codec: Codec, search: IdSearch, progress: Progress | None, prefixed: bool
+    jobs: list[_Job],
+    codec: Codec,
+    search: IdSearch,
+    limit: LengthLimit,
+    progress: Progress | None,
+    prefixed: bool,
 ) -> dict[int, list[Hypothesis]]:
     """What each job's plan returns. The searches of a round share batches."""
     unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
@@ -120,7 +126,8 @@ def _carried_out(
         for place, arrays in search(queries):
             number = wanted[place][0]
             job, left[number] = jobs[number], left[number] - 1
-            found[number] += filter(None, [unpack_hypotheses(arrays, codec.decode, unknown_id)])
+            if hypotheses := unpack_hypotheses(arrays, codec.decode, unknown_id, limit):
+                found[number].append(hypotheses)
             if left[number]:
                 continue
             if not found[number]:
@@ -163,6 +170,7 @@ def _joined(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
         raw_score=sum(part.raw_score for part in parts),
         token_scores=np.concatenate([part.token_scores for part in parts]),
         truncated=any(part.truncated for part in parts),
+        cut_short=any(part.cut_short for part in parts),
         unspelt=any(part.unspelt for part in parts),
         sentences=tuple(parts),
         confidence=math.prod(confidences) if confidences else None,

@@ -1,11 +1,14 @@
 """What a search found."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from kseq.data.incomplete import require_complete
 
 Progress: TypeAlias = Callable[[int, int], object]
 """Is told how many sources are done, and how many there are."""
@@ -22,7 +25,10 @@ class Hypothesis:
         raw_score: The log-probability of the tokens and of the end token.
         token_scores: The terms of that sum, `(len(tokens) + 1,)`.
         attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
-        truncated: Whether the output hit the length limit, and so may be incomplete.
+        truncated: Whether the output reached a length limit.
+        cut_short: Whether the model's own limit stopped an output that would have gone on, so
+            that `predict` takes it for incomplete. It is false at a `max_length` that was chosen
+            for the search, and for a language model's continuation.
         unspelt: Whether `text` lacks something for which an imported vocabulary has no token.
         confidence: From a calibrated model, the probability that this is exactly the right
             output; otherwise None. `exp(token_scores)` says the same of each token.
@@ -42,6 +48,7 @@ class Hypothesis:
     sentences: tuple["Hypothesis", ...] = field(default=(), repr=False)
     confidence: float | None = None
     proven: bool | None = None
+    cut_short: bool = False
 
     @property
     def output(self) -> str | list[int]:
@@ -49,16 +56,52 @@ class Hypothesis:
         return self.tokens if self.text is None else self.text
 
 
+@dataclass(frozen=True)
+class LengthLimit:
+    """Tells an output that the length limit cut short from one that only reached it.
+
+    Attributes:
+        search: A `kseq.search.Search`, or its settings from a file's manifest.
+        open_ended: Whether outputs are continuations, which may stop anywhere.
+        is_global: Whether a token's score is something other than its log-probability.
+    """
+
+    search: Any = None
+    open_ended: bool = False
+    is_global: bool = False
+
+    @property
+    def chosen(self) -> int | None:
+        """The `max_length` that was chosen for the search, if any."""
+        if isinstance(self.search, Mapping):
+            return self.search.get("max_length")
+        candidates = getattr(self.search, "candidates", None)  # `Mbr` has a search inside it.
+        return getattr(self.search, "max_length", None) or getattr(candidates, "max_length", None)
+
+    def cuts(self, length: int, end_score: float) -> bool:
+        """Whether an output that reached a limit after `length` tokens lacks its rest."""
+        # The end token is forced at its true cost, which shows whether it would have come anyway.
+        ends_by_itself = not self.is_global and end_score > math.log(0.5)
+        return not (self.open_ended or length == self.chosen or ends_by_itself)
+
+
+MODEL_LIMIT = LengthLimit()
+"""The limit of a search that has no `max_length` of its own."""
+
+
 def unpack_hypotheses(
     found: Mapping[str, np.ndarray],
     decode: Callable[[list[int]], str | None],
     unknown_id: int | None = None,
+    limit: LengthLimit = MODEL_LIMIT,
 ) -> list[Hypothesis]:
     """Cut one source's padded arrays, as `kseq.search.Found` names them, into hypotheses."""
     hypotheses = []
     for rank in range(int(found["count"])):
         length = int(found["length"][rank])
         tokens = found["tokens"][rank, :length].tolist()
+        token_scores = found["token_scores"][rank, : length + 1].copy()
+        truncated = bool(found["truncated"][rank])
         attention = None
         if "attention" in found:
             attention = found["attention"][rank, : length + 1, : int(found["source_length"])].copy()
@@ -68,9 +111,10 @@ def unpack_hypotheses(
                 tokens=tokens,
                 score=float(found["score"][rank]),
                 raw_score=float(found["raw_score"][rank]),
-                token_scores=found["token_scores"][rank, : length + 1].copy(),
+                token_scores=token_scores,
                 attention=attention,
-                truncated=bool(found["truncated"][rank]),
+                truncated=truncated,
+                cut_short=truncated and limit.cuts(length, float(token_scores[-1])),
                 unspelt=unknown_id in tokens,
                 confidence=float(found["confidence"][rank]) if "confidence" in found else None,
                 proven=bool(found["proven"]) if "proven" in found else None,
@@ -79,20 +123,35 @@ def unpack_hypotheses(
     return hypotheses
 
 
-def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
-    """Each source's best output. Plain text cannot say that it is incomplete, so a warning does."""
-    faults = {
-        ("truncated", True): "hit the length limit and may be incomplete",
-        ("unspelt", True): "lack a character that the vocabulary cannot spell",
-        ("proven", False): "are not proven best within the search's nodes",
-    }
-    for (flag, bad), fault in faults.items():
-        if lines := [n for n, answer in enumerate(answers, 1) if getattr(answer[0], flag) is bad]:
-            message = f"{len(lines)} of {len(answers)} outputs {fault}: {name_lines(lines)}."
-            warnings.warn(message, stacklevel=3)
-    return [answer[0].output for answer in answers]
+def outputs(answers: Sequence[Sequence[Hypothesis]], strict: bool = True) -> list[Any]:
+    """Returns each source's best output. If `strict`, one that lacks a part is an error."""
+    best = [answer[0] for answer in answers]
+    if lines := [line for line, hypothesis in enumerate(best, 1) if hypothesis.proven is False]:
+        warnings.warn(
+            f"{len(lines)} of {len(best)} outputs are not proven best within the search's nodes: "
+            f"{name_lines(lines)}.",
+            stacklevel=3,
+        )
+    return require_complete([hypothesis.output for hypothesis in best], missing_parts(best), strict)
 
 
-def name_lines(numbers: Sequence[int]) -> str:
+def missing_parts(hypotheses: Sequence[Hypothesis]) -> list[str]:
+    """Returns a sentence for each kind of part that some of `hypotheses` lack."""
+    faults = []
+    if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.cut_short]:
+        faults.append(
+            f"{len(lines)} of {len(hypotheses)} outputs are cut short by the model's length limit: "
+            f"{name_lines(lines)}. If they repeat themselves, train longer. Otherwise shorten the "
+            "inputs, or raise max_target_length (for a .tflite file, at export)."
+        )
+    if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.unspelt]:
+        faults.append(
+            f"{len(lines)} of {len(hypotheses)} outputs lack a character that the vocabulary "
+            f"cannot spell: {name_lines(lines)}."
+        )
+    return faults
+
+
+def name_lines(numbers: Sequence[int], noun: str = "line") -> str:
     shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
-    return f"line{'s' * (len(numbers) > 1)} {shown}"
+    return f"{noun}{'s' * (len(numbers) > 1)} {shown}"

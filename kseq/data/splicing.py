@@ -1,6 +1,7 @@
 """Put a glossary's terms into an output, in place of the words that stand for them."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,8 +44,11 @@ def with_terms(glossary: Glossary, codec: Codec, text: str, source: list[int], f
             rest = tokenizer.encode(" ") + rest
         if len(kept + ids) > codec.max_target_length:
             raise ValueError(f"the output has no room for {term.target!r}.")
-        # At the limit the rest gives way, and the search marks the output as truncated.
-        (found,) = yield [[*kept, *ids, *rest, codec.special_ids.end][: codec.max_target_length]]
+        spliced = [*kept, *ids, *rest]
+        (found,) = yield [[*spliced, codec.special_ids.end][: codec.max_target_length]]
+        # At the limit the rest gives way. And a shorter term does not restore what was cut before.
+        if best.cut_short or len(spliced) > codec.max_target_length:
+            found = [replace(hypothesis, truncated=True, cut_short=True) for hypothesis in found]
         placed, settled = placed | {term}, len(kept + ids)
     return [one for one in found if not missing_terms(terms, one.text or "")], settled
 

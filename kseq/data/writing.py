@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from kseq.data.codec import as_items
-from kseq.data.results import Hypothesis, Progress, outputs, unpack_hypotheses
+from kseq.data.results import Hypothesis, LengthLimit, Progress, outputs, unpack_hypotheses
 
 _AT_ONCE = 1024  # Inputs that are held in memory in their encoded form.
 
@@ -38,9 +38,10 @@ class WriterCodec(Protocol):
 
 
 class Writing:
-    """Has `codec`, and writes `search_each`."""
+    """Has `codec` and `search`, and writes `search_each`."""
 
     codec: WriterCodec
+    search: Any
 
     def search_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
@@ -53,10 +54,17 @@ class Writing:
         x: Iterable[Any],
         batch_size: int | None = None,
         verbose: int | str = "auto",
+        *,
+        strict: bool = True,
         **options: Any,
     ) -> list[str]:
-        """The best output for each input, with the options of `generate`."""
-        return outputs(self.generate(x, batch_size, **options))
+        """The best output for each input, with the options of `generate`.
+
+        Args:
+            strict: Whether to raise `IncompleteError` if the model's length limit cuts an output
+                short, or an output lacks a character. Otherwise a warning names those lines.
+        """
+        return outputs(self.generate(x, batch_size, **options), strict)
 
     def generate(
         self,
@@ -71,6 +79,9 @@ class Writing:
             raise ValueError("That is one picture, not a list of them. Write [picture].")
         items, done = as_items(x, "The inputs"), 0
         answers = [[Hypothesis("", [])] for _ in items]
+        limit = LengthLimit(search or self.search)
+        tokenizer = getattr(self.codec, "tokenizer", None)  # A parser has none.
+        unknown_id = tokenizer.unknown_id if tokenizer else None
         for first in range(0, len(items), _AT_ONCE):
             places = range(first, min(first + _AT_ONCE, len(items)))
             encoded = {place: self.codec.encode(items[place], place + 1) for place in places}
@@ -78,7 +89,8 @@ class Writing:
             done += len(places) - len(waiting)
             for index, found in self.search_each([encoded[n] for n in waiting], batch_size, search):
                 place, done = waiting[index], done + 1
-                answers[place] = unpack_hypotheses(found, partial(self.codec.decode, items[place]))
+                decode = partial(self.codec.decode, items[place])
+                answers[place] = unpack_hypotheses(found, decode, unknown_id, limit)
                 if not answers[place]:
                     raise ValueError(
                         f"Line {place + 1} has no output with a finite score. Either the search's "

@@ -1,6 +1,6 @@
 """Whether a model favours short outputs, why, and what to try."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.codec import as_pairs
-from kseq.data.examples import numbered
-from kseq.data.feeds import skipped_for
+from kseq.data.examples import Skipped, numbered
 from kseq.data.files import PathLike
-from kseq.data.results import Progress
+from kseq.data.incomplete import allow_incomplete, require_complete
+from kseq.data.results import Progress, name_lines
 from kseq.evaluation.attention_maps import AttentionMap, attention_maps
 from kseq.metrics import Reliability, text_scores
 
@@ -102,24 +102,22 @@ def diagnose(
     targets: Iterable[str],
     widths: Sequence[int] = WIDTHS,
     *,
+    strict: bool = True,
     progress: Progress | None = None,
 ) -> Diagnosis:
     """Examine a Keras `Seq2Seq` or `Ensemble` on held-out pairs of text.
 
     Each of `widths` is searched with no penalty, which would hide the bias. Sources are not
-    split, and pairs that the model could not train on are skipped with a warning.
+    split. A pair that is over a length limit, or has one empty side, is left out; if `strict`,
+    that raises `IncompleteError`.
     """
     if not hasattr(model, "follow"):
         raise ValueError("A diagnosis reads all tokens' scores, so it needs the .keras file.")
     if not widths or min(widths) < 1 or max(widths) > 1024:
         raise ValueError(f"A diagnosis needs beam widths from 1 to 1024, not {list(widths)}.")
-    skipped = skipped_for("validation")
-    usable = {
-        row.line: pair
-        for row, pair in skipped.counting(
-            model.codec.encode_rows(numbered(as_pairs(sources, targets)), skipped)
-        )
-    }
+    given, skipped = as_pairs(sources, targets), Skipped("pair", tolerance=1.0, quiet=True)
+    rows = skipped.counting(model.codec.encode_rows(numbered(given), skipped))
+    usable = {row.line: pair for row, pair in rows}
     lines, (source_ids, target_ids) = list(usable), zip(*usable.values(), strict=True)
     pairs = pd.DataFrame(
         {"line": lines, "source": [_source_text(model, one) for one in source_ids]}
@@ -140,7 +138,23 @@ def diagnose(
     middle = int(np.argsort(pairs["reference_length"].to_numpy())[len(pairs) // 2])
     maps = attention_maps(model, source_ids[middle], target_ids[middle])
     beams = sentences.groupby("width").apply(_beam_summary)
-    return Diagnosis(sentences, beams, tokens, reliability, maps, model.scores_kind)
+    diagnosis = Diagnosis(sentences, beams, tokens, reliability, maps, model.scores_kind)
+    return require_complete(diagnosis, _left_out(given, usable), strict)
+
+
+def _left_out(pairs: Sequence[tuple[Any, Any]], used: Container[int]) -> list[str]:
+    """Returns a sentence on the pairs that are not `used`, if any. An empty row is no loss."""
+    filled = [
+        line
+        for line, pair in enumerate(pairs, 1)
+        if any(side.strip() if isinstance(side, str) else len(side) for side in pair)
+    ]
+    if not (lines := [line for line in filled if line not in used]):
+        return []
+    return [
+        f"The diagnosis leaves out {len(lines)} of {len(filled)} pairs, in which a side is empty "
+        f"or over the model's length limit: {name_lines(lines)}. Split or drop those."
+    ]
 
 
 def _source_text(model: "Generator", ids: list[int]) -> str:
@@ -153,7 +167,8 @@ def _outputs(model: "Generator", sources: Sequence[list[int]], width: int) -> di
 
     ratio = getattr(model.search, "length_ratio", None)
     search = Beam(width, 0.0, length_ratio=ratio) if width > 1 or model.is_global else Greedy()
-    found = [ones[0] for ones in model.generate(sources, search=search, constraints=())]
+    answers = allow_incomplete(model.generate, sources, search=search, constraints=())
+    found = [hypotheses[0] for hypotheses in answers]
     return {
         "output": [model.codec.as_text(one.tokens) for one in found],
         "score": [one.raw_score for one in found],

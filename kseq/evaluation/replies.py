@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from kseq.data.codec import as_pairs
+from kseq.data.incomplete import require_complete
 from kseq.data.replies import tidy_reply
+from kseq.evaluation.halves import half_pair_faults, is_whole
 
 LONG = 5
 """The fewest words in a long reply."""
@@ -35,18 +37,20 @@ class Recall:
 
 @dataclass(frozen=True)
 class ReplyScores:
-    """Of the pairs whose response is in the list; no model could find the others.
+    """How often a model offers the true response, in percent.
 
     Attributes:
-        pairs, listed: How many pairs there were, and how many of them count.
-        recall: The model's.
+        pairs, listed: How many pairs there were, and how many have a response that is in the list.
+        recall: The model's, among the listed pairs. It judges the ranking alone.
         baseline: Of always offering the list's first, which `for_data` makes the most frequent.
+        overall_recall: Among all pairs, so that a response which the list lacks is a miss.
     """
 
     pairs: int
     listed: int
     recall: Recall
     baseline: Recall
+    overall_recall: float
 
 
 def evaluate_replies(
@@ -55,11 +59,15 @@ def evaluate_replies(
     responses: Iterable[str],
     *,
     num_results: int = 5,
+    strict: bool = True,
     **options: Any,
 ) -> ReplyScores:
-    """The recall at `num_results` of a `kseq.Replier`, or of its file."""
+    """The recall at `num_results` of a `kseq.Replier`, or of its file.
+
+    The scores leave out a pair with one empty side. If `strict`, that raises `IncompleteError`.
+    """
     pairs = [(str(one), tidy_reply(str(other))) for one, other in as_pairs(contexts, responses)]
-    known = set(model.replies)
+    faults, known = half_pair_faults(pairs), set(model.replies)
     # The others are blanked, not dropped, so that an error names the right line.
     asked = [context if response in known else "" for context, response in pairs]
     if not "".join(asked).strip():
@@ -68,5 +76,7 @@ def evaluate_replies(
     offered = [[reply.text for reply in replies] for replies in chosen if replies]
     listed = [response for (_, response), replies in zip(pairs, chosen, strict=True) if replies]
     always = [model.replies[:num_results]] * len(listed)
-    count = sum(bool(context.strip() and response) for context, response in pairs)
-    return ReplyScores(count, len(listed), Recall.of(offered, listed), Recall.of(always, listed))
+    count, recall = sum(map(is_whole, pairs)), Recall.of(offered, listed)
+    overall = recall.all * len(listed) / count
+    scores = ReplyScores(count, len(listed), recall, Recall.of(always, listed), overall)
+    return require_complete(scores, faults, strict)

@@ -22,12 +22,15 @@ def evaluate_trees(
 def evaluate_captions(
     model: Any, images: Iterable[Any], captions: Iterable[Any], **options: Any
 ) -> TextScores:
-    """Caption each picture once, and score that against all of its captions."""
+    """Caption each picture once, and score that against all of its captions.
+
+    A caption that is cut short is scored as it is, with a warning.
+    """
     groups: dict[Any, tuple[Any, list[Any]]] = {}
     for image, caption in as_pairs(images, captions):
         own = list(caption) if isinstance(caption, list | tuple) else [caption]
         if not all(isinstance(one, str) for one in own):
             raise ValueError(f"A picture has a caption or a list of them, not {caption!r:.60}.")
         groups.setdefault(image_key(image), (image, []))[1].extend(own)
-    found = model.predict([image for image, _ in groups.values()], **options)
+    found = model.predict([image for image, _ in groups.values()], strict=False, **options)
     return text_scores(found, [references for _, references in groups.values()])

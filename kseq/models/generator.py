@@ -17,7 +17,7 @@ from kseq.data.codec import Item
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, Weights
 from kseq.data.packed import PackedPairs
-from kseq.data.results import Progress, outputs
+from kseq.data.results import LengthLimit, Progress, outputs
 from kseq.data.shards import ShardFeed
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
@@ -122,12 +122,16 @@ class Generator(TaskModel):
         batch_size: int | None = None,
         verbose: int | str = "auto",
         *,
+        strict: bool = True,
         progress: Progress | None = None,
         **options: Any,
     ) -> list[Any]:
         """The best output for each source, with the options of `generate`: text, or else ids.
 
-        Warns of outputs that hit the length limit. `verbose=1` shows Keras's progress bar.
+        Args:
+            verbose: 1 shows Keras's progress bar.
+            strict: Whether to raise `IncompleteError` if the model's length limit cuts an output
+                short, or an output lacks a character. Otherwise a warning names those lines.
         """
         if verbose == 1 and progress is None:
             bar = keras.utils.Progbar(None, unit_name="source")
@@ -136,7 +140,7 @@ class Generator(TaskModel):
                 bar.target = total
                 bar.update(done)
 
-        return outputs(self.generate(x, batch_size, progress=progress, **options))
+        return outputs(self.generate(x, batch_size, progress=progress, **options), strict)
 
     def generate(
         self,
@@ -152,7 +156,8 @@ class Generator(TaskModel):
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention.
 
-        A blank source has one empty hypothesis. One that is over the limit is refused.
+        A blank source has one empty hypothesis. One that is over the limit is refused. An
+        incomplete output raises no error here: see a hypothesis's `cut_short` and `unspelt`.
 
         Args:
             search, constraints: In place of the model's own.
@@ -175,7 +180,11 @@ class Generator(TaskModel):
             rows = batch_size or max(1, most // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
-        return answer(self.codec_under(rules), sources, partial(run, search), progress, steering)
+        codec, limit = (
+            self.codec_under(rules),
+            LengthLimit(search, self.reads_prompts, self.is_global),
+        )
+        return answer(codec, sources, partial(run, search), progress, steering, limit)
 
     def codec_under(self, constraints: Sequence[Constraint]) -> Codec:
         if any(constraint.whole_output for constraint in constraints):

@@ -12,6 +12,7 @@ from kseq.data import Tokenizer
 from kseq.data.batching import bucket_length
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, Weights
+from kseq.data.incomplete import allow_incomplete
 from kseq.data.speech import Augmentation, read_audio
 from kseq.data.speech.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_clips
 from kseq.data.speech.transcriber import Transcriber
@@ -102,7 +103,7 @@ class Recognizer(Transcriber, TaskModel):
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
         examples = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` judges the skipped.
         clips, texts, *_ = zip(*examples, strict=True)
-        return lambda: text_scores(self.predict(clips), texts)
+        return lambda: text_scores(allow_incomplete(self.predict, clips), texts)
 
     def preprocess(self, clips: Any, texts: Any) -> Arrays:
         """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""

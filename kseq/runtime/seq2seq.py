@@ -9,7 +9,7 @@ from kseq.data import Codec, Glossary, Hypothesis
 from kseq.data.answers import Prefixed, Query, Steering, answer
 from kseq.data.batching import pad
 from kseq.data.codec import Item
-from kseq.data.results import Progress, outputs
+from kseq.data.results import LengthLimit, Progress, outputs
 from kseq.runtime.file import ModelFile
 
 
@@ -22,16 +22,28 @@ class Seq2Seq:
         self.file = file
         self.codec = Codec.from_config(file.manifest["codec"])
         self._takes_prefixes = file.manifest.get("prefixes", False)
+        self._limit = LengthLimit(
+            file.manifest["search"],
+            open_ended=self.task == "lm",
+            is_global=file.manifest.get("scores") == "global",
+        )
 
     def predict(
         self,
         x: Iterable[Item],
         batch_size: int | None = None,
         verbose: int | str = "auto",
+        *,
+        strict: bool = True,
         **options: Any,
     ) -> list[Any]:
-        """The best output for each source. Warns of outputs that hit the length limit."""
-        return outputs(self.generate(x, **options))
+        """The best output for each source, with the options of `generate`.
+
+        Args:
+            strict: Whether to raise `IncompleteError` if the model's length limit cuts an output
+                short, or an output lacks a character. Otherwise a warning names those lines.
+        """
+        return outputs(self.generate(x, **options), strict)
 
     def generate(
         self,
@@ -49,7 +61,7 @@ class Seq2Seq:
                 "This file takes no prefixes, which typed text and a glossary need too. "
                 "Export it with prefixes=True, or --prefixes."
             )
-        return answer(self.codec, sources, self._search, progress, steering)
+        return answer(self.codec, sources, self._search, progress, steering, self._limit)
 
     def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         codec, pad_id = self.codec, self.codec.special_ids.pad

@@ -32,6 +32,7 @@ class Parser(_Writer):
     def __init__(self, file: ModelFile) -> None:
         codec = TreeCodec.from_config(file.manifest["codec"])
         self.file, self.codec, self._shape = file, codec, (1, codec.reader.max_length)
+        self.search = file.manifest["search"]
 
 
 class Captioner(_Writer):
@@ -41,3 +42,4 @@ class Captioner(_Writer):
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.codec = file, CaptionCodec.from_config(file.manifest["codec"])
+        self.search = file.manifest["search"]

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import pytest
 
+from kseq.data.incomplete import allow_incomplete
 from kseq.export import to_tflite
 from kseq.models import TaskModel, load_model
 from kseq.testing.fresh import in_fresh_process
@@ -58,6 +59,10 @@ class ModelContract:
         assert np.isfinite(history.history["loss"]).all()
         return model
 
+    def _outputs(self, model: TaskModel) -> Any:
+        # A briefly trained model may run to its length limit, and must then do so alike everywhere.
+        return allow_incomplete(model.predict, self.inputs())
+
     def _in_fresh_process(self, code: str, **options: Any) -> Any:
         opening = f"import runpy; names = runpy.run_path({inspect.getfile(type(self))!r})\n"
         return in_fresh_process(opening + inspect.cleandoc(code), **options)
@@ -68,9 +73,9 @@ class ModelContract:
 
     def test_result_ignores_batch_mates_and_earlier_calls(self, trained: TaskModel) -> None:
         inputs = self.inputs()
-        together = trained.predict(inputs)
-        self.assert_same([trained.predict([one])[0] for one in inputs], together)
-        self.assert_same(trained.predict(inputs[::-1])[::-1], together)
+        together = allow_incomplete(trained.predict, inputs)
+        self.assert_same([allow_incomplete(trained.predict, [one])[0] for one in inputs], together)
+        self.assert_same(allow_incomplete(trained.predict, inputs[::-1])[::-1], together)
 
     def test_no_inputs_give_no_results(self, trained: TaskModel) -> None:
         assert len(trained.predict([])) == 0
@@ -82,8 +87,10 @@ class ModelContract:
         outputs, optimizer, losses, step = self._in_fresh_process(
             """
             import kseq
+            from kseq.data.incomplete import allow_incomplete
             model = kseq.load_model(path)
-            result = [model.predict(inputs), [v.numpy() for v in model.optimizer.variables]]
+            result = [allow_incomplete(model.predict, inputs)]
+            result.append([v.numpy() for v in model.optimizer.variables])
             result.append(model.fit(*data, steps=2, batch_size=32, verbose=0).history["loss"])
             result.append(int(model.optimizer.iterations.numpy()))
             """,
@@ -91,7 +98,7 @@ class ModelContract:
             inputs=self.inputs(),
             data=self.training_data(),
         )
-        self.assert_same(outputs, trained.predict(self.inputs()))
+        self.assert_same(outputs, self._outputs(trained))
         for loaded, variable in zip(optimizer, trained.optimizer.variables, strict=True):
             np.testing.assert_array_equal(loaded, variable.numpy())
         assert np.isfinite(losses).all()
@@ -116,14 +123,16 @@ class ModelContract:
         first, again = in_fresh_process(
             """
             import kseq
+            from kseq.data.incomplete import allow_incomplete
             model = kseq.runtime.load(path)
-            result = model.predict(inputs), model.predict(inputs[::-1])[::-1]
+            first = allow_incomplete(model.predict, inputs)
+            result = first, allow_incomplete(model.predict, inputs[::-1])[::-1]
             """,
             without=["tensorflow", "keras"],
             path=tmp_path / "model.tflite",
             inputs=self.inputs(),
         )
-        self.assert_same(first, trained.predict(self.inputs()))
+        self.assert_same(first, self._outputs(trained))
         self.assert_same(again, first)
 
     def test_int8_file_stays_within_its_tolerance(self, trained: TaskModel, tmp_path: Path) -> None:
@@ -155,8 +164,10 @@ class ModelContract:
             from kseq.testing.fresh import use_two_cpus
             use_two_cpus()
             import kseq
+            from kseq.data.incomplete import allow_incomplete
             model = kseq.load_model(path)
-            result = [model.evaluate(*data, batch_size=7, verbose=0), model.predict(inputs)]
+            result = [model.evaluate(*data, batch_size=7, verbose=0)]
+            result.append(allow_incomplete(model.predict, inputs))
             model.fit(*data, steps=3, batch_size=7, verbose=0)
             result.append(model.evaluate(*data, batch_size=7, verbose=0))
             """,
@@ -166,7 +177,7 @@ class ModelContract:
         )
         alone = trained.evaluate(*self.training_data(), batch_size=7, verbose=0)
         assert loss == pytest.approx(alone, rel=1e-4, abs=1e-5)
-        self.assert_same(outputs, trained.predict(self.inputs()))
+        self.assert_same(outputs, self._outputs(trained))
         assert np.isfinite(later) and later != loss
 
     def test_trains_on_jax_without_tensorflow(self, tmp_path: Path) -> None:
@@ -177,11 +188,11 @@ class ModelContract:
             model = contract._train(contract.steps)
             contract.test_training_lowers_the_loss(model)
             model.save(path)
-            result = model.predict(contract.inputs())
+            result = contract._outputs(model)
             """,
             without=["tensorflow"],
             backend="jax",
             name=type(self).__name__,
             path=tmp_path / "model.keras",
         )
-        self.assert_same(load_model(tmp_path / "model.keras").predict(self.inputs()), outputs)
+        self.assert_same(self._outputs(load_model(tmp_path / "model.keras")), outputs)

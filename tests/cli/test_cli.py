@@ -112,10 +112,11 @@ def test_evaluate_prints_scores(command, tflite_file, tmp_path):
     assert "case:mixed" in out
 
 
-def test_evaluate_warns_of_a_title_that_it_took_for_a_pair(command, tflite_file, tmp_path):
+def test_evaluate_names_a_title_that_is_no_pair(command, tflite_file, tmp_path):
     (tmp_path / "test.tsv").write_text("four\t\none\teins\n")
-    with pytest.warns(UserWarning, match="one empty side: line 1"):
-        command("evaluate {} test.tsv", tflite_file)
+    status, out, err = command("evaluate {} test.tsv --json", tflite_file)
+    assert (status, json.loads(out)["outputs"]) == (2, 1)
+    assert "one empty side: line 1" in err
 
 
 def test_inspect_describes_both_kinds_of_file(command, keras_file, tflite_file):

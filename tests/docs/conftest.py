@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from kseq.calibration import fitting
+from kseq.data import results
 from kseq.export import tflite
 from kseq.models import captioner, presets, speech_presets
 from kseq.training.run import Run
@@ -40,6 +41,8 @@ def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
     monkeypatch.setattr(captioner, "_pretrained", lambda name: keras.layers.Conv2D(UNITS, 8, 64))
     monkeypatch.setattr(tflite, "MAX_CHECK_INPUTS", CHECK_INPUTS)
     monkeypatch.setattr(fitting, "_STEPS", 1)
+    # After one step a model writes on to its limit, which the trained model of a page does not.
+    monkeypatch.setattr(results, "missing_parts", lambda hypotheses: [])
     start, briefly = Run.__init__, {"steps": 1, "average_best": 0}
     monkeypatch.setattr(Run, "__init__", lambda *given, **run: start(*given, **run | briefly))
 

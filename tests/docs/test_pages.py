@@ -5,6 +5,7 @@ Training, prediction and evaluation are real. These are not:
 
 - Only the README's Python, a plain Keras model and a file with prefixes are converted. Any other
   export makes its real plan from its arguments, and then copies the stored file of its task.
+- An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
 - T5 is a checkpoint with random weights, and Whisper is the stored model.
 - The lines for several workers run as one, on TensorFlow.

@@ -36,8 +36,9 @@ def test_diagnosis_sees_label_smoothing_and_calibration_undoes_it(
     numbers_model, calibrated, tmp_path
 ):
     sources, targets = ["", *TEST[0], "one"], ["", *TEST[1], "<b>$\\x$</b> " + "eins"]
-    with pytest.warns(UserWarning, match="Skipped 1 of 61 pairs"):
-        before = kseq.evaluation.diagnose(numbers_model, sources, [*targets[:-1], ""], (1, 4))
+    with pytest.raises(kseq.IncompleteError, match=r"leaves out 1 of 61 pairs.*line 62") as raised:
+        kseq.evaluation.diagnose(numbers_model, sources, [*targets[:-1], ""], (1, 4))
+    before = raised.value.result
     after = kseq.evaluation.diagnose(calibrated, *TEST, widths=[1])
     assert before.ece["all tokens"] > 4 * after.ece["all tokens"]
     assert "first calibrate" in before.advice

@@ -25,9 +25,9 @@ def test_score_is_the_log_probability_of_the_target_and_its_end(numbers_model):
 
 
 def test_an_output_that_hits_the_limit_says_so(numbers_model):
-    with pytest.warns(UserWarning, match="1 of 2 outputs hit the length limit.*line 2"):
-        outputs = numbers_model.predict(["one", "one two three"], search=Greedy(max_length=2))
-    assert outputs == ["eins", "eins zwei"]
+    answers = numbers_model.generate(["one", "one two three"], search=Greedy(max_length=2))
+    found = [(best.text, best.truncated) for (best,) in answers]
+    assert found == [("eins", False), ("eins zwei", True)]
 
 
 def test_the_reported_loss_is_for_each_real_token_whatever_the_batches():

@@ -89,8 +89,10 @@ def test_an_output_with_an_unknown_token_is_reported(tmp_path):
     codec = kseq.import_model(write_t5(tmp_path)).codec
     with pytest.warns(UserWarning, match="of the sources"):
         answers = answer(codec, ["one", "Äone"], echo)
+    with pytest.raises(kseq.IncompleteError, match=r"1 of 2 outputs lack a character.*line 2"):
+        outputs(answers)
     with pytest.warns(UserWarning, match="1 of 2 outputs lack a character.*line 2"):
-        assert outputs(answers) == ["one", "one"]
+        assert outputs(answers, strict=False) == ["one", "one"]
 
 
 def test_an_unknown_language_code_is_refused():

@@ -85,7 +85,7 @@ class TestCtc(kseq.testing.RecognizerContract):
         matches = file.match(clips, many)
         assert [*map(bool, matches)] == [True, False, False]
         with pytest.warns(UserWarning, match="gone.wav"):
-            assert file.match(["gone.wav", clips[0]], many)[1] == matches[0]
+            assert file.match(["gone.wav", clips[0]], many, strict=False)[1] == matches[0]
         assert [one.phrase for one in matches] == ["LOW  High", None, None]
         assert matches[0].confidence == pytest.approx(
             trained.match(clips, many)[0].confidence, abs=0.05

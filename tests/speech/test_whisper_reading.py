@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from kseq.data import IncompleteError
 from kseq.data.byte_pairs import BytePairTokenizer
 from kseq.data.speech.whisper import WhisperIds, WhisperTranscriber
 
@@ -19,7 +20,7 @@ class Scripted(WhisperTranscriber):
     """`answer(seconds)` gives text and times. It hears German, if asked which language."""
 
     tokenizer = BytePairTokenizer([bytes([byte]) for byte in range(256)])
-    ids, language = IDS, None
+    ids, language, search = IDS, None, None
 
     def __init__(self, answer, speech=1.0, score=-0.1):
         self.answer, self.speech, self.score, self.calls = answer, speech, score, []
@@ -85,14 +86,13 @@ def test_a_stock_phrase_for_long_noise_is_dropped():
     assert heard == ["", "Thank you very much.", "谢谢大家"]
 
 
-def test_a_loop_is_read_again_in_halves_and_at_last_cut_with_a_warning():
+def test_a_loop_is_read_again_in_halves_and_at_last_cut_with_an_error():
     assert Scripted(lambda seconds: [" go on" * (99 if seconds > 16 else 1)]).predict(
         [clip(20)]
     ) == ["go on go on"]
-    with pytest.warns(UserWarning, match="clip 1 may be incomplete"):
-        assert Scripted(lambda seconds: ["1000..." + " go on" * 99]).predict([clip(3)]) == [
-            "1000... go on"
-        ]
+    with pytest.raises(IncompleteError, match=r"cut short.*clip 1") as raised:
+        Scripted(lambda seconds: ["1000..." + " go on" * 99]).predict([clip(3)])
+    assert raised.value.result == ["1000... go on"]
 
 
 @pytest.mark.parametrize(

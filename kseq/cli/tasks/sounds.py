@@ -72,15 +72,18 @@ def predict(
         return
     import numpy as np
 
+    from kseq.data.incomplete import allow_incomplete
+
     clips = [(np.concatenate([np.zeros(0, "<i2"), *_raw_sound()]), rate)] if piped else paths
     failed = False
     for name, clip in zip(paths, clips, strict=True):
-        (transcript,) = model.transcribe([clip], **how)
+        (transcript,) = allow_incomplete(model.transcribe, [clip], **how)
+        failed |= bool(transcript.error or transcript.truncated)
         if transcript.error:
-            failed = True
             terminal.say(f"kseq: {transcript.error}")
         if transcript.truncated:
-            terminal.say(f"kseq: warning: The text of {name} may be incomplete.")
+            source = "standard input" if piped else name
+            terminal.say(f"kseq: The text of {source} is cut short by the model's length limit.")
         if subtitles:
             print(transcript.to_srt() if subtitles == "srt" else transcript.to_vtt(), end="")
         else:
@@ -125,14 +128,19 @@ def _json(result: "Segment | Transcript") -> str:
 def evaluate(model: Any, data: tuple[Any, Any], exact: bool, as_json: bool, **how: Any) -> None:
     from kseq.evaluation import evaluate_commands, evaluate_speech
 
-    with terminal.progress_bar("transcribing") as progress:
-        scores = dataclasses.asdict(
+    def show(scores: Any) -> None:
+        figures = dataclasses.asdict(scores)
+        if as_json:
+            print(json.dumps(figures))
+            return
+        terminal.print_table(
+            {name.replace("_", " "): f"{round(value, 2):g}" for name, value in figures.items()}
+        )
+
+    with terminal.showing_incomplete(show), terminal.progress_bar("transcribing") as progress:
+        scores = (
             evaluate_commands(model, *data, progress=progress, **how)
             if "phrases" in how
             else evaluate_speech(model, *data, exact=exact, progress=progress, **how)
         )
-    if as_json:
-        print(json.dumps(scores))
-    else:
-        shown = {name.replace("_", " "): f"{round(value, 2):g}" for name, value in scores.items()}
-        terminal.print_table(shown)
+    show(scores)

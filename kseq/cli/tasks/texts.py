@@ -61,14 +61,21 @@ def predict(
 
 
 def print_answers(answers: list[list["Hypothesis"]], as_json: bool) -> None:
+    """Print a line for each answer, and then raise `IncompleteError` if any lacks a part."""
     from kseq.data.results import outputs
 
-    for line in map(_json_line, answers) if as_json else outputs(answers):
-        terminal.print_line(line)
+    def show(texts: list[str]) -> None:
+        for line in map(_json_line, answers) if as_json else texts:
+            terminal.print_line(line)
+
+    with terminal.showing_incomplete(show):
+        texts = outputs(answers)
+    show(texts)
 
 
 def _json_line(hypotheses: list["Hypothesis"]) -> str:
-    fields = ("text", "score", "raw_score", "truncated", "unspelt", "confidence", "proven")
+    flags = ("truncated", "cut_short", "unspelt")
+    fields = ("text", "score", "raw_score", *flags, "confidence", "proven")
     results = [
         {name: value for name in fields if (value := getattr(one, name)) is not None}
         for one in hypotheses
@@ -81,20 +88,44 @@ def diagnose(
 ) -> None:
     from kseq.evaluation import diagnosis
 
-    with terminal.progress_bar("diagnosing") as progress:
+    def write(found: diagnosis.Diagnosis) -> None:
+        found.write_report(report)
+        terminal.say(f"Wrote {report}. {found.advice}")
+
+    with terminal.showing_incomplete(write), terminal.progress_bar("diagnosing") as progress:
         found = diagnosis.diagnose(model, *pairs, widths or diagnosis.WIDTHS, progress=progress)
-    found.write_report(report)
-    terminal.say(f"Wrote {report}. {found.advice}")
+    write(found)
 
 
 def evaluate(
-    model: Any, pairs: tuple[list[str], list[str]], merge_references: bool, as_json: bool
+    model: Any,
+    pairs: tuple[list[str], list[str]],
+    merge_references: bool,
+    as_json: bool,
+    report: Path | None = None,
+    widths: Sequence[int] | None = None,
 ) -> None:
+    """Write the report, if one is asked for, and the scores. Only then name what they lack."""
+    from kseq.data.incomplete import IncompleteError
     from kseq.evaluation import evaluate_text
 
-    with terminal.progress_bar("predicting") as progress:
-        scores = evaluate_text(model, *pairs, merge_references=merge_references, progress=progress)
+    faults = []
+    if report:
+        try:
+            diagnose(model, pairs, report, widths)
+        except IncompleteError as error:
+            faults.append(str(error))
+    try:
+        with terminal.progress_bar("predicting") as progress:
+            scores = evaluate_text(
+                model, *pairs, merge_references=merge_references, progress=progress
+            )
+    except IncompleteError as error:
+        scores = error.result
+        faults.append(str(error))
     print_scores(scores, as_json)
+    if faults:
+        raise IncompleteError(" ".join(faults), scores)
 
 
 def print_scores(scores: "TextScores", as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Real
@@ -18,7 +19,9 @@ RATES = (1_000, 768_000)
 MOST_CHANNELS = 16
 _BLOCK_SECONDS = 30
 _WHOLE = 0.95  # Of the length in a header, which for some MP3 files is an estimate.
+_PADDING_SECONDS = 0.5  # More than an MP3 encoder adds at the ends.
 _HEADER_BYTES = 4096
+_LONGEST_OGG_PAGE = 65_307
 _UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe puts at least this in the header.
 _LOUDEST = 16  # Float sound may overshoot 1 a little. Far beyond, it is integers cast to float.
 
@@ -103,8 +106,33 @@ def _pieces(file: soundfile.SoundFile, size: int) -> Iterator[np.ndarray]:
     while len(piece := file.read(size, "float32")):
         done += len(piece)
         yield piece
-    if done < _WHOLE * file.frames or _lacks_its_end(file.extra_info):
-        raise ValueError(f"It is cut short after {done / file.samplerate:.1f} seconds.")
+    seconds = done / file.samplerate
+    # An MP3 file's length is exact if a header says that its bit rate varies.
+    is_exact = re.search(r"bitrate mode +: (variable|average)", file.extra_info)
+    least = file.frames - _PADDING_SECONDS * file.samplerate if is_exact else 0
+    if done < max(least, _WHOLE * file.frames) or _lacks_its_end(file.extra_info):
+        raise ValueError(f"It is cut short after {seconds:.1f} seconds.")
+    if _has_unread_sound(file, seconds):
+        raise ValueError(
+            f"Only its first {seconds:.1f} seconds can be read, as when files are joined or the "
+            "header has no length. Convert it to WAV or FLAC."
+        )
+
+
+def _has_unread_sound(file: soundfile.SoundFile, seconds: float) -> bool:
+    """libsndfile stops at the length that it expects of an MP3 or OGG file, whatever follows."""
+    descriptor = file.name
+    if file.format not in ("MP3", "OGG") or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return False
+    bytes_read = os.lseek(descriptor, 0, os.SEEK_CUR)
+    bytes_left = os.fstat(descriptor).st_size - bytes_read
+    if bytes_left * seconds <= _PADDING_SECONDS * bytes_read:
+        return False
+    rest = os.read(descriptor, _LONGEST_OGG_PAGE + _HEADER_BYTES)
+    if file.format == "OGG":
+        return b"OggS" in rest
+    # After the first file's closing tag, if any, comes a frame or the second file's opening tag.
+    return re.match(rb"(TAG.{125})?(\xff[\xe0-\xff]|ID3)", rest, re.DOTALL) is not None
 
 
 def _lacks_its_end(log: str) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.results import Progress
 from kseq.data.speech.audio import Converter
 from kseq.data.speech.commands import THRESHOLD, Phrases
 from kseq.data.speech.pauses import AUDIBLE
-from kseq.data.speech.transcriber import Transcriber, joined
+from kseq.data.speech.transcriber import Transcriber, joined, missing_parts
 from kseq.data.speech.transcript import Match, Segment, Transcript, Word
 from kseq.data.tokenizer import SPACE_MARK, Tokenizer
 
@@ -74,12 +75,13 @@ class CtcTranscriber(Transcriber):
         pause: float = PAUSE,
         phrases: Iterable[str] | None = None,
         threshold: float = THRESHOLD,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Transcript]:
         """A transcript of each clip, with a segment for each utterance, and the words' times.
 
-        `rate` is that of the clips that are bare arrays. See `stream` for the rest. With
-        `phrases`, a transcript's text is made of those that were accepted.
+        `rate` is that of the clips that are bare arrays. See `predict` for `strict`, and `stream`
+        for the rest. With `phrases`, a transcript's text is made of those that were accepted.
         """
         listed = None if phrases is None else Phrases(phrases, self.tokenizer, threshold)
 
@@ -90,27 +92,37 @@ class CtcTranscriber(Transcriber):
             accepted = (one.match.phrase for one in segments if one.match and one.match.phrase)
             return Transcript(" ".join(accepted) if listed else joined(segments), tuple(segments))
 
-        return self._each(clips, rate, progress, transcribe)
+        return self._each(clips, rate, strict, progress, transcribe)
 
     def match(
-        self, clips: Any, phrases: Iterable[str], *, threshold: float = THRESHOLD, **options: Any
+        self,
+        clips: Any,
+        phrases: Iterable[str],
+        *,
+        threshold: float = THRESHOLD,
+        strict: bool = True,
+        **options: Any,
     ) -> list[Match]:
         """For each clip, which of `phrases` was said, if any. `options` go to `transcribe`.
 
         The confidence is the probability that an utterance is exactly that phrase, out of all
         that the model can write. Below `threshold`, the phrase is None. Of several utterances the
-        most confident counts; `transcribe` has them all.
+        most confident counts; `transcribe` has them all. `strict` is as for `predict`.
         """
-        matches = []
-        for heard in self._warning_of_errors(
-            clips, phrases=phrases, threshold=threshold, **options
-        ):
-            found = [segment.match for segment in heard.segments if segment.match is not None]
-            matches.append(max(found, key=lambda one: one.confidence, default=Match(None, 0.0)))
-        return matches
+        transcripts = allow_incomplete(
+            self.transcribe, clips, phrases=phrases, threshold=threshold, **options
+        )
+        matches = [best_match(transcript) for transcript in transcripts]
+        return require_complete(matches, missing_parts(transcripts), strict)
 
     def most_samples_a_call(self) -> int:
         return self.framing.chunk_samples
+
+
+def best_match(transcript: Transcript) -> Match:
+    """Returns the most confident match among the transcript's utterances."""
+    matches = [segment.match for segment in transcript.segments if segment.match is not None]
+    return max(matches, key=lambda match: match.confidence, default=Match(None, 0.0))
 
 
 class Stream:

@@ -1,13 +1,13 @@
 """What all recognisers do around their graphs. A Keras model and its file share this code."""
 
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from kseq.data.results import Progress
+from kseq.data.incomplete import allow_incomplete, require_complete
+from kseq.data.results import LengthLimit, Progress, name_lines
 from kseq.data.speech.audio import UnreadableAudioError, as_clips, blocks
 from kseq.data.speech.pauses import Window, windows
 from kseq.data.speech.transcript import Segment, Transcript
@@ -30,33 +30,34 @@ class Transcriber:
         raise NotImplementedError
 
     def transcribe(self, clips: Any, **options: Any) -> list[Transcript]:
-        """A transcript of each clip."""
+        """A transcript of each clip. It takes `strict`, as `predict` does."""
         raise NotImplementedError
 
     def predict(
-        self, x: Any, batch_size: int | None = None, verbose: int | str = "auto", **options: Any
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        strict: bool = True,
+        **options: Any,
     ) -> list[str]:
         """The text of each clip, with the options of `transcribe`.
 
-        A file that cannot be read is named in a warning, and has the text up to the fault.
+        Args:
+            strict: Whether to raise `IncompleteError` if a file cannot be read to its end, or the
+                model's length limit cuts a text short. Otherwise a warning names those clips, and
+                each has the text up to the fault.
         """
-        transcripts = self._warning_of_errors(x, **options)
-        for number, transcript in enumerate(transcripts, 1):
-            if transcript.truncated:
-                warnings.warn(f"The text of clip {number} may be incomplete.", stacklevel=2)
-        return [transcript.text for transcript in transcripts]
-
-    def _warning_of_errors(self, clips: Any, **options: Any) -> list[Transcript]:
-        transcripts = self.transcribe(clips, **options)
-        for transcript in transcripts:
-            if transcript.error:
-                warnings.warn(transcript.error, stacklevel=3)
-        return transcripts
+        transcripts = allow_incomplete(self.transcribe, x, **options)
+        texts = [transcript.text for transcript in transcripts]
+        return require_complete(texts, missing_parts(transcripts), strict)
 
     def _each(
         self,
         clips: Any,
         rate: float | None,
+        strict: bool,
         progress: Progress | None,
         transcribe: Callable[[Iterator[np.ndarray]], Transcript],
     ) -> list[Transcript]:
@@ -67,24 +68,31 @@ class Transcriber:
             transcripts.append(replace(heard, error=errors[0]) if errors else heard)
             if progress:
                 progress(len(transcripts), len(checked))
-        return transcripts
+        return require_complete(transcripts, missing_parts(transcripts), strict)
 
 
 class AttentionTranscriber(Transcriber):
     """For a model that reads up to `max_samples` at once."""
 
     tokenizer: Tokenizer
+    search: Any
     max_samples: int
 
     def transcribe(  # type: ignore[override]
-        self, clips: Any, *, rate: float | None = None, progress: Progress | None = None
+        self,
+        clips: Any,
+        *,
+        rate: float | None = None,
+        strict: bool = True,
+        progress: Progress | None = None,
     ) -> list[Transcript]:
         """A transcript of each clip. One longer than the model reads is cut at its pauses.
 
         Args:
             rate: Of the clips that are bare arrays.
+            strict: As for `predict`.
         """
-        return self._each(clips, rate, progress, self._transcribe)
+        return self._each(clips, rate, strict, progress, self._transcribe)
 
     def _transcribe(self, sound: Iterator[np.ndarray]) -> Transcript:
         segments, truncated = [], False
@@ -92,10 +100,31 @@ class AttentionTranscriber(Transcriber):
             if window.is_silent():
                 continue
             found = self.run("transcribe", **audio_inputs(window.samples))
-            truncated |= bool(found["truncated"][0, 0])
-            if text := self.tokenizer.decode(best_tokens(found)).strip():
+            tokens = best_tokens(found)
+            if found["truncated"][0, 0]:
+                end_score = float(found["token_scores"][0, 0, len(tokens)])
+                truncated |= LengthLimit(self.search).cuts(len(tokens), end_score)
+            if text := self.tokenizer.decode(tokens).strip():
                 segments.append(Segment(text, window.start, window.start + window.seconds))
         return Transcript(joined(segments), tuple(segments), truncated=truncated)
+
+
+def missing_parts(transcripts: Sequence[Transcript]) -> list[str]:
+    """Returns sentences on the clips that could not be read, or whose texts were cut short."""
+    faults = unread_clips(transcripts)
+    if cut := [number for number, heard in enumerate(transcripts, 1) if heard.truncated]:
+        faults.append(
+            f"{len(cut)} of {len(transcripts)} texts are cut short by the model's length limit: "
+            f"{name_lines(cut, 'clip')}."
+        )
+    return faults
+
+
+def unread_clips(transcripts: Sequence[Transcript]) -> list[str]:
+    """Returns the errors of the first ten clips that have one, and a count of the others."""
+    errors = [heard.error for heard in transcripts if heard.error]
+    others = [f"{len(errors) - 10} more recordings cannot be read."] if len(errors) > 10 else []
+    return errors[:10] + others
 
 
 def _until_a_fault(sound: Iterator[np.ndarray], errors: list[str]) -> Iterator[np.ndarray]:

@@ -50,7 +50,7 @@ class Transcript:
 
     Attributes:
         language: From Whisper, the code that it detected or was given.
-        truncated: Whether some output hit the length limit, and so may be incomplete.
+        truncated: Whether the model's length limit cut a part of the text short.
         error: Why the file could not be read, if so. The text is then what came before the fault.
 
     >>> print(Transcript("Hello.", (Segment("Hello.", 0.5, 61.25),)).to_srt())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kseq.data.byte_pairs import BytePairTokenizer
-from kseq.data.results import Progress
+from kseq.data.results import LengthLimit, Progress
 from kseq.data.speech.pauses import Window, windows
 from kseq.data.speech.transcriber import Transcriber, audio_inputs, best_tokens, joined
 from kseq.data.speech.transcript import Segment, Transcript
@@ -76,6 +76,7 @@ class WhisperTranscriber(Transcriber):
     tokenizer: BytePairTokenizer
     ids: WhisperIds
     language: str | None
+    search: Any
 
     def transcribe(  # type: ignore[override]
         self,
@@ -86,6 +87,7 @@ class WhisperTranscriber(Transcriber):
         prompt: str | None = None,
         timestamps: bool = False,
         rate: float | None = None,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Transcript]:
         """A transcript of each clip. One of over 30 seconds is cut at its pauses.
@@ -97,13 +99,16 @@ class WhisperTranscriber(Transcriber):
             prompt: Text that might have come just before, to suggest names and a style.
             timestamps: Whether the model times its phrases. Otherwise a segment is a whole window.
             rate: Of the clips that are bare arrays.
+            strict: As for `predict`.
         """
         opening = self.ids.opening(language or self.language, translate, timestamps)
         if prompt and prompt.strip():
             opening = [self.ids.previous, *self.tokenizer.encode(f" {prompt.strip()}"), *opening]
         if len(opening) > MAX_OPENING:
             raise ValueError(f"The prompt is {len(opening) - MAX_OPENING} tokens too long.")
-        return self._each(clips, rate, progress, lambda sound: _Reader(self, opening)(sound))
+        return self._each(
+            clips, rate, strict, progress, lambda sound: _Reader(self, opening)(sound)
+        )
 
 
 class _Reader:
@@ -139,7 +144,7 @@ class _Reader:
             halves = window.split(window.quietest(length // 4, 3 * length // 4))
             return self._read(halves[0]) + self._read(halves[1])
         if truncated:
-            self.truncated = True
+            self.truncated |= len(tokens) != LengthLimit(self.model.search).chosen
             return _segment(
                 self.model.tokenizer.decode(_without_loop(tokens)), window, 0, window.seconds
             )
