@@ -25,8 +25,8 @@ def main(english: Path, hindi: Path, out: Path, steps: int) -> None:
     print(f"{intact} of {len(pairs)} Hindi lines come back from their tokens unchanged")
     scores = kseq.evaluation.evaluate_text(on_device, test, references, merge_references=True)
     print(f"chrF {scores.chrf:.1f} on {scores.outputs} new sentences")
-    for source, (best, *_) in zip(test[:5], on_device.generate(test[:5]), strict=True):
-        print(f"{source} -> {best.text}{' (cut short)' * best.cut_short}")
+    for source, output in zip(test[:5], on_device.predict(test[:5], strict=False), strict=True):
+        print(f"{source} -> {output}")
 
 
 if __name__ == "__main__":

@@ -76,7 +76,8 @@ def main(steps: int, folder: Path) -> None:
     model.save(folder / "dates.keras")
 
     model = kseq.load_model(folder / "dates.keras")
-    for found in model.generate(["3 March 1999"], search=kseq.search.Beam(4, num_results=3))[0]:
+    search = kseq.search.Beam(4, num_results=3)
+    for found in model.generate(["3 March 1999"], search=search, strict=False)[0]:
         print(f"{found.text}  {found.raw_score:.2f}")
     print(kseq.export.to_tflite(model, folder / "dates.tflite", check=sources[:100]))
     on_device = kseq.runtime.load(folder / "dates.tflite")

@@ -43,8 +43,8 @@ def main(minutes: float, folder: Path) -> None:
     on_device = kseq.runtime.load(folder / "pronounce.tflite")
     scores = kseq.evaluation.evaluate_text(on_device, words[test], sounds[test])
     print(f"\nThe file gets {100 - scores.sequence_error_rate:.1f}% of 1,000 unseen words right.")
-    for word, (best, *_) in zip(NEW_WORDS, on_device.generate(NEW_WORDS), strict=True):
-        print(f"  {word:<12}{best.text}{' (cut short)' * best.cut_short}")
+    for word, sound in zip(NEW_WORDS, on_device.predict(NEW_WORDS, strict=False), strict=True):
+        print(f"  {word:<12}{sound}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 import kseq
-from kseq.search import Beam, Exact, Greedy, Mbr, Sampling
+from kseq.search import Ban, Beam, Exact, Greedy, Mbr, Sampling
 from tests.helpers import run_command
 from tests.stored.files import FOLDER, load_keras_file
 
@@ -49,7 +49,9 @@ def test_an_output_that_the_models_limit_cuts_is_an_error(two_tokens, exported, 
     assert raised.value.result == CUT
     with pytest.warns(UserWarning, match=r"line 2\."):
         assert model.predict(SOURCES, strict=False) == CUT
-    flags = [(best.truncated, best.cut_short) for (best,) in model.generate(SOURCES)]
+    with pytest.raises(kseq.IncompleteError, match=r"line 2\.") as raised:
+        model.generate(SOURCES)
+    flags = [(best.truncated, best.cut_short) for (best,) in raised.value.result]
     assert flags == [(False, False), (True, True), (True, False)]
 
 
@@ -78,12 +80,17 @@ def test_an_output_may_stop_at_the_length_that_was_asked_for(search):
     assert load_keras_file("seq2seq", compile=False).predict(SOURCES, search=search) == CUT
 
 
-def test_a_continuation_may_stop_at_the_limit(tmp_path):
-    model = load_keras_file("lm", compile=False)
-    model.max_target_length = 2
-    assert model.predict(["one"]) == ["two three"]
-    kseq.export.to_tflite(model, tmp_path / "lm.tflite", "none", ["one"])
-    assert kseq.runtime.load(tmp_path / "lm.tflite").predict(["one"]) == ["two three"]
+@pytest.fixture(scope="module")
+def language_models(tmp_path_factory):
+    """One in Keras and its file. They write at most two words, and never "six"."""
+    model, path = load_keras_file("lm", compile=False), tmp_path_factory.mktemp("lm") / "m.tflite"
+    model.max_target_length, model.constraints = 2, [Ban(["six"])]
+    kseq.export.to_tflite(model, path, "none", ["one"])
+    return model, kseq.runtime.load(path)
+
+
+def test_a_continuation_may_stop_at_the_limit(language_models):
+    assert [model.predict(["one"]) for model in language_models] == [["two three"]] * 2
 
 
 def test_an_output_that_is_not_proven_best_is_whole():
@@ -113,6 +120,100 @@ def test_the_command_writes_every_line_and_names_the_cut_ones(command, two_token
         lines = [json.loads(line)[0]["text"] for line in lines]
     assert (status, lines) == (2, CUT)
     assert err.count("\n") == 1 and "line 2." in err
+
+
+LONG = "one " * 600
+FILES = ["seq2seq", "lm", "reply", "classify", "tag", "parse"]
+
+
+def opened(task, suffix="int8.tflite"):
+    if suffix == "keras":
+        return load_keras_file(task, compile=False)
+    return kseq.runtime.load(FOLDER / f"{task}.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("task", "suffix"),
+    [*((task, "int8.tflite") for task in FILES), ("reply", "keras"), ("classify", "keras")],
+)
+@pytest.mark.parametrize("bad", [LONG, None], ids=["long", "missing"])
+def test_an_input_that_cannot_be_read_does_not_cost_the_others(task, suffix, bad):
+    model, blank = opened(task, suffix), {"classify": None, "tag": []}.get(task, "")
+    first, last = model.predict(["one two", "three"])
+    with pytest.raises(kseq.IncompleteError, match=r"1 of 3 inputs .*: line 2\.") as raised:
+        model.predict(["one two", bad, "three"])
+    assert raised.value.result == [first, blank, last]
+    with pytest.warns(UserWarning, match=r"line 2\."):
+        assert model.predict(["one two", bad, "three"], strict=False) == [first, blank, last]
+
+
+@pytest.mark.parametrize("task", FILES)
+@pytest.mark.parametrize("flag", ["", "--json"])
+def test_the_command_keeps_lines_aligned_and_names_the_file(command, tmp_path, task, flag):
+    (tmp_path / "good").write_text("one two\n\nthree\n")
+    (tmp_path / "bad").write_text(f"one two\n{LONG}\nthree\n")
+    status, out, err = command(f"predict {FOLDER / task}.int8.tflite good bad good {flag}")
+    lines = out.splitlines()
+    assert (status, len(lines), err.count("\n")) == (2, 9, 1)
+    assert lines[0] == lines[3] == lines[6] != "" and lines[2] == lines[5] == lines[8] != ""
+    assert flag or lines[4] == ""
+    assert err.startswith("kseq: bad: 1 of 3 inputs") and "line 2." in err and "is over" in err
+
+
+def test_a_picture_that_cannot_be_read_keeps_its_line(command, tmp_path):
+    good, model = FOLDER / "flag-1.png", opened("caption")
+    (tmp_path / "cut.png").write_bytes(good.read_bytes()[:-30])
+    (caption,) = model.predict([good])
+    status, out, err = command(f"predict {FOLDER}/caption.int8.tflite", f"cut.png\n\n{good}\n")
+    assert (status, out.splitlines()) == (2, ["", "", caption])
+    assert "1 of 3 inputs" in err and "cut.png" in err
+    with pytest.raises(kseq.IncompleteError, match=r"leave out 1 of 2.*cut\.png") as raised:
+        kseq.evaluation.evaluate_captions(model, ["cut.png", good], ["a", caption])
+    assert (raised.value.result.outputs, raised.value.result.word_error_rate) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "text", "key"),
+    [
+        ("seq2seq", "t.tsv", "one\teins\n{long}\teins\n", "outputs"),
+        ("reply", "t.csv", "context,response\nfive,fünf fünf\n{long},fünf fünf\n", "pairs"),
+        ("classify", "t.csv", "text,label\none,{label}\n{long},{label}\n", "count"),
+        ("parse", "t.trees", "(S (N one))\n(S " + "(N one) " * 600 + ")\n", "count"),
+    ],
+    ids=["seq2seq", "reply", "classify", "parse"],
+)
+def test_scores_of_a_part_are_shown_with_status_2(command, tmp_path, task, name, text, key):
+    label = task == "classify" and opened(task).labels[0]
+    (tmp_path / name).write_text(text.format(long=LONG, label=label), "utf-8")
+    status, out, err = command(f"evaluate {FOLDER / task}.int8.tflite {name} --json")
+    assert (status, json.loads(out)[key]) == (2, 1)
+    assert "leave out 1 of 2 pairs" in err and "is over" in err
+
+
+def test_a_missing_reference_is_not_scored_as_the_word_nan():
+    with pytest.raises(kseq.IncompleteError, match=r"empty side: lines 2, 3\.") as raised:
+        kseq.evaluation.evaluate_text(opened("seq2seq"), ["one"] * 3, ["eins", float("nan"), None])
+    assert raised.value.result.word_error_rate == 0
+
+
+def test_a_banned_word_in_other_tokens_is_withheld():
+    model = load_keras_file("seq2seq", compile=False)
+    tokenizer, ban = model.codec.target_tokenizer, [Ban(["eins"])]
+    pieces = tokenizer.vocabulary()
+    in_bytes = [pieces.index(f"<0x{byte:02X}>") for byte in b"eins"]
+    options = {"prefixes": [in_bytes, []], "search": Greedy(max_length=4)}
+    assert model.predict(["one", "two"], **options) == ["eins", "zwei"]
+    with pytest.raises(kseq.IncompleteError, match=r"line 1 is withheld.*'eins'") as raised:
+        model.predict(["one", "two"], constraints=ban, **options)
+    assert raised.value.result == ["", "zwei"]
+
+
+def test_a_banned_word_is_not_suggested(language_models):
+    (free,) = opened("lm", "keras").suggest(["four five"], 3)
+    assert free[0].word == "six"
+    for model in language_models:
+        (found,) = model.suggest(["four five"], 2)
+        assert [one.word for one in found] == [one.word for one in free[1:]]
 
 
 def test_a_cut_output_counts_against_the_model(two_tokens):

@@ -33,7 +33,11 @@ def naming(path: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{'Standard input' if path == '-' else path}: {error}") from error
+        raise ValueError(f"{file_name(path)}: {error}") from error
+
+
+def file_name(path: str) -> str:
+    return "Standard input" if path == "-" else path
 
 
 @contextmanager

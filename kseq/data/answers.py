@@ -4,15 +4,18 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from kseq.data.banned import without_banned
 from kseq.data.codec import Codec, Item, as_items, is_wordless
 from kseq.data.glossary import Glossary
 from kseq.data.results import MODEL_LIMIT, Hypothesis, LengthLimit, Progress, unpack_hypotheses
 from kseq.data.splicing import with_terms
 from kseq.data.steering import Plan, completing, starting_with
+from kseq.data.unread import read_each, unknown_text
 
 
 class Prefixed(NamedTuple):
@@ -47,16 +50,21 @@ def answer(
     progress: Progress | None = None,
     steering: Steering = _FREELY,
     limit: LengthLimit = MODEL_LIMIT,
+    banned: Sequence[str] = (),
 ) -> list[list[Hypothesis]]:
-    """Hypotheses for each source. `search` sees only the sentences that need the network."""
+    """Hypotheses for each source. `search` sees only the sentences that need the network.
+
+    A source that cannot be read gets one empty hypothesis, with an `error`.
+    """
     sources = as_items(sources, "sources")
     starts, glossary = _starts(codec, len(sources), steering), _glossary(codec, steering.glossary)
-    sentences = codec.encode_sentences(sources)
+    encoded, errors = read_each(codec.sentence_ids, sources)
+    sentences = [ids or [] for ids in encoded]
     answers: list[list[Hypothesis]] = [[] for _ in sources]
     waiting, copies = [], codec.copy_wordless
     for index, source in enumerate(sources):
         if not sentences[index]:
-            answers[index] = [Hypothesis(codec.decode([]), [])]
+            answers[index] = [Hypothesis(codec.decode([]), [], error=errors[index])]
         elif copies and not starts[index] and isinstance(source, str) and is_wordless(source):
             assert codec.target_tokenizer is not None
             answers[index] = [Hypothesis(source, codec.target_tokenizer.encode(source))]
@@ -72,7 +80,10 @@ def answer(
     found = _carried_out(waiting, codec, search, limit, progress, steering.is_used)
     for index, places in itertools.groupby(range(len(waiting)), lambda place: waiting[place].place):
         choices = [found[place] for place in places]
-        answers[index] = [_joined(parts, codec.special_ids.end) for parts in _best_of(choices)]
+        hypotheses = [_joined(parts, codec.special_ids.end) for parts in _best_of(choices)]
+        if error := unknown_text(codec.source_tokenizer, sources[index], index + 1):
+            hypotheses = [replace(hypothesis, error=error) for hypothesis in hypotheses]
+        answers[index] = without_banned(hypotheses, banned, index + 1)
     return answers
 
 

@@ -96,14 +96,13 @@ class Codec:
 
         Refuses a sentence that is too long.
         """
-        encoded, unspelt = [], Unspelt(self.source_tokenizer)
-        for line, source in enumerate(as_items(sources, "sources"), 1):
-            sentences = [self._within_limit("source", one, line) for one in self._split(source)]
-            encoded.append([ids for ids in sentences if ids])
-            if not (self.copy_wordless and isinstance(source, str) and is_wordless(source)):
-                unspelt.note(line, source, *sentences)
-        unspelt.warn("source")
-        return encoded
+        items = enumerate(as_items(sources, "sources"), 1)
+        return [self.sentence_ids(source, line) for line, source in items]
+
+    def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
+        """As `encode_sentences`, for the one source of this `line`."""
+        sentences = (self._within_limit("source", one, line) for one in self._split(source))
+        return [ids for ids in sentences if ids]
 
     def _split(self, source: Item) -> Sequence[Item]:
         if not (isinstance(source, str) and source.strip() and self.splits(source)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
+Converted = TypeVar("Converted")
 
 
 class IncompleteError(ValueError):
@@ -43,3 +44,18 @@ def allow_incomplete(function: Callable[..., Result], /, *args: Any, **kwargs: A
         return function(*args, **kwargs)
     except IncompleteError as error:
         return cast(Result, error.result)
+
+
+def map_result(
+    convert: Callable[[Result], Converted],
+    function: Callable[..., Result],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Converted:
+    """Calls `function`, and converts its result, or that which its `IncompleteError` carries."""
+    try:
+        return convert(function(*args, **kwargs))
+    except IncompleteError as error:
+        error.result = convert(error.result)
+        raise

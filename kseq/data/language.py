@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from kseq.data.banned import banned_in
 from kseq.data.codec import Codec, Item, as_items, tidy
 from kseq.data.results import Progress
 from kseq.data.tokenizer import SPACE_MARK, Tokenizer
@@ -44,7 +45,7 @@ def as_stream(tokenizer: Tokenizer, lines: Iterable[str]) -> np.ndarray:
 
 
 class Reading:
-    """Has `codec`, and writes `advance`."""
+    """Has `codec`, and writes `advance` and `banned`."""
 
     task: ClassVar[str] = "lm"
 
@@ -58,6 +59,11 @@ class Reading:
     def tokenizer(self) -> Tokenizer:
         assert self.codec.target_tokenizer is not None
         return self.codec.target_tokenizer
+
+    @property
+    def banned(self) -> Sequence[str]:
+        """The phrases of the model's `Ban`s."""
+        raise NotImplementedError
 
     @cached_property
     def words(self) -> np.ndarray:
@@ -147,11 +153,17 @@ class Context:
             self._scores, self._state = scores[-1], state
 
     def suggest(self, num_results: int = 3, starts_with: str = "") -> list[Suggestion]:
-        """The likeliest next words, best first, among those that begin with the typed letters."""
+        """The likeliest next words, best first, among those that begin with the typed letters.
+
+        A word that the model's constraints ban is never among them.
+        """
         if num_results < 1:
             raise ValueError(f"num_results must be at least 1, not {num_results}.")
         words, ranked = self._model.words, np.argsort(-self._scores)
         typed = tidy(starts_with, "source")
         fitting = (n for n in ranked if words[n] and words[n].startswith(typed))
-        best = itertools.islice(fitting, num_results)
+        banned = self._model.banned
+        best = itertools.islice(
+            (n for n in fitting if not banned_in(words[n], banned)), num_results
+        )
         return [Suggestion(words[token], math.exp(self._scores[token])) for token in best]

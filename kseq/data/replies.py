@@ -8,8 +8,10 @@ import numpy as np
 
 from kseq.data.codec import Codec, Item, as_items
 from kseq.data.files import PathLike
-from kseq.data.results import Progress
+from kseq.data.incomplete import require_complete
+from kseq.data.results import Progress, unanswered
 from kseq.data.tables import TableFile, cells_by_line, column_names
+from kseq.data.unread import read_each, unknown_text
 
 MAX_REPLIES = 1_000_000
 _COLUMNS = ("context", "response")
@@ -79,13 +81,18 @@ def choose_replies(
     replies: Sequence[str],
     contexts: Iterable[Item],
     rank: Callable[[list[list[int]]], Iterable[tuple[int, Mapping[str, np.ndarray]]]],
+    strict: bool,
     progress: Progress | None,
 ) -> list[list[Reply]]:
     """The replies for each context; none for a blank one. `rank` sees the others' ids."""
-    encoded = codec.encode_sentences(contexts)
-    waiting = [index for index, sentences in enumerate(encoded) if sentences]
+    items = as_items(contexts, "sources")
+    encoded, errors = read_each(codec.sentence_ids, items)
+    read = {index: sentences[0] for index, sentences in enumerate(encoded) if sentences}
+    waiting = list(read)
+    for index in waiting:
+        errors[index] = unknown_text(codec.source_tokenizer, items[index], index + 1)
     chosen: list[list[Reply]] = [[] for _ in encoded]
-    ranked = rank([encoded[index][0] for index in waiting]) if waiting else ()
+    ranked = rank(list(read.values())) if waiting else ()
     for done, (place, found) in enumerate(ranked, 1):
         if not np.isfinite(found["score"]).all():
             raise ValueError("A reply has no finite score. The weights may hold NaN: train again.")
@@ -95,7 +102,7 @@ def choose_replies(
         chosen[waiting[place]] = [Reply(replies[row[0]], *row) for row in rows]
         if progress:
             progress(done, len(waiting))
-    return chosen
+    return require_complete(chosen, unanswered(errors), strict)
 
 
 def best_texts(chosen: Iterable[Sequence[Reply]]) -> list[str]:

@@ -13,6 +13,8 @@ from kseq.data.incomplete import require_complete
 Progress: TypeAlias = Callable[[int, int], object]
 """Is told how many sources are done, and how many there are."""
 
+_CAUSES_SHOWN = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
@@ -26,9 +28,9 @@ class Hypothesis:
         token_scores: The terms of that sum, `(len(tokens) + 1,)`.
         attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
         truncated: Whether the output reached a length limit.
-        cut_short: Whether the model's own limit stopped an output that would have gone on, so
-            that `predict` takes it for incomplete. It is false at a `max_length` that was chosen
-            for the search, and for a language model's continuation.
+        cut_short: Whether the model's own limit stopped an output that would have gone on. It is
+            false at a `max_length` that was chosen for the search, and for a language model.
+        error: Why the input was not read in full, or its output is withheld; otherwise None.
         unspelt: Whether `text` lacks something for which an imported vocabulary has no token.
         confidence: From a calibrated model, the probability that this is exactly the right
             output; otherwise None. `exp(token_scores)` says the same of each token.
@@ -49,6 +51,7 @@ class Hypothesis:
     confidence: float | None = None
     proven: bool | None = None
     cut_short: bool = False
+    error: str | None = None
 
     @property
     def output(self) -> str | list[int]:
@@ -123,21 +126,26 @@ def unpack_hypotheses(
     return hypotheses
 
 
-def outputs(answers: Sequence[Sequence[Hypothesis]], strict: bool = True) -> list[Any]:
-    """Returns each source's best output. If `strict`, one that lacks a part is an error."""
+def checked_answers(answers: list[list[Hypothesis]], strict: bool) -> list[list[Hypothesis]]:
+    """Returns `answers`. If `strict`, a best hypothesis that lacks a part is an error."""
+    return require_complete(answers, missing_parts([answer[0] for answer in answers]), strict)
+
+
+def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
+    """Returns each source's best output."""
     best = [answer[0] for answer in answers]
     if lines := [line for line, hypothesis in enumerate(best, 1) if hypothesis.proven is False]:
         warnings.warn(
             f"{len(lines)} of {len(best)} outputs are not proven best within the search's nodes: "
             f"{name_lines(lines)}.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return require_complete([hypothesis.output for hypothesis in best], missing_parts(best), strict)
+    return [hypothesis.output for hypothesis in best]
 
 
 def missing_parts(hypotheses: Sequence[Hypothesis]) -> list[str]:
     """Returns a sentence for each kind of part that some of `hypotheses` lack."""
-    faults = []
+    faults = unanswered([hypothesis.error for hypothesis in hypotheses])
     if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.cut_short]:
         faults.append(
             f"{len(lines)} of {len(hypotheses)} outputs are cut short by the model's length limit: "
@@ -150,6 +158,20 @@ def missing_parts(hypotheses: Sequence[Hypothesis]) -> list[str]:
             f"cannot spell: {name_lines(lines)}."
         )
     return faults
+
+
+def unanswered(errors: Sequence[str | None]) -> list[str]:
+    """Returns a report on the inputs that have one of `errors`, if any."""
+    count = sum(map(bool, errors))
+    opening = f"{count} of {len(errors)} inputs have no whole answer"
+    return [explained(opening, errors)] if count else []
+
+
+def explained(opening: str, errors: Sequence[str | None]) -> str:
+    """Returns `opening` with the lines that have an error, and then the first few errors."""
+    lines = [line for line, error in enumerate(errors, 1) if error]
+    causes = list(dict.fromkeys(filter(None, errors)))[:_CAUSES_SHOWN]
+    return " ".join([f"{opening}: {name_lines(lines)}.", *causes])
 
 
 def name_lines(numbers: Sequence[int], noun: str = "line") -> str:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Container
 
 from kseq.data.results import name_lines
 from kseq.data.tokenizer import Tokenizer
@@ -15,7 +16,7 @@ class Unspelt:
         self._lines: list[int] = []
         self._parts: Counter[str] = Counter()
 
-    def note(self, line: int, item: object, *encoded: list[int]) -> None:
+    def note(self, line: int, item: object, *encoded: Container[int]) -> None:
         tokenizer = self._tokenizer
         if tokenizer is None or tokenizer.unknown_id is None or not isinstance(item, str):
             return

@@ -7,7 +7,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from kseq.data.codec import as_items
-from kseq.data.results import Hypothesis, LengthLimit, Progress, outputs, unpack_hypotheses
+from kseq.data.incomplete import map_result
+from kseq.data.results import (
+    Hypothesis,
+    LengthLimit,
+    Progress,
+    checked_answers,
+    outputs,
+    unpack_hypotheses,
+)
+from kseq.data.unread import read_each
 
 _AT_ONCE = 1024  # Inputs that are held in memory in their encoded form.
 
@@ -58,13 +67,8 @@ class Writing:
         strict: bool = True,
         **options: Any,
     ) -> list[str]:
-        """The best output for each input, with the options of `generate`.
-
-        Args:
-            strict: Whether to raise `IncompleteError` if the model's length limit cuts an output
-                short, or an output lacks a character. Otherwise a warning names those lines.
-        """
-        return outputs(self.generate(x, batch_size, **options), strict)
+        """The best output for each input, with the options of `generate`."""
+        return map_result(outputs, self.generate, x, batch_size, strict=strict, **options)
 
     def generate(
         self,
@@ -72,22 +76,29 @@ class Writing:
         batch_size: int | None = None,
         *,
         search: Any = None,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
-        """For each input its hypotheses, best first. A blank input has one empty hypothesis."""
+        """For each input its hypotheses, best first. A blank input has one empty hypothesis.
+
+        Args:
+            strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
+                best output lacks a part. Otherwise a warning names those lines.
+        """
         if getattr(x, "ndim", 0) == 3 and np.asarray(x).shape[-1] <= 4:
             raise ValueError("That is one picture, not a list of them. Write [picture].")
         items, done = as_items(x, "The inputs"), 0
-        answers = [[Hypothesis("", [])] for _ in items]
+        answers: list[list[Hypothesis]] = []
         limit = LengthLimit(search or self.search)
         tokenizer = getattr(self.codec, "tokenizer", None)  # A parser has none.
         unknown_id = tokenizer.unknown_id if tokenizer else None
         for first in range(0, len(items), _AT_ONCE):
-            places = range(first, min(first + _AT_ONCE, len(items)))
-            encoded = {place: self.codec.encode(items[place], place + 1) for place in places}
-            waiting = [place for place in places if len(encoded[place])]
-            done += len(places) - len(waiting)
-            for index, found in self.search_each([encoded[n] for n in waiting], batch_size, search):
+            encoded, errors = read_each(self._encode, items[first : first + _AT_ONCE], first + 1)
+            answers += [[Hypothesis("", [], error=error)] for error in errors]
+            read = {place: steps for place, steps in enumerate(encoded, first) if steps is not None}
+            waiting = list(read)
+            done += len(encoded) - len(waiting)
+            for index, found in self.search_each(list(read.values()), batch_size, search):
                 place, done = waiting[index], done + 1
                 decode = partial(self.codec.decode, items[place])
                 answers[place] = unpack_hypotheses(found, decode, unknown_id, limit)
@@ -98,4 +109,11 @@ class Writing:
                     )
                 if progress:
                     progress(done, len(items))
-        return answers
+        return checked_answers(answers, strict)
+
+    def _encode(self, item: Any, line: int) -> np.ndarray | None:
+        """Returns None for a blank input."""
+        if isinstance(item, str) and not item.strip():
+            return None
+        steps = self.codec.encode(item, line)
+        return steps if len(steps) else None

@@ -8,7 +8,7 @@ from typing import Any
 from kseq.data.codec import as_pairs
 from kseq.data.incomplete import require_complete
 from kseq.data.replies import tidy_reply
-from kseq.evaluation.halves import half_pair_faults, is_whole
+from kseq.evaluation.left_out import kept_inputs, scorable
 
 LONG = 5
 """The fewest words in a long reply."""
@@ -64,19 +64,23 @@ def evaluate_replies(
 ) -> ReplyScores:
     """The recall at `num_results` of a `kseq.Replier`, or of its file.
 
-    The scores leave out a pair with one empty side. If `strict`, that raises `IncompleteError`.
+    The scores leave out a pair with one empty side, or a context over the limit. If `strict`,
+    that raises `IncompleteError`.
     """
-    pairs = [(str(one), tidy_reply(str(other))) for one, other in as_pairs(contexts, responses)]
-    faults, known = half_pair_faults(pairs), set(model.replies)
-    # The others are blanked, not dropped, so that an error names the right line.
-    asked = [context if response in known else "" for context, response in pairs]
+    given, known = as_pairs(contexts, responses), set(model.replies)
+    kept, faults = scorable(
+        given, lambda context, line: model.codec.sentence_ids(str(context), line)
+    )
+    pairs = [(str(context), tidy_reply(str(response))) for context, response in given]
+    findable = [is_kept and pair[1] in known for pair, is_kept in zip(pairs, kept, strict=True)]
+    asked = kept_inputs(pairs, findable)
     if not "".join(asked).strip():
         raise ValueError("No response is in the model's list of replies, so none could be found.")
-    chosen = model.generate(asked, num_results=num_results, **options)
+    chosen = model.generate(asked, num_results=num_results, strict=False, **options)
     offered = [[reply.text for reply in replies] for replies in chosen if replies]
     listed = [response for (_, response), replies in zip(pairs, chosen, strict=True) if replies]
     always = [model.replies[:num_results]] * len(listed)
-    count, recall = sum(map(is_whole, pairs)), Recall.of(offered, listed)
+    count, recall = sum(kept), Recall.of(offered, listed)
     overall = recall.all * len(listed) / count
     scores = ReplyScores(count, len(listed), recall, Recall.of(always, listed), overall)
     return require_complete(scores, faults, strict)

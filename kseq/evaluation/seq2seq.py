@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from kseq.data.codec import as_pairs
 from kseq.data.incomplete import require_complete
-from kseq.evaluation.halves import half_pair_faults, is_whole
+from kseq.evaluation.left_out import kept_inputs, scorable
 
 if TYPE_CHECKING:
     from kseq.metrics import TextScores
@@ -27,8 +27,8 @@ def evaluate_text(
     Args:
         model: A `kseq.Seq2Seq`, or what `kseq.runtime.load` returns.
         merge_references: Count a repeated source once, with all its targets as references.
-        strict: Whether to raise `IncompleteError` if a pair has one empty side. The scores leave
-            out such a pair.
+        strict: Whether to raise `IncompleteError` if a pair has one empty side, or a source over
+            the limit. The scores leave out such a pair.
         **options: For the model's `predict`, such as `search`.
     """
     from kseq.metrics import text_scores  # A device has `describe`, but not the scorers.
@@ -36,11 +36,11 @@ def evaluate_text(
     if model.codec.target_tokenizer is None:
         raise ValueError("This model writes ids, not text: it has no target tokenizer.")
     pairs = as_pairs(sources, targets)
-    faults = half_pair_faults(pairs)
-    outputs = model.predict([source for source, _ in pairs], strict=False, **options)
+    kept, faults = scorable(pairs, model.codec.sentence_ids)
+    outputs = model.predict(kept_inputs(pairs, kept), strict=False, **options)
     groups: dict[Any, tuple[str, list[str]]] = {}
     for line, ((source, target), output) in enumerate(zip(pairs, outputs, strict=True)):
-        if is_whole((source, target)):
+        if kept[line]:
             _, references = groups.setdefault(source if merge_references else line, (output, []))
             references.append(str(target))
     scores = text_scores([one[0] for one in groups.values()], [one[1] for one in groups.values()])

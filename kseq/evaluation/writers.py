@@ -1,36 +1,67 @@
 """Score parsers and captioners."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 from kseq.data.codec import as_pairs
 from kseq.data.images import image_key
+from kseq.data.incomplete import require_complete
 from kseq.data.trees import as_tree
+from kseq.evaluation.left_out import kept_inputs, scorable
 from kseq.metrics import BracketScores, TextScores, bracket_scores, text_scores
 
 
 def evaluate_trees(
-    model: Any, sentences: Iterable[Any], trees: Iterable[str], **options: Any
+    model: Any,
+    sentences: Iterable[Any],
+    trees: Iterable[str],
+    *,
+    strict: bool = True,
+    **options: Any,
 ) -> BracketScores:
-    """Parse `sentences` with a Keras model or a file. `options` are for its `predict`."""
+    """Parse `sentences` with a Keras model or a file. `options` are for its `predict`.
+
+    The scores leave out a pair with one empty side, or a sentence over the limit. If `strict`,
+    that raises `IncompleteError`.
+    """
     pairs = as_pairs(sentences, trees)
-    references = [as_tree(tree, line) for line, (_, tree) in enumerate(pairs, 1)]
-    found = model.predict([sentence for sentence, _ in pairs], **options)
-    return bracket_scores([as_tree(tree, line) for line, tree in enumerate(found, 1)], references)
+    kept, faults = scorable(pairs, model.codec.encode)
+    lines = [line for line, is_kept in enumerate(kept, 1) if is_kept]
+    references = [as_tree(pairs[line - 1][1], line) for line in lines]
+    found = model.predict(kept_inputs(pairs, kept), **options)
+    scores = bracket_scores([as_tree(found[line - 1], line) for line in lines], references)
+    return require_complete(scores, faults, strict)
 
 
 def evaluate_captions(
-    model: Any, images: Iterable[Any], captions: Iterable[Any], **options: Any
+    model: Any,
+    images: Iterable[Any],
+    captions: Iterable[Any],
+    *,
+    strict: bool = True,
+    **options: Any,
 ) -> TextScores:
     """Caption each picture once, and score that against all of its captions.
 
-    A caption that is cut short is scored as it is, with a warning.
+    A caption that is cut short is scored as it is, with a warning. The scores leave out a pair
+    with one empty side, or a picture that cannot be read. If `strict`, that raises
+    `IncompleteError`.
     """
+    pairs, readable = as_pairs(images, captions), set()
+
+    def check_once(image: Any, line: int) -> None:
+        if image_key(image) not in readable:
+            model.codec.encode(image, line)
+            readable.add(image_key(image))
+
+    kept, faults = scorable(pairs, check_once)
     groups: dict[Any, tuple[Any, list[Any]]] = {}
-    for image, caption in as_pairs(images, captions):
+    for image, caption in itertools.compress(pairs, kept):
         own = list(caption) if isinstance(caption, list | tuple) else [caption]
         if not all(isinstance(one, str) for one in own):
             raise ValueError(f"A picture has a caption or a list of them, not {caption!r:.60}.")
         groups.setdefault(image_key(image), (image, []))[1].extend(own)
     found = model.predict([image for image, _ in groups.values()], strict=False, **options)
-    return text_scores(found, [references for _, references in groups.values()])
+    scores = text_scores(found, [references for _, references in groups.values()])
+    return require_complete(scores, faults, strict)

@@ -11,6 +11,7 @@ from keras import ops
 from kseq.data.codec import MAX_LENGTH, as_items
 from kseq.data.examples import Row, Skipped
 from kseq.data.images import CaptionCodec, image_key, read_image
+from kseq.data.incomplete import allow_incomplete
 from kseq.data.tokenizer import SPACE_MARK
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
@@ -189,7 +190,9 @@ class Captioner(Writer):
         """A Matplotlib figure of where in the picture each word of its caption looked."""
         from kseq.data.image_plot import draw_attention
 
-        best, tokenizer = self.generate([image])[0][0], self.codec.tokenizer
+        best, tokenizer = allow_incomplete(self.generate, [image])[0][0], self.codec.tokenizer
+        if best.error:
+            raise ValueError(best.error)
         if best.attention is None or not best.tokens:
             raise ValueError("The plot needs a decoder that attends, and a caption with a word.")
         pieces = tokenizer.pieces(best.tokens)

@@ -16,8 +16,9 @@ from kseq.data.answers import Steering, answer
 from kseq.data.codec import Item
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, Weights
+from kseq.data.incomplete import allow_incomplete, map_result
 from kseq.data.packed import PackedPairs
-from kseq.data.results import LengthLimit, Progress, outputs
+from kseq.data.results import LengthLimit, Progress, checked_answers, outputs
 from kseq.data.shards import ShardFeed
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
@@ -29,6 +30,7 @@ from kseq.models.seq2seq_export import seq2seq_plan
 from kseq.objectives.sequence import picked
 from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import IMPOSSIBLE, HostSearch, Result
+from kseq.search.constraints import banned_texts
 from kseq.search.wrapping import forced
 from kseq.training.devices import gpu_generation
 
@@ -128,10 +130,7 @@ class Generator(TaskModel):
     ) -> list[Any]:
         """The best output for each source, with the options of `generate`: text, or else ids.
 
-        Args:
-            verbose: 1 shows Keras's progress bar.
-            strict: Whether to raise `IncompleteError` if the model's length limit cuts an output
-                short, or an output lacks a character. Otherwise a warning names those lines.
+        `verbose=1` shows Keras's progress bar.
         """
         if verbose == 1 and progress is None:
             bar = keras.utils.Progbar(None, unit_name="source")
@@ -140,7 +139,8 @@ class Generator(TaskModel):
                 bar.target = total
                 bar.update(done)
 
-        return outputs(self.generate(x, batch_size, progress=progress, **options), strict)
+        options |= {"strict": strict, "progress": progress}
+        return map_result(outputs, self.generate, x, batch_size, **options)
 
     def generate(
         self,
@@ -152,18 +152,20 @@ class Generator(TaskModel):
         prefixes: Iterable[Item] | None = None,
         typed: Iterable[str] | None = None,
         glossary: Glossary | Mapping[str, str] | None = None,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention.
 
-        A blank source has one empty hypothesis. One that is over the limit is refused. An
-        incomplete output raises no error here: see a hypothesis's `cut_short` and `unspelt`.
+        A blank source has one empty hypothesis.
 
         Args:
             search, constraints: In place of the model's own.
             prefixes: For each source the start of its output, which may be empty.
             typed: In place of `prefixes`: texts that may stop in the middle of a word.
             glossary: Terms that must appear in an output whose source has them.
+            strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
+                best output lacks a part. Otherwise a warning names those lines.
         """
         steering = Steering(prefixes, typed, glossary)
         prefixed = steering.is_used
@@ -180,11 +182,10 @@ class Generator(TaskModel):
             rows = batch_size or max(1, most // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
-        codec, limit = (
-            self.codec_under(rules),
-            LengthLimit(search, self.reads_prompts, self.is_global),
-        )
-        return answer(codec, sources, partial(run, search), progress, steering, limit)
+        codec, banned = self.codec_under(rules), banned_texts(rules)
+        limit = LengthLimit(search, self.reads_prompts, self.is_global)
+        answers = answer(codec, sources, partial(run, search), progress, steering, limit, banned)
+        return checked_answers(answers, strict)
 
     def codec_under(self, constraints: Sequence[Constraint]) -> Codec:
         if any(constraint.whole_output for constraint in constraints):
@@ -290,7 +291,7 @@ class Generator(TaskModel):
         references = list(map(self.codec.as_text, targets))
 
         def score() -> TextScores:
-            best = (found[0].tokens if found else [] for found in self.generate(sources))
+            best = (found[0].tokens for found in allow_incomplete(self.generate, sources))
             return text_scores(list(map(self.codec.as_text, best)), references)
 
         return score

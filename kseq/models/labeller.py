@@ -17,6 +17,7 @@ from kseq.data.labelling import Label, Reader
 from kseq.data.labelling.feed import NO_LABEL, Example, LabelFeed
 from kseq.data.labelling.label_set import LabelIndex, distinct_labels
 from kseq.data.labelling.labels import Deciding
+from kseq.data.unspelt import Unspelt
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import BATCH_TOKENS, TaskModel
 from kseq.models.export_plan import ExportPlan
@@ -127,6 +128,7 @@ class Labeller(Deciding, TaskModel):
         return self.labels
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
+        unspelt = Unspelt(getattr(self.reader, "tokenizer", None))
         for row in rows:
             steps = self.reader.encode(row.x, row.line)
             if steps is None:
@@ -139,12 +141,15 @@ class Labeller(Deciding, TaskModel):
                 labels = self.labels_of(row.y, len(steps), row.line)
                 ids = [NO_LABEL if label is None else self._index.find(label) for label in labels]
                 if None not in ids:
+                    unspelt.note(row.line, row.x, steps)
                     yield row, (steps, [place for place in ids if place is not None])
                     continue
                 known = f"{list(self.labels)!r:.100}"
                 skipped.add(
                     repr(labels[ids.index(None)]), f"have a label that is not among {known}"
                 )
+        if not skipped.quiet:
+            unspelt.warn("text")
 
     def batches(self, examples: Sequence[Example], weights: Weights, batching: Batching) -> Feed:
         return LabelFeed(examples, self.reader, batching, self.each_step, weights)

@@ -31,6 +31,7 @@ from kseq.networks import StreamingEncoder, StreamingRecurrentEncoder
 from kseq.objectives import Likelihood, Objective
 from kseq.search import Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
+from kseq.search.constraints import banned_texts
 from kseq.training import Schedule
 
 _USUAL_VOCABULARY = (1000, 20_000)
@@ -248,6 +249,10 @@ class LanguageModel(Reading, Generator):
         graph = self._graph(f"advance {len(tokens)}", self.advance_ids)
         scores, state = graph((tokens[None], state))
         return scores[0], state
+
+    @property
+    def banned(self) -> Sequence[str]:
+        return banned_texts(self.constraints)
 
     def generate(
         self, sources: Iterable[Item], *args: Any, **options: Any

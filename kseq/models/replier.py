@@ -15,6 +15,7 @@ from kseq.data import Codec, Tokenizer
 from kseq.data.codec import Item, as_pairs
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, Weights
+from kseq.data.incomplete import map_result
 from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies, commonest
 from kseq.data.reply_feed import ReplyFeed
 from kseq.data.results import Progress
@@ -222,10 +223,19 @@ class Replier(TaskModel):
         batch_size: int | None = None,
         verbose: int | str = "auto",
         *,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[str]:
         """The best reply to each context; "" for a blank one."""
-        return best_texts(self.generate(x, batch_size, num_results=1, progress=progress))
+        return map_result(
+            best_texts,
+            self.generate,
+            x,
+            batch_size,
+            num_results=1,
+            strict=strict,
+            progress=progress,
+        )
 
     def generate(
         self,
@@ -233,15 +243,19 @@ class Replier(TaskModel):
         batch_size: int | None = None,
         *,
         num_results: int = 5,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Reply]]:
-        """For each context its best replies, best first. One over the length limit is refused."""
+        """For each context its best replies, best first.
+
+        A context over the length limit gets none. If `strict`, that raises `IncompleteError`.
+        """
         count, table, listed = self._count(num_results), self.reply_table(), self._listed
         graph = self._graph(
             f"rank {count}", lambda one: self.rank_ids(one[0], table, count), listed.fingerprint
         )
         rank = partial(search_in_batches, graph, batch_size or _ROWS, self.codec.special_ids.pad)
-        return choose_replies(self.codec, listed.texts, contexts, rank, progress)
+        return choose_replies(self.codec, listed.texts, contexts, rank, strict, progress)
 
     def _count(self, num_results: int) -> int:
         if not 1 <= num_results <= 1024:

@@ -11,11 +11,13 @@ from keras import ops
 
 from kseq.data import Codec
 from kseq.data.codec import Item, as_items
+from kseq.data.incomplete import allow_incomplete
 from kseq.layers.types import Tensor
 from kseq.models.decoding import extras
 from kseq.models.export_plan import Agreement, ExportPlan, Signature, Status
 from kseq.models.text_export import reading_sources, writing
 from kseq.search import Constraint, Search
+from kseq.search.constraints import banned_texts
 
 if TYPE_CHECKING:
     from kseq.models.generator import Generator
@@ -69,6 +71,7 @@ def seq2seq_plan(
             "search": search_manifest(search),
             "shortlist_size": shortlist and len(shortlist),
             "constraints": [type(one).__name__ for one in constraints],
+            "banned": banned_texts(constraints),
             "prefixes": prefixes,
             "scores": model.scores_kind,
         },
@@ -162,16 +165,20 @@ def compare_outputs(
     quantize: str,
     probed: bool,
 ) -> Agreement:
-    expected = [hypotheses[0] for hypotheses in model.generate(encoded, **options)]
+    def best(generate: Any, sources: Sequence[Any], **given: Any) -> list[Any]:
+        # A probe's output may well run to the length limit, and is compared as it is.
+        return [hypotheses[0] for hypotheses in allow_incomplete(generate, sources, **given)]
+
+    expected = best(model.generate, encoded, **options)
     prefixes = None
     if prefixed:  # The start of another source's output keeps the constraints, and is a surprise.
         prefixes = [expected[place - 1].tokens[: place % 3] for place in range(len(encoded))]
-        expected = [ones[0] for ones in model.generate(encoded, prefixes=prefixes, **options)]
+        expected = best(model.generate, encoded, prefixes=prefixes, **options)
     seconds, found = [], []
     for place, ids in enumerate(encoded):
         started = time.perf_counter()
         own = {"prefixes": [prefixes[place]]} if prefixes else {}
-        found.append(file.generate([ids], **own)[0][0])
+        found += best(file.generate, [ids], **own)
         seconds.append(time.perf_counter() - started)
 
     # Rounding may tip a search to another output that is as good. So the file's scores are

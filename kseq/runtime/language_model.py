@@ -1,6 +1,6 @@
 """Suggestions and continuations, with an exported `LanguageModel`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,10 @@ from kseq.runtime.seq2seq import Seq2Seq
 
 class LanguageModel(Reading, Seq2Seq):
     """An exported `kseq.LanguageModel`: all but its `fit`, `score` and `nearest`."""
+
+    @property
+    def banned(self) -> Sequence[str]:
+        return self._banned
 
     def generate(self, sources: Iterable[Item], **options: Any) -> list[list[Hypothesis]]:
         return super().generate(self.prompts(sources), **options)

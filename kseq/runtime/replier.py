@@ -1,6 +1,7 @@
 """A context in and replies out, with an exported `Replier`."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from kseq.data import Codec
 from kseq.data.batching import pad
 from kseq.data.codec import Item
+from kseq.data.incomplete import map_result
 from kseq.data.replies import Reply, best_texts, choose_replies
 from kseq.data.results import Progress
 from kseq.runtime.file import ModelFile
@@ -29,16 +31,18 @@ class Replier:
         batch_size: int | None = None,
         verbose: int | str = "auto",
         *,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[str]:
         """The best reply to each context; "" for a blank one."""
-        return best_texts(self.generate(x, progress=progress))
+        return map_result(best_texts, self.generate, x, strict=strict, progress=progress)
 
     def generate(
         self,
         contexts: Iterable[Item],
         *,
         num_results: int | None = None,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Reply]]:
         """For each context its best replies, best first."""
@@ -47,11 +51,13 @@ class Replier:
             raise ValueError(
                 f"This file gives 1 to {most} replies, not {num_results}. Export it with more."
             )
-        chosen = choose_replies(self.codec, self.replies, contexts, self._rank, progress)
-        return [replies[:num_results] for replies in chosen]
+        rank = partial(self._rank, num_results)
+        return choose_replies(self.codec, self.replies, contexts, rank, strict, progress)
 
-    def _rank(self, encoded: list[list[int]]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    def _rank(
+        self, count: int | None, encoded: list[list[int]]
+    ) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         for index, ids in enumerate(encoded):
             tokens = pad([ids], self.codec.special_ids.pad, (1, self.codec.max_source_length))
             found = self.file.run("reply", tokens=tokens, length=np.array([len(ids)], np.int32))
-            yield index, {name: array[0] for name, array in found.items()}
+            yield index, {name: found[name][0, :count] for name in ("index", "score", "confidence")}

@@ -9,7 +9,8 @@ from kseq.data import Codec, Glossary, Hypothesis
 from kseq.data.answers import Prefixed, Query, Steering, answer
 from kseq.data.batching import pad
 from kseq.data.codec import Item
-from kseq.data.results import LengthLimit, Progress, outputs
+from kseq.data.incomplete import map_result
+from kseq.data.results import LengthLimit, Progress, checked_answers, outputs
 from kseq.runtime.file import ModelFile
 
 
@@ -22,6 +23,7 @@ class Seq2Seq:
         self.file = file
         self.codec = Codec.from_config(file.manifest["codec"])
         self._takes_prefixes = file.manifest.get("prefixes", False)
+        self._banned: list[str] = file.manifest.get("banned", [])
         self._limit = LengthLimit(
             file.manifest["search"],
             open_ended=self.task == "lm",
@@ -37,13 +39,8 @@ class Seq2Seq:
         strict: bool = True,
         **options: Any,
     ) -> list[Any]:
-        """The best output for each source, with the options of `generate`.
-
-        Args:
-            strict: Whether to raise `IncompleteError` if the model's length limit cuts an output
-                short, or an output lacks a character. Otherwise a warning names those lines.
-        """
-        return outputs(self.generate(x, **options), strict)
+        """The best output for each source, with the options of `generate`."""
+        return map_result(outputs, self.generate, x, strict=strict, **options)
 
     def generate(
         self,
@@ -52,6 +49,7 @@ class Seq2Seq:
         prefixes: Iterable[Item] | None = None,
         typed: Iterable[str] | None = None,
         glossary: Glossary | Mapping[str, str] | None = None,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """For each source its hypotheses, best first, with their scores and attention."""
@@ -61,7 +59,10 @@ class Seq2Seq:
                 "This file takes no prefixes, which typed text and a glossary need too. "
                 "Export it with prefixes=True, or --prefixes."
             )
-        return answer(self.codec, sources, self._search, progress, steering, self._limit)
+        answers = answer(
+            self.codec, sources, self._search, progress, steering, self._limit, self._banned
+        )
+        return checked_answers(answers, strict)
 
     def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         codec, pad_id = self.codec, self.codec.special_ids.pad

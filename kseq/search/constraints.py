@@ -106,8 +106,8 @@ def _trie(sequences: Iterable[list[int]]) -> tuple[np.ndarray, np.ndarray, np.nd
 class Ban(Constraint):
     """No output holds the tokens of any phrase of `banned` in a row.
 
-    It bans tokens, not spellings: give each letter case, and know that a model of subwords can
-    still write a word in other pieces.
+    Give each letter case. A model of subwords can still spell a word in other pieces, and then
+    `generate` withholds that output.
 
     >>> Ban(["Hund", "eine Katze", [17]]).phrases[-1]
     (17,)
@@ -134,6 +134,12 @@ class Ban(Constraint):
             return ops.zeros_like(recent[:, :1]) + last, ops.all(agrees, axis=2)
 
         return _banning(scorer, banned, lambda length: before.shape[1])
+
+
+def banned_texts(constraints: Iterable[Constraint]) -> list[str]:
+    """Returns the phrases of all the `Ban`s that are given as text."""
+    phrases = (phrase for ban in constraints if isinstance(ban, Ban) for phrase in ban.phrases)
+    return [phrase for phrase in phrases if isinstance(phrase, str)]
 
 
 @keras.saving.register_keras_serializable("kseq")

@@ -7,6 +7,7 @@ import pytest
 from keras import ops
 
 from kseq.data import Tokenizer
+from kseq.data.incomplete import allow_incomplete
 from kseq.models import Seq2Seq
 from kseq.search import Beam, Greedy
 from kseq.testing.contract import ModelContract
@@ -59,7 +60,7 @@ class Seq2SeqContract(ModelContract):
     @pytest.mark.parametrize("search", [Greedy(), Beam(3, num_results=3)], ids=["greedy", "beam"])
     def test_stepping_equals_the_full_pass(self, trained: Seq2Seq, search: Beam | Greedy) -> None:
         sources = self.inputs()
-        answers = trained.generate(sources, search=search)
+        answers = allow_incomplete(trained.generate, sources, search=search)
         found = [
             (source, one) for source, ones in zip(sources, answers, strict=True) for one in ones
         ]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kseq.data import CaptionCodec, Tokenizer, TreeCodec, as_tree
+from kseq.data.incomplete import allow_incomplete
 from kseq.models import Captioner, Parser
 from kseq.search import Beam
 from kseq.testing.contract import ModelContract
@@ -40,7 +41,7 @@ def flags(count: int, seed: int = 0) -> tuple[list[np.ndarray], list[str]]:
 class _WriterContract(ModelContract):
     def test_stepping_equals_the_full_pass(self, trained: Any) -> None:
         inputs = self.inputs()
-        answers = trained.generate(inputs, search=Beam(2, num_results=2))
+        answers = allow_incomplete(trained.generate, inputs, search=Beam(2, num_results=2))
         found = [(item, one) for item, ones in zip(inputs, answers, strict=True) for one in ones]
         full = trained.token_scores([pair[0] for pair in found], [pair[1].tokens for pair in found])
         for (_, hypothesis), scores in zip(found, full, strict=True):

@@ -145,7 +145,6 @@ def test_inspect_describes_both_kinds_of_file(command, keras_file, tflite_file):
         ("predict none.tflite", "none.tflite: No such file"),
         ("predict none.keras", "none.keras: No such file"),
         ("predict en", "not a model"),
-        ("predict {1} en long", "long: Line 3 is over the model's limit of 16"),
         ("predict {1} --beam 8", "Run `kseq export` with --beam 8"),
         ("predict {0} --beam 1 --length-penalty 1", "greedy"),
         ("predict {0} --num-results 2", "--json"),

@@ -134,7 +134,8 @@ class TestText:
         path = FOLDER / f"{name}.tflite"
         texts = record_of(name.partition(".")[0])["inputs"]
         texts += ["", " \u00a0\n", " - ", "  two\u00a0one ", "one cafe\u0301 猫", "One two. 🙂"]
-        for text, (best, *_) in zip(texts, kseq.runtime.load(path).generate(texts), strict=True):
+        answers = kseq.runtime.load(path).generate(texts, strict=False)
+        for text, (best, *_) in zip(texts, answers, strict=True):
             found = jvm("generate", path, text=text)
             assert (found["text"], found["truncated"]) == (best.text, best.truncated), text
             assert_close(found["logProbability"], best.raw_score)

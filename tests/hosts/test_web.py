@@ -130,7 +130,8 @@ class TestText:
         texts = record_of(name.partition(".")[0])["inputs"] + ["", " \t"]
         if name == "seq2seq.float":  # int8 may turn the near ties of text that was never learnt.
             texts += ["-", " two\u00a0three\n", "fu\u0308nf 猫 🙂", "One.\n\nTwo\nfour. Five."]
-        for text, (best, *_) in zip(texts, python(name).generate(texts), strict=True):
+        answers = python(name).generate(texts, strict=False)
+        for text, (best, *_) in zip(texts, answers, strict=True):
             found = js("kseq.generate(file, text)", name, text=text)
             assert (found["text"], found["truncated"]) == (best.text, best.truncated), text
             if name.endswith("float"):

@@ -137,7 +137,8 @@ def test_searches_that_stay_in_python(numbers_model, tmp_path):
     assert numbers_model.predict(SOURCES[::2], search=Mbr()) == right
 
     def draws(sources, seed):
-        found = numbers_model.generate(sources, search=Sampling(3.0, num_results=4, seed=seed))
+        search = Sampling(3.0, num_results=4, seed=seed)
+        found = numbers_model.generate(sources, search=search, strict=False)
         return [one.tokens for one in found[-1]]
 
     assert draws(SOURCES, 1) == draws(SOURCES[-1:], 1) != draws(SOURCES, 2)

@@ -56,7 +56,7 @@ def test_keras_and_the_file_search_among_the_list_and_the_source(tmp_path):
 
 def test_ids_of_another_vocabulary_are_not_copied():
     model = shortlisted(RecurrentDecoder(40, 8), source_vocabulary_size=99)
-    answers = model.generate(SOURCES, search=Greedy(min_length=3))
+    answers = model.generate(SOURCES, search=Greedy(min_length=3), strict=False)
     assert_scores_are_renormalised(model, answers, copies=False)
 
 

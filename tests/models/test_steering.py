@@ -67,7 +67,9 @@ def test_what_the_model_never_saw_survives_whole(model):
     source = "one %1$s two http://a.example/b %1$s"
     words = model.predict([source], glossary={"two": "Zwo"})[0].split()
     assert [words.count(one) for one in ("%1$s", "Zwo", "http://a.example/b")] == [2, 1, 1]
-    (full,) = model.generate(["two three"], glossary={"two": "x" * 63})[0]
+    with pytest.raises(kseq.IncompleteError, match="cut short") as raised:
+        model.generate(["two three"], glossary={"two": "x" * 63})
+    (full,) = raised.value.result[0]
     assert (full.text, full.truncated) == ("x" * 63, True)
     with pytest.raises(ValueError, match="Line 2: the output has no room"):
         model.predict(["one", "two three"], glossary={"two": "x" * 40, "three": "y" * 40})

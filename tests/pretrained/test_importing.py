@@ -14,7 +14,7 @@ import kseq
 from kseq.cli.main import run
 from kseq.data import PretrainedTokenizer
 from kseq.data.answers import answer
-from kseq.data.results import outputs
+from kseq.data.results import checked_answers, outputs
 from kseq.search import Beam
 from kseq.testing.seq2seq import number_words
 from tests.pretrained.checkpoints import UNITS, VOCABULARY, t5_vocabulary, write_t5
@@ -46,8 +46,18 @@ def test_text_that_the_vocabulary_cannot_spell_is_reported(tmp_path):
     model = kseq.import_model(write_t5(tmp_path))
     with pytest.warns(UserWarning, match="cannot spell '猫' in 2 of the targets.*lines 1, 3"):
         model.fit(["one", "two", "two"], ["猫", "zwei", "zwei 猫"], steps=1, verbose=0)
-    with pytest.warns(UserWarning, match="cannot spell '猫' in 1 of the sources.*line 2"):
-        model.codec.encode_sentences(["one", "one 猫"])
+    with pytest.raises(kseq.IncompleteError, match="Line 2 was read without '猫'") as raised:
+        model.generate(["one", "one 猫"], search=kseq.search.Greedy(max_length=1))
+    assert [bool(best.error) for (best,) in raised.value.result] == [False, True]
+
+
+def test_a_classifier_does_not_label_text_that_it_cannot_read_in_silence(tmp_path):
+    model = kseq.Classifier.from_seq2seq(kseq.import_model(write_t5(tmp_path)), ["a", "b"])
+    with pytest.warns(UserWarning, match="cannot spell '猫' in 1 of the texts.*line 2"):
+        model.fit(["one", "two 猫"], ["a", "b"], steps=1, verbose=0)
+    with pytest.raises(kseq.IncompleteError, match="Line 2 was read without '猫'") as raised:
+        model.predict(["one", "猫"])
+    assert set(raised.value.result) <= {"a", "b"}
 
 
 def test_only_translation_is_split_and_each_sentence_gets_the_prefix(tmp_path):
@@ -87,12 +97,10 @@ def test_an_output_with_an_unknown_token_is_reported(tmp_path):
             yield index, found | {"truncated": [False]}
 
     codec = kseq.import_model(write_t5(tmp_path)).codec
-    with pytest.warns(UserWarning, match="of the sources"):
-        answers = answer(codec, ["one", "Äone"], echo)
+    answers = answer(codec, ["one", "Äone"], echo)
     with pytest.raises(kseq.IncompleteError, match=r"1 of 2 outputs lack a character.*line 2"):
-        outputs(answers)
-    with pytest.warns(UserWarning, match="1 of 2 outputs lack a character.*line 2"):
-        assert outputs(answers, strict=False) == ["one", "one"]
+        checked_answers(answers, strict=True)
+    assert outputs(answers) == ["one", "one"]
 
 
 def test_an_unknown_language_code_is_refused():

@@ -85,7 +85,5 @@ class Evaluate(options.RunsModel):
                 labels.evaluate(model, files, encoding, self.columns, self.json)
             case _:
                 pairs = texts.read(files, encoding)
-                if self.report:
-                    beams = tables.numbers(self.widths, "--widths", int) if self.widths else None
-                    texts.diagnose(model, pairs, self.report, beams)
-                texts.evaluate(model, pairs, self.merge_references, self.json)
+                beams = tables.numbers(self.widths, "--widths", int) if self.widths else None
+                texts.evaluate(model, pairs, self.merge_references, self.json, self.report, beams)

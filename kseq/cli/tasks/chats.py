@@ -4,10 +4,10 @@ import dataclasses
 import json
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from kseq.cli import terminal
-from kseq.cli.tasks import texts
+from kseq.cli import answering, terminal
 
 
 def read(paths: Sequence[str], encoding: str | None) -> tuple[list[str], list[str]]:
@@ -29,15 +29,14 @@ def read_replies(path: str | None, encoding: str | None) -> list[str] | None:
 def predict(
     model: Any, paths: Sequence[str], encoding: str | None, as_json: bool, num_results: int | None
 ) -> None:
-    from kseq.data.replies import best_texts
+    def as_line(_: str, replies: list[Any]) -> str:
+        if as_json:
+            return json.dumps(list(map(vars, replies)), ensure_ascii=False)
+        return replies[0].text if replies else ""
 
-    contexts = texts.read_sources(model, paths, encoding)
     count = {} if num_results is None else {"num_results": num_results}
-    with terminal.progress_bar("predicting") as progress:
-        chosen = model.generate(contexts, progress=progress, **count)
-    as_lines = (json.dumps(list(map(vars, replies)), ensure_ascii=False) for replies in chosen)
-    for line in as_lines if as_json else best_texts(chosen):
-        terminal.print_line(line)
+    files = answering.lines_of(paths, encoding)
+    answering.answer_files(files, partial(model.generate, **count), as_line)
 
 
 def evaluate(
@@ -46,14 +45,20 @@ def evaluate(
     from kseq.evaluation import evaluate_replies
 
     count = num_results or (model.file.manifest["num_results"] if hasattr(model, "file") else 5)
-    with terminal.progress_bar("predicting") as progress:
-        scores = evaluate_replies(model, *data, num_results=count, progress=progress)
+    score = partial(evaluate_replies, model, *data, num_results=count)
+    answering.show_scores(score, partial(_print_scores, count, as_json))
+
+
+def _print_scores(count: int, as_json: bool, scores: Any) -> None:
     if as_json:
         print(json.dumps(dataclasses.asdict(scores)).replace("NaN", "null"))
         return
     rows = {"pairs": f"{scores.pairs}, of which {scores.listed} have a listed response"}
-    for name, label in [("all", ""), ("short", ", under 5 words"), ("long", ", 5 words or more")]:
+    rows[f"recall at {count} of all pairs"] = f"{scores.overall_recall:.2f}"
+    parts = {"all": "", "short": ", under 5 words", "long": ", 5 words or more"}
+    for name, part in parts.items():
+        label = f"recall at {count} of the listed{part}"
         recall, baseline = getattr(scores.recall, name), getattr(scores.baseline, name)
         if not math.isnan(recall):
-            rows[f"recall at {count}{label}"] = f"{recall:.2f}  (the list's first: {baseline:.2f})"
+            rows[label] = f"{recall:.2f}  (the list's first: {baseline:.2f})"
     terminal.print_table(rows)

@@ -3,10 +3,11 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kseq.cli import terminal
+from kseq.cli import answering, terminal
 
 Examples = tuple[list[Any], list[Any]]
 _MOST_LABELS_SHOWN = 20
@@ -55,25 +56,26 @@ def _check_reads_text(model: Any) -> None:
 def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
     from kseq.data.labelling.readers import as_words
 
-    lines = read_inputs(model, paths, encoding)
+    _check_reads_text(model)
     tagged = model.task == "tag"
-    with terminal.progress_bar("predicting") as progress:
-        found = (model.tag if tagged else model.classify)(lines, progress=progress)
-    for line, answer in zip(lines, found, strict=True):
+
+    def as_line(line: Any, answer: Any) -> str:
         if not as_json:
             decisions = answer if tagged else filter(None, [answer])
-            terminal.print_line(" ".join(str(one.label) for one in decisions))
-            continue
+            return " ".join(str(one.label) for one in decisions)
         if tagged:
             record: Any = [
                 {"word": word, "label": one.label, "confidence": one.confidence}
-                for word, one in zip(as_words(line, 1), answer, strict=True)
+                for word, one in zip(as_words(line, 1) if answer else [], answer, strict=True)
             ]
         elif record := answer and dict(vars(answer)):
             record["probabilities"] = dict(
                 zip(model.labels, answer.probabilities.tolist(), strict=True)
             )
-        terminal.print_line(json.dumps(record, ensure_ascii=False))
+        return json.dumps(record, ensure_ascii=False)
+
+    files = [(path, _inputs_in(path, tagged, encoding)) for path in paths]
+    answering.answer_files(files, model.tag if tagged else model.classify, as_line)
 
 
 def evaluate(
@@ -84,8 +86,12 @@ def evaluate(
     _check_reads_text(model)
     tagged = model.task == "tag"
     examples = read(paths, tagged, encoding, columns)
-    with terminal.progress_bar("predicting") as progress:
-        scores = evaluate_labels(model, *examples, progress=progress)
+    answering.show_scores(
+        partial(evaluate_labels, model, *examples), partial(_print_scores, tagged, as_json)
+    )
+
+
+def _print_scores(tagged: bool, as_json: bool, scores: Any) -> None:
     if as_json:
         print(json.dumps(dataclasses.asdict(scores), ensure_ascii=False))
         return
@@ -93,4 +99,6 @@ def evaluate(
     figures["calibration error"] = scores.calibration_error
     figures |= {f"F1 of {label}": f1 for label, f1 in list(scores.f1.items())[:_MOST_LABELS_SHOWN]}
     rows = {name: f"{value:.2f}" for name, value in figures.items() if value is not None}
+    if (others := len(scores.f1) - _MOST_LABELS_SHOWN) > 0:
+        rows[f"F1 of {others} more labels"] = "see --json"
     terminal.print_table({"words" if tagged else "texts": str(scores.count), **rows})

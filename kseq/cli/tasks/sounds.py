@@ -5,12 +5,13 @@ import inspect
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from kseq.cli import terminal
+from kseq.cli import answering, terminal
 from kseq.cli.command import refuse
 
 if TYPE_CHECKING:
@@ -137,10 +138,8 @@ def evaluate(model: Any, data: tuple[Any, Any], exact: bool, as_json: bool, **ho
             {name.replace("_", " "): f"{round(value, 2):g}" for name, value in figures.items()}
         )
 
-    with terminal.showing_incomplete(show), terminal.progress_bar("transcribing") as progress:
-        scores = (
-            evaluate_commands(model, *data, progress=progress, **how)
-            if "phrases" in how
-            else evaluate_speech(model, *data, exact=exact, progress=progress, **how)
-        )
-    show(scores)
+    if "phrases" in how:
+        score: Any = partial(evaluate_commands, model, *data, **how)
+    else:
+        score = partial(evaluate_speech, model, *data, exact=exact, **how)
+    answering.show_scores(score, show, "transcribing")

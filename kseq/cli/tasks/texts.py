@@ -2,12 +2,12 @@
 
 import dataclasses
 import json
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kseq.cli import terminal
+from kseq.cli import answering, terminal
 
 if TYPE_CHECKING:
     from kseq.data import Hypothesis
@@ -22,19 +22,6 @@ def read(files: Sequence[str], encoding: str | None) -> tuple[list[str], list[st
     return read_pairs(
         files[0], files[1] if len(files) == 2 else None, encoding=encoding, keep_empty=True
     )
-
-
-def read_sources(model: Any, paths: Sequence[str], encoding: str | None) -> list[str]:
-    """The lines of all the files. One that the model refuses is named with its file."""
-    from kseq.data import read_lines
-
-    sources = []
-    for path in paths:
-        lines = read_lines(path, encoding=encoding)
-        with terminal.naming(path), warnings.catch_warnings(action="ignore"):  # `generate` warns.
-            model.codec.encode_sentences(lines)
-        sources += lines
-    return sources
 
 
 def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | None) -> Any:
@@ -53,28 +40,26 @@ def predict(
     glossary: Any,
     **starts: str | None,
 ) -> None:
-    sources = read_sources(model, paths, encoding)
-    each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
-    with terminal.progress_bar("predicting") as progress:
-        answers = model.generate(sources, glossary=glossary, progress=progress, **each)
-    print_answers(answers, as_json)
+    def generate(sources: list[str], progress: Any) -> Any:
+        each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
+        return model.generate(sources, glossary=glossary, progress=progress, **each)
+
+    print_answers(answering.lines_of(paths, encoding), generate, as_json)
 
 
-def print_answers(answers: list[list["Hypothesis"]], as_json: bool) -> None:
-    """Print a line for each answer, and then raise `IncompleteError` if any lacks a part."""
+def print_answers(files: Any, generate: Callable[..., Any], as_json: bool) -> None:
+    """Prints each input's best text or, as JSON, all its hypotheses."""
+    from kseq.data.incomplete import map_result
     from kseq.data.results import outputs
 
-    def show(texts: list[str]) -> None:
-        for line in map(_json_line, answers) if as_json else texts:
-            terminal.print_line(line)
-
-    with terminal.showing_incomplete(show):
-        texts = outputs(answers)
-    show(texts)
+    if as_json:
+        answering.answer_files(files, generate, lambda _, hypotheses: _json_line(hypotheses))
+    else:
+        answering.answer_files(files, partial(map_result, outputs, generate), lambda _, text: text)
 
 
 def _json_line(hypotheses: list["Hypothesis"]) -> str:
-    flags = ("truncated", "cut_short", "unspelt")
+    flags = ("truncated", "cut_short", "unspelt", "error")
     fields = ("text", "score", "raw_score", *flags, "confidence", "proven")
     results = [
         {name: value for name in fields if (value := getattr(one, name)) is not None}
@@ -92,9 +77,8 @@ def diagnose(
         found.write_report(report)
         terminal.say(f"Wrote {report}. {found.advice}")
 
-    with terminal.showing_incomplete(write), terminal.progress_bar("diagnosing") as progress:
-        found = diagnosis.diagnose(model, *pairs, widths or diagnosis.WIDTHS, progress=progress)
-    write(found)
+    score = partial(diagnosis.diagnose, model, *pairs, widths or diagnosis.WIDTHS)
+    answering.show_scores(score, write, "diagnosing")
 
 
 def evaluate(

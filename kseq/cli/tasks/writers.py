@@ -3,10 +3,11 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kseq.cli import terminal
+from kseq.cli import answering, terminal
 from kseq.cli.tasks import texts
 
 Examples = tuple[list[Any], list[str]]
@@ -22,10 +23,17 @@ def read(task: str, paths: Sequence[str], encoding: str | None) -> Examples:
 
 
 def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[Any]:
-    """Those of all the files. One that the model refuses is named with its file."""
+    """Those of all the files, for an export to check. A bad sentence is named with its file."""
     if model.task == "caption":
-        return [image for path in paths for image in _images_in(path, encoding)]
-    return [sentence for path in paths for sentence in _sentences_in(model, path, encoding)]
+        return [image for path in paths for image in _images_in(path, encoding) if image]
+    sentences = []
+    for path in paths:
+        lines = _sentences_in(path, encoding)
+        with terminal.naming(path):
+            for number, line in enumerate(lines, 1):
+                model.codec.encode(line, number)
+        sentences += lines
+    return sentences
 
 
 def _images_in(path: str, encoding: str | None) -> list[Any]:
@@ -33,13 +41,13 @@ def _images_in(path: str, encoding: str | None) -> list[Any]:
     from kseq.data import read_image_paths, read_lines
 
     if path == "-":
-        return [line.strip() for line in read_lines(path, encoding=encoding) if line.strip()]
+        return [line.strip() for line in read_lines(path, encoding=encoding)]
     if Path(path.lower().removesuffix(".gz")).suffix in _TABLES:
         return read_image_paths(path, encoding=encoding)
     return [path]
 
 
-def _sentences_in(model: Any, path: str, encoding: str | None) -> list[str]:
+def _sentences_in(path: str, encoding: str | None) -> list[str]:
     """Its lines; or if it starts with a tree, the words of its trees."""
     from kseq.data import read_lines
     from kseq.data.trees import starts_with_tree, trees_in
@@ -47,17 +55,16 @@ def _sentences_in(model: Any, path: str, encoding: str | None) -> list[str]:
     lines = read_lines(path, encoding=encoding)
     if starts_with_tree(lines):
         lines = [" ".join(tree.words()) for tree in trees_in(enumerate(lines, 1), f"{path}, line")]
-    with terminal.naming(path):
-        for number, line in enumerate(lines, 1):
-            model.codec.encode(line, number)
     return lines
 
 
 def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
-    inputs = read_inputs(model, paths, encoding)
-    with terminal.progress_bar("predicting") as progress:
-        answers = model.generate(inputs, progress=progress)
-    texts.print_answers(answers, as_json)
+    files: list[tuple[str | None, list[Any]]]
+    if model.task == "caption":  # As one list, since each picture may be an argument of its own.
+        files = [(None, [image for path in paths for image in _images_in(path, encoding)])]
+    else:
+        files = [(path, _sentences_in(path, encoding)) for path in paths]
+    texts.print_answers(files, model.generate, as_json)
 
 
 def evaluate(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
@@ -65,9 +72,13 @@ def evaluate(model: Any, paths: Sequence[str], encoding: str | None, as_json: bo
 
     examples = read(model.task, paths, encoding)
     score = evaluate_trees if model.task == "parse" else evaluate_captions
-    with terminal.progress_bar("predicting") as progress:
-        scores: Any = score(model, *examples, progress=progress)
-    if model.task == "caption":
+    answering.show_scores(
+        partial(score, model, *examples), partial(_print_scores, model.task, as_json)
+    )
+
+
+def _print_scores(task: str, as_json: bool, scores: Any) -> None:
+    if task == "caption":
         texts.print_scores(scores, as_json)
     elif as_json:
         print(json.dumps(dataclasses.asdict(scores)))

@@ -6,9 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kseq.data.codec import as_items
+from kseq.data.incomplete import map_result, require_complete
 from kseq.data.labelling.label_set import Label
 from kseq.data.labelling.readers import Reader
-from kseq.data.results import Progress
+from kseq.data.results import Progress, unanswered
+from kseq.data.unread import read_each, unknown_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +40,27 @@ class Deciding:
         """Each input's place, with its `label` and `probabilities`; in any order."""
         raise NotImplementedError
 
-    def _outputs(
+    def _decide(
         self, x: Iterable[Any], batch_size: int | None, progress: Progress | None
-    ) -> Iterator[tuple[int, Mapping[str, np.ndarray]]]:
-        """For each input in turn its length, and the network's arrays unless that is 0."""
-        encoded = self.reader.encode_all(x)
-        waiting = [place for place, steps in enumerate(encoded) if len(steps)]
-        found = {}
-        for index, arrays in self.run_each([encoded[n] for n in waiting], batch_size):
+    ) -> tuple[list[tuple[int, Mapping[str, np.ndarray]]], list[str]]:
+        """Returns each input's length and the network's arrays, and a report on the unread inputs.
+
+        One that is empty or cannot be read has the length 0, and no arrays.
+        """
+        items, tokenizer = as_items(x, "The inputs"), getattr(self.reader, "tokenizer", None)
+        encoded, errors = read_each(self.reader.encode_within_limit, items)
+        read = {n: steps for n, steps in enumerate(encoded) if steps is not None and len(steps)}
+        waiting = list(read)
+        found: list[tuple[int, Mapping[str, np.ndarray]]] = [(0, {})] * len(items)
+        for done, (index, arrays) in enumerate(self.run_each([*read.values()], batch_size), 1):
+            place = waiting[index]
             if not np.isfinite(arrays["probabilities"]).all():
-                raise ValueError(f"Line {waiting[index] + 1} has no finite score. Train again.")
-            found[waiting[index]] = arrays
+                raise ValueError(f"Line {place + 1} has no finite score. Train again.")
+            found[place] = len(read[place]), arrays
+            errors[place] = unknown_text(tokenizer, items[place], place + 1)
             if progress:
-                progress(len(found), len(waiting))
-        return ((len(steps), found.get(place, {})) for place, steps in enumerate(encoded))
+                progress(done, len(waiting))
+        return found, unanswered(errors)
 
     def _decision(self, label: np.ndarray, probabilities: np.ndarray) -> Decision:
         return Decision(self.labels[int(label)], float(probabilities[label]), probabilities.copy())
@@ -65,21 +75,32 @@ class Classifying(Deciding):
         batch_size: int | None = None,
         verbose: int | str = "auto",
         *,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Label | None]:
-        """The label of each input; None for an empty one."""
-        return [
-            one.label if one else None for one in self.classify(x, batch_size, progress=progress)
-        ]
+        """The label of each input; None for an empty one.
+
+        Args:
+            strict: Whether to raise `IncompleteError` if an input cannot be read in full. Otherwise
+                a warning names those lines. One that is over the length limit gets None.
+        """
+        return map_result(_labels, self.classify, x, batch_size, strict=strict, progress=progress)
 
     def classify(
-        self, x: Iterable[Any], batch_size: int | None = None, *, progress: Progress | None = None
+        self,
+        x: Iterable[Any],
+        batch_size: int | None = None,
+        *,
+        strict: bool = True,
+        progress: Progress | None = None,
     ) -> list[Decision | None]:
-        """As `predict`, with probabilities. An input over the length limit is refused."""
-        return [
+        """As `predict`, with probabilities."""
+        outputs, faults = self._decide(x, batch_size, progress)
+        decisions = [
             self._decision(found["label"], found["probabilities"]) if length else None
-            for length, found in self._outputs(x, batch_size, progress)
+            for length, found in outputs
         ]
+        return require_complete(decisions, faults, strict)
 
 
 class Tagging(Deciding):
@@ -91,16 +112,37 @@ class Tagging(Deciding):
         batch_size: int | None = None,
         verbose: int | str = "auto",
         *,
+        strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Label]]:
-        """A tag for each word of each sentence, which is a list of words or is split at spaces."""
-        return [[one.label for one in row] for row in self.tag(x, batch_size, progress=progress)]
+        """A tag for each word of each sentence, which is a list of words or is split at spaces.
+
+        Args:
+            strict: Whether to raise `IncompleteError` if a sentence cannot be read, as when it is
+                over the length limit. Otherwise a warning names those lines, which get no tags.
+        """
+        return map_result(_tags, self.tag, x, batch_size, strict=strict, progress=progress)
 
     def tag(
-        self, x: Iterable[Any], batch_size: int | None = None, *, progress: Progress | None = None
+        self,
+        x: Iterable[Any],
+        batch_size: int | None = None,
+        *,
+        strict: bool = True,
+        progress: Progress | None = None,
     ) -> list[list[Decision]]:
-        """As `predict`, with probabilities. A sentence over the length limit is refused."""
-        return [
+        """As `predict`, with probabilities."""
+        outputs, faults = self._decide(x, batch_size, progress)
+        decisions = [
             [self._decision(found["label"][n], found["probabilities"][n]) for n in range(length)]
-            for length, found in self._outputs(x, batch_size, progress)
+            for length, found in outputs
         ]
+        return require_complete(decisions, faults, strict)
+
+
+def _labels(decisions: Sequence[Decision | None]) -> list[Label | None]:
+    return [decision.label if decision else None for decision in decisions]
+
+
+def _tags(sentences: Sequence[Sequence[Decision]]) -> list[list[Label]]:
+    return [[decision.label for decision in sentence] for sentence in sentences]

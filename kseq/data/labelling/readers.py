@@ -1,7 +1,6 @@
 """Text, words or numbers as an array with a row for each step."""
 
 import reprlib
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -46,17 +45,18 @@ class Reader:
         """`(steps, ...)`, or None if that is over the limit."""
         raise NotImplementedError
 
+    def encode_within_limit(self, item: Any, line: int) -> np.ndarray:
+        if (steps := self.encode(item, line)) is None:
+            raise ValueError(
+                f"Input {line}, {reprlib.repr(item)}, is over the model's limit of "
+                f"{self.max_length} {self.unit}. Split it, or raise max_source_length "
+                "(for a .tflite file, at export)."
+            )
+        return steps
+
     def encode_all(self, items: Iterable[Any]) -> list[np.ndarray]:
-        encoded = []
-        for line, item in enumerate(as_items(items, "The inputs"), 1):
-            if (steps := self.encode(item, line)) is None:
-                raise ValueError(
-                    f"Input {line}, {reprlib.repr(item)}, is over the model's limit of "
-                    f"{self.max_length} {self.unit}. Split it, or raise max_source_length "
-                    "(for a .tflite file, at export)."
-                )
-            encoded.append(steps)
-        return encoded
+        numbered = enumerate(as_items(items, "The inputs"), 1)
+        return [self.encode_within_limit(item, line) for line, item in numbered]
 
     def with_room_for(self, items: Iterable[Any]) -> Self:
         """Returns this reader with a limit of at least twice the longest of `items`."""
@@ -107,8 +107,6 @@ class TextReader(Reader):
             return None
         text = tidy(item, "source")
         ids = [*self.tokenizer.encode(text), self.tokenizer.special_ids.end] if text else []
-        if self.tokenizer.unknown_id in ids:
-            warnings.warn("Some texts have characters that the vocabulary lacks.", stacklevel=1)
         return np.array(ids, "int32") if len(ids) <= self.max_length else None
 
     def get_config(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from kseq.data.incomplete import allow_incomplete, require_complete
+from kseq.data.incomplete import map_result, require_complete
 from kseq.data.results import LengthLimit, Progress, name_lines
 from kseq.data.speech.audio import UnreadableAudioError, as_clips, blocks
 from kseq.data.speech.pauses import Window, windows
@@ -49,9 +49,7 @@ class Transcriber:
                 model's length limit cuts a text short. Otherwise a warning names those clips, and
                 each has the text up to the fault.
         """
-        transcripts = allow_incomplete(self.transcribe, x, **options)
-        texts = [transcript.text for transcript in transcripts]
-        return require_complete(texts, missing_parts(transcripts), strict)
+        return map_result(_texts, self.transcribe, x, strict=strict, **options)
 
     def _each(
         self,
@@ -107,6 +105,10 @@ class AttentionTranscriber(Transcriber):
             if text := self.tokenizer.decode(tokens).strip():
                 segments.append(Segment(text, window.start, window.start + window.seconds))
         return Transcript(joined(segments), tuple(segments), truncated=truncated)
+
+
+def _texts(transcripts: Sequence[Transcript]) -> list[str]:
+    return [transcript.text for transcript in transcripts]
 
 
 def missing_parts(transcripts: Sequence[Transcript]) -> list[str]:

@@ -1,0 +1,56 @@
+"""The rows that a score leaves out, because they say nothing of the model's answers."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kseq.data.results import explained, name_lines
+from kseq.data.unread import read_each
+
+
+def scorable(
+    pairs: Sequence[tuple[Any, Any]], encode: Callable[[Any, int], object]
+) -> tuple[list[bool], list[str]]:
+    """Returns whether each pair can be scored, and sentences on those that cannot.
+
+    A pair is left out if one side is empty, or `encode(input, line)` refuses its input. A row that
+    is empty on both sides is no loss.
+    """
+    filled = [[not _is_empty(side) for side in pair] for pair in pairs]
+    total, whole = sum(map(any, filled)), list(map(all, filled))
+    faults = []
+    if halves := [line for line, (x, y) in enumerate(filled, 1) if x != y]:
+        faults.append(
+            f"The scores leave out {len(halves)} of {total} pairs, which have one empty side: "
+            f"{name_lines(halves)}. Fill or drop those rows."
+        )
+
+    def check(item: Any, line: int) -> None:  # It keeps nothing, as pictures are large.
+        if whole[line - 1]:
+            encode(item, line)
+
+    _, errors = read_each(check, (x for x, _ in pairs))
+    if count := sum(map(bool, errors)):
+        opening = f"The scores leave out {count} of {total} pairs, whose inputs cannot be read"
+        faults.append(explained(opening, errors))
+    kept = [is_whole and not error for is_whole, error in zip(whole, errors, strict=True)]
+    if not any(kept):
+        raise ValueError(" ".join(["There is nothing to score.", *faults]))
+    return kept, faults
+
+
+def kept_inputs(
+    pairs: Sequence[tuple[Any, Any]], kept: Sequence[bool], blank: Any = ""
+) -> list[Any]:
+    """Returns the inputs, with `blank` for those left out, so that lines keep their numbers."""
+    return [x if is_kept else blank for (x, _), is_kept in zip(pairs, kept, strict=True)]
+
+
+def _is_empty(side: Any) -> bool:
+    if isinstance(side, str):
+        return not side.strip()
+    if isinstance(side, list | tuple):
+        return not side
+    # pandas reads an empty cell as NaN.
+    is_missing = side is None or (isinstance(side, float) and math.isnan(side))
+    return is_missing or getattr(side, "size", None) == 0
