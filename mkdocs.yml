@@ -66,6 +66,7 @@ nav:
       - Glossaries and corrections: control.md
   - Ship:
       - export.md
+      - privacy.md
       - Devices: export/index.md
       - Web: export/web/index.md
       - Android: export/android/index.md

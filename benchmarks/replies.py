@@ -9,7 +9,8 @@ from pathlib import Path
 import kseq
 from benchmarks.race import ROOT, hardware
 from kseq.data import read_conversations
-from kseq.data.replies import commonest, tidy_reply
+from kseq.data.replies import tidy_reply
+from kseq.data.reply_list import learn_replies
 from kseq.evaluation.replies import Recall
 from kseq.search import Beam, OneOf
 
@@ -26,8 +27,8 @@ def main() -> None:
     options = parser.parse_args()
 
     replier = kseq.load_model(options.replier, compile=False)
-    frequent = commonest(read_conversations(options.folder / "train.tsv")[1])
-    frequent = [text for text in frequent[:110_000] if _fits(replier, text)]
+    trained = read_conversations(options.folder / "train.tsv")[1]
+    frequent = learn_replies(trained, lambda text: _fits(replier, text), 110_000, min_rows=1)
     contexts, responses, replier.replies = _task(
         replier, options.folder / "test.tsv", 2000, frequent
     )

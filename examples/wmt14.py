@@ -43,8 +43,7 @@ class InverseRoot(keras.optimizers.schedules.LearningRateSchedule):
 
 def new_model(files: kseq.PairFiles, size: str, accumulate: int) -> kseq.Seq2Seq:
     """The paper's, but that its shared vocabulary is unigram and not byte-pair."""
-    texts = [text for pair in files.sample(250_000).pairs for text in pair]
-    tokenizer = kseq.Tokenizer.learn(texts, "subword", 37_000)
+    tokenizer = kseq.Tokenizer.learn(files.sample(250_000).pairs, "subword", 37_000)
     units, shape = SHAPES[size][0], (*SHAPES[size], DROPOUT[size])
     style = kseq.layers.TransformerStyle(norm_first=False)
     model = kseq.Seq2Seq(

@@ -17,6 +17,7 @@ from kseq.data.examples import Row, Skipped, numbered
 from kseq.data.json_tokenizer import JsonTokenizer
 from kseq.data.prefixes import prefixed, take_prefix
 from kseq.data.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.privacy import shared
 from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import SpecialIds, Tokenizer
 from kseq.data.unspelt import Unspelt
@@ -170,14 +171,20 @@ class Codec:
             in_sources.warn("source")
             in_targets.warn("target")
 
-    def commonest_target_ids(self, targets: Iterable[Item], count: int | None = None) -> list[int]:
-        """The ids that occur in `targets`, of any length; at most `count`, the commonest."""
+    def commonest_target_ids(
+        self, targets: Iterable[Item], count: int | None, min_rows: int
+    ) -> list[int]:
+        """Returns the ids that spell `targets`, of any length; at most `count`, the commonest."""
         if count is not None and count < 1:
             raise ValueError(f"A shortlist's size must be at least 1, not {count}.")
         unlimited = replace(self, max_target_length=MAX_LENGTH)
-        seen: Counter[int] = Counter()
-        for line, target in enumerate(as_items(targets, "outputs"), 1):
-            seen.update(unlimited._within_limit("target", target, line))
+        items = enumerate(as_items(targets, "outputs"), 1)
+        rows = [unlimited._within_limit("target", target, line) for line, target in items]
+        seen, kept = Counter(token for row in rows for token in row), shared(rows, min_rows)
+        # A vocabulary that kseq learnt shows its pieces anyway, and has none that one row holds.
+        if isinstance(self.target_tokenizer, PretrainedTokenizer | JsonTokenizer):
+            for token, characters in self.target_tokenizer.characters(seen.keys() - kept).items():
+                seen.update(characters * seen.pop(token))
         if not seen:
             raise ValueError("There is no text to learn a shortlist from: every line is empty.")
         return sorted(token for token, _ in seen.most_common(count))

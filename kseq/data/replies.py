@@ -1,6 +1,5 @@
 """A reply model's data: conversations, the list of replies, and what is chosen from it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -55,11 +54,6 @@ def read_conversations(
 
 def tidy_reply(text: str) -> str:
     return " ".join(text.split())
-
-
-def commonest(responses: Iterable[str]) -> list[str]:
-    """The distinct responses, the most frequent first."""
-    return [text for text, _ in Counter(filter(None, map(tidy_reply, responses))).most_common()]
 
 
 def checked_replies(replies: Iterable[str]) -> list[str]:

@@ -12,6 +12,8 @@ from typing import Any
 
 import sentencepiece
 
+from kseq.data.privacy import MIN_ROWS, check_min_rows, shared
+
 KINDS = {"subword": "unigram", "word": "word", "character": "char"}  # To SentencePiece's names.
 _FIRST_BYTE = 4  # After pad, start, end and SentencePiece's unknown token, which is never used.
 RESERVED = _FIRST_BYTE + 256
@@ -19,6 +21,8 @@ _SAMPLE_LINES = 500_000
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
 SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
 SPACE_ID = _FIRST_BYTE + ord(" ")
+SPACE_PIECES = (SPACE_MARK, "<0x20>")
+"""A word's first piece starts with one of these. The second opens a word that is spelt in bytes."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,11 @@ class Tokenizer:
     """A subword, word or character vocabulary, for which `decode(encode(text)) == text`.
 
     Each kind is a SentencePiece model (Kudo and Richardson 2018) that normalises nothing
-    and spells what it has not seen in UTF-8 bytes. No text encodes to a special id.
+    and spells what it has no piece for in UTF-8 bytes. No text encodes to a special id.
 
     >>> tokenizer = Tokenizer.learn(["a dog runs", "a cat runs"], kind="word")
-    >>> tokenizer.pieces(tokenizer.encode("a cat"))
-    ['▁a', '▁cat']
+    >>> tokenizer.pieces(tokenizer.encode("a cat runs"))  # Only one row has a cat.
+    ['▁a', '<0x20>', '<0x63>', '<0x61>', '<0x74>', '▁runs']
     >>> tokenizer.decode(tokenizer.encode("a  猫 </s>"))
     'a  猫 </s>'
     """
@@ -59,16 +63,23 @@ class Tokenizer:
 
     @classmethod
     def learn(
-        cls, texts: Iterable[str], kind: str = "subword", vocabulary_size: int | None = None
+        cls,
+        texts: Iterable[str | Sequence[str]],
+        kind: str = "subword",
+        vocabulary_size: int | None = None,
+        *,
+        min_rows: int = MIN_ROWS,
     ) -> "Tokenizer":
         """Learn a vocabulary from `texts`, or from a fixed sample if they are very many.
 
         Args:
-            texts: Lines of text.
+            texts: The rows of the data. Each is a text, or several, as in `zip(sources, targets)`.
             kind: "subword", "word" (what stands between spaces) or "character".
             vocabulary_size: The most tokens to keep, 260 reserved ones included. By
                 default it grows with the text. Subword and character vocabularies are
                 enlarged to hold every character of the text.
+            min_rows: A piece longer than a character is kept only if so many rows use it, since
+                a model's files show its vocabulary. With 1, private text may be among the pieces.
         """
         if kind not in KINDS:
             raise ValueError(f"A tokenizer's kind is one of {', '.join(KINDS)}; got {kind!r}.")
@@ -77,11 +88,9 @@ class Tokenizer:
                 f"vocabulary_size must exceed the {RESERVED} reserved tokens, "
                 f"but is {vocabulary_size}."
             )
-        lines = [text for text in texts if text.strip()]
-        if not lines:
-            raise ValueError("There is no text to learn a vocabulary from: every line is empty.")
-        if len(lines) > _SAMPLE_LINES:
-            lines = random.Random(0).sample(lines, _SAMPLE_LINES)
+        check_min_rows(min_rows)
+        rows = _sample(texts)
+        lines = [text for row in rows for text in row]
         size = vocabulary_size or _default_size(lines, kind)
         if kind != "word":
             size = max(size, RESERVED + len(set().union(*lines)) + 1)
@@ -108,7 +117,11 @@ class Tokenizer:
             num_threads=2,  # Fixed, so that every machine sums in the same order.
             minloglevel=2,
         )
-        return cls(model.getvalue(), kind)
+        learnt = cls(model.getvalue(), kind)
+        if min_rows == 1 or kind == "character":
+            return learnt
+        ids = ([token for text in row for token in learnt.encode(text)] for row in rows)
+        return cls(_pruned(learnt.model, shared(ids, min_rows)), kind)
 
     @cached_property
     def vocabulary_size(self) -> int:
@@ -165,12 +178,26 @@ class Tokenizer:
         return piece.replace(SPACE_MARK, " ").encode()
 
     def is_byte(self, token: int) -> bool:
-        """Whether `token` is one of those that spell what the training text did not have."""
+        """Whether `token` is one of those that spell what has no piece."""
         return bool(self._processor.is_byte(token))
 
     def vocabulary(self) -> list[str]:
         """The piece of every id."""
         return self.pieces(range(self.vocabulary_size))
+
+    def characters(self, ids: Iterable[int]) -> dict[int, list[int]]:
+        """Returns for each id the ids of single characters, or of bytes, that spell its piece."""
+        pieces = self.vocabulary()
+        known = {piece: token for token, piece in enumerate(pieces)}
+
+        def spelt(piece: str) -> list[int]:
+            if piece.startswith("<0x"):
+                return [known[piece]]
+            # WordPiece puts "##" before every piece but a word's first.
+            parts = (mark + one for one in piece.removeprefix("##") for mark in ("", "##"))
+            return [known[part] for part in parts if part in known]
+
+        return {token: spelt(pieces[token]) for token in ids}
 
     def unknown(self, text: str) -> list[str]:
         """The parts of `text` that this vocabulary cannot spell. kseq's own can spell all."""
@@ -199,6 +226,32 @@ def suitable_kind(texts: Sequence[str]) -> str:
     if len(words) <= 500 and words.total() >= 20 * len(words):  # Such as phonemes.
         return "word"
     return "subword"
+
+
+def _sample(texts: Iterable[str | Sequence[str]]) -> list[list[str]]:
+    """Returns the rows without blank texts; or as many as have about `_SAMPLE_LINES` texts."""
+    given = ([row] if isinstance(row, str) else row for row in texts)
+    rows = [filled for row in given if (filled := [text for text in row if text.strip()])]
+    if not rows:
+        raise ValueError("There is no text to learn a vocabulary from: every line is empty.")
+    most = math.ceil(len(rows) * _SAMPLE_LINES / sum(map(len, rows)))
+    return random.Random(0).sample(rows, most) if most < len(rows) else rows
+
+
+def _pruned(model: bytes, kept: set[int]) -> bytes:
+    """Returns a SentencePiece model with only the `kept` ids, its characters and its bytes."""
+    # Only learning needs protobuf, so a device does without it.
+    from sentencepiece import sentencepiece_model_pb2
+
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
+    pieces = [
+        one
+        for token, one in enumerate(proto.pieces)
+        if token < RESERVED or token in kept or len(one.piece) == 1
+    ]
+    del proto.pieces[:]
+    proto.pieces.extend(pieces)
+    return bytes(proto.SerializeToString())
 
 
 def _opening(kind: str) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data.labelling.label_set import MAX_LABELS
+from kseq.data.labelling.label_set import MAX_LABELS, refuse_private_labels
 from kseq.data.labelling.readers import Reader, WordReader, as_words
+from kseq.data.privacy import MIN_ROWS
 from kseq.data.trees import Tree, as_tree, escaped
 
 CLOSE = 3
@@ -36,13 +37,16 @@ class TreeCodec:
     tags: tuple[str | None, ...]
 
     @classmethod
-    def learn(cls, trees: Iterable[Any], vocabulary_size: int = 30_000) -> "TreeCodec":
+    def learn(
+        cls, trees: Iterable[Any], vocabulary_size: int = 30_000, *, min_rows: int = MIN_ROWS
+    ) -> "TreeCodec":
         parsed = [as_tree(tree, line) for line, tree in enumerate(trees, 1)]
         steps = sorted({step for tree in parsed for step in _steps(tree)}, key=str)
         if not 0 < len(steps) <= MAX_LABELS:
             raise ValueError(f"Expected trees with 1 to {MAX_LABELS:,} labels, not {len(steps):,}.")
+        refuse_private_labels([[name for _, name in _steps(tree)] for tree in parsed], min_rows)
         return cls(
-            WordReader.learn([tree.words() for tree in parsed], vocabulary_size),
+            WordReader.learn([tree.words() for tree in parsed], vocabulary_size, min_rows=min_rows),
             tuple(str(name) for kind, name in steps if kind == "open"),
             tuple(name for kind, name in steps if kind == "word"),
         )

@@ -12,7 +12,8 @@ from kseq.data.codec import MAX_LENGTH, as_items
 from kseq.data.examples import Row, Skipped
 from kseq.data.images import CaptionCodec, image_key, read_image
 from kseq.data.incomplete import allow_incomplete
-from kseq.data.tokenizer import SPACE_MARK
+from kseq.data.privacy import MIN_ROWS
+from kseq.data.tokenizer import SPACE_PIECES
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.corpus import tokenizer_for
@@ -86,6 +87,7 @@ class Captioner(Writer):
         image_size: int = 224,
         tokenizer: Any = "subword",
         vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "Captioner":
@@ -94,13 +96,13 @@ class Captioner(Writer):
         Args:
             architecture: "lstm", "gru" or "rnn".
             backbone: A keras-nlp preset, which is downloaded; or a layer.
-            tokenizer, vocabulary_size: As for `Seq2Seq.for_data`.
+            tokenizer, vocabulary_size, min_rows: As for `Seq2Seq.for_data`.
         """
         _, captions = cls.as_lists(images, captions)
         shape, texts = presets.caption_size(architecture, size), as_items(captions, "captions")
         if others := [one for one in texts if not isinstance(one, str)]:
             raise ValueError(f"A caption is text, not {others[0]!r:.60}. Drop empty cells.")
-        learnt = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size)
+        learnt = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
         longest = max(len(learnt.encode(str(text))) for text in texts)
         limit = min(max(longest + 1, CaptionCodec.max_target_length), MAX_LENGTH)
         if dropout is None:
@@ -196,7 +198,7 @@ class Captioner(Writer):
         if best.attention is None or not best.tokens:
             raise ValueError("The plot needs a decoder that attends, and a caption with a word.")
         pieces = tokenizer.pieces(best.tokens)
-        starts = [n for n, piece in enumerate(pieces) if not n or piece.startswith(SPACE_MARK)]
+        starts = [n for n, piece in enumerate(pieces) if not n or piece.startswith(SPACE_PIECES)]
         words = [tokenizer.decode(ids).strip() for ids in np.split(best.tokens, starts[1:])]
         return draw_attention(read_image(image), best.attention[starts], words)
 

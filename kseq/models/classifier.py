@@ -14,8 +14,9 @@ from kseq.data.datasets import is_sequence, refuse_padded_numbers
 from kseq.data.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row
 from kseq.data.feeds import Batching
 from kseq.data.labelling import Label, NumberReader, Reader, TextReader
-from kseq.data.labelling.label_set import as_label, learn_labels
+from kseq.data.labelling.label_set import as_label, learn_labels, refuse_private_labels
 from kseq.data.labelling.labels import Classifying
+from kseq.data.privacy import MIN_ROWS
 from kseq.layers import TokenEmbedding
 from kseq.layers.memory import NEAR_COPY, Memory, as_query, check_similarity, real_sum
 from kseq.layers.types import Config, Shape, Tensor
@@ -97,6 +98,7 @@ class Classifier(Classifying, Labeller):
         *,
         tokenizer: Any = "subword",
         vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         keep_case: bool | None = None,
         **kwargs: Any,
@@ -106,20 +108,23 @@ class Classifier(Classifying, Labeller):
         Args:
             architecture: "transformer", "lstm", "gru", or one of the cells "rnn", "delay",
                 "clockwork", "echo" and "liquid".
-            tokenizer, vocabulary_size: As for `Seq2Seq.for_data`.
+            tokenizer, vocabulary_size, min_rows: As for `Seq2Seq.for_data`. A rarer label is
+                refused, unless it is a short name.
             keep_case: Whether labels that differ only in letter case are different. By default
                 "Spam" is "spam", and "A" beside "a" is refused.
         """
         x, labels = cls.as_lists(x, labels)
         shape, x = presets.encoder_size(architecture, size), as_items(x, "x")
-        known = learn_labels(as_items(labels, "labels"), keep_case)
+        labels = as_items(labels, "labels")
+        known = learn_labels(labels, keep_case)
         texts = {item for item in x if isinstance(item, str)}
         if texts and len(known) > 2 * len(texts):
             raise ValueError(
                 f"There are {len(known):,} labels for only {len(texts):,} different texts. "
                 "Are texts and labels the right way round?"
             )
-        reader = _reader_for(x, tokenizer, vocabulary_size)
+        refuse_private_labels([[label] for label in labels], min_rows)
+        reader = _reader_for(x, tokenizer, vocabulary_size, min_rows)
         if dropout is None:
             dropout = 0.5 if isinstance(reader, TextReader) and len(x) < 1000 * shape.units else 0.1
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
@@ -129,21 +134,30 @@ class Classifier(Classifying, Labeller):
 
     @classmethod
     def from_seq2seq(
-        cls, source: Seq2Seq, labels: Iterable[Label], keep_case: bool | None = None, **kwargs: Any
+        cls,
+        source: Seq2Seq,
+        labels: Iterable[Label],
+        keep_case: bool | None = None,
+        *,
+        min_rows: int = MIN_ROWS,
+        **kwargs: Any,
     ) -> "Classifier":
-        """A model to fine-tune, with copies of the vocabulary and encoder of one such as T5."""
+        """A model to fine-tune, with copies of the vocabulary and encoder of one such as T5.
+
+        Args:
+            labels: Those of the examples, or a list that has each once.
+            keep_case, min_rows: As for `for_data`.
+        """
         if not isinstance(source, Seq2Seq) or source.codec.source_tokenizer is None:
             raise ValueError("from_seq2seq takes a Seq2Seq that reads text.")
+        labels = list(labels)
+        known = learn_labels(labels, keep_case)
+        if len(known) < len(labels):
+            refuse_private_labels([[label] for label in labels], min_rows)
         source.ensure_built()
         reader, units = TextReader(source.codec.source_tokenizer), source.decoder.units
         encoder = type(source.encoder).from_config(source.encoder.get_config())
-        model = cls(
-            encoder,
-            reader,
-            learn_labels(labels, keep_case),
-            **{"dropout": 0.05, **kwargs},
-            units=units,
-        )
+        model = cls(encoder, reader, known, **{"dropout": 0.05, **kwargs}, units=units)
         model.ensure_built()
         encoder.set_weights(source.encoder.get_weights())
         (table,) = (source.source_embedding or source.decoder.embedding).get_weights()[:1]
@@ -312,12 +326,12 @@ class Classifier(Classifying, Labeller):
         return model
 
 
-def _reader_for(x: Sequence[Any], kind: Any, vocabulary_size: int | None) -> Reader:
+def _reader_for(x: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int) -> Reader:
     """Its limit leaves room for twice the longest of `x`."""
     reader: Reader
     if texts := [tidy(item, "source") for item in x if isinstance(item, str)]:
         usual = _VOCABULARY_SIZE if isinstance(kind, str) else None
-        reader = TextReader(tokenizer_for(texts, kind, vocabulary_size or usual))
+        reader = TextReader(tokenizer_for(texts, kind, vocabulary_size or usual, min_rows))
     elif (kind, vocabulary_size) != ("subword", None):
         raise ValueError("tokenizer and vocabulary_size are for texts, but these are numbers.")
     else:

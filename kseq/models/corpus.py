@@ -8,6 +8,7 @@ import numpy as np
 
 from kseq.data import Tokenizer, as_tokenizer
 from kseq.data.codec import MAX_LENGTH, Item, is_wordless, tidy
+from kseq.data.privacy import rows_of_pairs
 from kseq.data.sentences import split_sentences
 from kseq.data.tokenizer import suitable_kind
 from kseq.search import Beam
@@ -31,6 +32,7 @@ class Corpus:
         pairs: Sequence[tuple[Item, Item]],
         kinds: Any,
         vocabulary_size: int | None,
+        min_rows: int,
         total: int | None = None,
     ) -> None:
         sources = _texts([source for source, _ in pairs], "source")
@@ -39,11 +41,12 @@ class Corpus:
         source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
         target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
         if source_kind == target_kind:
-            joint = tokenizer_for(sources + targets, source_kind, vocabulary_size)
+            rows = rows_of_pairs(sources, targets)
+            joint = tokenizer_for(rows, source_kind, vocabulary_size, min_rows)
             self.source_tokenizer = self.target_tokenizer = joint
         else:
-            self.source_tokenizer = tokenizer_for(sources, source_kind, vocabulary_size)
-            self.target_tokenizer = tokenizer_for(targets, target_kind, vocabulary_size)
+            self.source_tokenizer = tokenizer_for(sources, source_kind, vocabulary_size, min_rows)
+            self.target_tokenizer = tokenizer_for(targets, target_kind, vocabulary_size, min_rows)
 
         stride = math.ceil(len(pairs) / _SAMPLE_PAIRS)
         self._source_lengths = [
@@ -84,12 +87,13 @@ class Corpus:
         return 0.3 if self._pairs < 400 * units else 0.1
 
 
-def tokenizer_for(texts: Sequence[str], kind: Any, vocabulary_size: int | None) -> Tokenizer:
+def tokenizer_for(
+    rows: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int
+) -> Tokenizer:
     """One of that `kind`, or `kind` itself if it is a tokenizer."""
     if isinstance(kind, str):
-        return Tokenizer.learn(
-            texts, suitable_kind(texts) if kind == "auto" else kind, vocabulary_size
-        )
+        kind = suitable_kind(rows) if kind == "auto" else kind
+        return Tokenizer.learn(rows, kind, vocabulary_size, min_rows=min_rows)
     if vocabulary_size is not None:
         raise ValueError("vocabulary_size is for a tokenizer to learn, not for one that is given.")
     return as_tokenizer(kind)

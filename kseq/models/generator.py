@@ -268,8 +268,6 @@ class Generator(TaskModel):
         return self.codec.encode_rows(rows, skipped)
 
     def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
-        if self.compiled:
-            self.objective.check_targets(self, (target for _, target in examples))
         return PairFeed(PackedPairs.of(examples), self.codec.special_ids, batching, weights)
 
     def feed(

@@ -14,6 +14,7 @@ from kseq.data.codec import Item
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.language import Reading, as_lines, as_stream, spaced
+from kseq.data.privacy import MIN_ROWS, OPT_IN
 from kseq.data.text_feed import MOST_ROWS, TextFeed
 from kseq.data.tokenizer import RESERVED, suitable_kind
 from kseq.layers import TokenEmbedding
@@ -108,6 +109,7 @@ class LanguageModel(Reading, Generator):
         *,
         tokenizer: Any = "word",
         vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "LanguageModel":
@@ -116,7 +118,8 @@ class LanguageModel(Reading, Generator):
         Args:
             architecture: "lstm", "gru" or "rnn".
             tokenizer, vocabulary_size: As for `Seq2Seq.for_data`. Only "word" gives suggestions.
-                It keeps the words that occur twice, and learns from the rest how to spell.
+            min_rows: A word is stored, and can be suggested, only if so many lines hold it. From
+                the others the model learns how to spell.
         """
         texts, shape = (
             as_lines(cls.as_lists(lines, None)[0]),
@@ -127,7 +130,13 @@ class LanguageModel(Reading, Generator):
         if kind == "word" and vocabulary_size is None:
             repeated = sum(count > 1 for count in words.values())
             vocabulary_size = RESERVED + int(np.clip(repeated, *_USUAL_VOCABULARY))
-        learnt = tokenizer_for([spaced(text, kind) for text in texts], kind, vocabulary_size)
+        rows = [spaced(text, kind) for text in texts]
+        learnt = tokenizer_for(rows, kind, vocabulary_size, min_rows)
+        if kind == "word" and learnt.vocabulary_size == RESERVED:
+            raise ValueError(
+                f"No word is in {min_rows} lines, so there would be none to suggest. Put each "
+                f"sentence on a line, or store words that may be private with {OPT_IN}."
+            )
         if dropout is None:
             dropout = 0.25 if words.total() < 20_000 * shape.units else 0.1
         encoder = StreamingRecurrentEncoder(

@@ -10,6 +10,7 @@ import numpy as np
 
 from kseq.data.codec import MAX_LENGTH, as_items
 from kseq.data.examples import Row, Skipped
+from kseq.data.privacy import MIN_ROWS
 from kseq.data.tree_codec import CLOSE, TreeCodec
 from kseq.data.trees import as_tree
 from kseq.layers import SpeltEmbedding
@@ -76,13 +77,14 @@ class Parser(Writer):
         size: str = "small",
         *,
         vocabulary_size: int = 30_000,
+        min_rows: int = MIN_ROWS,
         dropout: float = 0.3,
         **kwargs: Any,
     ) -> "Parser":
-        """An untrained model for these trees. The architectures are a `Classifier`'s."""
+        """An untrained model for these trees. The arguments are a `Tagger`'s."""
         shape = presets.encoder_size(architecture, size)
         texts = as_items(cls.as_lists(sentences, trees)[1], "trees")
-        codec = TreeCodec.learn(texts, vocabulary_size)
+        codec = TreeCodec.learn(texts, vocabulary_size, min_rows=min_rows)
         longest = max(len(as_tree(text).words()) for text in texts)
         limit = min(max(longest, _USUAL_LIMIT), MAX_LENGTH)
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)

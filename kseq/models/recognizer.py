@@ -13,6 +13,7 @@ from kseq.data.batching import bucket_length
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.incomplete import allow_incomplete
+from kseq.data.privacy import MIN_ROWS
 from kseq.data.speech import Augmentation, read_audio
 from kseq.data.speech.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_clips
 from kseq.data.speech.transcriber import Transcriber
@@ -54,6 +55,7 @@ class Recognizer(Transcriber, TaskModel):
         *,
         tokenizer: str = "auto",
         vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
         sample_rate: int | None = None,
         dropout: float = 0.15,
         **kwargs: Any,
@@ -66,13 +68,13 @@ class Recognizer(Transcriber, TaskModel):
             size: "tiny", "small" or "base".
             tokenizer: "character", "subword" or "word", which also serves phonemes with spaces
                 between. "auto" takes words if there are few, and otherwise characters.
-            vocabulary_size: See `Tokenizer.learn`.
+            vocabulary_size, min_rows: See `Tokenizer.learn`.
             sample_rate: The model's. By default 8 kHz if most clips have no more, or else 16 kHz.
             **kwargs: For the constructor, such as `augmentation`.
         """
         from kseq.models.speech_presets import recognizer_for  # It imports the subclasses.
 
-        design = architecture, size, tokenizer, vocabulary_size, sample_rate, dropout
+        design = architecture, size, tokenizer, vocabulary_size, min_rows, sample_rate, dropout
         return recognizer_for(clips, texts, *design, **kwargs)
 
     def fit(

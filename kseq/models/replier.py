@@ -16,8 +16,10 @@ from kseq.data.codec import Item, as_pairs
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.incomplete import map_result
-from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies, commonest
+from kseq.data.privacy import MIN_ROWS
+from kseq.data.replies import Reply, best_texts, checked_replies, choose_replies
 from kseq.data.reply_feed import ReplyFeed
+from kseq.data.reply_list import learn_replies
 from kseq.data.results import Progress
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
@@ -65,7 +67,7 @@ class Replier(TaskModel):
         max_source_length, max_target_length: The most tokens in a context and in a reply.
 
     >>> contexts, responses = ["Hello!", "Thank you."], ["Hi.", "You are welcome."]
-    >>> model = Replier.for_data(contexts, responses, architecture="gru")
+    >>> model = Replier.for_data(contexts, responses, architecture="gru", replies=responses)
     >>> history = model.fit(contexts, responses, steps=30, verbose=0)
     >>> model.predict(["Thank you."])
     ['You are welcome.']
@@ -118,26 +120,32 @@ class Replier(TaskModel):
         max_replies: int = 10_000,
         tokenizer: str = "subword",
         vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "Replier":
         """An untrained model for these pairs. The arguments are those of `Seq2Seq.for_data`, and:
 
         Args:
-            replies: The list. By default the `max_replies` most frequent responses, in that order.
+            replies: The list, which the model's files show. By default the `max_replies` most
+                frequent responses that `min_rows` rows hold, in that order.
         """
         shape, pairs = (
             presets.reply_size(architecture, size),
             as_pairs(*cls.as_lists(contexts, responses)),
         )
-        corpus = Corpus(pairs, "subword" if tokenizer == "auto" else tokenizer, vocabulary_size)
+        kind = "subword" if tokenizer == "auto" else tokenizer
+        corpus = Corpus(pairs, kind, vocabulary_size, min_rows)
         learnt, words = corpus.model_arguments(), corpus.target_tokenizer
         limits = {name: learnt[name] for name in ("max_source_length", "max_target_length")}
         settings = {"units": shape.units, **limits, **kwargs}
         if replies is None:
-            frequent = commonest(str(response) for _, response in pairs)[: max(0, max_replies)]
-            limit = settings["max_target_length"]
-            replies = [text for text in frequent if len(words.encode(text)) <= limit]
+            replies = learn_replies(
+                (str(response) for _, response in pairs),
+                lambda text: len(words.encode(text)) <= settings["max_target_length"],
+                max_replies,
+                min_rows,
+            )
         dropout = corpus.dropout(shape.units) if dropout is None else dropout
         encoders = [
             presets.encoder(architecture, shape, layers, dropout)

@@ -16,6 +16,7 @@ from kseq.calibration.fitting import fit_calibrator
 from kseq.data import Codec, PairFiles, SpecialIds, Tokenizer, as_tokenizer
 from kseq.data.codec import Item, as_pairs
 from kseq.data.feeds import Batching, skipped_for
+from kseq.data.privacy import MIN_ROWS
 from kseq.layers import GlobalScores, Memory, TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets, recalling
@@ -153,6 +154,7 @@ class Seq2Seq(Generator):
         experts: int = 1,
         tokenizer: Any = "auto",
         vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "Seq2Seq":
@@ -168,17 +170,18 @@ class Seq2Seq(Generator):
             experts: For "transformer": the experts in each feed-forward layer.
             tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of
                 kseq or keras-nlp; or a pair of these. Two sides of one kind share a vocabulary.
-            vocabulary_size: See `Tokenizer.learn`.
+            vocabulary_size, min_rows: See `Tokenizer.learn`. A pair is one row.
             dropout: By default it is higher for less text.
             **kwargs: For the constructor, such as `max_source_length`.
         """
         shape = presets.named_size(architecture, size)
         presets.check_options(architecture, attention, dilated, experts)
         if not isinstance(sources, PairFiles):
-            corpus = Corpus(as_pairs(*cls.as_lists(sources, targets)), tokenizer, vocabulary_size)
+            pairs = as_pairs(*cls.as_lists(sources, targets))
+            corpus = Corpus(pairs, tokenizer, vocabulary_size, min_rows)
         elif targets is None:
             sample = sources.sample(FILE_SAMPLE_PAIRS)
-            corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, sample.total)
+            corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, min_rows, sample.total)
         else:
             raise ValueError("PairFiles has both sources and targets. Name the other arguments.")
         encoder, decoder = presets.networks(
@@ -304,9 +307,16 @@ class Seq2Seq(Generator):
         memory = recalling.with_correction(self, source, target, similarity)
         self.corrections = memory.with_case(source, target, similarity)
 
-    def learn_shortlist(self, outputs: Iterable[Item], size: int | None = None) -> None:
-        """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest."""
-        self.shortlist = self.codec.commonest_target_ids(outputs, size)
+    def learn_shortlist(
+        self, outputs: Iterable[Item], size: int | None = None, *, min_rows: int = MIN_ROWS
+    ) -> None:
+        """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest.
+
+        Args:
+            min_rows: A token of an imported vocabulary that fewer outputs hold is left to be spelt
+                from its characters, since the list would show that the outputs had it.
+        """
+        self.shortlist = self.codec.commonest_target_ids(outputs, size, min_rows)
 
     def _candidates(self, source: Tensor) -> Candidates | None:
         if self.shortlist is None:

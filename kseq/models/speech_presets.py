@@ -33,6 +33,7 @@ def recognizer_for(
     size: str,
     kind: str,
     vocabulary_size: int | None,
+    min_rows: int,
     sample_rate: int | None,
     dropout: float,
     **settings: Any,
@@ -45,7 +46,8 @@ def recognizer_for(
     rows = Recognizer.read_rows(*Recognizer.as_lists(clips, texts))
     examples = [example for _, example in skipped.counting(usable_clips(rows, skipped))]
     texts = [example.text for example in examples]
-    tokenizer = Tokenizer.learn(texts, _kind(texts) if kind == "auto" else kind, vocabulary_size)
+    kind = _kind(texts) if kind == "auto" else kind
+    tokenizer = Tokenizer.learn(texts, kind, vocabulary_size, min_rows=min_rows)
     narrow = statistics.median(example.rate for example in examples) <= 8000
     units, filters, layers = SIZES[size]
     front_end = SpeechFrontEnd(sample_rate or (8000 if narrow else 16000), units, filters)

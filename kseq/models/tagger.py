@@ -9,8 +9,9 @@ from keras import ops
 from kseq.data.codec import as_items
 from kseq.data.datasets import is_sequence
 from kseq.data.labelling import Label, WordReader
-from kseq.data.labelling.label_set import as_tags, learn_labels
+from kseq.data.labelling.label_set import as_tags, learn_labels, refuse_private_labels
 from kseq.data.labelling.labels import Tagging
+from kseq.data.privacy import MIN_ROWS
 from kseq.layers import Crf, SpeltEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
@@ -70,6 +71,7 @@ class Tagger(Tagging, Labeller):
         size: str = "small",
         *,
         vocabulary_size: int = 30_000,
+        min_rows: int = MIN_ROWS,
         dropout: float = 0.3,
         keep_case: bool | None = None,
         **kwargs: Any,
@@ -77,15 +79,20 @@ class Tagger(Tagging, Labeller):
         """An untrained model for these sentences. The architectures are a `Classifier`'s.
 
         Args:
+            min_rows: A word is stored only if so many sentences hold it; the others are known
+                by their spelling. A rarer tag is refused, unless it is a short name.
             keep_case: Whether tags that differ only in letter case are different. By default
                 such a pair is refused.
         """
         sentences, tags = cls.as_lists(sentences, tags)
         sentences = as_items(sentences, "sentences")
         shape, rows = presets.encoder_size(architecture, size), as_items(tags, "tags")
-        seen = (tag for line, row in enumerate(rows, 1) for tag in as_tags(row, line))
-        labels = learn_labels([tag for tag in seen if tag is not None], keep_case, are_tags=True)
-        reader = WordReader.learn(sentences, vocabulary_size).with_room_for(sentences)
+        tagged = [as_tags(row, line) for line, row in enumerate(rows, 1)]
+        seen = [tag for row in tagged for tag in row if tag is not None]
+        labels = learn_labels(seen, keep_case, are_tags=True)
+        refuse_private_labels(tagged, min_rows)
+        reader = WordReader.learn(sentences, vocabulary_size, min_rows=min_rows)
+        reader = reader.with_room_for(sentences)
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
         model = cls(encoder, reader, labels, **{"units": shape.units, "dropout": dropout, **kwargs})
         model.ensure_built()

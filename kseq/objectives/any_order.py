@@ -1,12 +1,11 @@
 """Vinyals et al. (2016), "Order Matters: Sequence to Sequence for Sets"."""
 
-import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import keras
 from keras import ops
 
+from kseq.data.tokenizer import RESERVED
 from kseq.layers.types import Config, Tensor
 from kseq.objectives.base import Objective, token_mean
 from kseq.objectives.likelihood import smoothed_cross_entropy
@@ -22,6 +21,7 @@ class AnyOrder(Objective):
 
     The model draws the order, from left to right among the items that are left. Validation takes
     its likeliest item at each step. So no loss depends on the order in which items are given.
+    Only the items that the vocabulary lacks keep that order: they come last, spelt in bytes.
 
     Args:
         uniform_steps: For so many first steps all orders are drawn alike. Without that, a model
@@ -49,16 +49,6 @@ class AnyOrder(Objective):
                 'or ("subword", "word") for the targets alone.'
             )
 
-    def check_targets(self, model: keras.Model, targets: Iterable[list[int]]) -> None:
-        if tokenizer := model.codec.target_tokenizer:
-            spelt = [ids for ids in targets if any(map(tokenizer.is_byte, ids))]
-            if spelt:
-                warnings.warn(
-                    f"{len(spelt)} targets, such as {tokenizer.decode(spelt[0])!r:.60}, have an "
-                    "item that the vocabulary lacks, whose bytes count as items. Drop or learn it.",
-                    stacklevel=2,
-                )
-
     def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
@@ -81,15 +71,23 @@ class AnyOrder(Objective):
 def _among_unused(batch: Batch, trust: Tensor) -> Scorer:
     """For one hypothesis a source. The model's scores count `trust` times."""
     size, ids, gold = batch.model.decoder.vocabulary_size, batch.ids, batch.gold[:, 0]
-    is_item = ops.cast(ops.not_equal(gold, ids.pad) & ops.not_equal(gold, ids.end), "float32")
-    items = ops.sum(ops.one_hot(gold, size, dtype="float32") * is_item[..., None], axis=1)
-    end = ops.one_hot(ids.end, size, dtype="float32")
+    gold = ops.where(ops.equal(gold, ids.pad), ids.end, gold)
+    is_text = batch.model.codec.target_tokenizer is not None
+    is_item = gold >= RESERVED if is_text else ops.not_equal(gold, ids.end)
+    counted = ops.cast(is_item, "float32")[..., None]
+    items = ops.sum(ops.one_hot(gold, size, dtype="float32") * counted, axis=1)
+    # With the items moved to the front, each later place has the byte or the end that is due there.
+    time = ops.shape(gold)[1]
+    places = ops.argsort(ops.arange(time) - time * ops.cast(is_item, "int32"), axis=1)
+    due = ops.take_along_axis(gold, places, axis=1)
 
     def change(
         tokens: Tensor, position: Tensor, scores: Tensor, _: Any, left: Tensor
     ) -> tuple[Tensor, Tensor]:
         left -= ops.one_hot(tokens, size, dtype="float32") * ops.cast(position > 0, "float32")
-        allowed = ops.where(ops.any(left > 0, axis=1, keepdims=True), left, end)
+        forced = ops.take(due, ops.minimum(position, time - 1), axis=1)
+        forced = ops.one_hot(forced, size, dtype="float32")
+        allowed = ops.where(ops.any(left > 0, axis=1, keepdims=True), left, forced)
         return ops.where(allowed > 0, scores * trust, IMPOSSIBLE), left
 
     return wrapped(batch.scorer(), change, lambda rows, length: items)

@@ -1,6 +1,5 @@
 """What every objective provides."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -31,9 +30,6 @@ class Objective(keras.layers.Layer):
 
     def attach(self, model: keras.Model) -> None:
         """`compile` calls it. Refuse a model here, or make weights whose shapes depend on it."""
-
-    def check_targets(self, model: keras.Model, targets: Iterable[list[int]]) -> None:
-        """A `Seq2Seq` calls it with the ids of data that is in memory. Refuse faulty ones here."""
 
     def compute(
         self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor

@@ -24,7 +24,7 @@ class LanguageModelContract(ModelContract):
         raise NotImplementedError
 
     def new_model(self) -> LanguageModel:
-        return self.make_model(Tokenizer.learn(_WORDS, "word"))
+        return self.make_model(Tokenizer.learn(_WORDS, "word", min_rows=1))
 
     def training_data(self) -> tuple[list[str], None]:
         """Each line counts up to six."""

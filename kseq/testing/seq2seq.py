@@ -38,7 +38,7 @@ class Seq2SeqContract(ModelContract):
         raise NotImplementedError
 
     def new_model(self) -> Seq2Seq:
-        return self.make_model(Tokenizer.learn([*_NUMBERS, *_NUMBERS.values()], "word"))
+        return self.make_model(Tokenizer.learn([*_NUMBERS, *_NUMBERS.values()], "word", min_rows=1))
 
     def training_data(self) -> tuple[list[str], list[str]]:
         return number_words(640)

@@ -46,7 +46,7 @@ class RecognizerContract(ModelContract):
         raise NotImplementedError
 
     def new_model(self) -> Recognizer:
-        return self.make_model(Tokenizer.learn(PITCHES, "word"), RATE)
+        return self.make_model(Tokenizer.learn(PITCHES, "word", min_rows=1), RATE)
 
     def training_data(self) -> tuple[list[Any], list[str]]:
         return whistles(320)

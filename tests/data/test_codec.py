@@ -14,7 +14,7 @@ IDS = Codec(
     max_source_length=4,
     max_target_length=3,
 )
-WORDS = Tokenizer.learn(["a b c"], "word")
+WORDS = Tokenizer.learn(["a b c"], "word", min_rows=1)
 TEXT = Codec(
     source_vocabulary_size=300,
     target_vocabulary_size=300,

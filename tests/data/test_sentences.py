@@ -9,7 +9,7 @@ from kseq.data import Codec, Tokenizer
 from kseq.data.answers import answer
 from kseq.data.sentences import split_sentences
 
-WORDS = Tokenizer.learn(["Up. Down. Left."], "word")
+WORDS = Tokenizer.learn(["Up. Down. Left."], "word", min_rows=1)
 CODEC = Codec(
     source_vocabulary_size=300,
     target_vocabulary_size=300,

@@ -34,7 +34,7 @@ def test_a_batch_weighs_its_replies_so_that_each_counts_once_on_average():
 @pytest.mark.exhaustive
 def test_it_learns_true_probabilities_and_takes_a_new_list():
     responses = ["yes"] * 70 + ["no"] * 20 + ["I would rather not say"] * 10
-    tokenizer = kseq.Tokenizer.learn([*responses, "well"], "word")
+    tokenizer = kseq.Tokenizer.learn([*responses, "well"], "word", min_rows=1)
     encoders = (TransformerEncoder(8, 1, 2, dropout=0.0) for _ in range(2))
     model = kseq.Replier(*encoders, tokenizer, responses, units=8, **LIMITS)
     untrained = model.generate(["well"])[0][0].score
@@ -68,7 +68,7 @@ def test_commands(tmp_path, monkeypatch, capsys):
     (tmp_path / "chat.csv").write_text("context,response\n" + "Hello,Hi\nThanks,Welcome\n" * 5)
     (tmp_path / "list.txt").write_text("Welcome\nHi\nNever\n")
 
-    tokenizer = kseq.Tokenizer.learn(["Hello Hi Thanks Welcome Never"], "word")
+    tokenizer = kseq.Tokenizer.learn(["Hello Hi Thanks Welcome Never"], "word", min_rows=1)
     encoders = TransformerEncoder(16, 1, 2), TransformerEncoder(16, 1, 2)
     kseq.Replier(*encoders, tokenizer, ["Hi", "Welcome"], units=16).save("new.keras")
 

@@ -54,11 +54,15 @@ def test_pieces_of_words_are_refused():
         model.compile(objective=AnyOrder())
 
 
-def test_an_item_that_the_vocabulary_lacks_is_reported():
+@pytest.mark.parametrize("method", ["compute", "validate"])
+def test_items_that_the_vocabulary_lacks_are_spelt_after_the_others(method):
     model = small_model()
-    model.compile(objective=AnyOrder())
-    with pytest.warns(match="1 targets, such as 'eins cat'"):
-        model.feed(["one", "two"], ["eins cat", "zwei"], kseq.data.feeds.Batching(100))
+    model.ensure_built()
+    randomise(model)
+    learnt = ["eins cat ox", "zwei", "dog"]
+    expected = -np.concatenate(model.token_scores([[3, 4]] * 3, learnt)).mean()
+    loss = loss_of(getattr(AnyOrder(seed=0), method), model, ["cat eins ox", "zwei", "dog"])
+    assert loss == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.exhaustive

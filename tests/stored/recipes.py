@@ -108,7 +108,7 @@ def tag():
 def lm():
     words = ["one", "two", "three", "four", "five", "six"]
     lines = [" ".join(words[start:]) for start in np.random.default_rng(0).integers(0, 5, 600)]
-    tokenizer = Tokenizer.learn(words, "word")
+    tokenizer = Tokenizer.learn(words, "word", min_rows=1)
     model = kseq.LanguageModel(
         StreamingRecurrentEncoder(32), tokenizer, units=32, window=8, **LIMITS
     )
@@ -162,14 +162,14 @@ def speech_front_end(rate):
 
 def speech_ctc():
     write_whistles()
-    tokenizer = Tokenizer.learn(PITCHES, "word")
+    tokenizer = Tokenizer.learn(PITCHES, "word", min_rows=1)
     model = kseq.CtcRecognizer(speech_front_end(16000), StreamingConvEncoder(32, 2), tokenizer)
     return fitted(model, *whistles(320))
 
 
 def speech_attention():
     write_whistles()
-    tokenizer = Tokenizer.learn(PITCHES, "word")
+    tokenizer = Tokenizer.learn(PITCHES, "word", min_rows=1)
     attention = LocationAwareAttention(filters=4, kernel_size=15)
     model = kseq.AttentionRecognizer(
         speech_front_end(8000),

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kseq.data.codec import as_items
+from kseq.data.privacy import OPT_IN, shared
 
 Label: TypeAlias = str | int | float | bool
 
@@ -18,6 +19,8 @@ IGNORED_TAGS = (-100, "-100")
 """The tag of a word that is not to be learnt or scored, as in PyTorch and `transformers`."""
 
 _MOST_NUMERIC_CLASSES = 20  # Half stars out of ten still fit.
+# Such as "B-PER", "NP-SBJ=1", 1024 or "card not working": no sentence, address or long number.
+_NAME = re.compile(r"(?=.{0,60}$)([^\s\d@]+( [^\s\d@]+){0,2}([-_= ]\d{1,3})?|.{0,6})")
 
 
 def as_label(value: Any, line: int) -> Label:
@@ -79,6 +82,24 @@ def learn_labels(
             warnings.warn(f"Reading {others!r:.100} as the label {first!r}.{advice}", stacklevel=3)
     labels = distinct_labels(first for first, *_ in spellings.values())
     return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
+    """Refuses a label that too few rows hold, unless it is a short name, as classes have.
+
+    A model must store its labels to answer with them. Rare classes are usual, but a sentence or a
+    long number among the labels is most often a cell that slipped from another column.
+    """
+    plain = [[_plain(label) for label in row if label is not None] for row in rows]
+    kept = shared(([label.casefold() for label in row] for row in plain), min_rows)
+    for line, row in enumerate(plain, 1):
+        for label in row:
+            if label.casefold() not in kept and not _NAME.fullmatch(label):
+                raise ValueError(
+                    f"Line {line} has the label {label!r:.60}, which is in fewer than {min_rows} "
+                    "rows and may be private text, but the model's files would show it. Correct "
+                    f"it, add an example of it, or give {OPT_IN}."
+                )
 
 
 def _refuse_measurements(counts: Counter[Label]) -> None:

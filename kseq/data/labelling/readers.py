@@ -11,6 +11,7 @@ import numpy as np
 
 from kseq.data.batching import pad_steps
 from kseq.data.codec import MAX_LENGTH, as_items, tidy, tokenizer_from_config
+from kseq.data.privacy import MIN_ROWS, by_frequency, shared
 from kseq.data.tokenizer import Tokenizer
 
 UNKNOWN, EDGE = 1, 2  # After 0, which pads.
@@ -175,16 +176,23 @@ class WordReader(Reader):
     characters: str
 
     @classmethod
-    def learn(cls, sentences: Sequence[Any], vocabulary_size: int = 30_000) -> "WordReader":
-        """What occurs once is left unknown, so that training meets the unknown too."""
+    def learn(
+        cls, sentences: Sequence[Any], vocabulary_size: int = 30_000, *, min_rows: int = MIN_ROWS
+    ) -> "WordReader":
+        """Keeps the words that `min_rows` sentences hold, and the characters.
+
+        What occurs once is always left unknown, so that training meets the unknown too.
+        """
         if vocabulary_size < 1:
             raise ValueError(f"vocabulary_size must be at least 1, not {vocabulary_size}.")
-        seen = [word for line, one in enumerate(sentences, 1) for word in as_words(one, line)]
-        words = Counter(word.casefold() for word in seen).most_common(vocabulary_size)
-        characters = Counter(character for word in seen for character in word).most_common()
+        rows = [as_words(one, line) for line, one in enumerate(sentences, 1)]
+        kept = shared((map(str.casefold, row) for row in rows), min_rows)
+        words = Counter(word.casefold() for row in rows for word in row)
+        characters = Counter(character for row in rows for word in row for character in word)
+        listed = [word for word in by_frequency(words) if word in kept and words[word] > 1]
         return cls(
-            tuple(word for word, count in words if count > 1),
-            "".join(character for character, count in characters if count > 1),
+            tuple(listed[:vocabulary_size]),
+            "".join(one for one in by_frequency(characters) if characters[one] > 1),
         )
 
     @cached_property

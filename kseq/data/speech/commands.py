@@ -49,5 +49,5 @@ def _spelt(text: str, tokenizer: Tokenizer) -> list[int]:
             return ids
     raise ValueError(
         f"The phrase {text!r:.60} has a {tokenizer.kind} or mark that was in no training "
-        "transcript, so the model cannot recognise it."
+        "transcript, or in too few to be stored, so the model cannot recognise it."
     )

@@ -13,7 +13,7 @@ from kseq.data.speech.commands import THRESHOLD, Phrases
 from kseq.data.speech.pauses import AUDIBLE
 from kseq.data.speech.transcriber import Transcriber, joined, missing_parts
 from kseq.data.speech.transcript import Match, Segment, Transcript, Word
-from kseq.data.tokenizer import SPACE_MARK, Tokenizer
+from kseq.data.tokenizer import SPACE_PIECES, Tokenizer
 
 PAUSE = 1.0
 """The seconds without a new token that end an utterance."""
@@ -250,8 +250,8 @@ class Stream:
 def _by_word(tokens: list[tuple[int, int]], tokenizer: Tokenizer) -> list[list[tuple[int, int]]]:
     words: list[list[tuple[int, int]]] = []
     for one, piece in zip(tokens, tokenizer.pieces(token for token, _ in tokens), strict=True):
-        if not words or piece.startswith(SPACE_MARK):
+        if not words or piece.startswith(SPACE_PIECES):
             words.append([])
-        if piece != SPACE_MARK:  # A space's time is not its word's.
+        if piece not in SPACE_PIECES:  # A space's time is not its word's.
             words[-1].append(one)
     return [word for word in words if word]

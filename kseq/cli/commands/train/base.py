@@ -39,6 +39,14 @@ Monitor = Annotated[
     for_run("What validation ranks by.", "loss"),
 ]
 VocabularySize = Annotated[int | None, typer.Option(help="The most tokens to learn.")]
+MinRows = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        help="Store only text that so many rows hold. With 1 the model may show private text.",
+        show_default="2",
+    ),
+]
 Dropout = Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")]
 
 
@@ -202,8 +210,9 @@ def _free_name(out: Path) -> Path:
 @dataclass(frozen=True, kw_only=True)
 class TrainOnTokens(Train):
     vocabulary_size: VocabularySize = None
+    min_rows: MinRows = None
     dropout: Dropout = None
     batch_tokens: Annotated[int | None, for_run("Tokens in a batch.", min=1)] = None
 
     def design(self, *names: str) -> dict[str, Any]:
-        return super().design(*names, "vocabulary_size", "dropout")
+        return super().design(*names, "vocabulary_size", "min_rows", "dropout")

@@ -1,6 +1,6 @@
 """`kseq train classify` and `kseq train tag`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import typer
@@ -54,14 +54,20 @@ class Classify(_TrainOnLabels):
     tokenizer: Annotated[Literal["subword", "word", "character"] | None, choice("subword")] = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size", "tokenizer") | self.given("keep_case")
+        # A Seq2Seq that --from gives has no labels yet, so these two options apply to it too.
+        labelling = self.given("keep_case", "min_rows")
+        design = replace(self, min_rows=None).design("architecture", "size", "tokenizer")
         data, valid = self.read(self.table, tagged=False)
 
         from kseq.models import Classifier, Seq2Seq
 
-        model = self.start(Classifier, Seq2Seq) or Classifier.for_data(*data, **design)
-        if isinstance(model, Seq2Seq):
-            model = Classifier.from_seq2seq(model, data[1], self.keep_case)
+        model = self.start(Classifier, Seq2Seq)
+        if model is None:
+            model = Classifier.for_data(*data, **design | labelling)
+        elif isinstance(model, Seq2Seq):
+            model = Classifier.from_seq2seq(model, data[1], **labelling)
+        elif self.min_rows:
+            raise ValueError("--min-rows describes a new model, but --from gives one. Drop either.")
         self.fit_labels(model, data, valid, class_weight="balanced" if self.balanced else None)
 
 

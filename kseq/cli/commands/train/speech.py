@@ -8,6 +8,7 @@ import typer
 from kseq.cli import opening, options, terminal
 from kseq.cli.commands.train.base import (
     Dropout,
+    MinRows,
     Monitor,
     Tokenizers,
     Train,
@@ -30,6 +31,7 @@ class Speech(Train):
     size: Annotated[Literal["tiny", "small", "base"] | None, choice("tiny")] = None
     tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
     vocabulary_size: VocabularySize = None
+    min_rows: MinRows = None
     sample_rate: Annotated[int | None, choice("found", "The model's, in Hz.")] = None
     dropout: Dropout = None
     ctc_weight: Annotated[
@@ -41,7 +43,7 @@ class Speech(Train):
 
     def run(self) -> None:
         shape = ("architecture", "size", "tokenizer", "vocabulary_size", "sample_rate")
-        design = self.design(*shape, "dropout", "ctc_weight")
+        design = self.design(*shape, "min_rows", "dropout", "ctc_weight")
         if self.ctc_weight is not None and self.architecture != "attention":
             raise ValueError("--ctc-weight is for --architecture attention.")
         data = sounds.read([self.manifest], self.split, self.encoding)
