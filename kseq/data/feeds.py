@@ -109,14 +109,19 @@ class StreamFeed:
     """Examples that are read anew for each epoch, a window at a time.
 
     Args:
-        windows: Starts a pass, which gives a feed for each window. It is told if it is the first.
+        windows: Starts a pass, which gives each window's feed and number of examples. It is told
+            whether it is the first.
         steps: The batches in an epoch. If None, one pass counts them and checks every example.
     """
 
-    def __init__(self, windows: Callable[[bool], Iterable[Feed]], steps: int | None) -> None:
+    def __init__(
+        self, windows: Callable[[bool], Iterable[tuple[Feed, int]]], steps: int | None
+    ) -> None:
         self._windows = windows
         self._is_counted = steps is None
-        self._steps = steps or sum(map(len, windows(True)))
+        sizes = [] if steps else [(len(feed), count) for feed, count in windows(True)]
+        self._steps = steps or sum(batches for batches, _ in sizes)
+        self._examples = sum(count for _, count in sizes)
 
     def __len__(self) -> int:
         return self._steps
@@ -127,13 +132,14 @@ class StreamFeed:
         batches = (
             arrays
             for number in itertools.count(first_epoch)
-            for window in self._windows(not (self._is_counted or number))
+            for window, _ in self._windows(not (self._is_counted or number))
             for arrays in itertools.islice(window.repeat(number * len(window)), len(window))
         )
         return itertools.islice(batches, skip, None)
 
     def fingerprint(self) -> str:
-        return "stream"  # It may shuffle or augment, so its content says nothing.
+        # It may shuffle or augment, so its content says nothing.
+        return f"a stream of {self._examples}"
 
 
 def weighted(batch: Arrays, weights: Weights, indices: Iterable[int]) -> Arrays:

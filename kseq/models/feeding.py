@@ -105,7 +105,7 @@ class Feeding:
             return self._feed_of(list(skipped.counting(self._usable(rows, skipped))), batching)
         _refuse_endless(x, steps, "Drop its repeat(), or give its steps.")
 
-        def windows(first_pass: bool) -> Iterator[Feed]:
+        def windows(first_pass: bool) -> Iterator[tuple[Feed, int]]:
             rows, skipped = self.read_rows(x, y), batching.skipped(quiet=not first_pass)
             while window := list(itertools.islice(rows, self.stream_window)):
                 usable = list(self._usable(window, skipped))
@@ -114,7 +114,7 @@ class Feeding:
                     skipped.finish()
                     skipped.quiet |= skipped.count > 0
                 if usable:
-                    yield self._feed_of(usable, replace(batching, part=True))
+                    yield self._feed_of(usable, replace(batching, part=True)), len(usable)
             skipped.finish()
 
         return StreamFeed(windows, steps)

@@ -86,6 +86,13 @@ def test_a_checkpoint_resumes_only_the_run_that_wrote_it(tmp_path, stopping):
     assert all(map(np.array_equal, stopped.get_weights(), again.get_weights()))
 
 
+def test_a_checkpoint_of_another_dataset_is_refused(tmp_path):
+    options = {"steps": 1, "checkpoint": tmp_path / "run", **QUIET}
+    eager(small_model()).fit(dataset_of(*DATA), **options)
+    with pytest.raises(ValueError, match="a run with other data"):
+        eager(small_model()).fit(dataset_of(*DATA).take(12), **options)
+
+
 def test_weights_are_saved_whole_or_not_at_all(tmp_path, monkeypatch):
     model, path = eager(small_model()), tmp_path / "model.weights.h5"
     model.save_weights(path)

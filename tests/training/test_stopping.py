@@ -90,7 +90,7 @@ def test_nan_stops_the_run_with_the_last_good_weights_and_checkpoint(steps, tmp_
         model.fit(*DATA, steps=steps, checkpoint=tmp_path / "run", callbacks=[watch], **QUIET)
     assert_same(model.get_weights(), seen[3])
     assert all(np.isfinite(one.numpy()).all() for one in model.optimizer.variables)
-    lower = new_model(keras.optimizers.SGD(0.01, 0.9))
+    lower = new_model(keras.optimizers.SGD(0.01, 0.9), objective=NanGradient())
     lower.fit(*DATA, steps=3, checkpoint=tmp_path / "run", **QUIET)
     assert_same(lower.get_weights(), seen[3])
     assert lower.optimizer.learning_rate.numpy() == pytest.approx(0.01)
