@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import kseq
-from kseq.data import Batcher, Codec, SpecialIds
+from kseq.data import Batcher, SpecialIds
 from kseq.data.batching import bucket_length
 from kseq.data.feeds import Batching, PairFeed
 from kseq.data.packed import PackedPairs
@@ -81,9 +81,7 @@ class Stream(keras.utils.PyDataset):
 
 
 def feed_of(stream, window, batching, steps=None):
-    sizes = {"source_vocabulary_size": 99, "target_vocabulary_size": 99}
-    codec = Codec(**sizes, max_source_length=99, max_target_length=99)
-    model = kseq.Seq2Seq(RecurrentEncoder(4), RecurrentDecoder(99, 4), codec)
+    model = kseq.Seq2Seq(RecurrentEncoder(4), RecurrentDecoder(99, 4))
     model.stream_window = window
     return model.feed(stream, None, batching, steps)
 
