@@ -74,7 +74,8 @@ class ClockworkCell(keras.layers.Layer):
         old, clock = states
         links = ops.cast(self._periods[:, None] >= self._periods, old.dtype)
         total = ops.matmul(inputs, self.kernel) + ops.matmul(old, self.recurrent_kernel * links)
-        turns = clock / ops.cast(self._periods, old.dtype)
+        # A graph would turn a division into a product with a reciprocal that may be inexact.
+        turns = clock * ops.cast(1 / self._periods, old.dtype)
         hidden = ops.where(ops.equal(turns, ops.floor(turns)), ops.tanh(total + self.bias), old)
         clock = (clock + 1) * ops.cast(clock + 1 < 2.0 ** (self.blocks - 1), clock.dtype)
         return hidden, [hidden, clock]

@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import ops
 
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
@@ -71,3 +72,13 @@ def test_the_ridge_readout_solves_its_least_squares_problem():
     design = np.block([[states, np.ones((30, 1))], [3 * np.eye(4), np.zeros((4, 1))]])
     solution = np.linalg.lstsq(design, np.pad(targets, ((0, 4), (0, 0))))[0]
     assert_close(np.vstack(ridge_readout(states, targets, ridge=9)), solution)
+
+
+def test_the_clock_keeps_time_in_an_optimised_graph():
+    layer, inputs = keras.layers.RNN(ClockworkCell(8, 3), return_sequences=True), normal(2, 9, 3)
+    expected, options = layer(inputs), tf.config.optimizer.get_experimental_options()
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    try:
+        assert_close(tf.function(layer)(inputs), expected)
+    finally:
+        tf.config.optimizer.set_experimental_options(options)
