@@ -1,4 +1,4 @@
-"""LSTM, GRU and basic recurrent encoders and decoders."""
+"""Recurrent encoders and decoders, of LSTM, GRU or any other Keras RNN cells."""
 
 from typing import Any, NamedTuple
 
@@ -8,23 +8,14 @@ from keras import ops
 from kseq.layers import Attention, BahdanauAttention, LuongAttention
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step
+from kseq.networks.cells import CellFactory, nested_states, state_sizes, with_cell
 
-_LAYERS = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU, "rnn": keras.layers.SimpleRNN}
-_CELLS = {
-    "lstm": keras.layers.LSTMCell,
-    "gru": keras.layers.GRUCell,
-    "rnn": keras.layers.SimpleRNNCell,
-}
 _ATTENTIONS = {"luong": LuongAttention, "bahdanau": BahdanauAttention}
 
 
-def recurrent_layer(cell: str, num_layers: int) -> Any:
-    """Keras's class for this `cell`. It refuses a stack that cannot be built."""
-    if cell not in _CELLS:
-        raise ValueError(f"cell must be 'lstm', 'gru' or 'rnn', not {cell!r}.")
+def check_num_layers(num_layers: int) -> None:
     if num_layers < 1:
         raise ValueError(f"num_layers must be at least 1, not {num_layers}.")
-    return _LAYERS[cell]
 
 
 def with_a_step(mask: Tensor | None) -> Tensor | None:
@@ -34,14 +25,16 @@ def with_a_step(mask: Tensor | None) -> Tensor | None:
 
 @keras.saving.register_keras_serializable("kseq")
 class RecurrentEncoder(Encoder):
-    """Stacked LSTM or GRU layers: `(batch, time, features)` to `(batch, time, units)`.
+    """Stacked recurrent layers: `(batch, time, features)` to `(batch, time, units)`.
 
     Args:
-        units: The width of each layer's output. Two directions get half each.
+        units: The width of each layer's output.
         num_layers: Layers. All but the first are residual.
-        cell: "lstm" (Hochreiter and Schmidhuber 1997), "gru" (Cho et al. 2014), or "rnn",
-            which has no gates (Elman 1990).
-        bidirectional: Whether each layer also reads from the end.
+        cell: "lstm" (Hochreiter and Schmidhuber 1997), "gru" (Cho et al. 2014), "rnn",
+            which has no gates (Elman 1990), or any Keras RNN cell whose output is `units` wide.
+            Each layer and direction gets a new copy of that cell.
+        bidirectional: Whether each layer also reads from the end. The two directions of a named
+            cell get half of `units` each. The outputs of a cell of yours are added.
         dropout: The rate on each layer's input.
 
     >>> RecurrentEncoder(units=16, num_layers=2, cell="gru")(ops.ones((3, 5, 7))).shape[-1]
@@ -52,32 +45,27 @@ class RecurrentEncoder(Encoder):
         self,
         units: int,
         num_layers: int = 1,
-        cell: str = "lstm",
+        cell: str | keras.layers.Layer = "lstm",
         bidirectional: bool = True,
         dropout: float = 0.1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        recurrent_layer(cell, num_layers)
-        if bidirectional and units % 2:
+        check_num_layers(num_layers)
+        self.cell_factory = factory = CellFactory(cell, units, self.dtype_policy)
+        if bidirectional and factory.name and units % 2:
             raise ValueError(f"Two directions cannot share {units} units. Use an even number.")
         self.units = units
         self.num_layers = num_layers
-        self.cell = cell
         self.bidirectional = bidirectional
         self.dropout = dropout
         self.input_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
-        self.stack = [self._layer() for _ in range(num_layers)]
-
-    def _layer(self) -> keras.layers.Layer:
-        units = self.units // 2 if self.bidirectional else self.units
-        layer = _LAYERS[self.cell](units, return_sequences=True, dtype=self.dtype_policy)
-        if self.bidirectional:
-            return keras.layers.Bidirectional(layer, dtype=self.dtype_policy)
-        return layer
+        new_layer = factory.bidirectional_layer if bidirectional else factory.layer
+        self.stack = [new_layer() for _ in range(num_layers)]
 
     def build(self, input_shape: Shape) -> None:
         for layer in self.stack:
+            self.cell_factory.build(layer, input_shape[-1])
             layer.build(input_shape)
             input_shape = self.compute_output_shape(input_shape)
 
@@ -96,10 +84,14 @@ class RecurrentEncoder(Encoder):
             **super().get_config(),
             "units": self.units,
             "num_layers": self.num_layers,
-            "cell": self.cell,
+            "cell": self.cell_factory.config,
             "bidirectional": self.bidirectional,
             "dropout": self.dropout,
         }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "RecurrentEncoder":
+        return cls(**with_cell(config))
 
 
 class _Source(NamedTuple):
@@ -109,14 +101,14 @@ class _Source(NamedTuple):
 
 
 class _State(NamedTuple):
-    cells: tuple[tuple[Tensor, ...], ...]  # For each layer, its states (rows, units)
+    cells: tuple[tuple[Tensor, ...], ...]  # For each layer, its states (rows, size)
     output: Tensor  # (rows, units), from which the next token is predicted
     weights: tuple[Tensor, ...] = ()  # The last step's (rows, source), if attention reads them
 
 
 @keras.saving.register_keras_serializable("kseq")
 class RecurrentDecoder(Decoder):
-    """Stacked LSTM or GRU cells that start from the two ends of the memory, and may attend.
+    """Stacked recurrent cells that start from the two ends of the memory, and may attend.
 
     There are two wirings. Luong et al. (2015) update the cells, attend from the new state,
     and feed the result to the next step. Bahdanau et al. (2015) attend from the old state,
@@ -126,7 +118,9 @@ class RecurrentDecoder(Decoder):
         vocabulary_size: The number of token ids.
         units: The width of the embedding and of each cell.
         num_layers: Cells. All but the first are residual.
-        cell: "lstm", "gru" or "rnn".
+        cell: "lstm", "gru", "rnn", or any Keras RNN cell whose output is `units` wide. Each
+            layer gets a new copy of that cell. Its first state starts from the memory, and any
+            others start as they would in `keras.layers.RNN`.
         attention: "luong", "bahdanau", a `kseq.layers.Attention`, or None for the plain
             encoder-decoder of Sutskever et al. (2014).
         attend_first: Whether to use Bahdanau's wiring. By default, only with his attention.
@@ -142,14 +136,15 @@ class RecurrentDecoder(Decoder):
         vocabulary_size: int,
         units: int,
         num_layers: int = 1,
-        cell: str = "lstm",
+        cell: str | keras.layers.Layer = "lstm",
         attention: str | Attention | None = "luong",
         attend_first: bool | None = None,
         dropout: float = 0.1,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocabulary_size, units, **kwargs)
-        recurrent_layer(cell, num_layers)
+        check_num_layers(num_layers)
+        self.cell_factory = CellFactory(cell, units, self.dtype_policy)
         if isinstance(attention, str) and attention in _ATTENTIONS:
             attention = _ATTENTIONS[attention](dtype=self.dtype_policy)
         if not isinstance(attention, Attention | None):
@@ -160,7 +155,6 @@ class RecurrentDecoder(Decoder):
         if attend_first and attention is None:
             raise ValueError("attend_first=True needs an attention, but attention is None.")
         self.num_layers = num_layers
-        self.cell = cell
         self.attention: Any = attention
         self.attends = attention is not None
         self.attend_first = (
@@ -168,10 +162,12 @@ class RecurrentDecoder(Decoder):
         )
         self.dropout = dropout
         dtype = self.dtype_policy
-        self.cells = [_CELLS[cell](units, dtype=dtype) for _ in range(num_layers)]
-        self.states_per_cell = len(keras.tree.flatten(self.cells[0].state_size))
+        self.cells = [self.cell_factory.cell() for _ in range(num_layers)]
+        sizes = state_sizes(self.cells[0])
+        # A later state of an unknown cell may be a counter, which must not start from the memory.
+        self.bridged_states = len(sizes) if self.cell_factory.name else 1
         self.bridge = keras.layers.Dense(
-            num_layers * self.states_per_cell * units, "tanh", dtype=dtype
+            num_layers * self.bridged_states * sizes[0], "tanh", dtype=dtype
         )
         self.readout = keras.layers.Dense(units, "tanh", dtype=dtype)
         self.token_dropout = keras.layers.Dropout(dropout, dtype=dtype)
@@ -188,7 +184,7 @@ class RecurrentDecoder(Decoder):
         else:
             cell_inputs, readout_inputs = units, units
         for depth, cell in enumerate(self.cells):
-            cell.build((None, units if depth else cell_inputs))
+            self.cell_factory.build(cell, units if depth else cell_inputs)
         self.bridge.build((None, 2 * memory_units))
         self.readout.build((None, readout_inputs))
         self.output_norm.build((None, None, units))
@@ -220,11 +216,19 @@ class RecurrentDecoder(Decoder):
         self, tokens: Tensor, source: _Source, start: _State, training: bool
     ) -> tuple[Tensor, _State]:
         def advance(state: _State, vectors: Tensor) -> tuple[_State, _State]:
-            state, _ = self._advance(vectors, source, state)
+            state, _ = self._advance(vectors, source, state, training)
             return state, state  # On TensorFlow, scan collects only what is shaped like its state.
 
         vectors = self.token_dropout(self.embedding(tokens), training=training)
-        _, states = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))
+        dropping = [layer for layer in self._flatten_layers() if _has_dropout_masks(layer)]
+        try:
+            if training and dropping:  # A cell keeps its first masks, so draw them before the loop.
+                advance(start, vectors[:, 0])
+            _, states = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))
+        finally:
+            for cell in dropping:
+                cell.reset_dropout_mask()
+                cell.reset_recurrent_dropout_mask()
         features = self.output_norm(ops.swapaxes(states.output, 0, 1))
         return self.embedding.logits(self.token_dropout(features, training=training)), states
 
@@ -236,11 +240,14 @@ class RecurrentDecoder(Decoder):
         is_last = ops.cast(ops.equal(ops.arange(ops.shape(memory)[1]), last), memory.dtype)
         ends = ops.concatenate([memory[:, 0], ops.sum(memory * is_last[..., None], axis=1)], -1)
 
-        count = self.states_per_cell
+        count = self.bridged_states
         starts = ops.split(ops.repeat(self.bridge(ends), beams, 0), self.num_layers * count, -1)
-        cells = tuple(tuple(starts[i : i + count]) for i in range(0, len(starts), count))
+        cells = tuple(
+            _completed_states(cell, starts[depth * count : (depth + 1) * count])
+            for depth, cell in enumerate(self.cells)
+        )
         keys = self.attention.keys(memory) if self.attends else None
-        state = _State(cells, ops.zeros_like(starts[0]))
+        state = _State(cells, ops.zeros((ops.shape(starts[0])[0], self.units), starts[0].dtype))
         if self.attends and self.attention.reads_previous:
             real = ops.cast(memory_mask, memory.dtype)
             even = real / ops.maximum(ops.sum(real, axis=1, keepdims=True), 1)
@@ -253,26 +260,31 @@ class RecurrentDecoder(Decoder):
         return Step(self.embedding.logits(features), state, attention, features)
 
     def _advance(
-        self, vectors: Tensor, source: _Source, state: _State
+        self, vectors: Tensor, source: _Source, state: _State, training: bool = False
     ) -> tuple[_State, Tensor | None]:
         if self.attend_first:
-            context, weights = self._attend(state.cells[-1][0], source, state)
-            top, cells = self._update(ops.concatenate([vectors, context], -1), state)
+            hidden = state.cells[-1][0]
+            query = hidden if hidden.shape[-1] == self.units else state.output
+            context, weights = self._attend(query, source, state)
+            top, cells = self._update(ops.concatenate([vectors, context], -1), state, training)
             features = ops.concatenate([top, context, vectors], -1)
         elif self.attends:
-            top, cells = self._update(ops.concatenate([vectors, state.output], -1), state)
+            top, cells = self._update(ops.concatenate([vectors, state.output], -1), state, training)
             context, weights = self._attend(top, source, state)
             features = ops.concatenate([context, top], -1)
         else:
-            (features, cells), weights = self._update(vectors, state), None
+            (features, cells), weights = self._update(vectors, state, training), None
         return _State(cells, self.readout(features), (weights,) * len(state.weights)), weights
 
-    def _update(self, inputs: Tensor, state: _State) -> tuple[Tensor, tuple[Any, ...]]:
+    def _update(
+        self, inputs: Tensor, state: _State, training: bool
+    ) -> tuple[Tensor, tuple[Any, ...]]:
         hidden, cells = inputs, []
         for depth, (cell, old) in enumerate(zip(self.cells, state.cells, strict=True)):
-            outputs, new = cell(hidden, list(old))
+            options = {"training": training} if cell._call_has_training_arg else {}
+            outputs, new = cell(hidden, nested_states(cell, old), **options)
             hidden = hidden + outputs if depth else outputs
-            cells.append(tuple(new))
+            cells.append(tuple(keras.tree.flatten(new)))
         return hidden, tuple(cells)
 
     def _attend(self, query: Tensor, source: _Source, state: _State) -> tuple[Tensor, Tensor]:
@@ -288,13 +300,14 @@ class RecurrentDecoder(Decoder):
             keys=source.keys,
             **previous,
         )
-        return ops.reshape(context, (-1, memory_units)), ops.reshape(weights, (-1, length))
+        rows = ops.shape(query)[0]  # With -1, a loop would lose a number of rows that it knows.
+        return ops.reshape(context, (rows, memory_units)), ops.reshape(weights, (rows, length))
 
     def get_config(self) -> Config:
         return {
             **super().get_config(),
             "num_layers": self.num_layers,
-            "cell": self.cell,
+            "cell": self.cell_factory.config,
             "attention": keras.saving.serialize_keras_object(self.attention),
             "attend_first": self.attend_first,
             "dropout": self.dropout,
@@ -303,4 +316,21 @@ class RecurrentDecoder(Decoder):
     @classmethod
     def from_config(cls, config: Config) -> "RecurrentDecoder":
         attention = keras.saving.deserialize_keras_object(config["attention"])
-        return cls(**{**config, "attention": attention})
+        return cls(**{**with_cell(config), "attention": attention})
+
+
+def _completed_states(cell: keras.layers.Layer, first: list[Tensor]) -> tuple[Tensor, ...]:
+    """Returns the initial states of `cell`: `first`, and then the cell's own for the rest."""
+    sizes, rows = state_sizes(cell), ops.shape(first[0])[0]
+    if len(first) == len(sizes):
+        return tuple(first)
+    if hasattr(cell, "get_initial_state"):
+        own = keras.tree.flatten(cell.get_initial_state(batch_size=rows))
+    else:
+        own = [ops.zeros((rows, size)) for size in sizes]
+    return (*first, *(ops.cast(state, first[0].dtype) for state in own[len(first) :]))
+
+
+def _has_dropout_masks(layer: keras.layers.Layer) -> bool:
+    """Returns whether `layer` is a cell that uses the same dropout masks at every step."""
+    return hasattr(layer, "reset_dropout_mask") and bool(layer.dropout or layer.recurrent_dropout)
