@@ -16,6 +16,13 @@ class Crf(keras.layers.Layer):
     A sequence of tags scores the sum of their `logits` `(batch, time, tags)`, of a weight for
     each pair of neighbours, and of one for the first and for the last. `mask` is `(batch, time)`.
 
+    A call returns each tag's marginal probability at each step, so the layer can end a Keras
+    model in place of a softmax, and train with `sparse_categorical_crossentropy`. To train on
+    whole sequences instead, minimise the negative of `log_likelihood`.
+
+    Args:
+        tags: The number of tags.
+
     >>> logits, mask = ops.zeros((1, 3, 2)), ops.array([[True, True, False]])
     >>> round(float(ops.exp(Crf(2).log_likelihood(logits, ops.array([[1, 0, 0]]), mask))[0]), 3)
     0.25
@@ -28,10 +35,20 @@ class Crf(keras.layers.Layer):
         self.transitions = self.add_weight(
             name="transitions", shape=(tags + 1, tags + 1), initializer="zeros", autocast=False
         )
+        self.supports_masking = True
+        self.input_spec = keras.InputSpec(ndim=3, axes={-1: tags})
+        self.autocast = False  # Sums over a whole sequence need float32.
         self.built = True
 
+    def call(self, logits: Tensor, mask: Tensor | None = None) -> Tensor:
+        logits = ops.cast(logits, "float32")
+        return self.marginals(logits, ops.ones_like(logits[..., 0]) if mask is None else mask)
+
+    def compute_output_spec(self, logits: keras.KerasTensor, mask: Any = None) -> keras.KerasTensor:
+        return keras.KerasTensor(logits.shape, "float32")
+
     def log_likelihood(self, logits: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
-        """Of each row's `tags`, `(batch,)`."""
+        """Returns the log-likelihood of each row's tag sequence, shape `(batch,)`."""
         scores, real = self._with_edges(logits, mask), ops.cast(mask, "float32")
         chosen = ops.one_hot(tags, self.tags, dtype="float32") * real[..., None]
         pairs = ops.matmul(chosen[:, :-1], self.transitions[:-1, :-1]) * chosen[:, 1:]
@@ -54,11 +71,14 @@ class Crf(keras.layers.Layer):
         return ops.sum(ops.log_softmax(through) * chosen, axis=-1)
 
     def marginals(self, logits: Tensor, mask: Tensor) -> Tensor:
-        """The probability of each tag at each step."""
+        """Returns the probability of each tag at each step, shape `(batch, time, tags)`."""
         return ops.softmax(self._through(logits, mask, ops.logsumexp))
 
     def best_scores(self, logits: Tensor, mask: Tensor) -> Tensor:
-        """Of the best sequence that has each tag at each step. Its maxima are Viterbi's path."""
+        """Returns the score of the best sequence that has each tag at each step.
+
+        The shape is `(batch, time, tags)`. The highest tag at each step is on Viterbi's path.
+        """
         return self._through(logits, mask, ops.max)
 
     def _through(self, logits: Tensor, mask: Tensor, join: Callable[..., Tensor]) -> Tensor:

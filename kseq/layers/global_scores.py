@@ -25,7 +25,13 @@ class GlobalScores(keras.layers.Layer):
         super().__init__(**kwargs)
         self.bonus = self.add_weight(name="bonus", shape=(), initializer="zeros", autocast=False)
         self.share = self.add_weight(name="share", shape=(), initializer="zeros", autocast=False)
+        self.supports_masking = True
         self.built = True
+
+    def call(self, logits: Tensor) -> Tensor:
+        """Returns the score of every token, given the `logits` `(..., vocabulary_size)` of all."""
+        logits = keras.ops.cast(logits, "float32")
+        return self.of(logits, keras.ops.log_softmax(logits))
 
     def of(self, logits: Tensor, log_probabilities: Tensor) -> Tensor:
         """The scores of any tokens, given both of these for each, in float32."""
