@@ -1,10 +1,12 @@
 """Trace a model's signatures, and convert them to a float flatbuffer."""
 
+import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +35,14 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
     """The signatures as one float32 `.tflite` file, in which they share the weights."""
     with tempfile.TemporaryDirectory() as folder:
         saved_model = Path(folder, "saved_model")
-        # On a machine with a GPU, recurrent layers would put cuDNN's operators in the graph.
-        with computing_in(model, "float32"), patched(model._flatten_layers(), "use_cudnn", False):
+        # A cell draws its dropout masks even when it will not use them, and so changes its seed.
+        cells = [layer for layer in model._flatten_layers() if hasattr(layer, "get_dropout_mask")]
+        with (
+            computing_in(model, "float32"),
+            as_on_a_cpu(model),
+            patched(cells, "dropout", 0.0),
+            patched(cells, "recurrent_dropout", 0.0),
+        ):
             try:
                 _trace(model, signatures, saved_model)
             except (TypeError, AttributeError, NotImplementedError) as error:
@@ -45,10 +53,32 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
         return _run_converter(saved_model, list(signatures))
 
 
+@contextmanager
+def as_on_a_cpu(model: keras.Model) -> Iterator[None]:
+    """Returns a context in which `model` computes on a GPU what it would on a CPU.
+
+    From Ampere on, TensorFlow multiplies float32 as TensorFloat-32, whose error is above the
+    check's limits. And recurrent layers would put cuDNN's operators in the graph.
+    """
+    import tensorflow as tf
+
+    was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        with patched(model._flatten_layers(), "use_cudnn", False):
+            yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
+
+
 def _run_converter(saved_model: Path, names: list[str]) -> bytes:
     file = saved_model.with_name("model.tflite")
     command = [sys.executable, "-c", _CONVERTER, str(saved_model), str(file), *names]
-    run = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=file.parent)
+    # It would claim the memory of a GPU, which this process or another may already hold.
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1"}
+    run = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", cwd=file.parent, env=environment
+    )
     if run.returncode:
         raise ExportError(f"The converter failed, and nothing was written: {_cause(run)}")
     return file.read_bytes()

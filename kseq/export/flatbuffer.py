@@ -1,5 +1,6 @@
 """A `.tflite` file, opened for editing."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,11 @@ _TYPES = {
 }
 _STATEFUL = {Op.VAR_HANDLE, Op.READ_VARIABLE, Op.ASSIGN_VARIABLE, Op.CALL_ONCE}
 _MIN_RUNTIME = b"min_runtime_version"
+_BUFFER_LOCATION = b"buffer_location"
+_ALIGNMENT = 16
+
+MAX_INLINE_BYTES = 2**31 - 2**27
+"""The most data that goes inside the flatbuffer, whose limit with the graph is 2 GiB."""
 
 
 class Flatbuffer:
@@ -28,6 +34,20 @@ class Flatbuffer:
     def __init__(self, content: bytes) -> None:
         self.model = schema.ModelT.InitFromPackedBuf(content, 0)
         self._buffers: dict[bytes, int] = {}
+        self._read_data_outside(content)
+
+    def _read_data_outside(self, content: bytes) -> None:
+        """Above 2 GiB, the converter puts the data after the flatbuffer, and gives its offsets."""
+        buffers = self.model.buffers
+        for buffer in buffers:
+            if buffer.offset > 1:  # The schema keeps 0 and 1 for "none".
+                buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+        # Several buffers then name the same data, which `pack` would store once for each.
+        first_at: dict[tuple[int, int], int] = {}
+        for tensor in (tensor for subgraph in self.model.subgraphs for tensor in subgraph.tensors):
+            if (buffer := buffers[tensor.buffer]).offset > 1:
+                tensor.buffer = first_at.setdefault((buffer.offset, buffer.size), tensor.buffer)
+        self.model.metadata = [old for old in self.model.metadata if old.name != _BUFFER_LOCATION]
 
     def operators(self, code: int) -> Iterator[tuple[Any, Any]]:
         """Each operator of one kind, with its subgraph."""
@@ -105,8 +125,8 @@ class Flatbuffer:
         self.model.metadata = [old for old in self.model.metadata if old.name != name] + [entry]
 
     def pack(self) -> bytes:
-        """The file's bytes, without the data that no operator reads any more."""
-        used = {entry.buffer for entry in self.model.metadata}
+        """Returns the file's bytes, without the data that no operator reads any more."""
+        metadata, constants = {entry.buffer for entry in self.model.metadata}, set()
         for subgraph in self.model.subgraphs:
             read = {index for operator in subgraph.operators or () for index in operator.inputs}
             for index, tensor in enumerate(subgraph.tensors):
@@ -114,20 +134,47 @@ class Flatbuffer:
                     tensor.buffer = 0  # The empty buffer.
                 if index not in subgraph.inputs and index not in subgraph.outputs:
                     tensor.name = None  # Only a debugger reads it, and it outweighs small tensors.
-                used.add(tensor.buffer)
-        self.model.buffers = [
-            _AlignedBuffer(buffer.data if index in used else None)
+                constants.add(tensor.buffer)
+        stored = {
+            index: buffer.data
             for index, buffer in enumerate(self.model.buffers)
-        ]
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
-        return with_checksum(bytes(builder.Output()))
+            if buffer.data is not None and (index in constants or index in metadata)
+        }
+        model = copy.copy(self.model)
+        model.buffers = [_AlignedBuffer(stored.get(index)) for index in range(len(model.buffers))]
+        if sum(map(len, stored.values())) <= MAX_INLINE_BYTES:
+            return with_checksum(_serialize(model))
+        # The manifest stays inside, where hosts look for it.
+        outside = {index: data for index, data in stored.items() if index not in metadata}
+        return with_checksum(*_with_data_outside(model, outside))
 
     def _buffer(self, content: bytes) -> int:
         if content not in self._buffers:
             self._buffers[content] = len(self.model.buffers)
-            self.model.buffers.append(_AlignedBuffer(np.frombuffer(content, np.uint8)))
+            self.model.buffers.append(schema.BufferT(np.frombuffer(content, np.uint8)))
         return self._buffers[content]
+
+
+def _serialize(model: Any) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def _with_data_outside(model: Any, buffers: dict[int, np.ndarray]) -> list[Any]:
+    """Returns the parts of a file in which the data of `buffers` follows the flatbuffer."""
+    model.metadata = [*model.metadata, schema.MetadataT(_BUFFER_LOCATION, len(model.buffers))]
+    model.buffers.append(_AlignedBuffer(np.frombuffer(b"outside flatbuffers", np.uint8)))
+    for index, data in buffers.items():
+        model.buffers[index] = schema.BufferT(offset=1, size=len(data))
+    end = len(_serialize(model))  # An offset takes eight bytes, whatever its value.
+    parts: list[Any] = []
+    for index, data in buffers.items():
+        padding = -end % _ALIGNMENT
+        model.buffers[index].offset = end + padding
+        parts += [bytes(padding), data]
+        end += padding + len(data)
+    return [_serialize(model), *parts]
 
 
 class _AlignedBuffer:
@@ -138,7 +185,7 @@ class _AlignedBuffer:
 
     def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802 (the schema's name)
         if self.data is not None:
-            builder.Prep(16, len(self.data))
+            builder.Prep(_ALIGNMENT, len(self.data))
             data = builder.CreateNumpyVector(self.data)
         schema.BufferStart(builder)
         if self.data is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from kseq.models.export_plan import Agreement
 
@@ -18,26 +19,39 @@ def cause_of(error: Exception) -> str:
 
 @dataclass(frozen=True)
 class Report:
-    """What `to_tflite` wrote and measured. `probed` says that it made up its own inputs."""
+    """What `to_tflite` wrote and measured.
+
+    Attributes:
+        size: The file's size in bytes.
+        on_inputs: The agreement with Keras on the user's check inputs, if any were given.
+        on_probes: The agreement on random probes. It is None only for a plain model that has
+            check inputs, and for which Keras itself answers no probe.
+    """
 
     path: Path
     size: int
     quantize: str
-    agreement: Agreement
-    probed: bool
+    on_inputs: Agreement | None
+    on_probes: Agreement | None
+
+    @property
+    def agreement(self) -> Agreement:
+        """The agreement on the check inputs, or without them on the probes."""
+        return cast(Agreement, self.on_inputs or self.on_probes)
 
     def __str__(self) -> str:
-        agreement = self.agreement
         kind = {"none": "float32"}.get(self.quantize, self.quantize)
-        inputs = "random probes, as no check inputs were given" if self.probed else "check inputs"
-        return "\n".join(
-            [
-                f"Wrote {self.path}: {kind}, {self.size / 1e6:.2f} MB, "
-                f"{agreement.milliseconds:.1f} ms an input (median, one thread).",
-                f"Same output as Keras on {agreement.identical} of {agreement.inputs} {inputs}.",
-                *(
+        lines = [
+            f"Wrote {self.path}: {kind}, {self.size / 1e6:.2f} MB, "
+            f"{self.agreement.milliseconds:.1f} ms an input (median, one thread)."
+        ]
+        for inputs, found in (("check inputs", self.on_inputs), ("random probes", self.on_probes)):
+            if found is not None:
+                lines.append(
+                    f"Same output as Keras on {found.identical} of {found.inputs} {inputs}."
+                )
+                lines += [
                     f"  {name}: {error:.2g} (at most {limit:g})"
-                    for name, (error, limit) in agreement.errors.items()
-                ),
-            ]
-        )
+                    for name, (error, limit) in found.errors.items()
+                ]
+        return "\n".join(lines)

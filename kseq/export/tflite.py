@@ -10,7 +10,7 @@ import keras
 
 from kseq import __version__, runtime
 from kseq.data.files import PathLike, check_writable, replacing
-from kseq.export.convert import convert
+from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.plain import plain_plan
 from kseq.export.report import ExportError, Report
@@ -38,8 +38,8 @@ def to_tflite(
         model: A kseq model, a subclass of one, or a plain Keras model.
         path: Ends in `.tflite`.
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
-        check: Inputs as `predict` takes them; at most 200, evenly spread, are used. Without
-            them the check uses random probes. They are not stored.
+        check: Inputs as `predict` takes them; at most 200, evenly spread, are used. They are
+            checked in addition to the random probes that every export runs, and are not stored.
         **options: For the model's `export_plan`. `Seq2Seq` and `LanguageModel` take `search`,
             `constraints` and `prefixes`; recognisers `search`; `Replier` `num_results`; and
             `Forecaster` `step`. A plain model takes `max_source_length`, its inputs' most steps.
@@ -55,30 +55,38 @@ def to_tflite(
     if keras.backend.backend() != "tensorflow":
         raise ExportError("Export needs KERAS_BACKEND=tensorflow. Save the model; load it there.")
     check_writable(path, ".tflite")
-    if plain := not isinstance(model, TaskModel):
-        plan = plain_plan(model, check, **options)
-    else:
+    if isinstance(model, TaskModel):
         model.ensure_built()
-        plan = model.export_plan(**options)
-    inputs = plan.probes() if check is None else plan.prepare(check)
-    inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS)]
+    with as_on_a_cpu(model):
+        if isinstance(model, TaskModel):
+            plan = model.export_plan(**options)
+        else:
+            plan = plain_plan(model, check, **options)
+        inputs = [] if check is None else plan.prepare(check)
+        inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS) or 1]
+        return _write(model, plan, Path(path), quantize, inputs)
 
+
+def _write(
+    model: keras.Model, plan: ExportPlan, path: Path, quantize: str, inputs: Sequence[Any]
+) -> Report:
+    probes = plan.probes()
     with undistributed():
         graph = Flatbuffer(convert(model, plan.signatures))
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
     copy_outputs_of_loops(graph)
-    probed = check is None
-    # Probes can judge rounding only roughly, so they judge the graph itself before it.
-    # So do the inputs of a plain model, whose layers kseq has never seen.
-    stages = ["none", quantize] if (probed or plain) and quantize != "none" else [quantize]
     with replacing(path) as scratch:
-        for stage in stages:
+        # The limits for rounded weights would hide a small fault in the graph, so the float32
+        # file is checked first.
+        for stage in dict.fromkeys(["none", quantize]):
             QUANTIZERS[stage](graph, model.get_weights(), plan.exact)
             scratch.unlink(missing_ok=True)  # LiteRT may still have the last stage mapped.
             size = scratch.write_bytes(_pack(graph, plan, stage))
-            agreement = _check(scratch, plan, inputs, stage, probed)
-    return Report(Path(path), size, quantize, agreement, probed)
+            # Each set is judged alone, so that easy inputs cannot dilute the other's errors.
+            on_inputs = _check(scratch, plan, inputs, stage, probed=False) if inputs else None
+            on_probes = _check(scratch, plan, probes, stage, probed=True) if probes else None
+    return Report(path, size, quantize, on_inputs, on_probes)
 
 
 def _pack(graph: Flatbuffer, plan: ExportPlan, quantize: str) -> bytes:
@@ -95,12 +103,13 @@ def _check(
         agreement = plan.compare(runtime.load(path), inputs, quantize, probed)
     except (RuntimeError, ValueError) as error:
         raise ExportError(f"The file failed its check, and was not written: {error}") from error
+    kind = "random probes" if probed else "the check inputs"
     for name, (difference, limit) in agreement.errors.items():
         if not difference <= limit:  # So that NaN fails.
             rounding = quantize == "int8" and difference < 3 * limit
             mend = " Rounding may be the cause: try float16." if rounding else ""
             raise ExportError(
                 f"The file disagrees with the Keras model, and was not written: {name} is "
-                f"{difference:.3g}, above {limit:g}.{mend}"
+                f"{difference:.3g}, above {limit:g}, on {kind}.{mend}"
             )
     return agreement

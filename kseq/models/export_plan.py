@@ -50,9 +50,9 @@ class ExportPlan:
         signatures: The file's entry points, by name.
         manifest: All else that a host needs, as JSON values.
         prepare: Turns the user's check inputs into what `compare` takes, or refuses them.
-        probes: Makes such inputs, when the user gives none.
+        probes: Makes random inputs of that kind, which every export checks.
         compare: Takes the loaded file, inputs, the name of the quantisation, and whether the
-            inputs are probes. On probes, a rounded file's float form has passed already.
+            inputs are probes. A rounded file's float form has passed already.
         exact: Matrices that the graph multiplies by, but that must not be rounded.
     """
 

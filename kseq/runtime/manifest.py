@@ -15,9 +15,12 @@ METADATA_NAME = b"kseq"
 _DIGEST_SIZE = 32
 
 
-def with_checksum(flatbuffer: bytes) -> bytes:
-    """The whole file. LiteRT ignores what follows a flatbuffer."""
-    return flatbuffer + hashlib.sha256(flatbuffer).digest()
+def with_checksum(*parts: Any) -> bytes:
+    """Returns the whole file: the bytes of `parts`, then their digest, which LiteRT ignores."""
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return b"".join([*parts, checksum.digest()])
 
 
 def read_manifest(path: PathLike) -> dict[str, Any]:
@@ -34,10 +37,12 @@ def read_manifest(path: PathLike) -> dict[str, Any]:
             for entry in entries
             if entry.Name() == METADATA_NAME
         ]
-    except (struct.error, ValueError, TypeError, AttributeError) as error:
+    except (struct.error, ValueError, TypeError, AttributeError, OverflowError) as error:
         raise damaged from error
     if not manifests:
-        raise ValueError(f"{path} has no kseq manifest: it was not written by `kseq export`.")
+        raise ValueError(
+            f"{path} has no kseq manifest: it is damaged, or was not written by `kseq export`."
+        )
     if hashlib.sha256(memoryview(content)[:-_DIGEST_SIZE]).digest() != content[-_DIGEST_SIZE:]:
         raise damaged
     manifest: dict[str, Any] = json.loads(manifests[0])

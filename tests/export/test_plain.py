@@ -175,14 +175,15 @@ def test_rounded_files_are_smaller_and_close(export, report, model, quantize, sa
     assert_as_keras(kseq.runtime.load(rounded.path), model, inputs(7, 5, seed=1), atol)
 
 
-def test_a_file_that_ignores_a_mask_is_refused(export):
+@pytest.mark.parametrize("check", [None, [[[3, 4]], normal(1, 2, 5)]], ids=["probes", "unpadded"])
+def test_a_file_that_ignores_a_mask_is_refused(export, check):
     def spoil(file):
         for subgraph, operator in file.operators(Op.NOT_EQUAL):
             if subgraph.tensors[operator.inputs[0]].type == 2:  # Of ids: none is padding now.
                 rewrites._replace_input(operator, 1, file.add_constant(subgraph, np.int32([-1])))
 
     with pytest.raises(ExportError, match="disagrees"):
-        export("int8", spoil=spoil)
+        export("int8", check, spoil)
 
 
 def test_a_fault_in_the_rounding_is_refused(export, monkeypatch):
@@ -193,6 +194,16 @@ def test_a_fault_in_the_rounding_is_refused(export, monkeypatch):
     monkeypatch.setattr(rewrites, "_round", too_large)
     with pytest.raises(ExportError, match="disagrees"):
         export("int8", inputs(9, 6))
+
+
+def test_a_model_that_is_defined_only_on_its_check_inputs_exports(tmp_path):
+    amounts = keras.Input((40,))
+    model, check = keras.Model(amounts, ops.log(amounts)), 1 + abs(normal(5, 40))
+    with pytest.raises(ExportError, match=r"not finite.*give check"):
+        to_tflite(model, tmp_path / "m.tflite")
+    report = to_tflite(model, tmp_path / "m.tflite", check=check)
+    assert report.on_probes is None
+    assert_as_keras(kseq.runtime.load(report.path), model, check)
 
 
 class Summer(keras.Model):

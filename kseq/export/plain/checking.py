@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import keras
@@ -68,8 +69,15 @@ def from_check(caller: Caller, lengths: dict[str, Length], check: Any) -> list[E
     return examples
 
 
-def probes(caller: Caller, lengths: dict[str, Length], row: Arrays) -> list[Example]:
-    """Random rows. Some start or end in padding, so that masks are tried."""
+def probes(
+    caller: Caller, lengths: dict[str, Length], row: Arrays, required: bool
+) -> list[Example]:
+    """Returns random rows. Some start or end in padding, so that masks are tried.
+
+    A model may be defined only for some inputs, as a logarithm is. Unless the probes are
+    `required`, those for which Keras itself has no finite answer are left out.
+    """
+    row = {name: np.ones_like(array) for name, array in row.items()}  # The user's may be padding.
     random, bounds = np.random.default_rng(0), _id_bounds(caller, row)
     maskings = [one for one in caller.model._flatten_layers() if type(one) is keras.layers.Masking]
     spread = list(_spread_of_lengths(lengths))
@@ -89,7 +97,8 @@ def probes(caller: Caller, lengths: dict[str, Length], row: Arrays) -> list[Exam
             elif maskings and array.ndim > 2:
                 _pad(values, maskings[0].mask_value)
             batch[name] = values.astype(array.dtype)
-        examples += _examples(caller, batch)
+        with nullcontext() if required else suppress(ExportError):
+            examples += _examples(caller, batch, finite=required)
     return examples
 
 
@@ -164,13 +173,14 @@ def _id_bounds(caller: Caller, row: Arrays) -> dict[str, int]:
             seen.append((layer.input_dim, keras.ops.convert_to_numpy(ids)))
             return keras.ops.zeros_like(ids)
 
-        with watching_ids(caller.model, note):
-            caller.run(arrays)
+        # A model that fails on these values is refused, or excused, when the probes are run.
+        with watching_ids(caller.model, note), suppress(ExportError):
+            run_keras(caller, arrays, finite=False)
         return seen
 
     before, bounds = lookups(row), {}
     for name, array in row.items() if before else ():
-        pairs = zip(before, lookups(row | {name: np.zeros_like(array)}), strict=True)
+        pairs = zip(before, lookups(row | {name: np.zeros_like(array)}), strict=False)
         if sizes := [size for (size, old), (_, new) in pairs if not np.array_equal(old, new)]:
             bounds[name] = min(sizes)
     return bounds

@@ -77,7 +77,7 @@ def plain_plan(
             "shapes": shapes,
         },
         prepare=partial(checking.from_check, caller, lengths),
-        probes=partial(checking.probes, caller, lengths, shortest),
+        probes=partial(checking.probes, caller, lengths, shortest, required=check is None),
         compare=checking.compare,
     )
 

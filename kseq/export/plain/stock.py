@@ -11,7 +11,6 @@ from keras import layers, ops
 
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
-from kseq.training.patching import patched
 
 TEXT_MEND = "A file takes numbers: export the part of the model after the step from text to ids."
 
@@ -44,11 +43,7 @@ def watching_ids(
 def convertible(model: keras.Model) -> Iterator[None]:
     """The same mathematics in other operators. The check compares it with Keras's own."""
     attention = (layers.MultiHeadAttention.call, layers.GroupQueryAttention.call)
-    # A cell draws its dropout masks even when it will not use them, and so changes its seed.
-    cells = [layer for layer in model._flatten_layers() if hasattr(layer, "get_dropout_mask")]
     with (
-        patched(cells, "dropout", 0.0),
-        patched(cells, "recurrent_dropout", 0.0),
         _calling(model, lambda one: type(one).call in attention, _attend),
         _calling(model, lambda one: type(one).call is layers.TimeDistributed.call, _each_step),
     ):

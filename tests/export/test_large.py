@@ -1,0 +1,61 @@
+"""Above 2 GiB, weights lie after the flatbuffer. Small files in that layout stand in for those."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+
+import kseq
+from kseq.export import convert, flatbuffer, tflite, to_tflite
+from kseq.testing.seq2seq import number_words
+
+SOURCES = number_words(6, seed=4)[0]
+
+
+def offsets(content):
+    buffers = schema.ModelT.InitFromPackedBuf(content, 0).buffers
+    return [buffer.offset for buffer in buffers if buffer.offset > 1]
+
+
+def run_converter_with_offsets(saved_model, names):
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved_model), names)
+    converter._experimental_use_buffer_offset = True  # As it decides by itself above 2 GiB.
+    return converter.convert()
+
+
+@pytest.fixture(scope="module")
+def converted(numbers_model):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(convert, "_run_converter", run_converter_with_offsets)
+        content = convert.convert(numbers_model, numbers_model.export_plan().signatures)
+    assert len(offsets(content)) > len(set(offsets(content)))
+    return content
+
+
+@pytest.mark.parametrize(
+    ("quantize", "stays_large"), [("none", True), ("int8", True), ("float16", False)]
+)
+def test_weights_outside_the_flatbuffer_are_exported(
+    numbers_model, converted, tmp_path, monkeypatch, quantize, stays_large
+):
+    monkeypatch.setattr(tflite, "convert", lambda *_: converted)
+    if stays_large:
+        monkeypatch.setattr(flatbuffer, "MAX_INLINE_BYTES", 1000)
+    path = to_tflite(numbers_model, tmp_path / "m.tflite", quantize).path
+    assert kseq.runtime.load(path).predict(SOURCES) == numbers_model.predict(SOURCES)
+    found = offsets(path.read_bytes())
+    assert bool(found) == stays_large
+    assert not any(offset % 16 for offset in found)
+
+
+def test_a_weight_that_several_signatures_use_is_stored_once(monkeypatch):
+    model = keras.Sequential([keras.Input((40,)), keras.layers.Dense(40)])
+    inputs = {"x": keras.InputSpec("float32", (1, 40))}
+    signatures = {
+        "once": convert.Signature(lambda x: {"y": model(x)}, inputs),
+        "doubled": convert.Signature(lambda x: {"y": model(x + x)}, inputs),
+    }
+    monkeypatch.setattr(convert, "_run_converter", run_converter_with_offsets)
+    content = flatbuffer.Flatbuffer(convert.convert(model, signatures)).pack()
+    assert content.count(np.transpose(model.get_weights()[0]).tobytes()) == 1
