@@ -4,8 +4,9 @@ Everything is imported on first use, so that `kseq.runtime` works without Keras.
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
+
+from kseq._registration import register_with_keras
 
 if TYPE_CHECKING:
     from kseq.data import (
@@ -138,6 +139,4 @@ def __dir__() -> list[str]:
     return [*__all__, *_PACKAGES]
 
 
-# Keras imports nothing while it loads a file, so its own `load_model` needs the classes now.
-if sys.modules.get("keras"):
-    importlib.import_module("kseq.models")
+register_with_keras()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import keras
 
@@ -13,6 +13,7 @@ from kseq.data.feeds import Batching
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config
 from kseq.metrics.text import TextScores
+from kseq.models.archive import record_checksums
 from kseq.models.export_plan import ExportPlan
 from kseq.models.feeding import Feeding
 from kseq.models.graphs import Graph, Graphs
@@ -301,6 +302,7 @@ class TaskModel(Feeding, ObjectiveModel):
             raise FileExistsError(f"{filepath} exists, and overwrite is False.")
         with replacing(filepath) as scratch, in_own_precision(self), undistributed():
             super().save(scratch)
+            record_checksums(scratch)
 
     def save_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
         """As Keras's. If writing one file fails or is interrupted, an older one stays whole."""
@@ -312,6 +314,13 @@ class TaskModel(Feeding, ObjectiveModel):
         is_replaced = is_one_file and kwargs.get("overwrite", True)
         with replacing(filepath) if is_replaced else nullcontext(filepath) as path, undistributed():
             super().save_weights(path, *args, **kwargs)
+
+    def export(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refuses, as Keras's formats would hold the network without what surrounds it."""
+        raise ValueError(
+            f"Keras's export would leave out a {type(self).__name__}'s pre- and post-processing. "
+            "Use kseq.export.to_tflite(model, 'model.tflite'), which writes all of it to one file."
+        )
 
     def get_config(self) -> Config:
         return {

@@ -1,74 +1,116 @@
 """Open a `.keras` file."""
 
-import json
-import zipfile
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import keras
+from keras.src.utils.naming import to_snake_case
 
 from kseq.data.files import PathLike
-from kseq.models.base import FORMAT
+from kseq.layers.types import Config
+from kseq.models.archive import damaged, read_archive, weight_paths_of
+from kseq.models.base import FORMAT, TaskModel
 
 _FROM_KERAS = ("keras", "keras_hub", "builtins")  # Keras imports these by itself.
 
 
 def load_model(path: PathLike, compile: bool = True) -> Any:
-    """The model that `model.save(path)` wrote, with its vocabulary and its optimizer's state.
+    """Returns the model that `model.save(path)` wrote, with its vocabulary and optimizer state.
 
     No code from the file is run. So if the model has classes of yours, first import the module
     that registers them. With `compile=False` the optimizer and the loss are left out.
+
+    Raises:
+        ValueError: If the file is damaged, was changed after saving, or is not a kseq model.
     """
     return load_keras_file(path, compile, plain=False)
 
 
 def load_keras_file(path: PathLike, compile: bool, plain: bool) -> Any:
     """As `load_model`; but with `plain`, the model need not be kseq's."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            saved = json.loads(archive.read("config.json"))
-            whole = archive.testzip() is None
-        version = saved["config"].get("format")
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
-        whole = False
-    if not whole:
-        raise ValueError(f"{path} is not a whole .keras file: it is cut short, damaged or foreign.")
-    if not isinstance(version, int):
-        if not plain:
-            raise ValueError(
-                f"{path} holds a Keras model that is not kseq's. Open it with Keras; "
-                "kseq can only export it."
-            )
-    elif version > FORMAT:
+    archive = read_archive(path)
+    version = archive.config["config"].get("format")
+    if isinstance(version, int) and version > FORMAT:
         raise ValueError(
             f"{path} has format {version}; this kseq reads up to {FORMAT}. Upgrade kseq."
         )
-    for name in _own_classes(saved if compile else {**saved, "compile_config": None}):
-        if keras.saving.get_registered_object(name) is None:
-            raise ValueError(
-                f"{path} needs {name}, which is not registered. Mark it with "
-                "@keras.saving.register_keras_serializable and import its module first "
-                "(for commands: --import MODULE)."
-            )
+    if not isinstance(version, int) and not plain:
+        raise ValueError(
+            f"{path} holds a Keras model that is not kseq's. Open it with Keras; "
+            "kseq can only export it."
+        )
+    config = archive.config if compile else {**archive.config, "compile_config": None}
+    model = _deserialize(path, compile, _custom_classes(path, config))
+    if not isinstance(model, keras.Model if plain else TaskModel):
+        raise damaged(path, "its config.json describes no model")
+    if archive.weight_paths is not None:
+        # Keras ignores stored weights that no layer asks for.
+        for name in sorted(archive.weight_paths - weight_paths_of(model)):
+            if not _is_for_training(name, archive.config):
+                raise damaged(path, f"its config.json has no layer for the weight {name}")
+    return model
+
+
+def _deserialize(path: PathLike, compile: bool, classes: dict[str, Any]) -> Any:
     try:
-        return keras.saving.load_model(path, compile=compile, safe_mode=True)
-    except (TypeError, ValueError) as error:  # Keras appends the whole configuration.
-        cause = str(error).rpartition("Exception encountered: ")[2].partition("Full object")[0]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Skipping nested container")  # It would stay random.
+            return keras.saving.load_model(path, classes, compile=compile, safe_mode=True)
+    except MemoryError:
+        raise
+    except Exception as error:  # A constructor may raise anything on a damaged configuration.
+        # Keras appends the whole configuration.
+        cause = str(error).rpartition("Exception encountered: ")[2].partition("Full ")[0]
         if "arbitrary code" in cause:
             cause = (
                 "it holds Python code, as a Lambda layer does, which kseq does not run. If you "
                 "trust it, load it with Keras and give the model to kseq.export.to_tflite."
             )
-        raise ValueError(f"Cannot load {path}: {cause[:300]}") from error
+        elif "objects could not be loaded" in cause or isinstance(error, UserWarning):
+            cause = (
+                "its weights do not fit its layers. Copy it again; or, if it has classes of "
+                "yours, import them as they were when it was saved."
+            )
+        elif not isinstance(error, TypeError | ValueError):
+            cause = f"it is damaged ({type(error).__name__}: {cause[:200]}). Copy it again."
+        raise ValueError(f"Cannot load {path}: {' '.join(cause.split())[:300]}") from error
 
 
-def _own_classes(config: Any) -> Iterator[str]:
-    """The names of the classes in a saved configuration that do not come with Keras."""
+def _is_for_training(weight_path: str, config: Config) -> bool:
+    """Returns whether a stored weight belongs to an optimizer or to the objective."""
+    owner = weight_path.removeprefix("layers/").partition("/")[0]
+    match config:
+        case {"compile_config": {"objective": {"class_name": str(objective)}}}:
+            if owner in ("objective", to_snake_case(objective)):
+                return True
+    return "optimizer" in weight_path
+
+
+def _custom_classes(path: PathLike, config: Config) -> dict[str, Any]:
+    """Returns the classes that `config` names and that Keras lacks, by their names in it."""
+    registered, classes = keras.saving.get_custom_objects(), {}
+    for name in _custom_names(config):
+        # A class that was registered only after saving is in the file without its package.
+        namesakes = [value for key, value in registered.items() if key.endswith(f">{name}")]
+        classes[name] = keras.saving.get_registered_object(name)
+        if classes[name] is None and len(namesakes) == 1:
+            classes[name] = namesakes[0]
+        if classes[name] is None:
+            raise ValueError(
+                f"{path} needs {name}, which is not registered. Mark it with "
+                "@keras.saving.register_keras_serializable and import its module first "
+                "(for commands: --import MODULE)."
+            )
+    return classes
+
+
+def _custom_names(config: Any) -> Iterator[str]:
     if isinstance(config, dict):
-        module = config.get("module") or ""
-        if config.get("registered_name") and module.split(".")[0] not in _FROM_KERAS:
-            yield config["registered_name"]
+        name, package = config.get("registered_name"), str(config.get("module")).split(".")[0]
+        if name and isinstance(name, str) and package not in _FROM_KERAS:
+            yield name
         config = list(config.values())
     if isinstance(config, list):
         for part in config:
-            yield from _own_classes(part)
+            yield from _custom_names(part)

@@ -3,9 +3,11 @@ import functools
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import ops
 
 import kseq
+from kseq.data.incomplete import allow_incomplete
 from kseq.export import ExportError, convert, rewrites, tflite, to_tflite
 from kseq.export.flatbuffer import Flatbuffer, Op
 from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder
@@ -31,7 +33,8 @@ def old(tmp_path):
 
 
 def assert_same_hypotheses(file, model, sources, **options):
-    answers = zip(file.generate(sources), model.generate(sources, **options), strict=True)
+    found = allow_incomplete(file.generate, sources)
+    answers = zip(found, allow_incomplete(model.generate, sources, **options), strict=True)
     for ours, theirs in (pair for both in answers for pair in zip(*both, strict=True)):
         assert (ours.output, ours.truncated) == (theirs.output, theirs.truncated)
         assert (ours.score, ours.raw_score) == pytest.approx(
@@ -61,7 +64,10 @@ def test_a_recurrent_file_of_ids_runs_every_length_and_reports_the_cut(cell, tmp
     report = to_tflite(model, tmp_path / "m.tflite", "none")
     file, sources = kseq.runtime.load(report.path), [list(range(n)) for n in (1, 7, 12, 1)]
     assert_same_hypotheses(file, model, sources)
-    assert all(one.truncated and np.isfinite(one.score) for (one,) in file.generate(sources))
+    assert all(
+        one.truncated and np.isfinite(one.score)
+        for (one,) in allow_incomplete(file.generate, sources)
+    )
     assert "random probes" in str(report)
 
 
@@ -133,6 +139,52 @@ def test_a_fault_in_the_rounding_itself_is_caught(
         to_tflite(numbers_model, old, "int8", check)
 
 
+def test_an_easy_check_input_does_not_hide_a_fault(numbers_model, float_file, old, monkeypatch):
+    """The embedding of a token that only a probe has is wrong."""
+    token = numbers_model.export_plan().probes()[6][0]
+    row = numbers_model.decoder.embedding.get_weights()[0][token]
+    faulty = float_file.replace(row.tobytes(), (-row).tobytes())
+    monkeypatch.setattr(tflite, "convert", lambda *_: faulty)
+    with pytest.raises(ExportError, match=r"above 0\.00[12], on random probes"):  # As float32.
+        to_tflite(numbers_model, old, "int8", ["one"])
+
+
+def test_the_reference_is_computed_without_tensor_float_32(
+    numbers_model, float_file, tmp_path, monkeypatch
+):
+    """On an Ampere GPU it is on by default, and its error alone is above the float32 limits."""
+    is_enabled, token_scores = tf.config.experimental.tensor_float_32_execution_enabled, []
+    exact = numbers_model.token_scores
+
+    def as_on_ampere(*arguments):
+        token_scores.append(exact(*arguments))
+        return [scores + 0.0021 * is_enabled() for scores in token_scores[-1]]
+
+    monkeypatch.setattr(tflite, "convert", lambda *_: float_file)
+    monkeypatch.setattr(type(numbers_model), "token_scores", staticmethod(as_on_ampere))
+    assert is_enabled()
+    report = to_tflite(numbers_model, tmp_path / "m.tflite", "none", ["one two"])
+    assert (len(token_scores), report.on_inputs.inputs, report.on_probes.inputs) == (2, 1, 24)
+    assert is_enabled()
+
+
+def test_the_converter_sees_no_gpu(tmp_path, monkeypatch, converter_apart):
+    echo = "import os, sys; open(sys.argv[2], 'w').write(os.environ['CUDA_VISIBLE_DEVICES'])"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(convert, "_CONVERTER", echo)
+    assert convert._run_converter(tmp_path / "saved_model", []) == b"-1"
+
+
+def test_an_interrupted_export_leaves_the_old_file(numbers_model, float_file, old, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tflite, "convert", lambda *_: float_file)
+    monkeypatch.setitem(tflite.QUANTIZERS, "int8", interrupt)  # After the float32 file has passed.
+    with pytest.raises(KeyboardInterrupt):
+        to_tflite(numbers_model, old)
+
+
 def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
     numbers_model, old, monkeypatch
 ):
@@ -158,6 +210,12 @@ def test_an_operator_that_litert_lacks_is_named(old):
     model = kseq.Seq2Seq(ErfEncoder(), TransformerDecoder(9, 8, 1), search=Greedy())
     with pytest.raises(ExportError, match="uses Erf, which LiteRT lacks"):
         to_tflite(model, old)
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "litert"}])
+def test_keras_export_names_to_tflite(old, options):
+    with pytest.raises(ValueError, match=r"Use kseq\.export\.to_tflite\(model"):
+        small_model().export(old, **options)
 
 
 def test_bad_arguments_are_refused_before_any_work(numbers_model, old, monkeypatch):

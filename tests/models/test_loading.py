@@ -2,10 +2,12 @@ import json
 import zipfile
 
 import keras
+import numpy as np
 import pytest
 
 import kseq
 from kseq.search import Beam
+from kseq.testing.fresh import in_fresh_process
 from kseq.training import Schedule
 from tests.helpers import small_model
 
@@ -18,7 +20,7 @@ def rewritten(path, folder, change):
                 saved = json.loads(content)
                 change(saved["config"])
                 content = json.dumps(saved)
-            new.writestr(name, content)
+            new.writestr(name, "{}" if name == "metadata.json" else content)  # No checksums.
     return folder / "new.keras"
 
 
@@ -32,21 +34,6 @@ def test_settings_come_back(tmp_path, loss):
     assert (loaded.search, loaded.codec) == (model.search, model.codec)
     assert (loaded.schedule, type(loaded.optimizer)) == (model.schedule, keras.optimizers.Adam)
     assert loaded.objective.get_config() == model.objective.get_config()
-
-
-@pytest.mark.parametrize("keep", [0, 100, 50_000, -10])
-def test_a_cut_file_is_refused(keras_file, tmp_path, keep):
-    (tmp_path / "cut.keras").write_bytes(keras_file.read_bytes()[:keep])
-    with pytest.raises(ValueError, match=r"cut\.keras is not a whole"):
-        kseq.load_model(tmp_path / "cut.keras")
-
-
-def test_a_damaged_weight_is_refused(keras_file, tmp_path):
-    content = bytearray(keras_file.read_bytes())
-    content[len(content) // 2] ^= 1
-    (tmp_path / "bad.keras").write_bytes(content)
-    with pytest.raises(ValueError, match="damaged"):
-        kseq.load_model(tmp_path / "bad.keras")
 
 
 def test_a_foreign_model_is_refused(tmp_path):
@@ -80,3 +67,25 @@ def test_a_class_that_is_not_registered_is_named_and_not_imported(
     foreign = {"module": "theirs", "class_name": "Encoder", "registered_name": "theirs>Encoder"}
     with pytest.raises(ValueError, match=r"needs theirs>Encoder.*--import"):
         kseq.load_model(rewritten(keras_file, tmp_path, lambda c: c["encoder"].update(foreign)))
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import kseq, keras",
+        pytest.param("import keras, kseq", marks=pytest.mark.slow),
+        pytest.param("import kseq.runtime, tensorflow, keras", marks=pytest.mark.exhaustive),
+        pytest.param("import kseq.layers, keras", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_keras_loads_a_model_after_any_import_of_kseq(tmp_path, imports):
+    model, path = small_model(), tmp_path / "model.keras"
+    model.compile()
+    model.save(path)
+    code = f"{imports}; result = keras.saving.load_model(path).get_weights()"
+    np.testing.assert_equal(in_fresh_process(code, path=path), model.get_weights())
+
+
+def test_the_runtime_imports_neither_keras_nor_tensorflow():
+    code = "import kseq.runtime; result = {'keras', 'tensorflow'} & set(sys.modules)"
+    assert not in_fresh_process(code)
