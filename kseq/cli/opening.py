@@ -16,6 +16,13 @@ def check_exist(*paths: str | None) -> None:
             Path(str(path)).stat()
 
 
+def check_not_input(out: Path, *inputs: str | Path | None) -> None:
+    """Refuses an output that is one of the command's `inputs`, under any name or link."""
+    for path in inputs:
+        if path is not None and out.exists() and Path(path).exists() and out.samefile(path):
+            raise ValueError(f"Writing {out} would destroy the input {path}. Name another output.")
+
+
 def import_modules(names: list[str] | None) -> None:
     for name in names or ():
         path = Path(name)

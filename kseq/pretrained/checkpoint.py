@@ -1,7 +1,6 @@
 """The files of a checkpoint in Hugging Face's layout, from a folder or from the hub."""
 
 import json
-import pickle
 import re
 from functools import cached_property
 from pathlib import Path
@@ -25,11 +24,15 @@ _SPARE = re.compile(
 class Checkpoint:
     """Reads what is asked for, and says in one line what is missing. No code from it is run."""
 
-    def __init__(self, name_or_folder: PathLike) -> None:
-        self.name = str(name_or_folder)
+    def __init__(self, name_or_folder: PathLike, revision: str | None = None) -> None:
+        self.name, self.revision = str(name_or_folder), revision
         self.folder = Path(name_or_folder).expanduser()
         if self.folder.is_file():
             raise ValueError(f"{self.name} is a file. Give the folder that holds config.json.")
+        if self.folder.is_dir() and revision is not None:
+            raise ValueError(f"{self.name} is a folder, which has no revisions. Leave that out.")
+        if not self.folder.is_dir() and huggingface_hub.is_offline_mode():
+            self.folder = self._cached_snapshot()
         if not self.find("config.json"):
             raise ValueError(f"{self.name} has no config.json. Check the name or the folder.")
         self.config: dict[str, Any] = self.json("config.json")
@@ -53,12 +56,17 @@ class Checkpoint:
         raise ValueError(f"{self.name} has no {name}. Copy it there from the original checkpoint.")
 
     def find(self, name: str) -> Path | None:
+        """Returns the path of one of the checkpoint's files, or None if it has no such file."""
         if self.folder.is_dir():
             return self.folder / name if (self.folder / name).is_file() else None
         try:
-            return Path(huggingface_hub.hf_hub_download(self.name, name))
+            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
         except errors.RemoteEntryNotFoundError:
             return None
+        except errors.RevisionNotFoundError as error:
+            raise ValueError(
+                f"{self.name} has no revision {self.revision}. Give a branch, a tag or a commit."
+            ) from error
         except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
             raise ValueError(
                 f"{self.name} is neither a folder nor a model that you may read on the hub."
@@ -67,11 +75,30 @@ class Checkpoint:
             response = getattr(error.__cause__, "response", None)
             if response is not None and response.status_code == 404:  # As a mirror says it.
                 return None
+            if self._cached(name) is huggingface_hub._CACHED_NO_EXIST:  # As the hub once said.
+                return None
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise ConnectionError(
                 f"{self.name} is not a folder, and the hub did not deliver its {name} ({cause}). "
-                "Check the name and the connection, or download it and give its folder."
+                "Check the name and the connection, or download it and give its folder. "
+                "With HF_HUB_OFFLINE=1, only the cache is read."
             ) from error
+
+    def _cached(self, name: str) -> Any:
+        return huggingface_hub.try_to_load_from_cache(self.name, name, revision=self.revision)
+
+    def _cached_snapshot(self) -> Path:
+        """Returns the cache's folder for this revision, which is then read as any other folder."""
+        try:
+            config = self._cached("config.json")
+        except errors.HFValidationError:  # It is no name on the hub, so it is a mistyped folder.
+            config = None
+        if not isinstance(config, str):
+            raise ValueError(
+                f"{self.name} is not a folder, and its revision {self.revision or 'main'} is not "
+                "in the hub's cache. Check the name, or import it once without HF_HUB_OFFLINE."
+            )
+        return Path(config).parent
 
     def weight(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         if name not in self.weights:
@@ -99,14 +126,16 @@ class Checkpoint:
                 shards = set(self.json(f"{name}.index.json").get("weight_map", {}).values())
             else:
                 continue
+            paths = [self.file(shard) for shard in sorted(shards)]
             try:
-                return {key: one for shard in shards for key, one in read(self.file(shard)).items()}
-            except (
-                safetensors.SafetensorError,
-                pickle.PickleError,
-                RuntimeError,
-                EOFError,
-            ) as error:
+                return {key: array for path in paths for key, array in read(path).items()}
+            except ImportError as error:
+                raise ValueError(
+                    f"{self.name} has only {_BIN}, which needs PyTorch to read: pip install torch."
+                ) from error
+            except (MemoryError, PermissionError):
+                raise
+            except Exception as error:  # A damaged pickle can raise an error of any type.
                 raise ValueError(
                     f"The weights of {self.name} are cut short or damaged. Fetch them again."
                 ) from error
@@ -114,11 +143,7 @@ class Checkpoint:
 
 
 def _read_bin(path: Path) -> dict[str, np.ndarray]:
-    try:
-        import torch
-    except ImportError as error:
-        raise ValueError(
-            f"This checkpoint has only {_BIN}, which needs PyTorch to read: pip install torch."
-        ) from error
+    import torch
+
     tensors = torch.load(path, map_location="cpu", weights_only=True)
     return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}

@@ -13,7 +13,9 @@ _CONVERTERS: dict[str, Any] = {
 }
 
 
-def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Any:
+def import_model(
+    name_or_folder: PathLike, *, source_prefix: str = "", revision: str | None = None
+) -> Any:
     """A T5, Flan-T5 or Marian (OPUS-MT) checkpoint as a `Seq2Seq`, or Whisper's as a `Whisper`.
 
     Either is ready for fine-tuning.
@@ -22,8 +24,9 @@ def import_model(name_or_folder: PathLike, *, source_prefix: str = "") -> Any:
         name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small",
             or a folder with the same files.
         source_prefix: Is put before every source, such as "translate English to German:".
+        revision: The branch, tag or full commit hash to read from the hub. By default "main".
     """
-    checkpoint = Checkpoint(name_or_folder)
+    checkpoint = Checkpoint(name_or_folder, revision)
     kind = checkpoint.config.get("model_type")
     if kind not in _CONVERTERS:
         raise ValueError(

@@ -21,7 +21,7 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
     ties = config.get("tie_word_embeddings", True)
 
     source_pieces = target_pieces = _pieces(checkpoint, "vocab.json")
-    if not shared and checkpoint.find("target_vocab.json"):
+    if not shared and _has_target_vocabulary(checkpoint):
         target_pieces = _pieces(checkpoint, "target_vocab.json")
     activation = assembly.activation(checkpoint, setting("activation_function"))
     style = TransformerStyle(norm_first=False, activation=activation, positions="sinusoidal_halves")
@@ -59,6 +59,16 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
             assembly.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
     assembly.compile_for_fine_tuning(model, rate=5e-5)
     return model
+
+
+def _has_target_vocabulary(checkpoint: Checkpoint) -> bool:
+    """Returns True also if that file is missing, since the source's pieces would be misspelt."""
+    if checkpoint.find("target_vocab.json"):
+        return True
+    if checkpoint.setting("decoder_vocab_size") != checkpoint.setting("vocab_size"):
+        return True
+    settings = "tokenizer_config.json"
+    return bool(checkpoint.find(settings) and checkpoint.json(settings).get("separate_vocabs"))
 
 
 def _pieces(checkpoint: Checkpoint, name: str) -> list[str]:

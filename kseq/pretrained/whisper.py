@@ -20,6 +20,11 @@ _TO_BYTES = dict(enumerate(sorted(set(range(256)) - set(_PRINTABLE)), 0x100))
 
 def convert(checkpoint: Checkpoint) -> Whisper:
     setting = checkpoint.setting
+    if not checkpoint.config.get("tie_word_embeddings", True):
+        raise ValueError(
+            f"{checkpoint.name} has an output table of its own, but kseq's Whisper uses its "
+            "embedding for that. Import a checkpoint with tie_word_embeddings."
+        )
     units, positions = setting("d_model"), MAX_OPENING + MAX_NEW_TOKENS
     activation = assembly.activation(checkpoint, setting("activation_function"))
     unplaced = TransformerStyle(activation=activation, positions="none", head_by_head=True)

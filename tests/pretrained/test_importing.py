@@ -160,7 +160,7 @@ def test_a_bad_checkpoint_is_one_line(tmp_path, capsys, options, spoil, message)
 
 
 def test_a_mirrors_plain_404_means_that_an_optional_file_is_absent(tmp_path, monkeypatch):
-    def download(name, file):
+    def download(name, file, revision):
         if (tmp_path / file).exists():
             return tmp_path / file
         refusal = OSError()

@@ -1,5 +1,7 @@
 """`kseq export`."""
 
+import os
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +27,8 @@ class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
     check: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Sources, a table, a manifest or arrays, to compare with Keras on."
+            metavar="FILE",
+            help="Sources, a table, a manifest or arrays to check, as well as random probes.",
         ),
     ] = None
     num_results: options.NumResults = None
@@ -48,7 +51,11 @@ class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
         from kseq.data.files import check_writable, writing_to
 
         check_writable(self.out, ".tflite")
-        opening.check_exist(self.check, self.shortlist, self.allow, self.ban)
+        texts = (self.check, self.shortlist, self.allow, self.ban, self.replies)
+        opening.check_exist(*texts)
+        opening.check_not_input(self.out, self.model, *texts)
+        if "tensorflow" not in sys.modules:  # It would claim a GPU that a training run may hold.
+            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         model, task = self._open()
         settings = self._settings(model, task)
         inputs = self._check_inputs(model, task, self.check) if self.check else None

@@ -20,6 +20,10 @@ class Import(Command):
     source_prefix: Annotated[
         str, typer.Option(help='Goes before every source, as "translate English to German:".')
     ] = ""
+    revision: Annotated[
+        str | None,
+        typer.Option(help="The hub's branch, tag or full commit hash.", show_default="main"),
+    ] = None
     split_sentences: options.SplitSentences = None
     language: options.Language = None
 
@@ -30,7 +34,9 @@ class Import(Command):
         from kseq.pretrained import import_model
 
         with terminal.progress_bar("importing"):
-            model = import_model(self.checkpoint, source_prefix=self.source_prefix)
+            model = import_model(
+                self.checkpoint, source_prefix=self.source_prefix, revision=self.revision
+            )
             opening.change(model, **self.given("split_sentences", "language")).save(self.out)
         note = ""
         if hasattr(model, "codec"):
@@ -58,7 +64,9 @@ class Calibrate(ReadsFiles):
 
         check_writable(self.out, ".keras")
         opening.check_exist(*self.files)
-        model = opening.open_keras(self.model, self.imports)
+        opening.check_not_input(self.out, *self.files)  # It may be the model, which only gains.
+        # With its optimizer and objective, so that the new file holds all that the old one did.
+        model = opening.open_keras(self.model, self.imports, compile=True)
         if model.task not in ("seq2seq", "classify") or not hasattr(model, "calibrate"):
             raise ValueError(
                 f"{self.model} is no Seq2Seq or Classifier. Only those are calibrated this way, "
@@ -87,6 +95,7 @@ class Ensemble(Command):
         from kseq.data.files import check_writable
 
         check_writable(self.out, ".keras")
+        opening.check_not_input(self.out, *self.models)
         members = [opening.open_keras(path, self.imports) for path in self.models]
         from kseq import models
 
