@@ -22,7 +22,7 @@ def main() -> None:
         if method != "none":
             model.calibrate(*read_pairs(*options.valid), method)
         print(f"\n{model.calibrator or 'Not calibrated'}")
-        print(kseq.evaluation.diagnose(model, *test, options.widths), flush=True)
+        print(kseq.evaluation.diagnose(model, *test, options.widths, strict=False), flush=True)
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ def draw_reliability(axes: Axes, curve: Reliability, name: str, colour: str) -> 
 
 def main(path: Path, valid: list[Path], test: list[Path], out: Path, widths: list[int]) -> None:
     model, pairs = kseq.load_model(path, compile=False), kseq.read_pairs(*test)
-    before = kseq.evaluation.diagnose(model, *pairs, widths)
+    before = kseq.evaluation.diagnose(model, *pairs, widths, strict=False)  # Warns of long pairs.
     model.calibrate(*kseq.read_pairs(*valid))
-    after = kseq.evaluation.diagnose(model, *pairs, widths)
+    after = kseq.evaluation.diagnose(model, *pairs, widths, strict=False)
 
     figure = Figure(figsize=(8, 6), layout="constrained")
     (quality, length), (tokens, ends) = figure.subplots(2, 2)

@@ -100,7 +100,8 @@ def test_with_every_output_as_a_negative_the_loss_is_the_exact_likelihood(model)
     assert_close(model.score([SOURCE] * len(OUTPUTS), OUTPUTS), sums, atol=1e-4)
     expected = np.logaddexp.reduce(sums) - sums[OUTPUTS.index(GOLD)]
     assert_close(model.objective.sequence_loss(*batch_of(model)), expected, atol=1e-4)
-    assert model.generate([SOURCE], search=Beam(27, 0.0))[0][0].tokens == OUTPUTS[sums.argmax()]
+    ((best,),) = model.generate([SOURCE], search=Beam(27, 0.0), strict=False)
+    assert best.tokens == OUTPUTS[sums.argmax()]
 
 
 def test_risk_is_the_expectation_over_distinct_candidates(model):

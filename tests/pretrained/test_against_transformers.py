@@ -44,7 +44,7 @@ def assert_like_peer(model, peer, sources, targets, atol=2e-4):
         use_cache=False,  # Its cache fails when the decoder is deeper than the encoder.
     )
     for (ours,), row in zip(
-        model.generate(sources, search=Greedy(max_length=STEPS)), theirs, strict=True
+        model.generate(sources, search=Greedy(max_length=STEPS), strict=False), theirs, strict=True
     ):
         assert ours.tokens == [one for one in row[1:].tolist() if one not in (ids.pad, ids.end)]
 

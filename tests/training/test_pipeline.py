@@ -127,9 +127,9 @@ def test_a_keras_nlp_tokenizer_runs_on_a_device_without_keras(tmp_path):
     )
     model.fit(sources, targets, steps=60, batch_size=32, verbose=0)
     kseq.export.to_tflite(model, tmp_path / "m.tflite", "none")
-    code = "import kseq; result = kseq.runtime.load(path).predict(['one', 'two'])"
+    code = "import kseq; result = kseq.runtime.load(path).predict(['one', 'two'], strict=False)"
     found = in_fresh_process(code, ["keras", "tensorflow"], path=tmp_path / "m.tflite")
-    assert found == model.predict(["one", "two"])
+    assert found == model.predict(["one", "two"], strict=False)
 
 
 @pytest.mark.slow

@@ -124,7 +124,7 @@ def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
     sources, references = number_words(30, seed=1)
 
     def bleu():
-        return sacrebleu.corpus_bleu(model.predict(sources), [references]).score
+        return sacrebleu.corpus_bleu(model.predict(sources, strict=False), [references]).score
 
     callbacks = [
         keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: scores.append(bleu())),
