@@ -10,7 +10,7 @@ import numpy as np
 
 from kseq.data.codec import MAX_LENGTH, tokenizer_from_config
 from kseq.data.files import PathLike
-from kseq.data.tables import Row, TableFile, column_names
+from kseq.data.tables import Row, TableFile
 from kseq.data.tokenizer import Tokenizer
 
 if TYPE_CHECKING:  # Pillow is imported on first use, so that other tasks do not wait for it.
@@ -77,9 +77,10 @@ def read_captions(
         split: Keep the rows that have this value in a column `split`.
         sheet: The one sheet of a workbook to read.
     """
-    names = column_names(columns, ("path", "caption"))
+    file = TableFile(path, encoding, sheet)
+    names = file.named(columns) or ["path", "caption"]
     images, captions = [], []
-    for row, image in images_in(TableFile(path, encoding, sheet).rows(names, split)):
+    for row, image in images_in(file.rows(names, split)):
         caption = " ".join(row.cells[1].split())
         if bool(image) != bool(caption):
             missing = names[1] if image else names[0]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kseq.data.tables import TableFile, column_names, plain_name
+from kseq.data.tables import TableFile, plain_name
 
 _DEFAULT = ("source", "target")
 _SOURCES = {"source", "src", "input", "term", "original", "question", "prompt"}
@@ -40,8 +40,10 @@ def pair_columns(file: TableFile, columns: str | Sequence[str] | None) -> list[s
     A first row is a header if two of its cells are made of the usual words for such columns, or
     of the names of different languages. Where the words do not tell, the source is on the left.
     """
-    if columns or file.has_columns(_DEFAULT):
-        return column_names(columns, _DEFAULT)
+    if names := file.named(columns):
+        return names
+    if file.has_columns(_DEFAULT):
+        return list(_DEFAULT)
     for row in file.opening_rows():
         known = [name for name in row if _is_column_name(name)]
         languages = [
@@ -57,7 +59,8 @@ def pair_columns(file: TableFile, columns: str | Sequence[str] | None) -> list[s
             return known[::-1] if known[0] in targets or known[1] in sources else known
         raise ValueError(
             f"{file.path}: any two of the columns {', '.join(known)} could be the pairs. "
-            f"Name the source's and the target's, as in --columns {known[0]},{known[1]}."
+            f"Rename two to source and target, or choose them, "
+            f"as in --columns {known[0]},{known[1]}."
         )
     return None
 

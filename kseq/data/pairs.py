@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kseq.data.files import PathLike
 from kseq.data.pair_header import pair_columns
-from kseq.data.tables import Row, TableFile, cells_by_line
+from kseq.data.tables import Row, TableFile, UsualColumns, cells_by_line
 from kseq.data.text import InputFile, Lines
 
 _ADVICE = (
@@ -57,7 +57,7 @@ class Corpus:
         self._files: TableFile | list[Lines]
         if target_path is None:
             self._files = TableFile(path, encoding, sheet)
-        elif columns or split:
+        elif split or (columns and not isinstance(columns, UsualColumns)):
             raise ValueError("--columns and --split are for one table, not for two parallel files.")
         else:
             self._files = [Lines(InputFile(side), encoding) for side in (path, target_path)]
@@ -81,9 +81,9 @@ def pair_rows(
     """Yields the source and the target in each row of a table, with or without a header."""
     if names := pair_columns(file, columns):
         return file.rows(names, split)
-    if split or not (file.lines or file.sheets[0].name):  # Parquet always has a header.
+    if not (file.lines or any(sheet.name for sheet in file.sheets)):  # Parquet has a header.
         return file.rows(["source", "target"], split)
-    return file.rows_without_header(2, _ADVICE)
+    return file.rows_without_header(2, split, _ADVICE)
 
 
 def _side_by_side(sources: Lines, targets: Lines) -> Iterator[Sequence[str]]:

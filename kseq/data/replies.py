@@ -9,7 +9,7 @@ from kseq.data.codec import Codec, Item, as_items
 from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
 from kseq.data.results import Progress, unanswered
-from kseq.data.tables import TableFile, cells_by_line, column_names
+from kseq.data.tables import TableFile, cells_by_line
 from kseq.data.unread import read_each, unknown_text
 
 MAX_REPLIES = 1_000_000
@@ -47,7 +47,8 @@ def read_conversations(
         split: Keep the rows that have this value in a column `split`.
         sheet: The one sheet of a workbook to read.
     """
-    rows = TableFile(path, encoding, sheet).rows(column_names(columns, _COLUMNS), split)
+    file = TableFile(path, encoding, sheet)
+    rows = file.rows(file.named(columns) or _COLUMNS, split)
     contexts, responses = zip(*cells_by_line(rows), strict=True)
     return list(contexts), list(responses)
 

@@ -195,9 +195,15 @@ def _detect_encoding(file: InputFile, bad: _BadByte) -> str:
         # The ASCII before that place says nothing. UTF-32 needs a start at a multiple of 4.
         stream.seek(max(0, bad.offset - 256) // 4 * 4)
         sample = stream.read(chardet.DEFAULT_MAX_BYTES)
-    era = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
-    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, no_match_encoding=None)
-    encoding = found["encoding"]
+    # With the encodings of DOS and the rarer ones of the Mac, a euro sign passes for a letter.
+    eras = chardet.EncodingEra
+    encoding = chardet.detect(
+        sample,
+        encoding_era=eras.MODERN_WEB | eras.LEGACY_ISO | eras.LEGACY_MAC,
+        exclude_encodings=("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish"),
+        prefer_superset=True,
+        no_match_encoding=None,
+    )["encoding"]
     if not encoding:
         raise ValueError(
             f"{file.path} is not text in a known encoding. Save it as UTF-8, or {_NAME_ENCODING}."

@@ -40,6 +40,7 @@ class TaskModel(Feeding, ObjectiveModel):
 
     Attributes:
         task: Its name in `kseq train`.
+        table_columns: The `--columns` of its training, which the other commands then look for.
     """
 
     task: ClassVar[str]
@@ -47,8 +48,9 @@ class TaskModel(Feeding, ObjectiveModel):
     # Keras would trace a call on one float tensor for each export, whatever the call takes.
     _default_save_signature = None
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, table_columns: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.table_columns = table_columns
         self._graphs = Graphs()
 
     def export_plan(self, **options: Any) -> ExportPlan:
@@ -328,6 +330,7 @@ class TaskModel(Feeding, ObjectiveModel):
             "name": self.name,
             "trainable": self.trainable,
             "dtype": self.dtype_policy.name,
+            **({"table_columns": self.table_columns} if self.table_columns else {}),
         }
 
 

@@ -57,12 +57,13 @@ def test_only_line_ends_split_lines(read, text, lines):
         ("cp1253", "Ο σκύλος τρέχει στο γρασίδι και η γάτα κοιμάται."),
         ("shift_jis", "犬が公園を走っています。"),
         ("gbk", "两只狗在公园里跑步，一只猫在睡觉。"),
+        ("cp1252", "2024-01-01;12 €\n2024-01-02;15 €"),
         ("utf-16", "Ein Café"),
     ],
 )
 def test_another_encoding_is_found_and_reported(read, encoding, line):
     with pytest.warns(UserWarning, match=r"file\.txt is not UTF-8, and was read as .*--encoding"):
-        assert read(f"plain\n{line}\n".encode(encoding)) == ["plain", line]
+        assert read(f"plain\n{line}\n".encode(encoding)) == ["plain", *line.split("\n")]
 
 
 @pytest.mark.filterwarnings("error")

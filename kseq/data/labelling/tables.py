@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from kseq.data.files import PathLike
-from kseq.data.tables import TableFile, column_names
+from kseq.data.tables import TableFile
 
 _SPREADSHEET_ERRORS = frozenset(
     ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"]
@@ -28,8 +28,9 @@ def read_labelled(
         split: Keep the rows that have this value in a column `split`.
         sheet: The one sheet of a workbook to read.
     """
-    texts, labels, names = [], [], column_names(columns, ("text", "label"))
-    for row in TableFile(path, encoding, sheet).rows(names, split):
+    file = TableFile(path, encoding, sheet)
+    texts, labels, names = [], [], file.named(columns) or ["text", "label"]
+    for row in file.rows(names, split):
         text, label = row.cells[0], unicodedata.normalize("NFC", row.cells[1].strip())
         if bool(text.strip()) != bool(label):
             missing = names[0] if label else names[1]

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kseq.data.codec import MAX_LENGTH
 from kseq.data.files import PathLike
-from kseq.data.tables import Row, TableFile, column_names, plain_name
+from kseq.data.tables import Row, TableFile, UsualColumns, plain_name
+from kseq.data.tables.cells import Columns, is_blank, listed_names
 
 CONLLU_COLUMNS = {"upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 WORD_COLUMNS = ("word", "token", "form", "words", "tokens")
 _CONLLU_WIDTH = 10
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _COMMENT = re.compile(r"# (new(doc|par)\b|[\w.]+ ?= ).*")  # But "# SYM" is a word and its tag.
-_TAG_COLUMN = re.compile(r"\b((tag|label)s?|ner|[ux]?pos|chunk|entity|bio|iob)\b(?!-)")
+_TAG_COLUMN = re.compile(r"(?<!-)\b((tag|label)s?|ner|[ux]?pos|chunk|entity|bio|iob)\b(?!-)")
 _SENTENCE_COLUMNS = ("sentence", "sentence #", "sentence id", "sent id", "sentence idx")
 _NO_TAGS = ("", "id", "index", "lemma", "split", *_SENTENCE_COLUMNS)
 
@@ -44,9 +45,9 @@ def read_tagged(
 
 
 def tagged_sentences(
-    file: TableFile, columns: str | Sequence[str] | None = None, split: str | None = None
+    file: TableFile, columns: Columns, split: str | None = None, needs_tags: bool = True
 ) -> tuple[list[list[str]], list[list[str]]]:
-    groups = itertools.groupby(_rows(file, columns, split), bool)
+    groups = itertools.groupby(_rows(file, columns, split, needs_tags), bool)
     sentences = [list(filter(None, group)) for has_words, group in groups if has_words]
     if not sentences:
         raise ValueError(f"{file.path} has no tagged words: it is empty.")
@@ -58,32 +59,87 @@ def tagged_sentences(
     )
 
 
-def sentence_rows(
+def words_to_tag(file: TableFile, columns: Columns) -> list[list[str]] | list[str]:
+    """Returns the sentences of a file whose tags are not needed: as words, or as whole texts."""
+    if not _is_conllu(file):
+        names = file.named(columns, 1) or [
+            name for name in (*WORD_COLUMNS, "text") if _has_header(file, name)
+        ]
+        if names and plain_name(names[0]) == "text":
+            return [row.cells[0] for row in file.rows(names[:1], all_splits=True)]
+        if names and file.has_columns(names[:1]):
+            rows = _sentence_rows(file, names[:1], None, all_splits=True)
+            words = (row.cells[0].strip() if row else "" for row in rows)
+            return [list(group) for filled, group in itertools.groupby(words, bool) if filled]
+    return tagged_sentences(file, columns, needs_tags=False)[0]
+
+
+def _has_header(file: TableFile, name: str) -> bool:
+    """Between tabs, "word" may as well be a word of a sentence, beside a tag that comes again."""
+    if not file.has_columns([name]):
+        return False
+    table = file.tables([name])[0]
+    if table.sheet.separator != "\t":
+        return True
+    last_cells = {row[-1] for row in table.first_rows}
+    return table.header_line == 1 and table.names[-1] not in last_cells
+
+
+def _sentence_rows(
     file: TableFile, names: Sequence[str], split: str | None, all_splits: bool = False
 ) -> Iterator[Row | None]:
-    """Yields a table's rows, and None before each new sheet or value in a column `sentence`."""
+    """Yields a table's filled rows, and None between sentences.
+
+    A sentence ends with its sheet, at a new value in a column `sentence`, and at an empty row. But
+    where that column alone has ended sentences so far, an empty row inside one is a slip.
+    """
     ids = [name for name in _SENTENCE_COLUMNS if file.has_columns([*names, name])][:1]
-    sheet, sentence = None, ""
-    for row in file.rows([*names, *ids], split, all_splits=all_splits):
-        named = row.cells[-1].strip() if ids else ""  # Some name it only at its first word.
-        if row.sheet is not sheet or named not in ("", sentence):
-            sheet, sentence = row.sheet, named
+    rows = list(file.rows([*names, *ids], split, all_splits=all_splits))
+    named = _sentence_ids(rows) if ids else [""] * len(rows)
+    sheet, sentence, after_gap, gaps_separate = None, "", False, False
+    for row, name in zip(rows, named, strict=True):
+        if is_blank(row.cells[: len(names)]):
+            after_gap = row.sheet is sheet
+            continue
+        is_new = name not in ("", sentence)  # Some name it only at its first word.
+        gaps_separate |= after_gap and (is_new or not name)
+        if is_new or row.sheet is not sheet or (after_gap and gaps_separate):
             yield None
+        sheet, sentence, after_gap = row.sheet, name or sentence, False
         yield row
 
 
-def _rows(
-    file: TableFile, columns: str | Sequence[str] | None, split: str | None
-) -> Iterator[_Row]:
-    first = next((line for line in file.lines or () if line.strip() and line[0] != "#"), "")
-    is_conllu = first.startswith("1") and len(first.rstrip().split("\t")) == _CONLLU_WIDTH
-    if file.lines and is_conllu and not split:
-        column = columns if isinstance(columns, str) else ",".join(columns or ())
-        return _conllu_rows(file.lines, file.path, column.lower() or "upos")
-    names = column_names(columns, ("word", "tag")) if columns else _table_columns(file)
+def _sentence_ids(rows: Sequence[Row]) -> list[str]:
+    """Returns each row's last cell. One that is unlike the others would cut its sentence in two."""
+    ids = [unicodedata.normalize("NFKC", row.cells[-1].strip()) for row in rows]
+    are_numbers = 2 * sum(map(str.isdigit, ids)) > sum(map(bool, ids))
+    filled = [(row, name) for row, name in zip(rows, ids, strict=True) if not is_blank(row.cells)]
+    for place, (row, name) in enumerate(filled if any(ids) else ()):
+        if (name and are_numbers and not name.isdigit()) or not (name or place):
+            raise ValueError(f"{row.place}: {name!r} is not a sentence's number. Mend the cell.")
+    return ids
+
+
+def _first_line(file: TableFile) -> str:
+    return next((line for line in file.lines or () if line.strip() and line[0] != "#"), "")
+
+
+def _is_conllu(file: TableFile) -> bool:
+    first = _first_line(file)
+    return first.startswith("1") and len(first.rstrip().split("\t")) == _CONLLU_WIDTH
+
+
+def _rows(file: TableFile, columns: Columns, split: str | None, needs_tags: bool) -> Iterator[_Row]:
+    if file.lines and not split and _is_conllu(file):
+        column = ",".join(listed_names(columns)).lower()
+        if not column or (isinstance(columns, UsualColumns) and column not in CONLLU_COLUMNS):
+            column = "upos"
+        # Each word has features, if only "_".
+        return _conllu_rows(file.lines, file.path, column if needs_tags else "feats")
+    names = file.named(columns) or _table_columns(file)
     if file.lines and not split and not (names and file.has_columns(names)):
-        return _conll_rows(file.lines, file.path, first, names)
-    rows = sentence_rows(file, names or ["word", "tag"], split)
+        return _conll_rows(file.lines, file.path, _first_line(file), columns)
+    rows = _sentence_rows(file, names or ["word", "tag"], split)
     return (row and _row(row.cells[0], row.cells[1], row.place) for row in rows)
 
 
@@ -135,15 +191,23 @@ def _conllu_rows(lines: Iterable[str], path: PathLike, column: str) -> Iterator[
 
 
 def _conll_rows(
-    lines: Iterable[str], path: PathLike, first: str, names: Sequence[str] | None
+    lines: Iterable[str], path: PathLike, first: str, columns: Columns
 ) -> Iterator[_Row]:
     """Reads columns between tabs or spaces. Without a header, the tag is in the last."""
     separator = "\t" if "\t" in first else None
     opening = first.strip().split(separator)
     width, header = max(2, len(opening)), [plain_name(name) for name in opening]
-    names = names or _choose_columns(opening, path)
-    if names and not set(map(plain_name, names)) <= set(header):
-        raise ValueError(f"{path} is not CoNLL-U, and has no header that names {','.join(names)}.")
+    names: list[str] | None = listed_names(columns)
+    if not (names and len(names) == 2 and set(map(plain_name, names)) <= set(header)):
+        if names and not isinstance(columns, UsualColumns):
+            raise ValueError(f"{path} is not CoNLL-U, and has no header that names {columns}.")
+        names = _choose_columns(opening, path)
+    tags = (line.split()[-1] for line in lines if line.strip() and line != first)
+    if not names and header and _TAG_COLUMN.search(header[-1]) and opening[-1] not in tags:
+        raise ValueError(
+            f"{path} starts with a header, but none of {', '.join(opening)} is a known name for "
+            "the words. Name the words' column and the tags' with --columns."
+        )
     word, tag = [header.index(plain_name(name)) for name in names] if names else (0, -1)
     if width > 2 and opening[0] in ("0", "1"):
         raise ValueError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kseq.data.files import PathLike
-from kseq.data.tables import TableFile, column_names
+from kseq.data.tables import TableFile
 
 
 def read_recordings(
@@ -25,9 +25,10 @@ def read_recordings(
         columns: Their names, if not "path,text".
         sheet: The one sheet of a workbook to read.
     """
-    names = column_names(columns, ("path", "text"))
+    file = TableFile(path, encoding, sheet)
+    names = file.named(columns) or ["path", "text"]
     clips, texts = [], []
-    for row in TableFile(path, encoding, sheet).rows(names, split):
+    for row in file.rows(names, split):
         text = " ".join(row.cells[1].split())
         if clip := row.named_file():
             clips.append(clip)

@@ -5,14 +5,14 @@ part of a sheet between its header and its footnotes. A `TableFile` finds the ta
 columns which a task asks for. What the cells mean is the task's business.
 """
 
-from kseq.data.tables.cells import column_names, find_name, plain_name
+from kseq.data.tables.cells import UsualColumns, find_name, plain_name
 from kseq.data.tables.file import Row, TableFile, cells_by_line, has_table_suffix
 
 __all__ = [
     "Row",
     "TableFile",
+    "UsualColumns",
     "cells_by_line",
-    "column_names",
     "find_name",
     "has_table_suffix",
     "plain_name",

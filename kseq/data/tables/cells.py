@@ -7,6 +7,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+Columns = str | Sequence[str] | None
+"""Names of columns, in a list or between commas."""
+
 Kind = Literal["empty", "numeric", "text"]
 
 _NUMERIC = re.compile(r"[-+(]?[$€£]?\d[\d\s.,:/'TZ+-]*[%€)]?")
@@ -18,19 +21,21 @@ class Unreadable(str):
     __slots__ = ()
 
 
+class UsualColumns(str):
+    """The columns of a model's training, as "review,stars". A table without them has its own."""
+
+    __slots__ = ()
+
+
 def plain_name(name: object) -> str:
     """Returns what all spellings of a column's name have in common."""
     text = unicodedata.normalize("NFC", as_text(name)).strip('\N{BYTE ORDER MARK}" ')
     return " ".join(text.replace("_", " ").casefold().split())
 
 
-def column_names(columns: str | Sequence[str] | None, default: Sequence[str]) -> list[str]:
-    """Returns the names that the user gave in place of the two `default` ones, or else those."""
-    given = columns.split(",") if isinstance(columns, str) else columns
-    names = [name.strip() for name in given or default]
-    if len(names) != 2 or len(set(map(plain_name, names)) - {""}) != 2:
-        raise ValueError(f"Name two columns, in the order {','.join(default)}; not {columns!r}.")
-    return names
+def listed_names(columns: Columns) -> list[str]:
+    given = columns.split(",") if isinstance(columns, str) and columns else columns
+    return [name.strip() for name in given or ()]
 
 
 def find_name(names: Sequence[str], name: str) -> int:

@@ -24,6 +24,7 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _TSV_CELL = rf'(?:{_QUOTED.pattern}|[^"\t\n]*+)'
 _TSV_ROW = re.compile(rf"{_TSV_CELL}(?:\t{_TSV_CELL})*+")
 _MOST_LINES_IN_TSV_CELL = 1000
+_ROWS_THAT_TELL = 100_000
 
 
 class Delimited(Sheet):
@@ -52,11 +53,16 @@ class Delimited(Sheet):
         """Yields the rows under the header, after `skip` lines that were read another way."""
         header = self.head[header_line - 1] if header_line else []
         done = header_line + _line_breaks(header)
-        if self.separator == "\t" and not (
-            self._lines.has_quotes and _is_quoted_tsv(self._body(done))
-        ):
+        if self.separator == "\t" and not self._is_from_spreadsheet(done):
             return self._unquoted_blocks(done + skip)
         return self._quoted_blocks(done + skip, len(header) or 2)
+
+    def _is_from_spreadsheet(self, skipped: int) -> bool:
+        """Whether the quotation marks of a TSV file wrap its cells. In a corpus they are text."""
+        return self._lines.has_quotes and (
+            _is_quoted_throughout(self._body(skipped))
+            or _is_quoted_but_for_slips(self._body(skipped))
+        )
 
     def first_line(self, header_line: int) -> int:
         return header_line + _line_breaks(self.head[header_line - 1]) + 1
@@ -198,11 +204,8 @@ def _holds_rows(cell: str, place: int, columns: Sequence[_Column], separator: st
     return 2 * sum(votes) > len(votes)
 
 
-def _is_quoted_tsv(lines: Iterator[str]) -> bool:
-    """Whether a spreadsheet put in the quotation marks of a TSV file. In a corpus they are text.
-
-    A spreadsheet wraps whole cells: either those that need it, or some in every row.
-    """
+def _is_quoted_throughout(lines: Iterator[str]) -> bool:
+    """A spreadsheet wraps whole cells: either those that need it, or some in every row."""
     in_every_row, all_needed, any_doubled = True, True, False
     for line in lines:
         if '"' not in line:
@@ -221,6 +224,15 @@ def _is_quoted_tsv(lines: Iterator[str]) -> bool:
             any_doubled |= '"' in cell[1:-1]
             all_needed &= bool(re.search('[",;\t\n]|^$', cell[1:-1]))
     return in_every_row or all_needed or any_doubled
+
+
+def _is_quoted_but_for_slips(lines: Iterator[str]) -> bool:
+    """A stray quotation mark that was typed into a spreadsheet's file does not make it a corpus."""
+    rows = [line.rstrip("\n") for line in itertools.islice(lines, _ROWS_THAT_TELL)]
+    wrapped = [row for row in rows if '"' in row and _TSV_ROW.fullmatch(row)]
+    slips = sum('"' in row for row in rows) - len(wrapped)
+    doubled = sum(any('"' in cell[1:-1] for cell in _QUOTED.findall(row)) for row in wrapped)
+    return 0 < slips <= 2 * doubled or len(wrapped) > 0.9 * sum(map(bool, rows))
 
 
 def _line_breaks(row: Sequence[Any]) -> int:

@@ -6,14 +6,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kseq.data.files import PathLike
-from kseq.data.tables.cells import Unreadable, as_text, find_name, is_blank, kinds_of, plain_name
+from kseq.data.tables.cells import (
+    Columns,
+    Unreadable,
+    UsualColumns,
+    as_text,
+    find_name,
+    is_blank,
+    kinds_of,
+    listed_names,
+    plain_name,
+)
 from kseq.data.tables.delimited import SEPARATORS, Delimited
 from kseq.data.tables.sheet import Sheet
+from kseq.data.tables.splits import Splits
 from kseq.data.tables.table import Table
 from kseq.data.text import OLD_EXCEL, PARQUET, ZIP, InputFile, Lines
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet")
-_HELD_OUT = re.compile(r"test|dev|val|eval|h[eo]ld")
+_MANY_ROWS = 20
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
@@ -88,6 +99,17 @@ class TableFile:
         wanted = set(map(plain_name, columns))
         return any(Table(sheet, wanted).found == wanted for sheet in self.sheets)
 
+    def named(self, columns: Columns, count: int = 2) -> list[str]:
+        """Returns the first `count` names that the user gave, or none if the task's own apply."""
+        names = listed_names(columns)
+        if isinstance(columns, UsualColumns):
+            return names[:count] if len(names) >= count and self.has_columns(names[:count]) else []
+        if names and not count <= len(set(map(plain_name, names)) - {""}) == len(names) <= 2:
+            raise ValueError(
+                f"Name two columns, the input's and then the target's; not {columns!r}."
+            )
+        return names[:count]
+
     def opening_rows(self) -> Iterator[list[str]]:
         """Yields the first row of each sheet that has several cells, which may be a header."""
         for sheet in self.sheets:
@@ -126,12 +148,12 @@ class TableFile:
 
         Args:
             split: Keep only the rows that have this value, or one of several between commas, in
-                a column `split`. Without it, a table that mixes held-out rows with others is
-                refused, unless `all_splits`.
+                a column `split` or as their sheet's name. Without it, a table that mixes
+                held-out rows with others is refused, unless `all_splits`.
         """
         if not self.has_columns(columns):
             raise self._no_header(columns)
-        splits, is_empty = _Splits(self.path, split, all_splits), True
+        splits, is_empty = Splits(self.path, split, all_splits), True
         for table in self.tables(columns):
             try:
                 places = [find_name(table.names, name) for name in columns]
@@ -145,15 +167,21 @@ class TableFile:
                         yield row
                         continue
                     is_empty = False
-                    keep = splits.keep("" if marks is None else as_text(cells[marks]))
+                    keep = splits.keep(
+                        table.sheet.name or "" if marks is None else as_text(cells[marks])
+                    )
                     yield row if keep else row._replace(cells=[""] * len(columns))
         if is_empty:
             raise ValueError(f"{self.path} has no rows under its header.")
         splits.check_found()
 
-    def rows_without_header(self, width: int, advice: str) -> Iterator[Row]:
+    def rows_without_header(self, width: int, split: str | None, advice: str) -> Iterator[Row]:
         """Yields each row of a TSV file or a workbook that has `width` columns and no header."""
-        for sheet in self.sheets[:1] if self.lines else self.sheets:
+        splits = Splits(self.path, split, allow_all=False)
+        sheets = self.sheets[:1] if self.lines else self.sheets
+        sheets = [sheet for sheet in sheets if sheet.head and splits.keep(sheet.name or "")]
+        splits.check_found()
+        for sheet in sheets:
             # A worksheet's table may start in any column.
             starts = [kinds_of(row) for row in sheet.head if not (self.lines or is_blank(row))]
             left = min((_leading_gaps(kinds) for kinds in starts), default=0)
@@ -192,7 +220,19 @@ def _may_continue(table: Table, other: Table) -> bool:
         return False
     if shared:  # A column was renamed, or added later.
         return table.could_hold(other.first_rows[0]) or (shared == names and len(shared) > 1)
-    return "numeric" in kinds_of(other.names) and table.could_hold(other.names)  # No header.
+    if not all(map(table.could_hold, other.first_rows)):
+        return False
+    # It has another header or none. Unlike notes, it has numbers, the same labels or many rows.
+    return (
+        "numeric" in kinds_of(other.first_rows[0])
+        or len(other.first_rows) >= _MANY_ROWS
+        or not _placed_cells(table).isdisjoint(_placed_cells(other))
+    )
+
+
+def _placed_cells(table: Table) -> set[tuple[int, str]]:
+    cells = ((place, as_text(cell)) for row in table.first_rows for place, cell in enumerate(row))
+    return {(place, text) for place, text in cells if text}
 
 
 def _text_row(sheet: Sheet, line: int, cells: Sequence[Any], places: Iterable[int]) -> Row:
@@ -212,36 +252,3 @@ def _text_row(sheet: Sheet, line: int, cells: Sequence[Any], places: Iterable[in
         text = as_text(cell)
         texts.append(_LINE_BREAK.sub(" ", text) if "\n" in text else text)
     return Row(sheet, line, texts)
-
-
-class _Splits:
-    """Chooses rows by their cell in the column `split`, so that no test data is trained on."""
-
-    def __init__(self, path: PathLike, split: str | None, allow_all: bool) -> None:
-        self._path, self._split, self._allow_all = path, split, allow_all
-        self._chosen = {name.strip().lower() for name in split.split(",")} if split else set()
-        self._seen: set[str] = set()
-        self._has_held_out = False
-
-    def keep(self, cell: str) -> bool:
-        name = cell.strip().lower()
-        self._seen.add(name)
-        if self._chosen or self._allow_all:
-            return name in self._chosen or not self._chosen
-        self._has_held_out |= bool(_HELD_OUT.match(name))
-        if self._has_held_out and len(self._seen) > 1:
-            raise ValueError(
-                f"{self._path} has rows of several splits, such as {self._known()}. Choose with "
-                "--split, as in --split train, or for validation data with --valid-split."
-            )
-        return True
-
-    def check_found(self) -> None:
-        if missing := self._chosen - self._seen:
-            raise ValueError(
-                f"{self._path} has no rows of the split {min(missing)!r}. "
-                f"Its splits: {self._known()}."
-            )
-
-    def _known(self) -> str:
-        return ", ".join(sorted(self._seen - {""}))[:200] or "none"

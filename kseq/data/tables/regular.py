@@ -28,7 +28,8 @@ def regular_chunks(table: Table, sheet: Delimited) -> Iterator[Any]:
     if sheet.separator == "\t":  # Only the whole file tells whether its quotation marks are text.
         cell = r'[^"\t\n ][^"\t\n]*|'
     else:
-        cell = rf'"(?:[^"\n]|"")*"|[^"{sheet.separator}\n ][^{sheet.separator}\n]*|'
+        quoted, plain = r'"(?:[^"\n ]|"")(?:[^"\n]|"")*"|""', rf"[^{sheet.separator}\n]"
+        cell = rf'{quoted}| *(?:[^"{sheet.separator}\n ]{plain}*)?'
     pattern = rf"^(?:(?:(?:{cell})(?:{mark}(?:{cell})){{{width - 1}}})?\n)*$"
     names = [str(place) for place in range(width)]
     options = (
@@ -45,6 +46,7 @@ def regular_chunks(table: Table, sheet: Delimited) -> Iterator[Any]:
             chunk = pyarrow.csv.read_csv(io.BytesIO(f"\n{text}".encode()), *options)[1:]
         except pa.ArrowInvalid:  # There are too many columns for the pattern, or a line is huge.
             return
+        chunk = pa.table([pc.ascii_ltrim(column, " ") for column in chunk.columns], names)
         if table.holds_a_name(pc.unique(chunk[table.first_named]).to_pylist()):
             return
         ends_empty = chunk.filter(pc.equal(chunk[width - 1], ""))
