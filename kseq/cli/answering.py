@@ -41,10 +41,3 @@ def show_scores(
     with terminal.showing_incomplete(show), terminal.progress_bar(activity) as progress:
         scores = score(progress=progress)
     show(scores)
-
-
-def lines_of(paths: Sequence[str], encoding: str | None) -> list[tuple[str | None, list[Any]]]:
-    """Returns each text file's path and lines, for `answer_files`."""
-    from kseq.data import read_lines
-
-    return [(path, read_lines(path, encoding=encoding)) for path in paths]

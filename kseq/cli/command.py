@@ -53,7 +53,7 @@ Imports = Annotated[
 @dataclass(frozen=True, kw_only=True)
 class ReadsFiles(Command):
     encoding: Annotated[
-        str | None, typer.Option(help="Of the text files, if not UTF-8, UTF-16 or cp1252.")
+        str | None, typer.Option(help="Of the text files, such as cp1252.", show_default="found")
     ] = None
     imports: Imports = None
 

@@ -8,6 +8,7 @@ import typer
 
 from kseq.cli import opening
 from kseq.cli.command import Command, Only, ReadsFiles
+from kseq.cli.reading import FileOptions
 from kseq.cli.searching import SearchOptions
 from kseq.cli.tasks import chats, sounds, tables
 
@@ -37,13 +38,19 @@ Replies = Annotated[
     typer.Option(metavar="FILE", help="For a reply model: its list, one on a line."),
     Only("reply"),
 ]
+HAS_EXAMPLES = Only("seq2seq", "reply", "classify", "tag", "caption", "speech")
 Columns = Annotated[
     str | None,
     typer.Option(
-        help="To classify or tag: a table's two, as review,stars; or one of CoNLL-U's, as xpos.",
-        show_default="text,label or upos",
+        help="A table's input and target, as review,stars; or one of CoNLL-U's tags, as xpos.",
+        show_default="those of training, or the task's",
     ),
-    Only("classify", "tag"),
+    HAS_EXAMPLES,
+]
+Sheet = Annotated[
+    str | None,
+    typer.Option(help="The one of a workbook to read.", show_default="all with the columns"),
+    Only(*HAS_EXAMPLES, "forecast"),
 ]
 SplitSentences = Annotated[
     bool | None,
@@ -68,12 +75,33 @@ Language = Annotated[
     SPEECH,
 ]
 Split = Annotated[
-    str | None, for_speech(help="Use the manifest's rows with this in `split`."), SPEECH
+    str | None,
+    typer.Option(help="Use the rows with this in their column `split`, or their sheet's name."),
+    HAS_EXAMPLES,
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReadsExamples(ReadsFiles):
+    sheet: Sheet = None
+    columns: Columns = None
+
+    def file_options(self, model: Any, split: str | None = None) -> FileOptions:
+        if hasattr(model, "file"):
+            return self.with_usual_columns(model.file.manifest.get("table_columns"), split)
+        return self.with_usual_columns(getattr(model, "table_columns", None), split)
+
+    def with_usual_columns(self, usual: str | None, split: str | None) -> FileOptions:
+        """Without --columns, a table's are the `usual` ones of training, if it has them."""
+        from kseq.data.tables import UsualColumns
+
+        columns = self.columns or (usual and UsualColumns(usual))
+        return FileOptions(self.encoding, self.sheet, columns, split)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReadsTables(ReadsFiles):
+    sheet: Sheet = None
     day_first: Annotated[
         bool | None,
         for_tables(
@@ -86,7 +114,9 @@ class ReadsTables(ReadsFiles):
     ] = None
 
     def read_tables(self, paths: list[str], columns: Any) -> Any:
-        return tables.read(paths, columns, **self.given("encoding", "day_first", "decimal"))
+        return tables.read(
+            paths, columns, **self.given("encoding", "sheet", "day_first", "decimal")
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +135,7 @@ class ModelSettings(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunsModel(ReadsTables, ModelSettings, SearchOptions):
+class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
     model: Model
     json: Json = False
     threads: Threads = 1

@@ -3,7 +3,7 @@
 from kseq.data.batching import Batcher
 from kseq.data.codec import Codec
 from kseq.data.glossary import Glossary
-from kseq.data.images import CaptionCodec, read_captions, read_image, read_image_paths
+from kseq.data.images import CaptionCodec, read_captions, read_image
 from kseq.data.incomplete import IncompleteError
 from kseq.data.keras_nlp import as_tokenizer
 from kseq.data.labelling import (
@@ -50,7 +50,6 @@ __all__ = [
     "read_captions",
     "read_conversations",
     "read_image",
-    "read_image_paths",
     "read_labelled",
     "read_lines",
     "read_pairs",

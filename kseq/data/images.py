@@ -91,14 +91,6 @@ def read_captions(
     return images, captions
 
 
-def read_image_paths(
-    path: PathLike, *, encoding: str | None = None, sheet: str | None = None
-) -> list[Path]:
-    """Returns the images that a table names in its column `path`."""
-    rows = TableFile(path, encoding, sheet).rows(["path"], all_splits=True)
-    return [image for _, image in images_in(rows) if image]
-
-
 def images_in(rows: Iterable[Row]) -> Iterator[tuple[Row, Path | None]]:
     """Yields each row with the image that its first cell names, if any. Each image is checked."""
     checked = set()

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,8 @@ def to_tflite(
             plan = model.export_plan(**options)
         else:
             plan = plain_plan(model, check, **options)
+        if columns := getattr(model, "table_columns", None):
+            plan = replace(plan, manifest={**plan.manifest, "table_columns": columns})
         inputs = [] if check is None else plan.prepare(check)
         inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS) or 1]
         return _write(model, plan, Path(path), quantize, inputs)

@@ -42,7 +42,6 @@ class Evaluate(options.RunsModel):
         typer.Option(min=1, help="How many replies count.", show_default="5"),
         Only("reply"),
     ] = None
-    columns: options.Columns = None
     windows: Annotated[
         int | None,
         for_tables(min=1, help="In each series.", show_default="all after training"),
@@ -65,25 +64,26 @@ class Evaluate(options.RunsModel):
             check_writable(self.report, ".html")
         elif self.widths:
             raise ValueError("--widths is for --report.")
-        model, files, encoding = self.open(), self.files, self.encoding
+        model, files = self.open(), self.files
+        reading = self.file_options(model, self.split)
         match model.task:
             case "speech":
-                how, clips = self.transcribing(model), sounds.read(files, self.split, encoding)
+                how, clips = self.transcribing(model), sounds.read(files, reading)
                 sounds.evaluate(model, clips, self.exact, self.json, **how)
             case "forecast":
                 table = self.read_tables(files, model.schema.columns.names)
                 backtest = self.given("windows", "stride", "season", "strict")
                 tables.evaluate(model, table, self.report, self.json, **backtest)
             case "reply":
-                chats.evaluate(model, chats.read(files, encoding), self.json, self.num_results)
+                chats.evaluate(model, chats.read(files, reading), self.json, self.num_results)
             case "lm":
                 self.refuse_search("perplexity")
-                lm.evaluate(model, files, encoding, self.json)
+                lm.evaluate(model, files, self.encoding, self.json)
             case "parse" | "caption":
-                writers.evaluate(model, files, encoding, self.json)
+                writers.evaluate(model, files, reading, self.json)
             case "classify" | "tag":
-                labels.evaluate(model, files, encoding, self.columns, self.json)
+                labels.evaluate(model, files, reading, self.json)
             case _:
-                pairs = texts.read(files, encoding)
+                pairs = texts.read(files, reading)
                 beams = tables.numbers(self.widths, "--widths", int) if self.widths else None
                 texts.evaluate(model, pairs, self.merge_references, self.json, self.report, beams)

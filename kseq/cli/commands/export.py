@@ -12,11 +12,11 @@ import typer
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import Only, refuse
 from kseq.cli.searching import BeamOptions, changed_search, for_search
-from kseq.cli.tasks import arrays, chats, labels, sounds, writers
+from kseq.cli.tasks import arrays, chats, labels, sounds, texts, writers
 
 
 @dataclass(frozen=True, kw_only=True)
-class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
+class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, BeamOptions):
     """Write the model, with all that it does before and after its network, as one checked file."""
 
     model: Annotated[Path, typer.Argument(help="A .keras file: kseq's, or a plain Keras model.")]
@@ -51,9 +51,9 @@ class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
         from kseq.data.files import check_writable, writing_to
 
         check_writable(self.out, ".tflite")
-        texts = (self.check, self.shortlist, self.allow, self.ban, self.replies)
-        opening.check_exist(*texts)
-        opening.check_not_input(self.out, self.model, *texts)
+        paths = (self.check, self.shortlist, self.allow, self.ban, self.replies)
+        opening.check_exist(*paths)
+        opening.check_not_input(self.out, self.model, *paths)
         if "tensorflow" not in sys.modules:  # It would claim a GPU that a training run may hold.
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         model, task = self._open()
@@ -98,17 +98,18 @@ class Export(options.ReadsTables, options.ModelSettings, BeamOptions):
         return {"search": search, **self.given("prefixes")}
 
     def _check_inputs(self, model: Any, task: str, path: str) -> Any:
-        from kseq.data import read_lines
-
+        reading = self.file_options(model, self.split)
         match task:
             case "keras":
                 return arrays.read(path)
             case "forecast":
                 return self.read_tables([path], model.schema.columns.names)
             case "speech":
-                return sounds.check_clips(path, self.split, self.encoding)
+                return sounds.check_clips(path, reading)
             case "classify" | "tag":
-                return labels.read_inputs(model, [path], self.encoding)
+                return labels.read_inputs(model, [path], reading)
             case "parse" | "caption":
-                return list(dict.fromkeys(writers.read_inputs(model, [path], self.encoding)))
-        return read_lines(path, encoding=self.encoding)
+                return list(dict.fromkeys(writers.read_inputs(model, [path], reading)))
+            case "lm":
+                return reading.lines(path)
+        return texts.read_sources(path, reading, "context" if task == "reply" else "source")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from kseq.cli import opening, options, terminal
-from kseq.cli.command import Command, Imports, Only, ReadsFiles
+from kseq.cli.command import Command, Imports, Only
 from kseq.cli.tasks import labels, texts
 
 
@@ -46,7 +46,7 @@ class Import(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calibrate(ReadsFiles):
+class Calibrate(options.ReadsExamples):
     """Make a model's probabilities true, and give each of its outputs a confidence."""
 
     model: Annotated[Path, typer.Argument(help="A .keras file of a seq2seq model or a classifier.")]
@@ -57,7 +57,7 @@ class Calibrate(ReadsFiles):
         typer.Option(help="The first also reads attention.", show_default="coverage, if it can"),
         Only("seq2seq"),
     ] = None
-    columns: options.Columns = None
+    split: options.Split = None
 
     def run(self) -> None:
         from kseq.data.files import check_writable
@@ -73,12 +73,13 @@ class Calibrate(ReadsFiles):
                 "an ensemble's members before they are joined."
             )
         self.refuse_other_tasks(model, model.task)
+        reading = self.file_options(model, self.split)
         with terminal.progress_bar("calibrating"):
             if model.task == "classify":
-                read = labels.read(self.files, False, self.encoding, self.columns)
+                read = labels.read(False, self.files, reading)
                 calibrator = f"a temperature of {model.calibrate(*read):.3g}"
             else:
-                calibrator = model.calibrate(*texts.read(self.files, self.encoding), self.method)
+                calibrator = model.calibrate(*texts.read(self.files, reading), self.method)
         model.save(self.out)
         terminal.say(f"Wrote {self.out}, with {calibrator}.")
 

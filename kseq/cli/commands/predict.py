@@ -71,6 +71,7 @@ class Predict(options.RunsModel):
             raise ValueError("Several results need --json, as plain output has one on a line.")
         opening.check_exist(self.glossary)
         model, paths = self.open(self.num_results), self.inputs or ["-"]
+        reading = self.file_options(model)
         match model.task:
             case "speech":
                 how = self.transcribing(model, "pause", "timestamps")
@@ -82,11 +83,11 @@ class Predict(options.RunsModel):
                     model, table, self.quantiles, **self.given("mean", "total", "strict")
                 )
             case "reply":
-                chats.predict(model, paths, self.encoding, self.json, self.num_results)
+                chats.predict(model, paths, reading, self.json, self.num_results)
             case "classify" | "tag":
-                labels.predict(model, paths, self.encoding, self.json)
+                labels.predict(model, paths, reading, self.json)
             case "parse" | "caption":
-                writers.predict(model, paths, self.encoding, self.json)
+                writers.predict(model, paths, reading, self.json)
             case "lm" if self.suggest:
                 self.refuse_search("--suggest", "prefix", "num_results")
                 lm.suggest(model, paths, self.encoding, self.suggest, self.json)
@@ -98,4 +99,4 @@ class Predict(options.RunsModel):
             raise ValueError(f"{self.model} has no tokenizer: it works on ids. Use it from Python.")
         terms = texts.read_glossary(self.glossary, self.keep_placeholders, self.encoding)
         starts = {"prefixes": self.prefix, "typed": self.typed}
-        texts.predict(model, paths, self.encoding, self.json, terms, **starts)
+        texts.predict(model, paths, self.file_options(model), self.json, terms, **starts)

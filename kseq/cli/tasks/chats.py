@@ -8,15 +8,14 @@ from functools import partial
 from typing import Any
 
 from kseq.cli import answering, terminal
+from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.tasks import texts
 
 
-def read(paths: Sequence[str], encoding: str | None) -> tuple[list[str], list[str]]:
+def read(paths: Sequence[str], options: FileOptions) -> Examples:
     from kseq.data import read_conversations
 
-    contexts, responses = zip(
-        *(read_conversations(one, encoding=encoding) for one in paths), strict=True
-    )
-    return [text for part in contexts for text in part], [one for part in responses for one in part]
+    return options.examples(read_conversations, paths)
 
 
 def read_replies(path: str | None, encoding: str | None) -> list[str] | None:
@@ -27,7 +26,7 @@ def read_replies(path: str | None, encoding: str | None) -> list[str] | None:
 
 
 def predict(
-    model: Any, paths: Sequence[str], encoding: str | None, as_json: bool, num_results: int | None
+    model: Any, paths: Sequence[str], options: FileOptions, as_json: bool, num_results: int | None
 ) -> None:
     def as_line(_: str, replies: list[Any]) -> str:
         if as_json:
@@ -35,7 +34,7 @@ def predict(
         return replies[0].text if replies else ""
 
     count = {} if num_results is None else {"num_results": num_results}
-    files = answering.lines_of(paths, encoding)
+    files = [(path, texts.read_sources(path, options, "context")) for path in paths]
     answering.answer_files(files, partial(model.generate, **count), as_line)
 
 

@@ -4,48 +4,42 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from kseq.cli import answering, terminal
+from kseq.cli.reading import Examples, FileOptions
 
-Examples = tuple[list[Any], list[Any]]
 _MOST_LABELS_SHOWN = 20
-_WITH_COLUMNS = (".csv", ".tsv", ".xlsx", ".parquet", ".conll", ".conllu")
+_CONLL = (".conll", ".conllu")
 
 
-def read(paths: Sequence[str], tagged: bool, encoding: str | None, columns: str | None) -> Examples:
+def read(tagged: bool, paths: Sequence[str], options: FileOptions) -> Examples:
     from kseq.data import read_labelled, read_tagged
 
-    parts: list[Examples] = [
-        (read_tagged if tagged else read_labelled)(path, columns, encoding=encoding)
-        for path in paths
-    ]
-    return [one for x, _ in parts for one in x], [one for _, y in parts for one in y]
+    return options.examples(read_tagged if tagged else read_labelled, paths)
 
 
-def read_inputs(model: Any, paths: Sequence[str], encoding: str | None) -> list[Any]:
+def read_inputs(model: Any, paths: Sequence[str], options: FileOptions) -> list[Any]:
     """Those of all the files. One that the model refuses is named with its file."""
     _check_reads_text(model)
     inputs = []
     for path in paths:
-        found = _inputs_in(path, model.task == "tag", encoding)
+        found = _inputs_in(path, model.task == "tag", options)
         with terminal.naming(path):
             model.reader.encode_all(found)
         inputs += found
     return inputs
 
 
-def _inputs_in(path: str, tagged: bool, encoding: str | None) -> list[Any]:
-    """Its lines; or if its name says that it has columns, its sentences or its column `text`."""
-    from kseq.data import read_lines, read_tagged
-    from kseq.data.tables import TableFile
+def _inputs_in(path: str, tagged: bool, options: FileOptions) -> list[Any]:
+    """Returns the file's lines or, if it has columns, its sentences or its texts."""
+    from kseq.data.labelling.tagged import words_to_tag
 
-    if Path(path.lower().removesuffix(".gz")).suffix not in _WITH_COLUMNS:
-        return read_lines(path, encoding=encoding)
+    if not (options.is_table(path) or path.lower().removesuffix(".gz").endswith(_CONLL)):
+        return options.lines(path)
     if tagged:
-        return read_tagged(path, encoding=encoding)[0]
-    return [row.cells[0] for row in TableFile(path, encoding).rows(["text"], all_splits=True)]
+        return words_to_tag(options.table(path), options.columns)
+    return [row.cells[0] for row in options.input_rows(options.table(path), "text")]
 
 
 def _check_reads_text(model: Any) -> None:
@@ -53,7 +47,7 @@ def _check_reads_text(model: Any) -> None:
         raise ValueError("This model classifies arrays of numbers. Use it from Python.")
 
 
-def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: bool) -> None:
+def predict(model: Any, paths: Sequence[str], options: FileOptions, as_json: bool) -> None:
     from kseq.data.labelling.readers import as_words
 
     _check_reads_text(model)
@@ -74,18 +68,16 @@ def predict(model: Any, paths: Sequence[str], encoding: str | None, as_json: boo
             )
         return json.dumps(record, ensure_ascii=False)
 
-    files = [(path, _inputs_in(path, tagged, encoding)) for path in paths]
+    files = [(path, _inputs_in(path, tagged, options)) for path in paths]
     answering.answer_files(files, model.tag if tagged else model.classify, as_line)
 
 
-def evaluate(
-    model: Any, paths: Sequence[str], encoding: str | None, columns: str | None, as_json: bool
-) -> None:
+def evaluate(model: Any, paths: Sequence[str], options: FileOptions, as_json: bool) -> None:
     from kseq.evaluation import evaluate_labels
 
     _check_reads_text(model)
     tagged = model.task == "tag"
-    examples = read(paths, tagged, encoding, columns)
+    examples = read(tagged, paths, options)
     answering.show_scores(
         partial(evaluate_labels, model, *examples), partial(_print_scores, tagged, as_json)
     )

@@ -13,6 +13,7 @@ import typer
 
 from kseq.cli import answering, terminal
 from kseq.cli.command import refuse
+from kseq.cli.reading import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.data.speech import Segment, Transcript
@@ -34,19 +35,19 @@ def settings(model: Any, encoding: str | None, **given: Any) -> dict[str, Any]:
     return given
 
 
-def read(
-    paths: Sequence[str], split: str | None, encoding: str | None
-) -> tuple[list[Path], list[str]]:
+def read(paths: Sequence[str], options: FileOptions) -> Examples:
     from kseq.data.speech import read_recordings
 
     for path in filter(_is_audio, paths):
         raise ValueError(f"{path} is sound. Give a manifest: a table with columns path and text.")
-    tables = [read_recordings(path, split, encoding=encoding) for path in paths]
-    return [one for x, _ in tables for one in x], [one for _, y in tables for one in y]
+    return options.examples(read_recordings, paths)
 
 
-def check_clips(path: str, split: str | None, encoding: str | None) -> list[Path]:
-    return [Path(path)] if _is_audio(path) else read([path], split, encoding)[0]
+def check_clips(path: str, options: FileOptions) -> list[Path]:
+    if _is_audio(path):
+        return [Path(path)]
+    rows = options.input_rows(options.table(path), "path")
+    return [clip for row in rows if (clip := row.named_file())]
 
 
 def _is_audio(path: str) -> bool:

@@ -8,20 +8,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kseq.cli import answering, terminal
+from kseq.cli.reading import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.data import Hypothesis
     from kseq.metrics import TextScores
 
 
-def read(files: Sequence[str], encoding: str | None) -> tuple[list[str], list[str]]:
+def read(files: Sequence[str], options: FileOptions) -> Examples:
     from kseq.data import read_pairs
 
     if len(files) > 2:
         raise ValueError("Give two parallel files, or one TSV of pairs.")
-    return read_pairs(
-        files[0], files[1] if len(files) == 2 else None, encoding=encoding, keep_empty=True
-    )
+    targets = files[1] if len(files) == 2 else None
+    return read_pairs(files[0], targets, **vars(options), keep_empty=True)
+
+
+def read_sources(path: str, options: FileOptions, column: str = "source") -> list[str]:
+    """Returns the file's lines or, if it is a table with a header, the source in each row."""
+    from kseq.data.pair_header import pair_columns
+
+    if not options.is_table(path):
+        return options.lines(path)
+    file = options.table(path)
+    if not (file.named(options.columns, 1) or file.has_columns([column])):
+        names = pair_columns(file, None)
+        if file.lines and not names:
+            return list(file.lines)
+        column = names[0] if names else column
+    return [row.cells[0] for row in options.input_rows(file, column)]
 
 
 def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | None) -> Any:
@@ -35,7 +50,7 @@ def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | Non
 def predict(
     model: Any,
     paths: Sequence[str],
-    encoding: str | None,
+    options: FileOptions,
     as_json: bool,
     glossary: Any,
     **starts: str | None,
@@ -44,7 +59,7 @@ def predict(
         each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
         return model.generate(sources, glossary=glossary, progress=progress, **each)
 
-    print_answers(answering.lines_of(paths, encoding), generate, as_json)
+    print_answers([(path, read_sources(path, options)) for path in paths], generate, as_json)
 
 
 def print_answers(files: Any, generate: Callable[..., Any], as_json: bool) -> None:

@@ -11,6 +11,8 @@ from typing import Any
 from kseq.data.tables.cells import as_text, is_blank, kind_of, kinds_of, plain_name
 from kseq.data.tables.sheet import Block, Sheet
 
+_RULE = re.compile(r"([-=*_`])\1{2,}")
+
 
 class Table:
     """The likeliest table in a sheet.
@@ -139,6 +141,8 @@ class Table:
             return False
         filled = [(at, text) for at, cell in enumerate(row) if (text := as_text(cell).strip())]
         place, text = filled[0]
+        if len(filled) == 1 and _RULE.fullmatch(text):
+            return True
         if text[0].isdigit() or kind_of(text) == "numeric":
             return False
         # In a short table, the first rows include the notes.

@@ -144,4 +144,4 @@ class _Worksheet(Sheet):
 
 def _cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some writers state a wrong size, and one far cell widens all rows.
-    return iter(sheet.iter_rows())
+    yield from sheet.iter_rows()

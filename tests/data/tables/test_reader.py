@@ -139,7 +139,7 @@ def test_unquoted_thousands_are_refused(text_file, note):
 
 
 @pytest.mark.parametrize(
-    "footer", ["\nSource: the tills\n", "Source: the tills,\n", ",\nNotes,\nProvisional,\n"]
+    "footer", ["\nSource: the tills\n", "Source: the tills,\n", ",\nNotes,\nProvisional,\n", "```"]
 )
 def test_a_footer_and_a_repeated_header_are_no_rows(text_file, footer):
     rows = [["date", "sales"], *SALES[:9], ["\N{BYTE ORDER MARK}Date", "Sales"], *SALES[9:]]

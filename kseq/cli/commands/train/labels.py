@@ -1,6 +1,7 @@
 """`kseq train classify` and `kseq train tag`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
@@ -11,30 +12,32 @@ from kseq.cli.commands.train.base import (
     TrainOnTokens,
     choice,
 )
+from kseq.cli.commands.train.examples import TrainOnExamples
+from kseq.cli.reading import Examples
 from kseq.cli.tasks import labels
 
 _Encoders = Literal["transformer", "lstm", "gru", "rnn", "delay", "clockwork", "echo", "liquid"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _TrainOnLabels(TrainOnTokens):
-    columns: options.Columns = None
+class _TrainOnLabels(TrainOnTokens, TrainOnExamples):
     max_source_length: options.MaxSourceLength = None
     keep_case: Annotated[
         bool | None,
         typer.Option(help="Whether labels that differ only in letter case are different."),
     ] = None
 
-    def read(self, path: str, tagged: bool) -> tuple[labels.Examples, labels.Examples]:
+    def read(self, path: str, tagged: bool) -> tuple[Examples, Examples]:
         """The examples of training and of validation."""
         from kseq.data.labelling.label_set import distinct_labels
 
-        data = labels.read([path], tagged, self.encoding, self.columns)
+        read = partial(labels.read, tagged)
+        data = read([path], self.reading(self.split))
         with terminal.naming(path):
             distinct_labels([one for tags in data[1] for one in tags] if tagged else data[1])
-        return data, labels.read(self.valid or [], tagged, self.encoding, self.columns)
+        return data, self.read_valid(read, path)
 
-    def fit_labels(self, model: Any, *both: labels.Examples, **settings: Any) -> None:
+    def fit_labels(self, model: Any, *both: Examples, **settings: Any) -> None:
         opening.change(model, max_source_length=self.max_source_length)
         data, valid = (zip(*one, strict=True) for one in both)
         terminal.say(f"There are {len(model.labels):,} labels.")

@@ -5,26 +5,25 @@ from typing import Annotated, Literal
 
 import typer
 
-from kseq.cli import opening, options, terminal
+from kseq.cli import opening, terminal
 from kseq.cli.commands.train.base import (
     Dropout,
     MinRows,
     Monitor,
     Tokenizers,
-    Train,
     VocabularySize,
     choice,
     for_run,
 )
+from kseq.cli.commands.train.examples import TrainOnExamples
 from kseq.cli.tasks import sounds
 
 
 @dataclass(frozen=True, kw_only=True)
-class Speech(Train):
+class Speech(TrainOnExamples):
     """Learn to write what is said."""
 
-    manifest: Annotated[str, typer.Argument(help="A CSV or TSV file with columns path and text.")]
-    split: options.Split = None
+    manifest: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and text.")]
     architecture: Annotated[Literal["ctc", "attention"] | None, choice("ctc", "ctc streams.")] = (
         None
     )
@@ -46,8 +45,8 @@ class Speech(Train):
         design = self.design(*shape, "min_rows", "dropout", "ctc_weight")
         if self.ctc_weight is not None and self.architecture != "attention":
             raise ValueError("--ctc-weight is for --architecture attention.")
-        data = sounds.read([self.manifest], self.split, self.encoding)
-        valid = sounds.read(self.valid or [], None, self.encoding)
+        data = sounds.read([self.manifest], self.reading(self.split))
+        valid = self.read_valid(sounds.read, self.manifest)
 
         from kseq.models import Recognizer
 

@@ -15,6 +15,7 @@ from kseq.cli.commands.train.base import (
     TrainOnTokens,
     choice,
 )
+from kseq.cli.commands.train.examples import TrainOnExamples
 from kseq.cli.tasks import chats, texts
 
 MOST_BYTES_IN_MEMORY = 16_000_000
@@ -35,7 +36,7 @@ def _for_objective(help: str, default: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _TrainOnPairs(TrainOnTokens):
+class _TrainOnPairs(TrainOnTokens, TrainOnExamples):
     size: Annotated[Sizes | None, choice("tiny")] = None
     tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
     max_source_length: options.MaxSourceLength = None
@@ -48,13 +49,13 @@ class _TrainOnPairs(TrainOnTokens):
             skipped = skipped_for(purpose, self.strict, quiet)
             return list(model.codec.usable_pairs(zip(*sides, strict=True), skipped))
 
-        held_out = encoded(valid, "validation") if valid else []
+        held_out = encoded(valid, "validation") if valid[0] else []
         if data[1] is not None:
             # Encoded before the split, so that skipped pairs are named by their lines.
             self.fit_examples(model, encoded(data, "training"), held_out)
             return
         files = data[0]
-        if not valid:
+        if not valid[0]:
             files, chosen = files.hold_out()
             held_out = encoded(chosen, "validation", quiet=True) if chosen[0] else []
         about = f"pairs that stay on the disk, validating on {len(held_out):,}"
@@ -103,8 +104,8 @@ class Seq2Seq(_TrainOnPairs):
         if self.attention == "none":
             design["attention"] = None
         settings = self._objective_settings()
-        data = self._corpus()
-        valid = texts.read(self.valid, self.encoding) if self.valid else None
+        names = [name for name in (self.source_file, self.target_file) if name]
+        data, valid = self._corpus(names), self.read_valid(texts.read, *names)
 
         from kseq import models, objectives
 
@@ -118,18 +119,17 @@ class Seq2Seq(_TrainOnPairs):
             model.compile(objective=objective(**settings))
         self.fit_pairs(model, data, valid)
 
-    def _corpus(self) -> tuple[Any, Any]:
+    def _corpus(self, names: list[str]) -> tuple[Any, Any]:
         """`x` and `y` for `fit`. Large files stay on the disk."""
         from kseq.data import PairFiles
 
-        names = [name for name in (self.source_file, self.target_file) if name]
-        paths = list(map(Path, names))
+        paths, reading = list(map(Path, names)), self.reading(self.split)
         if (
             all(map(Path.is_file, paths))
             and sum(p.stat().st_size for p in paths) > MOST_BYTES_IN_MEMORY
         ):
-            return PairFiles(*names, encoding=self.encoding), None
-        return texts.read(names, self.encoding)
+            return PairFiles(*names, **vars(reading)), None
+        return texts.read(names, reading)
 
     def _objective_settings(self) -> dict[str, Any]:
         settings = self.given("reward", "label_smoothing", "mmce_weight")
@@ -152,7 +152,7 @@ class Seq2Seq(_TrainOnPairs):
 class Reply(_TrainOnPairs):
     """Learn to choose replies from a list."""
 
-    table: Annotated[str, typer.Argument(help="A CSV or TSV file with context and response.")]
+    table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with context and response.")]
     replies: options.Replies = None
     max_replies: Annotated[
         int | None, typer.Option(min=1, help="The most frequent to list.", show_default="10000")
@@ -165,8 +165,8 @@ class Reply(_TrainOnPairs):
         design = self.design("architecture", "size", "tokenizer", "max_replies")
         if self.replies and self.max_replies:
             raise ValueError("--max-replies limits a list that is learnt, but --replies gives one.")
-        data = chats.read([self.table], self.encoding)
-        valid = chats.read(self.valid, self.encoding) if self.valid else None
+        data = chats.read([self.table], self.reading(self.split))
+        valid = self.read_valid(chats.read, self.table)
         settings = self.given("max_source_length", "max_target_length")
         settings["replies"] = chats.read_replies(self.replies, self.encoding)
 

@@ -1,6 +1,7 @@
 """`kseq train parse` and `kseq train caption`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
@@ -11,16 +12,14 @@ from kseq.cli.commands.train.base import (
     TrainOnTokens,
     choice,
 )
+from kseq.cli.commands.train.examples import TrainOnExamples
+from kseq.cli.reading import Examples, FileOptions
 from kseq.cli.tasks import writers
 
 
 @dataclass(frozen=True, kw_only=True)
 class _TrainToWrite(TrainOnTokens):
-    def read(self, task: str, path: str) -> list[writers.Examples]:
-        """The examples of training and of validation."""
-        return [writers.read(task, one, self.encoding) for one in ([path], self.valid or [])]
-
-    def fit_both(self, model: Any, *both: writers.Examples) -> None:
+    def fit_both(self, model: Any, *both: Examples) -> None:
         data, valid = (zip(*one, strict=True) for one in both)
         self.fit_examples(model, data, valid, most_held_out=1000)
 
@@ -38,7 +37,8 @@ class Parse(_TrainToWrite):
 
     def run(self) -> None:
         design = self.design("architecture", "size")
-        data, valid = self.read("parse", self.file)
+        read = partial(writers.read, "parse", options=FileOptions(self.encoding))
+        data, valid = read([self.file]), read(self.valid or [])
 
         from kseq.models import Parser
 
@@ -47,7 +47,7 @@ class Parse(_TrainToWrite):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Caption(_TrainToWrite):
+class Caption(_TrainToWrite, TrainOnExamples):
     """Learn to describe pictures."""
 
     table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and caption.")]
@@ -57,7 +57,11 @@ class Caption(_TrainToWrite):
 
     def run(self) -> None:
         design = self.design("backbone", "architecture", "size")
-        data, valid = self.read("caption", self.table)
+        read = partial(writers.read, "caption")
+        data, valid = (
+            read([self.table], self.reading(self.split)),
+            self.read_valid(read, self.table),
+        )
 
         from kseq.models import Captioner
 
