@@ -7,8 +7,9 @@ from kseq.data.tables import TableFile, plain_name
 
 _DEFAULT = ("source", "target")
 _SOURCES = {"source", "src", "input", "term", "original", "question", "prompt"}
+_SOURCES |= {"context", "article", "document", "grapheme"}
 _TARGETS = {"target", "tgt", "trg", "output", "translation", "translated", "reference"}
-_TARGETS |= {"answer", "response", "completion", "summary"}
+_TARGETS |= {"answer", "response", "reply", "completion", "summary", "pronunciation", "phoneme"}
 _NEUTRAL = {"text", "sentence", "phrase", "word", "segment", "language", "lang"}
 _LANGUAGES = {
     name: names.split()[0]

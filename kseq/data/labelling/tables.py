@@ -4,8 +4,9 @@ import unicodedata
 from collections.abc import Sequence
 
 from kseq.data.files import PathLike
-from kseq.data.tables import TableFile
+from kseq.data.tables import TableFile, plain_name
 
+_TOTALS = ("total", "total:", "totals", "grand total")
 _SPREADSHEET_ERRORS = frozenset(
     ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"]
 )
@@ -40,6 +41,8 @@ def read_labelled(
         if label:
             texts.append(text)
             labels.append(label)
+    if texts and plain_name(texts[-1]) in _TOTALS and labels.count(labels[-1]) == 1:
+        del texts[-1], labels[-1]
     if not texts:
         raise ValueError(f"{path} has no labelled texts under its header.")
     return texts, labels

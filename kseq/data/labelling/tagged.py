@@ -12,6 +12,7 @@ from kseq.data.tables.cells import Columns, is_blank, listed_names
 
 CONLLU_COLUMNS = {"upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 WORD_COLUMNS = ("word", "token", "form", "words", "tokens")
+_INPUT_COLUMNS = (*WORD_COLUMNS, "text")
 _CONLLU_WIDTH = 10
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _COMMENT = re.compile(r"# (new(doc|par)\b|[\w.]+ ?= ).*")  # But "# SYM" is a word and its tag.
@@ -62,9 +63,7 @@ def tagged_sentences(
 def words_to_tag(file: TableFile, columns: Columns) -> list[list[str]] | list[str]:
     """Returns the sentences of a file whose tags are not needed: as words, or as whole texts."""
     if not _is_conllu(file):
-        names = file.named(columns, 1) or [
-            name for name in (*WORD_COLUMNS, "text") if _has_header(file, name)
-        ]
+        names = file.named(columns, 1) or _input_column(file)
         if names and plain_name(names[0]) == "text":
             return [row.cells[0] for row in file.rows(names[:1], all_splits=True)]
         if names and file.has_columns(names[:1]):
@@ -74,15 +73,19 @@ def words_to_tag(file: TableFile, columns: Columns) -> list[list[str]] | list[st
     return tagged_sentences(file, columns, needs_tags=False)[0]
 
 
-def _has_header(file: TableFile, name: str) -> bool:
-    """Between tabs, "word" may as well be a word of a sentence, beside a tag that comes again."""
-    if not file.has_columns([name]):
-        return False
-    table = file.tables([name])[0]
-    if table.sheet.separator != "\t":
-        return True
-    last_cells = {row[-1] for row in table.first_rows}
-    return table.header_line == 1 and table.names[-1] not in last_cells
+def _input_column(file: TableFile) -> list[str]:
+    """Returns the name of the words' or the texts' column, if any. Each may also be a word."""
+    tables = {name: file.tables([name])[0] for name in _INPUT_COLUMNS if file.has_columns([name])}
+    if not tables:
+        return []
+    name = min(tables, key=lambda name: tables[name].header_line)
+    table = tables[name]
+    # Between tabs it may be a word of a CoNLL file, whose tag then comes again.
+    is_word = table.sheet.separator == "\t" and (
+        table.header_line > 1
+        or any(row[-1] == table.names[-1] for row in table.first_rows if len(row) > 1)
+    )
+    return [] if is_word else [name]
 
 
 def _sentence_rows(

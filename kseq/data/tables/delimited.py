@@ -7,6 +7,7 @@ cells. Both are found by comparing a row with its neighbours.
 import csv
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
@@ -134,6 +135,7 @@ class Delimited(Sheet):
                 self.last_column_has_gaps = not all(map(itemgetter(-1), filter(any, block.rows)))
         else:
             self._check_lengths(block, width)
+            self._refuse_shifted_rows(block, width)
         if self._first_long_row and self.last_column_has_gaps:
             raise self._too_many_cells(self._first_long_row, width)
         return block if lengths == {width} else super().aligned(block, width)
@@ -162,6 +164,18 @@ class Delimited(Sheet):
                         f"{self.place(line)} has {count} cells and other rows have more, so its "
                         f"last number may belong to either column. Give each row {width} cells, "
                         "and put quotes around a cell that holds the separator."
+                    )
+
+    def _refuse_shifted_rows(self, block: Block, width: int) -> None:
+        """Where rows omit their last cells, an unquoted separator shifts a cell into the room."""
+        counts = Counter(len(row) for row in block.rows if 1 < len(row) < width)
+        for count, _ in counts.most_common(1):
+            usual = {row[-1] for row in block.rows if len(row) == count} - {""}
+            for line, row in zip(*block, strict=True):
+                if len(row) > count and row[count] in usual and row[count - 1] not in usual:
+                    raise ValueError(
+                        f"{self.place(line)} has {row[count]!r:.40} one column further than other "
+                        f"rows do. Put quotes around a cell that holds {self.separator!r}."
                     )
 
     def _too_many_cells(self, line: int, width: int) -> ValueError:

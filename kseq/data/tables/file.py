@@ -119,6 +119,8 @@ class TableFile:
             )
             if first := next((row for row in rows if len(row) > 1), None):
                 yield first
+                if sheet.separator == "\t":  # Its commas are then those of prose.
+                    return
 
     def tables(self, columns: Iterable[str]) -> list[Table]:
         """Returns the table that has the most of `columns`, and those of other sheets like it."""

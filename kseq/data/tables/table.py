@@ -11,6 +11,7 @@ from typing import Any
 from kseq.data.tables.cells import as_text, is_blank, kind_of, kinds_of, plain_name
 from kseq.data.tables.sheet import Block, Sheet
 
+_DATE_IN_WORDS = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\d\W]+\d")
 _RULE = re.compile(r"([-=*_`])\1{2,}")
 
 
@@ -143,7 +144,7 @@ class Table:
         place, text = filled[0]
         if len(filled) == 1 and _RULE.fullmatch(text):
             return True
-        if text[0].isdigit() or kind_of(text) == "numeric":
+        if text[0].isdigit() or kind_of(text) == "numeric" or _DATE_IN_WORDS.fullmatch(text):
             return False
         # In a short table, the first rows include the notes.
         full = [other for other in self.first_rows if len(_filled(other)) > 1] or self.first_rows
@@ -155,9 +156,10 @@ class Table:
     def _without_headers(self, block: Block) -> Block:
         """Files that were joined have their header again."""
         key = self.first_named
-        if not self.holds_a_name(list(map(itemgetter(key), block.rows))):
-            return block
         names = set(self.plain_names) - {""}
+        # In a table of one column, such as `word`, its name may well be a value too.
+        if len(names) < 2 or not self.holds_a_name(list(map(itemgetter(key), block.rows))):
+            return block
         for place, row in enumerate(block.rows):
             if plain_name(row[key]) in names:
                 again = [plain_name(cell) for cell in row]

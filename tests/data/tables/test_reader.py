@@ -146,6 +146,18 @@ def test_a_footer_and_a_repeated_header_are_no_rows(text_file, footer):
     assert sales_in(text_file(csv_of(rows) + footer)) == SALES
 
 
+def test_a_comma_that_shifts_a_label_into_an_omitted_cell_is_refused(text_file):
+    rows = "text,label,note\nfine,pos\nbad,neg,sure\n"
+    assert kseq.read_labelled(text_file(f"{rows}Total,2\n"))[1] == ["pos", "neg"]
+    with pytest.raises(ValueError, match="line 4 has 'pos' one column further"):
+        kseq.read_labelled(text_file(f"{rows}good, really,pos\n"))
+
+
+def test_a_last_date_in_another_spelling_is_no_footer(text_file):
+    rows = [*SALES, ["Mar 21 2024", ""]]
+    assert sales_in(text_file(csv_of([["date", "sales"], *rows]))) == rows
+
+
 def test_joined_files_with_other_columns_are_refused(text_file):
     with pytest.raises(ValueError, match="line 3 is a header with other columns"):
         kseq.read_labelled(text_file("text,label\ngood,pos\nlabel,text\nneg,bad\n"))
@@ -176,7 +188,9 @@ def test_a_header_is_neither_a_pair_nor_a_term(text_file, text):
     assert vars(Glossary.read(text_file(text))) == vars(Glossary({"dog": "Hund"}))
 
 
-@pytest.mark.parametrize("first", [("German", "Deutsch"), ("text", "Text"), ("source", "Quelle")])
+@pytest.mark.parametrize(
+    "first", [("German", "Deutsch"), ("text", "Text"), ("source", "Quelle"), ("Hi, it, too", "Es")]
+)
 def test_a_first_pair_is_no_header(text_file, first):
     assert kseq.read_pairs(text_file("\t".join(first))) == ([first[0]], [first[1]])
 
@@ -225,7 +239,8 @@ def test_a_bad_sentence_number_is_refused(text_file, cell):
     ],
 )
 def test_words_to_tag_need_no_tags(text_file, text):
-    assert words_to_tag(TableFile(text_file(text)), None) == [["form", "it"], ["text"]]
+    path = text_file(text.replace("text", "word"))
+    assert words_to_tag(TableFile(path), None) == [["form", "it"], ["word"]]
 
 
 @pytest.mark.parametrize(
