@@ -27,7 +27,7 @@ from kseq.models.generator import Generator
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Encoder
 from kseq.objectives import GlobalLikelihood, Objective
-from kseq.search import Beam, Scorer, Search
+from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.training import Schedule
 from kseq.training.adapter import Batches
@@ -236,6 +236,25 @@ class Seq2Seq(Generator):
         candidates, amend = self._candidates(source), recalling.amending(self, source)
         scorer = self.network_scorer(*self.encode(source), candidates, amend)
         return self.calibrator(scorer) if self.calibrator else scorer
+
+    def _checked(self, *settings: Any) -> tuple[Search, tuple[Constraint, ...]]:
+        if type(self).call is not Seq2Seq.call and type(self).scorer is Seq2Seq.scorer:
+            self._refuse_a_call_that_search_would_miss()
+        return super()._checked(*settings)
+
+    def _refuse_a_call_that_search_would_miss(self) -> None:
+        """Search steps through the decoder, so it would run another model than was trained."""
+        self.ensure_built()
+        sizes = self.codec.source_vocabulary_size, self.codec.target_vocabulary_size
+        inputs = tuple(ops.array([[size - 1, size // 2]], "int32") for size in sizes)
+        own, searched = (
+            log_softmax(call(self, inputs)) for call in (type(self).call, Seq2Seq.call)
+        )
+        if ops.max(ops.abs(own - searched)) > 1e-3:
+            raise ValueError(
+                f"{type(self).__name__}.call changes the scores, but a search never runs it. Make "
+                "that change in encode, in the decoder or in scorer too, or only while training."
+            )
 
     def step_scores(self, inputs: tuple[Tensor, Tensor], expected: Tensor) -> Tensor:
         logits, candidates = self(inputs), self._candidates(inputs[0])

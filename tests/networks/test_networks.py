@@ -1,9 +1,10 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import ops
 
-from kseq.layers import GatedConvolution, MixtureOfExperts, TransformerStyle
+from kseq.layers import GatedConvolution, LocationAwareAttention, MixtureOfExperts, TransformerStyle
 from kseq.networks import (
     ConvDecoder,
     ConvEncoder,
@@ -206,3 +207,16 @@ def test_a_vector_gets_its_two_best_experts_and_padding_does_not_weigh_on_their_
     each = np.array([expert(inputs)[0] for expert in layer.experts])
     assert_close(outputs[0], np.einsum("te,etu->tu", gates, each))
     assert_close(layer.losses[0], gates[:3].sum(0).var() / 0.75**2)
+
+
+def test_a_step_keeps_the_static_shape_of_its_last_attention_weights():
+    """Or a loop over one row, with a memory of any length, could not be traced."""
+    decoder = RecurrentDecoder(9, 8, attention=LocationAwareAttention())
+    decoder(np.ones((1, 2), "int32"), normal(1, 3, 8))
+
+    @tf.function(input_signature=[tf.TensorSpec((1, None, 8))])
+    def step(memory):
+        source, state = decoder.initial_state(memory, ops.ones_like(memory[..., 0], "bool"), 1, 4)
+        return decoder.step(ops.ones((1,), "int32"), 0, source, state).state.weights[0]
+
+    assert step.get_concrete_function().output_shapes.as_list() == [1, None]
