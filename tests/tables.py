@@ -34,8 +34,8 @@ class LastValue:
         found = {"quantiles": quantiles, "total": quantiles.cumsum(axis=1), "mean": median}
         return {**found, "status": np.zeros(len(median), int)}
 
-    def forecast(self, table, strict=False):
-        return Forecast.of(self.schema, table, self.run_windows, strict)
+    def forecast(self, table, strict=True):
+        return Forecast.of(self.schema, table, self.run_windows).checked(strict)
 
-    def predict(self, table, strict=False):
+    def predict(self, table, strict=True):
         return self.forecast(table, strict).table()

@@ -63,7 +63,7 @@ SplitSentences = Annotated[
 ]
 Strict = Annotated[
     bool,
-    for_tables("--strict", help="Stop at a faulty series, rather than leave it out."),
+    for_tables(help="End with status 2 if a series is faulty. The others are written either way."),
     FORECAST,
 ]
 Quantiles = Annotated[
@@ -112,11 +112,15 @@ class ReadsTables(ReadsFiles):
     decimal: Annotated[
         str | None, for_tables(help="The decimal mark: . or ,", show_default="found"), FORECAST
     ] = None
+    time_format: Annotated[
+        str | None,
+        for_tables(help="Such as weeks, months, spreadsheet or steps.", show_default="found"),
+        FORECAST,
+    ] = None
 
     def read_tables(self, paths: list[str], columns: Any) -> Any:
-        return tables.read(
-            paths, columns, **self.given("encoding", "sheet", "day_first", "decimal")
-        )
+        flags = self.given("encoding", "sheet", "day_first", "decimal", "time_format")
+        return tables.read(paths, columns, **flags)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +143,7 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
     model: Model
     json: Json = False
     threads: Threads = 1
-    strict: Strict = False
+    strict: Strict = True
     translate: Annotated[
         bool, for_speech("--translate", help="Have Whisper write English."), SPEECH
     ] = False

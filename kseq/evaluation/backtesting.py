@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.files import PathLike
+from kseq.data.incomplete import require_complete
 from kseq.data.series import Forecast
-from kseq.data.series.panel import Panel, report
+from kseq.data.series.panel import Panel, listing
 from kseq.data.series.schema import DECILES
 from kseq.metrics import ForecastScores, forecast_scores
 
@@ -107,7 +108,7 @@ def backtest(
     windows: int | None = None,
     stride: int | None = None,
     season: int | None = None,
-    strict: bool = False,
+    strict: bool = True,
 ) -> Backtest:
     """Forecast from rolling origins near the end of each series. The model is not retrained.
 
@@ -121,19 +122,20 @@ def backtest(
         stride: Steps between origins; by default the horizon.
         season: For the naive forecast and MASE. By default MASE takes the model's shortest, and
             the naive forecast whichever of them erred least in most windows' history.
-        strict: Refuse a table that has a faulty series, rather than leave that out.
+        strict: Whether a series that is faulty or gets no window is an error, or only a warning.
+
+    Raises:
+        IncompleteError: If `strict`. Its `result` is the backtest of the other series.
     """
     schema = model.schema
     for name, value in {"windows": windows, "stride": stride, "season": season}.items():
         if value is not None and (not isinstance(value, int | np.integer) or value < 1):
             raise ValueError(f"{name} is a whole number from 1, not {value!r}.")
-    panel = schema.panel(table, strict=strict)
+    panel = schema.read(table)
     trained = panel.steps_until(model.trained_until)
     # A series that starts after the training data must give its own first steps as history.
     first = np.where(trained > 0, trained, np.clip(panel.history // 2, 1, schema.context))
     series, origins = _origins(panel, first, schema.horizon, windows, stride or schema.horizon)
-    unscored = dict.fromkeys(np.delete(panel.names, series).tolist(), "")
-    report(f"{len(unscored):,} series are too short or too old to have a window:", unscored)
     if model.trained_until is not None and not trained.any():
         warnings.warn(
             "The table starts after the training data, so its first steps serve as history. "
@@ -141,17 +143,28 @@ def backtest(
             stacklevel=2,
         )
     caution = ""
-    if seen := (origins < trained[series]).sum():
+    if model.trained_until is None:
+        caution = (
+            "The model does not know which rows it was trained on, as its weights were not made "
+            "by its own fit. Any that it has seen flatter it."
+        )
+    elif seen := (origins < trained[series]).sum():
         caution = (
             f"{seen:,} of {len(series):,} windows lie in the period that the model was trained "
             "on, which flatters it. For honest scores, give a table that goes on after that."
         )
+    if caution:
         warnings.warn(caution, stacklevel=2)
     forecasts = Forecast.at(schema, panel, series, origins, model.run_windows)
     seasons = [season] if season else schema.seasons or [1]
     deciles, errors = zip(*(_seasonal_naive(forecasts, one) for one in seasons), strict=True)
     best = np.bincount(np.nan_to_num(errors, nan=np.inf).argmin(axis=0)).argmax()
-    return Backtest(forecasts, seasons[best], deciles[best], errors[0], caution)
+    faults = list(forecasts.faults)
+    if unscored := np.delete(panel.names, series).tolist():
+        what = f"{len(unscored):,} series are too short or too old to have a window"
+        faults.append(listing(what, unscored))
+    result = Backtest(forecasts, seasons[best], deciles[best], errors[0], caution)
+    return require_complete(result, faults, strict)
 
 
 def _origins(

@@ -1,6 +1,8 @@
 """The forecasting model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import keras
@@ -9,9 +11,10 @@ import pandas as pd
 from keras import ops
 
 from kseq.data.feeds import Arrays, Batching, Feed
+from kseq.data.incomplete import require_complete
 from kseq.data.series import Columns, Forecast, Schema
 from kseq.data.series.columns import Names, as_names
-from kseq.data.series.panel import Until
+from kseq.data.series.panel import Until, with_hashed_ids
 from kseq.data.series.schema import DECILES, as_levels
 from kseq.data.series.survey import Wishes, survey
 from kseq.data.series.table import ARRAY_COLUMNS, as_table, is_arrays
@@ -21,14 +24,16 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.base import TaskModel
 from kseq.models.export_plan import ExportPlan
+from kseq.models.forecaster_data import in_memory
 from kseq.models.forecaster_export import forecaster_plan
-from kseq.models.forecaster_fit import fit_forecaster
+from kseq.models.forecaster_fit import fit_forecaster, read_weighted
 from kseq.models.held_out import HeldOut
 from kseq.models.window_reader import Reading, WindowReader, input_specs
 from kseq.networks import ForecastNetwork
 from kseq.networks.heads import mean_weights, rising
 from kseq.objectives import Objective, Pinball
-from kseq.training import Schedule
+from kseq.training import Schedule, adapter
+from kseq.training.fingerprints import Fingerprints
 
 _VALIDATION_TARGETS = 40_000
 _LEAST_WIDTH = 0.1  # In units, so that calibration can widen an interval that has closed.
@@ -38,14 +43,19 @@ _LEAST_WIDTH = 0.1  # In units, so that calibration can widen an interval that h
 class Forecaster(TaskModel):
     """Forecasts series from their own past and other columns, as calibrated quantiles.
 
-    `fit`, `predict` and `forecast` take a DataFrame, a path, a list of either, or arrays `(time,)`
-    or `(series, time)`. A call takes windows, which `preprocess` makes, and returns each member's
-    uncalibrated `quantiles` and `total`, `(batch, horizon, members, levels)`, and their `unit`.
+    `fit`, `predict` and `forecast` take a DataFrame, a path, a list of either, arrays `(time,)` or
+    `(series, time)`, or a `tf.data.Dataset` of series or of dicts of columns. A call takes windows,
+    which `preprocess` makes, and returns each member's uncalibrated `quantiles` and `total`,
+    `(batch, horizon, members, levels)`, and their `unit`.
+
+    A faulty series raises `kseq.IncompleteError`. With `strict=False` it is left out instead, with
+    a warning.
 
     Args:
         schema: The columns, the steps and the scaling. `for_data` makes one.
         networks: The members of the ensemble, whose quantiles are averaged.
-        trained_until: The last time that `fit` saw, or each series' last step.
+        trained_until: The last time that `fit` saw, or each series' last step by the hash of its
+            id. It is None once other weights have been set or loaded.
 
     >>> demand = np.tile([5, 9, 14, 9], 30)
     >>> model = Forecaster.for_data(demand, horizon=3, members=1)
@@ -65,14 +75,30 @@ class Forecaster(TaskModel):
     ) -> None:
         super().__init__(**kwargs)
         self.autocast = False  # Raw values need all of float32.
-        self.schema = schema
         self.networks = [networks] if isinstance(networks, ForecastNetwork) else list(networks)
         if not self.networks or not all(isinstance(one, ForecastNetwork) for one in self.networks):
             raise ValueError("networks takes one or more kseq.networks.ForecastNetwork(encoder).")
         if any(one.built for one in self.networks):
             raise ValueError("A network serves one forecaster. Make a new one.")
-        self.trained_until = trained_until
+        self.trained_until: Until = (
+            with_hashed_ids(trained_until) if isinstance(trained_until, Mapping) else trained_until
+        )
         self.reader = WindowReader(schema)
+        self._in_training = False
+
+    @property
+    def schema(self) -> Schema:
+        schema: Schema = self.reader.schema
+        return schema
+
+    @schema.setter
+    def schema(self, schema: Schema) -> None:
+        if schema != self.schema:
+            self.reader.schema = schema
+            self.train_function = self.test_function = None  # They were traced with the old one.
+
+    def _graph_settings(self) -> Any:
+        return self.schema.counts, self.schema.floor
 
     @classmethod
     def for_data(
@@ -90,6 +116,9 @@ class Forecaster(TaskModel):
         country: str | None = None,
         holidays_until: int | None = None,
         timezone: str | None = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        time_format: str | None = None,
         absent: str = "missing",
         quantiles: Iterable[float] = DECILES,
         frequency: str | None = None,
@@ -101,7 +130,7 @@ class Forecaster(TaskModel):
         size: str = "tiny",
         members: int | None = None,
         networks: ForecastNetwork | Sequence[ForecastNetwork] | None = None,
-        strict: bool = False,
+        strict: bool = True,
         **kwargs: Any,
     ) -> "Forecaster":
         """An untrained model for this table. `model.schema.facts()` says what was found in it.
@@ -120,6 +149,8 @@ class Forecaster(TaskModel):
             country: For its public holidays, such as "US" or "AU-VIC".
             holidays_until: Their last year; by default ten years from now.
             timezone: Where the series are, such as "Europe/Paris", if times come in UTC.
+            decimal, day_first, time_format: How the table is spelt, where its cells fit more than
+                one spelling; see `kseq.read_table`. The model remembers them.
             absent: Whether a step with no row is "missing" or "zero".
             quantiles: Those that `predict` gives by default.
             frequency, seasons, context: Such as "15 minutes", `[96, 672]` and 1344 steps.
@@ -132,6 +163,7 @@ class Forecaster(TaskModel):
             networks: Your own, in place of the last four arguments.
             strict: Refuse a table that has a faulty series, rather than leave that out.
         """
+        table, _ = in_memory(table)
         if is_arrays(table):
             id, time, target = (ARRAY_COLUMNS[role] for role in ("id", "time", "target"))
         roles = {
@@ -144,6 +176,9 @@ class Forecaster(TaskModel):
         }
         names = {role: as_names(given) for role, given in roles.items()}
         table = as_table(table, [name for own in names.values() for name in own])
+        flags = {"decimal": decimal, "day_first": day_first, "time_format": time_format}
+        table = table.copy(deep=False)  # The caller's `attrs` stay as they are.
+        table.attrs |= {name: flag for name, flag in flags.items() if flag is not None}
         wishes = Wishes(
             categorical=categorical,
             frequency=frequency,
@@ -232,12 +267,14 @@ class Forecaster(TaskModel):
         """`forecast_windows` on NumPy arrays."""
         return dict(self._graph("forecast", self.forecast_windows)(windows))
 
-    def forecast(self, table: Any, *, strict: bool = False) -> Forecast:
+    def forecast(self, table: Any, *, strict: bool = True) -> Forecast:
         """Forecast each series from its last target on. Later rows give the known columns.
 
-        A faulty series is left out with a warning, unless `strict` or it is the only one.
+        Raises:
+            IncompleteError: If `strict`, and a series or a row cannot be used. Its `result` is
+                the forecast of the rest.
         """
-        return Forecast.of(self.schema, table, self.run_windows, strict)
+        return Forecast.of(self.schema, in_memory(table)[0], self.run_windows).checked(strict)
 
     def predict(
         self,
@@ -248,10 +285,12 @@ class Forecaster(TaskModel):
         quantiles: Iterable[float] | None = None,
         mean: bool = False,
         total: bool = False,
-        strict: bool = False,
+        strict: bool = True,
     ) -> pd.DataFrame:
         """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
-        return self.forecast(x, strict=strict).table(quantiles, mean=mean, total=total)
+        forecast = Forecast.of(self.schema, in_memory(x)[0], self.run_windows)
+        table = forecast.table(quantiles, mean=mean, total=total)
+        return require_complete(table, forecast.faults, strict)
 
     def fit(
         self,
@@ -272,6 +311,8 @@ class Forecaster(TaskModel):
         Args:
             validation_split: The share to hold out; by default 0.1, or a horizon or two.
             validation_data: Instead, a table of the rows that follow `x`. It is not trained on.
+            sample_weight: The weight in the loss of each row's target. For arrays, a weight for
+                each series or for each step. A dataset yields `(x, sample_weight)` instead.
             refit: Whether to make that short run.
             strict: Refuse a table that has a faulty series, rather than leave that out.
         """
@@ -280,9 +321,15 @@ class Forecaster(TaskModel):
         kwargs |= {"batch_size": batch_size, "epochs": epochs, "callbacks": callbacks}
         return fit_forecaster(self, super().fit, x, verbose=verbose, **kwargs)
 
-    def calibrate(self, table: Any) -> None:
+    def calibrate(self, table: Any, *, strict: bool = True) -> None:
         """Fit the intervals anew, to the rows of `table` that come after the training data."""
-        panel = self.schema.panel(table)
+        panel = read_weighted(self.schema, table, None, strict)
+        if self.trained_until is None:
+            warnings.warn(
+                "The model does not know which rows it was trained on, so all count as new. "
+                "If it has seen any of them, its intervals will be too narrow.",
+                stacklevel=2,
+            )
         span = Span(panel, panel.steps_until(self.trained_until), panel.history)
         if not span.size:
             raise ValueError("The table has no targets after those that the model was trained on.")
@@ -294,12 +341,12 @@ class Forecaster(TaskModel):
         quantiles, width = graph(windows)
         return quantiles, width
 
-    def preprocess(self, table: Any, batch_size: int = 32) -> Arrays:
+    def preprocess(self, table: Any, batch_size: int = 32, *, strict: bool = True) -> Arrays:
         """One batch `(inputs, targets)` of random windows, for a call or for `train_on_batch`."""
-        span, schema = Span.whole(self.schema.panel(table)), self.schema
-        return span.sample(schema.horizon, batch_size).batch(
-            span.panel, schema.context, schema.horizon
-        )
+        span, schema = Span.whole(read_weighted(self.schema, table, None, strict)), self.schema
+        windows = span.sample(schema.horizon, batch_size)
+        batch: Arrays = windows.batch(span.panel, schema.context, schema.horizon)
+        return batch
 
     def feed(
         self,
@@ -312,10 +359,38 @@ class Forecaster(TaskModel):
         if isinstance(x, RandomWindows):
             return x
         context, horizon = self.schema.context, self.schema.horizon
-        span = x if isinstance(x, Span) else Span.whole(self.schema.panel(x))
+        span = (
+            x
+            if isinstance(x, Span)
+            else Span.whole(read_weighted(self.schema, x, sample_weight, batching.strict))
+        )
         rows = batching.batch_size or max(1, 4 * batching.batch_tokens // horizon)
         most = int(np.clip(_VALIDATION_TARGETS // horizon, 100, 4000))
         return FixedWindows(span, context, horizon, rows, most)
+
+    @contextmanager
+    def _training(
+        self, batching: Batching | None = None, validation: adapter.Batches | None = None
+    ) -> Iterator[None]:
+        self.ensure_built()
+        self.widening.assign(ops.zeros_like(self.widening))  # It was fitted to the old weights.
+        before, self._in_training = self._in_training, True
+        try:
+            yield
+        finally:
+            self._in_training = before
+
+    @contextmanager
+    def _replacing_weights(self) -> Iterator[None]:
+        """New weights may bring a widening of their own, but not a word on what they have seen."""
+        self.ensure_built()
+        learnt = Fingerprints(w for network in self.networks for w in network.weights)
+        widening = Fingerprints([self.widening])
+        yield
+        if learnt.of_changed() and not self._in_training:
+            self.trained_until = None
+            if not widening.of_changed():
+                self.widening.assign(ops.zeros_like(self.widening))
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(~ops.isnan(targets), "float32")
@@ -361,7 +436,11 @@ class Forecaster(TaskModel):
     def from_config(cls, config: Config) -> "Forecaster":
         arguments = keras.saving.deserialize_keras_object(config)
         del arguments["format"]
-        return cls(**{**arguments, "schema": Schema.from_config(arguments["schema"])})
+        schema = Schema.from_config(arguments["schema"])
+        if "spelling" not in arguments["schema"]:
+            # Such a file also lists every label as text, and does not say which are ids or rare.
+            schema = schema.with_hashed_labels()
+        return cls(**{**arguments, "schema": schema})
 
 
 def _never_falling(values: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data.series import Schema
-from kseq.data.series.times import DAY
+from kseq.data.series.dates import DAY
 from kseq.data.series.windows import Span
 from kseq.layers.types import Tensor
 from kseq.models.export_plan import Agreement, ExportPlan, Signature
@@ -78,7 +78,7 @@ def _step(
 
 
 def _prepare(schema: Schema, table: Any) -> list[Inputs]:
-    span = Span.whole(schema.panel(table))
+    span = Span.whole(schema.panel(table, strict=False))  # Any sound series can check a file.
     if not span.size:
         raise ValueError("The check table has no targets, so nothing would be checked.")
     windows, _ = span.sample(1, _WINDOWS).batch(span.panel, schema.context, schema.horizon)

@@ -4,16 +4,22 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import keras
 import numpy as np
 import pandas as pd
 
+from kseq.data.incomplete import require_complete
 from kseq.data.series import Schema
-from kseq.data.series.table import Tables, as_tables
+from kseq.data.series.panel import Panel
+from kseq.data.series.spelling import FLAGS
+from kseq.data.series.survey import refuse_faults, target_facts
+from kseq.data.series.table import Tables
 from kseq.data.series.windows import HELD_OUT_SHARE, RandomWindows, Span
+from kseq.models.forecaster_data import weighted_tables
 from kseq.models.held_out import HeldOut
 from kseq.training import DivergedError, Interrupted
 from kseq.training.replicas import replicas_of
@@ -37,7 +43,9 @@ def fit_forecaster(
     validation_data: Any = None,
     validation_split: float = HELD_OUT_SHARE,
     refit: bool = True,
-    strict: bool = False,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    strict: bool = True,
     steps: int | None = None,
     minutes: float | None = None,
     steps_per_epoch: int | None = None,
@@ -47,19 +55,23 @@ def fit_forecaster(
     shuffle_seed: int = 0,
     bfloat16: bool = False,
     verbose: int | str = "auto",
+    callbacks: Sequence[keras.callbacks.Callback] | None = None,
     **options: Any,
 ) -> Any:
     """`fit` is `TaskModel.fit`, and `Forecaster.fit` describes the rest."""
     if not shuffle:
         raise ValueError("A forecaster draws its windows at random, so shuffle cannot be False.")
+    if class_weight is not None:
+        raise ValueError("A forecaster has no classes. To weigh its rows, give sample_weight.")
     started, schema, replicas = time.monotonic(), model.schema, replicas_of(model)
-    training, held = _hold_out(schema, table, validation_data, validation_split, strict)
-    if (held.first < held.panel.steps_until(model.trained_until)).any() and held.size:
-        warnings.warn(
-            "An earlier run has seen some of the held-out steps, so the intervals may be too "
-            "narrow. Give later rows as validation data, or to calibrate.",
-            stacklevel=3,
-        )
+    tables, row_weights = weighted_tables(schema, table, sample_weight)
+    whole = Span.whole(_training_panel(schema, tables, row_weights, strict))
+    schema = model.schema = _brought_up_to_date(schema, tables, whole.panel)
+    if validation_data is None:
+        training, held = _split(whole, schema.horizon, validation_split)
+    else:
+        training, held = whole, _following(schema, whole, tables, validation_data, strict)
+    unseen = _for_calibration(model, held) if held.size else None
     refit = refit and validation_data is None and held.size > 0
     if verbose == "auto" and replicas.is_chief:
         _announce(model, training, held)
@@ -77,9 +89,8 @@ def fit_forecaster(
         feed = RandomWindows(spans, schema.context, schema.horizon, rows, epoch, shuffle_seed)
         return fit(feed, bfloat16=bfloat16, shuffle_seed=shuffle_seed, **settings)
 
-    def finish(held_out: HeldOut | None) -> None:
-        if held_out:
-            held_out.calibrate()
+    def begin(logs: Any) -> None:
+        """From here on the model holds these rows, even in a file that a callback saves."""
         model.trained_until = (held if held.size else training).panel.latest(model.trained_until)
 
     try:
@@ -89,12 +100,14 @@ def fit_forecaster(
             steps=first_steps,
             minutes=minutes and share * minutes,
             verbose=verbose,
+            callbacks=[keras.callbacks.LambdaCallback(on_train_begin=begin), *(callbacks or ())],
             **options,
         )
     except (Interrupted, DivergedError):  # The model that is kept must have honest intervals too.
-        finish(HeldOut(model, held) if held.size else None)
+        if unseen:
+            HeldOut(model, unseen).calibrate()
         raise
-    held_out = HeldOut(model, held) if held.size else None
+    held_out = HeldOut(model, unseen) if unseen else None
 
     # As many steps as show each held-out window as often as the best weights saw the others.
     more = round(2 * history.params["best_step"] * held.size / training.size) if refit else 0
@@ -107,40 +120,82 @@ def fit_forecaster(
         try:
             run([training, held], steps=more, minutes=minutes_left, verbose=0)
         except (Interrupted, DivergedError):
-            finish(held_out)
+            if held_out:
+                held_out.calibrate()
             raise
         finally:
             model.schedule, model.history = schedule, history
-    finish(held_out)
+    if held_out:
+        held_out.calibrate()
     return history
 
 
-def _hold_out(
-    schema: Schema, data: Any, validation: Any, share: float, strict: bool
-) -> tuple[Span, Span]:
+def read_weighted(schema: Schema, data: Any, sample_weight: Any, strict: bool) -> Panel:
+    """Returns the series of `data`, with `sample_weight` as `Forecaster.fit` takes it."""
+    tables, row_weights = weighted_tables(schema, data, sample_weight)
+    panel = schema.read(tables)
+    require_complete(None, panel.faults, strict)
+    return panel if row_weights is None else panel.weighted(row_weights)
+
+
+def _training_panel(
+    schema: Schema, tables: Tables, row_weights: np.ndarray | None, strict: bool
+) -> Panel:
+    panel = schema.read(tables)
+    if strict:
+        refuse_faults(panel)
+    require_complete(None, panel.faults, strict=False)
+    if not panel.history.any():
+        raise ValueError(f"The table has no values of {', '.join(schema.columns.target)}.")
+    return panel if row_weights is None else panel.weighted(row_weights)
+
+
+def _brought_up_to_date(schema: Schema, tables: Tables, panel: Panel) -> Schema:
+    """Returns it with the flags of this table, and with no rule on targets that these break."""
+    first = next(iter(tables.parts.values()))
+    if any(first.attrs.get(flag) is not None for flag in FLAGS):
+        spelling = replace(panel.spelling, percentages=schema.spelling.percentages)
+        schema = replace(schema, spelling=spelling)
+    facts = target_facts(list(map(panel.target, range(len(panel)))))
+    # A floor gives the networks more inputs, so a model that has one keeps it for counts.
+    floor = "counts" if schema.floor == "all" != facts["floor"] else schema.floor
+    return replace(schema, counts=schema.counts and facts["counts"], floor=floor)
+
+
+def _split(whole: Span, horizon: int, share: float) -> tuple[Span, Span]:
     if not 0 <= share < 1:
         raise ValueError(f"validation_split is a share from 0 to below 1, not {share}.")
-    table = as_tables(data, schema.columns.names)
-    whole = Span.whole(schema.panel(table, strict=strict))
-    if not whole.size:
-        raise ValueError(f"The table has no values of {', '.join(schema.columns.target)}.")
-    if validation is not None:
-        training, held = whole, _following(schema, whole, table, validation, strict)
-    elif share:
-        training, held = whole.split(schema.horizon, share)
+    return whole.split(horizon, share) if share else (whole, replace(whole, first=whole.end))
+
+
+def _for_calibration(model: "Forecaster", held: Span) -> Span:
+    """Returns the held-out steps that no earlier run has seen, if there are enough of them."""
+    seen = held.panel.steps_until(model.trained_until)
+    unseen = replace(held, first=np.clip(seen, held.first, held.end))
+    if unseen.size >= _FEWEST_HELD_OUT:
+        return unseen
+    if unseen.size < held.size:
+        message = (
+            "An earlier run has seen the held-out steps, so the intervals may be too narrow. "
+            "Give later rows as validation data, or to calibrate."
+        )
     else:
-        return whole, replace(whole, first=whole.end)
-    if held.size < _FEWEST_HELD_OUT:
         message = f"Only {held.size} steps could be held out, so the intervals are a rough guess."
-        warnings.warn(message, stacklevel=4)
-    return training, held
+    warnings.warn(message, stacklevel=4)
+    return held
 
 
 def _following(
     schema: Schema, training: Span, table: Tables, validation: Any, strict: bool
 ) -> Span:
     """The validation rows, with the training rows before them as their context."""
-    sides = {"training": table, "validation": as_tables(validation, schema.columns.names)}
+    weights = None
+    if isinstance(validation, tuple) and len(validation) in (2, 3) and validation[1] is None:
+        validation, _, weights = (*validation, None)[:3]  # Keras's (x, y, sample_weight).
+    later, weights = weighted_tables(schema, validation, weights)
+    if weights is not None:
+        weights = np.concatenate([np.ones(len(training.panel.kept_rows), "float32"), weights])
+    sides = {"training": table, "validation": later}
     joined = Tables(
         {
             f"{side} {name}".strip(): part
@@ -148,7 +203,7 @@ def _following(
             for name, part in own.parts.items()
         }
     )
-    panel, trained = schema.panel(joined, strict=strict), training.panel
+    panel, trained = _training_panel(schema, joined, weights, strict), training.panel
     own = pd.Index(trained.names).get_indexer(panel.names)
     last = trained.wall(own, training.end[own] - 1)
     first = np.where(own < 0, 0, np.rint(schema.frequency.steps(panel.anchor, last)) + 1)

@@ -25,7 +25,7 @@ class HeldOut:
         most = min(_MOST_WINDOWS, _MOST_TARGETS // horizon)
         self._model = model
         self._windows = FixedWindows(span, context, horizon, _BATCH, most)
-        steps = np.concatenate([targets for _, targets in self._windows])
+        steps = np.concatenate([_counted_targets(*batch[1:]) for batch in self._windows])
         self._errors = np.stack([steps, steps.cumsum(axis=1)], axis=1) - self._forecast()[1]
 
     def calibrate(self) -> None:
@@ -39,6 +39,11 @@ class HeldOut:
         self._model.widening.assign(np.stack(shifts))
 
     def _forecast(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        batches = [self._model.run_uncalibrated(inputs) for inputs, _ in self._windows]
+        batches = [self._model.run_uncalibrated(batch[0]) for batch in self._windows]
         quantiles, width = map(np.concatenate, zip(*batches, strict=True))
         return quantiles, quantiles[..., quantiles.shape[-1] // 2], width
+
+
+def _counted_targets(targets: np.ndarray, weights: np.ndarray | int = 1) -> np.ndarray:
+    """A target of weight zero has no say in the intervals either."""
+    return np.where(weights > 0, targets, np.float32("nan"))

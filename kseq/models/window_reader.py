@@ -7,10 +7,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.data.series.cells import LARGEST
+from kseq.data.series.dates import DAY
 from kseq.data.series.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
+from kseq.data.series.numbers import LARGEST
 from kseq.data.series.schema import Schema
-from kseq.data.series.times import DAY
 from kseq.layers import Calendar, HolidayCounts
 from kseq.layers.scaling import Scaled, scale, squash
 from kseq.layers.types import Shape, Tensor

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from kseq.data.incomplete import require_complete
 from kseq.data.series import Forecast, Schema
-from kseq.data.series.panel import Panel, Until, report
+from kseq.data.series.panel import Panel, Until, listing
 from kseq.runtime.file import ModelFile
 
 
@@ -21,9 +22,9 @@ class Forecaster:
         self.schema = Schema.from_config(file.manifest["schema"])
         self.trained_until: Until = file.manifest["trained_until"]
 
-    def forecast(self, table: Any, *, strict: bool = False) -> Forecast:
+    def forecast(self, table: Any, *, strict: bool = True) -> Forecast:
         """Forecast each series from its last target on. Later rows give the known columns."""
-        return Forecast.of(self.schema, table, self.run_windows, strict)
+        return Forecast.of(self.schema, table, self.run_windows).checked(strict)
 
     def predict(
         self,
@@ -34,10 +35,12 @@ class Forecaster:
         quantiles: Iterable[float] | None = None,
         mean: bool = False,
         total: bool = False,
-        strict: bool = False,
+        strict: bool = True,
     ) -> pd.DataFrame:
         """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
-        return self.forecast(x, strict=strict).table(quantiles, mean=mean, total=total)
+        forecast = Forecast.of(self.schema, x, self.run_windows)
+        table = forecast.table(quantiles, mean=mean, total=total)
+        return require_complete(table, forecast.faults, strict)
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The signature `forecast` on each of a batch of windows."""
@@ -65,22 +68,32 @@ class Stream:
         self._model = model
         self._states: dict[str, tuple[int, np.ndarray]] = {}  # The last reading's time, and state.
 
-    def update(self, table: Any, *, strict: bool = False) -> Forecast:
+    def update(self, table: Any, *, strict: bool = True) -> Forecast:
         """Take new readings, followed by any future rows, and forecast from them on.
 
-        A reading cannot be changed: rows up to a series' last one are passed over. A series that
-        is faulty or has nothing new is left out with a warning, unless `strict` or all are.
+        A reading cannot be changed: rows up to a series' last one are passed over.
+
+        Raises:
+            IncompleteError: If a series is faulty or has nothing new. The stream is then as it
+                was. With `strict=False`, it warns and takes the other series.
         """
         schema = self._model.schema
-        panel = schema.panel(table, forecasting=True, strict=strict)
-        steps = {one: new for one in range(len(panel)) if (new := self._new_steps(panel, one))}
-        stale = [name for one, name in enumerate(panel.names) if one not in steps]
-        if stale and (strict or not steps):
+        panel = schema.read(table, forecasting=True)
+        steps = {n: new for n in range(len(panel)) if (new := self._new_steps(panel, n))}
+        stale = [name for n, name in enumerate(panel.names) if n not in steps]
+        no_news = [listing("The table has no new reading of these series", stale)] if stale else []
+        if not steps:
             raise ValueError(f"The table has no new reading{f' of {stale[0]}' * bool(stale[0])}.")
-        report("Left out series with no new reading:", dict.fromkeys(stale, ""))
-        parts = [self._advance(panel, one, new) for one, new in steps.items()]
+        parts = [self._advance(panel, n, new) for n, new in steps.items()]
         series = np.array(list(steps))
-        return Forecast.from_outputs(schema, panel, series, panel.history[series], parts)
+        origins = panel.history[series]
+        forecast = Forecast.from_outputs(schema, panel, series, origins, parts).within_horizon()
+        # The error has no result, as a forecast from readings that were not kept would mislead.
+        require_complete(None, [*forecast.faults, *no_news], strict)
+        last_times = panel.wall(series, origins - 1).tolist()
+        for n, time, outputs in zip(steps, last_times, parts, strict=True):
+            self._states[panel.names[n]] = time, outputs["next_state"]
+        return forecast
 
     def forget(self, series: str | None = None) -> None:
         """Drop the readings of one series, by its id as text, or of all."""
@@ -103,6 +116,5 @@ class Stream:
             if step < 0 and model.schema.absent == "zero":  # Between two updates.
                 rows["observed"][0, 0, 0] = 1
             outputs = model.file.run("step", **rows, state=state)
-            state = outputs.pop("next_state")
-        self._states[name] = panel.wall(own, np.array([steps[-1]])).item(), state
+            state = outputs["next_state"]
         return outputs

@@ -50,6 +50,23 @@ def test_predict_writes_csv_in_which_text_stays_text(command):
     assert header == "shop,date,forecast,mean,q5,total_q5"
 
 
+def test_a_bad_cell_is_named_and_the_other_series_are_written(command, folder):
+    for name in ("ask", "all"):
+        table = pd.read_csv(folder / f"{name}.csv", dtype=str)
+        table.loc[320, "sales"] = "closed"
+        table.to_csv(folder / f"bad_{name}.csv", index=False)
+    status, out, err = command("predict m.tflite bad_ask.csv")
+    assert (status, err.count("\n")) == (2, 1)
+    assert "line 322: sales 'closed'" in err
+    assert out.splitlines() == command("predict m.tflite ask.csv")[1].splitlines()[:-3]
+    assert command("predict m.tflite bad_ask.csv --no-strict")[:2] == (0, out)
+    status, out, _ = command("evaluate m.tflite bad_all.csv --json")
+    assert (status, json.loads(out)["values"]) == (2, 2 * 20)
+    status, _, err = command(f"{TRAIN.replace('past', 'bad_all')} --out x.keras")
+    assert status == 2
+    assert "line 322: sales 'closed'" in err and "--no-strict" in err
+
+
 def test_a_device_needs_no_keras_pyarrow_holidays_or_matplotlib(command, folder):
     code = """
         import contextlib, io, kseq.cli.main
@@ -108,6 +125,7 @@ def test_a_file_with_a_wrong_weight_is_not_written(folder, tmp_path, monkeypatch
     ("line", "message"),
     [
         ("predict m.tflite all.csv", "no future rows follow"),
+        ("predict m.tflite ask.csv --time-format eras", "time_format is one of iso, day-first"),
         ("predict m.tflite ask.csv --beam 2", "--beam is not an option for a Forecaster"),
         ("predict m.keras ask.csv --max-source-length 9", "--max-source-length is not an option"),
         ("predict m.tflite ask.csv --quantiles 5,95", "quantiles from 0.01 to 0.99, not 5"),

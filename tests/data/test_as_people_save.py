@@ -5,46 +5,14 @@ import unicodedata
 import zipfile
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import kseq
 from kseq.data import text
 from kseq.data.labelling.label_set import learn_labels
-from kseq.data.series.cells import parse_numbers
-from kseq.data.series.times import parse_times
 from tests.tables import LastValue, schema_of, series
 
 APART = unicodedata.normalize("NFD", "café")
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "expected"),
-    [
-        ("date", ["45292", "45293", ""], ["2024-01-01T00", "2024-01-02T00", "NaT"]),
-        ("OrderDate", [45292, 45299], ["2024-01-01T00", "2024-01-08T00"]),
-        ("Datum", ["45292,25", "45292,29167"], ["2024-01-01T06", "2024-01-01T07"]),
-    ],
-)
-def test_a_spreadsheets_serial_numbers_are_dates(name, cells, expected):
-    times = parse_times(pd.Series(cells, name=name), None, None, None)
-    assert times.dated
-    np.testing.assert_array_equal(times.wall.astype("M8[s]"), np.array(expected, "M8[s]"))
-
-
-@pytest.mark.parametrize(("name", "first"), [("day", 0), ("update", 45292), ("time", 45292)])
-def test_other_numbers_stay_steps(name, first):
-    assert not parse_times(pd.Series(range(first, first + 50), name=name), None, None, None).dated
-
-
-def test_training_warns_of_steps_that_may_be_dates():
-    with pytest.warns(UserWarning, match="45292 are taken for step numbers.*name the column date"):
-        schema_of(series(np.arange(45292, 45342)))
-
-
-def test_a_minus_may_follow_its_number():
-    numbers = parse_numbers({"y": pd.Series(["1.5-", "-", "2"])}, {})["y"]
-    np.testing.assert_array_equal(numbers, [-1.5, np.nan, 2])
 
 
 def test_an_id_is_one_however_its_accent_is_stored():

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kseq import IncompleteError
+from kseq.data.series.hashing import hashed
 from kseq.evaluation import backtest
 from kseq.metrics import forecast_scores
 from tests.tables import LastValue, schema_of, series
@@ -40,8 +42,10 @@ def test_series_with_step_numbers_each_have_their_own_end_of_training():
     schema = schema_of(table, id="id")
     until = schema.panel(table.groupby("id").head(-8)).latest(None)
     assert backtest(LastValue(schema, until), table).forecasts.origins.tolist() == [20, 24, 50, 54]
-    with pytest.warns(UserWarning, match="1 series are too short or too old to have a window: A"):
-        backtest(LastValue(schema, until | {"A": 27}), table)
+    with pytest.raises(
+        IncompleteError, match="1 series are too short or too old to have a window: A"
+    ):
+        backtest(LastValue(schema, until | {hashed("A"): 27}), table)
 
 
 def test_what_follows_a_window_changes_neither_it_nor_its_scale():

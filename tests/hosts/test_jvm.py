@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 import kseq
+from kseq.data.series.hashing import hashed
 from kseq.data.speech.whisper import whisper_inputs
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest, with_checksum
@@ -234,6 +235,10 @@ TABLES = {
         with_roles("known", "known", ["strasse", "1"]),
         sales().replace({"full price": " Straße ", "half price": "TRUE"}),
     ),
+    "hashed category": lambda: (
+        with_roles("known", "known", [hashed("zoë strasse"), "half price"]),
+        sales().replace({"full price": "Zoe\u0308\u00a0Straße"}),
+    ),
     "blank category": lambda: (
         with_roles("known", "known", ["", "half price"]),
         sales().replace({"full price": ""}),
@@ -291,7 +296,7 @@ class TestForecasts:
     @staticmethod
     def assert_as_python(jvm, path, table, series=0, **options):
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as told:
-            expected = kseq.runtime.load(path).forecast(table)
+            expected = kseq.runtime.load(path).forecast(table, strict=False)
         found = jvm("forecast", path, rows=table.to_dict("records"), **options)
         wanted = expected.rows({"lead": expected.steps - expected.origins[:, None]})
         leads = wanted["lead"].unique()

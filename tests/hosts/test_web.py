@@ -221,6 +221,10 @@ def tables_of_every_kind():
         "a column of hours": (series(hours.date, hour=hours.hour + 1), {"time": ["time", "hour"]}),
         "absent is zero": (items, {"id": "item", "absent": "zero", "frequency": "day"}),
         "two targets": (described, {"target": ["y", "z"], "static": "size", "past": "heat"}),
+        "hashed categories": (
+            series(days, name=[*["usual"] * 38, "Zoë Straße", "ΟΔΟΣ\u00a01"], item="A"),
+            {"id": "item", "static": "item", "past": "name"},
+        ),
         "known categories": (events, {"known": ["event", "open"]}),
     }
 
@@ -254,7 +258,7 @@ class TestForecast:
             expected.update(windows)
             return LastValue(schema).run_windows(windows)
 
-        Forecast.of(schema, table, run, strict=True)
+        Forecast.of(schema, table, run).checked(strict=True)
         spy = """(async () => {
           const calls = [], empty = new Float32Array(1000);
           const outputs = { quantiles: empty, total: empty, mean: empty, status: [0] };

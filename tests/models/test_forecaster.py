@@ -1,7 +1,11 @@
+import json
+import zipfile
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from keras import ops
 from scipy import stats
 
@@ -135,3 +139,99 @@ def test_a_pandas_series_needs_no_column_names():
         "day": list(pd.date_range("2024-03-04", periods=2)),
         "forecast": [5, 9],
     }
+
+
+def test_no_id_and_no_rare_label_is_in_a_file(tmp_path):
+    steps = np.arange(60)
+    table = pd.concat(
+        pd.DataFrame(
+            {"user": user, "step": steps, "y": steps % 4 + 1.5, "plan": plan, "note": "usual"}
+        )
+        for user, plan in [
+            ("ann@mail.example", "gold"),
+            ("bob@mail.example", "gold"),
+            ("cy", "Zoë's"),
+        ]
+    ).reset_index(drop=True)
+    table.loc[57, "note"] = "password hunter2"
+    model = small(table, "step", "y", id="user", static=["user", "plan"], past="note", horizon=2)
+    model.fit(table[table["step"] < 58], steps=2, refit=False, verbose=0)
+    model.save(tmp_path / "m.keras")
+    kseq.export.to_tflite(model, tmp_path / "m.tflite", "none", check=table)
+    with zipfile.ZipFile(tmp_path / "m.keras") as archive:
+        saved = b"".join(map(archive.read, archive.namelist()))
+    for content in (saved, (tmp_path / "m.tflite").read_bytes()):
+        assert b"gold" in content
+        for secret in ("mail.example", "hunter2", "zoë", json.dumps("zoë")[1:-1]):
+            assert secret.encode() not in content
+    for opened in (kseq.load_model(tmp_path / "m.keras"), kseq.runtime.load(tmp_path / "m.tflite")):
+        result = kseq.evaluation.backtest(opened, table)
+        assert result.forecasts.origins.tolist() == [58] * 3
+        panel = result.forecasts.panel  # Each label is still known, and apart from the others.
+        assert set(panel.values[:, 1]) == {1, 2}
+        assert set(panel.values[panel.start, 2]) == {1, 2, 3}
+
+
+NOISE = np.random.default_rng(0).integers(20, size=(4, 90)).astype("float32")
+
+
+def test_what_was_derived_from_old_weights_or_data_goes_with_them(tmp_path):
+    model, other = small(NOISE, horizon=2), small(NOISE, horizon=2)
+    model.fit(NOISE, steps=2, refit=False, verbose=0)
+    widening, until = model.widening.numpy(), model.trained_until
+    assert widening.any() and list(until.values()) == [89] * 4
+    model.set_weights(model.get_weights())
+    assert model.trained_until == until
+
+    model.save_weights(tmp_path / "m.weights.h5")
+    other.trained_until = 5
+    other.load_weights(tmp_path / "m.weights.h5")
+    np.testing.assert_array_equal(other.widening, widening)
+    assert other.trained_until is None
+    with pytest.warns(UserWarning, match="does not know which rows it was trained on"):
+        kseq.evaluation.backtest(other, NOISE)
+    other.set_weights([w.numpy() + (w.trainable and 0.1) for w in other.weights])
+    assert not other.widening.numpy().any()
+
+    assert not (model.forecast(NOISE / 8).quantiles % 1).any()
+    model.fit(NOISE / 8, steps=1, validation_split=0, verbose=0)
+    assert not model.widening.numpy().any()
+    assert (model.forecast(NOISE / 8).quantiles % 1).any()
+
+
+def test_sample_weight_weighs_each_rows_target():
+    table = pd.DataFrame({"time": range(90), "y": NOISE[0]}).sample(frac=1, random_state=0)
+    weights = table["time"] % 3
+    model = small(table, horizon=1, seasons=[])
+    model.compile(keras.optimizers.SGD(0.0), metrics=["mae"])
+    result = kseq.evaluation.backtest(model, table, windows=89).table().set_index("time")
+    errors = (result["forecast"] - result["actual"]).abs()
+    expected = np.average(errors, weights=errors.index % 3)
+    found = model.evaluate(table, sample_weight=weights, verbose=0, return_dict=True)
+    assert found["mae"] == pytest.approx(expected, rel=1e-4)
+    rows = tf.data.Dataset.from_tensor_slices((table.to_dict("list"), weights)).batch(32)
+    assert model.evaluate(rows, verbose=0, return_dict=True) == pytest.approx(found)
+    with pytest.raises(ValueError, match="a number for each of the 90 rows"):
+        model.fit(table, sample_weight=[1, 2])
+
+
+def test_a_series_of_weight_zero_teaches_nothing_and_a_dataset_is_as_its_arrays():
+    network = ForecastNetwork(MlpEncoder(8, dropout=0), units=8, num_layers=0, summary_dropout=0)
+    model = kseq.Forecaster.for_data(NOISE, horizon=2, networks=network)
+    weights = np.array([1, 2, 0, 1], "float32")
+    model.compile(keras.optimizers.SGD(0.1))
+    changed = np.where(weights[:, None] > 0, NOISE, 1000 - NOISE)
+    dataset = tf.data.Dataset.from_tensor_slices((changed, weights)).batch(3)
+    start, found = model.get_weights(), []
+    for x, given in [(NOISE, weights), (dataset, None), (NOISE, None)]:
+        model.set_weights(start)
+        model.optimizer.iterations.assign(0)
+        history = model.fit(
+            x, sample_weight=given, initial_epoch=3, epochs=4, steps_per_epoch=2,
+            validation_split=0, verbose=0,
+        )  # fmt: skip
+        assert history.epoch == [3]
+        found.append(model.networks[0].linear.kernel.numpy())
+    np.testing.assert_allclose(found[0], found[1], atol=1e-6)
+    assert not np.allclose(found[0], found[2], atol=1e-6)
+    pd.testing.assert_frame_equal(model.predict(dataset), model.predict(changed))

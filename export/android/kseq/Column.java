@@ -1,9 +1,12 @@
 package kseq;
 
+import java.nio.charset.StandardCharsets;
+import java.text.Normalizer;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.regex.Pattern;
+import java.util.zip.CRC32;
 
 /** The target or a covariate. One of numbers has no {@code categories}. */
 record Column(String name, String role, List<String> categories) {
@@ -33,7 +36,8 @@ record Column(String name, String role, List<String> categories) {
     String cell = folded(cell(row, name));
     if (categories != null) {
       int place = categories.indexOf(cell) + 1;
-      return place == 0 && cell.isEmpty() ? Float.NaN : place;
+      if (place > 0) return place;
+      return cell.isEmpty() ? Float.NaN : categories.indexOf(hashed(cell)) + 1;
     }
     if (cell.isEmpty()) return Float.NaN;
     if (NUMBER.matcher(cell).matches() && Math.abs(Double.parseDouble(cell)) <= LARGEST) {
@@ -49,9 +53,17 @@ record Column(String name, String role, List<String> categories) {
     return categories == null ? (one + other) / 2 : Math.max(one, other);
   }
 
+  /** What a file lists in place of an id or a rare category. */
+  private static String hashed(String text) {
+    var crc = new CRC32();
+    crc.update(text.getBytes(StandardCharsets.UTF_8));
+    return String.format(Locale.ROOT, "crc32:%08x", crc.getValue());
+  }
+
   /** Going through capitals folds "ß" to "ss", as the listed categories were. */
   private static String folded(String text) {
-    String folded = text.toUpperCase(Locale.ROOT).toLowerCase(Locale.ROOT);
+    String composed = Normalizer.normalize(text, Normalizer.Form.NFC).replace('\u00a0', ' ');
+    String folded = composed.toUpperCase(Locale.ROOT).toLowerCase(Locale.ROOT);
     return folded.equals("true") ? "1" : folded.equals("false") ? "0" : folded;
   }
 }

@@ -48,12 +48,23 @@ export function toNumber(cell: string): number {
 /** Gives a category's place from 1, 0 for a new one, and NaN for a missing one. */
 export function categoryReader(categories: string[]): (cell: string) => number {
   const places = new Map(categories.map((one, place) => [fold(one), place + 1]));
-  return (cell) => places.get(fold(cell)) ?? (cell ? 0 : NaN);
+  return (cell) => places.get(fold(cell)) ?? (cell ? (places.get(hashed(fold(cell))) ?? 0) : NaN);
+}
+
+/** What a file lists in place of an id or a rare category. */
+function hashed(text: string): string {
+  let crc = ~0;
+  for (const byte of new TextEncoder().encode(text)) {
+    crc ^= byte;
+    for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
+  }
+  return `crc32:${(~crc >>> 0).toString(16).padStart(8, "0")}`;
 }
 
 export const quote = (cell: string) => JSON.stringify(cell.slice(0, 60));
 
 function fold(cell: string): string {
-  const text = cell.trim().toUpperCase().toLowerCase(); // The detour turns ß into ss.
+  const composed = cell.trim().normalize().replaceAll("\u00a0", " ");
+  const text = composed.toUpperCase().toLowerCase(); // The detour turns ß into ss.
   return text === "true" ? "1" : text === "false" ? "0" : text;
 }

@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,9 @@ def read(paths: Sequence[str], columns: Sequence[str], **spelling: Any) -> Any:
 
 def predict(model: Any, table: Any, quantiles: str | None, **options: Any) -> None:
     levels = None if quantiles is None else numbers(quantiles, "--quantiles")
-    write_csv(model.predict(table, quantiles=levels, **options))
+    with terminal.showing_incomplete(write_csv):
+        forecasts = model.predict(table, quantiles=levels, **options)
+    write_csv(forecasts)
 
 
 def write_csv(table: "pd.DataFrame") -> None:
@@ -60,7 +63,13 @@ def write_csv(table: "pd.DataFrame") -> None:
 def evaluate(model: Any, table: Any, report: Path | None, as_json: bool, **options: Any) -> None:
     from kseq.evaluation import backtest
 
-    result = backtest(model, table, **options)
+    write = partial(_write_scores, report=report, as_json=as_json)
+    with terminal.showing_incomplete(write):
+        result = backtest(model, table, **options)
+    write(result)
+
+
+def _write_scores(result: Any, report: Path | None, as_json: bool) -> None:
     if as_json:
         scores, naive = (
             {name: value if math.isfinite(value) else None for name, value in fields.items()}

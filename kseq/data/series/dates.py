@@ -1,96 +1,80 @@
-"""Read dates in the usual spellings. A whole column settles the order of day and month."""
+"""Read dates in each of the usual spellings, as seconds since 1970 with NaN for a misfit."""
 
 import datetime
-import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
-_ORDERS = {
-    "day": ("%d %m %Y", "%d %m %y"),
-    "month": ("%m %d %Y", "%m %d %y"),
-    "year": ("%y %m %d",),
-}
-_PLAIN = (
-    *("%Y %m %d", "%Y %m", "%m %Y", "%Y m %m", "%G w %V %u", "%Y %b %d", "%Y %b"),
-    *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%b %Y", "%b %y"),
-)
+DAY = 86_400
+ORDERS = ("day-first", "month-first", "year-first")
+
 _NOISE = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b")
+_UNIX = (6e8, 4.1e9)  # Seconds, from 1989 to 2099.
+_SERIAL_DAYS = (20_000, 60_000)  # A spreadsheet's numbers for the days from 1954 to 2064.
+_SERIAL_OF_1970 = 25_569
 
 
-def parse_dates(texts: Sequence[str], column: str, day_first: bool | None) -> np.ndarray:
-    """Each distinct text as a `datetime64[D]`, or NaT."""
-    words = [_words(text) for text in texts]
-    _check_for_years(words, texts, column)
-    plain = _read(words, _PLAIN)
-    rest = [text if np.isnat(date) else "" for text, date in zip(words, plain, strict=True)]
-    orders = list(_ORDERS) if day_first is None else ["day" if day_first else "month"]
-    readings = {
-        order: np.where(np.isnat(plain), _read(rest, _ORDERS[order]), plain) for order in orders
-    }
-    fewest = min(np.isnat(dates).sum() for order, dates in readings.items() if order != "year")
-    readings = {
-        order: dates for order, dates in readings.items() if np.isnat(dates).sum() <= fewest
-    }
-    # Monthly data on the 1st reads either way, but only one way is a regular series.
-    regular = [order for order, dates in readings.items() if _is_regular(dates)]
-    if len(regular) == 1:
-        return readings[regular[0]]
-    # Days that are taken for years scatter a series over decades.
-    if min(reversed(readings), key=lambda order: _span(readings[order])) != "year":
-        readings.pop("year", None)
-    if "day" in readings and any(re.match(r"\d\d?\.\d", text) for text in texts):
-        readings.pop("month", None)  # Those who write dots put the day first.
-    first, *others = readings.values()
-    for other in others:
-        if len(unclear := np.flatnonzero(first.view("int64") != other.view("int64"))):
-            raise ValueError(
-                f"In the column {column}, {texts[unclear[0]]} may have its day or its month first, "
-                "and no other date settles it. Give --day-first or --month-first (in Python, "
-                "day_first to kseq.read_table), or write dates as 2024-01-31."
-            )
-    return first
-
-
-def _check_for_years(words: Sequence[str], texts: Sequence[str], column: str) -> None:
-    """Jan 01 and Feb 01 are months, but Jan 01 and Jan 02 are days of an unknown year."""
-    months = [text[:3] for text in words if re.fullmatch(r"[a-z]{3} ([0-2]\d|3[01])", text)]
-    if 2 * sum(one == other for one, other in itertools.pairwise(months)) > max(1, len(words) - 1):
-        raise ValueError(f"In the column {column}, dates such as {texts[0]} need a year.")
-
-
-def _words(text: str) -> str:
-    """Numbers and three-letter words between spaces, with quarters as months."""
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", _NOISE.sub("", text.lower()))
-    parts = re.findall(r"[0-9]+|[^\W\d_]+", re.sub("[年月日년월일]", " ", text))
+def as_words(date: str) -> str:
+    """Returns numbers and three-letter words between spaces. A quarter gets its first month."""
+    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", _NOISE.sub("", date))
+    parts = re.findall(r"[0-9]+|[^\W\d_]+", re.sub("[年月日년월일]", " ", date))
     words = " ".join(part if part.isdigit() else part[:3] for part in parts)
-    if found := re.fullmatch(r"(\d{4} )?q ([1-4])( \d{4})?", words):
-        return f"{found[1] or found[3]} {3 * int(found[2]) - 2}".strip()
-    return f"{words} 1" if re.fullmatch(r"\d{4} w \d\d?", words) else words
+    if found := re.fullmatch(r"(\d{4})? ?q (\d+) ?(\d{4})?", words):
+        return f"{found[1] or found[3]} q {3 * int(found[2]) - 2}"
+    return words if len(parts) > 1 else ""
 
 
-def _read(texts: Sequence[str], formats: Sequence[str]) -> np.ndarray:
-    dates = np.full(len(texts), "NaT", "datetime64[D]")
-    for place, text in enumerate(texts):
-        for form in formats:
-            if text and form.count(" ") == len(text.split()) - 1:
-                try:
-                    date = datetime.datetime.strptime(text, form)
-                except ValueError:
-                    continue
-                too_late = "%y" in form and date.year > datetime.date.today().year + 10
-                dates[place] = date.replace(year=date.year - 100 * too_late)
-                break
-    return dates
+def _words(formats: str, texts: pd.Index) -> np.ndarray:
+    return np.asarray(np.fmax.reduce([_parse(texts, form) for form in formats.split("|")]))
 
 
-def _span(dates: np.ndarray) -> int:
-    days = dates[~np.isnat(dates)].astype(int)
-    return int(np.ptp(days)) if len(days) else 0
+def _digits(formats: str, numbers: np.ndarray) -> np.ndarray:
+    seconds = np.full(len(numbers), np.nan)
+    for form in formats.split("|"):
+        width = len(datetime.date(2000, 1, 1).strftime(form))
+        # A spreadsheet drops the zero before 01022024.
+        fits = (numbers % 1 == 0) & (numbers >= 10 ** (width - 2)) & (numbers < 10**width)
+        texts = pd.Index(numbers[fits].astype("int64")).astype("str").str.zfill(width)
+        seconds[fits] = _parse(texts, form)
+    return _within(seconds, -70 * 365.25 * DAY, _UNIX[1])  # From 1900.
 
 
-def _is_regular(dates: np.ndarray) -> bool:
-    days = np.unique(dates[~np.isnat(dates)])
-    gaps = (np.diff(days.astype(f"datetime64[{unit}]")).astype(int) for unit in "DM")
-    return any(len(gap) and gap.min() == gap.max() > 0 for gap in gaps)
+def _parse(texts: pd.Index, form: str) -> np.ndarray:
+    if form.endswith("%V"):  # A week stands for its Monday.
+        texts, form = texts + " 1", f"{form} %u"
+    dates = pd.to_datetime(texts, format=form, errors="coerce")
+    if "%y" in form:
+        too_late = dates.year > datetime.date.today().year + 10
+        dates = dates.where(~too_late, dates - pd.DateOffset(years=100))
+    return np.where(dates.isna(), np.nan, dates.as_unit("s").asi8)
+
+
+def _within(numbers: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.where((low <= numbers) & (numbers < high), numbers, np.nan)
+
+
+Formats = Mapping[str, Callable[..., np.ndarray]]
+
+OF_WORDS: Formats = {
+    "iso": partial(_words, "%Y %m %d"),
+    "day-first": partial(_words, "%d %m %Y|%d %m %y"),
+    "month-first": partial(_words, "%m %d %Y|%m %d %y"),
+    "year-first": partial(_words, "%y %m %d"),
+    "month-names": partial(_words, "%d %b %Y|%b %d %Y|%Y %b %d|%d %b %y|%b %d %y"),
+    "months": partial(_words, "%Y %m|%m %Y|%Y m %m|%Y %b|%b %Y|%b %y|%Y q %m"),
+    "weeks": partial(_words, "%G w %V %u|%G w %V|%G %V"),
+}
+OF_NUMBERS: Formats = {
+    "iso": partial(_digits, "%Y%m%d|%Y%m%d%H|%Y%m%d%H%M|%Y%m%d%H%M%S"),
+    "months": partial(_digits, "%Y%m"),
+    "weeks": partial(_digits, "%G%V"),
+    "unix": lambda numbers: np.fmax(_within(numbers, *_UNIX), _within(numbers / 1000, *_UNIX)),
+    "spreadsheet": lambda numbers: (_within(numbers, *_SERIAL_DAYS) - _SERIAL_OF_1970) * DAY,
+    "day-first": partial(_digits, "%d%m%y|%d%m%Y"),
+    "month-first": partial(_digits, "%m%d%y|%m%d%Y"),
+    "year-first": partial(_digits, "%y%m%d"),
+    "steps": lambda numbers: np.where(numbers % 1 == 0, _within(numbers, -1e15, 1e15), np.nan),
+}

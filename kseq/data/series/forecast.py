@@ -1,16 +1,18 @@
 """What a forecaster found, from a Keras model or from an exported file."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from kseq.data.series.panel import Panel, report
+from kseq.data.incomplete import require_complete
+from kseq.data.series.dates import DAY
+from kseq.data.series.panel import Panel, listing
 from kseq.data.series.schema import Schema, as_levels
-from kseq.data.series.times import DAY
 
 OUTSIDE_HOLIDAYS, NO_HISTORY, BAD_INPUT = 1, 2, 4
 """The bits of a forecast's `status`."""
@@ -19,10 +21,6 @@ Run: TypeAlias = Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]]
 """A model's outputs for a batch of `Panel.windows`."""
 
 _BATCH_CELLS = 500_000
-_WARNINGS = {
-    OUTSIDE_HOLIDAYS: "lie outside the years whose holidays the model has, and ignore holidays.",
-    NO_HISTORY: "have no target in their context, and are forecast as new items.",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +33,7 @@ class Forecast:
         total: The same for the sum of the first step to each step.
         mean: `(forecasts, horizon)`.
         status: Each forecast's bits.
+        faults: A sentence on each kind of thing that it lacks, such as a faulty series.
     """
 
     schema: Schema
@@ -45,6 +44,7 @@ class Forecast:
     total: np.ndarray
     mean: np.ndarray
     status: np.ndarray
+    faults: tuple[str, ...] = ()
 
     @classmethod
     def at(
@@ -69,26 +69,48 @@ class Forecast:
     ) -> "Forecast":
         names = ("quantiles", "total", "mean", "status")
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
-        for bit, what in _WARNINGS.items():
-            if len(marked := np.unique(series[arrays["status"] & bit > 0])):
-                named = dict.fromkeys((panel.names[one] for one in marked), "")
-                report(f"Forecasts of {len(marked):,} of {len(panel):,} series {what}", named)
-        return cls(schema, panel, series, origins, **arrays)
+
+        def marked(bit: int, what: str) -> tuple[str, ...]:
+            own = np.unique(series[arrays["status"] & bit > 0])
+            count = f"Forecasts of {len(own):,} of {len(panel):,} series"
+            return (listing(f"{count} {what}", (panel.names[n] for n in own)),) if len(own) else ()
+
+        faults = panel.faults + marked(
+            OUTSIDE_HOLIDAYS, "lie outside the years whose holidays the model has, and ignore them"
+        )
+        if schema.columns.id:  # Only a model of several series has learnt to forecast new ones.
+            for note in marked(NO_HISTORY, "have no target in their context, and are of new items"):
+                warnings.warn(note, stacklevel=5)
+        else:
+            faults += marked(NO_HISTORY, "have no target in their context to go by")
+        return cls(schema, panel, series, origins, **arrays, faults=faults)
 
     @classmethod
-    def of(cls, schema: Schema, data: Any, run: Run, strict: bool) -> "Forecast":
-        """From the end of each series' history."""
-        panel = schema.panel(data, forecasting=True, strict=strict)
-        surplus = panel.length - panel.history - schema.horizon
-        faults = {
-            panel.names[one]: f"the last {surplus[one]}" for one in np.flatnonzero(surplus > 0)
-        }
-        past = f"The table has future steps past the horizon of {schema.horizon}"
-        if faults and (strict or not _requested(panel, schema.horizon).any()):
-            name, fault = next(iter(faults.items()))
-            raise ValueError(f"{past}: {fault}{f' of series {name}' * bool(name)}.")
-        report(f"{past}, which get no forecast:", faults)
-        return cls.at(schema, panel, np.arange(len(panel)), panel.history, run)
+    def of(cls, schema: Schema, data: Any, run: Run) -> "Forecast":
+        """Forecasts from the end of each series' history. The caller must report the `faults`."""
+        panel = schema.read(data, forecasting=True)
+        return cls.at(schema, panel, np.arange(len(panel)), panel.history, run).within_horizon()
+
+    def within_horizon(self) -> "Forecast":
+        """Returns it with a fault for the future rows that lie too far ahead to get a forecast."""
+        panel, horizon = self.panel, self.schema.horizon
+        surplus = panel.length - panel.history - horizon
+        if not (surplus > 0).any():
+            return self
+        fault = listing(
+            f"The table has future steps past the horizon of {horizon}, which get no forecast",
+            (
+                f"the last {surplus[n]}" + f" of series {panel.names[n]}" * bool(panel.names[n])
+                for n in np.flatnonzero(surplus > 0)
+            ),
+        )
+        if not _requested(panel, horizon).any():
+            raise ValueError(fault)
+        return replace(self, faults=(*self.faults, fault))
+
+    def checked(self, strict: bool) -> "Forecast":
+        """Returns it, after an error for its `faults` if `strict`, or else a warning."""
+        return require_complete(self, self.faults, strict)
 
     def __repr__(self) -> str:
         return f"<Forecast: {len(self.series):,} of {self.schema.horizon} steps>"
@@ -149,11 +171,12 @@ class Forecast:
         series = self.series[forecast]
         wall = self.panel.wall(series, self.origins[forecast] + lead)
         wall = np.where(row >= 0, self.panel.times.wall[row], wall)
-        times = _time_columns(self.schema, self.panel.times.spell(wall, row))
+        stamps = self.panel.times.spell(wall, row)
+        times = _time_columns(self.schema, stamps)
         keys = self.panel.keys.iloc[series].reset_index(drop=True)
         values = pd.DataFrame({name: array[forecast, lead] for name, array in arrays.items()})
         table = pd.concat([keys, times, values], axis=1)
-        return table[times.iloc[:, 0].notna()].reset_index(drop=True)  # Clocks skip an hour.
+        return table[pd.notna(stamps)].reset_index(drop=True)  # Clocks skip an hour.
 
     def _wanted(self, every_step: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of output its forecast, its lead, and its row in the table or -1."""
@@ -199,6 +222,8 @@ def _time_columns(schema: Schema, times: Any) -> pd.DataFrame:
     time, *hour = schema.columns.time
     if not hour:
         return pd.DataFrame({time: times})
-    whole = not (times.tz_localize(None).as_unit("s").asi8 % DAY % 3600).any()
+    if not isinstance(times, pd.DatetimeIndex):  # They have several offsets from UTC.
+        times = pd.DatetimeIndex([stamp.tz_localize(None) for stamp in times])
+    whole = not (times.dropna().tz_localize(None).as_unit("s").asi8 % DAY % 3600).any()
     clock = times.hour if whole else times.strftime("%H:%M:%S")
     return pd.DataFrame({time: times.tz_localize(None).normalize(), hour[0]: clock})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.data.series.times import DAY
+from kseq.data.series.dates import DAY
 
 SLACK = 0.2
 """A time may be off its step by this share of a step, as a sensor's often is."""

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kseq.data.series.dates import DAY
 from kseq.data.series.frequency import SLACK, Frequency
-from kseq.data.series.panel import Panel, Supplied, report, series_names
+from kseq.data.series.panel import Panel, Supplied, listing, series_names
 from kseq.data.series.rows import Rows
-from kseq.data.series.times import DAY, came_twice
+from kseq.data.series.times import came_twice
 
 if TYPE_CHECKING:
     from kseq.data.series.schema import Schema
@@ -30,7 +31,7 @@ class _Places(NamedTuple):
     length: np.ndarray  # and its steps up to its last row.
 
 
-def lay_out(rows: Rows, schema: "Schema", forecasting: bool, strict: bool) -> Panel:
+def lay_out(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
     """The sound series of `rows`. With `forecasting`, a series needs its known future."""
     frequency = schema.frequency
     if rows.is_sound().any():
@@ -38,7 +39,7 @@ def lay_out(rows: Rows, schema: "Schema", forecasting: bool, strict: bool) -> Pa
         _check_static(rows)
     if forecasting and rows.columns.known:
         _check_future(rows, schema)
-    settle(rows, strict)
+    faults = left_out(rows) + _new_labels(rows, schema, forecasting)
 
     order, series, step, anchor, length = places = _place(rows, frequency)
     kept, history = np.unique(rows.series[order]), _history(rows, places, schema)
@@ -83,6 +84,9 @@ def lay_out(rows: Rows, schema: "Schema", forecasting: bool, strict: bool) -> Pa
         frequency=frequency,
         supplied=Supplied(series, for_each_target(step), for_each_target(order)),
         times=rows.times,
+        spelling=rows.spelling,
+        kept_rows=rows.kept,
+        faults=faults,
     )
 
 
@@ -208,22 +212,43 @@ def _check_future(rows: Rows, schema: "Schema") -> None:
     )
 
 
-def settle(rows: Rows, strict: bool) -> None:
-    """Refuse the table for its faulty series, or warn that they are left out."""
+def left_out(rows: Rows) -> tuple[str, ...]:
+    """Returns a sentence on the faulty series, if there are any. If all are, it refuses."""
     if not len(rows):
         raise ValueError("The table has no rows.")
-    names = series_names(rows.ids) if rows.faults else []
-    faults = {names[series]: fault for series, fault in rows.faults.items()}
-    if faults and (strict or not rows.is_sound().any()):
-        name, fault = next(iter(faults.items()))
-        raise ValueError(f"In the table, {fault}{f' (series {name})' * bool(name)}.")
-    report(f"Left out {len(faults):,} of {len(rows.ids):,} series.", faults)
+    if not rows.faults:
+        return ()
+    names = series_names(rows.ids)
+    faults = [
+        fault + f" (series {names[series]})" * bool(names[series])
+        for series, fault in rows.faults.items()
+    ]
+    if not rows.is_sound().any():
+        raise ValueError(f"In the table, {faults[0]}.")
+    return (listing(f"Cannot use {len(faults):,} of {len(names):,} series", faults),)
+
+
+def _new_labels(rows: Rows, schema: "Schema", forecasting: bool) -> tuple[str, ...]:
+    """Returns a sentence on each column whose new labels, perhaps mistyped, count as unknown."""
+    faults, used = [], rows.is_sound() & (forecasting | rows.has_target())
+    for covariate in schema.covariates:
+        # A new id is a new item, which is what a model learns the unknown label for.
+        if covariate.is_numeric or covariate.name in rows.columns.id:
+            continue
+        is_new = (covariate.numbers(rows.values[covariate.name]) == 0) & used
+        if is_new.any():
+            row = int(is_new.argmax())
+            faults.append(
+                f"In {rows.place(row)}, {rows.quote(row, [covariate.name])} is new to the model, "
+                f"and counts as unknown ({is_new.sum():,} such cells). Mend it, or train anew."
+            )
+    return tuple(faults)
 
 
 def _history(rows: Rows, places: _Places, schema: "Schema") -> np.ndarray:
     """Each series' steps before its forecast: as a rule, those up to its last target."""
     order, series, step, anchor, length = places
-    seen = np.any([~np.isnan(rows.values[name][order]) for name in rows.columns.target], axis=0)
+    seen = rows.has_target()[order]
     history = np.zeros(len(anchor), int)
     np.maximum.at(history, series[seen], step[seen] + 1)
     if not seen.any():

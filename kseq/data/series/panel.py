@@ -1,20 +1,23 @@
 """Series on a grid of steps, from which windows are cut as they are needed."""
 
 import hashlib
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from kseq.data.series.dates import DAY
 from kseq.data.series.frequency import Frequency
-from kseq.data.series.times import DAY, Times
+from kseq.data.series.hashing import hashed
+from kseq.data.series.spelling import Spelling
+from kseq.data.series.times import Times
 
 Until: TypeAlias = int | Mapping[str, int] | None
-"""A time in seconds since 1970. Step numbers share no clock, so each series has its own."""
+"""A time in seconds since 1970. Step numbers share no clock, so each series has its own,
+under the hash of its name."""
 
 
 class Supplied(NamedTuple):
@@ -36,6 +39,10 @@ class Panel:
         anchor: The time of its first step.
         keys: Its id columns and, if there are several targets, the name of its own.
         static: Which columns hold for a whole series.
+        spelling: What the first table was written in.
+        kept_rows: For each row of the tables, whether it has a place in `times`.
+        faults: A sentence on each kind of thing that could not be used, such as faulty series.
+        weights: Each step's weight in the loss, if the user gave any.
     """
 
     values: np.ndarray
@@ -47,6 +54,10 @@ class Panel:
     frequency: Frequency
     supplied: Supplied
     times: Times
+    spelling: Spelling
+    kept_rows: np.ndarray
+    faults: tuple[str, ...]
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.length)
@@ -73,20 +84,37 @@ class Panel:
         if isinstance(until, int):
             wall = np.array([until])
         else:
-            wall = np.array(
-                [until.get(*pair) for pair in zip(self.names, self.anchor - 1, strict=True)]
-            )
+            ends, starts = with_hashed_ids(until), self.anchor - 1
+            pairs = zip(map(hashed, self.names), starts, strict=True)
+            wall = np.array([ends.get(name, start) for name, start in pairs])
         steps = np.floor(self.frequency.steps(self.anchor, wall)).astype(int)
         return np.asarray(np.clip(steps + 1, 0, self.history))
 
     def latest(self, earlier: Until) -> Until:
         """The end of the history, or `earlier` where that is later."""
         ends = self.wall(np.arange(len(self)), self.history - 1).tolist()
-        own = {name: end for name, end, n in zip(self.names, ends, self.history, strict=True) if n}
+        started = np.flatnonzero(self.history).tolist()
         if self.frequency.dated:
-            return int(max([*own.values(), *([earlier] if isinstance(earlier, int) else [])]))
-        before = earlier if isinstance(earlier, Mapping) else {}
-        return {**before, **{name: max(end, before.get(name, end)) for name, end in own.items()}}
+            before = [earlier] if isinstance(earlier, int) else []
+            return int(max([*(ends[series] for series in started), *before]))
+        latest = with_hashed_ids(earlier) if isinstance(earlier, Mapping) else {}
+        for series in started:
+            name = hashed(self.names[series])
+            latest[name] = max(ends[series], latest.get(name, ends[series]))
+        return dict(sorted(latest.items()))
+
+    def weighted(self, row_weights: np.ndarray) -> "Panel":
+        """Returns it with a weight for each row of its tables. A step with no row weighs 1."""
+        if row_weights.shape != self.kept_rows.shape:
+            raise ValueError(
+                f"sample_weight takes a number for each of the {len(self.kept_rows):,} rows, "
+                f"but has the shape {row_weights.shape}."
+            )
+        if not (np.isfinite(row_weights) & (row_weights >= 0)).all() or not row_weights.any():
+            raise ValueError("sample_weight must be finite, not negative, and not all zero.")
+        weights, rows = np.ones(len(self.values), "float32"), self.supplied
+        weights[self.start[rows.series] + rows.step] = row_weights[self.kept_rows][rows.row]
+        return replace(self, weights=weights)
 
     def cut(
         self, series: np.ndarray, steps: np.ndarray, column: int | slice = slice(None)
@@ -115,7 +143,8 @@ class Panel:
         }
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join([self.values.data, self.length.data])).hexdigest()
+        arrays = [self.values, self.length, *([] if self.weights is None else [self.weights])]
+        return hashlib.sha256(b"".join(array.data for array in arrays)).hexdigest()
 
 
 def series_names(keys: pd.DataFrame) -> list[str]:
@@ -123,9 +152,12 @@ def series_names(keys: pd.DataFrame) -> list[str]:
     return [" / ".join(map(str, key)) for key in keys.to_numpy(object)]
 
 
-def report(what: str, faults: Mapping[str, str]) -> None:
-    """Warn of series, by name, with what is wrong with the first few."""
-    if faults:
-        told = [": ".join(filter(None, pair)) for pair in faults.items()]
-        more = f"; and {len(told) - 5:,} more" * (len(told) > 5)
-        warnings.warn(f"{what} {'; '.join(told[:5])}{more}".strip(" .") + ".", stacklevel=5)
+def with_hashed_ids(until: Mapping[str, int]) -> dict[str, int]:
+    return {hashed(name): step for name, step in until.items()}
+
+
+def listing(what: str, items: Iterable[str]) -> str:
+    """Returns a sentence that says `what`, and then names the first few of `items`."""
+    named = list(filter(None, items))
+    more = f"; and {len(named) - 5:,} more" * (len(named) > 5)
+    return f"{what}: {'; '.join(named[:5])}{more}." if named else f"{what}."

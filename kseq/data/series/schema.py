@@ -1,20 +1,21 @@
 """All that a forecaster knows of its tables. It is saved and exported with the model."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from kseq.data.incomplete import require_complete
 from kseq.data.series.columns import ROLES, Columns
 from kseq.data.series.frequency import Frequency
 from kseq.data.series.grid import lay_out
+from kseq.data.series.hashing import hashed_label
 from kseq.data.series.holidays import Holidays
 from kseq.data.series.panel import Panel
 from kseq.data.series.rows import Rows
 from kseq.data.series.seasons import MAX_CONTEXT
+from kseq.data.series.spelling import Spelling
 from kseq.data.series.table import as_tables
 
 MAX_HORIZON = 2048
@@ -24,7 +25,10 @@ _TAILS = (0.01, 0.025, 0.05)
 
 @dataclass(frozen=True)
 class Covariate:
-    """A column beside the target: numbers, with their mean and deviation, or `categories`."""
+    """A column beside the target: numbers, with their mean and deviation, or `categories`.
+
+    A category that is an id, or that only one row or one series had, is kept only as its hash.
+    """
 
     name: str
     role: str
@@ -45,15 +49,11 @@ class Covariate:
         """As a model takes them: a category is its place from 1, or 0 if it is a new one."""
         if self.categories is None:
             return np.asarray(cells)
-        places = pd.Index(self.categories).get_indexer(cells.categories) + 1
-        blank = self.categories.index("") + 1 if self.may_be_blank else np.nan
-        if new := list(cells.categories[places == 0]):
-            warnings.warn(
-                f"The column {self.name} has {len(new):,} categories that are new to the model, "
-                f"such as {new[0]!r}. They count as unknown.",
-                stacklevel=6,
-            )
-        return np.asarray(np.append(places, blank)[cells.codes])
+        known = {label: place for place, label in enumerate(self.categories, 1)}
+        places = [
+            known.get(label) or known.get(hashed_label(label), 0) for label in cells.categories
+        ]
+        return np.asarray(np.array([*places, known.get("", np.nan)])[cells.codes])
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class Schema:
         counts: Whether all targets were whole and not negative. Quantiles are then whole too.
         floor: Which forecasts stop at zero, if their context has nothing negative: "all",
             those of "counts", or "none".
+        spelling: That of the training table, which settles what a later table leaves open.
     """
 
     columns: Columns
@@ -82,6 +83,7 @@ class Schema:
     typical: float = 1.0
     counts: bool = False
     floor: str = "none"
+    spelling: Spelling = field(default_factory=Spelling)
 
     def __post_init__(self) -> None:
         ordered = sorted(
@@ -117,11 +119,47 @@ class Schema:
         wanted = (*_TAILS, *DECILES, *self.quantiles)
         return tuple(sorted({round(side, 6) for level in wanted for side in (level, 1 - level)}))
 
-    def panel(self, data: Any, *, forecasting: bool = False, strict: bool = False) -> Panel:
-        """The series of a table, a file or arrays. Faulty ones are left out, unless `strict`."""
-        labelled = [one.name for one in self.covariates if not one.is_numeric]
-        rows = Rows(as_tables(data, self.columns.names), self.columns, labelled)
-        return lay_out(rows, self, forecasting, strict)
+    @property
+    def time_formats(self) -> list[str | None]:
+        """Those to expect of a table whose times fit several, with the likeliest first."""
+        if not self.frequency.dated:
+            return ["steps"]
+        period = "months" if self.frequency.unit == "month" else "weeks"
+        return [self.spelling.order, self.spelling.time_format, period, "spreadsheet"]
+
+    def check_percentages(self, numbers: Mapping[str, np.ndarray], spelling: Spelling) -> None:
+        """5% is 0.05, so a column that has the sign only now, or only had it, must not mean 5."""
+        sizes = dict.fromkeys(self.columns.target, self.typical)
+        sizes |= {c.name: np.hypot(c.mean, c.deviation) for c in self.covariates if c.is_numeric}
+        for name in sorted({*spelling.percentages} ^ {*self.spelling.percentages}):
+            ratio = abs(numbers[name][np.isfinite(numbers[name])]).max(initial=0) / sizes[name]
+            if 0 < ratio < 0.1 if name in spelling.percentages else ratio > 10:
+                now, then = ("5%", "5")[:: 1 if name in spelling.percentages else -1]
+                raise ValueError(
+                    f"The column {name} has numbers such as {now}, but the model was trained on "
+                    f"such as {then}. Write them as in training."
+                )
+
+    def panel(self, data: Any, *, forecasting: bool = False, strict: bool = True) -> Panel:
+        """Returns the series of a table, a file or arrays. A fault is an error if `strict`."""
+        panel = self.read(data, forecasting=forecasting)
+        return require_complete(panel, panel.faults, strict)
+
+    def read(self, data: Any, *, forecasting: bool = False) -> Panel:
+        """Returns the sound series of `data`. The caller must report the panel's `faults`."""
+        labelled = [covariate.name for covariate in self.covariates if not covariate.is_numeric]
+        tables = as_tables(data, self.columns.names)
+        return lay_out(Rows(tables, self.columns, labelled, self), self, forecasting)
+
+    def with_hashed_labels(self) -> "Schema":
+        """Returns it with every category as its hash. It reads all tables as before."""
+        covariates = tuple(
+            replace(column, categories=tuple(map(hashed_label, column.categories)))
+            if column.categories
+            else column
+            for column in self.covariates
+        )
+        return replace(self, covariates=covariates)
 
     def facts(self) -> dict[str, str]:
         """Labelled, for people."""
@@ -157,6 +195,7 @@ class Schema:
         fields["covariates"] = tuple(
             Covariate(**_known_fields(Covariate, one)) for one in config["covariates"]
         )
+        fields["spelling"] = Spelling(**_known_fields(Spelling, config.get("spelling", {})))
         if config["holidays"]:
             fields["holidays"] = Holidays(**_known_fields(Holidays, config["holidays"]))
         return cls(**fields)

@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kseq.data.series.cells import is_labels
+from kseq.data.incomplete import IncompleteError
 from kseq.data.series.columns import Columns, Names, as_names
+from kseq.data.series.dates import DAY
 from kseq.data.series.frequency import Frequency
-from kseq.data.series.grid import lay_out, settle
+from kseq.data.series.grid import lay_out, left_out
+from kseq.data.series.hashing import hashed_label
 from kseq.data.series.holidays import Holidays
+from kseq.data.series.numbers import is_labels
 from kseq.data.series.panel import Panel
 from kseq.data.series.rows import Rows
 from kseq.data.series.schema import Covariate, Schema
 from kseq.data.series.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
 from kseq.data.series.table import Tables, find_column, plain_name
-from kseq.data.series.times import DAY, SERIAL_DAYS
 
 CALENDAR = ("time_of_day", "weekday", "month")
 FEWEST_VALUES = 8
+_MOST_EMPTY = 0.9  # With more of the steps empty, the times are probably misread.
 _BLANK_SHARE = 0.1  # With more empty cells than this, a known column of labels means them.
 
 
@@ -37,7 +40,7 @@ class Wishes:
     calendar: Names | None = None
     country: str | None = None
     holidays_until: int | None = None
-    strict: bool = False
+    strict: bool = True
 
 
 def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: Any) -> Schema:
@@ -51,29 +54,36 @@ def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: An
     }
     labelled |= {name for name in columns.covariates if is_labels(find_column(table, name))}
     rows = Rows(Tables({"": table}), columns, labelled)
+    for name in sorted(labelled - {*columns.id, *columns.static}):
+        if plain_name(name) not in named:
+            _check_for_units(rows, name)
     columns = replace(columns, timezone=columns.timezone or _zone(rows))
     if not rows.is_sound().any():
-        settle(rows, wishes.strict)
+        left_out(rows)
     schema = Schema(
         columns,
         Frequency.named(wishes.frequency) if wishes.frequency else _frequency(rows),
         covariates=_covariates(rows),
+        spelling=rows.spelling,
         **settings,
     )
-    with warnings.catch_warnings(action="ignore"):  # `fit` names the faulty series.
-        panel = lay_out(rows, schema, forecasting=False, strict=wishes.strict)
+    panel = lay_out(rows, schema, forecasting=False)
+    if wishes.strict:  # Otherwise `fit` names the faults.
+        refuse_faults(panel)
     series = [panel.target(one) for one in np.flatnonzero(panel.history).tolist()]
     if (count := sum(np.isfinite(one).sum() for one in series)) < FEWEST_VALUES:
         raise ValueError(
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
             f"It takes at least {FEWEST_VALUES}."
         )
-    if 2 * count < panel.history.sum():
-        warnings.warn(
-            f"With a row for each {schema.frequency}, {1 - count / panel.history.sum():.0%} of the "
-            "steps have no target. Check the times, or set the frequency, or absent to zero.",
-            stacklevel=3,
+    if (empty := 1 - count / panel.history.sum()) > 0.5:
+        message = (
+            f"With a row for each {schema.frequency}, {empty:.0%} of the steps have no target. "
+            "Check the times for swapped days and months, or set the frequency, or absent to zero."
         )
+        if empty > _MOST_EMPTY and not wishes.frequency:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=3)
     length = int(np.quantile([len(one) for one in series], 0.75))
     if seasons is not None:
         seasons = np.atleast_1d(seasons).astype(int).tolist()
@@ -87,8 +97,29 @@ def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: An
         context=_context(seasons, schema.horizon, length) if context is None else context,
         calendar=_calendar(panel, wishes.calendar),
         holidays=_holidays(wishes.country, schema.frequency, first, last, wishes.holidays_until),
-        **_target_facts(series),
+        **target_facts(series),
     )
+
+
+def refuse_faults(panel: Panel) -> None:
+    """Refuses to train on a table of which a part cannot be used."""
+    if panel.faults:
+        raise IncompleteError(
+            f"{' '.join(panel.faults)} To train on the rest, give --no-strict (in Python, "
+            "strict=False)."
+        )
+
+
+def _check_for_units(rows: Rows, name: str) -> None:
+    """Measurements such as 21.5 kg would become labels that mean nothing to the model."""
+    labels = rows.values[name]
+    measured = labels.categories[labels.categories.str.fullmatch(r"\D{0,4}\d[\d.,]*\D*")]
+    if len(measured) > max(20, labels.notna().sum() / 2):
+        row = int(labels.isin(measured).argmax())
+        raise ValueError(
+            f"In the table, {rows.place(row)}: {rows.quote(row, [name])} is not a number, and most "
+            "cells of its column differ. Remove their units, or call the column categorical."
+        )
 
 
 def _zone(rows: Rows) -> str | None:
@@ -102,21 +133,12 @@ def _frequency(rows: Rows) -> Frequency:
     frequency = Frequency.of(rows.times.wall[order], rows.series[order], rows.times.dated)
     if frequency is None:
         raise ValueError("No series in the table has two different times, so none can be learnt.")
-    steps, name = rows.times.wall[order], rows.columns.time[0]
-    may_be_dates = SERIAL_DAYS[0] <= steps.min() and steps.max() < SERIAL_DAYS[1]
-    if may_be_dates and not rows.times.dated and "step" not in name.lower():
-        warnings.warn(
-            f"In the column {name}, numbers such as {steps[0]} are taken for step numbers. If they "
-            "are a spreadsheet's dates, name the column date; if not, name it step.",
-            stacklevel=1,
-        )
     return frequency
 
 
 def _covariates(rows: Rows) -> tuple[Covariate, ...]:
     # Future rows must not reach the scaling.
-    past = np.any([np.isfinite(rows.values[name]) for name in rows.columns.target], axis=0)
-    past &= rows.is_sound()
+    past = rows.has_target() & rows.is_sound()
     covariates = []
     for role in ("past", "known", "static"):
         for name in getattr(rows.columns, role):
@@ -124,13 +146,7 @@ def _covariates(rows: Rows) -> tuple[Covariate, ...]:
             if cells.empty and past.any():
                 raise ValueError(f"The column {name} is empty wherever the target is not.")
             if isinstance(cells.dtype, pd.CategoricalDtype):
-                labels = set(cells)
-                if role != "static" and len(labels) > max(20, len(cells) / 2):
-                    warnings.warn(
-                        f"The column {name} is taken for labels, but most differ, such as "
-                        f"{min(labels)!r}. If they are numbers, remove their units.",
-                        stacklevel=4,
-                    )
+                labels = _stored_labels(rows, name, role, past)
                 if role == "known" and len(cells) < (1 - _BLANK_SHARE) * past.sum():
                     labels.add("")
                 covariates.append(Covariate(name, role, categories=tuple(sorted(labels))))
@@ -139,6 +155,21 @@ def _covariates(rows: Rows) -> tuple[Covariate, ...]:
                 deviation = float(np.float32(cells.std(ddof=0) if cells.nunique() > 1 else 1))
                 covariates.append(Covariate(name, role, float(np.float32(cells.mean())), deviation))
     return tuple(covariates)
+
+
+def _stored_labels(rows: Rows, name: str, role: str, past: np.ndarray) -> set[str]:
+    """Returns a column's labels, with a hash for each that could identify a row or a series."""
+    labels = rows.values[name]
+    has_label = past & labels.notna()
+    codes = labels.codes[has_label].astype("int64")
+    if role == "static" or len(rows.ids) > 1:  # Count the series that hold a label, not the rows.
+        codes = pd.unique(codes * len(rows.ids) + rows.series[has_label]) // len(rows.ids)
+    holders = np.bincount(codes, minlength=len(labels.categories))
+    return {
+        label if count > 1 and name not in rows.columns.id else hashed_label(label)
+        for label, count in zip(labels.categories, holders, strict=True)
+        if count
+    }
 
 
 def _seasons(frequency: Frequency, series: Sequence[np.ndarray], length: int) -> tuple[int, ...]:
@@ -184,7 +215,8 @@ def _holidays(
     return Holidays.of(country, first_year.item().year - 1, last_year.item().year, until)
 
 
-def _target_facts(series: Sequence[np.ndarray]) -> dict[str, Any]:
+def target_facts(series: Sequence[np.ndarray]) -> dict[str, Any]:
+    """Returns the attributes of `Schema` that describe the targets."""
     values = [one[~np.isnan(one)] for one in series]
     sizes = [abs(one).mean(dtype="float64") for one in values if one.any()]
     unsigned = np.array([not (one < 0).any() for one in values])

@@ -26,6 +26,7 @@ def read_table(
     encoding: str | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
+    time_format: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
     """Reads a CSV, TSV, Parquet or xlsx file, gzipped or not, as a table for a forecaster.
@@ -38,6 +39,8 @@ def read_table(
         columns: Some names in the header, by which to tell it from a title, and find its sheets.
         day_first: Whether 01/02/2024 is in February. Needed only if no date in the column tells.
         decimal: "." or ",". Needed only if no number in the table tells.
+        time_format: Such as "weeks" or "months" for 202405, and "spreadsheet" or "steps" for
+            45292. Needed only if the times fit several.
         sheet: The one sheet of a workbook to read. By default, every visible sheet with the
             columns is.
     """
@@ -53,7 +56,7 @@ def read_table(
     if not len(frame):
         raise ValueError(f"{path} has no rows under its header.")
     frame.attrs = {"day_first": day_first, "decimal": decimal, "separator": source.separator}
-    frame.attrs["date1904"] = source.date1904
+    frame.attrs |= {"time_format": time_format, "date1904": source.date1904}
     return frame
 
 

@@ -8,16 +8,16 @@ import datetime
 import re
 import zoneinfo
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kseq.data.series.cells import as_text
-from kseq.data.series.dates import parse_dates
+from kseq.data.series.cells import Cells
+from kseq.data.series.dates import DAY, OF_NUMBERS, OF_WORDS, ORDERS, Formats, as_words
+from kseq.data.series.spelling import Readings, Spelling, choose, fitting
 
-DAY = 86_400
 NO_TIME = np.iinfo("int64").min  # Which is NumPy's NaT.
 
 _CLOCK = (
@@ -26,15 +26,11 @@ _CLOCK = (
     r" ?(?P<zone>z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>[0-9]{2}):?(?P<east_minute>[0-9]{2})?)?"
 )
 _DATE_AND_CLOCK = r"^(?P<date>.*?)(?:[t_, ]+(?P<clock>[0-9]{1,2}(?::| ?[ap]\.?m).*))?$"
-_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_UNIX = (6e8, 4.1e9)  # Seconds, from 1989 to 2099.
-SERIAL_DAYS = (20_000, 60_000)
-"""A spreadsheet's numbers for the days from 1954 to 2064."""
-
-_SERIAL_OF_1970 = 25_569
-_NAMES_A_DATE = re.compile(
-    r"(?<!up)date|datum|fecha|day|week|month|quarter|日|^(ds|data|jour|tag)$"
-)
+_HEADERS = {
+    "months": "month",
+    "steps": "step",
+    "spreadsheet": r"(?<!up)date|datum|fecha|day|week|month|quarter|日|^(ds|data|jour|tag)$",
+}
 
 
 @dataclass(frozen=True)
@@ -43,15 +39,19 @@ class Times:
 
     Attributes:
         wall: Seconds since 1970 on the wall clock, or step numbers; `NO_TIME` if unreadable.
-        dated: False for step numbers.
+        format: The column's spelling.
         east: If the times had a zone, each one's seconds east of UTC.
-        zone: The zone in which to write such times.
+        zone: The zone in which to write later times.
     """
 
     wall: np.ndarray
-    dated: bool = True
+    format: str = "iso"
     east: np.ndarray | None = None
     zone: Any = None
+
+    @property
+    def dated(self) -> bool:
+        return self.format != "steps"
 
     @classmethod
     def joined(cls, parts: Sequence["Times"]) -> "Times":
@@ -60,11 +60,11 @@ class Times:
         wall = np.concatenate([part.wall for part in parts])
         offsets = [part.east for part in parts if part.east is not None]
         east = np.concatenate(offsets) if len(offsets) == len(parts) else None
-        return cls(wall, parts[0].dated, east, parts[-1].zone)
+        return cls(wall, parts[0].format, east, parts[-1].zone)
 
     def take(self, rows: np.ndarray) -> "Times":
         east = None if self.east is None else self.east[rows]
-        return Times(self.wall[rows], self.dated, east, self.zone)
+        return replace(self, wall=self.wall[rows], east=east)
 
     def spell(self, wall: np.ndarray, rows: np.ndarray) -> Any:
         """`wall` in this column's form. `rows` has each one's place in it, or -1 for a new time."""
@@ -73,33 +73,44 @@ class Times:
         naive = pd.DatetimeIndex(wall.astype("datetime64[s]"))
         if self.east is None:
             return naive
-        own = pd.DatetimeIndex((wall - self.east[rows]).astype("datetime64[s]"), tz="UTC")
         new = naive.tz_localize(self.zone, np.ones(len(wall), bool), nonexistent="NaT")
-        return own.tz_convert(self.zone).where(rows >= 0, new)
+        stamps = _in_utc(wall - self.east[rows]).tz_convert(self.zone).where(rows >= 0, new)
+        if not (moved := (stamps.tz_localize(None) != naive) & (rows >= 0)).any():
+            return stamps
+        # Each keeps the offset that it was given with, and a column of times could have only one.
+        own = zip(stamps, moved, map(_fixed_zone, self.east[rows]), strict=True)
+        return pd.Index([time.tz_convert(zone) if back else time for time, back, zone in own])
 
 
 def parse_times(
-    column: pd.Series, hours: pd.Series | None, day_first: bool | None, timezone: str | None
+    column: pd.Series,
+    hours: pd.Series | None,
+    flags: Spelling,
+    expected: Sequence[str | None] = (),
+    timezone: str | None = None,
 ) -> Times:
-    """Times with a zone are moved to `timezone`, if one is given."""
+    """Reads times. A model's `expected` formats settle what the cells leave open."""
+    if flags.time_format not in (None, *(formats := {**OF_WORDS, **OF_NUMBERS})):
+        raise ValueError(f"time_format is one of {', '.join(formats)}; got {flags.time_format!r}.")
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     if pd.api.types.is_datetime64_any_dtype(column):
         times = _of_stamps(pd.DatetimeIndex(column))
     else:
-        times = _of_serials(column) or _of_numbers(column) or _of_text(column, day_first)
+        cells, name = Cells(column), str(column.name).lower()
+        expected = [*expected, *(form for form in _HEADERS if re.search(_HEADERS[form], name))]
+        times = _of_numbers(cells, flags, expected) or _of_texts(cells, flags, expected)
+        times = times.take(cells.codes)
     if hours is not None:
         if not times.dated:
             raise ValueError(f"The hours in {hours.name} need dates in {column.name}, not numbers.")
-        seconds, _ = _clock(
-            as_text(hours).str.lower().str.replace(r"^0 days |[.,]0$", "", regex=True)
-        )
+        cells = Cells(hours)
+        clocks = _clock(cells.texts.str.lower().str.replace(r"^0 days |[.,]0$", "", regex=True))
         midnight = np.where(times.wall == NO_TIME, np.nan, times.wall // DAY * DAY)
-        times = Times(_whole(midnight + seconds), True, times.east, times.zone)
+        times = _at_clock(times, midnight, clocks[cells.codes])
     if timezone and times.east is not None:
-        utc = np.where(times.wall == NO_TIME, NO_TIME, times.wall - times.east)
-        stamps = pd.DatetimeIndex(utc.astype("datetime64[s]"), tz="UTC")
-        return _of_stamps(stamps.tz_convert(timezone))
+        utc = _in_utc(np.where(times.wall == NO_TIME, NO_TIME, times.wall - times.east))
+        return replace(_of_stamps(utc.tz_convert(timezone)), format=times.format)
     return times
 
 
@@ -117,77 +128,101 @@ def _of_stamps(stamps: pd.DatetimeIndex) -> Times:
     wall = stamps.tz_localize(None).round("s").as_unit("s").asi8
     if stamps.tz is None:
         return Times(wall)
-    return Times(wall, True, wall - stamps.tz_convert(None).round("s").as_unit("s").asi8, stamps.tz)
+    east = wall - stamps.tz_convert(None).round("s").as_unit("s").asi8
+    return Times(wall, "iso", east, stamps.tz)
 
 
-def _of_serials(column: pd.Series) -> Times | None:
-    """Dates that a spreadsheet saved as numbers. Only the name tells them from step numbers."""
-    if not _NAMES_A_DATE.search(str(column.name).lower()):
-        return None
-    codes, texts = pd.factorize(as_text(column))
-    numbers = texts.where(texts.str.fullmatch(r"[0-9]{1,15}([.,][0-9]+)?")).str.replace(",", ".")
-    days = numbers.astype("float64").to_numpy()[codes]
-    is_serial = (SERIAL_DAYS[0] <= days) & (days < SERIAL_DAYS[1])
-    if is_serial.sum() <= max(0.5 * len(days), 0.95 * np.isfinite(days).sum()):
-        return None
-    return Times(_whole(np.where(is_serial, (days - _SERIAL_OF_1970) * DAY, np.nan)))
-
-
-def _of_numbers(column: pd.Series) -> Times | None:
-    """Whole numbers: dates such as 20240131, Unix times, or else step numbers."""
-    if not pd.api.types.is_numeric_dtype(column):
-        text = as_text(column)
-        whole = text.str.fullmatch(r"-?[0-9]{1,15}(\.0+)?|[0-9]{10}\.[0-9]+")
-        if not whole.mean() > 0.5:
+def _of_numbers(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -> Times | None:
+    numbers = cells.values
+    if not pd.api.types.is_numeric_dtype(numbers):
+        # With four digits before its mark, a fraction is a month, as in 2024.01.
+        is_number = cells.texts.str.fullmatch(r"-?[0-9]{1,15}([.,]0+)?|[0-9]{5,15}[.,][0-9]+")
+        if 2 * cells.counts[is_number].sum() <= cells.counts[cells.texts != ""].sum():
             return None
-        column = text.where(whole)
-    numbers = column.astype("float64").to_numpy()
-    numbers = np.where(numbers > _UNIX[0], np.rint(numbers), numbers)
-    numbers = np.where((numbers == np.floor(numbers)) & (abs(numbers) < 1e15), numbers, np.nan)
-    real = numbers[~np.isnan(numbers)]
-    low, high = (real.min(), real.max()) if len(real) else (0, 0)
-    digits = str(int(low))
-    if len(digits) in _DIGITS and re.match("19|20", digits):
-        text = as_text(pd.Series(numbers))
-        stamps = pd.to_datetime(text, format=_DIGITS[len(digits)], errors="coerce")
-        if stamps.count() > 0.9 * len(real):
-            return _of_stamps(pd.DatetimeIndex(stamps))
-        if len(digits) == 6 and low // 100 < high // 100 and set(real % 100) <= set(range(1, 54)):
-            return _of_text(text.str.replace(r"(..)$", r"-W\1", regex=True), None)  # Weeks.
-    for unit in (1, 1000):
-        if unit * _UNIX[0] < low and high < unit * _UNIX[1]:
-            return Times(_whole(numbers / unit), True, np.zeros(len(numbers), int), datetime.UTC)
-    return Times(_whole(numbers), dated=False)
+        numbers = cells.texts.where(is_number).str.replace(",", ".")
+    numbers = numbers.astype("float64").to_numpy()
+    formats = _likely(OF_NUMBERS, numbers, flags)
+    # Any whole number could be a step, but one with a whole year in it is a date.
+    if formats.keys() & {"iso", "months", "weeks", "unix"} and "steps" not in expected:
+        formats = {name: read for name, read in formats.items() if name != "steps"} or formats
+    readings = {name: read(numbers) for name, read in formats.items()}
+    form = _choose(cells, readings, slice(None), [*expected, "iso"])
+    times = Times(_whole(readings[form]), form)
+    in_utc = replace(times, east=np.zeros_like(times.wall), zone=datetime.UTC)
+    return in_utc if form == "unix" else times
 
 
-def _of_text(column: pd.Series, day_first: bool | None) -> Times:
-    codes, texts = pd.factorize(as_text(column))
+def _of_texts(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -> Times:
+    texts = cells.texts.where(cells.texts.str.contains("[0-9]"), "")
     if texts.str.fullmatch(r"([0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:]{5,8})?)?").all():
         stamps = pd.to_datetime(texts, format="ISO8601", errors="coerce")  # Ten times as fast.
         if (stamps.notna() | (texts == "")).all():
-            return Times(_of_stamps(stamps).wall[codes])
+            return _of_stamps(stamps)
     texts = texts.str.replace(r"^(\d{8})T(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4", regex=True)
-    parts = (
-        texts.str.lower().str.replace(r"\s+(at )?", " ", regex=True).str.extract(_DATE_AND_CLOCK)
-    )
-    days, distinct = pd.factorize(parts["date"].fillna(""))
-    dates = parse_dates(list(distinct), str(column.name), day_first)[days]
-    seconds, east = _clock(parts["clock"].fillna("").replace("", "0"))
-    wall = _whole(np.where(np.isnat(dates), np.nan, dates.astype(int) * float(DAY)) + seconds)
+    texts = texts.str.lower().str.replace(r"\s+(at )?", " ", regex=True)
+    parts = texts.str.extract(_DATE_AND_CLOCK).fillna("")
+    days, dates = pd.factorize(parts["date"])
+    words = pd.Index(list(map(as_words, dates)), dtype="str")
+    # Jan 01 and Feb 01 are months, but Jan 01 and Jan 02 are days of an unknown year.
+    months = words[words.str.fullmatch(r"[a-z]{3} ([0-2]\d|3[01])")].str[:3]
+    if 2 * (months[1:] == months[:-1]).sum() > max(1, len(words) - 1):
+        raise ValueError(f"{cells.quote(0)} and the dates like it need a year.")
+    if cells.are(datetime.date).any() and (left := texts.str.match(r"\d\d?\W\d\d?\W")).any():
+        raise ValueError(
+            f"{cells.quote(left.argmax())} is text among dates that a spreadsheet has converted, "
+            "which may have swapped their days and months. Give the file that it came from."
+        )
+    readings = {name: read(words) for name, read in _likely(OF_WORDS, words, flags).items()}
+    dotted = dates.str.match(r"\d\d?\.\d").any()  # Those who write dots put the day first.
+    form = _choose(cells, readings, days, ["day-first" * bool(dotted), *expected, "months"])
+    clocks = _clock(parts["clock"].replace("", "0"))
+    return _at_clock(Times(days, form), readings[form][days], clocks)
+
+
+def _likely(formats: Formats, dates: Any, flags: Spelling) -> Formats:
+    """Returns the formats that the flags allow, and that read a sample nearly as well as any."""
+    sample, order = dates[:: len(dates) // 1000 + 1], flags.order or flags.time_format
+    allowed = formats.keys() - (set(ORDERS) - {order} if order in ORDERS else set())
+    read = {name: np.isfinite(formats[name](sample)).sum() for name in formats if name in allowed}
+    likely = {name: formats[name] for name in read if 3 * read[name] >= 2 * max(read.values())}
+    flagged = [name for name in (flags.time_format, order) if name and name in likely]
+    return {name: likely[name] for name in flagged[:1]} or likely
+
+
+def _choose(cells: Cells, readings: Readings, days: Any, expected: Sequence[str | None]) -> str:
+    """Returns the spelling of the distinct dates. `days` has each value's place among them."""
+    readings = fitting(readings, np.ones(len(next(iter(readings.values()))), int))
+    gaps = {}
+    if len(readings) > 1:
+        gaps = {name: np.diff(np.unique(t[~np.isnan(t)])) for name, t in readings.items()}
+    # Taking the days of 31/01/24 for years would scatter a series over decades.
+    rivals = [gaps[name].sum() for name in ORDERS[:2] if name in gaps]
+    if rivals and "year-first" in gaps and gaps["year-first"].sum() > 3 * rivals[0]:
+        del readings["year-first"], gaps["year-first"]
+    # The firsts of months also read as twelve days of each January, which is no even series.
+    uneven = {name: gap.max() / gap.min() for name, gap in gaps.items() if len(gap)}
+    even = [name for name in uneven if uneven[name] < 10 * min(uneven.values())]
+    evenest = even[0] if len(even) == 1 and uneven[even[0]] < 5 else None
+    weeks = "weeks" * ("week" in str(cells.column.name).lower())
+    by_value = {name: times[days] for name, times in readings.items()}
+    return choose(cells, by_value, [weeks, evenest, *expected])
+
+
+def _at_clock(times: Times, midnight: np.ndarray, clocks: np.ndarray) -> Times:
+    wall, east = _whole(midnight + clocks[:, 0]), clocks[:, 1]
     if np.isnan(east).all():
-        return Times(wall[codes])
+        return replace(times, wall=wall)
     wall[np.isnan(east)] = NO_TIME  # Among times with a zone, one without is no definite time.
     east = np.nan_to_num(east).astype(int)
-    zone = datetime.timezone(datetime.timedelta(seconds=int(east[wall.argmax()])))
-    return Times(wall[codes], True, east[codes], zone)
+    return Times(wall, times.format, east, _fixed_zone(east[wall.argmax()]))
 
 
-def _clock(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds since midnight, and seconds east of UTC; NaN where there are none."""
+def _clock(texts: Any) -> np.ndarray:
+    """Returns each text's seconds since midnight and east of UTC; NaN where there are none."""
     codes, distinct = pd.factorize(texts)
     found = [re.fullmatch(_CLOCK, text) for text in distinct]
-    clocks = np.array([_seconds(one) if one else (np.nan, np.nan) for one in found]).reshape(-1, 2)
-    return clocks[codes, 0], clocks[codes, 1]
+    clocks = np.array([_seconds(clock) if clock else (np.nan, np.nan) for clock in found])
+    return np.asarray(clocks.reshape(-1, 2)[codes])
 
 
 def _seconds(clock: re.Match[str]) -> tuple[float, float]:
@@ -204,3 +239,11 @@ def _seconds(clock: re.Match[str]) -> tuple[float, float]:
 
 def _whole(seconds: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(seconds), NO_TIME, np.rint(np.nan_to_num(seconds)).astype("int64"))
+
+
+def _in_utc(seconds: np.ndarray) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(seconds.astype("datetime64[s]"), tz="UTC")
+
+
+def _fixed_zone(east: int) -> datetime.timezone:
+    return datetime.timezone(datetime.timedelta(seconds=int(east)))

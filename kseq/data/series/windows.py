@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,14 +22,18 @@ class Windows(NamedTuple):
     origins: np.ndarray
     ends: np.ndarray  # From this step on, a window's targets are hidden.
 
-    def batch(self, panel: Panel, context: int, horizon: int) -> Arrays:
-        """Inputs, and targets with NaN for those that are missing or hidden."""
+    def batch(self, panel: Panel, context: int, horizon: int) -> Any:
+        """Returns inputs, targets with NaN for the missing or hidden, and any weights of them."""
         inputs = panel.windows(self.series, self.origins, context, horizon)
         inputs["observed"][:, context:, 0] *= (
             np.arange(horizon) < (self.ends - self.origins)[:, None]
         )
         seen = inputs["observed"][:, context:, 0] > 0
-        return inputs, np.where(seen, inputs["values"][:, context:, 0], np.float32("nan"))
+        targets = np.where(seen, inputs["values"][:, context:, 0], np.float32("nan"))
+        if panel.weights is None:
+            return inputs, targets
+        steps = (panel.start[self.series] + self.origins)[:, None] + np.arange(horizon)
+        return inputs, targets, panel.weights[steps * seen] * seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,11 +115,11 @@ class RandomWindows:
         panel, context = self._spans[0].panel, self._shape[0]
         if len(self._spans) > 1:  # Together they are the whole, so a window may cross between them.
             windows = windows._replace(ends=panel.history[windows.series])
-        inputs, targets = windows.batch(panel, *self._shape)
+        batch: Arrays = windows.batch(panel, *self._shape)
         if len(panel) > 1:
-            new = random.random(len(targets)) < _NEWCOMERS
-            inputs["observed"][new, :context] *= panel.static
-        return inputs, targets
+            new = random.random(len(windows.series)) < _NEWCOMERS
+            batch[0]["observed"][new, :context] *= panel.static
+        return batch
 
 
 class FixedWindows:

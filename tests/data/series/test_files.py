@@ -1,14 +1,12 @@
 """A table as people save it gives what the clean one gives."""
 
 import gzip
-from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from kseq import read_table
-from kseq.data.series.cells import parse_numbers
 from tests.tables import schema_of
 
 DATES = pd.date_range("2024-01-05", periods=12)
@@ -121,37 +119,6 @@ def test_a_file_without_a_table_is_named(content, tmp_path):
     (tmp_path / "sales.csv").write_bytes(content)
     with pytest.raises(ValueError, match=r"sales\.csv"):
         read_table(tmp_path / "sales.csv")
-
-
-@pytest.mark.parametrize(
-    ("cells", "spelling", "expected"),
-    [
-        (["1.234", "2.500"], {}, [1.234, 2.5]),
-        (["1,234", "2,500"], {"separator": ","}, [1234, 2500]),
-        (["1.250", "0", "150"], {"separator": ","}, [1.25, 0, 150]),
-        (["1.460", "2"], {}, [1.46, 2]),
-        ([Decimal("1.250"), Decimal(150)], {}, [1.25, 150]),
-        (["985", "1.230"], {"separator": ";"}, [985, 1230]),
-        (["1.234", "1.234.567"], {}, [1234, 1234567]),
-        (["1,234", "0,5"], {}, [1.234, 0.5]),
-        (["1,234"], {"decimal": ","}, [1.234]),
-        (["12,34,567", "\N{MINUS SIGN}1e3", "$5", "(7)", "$ -"], {}, [1234567, -1000, 5, -7, 0]),
-        (["TRUE", "false", "#N/A", "", "-"], {}, [1, 0, np.nan, np.nan, np.nan]),
-        (["1.5", "2.5", "1,5", "1.2.3", "5%", "1e31"], {}, [1.5, 2.5, *[np.inf] * 4]),
-    ],
-)
-def test_numbers(cells, spelling, expected):
-    np.testing.assert_array_equal(parse_numbers({"y": pd.Series(cells)}, spelling)["y"], expected)
-
-
-@pytest.mark.parametrize(
-    "cells", [["1,234", "2,567"], ["1.234", "2.567"], ["985", "1.234"], ["0", "1,250"]]
-)
-def test_an_unclear_mark_follows_other_columns_or_is_refused(cells):
-    with pytest.raises(ValueError, match=r"In the column y, .*--decimal"):
-        parse_numbers({"y": pd.Series(cells)}, {"separator": ";"})
-    both = parse_numbers({"y": pd.Series(cells), "x": pd.Series(["0,5", "1"])}, {"separator": ";"})
-    assert both["y"][1] == float(cells[1].replace(".", "").replace(",", "."))
 
 
 def test_several_tables_keep_their_own_spelling_and_may_overlap(tmp_path):

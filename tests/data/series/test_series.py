@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kseq import IncompleteError
 from kseq.data.series import Schema
 from kseq.data.series.windows import RandomWindows, Span
 from tests.tables import LastValue, schema_of, series
@@ -36,10 +37,10 @@ def test_future_rows_choose_the_forecast_and_none_give_the_horizon():
 def test_rows_past_the_horizon_are_named():
     table = emptied(emptied(shops(), "A", slice(24, None)), "B", slice(24, None)).drop([28, 29])
     model = LastValue(schema_of(table, id="id"))
-    with pytest.warns(UserWarning, match="past the horizon of 4.*B: the last 2"):
-        assert list(model.predict(table)["time"].dt.day) == [25, 26, 27, 28] * 2
+    with pytest.warns(UserWarning, match="past the horizon of 4.*the last 2 of series B"):
+        assert list(model.predict(table, strict=False)["time"].dt.day) == [25, 26, 27, 28] * 2
     with pytest.raises(ValueError, match="the last 2 of series B"):
-        model.predict(table, strict=True)
+        model.predict(table)
 
 
 def test_a_series_that_went_silent_is_forecast_with_the_others():
@@ -57,8 +58,10 @@ def test_one_bad_series_does_not_block_the_rest():
         (pd.concat([table, table[40:41]]), "row 40: .* repeats"),
         (table.assign(y=table["y"].astype(object).mask(table.index == 33, "?")), "row 33: y"),
     ]:
-        with pytest.warns(UserWarning, match=f"Left out 1 of 2 series. B: {fault}"):
-            assert list(model.predict(bad)["id"]) == list("AAA")
+        with pytest.warns(UserWarning, match=f"Cannot use 1 of 2 series: {fault}.*series B"):
+            assert list(model.predict(bad, strict=False)["id"]) == list("AAA")
+        with pytest.raises(IncompleteError, match=fault):
+            model.predict(bad)
         with pytest.raises(ValueError, match=fault):
             model.predict(bad[bad["id"] == "B"])
 
@@ -81,8 +84,8 @@ def test_several_targets_are_series_of_their_own():
 def test_a_window_holds_its_rows_in_the_order_of_the_schema():
     table = shops(k=list("ab") * 15, p=np.arange(30.0) * 2, s=[np.nan] * 29 + [7])
     schema = schema_of(table, id="id", known="k", past="p", static="s")
-    with pytest.warns(UserWarning, match="k has 1 categories that are new.*'c'"):
-        panel = schema.panel(table.assign(k=table["k"].mask(table.index == 31, "c")))
+    with pytest.warns(UserWarning, match="row 31, k 'c' is new to the model"):
+        panel = schema.panel(table.assign(k=table["k"].mask(table.index == 31, "c")), strict=False)
     window = panel.windows(np.array([1]), np.array([1]), context=2, horizon=2)
     assert window["values"][0].tolist() == [
         [0, 0, 0, 7],
@@ -101,10 +104,10 @@ def test_a_blank_is_a_label_where_training_had_many():
     assert panel.values[-3:, 1].tolist() == [2, 1, 1]
 
 
-def test_a_table_that_is_likely_misread_gets_a_warning():
+def test_a_table_that_is_likely_misread_is_warned_of_or_refused():
     with pytest.warns(UserWarning, match=r"9\d% of the steps have no target"):
         schema_of(series(pd.date_range("2020-01-01", periods=40, freq="SMS")), frequency="day")
-    with pytest.warns(UserWarning, match="remove their units"):
+    with pytest.raises(ValueError, match=r"row 0: x '0.5 degrees' .* Remove their units"):
         schema_of(series(DAYS, x=[f"{n}.5 degrees" for n in range(30)]), past="x")
 
 

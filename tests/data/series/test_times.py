@@ -3,20 +3,21 @@ import pandas as pd
 import pytest
 
 from kseq.data.series import Frequency
+from kseq.data.series.spelling import Spelling
 from kseq.data.series.times import parse_times
 from tests.tables import LastValue, schema_of, series
 
 
 def parsed(cells, hours=None, day_first=None):
     hours = None if hours is None else pd.Series(hours)
-    times = parse_times(pd.Series(cells, name="time"), hours, day_first, None)
+    times = parse_times(pd.Series(cells, name="time"), hours, Spelling(day_first=day_first))
     return [str(time).removesuffix("T00:00") for time in times.wall.astype("M8[s]").astype("M8[m]")]
 
 
 @pytest.mark.parametrize(
     ("cell", "expected"),
     [
-        *[(text, "1998-04-01") for text in ("1998-04", "Apr-98", "4/1998", "1998M04", 199804)],
+        *[(text, "1998-04-01") for text in ("1998-04", "Apr-98", "4/1998", "1998M04")],
         *[(text, "1998-04-01") for text in ("1998 Q2", "Q2-1998", "April 1st, 1998", "1.4.1998")],
         ("Jan-60", "1960-01-01"),
         ("20230101T073000", "2023-01-01T07:30"),
@@ -41,23 +42,29 @@ def test_hours_in_a_column_of_their_own():
 
 
 def test_the_whole_column_settles_day_against_month():
-    assert parsed(["01/02/2024", "05/02/2024", "13/02/2024"])[0] == "2024-02-01"
-    assert parsed(["01/02/2024", "01/05/2024", "01/13/2024"])[0] == "2024-01-02"
+    assert parsed(["01/02/2024", "13/02/2024", "15/02/2024"])[0] == "2024-02-01"
+    assert parsed(["01/02/2024", "01/13/2024", "01/15/2024"])[0] == "2024-01-02"
+    with pytest.raises(ValueError, match="row 2: time '13/02/2024' is spelt unlike"):
+        parsed(["01/02/2024", "05/02/2024", "13/02/2024"])  # One cell may be a mistake.
     monthly = pd.date_range("2020-01-01", periods=14, freq="MS")
     for form in ("%d/%m/%Y", "%m/%d/%Y"):
         assert parsed(monthly.strftime(form)) == list(monthly.strftime("%Y-%m-%d"))
     daily = pd.date_range("2024-01-05", periods=40)
     assert parsed(daily.strftime("%y-%m-%d"))[0] == "2024-01-05"
-    with pytest.raises(ValueError, match="24-01-05 may have"):  # Or 24 January of twelve years.
+    with pytest.raises(
+        ValueError, match="'24-01-05' has several meanings"
+    ):  # Or 24 January of twelve years.
         parsed(daily[:12].strftime("%y-%m-%d"))
-    with pytest.raises(ValueError, match="24/01/05 may have"):
+    with pytest.raises(ValueError, match="'24/01/05' has several meanings"):
         parsed(daily.delete(5).strftime("%y/%m/%d"))
     assert parsed(daily.delete(5).strftime("%d/%m/%y"))[0] == "2024-01-05"
-    with pytest.raises(ValueError, match="jan 05 need a year"):
+    with pytest.raises(ValueError, match="'Jan 05' and the dates like it need a year"):
         parsed(daily.strftime("%b %d"))
+    assert parsed(monthly.delete(3).strftime("%Y%m"))[-1] == "2021-02-01"
+    assert parsed(["2024-01-30", "2024-01-31", "2024-02-01", "02/02/2024"])[-1] == "NaT"
     assert parsed([202251, 202252, 202301]) == ["2022-12-19", "2022-12-26", "2023-01-02"]
     unclear = ["01/02/2024", "02/02/2024", "03/02/2024"]
-    with pytest.raises(ValueError, match=r"01/02/2024 may have .* --day-first or --month-first"):
+    with pytest.raises(ValueError, match=r"'01/02/2024' has .* --day-first or --month-first"):
         parsed(unclear)
     assert parsed(unclear, day_first=True)[0] == "2024-02-01"
     assert parsed(unclear, day_first=False)[0] == "2024-01-02"

@@ -55,7 +55,6 @@ class Forecast(options.ReadsTables, Train):
     members: Annotated[
         int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="2")
     ] = None
-    strict: options.Strict = False
 
     def run(self) -> None:
         # With --from, the first run's command may be repeated as it was.
