@@ -68,7 +68,7 @@ def inputs(dataset: Any) -> list[Any]:
 
 def refuse_padded_numbers(dataset: Any) -> None:
     """Refuses a dataset whose inputs are dense batches of floats, of a length that varies."""
-    spec = getattr(dataset, "element_spec", None)
+    spec: Any = getattr(dataset, "element_spec", None)
     spec = spec[0] if isinstance(spec, tuple) else spec
     is_dense = type(spec).__name__ == "TensorSpec" and spec.dtype.is_floating
     if is_dense and (spec.shape.rank or 0) > 1 and spec.shape[1] is None:

@@ -52,10 +52,17 @@ class Skipped:
         noun: What the messages call an example, such as "validation pair".
         tolerance: The share that may be skipped.
         quiet: Whether to leave out the warning, because an earlier pass has given it.
+        advice: What the error ends with.
     """
 
-    def __init__(self, noun: str = "example", tolerance: float = 0.0, quiet: bool = False) -> None:
-        self.noun, self.tolerance, self.quiet = noun, tolerance, quiet
+    def __init__(
+        self,
+        noun: str = "example",
+        tolerance: float = 0.0,
+        quiet: bool = False,
+        advice: str = "Mend or drop them.",
+    ) -> None:
+        self.noun, self.tolerance, self.quiet, self.advice = noun, tolerance, quiet, advice
         self.used = self.count = 0
         self._names: dict[str, list[str]] = defaultdict(list)
 
@@ -81,8 +88,7 @@ class Skipped:
             raise ValueError(f"There is no {self.noun} to use{others}.")
         if self.count > self.tolerance * total:
             raise IncompleteError(
-                f"Cannot use {self.count} of {total} {self.noun}s: those {causes}. Mend them, or "
-                "give strict=False (--no-strict to kseq train) to go on without them."
+                f"Cannot use {self.count} of {total} {self.noun}s: those {causes}. {self.advice}"
             )
         if self.count and not self.quiet:
             warnings.warn(

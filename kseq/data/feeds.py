@@ -58,7 +58,8 @@ class Batching:
 
 def skipped_for(purpose: str, strict: bool = True, quiet: bool = False) -> Skipped:
     """Returns a count of unusable examples that tolerates as many as `purpose` does."""
-    return Skipped(f"{purpose} example", _TOLERANCES[purpose] if strict else 1.0, quiet)
+    advice = "Mend them, or give strict=False (--no-strict to kseq train) to go on without them."
+    return Skipped(f"{purpose} example", _TOLERANCES[purpose] if strict else 1.0, quiet, advice)
 
 
 class Feed(Protocol):

@@ -65,8 +65,8 @@ def test_class_weights_move_the_decision_but_not_the_calibrated_probability(tmp_
     model.fit(x, labels, class_weight={"attack": 12}, bfloat16=False, **options)
     (weighted,) = model.classify(x[:1])
     assert (weighted.label, weighted.confidence) == ("attack", pytest.approx(0.75, abs=0.03))
-    # The weighted mean, however the examples fall into batches.
-    expected = -np.log(weighted.probabilities) @ [0.25, 0.75]
+    # The weights were the run's, so `evaluate` gives the plain mean.
+    expected = -np.log(weighted.probabilities) @ [0.2, 0.8]
     assert model.evaluate(x, labels, batch_size=30, verbose=0) == pytest.approx(expected, 1e-4)
 
     model.calibrate(x, labels)
@@ -102,7 +102,7 @@ def test_a_classifier_starts_from_a_translators_encoder():
         (lambda: kseq.Classifier.for_data([[[1, 2]], [1]], [1, 2]), "Line 2 has 1 features"),
         (
             lambda: linear_classifier([[1]], [1, 2]).fit([[1], [1]], [1, 3]),
-            "not among the model's, .* such as 3",
+            r"not among \[1, 2\] \(3\)",
         ),
         (lambda: linear_classifier([[1]], [1, 2]).fit([[1]], [1], class_weight={0: 2}), "for 0"),
         (lambda: kseq.Tagger.for_data(["a"], ["X Y"], "rnn").fit(["a"], ["X Y"]), "1 words but 2"),

@@ -98,11 +98,11 @@ def test_every_form_of_the_same_data_gives_the_same_loss():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sample_weight": np.ones(8)}, "sample_weight"),
+        ({"sample_weight": np.ones(7)}, "sample_weight"),
         ({"class_weight": {1: 2.0}}, "class_weight"),
-        ({"initial_epoch": 2}, "checkpoint"),
+        ({"initial_epoch": -1}, "initial_epoch"),
         ({"validation_split": 1.5}, "between 0 and 1"),
-        ({"validation_data": ["a", "b", "c"]}, r"\(sources, targets\)"),
+        ({"validation_data": ["a", "b", "c", "d"]}, r"\(x, y\)"),
         ({"callbacks": [keras.callbacks.ReduceLROnPlateau()]}, "so does the model's schedule"),
         ({"minutes": 0}, "above 0"),
         ({"checkpoint": "/no/such/folder/run"}, "make the folder"),

@@ -18,11 +18,11 @@ def shortlisted(decoder, **options):
         else RecurrentEncoder(8),
         decoder,
         **{"special_ids": IDS, "max_source_length": 6, "max_target_length": 14},
-        shortlist=LISTED,
         **options,
     )
     model.ensure_built()
     randomise(model)
+    model.shortlist = LISTED
     return model
 
 
