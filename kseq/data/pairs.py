@@ -8,6 +8,7 @@ from kseq.data.pair_header import pair_columns
 from kseq.data.tables import Row, TableFile, UsualColumns, cells_by_line
 from kseq.data.text import InputFile, Lines
 
+_TITLE_ROWS = 5
 _ADVICE = (
     "Write source<TAB>target on each line, or start the file with a header that names the "
     "columns source and target, or name its columns with --columns, or give two files."
@@ -83,7 +84,17 @@ def pair_rows(
         return file.rows(names, split)
     if not (file.lines or any(sheet.name for sheet in file.sheets)):  # Parquet has a header.
         return file.rows(["source", "target"], split)
-    return file.rows_without_header(2, split, _ADVICE)
+    return _without_title(file.rows_without_header(2, split, _ADVICE))
+
+
+def _without_title(rows: Iterator[Row]) -> Iterator[Row]:
+    """A few first rows with nothing on their right are a title. They become blank."""
+    for row in itertools.islice(rows, _TITLE_ROWS):
+        if row.cells[1].strip():
+            yield row
+            break
+        yield row._replace(cells=["", ""])
+    yield from rows
 
 
 def _side_by_side(sources: Lines, targets: Lines) -> Iterator[Sequence[str]]:

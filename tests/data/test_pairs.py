@@ -24,6 +24,7 @@ def read(tmp_path):
         ROWS,
         "\n" + ROWS.replace("\n", "\n\t\n") + "\n",
         ROWS.replace("\n", "\t\n"),
+        "My phrases\t\n\t\n" + ROWS,
         "Source\tTARGET \n" + ROWS,
         "My phrases\n\nsource\ttarget\n" + ROWS,
         'id\ttarget\tsource\n1\tSag "hallo", Tom.\tSay "hi", Tom.\n2\tEin Hund.\tA dog.\n',
