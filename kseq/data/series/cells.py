@@ -1,5 +1,6 @@
 """A column's cells as text, and as labels."""
 
+import datetime
 from functools import cached_property
 from typing import Any
 
@@ -25,8 +26,9 @@ class Cells:
         """The values as trimmed text. A whole number is spelt alike whatever its type."""
         if isinstance(self.values.dtype, pd.StringDtype):
             return self.values.astype("str").fillna("").str.strip()
-        texts = pd.Index(list(map(as_text, self.values.astype(object).fillna(""))), dtype="str")
-        return texts.str.strip()
+        values = self.values.astype(object).fillna("")
+        texts = [str(v) if isinstance(v, datetime.datetime) else as_text(v) for v in values]
+        return pd.Index(texts, dtype="str").str.strip()
 
     def are(self, kind: Any) -> np.ndarray:
         """Returns which values have a type, as a workbook's cells do. A text file's have none."""

@@ -142,9 +142,10 @@ def _of_numbers(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -
         numbers = cells.texts.where(is_number).str.replace(",", ".")
     numbers = numbers.astype("float64").to_numpy()
     formats = _likely(OF_NUMBERS, numbers, flags)
-    # Any whole number could be a step, but one with a whole year in it is a date.
-    if formats.keys() & {"iso", "months", "weeks", "unix"} and "steps" not in expected:
-        formats = {name: read for name, read in formats.items() if name != "steps"} or formats
+    # A number that starts with a whole year is no step, and does not start with a day or a month.
+    if formats.keys() & {"iso", "months", "weeks", "unix"}:
+        unlikely = {"steps", *ORDERS[:2]} - ({"steps"} & set(expected))
+        formats = {name: read for name, read in formats.items() if name not in unlikely}
     readings = {name: read(numbers) for name, read in formats.items()}
     form = _choose(cells, readings, slice(None), [*expected, "iso"])
     times = Times(_whole(readings[form]), form)

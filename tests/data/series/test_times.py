@@ -62,6 +62,7 @@ def test_the_whole_column_settles_day_against_month():
         parsed(daily.strftime("%b %d"))
     assert parsed(monthly.delete(3).strftime("%Y%m"))[-1] == "2021-02-01"
     assert parsed(["2024-01-30", "2024-01-31", "2024-02-01", "02/02/2024"])[-1] == "NaT"
+    assert parsed(pd.date_range("2005", periods=30, freq="MS").strftime("%Y%m"))[1] == "2005-02-01"
     assert parsed([202251, 202252, 202301]) == ["2022-12-19", "2022-12-26", "2023-01-02"]
     unclear = ["01/02/2024", "02/02/2024", "03/02/2024"]
     with pytest.raises(ValueError, match=r"'01/02/2024' has .* --day-first or --month-first"):
@@ -136,6 +137,7 @@ def test_a_clock_change_gives_one_result_however_it_is_written(start, steps):
         times.tz_localize(None),
         times.strftime("%d/%m/%Y %H:%M%z"),
         times.tz_convert("UTC"),
+        [pd.Timestamp(str(time)) for time in times],
     ]
     panels = []
     for form in forms:
