@@ -170,3 +170,21 @@ def test_a_secret_among_the_labels_is_refused(secret):
 def test_a_language_model_with_no_word_to_suggest_is_refused():
     with pytest.raises(ValueError, match=r"No word is in 2 lines.*--min-rows 1"):
         kseq.LanguageModel.for_data([LINE])
+
+
+def test_export_hands_min_rows_to_a_shortlist_and_to_nothing_else(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    own = kseq.Tokenizer.learn(["s mister", "s misters", "s mistery"] * 20)
+    imported = kseq.data.PretrainedTokenizer(own.model, own.special_ids)
+    kseq.Seq2Seq.for_data(["s"], ["s"], "rnn", tokenizer=imported).save("m.keras")
+    Path("outputs.txt").write_text("s mister\ns\n")
+    listed = []
+    monkeypatch.setattr(
+        kseq.export, "to_tflite", lambda model, *_, **__: listed.append(model.shortlist)
+    )
+    for more in ("", "--min-rows 1"):
+        line = f"export m.keras m.tflite --shortlist outputs.txt {more}"
+        assert run_command(line, monkeypatch, capsys)[0] == 0
+    assert ["▁mister" in imported.pieces(ids) for ids in listed] == [False, True]
+    status, _, said = run_command("export m.keras m.tflite --min-rows 5", monkeypatch, capsys)
+    assert status == 2 and "is for a --shortlist" in said

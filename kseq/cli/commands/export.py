@@ -35,6 +35,10 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
     shortlist: Annotated[
         str | None, for_search(metavar="FILE", help="Outputs from which to learn a shortlist.")
     ] = None
+    min_rows: Annotated[
+        int | None,
+        for_search(min=1, help="Lines of --shortlist that must hold a token.", show_default="2"),
+    ] = None
     prefixes: Annotated[
         bool,
         for_search("--prefixes", help="Let the file take a prefix, typed text or a glossary."),
@@ -82,10 +86,13 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
             **self.given("split_sentences", "language", "full_window"),
         )
         self.constrain(model, self.encoding)
+        if self.min_rows and not self.shortlist:
+            raise ValueError("--min-rows is for a --shortlist. The rest was set in training.")
         if not hasattr(model, "shortlist"):
             refuse(model, shortlist=self.shortlist)
         elif self.shortlist:
-            model.learn_shortlist(read_lines(self.shortlist, encoding=self.encoding))
+            outputs = read_lines(self.shortlist, encoding=self.encoding)
+            model.learn_shortlist(outputs, **self.given("min_rows"))
         return model, task
 
     def _settings(self, model: Any, task: str) -> dict[str, Any]:
