@@ -70,11 +70,11 @@ def _texts(folder):
         _write(folder / f"{split}.trees", number_trees(count // 4, seed)[1])
     english, german = number_words(40)
     _write(folder / "messages.txt", [*english, *["see you on monday", "see you on friday"] * 3])
-    _write(folder / "approved.txt", [*german, *(line.split()[0] for line in german)])
+    _write(folder / "approved.txt", german)
     _write(folder / "terms.tsv", ["two\tZwo"])
     for name in ("strings.txt", "test.txt"):
         _write(folder / name, ["one two", "five"])
-    chats = pd.DataFrame({"context": english, "response": [line.split()[0] for line in german]})
+    chats = pd.DataFrame({"context": english * 2, "response": german * 2})
     for name in ("chats.csv", "test-chats.csv"):
         chats.to_csv(folder / name, index=False)
 
