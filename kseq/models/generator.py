@@ -13,13 +13,14 @@ from kseq.calibration.calibrators import Focus
 from kseq.calibration.fitting import Forced
 from kseq.data import Codec, Glossary, Hypothesis, PairFiles
 from kseq.data.answers import Steering, answer
-from kseq.data.codec import Item
+from kseq.data.codec import Item, as_items
 from kseq.data.examples import Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, PairFeed, Weights
-from kseq.data.incomplete import allow_incomplete, map_result
+from kseq.data.incomplete import allow_incomplete, map_result, require_complete
 from kseq.data.packed import PackedPairs
-from kseq.data.results import LengthLimit, Progress, checked_answers, outputs
+from kseq.data.results import LengthLimit, Progress, checked_answers, outputs, unanswered
 from kseq.data.shards import ShardFeed
+from kseq.data.unread import unknown_text
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import BATCH_TOKENS, TaskModel
@@ -211,13 +212,26 @@ class Generator(TaskModel):
             search = replace(search, length_ratio=None) if isinstance(search, Beam) else search
         return search, tuple(given)
 
-    def score(self, sources: Iterable[Item], targets: Iterable[Item]) -> np.ndarray:
+    def score(
+        self, sources: Iterable[Item], targets: Iterable[Item], *, strict: bool = True
+    ) -> np.ndarray:
         """The log-probability of each target, with its end token, given its source.
 
         It is `-inf` for a target that the shortlist cannot spell. A global model's scores lack
         the normaliser, so they compare only the targets of one source.
+
+        Args:
+            strict: Whether to raise `IncompleteError` if an imported vocabulary cannot spell a
+                part of a pair, whose score then says nothing of that part.
         """
-        return np.array([scores.sum() for scores in self.token_scores(sources, targets)], "float32")
+        sources, targets = as_items(sources, "sources"), as_items(targets, "targets")
+        totals = [scores.sum() for scores in self.token_scores(sources, targets)]
+        errors = [
+            unknown_text(self.codec.source_tokenizer, source, line)
+            or unknown_text(self.codec.target_tokenizer, target, line)
+            for line, (source, target) in enumerate(zip(sources, targets, strict=True), 1)
+        ]
+        return require_complete(np.array(totals, "float32"), unanswered(errors), strict)
 
     def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
         """The terms of `score`: for each pair, one for each target token and the end token."""

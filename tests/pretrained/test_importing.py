@@ -49,6 +49,9 @@ def test_text_that_the_vocabulary_cannot_spell_is_reported(tmp_path):
     with pytest.raises(kseq.IncompleteError, match="Line 2 was read without '猫'") as raised:
         model.generate(["one", "one 猫"], search=kseq.search.Greedy(max_length=1))
     assert [bool(best.error) for (best,) in raised.value.result] == [False, True]
+    with pytest.raises(kseq.IncompleteError, match=r"lines 1, 2\. .*'猫'.*'犬'") as raised:
+        model.score(["one"] * 2, ["猫", "犬"])
+    assert raised.value.result[0] == pytest.approx(raised.value.result[1])
 
 
 def test_a_classifier_does_not_label_text_that_it_cannot_read_in_silence(tmp_path):
