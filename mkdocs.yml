@@ -6,7 +6,7 @@ exclude_docs: |
   site/*.py
   __pycache__/
 hooks: [docs/site/hooks.py]
-watch: [README.md, examples, export, kseq]
+watch: [README.md, CHANGELOG.md, examples, export, kseq]
 
 theme:
   name: material
@@ -79,4 +79,5 @@ nav:
       - limits.md
       - results.md
       - architecture.md
+      - CHANGELOG.md
   - API reference: [] # The hook adds a page for each package.

@@ -50,7 +50,9 @@ struct Manifest: Decodable {
     let decoder = JSONDecoder()
     decoder.keyDecodingStrategy = .convertFromSnakeCase
     let format = try decoder.decode(Version.self, from: json).format
-    guard format <= 1 else { throw KseqError("The file has format \(format); this host reads 1.") }
+    guard format <= 2 else {
+      throw KseqError("The file has format \(format); this host reads up to 2.")
+    }
     return try decoder.decode(Manifest.self, from: json)
   }
 

@@ -18,7 +18,7 @@ from kseq.export.report import ExportError, Report
 from kseq.export.rewrites import QUANTIZERS, copy_outputs_of_loops, fill_zeros_at_run_time
 from kseq.models import TaskModel
 from kseq.models.export_plan import Agreement, ExportPlan
-from kseq.runtime.manifest import FORMAT, METADATA_NAME
+from kseq.runtime.manifest import METADATA_NAME
 from kseq.training.replicas import undistributed
 
 MAX_CHECK_INPUTS = 200
@@ -93,7 +93,7 @@ def _write(
 
 
 def _pack(graph: Flatbuffer, plan: ExportPlan, quantize: str) -> bytes:
-    manifest = {"format": FORMAT, "task": plan.task, "kseq": __version__, "quantize": quantize}
+    manifest = {"format": plan.format, "task": plan.task, "kseq": __version__, "quantize": quantize}
     manifest |= {"min_runtime": graph.min_runtime, **plan.manifest}
     graph.set_metadata(METADATA_NAME, json.dumps(manifest).encode())
     return graph.pack()

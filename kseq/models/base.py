@@ -26,7 +26,7 @@ from kseq.training.replicas import replicas_of, undistributed
 from kseq.training.run import Run
 from kseq.training.validation import Validation
 
-FORMAT = 1
+FORMAT = 2
 """The version of what kseq writes into a `.keras` file."""
 
 BATCH_TOKENS = 3000

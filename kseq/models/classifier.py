@@ -115,15 +115,15 @@ class Classifier(Classifying, Labeller):
         """
         x, labels = cls.as_lists(x, labels)
         shape, x = presets.encoder_size(architecture, size), as_items(x, "x")
-        labels = as_items(labels, "labels")
-        known = learn_labels(labels, keep_case)
+        given = as_items(labels, "labels")
+        known = learn_labels(given, keep_case)
         texts = {item for item in x if isinstance(item, str)}
         if texts and len(known) > 2 * len(texts):
             raise ValueError(
                 f"There are {len(known):,} labels for only {len(texts):,} different texts. "
                 "Are texts and labels the right way round?"
             )
-        refuse_private_labels([[label] for label in labels], min_rows)
+        refuse_private_labels([[label] for label in given], min_rows)
         reader = _reader_for(x, tokenizer, vocabulary_size, min_rows)
         if dropout is None:
             dropout = 0.5 if isinstance(reader, TextReader) and len(x) < 1000 * shape.units else 0.1

@@ -54,6 +54,7 @@ class ExportPlan:
         compare: Takes the loaded file, inputs, the name of the quantisation, and whether the
             inputs are probes. A rounded file's float form has passed already.
         exact: Matrices that the graph multiplies by, but that must not be rounded.
+        format: The oldest format that describes the file, so that older hosts still open it.
     """
 
     task: str
@@ -63,3 +64,4 @@ class ExportPlan:
     probes: Callable[[], Sequence[Any]]
     compare: Callable[[Any, Sequence[Any], str, bool], Agreement]
     exact: Sequence[np.ndarray] = ()
+    format: int = 1

@@ -49,6 +49,7 @@ def forecaster_plan(model: "Forecaster", step: bool | None) -> ExportPlan:
         prepare=partial(_prepare, schema),
         probes=partial(_probes, schema),
         compare=partial(_compare, model),
+        format=2,  # An older host would take a hashed category for an unknown one.
     )
 
 

@@ -10,7 +10,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from kseq.data.files import PathLike
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format that this runtime reads."""
+
 METADATA_NAME = b"kseq"
 _DIGEST_SIZE = 32
 

@@ -90,8 +90,8 @@ class TestFiles:
 
     def test_new_keys_are_ignored_and_a_new_format_is_refused(self, jvm, edited):
         assert jvm("open", edited(TRANSLATOR, novelty=[1])) == "seq2seq"
-        with pytest.raises(RefusalError, match="format 2"):
-            jvm("open", edited(TRANSLATOR, format=2))
+        with pytest.raises(RefusalError, match="format 3"):
+            jvm("open", edited(TRANSLATOR, format=3))
 
     def test_another_task_is_refused(self, jvm):
         with pytest.raises(RefusalError, match="task is forecast, not seq2seq or lm"):

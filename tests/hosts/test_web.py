@@ -426,8 +426,8 @@ class TestFaults:
             (lambda content: content[:8] + b"\xff" * 1000, "damaged"),
             (lambda content: content.replace(b"kseq\0", b"else\0"), "no kseq manifest"),
             (
-                lambda content: with_checksum(content[:-32].replace(b'format": 1', b'format": 2')),
-                "has format 2; this host reads up to 1",
+                lambda content: with_checksum(content[:-32].replace(b'format": 1', b'format": 3')),
+                "has format 3; this host reads up to 2",
             ),
         ],
     )

@@ -13,6 +13,7 @@ import kseq
 from kseq.networks import AutoregressiveHead, ForecastNetwork, MlpEncoder
 from kseq.networks.heads import Steps
 from kseq.testing.forecaster import shop_sales
+from tests.stored.files import FOLDER, load_keras_file
 
 QUANTILES = [f"q{10 * n}" for n in range(1, 10)]
 
@@ -170,6 +171,12 @@ def test_no_id_and_no_rare_label_is_in_a_file(tmp_path):
         panel = result.forecasts.panel  # Each label is still known, and apart from the others.
         assert set(panel.values[:, 1]) == {1, 2}
         assert set(panel.values[panel.start, 2]) == {1, 2, 3}
+
+
+def test_an_older_files_labels_are_hashed_as_it_does_not_say_which_are_rare():
+    with zipfile.ZipFile(FOLDER / "forecast.keras") as archive:
+        assert b"half price" in archive.read("config.json")
+    assert "half price" not in repr(load_keras_file("forecast").get_config())
 
 
 NOISE = np.random.default_rng(0).integers(20, size=(4, 90)).astype("float32")

@@ -66,7 +66,7 @@ def test_class_weights_move_the_decision_but_not_the_calibrated_probability(tmp_
     (weighted,) = model.classify(x[:1])
     assert (weighted.label, weighted.confidence) == ("attack", pytest.approx(0.75, abs=0.03))
     # The weights were the run's, so `evaluate` gives the plain mean.
-    expected = -np.log(weighted.probabilities) @ [0.2, 0.8]
+    expected = -np.log(weighted.probabilities) @ [0.8, 0.2]
     assert model.evaluate(x, labels, batch_size=30, verbose=0) == pytest.approx(expected, 1e-4)
 
     model.calibrate(x, labels)

@@ -43,8 +43,8 @@ def test_a_foreign_model_is_refused(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(keras_file, tmp_path):
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        kseq.load_model(rewritten(keras_file, tmp_path, lambda config: config.update(format=2)))
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+        kseq.load_model(rewritten(keras_file, tmp_path, lambda config: config.update(format=3)))
 
 
 def test_a_function_that_is_not_registered_is_named_and_needed_only_to_train(tmp_path):

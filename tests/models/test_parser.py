@@ -28,7 +28,7 @@ class TestParser(kseq.testing.ParserContract):
     def test_faulty_examples_are_named(self, trained):
         with pytest.raises(ValueError, match="Line 1 has 2 words, but its tree 1"):
             trained.preprocess(["one two"], ["(S (ONE one))"])
-        with pytest.raises(ValueError, match="1 of 2 .* a label that the model lacks"):
+        with pytest.raises(ValueError, match=r"1 of 2 .* a label that the model lacks"):
             trained.preprocess(["one"] * 2, ["(S (ONE one))", "(NEW (ONE one))"])
 
     def test_commands_take_sentences_and_trees(self, trained, tmp_path, monkeypatch, capsys):

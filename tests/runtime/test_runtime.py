@@ -83,7 +83,7 @@ def test_a_file_cut_anywhere_is_refused(tflite_file, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format 2.*Upgrade"),
+        ({"format": 3}, "format 3.*Upgrade"),
         ({"task": "dance"}, "Upgrade"),
         (None, "no kseq manifest"),
     ],

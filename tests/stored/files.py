@@ -7,9 +7,11 @@ import numpy as np
 
 import kseq
 
-FOLDER = Path(__file__).parent / "v1"
+FOLDERS = [Path(__file__).parent / name for name in ("v1", "v2")]
+"""One for each format. The first has every task and all inputs; a later one has what changed."""
+
+FOLDER, NEWEST = FOLDERS[0], FOLDERS[-1]
 LITERT_FILES = sorted(path.name for path in FOLDER.glob("*.tflite"))
-KERAS_FILES = sorted(path.name for path in FOLDER.glob("*.keras"))
 TASKS_THAT_READ_FILES = ("caption", "forecast", "speech_ctc", "speech_attention", "whisper")
 
 
@@ -17,16 +19,16 @@ def task_of(file_name):
     return file_name.partition(".")[0]
 
 
-def record_of(task):
+def record_of(task, folder=FOLDER):
     """The `inputs` of a task, which are texts, ids or file names, and each model's `outputs`."""
-    return json.loads((FOLDER / f"{task}.json").read_text(encoding="utf-8"))
+    return json.loads((folder / f"{task}.json").read_text(encoding="utf-8"))
 
 
-def load_keras_file(task, compile=True):
+def load_keras_file(task, folder=FOLDER, compile=True):
     import keras
 
     load = keras.saving.load_model if task == "keras" else kseq.load_model
-    return load(FOLDER / f"{task}.keras", compile=compile)
+    return load(folder / f"{task}.keras", compile=compile)
 
 
 def as_inputs(task, stored):

@@ -1,4 +1,7 @@
-"""A tiny model of each task, briefly trained on toy data. Each is wide enough for int8 to round."""
+"""A tiny model of each task, briefly trained on toy data. Each is wide enough for int8 to round.
+
+The inputs that are files lie in the first format's folder.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,8 +9,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import soundfile
-from PIL import Image
 
 import kseq
 from kseq.data import CaptionCodec, TextReader, Tokenizer, TreeCodec, WordReader
@@ -32,17 +33,12 @@ from kseq.networks import (
 from kseq.search import Beam, CtcBeam
 from kseq.testing.forecaster import HORIZON, shop_sales
 from kseq.testing.seq2seq import number_words
-from kseq.testing.speech import PITCHES, whistled, whistles
+from kseq.testing.speech import PITCHES, whistles
 from kseq.testing.writers import flags, number_trees
-from tests.stored.files import FOLDER
 
 LIMITS = {"max_source_length": 32, "max_target_length": 32}
 NUMBERS = ["one two three", "five", "four four one five two", "three one", "two five four"]
-WHISTLES = {
-    "low-high.wav": "low high",
-    "middle.wav": "middle",
-    "high-middle-low.wav": "high middle low",
-}
+WHISTLES = ["low-high.wav", "middle.wav", "high-middle-low.wav"]
 PICTURES = ["flag-1.png", "flag-2.png", "flag-3.png"]
 TABLE = "forecast.csv"
 ROWS_OF_IDS = [[1, 2, 3, 4], [5, 1, 2, 0], [3, 3, 0, 0], [2, 5, 5, 1]]
@@ -75,7 +71,8 @@ def seq2seq():
     decoder = TransformerDecoder(tokenizer.vocabulary_size, 32, 1, 2, hidden_units=64, dropout=0.0)
     options = {"copy_wordless": True, "split_sentences": True, **LIMITS}
     model = kseq.Seq2Seq(transformer_encoder(), decoder, tokenizer, tokenizer, **options)
-    return fitted(model, sources, targets, steps=1200)
+    fitted(model, sources, targets, steps=1200).remember("three one", "fünf")
+    return model
 
 
 def reply():
@@ -92,8 +89,10 @@ def classify():
     texts = number_words(640)[0]
     labels = ["has one" if "one" in text else "lacks one" for text in texts]
     reader = TextReader(Tokenizer.learn(texts, "character"), max_length=32)
-    model = kseq.Classifier(RecurrentEncoder(32, cell="gru"), reader, labels, units=32)
-    return fitted(model, texts, labels, steps=150)
+    encoder = RecurrentEncoder(32, cell=keras.layers.GRUCell(32))
+    model = kseq.Classifier(encoder, reader, labels, units=32, table_columns="numbers,kind")
+    fitted(model, texts, labels, steps=150).remember("five", "has one")
+    return model
 
 
 def tag():
@@ -124,8 +123,6 @@ def parse():
 
 
 def caption():
-    for name, image in zip(PICTURES, flags(len(PICTURES), seed=1)[0], strict=True):
-        Image.fromarray(image).save(FOLDER / name)
     images, captions = flags(320)
     codec = CaptionCodec(Tokenizer.learn(captions, "word"), image_size=16, max_target_length=8)
     convolutions = [keras.layers.Conv2D(32, 3, 2, "same", activation="relu") for _ in range(3)]
@@ -140,19 +137,12 @@ def priced_sales(days, future=0, seed=0):
 
 
 def forecast():
-    priced_sales(40, future=HORIZON, seed=1).to_csv(FOLDER / TABLE, index=False)
     table, network = priced_sales(300), ForecastNetwork(MlpEncoder(32), units=32, num_layers=1)
     model = kseq.Forecaster.for_data(
         table, "date", "sales", horizon=HORIZON, context=21, id="shop", known=["price", "offer"],
-        country="GB", networks=network,
+        static="shop", country="GB", networks=network,
     )  # fmt: skip
     return fitted(model, table, steps=600)
-
-
-def write_whistles():
-    for name, text in WHISTLES.items():
-        sound = np.pad(kseq.read_audio(whistled(text), 16000), (0, 3200))
-        soundfile.write(FOLDER / name, sound, 16000, "PCM_16")
 
 
 def speech_front_end(rate):
@@ -161,14 +151,12 @@ def speech_front_end(rate):
 
 
 def speech_ctc():
-    write_whistles()
     tokenizer = Tokenizer.learn(PITCHES, "word", min_rows=1)
     model = kseq.CtcRecognizer(speech_front_end(16000), StreamingConvEncoder(32, 2), tokenizer)
     return fitted(model, *whistles(320))
 
 
 def speech_attention():
-    write_whistles()
     tokenizer = Tokenizer.learn(PITCHES, "word", min_rows=1)
     attention = LocationAwareAttention(filters=4, kernel_size=15)
     model = kseq.AttentionRecognizer(
@@ -184,7 +172,6 @@ def speech_attention():
 
 
 def whisper():
-    write_whistles()
     # Byte-pair encoding reaches a word through each of its beginnings.
     merges = [f" {word}"[:end].encode() for word in PITCHES for end in range(2, len(word) + 2)]
     pieces = [bytes([byte]) for byte in range(256)] + merges
@@ -250,10 +237,10 @@ def plain_keras():
 RECIPES = {
     "seq2seq": Recipe(seq2seq, [*NUMBERS, "One two. Five three four.", "?!"], True),
     "forecast": Recipe(forecast, [TABLE], True, {"step": True}),
-    "speech_ctc": Recipe(speech_ctc, [*WHISTLES], True, {"search": CtcBeam(4)}),
+    "speech_ctc": Recipe(speech_ctc, WHISTLES, True, {"search": CtcBeam(4)}),
     "reply": Recipe(reply, NUMBERS, True, {"num_results": 3}),
-    "whisper": Recipe(whisper, [*WHISTLES], True, {"search": Beam(2, length_ratio=0.1)}),
-    "speech_attention": Recipe(speech_attention, [*WHISTLES]),
+    "whisper": Recipe(whisper, WHISTLES, True, {"search": Beam(2, length_ratio=0.1)}),
+    "speech_attention": Recipe(speech_attention, WHISTLES),
     "classify": Recipe(classify, NUMBERS),
     "tag": Recipe(tag, NUMBERS),
     "lm": Recipe(lm, ["one", "two three", "four five", "three"]),

@@ -4,46 +4,60 @@ import numpy as np
 import pytest
 
 import kseq
-from tests.stored.files import (
-    FOLDER,
-    KERAS_FILES,
-    LITERT_FILES,
-    answers,
-    load_keras_file,
-    record_of,
-    task_of,
-)
+from kseq.models.base import FORMAT
+from tests.stored.files import FOLDER, FOLDERS, NEWEST, answers, load_keras_file, record_of, task_of
 
 
-def assert_answers_as_recorded(name, model, tolerance):
-    record = record_of(task_of(name))
+def every(pattern):
+    paths = [path for folder in FOLDERS for path in sorted(folder.glob(pattern))]
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.name}")
+
+
+def assert_answers_as_recorded(path, model, tolerance):
+    name = path.name
+    record = record_of(task_of(name), path.parent)
     found, expected = answers(task_of(name), model, record["inputs"]), record["outputs"][name]
     assert [one["text"] for one in found] == [one["text"] for one in expected]
     for one, recorded in zip(found, expected, strict=True):
         np.testing.assert_allclose(one["numbers"], recorded["numbers"], tolerance, tolerance)
 
 
-@pytest.mark.parametrize("task", kseq.runtime._TASKS)
-def test_every_task_has_stored_files_whose_answers_tell_inputs_apart(task):
-    outputs = record_of(task)["outputs"]
+def test_every_task_and_every_format_has_stored_files():
+    assert {path.stem for path in FOLDER.glob("*.json")} == set(kseq.runtime._TASKS)
+    assert len(FOLDERS) == max(FORMAT, kseq.runtime.manifest.FORMAT)
+
+
+@every("*.json")
+def test_the_recorded_answers_tell_inputs_apart(path):
+    task = path.stem
+    outputs = record_of(task, path.parent)["outputs"]
     assert {f"{task}.keras", f"{task}.int8.tflite"} <= set(outputs)
-    assert set(outputs) == {name for name in KERAS_FILES + LITERT_FILES if task_of(name) == task}
+    assert set(outputs) == {
+        one.name for one in path.parent.glob(f"{task}.*") if one.suffix in (".keras", ".tflite")
+    }
     for recorded in outputs.values():
         texts = [one["text"] for one in recorded]
         assert all(texts) and len(set(texts)) > 1
 
 
-@pytest.mark.parametrize("name", LITERT_FILES)
-def test_a_litert_file_answers_as_recorded(name):
-    model = kseq.runtime.load(FOLDER / name)
-    assert model.file.manifest["task"] == task_of(name)
+@every("*.tflite")
+def test_a_litert_file_answers_as_recorded(path):
+    model = kseq.runtime.load(path)
+    assert model.file.manifest["task"] == task_of(path.name)
     # Another CPU may round an int8 product's input the other way.
-    assert_answers_as_recorded(name, model, 2e-2 if ".int8." in name else 1e-4)
+    assert_answers_as_recorded(path, model, 2e-2 if ".int8." in path.name else 1e-4)
 
 
-@pytest.mark.parametrize("name", KERAS_FILES)
-def test_a_keras_file_answers_as_recorded(name):
-    assert_answers_as_recorded(name, load_keras_file(task_of(name)), 1e-4)
+@every("*.keras")
+def test_a_keras_file_answers_as_recorded(path):
+    assert_answers_as_recorded(path, load_keras_file(path.stem, path.parent), 1e-4)
+
+
+def test_a_keras_file_keeps_its_columns_and_the_texts_of_its_corrections():
+    model = load_keras_file("classify", NEWEST)
+    assert model.table_columns == "numbers,kind"
+    model.set_weights([-weights for weights in model.get_weights()])
+    assert model.predict(["five"]) == ["has one"]
 
 
 def test_a_keras_file_keeps_its_optimizers_state():

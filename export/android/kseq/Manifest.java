@@ -9,7 +9,7 @@ import java.security.NoSuchAlgorithmException;
 
 /** Checks that a file is whole, and reads what it says of itself. LiteRT's API does neither. */
 final class Manifest {
-  private static final int FORMAT = 1;
+  private static final int FORMAT = 2;
   private static final int DIGEST_SIZE = 32;
   private static final int TFL3 = 0x334c4654;
 

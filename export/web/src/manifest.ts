@@ -1,6 +1,6 @@
 // What a file says of itself: its manifest and its checksum. ../../FORMAT.md defines both.
 
-const FORMAT = 1;
+const FORMAT = 2;
 const DIGEST_SIZE = 32;
 
 export interface Codec {
