@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from kseq.data.series.table import plain_name
+from kseq.data.tables import plain_name
 
 Names = str | Sequence[str]
 ROLES = ("time", "target", "id", "past", "known", "static")

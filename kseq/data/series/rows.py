@@ -15,8 +15,9 @@ from kseq.data.series.columns import Columns
 from kseq.data.series.dates import DAY
 from kseq.data.series.numbers import LARGEST, parse_numbers
 from kseq.data.series.spelling import FLAGS, Spelling
-from kseq.data.series.table import Tables, find_column, plain_name
+from kseq.data.series.table import Tables, find_column
 from kseq.data.series.times import NO_TIME, Times, parse_times
+from kseq.data.tables import plain_name
 
 if TYPE_CHECKING:
     from kseq.data.series.schema import Schema

@@ -21,7 +21,8 @@ from kseq.data.series.panel import Panel
 from kseq.data.series.rows import Rows
 from kseq.data.series.schema import Covariate, Schema
 from kseq.data.series.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
-from kseq.data.series.table import Tables, find_column, plain_name
+from kseq.data.series.table import Tables, find_column
+from kseq.data.tables import plain_name
 
 CALENDAR = ("time_of_day", "weekday", "month")
 FEWEST_VALUES = 8

@@ -10,7 +10,6 @@ import pandas as pd
 
 from kseq.data.files import PathLike
 from kseq.data.tables import TableFile, find_name
-from kseq.data.tables import plain_name as plain_name
 from kseq.data.tables.frames import as_frame
 
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
