@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from kseq.data.tables import TableFile, plain_name
 
 _DEFAULT = ("source", "target")
-_SOURCES = {"source", "src", "input", "term", "original", "question", "prompt"}
-_SOURCES |= {"context", "article", "document", "grapheme"}
+_SOURCES = {"source", "src", "input", "term", "original", "question", "prompt", "instruction"}
+_SOURCES |= {"context", "article", "document", "grapheme", "begriff", "terme", "término"}
 _TARGETS = {"target", "tgt", "trg", "output", "translation", "translated", "reference"}
 _TARGETS |= {"answer", "response", "reply", "completion", "summary", "pronunciation", "phoneme"}
+_TARGETS |= {"definition", "meaning", "übersetzung", "traduction", "traducción"}
 _NEUTRAL = {"text", "sentence", "phrase", "word", "segment", "language", "lang"}
+_NO_SIDE = ("id", "key", "index", "split", "note", "notes", "comment")
 _LANGUAGES = {
     name: names.split()[0]
     for names in [
@@ -33,45 +35,70 @@ _LANGUAGES = {
     ]
     for name in names.split()
 }
+_VOCABULARY = _SOURCES | _TARGETS | _NEUTRAL | _LANGUAGES.keys()
 
 
 def pair_columns(file: TableFile, columns: str | Sequence[str] | None) -> list[str] | None:
     """Returns the names of the sources' and the targets' column, or None if there is no header.
 
     A first row is a header if two of its cells are made of the usual words for such columns, or
-    of the names of different languages. Where the words do not tell, the source is on the left.
+    of the names of different languages. One that may be a header or a pair is refused.
     """
     if names := file.named(columns):
         return names
     if file.has_columns(_DEFAULT):
         return list(_DEFAULT)
     for row in file.opening_rows():
-        known = [name for name in row if _is_column_name(name)]
-        languages = [
-            _LANGUAGES[word] for name in known for word in _words(name) & _LANGUAGES.keys()
+        others = [name for name in row if plain_name(name) not in _NO_SIDE]
+        # Beside the texts, a column such as source_lang has only their language's code.
+        known = [
+            name
+            for name in others
+            if _words(name) and _words(name) <= _VOCABULARY
+            if len(others) == 2 or not _words(name) & {"lang", "language"}
         ]
+        if len(known) == 2 and (names := _in_order(*known, alone=len(others) == 2)):
+            return names
         # "German" and "Deutsch" are a pair, and so are "text" and "Text".
-        if len(set(map(plain_name, known))) < 2 or (len(languages) > 1 == len(set(languages))):
-            continue
-        sources, targets = ([n for n in known if _words(n) & role] for role in (_SOURCES, _TARGETS))
-        if len(sources) == len(targets) == 1 and sources != targets:
-            return sources + targets
-        if len(known) == 2:
-            return known[::-1] if known[0] in targets or known[1] in sources else known
-        raise ValueError(
-            f"{file.path}: any two of the columns {', '.join(known)} could be the pairs. "
-            f"Rename two to source and target, or choose them, "
-            f"as in --columns {known[0]},{known[1]}."
-        )
+        meanings = {frozenset(_LANGUAGES.get(word, word) for word in _words(n)) for n in known}
+        if len(row) == 2 and len(meanings) == len(known) and any(map(_suggests_header, known)):
+            raise ValueError(
+                f"{file.path} starts with {row[0]!r} and {row[1]!r}: a header, or a pair? "
+                f"Give --columns '{row[0]},{row[1]}' or, if it is a pair, put a header that names "
+                "the columns source and target above it."
+            )
+        if len(meanings) > 1:
+            raise ValueError(
+                f"{file.path}: any two of the columns {', '.join(others)} could be the pairs. "
+                f"Rename two to source and target, or choose them, "
+                f"as in --columns {known[0]},{known[1]}."
+            )
     return None
 
 
-def _is_column_name(name: str) -> bool:
-    words = _words(name)
-    return bool(words) and words <= _SOURCES | _TARGETS | _NEUTRAL | _LANGUAGES.keys()
+def _in_order(left: str, right: str, alone: bool) -> list[str] | None:
+    """Returns the source's name and the target's, if the words that they do not share tell.
+
+    Args:
+        alone: Whether no other column could be a side. One of the two names then suffices.
+    """
+    own = _words(left) - _words(right), _words(right) - _words(left)
+    first, second = (bool(words & _TARGETS) - bool(words & _SOURCES) for words in own)
+    if abs(second - first) >= 2 - alone:
+        return [left, right] if first < second else [right, left]
+    languages = [{_LANGUAGES[word] for word in words & _LANGUAGES.keys()} for words in own]
+    are_languages = all(languages) and languages[0] != languages[1]
+    are_numbered = left[:-1] == right[:-1] and left[-1] + right[-1] == "12"
+    return [left, right] if are_languages or are_numbered else None
+
+
+def _suggests_header(name: str) -> bool:
+    """Most codes of languages are also words, as "hi" and "it" are."""
+    return any(len(word) > 3 or word == "en" for word in _words(name) - _NEUTRAL)
 
 
 def _words(name: str) -> set[str]:
-    without_region = re.sub(r"(?<=\b[a-z]{2})[-_][A-Z]{2}\b", "", name)  # As in en-US.
-    words = re.sub(r"[()-]", " ", plain_name(without_region)).split()
+    # A region or a script may follow a language, as in en-US and deu_Latn; or a number a name.
+    bare = re.sub(r"(?<=\b[a-z]{2})[-_][A-Z]{2}\b|(?<=[a-z])(-[a-z]{2}|_Latn|_?[12])$", "", name)
+    words = re.sub(r"[()-]", " ", plain_name(bare)).split()
     return {word if word in _LANGUAGES else word.removesuffix("s") for word in words}

@@ -88,12 +88,12 @@ def pair_rows(
 
 
 def _without_title(rows: Iterator[Row]) -> Iterator[Row]:
-    """A few first rows with nothing on their right are a title. They become blank."""
-    for row in itertools.islice(rows, _TITLE_ROWS):
-        if row.cells[1].strip():
-            yield row
-            break
-        yield row._replace(cells=["", ""])
+    """Blanks out a title: first rows with nothing on their right, above an empty one."""
+    first = list(itertools.islice(rows, _TITLE_ROWS))
+    lone = list(itertools.takewhile(lambda row: not row.cells[1].strip(), first))
+    end = max((place for place, row in enumerate(lone) if not row.cells[0].strip()), default=0)
+    yield from (row._replace(cells=["", ""]) for row in first[:end])
+    yield from first[end:]
     yield from rows
 
 

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 from kseq.data.files import PathLike
 
@@ -21,6 +21,7 @@ MAX_LINE_BYTES = 128_000_000
 ZIP, PARQUET, OLD_EXCEL = _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 _BLOCK_BYTES = 1 << 20
 _BOM = "\N{BYTE ORDER MARK}"
+_NON_ASCII_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]|[A-Za-z][\x80-\xff]")
 _NAME_ENCODING = "name its encoding with --encoding"
 
 
@@ -105,11 +106,6 @@ class _StandardInput(io.RawIOBase):
         return len(data)
 
 
-class _BadByte(NamedTuple):
-    line: int
-    offset: int
-
-
 class Lines:
     """The lines of a text file of any size. Each pass reads the file anew, a line at a time.
 
@@ -130,7 +126,7 @@ class Lines:
                 self._report(encoding)
         if bad:
             raise ValueError(
-                f"{self.path}, line {bad.line} is not {encoding} text. "
+                f"{self.path}, line {bad} is not {encoding} text. "
                 f"Save the file as UTF-8, or {_NAME_ENCODING}."
             )
 
@@ -150,28 +146,27 @@ class Lines:
         ):
             yield text
 
-    def _scan(self, encoding: str) -> _BadByte | None:
-        """Takes on `encoding`, and returns the first place that it cannot decode, if any."""
+    def _scan(self, encoding: str) -> int | None:
+        """Takes on `encoding`, and returns the first line that it cannot decode, if any."""
         try:
             "".encode(encoding)  # It also refuses codecs that are not for text, such as hex.
         except LookupError as error:
             raise ValueError(f"Cannot read {self.path}: {error}. Name another.") from error
         self._codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         decoder = codecs.getincrementaldecoder(encoding)()
-        line, offset, self.has_quotes = 1, 0, False
+        line, self.has_quotes = 1, False
         for block in itertools.chain(self.file.blocks(), [b""]):
             try:
                 text = decoder.decode(block, final=not block)
             except UnicodeError as error:
-                start = getattr(error, "start", 0)
-                return _BadByte(line + block.count(b"\n", 0, start), offset + start)
+                return line + block.count(b"\n", 0, getattr(error, "start", 0))
             if (place := text.find("\0")) >= 0:
                 line += text.count("\n", 0, place)
                 raise ValueError(
                     f"{self.path} is not text in a known encoding: line {line} has a NUL "
                     f"character. Remove that, save the file as UTF-8, or {_NAME_ENCODING}."
                 )
-            line, offset = line + text.count("\n"), offset + len(block)
+            line += text.count("\n")
             self.has_quotes |= '"' in text
         self._end = "\n" if line > 1 else "\r"
         return None
@@ -187,14 +182,13 @@ class Lines:
         )
 
 
-def _detect_encoding(file: InputFile, bad: _BadByte) -> str:
-    """Returns the encoding of a file that stops being UTF-8 at `bad`."""
+def _detect_encoding(file: InputFile, bad: int) -> str:
+    """Returns the encoding of a file that stops being UTF-8 at the line `bad`."""
     import chardet  # Most files never need it.
 
     with file.open() as stream:
-        # The ASCII before that place says nothing. UTF-32 needs a start at a multiple of 4.
-        stream.seek(max(0, bad.offset - 256) // 4 * 4)
-        sample = stream.read(chardet.DEFAULT_MAX_BYTES)
+        # Other lines say nothing, and would drown the few words that do.
+        sample = b"".join(itertools.islice(filter(_NON_ASCII_WORD.search, stream), 10_000))
     # With the encodings of DOS and the rarer ones of the Mac, a euro sign passes for a letter.
     eras = chardet.EncodingEra
     encoding = chardet.detect(
@@ -203,6 +197,7 @@ def _detect_encoding(file: InputFile, bad: _BadByte) -> str:
         exclude_encodings=("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish"),
         prefer_superset=True,
         no_match_encoding=None,
+        empty_input_encoding="cp1252",
     )["encoding"]
     if not encoding:
         raise ValueError(
@@ -210,7 +205,7 @@ def _detect_encoding(file: InputFile, bad: _BadByte) -> str:
         )
     if not encoding.lower().startswith("utf") and _is_partly_utf8(file):
         raise ValueError(
-            f"{file.path}, line {bad.line} is not text in UTF-8, as other parts of the file are. "
+            f"{file.path}, line {bad} is not text in UTF-8, as other parts of the file are. "
             f"Mend that line or, if the file is not UTF-8, {_NAME_ENCODING}."
         )
     return encoding

@@ -92,7 +92,7 @@ def room_for(size):
         ),
         ("import line --out old.keras", "line is a file"),
         ("calibrate v1/seq2seq.int8.tflite pairs.tsv --out old.keras", "not a .keras file"),
-        ("ensemble old.keras old.keras --out old.keras", "not a whole .keras file"),
+        ("ensemble old.keras old.keras --out new.keras", "not a whole .keras file"),
         ("export old.tflite old.keras", "must end in .tflite"),
         ("export v1/seq2seq.keras old.tflite --beam 100000", "1024"),
         ("predict line v1/seq2seq.int8.tflite", "line is not a model"),

@@ -79,5 +79,5 @@ def test_a_paragraph_over_the_limit_gets_the_best_combinations_of_its_sentences(
     assert [one.text for one in together] == [" ".join(one.text for one in way) for way in ways[:2]]
     assert [(one.score, one.truncated) for one in together] == [(-3, False), (-4, True)]
     assert [one.text for one in together[0].sentences] == sentences
-    with pytest.raises(ValueError, match="Line 1 is over"):
-        answer(replace(CODEC, split_sentences=False), [" ".join(sentences)], echo)
+    ((whole,),) = answer(replace(CODEC, split_sentences=False), [" ".join(sentences)], echo)
+    assert whole.text == "" and "is over" in whole.error

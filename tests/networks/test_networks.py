@@ -153,7 +153,7 @@ def test_networks_pass_masks_on_in_the_functional_api(encoder, decoder, tmp_path
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: RecurrentEncoder(8, cell="elman"), "'gru' or 'rnn'"),
+        (lambda: RecurrentEncoder(8, cell="elman"), "'gru', 'rnn' or a Keras RNN cell"),
         (lambda: RecurrentEncoder(7), "even"),
         (lambda: RecurrentDecoder(9, 8, attention="dot"), "'luong', 'bahdanau'"),
         (lambda: RecurrentDecoder(9, 8, attention=None, attend_first=True), "needs an attention"),

@@ -1,15 +1,14 @@
 """Read tables of labelled texts."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from kseq.data.files import PathLike
 from kseq.data.tables import TableFile, plain_name
+from kseq.data.tables.cells import SPREADSHEET_ERROR
 
 _TOTALS = ("total", "total:", "totals", "grand total")
-_SPREADSHEET_ERRORS = frozenset(
-    ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"]
-)
 
 
 def read_labelled(
@@ -36,7 +35,7 @@ def read_labelled(
         if bool(text.strip()) != bool(label):
             missing = names[0] if label else names[1]
             raise ValueError(f"{row.place}: the {missing} is empty. Fill or drop the row.")
-        if label in _SPREADSHEET_ERRORS:
+        if label == "#N/A" or re.fullmatch(SPREADSHEET_ERROR, label):
             raise ValueError(f"{row.place}: the {names[1]} is the error {label}. Mend or drop it.")
         if label:
             texts.append(text)

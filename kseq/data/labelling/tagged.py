@@ -17,8 +17,13 @@ _CONLLU_WIDTH = 10
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _COMMENT = re.compile(r"# (new(doc|par)\b|[\w.]+ ?= ).*")  # But "# SYM" is a word and its tag.
 _TAG_COLUMN = re.compile(r"(?<!-)\b((tag|label)s?|ner|[ux]?pos|chunk|entity|bio|iob)\b(?!-)")
-_SENTENCE_COLUMNS = ("sentence", "sentence #", "sentence id", "sent id", "sentence idx")
-_NO_TAGS = ("", "id", "index", "lemma", "split", *_SENTENCE_COLUMNS)
+_SENTENCE_COLUMNS = [
+    f"{unit} {number}".strip()
+    for unit in ("sentence", "sent")
+    for number in ("", "#", "id", "idx", "no", "nr", "num", "number")
+]
+_DOCUMENT_COLUMNS = ("doc id", "document id", "doc", "document")
+_NO_TAGS = ("", "id", "index", "lemma", "split", *_SENTENCE_COLUMNS, *_DOCUMENT_COLUMNS)
 
 _Row = tuple[str, str] | None  # A word and its tag, or the end of a sentence.
 
@@ -96,9 +101,15 @@ def _sentence_rows(
     A sentence ends with its sheet, at a new value in a column `sentence`, and at an empty row. But
     where that column alone has ended sentences so far, an empty row inside one is a slip.
     """
-    ids = [name for name in _SENTENCE_COLUMNS if file.has_columns([*names, name])][:1]
-    rows = list(file.rows([*names, *ids], split, all_splits=all_splits))
+    header = file.tables(names)[0].plain_names
+    documents, ids = (
+        [name for name in usual if name in header][:1]
+        for usual in (_DOCUMENT_COLUMNS, _SENTENCE_COLUMNS)
+    )
+    rows = list(file.rows([*names, *documents, *ids], split, all_splits=all_splits))
     named = _sentence_ids(rows) if ids else [""] * len(rows)
+    if documents and ids:  # Each document may count its sentences anew.
+        named = [name and f"{row.cells[-2]} {name}" for row, name in zip(rows, named, strict=True)]
     sheet, sentence, after_gap, gaps_separate = None, "", False, False
     for row, name in zip(rows, named, strict=True):
         if is_blank(row.cells[: len(names)]):
@@ -206,10 +217,11 @@ def _conll_rows(
             raise ValueError(f"{path} is not CoNLL-U, and has no header that names {columns}.")
         names = _choose_columns(opening, path)
     tags = (line.split()[-1] for line in lines if line.strip() and line != first)
-    if not names and header and _TAG_COLUMN.search(header[-1]) and opening[-1] not in tags:
+    is_header = header and (header[0] in WORD_COLUMNS or _TAG_COLUMN.search(header[-1]))
+    if not names and is_header and opening[-1] not in tags:
         raise ValueError(
-            f"{path} starts with a header, but none of {', '.join(opening)} is a known name for "
-            "the words. Name the words' column and the tags' with --columns."
+            f"{path} starts with a header, but {', '.join(opening)} are not the usual names. "
+            "Name the words' column and the tags' with --columns."
         )
     word, tag = [header.index(plain_name(name)) for name in names] if names else (0, -1)
     if width > 2 and opening[0] in ("0", "1"):

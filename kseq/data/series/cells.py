@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kseq.data.tables.cells import Unreadable, as_text
+from kseq.data.tables.cells import SPREADSHEET_ERROR, Unreadable, as_text
 
 TRUTH = {"true": "1", "false": "0"}
-_SPREADSHEET_ERROR = r"(?i)#(ref!|div/0!|value!|name\?|num!|null!|spill!|calc!)"
 
 
 class Cells:
@@ -40,7 +39,7 @@ class Cells:
     def errors(self) -> np.ndarray:
         """Returns which values are a spreadsheet's errors, or formulas that it never calculated."""
         unreadable = self.are(Unreadable) & (self.texts != "#N/A")
-        return np.asarray(unreadable | self.texts.str.fullmatch(_SPREADSHEET_ERROR))
+        return np.asarray(unreadable | self.texts.str.fullmatch(SPREADSHEET_ERROR))
 
     def categories(self, fold_case: bool) -> pd.Categorical:
         """Returns the cells with spaces and accents in one form: macOS may store accents apart."""

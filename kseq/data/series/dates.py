@@ -42,8 +42,14 @@ def _digits(formats: str, numbers: np.ndarray) -> np.ndarray:
     return _within(seconds, -70 * 365.25 * DAY, _UNIX[1])  # From 1900.
 
 
+def _quarters(texts: pd.Index) -> np.ndarray:
+    """Reads a year and a quarter's number, with nothing between them."""
+    months = texts.str.replace(r"^((19|20)\d\d)([1-4])$", r"\1 q\3", regex=True)
+    return _parse(months.map(as_words).astype("str"), "%Y q %m")
+
+
 def _parse(texts: pd.Index, form: str) -> np.ndarray:
-    if form.endswith("%V"):  # A week stands for its Monday.
+    if "%V" in form and "%u" not in form:  # A week stands for its Monday.
         texts, form = texts + " 1", f"{form} %u"
     dates = pd.to_datetime(texts, format=form, errors="coerce")
     if "%y" in form:
@@ -65,12 +71,14 @@ OF_WORDS: Formats = {
     "year-first": partial(_words, "%y %m %d"),
     "month-names": partial(_words, "%d %b %Y|%b %d %Y|%Y %b %d|%d %b %y|%b %d %y"),
     "months": partial(_words, "%Y %m|%m %Y|%Y m %m|%Y %b|%b %Y|%b %y|%Y q %m"),
-    "weeks": partial(_words, "%G w %V %u|%G w %V|%G %V"),
+    "weeks": partial(_words, "%G w %V %u|%G w %V|%G %V|%V %G"),
+    "quarters": lambda texts: _quarters(texts.str.replace(" ", "")),
 }
 OF_NUMBERS: Formats = {
     "iso": partial(_digits, "%Y%m%d|%Y%m%d%H|%Y%m%d%H%M|%Y%m%d%H%M%S"),
     "months": partial(_digits, "%Y%m"),
     "weeks": partial(_digits, "%G%V"),
+    "quarters": lambda numbers: _quarters(pd.Index(numbers).astype("str").str.removesuffix(".0")),
     "unix": lambda numbers: np.fmax(_within(numbers, *_UNIX), _within(numbers / 1000, *_UNIX)),
     "spreadsheet": lambda numbers: (_within(numbers, *_SERIAL_DAYS) - _SERIAL_OF_1970) * DAY,
     "day-first": partial(_digits, "%d%m%y|%d%m%Y"),

@@ -50,11 +50,30 @@ class _TextColumn(Cells):
             point, comma = self.readings.values()
             comma[unclear | (self.typed & ((point % 1 != 0) | (abs(point) >= 1000)))] = np.nan
             point[unclear] = np.nan
-        elif self.plain[unclear].str.contains(",").any():
-            standard &= separator == ","
-        elif unclear.any():  # Who writes 985 and 1.014 may well mean thousands.
-            standard &= not self.plain.str.fullmatch("[-+]?[1-9][0-9]{2}").any()
-        return choose(self, fitting(self.readings, self.counts), [*expected, "." * standard])
+        elif unclear.any():
+            standard = standard and not self._doubts_the_point(unclear, separator)
+        readings = fitting(self.readings, self.counts)
+        # Between semicolons a comma is usual, so a few cells such as 1,5 confirm it.
+        local = separator == ";" and self.counts[np.isnan(self.readings["."])].sum() > (
+            1 + self.counts[np.isnan(self.readings[","])].sum()
+        )
+        return choose(self, readings, [*expected, "." * standard, "," * bool(local)])
+
+    def _doubts_the_point(self, unclear: np.ndarray, separator: str | None) -> bool:
+        """Whether the column gives a reason to read its `unclear` values with a decimal comma."""
+        point, comma = self.readings.values()
+        thousands = self.plain[unclear].str.contains(",")
+        if (thousands.any() and not (thousands.all() and separator == ",")) or "€" in self.units:
+            return True
+        clear = (point == comma) & (point != 0)
+        if not clear.any():
+            return False
+        usual, by_point, by_comma = (
+            np.median(np.log(abs(values)))
+            for values in (point[clear], point[unclear], comma[unclear])
+        )
+        # Who writes 985 and 1.014 may well mean thousands.
+        return bool(not thousands.any() and abs(by_comma - usual) < abs(by_point - usual))
 
     def numbers(self, mark: str) -> tuple[np.ndarray, bool]:
         """Returns the cells' values, and whether they were percentages."""
@@ -69,12 +88,15 @@ class _TextColumn(Cells):
 
 
 def parse_numbers(
-    columns: Mapping[str, pd.Series], spelling: Spelling, trained: Spelling
+    columns: Mapping[str, pd.Series], spelling: Spelling, trained: Spelling, local: bool = False
 ) -> tuple[dict[str, np.ndarray], Spelling]:
     """Returns floats, with NaN for an empty cell and infinity for a misfit, and their spelling.
 
     A column whose cells leave its mark open follows the whole table, then the table that the model
     was `trained` on if that was laid out alike, and then the standard form.
+
+    Args:
+        local: Whether the table has decimal commas in other columns, and so is not standard.
     """
     if spelling.decimal not in (None, *_THOUSANDS):
         raise ValueError(f"decimal is '.' or ',', not {spelling.decimal!r}.")
@@ -83,7 +105,7 @@ def parse_numbers(
         (table.separator, table.time_format == "day-first") for table in (spelling, trained)
     )
     # Semicolons and day-first dates are common where the decimal mark is a comma.
-    standard = layout[0] != ";" and not layout[1] and trained.decimal != ","
+    standard = layout[0] != ";" and not layout[1] and trained.decimal != "," and not local
     expected = [
         _shared_mark(list(texts.values())),
         trained.decimal if layout == trained_layout else None,
@@ -101,6 +123,12 @@ def parse_numbers(
         numbers[name] = np.where(abs(values) > LARGEST, np.inf, values)
     marks.discard(None)
     return numbers, replace(spelling, decimal=marks.pop() if len(marks) == 1 else None)
+
+
+def has_decimal_commas(table: pd.DataFrame) -> bool:
+    """Whether any column's first rows have several numbers such as 4,05."""
+    columns = (Cells(column) for _, column in table.head(100).items())
+    return any(cells.counts[cells.texts.str.fullmatch(r"\d+,\d\d?")].sum() > 1 for cells in columns)
 
 
 def is_labels(column: pd.Series) -> bool:

@@ -13,7 +13,7 @@ from pandas.api.types import union_categoricals
 from kseq.data.series.cells import Cells, place_of
 from kseq.data.series.columns import Columns
 from kseq.data.series.dates import DAY
-from kseq.data.series.numbers import LARGEST, parse_numbers
+from kseq.data.series.numbers import LARGEST, has_decimal_commas, parse_numbers
 from kseq.data.series.spelling import FLAGS, Spelling
 from kseq.data.series.table import Tables, find_column
 from kseq.data.series.times import NO_TIME, Times, parse_times
@@ -62,10 +62,12 @@ class _Part:
         texts = {name: Cells(cells[name]) for name in {*columns.id, *labelled}}
         self.ids = {name: texts[name].categories(fold_case=False) for name in columns.id}
         names = (*columns.target, *columns.covariates)
+        unused = ~table.columns.map(plain_name).isin(map(plain_name, columns.names))
         numbers, self.spelling = parse_numbers(
             {name: cells[name] for name in names if name not in labelled},
             replace(flags, time_format=times.format),
             schema.spelling if schema else Spelling(),
+            has_decimal_commas(table.loc[:, unused]),
         )
         if schema:
             schema.check_percentages(numbers, self.spelling)
@@ -77,7 +79,10 @@ class _Part:
 def _is_empty_or_total(
     table: pd.DataFrame, used: dict[str, pd.Series], time: str, rows: np.ndarray
 ) -> np.ndarray:
-    """Of `rows` that have no time. One of totals says so in its time's place, or beside it."""
+    """Of `rows` that have no time. One of totals says so in its time's place, or beside it.
+
+    A first row without any number, such as one of units, is empty too.
+    """
 
     def match(column: pd.Series, pattern: str) -> np.ndarray:
         cells = Cells(column.iloc[rows])
@@ -85,7 +90,11 @@ def _is_empty_or_total(
 
     empty = np.all([match(column, "") for column in used.values()], axis=0)
     beside = np.any([match(column, _TOTAL) for _, column in table.items()], axis=0)
-    return np.asarray(empty | match(used[time], _TOTAL) | (match(used[time], "") & beside))
+    units = (rows == 0) & np.all(
+        [match(column, r"(\D|[^\W\d]\d\b)*") for column in used.values()], axis=0
+    )
+    total = match(used[time], f"{_TOTAL}( \\D+)?|average|mean") | (match(used[time], "") & beside)
+    return np.asarray(empty | units | total)
 
 
 class Rows:

@@ -16,6 +16,7 @@ Readings: TypeAlias = Mapping[str, np.ndarray]
 """For each spelling, what a column's distinct values mean in it; NaN where they do not fit."""
 
 FLAGS = ("decimal", "day_first", "time_format")
+_IN_PYTHON = "(in Python, to read_table or for_data)"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def fitting(readings: Readings, counts: np.ndarray) -> dict[str, np.ndarray]:
     """Returns the readings that the cells do not rule out, with the one that reads most first.
 
     A few typing mistakes must not change the meaning of all other cells. So to rule out a spelling
-    takes a lead of two cells, one more for every 50 whose meaning is at stake, and then also ten
+    takes a lead of two cells, one more for every 4 whose meaning is at stake, and then also ten
     for each that speaks for it.
     """
     read = {name: counts[~np.isnan(values)].sum() for name, values in readings.items()}
@@ -47,7 +48,7 @@ def fitting(readings: Readings, counts: np.ndarray) -> dict[str, np.ndarray]:
     def fits(name: str) -> bool:
         at_stake = counts[differ(best, readings[name])].sum()
         in_favour = counts[_only_in(readings[name], best)].sum() if at_stake else 0
-        return bool(read[names[0]] - read[name] < 2 + at_stake // 50 + 10 * in_favour)
+        return bool(read[names[0]] - read[name] < 2 + at_stake // 4 + 10 * in_favour)
 
     return {name: readings[name] for name in names if fits(name)}
 
@@ -59,19 +60,22 @@ def choose(cells: Cells, readings: Readings, expected: Sequence[str | None]) -> 
     rivals = [name for name in readings if differ(readings[best], readings[name]).any()]
     if chosen == best or not rivals:
         return chosen or best
-    first, second = readings[best], readings[chosen or rivals[0]]
-    odd = _only_in(second, first) if _only_in(second, first).any() else _only_in(first, second)
+    rival = chosen or rivals[0]
+    first, second = readings[best], readings[rival]
+    of_odd = rival if _only_in(second, first).any() else best
+    odd = _only_in(second, first) if of_odd == rival else _only_in(first, second)
     if chosen and not odd.any():
         return chosen
-    flags = " or ".join(map(_flag, [best, *rivals])) + " (in Python, to read_table or for_data)"
     unclear = differ(first, readings[rivals[0]]).argmax()
     if odd.any():
         raise ValueError(
             f"{cells.quote(odd.argmax())} is spelt unlike other cells, and would change the "
-            f"meaning of those such as {cells.texts[unclear]!r}. Mend it, or give {flags}."
+            f"meaning of those such as {cells.texts[unclear]!r}. Mend it or, only if all cells are "
+            f"meant like it, give {_flag(of_odd)} {_IN_PYTHON}."
         )
     raise ValueError(
-        f"{cells.quote(unclear)} has several meanings, and no other cell settles it. Give {flags}."
+        f"{cells.quote(unclear)} has several meanings, and no other cell settles it. "
+        f"Give {' or '.join(map(_flag, [best, *rivals]))} {_IN_PYTHON}."
     )
 
 

@@ -26,6 +26,7 @@ _CLOCK = (
     r" ?(?P<zone>z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>[0-9]{2}):?(?P<east_minute>[0-9]{2})?)?"
 )
 _DATE_AND_CLOCK = r"^(?P<date>.*?)(?:[t_, ]+(?P<clock>[0-9]{1,2}(?::| ?[ap]\.?m).*))?$"
+_PERIODS = {"weeks": r"week|woche|sema[in]|^[a-z]*wk$|^kw$", "quarters": r"quart|qtr|trimest"}
 _HEADERS = {
     "months": "month",
     "steps": "step",
@@ -100,6 +101,11 @@ def parse_times(
         cells, name = Cells(column), str(column.name).lower()
         expected = [*expected, *(form for form in _HEADERS if re.search(_HEADERS[form], name))]
         times = _of_numbers(cells, flags, expected) or _of_texts(cells, flags, expected)
+        if (times.wall == NO_TIME).all() and (filled := cells.texts != "").any():
+            raise ValueError(
+                f"{cells.quote(filled.argmax())} and the cells under it are in no known format of "
+                "times. Write them as 2024-01-31, as 2024-01-31 13:30, or as step numbers."
+            )
         times = times.take(cells.codes)
     if hours is not None:
         if not times.dated:
@@ -175,7 +181,7 @@ def _of_texts(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -> 
         )
     readings = {name: read(words) for name, read in _likely(OF_WORDS, words, flags).items()}
     dotted = dates.str.match(r"\d\d?\.\d").any()  # Those who write dots put the day first.
-    form = _choose(cells, readings, days, ["day-first" * bool(dotted), *expected, "months"])
+    form = _choose(cells, readings, days, [*expected, "day-first" * bool(dotted), "months"])
     clocks = _clock(parts["clock"].replace("", "0"))
     return _at_clock(Times(days, form), readings[form][days], clocks)
 
@@ -204,9 +210,10 @@ def _choose(cells: Cells, readings: Readings, days: Any, expected: Sequence[str 
     uneven = {name: gap.max() / gap.min() for name, gap in gaps.items() if len(gap)}
     even = [name for name in uneven if uneven[name] < 10 * min(uneven.values())]
     evenest = even[0] if len(even) == 1 and uneven[even[0]] < 5 else None
-    weeks = "weeks" * ("week" in str(cells.column.name).lower())
+    header = str(cells.column.name).lower()
+    periods = [form for form, words in _PERIODS.items() if re.search(words, header)]
     by_value = {name: times[days] for name, times in readings.items()}
-    return choose(cells, by_value, [weeks, evenest, *expected])
+    return choose(cells, by_value, [*periods, evenest, *expected])
 
 
 def _at_clock(times: Times, midnight: np.ndarray, clocks: np.ndarray) -> Times:

@@ -12,6 +12,8 @@ Columns = str | Sequence[str] | None
 
 Kind = Literal["empty", "numeric", "text"]
 
+SPREADSHEET_ERROR = r"(?i)#(ref!|div/0!|value!|name\?|num!|null!|spill!|calc!)"
+
 _NUMERIC = re.compile(r"[-+(]?[$€£]?\d[\d\s.,:/'TZ+-]*[%€)]?")
 
 

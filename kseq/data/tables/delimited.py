@@ -116,11 +116,15 @@ class Delimited(Sheet):
 
     def _refuse_swallowed_rows(self, block: Block, width: int) -> None:
         """Two stray quotation marks make one cell of all the rows between them."""
-        whole = [row for row in block.rows if len(row) == width and not _line_breaks(row)]
-        columns = [_Column(row[place] for row in whole) for place in range(width)]
+        rows = [row for row in block.rows if 1 < len(row) <= width]
+        columns = [
+            _Column(row[place] for row in rows if place < len(row) and "\n" not in row[place])
+            for place in range(width)
+        ]
+        shortest = min(map(len, rows), default=width)
         for line, row in zip(*block, strict=True):
             for place, cell in enumerate(row[:width]):
-                if "\n" in cell and _holds_rows(cell, place, columns, self.separator):
+                if "\n" in cell and _holds_rows(cell, place, columns, shortest, self.separator):
                     last = line + _line_breaks(row)
                     raise ValueError(
                         f"{self.place(line)}: quotation marks join the lines up to {last} into "
@@ -203,17 +207,22 @@ class _Column:
         return kind == "numeric" or (kind == "text" and not self._repeats and cell[0] != " ")
 
 
-def _holds_rows(cell: str, place: int, columns: Sequence[_Column], separator: str) -> bool:
-    """Whether most lines of a cell in the column `place` would fill the other columns too."""
+def _holds_rows(
+    cell: str, place: int, columns: Sequence[_Column], shortest: int, separator: str
+) -> bool:
+    """Whether most lines of a cell in the column `place` would fill the other columns too.
+
+    Rows may omit their last cells, down to as few as the `shortest` has.
+    """
     lines, width, votes = cell.split("\n"), len(columns), []
     for number, line in enumerate(lines):
         # The first line starts at this column, and the last one ends at it.
         places = range(0 if number else place, width if number + 1 < len(lines) else place + 1)
         if len(places) > 1 and line.strip():
-            parts = dict(zip(places, line.split(separator), strict=False))
+            parts = dict(enumerate(line.split(separator), places.start))
             votes.append(
-                line.count(separator) + 1 == len(places)
-                and all(columns[at].could_hold(parts[at]) for at in places if at != place)
+                max(2, min(shortest - places.start, len(places))) <= len(parts) <= len(places)
+                and all(columns[at].could_hold(parts[at]) for at in parts if at != place)
             )
     return 2 * sum(votes) > len(votes)
 

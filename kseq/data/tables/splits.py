@@ -5,7 +5,7 @@ import re
 from kseq.data.files import PathLike
 
 _HELD_OUT = re.compile(
-    r"(?<![a-z])(test(s|ing|[ab])?|dev(el|elopment|test)?|val(id|idate|idation)?|eval(uation)?"
+    r"(?<![a-z])(test(ing|[ab])?|dev(el|elopment|test)?|val(id|idate|idation)?|eval(uation)?"
     r"|h[eo]ld.?out)(set|data)?(?![a-z])"
 )
 

@@ -12,6 +12,8 @@ from kseq.data.tables.cells import as_text, is_blank, kind_of, kinds_of, plain_n
 from kseq.data.tables.sheet import Block, Sheet
 
 _DATE_IN_WORDS = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\d\W]+\d")
+_CREDIT = re.compile(r"(?i)(sources?|quelle):|(exported|generated|printed)\b|©")
+_REMARK = re.compile(rf"{_CREDIT.pattern}|notes?:|[*#†]|\(.*\)$")
 _RULE = re.compile(r"([-=*_`])\1{2,}")
 
 
@@ -146,12 +148,13 @@ class Table:
             return True
         if text[0].isdigit() or kind_of(text) == "numeric" or _DATE_IN_WORDS.fullmatch(text):
             return False
+        if len(filled) > 1:  # A comma may have split it.
+            return set_apart and self.sheet.separator == "," and bool(_CREDIT.match(text))
         # In a short table, the first rows include the notes.
         full = [other for other in self.first_rows if len(_filled(other)) > 1] or self.first_rows
-        above = ["".join(map(as_text, other[place : place + 1])).strip() for other in full]
-        if 2 * sum(cell[:1].isdigit() for cell in above) > len(above):
-            return len(filled) == 1 or (set_apart and ":" in text)
-        return set_apart and len(filled) == 1 and _pattern(text) != _pattern(above[0])
+        above = [kind_of(other[place]) for other in full if place < len(other)]
+        # Under texts, it could as well be a text that lacks its label.
+        return 2 * above.count("numeric") > len(full) or (set_apart and bool(_REMARK.match(text)))
 
     def _without_headers(self, block: Block) -> Block:
         """Files that were joined have their header again."""
@@ -175,8 +178,3 @@ class Table:
 
 def _filled(row: Iterable[Any]) -> list[str]:
     return [text for cell in row if (text := as_text(cell).strip())]
-
-
-def _pattern(text: str) -> str:
-    """Returns what "Jan 2024" and "Feb 2025" have in common."""
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", text))
