@@ -57,8 +57,8 @@ def pair_columns(file: TableFile, columns: str | Sequence[str] | None) -> list[s
             if _words(name) and _words(name) <= _VOCABULARY
             if len(others) == 2 or not _words(name) & {"lang", "language"}
         ]
-        if len(known) == 2 and (names := _in_order(*known, alone=len(others) == 2)):
-            return names
+        if len(known) == 2 and (sides := _in_order(known[0], known[1], alone=len(others) == 2)):
+            return sides
         # "German" and "Deutsch" are a pair, and so are "text" and "Text".
         meanings = {frozenset(_LANGUAGES.get(word, word) for word in _words(n)) for n in known}
         if len(row) == 2 and len(meanings) == len(known) and any(map(_suggests_header, known)):

@@ -187,8 +187,10 @@ def _detect_encoding(file: InputFile, bad: int) -> str:
     import chardet  # Most files never need it.
 
     with file.open() as stream:
-        # Other lines say nothing, and would drown the few words that do.
-        sample = b"".join(itertools.islice(filter(_NON_ASCII_WORD.search, stream), 10_000))
+        sample = stream.read(chardet.DEFAULT_MAX_BYTES)
+        if b"\0" not in sample:  # Lines of ASCII would drown the few words that tell.
+            stream.seek(0)
+            sample = b"".join(itertools.islice(filter(_NON_ASCII_WORD.search, stream), 10_000))
     # With the encodings of DOS and the rarer ones of the Mac, a euro sign passes for a letter.
     eras = chardet.EncodingEra
     encoding = chardet.detect(

@@ -42,10 +42,16 @@ def _digits(formats: str, numbers: np.ndarray) -> np.ndarray:
     return _within(seconds, -70 * 365.25 * DAY, _UNIX[1])  # From 1900.
 
 
-def _quarters(texts: pd.Index) -> np.ndarray:
-    """Reads a year and a quarter's number, with nothing between them."""
-    months = texts.str.replace(r"^((19|20)\d\d)([1-4])$", r"\1 q\3", regex=True)
-    return _parse(months.map(as_words).astype("str"), "%Y q %m")
+def _quarters(numbers: np.ndarray) -> np.ndarray:
+    """Reads a year and a quarter's number, as in 20241."""
+    year, quarter = np.divmod(numbers, 10)
+    first_month = np.where(np.isin(quarter, [1, 2, 3, 4]), 3 * quarter - 2, np.nan)
+    return _digits("%Y%m", 100 * year + first_month)
+
+
+def _quarters_in_words(texts: pd.Index) -> np.ndarray:
+    digits = texts.where(texts.str.fullmatch(r"[0-9]{4} [1-4]")).str.replace(" ", "")
+    return _quarters(digits.astype("float64").to_numpy())
 
 
 def _parse(texts: pd.Index, form: str) -> np.ndarray:
@@ -72,13 +78,13 @@ OF_WORDS: Formats = {
     "month-names": partial(_words, "%d %b %Y|%b %d %Y|%Y %b %d|%d %b %y|%b %d %y"),
     "months": partial(_words, "%Y %m|%m %Y|%Y m %m|%Y %b|%b %Y|%b %y|%Y q %m"),
     "weeks": partial(_words, "%G w %V %u|%G w %V|%G %V|%V %G"),
-    "quarters": lambda texts: _quarters(texts.str.replace(" ", "")),
+    "quarters": _quarters_in_words,
 }
 OF_NUMBERS: Formats = {
     "iso": partial(_digits, "%Y%m%d|%Y%m%d%H|%Y%m%d%H%M|%Y%m%d%H%M%S"),
     "months": partial(_digits, "%Y%m"),
     "weeks": partial(_digits, "%G%V"),
-    "quarters": lambda numbers: _quarters(pd.Index(numbers).astype("str").str.removesuffix(".0")),
+    "quarters": _quarters,
     "unix": lambda numbers: np.fmax(_within(numbers, *_UNIX), _within(numbers / 1000, *_UNIX)),
     "spreadsheet": lambda numbers: (_within(numbers, *_SERIAL_DAYS) - _SERIAL_OF_1970) * DAY,
     "day-first": partial(_digits, "%d%m%y|%d%m%Y"),

@@ -26,7 +26,7 @@ _CLOCK = (
     r" ?(?P<zone>z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>[0-9]{2}):?(?P<east_minute>[0-9]{2})?)?"
 )
 _DATE_AND_CLOCK = r"^(?P<date>.*?)(?:[t_, ]+(?P<clock>[0-9]{1,2}(?::| ?[ap]\.?m).*))?$"
-_PERIODS = {"weeks": r"week|woche|sema[in]|^[a-z]*wk$|^kw$", "quarters": r"quart|qtr|trimest"}
+_PERIODS = {"weeks": r"week|woche|sema[in]|wk$|^kw$", "quarters": r"quart|qtr|trimest"}
 _HEADERS = {
     "months": "month",
     "steps": "step",

@@ -92,6 +92,13 @@ def test_one_mistyped_cell_never_changes_the_others(saved):
         read(saved(time=DAYS, y=US, price=with_cell([5] * 40, 7, "4,5")), past="price")
 
 
+@pytest.mark.parametrize("places", [(5, 20), (5, 12, 20, 33)])
+def test_nor_do_several(saved, places):
+    cells = [cell[:-1] if place in places else cell for place, cell in enumerate(US)]
+    with pytest.raises(ValueError, match=r"line 7: y '1,38' is spelt unlike"):
+        read(saved(time=DAYS, y=cells))
+
+
 def test_files_that_were_joined_in_two_spellings_are_refused(saved):
     cells = [*US[:10], *(f"{n},5" for n in range(25)), *(f"{n}.5" for n in range(5))]
     with pytest.raises(ValueError, match=r"line 37: y '0.5' is spelt unlike"):
@@ -106,10 +113,13 @@ def test_files_that_were_joined_in_two_spellings_are_refused(saved):
         (",", DAYS, ["940", *GERMAN[1:]], [940, *SALES[1:]]),
         (",", DOTTED, US, SALES / 1000),
         ("\t", DAYS, US, SALES / 1000),
+        (",", DAYS, [f"{cell} €" for cell in GERMAN], SALES),
     ],
 )
 def test_a_file_that_gives_a_reason_for_doubt_needs_the_flag_once(saved, sep, time, y, meant):
-    with pytest.raises(ValueError, match=r"line [23]: y '1[.,]2..' has several .*--decimal ','"):
+    with pytest.raises(
+        ValueError, match=r"line [23]: y '1[.,]2..( €)?' has several .*--decimal ','"
+    ):
         read(saved(sep, time=time, y=y))
     trained = schema_of(saved(sep, {"decimal": ","}, time=time, y=y))
     stored = Schema.from_config(json.loads(json.dumps(trained.get_config())))
@@ -121,6 +131,16 @@ def test_another_column_settles_the_mark(saved):
     np.testing.assert_array_equal(panel.target(0), SALES)
 
 
+def test_decimal_commas_in_an_unused_column_are_a_reason_for_doubt(saved):
+    with pytest.raises(ValueError, match=r"y '1\.200' has several meanings"):
+        read(saved(time=DAYS, y=GERMAN, price="4,05"))
+
+
+def test_a_whole_number_of_the_same_size_is_no_reason_for_doubt(saved):
+    found = read(saved(time=DAYS, y=["2", *GERMAN[1:]])).target(0)
+    np.testing.assert_allclose(found, [2, *SALES[1:] / 1000], 1e-6)
+
+
 def test_a_remembered_comma_is_not_forced_on_a_file_from_elsewhere(saved):
     schema = schema_of(saved(";", {"decimal": ","}, time=DAYS, y=GERMAN))
     np.testing.assert_array_equal(
@@ -130,9 +150,10 @@ def test_a_remembered_comma_is_not_forced_on_a_file_from_elsewhere(saved):
         schema.panel(saved(time=DAYS, y=GERMAN))
 
 
-def test_the_order_of_day_and_month_is_remembered(saved):
-    schema = schema_of(saved(time=DAYS.strftime("%d/%m/%Y"), y=SALES))
-    short = saved(time=DAYS[32:36].strftime("%d/%m/%Y"), y=SALES[:4])
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y"])
+def test_the_order_of_day_and_month_is_remembered(saved, form):
+    schema = schema_of(saved(time=DAYS.strftime(form), y=SALES))
+    short = saved(time=DAYS[32:36].strftime(form), y=SALES[:4])
     assert first_time(schema.panel(short)) == "2023-02-02"
 
 
@@ -157,6 +178,31 @@ def test_times_in_digits_need_a_header_or_a_flag_once(saved, name, first, flag, 
             schema_of(saved(**columns), name)
     schema = schema_of(saved(flags={"time_format": flag}, **columns), name)
     assert (str(schema.frequency), first_time(schema.panel(saved(**columns)))) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "step"),
+    [
+        ("quarter", [f"{2024 + n // 4}-{n % 4 + 1}" for n in range(12)], "quarter"),
+        ("Quartal", [f"{2024 + n // 4}{n % 4 + 1}" for n in range(12)], "quarter"),
+        ("KW", [f"{n:02}/2024" for n in range(1, 13)], "week"),
+        ("iso_wk", [f"2024-{n:02}" for n in range(1, 13)], "week"),
+    ],
+)
+def test_a_header_tells_weeks_and_quarters_from_months(saved, name, times, step):
+    table = saved(**{name: times, "y": SALES[:12]})
+    schema = schema_of(table, name)
+    assert (str(schema.frequency), first_time(schema.panel(table))) == (step, "2024-01-01")
+
+
+def test_a_quarter_with_its_letter_needs_no_header():
+    times = parse_times(pd.Series(["2024-Q1", "2024-Q2"], name="quarter"), None, Spelling())
+    assert times.wall.astype("M8[s]").astype("M8[M]").astype(str).tolist() == ["2024-01", "2024-04"]
+
+
+def test_a_column_of_times_in_no_known_format_says_so_once(saved):
+    with pytest.raises(ValueError, match=r"line 2: time 'Tag eins' and the cells under it are"):
+        read(saved(time=["Tag eins", "Tag zwei"] * 20, y=SALES))
 
 
 def test_a_serial_number_has_its_time_of_day():
@@ -199,11 +245,21 @@ def test_a_cell_without_a_value_is_refused_in_any_column(tmp_path, column, cell)
         schema_of(path, id="id", past=["sky", "x"])
 
 
-@pytest.mark.parametrize("last", ["Total,a,780", "Grand total,,780", ",Summe:,780", ",,"])
+@pytest.mark.parametrize(
+    "last",
+    ["Total,a,780", "Grand total,,780", "Total sales,,780", "Average,,19.5", ",Summe:,780", ",,"],
+)
 def test_a_row_of_totals_is_no_data(tmp_path, last):
     text = pd.DataFrame({"time": DAYS, "id": "a", "y": SALES}).to_csv(index=False)
     (tmp_path / "t.csv").write_text(f"{text}{last}\n")
     np.testing.assert_array_equal(read(tmp_path / "t.csv", id="id").target(0), SALES)
+
+
+@pytest.mark.parametrize("units", [",EUR", "dd/mm/yyyy,m3"])
+def test_a_row_of_units_is_no_data(tmp_path, units):
+    text = pd.DataFrame({"time": DAYS, "y": SALES}).to_csv(index=False)
+    (tmp_path / "t.csv").write_text(text.replace("\n", f"\n{units}\n", 1))
+    np.testing.assert_array_equal(read(tmp_path / "t.csv").target(0), SALES)
 
 
 @pytest.mark.parametrize("time", ["", "now", "2023-13-01"])

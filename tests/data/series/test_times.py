@@ -29,11 +29,17 @@ def parsed(cells, hours=None, day_first=None):
         (2021030315, "2021-03-03T15:00"),
         (1_700_000_000, "2023-11-14T22:13"),
         ("1700000000000", "2023-11-14T22:13"),
-        *[(text, "NaT") for text in ("2021-03-03 25:00", "Total", "13/13/2021", "12:30", "3 May")],
     ],
 )
 def test_spellings(cell, expected):
     assert parsed([cell]) == [expected]
+
+
+@pytest.mark.parametrize("cell", ["2021-03-03 25:00", "Total", "13/13/2021", "12:30", "3 May"])
+def test_what_is_no_time(cell):
+    assert parsed(["2021-03-01", "2021-03-02", cell])[-1] == "NaT"
+    with pytest.raises(ValueError, match="no known format of times"):
+        parsed([cell])
 
 
 def test_hours_in_a_column_of_their_own():

@@ -131,6 +131,14 @@ def test_stray_quotes_in_an_unused_column_swallow_no_rows(text_file):
         sales_in(text_file(csv_of(rows)))
 
 
+@pytest.mark.parametrize("rows", [4, 20])
+def test_nor_where_rows_omit_their_empty_cells(text_file, rows):
+    first, *middle, last = SALES[:rows]
+    table = [["date", "sales", "note"], [*first, '"big sale'], *middle, [*last, 'ended"']]
+    with pytest.raises(ValueError, match="line 2: quotation marks join the lines"):
+        sales_in(text_file(csv_of([*table, ["2024-04-01", "5"]])))
+
+
 @pytest.mark.parametrize("note", [[], [""]])
 def test_unquoted_thousands_are_refused(text_file, note):
     rows = [[day, f"{int(sales):,}", *note] for day, sales in SALES]
@@ -168,9 +176,13 @@ def test_rows_far_above_the_header_are_no_title(text_file):
         kseq.read_labelled(text_file("good,pos\nbad,neg\n\ntext,label\nfine,pos\n"))
 
 
-def test_a_last_text_without_a_label_is_no_footer(text_file):
-    with pytest.raises(ValueError, match="line 5: the label is empty"):
-        kseq.read_labelled(text_file("text,label\n10 of 10,pos\nbad,neg\nfine,pos\ndull,\n"))
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_a_last_text_is_no_footer(text_file, gap):
+    rows = f"text,label\n10 of 10,pos\n2 stars,neg\nfine,pos\n{gap}"
+    with pytest.raises(ValueError, match=f"line {5 + len(gap)}: the label is empty"):
+        kseq.read_labelled(text_file(f"{rows}so dull,\n"))
+    assert kseq.read_labelled(text_file(f"{rows}Verdict: dull,neg\n"))[0][-1] == "Verdict: dull"
+    assert kseq.read_labelled(text_file(f"{rows}\nSource: our shop,\n"))[0][-1] == "fine"
 
 
 @pytest.mark.parametrize(
@@ -181,6 +193,10 @@ def test_a_last_text_without_a_label_is_no_footer(text_file):
         "tgt\tsrc\nHund\tdog\n",
         "id;en-GB;de_DE\n1;dog;Hund\n",
         "Target text,Notes,Source text\nHund,,dog\n",
+        "Target term\tSource term\nHund\tdog\n",
+        "Source term\tTarget term\ndog\tHund\n",
+        "source_lang,source_text,target_lang,target_text\nen,dog,de,Hund\n",
+        "My words\t\n\t\ndog\tHund\n",
     ],
 )
 def test_a_header_is_neither_a_pair_nor_a_term(text_file, text):
@@ -188,11 +204,20 @@ def test_a_header_is_neither_a_pair_nor_a_term(text_file, text):
     assert vars(Glossary.read(text_file(text))) == vars(Glossary({"dog": "Hund"}))
 
 
-@pytest.mark.parametrize(
-    "first", [("German", "Deutsch"), ("text", "Text"), ("source", "Quelle"), ("Hi, it, too", "Es")]
-)
+@pytest.mark.parametrize("first", [("German", "Deutsch"), ("text", "Text"), ("Hi, it, too", "Es")])
 def test_a_first_pair_is_no_header(text_file, first):
     assert kseq.read_pairs(text_file("\t".join(first))) == ([first[0]], [first[1]])
+
+
+@pytest.mark.parametrize("first", ["source\tQuelle", "English\tKlingon"])
+def test_a_first_row_that_could_be_either_is_refused(text_file, first):
+    with pytest.raises(ValueError, match=r"a header, or a pair\? Give --columns"):
+        kseq.read_pairs(text_file(f"{first}\ndog\tHund\n"))
+
+
+def test_a_first_source_without_its_target_is_no_title(text_file):
+    with pytest.raises(ValueError, match="line 1"):
+        kseq.read_pairs(text_file("cat\ndog\tHund\ncow\tKuh\n"))
 
 
 def test_where_two_columns_could_be_meant_the_user_chooses(text_file):
@@ -204,9 +229,9 @@ def test_where_two_columns_could_be_meant_the_user_chooses(text_file):
     with pytest.raises(ValueError, match=r"pos, ner_tag.*--columns word,ner_tag"):
         kseq.read_tagged(path)
     assert kseq.read_tagged(path, "word,ner_tag") == ([["Oslo"]], [["B-LOC"]])
-    path = text_file("Wort\tTag\nOslo\tB-LOC\n")
-    with pytest.raises(ValueError, match=r"starts with a header.*--columns"):
-        kseq.read_tagged(path)
+    for header in ("Wort\tTag", "word\tclass"):
+        with pytest.raises(ValueError, match=r"starts with a header.*--columns"):
+            kseq.read_tagged(text_file(f"{header}\nOslo\tB-LOC\n"))
 
 
 @pytest.mark.parametrize(
@@ -221,6 +246,11 @@ def test_where_two_columns_could_be_meant_the_user_chooses(text_file):
 def test_sentences_follow_their_column(text_file, rows, expected):
     sentences, _ = kseq.read_tagged(text_file(f"sentence,word,tag\n{rows}"))
     assert list(map("".join, sentences)) == expected
+
+
+def test_each_document_may_count_its_sentences_anew(text_file):
+    path = text_file("doc_id,sent_no,word,tag\n1,1,a,X\n1,1,b,X\n2,1,c,X\n2,2,d,X\n")
+    assert kseq.read_tagged(path)[0] == [["a", "b"], ["c"], ["d"]]
 
 
 @pytest.mark.parametrize("cell", ["", "#N/A"])
@@ -260,7 +290,7 @@ def test_held_out_rows_are_never_mixed_in_unasked(text_file, workbook, read, nam
         with pytest.raises(ValueError, match=r"several splits.*--split train"):
             read(path)
         assert list(filter(None, read(path, split="train,test")[1])) == ["one", "three"]
-    path = workbook(Valencia=[header, ["a", "one"]], Devon=[header, ["b", "two"]])
+    path = workbook(**{"Valencia": [header, ["a", "one"]], "Blood tests": [header, ["b", "two"]]})
     assert list(filter(None, read(path)[1])) == ["one", "two"]
 
 
