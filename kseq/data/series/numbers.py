@@ -46,10 +46,8 @@ class _TextColumn(Cells):
 
     def decimal(self, expected: list[str | None], separator: str | None, standard: bool) -> str:
         unclear = differ(*self.readings.values())
-        if self.typed.any():  # A spreadsheet may have converted cells such as 1,234 wrongly.
-            point, comma = self.readings.values()
-            comma[unclear | (self.typed & ((point % 1 != 0) | (abs(point) >= 1000)))] = np.nan
-            point[unclear] = np.nan
+        if self.typed.any():
+            self._doubt_conversions(unclear)
         elif unclear.any():
             standard = standard and not self._doubts_the_point(unclear, separator)
         readings = fitting(self.readings, self.counts)
@@ -58,6 +56,14 @@ class _TextColumn(Cells):
             1 + self.counts[np.isnan(self.readings[","])].sum()
         )
         return choose(self, readings, [*expected, "." * standard, "," * bool(local)])
+
+    def _doubt_conversions(self, unclear: np.ndarray) -> None:
+        """A spreadsheet that left some cells as text may have converted 1,234 wrongly."""
+        point, comma = self.readings.values()
+        largest = np.nanmax(abs(comma[~self.typed]), initial=500)
+        comma[self.typed & ((point % 1 != 0) | (abs(point) >= 2 * largest))] = np.nan
+        if not self.plain.str.contains(r",.*\.|\..*,").any():
+            point[unclear] = comma[unclear] = np.nan
 
     def _doubts_the_point(self, unclear: np.ndarray, separator: str | None) -> bool:
         """Whether the column gives a reason to read its `unclear` values with a decimal comma."""
