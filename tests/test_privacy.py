@@ -140,6 +140,24 @@ def test_a_reply_list_has_what_several_rows_hold_or_what_the_user_gave():
 
 
 @pytest.mark.slow
+def test_a_list_that_leaves_out_most_answers_of_a_small_table_is_refused():
+    answers = [f"Answer {n}." for n in [*range(40), *range(10)]]
+    with pytest.raises(ValueError, match="Only 10 of the 40 different responses"):
+        kseq.Replier.for_data([f"Question {n}?" for n in range(50)], answers, "gru")
+
+
+def test_a_command_refuses_a_list_that_other_data_has_outdated(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    reply()[0].save("old.keras")
+    (tmp_path / "new.csv").write_text("context,response\n" + "Hi,Hello.\nBye,So long.\n" * 3)
+    (tmp_path / "list.txt").write_text("Hello.\nNo.\n")
+    line = "train reply new.csv --from old.keras --steps 1 --out new.keras"
+    status, _, said = run_command(line, monkeypatch, capsys)
+    assert status == 2 and "would never offer them" in said
+    status, _, said = run_command(f"{line} --replies list.txt", monkeypatch, capsys)
+    assert status == 0 and "2 replies, for 50% of the rows" in said
+
+
 def test_a_command_refuses_too_few_replies_and_its_flags_mend_that(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = (f"{context},ticket {number}\n" for number, context in enumerate(ENGLISH))
@@ -162,7 +180,7 @@ def test_a_secret_among_the_labels_is_refused(secret):
         (kseq.Tagger.for_data, ["x y", "x y", f"{secret} {secret}"]),
         (kseq.Parser.for_data, ["(S (X a) (Y b))"] * 2 + [f"(S ({secret} a) ({secret} b))"]),
     ]:
-        with pytest.raises(ValueError, match=f"Line 3 has the label '{secret}'.*--min-rows 1"):
+        with pytest.raises(ValueError, match=f"The label '{secret}'.*--min-rows 1"):
             make(texts, targets)
     assert secret in kseq.Classifier.for_data(texts, ["x", "y", secret], min_rows=1).labels
 

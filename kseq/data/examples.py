@@ -1,5 +1,6 @@
 """The examples that `fit` and `evaluate` are given: their weights, and those that are skipped."""
 
+import itertools
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,9 +30,19 @@ class Row(NamedTuple):
     weight: float | None = None
 
 
-def numbered(examples: Iterable[Sequence[Any]]) -> Iterator[Row]:
+class Part(list[Any]):
+    """Some of the user's inputs, with their `lines` in the whole, by which messages name them."""
+
+    def __init__(self, inputs: Iterable[Any], lines: Sequence[int]) -> None:
+        super().__init__(inputs)
+        self.lines = lines
+
+
+def numbered(
+    examples: Iterable[Sequence[Any]], lines: Sequence[int] | None = None
+) -> Iterator[Row]:
     """Turns `(x, y)` or `(x, y, weight)` into rows, and checks the weights."""
-    for line, (x, y, *weight) in enumerate(examples, 1):
+    for line, (x, y, *weight) in zip(lines or itertools.count(1), examples, strict=False):
         yield Row(line, x, y, _checked_weight(weight[0], line) if weight else None)
 
 

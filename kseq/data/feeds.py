@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from kseq.data.batching import Batch, Batcher, bucket_length, pad
-from kseq.data.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Skipped
+from kseq.data.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row, Skipped
 from kseq.data.packed import PackedPairs
 from kseq.data.tokenizer import SpecialIds
 
@@ -113,12 +113,16 @@ class StreamFeed:
         windows: Starts a pass, which gives each window's feed and number of examples. It is told
             whether it is the first.
         steps: The batches in an epoch. If None, one pass counts them and checks every example.
+        sample: Reads the first examples anew, as the user gave them.
     """
 
     def __init__(
-        self, windows: Callable[[bool], Iterable[tuple[Feed, int]]], steps: int | None
+        self,
+        windows: Callable[[bool], Iterable[tuple[Feed, int]]],
+        steps: int | None,
+        sample: Callable[[], Iterable[Row]],
     ) -> None:
-        self._windows = windows
+        self._windows, self._sample = windows, sample
         self._is_counted = steps is None
         sizes = [] if steps else [(len(feed), count) for feed, count in windows(True)]
         self._steps = steps or sum(batches for batches, _ in sizes)
@@ -139,8 +143,20 @@ class StreamFeed:
         return itertools.islice(batches, skip, None)
 
     def fingerprint(self) -> str:
-        # It may shuffle or augment, so its content says nothing.
-        return f"a stream of {self._examples}"
+        # It may shuffle, so order says nothing. If it augments, nor does its content.
+        first, second = (
+            sorted({digest(_leaves(row[1:]), None) for row in self._sample()}) for _ in range(2)
+        )
+        return digest([self._examples, *(first if first == second else ())], None)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    """Yields an example's texts and arrays, without the zeros that its batch may have added."""
+    if isinstance(value, tuple | list):
+        for part in value:
+            yield from _leaves(part)
+    else:
+        yield np.trim_zeros(value.ravel(), "b") if isinstance(value, np.ndarray) else value
 
 
 def weighted(batch: Arrays, weights: Weights, indices: Iterable[int]) -> Arrays:

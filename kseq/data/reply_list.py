@@ -1,12 +1,12 @@
 """Learn a reply model's list from the responses of its data."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from kseq.data.privacy import OPT_IN
+from kseq.data.privacy import MIN_ROWS, OPT_IN
 from kseq.data.replies import tidy_reply
 
-_FEWEST_REPLIES = 10
+_FEWEST_REPLIES = 100
 
 
 def learn_replies(
@@ -20,7 +20,7 @@ def learn_replies(
     >>> learn_replies(["No.", "Yes.", "It is 4711.", "Yes.", "No.", "Yes."], bool, 100, 2)
     ['Yes.', 'No.']
     """
-    counts = Counter(filter(None, map(tidy_reply, responses)))
+    counts = _counted(responses)
     kept = [text for text, count in counts.most_common() if count >= min_rows]
     is_enough = len(kept) >= _FEWEST_REPLIES or (
         len(kept) >= 2 and 2 * sum(counts[text] for text in kept) >= counts.total()
@@ -32,3 +32,24 @@ def learn_replies(
             f"may show with --replies FILE (in Python, replies=), or store all with {OPT_IN}."
         )
     return list(filter(fits, kept[: max(0, max_replies)]))
+
+
+def share_answered(replies: Sequence[str], responses: Iterable[str]) -> float:
+    """Returns the share of the rows whose response is in the list."""
+    counts = _counted(responses)
+    return sum(counts[text] for text in replies) / max(1, counts.total())
+
+
+def refuse_stale_replies(replies: Sequence[str], responses: Iterable[str]) -> None:
+    """Refuses a list that answers under half as many rows as one learnt from them would."""
+    counts = _counted(responses)
+    learnt = sum(count for _, count in counts.most_common(len(replies)) if count >= MIN_ROWS)
+    if 2 * sum(counts[text] for text in replies) < learnt:
+        raise ValueError(
+            "The model's list lacks the usual responses of this data, so it would never offer "
+            "them. Give the list that you want with --replies FILE, or train without --from."
+        )
+
+
+def _counted(responses: Iterable[str]) -> Counter[str]:
+    return Counter(filter(None, map(tidy_reply, responses)))

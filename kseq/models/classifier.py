@@ -1,5 +1,6 @@
 """One label for a text, or for a sequence of numbers."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -249,6 +250,7 @@ class Classifier(Classifying, Labeller):
         self, batching: Batching | None = None, validation: Batches | None = None
     ) -> Iterator[None]:
         """A run that finishes is calibrated on its validation data, if that has 20 examples."""
+        was_calibrated = self._is_calibrated()
         self._set_calibration(1.0, np.zeros(len(self.labels)))
         by_label = (batching and batching.class_weight) or {}
         self._class_weights = np.array([by_label.get(one, 1) for one in self.labels], "float32")
@@ -256,6 +258,11 @@ class Classifier(Classifying, Labeller):
             yield
         if validation is not None:
             self._calibrate_on(validation)
+        if was_calibrated and not self._is_calibrated():
+            warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=4)
+
+    def _is_calibrated(self) -> bool:
+        return bool(ops.convert_to_numpy(ops.any(self.scale != 1) | ops.any(self.shift != 0)))
 
     def _weights_replaced(self) -> None:
         with renewing_corrections(self):  # The calibration is among the weights.

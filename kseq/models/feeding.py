@@ -12,7 +12,7 @@ import numpy as np
 
 from kseq.data import PairFiles, datasets
 from kseq.data.codec import as_items
-from kseq.data.examples import Row, Skipped, numbered
+from kseq.data.examples import Part, Row, Skipped, numbered
 from kseq.data.feeds import Batching, Feed, StreamFeed, Weights
 from kseq.data.splits import last_share, last_share_of_each
 
@@ -78,7 +78,9 @@ class Feeding:
                     f"x has {len(columns['x'])} examples but {name} has {len(column)}; "
                     "each needs its partner."
                 )
-        return numbered(zip(*columns.values(), strict=True))
+        return numbered(
+            zip(*columns.values(), strict=True), x.lines if isinstance(x, Part) else None
+        )
 
     @classmethod
     def as_lists(cls, x: Any, y: Any) -> tuple[Any, Any]:
@@ -117,7 +119,9 @@ class Feeding:
                     yield self._feed_of(usable, replace(batching, part=True)), len(usable)
             skipped.finish()
 
-        return StreamFeed(windows, steps)
+        return StreamFeed(
+            windows, steps, lambda: itertools.islice(self.read_rows(x, y), self.stream_window)
+        )
 
     def _usable(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
         return self.encode_rows((row for row in rows if row.weight != 0), skipped)
@@ -190,7 +194,7 @@ class Feeding:
             )
         return [
             (
-                [row.x for row in part],
+                Part((row.x for row in part), [row.line for row in part]),
                 [row.y for row in part] if self.has_targets else None,
                 None if sample_weight is None else [row.weight for row in part],
             )

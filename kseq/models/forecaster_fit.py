@@ -72,6 +72,8 @@ def fit_forecaster(
     else:
         training, held = whole, _following(schema, whole, tables, validation_data, strict)
     unseen = _for_calibration(model, held) if held.size else None
+    if not unseen and keras.ops.convert_to_numpy(model.widening).any():
+        warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=3)
     refit = refit and validation_data is None and held.size > 0
     if verbose == "auto" and replicas.is_chief:
         _announce(model, training, held)

@@ -11,7 +11,7 @@ from keras import ops
 
 from kseq.data import Batcher
 from kseq.data.batching import pad
-from kseq.data.examples import Row, Skipped
+from kseq.data.examples import TRAINING_TOLERANCE, Row, Skipped
 from kseq.data.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.labelling import Label, Reader
 from kseq.data.labelling.feed import NO_LABEL, Example, LabelFeed
@@ -144,6 +144,8 @@ class Labeller(Deciding, TaskModel):
                     unspelt.note(row.line, row.x, steps)
                     yield row, (steps, [place for place in ids if place is not None])
                     continue
+                if skipped.tolerance == TRAINING_TOLERANCE:  # It would lose the whole class.
+                    skipped.tolerance = 0.0
                 known = f"{list(self.labels)!r:.100}"
                 skipped.add(
                     repr(labels[ids.index(None)]), f"have a label that is not among {known}"

@@ -64,10 +64,10 @@ def test_a_shortlist_spells_an_imported_token_that_one_output_holds():
 
 
 def test_a_few_replies_are_enough_only_if_they_answer_most_rows():
-    unique = [f"ticket {number}" for number in range(50)]
-    assert learn_replies(["no", "yes", " yes"] * 20 + unique, bool, 99, 2) == ["yes", "no"]
-    assert learn_replies(unique + unique[:10], bool, 99, 2) == unique[:10]
-    for responses in (unique, unique + unique[:9], ["yes"] * 99 + unique):
+    unique = [f"ticket {number}" for number in range(500)]
+    assert learn_replies(["no", "yes", " yes"] * 200 + unique, bool, 99, 2) == ["yes", "no"]
+    assert learn_replies(unique + unique[:100], bool, 100, 2) == unique[:100]
+    for responses in (unique, unique + unique[:99], ["yes"] * 999 + unique):
         with pytest.raises(ValueError, match="--replies"):
             learn_replies(responses, bool, 99, 2)
 
@@ -77,7 +77,7 @@ def test_a_rare_label_may_be_a_name_but_no_sentence():
     refuse_private_labels([[name] for name in names], 2)
     refuse_private_labels([["Where is my new card?"], ["where is my new card? "]], 2)
     for text in ("Where is my new card?", "12 Elm Street", "hunter2!", 4929173650284816):
-        with pytest.raises(ValueError, match="Line 2 has the label"):
+        with pytest.raises(ValueError, match="may be private"):
             refuse_private_labels([["good"], [text, text]], 2)
 
 

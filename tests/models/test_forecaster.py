@@ -201,7 +201,8 @@ def test_what_was_derived_from_old_weights_or_data_goes_with_them(tmp_path):
     assert not other.widening.numpy().any()
 
     assert not (model.forecast(NOISE / 8).quantiles % 1).any()
-    model.fit(NOISE / 8, steps=1, validation_split=0, verbose=0)
+    with pytest.warns(UserWarning, match="undo calibration"):
+        model.fit(NOISE / 8, steps=1, validation_split=0, verbose=0)
     assert not model.widening.numpy().any()
     assert (model.forecast(NOISE / 8).quantiles % 1).any()
 

@@ -86,11 +86,34 @@ def test_a_checkpoint_resumes_only_the_run_that_wrote_it(tmp_path, stopping):
     assert all(map(np.array_equal, stopped.get_weights(), again.get_weights()))
 
 
-def test_a_checkpoint_of_another_dataset_is_refused(tmp_path):
-    options = {"steps": 1, "checkpoint": tmp_path / "run", **QUIET}
-    eager(small_model()).fit(dataset_of(*DATA), **options)
-    with pytest.raises(ValueError, match="a run with other data"):
-        eager(small_model()).fit(dataset_of(*DATA).take(12), **options)
+@pytest.mark.parametrize("endless", [False, True])
+def test_a_checkpoint_of_another_dataset_is_refused(tmp_path, monkeypatch, endless):
+    monkeypatch.setattr(kseq.Seq2Seq, "stream_window", 40)
+    options = {"checkpoint": tmp_path / "run", "steps_per_epoch": 2 if endless else None, **QUIET}
+
+    def fit(dataset, steps):
+        dataset = dataset.shuffle(16).repeat(None if endless else 1)
+        return eager(small_model()).fit(dataset, steps=steps, **options)
+
+    fit(dataset_of(*DATA), 2)
+    for other in (dataset_of(*DATA).take(12), dataset_of(DATA[0], DATA[1][::-1])):
+        with pytest.raises(ValueError, match="a run with other data"):
+            fit(other, 4)
+    assert fit(dataset_of(*DATA), 4).epoch == [1]
+
+
+def test_a_dataset_that_augments_still_resumes(tmp_path):
+    random = np.random.default_rng(0)
+
+    class Noisy(keras.utils.PyDataset):
+        num_batches = 2
+
+        def __getitem__(self, place):
+            return random.integers(4, 9, (8, 3)), random.integers(4, 9, (8, 3))
+
+    options = {"checkpoint": tmp_path / "run", **QUIET}
+    eager(small_model()).fit(Noisy(), steps=2, **options)
+    assert eager(small_model()).fit(Noisy(), steps=4, **options).epoch == [1]
 
 
 def test_weights_are_saved_whole_or_not_at_all(tmp_path, monkeypatch):
@@ -168,6 +191,45 @@ def test_losing_over_a_hundredth_of_the_data_is_refused(as_data):
         model.evaluate(*data(1))
 
 
+def test_a_split_keeps_the_numbers_of_the_lines():
+    sources = ["one"] * 100
+    sources[97] = "one " * 50
+    with pytest.warns(UserWarning, match=r"1 of 20 validation examples.*\(line 98\)"):
+        eager(small_model()).fit(sources, ["eins"] * 100, validation_split=0.2, steps=1, **QUIET)
+
+
+def test_a_command_that_holds_out_keeps_them_too(tmp_path, monkeypatch, capsys):
+    texts = [f"text {n}" for n in range(1, 401)]
+    model = kseq.Classifier.for_data(texts, ["a", "b"] * 200)
+    monkeypatch.setattr(kseq.Classifier, "for_data", lambda *_, **__: model)
+    seen, read = {}, kseq.Classifier.encode_rows
+
+    def noting(self, rows, skipped):
+        for row, example in read(self, rows, skipped):
+            seen[row.line] = row.x
+            yield row, example
+
+    monkeypatch.setattr(kseq.Classifier, "encode_rows", noting)
+    rows = "".join(f"{text},{'ab'[n % 2]}\n" for n, text in enumerate(texts))
+    (tmp_path / "t.csv").write_text(f"text,label\n{rows}")
+    line = f"train classify {tmp_path}/t.csv --out {tmp_path}/m.keras --steps 1"
+    assert run_command(line, monkeypatch, capsys)[0] == 0
+    assert seen == dict(enumerate(texts, 1))
+
+
+def test_training_never_skips_a_whole_class():
+    texts, labels = [*TEXTS * 100, "one"], [*LABELS * 100, "c"]
+    with pytest.raises(kseq.IncompleteError, match=r"1 of .* a label that is not among"):
+        classifier().fit(texts, labels, steps=1, **QUIET)
+
+
+def test_a_classifier_says_when_training_undoes_its_calibration():
+    model = eager(classifier())
+    model.calibrate(TEXTS * 10, LABELS * 10)
+    with pytest.warns(UserWarning, match="undo calibration"):
+        model.fit(TEXTS, LABELS, steps=1, **QUIET)
+
+
 def test_a_fault_far_into_an_endless_dataset_is_raised_as_itself(monkeypatch):
     monkeypatch.setattr(kseq.Seq2Seq, "stream_window", 8)
     dataset = dataset_of(["one"] * 40 + ["one " * 50] * 8, ["eins"] * 48).repeat()
@@ -195,6 +257,11 @@ def test_amounts_are_not_classes(spelt):
     amounts = np.random.default_rng(0).uniform(0, 5, 200).round(3)
     with pytest.raises(ValueError, match="amounts and not classes"):
         kseq.Classifier.for_data([f"text {n}" for n in range(200)], list(map(spelt, amounts)))
+
+
+def test_nor_are_a_few_amounts():
+    with pytest.raises(ValueError, match="amounts and not classes"):
+        learn_labels([0.02, 0.07, 0.37, 1.52, 0.02])
 
 
 def test_stars_and_class_numbers_are_classes():

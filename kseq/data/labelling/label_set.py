@@ -1,5 +1,6 @@
 """Find a model's labels in its data, and match later spellings to them."""
 
+import itertools
 import re
 import unicodedata
 import warnings
@@ -20,7 +21,7 @@ IGNORED_TAGS = (-100, "-100")
 
 _MOST_NUMERIC_CLASSES = 20  # Half stars out of ten still fit.
 # Such as "B-PER", "NP-SBJ=1", 1024 or "card not working": no sentence, address or long number.
-_NAME = re.compile(r"(?=.{0,60}$)([^\s\d@]+( [^\s\d@]+){0,2}([-_= ]\d{1,3})?|.{0,6})")
+_NAME = re.compile(r"(?=.{0,60}$)([^\s\d@]+( [^\s\d@]+){0,2}([-_= ]\d{1,3})?|(?!\d{5}).{0,6})")
 
 
 def as_label(value: Any, line: int) -> Label:
@@ -92,25 +93,26 @@ def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
     """
     plain = [[_plain(label) for label in row if label is not None] for row in rows]
     kept = shared(([label.casefold() for label in row] for row in plain), min_rows)
-    for line, row in enumerate(plain, 1):
-        for label in row:
-            if label.casefold() not in kept and not _NAME.fullmatch(label):
-                raise ValueError(
-                    f"Line {line} has the label {label!r:.60}, which is in fewer than {min_rows} "
-                    "rows and may be private text, but the model's files would show it. Correct "
-                    f"it, add an example of it, or give {OPT_IN}."
-                )
+    for label in itertools.chain.from_iterable(plain):
+        if label.casefold() not in kept and not _NAME.fullmatch(label):
+            raise ValueError(
+                f"The label {label!r:.60} is in fewer than {min_rows} rows and may be private "
+                "text, but the model's files would show it. Correct it, add an example of it, "
+                f"or give {OPT_IN}."
+            )
 
 
 def _refuse_measurements(counts: Counter[Label]) -> None:
-    """Many numbers that have fractions, or that hardly repeat, are amounts and not classes."""
+    """Numbers are amounts if two of these hold: they are many, have fractions, hardly repeat."""
     numbers = [
         text for label in counts if re.fullmatch(r"[-+]?[\d.,]+(e-?\d+)?", text := _plain(label))
     ]
-    if len(numbers) <= max(_MOST_NUMERIC_CLASSES, len(counts) / 2):
-        return
-    has_fractions = any(re.fullmatch(r"[^.,]*[.,][^.,]*", number) for number in numbers)
-    if has_fractions or 2 * sum(count == 1 for count in counts.values()) > len(counts):
+    are_many = len(numbers) > _MOST_NUMERIC_CLASSES
+    # Among a few, halves are stars.
+    fraction = r"[^.,]*[.,][^.,]*" if are_many else r"[^.,]*[.,](?!5$)[^.,]*"
+    have_fractions = any(re.fullmatch(fraction, number) for number in numbers)
+    hardly_repeat = 2 * sum(count == 1 for count in counts.values()) > len(counts)
+    if 2 * len(numbers) > len(counts) and are_many + have_fractions + hardly_repeat >= 2:
         raise ValueError(
             f"The labels are {len(numbers):,} different numbers, such as {numbers[0]}, which look "
             "like amounts and not classes. Group them into a few ranges or, if they are codes, "

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -122,9 +122,11 @@ class Train(ReadsFiles):
         **settings: Any,
     ) -> None:
         """Each is a list of pairs. Without `valid`, those of some inputs are held out."""
+        from kseq.data.examples import Part
         from kseq.data.splits import held_out_sources
 
         pairs, held_out = list(data), list(valid)
+        lines: list[Sequence[int]] = [range(1, len(one) + 1) for one in (pairs, held_out)]
         if not held_out:
             classes = [
                 model.classes_in(target, line) if model.known_classes() else ()
@@ -132,10 +134,15 @@ class Train(ReadsFiles):
             ]
             held = held_out_sources([str(source) for source, _ in pairs], classes, most_held_out)
             pairs, held_out = (list(itertools.compress(pairs, mask)) for mask in (~held, held))
+            lines = [list(itertools.compress(lines[0], mask)) for mask in (~held, held)]
+        training, validation = (
+            (Part((x for x, _ in part), places), [y for _, y in part])
+            for part, places in zip((pairs, held_out), lines, strict=True)
+        )
         self.fit(
             model,
-            *zip(*pairs, strict=True),
-            validation_data=tuple(zip(*held_out, strict=True)) or None,
+            *training,
+            validation_data=validation if held_out else None,
             about=f"{len(pairs):,} examples, validating on {len(held_out):,}",
             **settings,
         )

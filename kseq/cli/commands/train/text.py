@@ -170,11 +170,15 @@ class Reply(_TrainOnPairs):
         settings = self.given("max_source_length", "max_target_length")
         settings["replies"] = chats.read_replies(self.replies, self.encoding)
 
+        from kseq.data.reply_list import refuse_stale_replies, share_answered
         from kseq.models import Replier
 
         if model := self.start(Replier):
             opening.change(model, **settings)
+            if not self.replies:
+                refuse_stale_replies(model.replies, data[1])
         else:
             model = Replier.for_data(*data, **design | settings)
-        terminal.say(f"The list has {len(model.replies):,} replies.")
+        share = share_answered(model.replies, data[1])
+        terminal.say(f"The list has {len(model.replies):,} replies, for {share:.0%} of the rows.")
         self.fit_pairs(model, data, valid)
