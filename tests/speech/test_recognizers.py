@@ -215,7 +215,7 @@ def test_batches_are_read_when_due_and_resume_exactly(tmp_path):
     np.testing.assert_equal(next(feed.repeat(4)), fifth)
 
     (audio, lengths), _ = next(
-        model.feed(clips[:1], texts[:1], replace(batching, training=False)).repeat()
+        model.feed(clips[:1], texts[:1], replace(batching, purpose="test")).repeat()
     )
     np.testing.assert_array_equal(audio[0, : lengths[0]], kseq.read_audio(clips[0], RATE))
     for clip in clips:
