@@ -52,7 +52,7 @@ def test_train_export_and_predict(command, tmp_path, converter_apart):
 def test_training_goes_on_from_a_model_and_reports_skipped_lines(command, keras_file, tmp_path):
     table = tmp_path / "pairs.tsv"
     table.write_text("source\ttarget\n\none\t\n" + table.read_text("utf-8"), "utf-8")
-    with pytest.warns(UserWarning, match=r"Skipped 1 of 401 pairs.*: line 3\."):
+    with pytest.warns(UserWarning, match=r"Skipped 1 of 401 training examples.*\(line 3\)"):
         _, _, err = command("train seq2seq pairs.tsv --from {} --steps 2 --out m.keras", keras_file)
     assert "val_loss" in err
     assert kseq.load_model("m.keras").optimizer.iterations.numpy() == 402

@@ -120,7 +120,9 @@ def _sounds(folder):
     for number, clip in enumerate(clips):
         soundfile.write(folder / f"{number}.wav", *clip)
     rows = [f"{number}.wav\t{text}" for number, text in enumerate(texts)]
-    _write(folder / "train.tsv", ["path\ttext", *rows, "0.wav\tlights on", "1.wav\tlights off"])
+    soundfile.write(folder / "long.wav", np.tile(clips[0][0], 4), clips[0][1])
+    commands = ["long.wav\tlights on", "long.wav\tlights off"]
+    _write(folder / "train.tsv", ["path\ttext", *rows, *commands])
     _write(folder / "test.tsv", ["path\ttext", *rows[:4]])
     _write(folder / "phrases.txt", ["low high", "middle"])
     for name in ("hello.wav", "a.wav", "talk.mp3"):

@@ -220,5 +220,5 @@ def test_batches_are_read_when_due_and_resume_exactly(tmp_path):
     np.testing.assert_array_equal(audio[0, : lengths[0]], kseq.read_audio(clips[0], RATE))
     for clip in clips:
         clip.unlink()
-    with pytest.warns(UserWarning, match="No such file.* skipped"):
-        assert not next(unbroken)[1].any()
+    with pytest.raises(kseq.IncompleteError, match=r"1 of 12 .* cannot be read to their end"):
+        next(unbroken)
