@@ -49,6 +49,8 @@ def pytest_collection_modifyitems(items):
         if not isinstance(getattr(item, "instance", None), ModelContract):
             continue
         item.add_marker(pytest.mark.contract)
+        if "::TestMlpForecaster::test_trains_on_jax" in item.nodeid:  # It has a `fit` of its own.
+            continue
         left_out = LONGEST_TESTS + (() if "::TestTransformer::" in item.nodeid else LONG_TESTS)
         if any(part in item.name for part in left_out):
             item.add_marker(pytest.mark.exhaustive)

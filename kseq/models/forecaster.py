@@ -373,7 +373,7 @@ class Forecaster(TaskModel):
         self, batching: Batching | None = None, validation: adapter.Batches | None = None
     ) -> Iterator[None]:
         self.ensure_built()
-        self.widening.assign(ops.zeros_like(self.widening))  # It was fitted to the old weights.
+        self.widening.assign(ops.zeros(self.widening.shape))  # It was fitted to the old weights.
         before, self._in_training = self._in_training, True
         try:
             yield
@@ -390,7 +390,7 @@ class Forecaster(TaskModel):
         if learnt.of_changed() and not self._in_training:
             self.trained_until = None
             if not widening.of_changed():
-                self.widening.assign(ops.zeros_like(self.widening))
+                self.widening.assign(ops.zeros(self.widening.shape))
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(~ops.isnan(targets), "float32")
