@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from keras import ops
 
+from kseq.data.incomplete import allow_incomplete
 from kseq.data.speech.audio import Clip, Samples, as_clips, blocks
 from kseq.data.speech.buzz import buzz
 from kseq.data.speech.pauses import Window
@@ -64,10 +65,10 @@ def compare(
     seconds, found = [], []
     for sound in sounds:
         started = time.perf_counter()
-        found += file.transcribe([sound], rate=model.sample_rate)
+        found += allow_incomplete(file.transcribe, [sound], rate=model.sample_rate)
         seconds.append(time.perf_counter() - started)
     with model.searching(search):
-        expected = model.transcribe(sounds, rate=model.sample_rate)
+        expected = allow_incomplete(model.transcribe, sounds, rate=model.sample_rate)
     ours, theirs = ([one.text for one in transcripts] for transcripts in (found, expected))
 
     limits = TOLERANCES[quantize]
