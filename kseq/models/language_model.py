@@ -34,6 +34,7 @@ from kseq.search import Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.search.constraints import banned_texts
 from kseq.training import Schedule
+from kseq.training.replicas import replicas_of
 
 _USUAL_VOCABULARY = (1000, 20_000)
 
@@ -162,7 +163,7 @@ class LanguageModel(Reading, Generator):
             "zeros",
             trainable=False,
             autocast=False,
-            aggregation="sum",
+            aggregation="only_first_replica",
             name="carried",
         )
 
@@ -177,7 +178,10 @@ class LanguageModel(Reading, Generator):
             for start, end, shape in zip(edges, edges[1:], shapes, strict=False)
         ]
         hidden, parts = self.encoder.stream(vectors, parts, training)
-        flat = [ops.reshape(one, (-1, math.prod(one.shape[1:]))) for one in parts]
+        flat = [
+            ops.reshape(one, (-1, math.prod(shape)))
+            for one, shape in zip(parts, shapes, strict=True)
+        ]
         return hidden, ops.cast(ops.concatenate(flat, axis=1), "float32")
 
     def logits(self, hidden: Tensor, training: bool = False) -> Tensor:
@@ -194,7 +198,8 @@ class LanguageModel(Reading, Generator):
         rows, carried = ops.cast(rows, "float32"), ops.convert_to_tensor(self.carried)
         old = ops.take(carried, ops.maximum(places, 0), axis=0)
         hidden, new = self.stream(tokens, old * ops.cast(goes_on[:, None], "float32"), training)
-        self.carried.assign_add(ops.matmul(ops.transpose(rows), ops.stop_gradient(new) - old))
+        change = ops.matmul(ops.transpose(rows), ops.stop_gradient(new) - old)
+        self.carried.assign_add(replicas_of(self).total(change))  # Each replica has other rows.
         return self.logits(hidden, training)
 
     def _start(self, tokens: Tensor) -> Tensor:
