@@ -65,7 +65,7 @@ def test_a_killed_run_resumes_quietly(command, keras_file, tmp_path):
         process(*arguments, "--steps", "1000000", "--valid", "en", "de"),
         time.time() + 200,
     )
-    while not (tmp_path / "m.keras.checkpoint").exists() and time.time() < deadline:
+    while not any(tmp_path.glob("m.keras.from-*.checkpoint")) and time.time() < deadline:
         time.sleep(0.1)
     killed.kill()
     killed.communicate()

@@ -81,7 +81,7 @@ def test_calibration_is_stepped_saved_and_exported(calibrated, numbers_model, tm
     assert numbers_model.generate(["two"])[0][0].confidence is None
     with pytest.raises(ValueError, match="constraints, prefix and length limits leave none"):
         file.predict(["two"], prefixes=["vier"])
-    with pytest.warns(UserWarning, match="undoes calibration"):
+    with pytest.warns(UserWarning, match="undo calibration"):
         loaded.fit(*TEST, steps=1, verbose=0)
     assert not loaded.is_calibrated
 

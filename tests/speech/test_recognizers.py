@@ -199,10 +199,13 @@ def test_train_reports_what_it_skips_and_learns_the_rest(tmp_path, monkeypatch, 
     write_corpus(tmp_path, 12)
     with (tmp_path / "all.tsv").open("a") as manifest:
         manifest.write(f"gone.wav\tlow\n0.wav\t{'low ' * 30}\n")
-    status, _, _ = run_command("train speech all.tsv --out m.keras --steps 2", monkeypatch, capsys)
+    line = "train speech all.tsv --out m.keras --steps 2"
+    status, _, said = run_command(line, monkeypatch, capsys)
+    assert status == 2 and "Cannot use 2 of 14" in said
+    status, _, _ = run_command(f"{line} --no-strict", monkeypatch, capsys)
     said = " ".join(str(one.message) for one in recwarn)
-    assert "cannot be read (1 of 14): gone.wav" in said
-    assert "too long for their sound, at one token in 40 ms (1 of 14): 0.wav" in said
+    assert "cannot be read (gone.wav)" in said
+    assert "too long a text for their sound, at one token in 40 ms (0.wav)" in said
     assert status == 0 and kseq.load_model("m.keras").sample_rate == RATE
 
 
