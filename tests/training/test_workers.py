@@ -97,9 +97,11 @@ def test_the_command_resumes_after_a_lost_worker_and_after_ctrl_c_on_one(backend
         return cluster.start_workers(backend, lambda _: ["-c", often, *line.split()])
 
     def once_saved(workers):
-        path = tmp_path / "broken.keras.checkpoint"
-        before = path.exists() and path.stat().st_mtime
-        while (path.exists() and path.stat().st_mtime) == before:
+        def saved():
+            return [path.stat().st_mtime for path in tmp_path.glob("broken.keras.*.checkpoint")]
+
+        before = saved()
+        while saved() == before:
             assert workers[0].poll() is None, workers[0].stderr.read()
             time.sleep(0.05)
         time.sleep(0.5)
