@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import sys
 from unittest import mock
@@ -17,7 +18,7 @@ import pytest
 import kseq
 from kseq.export import convert
 from kseq.testing.contract import ModelContract
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import small_model
 
 LONG_TESTS = (
@@ -44,7 +45,7 @@ if keras.backend.backend() == "tensorflow":
 def pytest_collection_modifyitems(items):
     """The contract's long tests are exhaustive but for one model, and its longest for all."""
     for item in items:
-        if item.nodeid.startswith("kseq/models/"):  # Their docstrings train a model each.
+        if re.match(r"kseq/tasks/\w+/model", item.nodeid):  # Their docstrings train a model each.
             item.add_marker(pytest.mark.slow)
         if not isinstance(getattr(item, "instance", None), ModelContract):
             continue

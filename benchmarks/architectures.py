@@ -10,7 +10,7 @@ import numpy as np
 
 import kseq
 from benchmarks.race import ROOT
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 
 DESIGNS: dict[str, dict[str, Any]] = {
     "transformer": {},

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 
 
 def main() -> None:

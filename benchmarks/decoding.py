@@ -17,7 +17,7 @@ from benchmarks.race import (
     run_kseq,
     speedup,
 )
-from kseq.data import read_lines
+from kseq.data.text import read_lines
 
 LIMIT, SHORT_LIMIT, ROUND = 256, 64, 25
 

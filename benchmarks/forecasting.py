@@ -20,7 +20,7 @@ import pandas as pd
 import kseq
 from benchmarks.forecast_tasks import TASKS, Task
 from benchmarks.race import PEER_PYTHON, Engine, hardware, race, speedup
-from kseq.data.series.schema import DECILES
+from kseq.tasks.forecast.data.schema import DECILES
 
 _ROUNDS, _CALLS = 20, 200
 

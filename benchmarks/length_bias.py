@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import kseq
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 
 
 def main() -> None:

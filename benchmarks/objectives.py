@@ -9,7 +9,7 @@ from sacrebleu.significance import PairedTest
 
 import kseq
 from benchmarks.race import ROOT
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 
 NAMES = ["MinimumRisk", "Mixer", "BeamOptimization", "ActorCritic", "Raml", "GlobalLikelihood"]
 

@@ -12,7 +12,7 @@ import keras
 
 import kseq
 from benchmarks.race import ROOT
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 from kseq.metrics import text_scores
 
 WORDS = {  # Choose settings on the first, and report the second.

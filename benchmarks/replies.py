@@ -8,11 +8,10 @@ from pathlib import Path
 
 import kseq
 from benchmarks.race import ROOT, hardware
-from kseq.data import read_conversations
-from kseq.data.replies import tidy_reply
-from kseq.data.reply_list import learn_replies
-from kseq.evaluation.replies import Recall
 from kseq.search import Beam, OneOf
+from kseq.tasks.reply.data.replies import read_conversations, tidy_reply
+from kseq.tasks.reply.data.reply_list import learn_replies
+from kseq.tasks.reply.evaluation import Recall
 
 LISTED, OFFERED, EXPONENTS = 10_000, 5, [step / 10 for step in range(11)]
 

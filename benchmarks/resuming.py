@@ -13,7 +13,7 @@ import numpy as np
 
 import kseq
 from benchmarks.race import run_kseq
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 from kseq.training.checkpoint import INTERVAL_SECONDS
 
 

@@ -16,9 +16,11 @@ import numpy as np
 import sentencepiece
 
 import kseq
-from kseq.data import Codec, Tokenizer, read_lines
-from kseq.data.tokenizer import KINDS
-from kseq.models.text_export import reading_sources, writing
+from kseq.data.text import read_lines
+from kseq.data.tokenizers.tokenizer import KINDS, Tokenizer
+from kseq.export.text import add_detokenize
+from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.export import add_source_tokenizer
 from tests.text.graphs import NO_PLAN, TextFile, as_codec, random_texts
 
 LIMIT = 1024
@@ -47,9 +49,9 @@ def main() -> None:
 def _compare(name: str, codec: Codec, sets: dict[str, Sequence[str]]) -> None:
     tokenizer = codec.source_tokenizer
     score = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model).get_score
-    plan = writing(NO_PLAN, tokenizer, codec.max_source_length, tokenizer.vocabulary_size)
+    plan = add_detokenize(NO_PLAN, tokenizer, codec.max_source_length, tokenizer.vocabulary_size)
     with tempfile.TemporaryDirectory() as folder:
-        file = TextFile(folder, own=reading_sources(plan, codec))
+        file = TextFile(folder, own=add_source_tokenizer(plan, codec))
         print(f"{name}: {tokenizer.vocabulary_size:,} tokens in {file.path.stat().st_size:,} bytes")
         for kind, texts in sets.items():
             counts: Counter[str] = Counter()

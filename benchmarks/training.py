@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.race import PEER_PYTHON, Engine, hardware, race, speedup
-from kseq.data import SpecialIds, read_pairs
-from kseq.data.codec import Pair
-from kseq.data.feeds import Batching, PairFeed
-from kseq.data.packed import PackedPairs
-from kseq.models.corpus import Corpus
+from kseq.data.batching.feeds import Batching
+from kseq.data.pairs.reading import read_pairs
+from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.models.presets import TRANSFORMER_SIZES
+from kseq.tasks.seq2seq.data.codec import Pair
+from kseq.tasks.seq2seq.data.packed import PackedPairs
+from kseq.tasks.seq2seq.model.corpus import Corpus
 from kseq.training.devices import gpu_generation
 
 ON_CPU = {"size": "tiny", "batch_tokens": 3000, "rounds": 8, "steps": 5, "sources": 16}
@@ -83,7 +84,7 @@ def random_pairs(has_gpu: bool) -> tuple[list[Pair], int]:
 
 def race_training(options: Any, threads: int, pairs: list[Pair], **settings: Any) -> None:
     batching = Batching(options.batch_tokens, seed=0, static_shapes=True)
-    feed = PairFeed(PackedPairs.of(pairs), SpecialIds(), batching).repeat()
+    feed = PackedPairs.of(pairs).feed(SpecialIds(), batching).repeat()
     batches = [[*inputs, expected] for inputs, expected in itertools.islice(feed, BATCHES)]
     rounds = np.arange(options.rounds * options.steps).reshape(options.rounds, -1) % BATCHES
     tokens = sum(np.count_nonzero(batches[place][2]) for place in rounds.ravel())

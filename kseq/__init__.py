@@ -3,140 +3,78 @@
 Everything is imported on first use, so that `kseq.runtime` works without Keras.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import pkgutil
+from typing import TYPE_CHECKING
 
+from kseq._lazy import lazy_names
 from kseq._registration import register_with_keras
 
 if TYPE_CHECKING:
-    from kseq.data import (
-        IncompleteError,
-        PairFiles,
-        SpecialIds,
-        Tokenizer,
-        read_captions,
-        read_conversations,
-        read_image,
-        read_labelled,
-        read_lines,
-        read_pairs,
-        read_tagged,
-        read_trees,
-    )
-    from kseq.data.series import read_table
-    from kseq.data.speech import read_audio, read_recordings
-    from kseq.models import (
-        AttentionRecognizer,
-        Captioner,
-        Classifier,
-        CtcRecognizer,
-        Ensemble,
-        Forecaster,
-        LanguageModel,
-        Parser,
-        Recognizer,
-        Replier,
-        Seq2Seq,
-        Tagger,
-        Whisper,
-        load_model,
-    )
-    from kseq.pretrained import import_model
-
-__version__ = "0.1.0"
-__all__ = [
-    "AttentionRecognizer",
-    "Captioner",
-    "Classifier",
-    "CtcRecognizer",
-    "Ensemble",
-    "Forecaster",
-    "IncompleteError",
-    "LanguageModel",
-    "PairFiles",
-    "Parser",
-    "Recognizer",
-    "Replier",
-    "Seq2Seq",
-    "SpecialIds",
-    "Tagger",
-    "Tokenizer",
-    "Whisper",
-    "import_model",
-    "load_model",
-    "read_audio",
-    "read_captions",
-    "read_conversations",
-    "read_image",
-    "read_labelled",
-    "read_lines",
-    "read_pairs",
-    "read_recordings",
-    "read_table",
-    "read_tagged",
-    "read_trees",
-]
+    from kseq.data.incomplete import IncompleteError as IncompleteError
+    from kseq.data.pairs.files import PairFiles as PairFiles
+    from kseq.data.pairs.reading import read_pairs as read_pairs
+    from kseq.data.text import read_lines as read_lines
+    from kseq.data.tokenizers.tokenizer import SpecialIds as SpecialIds
+    from kseq.data.tokenizers.tokenizer import Tokenizer as Tokenizer
+    from kseq.models.loading import load_model as load_model
+    from kseq.pretrained import import_model as import_model
+    from kseq.registry import register_task as register_task
+    from kseq.tasks.caption.data import read_captions as read_captions
+    from kseq.tasks.caption.data import read_image as read_image
+    from kseq.tasks.caption.model import Captioner as Captioner
+    from kseq.tasks.forecast.data.table import read_table as read_table
+    from kseq.tasks.forecast.model import Forecaster as Forecaster
+    from kseq.tasks.labels.data.tables import read_labelled as read_labelled
+    from kseq.tasks.labels.data.tagged import read_tagged as read_tagged
+    from kseq.tasks.labels.model import Classifier as Classifier
+    from kseq.tasks.labels.model import Tagger as Tagger
+    from kseq.tasks.language.model import LanguageModel as LanguageModel
+    from kseq.tasks.parse.data.trees import read_trees as read_trees
+    from kseq.tasks.parse.model import Parser as Parser
+    from kseq.tasks.reply.data.replies import read_conversations as read_conversations
+    from kseq.tasks.reply.model import Replier as Replier
+    from kseq.tasks.seq2seq.model import Ensemble as Ensemble
+    from kseq.tasks.seq2seq.model import Seq2Seq as Seq2Seq
+    from kseq.tasks.speech.data.audio import read_audio as read_audio
+    from kseq.tasks.speech.data.recordings import read_recordings as read_recordings
+    from kseq.tasks.speech.model import AttentionRecognizer as AttentionRecognizer
+    from kseq.tasks.speech.model import CtcRecognizer as CtcRecognizer
+    from kseq.tasks.speech.model import Recognizer as Recognizer
+    from kseq.tasks.speech.model import Whisper as Whisper
 
 _HOMES = {
-    "AttentionRecognizer": "models",
-    "Captioner": "models",
-    "Classifier": "models",
-    "CtcRecognizer": "models",
-    "Ensemble": "models",
-    "Forecaster": "models",
-    "IncompleteError": "data",
-    "LanguageModel": "models",
-    "PairFiles": "data",
-    "Parser": "models",
-    "Recognizer": "models",
-    "Replier": "models",
-    "Seq2Seq": "models",
-    "SpecialIds": "data",
-    "Tagger": "models",
-    "Tokenizer": "data",
-    "Whisper": "models",
-    "import_model": "pretrained",
-    "load_model": "models",
-    "read_audio": "data.speech",
-    "read_captions": "data",
-    "read_conversations": "data",
-    "read_image": "data",
-    "read_labelled": "data",
-    "read_lines": "data",
-    "read_pairs": "data",
-    "read_recordings": "data.speech",
-    "read_table": "data.series",
-    "read_tagged": "data",
-    "read_trees": "data",
+    "data.incomplete": "IncompleteError",
+    "data.pairs.files": "PairFiles",
+    "data.pairs.reading": "read_pairs",
+    "data.text": "read_lines",
+    "data.tokenizers.tokenizer": "SpecialIds Tokenizer",
+    "models.loading": "load_model",
+    "pretrained": "import_model",
+    "registry": "register_task",
+    "tasks.caption.data": "read_captions read_image",
+    "tasks.caption.model": "Captioner",
+    "tasks.forecast.data.table": "read_table",
+    "tasks.forecast.model": "Forecaster",
+    "tasks.labels.data.tables": "read_labelled",
+    "tasks.labels.data.tagged": "read_tagged",
+    "tasks.labels.model": "Classifier Tagger",
+    "tasks.language.model": "LanguageModel",
+    "tasks.parse.data.trees": "read_trees",
+    "tasks.parse.model": "Parser",
+    "tasks.reply.data.replies": "read_conversations",
+    "tasks.reply.model": "Replier",
+    "tasks.seq2seq.model": "Ensemble Seq2Seq",
+    "tasks.speech.data.audio": "read_audio",
+    "tasks.speech.data.recordings": "read_recordings",
+    "tasks.speech.model": "AttentionRecognizer CtcRecognizer Recognizer Whisper",
 }
-_PACKAGES = (
-    "calibration",
-    "data",
-    "evaluation",
-    "export",
-    "layers",
-    "metrics",
-    "models",
-    "networks",
-    "objectives",
-    "pretrained",
-    "runtime",
-    "search",
-    "testing",
-    "training",
-)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"kseq.{_HOMES[name]}"), name)
-    if name in _PACKAGES:
-        return importlib.import_module(f"kseq.{name}")
-    raise AttributeError(f"module 'kseq' has no attribute {name!r}")
+__getattr__, __all__ = lazy_names(__name__, _HOMES)
+__version__ = "0.1.0"
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_PACKAGES]
+    modules = (module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)
+    return [*__all__, *modules]
 
 
 register_with_keras()

@@ -1,16 +1,17 @@
 """Let `keras.saving.load_model` find kseq's classes, although `import kseq` imports no Keras.
 
 Keras imports no other package while it loads a file. It only looks names up in its registry, which
-holds kseq's classes once `kseq.models` has been imported.
+holds kseq's classes once the tasks' models have been imported.
 """
 
 import functools
-import importlib
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
+
+from kseq.registry import import_from_each_task
 
 _REGISTRY = "keras.src.saving.object_registration"
 
@@ -18,7 +19,7 @@ _REGISTRY = "keras.src.saving.object_registration"
 def register_with_keras() -> None:
     """Register kseq's classes now if Keras is imported, and otherwise when Keras asks for one."""
     if sys.modules.get("keras"):
-        importlib.import_module("kseq.models")
+        import_from_each_task("model")
     else:
         sys.meta_path.insert(0, _RegistryFinder())
 
@@ -26,7 +27,7 @@ def register_with_keras() -> None:
 class _RegistryFinder:
     """An import hook that applies `_import_on_lookup` to Keras's registry when that is imported.
 
-    It cannot import `kseq.models` at that moment, since Keras, and often TensorFlow or a package
+    It cannot import the models at that moment, since Keras, and often TensorFlow or a package
     of kseq, is still only partly imported.
     """
 
@@ -52,7 +53,7 @@ def _import_on_lookup(registry: Any) -> None:
     @functools.wraps(look_up)
     def get_registered_object(name: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(name, str) and name.startswith("kseq>"):
-            importlib.import_module("kseq.models")
+            import_from_each_task("model")
         return look_up(name, *args, **kwargs)
 
     registry.get_registered_object = get_registered_object

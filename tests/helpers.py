@@ -9,7 +9,7 @@ from keras import ops
 import kseq
 from kseq.cli.main import run
 from kseq.networks import TransformerDecoder, TransformerEncoder
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 
 LIMITS = {"max_source_length": 16, "max_target_length": 16}
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from kseq.data.series import Columns, Forecast
-from kseq.data.series.survey import Wishes, survey
-from kseq.data.series.table import as_table
+from kseq.data.series import Forecast
+from kseq.tasks.forecast.data.columns import Columns
+from kseq.tasks.forecast.data.survey import Wishes, survey
+from kseq.tasks.forecast.data.table import as_table
 
 
 def schema_of(table, time="time", target="y", horizon=4, absent="missing", **options):

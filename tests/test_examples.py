@@ -22,8 +22,9 @@ from examples import (
     sentiment,
     wmt14,
 )
-from kseq.testing.seq2seq import number_words
-from kseq.testing.writers import flags, number_trees
+from kseq.tasks.caption.contract import flags
+from kseq.tasks.parse.contract import number_trees
+from kseq.testing.number_words import number_words
 
 ROOT = Path(__file__).parents[1]
 

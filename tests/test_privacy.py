@@ -6,9 +6,11 @@ import keras
 import pytest
 
 import kseq
-from kseq.testing.seq2seq import number_words
-from kseq.testing.speech import whistled, whistles
-from kseq.testing.writers import flags, number_trees
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.tasks.caption.contract import flags
+from kseq.tasks.parse.contract import number_trees
+from kseq.tasks.speech.contract import whistled, whistles
+from kseq.testing.number_words import number_words
 from tests.helpers import run_command
 from tests.stored_text import decoded, found_in, in_tries
 
@@ -193,7 +195,7 @@ def test_a_language_model_with_no_word_to_suggest_is_refused():
 def test_export_hands_min_rows_to_a_shortlist_and_to_nothing_else(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     own = kseq.Tokenizer.learn(["s mister", "s misters", "s mistery"] * 20)
-    imported = kseq.data.PretrainedTokenizer(own.model, own.special_ids)
+    imported = PretrainedTokenizer(own.model, own.special_ids)
     kseq.Seq2Seq.for_data(["s"], ["s"], "rnn", tokenizer=imported).save("m.keras")
     Path("outputs.txt").write_text("s mister\ns\n")
     listed = []

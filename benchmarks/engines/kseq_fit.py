@@ -12,7 +12,7 @@ import numpy as np
 
 import kseq
 from benchmarks.engines import Work, serve, trimmed
-from kseq.data.feeds import Arrays
+from kseq.data.batching.feeds import Arrays
 from kseq.models import presets
 from kseq.training.schedule import default_optimizer
 

@@ -46,7 +46,9 @@ class Command:
 
 Imports = Annotated[
     list[str] | None,
-    typer.Option("--import", metavar="MODULE", help="A module or .py file with classes of yours."),
+    typer.Option(
+        "--import", metavar="MODULE", help="A module or .py file with classes or a task of yours."
+    ),
 ]
 
 
@@ -56,6 +58,12 @@ class ReadsFiles(Command):
         str | None, typer.Option(help="Of the text files, such as cp1252.", show_default="found")
     ] = None
     imports: Imports = None
+
+    def read_optional(self, path: str | None) -> list[str] | None:
+        """Returns the lines of the file that an option names, or None if it was not given."""
+        from kseq.data.text import read_lines
+
+        return None if path is None else read_lines(path, encoding=self.encoding)
 
 
 def flag(name: str) -> str:
@@ -75,3 +83,14 @@ def refuse(model: Any, **options: Any) -> None:
     for name, value in options.items():
         if value is not None and value is not False:
             raise not_an_option(name, model)
+
+
+def comma_separated(listed: str | None) -> list[str]:
+    return [name.strip() for name in (listed or "").split(",") if name.strip()]
+
+
+def comma_separated_numbers(listed: str, flag: str, kind: type = float) -> list[Any]:
+    try:
+        return [kind(number) for number in comma_separated(listed)]
+    except ValueError as error:
+        raise ValueError(f"{flag} takes numbers with commas between, not {listed}.") from error

@@ -8,7 +8,7 @@ from typing import Any
 
 from kseq import runtime
 from kseq.cli import opening
-from kseq.evaluation import describe
+from kseq.evaluation.description import describe
 from kseq.evaluation.inspection import costs
 from kseq.evaluation.inspection.delegation import delegated
 from kseq.evaluation.inspection.graph import Graph

@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from kseq import __version__
+from kseq import __version__, registry
 from kseq.cli import streams, terminal
-from kseq.cli.commands import evaluate, export, inspect, making, predict, train
+from kseq.cli.commands import evaluate, export, inspect, making, predict
+from kseq.tasks.seq2seq.commands import MakeEnsemble
 
 _MISTAKES = (ValueError, OSError, ImportError, FloatingPointError, MemoryError)
 _CLOSED_PIPE, _INTERRUPTED = 1, 130  # As Typer's own.
@@ -22,10 +23,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(train.app, name="train")
+train = typer.Typer(
+    help="Train a model for a task. Run a command again after a kill, and it resumes."
+)
+for commands in registry.import_from_each_task("commands"):
+    for name, command in getattr(commands, "TRAIN", {}).items():
+        command.register(train, name)
+app.add_typer(train, name="train")
 making.Import.register(app, "import")
 making.Calibrate.register(app, "calibrate")
-making.Ensemble.register(app, "ensemble")
+MakeEnsemble.register(app, "ensemble")
 export.Export.register(app, "export")
 predict.Predict.register(app, "predict")
 evaluate.Evaluate.register(app, "evaluate")

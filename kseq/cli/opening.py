@@ -69,9 +69,10 @@ def open_model(path: Path, imports: list[str] | None, threads: int, plain: bool 
         return open_keras(path, imports, plain=plain)
     if path.suffix != ".tflite":
         raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
-    from kseq import runtime
+    from kseq.runtime.model import load
 
-    model = runtime.load(path, threads)
+    import_modules(imports)
+    model = load(path, threads)
     if model.task == "keras" and not plain:
         raise ValueError(
             f"{path} holds a plain Keras model, which takes arrays. "
@@ -87,7 +88,7 @@ def change_file(model: Any, path: Path, split_sentences: bool | None = None, **a
         if split_sentences and "OneOf" in manifest.get("constraints", ()):
             raise ValueError(f"{path} has constraints on whole outputs, so it cannot split lines.")
         model.codec = replace(model.codec, split_sentences=split_sentences)
-    if asked.pop("replies", None):
+    if asked.pop("replies", None) is not None:
         raise ValueError("A .tflite file gets its --replies from `kseq export`.")
     fixed = {**manifest, **manifest.get("codec", {})}
     if "reader" in fixed:

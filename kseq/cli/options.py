@@ -10,7 +10,6 @@ from kseq.cli import opening
 from kseq.cli.command import Command, Only, ReadsFiles
 from kseq.cli.reading import FileOptions
 from kseq.cli.searching import SearchOptions
-from kseq.cli.tasks import chats, sounds, tables
 
 
 def for_tables(*flags: str, **settings: Any) -> Any:
@@ -118,10 +117,6 @@ class ReadsTables(ReadsFiles):
         FORECAST,
     ] = None
 
-    def read_tables(self, paths: list[str], columns: Any) -> Any:
-        flags = self.given("encoding", "sheet", "day_first", "decimal", "time_format")
-        return tables.read(paths, columns, **flags)
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(Command):
@@ -167,16 +162,11 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
         model = opening.open_model(self.model, self.imports, self.threads)
         self.refuse_other_tasks(model, model.task)
         settings = self.given("max_source_length", "split_sentences", "full_window")
-        settings["replies"] = chats.read_replies(self.replies, self.encoding)
+        settings["replies"] = self.read_optional(self.replies)
         if hasattr(model, "file"):
             opening.change_file(model, self.model, **settings)
         else:
             opening.change(model, **settings)
-        self.choose_search(model, self.model, None if model.task == "reply" else num_results)
+        self.choose_search(model, self.model, num_results if hasattr(model, "search") else None)
         self.constrain(model, self.encoding)
         return model
-
-    def transcribing(self, model: Any, *more: str) -> dict[str, Any]:
-        """The options for `transcribe`."""
-        names = ("language", "translate", "prompt", "phrases", "threshold", *more)
-        return sounds.settings(model, self.encoding, **self.given(*names))

@@ -39,6 +39,6 @@ class FileOptions:
         return file.rows(names, self.split, all_splits=True)
 
     def lines(self, path: str) -> list[str]:
-        from kseq.data import read_lines
+        from kseq.data.text import read_lines
 
         return read_lines(path, encoding=self.encoding)

@@ -75,7 +75,7 @@ class BeamOptions(Command):
                 "A .tflite file gets them from `kseq export`."
             )
         from kseq import search
-        from kseq.data import read_lines
+        from kseq.data.text import read_lines
 
         lists = [(search.OneOf, self.allow), (search.Ban, self.ban)]
         rules: list[Any] = [kind(read_lines(one, encoding=encoding)) for kind, one in lists if one]

@@ -1,58 +1,39 @@
-"""Users' text on its way into and out of a model. Nothing here imports Keras."""
+"""What all tasks share in reading users' data: files, tables, tokenizers and batching.
 
-from kseq.data.batching import Batcher
-from kseq.data.codec import Codec
-from kseq.data.glossary import Glossary
-from kseq.data.images import CaptionCodec, read_captions, read_image
-from kseq.data.incomplete import IncompleteError
-from kseq.data.keras_nlp import as_tokenizer
-from kseq.data.labelling import (
-    Decision,
-    NumberReader,
-    TextReader,
-    WordReader,
-    read_labelled,
-    read_tagged,
-)
-from kseq.data.language import Context, Suggestion
-from kseq.data.pair_files import PairFiles
-from kseq.data.pairs import read_pairs
-from kseq.data.pretrained_tokenizer import PretrainedTokenizer
-from kseq.data.replies import Reply, read_conversations
-from kseq.data.results import Hypothesis
-from kseq.data.text import read_lines
-from kseq.data.tokenizer import SpecialIds, Tokenizer
-from kseq.data.tree_codec import TreeCodec
-from kseq.data.trees import Tree, as_tree, read_trees
+Nothing here imports Keras. The public names of the tasks' own data classes are listed here too.
+"""
 
-__all__ = [
-    "Batcher",
-    "CaptionCodec",
-    "Codec",
-    "Context",
-    "Decision",
-    "Glossary",
-    "Hypothesis",
-    "IncompleteError",
-    "NumberReader",
-    "PairFiles",
-    "PretrainedTokenizer",
-    "Reply",
-    "SpecialIds",
-    "Suggestion",
-    "TextReader",
-    "Tokenizer",
-    "Tree",
-    "TreeCodec",
-    "WordReader",
-    "as_tokenizer",
-    "as_tree",
-    "read_captions",
-    "read_conversations",
-    "read_image",
-    "read_labelled",
-    "read_lines",
-    "read_pairs",
-    "read_tagged",
-    "read_trees",
-]
+from typing import TYPE_CHECKING
+
+from kseq._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from kseq.data.results import Hypothesis as Hypothesis
+    from kseq.data.tokenizers.keras_nlp import as_tokenizer as as_tokenizer
+    from kseq.tasks.caption.data import CaptionCodec as CaptionCodec
+    from kseq.tasks.caption.data import read_image as read_image
+    from kseq.tasks.labels.data.predictor import Decision as Decision
+    from kseq.tasks.labels.data.readers import NumberReader as NumberReader
+    from kseq.tasks.labels.data.readers import TextReader as TextReader
+    from kseq.tasks.labels.data.readers import WordReader as WordReader
+    from kseq.tasks.language.data.predictor import Context as Context
+    from kseq.tasks.language.data.predictor import Suggestion as Suggestion
+    from kseq.tasks.parse.data.codec import TreeCodec as TreeCodec
+    from kseq.tasks.parse.data.trees import Tree as Tree
+    from kseq.tasks.parse.data.trees import as_tree as as_tree
+    from kseq.tasks.reply.data.replies import Reply as Reply
+    from kseq.tasks.seq2seq.data.glossary import Glossary as Glossary
+
+_HOMES = {
+    "data.results": "Hypothesis",
+    "data.tokenizers.keras_nlp": "as_tokenizer",
+    "tasks.caption.data": "CaptionCodec read_image",
+    "tasks.labels.data.predictor": "Decision",
+    "tasks.labels.data.readers": "NumberReader TextReader WordReader",
+    "tasks.language.data.predictor": "Context Suggestion",
+    "tasks.parse.data.codec": "TreeCodec",
+    "tasks.parse.data.trees": "Tree as_tree",
+    "tasks.reply.data.replies": "Reply",
+    "tasks.seq2seq.data.glossary": "Glossary",
+}
+__getattr__, __all__ = lazy_names(__name__, _HOMES)

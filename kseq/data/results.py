@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -14,6 +14,9 @@ Progress: TypeAlias = Callable[[int, int], object]
 """Is told how many sources are done, and how many there are."""
 
 _CAUSES_SHOWN = 3
+
+IndexedOutputs: TypeAlias = Iterator[tuple[int, Mapping[str, np.ndarray]]]
+"""Each input's index with the named arrays that a graph gave for it, in any order."""
 
 
 @dataclass(frozen=True, eq=False)

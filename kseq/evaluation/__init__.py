@@ -1,40 +1,32 @@
-"""Judge and describe models, whether they are Keras models or exported files."""
+"""Scores and describes models, whether they are Keras models or exported files."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from kseq.evaluation.description import describe
-from kseq.evaluation.replies import evaluate_replies
-from kseq.evaluation.seq2seq import evaluate_text
-from kseq.evaluation.speech import evaluate_commands, evaluate_speech
+from kseq._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from kseq.evaluation.backtesting import Backtest, backtest
-    from kseq.evaluation.diagnosis import Diagnosis, diagnose
-    from kseq.evaluation.labels import evaluate_labels
-    from kseq.evaluation.writers import evaluate_captions, evaluate_trees
+    from kseq.evaluation.description import describe as describe
+    from kseq.tasks.caption.evaluation import evaluate_captions as evaluate_captions
+    from kseq.tasks.forecast.evaluation.backtesting import Backtest as Backtest
+    from kseq.tasks.forecast.evaluation.backtesting import backtest as backtest
+    from kseq.tasks.labels.evaluation import evaluate_labels as evaluate_labels
+    from kseq.tasks.parse.evaluation import evaluate_trees as evaluate_trees
+    from kseq.tasks.reply.evaluation import evaluate_replies as evaluate_replies
+    from kseq.tasks.seq2seq.evaluation.diagnosis import Diagnosis as Diagnosis
+    from kseq.tasks.seq2seq.evaluation.diagnosis import diagnose as diagnose
+    from kseq.tasks.seq2seq.evaluation.scores import evaluate_text as evaluate_text
+    from kseq.tasks.speech.evaluation import evaluate_commands as evaluate_commands
+    from kseq.tasks.speech.evaluation import evaluate_speech as evaluate_speech
 
-__all__ = [
-    "Backtest",
-    "Diagnosis",
-    "backtest",
-    "describe",
-    "diagnose",
-    "evaluate_captions",
-    "evaluate_commands",
-    "evaluate_labels",
-    "evaluate_replies",
-    "evaluate_speech",
-    "evaluate_text",
-    "evaluate_trees",
-]
-
-
-def __getattr__(name: str) -> Any:
-    # On first use, as a device has neither pandas nor the libraries of scores.
-    if name not in __all__:
-        raise AttributeError(f"module 'kseq.evaluation' has no attribute {name!r}")
-    homes = {"backtest": "backtesting", "evaluate_labels": "labels"}
-    homes |= {"evaluate_captions": "writers", "evaluate_trees": "writers"}
-    module = homes.get(name.lower(), "diagnosis")
-    return getattr(importlib.import_module(f"kseq.evaluation.{module}"), name)
+_HOMES = {
+    "evaluation.description": "describe",
+    "tasks.caption.evaluation": "evaluate_captions",
+    "tasks.forecast.evaluation.backtesting": "Backtest backtest",
+    "tasks.labels.evaluation": "evaluate_labels",
+    "tasks.parse.evaluation": "evaluate_trees",
+    "tasks.reply.evaluation": "evaluate_replies",
+    "tasks.seq2seq.evaluation.diagnosis": "Diagnosis diagnose",
+    "tasks.seq2seq.evaluation.scores": "evaluate_text",
+    "tasks.speech.evaluation": "evaluate_commands evaluate_speech",
+}
+__getattr__, __all__ = lazy_names(__name__, _HOMES)

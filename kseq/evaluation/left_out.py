@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from kseq.data.inputs import read_each
 from kseq.data.results import explained, name_lines
-from kseq.data.unread import read_each
 
 
 def scorable(

@@ -12,8 +12,8 @@ from typing import Any
 
 import keras
 
+from kseq.export.plan import Signature
 from kseq.export.report import ExportError, cause_of
-from kseq.models.export_plan import Signature
 from kseq.training.patching import patched
 from kseq.training.precision import computing_in
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from kseq.models.export_plan import Agreement
+from kseq.export.plan import Agreement
 
 
 class ExportError(ValueError):

@@ -5,20 +5,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras
 
-from kseq import __version__, runtime
+from kseq import __version__, registry
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.flatbuffer import Flatbuffer
-from kseq.export.plain import plain_plan
+from kseq.export.plan import Agreement, ExportPlan
 from kseq.export.report import ExportError, Report
 from kseq.export.rewrites import QUANTIZERS, copy_outputs_of_loops, fill_zeros_at_run_time
-from kseq.models import TaskModel
-from kseq.models.export_plan import Agreement, ExportPlan
+from kseq.models.base import TaskModel
 from kseq.runtime.manifest import METADATA_NAME
+from kseq.runtime.model import load
 from kseq.training.replicas import undistributed
 
 MAX_CHECK_INPUTS = 200
@@ -41,7 +41,7 @@ def to_tflite(
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
         check: Inputs as `predict` takes them; at most 200, evenly spread, are used. They are
             checked in addition to the random probes that every export runs, and are not stored.
-        **options: For the model's `export_plan`. `Seq2Seq` and `LanguageModel` take `search`,
+        **options: For the task's `export_plan`. `Seq2Seq` and `LanguageModel` take `search`,
             `constraints` and `prefixes`; recognisers `search`; `Replier` `num_results`; and
             `Forecaster` `step`. A plain model takes `max_source_length`, its inputs' most steps.
 
@@ -58,16 +58,22 @@ def to_tflite(
     check_writable(path, ".tflite")
     if isinstance(model, TaskModel):
         model.ensure_built()
+    else:
+        options["check"] = check  # It shows the inputs of a subclass of `keras.Model`.
     with as_on_a_cpu(model):
-        if isinstance(model, TaskModel):
-            plan = model.export_plan(**options)
-        else:
-            plan = plain_plan(model, check, **options)
+        plan = plan_for(model, **options)
         if columns := getattr(model, "table_columns", None):
             plan = replace(plan, manifest={**plan.manifest, "table_columns": columns})
         inputs = [] if check is None else plan.prepare(check)
         inputs = inputs[:: math.ceil(len(inputs) / MAX_CHECK_INPUTS) or 1]
         return _write(model, plan, Path(path), quantize, inputs)
+
+
+def plan_for(model: keras.Model, **options: Any) -> ExportPlan:
+    """Returns the export plan that the task of `model` makes for it."""
+    return cast(
+        ExportPlan, registry.find(registry.task_name(model), "export.export_plan")(model, **options)
+    )
 
 
 def _write(
@@ -103,7 +109,7 @@ def _check(
     path: Path, plan: ExportPlan, inputs: Sequence[Any], quantize: str, probed: bool
 ) -> Agreement:
     try:
-        agreement = plan.compare(runtime.load(path), inputs, quantize, probed)
+        agreement = plan.compare(load(path), inputs, quantize, probed)
     except (RuntimeError, ValueError) as error:
         raise ExportError(f"The file failed its check, and was not written: {error}") from error
     kind = "random probes" if probed else "the check inputs"

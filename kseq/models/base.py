@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, Self
 
 import keras
 
-from kseq.data.datasets import is_dataset
-from kseq.data.feeds import Batching
+from kseq.data.batching.batcher import BATCH_TOKENS
+from kseq.data.batching.datasets import is_dataset
+from kseq.data.batching.feeds import Batching
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config
 from kseq.metrics.text import TextScores
 from kseq.models.archive import record_checksums
-from kseq.models.export_plan import ExportPlan
 from kseq.models.feeding import Feeding
 from kseq.models.graphs import Graph, Graphs
 from kseq.models.objective_model import ObjectiveModel
@@ -29,21 +29,22 @@ from kseq.training.validation import Validation
 FORMAT = 2
 """The version of what kseq writes into a `.keras` file."""
 
-BATCH_TOKENS = 3000
-
 
 class TaskModel(Feeding, ObjectiveModel):
     """A Keras model that takes raw data in `fit` and `evaluate`, and tensors in a call.
 
-    A task's model writes `build`, `call`, `encode_rows`, `batches`, `target_weights`,
-    `default_schedule` and `export_plan`.
+    A task's model writes `build`, `call`, `encode_example`, `collate`, `target_weights`,
+    `default_schedule` and `predict`.
 
     Attributes:
-        task: Its name in `kseq train`.
+        task: The name under which its task is registered.
+        saved_parts: The attributes that `get_config` stores and the constructor takes back: layers,
+            searches and plain values.
         table_columns: The `--columns` of its training, which the other commands then look for.
     """
 
     task: ClassVar[str]
+    saved_parts: ClassVar[tuple[str, ...]] = ()
 
     # Keras would trace a call on one float tensor for each export, whatever the call takes.
     _default_save_signature = None
@@ -53,9 +54,9 @@ class TaskModel(Feeding, ObjectiveModel):
         self.table_columns = table_columns
         self._graphs = Graphs()
 
-    def export_plan(self, **options: Any) -> ExportPlan:
-        """What `kseq.export.to_tflite` puts in the file, and how it checks the result."""
-        raise NotImplementedError
+    def facts(self) -> dict[str, str]:
+        """Returns what `kseq inspect` shows about the task's inputs and outputs, by label."""
+        return {}
 
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
         """A function that scores what the model then writes for `x`, for `fit`'s `monitor`."""
@@ -325,16 +326,34 @@ class TaskModel(Feeding, ObjectiveModel):
         )
 
     def get_config(self) -> Config:
+        parts = {name: getattr(self, name) for name in self.saved_parts}
         return {
             "format": FORMAT,
             "name": self.name,
             "trainable": self.trainable,
             "dtype": self.dtype_policy.name,
             **({"table_columns": self.table_columns} if self.table_columns else {}),
+            **keras.saving.serialize_keras_object(parts),
         }
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        """Calls the constructor with the entries of `config`, whose Keras objects it rebuilds."""
+        # Sorted, as this draws seeds and makes weights, which all workers must do in one order.
+        names = sorted(config.keys() - {"format"})
+        return cls(**{name: _deserialize(config[name]) for name in names})
 
 
 def _check_counts(least: int, **values: int | None) -> None:
     for name, value in values.items():
         if value is not None and (value < least or value % 1):
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
+
+
+def _deserialize(value: Any) -> Any:
+    """Rebuilds a serialised Keras object, or a list of them. Anything else stays as it is."""
+    # Keras would also turn a label or a reply into a registered class of the same name.
+    if isinstance(value, list):
+        return list(map(_deserialize, value))
+    is_object = isinstance(value, dict) and {"class_name", "config"} <= value.keys()
+    return keras.saving.deserialize_keras_object(value) if is_object else value

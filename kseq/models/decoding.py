@@ -1,21 +1,18 @@
 """Join a decoder to a search. Any task that writes tokens from a memory does it this way."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
-import numpy as np
 from keras import ops
 
-from kseq.data import Batcher, SpecialIds
-from kseq.data.answers import Prefixed, Query
-from kseq.data.batching import pad
+from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers import GlobalScores
 from kseq.layers.types import Tensor
 from kseq.models.graphs import needs_static_shapes
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Step
-from kseq.search import Found, Greedy, Scorer, Search
+from kseq.search import Found, Greedy, Scorer
 from kseq.search.base import log_softmax
 from kseq.search.wrapping import forced
 
@@ -78,41 +75,11 @@ def attention_along(scorer: Scorer, expected: Tensor) -> Tensor:
     return room[:, : ops.shape(expected)[1]]
 
 
-def checked_search(search: Any, max_length: int) -> Search:
-    if not isinstance(search, Search):
-        raise TypeError(f"search is an object such as kseq.search.Greedy(), not {search!r}.")
-    search.length_limit(max_length)
-    return search
-
-
-def extras(constraints: Sequence[Any], prefixes: Tensor | None = None) -> tuple[Any, ...]:
-    """The last arguments of `search_ids`, but none unless needed: an override may lack them."""
-    return (constraints, prefixes) if constraints or prefixes is not None else ()
-
-
 def named_arrays(found: Found, scorer: Scorer) -> dict[str, Tensor]:
     """The fields of `found` that are not None, and `source_length`, the memory's."""
     arrays = {name: value for name, value in found._asdict().items() if value is not None}
     return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}
 
 
-def search_in_batches(
-    graph: Callable[[tuple[np.ndarray, ...]], dict[str, np.ndarray]],
-    batch_size: int,
-    pad_id: int,
-    queries: Sequence[Query],
-) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-    """Each query's index and its row of what `graph` returns, from short ones to long.
-
-    `graph` takes the padded sources and, if the queries have them, prefixes.
-    """
-    parts = [query if isinstance(query, Prefixed) else (query,) for query in queries]
-    lengths = [list(map(len, one)) for one in parts]
-    for indices, rows, length in Batcher(lengths, 1, batch_size).epoch(0):
-        batch = [parts[index] for index in indices]
-        if needs_static_shapes():  # Filled up with copies, as an empty row might never end.
-            batch += batch[-1:] * (rows - len(batch))
-        sides = zip(*batch, strict=True)
-        found = graph(tuple(pad(side, pad_id, (len(batch), length)) for side in sides))
-        for row, index in enumerate(indices):
-            yield index, {name: array[row] for name, array in found.items()}
+def length_mask(steps: Tensor, lengths: Tensor) -> Tensor:
+    return ops.arange(ops.shape(steps)[1]) < lengths[:, None]

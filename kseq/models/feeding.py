@@ -6,21 +6,26 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from kseq.data import PairFiles, datasets
-from kseq.data.codec import as_items
-from kseq.data.examples import Part, Row, Skipped, numbered
-from kseq.data.feeds import Batching, Feed, StreamFeed, Weights
-from kseq.data.splits import last_share, last_share_of_each
+from kseq.data.batching import datasets
+from kseq.data.batching.batcher import BatchShape
+from kseq.data.batching.examples import Part, Row, Skipped, numbered
+from kseq.data.batching.feeds import Arrays, Batching, Feed, StreamFeed, Weights, padded_feed
+from kseq.data.batching.splits import last_share, last_share_of_each
+from kseq.data.inputs import as_items
+from kseq.data.pairs.files import PairFiles
 
 _ROWS_COUNTED = 100_000  # Of an endless dataset, to stand for how frequent its classes are.
 
 
 class Feeding:
-    """The part of `TaskModel` that reads raw data. A task writes `encode_rows` and `batches`.
+    """The part of `TaskModel` that reads raw data.
+
+    A task writes `encode_example` and `collate`. For more control it overrides
+    `encode_rows` or `batches` instead.
 
     Attributes:
         has_targets: Whether an example has a `y`.
@@ -33,13 +38,58 @@ class Feeding:
     has_classes: ClassVar[bool] = False
     stream_window: ClassVar[int | None] = 20_000
 
+    def encode_example(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """Encodes one raw example. A task of your own writes it, with `collate`.
+
+        Args:
+            x: One input, as the user gave it.
+            y: Its target.
+
+        Returns:
+            The encoded input, whose `len` decides its batch, and the encoded target.
+
+        Raises:
+            ValueError: If the example cannot be used. `fit` then skips it, or refuses the data.
+        """
+        raise NotImplementedError
+
+    def collate(self, examples: Sequence[Any], shape: BatchShape = None) -> Arrays:
+        """Pads encoded examples into one batch.
+
+        Args:
+            examples: Results of `encode_example`.
+            shape: If given, the `(rows, length)` to pad to, because XLA needs fixed shapes.
+
+        Returns:
+            `(inputs, targets)`: what `call` takes, and an array of shape `(rows, time)`.
+        """
+        raise NotImplementedError
+
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
         """Yields each usable row with its encoded example, and adds the others to `skipped`."""
-        raise NotImplementedError
+        for row in rows:
+            try:
+                yield row, self.encode_example(row.x, row.y)
+            except ValueError as error:
+                skipped.add(f"line {row.line}", f"the model refuses: {str(error).rstrip('.')}")
+
+    def example_lengths(self, example: Any) -> list[int]:
+        """Returns the padded length of each side of an encoded example, by which it is bucketed."""
+        return [len(example[0])]
+
+    def example_contents(self, example: Any) -> Iterable[Any]:
+        """Returns the parts of an encoded example that tell a resumed run its data is the same."""
+        return cast(Iterable[Any], example)
 
     def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
         """Returns the batches of encoded examples that are in memory."""
-        raise NotImplementedError
+        return padded_feed(
+            list(map(self.example_lengths, examples)),
+            lambda indices, shape: self.collate([examples[index] for index in indices], shape),
+            lambda: itertools.chain.from_iterable(map(self.example_contents, examples)),
+            batching,
+            weights,
+        )
 
     def classes_in(self, target: Any, line: int) -> list[Hashable]:
         """Returns the class of a target, or the class of each of its steps."""

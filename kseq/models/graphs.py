@@ -1,12 +1,13 @@
 """Run a function of a model's weights as the backend's graph."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 
+from kseq.data.batching.batcher import BATCH_TOKENS, Batcher, BatchShape
 from kseq.training.precision import computing_in
 from kseq.training.replicas import undistributed
 
@@ -60,6 +61,32 @@ def compiled(model: keras.Model, function: Graph) -> Graph:
 
 def needs_static_shapes() -> bool:
     return bool(keras.backend.backend() != "tensorflow")
+
+
+def run_in_batches(
+    graph: Graph,
+    items: Sequence[Any],
+    collate: Callable[[list[Any], BatchShape], Any],
+    batch_size: int | None = None,
+    lengths: Callable[[Any], list[int]] = lambda item: [len(item)],
+) -> Iterator[tuple[int, Any]]:
+    """Yields each item's index with its row of the outputs of `graph`, from short items to long.
+
+    Args:
+        collate: Pads some items into the inputs of `graph`.
+        batch_size: The items in a batch. By default a batch has `BATCH_TOKENS` tokens.
+        lengths: Returns the length of each side of an item.
+    """
+    batches = (
+        Batcher(list(map(lengths, items)), BATCH_TOKENS, batch_size).epoch(0) if len(items) else []
+    )
+    for indices, rows, length in batches:
+        batch, shape = [items[index] for index in indices], None
+        if needs_static_shapes():  # Filled up with copies, as an empty row might never end.
+            batch, shape = batch + batch[-1:] * (rows - len(batch)), (rows, length)
+        outputs = graph(collate(batch, shape))
+        for row, index in enumerate(indices.tolist()):
+            yield index, {name: array[row] for name, array in outputs.items()}
 
 
 class _Graph(keras.Model):

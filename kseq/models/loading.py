@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras.src.utils.naming import to_snake_case
 
+from kseq import registry
 from kseq.data.files import PathLike
 from kseq.layers.types import Config
 from kseq.models.archive import damaged, read_archive, weight_paths_of
@@ -30,6 +31,7 @@ def load_model(path: PathLike, compile: bool = True) -> Any:
 def load_keras_file(path: PathLike, compile: bool, plain: bool) -> Any:
     """As `load_model`; but with `plain`, the model need not be kseq's."""
     archive = read_archive(path)
+    registry.import_from_each_task("model")  # This registers their classes with Keras.
     version = archive.config["config"].get("format")
     if isinstance(version, int) and version > FORMAT:
         raise ValueError(

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.data.tokenizer import RESERVED
+from kseq.data.tokenizers.tokenizer import RESERVED
 from kseq.layers.types import Config, Tensor
 from kseq.objectives.base import Objective, token_mean
 from kseq.objectives.likelihood import smoothed_cross_entropy

@@ -7,11 +7,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq.data import PretrainedTokenizer, SpecialIds
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers import TransformerBlock, TransformerStyle
-from kseq.models import Seq2Seq
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.search import Beam
+from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 from kseq.training import Schedule
 
 _ACTIVATIONS = {

@@ -1,10 +1,10 @@
 """Marian (Junczys-Dowmunt et al. 2018), the architecture of the OPUS-MT translators."""
 
 from kseq.layers import TransformerStyle
-from kseq.models import Seq2Seq
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.pretrained import assembly
 from kseq.pretrained.checkpoint import Checkpoint
+from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
 _SOURCE_TABLE, _TARGET_TABLE = (
     f"model.{side}.embed_tokens.weight" for side in ("encoder", "decoder")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from kseq.layers import TransformerBlock, TransformerStyle
-from kseq.models import Seq2Seq
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.pretrained import assembly
 from kseq.pretrained.checkpoint import Checkpoint
+from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
 _TABLE = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 

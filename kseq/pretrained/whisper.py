@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data.byte_pairs import BytePairTokenizer
-from kseq.data.speech.buzz import buzz
-from kseq.data.speech.whisper import MAX_NEW_TOKENS, MAX_OPENING, SAMPLE_RATE, WhisperIds
+from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.layers import TransformerStyle
-from kseq.models import Whisper
 from kseq.networks import TransformerDecoder, TransformerEncoder, WhisperFrontEnd
 from kseq.pretrained import assembly
 from kseq.pretrained.checkpoint import Checkpoint
+from kseq.tasks.speech.data.buzz import buzz
+from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_OPENING, SAMPLE_RATE, WhisperIds
+from kseq.tasks.speech.model.whisper import Whisper
 
 # The vocabulary's file writes these bytes as themselves, and the rest as U+0100 onward.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]

@@ -1,70 +1,41 @@
-"""Run an exported `.tflite` file. Nothing here imports Keras or TensorFlow.
+"""Runs an exported `.tflite` file. Nothing here imports Keras or TensorFlow.
 
 A file runs one input at a time. Its `predict` takes Keras's `batch_size` and `verbose` and ignores
 them, so that one script serves both kinds of model.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from kseq.data.files import PathLike
-from kseq.runtime.file import ModelFile
+from kseq._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from kseq.runtime.forecaster import Forecaster
-    from kseq.runtime.keras_model import KerasModel
-    from kseq.runtime.labellers import Classifier, Tagger
-    from kseq.runtime.language_model import LanguageModel
-    from kseq.runtime.replier import Replier
-    from kseq.runtime.seq2seq import Seq2Seq
-    from kseq.runtime.speech import AttentionRecognizer, CtcRecognizer, Whisper
-    from kseq.runtime.writers import Captioner, Parser
+    from kseq.runtime.file import ModelFile as ModelFile
+    from kseq.runtime.model import ExportedModel as ExportedModel
+    from kseq.runtime.model import load as load
+    from kseq.tasks.caption.runtime import Captioner as Captioner
+    from kseq.tasks.forecast.runtime import Forecaster as Forecaster
+    from kseq.tasks.labels.runtime import Classifier as Classifier
+    from kseq.tasks.labels.runtime import Tagger as Tagger
+    from kseq.tasks.language.runtime import LanguageModel as LanguageModel
+    from kseq.tasks.parse.runtime import Parser as Parser
+    from kseq.tasks.plain.runtime import KerasModel as KerasModel
+    from kseq.tasks.reply.runtime import Replier as Replier
+    from kseq.tasks.seq2seq.runtime import Seq2Seq as Seq2Seq
+    from kseq.tasks.speech.runtime import AttentionRecognizer as AttentionRecognizer
+    from kseq.tasks.speech.runtime import CtcRecognizer as CtcRecognizer
+    from kseq.tasks.speech.runtime import Whisper as Whisper
 
-__all__ = [
-    "AttentionRecognizer",
-    "Captioner",
-    "Classifier",
-    "CtcRecognizer",
-    "Forecaster",
-    "KerasModel",
-    "LanguageModel",
-    "ModelFile",
-    "Parser",
-    "Replier",
-    "Seq2Seq",
-    "Tagger",
-    "Whisper",
-    "load",
-]
-
-_TASKS = {
-    "seq2seq": ("seq2seq", "Seq2Seq"),
-    "reply": ("replier", "Replier"),
-    "classify": ("labellers", "Classifier"),
-    "tag": ("labellers", "Tagger"),
-    "lm": ("language_model", "LanguageModel"),
-    "parse": ("writers", "Parser"),
-    "caption": ("writers", "Captioner"),
-    "forecast": ("forecaster", "Forecaster"),
-    "speech_ctc": ("speech", "CtcRecognizer"),
-    "speech_attention": ("speech", "AttentionRecognizer"),
-    "whisper": ("speech", "Whisper"),
-    "keras": ("keras_model", "KerasModel"),
+_HOMES = {
+    "runtime.file": "ModelFile",
+    "runtime.model": "ExportedModel load",
+    "tasks.caption.runtime": "Captioner",
+    "tasks.forecast.runtime": "Forecaster",
+    "tasks.labels.runtime": "Classifier Tagger",
+    "tasks.language.runtime": "LanguageModel",
+    "tasks.parse.runtime": "Parser",
+    "tasks.plain.runtime": "KerasModel",
+    "tasks.reply.runtime": "Replier",
+    "tasks.seq2seq.runtime": "Seq2Seq",
+    "tasks.speech.runtime": "AttentionRecognizer CtcRecognizer Whisper",
 }
-_MODULES = {name: module for module, name in _TASKS.values()}
-
-
-def load(path: PathLike, threads: int = 1) -> Any:
-    """The model in a file that `kseq.export.to_tflite` wrote, to run on `threads` CPU threads."""
-    file = ModelFile(path, threads)
-    task = file.manifest["task"]
-    if task not in _TASKS:
-        raise ValueError(f"{path} is for {task!r}, a task that this kseq lacks. Upgrade kseq.")
-    return __getattr__(_TASKS[task][1])(file)
-
-
-def __getattr__(name: str) -> Any:
-    # On first use, so that a translator does not pay for pandas.
-    if name not in _MODULES:
-        raise AttributeError(f"module 'kseq.runtime' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kseq.runtime.{_MODULES[name]}"), name)
+__getattr__, __all__ = lazy_names(__name__, _HOMES)

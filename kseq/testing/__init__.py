@@ -1,36 +1,33 @@
-"""What every kseq model promises, as pytest classes to run on models of your own."""
+"""The promises of every kseq model, as pytest classes to run on models of your own."""
+
+from typing import TYPE_CHECKING
 
 import pytest
 
-pytest.register_assert_rewrite(
-    "kseq.testing.contract",
-    "kseq.testing.forecaster",
-    "kseq.testing.labellers",
-    "kseq.testing.language_model",
-    "kseq.testing.replier",
-    "kseq.testing.seq2seq",
-    "kseq.testing.speech",
-    "kseq.testing.writers",
-)
+from kseq._lazy import lazy_names
 
-from kseq.testing.contract import ModelContract  # noqa: E402
-from kseq.testing.forecaster import ForecasterContract  # noqa: E402
-from kseq.testing.labellers import ClassifierContract, TaggerContract  # noqa: E402
-from kseq.testing.language_model import LanguageModelContract  # noqa: E402
-from kseq.testing.replier import ReplierContract  # noqa: E402
-from kseq.testing.seq2seq import Seq2SeqContract  # noqa: E402
-from kseq.testing.speech import RecognizerContract  # noqa: E402
-from kseq.testing.writers import CaptionerContract, ParserContract  # noqa: E402
+if TYPE_CHECKING:
+    from kseq.tasks.caption.contract import CaptionerContract as CaptionerContract
+    from kseq.tasks.forecast.contract import ForecasterContract as ForecasterContract
+    from kseq.tasks.labels.contract import ClassifierContract as ClassifierContract
+    from kseq.tasks.labels.contract import TaggerContract as TaggerContract
+    from kseq.tasks.language.contract import LanguageModelContract as LanguageModelContract
+    from kseq.tasks.parse.contract import ParserContract as ParserContract
+    from kseq.tasks.reply.contract import ReplierContract as ReplierContract
+    from kseq.tasks.seq2seq.contract import Seq2SeqContract as Seq2SeqContract
+    from kseq.tasks.speech.contract import RecognizerContract as RecognizerContract
+    from kseq.testing.contract import ModelContract as ModelContract
 
-__all__ = [
-    "CaptionerContract",
-    "ClassifierContract",
-    "ForecasterContract",
-    "LanguageModelContract",
-    "ModelContract",
-    "ParserContract",
-    "RecognizerContract",
-    "ReplierContract",
-    "Seq2SeqContract",
-    "TaggerContract",
-]
+_HOMES = {
+    "testing.contract": "ModelContract",
+    "tasks.caption.contract": "CaptionerContract",
+    "tasks.forecast.contract": "ForecasterContract",
+    "tasks.labels.contract": "ClassifierContract TaggerContract",
+    "tasks.language.contract": "LanguageModelContract",
+    "tasks.parse.contract": "ParserContract",
+    "tasks.reply.contract": "ReplierContract",
+    "tasks.seq2seq.contract": "Seq2SeqContract",
+    "tasks.speech.contract": "RecognizerContract",
+}
+__getattr__, __all__ = lazy_names(__name__, _HOMES)
+pytest.register_assert_rewrite(*(f"kseq.{home}" for home in [*_HOMES, "testing.generation"]))

@@ -12,7 +12,8 @@ import pytest
 
 from kseq.data.incomplete import allow_incomplete
 from kseq.export import to_tflite
-from kseq.models import TaskModel, load_model
+from kseq.models.base import TaskModel
+from kseq.models.loading import load_model
 from kseq.testing.fresh import in_fresh_process
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
-from kseq.data.feeds import Feed
+from kseq.data.batching.feeds import Feed
 from kseq.training.replicas import JaxReplicas, replicas_of
 
 Read = Callable[[int], Iterator[Any]]

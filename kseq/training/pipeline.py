@@ -5,10 +5,10 @@ import sys
 from dataclasses import astuple
 from typing import Any
 
-from kseq.data import PretrainedTokenizer, Tokenizer
-from kseq.data.json_tokenizer import JsonTokenizer
 from kseq.data.prefixes import prefixed, take_prefix
-from kseq.data.tokenizer import SPACE_ID, SPACE_MARK, SPACE_MARK_IDS
+from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import SPACE_ID, SPACE_MARK, SPACE_MARK_IDS, Tokenizer
 from kseq.layers.types import Tensor
 
 

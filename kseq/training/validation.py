@@ -6,9 +6,9 @@ from typing import Any
 
 import keras
 
-from kseq.data import PairFiles
-from kseq.data.datasets import is_dataset
-from kseq.data.feeds import Batching
+from kseq.data.batching.datasets import is_dataset
+from kseq.data.batching.feeds import Batching
+from kseq.data.pairs.files import PairFiles
 from kseq.training import adapter
 from kseq.training.monitor import (
     SCORES,

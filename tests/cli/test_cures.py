@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import run_command
 
 

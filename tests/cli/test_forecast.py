@@ -11,7 +11,7 @@ import pytest
 import kseq
 from kseq.cli.main import run
 from kseq.export import ExportError, tflite
-from kseq.testing.forecaster import shop_sales
+from kseq.tasks.forecast.contract import shop_sales
 from kseq.testing.fresh import in_fresh_process
 
 TRAIN = "train forecast past.csv --time date --target sales --horizon 5 --id shop --known offer"

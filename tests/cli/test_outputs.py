@@ -8,7 +8,7 @@ import pytest
 
 import kseq
 from kseq.testing.fresh import in_fresh_process
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import run_command
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import kseq
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import run_command
 
 ENGLISH, GERMAN = number_words(200)

@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 import kseq
-from kseq.testing.seq2seq import number_words
-from kseq.testing.writers import flags, number_trees
+from kseq.tasks.caption.contract import flags
+from kseq.tasks.parse.contract import number_trees
+from kseq.testing.number_words import number_words
 from tests.helpers import run_command
 
 ENGLISH, GERMAN = number_words(300)

@@ -9,7 +9,7 @@ import pytest
 
 import kseq
 from kseq.data import text
-from kseq.data.labelling.label_set import learn_labels
+from kseq.tasks.labels.data.label_set import learn_labels
 from tests.tables import LastValue, schema_of, series
 
 APART = unicodedata.normalize("NFD", "café")

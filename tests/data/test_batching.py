@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import kseq
-from kseq.data import Batcher, SpecialIds
-from kseq.data.batching import bucket_length
-from kseq.data.feeds import Batching, PairFeed
-from kseq.data.packed import PackedPairs
+from kseq.data.batching.batcher import Batcher, bucket_length
+from kseq.data.batching.feeds import Batching
+from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.networks import RecurrentDecoder, RecurrentEncoder
+from kseq.tasks.seq2seq.data.packed import PackedPairs, PairFeed
 
 
 def random_pairs(seed):

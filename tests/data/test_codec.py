@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kseq.data import Codec, SpecialIds, Tokenizer
-from kseq.data.answers import answer
-from kseq.data.examples import Skipped
+from kseq.data.batching.examples import Skipped
+from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
+from kseq.tasks.seq2seq.data.answers import answer
+from kseq.tasks.seq2seq.data.codec import Codec
 
 IDS = Codec(
     source_vocabulary_size=10,

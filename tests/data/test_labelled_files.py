@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from kseq.data import read_labelled, read_tagged
+from kseq.tasks.labels.data.tables import read_labelled
+from kseq.tasks.labels.data.tagged import read_tagged
 
 LABELLED = ["Good, really", "Café"], ["007", "NA"]
 TAGGED = [["We", "do", "n't"], ["#", "1"]], [["PRON", "AUX", "PART"], ["SYM", "NUM"]]

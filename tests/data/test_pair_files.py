@@ -7,9 +7,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from kseq.data import PairFiles, SpecialIds, read_pairs, shards, text
-from kseq.data.feeds import Batching
-from kseq.data.shards import ShardFeed
+from kseq.data import text
+from kseq.data.batching.feeds import Batching
+from kseq.data.pairs.files import PairFiles
+from kseq.data.pairs.reading import read_pairs
+from kseq.data.tokenizers.tokenizer import SpecialIds
+from kseq.tasks.seq2seq.data import shards
+from kseq.tasks.seq2seq.data.shards import ShardFeed
 
 ROWS = [("Zwölf Äpfel, für 5 €", "twelve apples"), ("", ""), ('Er sagt "ja"', "yes")] * 40
 PLAIN = "".join(f"{source}\t{target}\n" for source, target in ROWS)

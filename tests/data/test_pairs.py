@@ -1,6 +1,6 @@
 import pytest
 
-from kseq.data import read_pairs
+from kseq.data.pairs.reading import read_pairs
 
 PAIRS = (['Say "hi", Tom.', "A dog."], ['Sag "hallo", Tom.', "Ein Hund."])
 ROWS = 'Say "hi", Tom.\tSag "hallo", Tom.\nA dog.\tEin Hund.\n'

@@ -3,10 +3,12 @@ import random
 import pytest
 
 from kseq import Tokenizer
-from kseq.data import Codec, PretrainedTokenizer, WordReader
-from kseq.data.labelling.label_set import refuse_private_labels
-from kseq.data.reply_list import learn_replies
-from kseq.data.tokenizer import KINDS, RESERVED, SPACE_MARK
+from kseq.data import WordReader
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import KINDS, RESERVED, SPACE_MARK
+from kseq.tasks.labels.data.label_set import refuse_private_labels
+from kseq.tasks.reply.data.reply_list import learn_replies
+from kseq.tasks.seq2seq.data.codec import Codec
 
 
 def random_rows(seed):

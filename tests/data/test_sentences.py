@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kseq.data import Codec, Tokenizer
-from kseq.data.answers import answer
-from kseq.data.sentences import split_sentences
+from kseq.data.tokenizers.tokenizer import Tokenizer
+from kseq.tasks.seq2seq.data.answers import answer
+from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.sentences import split_sentences
 
 WORDS = Tokenizer.learn(["Up. Down. Left."], "word", min_rows=1)
 CODEC = Codec(

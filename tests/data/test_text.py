@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from kseq.data import read_lines
+from kseq.data.text import read_lines
 
 LINES = [
     "Zwei weiße Männer überqueren die Straße.",

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from kseq import Tokenizer
-from kseq.data.tokenizer import KINDS, suitable_kind
+from kseq.data.tokenizers.tokenizer import KINDS, suitable_kind
 
 CORPUS = ["a dog runs", "a cat runs", "कुत्ता दौड़ता है", "x <s> </s> <unk> <pad> <0x41>"] * 3
 PARTS = [

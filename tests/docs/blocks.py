@@ -11,7 +11,7 @@ from unittest import mock
 
 import kseq
 from kseq.cli.main import run
-from kseq.testing.speech import whistled
+from kseq.tasks.speech.contract import whistled
 
 ROOT = Path(__file__).parents[2]
 # They install kseq, test it or measure it, which is no use of the product.

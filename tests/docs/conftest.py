@@ -7,7 +7,9 @@ import tensorflow as tf
 from kseq.calibration import fitting
 from kseq.data import results
 from kseq.export import tflite
-from kseq.models import captioner, presets, speech_presets
+from kseq.models import presets
+from kseq.tasks.caption import model as captioner
+from kseq.tasks.speech.model import recognizer as speech_presets
 from kseq.training.run import Run
 from tests.docs import made_up
 

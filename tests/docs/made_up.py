@@ -10,9 +10,10 @@ from PIL import Image
 
 import kseq
 from examples.forecast_bikes import WEATHER
-from kseq.testing.seq2seq import number_words
-from kseq.testing.speech import whistled, whistles
-from kseq.testing.writers import flags, number_trees
+from kseq.tasks.caption.contract import flags
+from kseq.tasks.parse.contract import number_trees
+from kseq.tasks.speech.contract import whistled, whistles
+from kseq.testing.number_words import number_words
 from tests.stored.files import FOLDER as STORED
 from tests.stored.recipes import priced_sales
 

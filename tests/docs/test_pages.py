@@ -23,7 +23,8 @@ import tensorflow as tf
 
 import kseq
 from kseq.cli.command import Command
-from kseq.evaluation import diagnosis
+from kseq.export.tflite import plan_for
+from kseq.tasks.seq2seq.evaluation import diagnosis
 from kseq.testing.contract import ModelContract
 from tests.docs import made_up
 from tests.docs.blocks import ROOT, blocks, run_shell
@@ -107,7 +108,7 @@ def exports_copied(monkeypatch):
             return real(model, path, quantize, check, **options)
         assert quantize == "int8"
         model.ensure_built()
-        plan = model.export_plan(**options)
+        plan = plan_for(model, **options)
         if check is not None:
             plan.prepare(check)
         made_up.copy_stored(f"{plan.task}.int8.tflite", path)

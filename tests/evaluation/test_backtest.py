@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError
-from kseq.data.series.hashing import hashed
 from kseq.evaluation import backtest
 from kseq.metrics import forecast_scores
+from kseq.tasks.forecast.data.hashing import hashed
 from tests.tables import LastValue, schema_of, series
 
 

@@ -8,7 +8,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 import kseq
 from kseq.export import convert, flatbuffer, tflite, to_tflite
-from kseq.testing.seq2seq import number_words
+from kseq.export.tflite import plan_for
+from kseq.testing.number_words import number_words
 
 SOURCES = number_words(6, seed=4)[0]
 
@@ -28,7 +29,7 @@ def run_converter_with_offsets(saved_model, names):
 def converted(numbers_model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(convert, "_run_converter", run_converter_with_offsets)
-        content = convert.convert(numbers_model, numbers_model.export_plan().signatures)
+        content = convert.convert(numbers_model, plan_for(numbers_model).signatures)
     assert len(offsets(content)) > len(set(offsets(content)))
     return content
 

@@ -10,9 +10,10 @@ import kseq
 from kseq.data.incomplete import allow_incomplete
 from kseq.export import ExportError, convert, rewrites, tflite, to_tflite
 from kseq.export.flatbuffer import Flatbuffer, Op
+from kseq.export.tflite import plan_for
 from kseq.networks import RecurrentDecoder, RecurrentEncoder, TransformerDecoder
 from kseq.search import Beam, Greedy
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import small_model
 
 SOURCES = number_words(30, seed=4)[0]
@@ -20,7 +21,7 @@ SOURCES = number_words(30, seed=4)[0]
 
 @pytest.fixture(scope="module")
 def float_file(numbers_model):
-    return convert.convert(numbers_model, numbers_model.export_plan().signatures)
+    return convert.convert(numbers_model, plan_for(numbers_model).signatures)
 
 
 @pytest.fixture
@@ -141,7 +142,7 @@ def test_a_fault_in_the_rounding_itself_is_caught(
 
 def test_an_easy_check_input_does_not_hide_a_fault(numbers_model, float_file, old, monkeypatch):
     """The embedding of a token that only a probe has is wrong."""
-    token = numbers_model.export_plan().probes()[6][0]
+    token = plan_for(numbers_model).probes()[6][0]
     row = numbers_model.decoder.embedding.get_weights()[0][token]
     faulty = float_file.replace(row.tobytes(), (-row).tobytes())
     monkeypatch.setattr(tflite, "convert", lambda *_: faulty)
@@ -188,8 +189,10 @@ def test_an_interrupted_export_leaves_the_old_file(numbers_model, float_file, ol
 def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
     numbers_model, old, monkeypatch
 ):
-    cut_short = numbers_model.export_plan().signatures
-    cut_short["generate"] = numbers_model.export_plan(Greedy(max_length=1)).signatures["generate"]
+    cut_short = plan_for(numbers_model).signatures
+    cut_short["generate"] = plan_for(numbers_model, search=Greedy(max_length=1)).signatures[
+        "generate"
+    ]
     monkeypatch.setattr(tflite, "convert", lambda model, _: convert.convert(model, cut_short))
     with pytest.raises(ExportError, match="share of worse outputs"):
         to_tflite(numbers_model, old, "int8", SOURCES)

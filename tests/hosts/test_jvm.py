@@ -9,10 +9,10 @@ import pytest
 import soundfile
 
 import kseq
-from kseq.data.series.hashing import hashed
-from kseq.data.speech.whisper import whisper_inputs
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest, with_checksum
+from kseq.tasks.forecast.data.hashing import hashed
+from kseq.tasks.speech.data.whisper import whisper_inputs
 from tests.hosts.jvm.driver import Jvm, RefusalError
 from tests.stored.files import FOLDER, record_of
 

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 from keras import ops
 
-from kseq.data.series.holidays import Holidays
 from kseq.layers import Calendar, HolidayCounts
 from kseq.layers.calendar import month_of
 from kseq.layers.scaling import scale
+from kseq.tasks.forecast.data.holidays import Holidays
 
 DAYS = np.arange(-90_000, 90_000, dtype="int32")  # 1723 to 2216.
 

@@ -5,10 +5,10 @@ from keras import ops
 from PIL import Image
 
 import kseq
-from kseq.data import read_captions, read_image
-from kseq.models.captioner import coverage_loss
 from kseq.networks import RecurrentDecoder
-from kseq.testing.writers import flags
+from kseq.tasks.caption.contract import flags
+from kseq.tasks.caption.data import read_captions, read_image
+from kseq.tasks.caption.model import coverage_loss
 from tests.helpers import run_command
 
 

@@ -6,7 +6,7 @@ from keras import ops
 
 import kseq
 from kseq.layers import Memory
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import assert_close
 
 

@@ -7,7 +7,7 @@ import kseq
 from kseq.networks import RecurrentDecoder, RecurrentEncoder
 from kseq.objectives import GlobalLikelihood, Likelihood
 from kseq.search import Ban, Beam, Exact, Greedy, Mbr, NoRepeats, OneOf, Sampling
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import LIMITS, small_model
 
 HELD_OUT, TEST = number_words(250, seed=3), number_words(60, seed=4)

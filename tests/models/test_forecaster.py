@@ -12,7 +12,7 @@ from scipy import stats
 import kseq
 from kseq.networks import AutoregressiveHead, ForecastNetwork, MlpEncoder
 from kseq.networks.heads import Steps
-from kseq.testing.forecaster import shop_sales
+from kseq.tasks.forecast.contract import shop_sales
 from tests.stored.files import FOLDER, load_keras_file
 
 QUANTILES = [f"q{10 * n}" for n in range(1, 10)]

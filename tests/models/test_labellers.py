@@ -4,7 +4,7 @@ import pytest
 import kseq
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
 from kseq.networks import CellEncoder, RecurrentEncoder, TransformerEncoder
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import assert_close, small_model
 
 

@@ -6,9 +6,9 @@ import pytest
 from keras import ops
 
 import kseq
-from kseq.data.feeds import Batching
-from kseq.data.text_feed import TextFeed
+from kseq.data.batching.feeds import Batching
 from kseq.networks import StreamingConvEncoder, StreamingRecurrentEncoder
+from kseq.tasks.language.data.feed import TextFeed
 from tests.helpers import LIMITS, assert_close, numbers_tokenizer
 
 

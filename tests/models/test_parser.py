@@ -6,13 +6,14 @@ import pytest
 from keras import ops
 
 import kseq
-from kseq.data import TreeCodec, as_tree, read_trees
-from kseq.data.tree_codec import CLOSE
+from kseq.data import TreeCodec, as_tree
 from kseq.metrics import bracket_scores
 from kseq.networks import RecurrentEncoder, TreeDecoder
 from kseq.search import Beam, Greedy, Scorer
 from kseq.search.trees import well_formed
-from kseq.testing.writers import number_trees
+from kseq.tasks.parse.contract import number_trees
+from kseq.tasks.parse.data.codec import CLOSE
+from kseq.tasks.parse.data.trees import read_trees
 from tests.helpers import run_command
 
 

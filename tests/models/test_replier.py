@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import kseq
-from kseq.data import read_conversations
-from kseq.data.feeds import Batching
-from kseq.data.reply_feed import ReplyFeed
+from kseq.data.batching.feeds import Batching
 from kseq.networks import TransformerEncoder
+from kseq.tasks.reply.data.feed import ReplyFeed
+from kseq.tasks.reply.data.replies import read_conversations
 from tests.helpers import LIMITS, run_command
 
 

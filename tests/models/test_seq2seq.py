@@ -7,7 +7,7 @@ import kseq
 from kseq.models import presets
 from kseq.networks import RecurrentDecoder, TransformerEncoder
 from kseq.search import Beam, Greedy
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import small_model
 
 

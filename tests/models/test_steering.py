@@ -4,8 +4,8 @@ import pytest
 
 import kseq
 from kseq.data import Glossary
-from kseq.data.glossary import missing_terms
 from kseq.search import Beam
+from kseq.tasks.seq2seq.data.glossary import missing_terms
 from tests.helpers import run_command
 
 

@@ -4,6 +4,7 @@ import pytest
 from keras import ops
 
 import kseq
+from kseq.export.tflite import plan_for
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.search import Greedy
 
@@ -20,8 +21,8 @@ def test_a_call_that_search_would_not_run_is_refused():
     model = Biased(
         TransformerEncoder(8, 1), TransformerDecoder(9, 8, 1), search=Greedy(max_length=2)
     )
-    for use in (lambda: model.predict([[4, 5]]), model.export_plan):
+    for use in (lambda: model.predict([[4, 5]]), lambda: plan_for(model)):
         with pytest.raises(ValueError, match=r"Biased\.call changes the scores"):
             use()
     model.only_in_training = True
-    assert model.export_plan().task == "seq2seq"
+    assert plan_for(model).task == "seq2seq"

@@ -10,7 +10,7 @@ from kseq.data.incomplete import allow_incomplete
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell
 from kseq.networks import RecurrentDecoder, RecurrentEncoder, StreamingRecurrentEncoder
 from kseq.search import Beam
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import LIMITS, assert_close, normal, numbers_tokenizer, randomise
 
 

@@ -9,7 +9,7 @@ from keras import ops
 import kseq
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.objectives import AnyOrder
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import randomise, small_model
 
 ITEMS = (3, 5, 5, 6)

@@ -23,7 +23,7 @@ from kseq.objectives import (
 from kseq.objectives.sequence import Batch
 from kseq.search import Beam, Greedy, Sampling
 from kseq.testing.fresh import in_fresh_process
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import assert_close, randomise
 
 tf = pytest.importorskip("tensorflow")

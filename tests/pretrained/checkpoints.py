@@ -6,7 +6,7 @@ import json
 import sentencepiece
 from safetensors.numpy import save_file
 
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import normal
 
 UNITS, HEADS, HEAD_UNITS, HIDDEN, VOCABULARY = 32, 2, 12, 48, 2048

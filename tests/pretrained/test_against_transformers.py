@@ -8,7 +8,7 @@ import sentencepiece
 
 import kseq
 from kseq.search import Greedy
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import assert_close
 from tests.pretrained.checkpoints import sentencepiece_model, t5_vocabulary
 

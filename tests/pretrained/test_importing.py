@@ -12,11 +12,11 @@ from safetensors.numpy import load_file, save_file
 
 import kseq
 from kseq.cli.main import run
-from kseq.data import PretrainedTokenizer
-from kseq.data.answers import answer
 from kseq.data.results import checked_answers, outputs
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.search import Beam
-from kseq.testing.seq2seq import number_words
+from kseq.tasks.seq2seq.data.answers import answer
+from kseq.testing.number_words import number_words
 from tests.pretrained.checkpoints import UNITS, VOCABULARY, t5_vocabulary, write_t5
 
 SOURCES, TARGETS = number_words(8)

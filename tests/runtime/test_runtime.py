@@ -8,7 +8,7 @@ import kseq
 from kseq.evaluation.inspection.delegation import delegated
 from kseq.evaluation.inspection.graph import Graph
 from kseq.export.flatbuffer import Flatbuffer
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 
 
 @pytest.fixture(scope="module")

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from keras import ops
 
-from kseq.data.batching import pad
+from kseq.data.batching.batcher import pad
 from kseq.layers import BahdanauAttention, LocationAwareAttention, LogMel, SpecAugment
 from kseq.layers.masking import masked_softmax
-from kseq.models.ctc_lengths import frames_needed
 from kseq.networks import StreamingConvEncoder
 from kseq.objectives.ctc import ctc_loss
 from kseq.search import CtcBeam, CtcGreedy
 from kseq.search.ctc import phrase_scores
+from kseq.tasks.speech.model.ctc_lengths import frames_needed
 from tests.helpers import assert_close, normal, randomise
 
 FRAMES, SIZE = 5, 3

@@ -11,12 +11,14 @@ import soundfile
 from ai_edge_litert.interpreter import Interpreter
 
 import kseq
+from kseq.data.batching.feeds import Batching
 from kseq.data.speech import Augmentation
+from kseq.export.tflite import plan_for
 from kseq.layers import LocationAwareAttention, SpecAugment
 from kseq.networks import RecurrentDecoder, SpeechFrontEnd, StreamingConvEncoder
 from kseq.search import CtcBeam, Greedy
+from kseq.tasks.speech.contract import GAP_SECONDS, RATE, WORD_SECONDS, whistled, whistles
 from kseq.testing.contract import needs_tensorflow
-from kseq.testing.speech import GAP_SECONDS, RATE, WORD_SECONDS, whistled, whistles
 from tests.helpers import run_command
 
 
@@ -128,7 +130,7 @@ class TestCtc(kseq.testing.RecognizerContract):
         mute.run = lambda signature, **inputs: (
             (found := file.run(signature, **inputs)) | {"tokens": 0 * found["tokens"]}
         )
-        plan = trained.export_plan()
+        plan = plan_for(trained)
         error, limit = plan.compare(mute, plan.prepare(self.inputs()), "int8", False).errors[
             "text error"
         ]
@@ -213,7 +215,7 @@ def test_batches_are_read_when_due_and_resume_exactly(tmp_path):
     texts = write_corpus(tmp_path, 12)
     clips, _ = kseq.read_recordings(tmp_path / "all.tsv")
     model = TestCtc().new_model()
-    batching = kseq.data.feeds.Batching(100, seed=0, purpose="training")
+    batching = Batching(100, seed=0, purpose="training")
     feed = model.feed(clips, texts, batching)
     unbroken = feed.repeat()
     fifth = [next(unbroken) for _ in range(5)][-1]

@@ -8,10 +8,10 @@ import soundfile
 
 import kseq
 from kseq.data.speech import Segment, Stream, Transcript
-from kseq.data.speech.audio import as_clips
-from kseq.data.speech.pauses import Window, windows
-from kseq.data.speech.streaming import Framing
-from kseq.testing.speech import RATE, whistled
+from kseq.tasks.speech.contract import RATE, whistled
+from kseq.tasks.speech.data.audio import as_clips
+from kseq.tasks.speech.data.pauses import Window, windows
+from kseq.tasks.speech.data.streaming import Framing
 
 
 def tone(rate):

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from kseq.data import IncompleteError
-from kseq.data.byte_pairs import BytePairTokenizer
-from kseq.data.speech.whisper import WhisperIds, WhisperTranscriber
+from kseq.data.incomplete import IncompleteError
+from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
+from kseq.tasks.speech.data.whisper import WhisperIds, WhisperTranscriber
 
 IDS = WhisperIds(
     **{"end": 256, "start": 257, "translate": 260, "transcribe": 261, "pad": 262},

@@ -11,11 +11,10 @@ import keras
 import numpy as np
 
 import kseq
-from kseq.data import CaptionCodec, TextReader, Tokenizer, TreeCodec, WordReader
-from kseq.data.byte_pairs import BytePairTokenizer
+from kseq.data import CaptionCodec, TextReader, TreeCodec, WordReader
 from kseq.data.speech import Augmentation
-from kseq.data.speech.whisper import MAX_NEW_TOKENS, MAX_OPENING, STAMPS_A_SECOND, WhisperIds
-from kseq.data.tree_codec import CLOSE
+from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
+from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import LocationAwareAttention, SpecAugment, TransformerStyle
 from kseq.networks import (
     ForecastNetwork,
@@ -31,10 +30,13 @@ from kseq.networks import (
     WhisperFrontEnd,
 )
 from kseq.search import Beam, CtcBeam
-from kseq.testing.forecaster import HORIZON, shop_sales
-from kseq.testing.seq2seq import number_words
-from kseq.testing.speech import PITCHES, whistles
-from kseq.testing.writers import flags, number_trees
+from kseq.tasks.caption.contract import flags
+from kseq.tasks.forecast.contract import HORIZON, shop_sales
+from kseq.tasks.parse.contract import number_trees
+from kseq.tasks.parse.data.codec import CLOSE
+from kseq.tasks.speech.contract import PITCHES, whistles
+from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_OPENING, STAMPS_A_SECOND, WhisperIds
+from kseq.testing.number_words import number_words
 
 LIMITS = {"max_source_length": 32, "max_target_length": 32}
 NUMBERS = ["one two three", "five", "four four one five two", "three one", "two five four"]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kseq
+from kseq import registry
 from kseq.models.base import FORMAT
 from tests.stored.files import FOLDER, FOLDERS, NEWEST, answers, load_keras_file, record_of, task_of
 
@@ -23,7 +24,7 @@ def assert_answers_as_recorded(path, model, tolerance):
 
 
 def test_every_task_and_every_format_has_stored_files():
-    assert {path.stem for path in FOLDER.glob("*.json")} == set(kseq.runtime._TASKS)
+    assert {path.stem for path in FOLDER.glob("*.json")} == set(registry._PACKAGES) - {"speech"}
     assert len(FOLDERS) == max(FORMAT, kseq.runtime.manifest.FORMAT)
 
 

@@ -9,10 +9,10 @@ import keras
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from kseq.data import Codec
 from kseq.export.convert import convert
 from kseq.export.flatbuffer import Flatbuffer
-from kseq.models.export_plan import ExportPlan
+from kseq.export.plan import ExportPlan
+from kseq.tasks.seq2seq.data.codec import Codec
 
 LIMIT = 96
 NO_PLAN = ExportPlan("none", {}, {}, list, list, None)

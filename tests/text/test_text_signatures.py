@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 import sentencepiece
 
-from kseq.data import PretrainedTokenizer, SpecialIds, Tokenizer
-from kseq.data.byte_pairs import BytePairTokenizer
-from kseq.data.labelling.readers import WordReader
-from kseq.data.trees import escaped
-from kseq.models.text_export import reading_sources, reading_steps, writing
+from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
+from kseq.export.text import add_detokenize
+from kseq.tasks.labels.data.readers import WordReader
+from kseq.tasks.labels.export import add_reader_tokenizer
+from kseq.tasks.parse.data.trees import escaped
+from kseq.tasks.seq2seq.export import add_source_tokenizer
 from tests.text.graphs import LIMIT, NO_PLAN, TextFile, as_codec, random_texts
 
 WORDS = ["the", "dog", "dogs", "runs", "running", "Straße", "Häuser", "कुत्ता", "दौड़ता", "猫が"]
@@ -57,13 +60,13 @@ BYTE_PAIRS = BytePairTokenizer([bytes([byte]) for byte in range(256)] + [b" the"
 
 @pytest.fixture(scope="module")
 def file(codecs, tmp_path_factory):
-    plans = {name: reading_sources(NO_PLAN, codec) for name, codec in codecs.items()}
+    plans = {name: add_source_tokenizer(NO_PLAN, codec) for name, codec in codecs.items()}
     for name in ("subword", "character", "marian", "t5"):
         tokenizer = codecs[name].source_tokenizer
-        plans[name] = writing(plans[name], tokenizer, LIMIT, tokenizer.vocabulary_size + 2)
-    plans["prompt"] = reading_sources(NO_PLAN, codecs["word"], prompts=True)
-    plans["tree"] = reading_steps(NO_PLAN, READER, for_trees=True)
-    plans["whisper"] = writing(NO_PLAN, BYTE_PAIRS, LIMIT, 300)
+        plans[name] = add_detokenize(plans[name], tokenizer, LIMIT, tokenizer.vocabulary_size + 2)
+    plans["prompt"] = add_source_tokenizer(NO_PLAN, codecs["word"], prompts=True)
+    plans["tree"] = add_reader_tokenizer(NO_PLAN, READER, for_trees=True)
+    plans["whisper"] = add_detokenize(NO_PLAN, BYTE_PAIRS, LIMIT, 300)
     return TextFile(tmp_path_factory.mktemp("text"), **plans)
 
 
@@ -153,4 +156,4 @@ def test_bad_ids_set_the_status(file):
 
 def test_a_byte_pair_model_gets_no_graph_to_read_with():
     tokenizer = PretrainedTokenizer(foreign_model(model_type="bpe"), SpecialIds(0, 0, 1))
-    assert reading_sources(NO_PLAN, as_codec(tokenizer)).signatures == {}
+    assert add_source_tokenizer(NO_PLAN, as_codec(tokenizer)).signatures == {}

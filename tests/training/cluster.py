@@ -9,7 +9,7 @@ import sys
 import keras
 
 import kseq
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from tests.helpers import small_model
 
 _SOURCES, _TARGETS = number_words(90)

@@ -20,7 +20,7 @@ rnn = importlib.import_module("keras.src.backend.tensorflow.rnn")
 def train_on_two_buckets(path):
     """Four epochs, with validation, in several shards."""
     import kseq
-    from kseq.data import shards
+    from kseq.tasks.seq2seq.data import shards
     from tests.helpers import small_model
 
     shards.BLOCK_PAIRS, shards.SHARD_BLOCKS = 4, 8

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import kseq
 from kseq.data import CaptionCodec, TextReader, TreeCodec, WordReader
-from kseq.data.feeds import Batching
+from kseq.data.batching.feeds import Batching
 from kseq.data.incomplete import allow_incomplete
 from kseq.networks import (
     RecurrentDecoder,

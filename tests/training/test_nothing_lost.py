@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import kseq
-from kseq.data.labelling.label_set import learn_labels
-from kseq.data.splits import held_out_sources
-from kseq.testing.seq2seq import number_words
+from kseq.data.batching.splits import held_out_sources
+from kseq.tasks.labels.data.label_set import learn_labels
+from kseq.testing.number_words import number_words
 from kseq.training import Interrupted, budget
 from tests.helpers import randomise, run_command, small_model
 from tests.training.test_habits import LABELS, TEXTS, classifier, dataset_of

@@ -11,9 +11,12 @@ import sentencepiece
 import tensorflow as tf
 
 import kseq
-from kseq.data import Codec, PretrainedTokenizer, SpecialIds, Tokenizer, as_tokenizer
+from kseq.data import as_tokenizer
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
+from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.testing.fresh import in_fresh_process
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from kseq.training import PairEncoder
 
 LINES = list(itertools.chain(*number_words(200)))

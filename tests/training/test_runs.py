@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import kseq
-from kseq.data.feeds import Batching
+from kseq.data.batching.feeds import Batching
 from kseq.testing.fresh import in_fresh_process
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from kseq.training import Schedule, adapter, budget, checkpoint, precision
 from tests.helpers import assert_close, small_model
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import ops
 
 import kseq
-from kseq.testing.seq2seq import number_words
+from kseq.testing.number_words import number_words
 from kseq.training import DivergedError, Interrupted, Schedule, checkpoint
 from tests.helpers import assert_close, run_command, small_model
 
@@ -148,7 +148,7 @@ def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
 def test_the_command_trains_from_the_disk_and_keeps_a_model_at_ctrl_c(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("kseq.cli.commands.train.text.MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("kseq.tasks.seq2seq.commands.MOST_BYTES_IN_MEMORY", 0)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pairs").write_text("".join(map("{}\t{}\n".format, *number_words(900))))
     (tmp_path / ".m.keras.checkpoint.kseq-left").mkdir()

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from kseq import registry
 from kseq.cli import opening, options
 from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
-from kseq.cli.tasks import chats, labels, lm, sounds, tables, texts, writers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,26 +64,5 @@ class Evaluate(options.RunsModel):
             check_writable(self.report, ".html")
         elif self.widths:
             raise ValueError("--widths is for --report.")
-        model, files = self.open(), self.files
-        reading = self.file_options(model, self.split)
-        match model.task:
-            case "speech":
-                how, clips = self.transcribing(model), sounds.read(files, reading)
-                sounds.evaluate(model, clips, self.exact, self.json, **how)
-            case "forecast":
-                table = self.read_tables(files, model.schema.columns.names)
-                backtest = self.given("windows", "stride", "season", "strict")
-                tables.evaluate(model, table, self.report, self.json, **backtest)
-            case "reply":
-                chats.evaluate(model, chats.read(files, reading), self.json, self.num_results)
-            case "lm":
-                self.refuse_search("perplexity")
-                lm.evaluate(model, files, self.encoding, self.json)
-            case "parse" | "caption":
-                writers.evaluate(model, files, reading, self.json)
-            case "classify" | "tag":
-                labels.evaluate(model, files, reading, self.json)
-            case _:
-                pairs = texts.read(files, reading)
-                beams = tables.numbers(self.widths, "--widths", int) if self.widths else None
-                texts.evaluate(model, pairs, self.merge_references, self.json, self.report, beams)
+        model = self.open()
+        registry.find(model.task, "commands.evaluate")(self, model)

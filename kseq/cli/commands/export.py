@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from kseq import registry
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import Only, refuse
 from kseq.cli.searching import BeamOptions, changed_search, for_search
-from kseq.cli.tasks import arrays, chats, labels, sounds, texts, writers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +60,11 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
         opening.check_not_input(self.out, self.model, *paths)
         if "tensorflow" not in sys.modules:  # It would claim a GPU that a training run may hold.
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-        model, task = self._open()
-        settings = self._settings(model, task)
-        inputs = self._check_inputs(model, task, self.check) if self.check else None
+        model = opening.open_keras(self.model, self.imports, plain=True)
+        task = registry.task_name(model)
+        settings = registry.find(task, "commands.export_options", export_options)(self, model)
+        read = registry.find(task, "commands.read_check_inputs", read_check_lines)
+        inputs = read(self, model, self.check) if self.check else None
         from kseq.export import to_tflite
 
         scratch = f"the temporary folder {tempfile.gettempdir()} (TMPDIR names another)"
@@ -70,53 +72,25 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
             report = to_tflite(model, self.out, self.quantize, inputs, **settings)
         print(report)
 
-    def _open(self) -> tuple[Any, str]:
-        from kseq.data import read_lines
-        from kseq.evaluation.description import task_of
 
-        model = opening.open_keras(self.model, self.imports, plain=True)
-        task = task_of(model)
-        if task == "keras" and self.max_length is not None:
-            raise ValueError("--max-length is for a search. Did you mean --max-source-length?")
-        self.refuse_other_tasks(model, task)
-        opening.change(
-            model,
-            max_source_length=None if task == "keras" else self.max_source_length,
-            replies=chats.read_replies(self.replies, self.encoding),
-            **self.given("split_sentences", "language", "full_window"),
-        )
-        self.constrain(model, self.encoding)
-        if self.min_rows and not self.shortlist:
-            raise ValueError("--min-rows is for a --shortlist. The rest was set in training.")
-        if not hasattr(model, "shortlist"):
-            refuse(model, shortlist=self.shortlist)
-        elif self.shortlist:
-            outputs = read_lines(self.shortlist, encoding=self.encoding)
-            model.learn_shortlist(outputs, **self.given("min_rows"))
-        return model, task
+def export_options(command: Export, model: Any) -> dict[str, Any]:
+    """Applies the command's settings to `model`, and returns the options of `to_tflite`."""
+    command.refuse_other_tasks(model, registry.task_name(model))
+    settings = command.given("max_source_length", "split_sentences", "language", "full_window")
+    opening.change(model, **settings, replies=command.read_optional(command.replies))
+    command.constrain(model, command.encoding)
+    if command.min_rows and not command.shortlist:
+        raise ValueError("--min-rows is for a --shortlist. The rest was set in training.")
+    if not hasattr(model, "shortlist"):
+        refuse(model, shortlist=command.shortlist)
+    elif command.shortlist:
+        model.learn_shortlist(command.read_optional(command.shortlist), **command.given("min_rows"))
+    if not hasattr(model, "search"):
+        return command.given("step", "num_results")
+    search = changed_search(model.search, command.beam_settings(command.num_results))
+    return {"search": search, **command.given("prefixes")}
 
-    def _settings(self, model: Any, task: str) -> dict[str, Any]:
-        """The options of `to_tflite`."""
-        if task == "keras":
-            return self.given("max_source_length")
-        if not hasattr(model, "search"):
-            return self.given("step", "num_results")
-        search = changed_search(model.search, self.beam_settings(self.num_results))
-        return {"search": search, **self.given("prefixes")}
 
-    def _check_inputs(self, model: Any, task: str, path: str) -> Any:
-        reading = self.file_options(model, self.split)
-        match task:
-            case "keras":
-                return arrays.read(path)
-            case "forecast":
-                return self.read_tables([path], model.schema.columns.names)
-            case "speech":
-                return sounds.check_clips(path, reading)
-            case "classify" | "tag":
-                return labels.read_inputs(model, [path], reading)
-            case "parse" | "caption":
-                return list(dict.fromkeys(writers.read_inputs(model, [path], reading)))
-            case "lm":
-                return reading.lines(path)
-        return texts.read_sources(path, reading, "context" if task == "reply" else "source")
+def read_check_lines(command: Export, model: Any, path: str) -> list[str]:
+    """Returns the lines of the --check file. It serves a task that has no reader of its own."""
+    return command.file_options(model).lines(path)

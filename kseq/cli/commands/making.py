@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from kseq import registry
 from kseq.cli import opening, options, terminal
-from kseq.cli.command import Command, Imports, Only
-from kseq.cli.tasks import labels, texts
+from kseq.cli.command import Command, Only
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,38 +67,14 @@ class Calibrate(options.ReadsExamples):
         opening.check_not_input(self.out, *self.files)  # It may be the model, which only gains.
         # With its optimizer and objective, so that the new file holds all that the old one did.
         model = opening.open_keras(self.model, self.imports, compile=True)
-        if model.task not in ("seq2seq", "classify") or not hasattr(model, "calibrate"):
+        calibrate = registry.find(model.task, "commands.calibrate", None)
+        if not (calibrate and hasattr(model, "calibrate")):
             raise ValueError(
                 f"{self.model} is no Seq2Seq or Classifier. Only those are calibrated this way, "
                 "an ensemble's members before they are joined."
             )
         self.refuse_other_tasks(model, model.task)
-        reading = self.file_options(model, self.split)
         with terminal.progress_bar("calibrating"):
-            if model.task == "classify":
-                read = labels.read(False, self.files, reading)
-                calibrator = f"a temperature of {model.calibrate(*read):.3g}"
-            else:
-                calibrator = model.calibrate(*texts.read(self.files, reading), self.method)
+            calibrator = calibrate(self, model)
         model.save(self.out)
         terminal.say(f"Wrote {self.out}, with {calibrator}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ensemble(Command):
-    """Join seq2seq models into one that averages their probabilities."""
-
-    models: Annotated[list[Path], typer.Argument(help=".keras files of one vocabulary.")]
-    out: options.Out
-    imports: Imports = None
-
-    def run(self) -> None:
-        from kseq.data.files import check_writable
-
-        check_writable(self.out, ".keras")
-        opening.check_not_input(self.out, *self.models)
-        members = [opening.open_keras(path, self.imports) for path in self.models]
-        from kseq import models
-
-        models.Ensemble(members).save(self.out)
-        terminal.say(f"Wrote {self.out}, with {len(members)} members.")

@@ -1,15 +1,16 @@
 """`kseq predict`."""
 
+import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import opening, options
-from kseq.cli.command import Only, refuse
+from kseq import registry
+from kseq.cli import opening, options, terminal
+from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
 from kseq.cli.searching import for_search
-from kseq.cli.tasks import chats, labels, lm, sounds, tables, texts, writers
 
 _TRANSLATES = Only("seq2seq")
 
@@ -70,33 +71,27 @@ class Predict(options.RunsModel):
         if (self.num_results or 1) > 1 and not self.json:
             raise ValueError("Several results need --json, as plain output has one on a line.")
         opening.check_exist(self.glossary)
-        model, paths = self.open(self.num_results), self.inputs or ["-"]
-        reading = self.file_options(model)
-        match model.task:
-            case "speech":
-                how = self.transcribing(model, "pause", "timestamps")
-                sounds.predict(model, paths, self.rate, self.json, self.subtitles, **how)
-            case "forecast":
-                refuse(model, json=self.json)
-                table = self.read_tables(paths, model.schema.columns.names)
-                tables.predict(
-                    model, table, self.quantiles, **self.given("mean", "total", "strict")
-                )
-            case "reply":
-                chats.predict(model, paths, reading, self.json, self.num_results)
-            case "classify" | "tag":
-                labels.predict(model, paths, reading, self.json)
-            case "parse" | "caption":
-                writers.predict(model, paths, reading, self.json)
-            case "lm" if self.suggest:
-                self.refuse_search("--suggest", "prefix", "num_results")
-                lm.suggest(model, paths, self.encoding, self.suggest, self.json)
-            case _:
-                self._write_texts(model, paths)
+        model = self.open(self.num_results)
+        registry.find(model.task, "commands.predict", predict_lines)(self, model)
 
-    def _write_texts(self, model: Any, paths: list[str]) -> None:
-        if not (model.codec.source_tokenizer and model.codec.target_tokenizer):
-            raise ValueError(f"{self.model} has no tokenizer: it works on ids. Use it from Python.")
-        terms = texts.read_glossary(self.glossary, self.keep_placeholders, self.encoding)
-        starts = {"prefixes": self.prefix, "typed": self.typed}
-        texts.predict(model, paths, self.file_options(model), self.json, terms, **starts)
+    @property
+    def paths(self) -> list[str]:
+        """The input files, where "-" is standard input."""
+        return self.inputs or ["-"]
+
+
+def predict_lines(command: Predict, model: Any) -> None:
+    """Prints the model's prediction for each line. It serves a task that has no `predict`."""
+    for path in command.paths:
+        lines = command.file_options(model).lines(path)
+        for output in model.predict(lines):
+            terminal.print_line(
+                json.dumps(output, ensure_ascii=False, default=_plain)
+                if command.json
+                else str(output)
+            )
+
+
+def _plain(value: Any) -> Any:
+    """Returns a NumPy value as a list or number, and a record as a dictionary, for JSON."""
+    return value.tolist() if hasattr(value, "tolist") else vars(value)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kseq.runtime import ModelFile
+from kseq import registry
+from kseq.runtime.file import ModelFile
 
 SENTENCE = "A man in a blue shirt is standing on a ladder and cleaning a window."
-_TOKENS, _STEPS, _SECONDS, _PHRASES = 16, 32, 5, 10
+_TOKENS, USUAL_STEPS = 16, 32
 
 Arrays = dict[str, np.ndarray]
 
@@ -28,7 +29,9 @@ def samples(file: ModelFile) -> dict[str, Sample]:
     for name in sorted(file.signatures, key=lambda name: order.get(name, 2)):
         details = file.signatures[name].get_input_details()
         inputs = {key: np.zeros(one["shape"], one["dtype"]) for key, one in details.items()}
-        fill = _BY_SIGNATURE.get(name) or _BY_TASK[file.manifest["task"]]
+        fill = _BY_SIGNATURE.get(name) or registry.find(
+            file.manifest["task"], "inspection.fill_inputs", _sequence
+        )
         text = fill(file, inputs, found)
         outputs = file.run(name, **inputs)
         if name in ("generate", "transcribe", "search"):
@@ -47,7 +50,7 @@ def _text(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
     words = SENTENCE.split()
     for count in range(len(words), 0, -1):
         text = " ".join(words[:count]).encode()[: inputs["bytes"].size]
-        _put(inputs, "bytes", list(text))
+        put_steps(inputs, "bytes", list(text))
         if not file.run("tokenize", **inputs)["status"][0]:
             break
     return f"{len(text)} bytes of English"
@@ -55,7 +58,7 @@ def _text(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
 
 def _ids(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
     count = found["length"].flat[0]
-    _put(inputs, "tokens", found["tokens"].ravel()[:count])
+    put_steps(inputs, "tokens", found["tokens"].ravel()[:count])
     return f"the {_count(count, 'tokens')} above"
 
 
@@ -63,64 +66,21 @@ def _sequence(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
     if "token" in inputs:
         inputs["token"][0] = file.manifest["codec"]["special_ids"]["end"]
         return "one token"
-    name = next(name for name in ("tokens", "words", "values") if name in inputs)
+    if not (name := next((key for key in ("tokens", "words", "values") if key in inputs), "")):
+        return "zeros"
     if name in found and (count := found["length"][0]):
-        _put(inputs, name, found[name][0, :count])
+        put_steps(inputs, name, found[name][0, :count])
         return f"the {_count(count, name)} above"
-    count = min(_STEPS if name == "values" else _TOKENS, inputs[name].shape[1])
+    count = min(USUAL_STEPS if name == "values" else _TOKENS, inputs[name].shape[1])
     if name == "values":
-        _put(inputs, name, _noise(count, inputs[name].shape[2]))
+        put_steps(inputs, name, noise(count, inputs[name].shape[2]))
         return f"{count} steps of noise"
     pad = file.manifest.get("codec", {}).get("special_ids", {}).get("pad")
-    _put(inputs, name, np.full(inputs[name][0, :count].shape, 0 if pad == 1 else 1))
+    put_steps(inputs, name, np.full(inputs[name][0, :count].shape, 0 if pad == 1 else 1))
     return f"{count} equal {name}"
 
 
-def _picture(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    inputs["pixels"][:] = np.clip(128 + 40 * _noise(*inputs["pixels"].shape), 0, 255)
-    return "a picture of noise"
-
-
-def _series(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    rows, schema = np.arange(inputs["day"].size), file.manifest["schema"]
-    inputs["values"][0, :, 0], inputs["observed"][:] = 10 + np.sin(rows), 1
-    year = (schema["holidays"] or {}).get("first_year", 2020)
-    inputs["day"][0] = np.datetime64(f"{year}-01-01").astype(int) + rows // 24
-    inputs["second"][0] = rows % 24 * 3600
-    return "one new row" if "state" in inputs else f"a wave of {schema['context']} rows"
-
-
-def _sound(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    from kseq.data.speech.buzz import buzz  # Its package imports the readers of sound.
-
-    manifest, rate = file.manifest, file.manifest["sample_rate"]
-    if "log_probabilities" in inputs:
-        framing, frames = manifest["framing"], found["log_probabilities"][0]
-        count = min(_SECONDS * rate // framing["frame_samples"], framing["max_frames"])
-        _put(inputs, "log_probabilities", frames[np.arange(count) % len(frames)])
-        if "phrases" not in inputs:
-            return f"{count * framing['frame_samples'] / rate:g} s of frames"
-        inputs["phrases"][0, :_PHRASES, :4] = frames.shape[1] - 1
-        return f"{count * framing['frame_samples'] / rate:g} s of frames, {_PHRASES} phrases"
-    sound = buzz(_SECONDS, rate)[: inputs["audio"].size]
-    _put(inputs, "audio", sound)
-    if ids := manifest.get("ids"):
-        task = [*ids["languages"].values()][:1] + [ids["transcribe"]] * bool(ids["languages"])
-        _put(inputs, "opening", [ids["start"], *task, ids["no_stamps"]], "opening_length")
-    return f"{len(sound) / rate:g} s of a buzz"
-
-
-def _arrays(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    for array in inputs.values():
-        array[:] = 1
-    counts = []
-    for name, length in file.manifest["lengths"].items():
-        inputs[name][0] = np.clip(_STEPS, length["min"], length["max"])
-        counts.append(str(inputs[name][0]))
-    return f"{' and '.join(counts)} steps of ones" if counts else "ones"
-
-
-def _put(inputs: Arrays, name: str, steps: Any, length: str = "length") -> None:
+def put_steps(inputs: Arrays, name: str, steps: Any, length: str = "length") -> None:
     inputs[name][0, : len(steps)] = steps
     if length in inputs:
         inputs[length][0] = len(steps)
@@ -130,16 +90,9 @@ def _count(number: int, things: str) -> str:
     return f"{number} {things[:-1] if number == 1 else things}"
 
 
-def _noise(*shape: int) -> np.ndarray:
+def noise(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).normal(size=shape)
 
 
 _Fill = Callable[[ModelFile, Arrays, Arrays], str]
 _BY_SIGNATURE: dict[str, _Fill] = {"tokenize": _text, "detokenize": _ids}
-_BY_TASK: dict[str, _Fill] = {
-    **dict.fromkeys(("seq2seq", "reply", "classify", "tag", "lm", "parse"), _sequence),
-    **dict.fromkeys(("speech_ctc", "speech_attention", "whisper"), _sound),
-    "caption": _picture,
-    "forecast": _series,
-    "keras": _arrays,
-}

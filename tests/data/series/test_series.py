@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError
-from kseq.data.series import Schema
-from kseq.data.series.windows import RandomWindows, Span
+from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.windows import RandomWindows, Span
 from tests.tables import LastValue, schema_of, series
 
 DAYS = pd.date_range("2024-01-01", periods=30)

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError, read_table
-from kseq.data.series import Schema
-from kseq.data.series.numbers import parse_numbers
-from kseq.data.series.spelling import Spelling
-from kseq.data.series.times import parse_times
+from kseq.tasks.forecast.data.numbers import parse_numbers
+from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.spelling import Spelling
+from kseq.tasks.forecast.data.times import parse_times
 from tests.tables import LastValue, schema_of, series
 
 DAYS = pd.date_range("2023-01-01", periods=40)

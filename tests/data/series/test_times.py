@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kseq.data.series import Frequency
-from kseq.data.series.spelling import Spelling
-from kseq.data.series.times import parse_times
+from kseq.tasks.forecast.data.frequency import Frequency
+from kseq.tasks.forecast.data.spelling import Spelling
+from kseq.tasks.forecast.data.times import parse_times
 from tests.tables import LastValue, schema_of, series
 
 

@@ -11,8 +11,8 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 import kseq
 from kseq.data import Glossary
-from kseq.data.labelling.tagged import words_to_tag
 from kseq.data.tables import TableFile, UsualColumns
+from kseq.tasks.labels.data.tagged import words_to_tag
 from tests.tables import schema_of
 
 DAYS = [str(day.date()) for day in pd.date_range("2024-03-01", periods=20)]

@@ -1,0 +1,226 @@
+"""What the training of every task takes and does."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import opening, options, terminal
+from kseq.cli.command import ReadsFiles, flag
+from kseq.cli.reading import Examples
+
+Sizes = Literal["tiny", "small", "base", "big"]
+Tokenizers = Literal["auto", "subword", "word", "character"]
+
+# Arguments of `fit` that a command may have as options.
+_RUN = {"minutes", "steps", "epochs", "steps_per_epoch", "monitor"}
+_RUN |= {"batch_tokens", "batch_seconds", "strict"}
+
+
+def for_run(help: str, default: str | bool = False, **settings: Any) -> Any:
+    return typer.Option(help=help, show_default=default, rich_help_panel="Run", **settings)
+
+
+def choice(default: str, help: str | None = None) -> Any:
+    """An option that is None unless it is given, as its default is the Python function's."""
+    return typer.Option(help=help, show_default=default)
+
+
+Monitor = Annotated[
+    Literal[
+        "loss", "bleu", "chrf", "word_error_rate", "character_error_rate", "sequence_error_rate"
+    ]
+    | None,
+    for_run("What validation ranks by.", "loss"),
+]
+VocabularySize = Annotated[int | None, typer.Option(help="The most tokens to learn.")]
+MinRows = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        help="Store only text that so many rows hold. With 1 the model may show private text.",
+        show_default="2",
+    ),
+]
+Dropout = Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(ReadsFiles):
+    out: options.Out
+    valid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE...", help="Validation data; by default a part is held out."),
+    ] = None
+    start_from: Annotated[
+        Path | None, typer.Option("--from", help="A .keras file to go on from.")
+    ] = None
+    minutes: Annotated[float | None, for_run("Train for at most this long.")] = None
+    steps: Annotated[int | None, for_run("Train for this many batches.", min=1)] = None
+    epochs: Annotated[
+        int | None, for_run("Train for this many passes, or spans of --steps-per-epoch.", min=1)
+    ] = None
+    steps_per_epoch: Annotated[
+        int | None, for_run("Batches between validations.", "a pass", min=1)
+    ] = None
+    learning_rate: Annotated[float | None, for_run("Its peak.", "by the model's width")] = None
+    accumulate: Annotated[int | None, for_run("Batches in one update.", "1", min=1)] = None
+    tensorboard: Annotated[Path | None, for_run("A folder for TensorBoard's logs.")] = None
+    seed: Annotated[int, for_run("For all that is random.", True, min=0, max=2**31)] = 0
+    strict: Annotated[
+        bool, for_run("Refuse data that would be lost, rather than train without it.", True)
+    ] = True
+
+    def design(self, *names: str) -> dict[str, Any]:
+        """The given ones of the options that describe a new model. Call it first: it checks all."""
+        from kseq.data.files import check_writable
+
+        check_writable(self.out, ".keras")
+        if self.tensorboard:
+            self.tensorboard.mkdir(parents=True, exist_ok=True)
+            check_writable(self.tensorboard / "logs")
+        for name, value in self.given("minutes", "learning_rate").items():
+            if not value > 0:
+                raise ValueError(f"{flag(name)} must be above 0, not {value}.")
+        design = self.given(*names)
+        for name in design if self.start_from else ():
+            raise ValueError(
+                f"{flag(name)} describes a new model, but --from gives one. Drop either."
+            )
+        return design
+
+    def start(self, task: type, *others: type) -> Any:
+        """Join the other workers, as must come before any model. Returns that of --from, if any."""
+        import keras
+
+        from kseq.training import use_all_devices
+
+        keras.utils.set_random_seed(self.seed)
+        use_all_devices()
+        opening.import_modules(self.imports)
+        if self.start_from is None:
+            return None
+        model = opening.open_keras(self.start_from, None, compile=True)
+        if not isinstance(model, (task, *others)):
+            raise ValueError(
+                f"{self.start_from} holds a model of the class {type(model).__name__}, "
+                f"not {task.__name__}."
+            )
+        return model
+
+    def fit_examples(
+        self,
+        model: Any,
+        data: Examples,
+        valid: Examples,
+        most_held_out: int = 2000,
+        **settings: Any,
+    ) -> None:
+        """Trains on `data`. If `valid` is empty, the examples of some inputs are held out."""
+        from kseq.data.batching.examples import Part
+        from kseq.data.batching.splits import held_out_sources
+
+        pairs, held_out = list(zip(*data, strict=True)), list(zip(*valid, strict=True))
+        lines: list[Sequence[int]] = [range(1, len(one) + 1) for one in (pairs, held_out)]
+        if not held_out:
+            classes = [
+                model.classes_in(target, line) if model.known_classes() else ()
+                for line, (_, target) in enumerate(pairs, 1)
+            ]
+            held = held_out_sources([str(source) for source, _ in pairs], classes, most_held_out)
+            pairs, held_out = (list(itertools.compress(pairs, mask)) for mask in (~held, held))
+            lines = [list(itertools.compress(lines[0], mask)) for mask in (~held, held)]
+        training, validation = (
+            (Part((x for x, _ in part), places), [y for _, y in part])
+            for part, places in zip((pairs, held_out), lines, strict=True)
+        )
+        self.fit(
+            model,
+            *training,
+            validation_data=validation if held_out else None,
+            about=f"{len(pairs):,} examples, validating on {len(held_out):,}",
+            **settings,
+        )
+
+    def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
+        """Trains, and writes the best model. Only a run that finishes replaces an older one."""
+        import keras
+
+        from kseq.data.files import remove_scratch, writing_to
+        from kseq.training import DivergedError, Interrupted, WorkerLostError
+        from kseq.training.replicas import replicas_of
+
+        replicas, out = replicas_of(model), self.out
+        checkpoint = self._checkpoint()
+        say = terminal.say if replicas.is_chief else lambda text: None
+        self._set_optimizer(model)
+        if about:
+            say(f"Training {model.count_params():,} parameters on {about}.")
+        if replicas.count > 1:
+            say(f"{replicas.count} devices in {replicas.workers} process(es) share each batch.")
+        if self.tensorboard:
+            settings["callbacks"] = [keras.callbacks.TensorBoard(self.tensorboard, update_freq=100)]
+        settings |= self.given(*(one.name for one in fields(self) if one.name in _RUN))
+        try:
+            with writing_to(self.tensorboard) if self.tensorboard else nullcontext():
+                model.fit(*data, checkpoint=checkpoint, shuffle_seed=self.seed, **settings)
+        except (Interrupted, DivergedError) as stop:
+            unfinished = _free_name(out)
+            model.save(unfinished)
+            advice = " Run the command again to resume." * isinstance(stop, Interrupted)
+            kept = f", and left {out} as it was" * (unfinished != out)
+            say(f"Wrote the best model so far to {unfinished}{kept}.{advice}")
+            raise
+        except WorkerLostError as error:
+            terminal.say(f"kseq: {error}")
+            os._exit(2)
+        model.save(out)
+        if replicas.is_chief:
+            remove_scratch(out)
+            checkpoint.unlink()
+        say(f"Wrote {out}.")
+
+    def _checkpoint(self) -> Path:
+        """A run that goes on from a model has its own, so that it never meets another run's."""
+        if self.start_from is None:
+            return self.out.with_name(f"{self.out.name}.checkpoint")
+        with self.start_from.open("rb") as file:
+            start = hashlib.file_digest(file, "sha256").hexdigest()[:8]
+        return self.out.with_name(f"{self.out.name}.from-{start}.checkpoint")
+
+    def _set_optimizer(self, model: Any) -> None:
+        from kseq.training.adapter import accumulation_steps
+
+        if not model.compiled:
+            model.compile(gradient_accumulation_steps=self.accumulate)
+        elif self.accumulate not in (None, accumulation_steps(model)):  # It takes a new optimizer.
+            kept = {"objective": model.objective, "schedule": model.schedule}
+            model.compile(gradient_accumulation_steps=self.accumulate, **kept)
+        if self.learning_rate and model.schedule:
+            model.schedule = replace(model.schedule, peak=self.learning_rate)
+        elif self.learning_rate:
+            model.optimizer.learning_rate = self.learning_rate
+
+
+def _free_name(out: Path) -> Path:
+    """Returns `out` or, if that exists, a name beside it that no file has."""
+    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    others = (out.with_stem(f"{out.stem}.unfinished{number}") for number in numbers)
+    return next(path for path in itertools.chain([out], others) if not path.exists())
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOnTokens(Train):
+    vocabulary_size: VocabularySize = None
+    min_rows: MinRows = None
+    dropout: Dropout = None
+    batch_tokens: Annotated[int | None, for_run("Tokens in a batch.", min=1)] = None
+
+    def design(self, *names: str) -> dict[str, Any]:
+        return super().design(*names, "vocabulary_size", "min_rows", "dropout")

@@ -1,0 +1,45 @@
+"""What the commands share that train on a table of inputs and targets."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from kseq.cli import options
+from kseq.cli.commands.train import Train
+from kseq.cli.reading import Examples, FileOptions
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, LookupError, TypeError)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOnExamples(options.ReadsExamples, Train):
+    split: options.Split = None
+    valid_split: Annotated[
+        str | None,
+        typer.Option(help="The split to validate on: of --valid, or else of the training table."),
+    ] = None
+
+    def reading(self, split: str | None) -> FileOptions:
+        """Tables are read before Keras is imported, so the model of --from is not yet open."""
+        config = {}
+        if self.start_from:
+            # A file that is no model is refused when it is opened as one.
+            with suppress(*_DAMAGE), zipfile.ZipFile(self.start_from) as archive:
+                config = json.loads(archive.read("config.json"))["config"]
+        return self.with_usual_columns(config.get("table_columns"), split)
+
+    def read_valid(
+        self, read: Callable[[Sequence[str], FileOptions], Examples], *training_files: str
+    ) -> Examples:
+        paths = self.valid or (training_files if self.valid_split else ())
+        return read(paths, self.reading(self.valid_split)) if paths else ([], [])
+
+    def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
+        model.table_columns = self.columns or model.table_columns
+        super().fit(model, *data, about=about, **settings)

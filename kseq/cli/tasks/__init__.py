@@ -1,1 +1,0 @@
-"""What the commands read and write for each task."""

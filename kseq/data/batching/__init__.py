@@ -1,0 +1,1 @@
+"""The steps from a user's examples to padded training batches."""

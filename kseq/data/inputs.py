@@ -1,0 +1,84 @@
+"""Checks and normalises the inputs that users give to `fit` and `predict`."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from kseq.data.batching import datasets
+from kseq.data.tokenizers.tokenizer import Tokenizer
+
+Encoded = TypeVar("Encoded")
+
+_UNKNOWN_SHOWN = 5
+
+
+def read_each(
+    encode: Callable[[Any, int], Encoded], items: Iterable[Any], first_line: int = 1
+) -> tuple[list[Encoded | None], list[str | None]]:
+    """Returns each item's `encode(item, line)` or None, and beside it why that was refused."""
+    encoded: list[Encoded | None] = []
+    errors: list[str | None] = []
+    for line, item in enumerate(items, first_line):
+        try:
+            encoded.append(encode(item, line))
+            errors.append(None)
+        except ValueError as error:
+            encoded.append(None)
+            errors.append(str(error))
+    return encoded, errors
+
+
+def unknown_text(tokenizer: Tokenizer | None, item: Any, line: int) -> str | None:
+    """Returns a sentence on the parts of `item` that an imported vocabulary lacks, if any."""
+    if tokenizer is None or not isinstance(item, str):
+        return None
+    parts = list(dict.fromkeys(part[:12] for part in tokenizer.unknown(item)))
+    if not parts:
+        return None
+    shown = ", ".join(map(repr, parts[:_UNKNOWN_SHOWN]))
+    return f"Line {line} was read without {shown}, which the vocabulary cannot spell. Replace that."
+
+
+Item: TypeAlias = str | Sequence[int] | np.ndarray
+"""One source or target: text, or ids."""
+
+MAX_LENGTH = 4096
+"""The most tokens that a model may be given as its limit for a source or a target."""
+
+
+def tidy(text: str, side: str) -> str:
+    """Drop differences that nobody can see, but that would give the network unknown tokens."""
+    if side == "source":
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    return text.strip()
+
+
+def is_wordless(text: str) -> bool:
+    return not any(character.isalnum() for character in text)
+
+
+def as_items(items: Any, name: str) -> list[Item]:
+    """Returns a list of what a list, an array, a pandas column or a dataset holds."""
+    if datasets.is_dataset(items):
+        return datasets.inputs(items)
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise ValueError(f"{name} must be a list, such as ['A dog runs.'], not {items!r:.60}.")
+    if hasattr(items, "columns") or isinstance(items, Mapping):  # Iterating gives only the names.
+        raise ValueError(f"{name} must be one column, such as table['text'], not a whole table.")
+    return list(items)
+
+
+def as_pairs(sources: Any, targets: Any) -> list[tuple[Item, Item]]:
+    sources, targets = as_items(sources, "sources"), as_items(targets, "targets")
+    if len(sources) != len(targets):
+        raise ValueError(
+            f"There are {len(sources)} sources but {len(targets)} targets; each needs its partner."
+        )
+    return list(zip(sources, targets, strict=True))
+
+
+def spaced(text: str, kind: Any) -> str:
+    """To a tokenizer of whole words, all white space is one space."""
+    return " ".join(text.split()) if kind == "word" else text

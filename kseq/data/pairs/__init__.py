@@ -1,0 +1,1 @@
+"""Readers of parallel text: two files, or one table of sources and targets."""

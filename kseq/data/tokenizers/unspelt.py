@@ -1,0 +1,34 @@
+"""Tell the user of text that an imported vocabulary cannot spell."""
+
+import warnings
+from collections import Counter
+from collections.abc import Container
+
+from kseq.data.results import name_lines
+from kseq.data.tokenizers.tokenizer import Tokenizer
+
+
+class Unspelt:
+    """Collects such text on one side of the data, for one warning."""
+
+    def __init__(self, tokenizer: Tokenizer | None) -> None:
+        self._tokenizer = tokenizer
+        self._lines: list[int] = []
+        self._parts: Counter[str] = Counter()
+
+    def note(self, line: int, item: object, *encoded: Container[int]) -> None:
+        tokenizer = self._tokenizer
+        if tokenizer is None or tokenizer.unknown_id is None or not isinstance(item, str):
+            return
+        if any(tokenizer.unknown_id in ids for ids in encoded):
+            self._lines.append(line)
+            self._parts.update(part[:12] for part in tokenizer.unknown(item))
+
+    def warn(self, side: str) -> None:
+        if self._lines:
+            commonest = ", ".join(repr(part) for part, _ in self._parts.most_common(8))
+            warnings.warn(
+                f"The vocabulary cannot spell {commonest} in {len(self._lines)} of the {side}s, "
+                f"so the model can neither read nor write that: {name_lines(self._lines)}.",
+                stacklevel=3,
+            )

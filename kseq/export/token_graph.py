@@ -1,0 +1,125 @@
+"""Each of `kseq.data`'s tokenizers as a graph that gives the same ids."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from keras import ops
+from sentencepiece import sentencepiece_model_pb2 as proto
+
+from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import SPACE_MARK, Tokenizer
+from kseq.export.plan import Status
+from kseq.layers.text.pieces import NEVER, Piece, Vocabulary
+from kseq.layers.text.prefixes import with_prefix
+from kseq.layers.text.rewriting import Rewriter, squeezed
+from kseq.layers.text.unicode import (
+    END,
+    SPACE,
+    as_spaces,
+    is_ink,
+    sizes_of,
+    stripped,
+    white_space,
+)
+from kseq.layers.text.vectors import following, last, places
+from kseq.layers.types import Tensor
+
+_Model = proto.ModelProto  # type: ignore[attr-defined]
+_Kind = _Model.SentencePiece
+_UNKNOWN_PENALTY = 10  # SentencePiece's, below the lowest score of a piece.
+
+
+@dataclass(frozen=True)
+class TokenGraph:
+    """`Codec`'s steps from a source to its ids.
+
+    Attributes:
+        prefix, known_prefixes: `Codec`'s `source_prefix` and `translation_prefixes`.
+        reads_prompts: Whether it is for a language model, which takes blank text too.
+    """
+
+    tokenizer: Tokenizer
+    prefix: str = ""
+    known_prefixes: Sequence[str] = ()
+    reads_prompts: bool = False
+
+    @staticmethod
+    def can_run(tokenizer: Tokenizer | None) -> bool:
+        if not isinstance(tokenizer, PretrainedTokenizer):
+            return not isinstance(tokenizer, JsonTokenizer | None)
+        model = _Model.FromString(tokenizer.model)
+        trainer, normalizer = model.trainer_spec, model.normalizer_spec
+        opens_words = normalizer.add_dummy_prefix and not trainer.treat_whitespace_as_suffix
+        return bool(trainer.model_type == trainer.UNIGRAM and opens_words)
+
+    def __call__(self, text: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """The `tokens`, with the end id last, and perhaps a `status`; and how many tokens count."""
+        model = _Model.FromString(self.tokenizer.model)
+        by_word = self.reads_prompts and self.tokenizer.kind == "word"
+        spaces = white_space() if by_word else "\N{NO-BREAK SPACE}"
+        text = as_spaces(spaces, text)
+        text = stripped(text, is_ink(text))
+        is_blank = ops.equal(last(text), 0)
+        if self.prefix or self.known_prefixes:
+            text = with_prefix(text, self.prefix, self.known_prefixes)
+        codes = getattr(self.tokenizer, "language_codes", [])
+        has_code = bool(codes) and _starts_with_code(text)
+        if model.normalizer_spec.precompiled_charsmap:
+            text = Rewriter.from_sentencepiece(model.normalizer_spec.precompiled_charsmap)(text)
+        if self.tokenizer.opening:
+            text = ops.concatenate([ops.array([SPACE], "int32"), text])
+        if by_word or model.normalizer_spec.remove_extra_whitespaces:
+            text = squeezed(text)
+
+        tokens = self._cut(_vocabulary(self.tokenizer, model), text, has_code)
+        length = ops.where(is_blank, int(self.reads_prompts), last(tokens) + 1)
+        tokens = ops.where(places(tokens) < length - 1, tokens, self.tokenizer.special_ids.end)
+        if not codes:
+            return {"tokens": tokens}, length
+        known = np.array([*map(self.tokenizer.piece_id, codes)], "int32")
+        is_known = ops.any(ops.equal(tokens[0], known))
+        status = ops.where(has_code & ~is_known, Status.BAD_VALUE, 0)
+        return {"tokens": tokens, "status": status}, length
+
+    def _cut(self, vocabulary: Vocabulary, text: Tensor, has_code: Tensor) -> Tensor:
+        if self.tokenizer.kind == "character":
+            return vocabulary.longest_pieces(text, may_end=text >= 0)
+        if self.tokenizer.kind == "word":
+            marks = sizes_of(f" {SPACE_MARK}", text)
+            return vocabulary.longest_pieces(text, may_end=(marks > 0) | ops.equal(text, END))
+        return vocabulary.likeliest_pieces(text, has_code)
+
+
+def _starts_with_code(text: Tensor) -> Tensor:
+    """Whether its first word has the form `>>...<<`."""
+    pairs = 256 * text + following(text)
+    in_first_word = ops.equal(ops.cumsum(ops.cast(ops.equal(text, SPACE), "int32"), axis=0), 0)
+    closes = ops.any(in_first_word & ops.equal(pairs, int.from_bytes(b"<<")))
+    return ops.equal(pairs[0], int.from_bytes(b">>")) & closes
+
+
+def _vocabulary(tokenizer: Tokenizer, model: Any) -> Vocabulary:
+    scores = {one.piece: one.score for one in model.pieces if one.type == _Kind.NORMAL}
+    unknown_score = float(np.float32(min(scores.values(), default=0)) - _UNKNOWN_PENALTY)
+    given = (one.piece for one in model.pieces if one.type == _Kind.USER_DEFINED)
+    scores |= {piece: 0.1 * (len(piece.encode()) - 1) for piece in given}  # SentencePiece's bonus.
+    codes = []
+    if isinstance(tokenizer, PretrainedTokenizer):
+        # Marian numbers the pieces of two models, so it may have an id for an unknown character.
+        own = {one.piece for one in model.pieces}
+        scores |= {piece: NEVER for piece in tokenizer.vocabulary() if piece and piece not in own}
+        codes = tokenizer.language_codes
+    pieces = [Piece(_spelt(one), tokenizer.piece_id(one), score) for one, score in scores.items()]
+    pieces += [Piece(_spelt(SPACE_MARK + one), tokenizer.piece_id(one), 0, True) for one in codes]
+    in_bytes = [tokenizer.piece_id(one.piece) for one in model.pieces if one.type == _Kind.BYTE]
+    return Vocabulary(pieces, in_bytes or tokenizer.unknown_id or 0, unknown_score)
+
+
+def _spelt(piece: str) -> bytes:
+    return piece.replace(SPACE_MARK, " ").encode()
+
+
+TextGraph = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]

@@ -1,0 +1,67 @@
+"""The base class of exported models, and `load`, which chooses the task's subclass."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kseq import registry
+from kseq.data.array_predictor import ArrayCodec, ArrayPredictor
+from kseq.data.batching.batcher import BatchShape
+from kseq.data.files import PathLike
+from kseq.data.results import IndexedOutputs
+from kseq.runtime.file import ModelFile
+
+
+class ExportedModel:
+    """The base class of the models that `kseq.runtime.load` returns.
+
+    Args:
+        file: The opened `.tflite` file.
+
+    Attributes:
+        file: The same file, with its `manifest`.
+    """
+
+    task: ClassVar[str]
+
+    def __init__(self, file: ModelFile) -> None:
+        self.file = file
+
+    def run_row(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        """Runs a signature on a batch of one, and returns its outputs without the batch axis."""
+        return {name: array[0] for name, array in self.file.run(signature, **inputs).items()}
+
+    def facts(self) -> dict[str, str]:
+        """Returns what `kseq inspect` shows about the task's inputs and outputs, by label."""
+        return {}
+
+
+class ExportedArrayToSequence(ArrayPredictor, ExportedModel):
+    """The base class of exported parsers and captioners."""
+
+    def __init__(self, file: ModelFile, codec: ArrayCodec, shape: BatchShape = None) -> None:
+        super().__init__(file)
+        self.codec, self.search, self._shape = codec, file.manifest["search"], shape
+
+    def search_each(
+        self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
+    ) -> IndexedOutputs:
+        if search is not None:
+            raise ValueError("A file has the search that it was exported with.")
+        batches = (self.codec.batch([steps], self._shape) for steps in encoded)
+        return enumerate(self.run_row("generate", **batch) for batch in batches)
+
+
+def load(path: PathLike, threads: int = 1) -> Any:
+    """Opens a file that `kseq.export.to_tflite` wrote.
+
+    Args:
+        path: The `.tflite` file. If it is for a task of your own, import that package first.
+        threads: The number of CPU threads to run on.
+
+    Returns:
+        The exported model of the file's task, such as a `kseq.runtime.Seq2Seq`.
+    """
+    file = ModelFile(path, threads)
+    return registry.find(file.manifest["task"], "runtime.load")(file)

@@ -1,0 +1,84 @@
+"""What the `kseq` commands do for a `Captioner`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import answering
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
+from kseq.cli.commands.train_examples import TrainOnExamples
+from kseq.cli.reading import Examples, FileOptions
+
+
+def _images_in(path: str, options: FileOptions) -> list[Any]:
+    """Returns the image itself, or the one in each row of a table or line of standard input."""
+    from kseq.data.tables import has_table_suffix
+    from kseq.tasks.caption.data import images_in
+
+    if path == "-":
+        return [line.strip() for line in options.lines(path)]
+    if has_table_suffix(path):
+        rows = options.input_rows(options.table(path), "path")
+        return [image or "" for _, image in images_in(rows)]
+    return [path]
+
+
+def read(paths: Sequence[str], options: FileOptions) -> Examples:
+    """Returns the images and the captions of all the tables."""
+    from kseq.tasks.caption.data import read_captions
+
+    return options.examples(read_captions, paths)
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> list[Any]:
+    """Returns the distinct images on which an export is checked."""
+    return list(
+        dict.fromkeys(filter(None, _images_in(path, command.file_options(model, command.split))))
+    )
+
+
+def predict(command: Predict, model: Any) -> None:
+    """Prints the caption of each image."""
+    # As one list, since each picture may be an argument of its own.
+    images = [
+        image for path in command.paths for image in _images_in(path, command.file_options(model))
+    ]
+    answering.print_hypotheses([(None, images)], model.generate, command.json)
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    """Prints the text scores of the model's captions."""
+    from kseq.tasks.caption.evaluation import evaluate_captions
+
+    examples = read(command.files, command.file_options(model, command.split))
+    show = partial(answering.print_text_scores, as_json=command.json)
+    answering.show_scores(partial(evaluate_captions, model, *examples), show)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainCaptioner(TrainOnTokens, TrainOnExamples):
+    """Learn to describe pictures."""
+
+    table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and caption.")]
+    backbone: Annotated[str | None, choice("ResNet-18", "A keras-nlp preset.")] = None
+    architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, choice("lstm")] = None
+    size: Annotated[Sizes | None, choice("tiny")] = None
+
+    def run(self) -> None:
+        design = self.design("backbone", "architecture", "size")
+        data = read([self.table], self.reading(self.split))
+        valid = self.read_valid(read, self.table)
+
+        from kseq.tasks.caption.model import Captioner
+
+        model = self.start(Captioner) or Captioner.for_data(*data, **design)
+        self.fit_examples(model, data, valid, most_held_out=1000)
+
+
+TRAIN = {"caption": TrainCaptioner}

@@ -1,0 +1,229 @@
+"""A sentence for each picture."""
+
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data.batching.examples import Row, Skipped
+from kseq.data.incomplete import allow_incomplete
+from kseq.data.inputs import MAX_LENGTH, as_items
+from kseq.data.privacy import MIN_ROWS
+from kseq.data.tokenizers.choosing import tokenizer_for
+from kseq.data.tokenizers.tokenizer import SPACE_PIECES
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.array_to_sequence import ArrayToSequence
+from kseq.models.decoding import length_mask
+from kseq.networks import Decoder, RecurrentDecoder
+from kseq.search import Beam, Scorer, Search
+from kseq.tasks.caption.data import CaptionCodec, image_key, read_image
+
+RESNET_18 = "hf://timm/resnet18.a1_in1k"
+IMAGENET_MEAN, IMAGENET_SCALE = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+
+_IMAGES_AT_ONCE = 16
+_SIZES = dict.fromkeys(["lstm", "gru", "rnn"], presets.RECURRENT_SIZES)
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Captioner(ArrayToSequence):
+    """Describes a picture, attending to its regions (Xu et al. 2015, "Show, Attend and Tell").
+
+    A picture is what `kseq.data.read_image` takes. The backbone is frozen, so `fit` runs it once
+    for each picture, and a call takes its `regions` as steps.
+
+    Args:
+        backbone: Any Keras layer from `(batch, size, size, 3)` to `(batch, rows, rows, features)`.
+        mean, scale: Of red, green and blue, from 0 to 255, as the backbone expects them.
+        dropout: The rate on the regions' features.
+        coverage_weight: Of `coverage_loss`, in training. It needs a `RecurrentDecoder`.
+        search: `Beam()` if None.
+    """
+
+    task = "caption"
+    saved_parts = ("backbone", "decoder", "search", "dropout", "coverage_weight")
+    stream_window = None  # Or the backbone would run again in every epoch.
+    codec: CaptionCodec
+
+    def __init__(
+        self,
+        backbone: keras.layers.Layer,
+        decoder: Decoder,
+        codec: CaptionCodec,
+        *,
+        mean: Sequence[float] = IMAGENET_MEAN,
+        scale: Sequence[float] = IMAGENET_SCALE,
+        dropout: float = 0.1,
+        coverage_weight: float = 0.0,
+        search: Search | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(decoder, codec, search or Beam(), **kwargs)
+        if coverage_weight and not (isinstance(decoder, RecurrentDecoder) and decoder.attends):
+            raise ValueError("coverage_weight needs a RecurrentDecoder that attends.")
+        self.backbone, self.special_ids = backbone, codec.tokenizer.special_ids
+        self.backbone.trainable = False
+        self.mean, self.scale = (np.full(3, one, "float32") for one in (mean, scale))
+        self.dropout, self.coverage_weight = dropout, coverage_weight
+        dtype = self.dtype_policy
+        self.region_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
+        self.region_dropout = keras.layers.Dropout(dropout, (None, 1, None), dtype=dtype)
+        self.region_projection = keras.layers.Dense(decoder.units, dtype=dtype)
+        self.scene_projection = keras.layers.Dense(decoder.units, dtype=dtype)
+
+    @classmethod
+    def for_data(
+        cls,
+        images: Iterable[Any],
+        captions: Iterable[str] | None = None,
+        architecture: str = "lstm",
+        size: str = "tiny",
+        *,
+        backbone: Any = RESNET_18,
+        image_size: int = 224,
+        tokenizer: Any = "subword",
+        vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
+        dropout: float | None = None,
+        **kwargs: Any,
+    ) -> "Captioner":
+        """An untrained decoder for these captions, on a pretrained backbone.
+
+        Args:
+            architecture: "lstm", "gru" or "rnn".
+            backbone: A keras-nlp preset, which is downloaded; or a layer.
+            tokenizer, vocabulary_size, min_rows: As for `Seq2Seq.for_data`.
+        """
+        _, captions = cls.as_lists(images, captions)
+        shape, texts = (
+            presets.named_size(architecture, size, _SIZES),
+            as_items(captions, "captions"),
+        )
+        if others := [one for one in texts if not isinstance(one, str)]:
+            raise ValueError(f"A caption is text, not {others[0]!r:.60}. Drop empty cells.")
+        learnt = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
+        longest = max(len(learnt.encode(str(text))) for text in texts)
+        limit = min(max(longest + 1, CaptionCodec.max_target_length), MAX_LENGTH)
+        if dropout is None:
+            dropout = 0.5 if len(texts) < 400 * shape.units else 0.1
+        decoder = RecurrentDecoder(
+            learnt.vocabulary_size,
+            shape.units,
+            shape.decoder_layers,
+            architecture,
+            "bahdanau",
+            dropout=dropout,
+        )
+        model = cls(
+            _pretrained(backbone) if isinstance(backbone, str) else backbone,
+            decoder,
+            CaptionCodec(learnt, image_size, limit),
+            **{"dropout": dropout, "coverage_weight": 0.1, **kwargs},
+        )
+        model.ensure_built()
+        return model
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        side = self.codec.image_size
+        grid: Any = getattr(self.backbone(keras.KerasTensor((None, side, side, 3))), "shape", ())
+        if len(grid) != 4:
+            raise ValueError("The backbone must return a grid (batch, rows, rows, features).")
+        for layer in (self.region_norm, self.region_projection, self.scene_projection):
+            layer.build((None, None, grid[-1]))
+        self._build_decoder((None, None, self.decoder.units))
+
+    def regions(self, pixels: Tensor) -> Tensor:
+        """`(batch, size, size, 3)`, from 0 to 255, to `(batch, regions, features)`, row by row."""
+        grid = self.backbone((pixels - self.mean) / self.scale, training=False)
+        return ops.reshape(grid, (-1, grid.shape[1] * grid.shape[2], grid.shape[3]))
+
+    def encode(
+        self, steps: Tensor, lengths: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        mask = length_mask(steps, lengths)
+        regions = self.region_dropout(self.region_norm(steps), training=training)
+        real = ops.cast(mask[..., None], regions.dtype)
+        scene = ops.sum(regions * real, 1, keepdims=True) / ops.maximum(
+            ops.sum(real, 1)[:, None], 1
+        )
+        # A recurrent decoder starts from the memory's ends, which would else know only two corners.
+        return self.region_projection(regions) + self.scene_projection(scene), mask
+
+    def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        if not (training and self.coverage_weight):
+            return super().call(inputs, training)
+        (memory, mask), given = self.encode(inputs[0], inputs[1], training), inputs[2]
+        logits, attention = self.decoder.logits_and_attention(given, memory, mask, training)
+        real = ops.not_equal(given, self.special_ids.pad)
+        self.add_loss(self.coverage_weight * coverage_loss(attention, real, mask))
+        return logits
+
+    def scorer(self, pixels: Tensor) -> Scorer:
+        regions = self.regions(pixels)
+        # Counted from the data, as a search's buffers can grow only if its mask is no constant.
+        lengths = ops.sum(ops.cast(regions[..., 0] > -np.inf, "int32"), axis=1)
+        return super().scorer(regions, lengths)
+
+    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+        x = list(x)  # An array would make its rows anew, and they could share an id.
+        keys = list(map(image_key, x))
+        firsts = list({key: place for place, key in reversed(list(enumerate(keys)))}.values())
+        graph = self._graph("regions", self.regions)
+        regions: dict[Any, np.ndarray] = {}
+        for start in range(0, len(firsts), _IMAGES_AT_ONCE):
+            places = firsts[start : start + _IMAGES_AT_ONCE]
+            pixels = self.codec.batch([self.codec.encode(x[n], n + 1) for n in places])["pixels"]
+            regions |= {keys[n]: one for n, one in zip(places, graph(pixels), strict=True)}
+        return [regions[key] for key in keys]
+
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
+        limit = self.codec.max_target_length
+        for row in rows:
+            if not (ids := self.codec.encode_target(row.y, row.line)):
+                skipped.add(f"line {row.line}", "have no caption")
+            elif len(ids) > limit:
+                skipped.add(reprlib.repr(row.y), f"exceed the limit of {limit} tokens")
+            else:
+                yield row, (row.x, ids)
+
+    def plot_attention(self, image: Any) -> Any:
+        """A Matplotlib figure of where in the picture each word of its caption looked."""
+        from kseq.tasks.caption.plot import draw_attention
+
+        best, tokenizer = allow_incomplete(self.generate, [image])[0][0], self.codec.tokenizer
+        if best.error:
+            raise ValueError(best.error)
+        if best.attention is None or not best.tokens:
+            raise ValueError("The plot needs a decoder that attends, and a caption with a word.")
+        pieces = tokenizer.pieces(best.tokens)
+        starts = [n for n, piece in enumerate(pieces) if not n or piece.startswith(SPACE_PIECES)]
+        words = [tokenizer.decode(ids).strip() for ids in np.split(best.tokens, starts[1:])]
+        return draw_attention(read_image(image), best.attention[starts], words)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "mean": self.mean.tolist(), "scale": self.scale.tolist()}
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        return super().from_config({**config, "codec": CaptionCodec.from_config(config["codec"])})
+
+
+def coverage_loss(attention: Tensor, steps: Tensor, regions: Tensor) -> Tensor:
+    """The sum over regions of `(1 - their total attention) ** 2`, for each step of the batch.
+
+    `attention` is `(batch, time, regions)`, and the other two say which of those are real.
+    """
+    real = ops.cast(steps, "float32")
+    totals = ops.sum(ops.cast(attention, "float32") * real[..., None], axis=1)
+    missed = ops.square(1 - totals) * ops.cast(regions, "float32")
+    return ops.divide_no_nan(ops.sum(missed), ops.sum(real))
+
+
+def _pretrained(preset: str) -> keras.layers.Layer:
+    import keras_nlp  # It takes seconds.
+
+    return keras_nlp.models.Backbone.from_preset(preset)

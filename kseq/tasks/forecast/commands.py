@@ -1,0 +1,182 @@
+"""What the `kseq` commands do for a `Forecaster`: tables in, and CSV out."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import opening, options, terminal
+from kseq.cli.command import comma_separated, comma_separated_numbers, flag, refuse
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import Train, choice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+# A spreadsheet runs a cell that starts so, unless it is just a number.
+_FORMULA = r"(?![-+]?[0-9.]+$)[=+\-@\t\r]"
+
+
+def read(command: options.ReadsTables, paths: Sequence[str], columns: Sequence[str]) -> Any:
+    """Returns one table, or several as one, such as a history and its future rows."""
+    from kseq.tasks.forecast.data.table import Tables, read_table
+
+    spelling = command.given("encoding", "sheet", "day_first", "decimal", "time_format")
+    tables = {path: read_table(path, columns, **spelling) for path in paths}
+    return Tables(tables) if len(tables) > 1 else tables[paths[0]]
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> Any:
+    """Returns the table on which an export is checked."""
+    return read(command, [path], model.schema.columns.names)
+
+
+def predict(command: Predict, model: Any) -> None:
+    """Writes the forecasts as CSV."""
+    refuse(model, json=command.json)
+    table, listed = read(command, command.paths, model.schema.columns.names), command.quantiles
+    levels = None if listed is None else comma_separated_numbers(listed, "--quantiles")
+    with terminal.showing_incomplete(write_csv):
+        forecasts = model.predict(
+            table, quantiles=levels, **command.given("mean", "total", "strict")
+        )
+    write_csv(forecasts)
+
+
+def write_csv(table: "pd.DataFrame") -> None:
+    """To standard output. Text that a spreadsheet would run gets an apostrophe before it."""
+    import pandas as pd
+
+    def as_text(cells: Any) -> Any:
+        if not pd.api.types.is_string_dtype(cells):
+            return cells
+        return cells.where(~cells.str.match(_FORMULA), "'" + cells)
+
+    columns = [as_text(table.iloc[:, place]) for place in range(table.shape[1])]
+    header = list(as_text(table.columns))
+    pd.concat(columns, axis=1).to_csv(
+        sys.stdout, index=False, header=header, float_format="%.8g", lineterminator="\n"
+    )
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    """Prints the scores of a backtest, and writes its report if one is asked for."""
+    from kseq.tasks.forecast.evaluation.backtesting import backtest
+
+    table = read(command, command.files, model.schema.columns.names)
+    write = partial(_write_scores, report=command.report, as_json=command.json)
+    with terminal.showing_incomplete(write):
+        result = backtest(model, table, **command.given("windows", "stride", "season", "strict"))
+    write(result)
+
+
+def _write_scores(result: Any, report: Path | None, as_json: bool) -> None:
+    if as_json:
+        scores, naive = (
+            {name: value if math.isfinite(value) else None for name, value in fields.items()}
+            for fields in map(dataclasses.asdict, (result.scores, result.naive_scores))
+        )
+        print(json.dumps({**scores, "seasonal_naive": naive}))
+    else:
+        print(result)
+    if report:
+        result.write_report(report)
+        terminal.say(f"Wrote {report}.")
+
+
+_ROLES = ("time", "target", "id", "known", "past", "static")
+_NAMES = (*_ROLES, "categorical", "calendar", "architecture")
+_NUMBERS = {"quantiles": float, "seasons": int}
+_SETTINGS = ("country", "holidays_until", "timezone", "absent", "frequency", "context")
+
+
+def _columns(help: str) -> Any:
+    return typer.Option(metavar="COLS", help=help, rich_help_panel="Columns")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainForecaster(options.ReadsTables, Train):
+    """Learn to forecast a table's series."""
+
+    table: Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or xlsx file.")]
+    time: Annotated[str | None, _columns("Dates or step numbers; or a date and an hour.")] = None
+    target: Annotated[str | None, _columns("What to forecast.")] = None
+    horizon: Annotated[int | None, typer.Option(min=1, help="How many steps ahead.")] = None
+    id: Annotated[str | None, _columns("What tells series apart.")] = None
+    known: Annotated[str | None, _columns("Those whose future values will be given.")] = None
+    past: Annotated[str | None, _columns("Those known only up to the forecast.")] = None
+    static: Annotated[str | None, _columns("Those with one value for each series.")] = None
+    categorical: Annotated[str | None, _columns("Those whose numbers are labels.")] = None
+    country: Annotated[str | None, typer.Option(help="For holidays: US, AU-VIC, ...")] = None
+    holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris, for UTC.")] = None
+    absent: Annotated[
+        Literal["missing", "zero"] | None, choice("missing", "What a step with no row is.")
+    ] = None
+    quantiles: options.Quantiles = None
+    frequency: Annotated[str | None, choice("found", 'Such as "15 minutes" or "business day".')] = (
+        None
+    )
+    seasons: Annotated[str | None, choice("found", "In steps, such as 24,168.")] = None
+    context: Annotated[int | None, choice("found", "The steps of history to read.")] = None
+    calendar: Annotated[str | None, choice("found", "Any of time_of_day,weekday,month.")] = None
+    architecture: Annotated[str | None, choice("mlp", "Such as mlp,lstm,transformer,echo.")] = None
+    head: Annotated[Literal["direct", "autoregressive"] | None, choice("direct")] = None
+    size: Annotated[Literal["tiny", "small", "base"] | None, choice("tiny")] = None
+    members: Annotated[
+        int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="2")
+    ] = None
+
+    def run(self) -> None:
+        # With --from, the first run's command may be repeated as it was.
+        needed = _parsed(self.given(*_ROLES, "horizon"))
+        for name in () if self.start_from else ("time", "target", "horizon"):
+            if not needed.get(name):
+                raise ValueError(f"Give --{name}, or a model to go on --from.")
+        network = ("architecture", "head", "size", "members")
+        design = _parsed(self.design("categorical", "calendar", *_NUMBERS, *_SETTINGS, *network))
+        opening.check_exist(self.table, *self.valid or ())
+
+        from kseq.tasks.forecast.model.forecaster import Forecaster
+
+        if model := self.start(Forecaster):
+            _check_same(model.schema, needed)
+            rows = read(self, [self.table], model.schema.columns.names)
+        else:
+            columns = [name for role in _ROLES for name in needed.get(role, ())]
+            rows = read(self, [self.table], columns)
+            model = Forecaster.for_data(rows, **needed, **design, strict=self.strict)
+        later = read(self, self.valid, model.schema.columns.names) if self.valid else None
+        self.fit(model, rows, validation_data=later)
+
+
+def _parsed(given: dict[str, Any]) -> dict[str, Any]:
+    """With a list for each option that has commas."""
+    lists = {name: comma_separated(given[name]) for name in given.keys() & _NAMES}
+    numbers = {
+        name: comma_separated_numbers(given[name], flag(name), _NUMBERS[name])
+        for name in given.keys() & _NUMBERS
+    }
+    return given | lists | numbers
+
+
+def _check_same(schema: Any, given: dict[str, Any]) -> None:
+    for name, value in given.items():
+        own = schema.horizon if name == "horizon" else list(getattr(schema.columns, name))
+        if value != own:
+            raise ValueError(
+                f"--{name} is {value}, but the model of --from has {own}. Drop either."
+            )
+
+
+TRAIN = {"forecast": TrainForecaster}

@@ -1,0 +1,116 @@
+"""The promises of `Forecaster`, on a table that is learnt in seconds."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kseq import runtime
+from kseq.export import to_tflite
+from kseq.tasks.forecast.model.forecaster import Forecaster
+from kseq.testing.contract import ModelContract, needs_tensorflow
+
+HORIZON = 5
+
+
+def shop_sales(days: int = 150, future: int = 0, seed: int = 0) -> pd.DataFrame:
+    """Daily takings of three shops, which rise at weekends and with offers. The last are empty."""
+    random, dates, shops = (
+        np.random.default_rng(seed),
+        pd.date_range("2024-01-01", periods=days),
+        [],
+    )
+    for shop, size in {"north": 20, "south": 300, "west": 5000}.items():
+        offer = random.random(days) < 0.3
+        sales = size * (1 + 0.5 * (dates.day_of_week > 4) + offer + random.normal(0, 0.05, days))
+        columns = {
+            "shop": shop,
+            "date": dates,
+            "offer": np.where(offer, "half price", "full price"),
+        }
+        columns |= {"floor": size**0.5, "visits": sales * random.random(days), "sales": sales}
+        shops.append(pd.DataFrame(columns))
+    table = pd.concat(shops, ignore_index=True)
+    table.loc[table["date"].isin(dates[days - future :]), ["visits", "sales"]] = np.nan
+    return table
+
+
+class ForecasterContract(ModelContract):
+    """Subclass it in a test file, under a name that starts with `Test`, and write `networks`.
+
+    class TestMine(kseq.testing.ForecasterContract):
+        def networks(self):
+            return kseq.networks.ForecastNetwork(MyEncoder(16))
+    """
+
+    def networks(self) -> Any:
+        """One small untrained `ForecastNetwork`, or a list."""
+        raise NotImplementedError
+
+    def new_model(self) -> Forecaster:
+        roles: dict[str, Any] = {
+            "id": "shop",
+            "known": "offer",
+            "past": "visits",
+            "static": "floor",
+        }
+        return Forecaster.for_data(
+            shop_sales(), "date", "sales", horizon=HORIZON, context=21, country="GB",
+            networks=self.networks(), **roles,
+        )  # fmt: skip
+
+    def training_data(self) -> tuple[pd.DataFrame, None]:
+        return shop_sales(), None
+
+    def inputs(self) -> Any:
+        return shop_sales(40, future=HORIZON, seed=1)
+
+    def assert_same(self, first: Any, second: Any) -> None:
+        first, second = (
+            one.sort_values(["shop", "date"], ignore_index=True) for one in (first, second)
+        )
+        pd.testing.assert_frame_equal(first, second, rtol=1e-4)
+
+    def test_result_ignores_batch_mates_and_earlier_calls(self, trained: Any) -> None:
+        table = self.inputs()
+        apart = [trained.predict(rows) for _, rows in table.groupby("shop")]
+        self.assert_same(pd.concat(apart), trained.predict(table))
+
+    def test_no_inputs_give_no_results(self, trained: Any) -> None:
+        with pytest.raises(ValueError, match="no rows"):
+            trained.predict(self.inputs()[:0])
+
+    def test_nothing_after_the_origin_is_read_but_known_columns(self, trained: Forecaster) -> None:
+        inputs, _ = trained.preprocess(shop_sales())
+        before, now = trained.run_windows(inputs), trained.schema.context
+        inputs["values"][:, now:, :2] *= -1000  # The target and the past-only column.
+        inputs["observed"][::2, now:, :2] = 0
+        for name, array in trained.run_windows(inputs).items():
+            np.testing.assert_array_equal(array, before[name])
+
+    def test_a_horizon_cut_short_gives_the_same_forecasts(self, trained: Forecaster) -> None:
+        table = self.inputs()
+        last = table["date"].max() - pd.Timedelta(days=3)
+        whole = trained.predict(table, total=True)
+        short = trained.predict(table[table["date"] <= last], total=True)
+        self.assert_same(short, whole[whole["date"] <= last])
+
+    def test_quantiles_rise_and_are_not_negative(self, trained: Forecaster) -> None:
+        found = trained.run_windows(trained.preprocess(shop_sales(seed=2), batch_size=200)[0])
+        for name in ("quantiles", "total"):
+            assert (np.diff(found[name], prepend=0) >= 0).all()
+        assert (np.diff(found["total"], axis=1) >= 0).all()
+
+    def test_stepping_equals_the_full_pass(self, trained: Forecaster, tmp_path: Path) -> None:
+        needs_tensorflow()
+        to_tflite(trained, tmp_path / "model.tflite", "none", check=self.inputs(), step=True)
+        stream, table = runtime.load(tmp_path / "model.tflite").stream(), shop_sales(60)
+        table["day"] = (table["date"] - table["date"].min()).dt.days
+        table = table[table["day"] != 30]  # A gap between two updates.
+        for first, now in [(0, 1), (1, 2), (2, 30), (31, 32), (32, 50)]:
+            rows = table[table["day"] < now + HORIZON].copy()
+            rows.loc[rows["day"] >= now, ["sales", "visits"]] = np.nan
+            found = stream.update(rows[rows["day"] >= first]).table(total=True)
+            self.assert_same(found, trained.predict(rows, total=True))

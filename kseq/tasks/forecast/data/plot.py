@@ -1,0 +1,55 @@
+"""Draw forecasts."""
+
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.dates
+import numpy as np
+
+if TYPE_CHECKING:
+    from kseq.tasks.forecast.data.forecast import Forecast
+
+
+BLUE, INK = "#1f6fb2", "#222222"
+_BANDS = {"95% interval": (0.025, 0.15), "80% interval": (0.1, 0.25)}  # The tail, the opacity.
+
+
+def draw(forecast: "Forecast", which: np.ndarray, axes: Any = None) -> Any:
+    """The forecasts `which`, all of one series and in order, over that series."""
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.subplots(figsize=(9, 3.5), layout="constrained")[1]
+    panel, schema = forecast.panel, forecast.schema
+    series, steps = forecast.series[which[:1]], forecast.steps[which]
+
+    def times(steps: np.ndarray) -> np.ndarray:
+        wall = panel.wall(series, steps)
+        return wall.astype("datetime64[s]") if schema.frequency.dated else wall
+
+    before = min(schema.context, max(3 * schema.horizon, 2 * schema.season))
+    shown = np.arange(max(0, steps.min() - before), steps.max() + 1)
+    actual = panel.cut(series, shown[None], 0)[0]
+    axes.plot(
+        times(shown), actual, color=INK, linewidth=1, marker=".", markersize=2, label="actual"
+    )
+    for nth, (one, own) in enumerate(zip(which, steps, strict=True)):
+        hide = "_" * (nth > 0)  # From the legend.
+        for label, (tail, opacity) in _BANDS.items():
+            band = (forecast.quantile(level)[one] for level in (tail, 1 - tail))
+            width = 6 * (schema.horizon == 1)
+            axes.fill_between(
+                times(own), *band, color=BLUE, alpha=opacity, linewidth=width, label=hide + label
+            )
+        dot = "." if schema.horizon < 5 else ""
+        axes.plot(times(own), forecast.median[one], color=BLUE, marker=dot, label=hide + "median")
+    if schema.frequency.dated:
+        locator = axes.xaxis.get_major_locator()
+        concise = matplotlib.dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(concise)
+    # Text between two dollar signs would be set as mathematics.
+    axes.set_title(panel.names[series[0]][:80], loc="left", parse_math=False)
+    if len(schema.columns.target) == 1:
+        axes.set_ylabel(schema.columns.target[0][:40], parse_math=False)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderaxespad=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes

@@ -1,0 +1,5 @@
+"""The forecasting model."""
+
+from kseq.tasks.forecast.model.forecaster import Forecaster
+
+__all__ = ["Forecaster"]

@@ -1,0 +1,1 @@
+"""Classifying a whole sequence, and tagging each word: `Classifier` and `Tagger`."""

@@ -1,0 +1,190 @@
+"""What the `kseq` commands do for a `Classifier` or a `Tagger`."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import answering, opening, options, terminal
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.making import Calibrate
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
+from kseq.cli.commands.train_examples import TrainOnExamples
+from kseq.cli.reading import Examples, FileOptions
+
+_MOST_LABELS_SHOWN = 20
+_CONLL = (".conll", ".conllu")
+
+
+def read(tagged: bool, paths: Sequence[str], options: FileOptions) -> Examples:
+    from kseq.tasks.labels.data.tables import read_labelled
+    from kseq.tasks.labels.data.tagged import read_tagged
+
+    return options.examples(read_tagged if tagged else read_labelled, paths)
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> list[Any]:
+    """Returns the inputs on which an export is checked. An error about one names the file."""
+    _check_reads_text(model)
+    inputs = _inputs_in(path, model.task == "tag", command.file_options(model, command.split))
+    with terminal.naming(path):
+        model.reader.encode_all(inputs)
+    return inputs
+
+
+def calibrate(command: Calibrate, model: Any) -> str:
+    """Calibrates a classifier on the command's files, and returns a description of the result."""
+    examples = read(False, command.files, command.file_options(model, command.split))
+    return f"a temperature of {model.calibrate(*examples):.3g}"
+
+
+def _inputs_in(path: str, tagged: bool, options: FileOptions) -> list[Any]:
+    """Returns the file's lines or, if it has columns, its sentences or its texts."""
+    from kseq.tasks.labels.data.tagged import words_to_tag
+
+    if not (options.is_table(path) or path.lower().removesuffix(".gz").endswith(_CONLL)):
+        return options.lines(path)
+    if tagged:
+        return words_to_tag(options.table(path), options.columns)
+    return [row.cells[0] for row in options.input_rows(options.table(path), "text")]
+
+
+def _check_reads_text(model: Any) -> None:
+    if model.reader.name == "values":
+        raise ValueError("This model classifies arrays of numbers. Use it from Python.")
+
+
+def predict(command: Predict, model: Any) -> None:
+    from kseq.tasks.labels.data.readers import as_words
+
+    _check_reads_text(model)
+    tagged = model.task == "tag"
+
+    def as_line(line: Any, answer: Any) -> str:
+        if not command.json:
+            decisions = answer if tagged else filter(None, [answer])
+            return " ".join(str(one.label) for one in decisions)
+        if tagged:
+            record: Any = [
+                {"word": word, "label": one.label, "confidence": one.confidence}
+                for word, one in zip(as_words(line, 1) if answer else [], answer, strict=True)
+            ]
+        elif record := answer and dict(vars(answer)):
+            record["probabilities"] = dict(
+                zip(model.labels, answer.probabilities.tolist(), strict=True)
+            )
+        return json.dumps(record, ensure_ascii=False)
+
+    files = [
+        (path, _inputs_in(path, tagged, command.file_options(model))) for path in command.paths
+    ]
+    answering.answer_files(files, model.tag if tagged else model.classify, as_line)
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    from kseq.tasks.labels.evaluation import evaluate_labels
+
+    _check_reads_text(model)
+    tagged = model.task == "tag"
+    examples = read(tagged, command.files, command.file_options(model, command.split))
+    answering.show_scores(
+        partial(evaluate_labels, model, *examples), partial(_print_scores, tagged, command.json)
+    )
+
+
+def _print_scores(tagged: bool, as_json: bool, scores: Any) -> None:
+    if as_json:
+        print(json.dumps(dataclasses.asdict(scores), ensure_ascii=False))
+        return
+    figures = {"accuracy": scores.accuracy, "macro F1": scores.macro_f1, "span F1": scores.span_f1}
+    figures["calibration error"] = scores.calibration_error
+    figures |= {f"F1 of {label}": f1 for label, f1 in list(scores.f1.items())[:_MOST_LABELS_SHOWN]}
+    rows = {name: f"{value:.2f}" for name, value in figures.items() if value is not None}
+    if (others := len(scores.f1) - _MOST_LABELS_SHOWN) > 0:
+        rows[f"F1 of {others} more labels"] = "see --json"
+    terminal.print_table({"words" if tagged else "texts": str(scores.count), **rows})
+
+
+_Encoders = Literal["transformer", "lstm", "gru", "rnn", "delay", "clockwork", "echo", "liquid"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TrainOnLabels(TrainOnTokens, TrainOnExamples):
+    max_source_length: options.MaxSourceLength = None
+    keep_case: Annotated[
+        bool | None,
+        typer.Option(help="Whether labels that differ only in letter case are different."),
+    ] = None
+
+    def read(self, path: str, tagged: bool) -> tuple[Examples, Examples]:
+        """The examples of training and of validation."""
+        from kseq.tasks.labels.data.label_set import distinct_labels
+
+        read_files = partial(read, tagged)
+        data = read_files([path], self.reading(self.split))
+        with terminal.naming(path):
+            distinct_labels([one for tags in data[1] for one in tags] if tagged else data[1])
+        return data, self.read_valid(read_files, path)
+
+    def fit_labels(self, model: Any, data: Examples, valid: Examples, **settings: Any) -> None:
+        opening.change(model, max_source_length=self.max_source_length)
+        terminal.say(f"There are {len(model.labels):,} labels.")
+        self.fit_examples(model, data, valid, **settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainClassifier(_TrainOnLabels):
+    """Learn to label texts."""
+
+    table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with text and label.")]
+    balanced: Annotated[
+        bool, typer.Option("--balanced", help="Weigh each label by how rare it is.")
+    ] = False
+    architecture: Annotated[_Encoders | None, choice("gru")] = None
+    size: Annotated[Sizes | None, choice("tiny")] = None
+    tokenizer: Annotated[Literal["subword", "word", "character"] | None, choice("subword")] = None
+
+    def run(self) -> None:
+        # A Seq2Seq that --from gives has no labels yet, so these two options apply to it too.
+        labelling = self.given("keep_case", "min_rows")
+        design = replace(self, min_rows=None).design("architecture", "size", "tokenizer")
+        data, valid = self.read(self.table, tagged=False)
+
+        from kseq.tasks.labels.model.classifier import Classifier
+        from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
+
+        model = self.start(Classifier, Seq2Seq)
+        if model is None:
+            model = Classifier.for_data(*data, **design | labelling)
+        elif isinstance(model, Seq2Seq):
+            model = Classifier.from_seq2seq(model, data[1], **labelling)
+        elif self.min_rows:
+            raise ValueError("--min-rows describes a new model, but --from gives one. Drop either.")
+        self.fit_labels(model, data, valid, class_weight="balanced" if self.balanced else None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainTagger(_TrainOnLabels):
+    """Learn to tag each word."""
+
+    file: Annotated[str, typer.Argument(help="CoNLL-U, or a word and its tag on each line.")]
+    crf: Annotated[bool, typer.Option("--crf", help="Score whole sequences of tags.")] = False
+    architecture: Annotated[_Encoders | None, choice("lstm")] = None
+    size: Annotated[Sizes | None, choice("small")] = None
+
+    def run(self) -> None:
+        design = self.design("architecture", "size", "crf", "keep_case")
+        data, valid = self.read(self.file, tagged=True)
+
+        from kseq.tasks.labels.model.tagger import Tagger
+
+        self.fit_labels(self.start(Tagger) or Tagger.for_data(*data, **design), data, valid)
+
+
+TRAIN = {"classify": TrainClassifier, "tag": TrainTagger}

@@ -1,0 +1,98 @@
+"""The promises of `Classifier` and `Tagger`."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+
+from kseq.data.tokenizers.tokenizer import Tokenizer
+from kseq.tasks.labels.data.label_set import Label
+from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader, WordReader
+from kseq.tasks.labels.model.classifier import Classifier
+from kseq.tasks.labels.model.tagger import Tagger
+from kseq.testing.contract import ModelContract
+from kseq.testing.number_words import number_words
+
+_MAX_LENGTH = 16
+
+
+class _LabellerContract(ModelContract):
+    steps = 100
+
+    def test_probabilities_ignore_padding_and_batch_mates(self, trained: Any) -> None:
+        encoded = trained.reader.encode_all(self.inputs())
+        for place, together in trained.run_each(encoded):
+            ((_, alone),) = trained.run_each([encoded[place]])
+            real = slice(len(encoded[place])) if trained.each_step else None
+            ours, theirs = (one["probabilities"][real] for one in (together, alone))
+            np.testing.assert_allclose(ours, theirs, atol=1e-4)
+            np.testing.assert_allclose(ours.sum(axis=-1), 1, atol=1e-4)
+
+    def test_input_past_the_limit_is_refused(self, trained: Any) -> None:
+        first = self.inputs()[0]
+        too_long = f"{first} " * 20 if isinstance(first, str) else np.repeat(first, 20, axis=0)
+        with pytest.raises(ValueError, match=r"(?s)Input 2, .* is over"):
+            trained.predict([first, too_long])
+
+
+class ClassifierContract(_LabellerContract):
+    """Subclass it as `Seq2SeqContract`, and write `make_model`.
+
+    Attributes:
+        numeric: Whether the inputs are arrays, or texts.
+    """
+
+    numeric = False
+
+    def make_model(self, reader: Reader, labels: list[Label]) -> Classifier:
+        """A small untrained model."""
+        raise NotImplementedError
+
+    def new_model(self) -> Classifier:
+        x, labels = self.training_data()
+        if self.numeric:
+            return self.make_model(NumberReader((50, 0), (9, 1), max_length=_MAX_LENGTH), labels)
+        reader = TextReader(Tokenizer.learn(x, "word"), max_length=_MAX_LENGTH)
+        return self.make_model(reader, labels)
+
+    def training_data(self) -> tuple[list[Any], list[Label]]:
+        return self._examples(640, seed=0)
+
+    def inputs(self) -> list[Any]:
+        return self._examples(8, seed=1)[0]
+
+    def _examples(self, count: int, seed: int) -> tuple[list[Any], list[Label]]:
+        if not self.numeric:
+            texts = number_words(count, seed)[0]
+            return texts, ["has one" if "one" in text else "007" for text in texts]
+        random = np.random.default_rng(seed)
+        high = random.random(count) < 0.5
+        x = [random.normal((35 + 30 * one, 0), 1, (random.integers(4, 12), 2)) for one in high]
+        return x, high.tolist()
+
+    def test_empty_input_gets_no_label(self, trained: Classifier) -> None:
+        assert trained.predict([[] if self.numeric else " "]) == [None]
+
+
+class TaggerContract(_LabellerContract):
+    """Subclass it as `Seq2SeqContract`, and write `make_model`."""
+
+    def make_model(self, reader: WordReader, tags: list[Label]) -> Tagger:
+        """A small untrained model."""
+        raise NotImplementedError
+
+    def new_model(self) -> Tagger:
+        sentences, tags = self.training_data()
+        model = self.make_model(WordReader.learn(sentences), sorted(set(" ".join(tags).split())))
+        model.max_source_length = _MAX_LENGTH
+        return model
+
+    def training_data(self) -> tuple[list[str], list[str]]:
+        return number_words(640)
+
+    def inputs(self) -> list[str]:
+        return number_words(8, seed=1)[0]
+
+    def test_each_word_gets_a_tag(self, trained: Tagger) -> None:
+        sentences = ["", "one  猫 unheard-of-and-rather-long", ["New York", "two"]]
+        assert list(map(len, trained.predict(sentences))) == [0, 3, 2]

@@ -1,0 +1,1 @@
+"""The inputs, labels and answers of classifiers and taggers."""

@@ -1,0 +1,162 @@
+"""Find a model's labels in its data, and match later spellings to them."""
+
+import itertools
+import re
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kseq.data.inputs import as_items
+from kseq.data.privacy import OPT_IN, shared
+
+Label: TypeAlias = str | int | float | bool
+
+MAX_LABELS = 10_000
+IGNORED_TAGS = (-100, "-100")
+"""The tag of a word that is not to be learnt or scored, as in PyTorch and `transformers`."""
+
+_MOST_NUMERIC_CLASSES = 20  # Half stars out of ten still fit.
+# Such as "B-PER", "NP-SBJ=1", 1024 or "card not working": no sentence, address or long number.
+_NAME = re.compile(r"(?=.{0,60}$)([^\s\d@]+( [^\s\d@]+){0,2}([-_= ]\d{1,3})?|(?!\d{5}).{0,6})")
+
+
+def as_label(value: Any, line: int) -> Label:
+    """Returns the label as one of Python's own types, which a file can store."""
+    is_numpy = isinstance(value, np.generic | np.ndarray) and value.size == 1
+    label = value.item() if is_numpy else value
+    if not isinstance(label, Label) or label != label or not str(label).strip():
+        raise ValueError(f"Line {line} has no label: expected text or a number, not {value!r:.60}.")
+    return label
+
+
+def as_tags(row: Any, line: int) -> list[Label | None]:
+    """Returns a sentence's tags, with None for each that is to be ignored."""
+    tags = row.split() if isinstance(row, str) else as_items(row, f"The tags of line {line}")
+    return [None if (tag := as_label(one, line)) in IGNORED_TAGS else tag for one in tags]
+
+
+def distinct_labels(values: Iterable[Any]) -> list[Label]:
+    """Returns the labels in the order in which they first occur."""
+    items = enumerate(as_items(values, "labels"), 1)
+    labels = list(dict.fromkeys(as_label(value, line) for line, value in items))
+    if len(labels) < 2:
+        found = f"every label is {labels[0]!r}" if labels else "there are none"
+        raise ValueError(f"A model needs at least two labels to tell apart, but {found}.")
+    if len(labels) > MAX_LABELS:
+        raise ValueError(
+            f"There are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. "
+            "Are inputs and labels the right way round?"
+        )
+    return labels
+
+
+def learn_labels(
+    values: Iterable[Any], keep_case: bool | None = None, are_tags: bool = False
+) -> list[Label]:
+    """Returns the sorted labels. Of several spellings of one, it keeps the most frequent.
+
+    Args:
+        keep_case: Whether labels that differ only in letter case are different. If None, words
+            such as "Spam" and "spam" are the same, and single letters or tags are refused.
+
+    >>> learn_labels(["spam", "ham", "spam"])
+    ['ham', 'spam']
+    """
+    counts = Counter(as_label(one, line) for line, one in enumerate(as_items(values, "labels"), 1))
+    _refuse_measurements(counts)
+    spellings = defaultdict(list)
+    for label, _ in counts.most_common():
+        spellings[_plain(label) if keep_case else _folded(label)].append(label)
+    for plain, (first, *others) in spellings.items():
+        recased = [other for other in others if _plain(other) != _plain(first)]
+        if recased and keep_case is None and (are_tags or len(plain) == 1):
+            raise ValueError(
+                f"{first!r} and {recased[0]!r} may be one label or two. Give --no-keep-case for "
+                "one, or --keep-case for two (in Python, keep_case to for_data)."
+            )
+        if others:
+            advice = " --keep-case (keep_case=True) would keep them apart." * bool(recased)
+            warnings.warn(f"Reading {others!r:.100} as the label {first!r}.{advice}", stacklevel=3)
+    labels = distinct_labels(first for first, *_ in spellings.values())
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
+    """Refuses a label that too few rows hold, unless it is a short name, as classes have.
+
+    A model must store its labels to answer with them. Rare classes are usual, but a sentence or a
+    long number among the labels is most often a cell that slipped from another column.
+    """
+    plain = [[_plain(label) for label in row if label is not None] for row in rows]
+    kept = shared(([label.casefold() for label in row] for row in plain), min_rows)
+    for label in itertools.chain.from_iterable(plain):
+        if label.casefold() not in kept and not _NAME.fullmatch(label):
+            raise ValueError(
+                f"The label {label!r:.60} is in fewer than {min_rows} rows and may be private "
+                "text, but the model's files would show it. Correct it, add an example of it, "
+                f"or give {OPT_IN}."
+            )
+
+
+def _refuse_measurements(counts: Counter[Label]) -> None:
+    """Numbers are amounts if two of these hold: they are many, have fractions, hardly repeat."""
+    numbers = [
+        text for label in counts if re.fullmatch(r"[-+]?[\d.,]+(e-?\d+)?", text := _plain(label))
+    ]
+    are_many = len(numbers) > _MOST_NUMERIC_CLASSES
+    # Among a few, halves are stars.
+    fraction = r"[^.,]*[.,][^.,]*" if are_many else r"[^.,]*[.,](?!5$)[^.,]*"
+    have_fractions = any(re.fullmatch(fraction, number) for number in numbers)
+    hardly_repeat = 2 * sum(count == 1 for count in counts.values()) > len(counts)
+    if 2 * len(numbers) > len(counts) and are_many + have_fractions + hardly_repeat >= 2:
+        raise ValueError(
+            f"The labels are {len(numbers):,} different numbers, such as {numbers[0]}, which look "
+            "like amounts and not classes. Group them into a few ranges or, if they are codes, "
+            "put a letter before each."
+        )
+
+
+def _plain(label: Label) -> str:
+    """Drops what typing or a spreadsheet adds to a label: spaces, a full stop, or a ".0"."""
+    text = " ".join(unicodedata.normalize("NFC", str(label)).split())
+    return re.sub(r"(?<=\w)\.$|(?<=\d)\.0$", "", text)
+
+
+def _folded(label: Label) -> str:
+    return unicodedata.normalize("NFKC", _plain(label)).casefold()
+
+
+class LabelIndex:
+    """Finds a label among a model's, however it is spelt, as long as only one can be meant.
+
+    >>> index = LabelIndex(["a", "A", "Spam", 1])
+    >>> [index.find(label) for label in ("A", "spam ", "1.0", "ham")]
+    [1, 2, 3, None]
+    """
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self._labels = labels
+        self._exact = {label: place for place, label in enumerate(labels)}
+        self._places: dict[tuple[str, bool], list[int]] = defaultdict(list)
+        for place, label in enumerate(labels):
+            for key in self._keys(label):
+                self._places[key].append(place)
+
+    @staticmethod
+    def _keys(label: Label) -> list[tuple[str, bool]]:
+        return [(_plain(label), False), (_folded(label), True)]
+
+    def find(self, label: Label) -> int | None:
+        """Returns the label's place, or None if the model lacks it."""
+        if label in self._exact:
+            return self._exact[label]
+        found = (self._places.get(key, ()) for key in self._keys(label))
+        return next((places[0] for places in found if len(places) == 1), None)
+
+    def spelt(self, label: Label) -> Label:
+        """Returns the label as the model spells it, or as it is if the model lacks it."""
+        return label if (place := self.find(label)) is None else self._labels[place]

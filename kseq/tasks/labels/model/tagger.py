@@ -1,0 +1,144 @@
+"""A label for each word."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from kseq.data.batching.datasets import is_sequence
+from kseq.data.inputs import as_items
+from kseq.data.privacy import MIN_ROWS
+from kseq.layers import Crf, SpeltEmbedding
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models import presets
+from kseq.models.decoding import length_mask
+from kseq.networks import Encoder
+from kseq.objectives import CrfLikelihood, Objective
+from kseq.search.best import best_columns
+from kseq.tasks.labels.data.label_set import Label, as_tags, learn_labels, refuse_private_labels
+from kseq.tasks.labels.data.predictor import TagPredictor
+from kseq.tasks.labels.data.readers import WordReader
+from kseq.tasks.labels.model.labeller import Labeller
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Tagger(TagPredictor, Labeller):
+    """Tags each word, from the word, its spelling and its neighbours.
+
+    A sentence, and its tags too, is a list, or a text that is split at spaces. A word whose tag
+    is -100 is read, but neither learnt from nor scored.
+
+    Args:
+        encoder: It reads vectors of `units`, and keeps the number of steps.
+        labels: The tags. They come back as they are given.
+        dropout: The rate on the encoder's memory.
+        crf: Whether to score whole sequences of tags, with a `kseq.layers.Crf`.
+        max_source_length: The most words in a sentence, in place of the reader's limit.
+
+    >>> sentences, tags = ["dogs run", "run dogs run"], ["NOUN VERB", "VERB NOUN VERB"]
+    >>> model = Tagger.for_data(sentences, tags, "gru", dropout=0.0)
+    >>> history = model.fit(sentences, tags, steps=30, verbose=0)
+    >>> model.predict(["dogs run"])
+    [['NOUN', 'VERB']]
+    """
+
+    each_step = True
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        reader: WordReader,
+        labels: Iterable[Label],
+        *,
+        units: int = 128,
+        dropout: float = 0.1,
+        crf: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(encoder, reader, labels, units, dropout, **kwargs)
+        if not isinstance(reader, WordReader):
+            raise TypeError(f"reader is a WordReader, not {reader!r:.60}.")
+        words, characters = reader.bounds[:2].tolist()
+        self.embedding = SpeltEmbedding(words, characters, units, dtype=self.dtype_policy)
+        self.crf = Crf(len(self.labels), dtype=self.dtype_policy) if crf else None
+
+    @classmethod
+    def for_data(
+        cls,
+        sentences: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        architecture: str = "lstm",
+        size: str = "small",
+        *,
+        vocabulary_size: int = 30_000,
+        min_rows: int = MIN_ROWS,
+        dropout: float = 0.3,
+        keep_case: bool | None = None,
+        **kwargs: Any,
+    ) -> "Tagger":
+        """An untrained model for these sentences. The architectures are a `Classifier`'s.
+
+        Args:
+            min_rows: A word is stored only if so many sentences hold it; the others are known
+                by their spelling. A rarer tag is refused, unless it is a short name.
+            keep_case: Whether tags that differ only in letter case are different. By default
+                such a pair is refused.
+        """
+        sentences, tags = cls.as_lists(sentences, tags)
+        sentences = as_items(sentences, "sentences")
+        shape, rows = presets.encoder_size(architecture, size), as_items(tags, "tags")
+        tagged = [as_tags(row, line) for line, row in enumerate(rows, 1)]
+        seen = [tag for row in tagged for tag in row if tag is not None]
+        labels = learn_labels(seen, keep_case, are_tags=True)
+        refuse_private_labels(tagged, min_rows)
+        reader = WordReader.learn(sentences, vocabulary_size, min_rows=min_rows)
+        reader = reader.with_room_for(sentences)
+        encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
+        model = cls(encoder, reader, labels, **{"units": shape.units, "dropout": dropout, **kwargs})
+        model.ensure_built()
+        return model
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.embedding.build()
+        self.head.build((None, self._build_encoder()))
+
+    def embed(self, steps: Tensor, training: bool) -> Tensor:
+        return self.embedding(steps, training=training)
+
+    def features(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        return self.encode(inputs, training)[0]
+
+    def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        logits, mask = self(inputs), length_mask(*inputs)
+        if self.crf is None:
+            return {"label": best_columns(logits), "probabilities": ops.softmax(logits)}
+        return {
+            "label": best_columns(self.crf.best_scores(logits, mask)),
+            "probabilities": self.crf.marginals(logits, mask),
+        }
+
+    def labels_of(self, target: Any, steps: int | None, line: int) -> list[Label | None]:
+        tags = as_tags(target, line)
+        if steps is not None and (len(tags) < steps or set(tags[steps:]) - {None}):
+            raise ValueError(
+                f"Line {line} has {steps} words but {len(tags)} tags. Only -100 may pad them."
+            )
+        return tags[:steps]
+
+    @staticmethod
+    def is_batch(targets: Any) -> bool:
+        """One sentence's tags are a text, or a list of tags, none of which has a space."""
+        return is_sequence(targets) and any(
+            is_sequence(one) or len(str(one).split()) > 1 for one in targets
+        )
+
+    def default_objective(self, loss: Any) -> Objective:
+        if self.crf is None:
+            return super().default_objective(loss)
+        if loss is not None:
+            raise ValueError("A loss for each word would not train the CRF. Drop either.")
+        return CrfLikelihood()
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "crf": self.crf is not None}

@@ -1,0 +1,1 @@
+"""Language modelling, for next-word suggestions and continuations: `LanguageModel`."""

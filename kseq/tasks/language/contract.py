@@ -1,0 +1,53 @@
+"""The promises of `LanguageModel`."""
+
+import random
+
+import numpy as np
+import pytest
+from keras import ops
+
+from kseq.data.tokenizers.tokenizer import Tokenizer
+from kseq.search import Beam
+from kseq.tasks.language.model import LanguageModel
+from kseq.testing.contract import ModelContract
+
+_WORDS = ["one", "two", "three", "four", "five", "six"]
+
+
+class LanguageModelContract(ModelContract):
+    """Subclass it as `Seq2SeqContract`, and write `make_model`."""
+
+    steps = 100
+
+    def make_model(self, tokenizer: Tokenizer) -> LanguageModel:
+        """A small untrained model."""
+        raise NotImplementedError
+
+    def new_model(self) -> LanguageModel:
+        return self.make_model(Tokenizer.learn(_WORDS, "word", min_rows=1))
+
+    def training_data(self) -> tuple[list[str], None]:
+        """Each line counts up to six."""
+        starts = random.Random(0).choices(range(5), [8, 2, 2, 2, 2], k=600)
+        return [" ".join(_WORDS[start:]) for start in starts], None
+
+    def inputs(self) -> list[str]:
+        return ["one", "two three four", "one two", "five six", "three four five", ""]
+
+    def test_chunks_of_any_size_equal_the_whole_text(self, trained: LanguageModel) -> None:
+        tokens, _ = trained.preprocess(self.training_data()[0][:20])
+        whole = ops.convert_to_numpy(ops.log_softmax(trained(tokens)))[0]
+        chunks = [scores for scores, _ in trained.read(tokens[0], None)]
+        assert len({len(chunk) for chunk in chunks}) > 1
+        np.testing.assert_allclose(np.concatenate(chunks), whole, atol=1e-3)
+
+    def test_search_scores_and_suggestions_agree(self, trained: LanguageModel) -> None:
+        prompts = ["one", "two three four", ""]
+        answers = trained.generate(prompts, search=Beam(2))
+        full = trained.token_scores(prompts, [best.tokens for best, *_ in answers])
+        for (best, *_), scores, (word,) in zip(
+            answers, full, trained.suggest(prompts, 1), strict=True
+        ):
+            np.testing.assert_allclose(best.token_scores, scores, atol=1e-3)
+            assert str(best.text).startswith(word.word)
+            assert word.probability == pytest.approx(np.exp(scores[0]), abs=1e-3)

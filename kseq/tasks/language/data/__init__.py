@@ -1,0 +1,1 @@
+"""The training batches of a language model, and its suggestions."""

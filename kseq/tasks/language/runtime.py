@@ -1,0 +1,35 @@
+"""Suggestions and continuations, with an exported `LanguageModel`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kseq.data.inputs import Item
+from kseq.data.results import Hypothesis
+from kseq.tasks.language.data.predictor import NextWordPredictor
+from kseq.tasks.seq2seq.runtime import Seq2Seq
+
+
+class LanguageModel(NextWordPredictor, Seq2Seq):
+    """An exported `kseq.LanguageModel`: all but its `fit`, `score` and `nearest`."""
+
+    @property
+    def banned(self) -> Sequence[str]:
+        return self._banned
+
+    def generate(self, sources: Iterable[Item], **options: Any) -> list[list[Hypothesis]]:
+        return super().generate(self.prompts(sources), **options)
+
+    def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        if state is None:
+            state = np.zeros((1, self.file.manifest["state_size"]), "float32")
+        scores = []
+        for token in tokens[:, None]:
+            found = self.file.run("step", token=token, state=state)
+            state = found["next_state"]
+            scores.append(found["scores"])
+        return np.concatenate(scores), state
+
+
+load = LanguageModel

@@ -1,0 +1,92 @@
+"""What the `kseq` commands do for a `Parser`."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import answering, opening, options, terminal
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
+from kseq.cli.reading import Examples, FileOptions
+
+
+def read(paths: Sequence[str], encoding: str | None) -> Examples:
+    """Returns the sentences and the trees of all the files."""
+    from kseq.tasks.parse.data.trees import read_trees
+
+    return FileOptions().examples(lambda path, **_: read_trees(path, encoding=encoding), paths)
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> list[str]:
+    """Returns the distinct sentences on which an export is checked."""
+    sentences = _sentences_in(path, command.file_options(model))
+    with terminal.naming(path):
+        for line, sentence in enumerate(sentences, 1):
+            model.codec.encode(sentence, line)
+    return list(dict.fromkeys(sentences))
+
+
+def _sentences_in(path: str, options: FileOptions) -> list[str]:
+    """Its lines; or if it starts with a tree, the words of its trees."""
+    from kseq.tasks.parse.data.trees import starts_with_tree, trees_in
+
+    lines = options.lines(path)
+    if starts_with_tree(lines):
+        lines = [" ".join(tree.words()) for tree in trees_in(enumerate(lines, 1), f"{path}, line")]
+    return lines
+
+
+def predict(command: Predict, model: Any) -> None:
+    """Prints the tree of each sentence."""
+    files = [(path, _sentences_in(path, command.file_options(model))) for path in command.paths]
+    answering.print_hypotheses(files, model.generate, command.json)
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    """Prints the bracket scores of the model's trees."""
+    from kseq.tasks.parse.evaluation import evaluate_trees
+
+    score = partial(evaluate_trees, model, *read(command.files, command.encoding))
+    answering.show_scores(score, partial(_print_scores, command.json))
+
+
+def _print_scores(as_json: bool, scores: Any) -> None:
+    if as_json:
+        print(json.dumps(dataclasses.asdict(scores)))
+    else:
+        figures = {"bracket F1": scores.f1, "precision": scores.precision, "recall": scores.recall}
+        figures |= {"whole trees right": scores.exact, "tags right": scores.tags}
+        rows = {name: f"{value:.2f}" for name, value in figures.items()}
+        terminal.print_table({"trees": str(scores.count), **rows})
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainParser(TrainOnTokens):
+    """Learn to write a sentence's tree."""
+
+    file: Annotated[str, typer.Argument(help="Bracketed trees, as the Penn Treebank's.")]
+    architecture: Annotated[Literal["transformer", "lstm", "gru", "rnn"] | None, choice("lstm")] = (
+        None
+    )
+    size: Annotated[Sizes | None, choice("small")] = None
+    max_source_length: options.MaxSourceLength = None
+
+    def run(self) -> None:
+        design = self.design("architecture", "size")
+        data, valid = read([self.file], self.encoding), read(self.valid or [], self.encoding)
+
+        from kseq.tasks.parse.model import Parser
+
+        model = self.start(Parser) or Parser.for_data(*data, **design)
+        opening.change(model, max_source_length=self.max_source_length)
+        self.fit_examples(model, data, valid, most_held_out=1000)
+
+
+TRAIN = {"parse": TrainParser}

@@ -1,0 +1,1 @@
+"""Bracketed trees, and their encoding as sequences."""

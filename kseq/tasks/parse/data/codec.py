@@ -1,0 +1,138 @@
+"""Sentences as arrays, and trees as the steps that build them."""
+
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kseq.data.batching.batcher import BatchShape
+from kseq.data.privacy import MIN_ROWS
+from kseq.tasks.labels.data.label_set import MAX_LABELS, refuse_private_labels
+from kseq.tasks.labels.data.readers import Reader, WordReader, as_words
+from kseq.tasks.parse.data.trees import Tree, as_tree, escaped
+
+CLOSE = 3
+"""The id that closes a phrase. It follows pad, start and end."""
+
+_Step = tuple[str, str | None]
+
+
+@dataclass(frozen=True)
+class TreeCodec:
+    """A tree is written from left to right, in steps (Vinyals et al. 2015).
+
+    The ids after `CLOSE` open a phrase with one of `labels`. Those from `first_word_id` on put
+    the next word into the open phrase, with one of `tags`; None stands for a word with no tag.
+
+    >>> codec = TreeCodec.learn(["(S (NP (NN Rain)) (VB falls))"])
+    >>> steps = codec.encode_target("(S (NP (NN Rain)) (VB falls))", 1)
+    >>> steps, codec.decode("Snow melts", steps)
+    ([5, 4, 6, 3, 7, 3], '(S (NP (NN Snow)) (VB melts))')
+    """
+
+    reader: WordReader
+    labels: tuple[str, ...]
+    tags: tuple[str | None, ...]
+
+    @classmethod
+    def learn(
+        cls, trees: Iterable[Any], vocabulary_size: int = 30_000, *, min_rows: int = MIN_ROWS
+    ) -> "TreeCodec":
+        parsed = [as_tree(tree, line) for line, tree in enumerate(trees, 1)]
+        steps = sorted({step for tree in parsed for step in _steps(tree)}, key=str)
+        if not 0 < len(steps) <= MAX_LABELS:
+            raise ValueError(f"Expected trees with 1 to {MAX_LABELS:,} labels, not {len(steps):,}.")
+        refuse_private_labels([[name for _, name in _steps(tree)] for tree in parsed], min_rows)
+        return cls(
+            WordReader.learn([tree.words() for tree in parsed], vocabulary_size, min_rows=min_rows),
+            tuple(str(name) for kind, name in steps if kind == "open"),
+            tuple(name for kind, name in steps if kind == "word"),
+        )
+
+    @property
+    def first_word_id(self) -> int:
+        return CLOSE + 1 + len(self.labels)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return self.first_word_id + len(self.tags)
+
+    @property
+    def max_target_length(self) -> int:
+        return int(self.most_steps(self.reader.max_length)) + 1
+
+    @staticmethod
+    def most_steps(words: Any) -> Any:
+        """Room for a binary tree with a phrase around each word, and for chains above it."""
+        return 5 * words + 32
+
+    @cached_property
+    def _ids(self) -> dict[_Step, int]:
+        opens = [("open", label) for label in self.labels]
+        steps: list[_Step] = [("close", None), *opens, *(("word", tag) for tag in self.tags)]
+        return {step: token for token, step in enumerate(steps, CLOSE)}
+
+    def words(self, sentence: Any, line: int) -> list[str]:
+        words = list(map(escaped, as_words(sentence, line)))
+        if any(len(word.split()) != 1 for word in words):
+            raise ValueError(f"Line {line}: a word of a tree cannot be empty, or hold a space.")
+        return words
+
+    def encode(self, item: Any, line: int) -> np.ndarray:
+        if (steps := self.reader.encode(self.words(item, line), line)) is None:
+            raise ValueError(
+                f"Line {line}, {reprlib.repr(item)}, is over the model's limit of "
+                f"{self.reader.max_length} words. Split it, or raise max_source_length "
+                "(for a .tflite file, at export)."
+            )
+        return steps
+
+    def batch(
+        self, encoded: Sequence[np.ndarray], shape: BatchShape = None
+    ) -> dict[str, np.ndarray]:
+        return dict(zip(("words", "length"), self.reader.padded(encoded, shape), strict=True))
+
+    def encode_target(self, target: Any, line: int) -> list[int]:
+        """Raises `KeyError` for a label or tag that it does not know."""
+        return [self._ids[step] for step in _steps(as_tree(target, line))]
+
+    def decode(self, item: Any, tokens: list[int]) -> str:
+        words, parts = map(escaped, item.split() if isinstance(item, str) else item), []
+        for token in tokens:
+            if token == CLOSE:
+                parts.append(")")
+            elif token < self.first_word_id:
+                parts.append(f" ({self.labels[token - CLOSE - 1]}")
+            else:
+                tag, word = self.tags[token - self.first_word_id], next(words).strip()
+                parts.append(f" {word}" if tag is None else f" ({tag} {word})")
+        return "".join(parts).lstrip()
+
+    def facts(self) -> dict[str, str]:
+        labels = f"{len(self.labels):,} of phrases, {len(self.tags):,} of words"
+        return {"input": f"at most {self.reader.max_length} words at a time", "labels": labels}
+
+    def get_config(self) -> dict[str, Any]:
+        names = {"labels": list(self.labels), "tags": list(self.tags)}
+        return {"reader": self.reader.get_config(), **names}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "TreeCodec":
+        reader = Reader.from_config(config["reader"])
+        assert isinstance(reader, WordReader)
+        return cls(reader, tuple(config["labels"]), tuple(config["tags"]))
+
+
+def _steps(phrase: Tree) -> Iterator[_Step]:
+    yield "open", phrase.label
+    for child in phrase.children:
+        if isinstance(child, str):
+            yield "word", None
+        elif child.is_tag:
+            yield "word", child.label
+        else:
+            yield from _steps(child)
+    yield "close", None

@@ -1,0 +1,1 @@
+"""Choosing a reply from a list: `Replier`."""

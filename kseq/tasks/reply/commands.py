@@ -1,0 +1,109 @@
+"""What the `kseq` commands do for a `Replier`."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import answering, opening, options, terminal
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import choice
+from kseq.cli.reading import Examples, FileOptions
+from kseq.tasks.seq2seq.commands import TrainOnPairs, read_sources
+
+
+def read(paths: Sequence[str], options: FileOptions) -> Examples:
+    from kseq.tasks.reply.data.replies import read_conversations
+
+    return options.examples(read_conversations, paths)
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> list[str]:
+    """Returns the contexts on which an export is checked."""
+    return read_sources(path, command.file_options(model, command.split), "context")
+
+
+def predict(command: Predict, model: Any) -> None:
+    """Prints the best reply to each context or, as JSON, all that are offered."""
+
+    def as_line(_: str, replies: list[Any]) -> str:
+        if command.json:
+            return json.dumps(list(map(vars, replies)), ensure_ascii=False)
+        return replies[0].text if replies else ""
+
+    options = command.file_options(model)
+    files = [(path, read_sources(path, options, "context")) for path in command.paths]
+    answering.answer_files(files, partial(model.generate, **command.given("num_results")), as_line)
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    """Prints how often the true response is among the offered replies."""
+    from kseq.tasks.reply.evaluation import evaluate_replies
+
+    data = read(command.files, command.file_options(model, command.split))
+    count = command.num_results or (
+        model.file.manifest["num_results"] if hasattr(model, "file") else 5
+    )
+    score = partial(evaluate_replies, model, *data, num_results=count)
+    answering.show_scores(score, partial(_print_scores, count, command.json))
+
+
+def _print_scores(count: int, as_json: bool, scores: Any) -> None:
+    if as_json:
+        print(json.dumps(dataclasses.asdict(scores)).replace("NaN", "null"))
+        return
+    rows = {"pairs": f"{scores.pairs}, of which {scores.listed} have a listed response"}
+    rows[f"recall at {count} of all pairs"] = f"{scores.overall_recall:.2f}"
+    parts = {"all": "", "short": ", under 5 words", "long": ", 5 words or more"}
+    for name, part in parts.items():
+        label = f"recall at {count} of the listed{part}"
+        recall, baseline = getattr(scores.recall, name), getattr(scores.baseline, name)
+        if not math.isnan(recall):
+            rows[label] = f"{recall:.2f}  (the list's first: {baseline:.2f})"
+    terminal.print_table(rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainReplier(TrainOnPairs):
+    """Learn to choose replies from a list."""
+
+    table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with context and response.")]
+    replies: options.Replies = None
+    max_replies: Annotated[
+        int | None, typer.Option(min=1, help="The most frequent to list.", show_default="10000")
+    ] = None
+    architecture: Annotated[
+        Literal["transformer", "lstm", "gru", "rnn"] | None, choice("transformer")
+    ] = None
+
+    def run(self) -> None:
+        design = self.design("architecture", "size", "tokenizer", "max_replies")
+        if self.replies and self.max_replies:
+            raise ValueError("--max-replies limits a list that is learnt, but --replies gives one.")
+        data = read([self.table], self.reading(self.split))
+        valid = self.read_valid(read, self.table)
+        settings = self.given("max_source_length", "max_target_length")
+        settings["replies"] = self.read_optional(self.replies)
+
+        from kseq.tasks.reply.data.reply_list import refuse_stale_replies, share_answered
+        from kseq.tasks.reply.model import Replier
+
+        if model := self.start(Replier):
+            opening.change(model, **settings)
+            if not self.replies:
+                refuse_stale_replies(model.replies, data[1])
+        else:
+            model = Replier.for_data(*data, **design | settings)
+        share = share_answered(model.replies, data[1])
+        terminal.say(f"The list has {len(model.replies):,} replies, for {share:.0%} of the rows.")
+        self.fit_pairs(model, data, valid)
+
+
+TRAIN = {"reply": TrainReplier}

@@ -1,0 +1,1 @@
+"""Conversations, the list of replies, and training batches."""

@@ -1,0 +1,1 @@
+"""Sequence-to-sequence tasks, such as translation: `Seq2Seq` and `Ensemble`."""

@@ -1,0 +1,275 @@
+"""What the `kseq` commands do for a `Seq2Seq` or an `Ensemble`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import answering, opening, options, terminal
+from kseq.cli.answering import print_hypotheses, print_text_scores
+from kseq.cli.command import Command, Imports, comma_separated_numbers, flag
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.making import Calibrate
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import Monitor, Sizes, Tokenizers, TrainOnTokens, choice
+from kseq.cli.commands.train_examples import TrainOnExamples
+from kseq.cli.reading import Examples, FileOptions
+
+
+def read(files: Sequence[str], options: FileOptions) -> Examples:
+    from kseq.data.pairs.reading import read_pairs
+
+    if len(files) > 2:
+        raise ValueError("Give two parallel files, or one TSV of pairs.")
+    targets = files[1] if len(files) == 2 else None
+    return read_pairs(files[0], targets, **vars(options), keep_empty=True)
+
+
+def read_sources(path: str, options: FileOptions, column: str = "source") -> list[str]:
+    """Returns the file's lines or, if it is a table with a header, the source in each row."""
+    from kseq.data.pairs.header import pair_columns
+
+    if not options.is_table(path):
+        return options.lines(path)
+    file = options.table(path)
+    if not (file.named(options.columns, 1) or file.has_columns([column])):
+        names = pair_columns(file, None)
+        if file.lines and not names:
+            return list(file.lines)
+        column = names[0] if names else column
+    return [row.cells[0] for row in options.input_rows(file, column)]
+
+
+def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | None) -> Any:
+    from kseq.tasks.seq2seq.data.glossary import Glossary
+
+    if path is not None:
+        return Glossary.read(path, encoding=encoding)
+    return Glossary() if keep_placeholders else None
+
+
+def predict(command: Predict, model: Any) -> None:
+    """Prints the output for each source."""
+    if not (model.codec.source_tokenizer and model.codec.target_tokenizer):
+        raise ValueError(f"{command.model} has no tokenizer: it works on ids. Use it from Python.")
+    glossary = read_glossary(command.glossary, command.keep_placeholders, command.encoding)
+    starts, options = (
+        {"prefixes": command.prefix, "typed": command.typed},
+        command.file_options(model),
+    )
+
+    def generate(sources: list[str], progress: Any) -> Any:
+        each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
+        return model.generate(sources, glossary=glossary, progress=progress, **each)
+
+    files = [(path, read_sources(path, options)) for path in command.paths]
+    print_hypotheses(files, generate, command.json)
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> list[str]:
+    """Returns the sources on which an export is checked."""
+    return read_sources(path, command.file_options(model, command.split))
+
+
+def calibrate(command: Calibrate, model: Any) -> object:
+    """Calibrates the model on the command's files, and returns its calibrator."""
+    return model.calibrate(
+        *read(command.files, command.file_options(model, command.split)), command.method
+    )
+
+
+def diagnose(
+    model: Any, pairs: tuple[list[str], list[str]], report: Path, widths: Sequence[int] | None
+) -> None:
+    from kseq.tasks.seq2seq.evaluation import diagnosis
+
+    def write(found: diagnosis.Diagnosis) -> None:
+        found.write_report(report)
+        terminal.say(f"Wrote {report}. {found.advice}")
+
+    score = partial(diagnosis.diagnose, model, *pairs, widths or diagnosis.WIDTHS)
+    answering.show_scores(score, write, "diagnosing")
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    """Write the report, if one is asked for, and the scores. Only then name what they lack."""
+    from kseq.data.incomplete import IncompleteError
+    from kseq.tasks.seq2seq.evaluation.scores import evaluate_text
+
+    pairs = read(command.files, command.file_options(model, command.split))
+    widths = comma_separated_numbers(command.widths, "--widths", int) if command.widths else None
+    faults = []
+    if command.report:
+        try:
+            diagnose(model, pairs, command.report, widths)
+        except IncompleteError as error:
+            faults.append(str(error))
+    try:
+        with terminal.progress_bar("predicting") as progress:
+            scores = evaluate_text(
+                model, *pairs, merge_references=command.merge_references, progress=progress
+            )
+    except IncompleteError as error:
+        scores = error.result
+        faults.append(str(error))
+    print_text_scores(scores, command.json)
+    if faults:
+        raise IncompleteError(" ".join(faults), scores)
+
+
+MOST_BYTES_IN_MEMORY = 16_000_000
+_OBJECTIVES = {
+    "likelihood": "Likelihood",
+    "any-order": "AnyOrder",
+    "global": "GlobalLikelihood",
+    "risk": "MinimumRisk",
+    "mixer": "Mixer",
+    "beam": "BeamOptimization",
+    "actor-critic": "ActorCritic",
+    "raml": "Raml",
+}
+
+
+def _for_objective(help: str, default: str) -> Any:
+    return typer.Option(help=help, show_default=default, rich_help_panel="Objective")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOnPairs(TrainOnTokens, TrainOnExamples):
+    size: Annotated[Sizes | None, choice("tiny")] = None
+    tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
+    max_source_length: options.MaxSourceLength = None
+    max_target_length: Annotated[int | None, typer.Option(help="The most in a target.")] = None
+
+    def fit_pairs(self, model: Any, data: tuple[Any, Any], valid: Examples) -> None:
+        """Trains on sources and targets in memory or, if the targets are None, on `PairFiles`."""
+        from kseq.data.batching.feeds import skipped_for
+
+        def encoded(sides: Any, purpose: str, quiet: bool = False) -> Examples:
+            skipped = skipped_for(purpose, self.strict, quiet)
+            pairs = list(model.codec.usable_pairs(zip(*sides, strict=True), skipped))
+            return [source for source, _ in pairs], [target for _, target in pairs]
+
+        held_out = encoded(valid, "validation") if valid[0] else valid
+        if data[1] is not None:
+            # Encoded before the split, so that skipped pairs are named by their lines.
+            self.fit_examples(model, encoded(data, "training"), held_out)
+            return
+        files = data[0]
+        if not valid[0]:
+            files, chosen = files.hold_out()
+            held_out = encoded(chosen, "validation", quiet=True) if chosen[0] else valid
+        about = f"pairs that stay on the disk, validating on {len(held_out[0]):,}"
+        self.fit(model, files, validation_data=held_out if held_out[0] else None, about=about)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSeq2Seq(TrainOnPairs):
+    """Learn to map each source to its target."""
+
+    source_file: Annotated[str, typer.Argument(help="A source on each line, or a TSV of pairs.")]
+    target_file: Annotated[str | None, typer.Argument(help="A target on each line.")] = None
+    architecture: Annotated[
+        Literal["transformer", "lstm", "gru", "rnn", "gnmt", "convs2s"] | None,
+        choice("transformer"),
+    ] = None
+    attention: Annotated[
+        Literal["luong", "bahdanau", "none"] | None, choice("luong", "For lstm, gru and rnn.")
+    ] = None
+    dilated: Annotated[
+        bool, typer.Option("--dilated", help="For convs2s: ByteNet's convolutions.")
+    ] = False
+    experts: Annotated[
+        int | None, typer.Option(min=1, help="For transformer: a mixture of so many.")
+    ] = None
+    objective: Annotated[
+        Literal[
+            "likelihood", "any-order", "global", "risk", "mixer", "beam", "actor-critic", "raml"
+        ]
+        | None,
+        _for_objective("All but the first two go on --from a trained model.", "likelihood"),
+    ] = None
+    reward: Annotated[
+        Literal["bleu", "chrf", "edit"] | None, _for_objective("Of a whole output.", "bleu")
+    ] = None
+    label_smoothing: Annotated[float | None, _for_objective("Of the token loss.", "0.1")] = None
+    mmce_weight: Annotated[float | None, _for_objective("Of a calibration loss.", "0")] = None
+    monitor: Monitor = None
+
+    def run(self) -> None:
+        design = self.design("architecture", "size", "attention", "dilated", "experts", "tokenizer")
+        if self.objective == "any-order":
+            design["tokenizer"] = (self.tokenizer or "auto", "word")
+        if self.attention == "none":
+            design["attention"] = None
+        settings = self._objective_settings()
+        names = [name for name in (self.source_file, self.target_file) if name]
+        data, valid = self._corpus(names), self.read_valid(read, *names)
+
+        from kseq import objectives
+        from kseq.tasks.seq2seq.model import Seq2Seq
+
+        limits = self.given("max_source_length", "max_target_length")
+        if model := self.start(Seq2Seq):
+            opening.change(model, **limits)
+        else:
+            model = Seq2Seq.for_data(*data, **design | limits)
+        if self.objective or settings:
+            objective = getattr(objectives, _OBJECTIVES[self.objective or "likelihood"])
+            model.compile(objective=objective(**settings))
+        self.fit_pairs(model, data, valid)
+
+    def _corpus(self, names: list[str]) -> tuple[Any, Any]:
+        """`x` and `y` for `fit`. Large files stay on the disk."""
+        from kseq.data.pairs.files import PairFiles
+
+        paths, reading = list(map(Path, names)), self.reading(self.split)
+        if (
+            all(map(Path.is_file, paths))
+            and sum(p.stat().st_size for p in paths) > MOST_BYTES_IN_MEMORY
+        ):
+            return PairFiles(*names, **vars(reading)), None
+        return read(names, reading)
+
+    def _objective_settings(self) -> dict[str, Any]:
+        settings = self.given("reward", "label_smoothing", "mmce_weight")
+        if self.objective in (None, "likelihood"):
+            if "reward" in settings:
+                raise ValueError("--reward is for an --objective other than likelihood.")
+        elif self.objective == "any-order":
+            for name in settings:
+                raise ValueError(f"{flag(name)} is not for --objective any-order.")
+        elif "mmce_weight" in settings:
+            raise ValueError("--mmce-weight is for --objective likelihood.")
+        elif not self.start_from:
+            raise ValueError(
+                f"--objective {self.objective} refines a trained model. Give one with --from."
+            )
+        return settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakeEnsemble(Command):
+    """Join seq2seq models into one that averages their probabilities."""
+
+    models: Annotated[list[Path], typer.Argument(help=".keras files of one vocabulary.")]
+    out: options.Out
+    imports: Imports = None
+
+    def run(self) -> None:
+        from kseq.data.files import check_writable
+
+        check_writable(self.out, ".keras")
+        opening.check_not_input(self.out, *self.models)
+        members = [opening.open_keras(path, self.imports) for path in self.models]
+        from kseq.tasks.seq2seq.model import Ensemble
+
+        Ensemble(members).save(self.out)
+        terminal.say(f"Wrote {self.out}, with {len(members)} members.")
+
+
+TRAIN = {"seq2seq": TrainSeq2Seq}

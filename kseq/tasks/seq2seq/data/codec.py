@@ -1,0 +1,330 @@
+"""What a sequence-to-sequence model does before and after its network.
+
+The Keras model and the exported file share this code, so they treat users' text alike.
+"""
+
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kseq.data.batching.examples import Row, Skipped, numbered
+from kseq.data.inputs import MAX_LENGTH, Item, as_items, as_pairs, tidy
+from kseq.data.prefixes import prefixed, take_prefix
+from kseq.data.privacy import shared
+from kseq.data.tokenizers.choosing import tokenizer_from_config
+from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
+from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
+from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
+from kseq.data.tokenizers.unspelt import Unspelt
+from kseq.tasks.seq2seq.data.sentences import split_sentences
+
+Pair: TypeAlias = tuple[list[int], list[int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Codec:
+    """Turns sources and targets into checked ids, and ids into text.
+
+    Attributes:
+        source_vocabulary_size, target_vocabulary_size: Ids must be below these.
+        source_tokenizer, target_tokenizer: None for a side that is given as ids.
+        special_ids: The pad id of both sides, and the target's start and end ids.
+        max_source_length: The most ids in a source. Text counts the end id that it gets.
+        max_target_length: The most ids in a target, without its end id.
+        copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
+        source_prefix: Is put, with a space, before each text source that lacks it.
+        translation_prefixes: Those that choose a language. A source that starts with one keeps
+            it in place of `source_prefix`.
+        split_sentences: Whether to answer a text one sentence at a time, each with the prefix.
+            None splits only under one of `translation_prefixes`.
+    """
+
+    source_vocabulary_size: int
+    target_vocabulary_size: int
+    source_tokenizer: Tokenizer | None = None
+    target_tokenizer: Tokenizer | None = None
+    special_ids: SpecialIds = field(default_factory=SpecialIds)
+    max_source_length: int
+    max_target_length: int
+    copy_wordless: bool = False
+    source_prefix: str = ""
+    translation_prefixes: Sequence[str] = ()
+    split_sentences: bool | None = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.source_prefix, str):
+            raise ValueError(f'source_prefix is text, or "" for none; not {self.source_prefix!r}.')
+        if self.split_sentences not in (True, False, None):
+            raise ValueError(
+                f"split_sentences is True, False or None, not {self.split_sentences!r}."
+            )
+        prefixes = tuple(as_items(self.translation_prefixes, "translation_prefixes"))
+        object.__setattr__(self, "translation_prefixes", prefixes)  # JSON brings a list.
+        for name in ("max_source_length", "max_target_length"):
+            if not 1 <= getattr(self, name) <= MAX_LENGTH:
+                raise ValueError(f"{name} must be 1 to {MAX_LENGTH}, not {getattr(self, name)}.")
+        for side in ("source", "target"):
+            tokenizer, size = self._side(side)
+            if tokenizer and tokenizer.vocabulary_size > size:
+                raise ValueError(
+                    f"The {side} tokenizer has {tokenizer.vocabulary_size} tokens, but the "
+                    f"network has room for {size}. Give it the tokenizer's vocabulary_size."
+                )
+            if tokenizer and self.special_ids != tokenizer.special_ids:
+                raise ValueError(
+                    f"The {side} tokenizer has {tokenizer.special_ids}, but the model has "
+                    f"{self.special_ids}. Both sides need the same; leave special_ids out."
+                )
+        if self.copy_wordless and not self.target_tokenizer:
+            raise ValueError("copy_wordless copies text, so it needs a target tokenizer.")
+        if max(asdict(self.special_ids).values()) >= self.target_vocabulary_size:
+            raise ValueError(
+                f"{self.special_ids} do not fit a vocabulary of {self.target_vocabulary_size}."
+            )
+
+    @classmethod
+    def with_one_tokenizer(
+        cls, tokenizer: Tokenizer, max_source_length: int, max_target_length: int
+    ) -> "Codec":
+        """Returns a codec whose sources and targets share `tokenizer`."""
+        return cls(
+            source_vocabulary_size=tokenizer.vocabulary_size,
+            target_vocabulary_size=tokenizer.vocabulary_size,
+            source_tokenizer=tokenizer,
+            target_tokenizer=tokenizer,
+            special_ids=tokenizer.special_ids,
+            max_source_length=max_source_length,
+            max_target_length=max_target_length,
+        )
+
+    @classmethod
+    def constructor_config(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns a model's `config` with the arguments of `with_one_tokenizer` for its codec."""
+        codec = cls.from_config(config["codec"])
+        arguments = {name: config[name] for name in config.keys() - {"codec"}}
+        limits = {name: getattr(codec, name) for name in ("max_source_length", "max_target_length")}
+        return arguments | limits | {"tokenizer": codec.target_tokenizer}
+
+    def encode_sentences(self, sources: Iterable[Item]) -> list[list[list[int]]]:
+        """For each source, the encoder's ids of each sentence; none for a blank source.
+
+        Refuses a sentence that is too long.
+        """
+        items = enumerate(as_items(sources, "sources"), 1)
+        return [self.sentence_ids(source, line) for line, source in items]
+
+    def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
+        """As `encode_sentences`, for the one source of this `line`."""
+        sentences = (self._within_limit("source", one, line) for one in self._split(source))
+        return [ids for ids in sentences if ids]
+
+    def _split(self, source: Item) -> Sequence[Item]:
+        if not (isinstance(source, str) and source.strip() and self.splits(source)):
+            return [source]
+        prefix, text = self._take_prefix(source)
+        return [prefixed(prefix, sentence) for sentence in split_sentences(text)]
+
+    def sentences(self, source: Item) -> list[str]:
+        """The texts that `encode_sentences` encodes, without their task's prefix."""
+        if not isinstance(source, str):
+            raise ValueError(f"Expected text, not {source!r:.60}.")
+        text = self._take_prefix(source)[1]
+        return split_sentences(text) if self.splits(source) else [text]
+
+    def splits(self, source: str = "") -> bool:
+        """Whether `source` is taken a sentence at a time; by default, one with no own prefix."""
+        if self.split_sentences is None:
+            return self._take_prefix(source)[0] in self.translation_prefixes
+        return self.split_sentences
+
+    @property
+    def task_prefix(self) -> str:
+        """What goes before a source that brings none of its own."""
+        return self._take_prefix("")[0]
+
+    def encode_source(self, source: Item) -> list[int] | None:
+        """The ids of `source`, taken whole; None if they are over the limit."""
+        return self._encode("source", source, 1)
+
+    def _take_prefix(self, source: str) -> tuple[str, str]:
+        return take_prefix(tidy(source, "source"), self.source_prefix, self.translation_prefixes)
+
+    def encode_pairs(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[Pair]:
+        """The ids of every pair; targets have no start or end id. Refuses one that is too long."""
+        pairs = []
+        for line, (source, target) in enumerate(as_pairs(sources, targets), 1):
+            source_ids = self._within_limit("source", source, line)
+            if not source_ids:
+                raise ValueError(f"Line {line} has no source to go by.")
+            pairs.append((source_ids, self._within_limit("target", target, line)))
+        return pairs
+
+    def usable_pairs(self, pairs: Iterable[tuple[Item, Item]], skipped: Skipped) -> Iterator[Pair]:
+        """Yields the ids of the pairs that can be trained on. `skipped` judges the others."""
+        return (pair for _, pair in skipped.counting(self.encode_rows(numbered(pairs), skipped)))
+
+    def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Pair]]:
+        """Yields each row that can be trained on with its ids, and adds the others to `skipped`."""
+        in_sources, in_targets = Unspelt(self.source_tokenizer), Unspelt(self.target_tokenizer)
+        for row in rows:
+            source = self._encode("source", row.x, row.line)
+            target = self._encode("target", row.y, row.line)
+            if source and target:
+                in_sources.note(row.line, row.x, source)
+                in_targets.note(row.line, row.y, target)
+                yield row, (source, target)
+            elif source is None or target is None:
+                side = "source" if source is None else "target"
+                skipped.add(
+                    f"line {row.line}", f"exceed max_{side}_length, {self._limit(side)} tokens"
+                )
+            elif source or target:  # An empty row is no loss.
+                skipped.add(f"line {row.line}", "have an empty side")
+        if not skipped.quiet:
+            in_sources.warn("source")
+            in_targets.warn("target")
+
+    def commonest_target_ids(
+        self, targets: Iterable[Item], count: int | None, min_rows: int
+    ) -> list[int]:
+        """Returns the ids that spell `targets`, of any length; at most `count`, the commonest."""
+        if count is not None and count < 1:
+            raise ValueError(f"A shortlist's size must be at least 1, not {count}.")
+        unlimited = replace(self, max_target_length=MAX_LENGTH)
+        items = enumerate(as_items(targets, "outputs"), 1)
+        rows = [unlimited._within_limit("target", target, line) for line, target in items]
+        seen, kept = Counter(token for row in rows for token in row), shared(rows, min_rows)
+        # A vocabulary that kseq learnt shows its pieces anyway, and has none that one row holds.
+        if isinstance(self.target_tokenizer, PretrainedTokenizer | JsonTokenizer):
+            for token, characters in self.target_tokenizer.characters(seen.keys() - kept).items():
+                seen.update(characters * seen.pop(token))
+        if not seen:
+            raise ValueError("There is no text to learn a shortlist from: every line is empty.")
+        return sorted(token for token, _ in seen.most_common(count))
+
+    def decode(self, tokens: list[int]) -> str | None:
+        return self.target_tokenizer.decode(tokens) if self.target_tokenizer else None
+
+    def as_text(self, tokens: list[int]) -> str:
+        """For a reward. With no tokenizer, each id is a word."""
+        return self.decode(tokens) or "" if self.target_tokenizer else " ".join(map(str, tokens))
+
+    def encode_phrase(self, phrase: Item) -> list[int]:
+        """The target ids of a prefix, or of something to allow or ban."""
+        shown = reprlib.repr(phrase)
+        try:
+            ids = self._encode("target", phrase, 1)
+        except ValueError as error:
+            raise ValueError(str(error).replace("Line 1", shown)) from None
+        if ids is None:
+            raise ValueError(f"{shown} is over the limit of {self.max_target_length} tokens.")
+        if self.target_tokenizer and self.target_tokenizer.unknown_id in ids:
+            raise ValueError(f"The model's vocabulary cannot spell {shown}.")
+        return ids
+
+    def facts(self) -> dict[str, str]:
+        """Returns what `kseq inspect` shows about the vocabularies and the limits."""
+        facts = {}
+        for side in ("source", "target"):
+            tokenizer = getattr(self, f"{side}_tokenizer")
+            facts[side] = (
+                f"{getattr(self, f'{side}_vocabulary_size'):,} "
+                f"{f'{tokenizer.kind} tokens' if tokenizer else 'ids'}, "
+                f"at most {getattr(self, f'max_{side}_length')} at a time"
+            )
+        if self.source_prefix:
+            facts["prefix"] = repr(self.source_prefix)
+        if self.translation_prefixes:
+            facts["translation prefixes"] = ", ".join(map(repr, self.translation_prefixes))
+        splitting = {True: "one at a time", False: "not split", None: "split only to translate"}
+        facts["sentences"] = splitting[self.split_sentences]
+        return facts
+
+    def _side(self, side: str) -> tuple[Tokenizer | None, int]:
+        if side == "source":
+            return self.source_tokenizer, self.source_vocabulary_size
+        return self.target_tokenizer, self.target_vocabulary_size
+
+    def _limit(self, side: str) -> int:
+        return self.max_source_length if side == "source" else self.max_target_length
+
+    def _within_limit(self, side: str, item: Item, line: int) -> list[int]:
+        ids = self._encode(side, item, line)
+        if ids is None:
+            raise ValueError(
+                f"Line {line} is over the model's limit of {self._limit(side)} {side} tokens. "
+                f"Split it, or raise max_{side}_length (for a .tflite file, at export)."
+            )
+        return ids
+
+    def _encode(self, side: str, item: Item, line: int) -> list[int] | None:
+        """The ids of `item`, or None if they are over the limit."""
+        (tokenizer, size), limit = self._side(side), self._limit(side)
+        if not isinstance(item, str):
+            ids = self._checked_ids(side, item, line, size)
+        elif tokenizer is None:
+            raise ValueError(
+                f"Line {line} is text, but the model has no {side} tokenizer: give ids."
+            )
+        elif not item.strip():
+            ids = []
+        elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
+            return None
+        elif side == "source":
+            ids = [*tokenizer.encode(prefixed(*self._take_prefix(item))), self.special_ids.end]
+        else:
+            ids = tokenizer.encode(tidy(item, side))
+        return ids if len(ids) <= limit else None
+
+    def _checked_ids(self, side: str, item: Item, line: int, size: int) -> list[int]:
+        array = np.asarray(item)
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise ValueError(
+                f"Line {line}: a {side} is a str or a sequence of integer ids, not {item!r:.60}."
+            )
+        ids: list[int] = array.tolist()
+        special = self.special_ids
+        while ids and ids[-1] == special.pad:
+            ids.pop()
+        if side == "target":  # Targets come with or without these two; the model adds its own.
+            ids = ids[ids[:1] == [special.start] :]
+            ids = ids[: len(ids) - (ids[-1:] == [special.end])]
+        for token in ids:
+            if not 0 <= token < size:
+                raise ValueError(
+                    f"Line {line} has the {side} id {token}, but the vocabulary ends at {size - 1}."
+                )
+            if token == special.pad or (side == "target" and token in (special.start, special.end)):
+                raise ValueError(
+                    f"Line {line} has the special id {token} inside its {side}. Pad on the right, "
+                    f"and check that the model's {special} are those of your data."
+                )
+        return ids
+
+    def get_config(self) -> dict[str, Any]:
+        source, target = self.source_tokenizer, self.target_tokenizer
+        config = {**vars(self), "special_ids": asdict(self.special_ids)}
+        config["translation_prefixes"] = list(self.translation_prefixes)
+        config["source_tokenizer"] = source and source.get_config()
+        config["target_tokenizer"] = target and (
+            "source" if target == source else target.get_config()
+        )
+        return config
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Codec":
+        source, target = config["source_tokenizer"], config["target_tokenizer"]
+        source = source and tokenizer_from_config(source)
+        target = source if target == "source" else target and tokenizer_from_config(target)
+        special_ids = SpecialIds(**_known(SpecialIds, config["special_ids"]))
+        parts = {"source_tokenizer": source, "target_tokenizer": target, "special_ids": special_ids}
+        return cls(**_known(cls, {**config, **parts}))
+
+
+def _known(record: Any, config: Mapping[str, Any]) -> dict[str, Any]:
+    """A later release may add keys without a new format version."""
+    return {one.name: config[one.name] for one in fields(record) if one.name in config}

@@ -1,0 +1,1 @@
+"""Text scores, and the diagnosis of a bias toward short outputs."""

@@ -1,0 +1,140 @@
+"""The `generate` signature of a `Seq2Seq` file, and the check of that file."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.data.inputs import Item, as_items, spaced
+from kseq.export.generation import compare_outputs, search_manifest, to_static_outputs
+from kseq.export.plan import ExportPlan, Signature, Status
+from kseq.export.text import add_detokenize, add_tokenize, probe_texts
+from kseq.export.token_graph import TokenGraph
+from kseq.layers.types import Tensor
+from kseq.search import Constraint, Search
+from kseq.search.constraints import banned_texts
+from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.model.text_generator import TextGenerator
+
+
+def export_plan(
+    model: TextGenerator,
+    search: Search | None = None,
+    constraints: Sequence[Constraint] | None = None,
+    prefixes: bool = False,
+) -> ExportPlan:
+    """Returns the plan of a file. With `prefixes`, it takes the start of each output too."""
+    if not isinstance(prefixes, bool):
+        raise ValueError("A file takes its prefixes when it runs: export with prefixes=True.")
+    search, constraints = model.checked_settings(search, constraints, prefixes)
+    codec = model.codec_under(constraints)
+    inputs = source_inputs(codec)
+    if prefixes:
+        inputs["prefix"] = keras.InputSpec("int32", (1, codec.max_target_length))
+        inputs["prefix_length"] = keras.InputSpec("int32", (1,))
+    memory_length = model.scorer(ops.zeros(inputs["tokens"].shape, "int32")).source_mask.shape[1]
+    shortlist = getattr(model, "shortlist", None)
+
+    def generate(
+        tokens: Tensor, length: Tensor, prefix: Tensor = None, prefix_length: Tensor = None
+    ) -> dict[str, Tensor]:
+        source, status = checked_source(codec, tokens, length)
+        if prefixes:
+            size = codec.target_vocabulary_size
+            prefix, fault = _checked(prefix, prefix_length, 0, size, codec.special_ids.pad)
+            status = ops.where(status > 0, status, fault)
+        return to_static_outputs(
+            model.search_ids(source, search, constraints, prefix), status, memory_length
+        )
+
+    plan = ExportPlan(
+        task="seq2seq",
+        signatures={"generate": Signature(generate, inputs)},
+        manifest={
+            "codec": codec.get_config(),
+            "search": search_manifest(search),
+            "shortlist_size": shortlist and len(shortlist),
+            "constraints": [type(one).__name__ for one in constraints],
+            "banned": banned_texts(constraints),
+            "prefixes": prefixes,
+            "scores": model.scores_kind,
+        },
+        prepare=partial(prepare_sources, codec),
+        probes=partial(source_probes, codec),
+        compare=partial(
+            compare_outputs, model, {"search": search, "constraints": constraints}, prefixes
+        ),
+    )
+    steps = search.length_limit(codec.max_target_length) + 1
+    plan = add_detokenize(plan, codec.target_tokenizer, steps, codec.target_vocabulary_size)
+    return add_source_tokenizer(plan, codec, model.reads_prompts)
+
+
+def source_inputs(codec: Codec) -> dict[str, keras.InputSpec]:
+    return {
+        "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
+        "length": keras.InputSpec("int32", (1,)),
+    }
+
+
+def checked_source(codec: Codec, tokens: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The real part of a host's `source_inputs`, so that time follows it, and a status."""
+    tokens, status = _checked(
+        tokens, length, 1, codec.source_vocabulary_size, codec.special_ids.pad
+    )
+    return tokens[:, : ops.clip(length[0], 1, codec.max_source_length)], status
+
+
+def _checked(
+    tokens: Tensor, length: Tensor, shortest: int, size: int, pad_id: int
+) -> tuple[Tensor, Tensor]:
+    # A host's buffer may hold anything past `length`, and its mistakes must not crash the file.
+    real = ops.arange(tokens.shape[1]) < length[:, None]
+    known = (tokens >= 0) & (tokens < size) & ops.not_equal(tokens, pad_id)
+    status = ops.where(
+        (length < shortest) | (length > tokens.shape[1]),
+        Status.BAD_LENGTH,
+        ops.cast(ops.any(real & ~known, axis=1), "int32") * Status.BAD_VALUE,
+    )
+    return ops.where(real & known, tokens, pad_id), status
+
+
+def prepare_sources(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
+    lines = codec.encode_sentences(as_items(sources, "check"))
+    encoded = [ids for sentences in lines for ids in sentences]
+    if not encoded:
+        raise ValueError("Every check input is blank, so nothing would be checked.")
+    return encoded
+
+
+def source_probes(codec: Codec) -> list[list[int]]:
+    """Random sources, from the shortest to the longest."""
+    random = np.random.default_rng(0)
+    special = codec.special_ids
+    ids = np.setdiff1d(range(codec.source_vocabulary_size), list(vars(special).values()))
+    ending = [special.end] if codec.source_tokenizer else []
+    lengths = np.geomspace(1, codec.max_source_length, 24).round().astype(int)
+    return [random.choice(ids, length - len(ending)).tolist() + ending for length in lengths]
+
+
+def add_source_tokenizer(plan: ExportPlan, codec: Codec, prompts: bool = False) -> ExportPlan:
+    """With `tokenize` for the sources of `codec`, if a graph can run their tokenizer."""
+    if not (codec.source_tokenizer and TokenGraph.can_run(codec.source_tokenizer)):
+        return plan
+    tokenizer, prefix = codec.source_tokenizer, codec.task_prefix
+
+    def expected(text: str) -> Any:
+        ids = codec.encode_source(spaced(text, tokenizer.kind) if prompts else text)
+        return [codec.special_ids.end] if prompts and ids == [] else ids
+
+    graph = TokenGraph(tokenizer, prefix, codec.translation_prefixes, prompts)
+    texts = probe_texts(tokenizer)
+    texts += [
+        f"{one}{texts[0]}"
+        for known in codec.translation_prefixes[:8]
+        for one in (known, known.upper())
+    ]
+    return add_tokenize(plan, graph, codec.max_source_length, texts, expected)

@@ -1,0 +1,422 @@
+"""The encoder-decoder model."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, replace
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.calibration import Calibrator, CoverageEntropy, Temperature
+from kseq.calibration.calibrators import Focus
+from kseq.calibration.fitting import fit_calibrator
+from kseq.data.batching.feeds import Batching, skipped_for
+from kseq.data.inputs import Item, as_pairs
+from kseq.data.pairs.files import PairFiles
+from kseq.data.privacy import MIN_ROWS
+from kseq.data.tokenizers.keras_nlp import as_tokenizer
+from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
+from kseq.layers import GlobalScores, Memory, TokenEmbedding
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.models.corrections import renewing_corrections
+from kseq.models.decoding import attention_along
+from kseq.models.presets import named_size
+from kseq.models.shortlist import Candidates
+from kseq.networks import Decoder, Encoder
+from kseq.objectives import GlobalLikelihood, Objective
+from kseq.search import Beam, Constraint, Scorer, Search
+from kseq.search.base import log_softmax
+from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.model import presets, recalling
+from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, Corpus
+from kseq.tasks.seq2seq.model.text_generator import TextGenerator
+from kseq.training import Schedule
+from kseq.training.adapter import Batches
+
+FEWEST_HELD_OUT = 100
+"""Pairs to calibrate on. With fewer, chance moves a fit about as much as most models are off."""
+
+_METHODS: dict[str, type[Calibrator]] = {"temperature": Temperature, "coverage": CoverageEntropy}
+
+
+@keras.saving.register_keras_serializable("kseq")
+class Seq2Seq(TextGenerator):
+    """Maps a sequence to a sequence, with any encoder and any decoder (Sutskever et al. 2014).
+
+    `fit`, `predict`, `generate` and `score` take lists of text, or of ids for a side that has
+    no tokenizer. A call takes `(source ids, target ids after the start id)`, each `(batch,
+    time)`, and returns logits `(batch, time, vocabulary)`; `preprocess` makes such inputs.
+
+    Args:
+        encoder: Reads the source's vectors.
+        decoder: Writes the target.
+        source_tokenizer, target_tokenizer: Of kseq or keras-nlp; see `kseq.data.as_tokenizer`. If
+            they have one vocabulary, the source uses the decoder's embedding.
+        source_vocabulary_size: Gives the source an embedding of its own. Without
+            tokenizers, leave it out only if both sides have the same ids.
+        special_ids: For data of ids. The pad id serves both sides.
+        max_source_length, max_target_length: The model's limits, in tokens.
+        copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
+        source_prefix: Is put before each text source, such as the name of a task.
+        translation_prefixes: Those with which a source may choose its own language.
+        split_sentences: Whether `predict` and `generate` take a text one sentence at a time.
+            None does so only under one of `translation_prefixes`.
+        search: What `predict` and export use by default; `Beam()` if None.
+        shortlist: If given, search and `score` know only these target ids and the source's own,
+            which is faster. See `learn_shortlist`.
+        constraints: Rules for every output, such as `[kseq.search.NoRepeats(3)]`.
+
+    Attributes:
+        calibrator: What `calibrate` fitted, or None.
+        corrections: The `kseq.layers.Memory` that `remember` wrote. None forgets them.
+
+    >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
+    >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
+    >>> history = model.fit(sources, targets, steps=200, verbose=0)
+    >>> model.predict(["A dog runs."])
+    ['Ein Hund rennt.']
+    """
+
+    saved_parts = ("encoder", "decoder", "search", "calibrator", "corrections", "is_global")
+
+    @property
+    def shortlist(self) -> list[int] | None:
+        return None if self._shortlist is None else list(self._shortlist.tolist())
+
+    @shortlist.setter
+    def shortlist(self, ids: Sequence[int] | None) -> None:
+        if ids is not None and not len(ids):
+            raise ValueError("A shortlist cannot be empty. None gives the whole vocabulary.")
+        # As an array, because Keras would search a list for layers on every call.
+        self._shortlist = None if ids is None else np.array(ids, "int32")
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        decoder: Decoder,
+        source_tokenizer: Tokenizer | None = None,
+        target_tokenizer: Tokenizer | None = None,
+        *,
+        source_vocabulary_size: int | None = None,
+        special_ids: SpecialIds | None = None,
+        max_source_length: int = 128,
+        max_target_length: int = 128,
+        copy_wordless: bool = False,
+        source_prefix: str = "",
+        translation_prefixes: Sequence[str] = (),
+        split_sentences: bool | None = False,
+        search: Search | None = None,
+        shortlist: Sequence[int] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.encoder = encoder
+        self.decoder = decoder
+        self.search = search or Beam()
+        self.shortlist = shortlist
+        source_tokenizer, target_tokenizer = (
+            None if one is None else as_tokenizer(one)
+            for one in (source_tokenizer, target_tokenizer)
+        )
+        tokenizer = target_tokenizer or source_tokenizer
+        target_pieces = target_tokenizer and target_tokenizer.vocabulary()
+        if source_tokenizer and source_tokenizer.vocabulary() != target_pieces:
+            source_vocabulary_size = source_vocabulary_size or source_tokenizer.vocabulary_size
+        self.source_embedding = None
+        if source_vocabulary_size:
+            self.source_embedding = TokenEmbedding(
+                source_vocabulary_size, decoder.units, dtype=decoder.dtype_policy
+            )
+        self.codec = Codec(
+            source_vocabulary_size=source_vocabulary_size or decoder.vocabulary_size,
+            target_vocabulary_size=decoder.vocabulary_size,
+            source_tokenizer=source_tokenizer,
+            target_tokenizer=target_tokenizer,
+            special_ids=special_ids or (tokenizer.special_ids if tokenizer else SpecialIds()),
+            max_source_length=max_source_length,
+            max_target_length=max_target_length,
+            copy_wordless=copy_wordless,
+            source_prefix=source_prefix,
+            translation_prefixes=translation_prefixes,
+            split_sentences=split_sentences,
+        )
+        self.calibrator: Calibrator | None = None
+        self.corrections: Memory | None = None
+        self.global_scores: Any = None
+
+    @classmethod
+    def for_data(
+        cls,
+        sources: Iterable[str] | PairFiles,
+        targets: Iterable[str] | None = None,
+        architecture: str = "transformer",
+        size: str = "tiny",
+        *,
+        attention: str | None = "luong",
+        dilated: bool = False,
+        experts: int = 1,
+        tokenizer: Any = "auto",
+        vocabulary_size: int | None = None,
+        min_rows: int = MIN_ROWS,
+        dropout: float | None = None,
+        **kwargs: Any,
+    ) -> "Seq2Seq":
+        """An untrained model whose vocabulary, limits and dropout suit these pairs of text.
+
+        Args:
+            sources, targets: Or in `sources` alone a dataset, or `PairFiles`, of which a sample is
+                read.
+            architecture: "transformer", "lstm", "gru", "rnn", "gnmt" or "convs2s".
+            size: "tiny", "small", "base" or "big".
+            attention: For "lstm", "gru" and "rnn": "luong", "bahdanau" or None.
+            dilated: For "convs2s": whether its convolutions are dilated, as ByteNet's are.
+            experts: For "transformer": the experts in each feed-forward layer.
+            tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of
+                kseq or keras-nlp; or a pair of these. Two sides of one kind share a vocabulary.
+            vocabulary_size, min_rows: See `Tokenizer.learn`. A pair is one row.
+            dropout: By default it is higher for less text.
+            **kwargs: For the constructor, such as `max_source_length`.
+        """
+        shape = named_size(architecture, size, presets.ARCHITECTURES)
+        presets.check_options(architecture, attention, dilated, experts)
+        if not isinstance(sources, PairFiles):
+            pairs = as_pairs(*cls.as_lists(sources, targets))
+            corpus = Corpus(pairs, tokenizer, vocabulary_size, min_rows)
+        elif targets is None:
+            sample = sources.sample(FILE_SAMPLE_PAIRS)
+            corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, min_rows, sample.total)
+        else:
+            raise ValueError("PairFiles has both sources and targets. Name the other arguments.")
+        encoder, decoder = presets.networks(
+            architecture,
+            shape,
+            corpus.target_tokenizer.vocabulary_size,
+            corpus.dropout(shape.units) if dropout is None else dropout,
+            attention,
+            dilated,
+            experts,
+        )
+        model = cls(encoder, decoder, **{**corpus.model_arguments(), **kwargs})
+        model.ensure_built()
+        return model
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if self.source_embedding is not None:
+            self.source_embedding.build((None, None))
+        memory = self.encoder(
+            keras.KerasTensor((None, None, self.decoder.units)),
+            mask=keras.KerasTensor((None, None), "bool"),
+        )
+        self._build_decoder(memory.shape)
+
+    def encode(self, source: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        """The memory of padded ids `(batch, time)`, and its mask."""
+        mask = ops.not_equal(source, self.codec.special_ids.pad)
+        vectors = (self.source_embedding or self.decoder.embedding)(source)
+        memory = self.encoder(vectors, mask=mask, training=training)
+        return memory, self.encoder.compute_mask(vectors, mask)
+
+    def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
+        source, given = inputs
+        memory, memory_mask = self.encode(source, training)
+        return self.decoder(given, memory, memory_mask=memory_mask, training=training)
+
+    def scorer(self, source: Tensor) -> Scorer:
+        candidates, amend = self._candidates(source), recalling.amending(self, source)
+        scorer = self.network_scorer(
+            *self.encode(source),
+            candidates=candidates,
+            global_scores=self.global_scores,
+            amend=amend,
+        )
+        return self.calibrator(scorer) if self.calibrator else scorer
+
+    def checked_settings(self, *settings: Any) -> tuple[Search, tuple[Constraint, ...]]:
+        if type(self).call is not Seq2Seq.call and type(self).scorer is Seq2Seq.scorer:
+            self._refuse_a_call_that_search_would_miss()
+        return super().checked_settings(*settings)
+
+    def _refuse_a_call_that_search_would_miss(self) -> None:
+        """Search steps through the decoder, so it would run another model than was trained."""
+        self.ensure_built()
+        sizes = self.codec.source_vocabulary_size, self.codec.target_vocabulary_size
+        inputs = tuple(ops.array([[size - 1, size // 2]], "int32") for size in sizes)
+        own, searched = (
+            log_softmax(call(self, inputs)) for call in (type(self).call, Seq2Seq.call)
+        )
+        if ops.max(ops.abs(own - searched)) > 1e-3:
+            raise ValueError(
+                f"{type(self).__name__}.call changes the scores, but a search never runs it. Make "
+                "that change in encode, in the decoder or in scorer too, or only while training."
+            )
+
+    def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
+        logits, candidates = self(inputs), self._candidates(inputs[0])
+        logits = candidates.restrict(logits) if candidates else logits
+        scores, focus = log_softmax(logits), None
+        if self.is_global:
+            return self.global_scores.of(logits, scores)
+        if self.corrections:
+            queries = recalling.queries_along(self, inputs[0], expected)
+            scores = self.corrections.corrected(scores, queries)
+        if not self.calibrator:
+            return scores
+        if self.calibrator.attends:
+            _, mask = self.encode(inputs[0])
+            focus = Focus.of_outputs(self.attention_along(inputs[0], expected), mask)
+        return self.calibrator.calibrated(scores, self.codec.special_ids.end, focus)
+
+    def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
+        return attention_along(
+            self.network_scorer(*self.encode(source), global_scores=self.global_scores), expected
+        )
+
+    @property
+    def is_global(self) -> bool:  # type: ignore[override]
+        return self.global_scores is not None
+
+    @property
+    def is_calibrated(self) -> bool:  # type: ignore[override]
+        return self.calibrator is not None
+
+    def calibrate(
+        self, sources: Iterable[Item], targets: Iterable[Item], method: str | None = None
+    ) -> Calibrator:
+        """Make the probabilities true on held-out pairs, and give each output a `confidence`.
+
+        Search, `score` and export then use the new probabilities. No weight changes.
+
+        Args:
+            method: "coverage" or "temperature"; see `kseq.calibration`. By default the first, if
+                the decoder attends.
+        """
+        method = method or ("coverage" if self.decoder.attends else "temperature")
+        if method not in _METHODS:
+            raise ValueError(f"method is one of {', '.join(_METHODS)}; got {method!r}.")
+        if _METHODS[method].attends and not self.decoder.attends:
+            raise ValueError(f"The {method} method needs attention. Use temperature.")
+        if self.is_global:
+            raise ValueError("A globally normalised model has no token probabilities to calibrate.")
+        pairs = list(self.codec.usable_pairs(as_pairs(sources, targets), skipped_for("validation")))
+        if (count := len({repr(pair) for pair in pairs})) < FEWEST_HELD_OUT:
+            raise ValueError(
+                f"{count} distinct pairs are too few to calibrate on: the fit would follow chance. "
+                f"Give at least {FEWEST_HELD_OUT} that the model was not trained on."
+            )
+        before, self.calibrator = self.calibrator, None
+        try:
+            followed = (pair for _, pair in self.follow(*zip(*pairs, strict=True)))
+            before = fit_calibrator(_METHODS[method], followed, self.codec.special_ids.end)
+            return before
+        finally:
+            self.calibrator = before
+
+    def remember(self, source: Item, target: Item, similarity: float | None = None) -> None:
+        """From now on, answer the sentence `source` with `target`. No weight changes.
+
+        Args:
+            similarity: If given, a token of `target` to which the model gave under 5%,
+                such as a rare word's, is also written in other outputs: wherever the decoder's
+                features have this cosine with its features here.
+        """
+        memory = recalling.with_correction(self, source, target, similarity)
+        self.corrections = memory.with_case(source, target, similarity)
+
+    def learn_shortlist(
+        self, outputs: Iterable[Item], size: int | None = None, *, min_rows: int = MIN_ROWS
+    ) -> None:
+        """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest.
+
+        Args:
+            min_rows: A token of an imported vocabulary that fewer outputs hold is left to be spelt
+                from its characters, since the list would show that the outputs had it.
+        """
+        self.shortlist = self.codec.commonest_target_ids(outputs, size, min_rows)
+
+    def _candidates(self, source: Tensor) -> Candidates | None:
+        if self.shortlist is None:
+            return None
+        if self.corrections:
+            raise ValueError("Corrections need all tokens. Drop them, or the shortlist.")
+        ids, slots = self.codec.special_ids, self.max_source_length
+        listed = sorted({*self.shortlist, *astuple(ids)})
+        if listed[0] < 0 or listed[-1] >= self.decoder.vocabulary_size:
+            raise ValueError(f"A shortlist holds ids from 0 to {self.decoder.vocabulary_size - 1}.")
+        if self.source_embedding is not None:  # Its ids mean nothing in the target's vocabulary.
+            source, slots = ops.full_like(source[:, :1], ids.pad), 1
+        return Candidates(self.decoder, listed, source[:, :slots], slots)
+
+    def _graph_settings(self) -> Any:
+        own = self.shortlist, self.calibrator, self.corrections, id(self.global_scores)
+        return super()._graph_settings(), own
+
+    def default_schedule(self) -> Schedule:
+        return Schedule(peak=0.08 / self.decoder.units**0.5)
+
+    def default_objective(self, loss: Any) -> Objective:
+        if self.is_global and loss is None:
+            return GlobalLikelihood()
+        return super().default_objective(loss)
+
+    def _adopt(self, objective: Objective) -> None:
+        if objective.is_global != self.is_global:
+            if self.corrections:
+                raise ValueError(
+                    "A globally normalised model cannot heed corrections. "
+                    "To forget them, set corrections to None."
+                )
+            self._replace_layer("global_scores", GlobalScores() if objective.is_global else None)
+            beam = self.search if isinstance(self.search, Beam) else Beam()
+            self.search = replace(
+                beam,
+                length_penalty=0.0 if self.is_global else Beam().length_penalty,
+                coverage_penalty=0.0,
+                min_length=self.search.min_length,
+                max_length=self.search.max_length,
+            )
+            self._drop_calibrator()
+        super()._adopt(objective)
+
+    @contextmanager
+    def _training(
+        self, batching: Batching | None = None, validation: Batches | None = None
+    ) -> Iterator[None]:
+        self._drop_calibrator()
+        if self.shortlist is not None:  # It would keep the model from writing what it now learns.
+            warnings.warn("Training drops the shortlist. Learn it again after it.", stacklevel=4)
+            self.shortlist = None
+        with renewing_corrections(self):
+            yield
+
+    def _weights_replaced(self) -> None:
+        with self._training():
+            pass
+
+    def _drop_calibrator(self) -> None:
+        if self.calibrator:
+            warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=4)
+            self.calibrator = None
+
+    def get_config(self) -> Config:
+        shares_embedding = self.source_embedding is None
+        return {
+            **super().get_config(),
+            "shortlist": self.shortlist,
+            "shares_embedding": shares_embedding,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        arguments = {**config, **vars(Codec.from_config(config["codec"]))}
+        if arguments.pop("shares_embedding"):
+            del arguments["source_vocabulary_size"]
+        del arguments["codec"], arguments["target_vocabulary_size"]
+        learnt = [arguments.pop(name, None) for name in ("calibrator", "corrections")]
+        is_global = arguments.pop("is_global", False)
+        model = super().from_config(arguments)
+        model.calibrator, model.corrections = keras.saving.deserialize_keras_object(learnt)
+        model.global_scores = GlobalScores() if is_global else None
+        return model

@@ -1,0 +1,1 @@
+"""Speech recognition: `CtcRecognizer`, `AttentionRecognizer` and `Whisper`."""

@@ -1,0 +1,201 @@
+"""What the `kseq` commands do for a recogniser: sound in, and text out."""
+
+import dataclasses
+import inspect
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from kseq.cli import answering, opening, options, terminal
+from kseq.cli.command import refuse
+from kseq.cli.commands.evaluate import Evaluate
+from kseq.cli.commands.export import Export
+from kseq.cli.commands.predict import Predict
+from kseq.cli.commands.train import (
+    Dropout,
+    MinRows,
+    Monitor,
+    Tokenizers,
+    VocabularySize,
+    choice,
+    for_run,
+)
+from kseq.cli.commands.train_examples import TrainOnExamples
+from kseq.cli.reading import Examples, FileOptions
+
+if TYPE_CHECKING:
+    from kseq.tasks.speech.data.transcript import Segment, Transcript
+
+
+_AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus")
+_HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")
+
+
+def _transcribe_options(command: options.RunsModel, model: Any, *more: str) -> dict[str, Any]:
+    """The options that were given, for `transcribe`. One that this model lacks is refused."""
+    given = command.given("language", "translate", "prompt", "phrases", "threshold", *more)
+    known = inspect.signature(model.transcribe).parameters
+    refuse(model, **{name: value for name, value in given.items() if name not in known})
+    if "phrases" in given:
+        given["phrases"] = command.read_optional(command.phrases)
+    elif "threshold" in given:
+        raise ValueError("--threshold is for a list of --phrases.")
+    return given
+
+
+def read(paths: Sequence[str], options: FileOptions) -> Examples:
+    from kseq.tasks.speech.data.recordings import read_recordings
+
+    for path in filter(_is_audio, paths):
+        raise ValueError(f"{path} is sound. Give a manifest: a table with columns path and text.")
+    return options.examples(read_recordings, paths)
+
+
+def read_check_inputs(command: Export, model: Any, path: str) -> list[Path]:
+    """Returns the recording, or the manifest's recordings, on which an export is checked."""
+    options = command.file_options(model, command.split)
+    if _is_audio(path):
+        return [Path(path)]
+    rows = options.input_rows(options.table(path), "path")
+    return [clip for row in rows if (clip := row.named_file())]
+
+
+def _is_audio(path: str) -> bool:
+    return path.lower().endswith(_AUDIO_SUFFIXES)
+
+
+def predict(command: Predict, model: Any) -> None:
+    """Prints the text or the subtitles of each recording, or follows sound on standard input."""
+    how = _transcribe_options(command, model, "pause", "timestamps")
+    paths, rate, as_json, subtitles = command.paths, command.rate, command.json, command.subtitles
+    piped = list(paths) == ["-"]
+    if piped != (rate is not None):
+        raise ValueError("Name audio files, or pipe in raw 16-bit mono sound and give its --rate.")
+    if subtitles and (as_json or len(paths) > 1 or "phrases" in how):
+        raise ValueError("--subtitles takes one recording, and neither --json nor --phrases.")
+    if subtitles and "timestamps" in inspect.signature(model.transcribe).parameters:
+        how["timestamps"] = True
+    if piped and hasattr(model, "stream") and not subtitles:
+        _follow(model.stream(rate, **how), as_json)
+        return
+    import numpy as np
+
+    from kseq.data.incomplete import allow_incomplete
+
+    clips = [(np.concatenate([np.zeros(0, "<i2"), *_raw_sound()]), rate)] if piped else paths
+    failed = False
+    for name, clip in zip(paths, clips, strict=True):
+        (transcript,) = allow_incomplete(model.transcribe, [clip], **how)
+        failed |= bool(transcript.error or transcript.truncated)
+        if transcript.error:
+            terminal.say(f"kseq: {transcript.error}")
+        if transcript.truncated:
+            source = "standard input" if piped else name
+            terminal.say(f"kseq: The text of {source} is cut short by the model's length limit.")
+        if subtitles:
+            print(transcript.to_srt() if subtitles == "srt" else transcript.to_vtt(), end="")
+        else:
+            terminal.print_line(_json(transcript) if as_json else transcript.text)
+    if failed:
+        raise typer.Exit(2)
+
+
+def _raw_sound() -> Iterator[Any]:
+    """Standard input's samples, as soon as they arrive."""
+    import numpy as np
+
+    data = sys.stdin.buffer.read(64)
+    if data.startswith(_HEADERS) or b"Xing" in data or b"Info" in data:  # The last two: MP3.
+        raise ValueError("Standard input is an audio file, not raw sound. Give the file's name.")
+    while data := data + (more := sys.stdin.buffer.read1(1 << 16)):  # type: ignore[union-attr]
+        yield np.frombuffer(data, "<i2", len(data) // 2)
+        data = data[len(data) // 2 * 2 :] if more else b""
+
+
+def _follow(stream: Any, as_json: bool) -> None:
+    def show(segments: list["Segment"]) -> None:
+        for segment in segments:
+            if as_json:
+                terminal.print_line(_json(segment))
+            elif segment.final:
+                terminal.print_line(
+                    segment.text if segment.match is None else segment.match.phrase or ""
+                )
+
+    try:
+        for samples in _raw_sound():
+            show(stream.push(samples))
+    finally:  # Ctrl-C is how a microphone's stream ends.
+        show(stream.finish())
+
+
+def _json(result: "Segment | Transcript") -> str:
+    return json.dumps(dataclasses.asdict(result), ensure_ascii=False)
+
+
+def evaluate(command: Evaluate, model: Any) -> None:
+    from kseq.tasks.speech.evaluation import evaluate_commands, evaluate_speech
+
+    how = _transcribe_options(command, model)
+    data = read(command.files, command.file_options(model, command.split))
+
+    def show(scores: Any) -> None:
+        figures = dataclasses.asdict(scores)
+        if command.json:
+            print(json.dumps(figures))
+            return
+        terminal.print_table(
+            {name.replace("_", " "): f"{round(value, 2):g}" for name, value in figures.items()}
+        )
+
+    if "phrases" in how:
+        score: Any = partial(evaluate_commands, model, *data, **how)
+    else:
+        score = partial(evaluate_speech, model, *data, exact=command.exact, **how)
+    answering.show_scores(score, show, "transcribing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRecognizer(TrainOnExamples):
+    """Learn to write what is said."""
+
+    manifest: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and text.")]
+    architecture: Annotated[Literal["ctc", "attention"] | None, choice("ctc", "ctc streams.")] = (
+        None
+    )
+    size: Annotated[Literal["tiny", "small", "base"] | None, choice("tiny")] = None
+    tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
+    vocabulary_size: VocabularySize = None
+    min_rows: MinRows = None
+    sample_rate: Annotated[int | None, choice("found", "The model's, in Hz.")] = None
+    dropout: Dropout = None
+    ctc_weight: Annotated[
+        float | None, typer.Option(min=0, help="Of attention's second loss.", show_default="0.5")
+    ] = None
+    language: Annotated[str | None, typer.Option(help="Of the texts, for Whisper.")] = None
+    batch_seconds: Annotated[float | None, for_run("Of sound in a batch.", "60", min=1)] = None
+    monitor: Monitor = None
+
+    def run(self) -> None:
+        shape = ("architecture", "size", "tokenizer", "vocabulary_size", "sample_rate")
+        design = self.design(*shape, "min_rows", "dropout", "ctc_weight")
+        if self.ctc_weight is not None and self.architecture != "attention":
+            raise ValueError("--ctc-weight is for --architecture attention.")
+        data = read([self.manifest], self.reading(self.split))
+        valid = self.read_valid(read, self.manifest)
+
+        from kseq.tasks.speech.model.recognizer import Recognizer
+
+        model = self.start(Recognizer) or Recognizer.for_data(*data, **design)
+        opening.change(model, language=self.language)
+        terminal.say(f"Its tokens are {model.tokenizer.kind}s.")
+        self.fit_examples(model, data, valid, most_held_out=300)
+
+
+TRAIN = {"speech": TrainRecognizer}

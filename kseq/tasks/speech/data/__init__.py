@@ -1,0 +1,1 @@
+"""Sound on its way into a recogniser, and words on their way out. Nothing here imports Keras."""

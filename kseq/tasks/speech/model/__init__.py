@@ -1,0 +1,8 @@
+"""The three kinds of speech recogniser."""
+
+from kseq.tasks.speech.model.attention import AttentionRecognizer
+from kseq.tasks.speech.model.ctc import CtcRecognizer
+from kseq.tasks.speech.model.recognizer import Recognizer
+from kseq.tasks.speech.model.whisper import Whisper
+
+__all__ = ["AttentionRecognizer", "CtcRecognizer", "Recognizer", "Whisper"]
