@@ -1,4 +1,4 @@
-"""Single-head attention, as recurrent decoders use it."""
+"""Single-head attention layers for recurrent decoders."""
 
 from typing import Any
 
@@ -10,28 +10,51 @@ from kseq.layers.types import Config, Shape, Tensor
 
 
 class Attention(keras.layers.Layer):
-    """Averages a memory with weights that depend on a query. Subclass it and write `score`.
+    """The base class of single-head attention. A subclass defines `score`.
 
-    A call takes `query` `(batch, queries, query_units)` and `memory` `(batch, source,
-    memory_units)`. It returns the contexts `(batch, queries, memory_units)` and the weights
-    `(batch, queries, source)`, which are zero where `memory_mask` is false.
+    The layer averages a memory with weights that depend on a query.
+
+    Args:
+        activity_regularizer: As in `keras.layers.Layer`.
+        trainable: Whether training updates the layer's weights.
+        dtype: The layer's dtype policy.
+        autocast: Whether float inputs are cast to the layer's compute dtype.
+        name: The layer's name.
+        **kwargs: Other arguments of `keras.layers.Layer`.
 
     Attributes:
-        reads_previous: Whether `score` takes a third argument, each query's last weights.
+        reads_previous: Whether `score` takes the previous step's weights as a third argument.
     """
 
     reads_previous = False
 
     def keys(self, memory: Tensor) -> Tensor:
-        """The part of `score` that needs no query. A decoder computes it once a source."""
+        """Returns the part of the scoring that does not depend on the query.
+
+        A decoder computes this once for each source, and reuses it at every step.
+
+        Args:
+            memory: The vectors to attend to, shape `(batch, source, memory_units)`.
+
+        Returns:
+            The `keys` argument of `score`. By default it is the memory itself.
+        """
         return memory
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
-        """How well each query matches each key: `(batch, queries, source)`."""
+        """Scores how well each query matches each key.
+
+        Args:
+            query: The queries, shape `(batch, queries, query_units)`.
+            keys: The result of the `keys` method.
+
+        Returns:
+            The scores before the softmax, shape `(batch, queries, source)`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define score(query, keys).")
 
     def build(self, query_shape: Shape, memory_shape: Shape) -> None:
-        """Make the weights that `keys` and `score` use, if any."""
+        """Creates the weights that `keys` and `score` use, if any."""
 
     def call(
         self,
@@ -41,6 +64,19 @@ class Attention(keras.layers.Layer):
         keys: Tensor | None = None,
         previous: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
+        """Attends to the memory from each query.
+
+        Args:
+            query: The queries, shape `(batch, queries, query_units)`.
+            memory: The vectors to attend to, shape `(batch, source, memory_units)`.
+            memory_mask: False at the memory's padding, shape `(batch, source)`.
+            keys: The result of `keys(memory)`, if it is already computed.
+            previous: The previous step's weights. They are used only if `reads_previous` is true.
+
+        Returns:
+            The contexts, shape `(batch, queries, memory_units)`, and the attention weights, shape
+            `(batch, queries, source)`. The weights are zero where `memory_mask` is false.
+        """
         keys = self.keys(memory) if keys is None else keys
         scores = self.score(query, keys, *[previous] * self.reads_previous)
         weights = masked_softmax(scores, None if memory_mask is None else memory_mask[:, None])
@@ -57,8 +93,12 @@ class Attention(keras.layers.Layer):
 class BahdanauAttention(Attention):
     """Additive attention: `score = v . tanh(W query + U memory)`.
 
-    Bahdanau et al. (2015), "Neural Machine Translation by Jointly Learning to Align and
-    Translate". `units` is the size of `v`; by default, the query's.
+    See Bahdanau et al. (2015), "Neural Machine Translation by Jointly Learning to Align and
+    Translate". `Attention.call` gives the shapes.
+
+    Args:
+        units: The size of `v`. By default it is the size of the query.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> context, weights = BahdanauAttention()(ops.ones((2, 1, 8)), ops.ones((2, 5, 6)))
     >>> tuple(context.shape), tuple(weights.shape)
@@ -78,9 +118,11 @@ class BahdanauAttention(Attention):
         self.vector = self.add_weight(name="vector", shape=(units,), initializer="glorot_uniform")
 
     def keys(self, memory: Tensor) -> Tensor:
+        """Returns the projected memory, `U memory`."""
         return self.key_projection(memory)
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
+        """Returns the additive scores, shape `(batch, queries, source)`."""
         hidden = ops.tanh(self.query_projection(query)[:, :, None] + keys[:, None])
         return ops.sum(hidden * self.vector, axis=-1)
 
@@ -90,11 +132,17 @@ class BahdanauAttention(Attention):
 
 @keras.saving.register_keras_serializable("kseq")
 class LocationAwareAttention(BahdanauAttention):
-    """Additive attention that knows where it was: `v . tanh(W query + U memory + F * previous)`.
+    """Additive attention that also reads the previous step's attention weights.
 
-    Chorowski et al. (2015), "Attention-Based Models for Speech Recognition". A call also takes
-    `previous`, the last step's weights, over which `filters` of `kernel_size` are convolved.
-    Without them it is Bahdanau's.
+    The score is `v . tanh(W query + U memory + F * previous)`, where `*` is a convolution. See
+    Chorowski et al. (2015), "Attention-Based Models for Speech Recognition". A call without
+    `previous` computes Bahdanau attention.
+
+    Args:
+        units: The size of `v`. By default it is the size of the query.
+        filters: The number of filters that are convolved over the previous weights.
+        kernel_size: The width of each filter, in source positions.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> query, memory, previous = ops.ones((2, 1, 8)), ops.ones((2, 5, 6)), ops.ones((2, 1, 5)) / 5
     >>> tuple(LocationAwareAttention()(query, memory, previous=previous)[1].shape)
@@ -112,15 +160,16 @@ class LocationAwareAttention(BahdanauAttention):
 
     def build(self, query_shape: Shape, memory_shape: Shape) -> None:
         super().build(query_shape, memory_shape)
-        plain: Config = {"use_bias": False, "dtype": self.dtype_policy}
+        options: Config = {"use_bias": False, "dtype": self.dtype_policy}
         self.convolution = keras.layers.Conv1D(
-            self.filters, self.kernel_size, padding="same", **plain
+            self.filters, self.kernel_size, padding="same", **options
         )
-        self.location_projection = keras.layers.Dense(self.vector.shape[0], **plain)
+        self.location_projection = keras.layers.Dense(self.vector.shape[0], **options)
         self.convolution.build((None, None, 1))
         self.location_projection.build((None, self.filters))
 
     def score(self, query: Tensor, keys: Tensor, previous: Tensor | None = None) -> Tensor:
+        """Returns additive scores that include location features of the `previous` weights."""
         if previous is None:
             return super().score(query, keys)
         batch, source, units = ops.shape(keys)
@@ -138,7 +187,12 @@ class LocationAwareAttention(BahdanauAttention):
 class LuongAttention(Attention):
     """Multiplicative attention: `query . W memory` ("general") or `query . memory` ("dot").
 
-    Luong et al. (2015), "Effective Approaches to Attention-based Neural Machine Translation".
+    See Luong et al. (2015), "Effective Approaches to Attention-based Neural Machine Translation".
+    `Attention.call` gives the shapes.
+
+    Args:
+        mode: "general" or "dot". "dot" needs a query and a memory of the same width.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> context, weights = LuongAttention()(ops.ones((2, 1, 8)), ops.ones((2, 5, 6)))
     >>> tuple(context.shape), tuple(weights.shape)
@@ -164,9 +218,11 @@ class LuongAttention(Attention):
             )
 
     def keys(self, memory: Tensor) -> Tensor:
+        """Returns `W memory` in "general" mode, and the memory itself in "dot" mode."""
         return self.key_projection(memory) if self.mode == "general" else memory
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
+        """Returns the dot product of each query and key, shape `(batch, queries, source)`."""
         return ops.matmul(query, ops.swapaxes(keys, 1, 2))
 
     def get_config(self) -> Config:

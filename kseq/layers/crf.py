@@ -1,4 +1,4 @@
-"""Scores for whole sequences of tags."""
+"""A conditional random field, which scores whole sequences of tags."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,20 +8,24 @@ from keras import ops
 
 from kseq.layers.types import Config, Tensor
 
+_Reduce = Callable[..., Tensor]  # `ops.logsumexp` or `ops.max`.
+
 
 @keras.saving.register_keras_serializable("kseq")
 class Crf(keras.layers.Layer):
     """A linear-chain conditional random field (Lafferty et al. 2001).
 
-    A sequence of tags scores the sum of their `logits` `(batch, time, tags)`, of a weight for
-    each pair of neighbours, and of one for the first and for the last. `mask` is `(batch, time)`.
+    The score of a tag sequence is the sum of its tags' logits, a transition weight for each pair of
+    neighbouring tags, and a weight each for the first and the last tag. `logits` has shape
+    `(batch, time, tags)`, and `mask` has shape `(batch, time)`.
 
-    A call returns each tag's marginal probability at each step, so the layer can end a Keras
-    model in place of a softmax, and train with `sparse_categorical_crossentropy`. To train on
-    whole sequences instead, minimise the negative of `log_likelihood`.
+    A call returns each tag's marginal probability at each step, so the layer can end a Keras model
+    in place of a softmax, and train with `sparse_categorical_crossentropy`. To train on whole
+    sequences instead, minimise the negative of `log_likelihood`.
 
     Args:
         tags: The number of tags.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> logits, mask = ops.zeros((1, 3, 2)), ops.array([[True, True, False]])
     >>> round(float(ops.exp(Crf(2).log_likelihood(logits, ops.array([[1, 0, 0]]), mask))[0]), 3)
@@ -31,7 +35,7 @@ class Crf(keras.layers.Layer):
     def __init__(self, tags: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.tags = tags
-        # The last row is for coming from the start, and the last column for going to the end.
+        # The last row scores a sequence's first tag, and the last column scores its last tag.
         self.transitions = self.add_weight(
             name="transitions", shape=(tags + 1, tags + 1), initializer="zeros", autocast=False
         )
@@ -41,6 +45,7 @@ class Crf(keras.layers.Layer):
         self.built = True
 
     def call(self, logits: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Returns the marginal probability of each tag at each step, in float32."""
         logits = ops.cast(logits, "float32")
         return self.marginals(logits, ops.ones_like(logits[..., 0]) if mask is None else mask)
 
@@ -48,12 +53,21 @@ class Crf(keras.layers.Layer):
         return keras.KerasTensor(logits.shape, "float32")
 
     def log_likelihood(self, logits: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
-        """Returns the log-likelihood of each row's tag sequence, shape `(batch,)`."""
-        scores, real = self._with_edges(logits, mask), ops.cast(mask, "float32")
-        chosen = ops.one_hot(tags, self.tags, dtype="float32") * real[..., None]
-        pairs = ops.matmul(chosen[:, :-1], self.transitions[:-1, :-1]) * chosen[:, 1:]
-        total = ops.logsumexp(scores[:, 0] + self._ahead(scores, mask, ops.logsumexp)[:, 0], -1)
-        return ops.sum(scores * chosen, axis=(1, 2)) + ops.sum(pairs, axis=(1, 2)) - total
+        """Computes the log-likelihood of each row's tag sequence.
+
+        Args:
+            logits: The score of each tag at each step, shape `(batch, time, tags)`.
+            tags: The tag ids, shape `(batch, time)`.
+            mask: False at padding, shape `(batch, time)`.
+
+        Returns:
+            The log-likelihoods, shape `(batch,)`.
+        """
+        scores, real = self._add_boundary_scores(logits, mask), ops.cast(mask, "float32")
+        one_hot = ops.one_hot(tags, self.tags, dtype="float32") * real[..., None]
+        pairs = ops.matmul(one_hot[:, :-1], self.transitions[:-1, :-1]) * one_hot[:, 1:]
+        log_z = ops.logsumexp(scores[:, 0] + self._backward(scores, mask, ops.logsumexp)[:, 0], -1)
+        return ops.sum(scores * one_hot, axis=(1, 2)) + ops.sum(pairs, axis=(1, 2)) - log_z
 
     def step_log_likelihoods(
         self, logits: Tensor, tags: Tensor, mask: Tensor, known: Tensor
@@ -63,34 +77,51 @@ class Crf(keras.layers.Layer):
         By the chain rule, their sum over the known steps is the log-likelihood of those tags,
         whatever the others are.
         """
-        scores = self._with_edges(logits, mask)
-        chosen = ops.one_hot(tags, self.tags, dtype="float32")
-        ruled_out = ops.cast(known, "float32")[..., None] * (1 - chosen) * -1e4
-        behind = _sweep(scores + ruled_out, mask, self.transitions[:-1, :-1], ops.logsumexp)
-        through = behind + scores + self._ahead(scores, mask, ops.logsumexp)
-        return ops.sum(ops.log_softmax(through) * chosen, axis=-1)
+        scores = self._add_boundary_scores(logits, mask)
+        one_hot = ops.one_hot(tags, self.tags, dtype="float32")
+        ruled_out = ops.cast(known, "float32")[..., None] * (1 - one_hot) * -1e4
+        forward = _forward(scores + ruled_out, mask, self.transitions[:-1, :-1], ops.logsumexp)
+        totals = forward + scores + self._backward(scores, mask, ops.logsumexp)
+        return ops.sum(ops.log_softmax(totals) * one_hot, axis=-1)
 
     def marginals(self, logits: Tensor, mask: Tensor) -> Tensor:
-        """Returns the probability of each tag at each step, shape `(batch, time, tags)`."""
-        return ops.softmax(self._through(logits, mask, ops.logsumexp))
+        """Computes the marginal probability of each tag at each step, by forward-backward.
+
+        Args:
+            logits: The score of each tag at each step, shape `(batch, time, tags)`.
+            mask: False at padding, shape `(batch, time)`.
+
+        Returns:
+            The probabilities, shape `(batch, time, tags)`.
+        """
+        return ops.softmax(self._forward_backward(logits, mask, ops.logsumexp))
 
     def best_scores(self, logits: Tensor, mask: Tensor) -> Tensor:
-        """Returns the score of the best sequence that has each tag at each step.
+        """Computes the score of the best sequence that has each tag at each step.
 
-        The shape is `(batch, time, tags)`. The highest tag at each step is on Viterbi's path.
+        Args:
+            logits: The score of each tag at each step, shape `(batch, time, tags)`.
+            mask: False at padding, shape `(batch, time)`.
+
+        Returns:
+            The scores, shape `(batch, time, tags)`. The highest-scoring tag at each step is on the
+            Viterbi path.
         """
-        return self._through(logits, mask, ops.max)
+        return self._forward_backward(logits, mask, ops.max)
 
-    def _through(self, logits: Tensor, mask: Tensor, join: Callable[..., Tensor]) -> Tensor:
-        scores = self._with_edges(logits, mask)
-        behind = _sweep(scores, mask, self.transitions[:-1, :-1], join)
-        return behind + scores + self._ahead(scores, mask, join)
+    def _forward_backward(self, logits: Tensor, mask: Tensor, reduce: _Reduce) -> Tensor:
+        """Returns, for each step and tag, `reduce` of the scores of all sequences through it."""
+        scores = self._add_boundary_scores(logits, mask)
+        forward = _forward(scores, mask, self.transitions[:-1, :-1], reduce)
+        return forward + scores + self._backward(scores, mask, reduce)
 
-    def _ahead(self, scores: Tensor, mask: Tensor, join: Callable[..., Tensor]) -> Tensor:
-        backwards, real = ops.transpose(self.transitions[:-1, :-1]), ops.cast(mask, "float32")
-        return ops.flip(_sweep(ops.flip(scores, 1), ops.flip(real, 1), backwards, join), 1)
+    def _backward(self, scores: Tensor, mask: Tensor, reduce: _Reduce) -> Tensor:
+        """Returns, for each step and tag, `reduce` of the scores of all paths that follow it."""
+        transposed, real = ops.transpose(self.transitions[:-1, :-1]), ops.cast(mask, "float32")
+        return ops.flip(_forward(ops.flip(scores, 1), ops.flip(real, 1), transposed, reduce), 1)
 
-    def _with_edges(self, logits: Tensor, mask: Tensor) -> Tensor:
+    def _add_boundary_scores(self, logits: Tensor, mask: Tensor) -> Tensor:
+        """Returns `logits` plus the start and end weights at each row's first and last step."""
         real = ops.pad(ops.cast(mask, "float32"), ((0, 0), (1, 1)))[..., None]
         first, last = real[:, 1:-1] * (1 - real[:, :-2]), real[:, 1:-1] * (1 - real[:, 2:])
         return logits + first * self.transitions[-1, :-1] + last * self.transitions[:-1, -1]
@@ -99,14 +130,19 @@ class Crf(keras.layers.Layer):
         return {**super().get_config(), "tags": self.tags}
 
 
-def _sweep(scores: Tensor, mask: Tensor, pairs: Tensor, join: Callable[..., Tensor]) -> Tensor:
-    """For each tag at each step, the `join` of the scores of all ways to arrive there."""
+def _forward(scores: Tensor, mask: Tensor, weights: Tensor, reduce: _Reduce) -> Tensor:
+    """Returns, for each step and tag, `reduce` of the scores of all paths that lead to it.
 
-    def advance(arriving: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-        own, real = step[:, :-1], step[:, -1:]
-        return real * join((arriving + own)[:, :, None] + pairs, axis=1), arriving
+    The step's own score is not included. `reduce` is `logsumexp` for the forward algorithm, and
+    `max` for the Viterbi algorithm.
+    """
 
-    # On TensorFlow, scan takes only as many tensors as it carries.
+    def advance(forward: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the forward scores of the next step, and those of this step."""
+        emissions, real = step[:, :-1], step[:, -1:]
+        return real * reduce((forward + emissions)[:, :, None] + weights, axis=1), forward
+
+    # The two are joined because TensorFlow's scan takes only as many tensors as it carries.
     steps = ops.concatenate([scores, ops.cast(mask, "float32")[..., None]], axis=-1)
-    _, arriving = ops.scan(advance, ops.zeros_like(scores[:, 0]), ops.swapaxes(steps, 0, 1))
-    return ops.swapaxes(arriving, 0, 1)
+    _, forward = ops.scan(advance, ops.zeros_like(scores[:, 0]), ops.swapaxes(steps, 0, 1))
+    return ops.swapaxes(forward, 0, 1)

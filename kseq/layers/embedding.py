@@ -1,4 +1,4 @@
-"""Token vectors that double as the output layer."""
+"""A token embedding whose table also serves as the output layer."""
 
 from typing import Any
 
@@ -12,13 +12,15 @@ from kseq.layers.types import Config, Shape, Tensor
 class TokenEmbedding(keras.layers.Layer):
     """Maps token ids to vectors, and vectors back to logits with the same table.
 
-    Tying the two is from Press and Wolf (2017), "Using the Output Embedding to Improve
-    Language Models". Ids `(...)` become vectors `(..., units)` of about unit variance.
+    Tying the two is from Press and Wolf (2017), "Using the Output Embedding to Improve Language
+    Models". Ids of shape `(...)` become vectors of shape `(..., units)`, with a variance of about
+    1.
 
     Args:
         vocabulary_size: The number of token ids.
         units: The size of a vector.
-        pad_id: If given, places that hold this id are masked for the layers that follow.
+        pad_id: If given, positions that hold this id are masked for the layers that follow.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> TokenEmbedding(100, 8)(ops.array([[5, 6, 7]])).shape[-1]
     8
@@ -42,6 +44,7 @@ class TokenEmbedding(keras.layers.Layer):
         )
 
     def call(self, ids: Tensor) -> Tensor:
+        """Returns the vector of each id, scaled by the square root of `units`."""
         # The reshape is free, and makes TensorFlow's gradient dense. A sparse one lists
         # a repeated id twice, which gives clipping a wrong norm.
         table = ops.reshape(self.embeddings, self.embeddings.shape)
@@ -49,7 +52,14 @@ class TokenEmbedding(keras.layers.Layer):
         return ops.cast(vectors * self.units**0.5, self.compute_dtype)
 
     def logits(self, vectors: Tensor) -> Tensor:
-        """Score every token: `(..., units)` to float32 `(..., vocabulary_size)`."""
+        """Scores every token of the vocabulary by its dot product with each vector.
+
+        Args:
+            vectors: The vectors to score, shape `(..., units)`.
+
+        Returns:
+            The float32 logits, shape `(..., vocabulary_size)`.
+        """
         table = ops.cast(self.embeddings, vectors.dtype)
         return ops.cast(ops.matmul(vectors, ops.transpose(table)), "float32")
 
@@ -60,9 +70,5 @@ class TokenEmbedding(keras.layers.Layer):
         return (*input_shape, self.units)
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "vocabulary_size": self.vocabulary_size,
-            "units": self.units,
-            "pad_id": self.pad_id,
-        }
+        names = ("vocabulary_size", "units", "pad_id")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -1,4 +1,4 @@
-"""Shazeer et al. (2017), "The Sparsely-Gated Mixture-of-Experts Layer"."""
+"""The layer of Shazeer et al. (2017), "The Sparsely-Gated Mixture-of-Experts Layer"."""
 
 from typing import Any
 
@@ -11,16 +11,21 @@ from kseq.layers.types import Config, Shape, Tensor
 
 @keras.saving.register_keras_serializable("kseq")
 class MixtureOfExperts(keras.layers.Layer):
-    """Several `FeedForward` networks, of which a learnt gate picks a few for each vector.
+    """Several `FeedForward` networks, of which a learnt gate selects a few for each vector.
 
-    Every expert is computed, and the gate zeroes the others, as a file's shapes cannot follow
-    the gate. So time grows with `experts`.
+    Every expert is computed, and the gate zeroes those that it did not select, because the shapes
+    in an exported file cannot depend on the gate. So the running time grows with `experts`.
 
     Args:
-        chosen: The experts that a vector gets.
-        balance_weight: Of a loss in training that keeps all experts in use: the squared
-            coefficient of variation of their total gates.
-        hidden_units, activation, gated, use_bias: Of each expert.
+        experts: The number of experts.
+        hidden_units: The hidden width of each expert.
+        activation: The name of each expert's activation, as in `FeedForward`.
+        gated: Whether each expert is a gated linear unit, as in `FeedForward`.
+        use_bias: Whether the experts' projections have a bias.
+        chosen: The number of experts that are selected for each vector, from 2 to `experts`.
+        balance_weight: The weight of a training loss that keeps all experts in use. That loss is
+            the squared coefficient of variation of the experts' summed gates.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> MixtureOfExperts(experts=4, hidden_units=16)(ops.ones((2, 5, 8))).shape[-1]
     8
@@ -54,25 +59,26 @@ class MixtureOfExperts(keras.layers.Layer):
             expert.build(input_shape)
 
     def gates(self, inputs: Tensor) -> Tensor:
-        """Each expert's share of each vector, `(..., experts)`."""
+        """Returns each expert's weight for each vector, shape `(..., experts)`."""
         scores = ops.matmul(ops.cast(inputs, "float32"), self.gate)  # Half precision would tie.
-        lowest = ops.stop_gradient(ops.top_k(scores, self.chosen)[0][..., -1:])
-        return ops.softmax(scores - 1e9 * ops.cast(scores < lowest, "float32"))
+        cutoff = ops.stop_gradient(ops.top_k(scores, self.chosen)[0][..., -1:])
+        return ops.softmax(scores - 1e9 * ops.cast(scores < cutoff, "float32"))
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        """Returns the gated sum of the experts' outputs. In training, adds the balancing loss."""
         gates = self.gates(inputs)
         if training:
-            real = gates if mask is None else gates * ops.cast(mask[..., None], "float32")
-            totals = ops.sum(ops.reshape(real, (-1, len(self.experts))), axis=0)
-            spread = ops.divide_no_nan(ops.var(totals), ops.square(ops.mean(totals)))
-            self.add_loss(self.balance_weight * spread)
+            unmasked = gates if mask is None else gates * ops.cast(mask[..., None], "float32")
+            totals = ops.sum(ops.reshape(unmasked, (-1, len(self.experts))), axis=0)
+            imbalance = ops.divide_no_nan(ops.var(totals), ops.square(ops.mean(totals)))
+            self.add_loss(self.balance_weight * imbalance)
         shares = ops.split(ops.cast(gates, inputs.dtype), len(self.experts), axis=-1)
-        return sum(share * one(inputs) for share, one in zip(shares, self.experts, strict=True))
+        return sum(gate * expert(inputs) for gate, expert in zip(shares, self.experts, strict=True))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> Config:
-        own = {"chosen": self.chosen, "balance_weight": self.balance_weight}
-        first = self.experts[0].get_config()
-        return {**first, **super().get_config(), "experts": len(self.experts), **own}
+        gating = {"chosen": self.chosen, "balance_weight": self.balance_weight}
+        expert_config = self.experts[0].get_config()
+        return {**expert_config, **super().get_config(), "experts": len(self.experts), **gating}

@@ -1,4 +1,4 @@
-"""The Transformer's position-wise network."""
+"""The Transformer's position-wise feed-forward network."""
 
 from functools import partial
 from typing import Any
@@ -10,17 +10,23 @@ from kseq.layers.types import Config, Shape, Tensor
 
 
 def _gelu_tanh(inputs: Tensor) -> Tensor:
-    """GELU in the approximation that T5 was trained with. Keras's "gelu" is the exact one."""
+    """Applies the tanh approximation of GELU, as T5 does. Keras's "gelu" is the exact form."""
     return ops.gelu(inputs, approximate=True)
 
 
 @keras.saving.register_keras_serializable("kseq")
 class FeedForward(keras.layers.Layer):
-    """Widens each vector to `hidden_units`, applies `activation`, and narrows it again.
+    """Projects each vector to `hidden_units`, applies `activation`, and projects it back.
 
-    Section 3.3 of Vaswani et al. (2017). The output has the input's shape. `activation` names
-    one of Keras's, or "gelu_tanh". If `gated`, its result is multiplied by a second widening
-    (Shazeer 2020, "GLU Variants Improve Transformer").
+    See section 3.3 of Vaswani et al. (2017). The output has the input's shape.
+
+    Args:
+        hidden_units: The width of the hidden layer.
+        activation: The name of a Keras activation, or "gelu_tanh".
+        gated: Whether to multiply the hidden layer by a second, linear projection of the input
+            (Shazeer 2020, "GLU Variants Improve Transformer").
+        use_bias: Whether the projections have a bias.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> FeedForward(32)(keras.ops.ones((2, 5, 8))).shape[-1]
     8
@@ -60,10 +66,5 @@ class FeedForward(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "hidden_units": self.hidden_units,
-            "activation": self.activation,
-            "gated": self.gated,
-            "use_bias": self.use_bias,
-        }
+        names = ("hidden_units", "activation", "gated", "use_bias")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

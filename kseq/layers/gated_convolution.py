@@ -10,10 +10,19 @@ from kseq.layers.types import Config, Shape, Tensor
 
 @keras.saving.register_keras_serializable("kseq")
 class GatedConvolution(keras.layers.Layer):
-    """`A * sigmoid(B)`, of two convolutions (Dauphin et al. 2017). It keeps the input's width.
+    """A gated convolution, `A * sigmoid(B)`, where `A` and `B` are convolutions of the input.
 
-    It does not pad, so `(batch, time, units)` loses `reach` steps. It is one product of matrices,
-    which Muon trains and LiteRT runs faster than a `Conv1D`.
+    See Dauphin et al. (2017). The output is as wide as the input. The layer does not pad, so an
+    input of shape `(batch, time, units)` loses `reach` steps. It is computed as one matrix product,
+    which Muon can train and which LiteRT runs faster than a `Conv1D`.
+
+    Args:
+        kernel_size: The number of steps that each output reads.
+        dilation: The distance between those steps.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
+
+    Attributes:
+        reach: The distance from the first step that an output reads to the last.
 
     >>> tuple(GatedConvolution(3, dilation=2)(ops.ones((1, 9, 8))).shape)
     (1, 5, 8)

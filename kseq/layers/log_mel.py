@@ -1,4 +1,4 @@
-"""The spectrogram, as a layer, so that a model and its file take the waveform itself."""
+"""A log-mel spectrogram layer, so that a model and its exported file take raw waveforms."""
 
 import math
 from typing import Any
@@ -12,17 +12,19 @@ from kseq.layers.types import Config, Shape, Tensor
 
 @keras.saving.register_keras_serializable("kseq")
 class LogMel(keras.layers.Layer):
-    """Waveforms `(batch, samples)` to `log10` of their power in mel bands, `(batch, time, mels)`.
+    """Computes the `log10` of the power of waveforms in mel bands.
 
-    Frames are 25 ms long and 10 ms apart, under a periodic Hann window. Nothing is padded: a
-    frame depends on its own samples alone. The bands are Slaney's (1998), as in librosa and
-    Whisper. It computes in float32 under any policy.
+    A call takes shape `(batch, samples)`, and returns shape `(batch, time, mels)`. Frames are 25 ms
+    long and 10 ms apart, under a periodic Hann window. Nothing is padded, so a frame depends only
+    on its own samples. The bands are Slaney's (1998), as in librosa and Whisper. The layer computes
+    in float32 under any dtype policy.
 
     Args:
-        sample_rate: In Hz, a multiple of 200.
-        mels: Bands, from 0 Hz to half the rate.
-        fft_length: By default the power of two that holds a frame.
-        floor: The least power.
+        sample_rate: The sample rate in Hz. It is a multiple of 200, and at least 1000.
+        mels: The number of bands, which span 0 Hz to half the sample rate.
+        fft_length: The FFT's length. By default it is the smallest power of two that holds a frame.
+        floor: The minimum power. Lower values are raised to it before the logarithm.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> tuple(LogMel(16000, mels=40)(ops.zeros((2, 16000))).shape)
     (2, 98, 40)
@@ -46,55 +48,54 @@ class LogMel(keras.layers.Layer):
             raise ValueError(f"fft_length must hold a frame of {self.window_length} samples.")
         self._window = np.hanning(self.window_length + 1)[:-1].astype("float32")
         self.filters = mel_filters(sample_rate, self.fft_length, mels)
-        # LiteRT has an FFT for powers of two alone. Any other length is a matrix product.
+        # LiteRT has an FFT only for powers of two. Other lengths use a matrix product.
         self.basis = None if self.fft_length.bit_count() == 1 else self._fourier_basis()
         self.built = True
 
     def _fourier_basis(self) -> np.ndarray:
-        turns = np.outer(range(self.window_length), np.fft.rfftfreq(self.fft_length))
-        waves = np.concatenate([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)
+        """Returns the windowed DFT matrix: the cosine columns, then the sine columns."""
+        cycles = np.outer(range(self.window_length), np.fft.rfftfreq(self.fft_length))
+        waves = np.concatenate([np.cos(2 * np.pi * cycles), np.sin(2 * np.pi * cycles)], axis=1)
         return np.asarray(self._window[:, None] * waves, "float32")
 
     def call(self, waveforms: Tensor) -> Tensor:
-        frames = self._frames(ops.cast(waveforms, "float32"))
+        frames = self._split_frames(ops.cast(waveforms, "float32"))
         if self.basis is None:
-            filler = ((0, 0), (0, 0), (0, self.fft_length - self.window_length))
-            real, imaginary = ops.rfft(ops.pad(frames * self._window, filler))
+            padding = ((0, 0), (0, 0), (0, self.fft_length - self.window_length))
+            real, imaginary = ops.rfft(ops.pad(frames * self._window, padding))
         else:
             real, imaginary = ops.split(ops.matmul(frames, self.basis), 2, axis=-1)
         power = ops.matmul(ops.square(real) + ops.square(imaginary), self.filters)
         return ops.log(ops.maximum(power, self.floor)) / math.log(10)
 
-    def _frames(self, waveforms: Tensor) -> Tensor:
-        """A frame is two and a half hops, so three shifted views hold all of them."""
+    def _split_frames(self, waveforms: Tensor) -> Tensor:
+        """Splits waveforms into overlapping frames, shape `(batch, time, window_length)`.
+
+        A frame is two and a half hops long, so three shifted slices of the hops give all frames.
+        """
         (batch, samples), hop = ops.shape(waveforms), self.hop_length
         count = (samples - self.window_length) // hop + 1
-        whole = ops.pad(waveforms, ((0, 0), (0, hop)))[:, : (count + 2) * hop]
-        hops = ops.reshape(whole, (batch, -1, hop))
-        last = hops[:, 2:, : self.window_length - 2 * hop]
-        return ops.concatenate([hops[:, :-2], hops[:, 1:-1], last], axis=-1)
+        padded = ops.pad(waveforms, ((0, 0), (0, hop)))[:, : (count + 2) * hop]
+        hops = ops.reshape(padded, (batch, -1, hop))
+        half_hops = hops[:, 2:, : self.window_length - 2 * hop]
+        return ops.concatenate([hops[:, :-2], hops[:, 1:-1], half_hops], axis=-1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, samples = input_shape
         return batch, samples and (samples - self.window_length) // self.hop_length + 1, self.mels
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "sample_rate": self.sample_rate,
-            "mels": self.mels,
-            "fft_length": self.fft_length,
-            "floor": self.floor,
-        }
+        names = ("sample_rate", "mels", "fft_length", "floor")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
 def mel_filters(sample_rate: int, fft_length: int, mels: int) -> np.ndarray:
-    """Triangles of equal area, `(fft_length // 2 + 1, mels)`."""
+    """Returns triangular mel filters of equal area, shape `(fft_length // 2 + 1, mels)`."""
     # The scale is linear up to 1 kHz, which is 15 mels, and logarithmic above.
-    step, highest = math.log(6.4) / 27, sample_rate / 2
-    top = 15 + math.log(highest / 1000) / step if highest > 1000 else highest * 3 / 200
-    marks = np.linspace(0, top, mels + 2)
-    edges = np.where(marks < 15, marks * 200 / 3, 1000 * np.exp(step * (marks - 15)))
+    step, nyquist = math.log(6.4) / 27, sample_rate / 2
+    top = 15 + math.log(nyquist / 1000) / step if nyquist > 1000 else nyquist * 3 / 200
+    points = np.linspace(0, top, mels + 2)
+    edges = np.where(points < 15, points * 200 / 3, 1000 * np.exp(step * (points - 15)))
     lower, peak, upper = edges[:-2], edges[1:-1], edges[2:]
     hertz = np.fft.rfftfreq(fft_length, 1 / sample_rate)[:, None]
     triangles = np.minimum((hertz - lower) / (peak - lower), (upper - hertz) / (upper - peak))

@@ -1,4 +1,4 @@
-"""Softmax that ignores padding."""
+"""A softmax that ignores padding."""
 
 import keras
 from keras import ops
@@ -10,15 +10,16 @@ _MASKED = -1e9
 
 
 def masked_softmax(scores: Tensor, mask: Tensor | None) -> Tensor:
-    """Normalise the last axis of `scores` over the places where `mask` is true.
+    """Returns the softmax over the last axis of `scores`, with zeros where `mask` is false.
 
-    A mask of floats says how many equal places each one stands for.
+    A float mask holds counts instead: a position with count `n` gets the weight of `n` copies of
+    itself.
     """
     # float16 cannot hold _MASKED, and bfloat16 sums too coarsely.
-    wide = ops.cast(scores, "float32")
+    logits = ops.cast(scores, "float32")
     if mask is not None and keras.backend.is_float_dtype(mask.dtype):
         counts = ops.cast(mask, "float32")
-        wide = wide + ops.where(counts > 0, ops.log(ops.maximum(counts, 1e-30)), _MASKED)
+        logits = logits + ops.where(counts > 0, ops.log(ops.maximum(counts, 1e-30)), _MASKED)
     elif mask is not None:
-        wide = wide + (1.0 - ops.cast(mask, "float32")) * _MASKED
-    return ops.cast(ops.softmax(wide), scores.dtype)
+        logits = logits + (1.0 - ops.cast(mask, "float32")) * _MASKED
+    return ops.cast(ops.softmax(logits), scores.dtype)

@@ -13,38 +13,48 @@ from kseq.layers.masking import masked_softmax
 from kseq.layers.types import Config, Shape, Tensor
 
 
-# XNNPACK repacks the right side of a product, which costs more than one query's arithmetic.
 def _dot_products(queries: Tensor, keys: Tensor) -> Tensor:
+    """Returns each query's dot product with each key, shape `(batch, heads, queries, keys)`.
+
+    One query avoids `matmul`: XNNPACK repacks the right side of a product, which costs more than
+    the arithmetic for one query.
+    """
     if queries.shape[2] == 1:
         return ops.expand_dims(ops.sum(queries * keys, axis=3), 2)
     return ops.matmul(queries, ops.swapaxes(keys, 2, 3))
 
 
 def _weighted_sums(weights: Tensor, values: Tensor) -> Tensor:
+    """Returns each query's weighted sum of `values`. One query avoids `matmul`, for speed."""
     if weights.shape[2] == 1:
         return ops.sum(ops.swapaxes(weights, 2, 3) * values, axis=2, keepdims=True)
     return ops.matmul(weights, values)
 
 
-def _weights(scores: Tensor, mask: Tensor | None, bias: Tensor | None) -> Tensor:
+def _attention_weights(scores: Tensor, mask: Tensor | None, bias: Tensor | None) -> Tensor:
+    """Returns the attention weights: the masked softmax of `scores` plus `bias`."""
     return masked_softmax(scores if bias is None else scores + bias, mask)
 
 
-def _read(
+def _attention(
     queries: Tensor, memory: KeysAndValues, mask: Tensor | None, bias: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    weights = _weights(_dot_products(queries, memory.keys), mask, bias)
+    """Returns the dot-product attention outputs and weights for queries that are already scaled."""
+    weights = _attention_weights(_dot_products(queries, memory.keys), mask, bias)
     return _weighted_sums(weights, memory.values), weights
 
 
 def _has_fused_kernel(
     queries: Tensor, keys: Tensor, mask: Tensor | None, bias: Tensor | None
 ) -> bool:
-    """Of the backends only JAX has one, which is cuDNN's and takes half precision."""
+    """Returns whether a fused attention kernel can handle these inputs.
+
+    Only the JAX backend has one. It is cuDNN's, and takes half precision.
+    """
     return bool(
         keras.backend.backend() == "jax"
         and keras.backend.standardize_dtype(queries.dtype) in ("bfloat16", "float16")
-        and queries.shape[2] % 2 == keys.shape[2] % 2 == 0  # With a mask, it trains on no others.
+        and queries.shape[2] % 2 == keys.shape[2] % 2 == 0  # Masked training needs even lengths.
         and bias is None
         and (mask is None or keras.backend.standardize_dtype(mask.dtype) == "bool")
         and keras.config.is_flash_attention_enabled() is not False
@@ -52,14 +62,17 @@ def _has_fused_kernel(
     )
 
 
-def _fused_sums(queries: Tensor, memory: KeysAndValues, mask: Tensor | None) -> Tensor:
+def _fused_attention(queries: Tensor, memory: KeysAndValues, mask: Tensor | None) -> Tensor:
+    """Returns the attention outputs from the fused kernel, for queries that are already scaled."""
     if mask is not None:
         mask = ops.broadcast_to(mask, (len(queries), 1, queries.shape[2], memory.keys.shape[2]))
-    time_first = (ops.swapaxes(one, 1, 2) for one in (queries, *memory))
+    time_first = (ops.swapaxes(part, 1, 2) for part in (queries, *memory))
     return ops.swapaxes(ops.dot_product_attention(*time_first, mask=mask, scale=1.0), 1, 2)
 
 
 class _MultiHead(keras.layers.Layer):
+    """The base class of `SelfAttention` and `CrossAttention`."""
+
     def __init__(
         self,
         num_heads: int,
@@ -76,6 +89,7 @@ class _MultiHead(keras.layers.Layer):
         self.head_by_head = head_by_head
 
     def _build_heads(self, units: int) -> None:
+        """Sets the heads' width for inputs of `units`, and builds the output projection."""
         if self.head_units is None and units % self.num_heads:
             raise ValueError(
                 f"{units} units cannot be split among {self.num_heads} heads. "
@@ -86,12 +100,13 @@ class _MultiHead(keras.layers.Layer):
         self.output_projection = self._projection(self.width, units)
 
     def _projection(self, input_units: int, units: int) -> keras.layers.Dense:
+        """Returns a built `Dense` layer from `input_units` to `units`."""
         projection = keras.layers.Dense(units, use_bias=self.use_bias, dtype=self.dtype_policy)
         projection.build((None, input_units))
         return projection
 
     def _split_heads(self, vectors: Tensor, parts: int) -> list[Tensor]:
-        """`(batch, time, parts * width)` to `parts` of `(batch, heads, time, head_units)`."""
+        """Splits `(batch, time, parts * width)` into `parts` of `(batch, heads, time, units)`."""
         batch, time, _ = ops.shape(vectors)
         heads = ops.reshape(vectors, (batch, time, parts * self.num_heads, self.head_width))
         return list(ops.split(ops.transpose(heads, (0, 2, 1, 3)), parts, axis=1))
@@ -103,17 +118,14 @@ class _MultiHead(keras.layers.Layer):
         mask: Tensor | None,
         bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        queries = self._scaled(queries)
-        if _has_fused_kernel(
-            queries, memory.keys, mask, bias
-        ):  # XLA drops the weights if nothing uses them.
-            sums, weights = (
-                _fused_sums(queries, memory, mask),
-                _read(queries, memory, mask, bias)[1],
-            )
+        """Runs attention in every head, and returns the projected outputs and the weights."""
+        queries = self._scale(queries)
+        if _has_fused_kernel(queries, memory.keys, mask, bias):
+            sums = _fused_attention(queries, memory, mask)
+            _, weights = _attention(queries, memory, mask, bias)  # XLA drops this if it is unused.
         elif self.head_by_head:
-            alone = [
-                _read(
+            per_head = [
+                _attention(
                     queries[:, head],
                     KeysAndValues(*(part[:, head] for part in memory)),
                     mask,
@@ -121,14 +133,15 @@ class _MultiHead(keras.layers.Layer):
                 )
                 for head in (slice(number, number + 1) for number in range(self.num_heads))
             ]
-            sums, weights = (ops.concatenate(parts, axis=1) for parts in zip(*alone, strict=True))
+            sums, weights = (ops.concatenate(part, axis=1) for part in zip(*per_head, strict=True))
         else:
-            sums, weights = _read(queries, memory, mask, bias)
+            sums, weights = _attention(queries, memory, mask, bias)
         heads = ops.transpose(sums, (0, 2, 1, 3))
         batch, time, _, _ = ops.shape(heads)
         return self.output_projection(ops.reshape(heads, (batch, time, self.width))), weights
 
-    def _scaled(self, queries: Tensor) -> Tensor:
+    def _scale(self, queries: Tensor) -> Tensor:
+        """Divides `queries` by the square root of a head's width."""
         return queries * self.head_width**-0.5
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> list[Tensor | None]:
@@ -146,13 +159,17 @@ class _MultiHead(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("kseq")
 class SelfAttention(_MultiHead):
-    """Lets each vector of a sequence read the others (Vaswani et al. 2017, section 3.2).
+    """Multi-head self-attention (Vaswani et al. 2017, section 3.2).
 
-    A call takes `(batch, time, units)`, and returns outputs of that shape and the weights
-    `(batch, heads, time, time)`. If `causal`, no vector reads a later one. A `bias`
-    `(heads, time, time)` is added to the scores. The heads share the input's units, unless
-    `head_units` is given; `use_bias` is for the projections. See
-    `TransformerStyle` for `head_by_head`.
+    A call takes shape `(batch, time, units)`. It returns outputs of that shape, and the weights,
+    shape `(batch, heads, time, time)`. An optional `bias`, shape `(heads, time, time)`, is added to
+    the scores.
+
+    Args:
+        num_heads: The number of attention heads.
+        causal: Whether each position is blind to later positions.
+        **kwargs: `head_units`, `use_bias` and `head_by_head`, as in `CrossAttention`, and the
+            arguments of `keras.layers.Layer`.
 
     >>> outputs, weights = SelfAttention(num_heads=2)(ops.ones((3, 5, 8)))
     >>> tuple(outputs.shape), tuple(weights.shape)
@@ -165,34 +182,39 @@ class SelfAttention(_MultiHead):
 
     def build(self, input_shape: Shape) -> None:
         self._build_heads(input_shape[-1])
-        # Queries, keys and values in one product: faster than three small ones.
+        # One product for queries, keys and values is faster than three small ones.
         self.input_projection = self._projection(input_shape[-1], 3 * self.width)
 
     def call(
         self, inputs: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
+        """Attends within whole sequences, and returns the outputs and the attention weights."""
         queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
         visible = None if mask is None else mask[:, None, None]
         if self.causal:
-            places = ops.arange(ops.shape(inputs)[1])
-            earlier = places[None, :] <= places[:, None]
+            positions = ops.arange(ops.shape(inputs)[1])
+            earlier = positions[None, :] <= positions[:, None]
             visible = earlier if visible is None else ops.logical_and(visible, earlier)
         return self._attend(queries, KeysAndValues(keys, values), visible, bias)
 
     def empty_cache(self, rows: Tensor) -> Cache:
-        """The past of `rows` new sequences. Its `grown` makes room for steps."""
+        """Returns the cache of `rows` new sequences. Call its `grow` before the first step."""
         return Cache.empty(rows, self.num_heads, self.head_width, self.compute_dtype)
 
     def step(
         self, inputs: Tensor, position: Tensor, cache: Cache, bias: Tensor | None = None
     ) -> tuple[Tensor, Cache]:
-        """Attend from `inputs` `(rows, 1, units)` at `position` to it and the cached past."""
+        """Runs one decoding step, and returns the outputs and the updated cache.
+
+        `inputs`, shape `(rows, 1, units)`, are at `position`. They attend to themselves and to the
+        earlier positions in `cache`.
+        """
         queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
-        cache = cache.written(position, KeysAndValues(keys, values))
-        (settled, recent), places = cache.parts(), cache.positions()
-        products = [_dot_products(self._scaled(queries), part.keys) for part in (settled, recent)]
-        visible = ops.logical_and(places >= 0, places <= position)
-        weights = _weights(ops.concatenate(products, axis=3), visible, bias)
+        cache = cache.write(position, KeysAndValues(keys, values))
+        (settled, recent), positions = cache.parts(), cache.positions()
+        products = [_dot_products(self._scale(queries), part.keys) for part in (settled, recent)]
+        visible = ops.logical_and(positions >= 0, positions <= position)
+        weights = _attention_weights(ops.concatenate(products, axis=3), visible, bias)
         count = recent.keys.shape[2]
         heads = _weighted_sums(weights[:, :, :, :-count], settled.values)
         heads += _weighted_sums(weights[:, :, :, -count:], recent.values)
@@ -208,10 +230,19 @@ class SelfAttention(_MultiHead):
 
 @keras.saving.register_keras_serializable("kseq")
 class CrossAttention(_MultiHead):
-    """Lets each query read a memory (Vaswani et al. 2017, section 3.2).
+    """Multi-head attention from queries to a memory (Vaswani et al. 2017, section 3.2).
 
-    A call takes `query` `(batch, queries, units)` and `memory` `(batch, source, any)`. It
-    returns outputs of the query's shape and the weights `(batch, heads, queries, source)`.
+    A call takes `query`, shape `(batch, queries, units)`, and `memory`, shape
+    `(batch, source, memory_units)`. It returns outputs of the query's shape, and the weights, shape
+    `(batch, heads, queries, source)`.
+
+    Args:
+        num_heads: The number of attention heads.
+        head_units: The width of each head. By default the heads divide `units` between them.
+        use_bias: Whether the projections have a bias.
+        head_by_head: Whether to compute the heads one at a time. The result is the same, and an
+            exported file needs less memory for long inputs.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> outputs, weights = CrossAttention(num_heads=2)(ops.ones((3, 4, 8)), ops.ones((3, 5, 6)))
     >>> tuple(outputs.shape), tuple(weights.shape)
@@ -226,16 +257,17 @@ class CrossAttention(_MultiHead):
     def call(
         self, query: Tensor, memory: Tensor, memory_mask: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        return self.read(query, self.project(memory), memory_mask)
+        """Attends from `query` to `memory`, and returns the outputs and the attention weights."""
+        return self.attend_projected(query, self.project(memory), memory_mask)
 
     def project(self, memory: Tensor) -> KeysAndValues:
-        """The part of a call that needs no query. A decoder computes it once a source."""
+        """Returns the memory's keys and values. A decoder computes them once for each source."""
         return KeysAndValues(*self._split_heads(self.memory_projection(memory), 2))
 
-    def read(
+    def attend_projected(
         self, query: Tensor, memory: KeysAndValues, memory_mask: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """The rest of a call, given what `project` returned."""
+        """Attends to a memory from `project`, and returns the outputs and the attention weights."""
         (queries,) = self._split_heads(self.query_projection(query), 1)
         mask = None if memory_mask is None else memory_mask[:, None, None]
         return self._attend(queries, memory, mask)

@@ -1,4 +1,4 @@
-"""Tell a Transformer where each vector stands."""
+"""Position encodings for Transformers: sinusoidal, learnt and relative."""
 
 from typing import Any
 
@@ -11,11 +11,15 @@ from kseq.layers.types import Config, Shape, Tensor
 
 @keras.saving.register_keras_serializable("kseq")
 class SinusoidalPositions(keras.layers.Layer):
-    """Adds the waves of Vaswani et al. (2017) to vectors `(batch, time, units)`.
+    """Adds the sinusoidal position encodings of Vaswani et al. (2017) to vectors.
 
-    Channels `2i` and `2i + 1` get the sine and cosine of `position / 10000^(2i / units)`.
-    With `halves` they are channels `i` and `units / 2 + i` instead, as in Marian.
-    Call it with `start` when the first vector is not at position 0.
+    Inputs and outputs have shape `(batch, time, units)`. Channels `2i` and `2i + 1` get the sine
+    and cosine of `position / 10000^(2i / units)`. Call the layer with `start` when the first vector
+    is not at position 0.
+
+    Args:
+        halves: Whether to use channels `i` and `units / 2 + i` instead, as Marian does.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> waves = SinusoidalPositions()(ops.zeros((1, 3, 4)))
     >>> ops.convert_to_numpy(waves)[0, 0].tolist()
@@ -28,6 +32,7 @@ class SinusoidalPositions(keras.layers.Layer):
         self.supports_masking = True
 
     def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
+        """Returns `inputs` plus the encodings of the positions from `start` on."""
         channels = np.arange(inputs.shape[-1])
         if self.halves:
             channels = np.concatenate([channels[::2], channels[1::2]])
@@ -46,9 +51,15 @@ class SinusoidalPositions(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("kseq")
 class LearnedPositions(keras.layers.Layer):
-    """Adds a learnt vector for each place to `(batch, time, units)` (Gehring et al. 2017).
+    """Adds a learnt embedding of each position to vectors (Gehring et al. 2017).
 
-    Places from `max_positions` on share the last vector. `start` is the first input's place.
+    Inputs and outputs have shape `(batch, time, units)`. Call the layer with `start` when the first
+    vector is not at position 0.
+
+    Args:
+        max_positions: The number of embeddings. All later positions share the last one.
+        units: The width of the vectors.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> LearnedPositions(max_positions=10, units=4)(ops.zeros((1, 3, 4)), start=5).shape[-1]
     4
@@ -67,14 +78,15 @@ class LearnedPositions(keras.layers.Layer):
         )
         self.supports_masking = self.built = True
 
-    def at(self, places: Tensor) -> Tensor:
-        """The vectors of `places`, in one more axis."""
-        table = ops.reshape(self.embeddings, self.embeddings.shape)  # For a dense gradient.
-        vectors = ops.take(table, ops.minimum(places, self.max_positions - 1), axis=0)
+    def look_up(self, positions: Tensor) -> Tensor:
+        """Returns the embedding of each of `positions`, shape `(..., units)`."""
+        table = ops.reshape(self.embeddings, self.embeddings.shape)  # Makes the gradient dense.
+        vectors = ops.take(table, ops.minimum(positions, self.max_positions - 1), axis=0)
         return ops.cast(vectors, self.compute_dtype)
 
     def call(self, inputs: Tensor, start: Tensor = 0) -> Tensor:
-        return inputs + self.at(ops.arange(ops.shape(inputs)[1]) + start)
+        """Returns `inputs` plus the embeddings of the positions from `start` on."""
+        return inputs + self.look_up(ops.arange(ops.shape(inputs)[1]) + start)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -87,14 +99,16 @@ class LearnedPositions(keras.layers.Layer):
 class RelativePositions(keras.layers.Layer):
     """A learnt bias on attention scores, for each head and each distance from query to key.
 
-    Raffel et al. (2020), "Exploring the Limits of Transfer Learning", section 2.1. A call
-    takes the positions of the queries and of the keys, and returns `(heads, queries, keys)`.
+    See Raffel et al. (2020), "Exploring the Limits of Transfer Learning", section 2.1. A call takes
+    the positions of the queries and of the keys, and returns shape `(heads, queries, keys)`.
 
     Args:
-        num_heads: Attention heads.
-        buckets: Near keys have one each; further away, they widen logarithmically.
-        max_distance: From here on, all keys on one side share a bucket.
-        causal: Whether all buckets serve the past. Otherwise half serve the future.
+        num_heads: The number of attention heads.
+        buckets: The number of distance buckets. Short distances have one bucket each, and the
+            buckets of longer distances widen logarithmically.
+        max_distance: The distance from which all keys on one side share a bucket.
+        causal: Whether all buckets are for earlier keys. Otherwise half are for later keys.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> RelativePositions(num_heads=8).bucket(np.array([-200, -20, -1, 1, 20])).tolist()
     [15, 10, 1, 17, 26]
@@ -121,20 +135,21 @@ class RelativePositions(keras.layers.Layer):
         self.built = True
 
     def bucket(self, offsets: np.ndarray) -> np.ndarray:
-        """The row of the table for each key's position less its query's."""
+        """Returns the bucket of each offset, which is a key's position minus its query's."""
         count = self.buckets if self.causal else self.buckets // 2
         distance = np.maximum(-offsets, 0) if self.causal else np.abs(offsets)
         exact = count // 2
-        share = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.max_distance / exact)
-        far = np.minimum(exact + (share * (count - exact)).astype(int), count - 1)
+        fraction = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.max_distance / exact)
+        far = np.minimum(exact + (fraction * (count - exact)).astype(int), count - 1)
         rows: np.ndarray = np.where(distance < exact, distance, far)
         rows[offsets > 0] += self.buckets - count
         return rows
 
     def call(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
+        """Returns the attention bias for these positions, shape `(heads, queries, keys)`."""
         reach = self.max_distance
         buckets = self.bucket(np.arange(-reach, reach + 1))
-        # A product and not a lookup, for a dense gradient. A file stores the result.
+        # Unlike a lookup, a product has a dense gradient. An exported file stores its result.
         by_offset = ops.matmul(
             ops.one_hot(buckets, self.buckets, dtype=self.compute_dtype), self.embeddings
         )
@@ -142,10 +157,5 @@ class RelativePositions(keras.layers.Layer):
         return ops.transpose(ops.take(by_offset, offsets + reach, axis=0), (2, 0, 1))
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "num_heads": self.num_heads,
-            "buckets": self.buckets,
-            "max_distance": self.max_distance,
-            "causal": self.causal,
-        }
+        names = ("num_heads", "buckets", "max_distance", "causal")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -1,4 +1,4 @@
-"""Recurrent cells with random weights that are never trained. Each fits `keras.layers.RNN`."""
+"""Reservoir cells for `keras.layers.RNN`, whose random weights are never trained."""
 
 import math
 from collections.abc import Sequence
@@ -10,34 +10,40 @@ from keras import ops
 
 from kseq.layers.types import Config, Shape, Tensor
 
-_DENSITY, _FEWEST_LINKS = 0.1, 4
-_DECAY, _BACKGROUND, _REST_STEPS = math.exp(-1 / 20), 0.05, 2
+_DENSITY, _MIN_CONNECTIONS = 0.1, 4
+_DECAY, _BIAS_CURRENT, _REST_STEPS = math.exp(-1 / 20), 0.05, 2
 
 
 class _Reservoir(keras.layers.Layer):
+    """The base class of cells with fixed random input weights and sparse recurrent weights."""
+
     def __init__(self, units: int, input_scale: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.units, self.input_scale, self.output_size = units, input_scale, units
 
-    def links(self, present: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """The recurrent weights, from row to column. They are zero where not `present`."""
+    def recurrent_weights(self, mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Returns random recurrent weights, from row to column, that are zero outside `mask`."""
         raise NotImplementedError
 
     def build(self, input_shape: Shape) -> None:
-        random = np.random.default_rng(np.random.randint(2**31))  # Keras's seed fixes that.
+        random = np.random.default_rng(np.random.randint(2**31))  # Follows Keras's random seed.
         features, units = int(input_shape[-1] or 0), self.units
         kernel = random.uniform(-1, 1, (features, units)) * self.input_scale / features**0.5
-        present = random.random((units, units)) < max(_DENSITY, _FEWEST_LINKS / units)
-        self.kernel = self._fixed("kernel", kernel)
-        self.recurrent_kernel = self._fixed("recurrent_kernel", self.links(present, random))
+        mask = random.random((units, units)) < max(_DENSITY, _MIN_CONNECTIONS / units)
+        self.kernel = self._add_fixed_weight("kernel", kernel)
+        recurrent_kernel = self.recurrent_weights(mask, random)
+        self.recurrent_kernel = self._add_fixed_weight("recurrent_kernel", recurrent_kernel)
 
-    def _fixed(self, name: str, values: np.ndarray) -> keras.Variable:
+    def _add_fixed_weight(self, name: str, values: np.ndarray) -> keras.Variable:
+        """Adds a weight that holds `values` and is not trained, and returns it."""
+
         def initializer(shape: Shape, dtype: str) -> Tensor:
             return ops.convert_to_tensor(values.astype("float32"), dtype)
 
         return self.add_weight(values.shape, initializer, trainable=False, name=name)
 
-    def _drive(self, inputs: Tensor, activity: Tensor) -> Tensor:
+    def _total_input(self, inputs: Tensor, activity: Tensor) -> Tensor:
+        """Returns each unit's total input, from `inputs` and from the reservoir's `activity`."""
         return ops.matmul(inputs, self.kernel) + ops.matmul(activity, self.recurrent_kernel)
 
     def get_config(self) -> Config:
@@ -46,12 +52,14 @@ class _Reservoir(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("kseq")
 class EchoStateCell(_Reservoir):
-    """The reservoir of an echo state network (Jaeger 2001): sparse, leaky, and forgetting slowly.
+    """The sparse, leaky reservoir of an echo state network (Jaeger 2001), which forgets slowly.
 
     Args:
-        radius: The largest magnitude of the recurrent weights' eigenvalues.
-        leak: The share of the state that a step replaces. With 1 it is a `SimpleRNNCell`.
-        input_scale: How hard inputs of unit variance drive it.
+        units: The number of units in the reservoir.
+        radius: The spectral radius: the largest magnitude of the recurrent weights' eigenvalues.
+        leak: The fraction of the state that a step replaces. With 1 it is a `SimpleRNNCell`.
+        input_scale: The scale of the input weights, for inputs with a variance of 1.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> tuple(keras.layers.RNN(EchoStateCell(8))(ops.ones((3, 5, 7))).shape)
     (3, 8)
@@ -70,12 +78,15 @@ class EchoStateCell(_Reservoir):
             raise ValueError(f"leak must be above 0 and at most 1, not {leak}.")
         self.radius, self.leak, self.state_size = radius, leak, units
 
-    def links(self, present: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        weights = present * random.normal(size=present.shape)
+    def recurrent_weights(self, mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Returns normally distributed weights, scaled to the spectral radius `radius`."""
+        weights = mask * random.normal(size=mask.shape)
         return np.asarray(weights * self.radius / abs(np.linalg.eigvals(weights)).max())
 
     def call(self, inputs: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        hidden = (1 - self.leak) * states[0] + self.leak * ops.tanh(self._drive(inputs, states[0]))
+        """Runs one leaky tanh step, and returns the output and the new states."""
+        old = states[0]
+        hidden = (1 - self.leak) * old + self.leak * ops.tanh(self._total_input(inputs, old))
         return hidden, [hidden]
 
     def get_config(self) -> Config:
@@ -86,8 +97,14 @@ class EchoStateCell(_Reservoir):
 class LiquidCell(_Reservoir):
     """The spiking reservoir of a liquid state machine (Maass et al. 2002).
 
-    A unit's voltage leaks, and at 1 it spikes and rests for two steps. A fifth of the units
-    inhibit. The output is each unit's fading count of its spikes. Spikes pass no gradient.
+    Each unit's voltage decays. When it reaches 1, the unit spikes and then rests for two steps. A
+    fifth of the units are inhibitory. The output is a decaying count of each unit's spikes. No
+    gradient passes through spikes.
+
+    Args:
+        units: The number of units in the reservoir.
+        input_scale: The scale of the input weights, for inputs with a variance of 1.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> tuple(keras.layers.RNN(LiquidCell(8))(ops.ones((3, 5, 7))).shape)
     (3, 8)
@@ -97,15 +114,17 @@ class LiquidCell(_Reservoir):
         super().__init__(units, input_scale, **kwargs)
         self.state_size = [units] * 4
 
-    def links(self, present: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def recurrent_weights(self, mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Returns uniformly distributed weights, which are negative from inhibitory units."""
         signs = np.where(np.arange(self.units) < self.units // 5, -4, 1)[:, None]
-        # As for 20 links to a unit, whatever the size.
-        strength = 0.1 * (20 / present.sum(axis=0).mean()) ** 0.5
-        return np.asarray(present * signs * random.uniform(0, strength, present.shape))
+        # At any size, a unit gets as much input variance as it would from 20 connections.
+        strength = 0.1 * (20 / mask.sum(axis=0).mean()) ** 0.5
+        return np.asarray(mask * signs * random.uniform(0, strength, mask.shape))
 
     def call(self, inputs: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Runs one step, and returns the spike trace and `[trace, voltage, spikes, rest]`."""
         trace, voltage, spikes, rest = states
-        voltage = _DECAY * voltage + self._drive(inputs, spikes) + _BACKGROUND
+        voltage = _DECAY * voltage + self._total_input(inputs, spikes) + _BIAS_CURRENT
         voltage = voltage * ops.cast(rest < 0.5, voltage.dtype)
         spikes = ops.cast(voltage >= 1, voltage.dtype)
         trace = _DECAY * trace + spikes

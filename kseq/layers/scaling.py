@@ -1,4 +1,4 @@
-"""Bring series of any size and level to one scale, by their recent past alone."""
+"""Scaling of time series of any size and level to one range, from their recent past alone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,21 +8,37 @@ from keras import ops
 
 from kseq.layers.types import Tensor
 
-_MOST_LAGS = 12
+_MAX_LAGS = 12
 
 
 class Scaled(NamedTuple):
-    """A context in its own measures. A forecast is `base + unit * something near zero`."""
+    """A scaled context and its scale. A forecast is `base + unit * x`, where `x` is near zero.
 
-    base: Tensor  # (batch, horizon): the seasonal naive forecast.
-    unit: Tensor  # (batch, 1): that forecast's mean error within the context.
-    size: Tensor  # (batch, 1): the mean of the absolute values.
-    spread: Tensor  # (batch, 1): their mean distance from their mean.
-    values: Tensor  # (batch, context): less their mean, in spreads; zero where missing.
-    changes: Tensor  # (batch, context): since a season before, in units.
-    lags: Tensor  # (batch, horizon, lags): `values` at the same point of earlier seasons.
-    lags_seen: Tensor  # The same shape: one where that was observed.
-    pulls: Tensor  # (batch, horizon, lags + 1): from `base` to each lag and the mean, in units.
+    Attributes:
+        base: The seasonal naive forecast, shape `(batch, horizon)`.
+        unit: That forecast's mean absolute error within the context, shape `(batch, 1)`.
+        size: The mean absolute value of the context, shape `(batch, 1)`.
+        spread: The context's mean absolute deviation from its mean, shape `(batch, 1)`.
+        values: The context minus its mean, divided by `spread`, shape `(batch, context)`. It is
+            zero where a value is missing.
+        changes: Each value minus the value one season earlier, divided by `unit`, shape
+            `(batch, context)`.
+        lags: For each future step, `values` at the same point of earlier seasons, shape
+            `(batch, horizon, lags)`.
+        lags_seen: One where a lag was observed, and zero elsewhere. It has the shape of `lags`.
+        pulls: The differences from `base` to each lag and to the mean, in multiples of `unit`,
+            shape `(batch, horizon, lags + 1)`.
+    """
+
+    base: Tensor
+    unit: Tensor
+    size: Tensor
+    spread: Tensor
+    values: Tensor
+    changes: Tensor
+    lags: Tensor
+    lags_seen: Tensor
+    pulls: Tensor
 
 
 def scale(
@@ -30,36 +46,41 @@ def scale(
     seen: Tensor,
     seasons: Sequence[int],
     horizon: int,
-    typical: float,
-    grain: float,
+    typical_size: float,
+    min_unit: float,
 ) -> Scaled:
-    """`context` is `(batch, steps)`, and zero where `seen` is.
+    """Scales each series by statistics of its own context, and collects its seasonal lags.
 
-    The unit is that of MASE. So a series that repeats itself almost exactly counts for as much
-    as a noisy one, although its errors are tiny beside its swings.
+    The unit is that of MASE. So a series that repeats itself almost exactly counts for as much as a
+    noisy one, although its errors are tiny compared with its range.
 
     Args:
-        typical: The size to assume of a context that is empty or all zeros.
-        grain: The least unit, such as half an item.
+        context: The past values, shape `(batch, steps)`. They are zero where `seen` is zero.
+        seen: One where a value was observed, and zero elsewhere.
+        seasons: The lengths of the seasons, in steps.
+        horizon: The number of future steps.
+        typical_size: The size to assume for a context that is empty or all zeros.
+        min_unit: The smallest unit, such as half an item.
     """
     season = min(seasons, default=1)
 
     def total(values: Tensor) -> Tensor:
+        """Sums over time, keeping that axis."""
         return ops.sum(values, axis=1, keepdims=True)
 
     count = ops.maximum(total(seen), 1.0)
     mean, size = total(context) / count, total(ops.abs(context)) / count
     centred = (context - mean) * seen
     # A few equal values do not prove that a series is constant, but many do.
-    doubt = ops.where(size > 1e-30, size, typical) * (1.0 / (count * count) + 1e-6)
-    spread = total(ops.abs(centred)) / count + doubt
+    min_spread = ops.where(size > 1e-30, size, typical_size) * (1.0 / (count * count) + 1e-6)
+    spread = total(ops.abs(centred)) / count + min_spread
     paired = seen * delayed(seen, season)
     changes = (context - delayed(context, season)) * paired
     unit = (total(ops.abs(changes)) + spread) / (total(paired) + 1.0)
-    unit = ops.maximum(unit, 1e-6 * size + grain)
+    unit = ops.maximum(unit, 1e-6 * size + min_unit)
 
-    places = lag_places(seasons, context.shape[1], horizon)
-    lags, lags_seen = ops.take(centred, places, axis=1), ops.take(seen, places, axis=1)
+    indices = lag_indices(seasons, context.shape[1], horizon)
+    lags, lags_seen = ops.take(centred, indices, axis=1), ops.take(seen, indices, axis=1)
     lags_count = ops.maximum(ops.sum(lags_seen, axis=2, keepdims=True), 1.0)
     lags = lags + (1.0 - lags_seen) * (ops.sum(lags, axis=2, keepdims=True) / lags_count)
     latest = lags[..., :1]
@@ -77,26 +98,28 @@ def scale(
     )
 
 
-def lag_places(seasons: Sequence[int], context: int, horizon: int) -> np.ndarray:
-    """For each future step, its latest twins in the context: `(horizon, lags)`.
+def lag_indices(seasons: Sequence[int], context: int, horizon: int) -> np.ndarray:
+    """Returns each future step's context indices at the same point of the latest seasons.
 
-    >>> lag_places([2], context=6, horizon=3).tolist()
+    The shape is `(horizon, lags)`.
+
+    >>> lag_indices([2], context=6, horizon=3).tolist()
     [[4, 2, 0], [5, 3, 1], [4, 2, 0]]
     """
     steps, columns = np.arange(horizon), []
     for season in sorted(seasons) or [1]:
-        most = 7 if len(seasons) > 1 else _MOST_LAGS
-        for back in range(1, min(most, context // season) + 1):
-            columns.append(context + steps % season - back * season)
+        max_lags = 7 if len(seasons) > 1 else _MAX_LAGS
+        for lag in range(1, min(max_lags, context // season) + 1):
+            columns.append(context + steps % season - lag * season)
     return np.stack(columns, axis=1).astype("int32")
 
 
 def delayed(values: Tensor, steps: int) -> Tensor:
-    """`(batch, time, ...)` moved `steps` later in time, after zeros."""
+    """Shifts `values` `(batch, time, ...)` later in time by `steps`, and fills in zeros."""
     padding = [(0, 0), (steps, 0), *[(0, 0)] * (len(values.shape) - 2)]
     return ops.pad(values, padding)[:, :-steps]
 
 
 def squash(values: Tensor) -> Tensor:
-    """Leaves small values as they are, and keeps outliers within 4."""
+    """Clips `values` softly: small ones barely change, and outliers stay between -4 and 4."""
     return values * ops.rsqrt(1.0 + values * values * (1 / 16))

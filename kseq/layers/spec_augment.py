@@ -1,4 +1,4 @@
-"""Hide parts of a spectrogram in training."""
+"""SpecAugment, which masks random parts of a spectrogram in training."""
 
 from typing import Any
 
@@ -11,14 +11,18 @@ from kseq.layers.types import Config, Shape, Tensor
 
 @keras.saving.register_keras_serializable("kseq")
 class SpecAugment(keras.layers.Layer):
-    """Sets random stretches of time and of frequency to zero in `(batch, time, mels)`.
+    """Sets random spans of time and of frequency to zero in a spectrogram.
 
-    Park et al. (2019), "SpecAugment". Here a mask may start at any place, so that their number
-    follows a clip's length. Outside training it changes nothing.
+    See Park et al. (2019), "SpecAugment". Inputs and outputs have shape `(batch, time, mels)`. Here
+    a mask may start at any position, so the number of masks grows with a clip's length. Outside
+    training the layer changes nothing.
 
     Args:
-        time_share, frequency_share: About how much of each axis is hidden.
-        time_width, frequency_width: The widest mask, in frames and in bands.
+        time_share: The approximate fraction of frames to mask.
+        time_width: The maximum width of a time mask, in frames.
+        frequency_share: The approximate fraction of bands to mask.
+        frequency_width: The maximum width of a frequency mask, in bands.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> float(ops.min(SpecAugment()(ops.ones((4, 100, 40)), training=True)))
     0.0
@@ -46,18 +50,19 @@ class SpecAugment(keras.layers.Layer):
         if not training:
             return inputs
         batch, time, mels = ops.shape(inputs)
-        times = self._kept(batch, time, self.time_share, self.time_width)
-        bands = self._kept(batch, mels, self.frequency_share, self.frequency_width)
+        times = self._keep_mask(batch, time, self.time_share, self.time_width)
+        bands = self._keep_mask(batch, mels, self.frequency_share, self.frequency_width)
         return inputs * ops.cast(times[:, :, None] & bands[:, None], inputs.dtype)
 
-    def _kept(self, batch: Tensor, length: Tensor, share: float, widest: int) -> Tensor:
+    def _keep_mask(self, batch: Tensor, length: Tensor, share: float, max_width: int) -> Tensor:
+        """Returns a random mask, shape `(batch, length)`, that is false in the spans to hide."""
         draws = keras.random.uniform(
-            (2, batch, length + widest - 1), seed=self.seed_generator, dtype="float32"
+            (2, batch, length + max_width - 1), seed=self.seed_generator, dtype="float32"
         )
-        widths = ops.where(draws[0] < share / ((widest + 1) / 2), draws[1] * widest, 0.0)
-        # A place is hidden if a mask that started some way back is wider than that way.
-        recent = ops.extract_sequences(widths, widest, 1)
-        return ops.all(recent <= np.arange(widest, dtype="float32")[::-1], axis=-1)
+        widths = ops.where(draws[0] < share / ((max_width + 1) / 2), draws[1] * max_width, 0.0)
+        # A position is masked if a mask that starts n positions earlier is wider than n.
+        recent = ops.extract_sequences(widths, max_width, 1)
+        return ops.all(recent <= np.arange(max_width, dtype="float32")[::-1], axis=-1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

@@ -1,4 +1,4 @@
-"""The details in which one Transformer differs from another."""
+"""The architectural options in which one Transformer differs from another."""
 
 from dataclasses import asdict, dataclass
 
@@ -13,24 +13,27 @@ _POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative", "learned", "none")
 @keras.saving.register_keras_serializable("kseq")
 @dataclass(frozen=True, kw_only=True)
 class TransformerStyle:
-    """How a Transformer's blocks are built, apart from their size.
+    """The architectural options of a Transformer's blocks, apart from their size.
 
     Attributes:
-        norm_first: Normalise each branch's input, which trains more steadily. If false,
-            normalise each sum, as Vaswani et al. (2017) do.
+        norm_first: Whether to normalise each branch's input, which trains more steadily. If false,
+            each residual sum is normalised, as in Vaswani et al. (2017).
         normalization: "layer", or "rms" (Zhang and Sennrich 2019).
-        epsilon: Is added to the variance in each normalisation.
+        epsilon: The constant that is added to the variance in each normalisation.
         activation: The name of the feed-forward networks' Keras activation.
-        gated: Whether they multiply it by a second projection (Shazeer 2020).
-        experts: If 2 or more, each feed-forward network is a `MixtureOfExperts` of so many.
+        gated: Whether the feed-forward networks multiply their activation by a second projection
+            (Shazeer 2020).
+        experts: If 2 or more, each feed-forward network is a `MixtureOfExperts` of this many.
         use_bias: Whether projections have a bias.
-        head_units: The width of an attention head; by default the heads share the units.
-        head_by_head: Whether self-attention's heads take turns. The result is the same, and a
-            file needs far less memory for an input of a thousand steps.
-        positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines),
-            "relative" (a learnt bias on self-attention), "learned" (a vector for each of
-            `max_positions`), or "none" for inputs that already have theirs.
-        relative_buckets, relative_distance: See `RelativePositions`.
+        head_units: The width of an attention head. By default the heads divide the model's width.
+        head_by_head: Whether self-attention computes its heads one at a time. The result is the
+            same, and an exported file needs far less memory for an input of a thousand steps.
+        positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines), "relative" (a
+            learnt bias on self-attention), "learned" (a vector for each position), or "none" for
+            inputs that already encode their positions.
+        relative_buckets: The `buckets` of `RelativePositions`.
+        relative_distance: The `max_distance` of `RelativePositions`.
+        max_positions: The number of position vectors, if `positions` is "learned".
 
     >>> TransformerStyle(normalization="rms", positions="relative", use_bias=False).norm_first
     True
@@ -53,14 +56,14 @@ class TransformerStyle:
     def __post_init__(self) -> None:
         if not 1 <= self.experts <= 64:
             raise ValueError(f"experts must be 1 to 64, not {self.experts}.")
-        for name, known in (("normalization", _NORMALIZATIONS), ("positions", _POSITIONS)):
-            if getattr(self, name) not in known:
+        for name, choices in (("normalization", _NORMALIZATIONS), ("positions", _POSITIONS)):
+            if getattr(self, name) not in choices:
                 raise ValueError(
-                    f"{name} is one of {', '.join(known)}; got {getattr(self, name)!r}."
+                    f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}."
                 )
 
     def new_normalization(self, units: int, dtype: keras.DTypePolicy) -> keras.layers.Layer:
-        """A built layer for vectors `(batch, time, units)`."""
+        """Returns a new, built normalisation layer for inputs of shape `(batch, time, units)`."""
         layer = _NORMALIZATIONS[self.normalization](epsilon=self.epsilon, dtype=dtype)
         layer.supports_masking = True  # Keras's RMSNormalization does not say so itself.
         layer.build((None, None, units))
@@ -74,6 +77,6 @@ class TransformerStyle:
         return cls(**config)
 
 
-def with_style(config: Config) -> Config:
-    """A layer's saved configuration, with its style as an object again."""
+def deserialize_style(config: Config) -> Config:
+    """Returns a layer's saved configuration with its `style` deserialised."""
     return {**config, "style": TransformerStyle.from_config(config["style"])}

@@ -1,4 +1,4 @@
-"""One layer of a Transformer, for its encoder and its decoder."""
+"""One Transformer layer, as used in both the encoder and the decoder."""
 
 from typing import Any
 
@@ -9,23 +9,26 @@ from kseq.layers.cache import Cache, KeysAndValues
 from kseq.layers.experts import MixtureOfExperts
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, SelfAttention
-from kseq.layers.style import TransformerStyle, with_style
+from kseq.layers.style import TransformerStyle, deserialize_style
 from kseq.layers.types import Config, Shape, Tensor
 
 
 @keras.saving.register_keras_serializable("kseq")
 class TransformerBlock(keras.layers.Layer):
-    """Self-attention, attention to a memory if one is given, and a feed-forward network.
+    """A Transformer layer: self-attention, optional cross-attention, and a feed-forward network.
 
-    Each of the three is a residual branch (Vaswani et al. 2017, "Attention Is All You
-    Need"). Inputs and outputs are `(batch, time, units)`; `memory` is `(batch, source, any)`.
+    Each of the three is a residual branch (Vaswani et al. 2017, "Attention Is All You Need").
+    Inputs and outputs have shape `(batch, time, units)`. Cross-attention runs if a call gets a
+    `memory`, shape `(batch, source, memory_units)`.
 
     Args:
-        num_heads: Attention heads.
+        num_heads: The number of attention heads.
         hidden_units: The width of the feed-forward network.
-        dropout: The rate on each branch's output.
-        causal: Whether self-attention sees only the past.
-        style: The other details. Positions are not a block's job, but it takes their `bias`.
+        dropout: The dropout rate on each branch's output.
+        causal: Whether self-attention is blind to later positions.
+        style: The other architectural details. A block adds no positions itself, but a call takes a
+            relative position `bias`.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> TransformerBlock(num_heads=2, hidden_units=16)(ops.ones((3, 5, 8))).shape[-1]
     8
@@ -79,15 +82,15 @@ class TransformerBlock(keras.layers.Layer):
         bias: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
+        """Runs the block on whole sequences. `bias` is added to the self-attention scores."""
         norm = self.self_attention_norm
-        branch, _ = self.self_attention(self._enter(inputs, norm), mask=inputs_mask, bias=bias)
-        hidden = self._leave(inputs, branch, norm, training)
+        branch, _ = self.self_attention(self._pre_norm(inputs, norm), mask=inputs_mask, bias=bias)
+        hidden = self._add_residual(inputs, branch, norm, training)
         if memory is not None:
             norm = self.cross_attention_norm
-            branch, _ = self.cross_attention(
-                self._enter(hidden, norm), memory, memory_mask=memory_mask
-            )
-            hidden = self._leave(hidden, branch, norm, training)
+            queries = self._pre_norm(hidden, norm)
+            branch, _ = self.cross_attention(queries, memory, memory_mask=memory_mask)
+            hidden = self._add_residual(hidden, branch, norm, training)
         return self._feed_forward(hidden, training)
 
     def step(
@@ -99,39 +102,45 @@ class TransformerBlock(keras.layers.Layer):
         memory_mask: Tensor,
         bias: Tensor | None = None,
     ) -> tuple[Tensor, Cache, Tensor]:
-        """Advance `inputs` `(batch * beams, 1, units)` by one position.
+        """Runs one decoding step on `inputs` `(batch * beams, 1, units)` at `position`.
 
-        Returns the outputs, the new cache and the weights `(batch, heads, beams, source)`.
+        Returns:
+            The outputs, the new cache, and the cross-attention weights, which have shape
+            `(batch, heads, beams, source)`.
         """
         norm = self.self_attention_norm
-        branch, cache = self.self_attention.step(self._enter(inputs, norm), position, cache, bias)
-        hidden = self._leave(inputs, branch, norm)
+        normalized = self._pre_norm(inputs, norm)
+        branch, cache = self.self_attention.step(normalized, position, cache, bias)
+        hidden = self._add_residual(inputs, branch, norm)
 
-        # The beams of one source are the queries of its memory, which so needs no copies.
+        # A source's beams become queries of one memory, so the memory is not copied for each beam.
         norm, units = self.cross_attention_norm, inputs.shape[-1]
-        queries = ops.reshape(self._enter(hidden, norm), (ops.shape(memory_mask)[0], -1, units))
-        branch, weights = self.cross_attention.read(queries, memory, memory_mask)
-        hidden = self._leave(hidden, ops.reshape(branch, (-1, 1, units)), norm)
+        queries = ops.reshape(self._pre_norm(hidden, norm), (ops.shape(memory_mask)[0], -1, units))
+        branch, weights = self.cross_attention.attend_projected(queries, memory, memory_mask)
+        hidden = self._add_residual(hidden, ops.reshape(branch, (-1, 1, units)), norm)
         return self._feed_forward(hidden), cache, weights
 
     def self_attention_weights(
         self, inputs: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
     ) -> Tensor:
-        """The weights `(batch, heads, time, time)` that a call on `inputs` uses."""
-        entered = self._enter(inputs, self.self_attention_norm)
-        return self.self_attention(entered, mask=mask, bias=bias)[1]
+        """Returns the self-attention weights for `inputs`, shape `(batch, heads, time, time)`."""
+        normalized = self._pre_norm(inputs, self.self_attention_norm)
+        return self.self_attention(normalized, mask=mask, bias=bias)[1]
 
     def _feed_forward(self, inputs: Tensor, training: bool = False) -> Tensor:
+        """Applies the feed-forward branch, with its normalisation and residual connection."""
         norm = self.feed_forward_norm
-        branch = self.feed_forward(self._enter(inputs, norm), training=training)
-        return self._leave(inputs, branch, norm, training)
+        branch = self.feed_forward(self._pre_norm(inputs, norm), training=training)
+        return self._add_residual(inputs, branch, norm, training)
 
-    def _enter(self, inputs: Tensor, norm: keras.layers.Layer) -> Tensor:
+    def _pre_norm(self, inputs: Tensor, norm: keras.layers.Layer) -> Tensor:
+        """Returns a branch's input, which is normalised only if the style is pre-norm."""
         return norm(inputs) if self.style.norm_first else inputs
 
-    def _leave(
+    def _add_residual(
         self, inputs: Tensor, branch: Tensor, norm: keras.layers.Layer, training: bool = False
     ) -> Tensor:
+        """Adds `branch` to `inputs` after dropout, and normalises if the style is post-norm."""
         total = inputs + self.branch_dropout(branch, training=training)
         return total if self.style.norm_first else norm(total)
 
@@ -150,4 +159,4 @@ class TransformerBlock(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: Config) -> "TransformerBlock":
-        return cls(**with_style(config))
+        return cls(**deserialize_style(config))

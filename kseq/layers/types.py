@@ -1,4 +1,4 @@
-"""Names for what Keras leaves untyped."""
+"""Type aliases for the values that Keras leaves untyped."""
 
 from typing import Any, TypeAlias
 

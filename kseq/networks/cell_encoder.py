@@ -1,4 +1,4 @@
-"""Any recurrent cell as an encoder."""
+"""An encoder that runs any recurrent cell."""
 
 from typing import Any
 
@@ -10,7 +10,11 @@ from kseq.networks.base import Encoder
 
 @keras.saving.register_keras_serializable("kseq")
 class CellEncoder(Encoder):
-    """Runs one cell from left to right: one of `kseq.layers`, of Keras, or of your own.
+    """An encoder that runs one recurrent cell from left to right, and returns every output.
+
+    Args:
+        cell: Any cell that `keras.layers.RNN` takes: from `kseq.layers`, from Keras, or your own.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> cell = keras.layers.SimpleRNNCell(16)
     >>> tuple(CellEncoder(cell)(keras.ops.ones((3, 5, 7))).shape)

@@ -1,4 +1,4 @@
-"""A forecasting network: any encoder, a network that each future step shares, and a head."""
+"""The forecasting network: an encoder, a small network that all future steps share, and a head."""
 
 from typing import Any, NamedTuple
 
@@ -10,40 +10,57 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Encoder
 from kseq.networks.heads import DirectHead, Head, Quantiles, Steps
 
-_MOST_PATCHES = 28
-_LINEAR_GAIN = 0.3  # Adam moves all of a long context's weights at once, which must not overshoot.
+_MAX_PATCHES = 28
+_LINEAR_GAIN = 0.3  # Adam moves all weights of a long context at once, so this damps overshoot.
 
 
 class Window(NamedTuple):
-    """A context and its future steps, scaled and in float32. See `kseq.layers.scaling.Scaled`."""
+    """The inputs of a `ForecastNetwork`: a context and its future steps, scaled and in float32.
 
-    history: Tensor  # (batch, context, features)
-    static: Tensor  # (batch, features)
-    future: Tensor  # (batch, horizon, features)
-    changes: Tensor  # (batch, context)
-    pulls: Tensor  # (batch, horizon, lags + 1)
-    lowest: Tensor  # (batch, horizon). This and the next two are those of `Steps`.
+    Attributes:
+        history: The features of each context step, shape `(batch, context, features)`.
+        static: The features of the whole series, shape `(batch, features)`.
+        future: The features of each future step, shape `(batch, horizon, features)`.
+        changes: The change of each context value since one season earlier, shape
+            `(batch, context)`.
+        pulls: The differences from the seasonal naive forecast to each seasonal lag and to the
+            mean, shape `(batch, horizon, lags + 1)`.
+        lowest: The lower bound of each future value, shape `(batch, horizon)`.
+        targets: The true future values in training, and otherwise zero, shape `(batch, horizon)`.
+        seen: One where a target is known, and zero elsewhere, shape `(batch, horizon)`.
+    """
+
+    history: Tensor
+    static: Tensor
+    future: Tensor
+    changes: Tensor
+    pulls: Tensor
+    lowest: Tensor
     targets: Tensor
     seen: Tensor
 
 
 @keras.saving.register_keras_serializable("kseq")
 class ForecastNetwork(keras.layers.Layer):
-    """Corrects the seasonal naive forecast.
+    """A network that forecasts by correcting the seasonal naive forecast.
 
-    The encoder reads the context in patches (Nie et al. 2023, PatchTST), and its last output sums
-    it up. One small network then takes each future step's own lags and known values with that
-    summary (Das et al. 2023, TiDE). It chooses how far to move towards each earlier season, and a
-    linear map of the recent changes is added. A step never sees a later one, so a horizon that is
-    cut short gives the same forecasts.
+    The encoder reads the context in patches (Nie et al. 2023, PatchTST), and its last output is a
+    summary of the context. One small network then takes each future step's own lags and known
+    values, with that summary (Das et al. 2023, TiDE). It chooses how far to move towards each
+    earlier season, and a linear map of the recent changes is added. A step never sees a later one,
+    so a shorter horizon gives the same forecasts.
 
     Args:
         encoder: Any `Encoder`.
-        head: By default a `DirectHead`.
-        units, num_layers: The width and the residual layers of the steps' network.
-        patch_length: Steps in a patch; by default so many that there are at most 28 patches.
-        dropout: The rate within the steps' network.
-        summary_dropout: The rate on the summary, from which a small table is learnt by heart.
+        head: The layer that gives the quantiles. By default it is a `DirectHead`.
+        units: The width of the network for the future steps.
+        num_layers: The number of residual layers in that network.
+        patch_length: The number of steps in a patch. By default it is the smallest that gives at
+            most 28 patches.
+        dropout: The dropout rate within the network for the future steps.
+        summary_dropout: The dropout rate on the summary, from which the network could otherwise
+            memorise a small table.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
     """
 
     def __init__(
@@ -72,7 +89,7 @@ class ForecastNetwork(keras.layers.Layer):
     def build(self, window_shape: Shape) -> None:
         shapes, dtype = Window(*window_shape), self.dtype_policy
         (_, context, features), (_, horizon) = shapes.history, shapes.lowest
-        self._patch = self.patch_length or -(-context // _MOST_PATCHES)
+        self._patch = self.patch_length or -(-context // _MAX_PATCHES)
         self._patches = -(-context // self._patch)
         memory = self.encoder(keras.KerasTensor((None, self._patches, self._patch * features)))
         self.from_summary.build((None, memory.shape[-1] + shapes.static[-1]))
@@ -90,14 +107,16 @@ class ForecastNetwork(keras.layers.Layer):
         self.head.build(Steps(hidden_shape, *[shapes.lowest] * 4))
 
     def call(self, window: Window, training: bool = False) -> Quantiles:
-        """The quantiles that training scores."""
-        quantiles: Quantiles = self.head(self.steps(window, training), training=training)
+        """Returns the quantiles that the training loss scores. The head may read the targets."""
+        quantiles: Quantiles = self.head(self.encode_steps(window, training), training=training)
         return quantiles
 
     def forecast(self, window: Window) -> Quantiles:
-        return self.head.forecast(self.steps(window))
+        """Returns the quantiles of the future steps, without reading the targets."""
+        return self.head.forecast(self.encode_steps(window))
 
-    def steps(self, window: Window, training: bool = False) -> Steps:
+    def encode_steps(self, window: Window, training: bool = False) -> Steps:
+        """Returns the head's input: the features and a point forecast of each future step."""
         _, context, features = window.history.shape
         padding = ((0, 0), (self._patches * self._patch - context, 0), (0, 0))
         patches = ops.reshape(
@@ -127,7 +146,7 @@ class ForecastNetwork(keras.layers.Layer):
         }
 
     def get_build_config(self) -> None:
-        """None, as the forecaster builds it."""
+        """Returns `None`, so that Keras leaves building this layer to the forecaster."""
 
     @classmethod
     def from_config(cls, config: Config) -> "ForecastNetwork":

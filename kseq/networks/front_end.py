@@ -1,4 +1,4 @@
-"""From a waveform to the vectors that an encoder reads."""
+"""The speech front end, which turns a waveform into the vectors that an encoder reads."""
 
 from typing import Any
 
@@ -13,20 +13,22 @@ _MELS, _STRIDE = 40, 4
 
 @keras.saving.register_keras_serializable("kseq")
 class SpeechFrontEnd(keras.layers.Layer):
-    """A log-mel spectrogram, and two strided convolutions that leave a vector for every 40 ms.
+    """A log-mel spectrogram and two strided convolutions, which give a vector for every 40 ms.
 
-    A call takes `(batch, context + frames * frame_samples)`, and returns `(batch, frames,
-    units)`. No statistic of the whole clip is used, so that it serves a stream.
+    A call takes shape `(batch, context + frames * frame_samples)`, and returns shape
+    `(batch, frames, units)`. It uses no statistic of the whole clip, so it also works on a stream.
 
     Args:
-        sample_rate: Of the waveforms.
-        units: The width of a vector.
-        filters: Of each convolution.
-        spec_augment: By default `SpecAugment()`.
+        sample_rate: The sample rate of the waveforms, in Hz.
+        units: The width of each output vector.
+        filters: The number of filters in each convolution.
+        spec_augment: The layer that masks the spectrogram in training. By default it is
+            `SpecAugment()`.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     Attributes:
-        frame_samples: The samples from one vector to the next.
-        context: How many earlier samples a vector also reads.
+        frame_samples: The number of samples from one vector to the next.
+        context: The number of earlier samples that a vector also reads.
 
     >>> front_end = SpeechFrontEnd(8000, units=16)
     >>> tuple(front_end(ops.zeros((2, front_end.context + 8000))).shape)
@@ -62,19 +64,20 @@ class SpeechFrontEnd(keras.layers.Layer):
         self.projection.build((None, None, self._width))
 
     def call(self, waveforms: Tensor, training: bool = False) -> Tensor:
-        levels = (self.log_mel(waveforms) + 4) / 2  # Speech is then about 0, give or take 1.
+        """Returns one vector for each frame of `waveforms`, after the first `context` samples."""
+        levels = (self.log_mel(waveforms) + 4) / 2  # Puts speech roughly between -1 and 1.
         hidden = self.spec_augment(levels, training=training)[..., None]
         for convolution in self.convolutions:
             hidden = convolution(hidden)
         return self.projection(ops.reshape(hidden, (ops.shape(hidden)[0], -1, self._width)))
 
     def frames(self, audio: Tensor, extra: int, training: bool = False) -> Tensor:
-        """The vectors of whole clips `(batch, samples)`, and `extra` more of the silence after."""
+        """Returns the vectors of whole clips `(batch, samples)`, then `extra` of silence."""
         after = (extra + 1) * self.frame_samples - 1
         return self(ops.pad(audio, ((0, 0), (self.context, after))), training=training)
 
     def count(self, lengths: Tensor) -> Tensor:
-        """How many vectors hold some of a clip of each length."""
+        """Returns the number of frames that cover a clip of each length, given in samples."""
         return (lengths + self.frame_samples - 1) // self.frame_samples
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

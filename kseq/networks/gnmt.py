@@ -1,4 +1,4 @@
-"""Wu et al. (2016), "Google's Neural Machine Translation System"."""
+"""The networks of Wu et al. (2016), "Google's Neural Machine Translation System" (GNMT)."""
 
 from typing import Any, NamedTuple
 
@@ -8,12 +8,14 @@ from keras import ops
 from kseq.layers import BahdanauAttention
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step
-from kseq.networks.recurrent import with_a_step
+from kseq.networks.recurrent import unmask_first_step
 
-_FIRST_RESIDUAL = 2  # The third layer.
+_FIRST_RESIDUAL = 2  # Layers from the third on are residual.
+_State = tuple["_Bottom", tuple[tuple[Tensor, ...], ...]]  # The bottom and upper layers' states.
 
 
 def _upper_layers(units: int, num_layers: int, dtype: keras.DTypePolicy) -> list[keras.layers.LSTM]:
+    """Returns the `num_layers - 1` LSTMs that lie above the bottom layer."""
     if num_layers < 2:
         raise ValueError(f"GNMT has at least 2 layers, not {num_layers}.")
     return [
@@ -23,9 +25,16 @@ def _upper_layers(units: int, num_layers: int, dtype: keras.DTypePolicy) -> list
 
 @keras.saving.register_keras_serializable("kseq")
 class GnmtEncoder(Encoder):
-    """LSTMs, of which only the first reads both ways: `(batch, time, units)` comes out.
+    """GNMT's encoder: a stack of LSTMs, of which only the first is bidirectional.
 
-    Layers from the third on are residual. `dropout` is the rate on each layer's input.
+    It maps shape `(batch, time, features)` to `(batch, time, units)`. Layers from the third on are
+    residual.
+
+    Args:
+        units: The width of each LSTM.
+        num_layers: The number of layers, at least 2.
+        dropout: The dropout rate on each layer's input.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> GnmtEncoder(units=16, num_layers=3)(ops.ones((3, 5, 7))).shape[-1]
     16
@@ -48,7 +57,7 @@ class GnmtEncoder(Encoder):
             input_shape = layer.compute_output_shape(input_shape)
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
-        hidden, mask = inputs, with_a_step(mask)
+        hidden, mask = inputs, unmask_first_step(mask)
         for depth, layer in enumerate(self.stack):
             outputs = layer(self.input_dropout(hidden, training=training), mask=mask)
             hidden = hidden + outputs if depth >= _FIRST_RESIDUAL else outputs
@@ -58,17 +67,21 @@ class GnmtEncoder(Encoder):
         return (*input_shape[:-1], self.units)
 
     def get_config(self) -> Config:
-        own = {"units": self.units, "num_layers": self.num_layers, "dropout": self.dropout}
-        return {**super().get_config(), **own}
+        config = {"units": self.units, "num_layers": self.num_layers, "dropout": self.dropout}
+        return {**super().get_config(), **config}
 
 
 class _Source(NamedTuple):
+    """The memory and its attention keys, which all hypotheses of a source share."""
+
     memory: Tensor  # (batch, source, memory_units)
     mask: Tensor  # (batch, source)
     keys: Tensor
 
 
 class _Bottom(NamedTuple):
+    """The state of the decoder's bottom LSTM, and the attention context that it last read."""
+
     output: Tensor  # (rows, units)
     carry: Tensor  # (rows, units)
     context: Tensor  # (rows, memory_units)
@@ -76,10 +89,17 @@ class _Bottom(NamedTuple):
 
 @keras.saving.register_keras_serializable("kseq")
 class GnmtDecoder(Decoder):
-    """LSTMs, of which only the first attends. Its context goes to every layer.
+    """GNMT's decoder: a stack of LSTMs, of which only the first attends to the memory.
 
-    So in training, each layer above the first reads the whole target at once. Layers from the
-    third on are residual. `dropout` is the rate on each layer's input, and on the output.
+    The attention context goes to every layer. So in training, each layer above the first reads the
+    whole target at once. Layers from the third on are residual.
+
+    Args:
+        vocabulary_size: The number of token ids.
+        units: The width of the embedding and of each LSTM.
+        num_layers: The number of layers, at least 2.
+        dropout: The dropout rate on each layer's input, and on the output.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> decoder = GnmtDecoder(vocabulary_size=50, units=16, num_layers=3)
     >>> tuple(decoder(ops.array([[1, 7, 9]]), ops.ones((1, 5, 16))).shape)
@@ -115,12 +135,14 @@ class GnmtDecoder(Decoder):
         memory_mask: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
+        """Returns the next-token logits for whole sequences. See `Decoder.call`."""
         if memory_mask is None:
             memory_mask = ops.ones(ops.shape(memory)[:2], "bool")
         source, (start, _) = self.initial_state(memory, memory_mask, beams=1, length=0)
 
         def advance(bottom: _Bottom, vectors: Tensor) -> tuple[_Bottom, _Bottom]:
-            bottom, _ = self._advance(vectors, source, bottom)
+            """Runs one step of the bottom layer, as the body of the scan."""
+            bottom, _ = self._run_bottom(vectors, source, bottom)
             # TensorFlow's scan collects only what is shaped like its state.
             return bottom, bottom
 
@@ -128,23 +150,25 @@ class GnmtDecoder(Decoder):
         _, bottoms = ops.scan(advance, start, ops.swapaxes(vectors, 0, 1))
         hidden, context = ops.swapaxes(bottoms.output, 0, 1), ops.swapaxes(bottoms.context, 0, 1)
         for depth, layer in enumerate(self.stack, 1):
-            both = ops.concatenate([hidden, context], axis=-1)
-            outputs = layer(self.input_dropout(both, training=training))
+            inputs = ops.concatenate([hidden, context], axis=-1)
+            outputs = layer(self.input_dropout(inputs, training=training))
             hidden = hidden + outputs if depth >= _FIRST_RESIDUAL else outputs
         features = self.input_dropout(self.output_norm(hidden), training=training)
         return self.embedding.logits(features)
 
     def initial_state(
         self, memory: Tensor, memory_mask: Tensor, beams: int, length: int
-    ) -> tuple[_Source, Any]:
+    ) -> tuple[_Source, _State]:
+        """Returns the memory with its attention keys, and a zero state for every layer."""
         rows = ops.shape(memory)[0] * beams
         zeros = ops.zeros((rows, self.units), memory.dtype)
         bottom = _Bottom(zeros, zeros, ops.zeros((rows, memory.shape[-1]), memory.dtype))
         source = _Source(memory, memory_mask, self.attention.keys(memory))
         return source, (bottom, ((zeros, zeros),) * len(self.stack))
 
-    def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: Any) -> Step:
-        bottom, attention = self._advance(self.embedding(tokens), shared, state[0])
+    def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: _State) -> Step:
+        """Decodes one token for each hypothesis. See `Decoder.step`."""
+        bottom, attention = self._run_bottom(self.embedding(tokens), shared, state[0])
         hidden, upper = bottom.output, []
         for depth, (layer, old) in enumerate(zip(self.stack, state[1], strict=True), 1):
             outputs, new = layer.cell(ops.concatenate([hidden, bottom.context], -1), list(old))
@@ -153,14 +177,15 @@ class GnmtDecoder(Decoder):
         features = self.output_norm(hidden[:, None])[:, 0]
         return Step(self.embedding.logits(features), (bottom, tuple(upper)), attention, features)
 
-    def _advance(self, vectors: Tensor, source: _Source, old: _Bottom) -> tuple[_Bottom, Tensor]:
+    def _run_bottom(self, inputs: Tensor, source: _Source, old: _Bottom) -> tuple[_Bottom, Tensor]:
+        """Attends and runs the bottom LSTM once. Returns its state and the attention weights."""
         batch, length, memory_units = ops.shape(source.memory)
         queries = ops.reshape(old.output, (batch, -1, self.units))
         context, weights = self.attention(
             queries, source.memory, memory_mask=source.mask, keys=source.keys
         )
         context = ops.reshape(context, (-1, memory_units))
-        _, new = self.bottom(ops.concatenate([vectors, context], -1), [old.output, old.carry])
+        _, new = self.bottom(ops.concatenate([inputs, context], -1), [old.output, old.carry])
         return _Bottom(new[0], new[1], context), ops.reshape(weights, (-1, length))
 
     def get_config(self) -> Config:

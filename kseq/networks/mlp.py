@@ -11,14 +11,16 @@ from kseq.networks.base import Encoder
 
 @keras.saving.register_keras_serializable("kseq")
 class MlpEncoder(Encoder):
-    """Narrows each step, and joins them: `(batch, time, features)` to `(batch, 1, units)`.
+    """An encoder that projects each step to a few units, and mixes all steps in a dense layer.
 
-    The number of steps is fixed when it is built, as a forecaster's context is.
+    It maps shape `(batch, time, features)` to `(batch, 1, units)`. The number of steps is fixed
+    when it is built, as a forecaster's context is.
 
     Args:
         units: The width of the output.
-        step_units: The width to which each step is narrowed.
-        dropout: The rate on the narrowed steps.
+        step_units: The width to which each step is projected.
+        dropout: The dropout rate on the projected steps.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> tuple(MlpEncoder(units=16)(ops.ones((3, 5, 7))).shape)
     (3, 1, 16)

@@ -11,25 +11,44 @@ from kseq.networks.base import Encoder
 
 
 class StreamingEncoder(Encoder):
-    """No output depends on a later input. A subclass writes `build`, `state_shapes` and `stream`.
+    """The base class of encoders that can read their input one chunk at a time.
+
+    No output depends on a later input. A subclass defines `build`, `state_shapes` and `stream`.
+
+    Args:
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     Attributes:
-        delay: The output at step `t + delay` is about the input at step `t`.
+        delay: The latency in steps. The output at step `t + delay` describes the input at step `t`.
     """
 
     delay = 0
 
     def state_shapes(self) -> list[tuple[int, ...]]:
-        """Of the tensors that one chunk hands to the next, without the batch. They start as 0."""
+        """Describes the state that one chunk passes to the next. That state starts as zeros.
+
+        Returns:
+            The shape of each state tensor, without the batch axis.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define state_shapes().")
 
     def stream(
         self, inputs: Tensor, state: list[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
-        """An output for each step of the chunk `(batch, time, features)`, and the new state."""
+        """Encodes the next chunk of a stream.
+
+        Args:
+            inputs: The chunk, shape `(batch, time, features)`.
+            state: The state after the previous chunk, or zeros for the first chunk.
+            training: Whether to apply dropout.
+
+        Returns:
+            An output for each step of the chunk, and the new state.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define stream(inputs, state).")
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        """Encodes whole sequences as one chunk, from a zero state."""
         batch = ops.shape(inputs)[0]
         state = [ops.zeros((batch, *shape), inputs.dtype) for shape in self.state_shapes()]
         return self.stream(inputs, state, training)[0]
@@ -37,17 +56,18 @@ class StreamingEncoder(Encoder):
 
 @keras.saving.register_keras_serializable("kseq")
 class StreamingConvEncoder(StreamingEncoder):
-    """Residual blocks of a depthwise convolution over time and a feed-forward network.
+    """A streaming encoder of residual blocks: a depthwise convolution and a feed-forward network.
 
-    The block is that of Liu et al. (2022), "A ConvNet for the 2020s". Its memory is finite, so
-    a stream of hours cannot drift. Inputs and outputs are `(batch, time, units)`.
+    The block is that of Liu et al. (2022), "A ConvNet for the 2020s". Its receptive field is
+    finite, so a stream of hours cannot drift. Inputs and outputs have shape `(batch, time, units)`.
 
     Args:
         units: The width of the inputs and of each block.
-        num_layers: Blocks.
-        kernel_size: The steps that a block reads.
-        lookahead: How many of them lie ahead. Each adds a step to `delay`.
-        dropout: The rate on each block's branch.
+        num_layers: The number of blocks.
+        kernel_size: The number of steps that a block reads.
+        lookahead: How many of those steps lie ahead. `delay` is `num_layers * lookahead`.
+        dropout: The dropout rate on each block's branch.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> StreamingConvEncoder(units=8, num_layers=3, lookahead=2).delay
     6
@@ -85,19 +105,21 @@ class StreamingConvEncoder(StreamingEncoder):
             layer.build((None, None, self.units))
 
     def state_shapes(self) -> list[tuple[int, ...]]:
+        """Returns, for each block, the shape of its last `kernel_size - 1` inputs."""
         return [(self.kernel_size - 1, self.units)] * self.num_layers
 
     def stream(
         self, inputs: Tensor, state: list[Tensor], training: bool = False
     ) -> tuple[Tensor, list[Tensor]]:
+        """Encodes the next chunk. See `StreamingEncoder.stream`."""
         hidden, new_state, past = inputs, [], self.kernel_size - 1
         blocks = zip(self.convolutions, self.norms, self.feed_forwards, state, strict=True)
         for convolution, norm, feed_forward, earlier in blocks:
-            both = ops.concatenate([earlier, hidden], axis=1)
-            new_state.append(both[:, -past:])
-            branch = self.branch_dropout(feed_forward(norm(convolution(both))), training=training)
-            # To look ahead is to hold the residual path back.
-            hidden = both[:, past - self.lookahead : -self.lookahead or None] + branch
+            window = ops.concatenate([earlier, hidden], axis=1)
+            new_state.append(window[:, -past:])
+            branch = self.branch_dropout(feed_forward(norm(convolution(window))), training=training)
+            # Delaying the residual path lets the convolution see `lookahead` steps ahead of it.
+            hidden = window[:, past - self.lookahead : -self.lookahead or None] + branch
         return self.output_norm(hidden), new_state
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

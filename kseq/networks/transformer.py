@@ -13,26 +13,31 @@ from kseq.layers import (
     TransformerBlock,
     TransformerStyle,
 )
-from kseq.layers.style import with_style
+from kseq.layers.cache import Cache, KeysAndValues
+from kseq.layers.style import deserialize_style
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.networks.base import Decoder, Encoder, Step
+from kseq.networks.base import Decoder, Encoder, Step, build_projection
+
+_Source = tuple[tuple[KeysAndValues, ...], Tensor]  # Each block's projected memory, and the mask.
+_Caches = tuple[Cache, ...]
 
 
-def _positions(
+def _position_layer(
     style: TransformerStyle, units: int, heads: int, causal: bool, dtype: keras.DTypePolicy
-) -> Any:
+) -> keras.layers.Layer | None:
+    """Returns the position layer that `style.positions` names, or `None` for "none"."""
     if style.positions == "none":
         return None
     if style.positions == "learned":
         return LearnedPositions(style.max_positions, units, dtype=dtype)
     if style.positions == "relative":
-        reach = style.relative_buckets, style.relative_distance
-        return RelativePositions(heads, *reach, causal, dtype=dtype)
+        bucketing = style.relative_buckets, style.relative_distance
+        return RelativePositions(heads, *bucketing, causal, dtype=dtype)
     return SinusoidalPositions(halves=style.positions == "sinusoidal_halves", dtype=dtype)
 
 
 class _Stack(keras.layers.Layer):
-    """What the encoder and the decoder share: positions, blocks, and a last normalisation."""
+    """The body of a Transformer encoder or decoder: positions, blocks and a final normalisation."""
 
     def __init__(
         self,
@@ -58,7 +63,7 @@ class _Stack(keras.layers.Layer):
         }
         dtype = self.dtype_policy
         self.relative = style.positions == "relative"
-        self.positions = _positions(style, units, num_heads, causal, dtype)
+        self.positions = _position_layer(style, units, num_heads, causal, dtype)
         self.input_dropout = keras.layers.Dropout(dropout, dtype=dtype)
         self.blocks = [
             TransformerBlock(
@@ -85,7 +90,8 @@ class _Stack(keras.layers.Layer):
         memory_mask: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
-        hidden, bias = self.place(inputs)
+        """Adds positions to `inputs`, and runs all blocks and the final normalisation."""
+        hidden, bias = self.add_positions(inputs)
         hidden = self.input_dropout(hidden, training=training)
         for block in self.blocks:
             hidden = block(
@@ -98,29 +104,35 @@ class _Stack(keras.layers.Layer):
             )
         return self.norm(hidden)
 
-    def place(
-        self, inputs: Tensor, start: Tensor = 0, key_positions: Tensor | None = None
+    def add_positions(
+        self, inputs: Tensor, start: Tensor = 0, keys: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """Say where `inputs` stand: in the vectors, or in a bias for self-attention."""
+        """Returns the inputs with absolute positions added, and the relative position bias.
+
+        The style decides which of the two it uses. The bias is `None` unless positions are
+        relative.
+        """
         if self.positions is None:
             return inputs, None
         if not self.relative:
             return self.positions(inputs, start=start), None
-        own = ops.arange(ops.shape(inputs)[1]) + start
-        return inputs, self.positions(own, own if key_positions is None else key_positions)
+        queries = ops.arange(ops.shape(inputs)[1]) + start
+        return inputs, self.positions(queries, queries if keys is None else keys)
 
 
 @keras.saving.register_keras_serializable("kseq")
 class TransformerEncoder(Encoder):
-    """Self-attention layers: `(batch, time, features)` to `(batch, time, units)`.
+    """A Transformer encoder, which maps `(batch, time, features)` to `(batch, time, units)`.
 
     Args:
         units: The width of the model. Inputs of another width are projected to it.
-        num_layers: Transformer blocks.
-        num_heads: Attention heads; they must divide `units`, unless the style sizes them.
-        hidden_units: The width of the feed-forward networks; by default `4 * units`.
-        dropout: The rate on the inputs and on each residual branch.
-        style: Normalisation, positions and the like; see `kseq.layers.TransformerStyle`.
+        num_layers: The number of Transformer blocks.
+        num_heads: The number of attention heads. It must divide `units`, unless the style sets
+            `head_units`.
+        hidden_units: The width of the feed-forward networks. By default it is `4 * units`.
+        dropout: The dropout rate on the inputs and on each residual branch.
+        style: Normalisation, positions and other options. See `kseq.layers.TransformerStyle`.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> TransformerEncoder(units=16, num_layers=2)(ops.ones((3, 5, 7))).shape[-1]
     16
@@ -138,32 +150,29 @@ class TransformerEncoder(Encoder):
     ) -> None:
         super().__init__(**kwargs)
         self.units = units
+        style, dtype = style or TransformerStyle(), self.dtype_policy
         self.stack = _Stack(
-            units,
-            num_layers,
-            num_heads,
-            hidden_units,
-            dropout,
-            style or TransformerStyle(),
-            causal=False,
-            dtype=self.dtype_policy,
+            units, num_layers, num_heads, hidden_units, dropout, style, causal=False, dtype=dtype
         )
 
     def build(self, input_shape: Shape) -> None:
-        self.input_projection = (
-            keras.layers.Identity(dtype=self.dtype_policy)
-            if input_shape[-1] == self.units
-            else keras.layers.Dense(self.units, dtype=self.dtype_policy)
-        )
-        self.input_projection.build(input_shape)
+        self.input_projection = build_projection(input_shape, self.units, self.dtype_policy)
         self.stack.build(self.compute_output_shape(input_shape))
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
         return self.stack(self.input_projection(inputs), inputs_mask=mask, training=training)
 
     def attention(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Every layer's weights on `inputs`: `(batch, layers, heads, time, time)`."""
-        hidden, bias = self.stack.place(self.input_projection(inputs))
+        """Computes the self-attention weights of every layer.
+
+        Args:
+            inputs: The input vectors, shape `(batch, time, features)`.
+            mask: False at padding, shape `(batch, time)`.
+
+        Returns:
+            The weights, shape `(batch, layers, heads, time, time)`.
+        """
+        hidden, bias = self.stack.add_positions(self.input_projection(inputs))
         weights = []
         for block in self.stack.blocks:
             weights.append(block.self_attention_weights(hidden, mask, bias))
@@ -178,21 +187,28 @@ class TransformerEncoder(Encoder):
 
     @classmethod
     def from_config(cls, config: Config) -> "TransformerEncoder":
-        return cls(**with_style(config))
+        return cls(**deserialize_style(config))
 
 
 @keras.saving.register_keras_serializable("kseq")
 class TransformerDecoder(Decoder):
-    """Causal self-attention and attention to the memory.
+    """A Transformer decoder, with causal self-attention and attention to the memory.
 
-    `step` caches keys and values, and reports the last layer's attention to the memory,
-    averaged over its heads.
+    `step` caches keys and values, and reports the last layer's attention to the memory, averaged
+    over its heads.
 
     Args:
-        tie_output: Whether the embedding also scores the tokens, or a second table does.
+        vocabulary_size: The number of token ids.
+        units: The width of the model.
+        num_layers: The number of Transformer blocks.
+        num_heads: The number of attention heads. It must divide `units`, unless the style sets
+            `head_units`.
+        hidden_units: The width of the feed-forward networks. By default it is `4 * units`.
+        dropout: The dropout rate on the inputs and on each residual branch.
+        style: Normalisation, positions and other options. See `kseq.layers.TransformerStyle`.
+        tie_output: Whether the embedding also scores the tokens. If false, a second table does.
         output_bias: Whether each token's score has a bias.
-
-    The other arguments are those of `TransformerEncoder`.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> decoder = TransformerDecoder(vocabulary_size=50, units=16, num_layers=2)
     >>> tuple(decoder(ops.array([[1, 7, 9]]), ops.ones((1, 5, 16))).shape)
@@ -217,15 +233,9 @@ class TransformerDecoder(Decoder):
         self.output_bias = output_bias
         if not tie_output:
             self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=self.dtype_policy)
+        style, dtype = style or TransformerStyle(), self.dtype_policy
         self.stack = _Stack(
-            units,
-            num_layers,
-            num_heads,
-            hidden_units,
-            dropout,
-            style or TransformerStyle(),
-            causal=True,
-            dtype=self.dtype_policy,
+            units, num_layers, num_heads, hidden_units, dropout, style, causal=True, dtype=dtype
         )
 
     def build(self, tokens_shape: Shape, memory_shape: Shape) -> None:
@@ -245,6 +255,7 @@ class TransformerDecoder(Decoder):
         memory_mask: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
+        """Returns the next-token logits for whole sequences. See `Decoder.call`."""
         hidden = self.stack(
             self.embedding(tokens), memory, memory_mask=memory_mask, training=training
         )
@@ -252,37 +263,43 @@ class TransformerDecoder(Decoder):
 
     def initial_state(
         self, memory: Tensor, memory_mask: Tensor, beams: int, length: int
-    ) -> tuple[Any, Any]:
+    ) -> tuple[_Source, _Caches]:
+        """Returns each block's projected memory with the mask, and each block's empty cache."""
         rows = ops.shape(memory)[0] * beams
         projected = tuple(block.cross_attention.project(memory) for block in self.stack.blocks)
         caches = tuple(block.self_attention.empty_cache(rows) for block in self.stack.blocks)
         return (projected, memory_mask), caches
 
-    def grow(self, state: Any, position: Tensor, count: int) -> Any:
-        return tuple(cache.grown(position, count) for cache in state)
+    def grow(self, state: _Caches, position: Tensor, count: int) -> _Caches:
+        """Returns the caches with room for `count` more steps from `position`."""
+        return tuple(cache.grow(position, count) for cache in state)
 
-    def reorder(self, state: Any, rows: Tensor) -> Any:
+    def reorder(self, state: _Caches, rows: Tensor) -> _Caches:
+        """Returns the caches of the hypotheses in `rows`."""
         return tuple(cache.take_rows(rows) for cache in state)
 
-    def step(self, tokens: Tensor, position: Tensor, shared: Any, state: Any) -> Step:
+    def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: _Caches) -> Step:
+        """Decodes one token for each hypothesis. See `Decoder.step`."""
         projected, memory_mask = shared
-        hidden, bias = self.stack.place(
+        hidden, bias = self.stack.add_positions(
             self.embedding(tokens[:, None]), position, state[0].positions()
         )
         caches = []
         for block, cache, memory in zip(self.stack.blocks, state, projected, strict=True):
             hidden, cache, weights = block.step(hidden, position, cache, memory, memory_mask, bias)
             caches.append(cache)
-        # Sliced after the norm, whose scale the converter would else fold into a second table.
+        # Slice after the norm. Otherwise the converter folds its scale into a second output table.
         features = self.stack.norm(hidden)[:, 0]
         attention = ops.reshape(ops.mean(weights, axis=1), (-1, ops.shape(memory_mask)[1]))
         return Step(self._logits(features), tuple(caches), attention, features)
 
     def output_weights(self) -> tuple[Tensor, Tensor | None]:
+        """Returns the tied or separate output table, and the bias or `None`."""
         table = self.embedding if self.tie_output else self.output_embedding
         return table.embeddings, self.bias if self.output_bias else None
 
     def _logits(self, hidden: Tensor) -> Tensor:
+        """Applies the output layer to `hidden`, and returns float32 logits."""
         logits = (self.embedding if self.tie_output else self.output_embedding).logits(hidden)
         return logits + self.bias if self.output_bias else logits
 
@@ -296,4 +313,4 @@ class TransformerDecoder(Decoder):
 
     @classmethod
     def from_config(cls, config: Config) -> "TransformerDecoder":
-        return cls(**with_style(config))
+        return cls(**deserialize_style(config))

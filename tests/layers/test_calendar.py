@@ -37,7 +37,7 @@ def test_holidays_are_those_of_the_holidays_package(period):
 
 def test_scaling_starts_from_the_last_season_and_fills_its_gaps():
     context, seen = np.float32([[1, 10, 3, 20, 8, 0]]), np.float32([[1, 1, 1, 1, 1, 0]])
-    scaled = scale(ops.array(context), ops.array(seen), [2], horizon=3, typical=1, grain=0)
+    scaled = scale(ops.array(context), ops.array(seen), [2], horizon=3, typical_size=1, min_unit=0)
     np.testing.assert_allclose(scaled.base, [[8, 15, 8]], rtol=1e-6)
     np.testing.assert_allclose(scaled.spread, [[26.4 / 5 + 8.4 / 25]], rtol=1e-5)
     np.testing.assert_allclose(scaled.unit, (2 + 10 + 5 + scaled.spread) / 4)

@@ -14,7 +14,9 @@ def test_a_slot_that_is_reused_moves_halfway_to_the_query():
     memory = Memory.empty(2).written(np.array([[1.0, 0.0]]), [7], [0.9])
     assert len(memory.written(np.array([[0.6, 0.8]]), [7], [0.9]).keys) == 2
     assert_close(
-        memory.written(np.array([[0.6, 0.8]]), [7], [0.9], same=0.5).keys, [[0.8944, 0.4472]], 1e-4
+        memory.written(np.array([[0.6, 0.8]]), [7], [0.9], merge_cosine=0.5).keys,
+        [[0.8944, 0.4472]],
+        1e-4,
     )
 
 

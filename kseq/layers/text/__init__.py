@@ -1,5 +1,5 @@
-"""Tokenizers as graphs of integer operators, so that a `.tflite` file takes and gives text.
+"""Tokenizers as graphs of integer operators, so that a `.tflite` file takes and returns text.
 
-A text is an `int32` vector of UTF-8 bytes and then `END`, so that no tensor is ever empty.
-Every step works on all places at once, and its time follows the text's length.
+A text is an `int32` vector of UTF-8 bytes followed by `END`, so that no tensor is ever empty. Every
+operation works on all positions at once, and its running time depends on the text's length.
 """

@@ -1,4 +1,4 @@
-"""Cut a text into the pieces of a vocabulary, as SentencePiece does."""
+"""Graph operations that split a text into the pieces of a vocabulary, as SentencePiece does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from kseq.layers.text.trie import Trie
 from kseq.layers.text.unicode import character_sizes
 from kseq.layers.text.vectors import (
     at,
-    follow,
+    follow_pointers,
     following,
     last,
     look_up,
@@ -24,23 +24,30 @@ from kseq.layers.text.vectors import (
 from kseq.layers.types import Tensor
 
 NEVER = -1e30
-"""The score of what is never chosen. It is finite, as LiteRT clamps a sum of infinities."""
+"""The score of a piece that is never chosen. It is finite, as LiteRT clamps sums of infinities."""
 
 
 class Piece(NamedTuple):
+    """One entry of a vocabulary: its UTF-8 bytes, its token id and its unigram score."""
+
     spelling: bytes
     token: int
     score: float = NEVER
-    is_code: bool = False  # Such a piece can only be the first, and only on request.
+    is_code: bool = False  # A language code can only be the first piece, and only on request.
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Each method gives the ids of a text, and then one more that stands for its end.
+    """A SentencePiece vocabulary that tokenizes texts inside a graph.
+
+    Both tokenizing methods return the token ids of a text, followed by one extra id that stands for
+    its end.
 
     Attributes:
-        unknown: The id of what no piece spells; or the ids of the 256 bytes, which then spell it.
-        unknown_score: That of a character that is no piece.
+        pieces: The entries of the vocabulary.
+        unknown: The id for text that no piece matches. For byte fallback, it is instead the ids of
+            the 256 bytes.
+        unknown_score: The score of a character that is not a piece.
     """
 
     pieces: Sequence[Piece]
@@ -48,73 +55,86 @@ class Vocabulary:
     unknown_score: float
 
     def longest_pieces(self, text: Tensor, may_end: Tensor) -> Tensor:
-        """For words or characters. `may_end` says before which bytes a piece may."""
+        """Tokenizes by greedy longest match, for a vocabulary of words or characters.
+
+        `may_end` is true at each byte before which a piece may end.
+        """
         sizes, pieces = self._trie().longest(text)
         pieces = ops.where(near(may_end, places(text) + sizes), pieces, -1)
         sizes = ops.where(pieces >= 0, sizes, 1)
-        starts = follow(ops.minimum(places(text) + sizes, last(text)), 0)
+        starts = follow_pointers(ops.minimum(places(text) + sizes, last(text)), 0)
         return self._tokens(text, starts, at(pieces, starts))
 
     def likeliest_pieces(self, text: Tensor, has_code: Tensor = False) -> Tensor:
-        """Those with the highest sum of scores, under a unigram model (Kudo 2018)."""
-        longest = max(4, *(len(one.spelling) for one in self.pieces))
-        pieces = self._trie().matches(text, longest)
-        scores = self._scores(pieces, has_code)
-        is_character = ops.equal(character_sizes(text)[:, None], ops.arange(1, longest + 1))
-        is_unknown = is_character & (scores <= NEVER)
-        starts = _best_cuts(ops.where(is_unknown, self.unknown_score, scores), longest)
+        """Tokenizes into the pieces with the highest total unigram score (Kudo 2018).
 
-        def chosen(table: Tensor, starts: Tensor) -> Tensor:
-            """Past the longest piece, and at the end, nothing is in the table."""
+        `has_code` says whether the text starts with a language code.
+        """
+        max_size = max(4, *(len(piece.spelling) for piece in self.pieces))
+        pieces = self._trie().matches(text, max_size)
+        scores = self._scores(pieces, has_code)
+        is_character = ops.equal(character_sizes(text)[:, None], ops.arange(1, max_size + 1))
+        is_unknown = is_character & (scores <= NEVER)
+        starts = _viterbi(ops.where(is_unknown, self.unknown_score, scores), max_size)
+
+        def per_segment(table: Tensor, starts: Tensor) -> Tensor:
+            """Returns each segment's entry in `table`, or -1 if it is too long or is the end."""
             sizes = following(starts) - starts
-            values = near(ops.reshape(table, (-1,)), starts * longest + sizes - 1)
-            return ops.where((sizes > 0) & (sizes <= longest), values, -1)
+            values = near(ops.reshape(table, (-1,)), starts * max_size + sizes - 1)
+            return ops.where((sizes > 0) & (sizes <= max_size), values, -1)
 
         if isinstance(self.unknown, int):  # A run of unknown characters is one piece.
-            unknown = chosen(ops.cast(is_unknown, "int32"), starts)
+            unknown = per_segment(ops.cast(is_unknown, "int32"), starts)
             starts = at(starts, where_true(unknown + preceding(unknown) < 2))
-        return self._tokens(text, starts, chosen(pieces, starts))
+        return self._tokens(text, starts, per_segment(pieces, starts))
 
     def _trie(self) -> Trie:
-        return Trie.of({one.spelling: place for place, one in enumerate(self.pieces)})
+        """Returns a trie that maps each piece's bytes to its index in `pieces`."""
+        return Trie.of({piece.spelling: index for index, piece in enumerate(self.pieces)})
 
     def _scores(self, pieces: Tensor, has_code: Tensor) -> Tensor:
-        scores = np.array([NEVER, *(one.score for one in self.pieces)], "float32")
+        """Returns the score of each piece index, or `NEVER` for -1 and for a misplaced code."""
+        scores = np.array([NEVER, *(piece.score for piece in self.pieces)], "float32")
         scores = at(scores, pieces + 1)
-        is_code = np.array([False, *(one.is_code for one in self.pieces)])
+        is_code = np.array([False, *(piece.is_code for piece in self.pieces)])
         if is_code.any():
-            is_wanted = ops.equal(places(pieces), 0)[:, None] & has_code
-            scores = ops.where((look_up(is_code, pieces + 1) > 0) & ~is_wanted, NEVER, scores)
+            allowed = ops.equal(places(pieces), 0)[:, None] & has_code
+            scores = ops.where((look_up(is_code, pieces + 1) > 0) & ~allowed, NEVER, scores)
         return scores
 
     def _tokens(self, text: Tensor, starts: Tensor, pieces: Tensor) -> Tensor:
+        """Returns the token id of each piece index. -1 becomes the unknown id, or byte ids."""
         unknown = self.unknown if isinstance(self.unknown, int) else -1
-        tokens = look_up(np.array([unknown, *(one.token for one in self.pieces)]), pieces + 1)
+        tokens = look_up(np.array([unknown, *(piece.token for piece in self.pieces)]), pieces + 1)
         if isinstance(self.unknown, int):
             return tokens
         sizes = ops.maximum(following(starts) - starts, 1)
-        owners, offsets = repeat(ops.where(tokens < 0, sizes, 1))
-        spelt = look_up(np.array(self.unknown), at(text, at(starts, owners) + offsets))
-        return ops.where(at(tokens, owners) < 0, spelt, at(tokens, owners))
+        sources, offsets = repeat(ops.where(tokens < 0, sizes, 1))
+        byte_ids = look_up(np.array(self.unknown), at(text, at(starts, sources) + offsets))
+        return ops.where(at(tokens, sources) < 0, byte_ids, at(tokens, sources))
 
 
-def _best_cuts(scores: Tensor, longest: int) -> Tensor:
-    """Viterbi's algorithm. `scores[start, size - 1]` is that of a piece; ties go to longer ones.
+def _viterbi(scores: Tensor, max_size: int) -> Tensor:
+    """Returns the start of each piece of the best segmentation, followed by the text's end.
 
-    Returns where each piece of the best path starts, and then the text's end.
+    This is the Viterbi algorithm. `scores[start, size - 1]` is the score of a piece, and ties go to
+    longer pieces.
     """
 
-    def advance(place: Tensor, best: Tensor, starts: Tensor, before: Tensor) -> tuple[Tensor, ...]:
-        # `best` has the best score of a path to `place` and to each of the next places, and
-        # `starts` where that path's last piece starts.
-        reached = best[0] + at(scores, place)
-        better = reached > best[1:]
-        best = ops.pad(ops.where(better, reached, best[1:]), [(0, 1)], constant_values=NEVER)
-        starts = ops.pad(ops.where(better, place, starts[1:]), [(0, 1)])
-        return place + 1, best, starts, ops.slice_update(before, (place + 1)[None], starts[:1])
+    def advance(index: Tensor, best: Tensor, starts: Tensor, parents: Tensor) -> tuple[Tensor, ...]:
+        """Extends the best path to `index` by each piece that starts there.
 
-    best = ops.array([0, *[NEVER] * longest], "float32")
-    start = (0, best, ops.zeros(longest + 1, "int32"), ops.zeros_like(places(scores)))
+        `best` holds the best score of a path to `index` and to each of the next positions. `starts`
+        holds where the last piece of each such path starts.
+        """
+        extended = best[0] + at(scores, index)
+        better = extended > best[1:]
+        best = ops.pad(ops.where(better, extended, best[1:]), [(0, 1)], constant_values=NEVER)
+        starts = ops.pad(ops.where(better, index, starts[1:]), [(0, 1)])
+        return index + 1, best, starts, ops.slice_update(parents, (index + 1)[None], starts[:1])
+
+    best = ops.array([0, *[NEVER] * max_size], "float32")
+    initial = (0, best, ops.zeros(max_size + 1, "int32"), ops.zeros_like(places(scores)))
     end = last(scores)
-    *_, before = ops.while_loop(lambda place, *_: place < end, advance, start)
-    return ops.flip(follow(before, end), axis=0)
+    *_, parents = ops.while_loop(lambda index, *_: index < end, advance, initial)
+    return ops.flip(follow_pointers(parents, end), axis=0)

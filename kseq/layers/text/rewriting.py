@@ -1,4 +1,4 @@
-"""Spell ids as bytes, and replace parts of a text by others."""
+"""Graph operations that turn ids into bytes, and replace substrings of a text."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from kseq.layers.text.trie import NO_LABEL, Trie
 from kseq.layers.text.unicode import END, SPACE
 from kseq.layers.text.vectors import (
     at,
-    follow,
+    follow_pointers,
     following,
     last,
     look_up,
@@ -21,25 +21,26 @@ from kseq.layers.types import Tensor
 
 
 def spell(strings: Sequence[bytes], ids: Tensor) -> Tensor:
-    """The strings of `ids`, joined."""
+    """Returns the concatenated bytes of `strings[i]` for each `i` in `ids`."""
     bounds = np.cumsum([0, *map(len, strings)])
     starts = look_up(bounds, ids)
-    owners, offsets = repeat(look_up(bounds, ids + 1) - starts)
-    return look_up(np.frombuffer(b"".join(strings), "uint8"), at(starts, owners) + offsets)
+    sources, offsets = repeat(look_up(bounds, ids + 1) - starts)
+    return look_up(np.frombuffer(b"".join(strings), "uint8"), at(starts, sources) + offsets)
 
 
 def squeezed(text: Tensor) -> Tensor:
-    """Without the spaces that come before another, or before the end."""
+    """Collapses each run of spaces into one space, and removes spaces at the end of the text."""
     after = following(text)
-    spare = ops.equal(text, SPACE) & (ops.equal(after, SPACE) | ops.equal(after, END))
-    return at(text, where_true(~spare))
+    extra = ops.equal(text, SPACE) & (ops.equal(after, SPACE) | ops.equal(after, END))
+    return at(text, where_true(~extra))
 
 
 class Rewriter:
-    """From left to right, replaces the longest string that has a rule.
+    """Replaces substrings of a text from left to right, always by the longest rule that matches.
 
     Args:
-        rules: Each string's value is its place in `replacements`.
+        rules: A trie that maps each string to replace to an index in `replacements`.
+        replacements: The strings to insert.
     """
 
     def __init__(self, rules: Trie, replacements: Sequence[bytes]) -> None:
@@ -48,12 +49,16 @@ class Rewriter:
 
     @classmethod
     def of(cls, rules: Mapping[str, str]) -> "Rewriter":
-        trie = Trie.of({old.encode(): place for place, old in enumerate(rules)})
+        """Returns a rewriter that replaces each key of `rules` by its value."""
+        trie = Trie.of({old.encode(): index for index, old in enumerate(rules)})
         return cls(trie, [new.encode() for new in rules.values()])
 
     @classmethod
     def from_sentencepiece(cls, charsmap: bytes) -> "Rewriter":
-        """From a model's normaliser: a size, a trie as darts-clone packs it, and C strings."""
+        """Returns the rewriter for the precompiled character map of a SentencePiece normaliser.
+
+        `charsmap` holds a size, a trie in the packing of darts-clone, and C strings.
+        """
         size = int.from_bytes(charsmap[:4], "little")
         units = np.frombuffer(charsmap, "<u4", size // 4, 4).astype("int64")
         strings, is_node = charsmap[4 + size :], units >> 31 == 0
@@ -68,6 +73,7 @@ class Rewriter:
         return cls(Trie(bases, labels, values - 1), replacements)
 
     def __call__(self, text: Tensor) -> Tensor:
+        """Returns `text` with the rules applied."""
         sizes, rules = self._rules.longest(text)
-        starts = follow(ops.minimum(places(text) + ops.maximum(sizes, 1), last(text)), 0)
+        starts = follow_pointers(ops.minimum(places(text) + ops.maximum(sizes, 1), last(text)), 0)
         return spell(self._strings, at(ops.where(sizes > 0, 256 + rules, text), starts))

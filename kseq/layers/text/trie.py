@@ -1,10 +1,9 @@
-"""Find which of many strings start at each place of a text."""
+"""A trie that finds, inside a graph, which of many strings start at each position of a text."""
 
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from keras import ops
@@ -14,16 +13,21 @@ from kseq.layers.types import Tensor
 
 NO_LABEL = 0xFF  # No UTF-8 has this byte.
 _BLOCK = 256
-_OPEN_SLOTS = 4 * _BLOCK  # Gaps further back are given up, so that building takes linear time.
+_SEARCH_SLOTS = 4 * _BLOCK  # Only so many last slots are searched, so building takes linear time.
+_Tensors = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
 class Trie:
-    """A double array (Aoe 1989): a node's child for a byte is `bases[node] ^ byte`, if that
-    node's label is the byte. The root is node 0.
+    """A double-array trie of byte strings (Aoe 1989).
+
+    The root is node 0. A node's child for a byte is `bases[node] ^ byte`, if the label of that node
+    is the byte.
 
     Attributes:
-        values: For each node, that of the string that ends there, or -1.
+        bases: For each node, the base from which the indices of its children are computed.
+        labels: For each node, the byte that leads to it, or `NO_LABEL`.
+        values: For each node, the value of the string that ends there, or -1.
     """
 
     bases: np.ndarray
@@ -32,73 +36,83 @@ class Trie:
 
     @classmethod
     def of(cls, entries: Mapping[bytes, int]) -> "Trie":
-        nodes, layout = {}, _Layout()
-        waiting = [(0, NO_LABEL, b"", sorted(entries))]
-        while waiting:
-            node, label, spelt, strings = waiting.pop()
-            longer = (one for one in strings if one != spelt)
-            branches = itertools.groupby(longer, itemgetter(len(spelt)))
+        """Builds a trie that maps each key of `entries` to its value."""
+        nodes, slots = {}, _SlotAllocator()
+        pending = [(0, NO_LABEL, b"", sorted(entries))]
+        while pending:
+            node, label, prefix, strings = pending.pop()
+            longer = (string for string in strings if string != prefix)
+            branches = itertools.groupby(longer, itemgetter(len(prefix)))
             children = {byte: list(group) for byte, group in branches}
-            base = layout.place(list(children)) if children else 0
-            nodes[node] = base, label, entries.get(spelt, -1)
-            waiting += [
-                (base ^ byte, byte, spelt + bytes([byte]), group)
+            base = slots.allocate(list(children)) if children else 0
+            nodes[node] = base, label, entries.get(prefix, -1)
+            pending += [
+                (base ^ byte, byte, prefix + bytes([byte]), group)
                 for byte, group in children.items()
             ]
-        return cls(*np.array([nodes.get(n, (0, NO_LABEL, -1)) for n in range(len(layout.taken))]).T)
+        return cls(*np.array([nodes.get(n, (0, NO_LABEL, -1)) for n in range(len(slots.taken))]).T)
 
     def longest(self, text: Tensor) -> tuple[Tensor, Tensor]:
-        """For each place the size and the value of the longest string there, or 0 and -1."""
+        """Returns the size and value of the longest string at each position, or 0 and -1."""
 
-        def record(found: Any, depth: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        def record(results: _Tensors, depth: Tensor, values: Tensor) -> _Tensors:
+            """Replaces the size and the value wherever a string ends at this depth."""
             ends = values >= 0
-            return ops.where(ends, depth + 1, found[0]), ops.where(ends, values, found[1])
+            return ops.where(ends, depth + 1, results[0]), ops.where(ends, values, results[1])
 
         sizes, values = self._walk(text, (ops.zeros_like(text), ops.zeros_like(text) - 1), record)
         return sizes, values
 
-    def matches(self, text: Tensor, longest: int) -> Tensor:
-        """`(places, longest)`: the value of the string of each size from 1, or -1."""
+    def matches(self, text: Tensor, max_size: int) -> Tensor:
+        """Returns the value of the string of each size at each position, or -1 if there is none.
 
-        def record(found: Any, depth: Tensor, values: Tensor) -> tuple[Tensor]:
-            return (ops.slice_update(found[0], ops.stack([depth, 0]), values[None]),)
+        The shape is `(positions, max_size)`, and the first column is for size 1.
+        """
 
-        # One more row, for the step that finds that no string goes on.
-        (found,) = self._walk(
-            text, (ops.full((longest + 1, *ops.shape(text)), -1, "int32"),), record
-        )
-        return ops.transpose(found[:-1])
+        def record(results: _Tensors, depth: Tensor, values: Tensor) -> _Tensors:
+            """Writes the values of the strings that end at this depth into their row."""
+            return (ops.slice_update(results[0], ops.stack([depth, 0]), values[None]),)
 
-    def _walk(self, text: Tensor, found: tuple[Tensor, ...], record: Callable[..., Any]) -> Any:
-        """Go down from all places at once, a byte at a time, while any has a way on."""
+        # The extra row is for the last step, which finds that no string continues.
+        empty = ops.full((max_size + 1, *ops.shape(text)), -1, "int32")
+        (results,) = self._walk(text, (empty,), record)
+        return ops.transpose(results[:-1])
 
-        def descend(depth: Tensor, alive: Tensor, nodes: Tensor, *found: Tensor) -> Any:
+    def _walk(self, text: Tensor, results: _Tensors, record: Callable[..., _Tensors]) -> _Tensors:
+        """Descends the trie from all positions at once, a byte at a time, until none matches.
+
+        At each depth, `record(results, depth, values)` updates `results`, which are then returned.
+        """
+
+        def descend(depth: Tensor, alive: Tensor, nodes: Tensor, *results: Tensor) -> _Tensors:
+            """Follows one more byte from each position, and records the strings that end there."""
             byte = near(text, places(text) + depth)
             nodes = ops.bitwise_xor(look_up(self.bases, nodes), byte)
             alive = alive & ops.equal(look_up(self.labels, nodes), byte)
             values = ops.where(alive, look_up(self.values, nodes), -1)
-            return depth + 1, alive, nodes, *record(found, depth, values)
+            return depth + 1, alive, nodes, *record(results, depth, values)
 
-        start = (0, text >= 0, ops.zeros_like(text), *found)
-        return ops.while_loop(lambda _, alive, *__: ops.any(alive), descend, start)[3:]
+        start = (0, text >= 0, ops.zeros_like(text), *results)
+        return tuple(ops.while_loop(lambda _, alive, *__: ops.any(alive), descend, start)[3:])
 
 
-class _Layout:
-    """Finds each node a base of its own, at which its children's slots are free."""
+class _SlotAllocator:
+    """The allocator of node slots in a double array."""
 
     def __init__(self) -> None:
         self.taken = bytearray([1]) + bytearray(_BLOCK - 1)
-        self._bases = {0}  # That of all leaves.
+        self._bases = {0}  # All leaves share base 0.
 
-    def place(self, labels: list[int]) -> int:
-        slot = max(0, len(self.taken) - _OPEN_SLOTS)
+    def allocate(self, labels: list[int]) -> int:
+        """Reserves the slots of a node's children, and returns the node's own, unique base."""
+        slot = max(0, len(self.taken) - _SEARCH_SLOTS)
         while True:
             slot = self.taken.find(0, slot + 1)
             if slot < 0:
                 slot = len(self.taken)
                 self.taken += bytes(_BLOCK)
             base = slot ^ labels[0]
-            if base not in self._bases and not any(self.taken[base ^ one] for one in labels):
+            if base not in self._bases and not any(self.taken[base ^ byte] for byte in labels):
                 break
         self._bases.add(base)
         for label in labels:

@@ -1,4 +1,4 @@
-"""Bytes as UTF-8: whether they are, and where their white space is."""
+"""Graph operations that validate UTF-8 bytes and find their white space."""
 
 import sys
 from functools import cache
@@ -12,8 +12,8 @@ from kseq.layers.types import Tensor
 END = 0xFE  # No UTF-8 has this byte.
 SPACE = ord(" ")
 
-# By first byte, from table 3-7 of the Unicode standard: the character's size, which is 0 for a
-# byte that starts none; and the range of the next byte, which is empty for a byte never used.
+# Table 3-7 of the Unicode standard, indexed by first byte: the character's size (0 if the byte
+# starts no character), and the valid range of the next byte (empty if the byte is never valid).
 _SIZES = np.repeat([1, 0, 2, 3, 4, 0], [0x80, 0x42, 0x1E, 0x10, 5, 11])
 _LOWEST, _HIGHEST = np.zeros(256, int), np.full(256, 0xFF)
 _LOWEST[[0xE0, 0xF0, 0xC0, 0xC1, *range(0xF5, 256)]] = [0xA0, 0x90, *[256] * 13]
@@ -22,59 +22,64 @@ _HIGHEST[[0xED, 0xF4]] = [0x9F, 0x8F]
 
 @cache
 def white_space() -> str:
-    """All that `str.strip` and `str.split` take for it."""
+    """Returns every character that `str.strip` and `str.split` treat as white space."""
     return "".join(filter(str.isspace, map(chr, range(sys.maxunicode + 1))))
 
 
 def ended(values: Tensor, end: int = END) -> Tensor:
+    """Returns `values` with `end` appended."""
     return ops.concatenate([values, ops.array([end], "int32")])
 
 
 def character_sizes(text: Tensor) -> Tensor:
-    """For each byte the size of the character that it starts, or 0."""
+    """Returns, for each byte, the size of the character that starts there, or 0 if none does."""
     return look_up(_SIZES, text)
 
 
 def is_utf8(text: Tensor) -> Tensor:
-    """Whether all before the last value is, whatever integers they are."""
+    """Returns whether all values but the last form valid UTF-8. They may be any integers."""
     is_end, byte = ops.equal(places(text), last(text)), ops.clip(text, 0, 0xFF)
     byte = ops.where(is_end, SPACE, byte)
     sizes, after = character_sizes(byte), following(byte)
     in_range = (after >= look_up(_LOWEST, byte)) & (after <= look_up(_HIGHEST, byte))
-    in_place = ops.logical_xor(sizes > 0, _is_claimed(sizes))
-    return ops.all(in_range & in_place & (is_end | ops.equal(byte, text)))
+    well_placed = ops.logical_xor(sizes > 0, _is_continuation(sizes))
+    return ops.all(in_range & well_placed & (is_end | ops.equal(byte, text)))
 
 
 def sizes_of(characters: str, text: Tensor) -> Tensor:
-    """For each byte, the size of the one of `characters` that it starts, or 0. None may have 4."""
-    spelt = [one.encode() for one in characters]
+    """Returns, for each byte, the size of the member of `characters` that starts there, or 0.
+
+    Each of `characters` must be at most 3 bytes long.
+    """
+    encoded = [character.encode() for character in characters]
     lowest, highest = (
-        np.array([int.from_bytes(one.ljust(3, rest)) for one in spelt], "int32")
-        for rest in (b"\0", b"\xff")
+        np.array([int.from_bytes(char.ljust(3, fill)) for char in encoded], "int32")
+        for fill in (b"\0", b"\xff")
     )
-    three = ((text * 256 + following(text)) * 256 + following(following(text)))[:, None]
-    found = (three >= lowest) & (three <= highest)
-    return ops.max(ops.where(found, np.array([*map(len, spelt)], "int32"), 0), axis=1)
+    next_three = ((text * 256 + following(text)) * 256 + following(following(text)))[:, None]
+    matches = (next_three >= lowest) & (next_three <= highest)
+    return ops.max(ops.where(matches, np.array([*map(len, encoded)], "int32"), 0), axis=1)
 
 
 def as_spaces(characters: str, text: Tensor) -> Tensor:
+    """Returns `text` with each of `characters` replaced by one space."""
     sizes = sizes_of(characters, text)
-    return at(ops.where(sizes > 0, SPACE, text), where_true(~_is_claimed(sizes)))
+    return at(ops.where(sizes > 0, SPACE, text), where_true(~_is_continuation(sizes)))
 
 
 def is_ink(text: Tensor) -> Tensor:
-    """For each byte, whether it is neither the end nor part of white space."""
+    """Returns, for each byte, whether it is neither the end marker nor part of white space."""
     sizes = sizes_of(white_space(), text)
-    return ops.equal(sizes, 0) & ~_is_claimed(sizes) & (places(text) < last(text))
+    return ops.equal(sizes, 0) & ~_is_continuation(sizes) & (places(text) < last(text))
 
 
-def stripped(text: Tensor, ink: Tensor) -> Tensor:
-    """`text` from its first byte of `ink` to its last."""
-    start = ops.min(ops.where(ink, places(text), last(text)))
-    return ended(text[start : ops.max(ops.where(ink, places(text) + 1, start))])
+def stripped(text: Tensor, keep: Tensor) -> Tensor:
+    """Returns `text` from the first to the last byte where `keep` is true, followed by `END`."""
+    start = ops.min(ops.where(keep, places(text), last(text)))
+    return ended(text[start : ops.max(ops.where(keep, places(text) + 1, start))])
 
 
-def _is_claimed(sizes: Tensor) -> Tensor:
-    """For each byte, whether a character that starts before it reaches that far."""
-    one, two, three = (ops.pad(sizes, [(back, 0)])[:-back] > back for back in (1, 2, 3))
-    return one | two | three
+def _is_continuation(sizes: Tensor) -> Tensor:
+    """Returns, for each byte, whether it lies inside a character that starts before it."""
+    second, third, fourth = (ops.pad(sizes, [(back, 0)])[:-back] > back for back in (1, 2, 3))
+    return second | third | fourth

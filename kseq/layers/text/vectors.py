@@ -1,4 +1,4 @@
-"""Steps on vectors whose length is known only as the graph runs."""
+"""Graph operations on vectors whose length is known only at run time."""
 
 import numpy as np
 from keras import ops
@@ -7,69 +7,74 @@ from kseq.layers.types import Tensor
 
 
 def look_up(table: np.ndarray, indices: Tensor) -> Tensor:
-    """`table[indices]`, for integers. The file stores the table in the narrowest type."""
-    narrow = next(one for one in ("uint8", "int16", "int32") if (table.astype(one) == table).all())
+    """Returns `table[indices]` as int32. The graph stores the table in the narrowest type."""
+    dtypes = ("uint8", "int16", "int32")
+    narrow = next(dtype for dtype in dtypes if (table.astype(dtype) == table).all())
     return ops.cast(at(table.astype(narrow), indices), "int32")
 
 
 def last(values: Tensor) -> Tensor:
+    """Returns the index of the last element of `values`."""
     return ops.shape(values)[0] - 1
 
 
 def places(values: Tensor) -> Tensor:
+    """Returns the indices of `values`, from 0 to its length minus 1."""
     return ops.arange(ops.shape(values)[0], dtype="int32")
 
 
 def at(values: Tensor, indices: Tensor) -> Tensor:
+    """Returns `values[indices]`."""
     return ops.take(values, indices, axis=0)
 
 
 def near(values: Tensor, indices: Tensor) -> Tensor:
-    """`values[indices]`, where an index past the end stands for the last."""
+    """Returns `values[indices]`, where an index past the end selects the last element."""
     return at(values, ops.minimum(indices, last(values)))
 
 
 def following(values: Tensor) -> Tensor:
-    """The value after each. The last is its own."""
+    """Returns the next value at each position. The last position keeps its own value."""
     return ops.concatenate([values[1:], values[-1:]])
 
 
 def preceding(values: Tensor) -> Tensor:
-    """The value before each. The first has zero."""
+    """Returns the previous value at each position. The first position gets zero."""
     return ops.concatenate([ops.zeros(1, values.dtype), values[:-1]])
 
 
 def repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Each place, as often as its count says; and for each copy, how many came before it.
+    """Returns each index `i` repeated `counts[i]` times, and each copy's number within its run.
 
-    >>> [ops.convert_to_numpy(one).tolist() for one in repeat(ops.array([2, 0, 3]))]
+    >>> [ops.convert_to_numpy(part).tolist() for part in repeat(ops.array([2, 0, 3]))]
     [[0, 0, 2, 2, 2], [0, 1, 0, 1, 2]]
     """
     ends = ops.cumsum(counts, axis=0)
-    endings = ops.scatter(ends[:, None], ops.ones_like(ends), (ends[-1] + 1,))
-    owners = ops.cumsum(endings, axis=0)[:-1]
-    return owners, places(owners) - at(ends - counts, owners)
+    end_counts = ops.scatter(ends[:, None], ops.ones_like(ends), (ends[-1] + 1,))
+    sources = ops.cumsum(end_counts, axis=0)[:-1]
+    return sources, places(sources) - at(ends - counts, sources)
 
 
 def where_true(mask: Tensor) -> Tensor:
-    """The places of `mask` that are true, and its last place in any case."""
+    """Returns the indices where `mask` is true. The last index is always included."""
     return repeat(ops.cast(mask | ops.equal(places(mask), last(mask)), "int32"))[0]
 
 
-def follow(pointers: Tensor, start: Tensor) -> Tensor:
-    """The places that `pointers` lead through, from `start` to one that points to itself.
+def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:
+    """Returns the path that `pointers` give, from `start` to an index that points to itself.
 
-    Each round doubles the pointers' reach, so a path of a thousand steps takes ten.
+    It uses pointer doubling, so a path of a thousand steps takes ten rounds.
 
-    >>> ops.convert_to_numpy(follow(ops.array([2, 2, 3, 3]), 0)).tolist()
+    >>> ops.convert_to_numpy(follow_pointers(ops.array([2, 2, 3, 3]), 0)).tolist()
     [0, 2, 3]
     """
     steps, end = places(pointers), last(pointers)
 
-    def double(reach: Tensor, path: Tensor, pointers: Tensor) -> tuple[Tensor, ...]:
-        path = ops.where(steps < reach, path, at(pointers, at(path, steps - reach)))
-        return 2 * reach, path, at(pointers, pointers)
+    def double(length: Tensor, path: Tensor, pointers: Tensor) -> tuple[Tensor, ...]:
+        """Doubles the known length of the path, and the distance that each pointer jumps."""
+        path = ops.where(steps < length, path, at(pointers, at(path, steps - length)))
+        return 2 * length, path, at(pointers, pointers)
 
-    first = (1, ops.zeros_like(steps) + start, pointers)
-    _, path, _ = ops.while_loop(lambda reach, *_: reach <= end, double, first)
+    initial = (1, ops.zeros_like(steps) + start, pointers)
+    _, path, _ = ops.while_loop(lambda length, *_: length <= end, double, initial)
     return path[: 1 + ops.sum(ops.cast(ops.not_equal(path, path[-1]), "int32"))]
