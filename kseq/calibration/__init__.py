@@ -1,4 +1,4 @@
-"""Make a model as sure as it is right."""
+"""Tools that make a model's confidence match its accuracy."""
 
 from kseq.calibration.calibrators import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.conformal import conformal_quantile, widening

@@ -1,9 +1,9 @@
-"""Calibrate a classifier's logits."""
+"""Calibration of a classifier's logits."""
 
 import numpy as np
 
 _NEWTON_STEPS, _HALVINGS = 30, 20
-_LEAST_SCALE = 0.01
+_MIN_SCALE = 0.01
 
 
 def scale_and_shift(
@@ -12,33 +12,42 @@ def scale_and_shift(
     class_weights: np.ndarray,
     weights: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray]:
-    """With which `softmax(scale * logits + shift)` gives held-out `labels` most likelihood.
+    """Fits `softmax(scale * logits + shift)` to held-out labels, by Newton's method on likelihood.
 
-    The scale is a temperature's inverse (Guo et al. 2017). Training with class weights adds up
-    to their logarithms to the logits, so the shift takes a fitted share of those off again.
-    `weights` are the examples' own, of which only the ratios count.
+    The scale is an inverse temperature (Guo et al. 2017). Training with class weights adds at most
+    their logarithms to the logits, so the shift subtracts a fitted share of those logarithms.
+
+    Args:
+        logits: The classifier's logits, shape `(examples, classes)`.
+        labels: The true classes, shape `(examples,)`.
+        class_weights: The weight that each class had in training, shape `(classes,)`.
+        weights: The weight of each example. Only their ratios matter.
+
+    Returns:
+        The scale, and the shift of each class, shape `(classes,)`.
     """
-    tilt = -np.log(class_weights / class_weights.mean())
-    features = np.stack(np.broadcast_arrays(logits.astype("float64"), tilt), axis=-1)
+    correction = -np.log(class_weights / class_weights.mean())
+    features = np.stack(np.broadcast_arrays(logits.astype("float64"), correction), axis=-1)
     weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
-    right = weights @ features[np.arange(len(labels)), labels]
-    start = np.array([1.0, 0.0])  # A weak prior around it, or faultless answers have no optimum.
+    observed = weights @ features[np.arange(len(labels)), labels]
+    start = np.array([1.0, 0.0])  # A weak prior around it gives perfect answers a finite optimum.
 
-    def loss(numbers: np.ndarray) -> float:
-        totals = np.logaddexp.reduce(features @ numbers, axis=1)
-        return float(weights @ totals - right @ numbers + ((numbers - start) ** 2).sum() / 2)
+    def loss(params: np.ndarray) -> float:
+        totals = np.logaddexp.reduce(features @ params, axis=1)
+        return float(weights @ totals - observed @ params + ((params - start) ** 2).sum() / 2)
 
-    numbers = start
+    params = start
     for _ in range(_NEWTON_STEPS):
-        scores = features @ numbers
-        shares = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))[..., None]
-        means = (shares * features).sum(axis=1)
-        curvature = np.einsum("n,nci,ncj->ij", weights, shares * features, features)
-        curvature -= (weights * means.T) @ means
-        step = np.linalg.solve(curvature + np.eye(2), weights @ means - right + numbers - start)
-        tries = (numbers - step / 2**halvings for halvings in range(_HALVINGS))
-        present = loss(numbers)
-        if (better := next((one for one in tries if loss(one) < present - 1e-9), None)) is None:
+        scores = features @ params
+        probs = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))[..., None]
+        means = (probs * features).sum(axis=1)
+        hessian = np.einsum("n,nci,ncj->ij", weights, probs * features, features)
+        hessian -= (weights * means.T) @ means
+        step = np.linalg.solve(hessian + np.eye(2), weights @ means - observed + params - start)
+        trials = (params - step / 2**halvings for halvings in range(_HALVINGS))
+        current = loss(params)
+        better = next((trial for trial in trials if loss(trial) < current - 1e-9), None)
+        if better is None:
             break
-        numbers = better
-    return max(_LEAST_SCALE, float(numbers[0])), numbers[1] * tilt
+        params = better
+    return max(_MIN_SCALE, float(params[0])), params[1] * correction

@@ -5,13 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_LEAST_SCORES = 200  # Neighbouring steps pool their scores until they have so many.
+_MIN_SCORES = 200  # Neighbouring steps pool their scores until they have this many.
 
 
 def conformal_quantile(scores: np.ndarray, coverage: float) -> float:
-    """What one more score stays within, with at least that probability.
+    """Computes a bound that one more score stays within, with probability at least `coverage`.
 
-    With too few scores the true answer is infinite. It is then the largest of them.
+    Args:
+        scores: The nonconformity scores of held-out examples, in one dimension.
+        coverage: The probability, between 0 and 1.
+
+    Returns:
+        The bound, which is one of `scores`. With too few scores the true bound is infinite, and the
+            largest score is returned instead.
 
     >>> conformal_quantile(np.arange(1, 20), 0.9)
     18.0
@@ -27,21 +33,25 @@ def widening(
     levels: Sequence[float],
     whole: bool = False,
 ) -> np.ndarray:
-    """How many widths to add to each quantile, `(horizon, levels)`, for intervals to hold.
+    """Computes how far to move each forecast quantile so that intervals reach their coverage.
 
     Args:
-        quantiles: `(windows, horizon, levels)`, on held-out windows.
-        width: `(windows, horizon)`: how unsure each forecast is. Those that are more move more.
-        actual: `(windows, horizon)`, NaN where unknown.
-        levels: Rising, each with its mirror image.
-        whole: Whether quantiles will be rounded. Intervals of whole numbers rightly hold more
+        quantiles: The forecasts for held-out windows, shape `(windows, horizon, levels)`.
+        width: The uncertainty of each forecast, shape `(windows, horizon)`. Shifts are measured in
+            this unit, so less certain forecasts move further.
+        actual: The true values, shape `(windows, horizon)`, with NaN where they are unknown.
+        levels: The quantile levels in increasing order. They must be symmetric around 0.5.
+        whole: Whether the quantiles will be rounded. Intervals of whole numbers rightly cover more
             than their level says, so they are never narrowed.
+
+    Returns:
+        The multiple of `width` to add to each quantile, shape `(horizon, levels)`.
     """
     horizon = actual.shape[1]
     shifts = np.zeros((horizon, len(levels)), "float32")
     if not len(steps := np.flatnonzero(np.isfinite(actual).any(axis=0))):
         return shifts
-    pools = np.clip(np.isfinite(actual).sum() // _LEAST_SCORES, 1, len(steps))
+    pools = np.clip(np.isfinite(actual).sum() // _MIN_SCORES, 1, len(steps))
     for low in range(len(levels) // 2):
         outside = np.maximum(quantiles[..., low] - actual, actual - quantiles[..., -1 - low])
         scores = (outside - 0.5 * whole) / width

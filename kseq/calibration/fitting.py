@@ -1,4 +1,4 @@
-"""Fit a calibrator to held-out tokens, by their likelihood."""
+"""Maximum-likelihood fitting of a calibrator to held-out tokens."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from kseq.calibration.calibrators import Calibrator, Focus
 from kseq.layers.types import Tensor
 
 _GROUPS, _STEPS, _BATCH = 48, 800, 1024
-_FLOOR = 1e-30  # In place of a probability of zero.
+_FLOOR = 1e-30  # It replaces a probability of zero, so that the logarithm is finite.
 
 
 class Forced(NamedTuple):
-    """A model's view of one pair, given each right token before it predicts the next."""
+    """A model's outputs for one pair under teacher forcing, where it reads the target's tokens."""
 
     tokens: np.ndarray  # (time,) The target, with its end token.
     scores: np.ndarray  # (time, vocabulary)
@@ -24,54 +24,64 @@ class Forced(NamedTuple):
 
 
 def fit_calibrator(kind: type[Calibrator], pairs: Iterable[Forced], end_id: int) -> Calibrator:
-    """The calibrator of this `kind` under which the tokens of `pairs` are likeliest."""
+    """Returns the calibrator of class `kind` under which the targets of `pairs` are likeliest."""
     rows = []
     for pair in pairs:
-        rows.append(_summary(pair, end_id))
+        rows.append(_summarise(pair, end_id))
         size = pair.scores.shape[1]
     table = np.random.default_rng(0).permutation(np.concatenate(rows)).astype("float32")
-    fit = _Fit(kind, np.log(np.diff(_edges(size))).astype("float32"))
+    model = _CalibratorModel(kind, np.log(np.diff(_group_edges(size))).astype("float32"))
     rate = keras.optimizers.schedules.CosineDecay(0.05, _STEPS)
-    fit.compile(keras.optimizers.Adam(rate), loss=lambda _, losses: losses)
+    model.compile(keras.optimizers.Adam(rate), loss=lambda _, losses: losses)
     starts = range(0, _STEPS * _BATCH, _BATCH)
-    batches = (table.take(range(at, at + _BATCH), axis=0, mode="wrap") for at in starts)
-    fit.fit(((one, one[:, 0]) for one in batches), steps_per_epoch=_STEPS, shuffle=False, verbose=0)
-    numbers = vars(kind.from_free(fit.free.value))
-    return kind(**keras.tree.map_structure(lambda one: round(float(one), 5), numbers))
+    batches = (table.take(range(start, start + _BATCH), axis=0, mode="wrap") for start in starts)
+    with_targets = ((batch, batch[:, 0]) for batch in batches)  # The loss ignores the targets.
+    model.fit(with_targets, steps_per_epoch=_STEPS, shuffle=False, verbose=0)
+    fields = vars(kind.from_parameters(model.parameters.value))
+    return kind(**keras.tree.map_structure(lambda value: round(float(value), 5), fields))
 
 
-def _edges(size: int) -> np.ndarray:
-    """Where the groups start and end, among the ranked tokens other than the end."""
+def _group_edges(size: int) -> np.ndarray:
+    """Returns the boundaries of the groups into which the ranked tokens are pooled.
+
+    `size` is the vocabulary's. The end token is in no group, and the groups grow geometrically.
+    """
     return np.unique(np.geomspace(1, size, _GROUPS).round().astype(int) - 1)
 
 
-def _summary(pair: Forced, end_id: int) -> np.ndarray:
-    """A row a token: its focus, whether it is the end, and some log-probabilities.
+def _summarise(pair: Forced, end_id: int) -> np.ndarray:
+    """Returns a compact row for each target token, with all that the fit needs of its step.
 
-    They are its own, the end's, and the means of groups of the others. The likeliest stand alone,
-    and the groups grow with the rank, so that memory does not follow the vocabulary.
+    The columns are the attention's coverage and entropy, whether the target is the end token, and
+    then the logarithms of these probabilities: the target's, the end token's, and the mean of each
+    group of the tokens other than the end. The likeliest tokens are each a group of their own, and
+    the groups grow with the rank, so that memory does not grow with the vocabulary.
+
+    Targets with a probability of zero are left out.
     """
-    probabilities, edges = np.exp(pair.scores), _edges(pair.scores.shape[1])
+    probabilities, edges = np.exp(pair.scores), _group_edges(pair.scores.shape[1])
     ranked = np.sort(np.delete(probabilities, end_id, axis=1))[:, ::-1]
     means = np.add.reduceat(ranked, edges[:-1], axis=1) / np.diff(edges)
-    right = np.take_along_axis(probabilities, pair.tokens[:, None], axis=1)
-    logs = np.log(np.maximum(np.hstack([right, probabilities[:, [end_id]], means]), _FLOOR))
-    focus = pair.focus or np.zeros((2, len(right), 1))
-    return np.hstack([*focus, pair.tokens[:, None] == end_id, logs])[right[:, 0] > 0]
+    target = np.take_along_axis(probabilities, pair.tokens[:, None], axis=1)
+    logs = np.log(np.maximum(np.hstack([target, probabilities[:, [end_id]], means]), _FLOOR))
+    focus = pair.focus or np.zeros((2, len(target), 1))
+    return np.hstack([*focus, pair.tokens[:, None] == end_id, logs])[target[:, 0] > 0]
 
 
-class _Fit(keras.Model):
-    """Returns the negative log-likelihood of each row of `_summary`."""
+class _CalibratorModel(keras.Model):
+    """A Keras model whose only weights are a calibrator's unconstrained parameters."""
 
     def __init__(self, kind: type[Calibrator], log_counts: np.ndarray) -> None:
         super().__init__(name="fit", dtype="float32")
         self.kind, self.log_counts = kind, np.append(np.float32(0), log_counts)
-        start = keras.initializers.Constant(list(kind.start))
-        self.free = self.add_weight(shape=(len(kind.start),), initializer=start)
+        start = keras.initializers.Constant(list(kind.initial_parameters))
+        self.parameters = self.add_weight(shape=(len(kind.initial_parameters),), initializer=start)
 
     def call(self, rows: Tensor) -> Tensor:
-        calibrator, focus = self.kind.from_free(self.free), Focus(rows[:, :1], rows[:, 1:2])
-        right = calibrator.logits(rows[:, 3:4], rows[:, 2:3], focus)
+        """Returns the negative log-likelihood of the target in each row from `_summarise`."""
+        calibrator = self.kind.from_parameters(self.parameters)
+        focus = Focus(rows[:, :1], rows[:, 1:2])
+        target = calibrator.logits(rows[:, 3:4], rows[:, 2:3], focus)
         is_end = np.eye(len(self.log_counts), dtype="float32")[0]
         groups = calibrator.logits(rows[:, 4:], is_end, focus)
-        return ops.logsumexp(groups + self.log_counts, axis=1) - right[:, 0]
+        return ops.logsumexp(groups + self.log_counts, axis=1) - target[:, 0]

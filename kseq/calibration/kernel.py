@@ -1,4 +1,4 @@
-"""A measure of calibration that has a gradient, from Kumar, Sarawagi and Jain (2018)."""
+"""MMCE, a differentiable measure of calibration from Kumar, Sarawagi and Jain (2018)."""
 
 from typing import Any
 
@@ -13,14 +13,18 @@ _KERNEL_WIDTH = 0.4
 def mmce(
     labels: Tensor, logits: Tensor, weights: Tensor | None = None, balanced: bool = False
 ) -> Tensor:
-    """The maximum mean calibration error of a batch: a scalar, near 0 if it is calibrated.
+    """Computes the maximum mean calibration error (MMCE) of a batch.
 
     Args:
-        labels: The right classes, `(...)`.
-        logits: `(..., classes)`.
-        weights: `(...)`; zero on padding.
-        balanced: Give right and wrong predictions equal weight, as the paper does where few are
-            wrong. That is a regulariser: it is not 0 for a calibrated model.
+        labels: The true classes, shape `(...)`.
+        logits: The model's logits, shape `(..., classes)`.
+        weights: The weight of each prediction, shape `(...)`. It should be zero on padding.
+        balanced: Whether correct and wrong predictions get equal total weight, as in the paper
+            where few are wrong. The result is then only a regulariser: it is not 0 for a calibrated
+            model.
+
+    Returns:
+        A scalar, which is near 0 if the batch is calibrated.
 
     >>> logits = ops.log(ops.array([[0.9, 0.1], [0.7, 0.3]]))
     >>> round(float(mmce(ops.array([0, 1]), logits)), 3)
@@ -29,15 +33,13 @@ def mmce(
     logits = ops.reshape(ops.cast(logits, "float32"), (-1, logits.shape[-1]))
     confidence = ops.max(ops.softmax(logits), axis=1)
     labels = ops.cast(ops.reshape(labels, (-1,)), "int32")
-    right = ops.cast(ops.equal(ops.argmax(logits, axis=1), labels), "float32")
-    weights = ops.ones_like(right) if weights is None else ops.cast(ops.ravel(weights), "float32")
+    correct = ops.cast(ops.equal(ops.argmax(logits, axis=1), labels), "float32")
+    weights = ops.ones_like(correct) if weights is None else ops.cast(ops.ravel(weights), "float32")
     totals = ops.sum(weights)
     if balanced:
-        rights = ops.sum(weights * right)
-        totals = ops.where(right > 0, rights, totals - rights) * ops.sign(
-            rights * (totals - rights)
-        )
-    gaps = ops.divide_no_nan((right - confidence) * weights, totals)
+        hits = ops.sum(weights * correct)
+        totals = ops.where(correct > 0, hits, totals - hits) * ops.sign(hits * (totals - hits))
+    gaps = ops.divide_no_nan((correct - confidence) * weights, totals)
 
     # In sorted order the kernel factorises, so the sum over all pairs is one running sum.
     order = ops.argsort(confidence)
@@ -48,9 +50,16 @@ def mmce(
 
 @keras.saving.register_keras_serializable("kseq")
 class MmceLoss(keras.losses.Loss):
-    """Cross-entropy plus `weight` times the batch's `mmce`, for any Keras classifier.
+    """Cross-entropy plus a multiple of the batch's `mmce`, for any Keras classifier.
 
-    It takes integer labels, and as Keras's losses do, probabilities or `from_logits=True`.
+    It takes integer labels.
+
+    Args:
+        weight: The weight of the `mmce` term.
+        balanced: Whether correct and wrong predictions get equal total weight; see `mmce`.
+        from_logits: Whether the predictions are logits. By default they are probabilities, as for
+            Keras's own losses.
+        **kwargs: Arguments of `keras.losses.Loss`, such as `name`.
 
     >>> classifier = keras.Sequential([keras.layers.Dense(3)])
     >>> classifier.compile("adam", MmceLoss(weight=2.0, from_logits=True))

@@ -4,16 +4,28 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-_PUNCTUATION = {",", ":", "``", "''", "."}  # Tags.
-_ROOTS = {"", "ROOT", "TOP"}
-_FUNCTION = re.compile(r"(?<=.)[-=].*")
+if TYPE_CHECKING:
+    from kseq.data import Tree
+
+_PUNCTUATION_TAGS = {",", ":", "``", "''", "."}
+_ROOT_LABELS = {"", "ROOT", "TOP"}
+_FUNCTION_TAG = re.compile(r"(?<=.)[-=].*")
 
 
 @dataclass(frozen=True)
 class BracketScores:
-    """In percent. `exact` is the share of trees with all brackets right; `tags` is of words."""
+    """Labelled bracket scores of parse trees, in percent.
+
+    Attributes:
+        count: The number of trees that were scored.
+        f1: The harmonic mean of `precision` and `recall`.
+        precision: The share of the output brackets that are correct.
+        recall: The share of the reference brackets that were found.
+        exact: The share of trees whose brackets are all correct.
+        tags: The share of words whose tag is correct, not counting punctuation.
+    """
 
     count: int
     f1: float
@@ -23,28 +35,40 @@ class BracketScores:
     tags: float
 
 
-def bracket_scores(outputs: Sequence[Any], references: Sequence[Any]) -> BracketScores:
-    """Of `kseq.data.Tree`s, pooled. Punctuation, the root and function tags do not count.
+def bracket_scores(outputs: Sequence["Tree"], references: Sequence["Tree"]) -> BracketScores:
+    """Scores parse trees against their references, with counts pooled over all trees.
 
-    `PRT` counts as `ADVP`. The reference's tags say what is punctuation.
+    Punctuation, the root and function tags do not count, and `PRT` counts as `ADVP`. The
+    reference's tags decide which words are punctuation.
+
+    Args:
+        outputs: The predicted `kseq.data.Tree`s.
+        references: The true tree for each output.
+
+    Returns:
+        The scores, in percent.
+
+    Raises:
+        ValueError: If a tree and its reference have different numbers of words.
     """
-    right = ours = theirs = exact = right_tags = words = 0
+    matched = predicted = expected = exact = tag_hits = words = 0
     for line, (tree, reference) in enumerate(zip(outputs, references, strict=True), 1):
         tags, true_tags = list(_tags(tree)), list(_tags(reference))
         if len(tags) != len(true_tags):
             raise ValueError(f"Tree {line} has {len(tags)} words, its reference {len(true_tags)}.")
-        counted = [tag not in _PUNCTUATION for tag in true_tags]
-        brackets, true = _brackets(tree, counted), _brackets(reference, counted)
-        right, ours = right + (brackets & true).total(), ours + brackets.total()
-        theirs, exact = theirs + true.total(), exact + (brackets == true)
-        right_tags += sum(a == b and c for a, b, c in zip(tags, true_tags, counted, strict=True))
+        counted = [tag not in _PUNCTUATION_TAGS for tag in true_tags]
+        brackets, gold = _count_brackets(tree, counted), _count_brackets(reference, counted)
+        matched, predicted = matched + (brackets & gold).total(), predicted + brackets.total()
+        expected, exact = expected + gold.total(), exact + (brackets == gold)
+        tag_hits += sum(a == b and c for a, b, c in zip(tags, true_tags, counted, strict=True))
         words += sum(counted)
-    shares = [(2 * right, ours + theirs), (right, ours), (right, theirs)]
-    shares += [(exact, len(outputs)), (right_tags, words)]
-    return BracketScores(len(outputs), *(100 * part / max(1, whole) for part, whole in shares))
+    ratios = [(2 * matched, predicted + expected), (matched, predicted), (matched, expected)]
+    ratios += [(exact, len(outputs)), (tag_hits, words)]
+    return BracketScores(len(outputs), *(100 * part / max(1, whole) for part, whole in ratios))
 
 
-def _tags(node: Any) -> Iterator[str | None]:
+def _tags(node: "Tree | str") -> Iterator[str | None]:
+    """Yields the tag of each word under `node` in order, and None for a word with no tag."""
     if isinstance(node, str) or node.is_tag:
         yield getattr(node, "label", None)
     else:
@@ -52,19 +76,21 @@ def _tags(node: Any) -> Iterator[str | None]:
             yield from _tags(child)
 
 
-def _brackets(tree: Any, counted: Sequence[bool]) -> Counter[tuple[str, int, int]]:
+def _count_brackets(tree: "Tree", counted: Sequence[bool]) -> Counter[tuple[str, int, int]]:
+    """Counts a tree's brackets as `(label, start, end)`. Positions skip words not `counted`."""
     brackets: Counter[tuple[str, int, int]] = Counter()
     flags = iter(counted)
 
-    def end_of(node: Any, start: int) -> int:
+    def visit(node: "Tree | str", start: int) -> int:
+        """Counts the brackets under `node`, and returns the position at which it ends."""
         if isinstance(node, str) or node.is_tag:
             return start + next(flags)
-        end, label = start, _FUNCTION.sub("", node.label)
+        end, label = start, _FUNCTION_TAG.sub("", node.label)
         for child in node.children:
-            end = end_of(child, end)
-        if end > start and label not in _ROOTS:
+            end = visit(child, end)
+        if end > start and label not in _ROOT_LABELS:
             brackets["ADVP" if label == "PRT" else label, start, end] += 1
         return end
 
-    end_of(tree, 0)
+    visit(tree, 0)
     return brackets

@@ -1,4 +1,4 @@
-"""Scores of forecasts."""
+"""Error measures for quantile forecasts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,16 +8,19 @@ import numpy as np
 
 @dataclass(frozen=True)
 class ForecastScores:
-    """Over all steps whose true value is known. A score that has no meaning is NaN.
+    """Scores of forecasts, over all steps whose true value is known. An undefined score is NaN.
 
     Attributes:
-        values: How many steps those are.
-        mae, mse: The mean absolute and squared error of the median.
-        smape: In percent, as the M4 competition has it. Zero for zero is no error.
-        mase: The mean over windows of their MAE, each over the seasonal naive error in its history.
+        values: The number of steps that were scored.
+        mae: The mean absolute error of the median.
+        mse: The mean squared error of the median.
+        smape: The symmetric mean absolute percentage error, as the M4 competition defines it. A
+            forecast of zero for a true zero has no error.
+        mase: The mean absolute scaled error. Each window's MAE is divided by the seasonal naive
+            error in its history, and these ratios are averaged.
         pinball: The mean pinball loss over the quantiles.
-        weighted_quantile_loss: Twice that, over the mean absolute true value.
-        coverage: The percentage of true values from q10 to q90, ends included.
+        weighted_quantile_loss: Twice `pinball`, divided by the mean absolute true value.
+        coverage: The percentage of true values between the 0.1 and 0.9 quantiles, inclusive.
     """
 
     values: int
@@ -33,12 +36,20 @@ class ForecastScores:
 def forecast_scores(
     quantiles: Mapping[float, np.ndarray], actual: np.ndarray, naive_errors: np.ndarray
 ) -> ForecastScores:
-    """Score `quantiles`, by level and with 0.1, 0.5 and 0.9, each `(windows, horizon)`.
+    """Scores quantile forecasts against the true values.
 
     Args:
-        actual: The same shape, with NaN where the truth is unknown.
+        quantiles: The forecasts for each level, each of shape `(windows, horizon)`. The levels must
+            include 0.1, 0.5 and 0.9.
+        actual: The true values in the same shape, with NaN where they are unknown.
         naive_errors: For each window, the mean absolute change over a season in its history.
-            Windows in which that is zero or unknown do not count for MASE.
+            Windows for which it is zero or unknown do not count for MASE.
+
+    Returns:
+        The scores over all known values.
+
+    Raises:
+        ValueError: If no true value is known.
     """
     actual = np.asarray(actual, "float64")
     known = ~np.isnan(actual)

@@ -1,4 +1,4 @@
-"""Scores of labels against the true ones."""
+"""Accuracy and F1 scores for classifiers and taggers."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -13,13 +13,15 @@ _PREFIXES = ("B-", "I-", "E-", "S-", "L-", "U-")
 
 @dataclass(frozen=True)
 class LabelScores:
-    """In percent.
+    """Scores of predicted labels or tags, in percent.
 
     Attributes:
-        count: How many inputs, or words, were scored.
-        f1: For each label that was true or predicted.
-        calibration_error: The ECE of the confidences.
-        span_f1: For tags such as B-PER and I-PER, of whole spans; otherwise None.
+        count: The number of inputs, or of words, that were scored.
+        accuracy: The share of predictions that are correct.
+        macro_f1: The unweighted mean of the scores in `f1`.
+        f1: The F1 score of each label that was true or predicted at least once.
+        calibration_error: The expected calibration error (ECE) of the confidences.
+        span_f1: The F1 score of whole spans, for tags such as B-PER and I-PER. Otherwise None.
     """
 
     count: int
@@ -33,53 +35,72 @@ class LabelScores:
 def label_scores(
     outputs: Sequence[Hashable], references: Sequence[Hashable], confidences: Sequence[float]
 ) -> LabelScores:
-    """
+    """Scores predicted labels against the true ones.
+
+    Args:
+        outputs: The predicted labels.
+        references: The true label for each output.
+        confidences: The probability that each output was given.
+
+    Returns:
+        The scores in percent, with `span_f1` left as None.
+
+    Raises:
+        ValueError: If there are no labels.
+
     >>> scores = label_scores("aab", "abb", [1, 1, 1])
     >>> round(scores.accuracy, 1), round(scores.macro_f1, 1), round(scores.calibration_error, 1)
     (66.7, 66.7, 33.3)
     """
     if not references:
         raise ValueError("There are no labels to score.")
-    right = [ours == theirs for ours, theirs in zip(outputs, references, strict=True)]
-    hits = Counter(label for label, hit in zip(references, right, strict=True) if hit)
-    f1 = {
-        one: 200 * hits[one] / count
-        for one, count in Counter([*references, *outputs]).most_common()
-    }
+    correct = [output == reference for output, reference in zip(outputs, references, strict=True)]
+    hits = Counter(label for label, hit in zip(references, correct, strict=True) if hit)
+    counts = Counter([*references, *outputs])
+    f1 = {label: 200 * hits[label] / count for label, count in counts.most_common()}
     return LabelScores(
         count=len(references),
-        accuracy=100 * float(np.mean(right)),
+        accuracy=100 * float(np.mean(correct)),
         macro_f1=float(np.mean(list(f1.values()))),
         f1=f1,
-        calibration_error=100 * Reliability.of(confidences, right).error,
+        calibration_error=100 * Reliability.of(confidences, correct).error,
     )
 
 
 def span_f1(
     outputs: Sequence[Sequence[Hashable]], references: Sequence[Sequence[Hashable]]
 ) -> float | None:
-    """As the CoNLL tasks score: a span is right if its kind and both its ends are.
+    """Computes the F1 score of tagged spans, as the CoNLL shared tasks do.
 
-    None unless the true tags are O, and tags with the prefixes of BIO, BIOES or BILOU.
+    A span is correct if its type and both of its ends are.
+
+    Args:
+        outputs: The predicted tags of each sentence.
+        references: The true tags of each sentence.
+
+    Returns:
+        The score in percent. It is None unless the true tags mark at least one span, and each is
+            either O or has a prefix of the BIO, BIOES or BILOU scheme.
 
     >>> span_f1([["B-PER", "O", "I-LOC"]], [["B-PER", "I-PER", "B-LOC"]])
     50.0
     """
-    kinds = {str(tag) for tags in references for tag in tags} - {"O"}
-    if not kinds or not all(kind.startswith(_PREFIXES) for kind in kinds):
+    span_tags = {str(tag) for tags in references for tag in tags} - {"O"}
+    if not span_tags or not all(tag.startswith(_PREFIXES) for tag in span_tags):
         return None
-    ours, theirs = _spans(outputs), _spans(references)
-    return 200 * len(ours & theirs) / (len(ours) + len(theirs))
+    predicted, gold = _spans(outputs), _spans(references)
+    return 200 * len(predicted & gold) / (len(predicted) + len(gold))
 
 
 def _spans(sentences: Sequence[Sequence[Hashable]]) -> set[tuple[int, int, int, str]]:
+    """Returns the tagged spans as `(sentence number, start, end, type)`, with `end` exclusive."""
     spans = set()
     for number, tags in enumerate(sentences):
         start, kind, closed = 0, "", True
-        for place, tag in enumerate(map(str, [*tags, "O"])):
+        for position, tag in enumerate(map(str, [*tags, "O"])):
             if closed or tag[0] not in "IEL" or tag[2:] != kind:
                 if kind:
-                    spans.add((number, start, place, kind))
-                start, kind = place, tag[2:]
+                    spans.add((number, start, position, kind))
+                start, kind = position, tag[2:]
             closed = tag[0] in "ELSUO"
     return spans

@@ -11,13 +11,16 @@ import sacrebleu
 
 @dataclass(frozen=True)
 class TextScores:
-    """Scores of a whole corpus, each in percent.
+    """Scores of the outputs for a whole corpus, in percent.
 
     Attributes:
-        bleu, chrf: By sacreBLEU, with its default settings; case counts.
-        word_error_rate, character_error_rate: Edits over the references' length.
-        sequence_error_rate: The share of outputs with any wrong word. Papers on
-            pronunciation call this the word error rate, as each input is a word.
+        outputs: The number of outputs that were scored.
+        bleu: BLEU from sacreBLEU, with its default settings. Case matters.
+        chrf: chrF from sacreBLEU, with its default settings. Case matters.
+        word_error_rate: The word edits divided by the number of words in the references.
+        character_error_rate: The same for characters.
+        sequence_error_rate: The share of outputs with any wrong word. Papers on pronunciation call
+            this the word error rate, as each input is a word.
         bleu_signature: sacreBLEU's settings, to quote beside the score.
     """
 
@@ -31,7 +34,18 @@ class TextScores:
 
 
 def text_scores(outputs: Sequence[str], references: Sequence[str | Sequence[str]]) -> TextScores:
-    """Score each output against its reference, or against the closest of its several.
+    """Scores output texts against their references.
+
+    Args:
+        outputs: The texts that a model produced.
+        references: For each output, one reference or a list of several. Error rates use the closest
+            one.
+
+    Returns:
+        The scores of the whole corpus, in percent.
+
+    Raises:
+        ValueError: If there are no outputs, or `references` has a different length.
 
     >>> text_scores(["a b c d", "e f"], ["a b x d", ["g", "e f"]]).sequence_error_rate
     50.0
@@ -39,10 +53,8 @@ def text_scores(outputs: Sequence[str], references: Sequence[str | Sequence[str]
     if len(outputs) != len(references) or not len(outputs):
         raise ValueError(f"Cannot score {len(outputs)} outputs by {len(references)} references.")
     outputs = [" ".join(output.split()) for output in outputs]
-    choices = [
-        [" ".join(text.split()) for text in ([one] if isinstance(one, str) else one)]
-        for one in references
-    ]
+    lists = ([entry] if isinstance(entry, str) else entry for entry in references)
+    choices = [[" ".join(text.split()) for text in texts] for texts in lists]
     streams = list(itertools.zip_longest(*choices))
     bleu = sacrebleu.BLEU(force=True)
     wrong = sum(output not in options for output, options in zip(outputs, choices, strict=True))
@@ -58,13 +70,19 @@ def text_scores(outputs: Sequence[str], references: Sequence[str | Sequence[str]
 
 
 def edit_share(outputs: Sequence[str], references: Sequence[str]) -> float:
-    """Character edits over the references' length, as a share."""
-    return _error_rate(list(outputs), [[one] for one in references], jiwer.process_characters) / 100
+    """Returns the character error rate as a fraction, not in percent."""
+    choices = [[reference] for reference in references]
+    return _error_rate(list(outputs), choices, jiwer.process_characters) / 100
 
 
 def _error_rate(
     outputs: list[str], choices: list[list[str]], align: Callable[[str, str], Any]
 ) -> float:
+    """Returns the edits in percent of the references' length, in the units that `align` counts.
+
+    Each output is compared with the closest of its references in `choices`.
+    """
+
     def edits_and_length(reference: str, output: str) -> tuple[int, int]:
         counts = align(reference, output)
         missed = counts.substitutions + counts.deletions

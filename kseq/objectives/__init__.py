@@ -1,4 +1,4 @@
-"""What training minimises. Give one to `compile` as `objective`."""
+"""Training objectives. Pass one to `compile` as `objective`."""
 
 from kseq.objectives.actor_critic import ActorCritic
 from kseq.objectives.any_order import AnyOrder

@@ -5,30 +5,38 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers.types import Config, Tensor
+from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
-from kseq.objectives.sequence import Batch, SequenceObjective
+from kseq.objectives.sequence import PairBatch, SequenceObjective
 from kseq.search.violations import find_violations
 
 
 @keras.saving.register_keras_serializable("kseq")
 class BeamOptimization(SequenceObjective):
-    """A hinge loss wherever the right prefix would fall off the beam, or not win at the end.
+    """A hinge loss wherever the gold prefix would fall off the beam, or would not win at the end.
 
-    Each costs `1 - reward` of the rival against the right prefix. A prefix's score is the sum of
-    its tokens', as in every kseq search; the paper takes the last token's alone. The model's
-    scores become `kseq.layers.GlobalScores`, and its search a beam with no penalties.
+    Each violation is weighted by `1 - reward` of the rival prefix against the gold prefix. A
+    prefix's score is the sum of its tokens' scores, as in every kseq search; the paper takes only
+    the last token's. The model's scores become `kseq.layers.GlobalScores`, and its search becomes a
+    beam with no penalties.
 
     Args:
-        width: Of the beam.
-        margin: By how much the right prefix must lead.
-        violations: The most that count for one pair. Each costs a pass of the decoder.
+        reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
+            for which higher is better.
+        width: The width of the beam.
+        margin: The lead in score that the gold prefix needs.
+        violations: The most violations that count for one pair. Each costs a pass of the decoder.
+        likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
+            fluent.
+        **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
+            `keras.layers.Layer`.
 
     >>> BeamOptimization(width=6).is_global
     True
     """
 
     is_global = True
+    config_names = ("width", "margin", "violations")
 
     def __init__(
         self,
@@ -46,16 +54,14 @@ class BeamOptimization(SequenceObjective):
         self.width, self.margin, self.violations = width, margin, violations
         self.outputs_per_pair = 1 + violations
 
-    def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
+    def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
+        """Returns the mean over pairs of the summed hinge losses of their violations."""
         rivals, steps = find_violations(
             batch.scorer(), batch.gold[:, 0], self.width, self.margin, self.violations
         )
         scores = batch.token_scores(ops.concatenate([batch.gold, rivals], axis=1))
-        within = ops.arange(ops.shape(rivals)[2]) < steps[:, :, None]
-        leads = ops.sum(ops.where(within, scores[:, :1] - scores[:, 1:], 0), axis=2)
-        prefixes = ops.where(within, batch.gold, batch.ids.pad)
+        in_prefix = ops.arange(ops.shape(rivals)[2]) < steps[:, :, None]
+        leads = ops.sum(ops.where(in_prefix, scores[:, :1] - scores[:, 1:], 0), axis=2)
+        prefixes = ops.where(in_prefix, batch.gold, batch.ids.pad)
         costs = ops.where(steps > 0, 1 - batch.rewards(self.reward, rivals, prefixes), 0)
         return batch.mean(ops.sum(costs * ops.relu(self.margin - leads), axis=1))
-
-    def settings(self) -> Config:
-        return {name: getattr(self, name) for name in ("width", "margin", "violations")}

@@ -1,14 +1,14 @@
-"""Global conditioning: one softmax over whole outputs (Sountsov and Sarawagi 2016)."""
+"""Globally normalised losses: one softmax over whole outputs (Sountsov and Sarawagi 2016)."""
 
 from typing import Any
 
 import keras
 from keras import ops
 
-from kseq.layers.types import Config, Tensor
+from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
-from kseq.objectives.base import Objective, token_mean
-from kseq.objectives.sequence import Batch, SequenceObjective, firsts, outputs_of
+from kseq.objectives.base import Inputs, Objective, token_mean
+from kseq.objectives.sequence import PairBatch, SequenceObjective, distinct_mask, num_outputs
 from kseq.search import Beam, Search
 from kseq.search.base import IMPOSSIBLE
 
@@ -19,14 +19,19 @@ def global_loss(
     log_counts: Tensor | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """`log Z - scores` for each example, where Z sums `exp` of its score and its negatives'.
+    """Computes the negative log-probability of each correct output in a softmax with its negatives.
 
     Args:
-        scores: Of the right outputs, `(batch,)`.
-        negative_scores: Of other outputs, `(batch, negatives)`.
-        log_counts: If the negatives are `k` draws from Q, `log(k * Q(negative))`. Z is then an
-            unbiased estimate of the sum over all outputs. Without it, the loss only ranks.
-        mask: False for a negative that is padding, or is the right output.
+        scores: The scores of the correct outputs, shape `(batch,)`.
+        negative_scores: The scores of other outputs, shape `(batch, negatives)`.
+        log_counts: If the negatives are `k` draws from a distribution Q, `log(k * Q(negative))`. Z
+            is then an unbiased estimate of the sum over all outputs. Without it, the loss only
+            ranks.
+        mask: False for a negative that is padding, or is the correct output.
+
+    Returns:
+        `log Z - scores`, shape `(batch,)`, where Z sums `exp` of an example's own score and of its
+            negatives' scores.
 
     >>> losses = global_loss(ops.array([2.0]), ops.array([[1.0, 0.0, -1.0]]))
     >>> round(float(losses[0]), 4)
@@ -40,10 +45,16 @@ def global_loss(
 
 @keras.saving.register_keras_serializable("kseq")
 class GlobalLoss(keras.losses.Loss):
-    """`global_loss` for a Keras model of your own that scores candidates, `(batch, candidates)`.
+    """A Keras loss that applies `global_loss` to your own model's scores `(batch, candidates)`.
 
-    The label is the right candidate's column. A score of `-inf` marks padding. For candidates
-    drawn from Q, subtract `log(k * Q)` from all but the right one's score in training.
+    The label is the column of the correct candidate. A score of `-inf` marks padding. If the
+    candidates are `k` draws from Q, subtract `log(k * Q)` in training from every score but the
+    correct one's.
+
+    Args:
+        name: The name of the loss.
+        reduction: How to reduce the examples' losses, as for `keras.losses.Loss`.
+        dtype: The dtype of the computation, as for `keras.losses.Loss`.
 
     >>> round(float(GlobalLoss()(ops.array([0]), ops.array([[2.0, 1.0, 0.0, -1.0]]))), 4)
     0.4402
@@ -56,40 +67,54 @@ class GlobalLoss(keras.losses.Loss):
                 f"not one-hot labels; got {y_pred.shape} and {y_true.shape}."
             )
         columns = ops.cast(ops.reshape(y_true, (-1, 1)), "int32")
-        right = ops.take_along_axis(y_pred, columns, axis=1)[:, 0]
-        others = ops.not_equal(ops.arange(ops.shape(y_pred)[1]), columns)
-        return global_loss(right, y_pred, mask=others & ops.not_equal(y_pred, -float("inf")))
+        scores = ops.take_along_axis(y_pred, columns, axis=1)[:, 0]
+        is_negative = ops.not_equal(ops.arange(ops.shape(y_pred)[1]), columns)
+        return global_loss(scores, y_pred, mask=is_negative & ops.not_equal(y_pred, -float("inf")))
 
 
 @keras.saving.register_keras_serializable("kseq")
 class SampledPartition(Objective):
-    """For a `Replier`: the replies of a batch's other pairs are its draws from the prior."""
+    """The objective of a `Replier`: `global_loss` with the batch's other replies as negatives.
+
+    Those replies serve as draws from the prior over replies.
+
+    Args:
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`.
+    """
 
     def compute(
-        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+        self, model: keras.Model, inputs: Inputs, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
         log_weights = inputs[2][:, 0]
-        others = ops.not_equal(ops.arange(ops.shape(logits)[1]), targets)
-        right = ops.take_along_axis(logits, ops.maximum(targets, 0), axis=1)[:, 0]
-        return token_mean(global_loss(right, logits, -log_weights, others), weights[:, 0])
+        is_negative = ops.not_equal(ops.arange(ops.shape(logits)[1]), targets)
+        scores = ops.take_along_axis(logits, ops.maximum(targets, 0), axis=1)[:, 0]
+        return token_mean(global_loss(scores, logits, -log_weights, is_negative), weights[:, 0])
 
 
 @keras.saving.register_keras_serializable("kseq")
 class GlobalLikelihood(SequenceObjective):
-    """The right output's probability among the outputs that the model itself now favours.
+    """The negative log-probability of the gold output among the outputs that the model now favours.
 
-    The model's scores become `kseq.layers.GlobalScores`, and its search a beam with no penalties.
+    The model's scores become `kseq.layers.GlobalScores`, and its search becomes a beam with no
+    penalties.
 
     Args:
-        reward: Only for the validation loss.
-        candidates: A `Beam` or `Sampling` that finds the negatives. They are the model's
-            favourites, so the loss ranks: it does not estimate the sum over all outputs.
+        reward: "bleu", "chrf", "edit", or a function of an output and its reference. Only the
+            validation loss uses it.
+        candidates: The `Beam` or `Sampling` that finds the negatives, by default a beam of 4. They
+            are the model's favourites, so the loss only ranks: it does not estimate the sum over
+            all outputs.
+        likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
+            fluent.
+        **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
+            `keras.layers.Layer`.
 
     >>> GlobalLikelihood(candidates=Beam(8, 0.0, num_results=8)).is_global
     True
     """
 
     is_global = True
+    config_names = ("candidates",)
 
     def __init__(
         self,
@@ -101,15 +126,13 @@ class GlobalLikelihood(SequenceObjective):
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         self.candidates = candidates or Beam(4, 0.0, num_results=4)
-        self.outputs_per_pair = 1 + outputs_of(self.candidates, 1)
+        self.outputs_per_pair = 1 + num_outputs(self.candidates, 1)
         if isinstance(self.candidates, Beam):
             self.candidates.check_global()
 
-    def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
-        outputs, exist = batch.with_gold(*batch.write(self.candidates, self.random))
+    def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
+        """Returns the mean `global_loss` of the gold outputs against the distinct candidates."""
+        outputs, exists = batch.with_gold(*batch.generate(self.candidates, self.random))
         scores = ops.sum(batch.token_scores(outputs), axis=2)
-        wrong = firsts(outputs, exist)[:, 1:]
-        return batch.mean(global_loss(scores[:, 0], scores[:, 1:], mask=wrong))
-
-    def settings(self) -> Config:
-        return {"candidates": self.candidates}
+        is_negative = distinct_mask(outputs, exists)[:, 1:]
+        return batch.mean(global_loss(scores[:, 0], scores[:, 1:], mask=is_negative))

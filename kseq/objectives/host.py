@@ -1,4 +1,4 @@
-"""Call Python from inside a training step: the one thing that `keras.ops` cannot do."""
+"""A way to call Python from inside a training step, the one thing that `keras.ops` cannot do."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,11 @@ import numpy as np
 from kseq.layers.types import Tensor
 
 
-def on_host(function: Callable[..., np.ndarray], like: Tensor, *tensors: Tensor) -> Tensor:
-    """`function` of `tensors` as arrays. Its result has the shape of `like`, and no gradient."""
+def call_on_host(function: Callable[..., np.ndarray], like: Tensor, *tensors: Tensor) -> Tensor:
+    """Calls `function` in Python on `tensors`, which it receives as NumPy arrays.
+
+    The result is a float32 tensor with the shape of `like`, and has no gradient.
+    """
 
     def call(*arrays: Tensor) -> np.ndarray:
         return np.asarray(function(*map(np.asarray, arrays)), "float32")

@@ -12,10 +12,12 @@ from kseq.objectives.base import Objective, token_mean
 
 @keras.saving.register_keras_serializable("kseq")
 class Likelihood(Objective):
-    """Cross-entropy for each real token, with label smoothing (Szegedy et al. 2016).
+    """The mean cross-entropy over real tokens, with label smoothing (Szegedy et al. 2016).
 
-    The share `label_smoothing` of each target is spread evenly over the whole vocabulary.
-    The batch's `kseq.calibration.mmce`, times `mmce_weight`, is added.
+    Args:
+        label_smoothing: The share of each target that is spread evenly over the whole vocabulary.
+        mmce_weight: The weight with which the batch's `kseq.calibration.mmce` is added.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`.
 
     >>> logits, targets = ops.array([[[2.0, 1.0, 0.0, -1.0]]]), ops.array([[0]])
     >>> round(float(Likelihood(0.1).compute(None, None, targets, logits, ops.ones((1, 1)))), 4)
@@ -33,12 +35,12 @@ class Likelihood(Objective):
         self.label_smoothing, self.mmce_weight = label_smoothing, mmce_weight
 
     def compute(
-        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+        self, model: keras.Model, inputs: object, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
         loss = token_mean(smoothed_cross_entropy(logits, targets, self.label_smoothing), weights)
-        return (
-            loss + self.mmce_weight * mmce(targets, logits, weights) if self.mmce_weight else loss
-        )
+        if self.mmce_weight:
+            return loss + self.mmce_weight * mmce(targets, logits, weights)
+        return loss
 
     def get_config(self) -> Config:
         own = {"label_smoothing": self.label_smoothing, "mmce_weight": self.mmce_weight}
@@ -46,22 +48,22 @@ class Likelihood(Objective):
 
 
 def smoothed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    """Returns the label-smoothed cross-entropy of each target, in the shape of `targets`."""
     size = logits.shape[-1]
 
-    # The logits are a step's largest tensor. Differentiated by the backend, these few lines
-    # pass over them so often that they take a fifth of a small model's time.
+    # The logits are a step's largest tensor. The backend's own gradient of these few lines passes
+    # over them so often that it takes a fifth of a small model's time.
     @ops.custom_gradient
     def cross_entropy(logits: Tensor) -> tuple[Tensor, Any]:
         probabilities = ops.softmax(logits)
         log_total = ops.max(logits, axis=-1) - ops.log(ops.max(probabilities, axis=-1))
-        right = ops.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
-        losses = log_total - (1 - smoothing) * right - smoothing * ops.mean(logits, axis=-1)
+        target_logits = ops.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
+        losses = log_total - (1 - smoothing) * target_logits - smoothing * ops.mean(logits, axis=-1)
 
         def gradient(upstream: Tensor) -> Tensor:
-            wanted = (
-                ops.one_hot(targets, size, dtype="float32") * (1 - smoothing) + smoothing / size
-            )
-            return (probabilities - wanted) * upstream[..., None]
+            one_hot = ops.one_hot(targets, size, dtype="float32")
+            labels = one_hot * (1 - smoothing) + smoothing / size
+            return (probabilities - labels) * upstream[..., None]
 
         return losses, gradient
 

@@ -5,24 +5,34 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers.types import Config, Tensor
+from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
-from kseq.objectives.sequence import Batch, SequenceObjective, firsts, outputs_of
+from kseq.objectives.sequence import PairBatch, SequenceObjective, distinct_mask, num_outputs
 from kseq.search import Sampling, Search
 from kseq.search.base import IMPOSSIBLE
 
 
 @keras.saving.register_keras_serializable("kseq")
 class MinimumRisk(SequenceObjective):
-    """The expected `1 - reward` over distinct candidates, weighted by `softmax(sharpness * score)`.
+    """Minimum risk training, which minimises the expected `1 - reward` over distinct candidates.
 
     Args:
-        candidates: A `Sampling` or `Beam` that finds them.
-        with_gold: Whether the right output is one too, as in the paper.
+        reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
+            for which higher is better.
+        candidates: The `Sampling` or `Beam` that finds the candidates, at least two for each
+            source. By default it is `Sampling(top_k=4, num_results=6)`.
+        sharpness: The candidates are weighted by `softmax(sharpness * score)`.
+        with_gold: Whether the gold output is a candidate too, as in the paper.
+        likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
+            fluent.
+        **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
+            `keras.layers.Layer`.
 
     >>> MinimumRisk("chrf", candidates=Sampling(num_results=16)).outputs_per_pair
     16
     """
+
+    config_names = ("candidates", "sharpness", "with_gold")
 
     def __init__(
         self,
@@ -39,15 +49,13 @@ class MinimumRisk(SequenceObjective):
             raise ValueError(f"sharpness must be above 0, not {sharpness}.")
         self.candidates = candidates or Sampling(top_k=4, num_results=6)
         self.sharpness, self.with_gold = sharpness, with_gold
-        self.outputs_per_pair = outputs_of(self.candidates, 2)
+        self.outputs_per_pair = num_outputs(self.candidates, 2)
 
-    def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
-        outputs, exist = batch.write(self.candidates, self.random)
+    def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
+        """Returns the mean over pairs of the expected `1 - reward`."""
+        outputs, exists = batch.generate(self.candidates, self.random)
         if self.with_gold:
-            outputs, exist = batch.with_gold(outputs, exist)
+            outputs, exists = batch.with_gold(outputs, exists)
         scores = self.sharpness * ops.sum(batch.token_scores(outputs), axis=2)
-        shares = ops.softmax(ops.where(firsts(outputs, exist), scores, IMPOSSIBLE))
-        return batch.mean(ops.sum(shares * (1 - batch.rewards(self.reward, outputs)), axis=1))
-
-    def settings(self) -> Config:
-        return {name: getattr(self, name) for name in ("candidates", "sharpness", "with_gold")}
+        weights = ops.softmax(ops.where(distinct_mask(outputs, exists), scores, IMPOSSIBLE))
+        return batch.mean(ops.sum(weights * (1 - batch.rewards(self.reward, outputs)), axis=1))

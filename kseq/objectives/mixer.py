@@ -5,28 +5,39 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers.types import Config, Tensor
+from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.objectives.likelihood import smoothed_cross_entropy
-from kseq.objectives.sequence import Batch, SequenceObjective, outputs_of
+from kseq.objectives.sequence import PairBatch, SequenceObjective, num_outputs
 from kseq.search import Sampling
 from kseq.search.wrapping import forced
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Mixer(SequenceObjective):
-    """Likelihood on the start of the right output, and REINFORCE on a sampled rest, which grows.
+    """MIXER: cross-entropy on a prefix of the gold output, and REINFORCE on a sampled suffix.
 
-    A sample's baseline is the mean reward of the other samples from its start. Unlike the
-    paper's regression, that needs no training and nothing of the decoder's state.
+    The suffix grows as training goes on. A sample's baseline is the mean reward of the other
+    samples with the same prefix. Unlike the paper's regression, that needs no training and no
+    access to the decoder's state.
 
     Args:
-        candidates: Draws the rests.
-        growth, every: The last `growth` tokens are sampled, and as many more `every` so many steps.
+        reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
+            for which higher is better.
+        candidates: The search that samples the suffixes, at least two for each source. By default
+            it is `Sampling(top_k=10, num_results=4)`.
+        growth: How many of the last tokens are sampled at first, and how many each increase adds.
+        every: The number of training steps between two increases.
+        likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
+            fluent.
+        **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
+            `keras.layers.Layer`.
 
     >>> Mixer(growth=2, every=500).outputs_per_pair
     4
     """
+
+    config_names = ("candidates", "growth", "every")
 
     def __init__(
         self,
@@ -43,23 +54,21 @@ class Mixer(SequenceObjective):
             raise ValueError(f"growth and every must be at least 1, not {growth} and {every}.")
         self.candidates = candidates or Sampling(top_k=10, num_results=4)
         self.growth, self.every = growth, every
-        self.outputs_per_pair = outputs_of(self.candidates, 2, (Sampling,))
+        self.outputs_per_pair = num_outputs(self.candidates, 2, (Sampling,))
 
-    def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
+    def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
+        """Returns the prefix's cross-entropy plus the suffix's REINFORCE loss, per pair."""
         gold = batch.gold[:, 0]
         kept = batch.lengths - self.growth * (1 + ops.cast(self.steps, "int32") // self.every)
-        is_start = ops.arange(ops.shape(gold)[1]) < kept[:, None]
-        losses = ops.where(is_start, smoothed_cross_entropy(logits, gold, self.label_smoothing), 0)
+        is_prefix = ops.arange(ops.shape(gold)[1]) < kept[:, None]
+        losses = ops.where(is_prefix, smoothed_cross_entropy(logits, gold, self.label_smoothing), 0)
 
-        scorer = forced(batch.scorer(), ops.where(is_start, gold, batch.ids.pad))
-        outputs, _ = batch.write(self.candidates, self.random, scorer)
-        places = ops.arange(ops.shape(outputs)[2])
-        is_drawn = (places >= kept[:, None, None]) & (places < batch.limits[:, None, None])
-        rests = ops.sum(ops.where(is_drawn, batch.token_scores(outputs), 0), axis=2)
+        scorer = forced(batch.scorer(), ops.where(is_prefix, gold, batch.ids.pad))
+        outputs, _ = batch.generate(self.candidates, self.random, scorer)
+        steps = ops.arange(ops.shape(outputs)[2])
+        is_drawn = (steps >= kept[:, None, None]) & (steps < batch.limits[:, None, None])
+        suffixes = ops.sum(ops.where(is_drawn, batch.token_scores(outputs), 0), axis=2)
         rewards = batch.rewards(self.reward, outputs)
         advantages = rewards - ops.mean(rewards, axis=1, keepdims=True)
-        gain = ops.sum(advantages * rests, axis=1) / (self.outputs_per_pair - 1)
+        gain = ops.sum(advantages * suffixes, axis=1) / (self.outputs_per_pair - 1)
         return batch.mean(ops.sum(losses, axis=1) - gain)
-
-    def settings(self) -> Config:
-        return {name: getattr(self, name) for name in ("candidates", "growth", "every")}

@@ -1,42 +1,57 @@
 """Quantile regression, the objective of a forecaster."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
 from keras import ops
 
+from kseq.data.series.schema import Schema
 from kseq.layers.types import Tensor
 from kseq.objectives.base import Objective, token_mean
 
-# In units. A jump in a flat series may be millions, and would drown all else in the reported loss.
-_FARTHEST = 100.0
-_TOTALS_WEIGHT = 0.1  # Small, so that early stopping follows the steps.
+# A jump in a flat series can be millions of units, and would dominate the reported loss.
+_MAX_ERROR = 100.0
+_TOTALS_WEIGHT = 0.1  # It is small, so that early stopping follows the loss of single steps.
+
+
+class ForecastModel(Protocol):
+    """The part of a `kseq.Forecaster` that `Pinball` needs."""
+
+    schema: Schema
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Pinball(Objective):
-    """The pinball loss (Koenker and Bassett 1978), in each window's own unit.
+    """The pinball loss (Koenker and Bassett 1978), measured in each window's own unit.
 
-    It is the mean over levels, and over an ensemble's members, which so learn apart. The
-    quantiles of totals add their own loss for each step, as far as all targets are known.
+    It is averaged over the quantile levels and over an ensemble's members, so the members learn
+    independently. The quantiles of the running totals add their own loss at each step, up to the
+    first unknown target.
+
+    Args:
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`.
     """
 
     def compute(
-        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Any, weights: Tensor
+        self, model: ForecastModel, inputs: object, targets: Tensor, logits: Any, weights: Tensor
     ) -> Tensor:
-        """`logits` is what a call of `kseq.Forecaster` returns."""
+        """Returns the batch's loss. Here `logits` is the dict that a `kseq.Forecaster` returns."""
         levels, unit = np.array(model.schema.levels, "float32"), logits["unit"]
-        seen = weights > 0
-        targets = ops.where(seen, targets, 0.0)
+        known = weights > 0
+        targets = ops.where(known, targets, 0.0)
         counts = np.arange(1, model.schema.horizon + 1, dtype="float32")
-        unbroken = ops.equal(ops.cumsum(ops.cast(seen, "float32"), axis=1), counts)
+        all_known = ops.equal(ops.cumsum(ops.cast(known, "float32"), axis=1), counts)
         steps = _pinball(targets, logits["quantiles"], unit, levels)
         totals = _pinball(ops.cumsum(targets, axis=1), logits["total"], unit * counts, levels)
-        return token_mean(steps + _TOTALS_WEIGHT * ops.where(unbroken, totals, 0.0), weights)
+        return token_mean(steps + _TOTALS_WEIGHT * ops.where(all_known, totals, 0.0), weights)
 
 
 def _pinball(targets: Tensor, quantiles: Tensor, unit: Tensor, levels: np.ndarray) -> Tensor:
+    """Returns the pinball loss averaged over members and levels, shape `(batch, horizon)`.
+
+    Errors are clipped to `_MAX_ERROR` units in the value, but not in the gradient.
+    """
     errors = (targets[..., None, None] - quantiles) / unit[..., None, None]
-    errors = errors - ops.stop_gradient(errors - ops.clip(errors, -_FARTHEST, _FARTHEST))
+    errors = errors - ops.stop_gradient(errors - ops.clip(errors, -_MAX_ERROR, _MAX_ERROR))
     return ops.mean(ops.maximum(levels * errors, (levels - 1) * errors), axis=(2, 3))

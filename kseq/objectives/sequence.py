@@ -1,70 +1,95 @@
-"""What the objectives that judge whole outputs share."""
+"""The shared parts of sequence-level objectives, which score whole outputs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
 from keras import ops
+from keras.random import SeedGenerator
 
+from kseq.data import Codec
+from kseq.layers import GlobalScores
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.rewards import Reward, reward_function
-from kseq.objectives.base import Objective, token_mean
-from kseq.objectives.host import on_host
+from kseq.networks import Decoder
+from kseq.objectives.base import Inputs, Objective, token_mean
+from kseq.objectives.host import call_on_host
 from kseq.objectives.likelihood import smoothed_cross_entropy
 from kseq.search import Beam, Greedy, Sampling, Scorer, Search
 from kseq.search.base import is_possible
-from kseq.search.wrapping import ending_by
+from kseq.search.wrapping import with_length_limits
 
 
-class Batch:
-    """A batch of pairs, with ways to write other outputs for it and to score them.
+class Seq2SeqModel(Protocol):
+    """The parts of a `kseq.Seq2Seq` that an objective needs to generate and score outputs."""
 
-    Outputs are padded ids `(batch, outputs, time)`, each with its end token. They are written
-    and scored with no dropout, so that the gradient is of the model that wrote them.
+    codec: Codec
+    decoder: Decoder
+    global_scores: GlobalScores | None
+    max_target_length: int
+    dtype_policy: keras.DTypePolicy
+
+    def __call__(self, inputs: Inputs, training: bool = False) -> Tensor: ...
+    def encode(self, source: Tensor) -> tuple[Tensor, Tensor]: ...
+    def network_scorer(self, memory: Tensor, memory_mask: Tensor) -> Scorer: ...
+
+
+class PairBatch:
+    """A batch of training pairs, with methods to generate other outputs for it and to score them.
+
+    Outputs are padded ids of shape `(batch, outputs, time)`, each with its end token. They are
+    generated and scored without dropout, so that the gradient belongs to the model that generated
+    them.
 
     Attributes:
-        gold: The right outputs, `(batch, 1, time)`.
-        lengths: Theirs, `(batch,)`.
-        limits: The place at which an output's end token is forced, `(batch,)`.
-        weights: Of each token, `(batch, time)`.
+        model: The model that is being trained.
+        ids: The model's pad, start and end ids.
+        gold: The target outputs, shape `(batch, 1, time)`.
+        lengths: The targets' lengths, including the end token, shape `(batch,)`.
+        limits: The position at which a generated output's end token is forced, shape `(batch,)`.
+        weights: The weight of each target token, shape `(batch, time)`.
     """
 
-    def __init__(self, model: Any, source: Tensor, targets: Tensor, weights: Tensor) -> None:
+    def __init__(self, model: Seq2SeqModel, source: Tensor, gold: Tensor, weights: Tensor) -> None:
         self.model, self.ids, self.weights = model, model.codec.special_ids, weights
-        self.gold = ops.cast(targets, "int32")[:, None]
-        self.lengths = ops.sum(ops.cast(self.real(self.gold)[:, 0], "int32"), axis=1)
+        self.gold = ops.cast(gold, "int32")[:, None]
+        self.lengths = ops.sum(ops.cast(self.token_mask(self.gold)[:, 0], "int32"), axis=1)
         # A runaway output would cost more than all the others, and teach no more than its start.
-        self.limits = ops.minimum(_roomy(self.lengths), model.max_target_length)
+        self.limits = ops.minimum(_with_headroom(self.lengths), model.max_target_length)
         self._memory = model.encode(source)
 
-    def real(self, outputs: Tensor) -> Tensor:
+    def token_mask(self, outputs: Tensor) -> Tensor:
+        """Returns 1.0 for each token of `outputs`, and 0.0 for padding."""
         return ops.cast(ops.not_equal(outputs, self.ids.pad), "float32")
 
     def mean(self, values: Tensor) -> Tensor:
-        """Of a value for each pair, without the rows that only fill the batch."""
+        """Returns the weighted mean of one value per pair, ignoring rows that fill the batch."""
         return token_mean(values, self.weights[:, 0])
 
     def scorer(self) -> Scorer:
-        scorer: Scorer = self.model.network_scorer(*map(ops.stop_gradient, self._memory))
-        return scorer
+        """Returns the model's scorer for these sources. No gradient flows to the encoder."""
+        return self.model.network_scorer(*map(ops.stop_gradient, self._memory))
 
-    def write(
-        self, search: Search, seed: Any = None, scorer: Scorer | None = None
+    def generate(
+        self, search: Search, seed: SeedGenerator | None = None, scorer: Scorer | None = None
     ) -> tuple[Tensor, Tensor]:
-        """What `search` finds, and which of the outputs exist, `(batch, outputs)`."""
-        scorer = replace(ending_by(scorer or self.scorer(), self.limits), attends=False)
+        """Returns the outputs of `search`, and a mask `(batch, outputs)` of those that exist.
+
+        `seed` is used if the search samples. `scorer` replaces the model's own.
+        """
+        scorer = replace(with_length_limits(scorer or self.scorer(), self.limits), attends=False)
         if isinstance(search, Sampling):
-            shape = (ops.shape(self.gold)[0] * search.num_results, search.most_steps(scorer))
+            shape = (ops.shape(self.gold)[0] * search.num_results, search.max_steps(scorer))
             found = search.draw(scorer, keras.random.uniform(shape, dtype="float32", seed=seed))
         else:
             found = search(scorer)
         time = self.gold.shape[2]
-        longest = ops.max(found.length) if time is None else _roomy(time)
+        longest = ops.max(found.length) if time is None else _with_headroom(time)
         return found.tokens[:, :, : longest + 1], is_possible(ops.stop_gradient(found.score))
 
-    def with_gold(self, outputs: Tensor, exist: Tensor) -> tuple[Tensor, Tensor]:
-        """The right output, then the others."""
+    def with_gold(self, outputs: Tensor, exists: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns `outputs` and their mask `exists`, with the gold output put first in each."""
         time = ops.shape(outputs)[2]
         if self.gold.shape[2] is None or time < self.gold.shape[2]:
             time = self.gold.shape[2] or ops.maximum(time, ops.shape(self.gold)[2])
@@ -73,75 +98,88 @@ class Batch:
             filler = ops.full((*ops.shape(ids)[:2], time), self.ids.pad, "int32")
             return ops.concatenate([ids, filler], axis=2)[:, :, :time]
 
-        exist = ops.concatenate([ops.ones_like(exist[:, :1]), exist], axis=1)
-        return ops.concatenate([padded(self.gold), padded(outputs)], axis=1), exist
+        exists = ops.concatenate([ops.ones_like(exists[:, :1]), exists], axis=1)
+        return ops.concatenate([padded(self.gold), padded(outputs)], axis=1), exists
 
-    def given(self, outputs: Tensor) -> Tensor:
-        """What the decoder reads before each token, `(batch * outputs, time)`."""
+    def decoder_inputs(self, outputs: Tensor) -> Tensor:
+        """Returns `outputs` shifted right after the start token, `(batch * outputs, time)`."""
         flat = ops.reshape(outputs, (-1, ops.shape(outputs)[2]))
         return ops.concatenate([ops.full_like(flat[:, :1], self.ids.start), flat], axis=1)[:, :-1]
 
     def logits(self, outputs: Tensor) -> Tensor:
-        """`(batch * outputs, time, vocabulary)`."""
-        memory, mask = (ops.repeat(one, outputs.shape[1], axis=0) for one in self._memory)
-        return self.model.decoder(self.given(outputs), memory, memory_mask=mask)
+        """Returns the teacher-forced logits of `outputs`, `(batch * outputs, time, vocabulary)`."""
+        memory, mask = (ops.repeat(part, outputs.shape[1], axis=0) for part in self._memory)
+        return self.model.decoder(self.decoder_inputs(outputs), memory, memory_mask=mask)
 
     def token_scores(self, outputs: Tensor) -> Tensor:
-        """The model's score of each token, and zero on padding."""
+        """Returns the model's score for each token of `outputs`, and zero on padding."""
         logits = self.logits(outputs)
         flat = ops.reshape(outputs, ops.shape(logits)[:2])
         scores = -smoothed_cross_entropy(logits, flat, 0.0)
         if self.model.global_scores is not None:
             scores = self.model.global_scores.of(picked(logits, flat), scores)
-        return ops.reshape(scores, ops.shape(outputs)) * self.real(outputs)
+        return ops.reshape(scores, ops.shape(outputs)) * self.token_mask(outputs)
 
     def rewards(self, reward: Reward, outputs: Tensor, references: Tensor | None = None) -> Tensor:
-        """`(batch, outputs)`, against the right outputs or against one of `references` each."""
+        """Returns the reward of each output, shape `(batch, outputs)`.
+
+        Each is compared with the gold output, or with its own one of `references` if they are
+        given.
+        """
         function, ids, codec = reward_function(reward), self.ids, self.model.codec
 
-        def text(row: np.ndarray) -> str:
-            return str(codec.as_text(row[(row != ids.pad) & (row != ids.end)].tolist()))
+        def to_text(row: np.ndarray) -> str:
+            return codec.as_text(row[(row != ids.pad) & (row != ids.end)].tolist())
 
-        def judge(outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
-            texts = [[list(map(text, rows)) for rows in side] for side in (outputs, references)]
-            judged = np.frompyfunc(function, 2, 1)(*(np.array(side, object) for side in texts))
-            return np.asarray(judged)
+        def score_pairs(outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
+            texts = [[list(map(to_text, rows)) for rows in side] for side in (outputs, references)]
+            values = np.frompyfunc(function, 2, 1)(*(np.array(side, object) for side in texts))
+            return np.asarray(values)
 
         references = self.gold if references is None else references
-        return on_host(judge, outputs[:, :, 0], outputs, references)
+        return call_on_host(score_pairs, outputs[:, :, 0], outputs, references)
 
 
-def _roomy(length: Tensor) -> Tensor:
+def _with_headroom(length: Tensor) -> Tensor:
+    """Returns the length allowed for a generated output whose target has `length` tokens."""
     return length * 3 // 2 + 2
 
 
 def picked(values: Tensor, tokens: Tensor) -> Tensor:
-    """Of `(..., vocabulary)`, the value of each of `tokens` `(...)`."""
+    """Returns the entry of `values` `(..., vocabulary)` for each of `tokens` `(...)`."""
     return ops.take_along_axis(values, tokens[..., None], axis=-1)[..., 0]
 
 
-def firsts(outputs: Tensor, exist: Tensor) -> Tensor:
-    """Which outputs exist, and equal no earlier one."""
-    same = ops.all(ops.equal(outputs[:, :, None], outputs[:, None]), axis=3) & exist[:, None]
+def distinct_mask(outputs: Tensor, exists: Tensor) -> Tensor:
+    """Returns a mask `(batch, outputs)` of the outputs that exist and repeat no earlier one."""
+    same = ops.all(ops.equal(outputs[:, :, None], outputs[:, None]), axis=3) & exists[:, None]
     earlier = np.tri(outputs.shape[1], k=-1, dtype=bool)
-    return exist & ~ops.any(ops.logical_and(same, earlier), axis=2)
+    return exists & ~ops.any(ops.logical_and(same, earlier), axis=2)
 
 
 class SequenceObjective(Objective):
-    """For a `Seq2Seq` that likelihood has trained. A subclass writes `sequence_loss`.
+    """The base class of objectives that fine-tune a `Seq2Seq` on whole outputs.
 
-    The validation loss is one less the mean reward of the model's best output, as these losses
-    themselves say little of a model's worth.
+    The model should first be trained by likelihood. A subclass implements `sequence_loss`.
+
+    The validation loss is one minus the mean reward of the model's best output, because the
+    training losses say little about a model's quality.
 
     Args:
-        reward: "bleu", "chrf", "edit", or a function of an output and its reference, both text,
-            for which higher is better. Ids come as numbers with spaces between.
-        likelihood_weight: The weight of the usual token loss, which keeps the model fluent.
-        label_smoothing: Of that loss.
-        seed: For the samples.
+        reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
+            for which higher is better. Ids are passed as numbers separated by spaces.
+        likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
+            fluent.
+        label_smoothing: The label smoothing of that cross-entropy.
+        seed: The random seed for sampling.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`.
+
+    Attributes:
+        config_names: The names of a subclass's own arguments, which `get_config` saves.
     """
 
     rate_share = 0.1
+    config_names: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -161,23 +199,23 @@ class SequenceObjective(Objective):
             )
         self.reward = reward
         self.likelihood_weight, self.label_smoothing = likelihood_weight, label_smoothing
-        self.seed, self.random = seed, keras.random.SeedGenerator(seed)
-        self.steps = self.add_weight(
-            name="steps", shape=(), initializer="zeros", trainable=False, autocast=False
-        )
+        self.seed, self.random = seed, SeedGenerator(seed)
+        self.steps = self.add_weight((), "zeros", trainable=False, autocast=False, name="steps")
 
-    def attach(self, model: keras.Model) -> None:
+    def attach(self, model: Seq2SeqModel) -> None:
+        """Raises `ValueError` unless `model` is a `Seq2Seq`."""
         if not hasattr(model, "network_scorer"):
             raise ValueError(f"{type(self).__name__} is for a Seq2Seq, not {type(model).__name__}.")
 
-    def sequence_loss(self, batch: Batch, logits: Tensor) -> Tensor:
-        """A scalar. `logits` are the model's for the right outputs, with dropout."""
+    def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
+        """Returns the scalar loss. `logits` are the model's for the gold outputs, with dropout."""
         raise NotImplementedError(f"{type(self).__name__} must define sequence_loss.")
 
     def compute(
-        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+        self, model: Seq2SeqModel, inputs: Inputs, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
-        loss = self.sequence_loss(Batch(model, inputs[0], targets, weights), logits)
+        """Returns `sequence_loss` plus the weighted cross-entropy, and counts one training step."""
+        loss = self.sequence_loss(PairBatch(model, inputs[0], targets, weights), logits)
         self.steps.assign_add(1.0)
         if self.likelihood_weight:
             losses = smoothed_cross_entropy(logits, targets, self.label_smoothing)
@@ -185,19 +223,16 @@ class SequenceObjective(Objective):
         return loss
 
     def validate(
-        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+        self, model: Seq2SeqModel, inputs: Inputs, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
-        batch = Batch(model, inputs[0], targets, weights)
-        outputs, _ = batch.write(Beam(4, 0.0) if self.is_global else Greedy())
+        """Returns one minus the mean reward of the model's best outputs."""
+        batch = PairBatch(model, inputs[0], targets, weights)
+        outputs, _ = batch.generate(Beam(4, 0.0) if self.is_global else Greedy())
         return 1 - batch.mean(batch.rewards(self.reward, outputs)[:, 0])
 
-    def settings(self) -> Config:
-        """The subclass's own arguments."""
-        return {}
-
     def get_config(self) -> Config:
-        names = ("reward", "likelihood_weight", "label_smoothing", "seed")
-        own = {name: getattr(self, name) for name in names} | self.settings()
+        names = ("reward", "likelihood_weight", "label_smoothing", "seed", *self.config_names)
+        own = {name: getattr(self, name) for name in names}
         return {**super().get_config(), "own": keras.saving.serialize_keras_object(own)}
 
     @classmethod
@@ -206,9 +241,13 @@ class SequenceObjective(Objective):
         return cls(**keras.saving.deserialize_keras_object(arguments.pop("own")), **arguments)
 
 
-def outputs_of(search: Any, fewest: int, kinds: tuple[type, ...] = (Beam, Sampling)) -> int:
-    """How many outputs `search` finds for a source, if it suits an objective."""
-    if not isinstance(search, kinds) or (count := vars(search)["num_results"]) < fewest:
+def num_outputs(search: object, minimum: int, kinds: tuple[type, ...] = (Beam, Sampling)) -> int:
+    """Returns the number of outputs that `search` finds for each source.
+
+    Raises:
+        ValueError: If `search` is not one of `kinds`, or finds fewer than `minimum` outputs.
+    """
+    if not isinstance(search, kinds) or (count := vars(search)["num_results"]) < minimum:
         names = " or ".join(kind.__name__ for kind in kinds)
-        raise ValueError(f"Expected {names} with num_results of at least {fewest}, not {search}.")
+        raise ValueError(f"Expected {names} with num_results of at least {minimum}, not {search}.")
     return int(count)

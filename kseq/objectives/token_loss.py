@@ -1,4 +1,4 @@
-"""Any Keras loss as an objective."""
+"""An adapter that turns any Keras loss into an objective."""
 
 from typing import Any
 
@@ -11,11 +11,15 @@ from kseq.objectives.base import Objective, token_mean
 
 @keras.saving.register_keras_serializable("kseq")
 class TokenLoss(Objective):
-    """The mean of a Keras loss over real tokens. `compile(loss=...)` makes one.
+    """The mean of a Keras loss over real tokens. `compile(loss=...)` creates one.
 
-    Your own loss gets ids `(batch, time)` and logits `(batch, time, vocabulary)`, and returns
-    `(batch, time)`. A loss that Keras ships gets what it expects: one-hot targets unless it is
-    sparse, and probabilities unless it has `from_logits=True`.
+    A loss of your own receives ids `(batch, time)` and logits `(batch, time, vocabulary)`, and must
+    return `(batch, time)`. A built-in Keras loss receives what it expects: one-hot targets unless
+    it is sparse, and probabilities unless it has `from_logits=True`.
+
+    Args:
+        loss: A Keras loss, its name, or a function of targets and logits.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`.
 
     >>> loss = TokenLoss("categorical_crossentropy")
     >>> targets, logits = ops.array([[0]]), ops.zeros((1, 1, 2))
@@ -28,7 +32,7 @@ class TokenLoss(Objective):
         self.loss = keras.losses.get(loss)
 
     def compute(
-        self, model: keras.Model, inputs: Any, targets: Tensor, logits: Tensor, weights: Tensor
+        self, model: keras.Model, inputs: object, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
         function = getattr(self.loss, "fn", self.loss)
         predictions = logits

@@ -1,4 +1,4 @@
-"""What the converters share: settings, and the filling of kseq's layers."""
+"""The converters' shared settings, and functions that copy weights into kseq's layers."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,7 +24,7 @@ _ACTIVATIONS = {
     "swish": "silu",
 }
 
-SETTINGS: dict[str, Any] = {
+SEQ2SEQ_DEFAULTS: dict[str, Any] = {
     "max_source_length": 256,
     "max_target_length": 256,
     "copy_wordless": True,
@@ -33,15 +33,20 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-def activation(checkpoint: Checkpoint, name: str) -> str:
+def activation_name(checkpoint: Checkpoint, name: str) -> str:
+    """Returns kseq's name for the checkpoint's activation `name`, or raises `ValueError`."""
     if name not in _ACTIVATIONS:
         raise ValueError(f"{checkpoint.name} uses the activation {name!r}, which kseq lacks.")
     return _ACTIVATIONS[name]
 
 
-def tokenizer(
+def load_tokenizer(
     checkpoint: Checkpoint, name: str, vocabulary: Sequence[str] | None = None
 ) -> PretrainedTokenizer:
+    """Loads the checkpoint's SentencePiece file `name`, with the special ids from its config.
+
+    `vocabulary` lists the pieces by id, if the model numbers them differently from that file.
+    """
     pad, end = checkpoint.setting("pad_token_id"), checkpoint.setting("eos_token_id")
     if not isinstance(end, int):
         raise ValueError(f"In {checkpoint.name}, eos_token_id must be one number, not {end}.")
@@ -56,7 +61,10 @@ def tokenizer(
 
 
 def compile_for_fine_tuning(model: Seq2Seq, rate: float) -> None:
-    """The defaults for a new model would wash out what this one has learnt."""
+    """Compiles `model` with Adam and the peak learning rate `rate`.
+
+    The defaults for a new model would erase what this one has learnt.
+    """
     optimizer = keras.optimizers.Adam(beta_2=0.98, global_clipnorm=1.0)
     model.compile(optimizer, schedule=Schedule(peak=rate))
 
@@ -64,24 +72,26 @@ def compile_for_fine_tuning(model: Seq2Seq, rate: float) -> None:
 def fill_dense(
     checkpoint: Checkpoint, dense: keras.layers.Dense, *names: str, scale: float = 1
 ) -> None:
-    """PyTorch's linear layers `names` side by side, with the first one's outputs scaled."""
+    """Copies PyTorch's linear layers `names` into `dense`, with their outputs concatenated.
+
+    The first layer's outputs are multiplied by `scale`.
+    """
     inputs, outputs = dense.kernel.shape[0], dense.units // len(names)
     scales = np.repeat([scale] + [1] * (len(names) - 1), outputs).astype("float32")
     kernels = [checkpoint.weight(f"{name}.weight", (outputs, inputs)) for name in names]
     dense.kernel.assign(np.concatenate(kernels).T * scales)
     if dense.use_bias:
-        # Whisper's keys have none: it would add the same to all of a query's scores.
-        lacks = [
-            name.endswith("k_proj") and f"{name}.bias" not in checkpoint.weights for name in names
-        ]
-        biases = [
-            np.zeros(outputs) if lacking else checkpoint.weight(f"{name}.bias", (outputs,))
-            for name, lacking in zip(names, lacks, strict=True)
-        ]
+        biases = []
+        for name in names:
+            # Whisper's keys have no bias, as it would add the same to all of a query's scores.
+            absent = name.endswith("k_proj") and f"{name}.bias" not in checkpoint.weights
+            bias = np.zeros(outputs) if absent else checkpoint.weight(f"{name}.bias", (outputs,))
+            biases.append(bias)
         dense.bias.assign(np.concatenate(biases) * scales)
 
 
 def fill_norm(checkpoint: Checkpoint, norm: keras.layers.Layer, name: str) -> None:
+    """Copies the scale and any bias of the normalisation layer `name` into `norm`."""
     for variable, part in zip(norm.weights, ("weight", "bias"), strict=False):
         variable.assign(checkpoint.weight(f"{name}.{part}", tuple(variable.shape)))
 
@@ -89,13 +99,19 @@ def fill_norm(checkpoint: Checkpoint, norm: keras.layers.Layer, name: str) -> No
 def fill_table(
     checkpoint: Checkpoint, table: keras.layers.Layer, *names: str, scale: float = 1
 ) -> None:
-    """From the first of `names` that is there: files keep a tied table under any one of them."""
+    """Copies the first of the weights `names` that exists, times `scale`, into an embedding table.
+
+    Checkpoints store a tied table under any one of its names.
+    """
     name = next((name for name in names if name in checkpoint.weights), names[0])
     table.embeddings.assign(checkpoint.weight(name, tuple(table.embeddings.shape)) * scale)
 
 
-def bart_shape(checkpoint: Checkpoint, side: str, style: TransformerStyle) -> dict[str, Any]:
-    """A network's arguments, in the names that Marian and Whisper have from BART."""
+def bart_arguments(checkpoint: Checkpoint, side: str, style: TransformerStyle) -> dict[str, Any]:
+    """Returns the arguments for the Transformer on one `side`, "encoder" or "decoder".
+
+    They are read from the config keys that Marian and Whisper take from BART.
+    """
     return {
         "num_layers": checkpoint.setting(f"{side}_layers"),
         "num_heads": checkpoint.setting(f"{side}_attention_heads"),
@@ -106,6 +122,7 @@ def bart_shape(checkpoint: Checkpoint, side: str, style: TransformerStyle) -> di
 
 
 def fill_bart_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
+    """Copies the weights under the prefix `layer`, named as in BART, into a Transformer block."""
     dense, norm = partial(fill_dense, checkpoint), partial(fill_norm, checkpoint)
     attention, name = block.self_attention, f"{layer}.self_attn"
     dense(attention.input_projection, f"{name}.q_proj", f"{name}.k_proj", f"{name}.v_proj")

@@ -1,4 +1,4 @@
-"""The files of a checkpoint in Hugging Face's layout, from a folder or from the hub."""
+"""A reader for checkpoints in Hugging Face's layout, from a folder or from the hub."""
 
 import json
 import re
@@ -15,14 +15,17 @@ from huggingface_hub import errors
 from kseq.data.files import PathLike
 
 _BIN = "pytorch_model.bin"
-# Copies of a tied table, sinusoids, and a bias that the first T5 stores but never uses.
-_SPARE = re.compile(
+# These are copies of a tied table, sinusoids, and a bias that the first T5 stores but never uses.
+_REDUNDANT_WEIGHTS = re.compile(
     r"shared|embed_tokens|lm_head|proj_out|embed_positions|EncDecAttention\.relative"
 )
 
 
 class Checkpoint:
-    """Reads what is asked for, and says in one line what is missing. No code from it is run."""
+    """A checkpoint's config, files and weights, which are read on demand.
+
+    Anything missing or damaged raises an error of one line. No code from the checkpoint is run.
+    """
 
     def __init__(self, name_or_folder: PathLike, revision: str | None = None) -> None:
         self.name, self.revision = str(name_or_folder), revision
@@ -39,11 +42,13 @@ class Checkpoint:
         self._read: set[str] = set()
 
     def setting(self, key: str) -> Any:
+        """Returns a required value from config.json, or raises `ValueError` if it is missing."""
         if self.config.get(key) is None:
             raise ValueError(f"The config.json of {self.name} lacks {key}.")
         return self.config[key]
 
-    def json(self, name: str) -> Any:
+    def json(self, name: str) -> dict[str, Any]:
+        """Returns the JSON object in the file `name`. Raises `ValueError` if missing or damaged."""
         content = self.file(name).read_bytes()
         try:
             return dict(json.loads(content))
@@ -51,6 +56,7 @@ class Checkpoint:
             raise ValueError(f"The {name} of {self.name} is damaged: {error}.") from error
 
     def file(self, name: str) -> Path:
+        """Returns the path of a required file, or raises `ValueError` if it is missing."""
         if path := self.find(name):
             return path
         raise ValueError(f"{self.name} has no {name}. Copy it there from the original checkpoint.")
@@ -71,11 +77,11 @@ class Checkpoint:
             raise ValueError(
                 f"{self.name} is neither a folder nor a model that you may read on the hub."
             ) from error
-        except Exception as error:  # The client passes on those of its network library too.
+        except Exception as error:  # The client also passes on its network library's errors.
             response = getattr(error.__cause__, "response", None)
-            if response is not None and response.status_code == 404:  # As a mirror says it.
+            if response is not None and response.status_code == 404:  # A mirror lacks the file.
                 return None
-            if self._cached(name) is huggingface_hub._CACHED_NO_EXIST:  # As the hub once said.
+            if self._cached(name) is huggingface_hub._CACHED_NO_EXIST:  # The hub lacked it before.
                 return None
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise ConnectionError(
@@ -84,14 +90,15 @@ class Checkpoint:
                 "With HF_HUB_OFFLINE=1, only the cache is read."
             ) from error
 
-    def _cached(self, name: str) -> Any:
+    def _cached(self, name: str) -> object:
+        """Returns the cached path of a file, the hub's marker for a missing file, or None."""
         return huggingface_hub.try_to_load_from_cache(self.name, name, revision=self.revision)
 
     def _cached_snapshot(self) -> Path:
         """Returns the cache's folder for this revision, which is then read as any other folder."""
         try:
             config = self._cached("config.json")
-        except errors.HFValidationError:  # It is no name on the hub, so it is a mistyped folder.
+        except errors.HFValidationError:  # It is not a valid hub name, so it is a mistyped folder.
             config = None
         if not isinstance(config, str):
             raise ValueError(
@@ -101,24 +108,31 @@ class Checkpoint:
         return Path(config).parent
 
     def weight(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        """Returns a weight as float32, and marks it as read.
+
+        Raises:
+            ValueError: If the weight is missing, or does not have this `shape`.
+        """
         if name not in self.weights:
             raise ValueError(f"{self.name} lacks the weight {name}, so it is not a whole model.")
-        if (found := self.weights[name].shape) != shape:
+        if (actual := self.weights[name].shape) != shape:
             raise ValueError(
-                f"In {self.name}, {name} has the shape {found}, but config.json implies {shape}."
+                f"In {self.name}, {name} has the shape {actual}, but config.json implies {shape}."
             )
         self._read.add(name)
         return self.weights[name].astype("float32", copy=False)
 
     def refuse_unread_weights(self) -> None:
+        """Raises `ValueError` if a weight was never read, unless it is known to be redundant."""
         for name in sorted(self.weights.keys() - self._read):
-            if not _SPARE.search(name):
+            if not _REDUNDANT_WEIGHTS.search(name):
                 raise ValueError(
                     f"{self.name} has the weight {name}, for which its config.json has no place."
                 )
 
     @cached_property
     def weights(self) -> dict[str, np.ndarray]:
+        """All the weights by name, from safetensors or else PyTorch files, which may be sharded."""
         for name, read in (("model.safetensors", safetensors.numpy.load_file), (_BIN, _read_bin)):
             if self.find(name):
                 shards = {name}
@@ -143,6 +157,7 @@ class Checkpoint:
 
 
 def _read_bin(path: Path) -> dict[str, np.ndarray]:
+    """Reads a PyTorch weights file as float32 arrays, without running code from it."""
     import torch
 
     tensors = torch.load(path, map_location="cpu", weights_only=True)

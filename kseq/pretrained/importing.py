@@ -1,4 +1,4 @@
-"""Choose the converter for a checkpoint."""
+"""`import_model`, which chooses and runs the converter for a checkpoint."""
 
 from typing import Any
 
@@ -6,25 +6,27 @@ from kseq.data.files import PathLike
 from kseq.pretrained import marian, t5, whisper
 from kseq.pretrained.checkpoint import Checkpoint
 
-_CONVERTERS: dict[str, Any] = {
-    "t5": t5.convert,
-    "marian": marian.convert,
-    "whisper": whisper.convert,
-}
+_CONVERTERS = {"t5": t5.convert, "marian": marian.convert, "whisper": whisper.convert}
 
 
 def import_model(
     name_or_folder: PathLike, *, source_prefix: str = "", revision: str | None = None
 ) -> Any:
-    """A T5, Flan-T5 or Marian (OPUS-MT) checkpoint as a `Seq2Seq`, or Whisper's as a `Whisper`.
-
-    Either is ready for fine-tuning.
+    """Imports a T5, Flan-T5, Marian (OPUS-MT) or Whisper checkpoint.
 
     Args:
-        name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small",
-            or a folder with the same files.
-        source_prefix: Is put before every source, such as "translate English to German:".
+        name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small", or a
+            folder with the same files.
+        source_prefix: Text to put before every source, such as "translate English to German:".
         revision: The branch, tag or full commit hash to read from the hub. By default "main".
+
+    Returns:
+        A `Whisper` for a Whisper checkpoint, and otherwise a `Seq2Seq`. Either is ready for
+            fine-tuning.
+
+    Raises:
+        ValueError: If the checkpoint is missing, damaged, or of a kind that kseq does not support.
+        ConnectionError: If the hub does not deliver a file.
     """
     checkpoint = Checkpoint(name_or_folder, revision)
     kind = checkpoint.config.get("model_type")
@@ -34,7 +36,7 @@ def import_model(
         )
     if kind == "whisper" and source_prefix:
         raise ValueError("Whisper has no source prefix. Give a prompt when you transcribe.")
-    model = _CONVERTERS[kind](checkpoint)
+    model: Any = _CONVERTERS[kind](checkpoint)
     checkpoint.refuse_unread_weights()
     if source_prefix:
         model.source_prefix = source_prefix

@@ -1,4 +1,4 @@
-"""Whisper (Radford et al. 2022), from the files that `transformers` saves."""
+"""The converter for Whisper (Radford et al. 2022), from the files that `transformers` saves."""
 
 from typing import Any
 
@@ -19,6 +19,7 @@ _TO_BYTES = dict(enumerate(sorted(set(range(256)) - set(_PRINTABLE)), 0x100))
 
 
 def convert(checkpoint: Checkpoint) -> Whisper:
+    """Builds a `Whisper` with the weights of a checkpoint, and freezes its token embedding."""
     setting = checkpoint.setting
     if not checkpoint.config.get("tie_word_embeddings", True):
         raise ValueError(
@@ -26,59 +27,59 @@ def convert(checkpoint: Checkpoint) -> Whisper:
             "embedding for that. Import a checkpoint with tie_word_embeddings."
         )
     units, positions = setting("d_model"), MAX_OPENING + MAX_NEW_TOKENS
-    activation = assembly.activation(checkpoint, setting("activation_function"))
-    unplaced = TransformerStyle(activation=activation, positions="none", head_by_head=True)
-    placed = TransformerStyle(activation=activation, positions="learned", max_positions=positions)
+    activation = assembly.activation_name(checkpoint, setting("activation_function"))
+    style = TransformerStyle(activation=activation, positions="none", head_by_head=True)
     front_end = WhisperFrontEnd(units, setting("num_mel_bins"))
-    encoder = TransformerEncoder(units, **assembly.bart_shape(checkpoint, "encoder", unplaced))
-    decoder = TransformerDecoder(
-        setting("vocab_size"), units, **assembly.bart_shape(checkpoint, "decoder", placed)
-    )
-    model = Whisper(front_end, encoder, decoder, *_vocabulary(checkpoint))
+    encoder = TransformerEncoder(units, **assembly.bart_arguments(checkpoint, "encoder", style))
+    style = TransformerStyle(activation=activation, positions="learned", max_positions=positions)
+    arguments = assembly.bart_arguments(checkpoint, "decoder", style)
+    decoder = TransformerDecoder(setting("vocab_size"), units, **arguments)
+    model = Whisper(front_end, encoder, decoder, *_read_vocabulary(checkpoint))
     model.ensure_built()
 
     for number, dense in enumerate(front_end.convolutions, 1):
         name, inputs = f"model.encoder.conv{number}", dense.kernel.shape[0] // 3
         kernel = checkpoint.weight(f"{name}.weight", (units, inputs, 3))
-        dense.set_weights(
-            [kernel.T.reshape(-1, units), checkpoint.weight(f"{name}.bias", (units,))]
-        )
+        bias = checkpoint.weight(f"{name}.bias", (units,))
+        dense.set_weights([kernel.T.reshape(-1, units), bias])
     sides: dict[str, Any] = {"encoder": (encoder, front_end), "decoder": (decoder, decoder.stack)}
-    for side, (network, placer) in sides.items():
-        assembly.fill_table(checkpoint, placer.positions, f"model.{side}.embed_positions.weight")
+    for side, (network, owner) in sides.items():
+        assembly.fill_table(checkpoint, owner.positions, f"model.{side}.embed_positions.weight")
         assembly.fill_norm(checkpoint, network.stack.norm, f"model.{side}.layer_norm")
         for depth, block in enumerate(network.stack.blocks):
             assembly.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
 
-    # kseq multiplies its input vectors by the root of their size, and Whisper does not. So the
-    # table is shrunk by that, and the last normalisation makes up for it in the logits.
+    # kseq multiplies its input vectors by the square root of their size, and Whisper does not.
+    # So the table is shrunk by that, and the last normalisation makes up for it in the logits.
     table = ("model.decoder.embed_tokens.weight", "proj_out.weight")
     assembly.fill_table(checkpoint, decoder.embedding, *table, scale=units**-0.5)
-    decoder.stack.norm.set_weights([one * units**0.5 for one in decoder.stack.norm.get_weights()])
+    decoder.stack.norm.set_weights([w * units**0.5 for w in decoder.stack.norm.get_weights()])
     voice = buzz(1.0, SAMPLE_RATE)[None]
     vectors, _ = front_end(voice, np.array([SAMPLE_RATE]), full_window=True)
     front_end.encoded_silence.embeddings.assign(encoder(vectors)[0])
-    # Half of the weights, which a small corpus would teach to forget every word that it lacks.
+    # This is half of the weights. Tuned on a small corpus, it would forget every word not in it.
     decoder.embedding.trainable = False
     return model
 
 
-def _vocabulary(checkpoint: Checkpoint) -> tuple[BytePairTokenizer, WhisperIds]:
+def _read_vocabulary(checkpoint: Checkpoint) -> tuple[BytePairTokenizer, WhisperIds]:
+    """Returns the tokenizer and the special ids, read from the checkpoint's JSON files."""
     saved = checkpoint.json("tokenizer.json")
     generation = {**checkpoint.config, **checkpoint.json("generation_config.json")}
     try:
-        special = {one["content"].strip("<|>"): one["id"] for one in saved["added_tokens"]}
+        special = {entry["content"].strip("<|>"): entry["id"] for entry in saved["added_tokens"]}
         by_id = {token: piece for piece, token in saved["model"]["vocab"].items()}
         end = special["endoftext"]
         pieces = [by_id[token].translate(_TO_BYTES).encode("latin-1") for token in range(end)]
-        return BytePairTokenizer(pieces), _ids(special, generation)
+        return BytePairTokenizer(pieces), _whisper_ids(special, generation)
     except (KeyError, TypeError, UnicodeError) as error:
         raise ValueError(
             f"The tokenizer.json of {checkpoint.name} is not Whisper's: {error!r}."
         ) from error
 
 
-def _ids(special: dict[str, int], generation: dict[str, Any]) -> WhisperIds:
+def _whisper_ids(special: dict[str, int], generation: dict[str, Any]) -> WhisperIds:
+    """Builds `WhisperIds` from the special tokens' ids by name, and the generation config."""
     start, translate = special["startoftranscript"], special["translate"]
     languages = {code: token for code, token in special.items() if start < token < translate}
     return WhisperIds(
@@ -88,7 +89,7 @@ def _ids(special: dict[str, int], generation: dict[str, Any]) -> WhisperIds:
         previous=special["startofprev"],
         transcribe=special["transcribe"],
         translate=translate,
-        no_speech=special["notimestamps"] - 1,  # Files differ in its name.
+        no_speech=special["notimestamps"] - 1,  # Its name differs between checkpoints.
         no_stamps=special["notimestamps"],
         first_stamp=special["notimestamps"] + 1,
         languages=languages if generation.get("is_multilingual", True) else {},

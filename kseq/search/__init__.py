@@ -1,4 +1,4 @@
-"""Searches for the best output. They know no model: only a step function and its state."""
+"""Decoding algorithms. They see a model only through a step function and its state."""
 
 from kseq.search.base import Found, Scorer, Search
 from kseq.search.beam import Beam

@@ -1,4 +1,4 @@
-"""The record of what each hypothesis did, in buffers with room for the steps to come."""
+"""Buffers that hold each hypothesis's tokens, scores and attention, with room for later steps."""
 
 from typing import TypeAlias
 
@@ -7,11 +7,15 @@ from keras import ops
 from kseq.search.base import Found, Scorer, Tensor, is_possible
 
 History: TypeAlias = dict[str, Tensor]
-"""`tokens` and `token_scores` `(rows, steps)`; if any, `attention` `(rows, steps, source)`."""
+"""The buffers of all hypotheses, by name.
+
+`tokens` and `token_scores` have the shape `(rows, steps)`. If the scorer attends, `attention` has
+the shape `(rows, steps, source)`.
+"""
 
 
 def empty_history(scorer: Scorer, beams: int) -> History:
-    """Room for one step."""
+    """Returns a history for `beams` hypotheses per source, with room for one step."""
     batch, source = ops.shape(scorer.source_mask)
     history = {
         "tokens": ops.full((batch * beams, 1), scorer.pad_id, "int32"),
@@ -22,36 +26,34 @@ def empty_history(scorer: Scorer, beams: int) -> History:
     return history
 
 
-def grown(history: History, steps: Tensor, scorer: Scorer) -> History:
-    """The same, with room for exactly `steps` steps."""
+def resize_history(history: History, steps: Tensor, scorer: Scorer) -> History:
+    """Returns `history` padded or cut to exactly `steps` steps."""
 
-    def lengthen(buffer: Tensor, filler: int) -> Tensor:
+    def resize(buffer: Tensor, filler: int) -> Tensor:
         rows, _, *rest = ops.shape(buffer)
-        room = ops.full((rows, steps, *rest), filler, buffer.dtype)
-        return ops.concatenate([buffer, room], axis=1)[:, :steps]
+        padding = ops.full((rows, steps, *rest), filler, buffer.dtype)
+        return ops.concatenate([buffer, padding], axis=1)[:, :steps]
 
-    return {
-        name: lengthen(buffer, scorer.pad_id if name == "tokens" else 0)
-        for name, buffer in history.items()
-    }
+    fillers = {"tokens": scorer.pad_id}
+    return {name: resize(buffer, fillers.get(name, 0)) for name, buffer in history.items()}
 
 
-def record(history: History, position: Tensor, **step: Tensor) -> History:
-    """Write one step's values, each `(rows, ...)`, at `position`."""
+def record_step(history: History, position: Tensor, **step: Tensor) -> History:
+    """Returns `history` with one step's values, each `(rows, ...)`, written at `position`."""
 
     def write(buffer: Tensor, values: Tensor) -> Tensor:
-        corner = ops.stack([0, position, 0][: len(buffer.shape)])
-        return ops.slice_update(buffer, corner, ops.cast(values[:, None], buffer.dtype))
+        start = ops.stack([0, position, 0][: len(buffer.shape)])
+        return ops.slice_update(buffer, start, ops.cast(values[:, None], buffer.dtype))
 
     return {name: write(buffer, step[name]) for name, buffer in history.items()}
 
 
-def results(history: History, scores: Tensor, steps: int, scorer: Scorer) -> Found:
-    """Describe finished hypotheses, given their penalised `scores` `(batch, results)`."""
+def build_found(history: History, scores: Tensor, steps: int, scorer: Scorer) -> Found:
+    """Builds a `Found` from finished hypotheses and their penalised `scores` `(batch, results)`."""
     batch, count = ops.shape(scores)
     grouped = {
         name: ops.reshape(buffer, (batch, count, steps, *ops.shape(buffer)[2:]))
-        for name, buffer in grown(history, steps, scorer).items()
+        for name, buffer in resize_history(history, steps, scorer).items()
     }
     tokens = grouped["tokens"]
     length = ops.sum(ops.cast(ops.not_equal(tokens, scorer.pad_id), "int32"), axis=-1) - 1

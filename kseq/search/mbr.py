@@ -1,27 +1,32 @@
-"""Choose the output that is most like the model's other outputs."""
+"""Minimum Bayes risk decoding, which picks the output most like the model's other outputs."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 
 from kseq.metrics.rewards import Reward, reward_function
-from kseq.search.base import Decode, HostSearch, Result, Run, Search
+from kseq.search.base import Decode, HostSearch, Result, RunSearch, Search
 from kseq.search.sampling import Sampling
 
 
 @keras.saving.register_keras_serializable("kseq")
 @dataclass(frozen=True)
 class Mbr(HostSearch):
-    """Minimum Bayes risk (Kumar and Byrne 2004). A result's `score` is its expected utility.
+    """Minimum Bayes risk decoding (Kumar and Byrne 2004).
 
-    Attributes:
-        candidates: Finds the outputs, which also stand in for the reference, all with one weight.
+    Each candidate is compared with all the candidates, which serve as equally weighted references.
+    A result's `score` is its expected utility.
+
+    Args:
+        candidates: The search that finds the candidates. It must return at least two.
         utility: "bleu", "chrf", "edit", or a function of an output and a reference.
         num_results: How many distinct outputs to return.
+        min_length: If above 0, it replaces the `min_length` of `candidates`.
+        max_length: If given, it replaces the `max_length` of `candidates`.
 
     >>> Mbr(Sampling(temperature=0.7, num_results=64), utility="bleu").num_results
     1
@@ -40,7 +45,8 @@ class Mbr(HostSearch):
         if not 1 <= self.num_results <= count:
             raise ValueError(f"num_results must be 1 to the {count} candidates.")
 
-    def drive(self, run: Run, sources: Sequence[Any], decode: Decode) -> Iterator[Result]:
+    def drive(self, run: RunSearch, sources: Sequence[Any], decode: Decode) -> Iterator[Result]:
+        """Yields each source's best distinct candidates, ranked by expected utility."""
         search = replace(
             self.candidates,
             min_length=self.min_length or self.candidates.min_length,
@@ -57,9 +63,10 @@ class Mbr(HostSearch):
             yield index, {**kept, "count": np.array(len(chosen)), "score": scores}
 
     def _expected_utilities(self, texts: list[str]) -> dict[str, float]:
+        """Returns the mean utility of each distinct text, with all of `texts` as references."""
         utility, counts = reward_function(self.utility), Counter(texts)
         return {
-            text: sum(count * utility(text, other) for other, count in counts.items()) / len(texts)
+            text: sum(n * utility(text, reference) for reference, n in counts.items()) / len(texts)
             for text in counts
         }
 
@@ -67,5 +74,5 @@ class Mbr(HostSearch):
         return dict(keras.saving.serialize_keras_object(vars(self)))
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Mbr":
+    def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))

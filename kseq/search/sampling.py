@@ -1,4 +1,4 @@
-"""Draw outputs at random."""
+"""Random sampling of outputs, with temperature, top-k and top-p."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,25 +10,29 @@ from keras import ops
 from kseq.search.base import Found, Scorer, Search, Tensor, take_rows
 from kseq.search.beam import MAX_WIDTH
 from kseq.search.best import best
-from kseq.search.greedy import walk
-from kseq.search.history import results
+from kseq.search.greedy import decode_stepwise
+from kseq.search.history import build_found
 
-_SHIFTS = 65_521  # A prime, so that sources' keys spread over all of them.
+_NUM_SHIFTS = 65_521  # A prime, so that the sources' keys spread over all the shifts.
 
 
 @keras.saving.register_keras_serializable("kseq")
 @dataclass(frozen=True)
 class Sampling(Search):
-    """Draws each token by its probability. The draws are returned best first, doubles included.
+    """A search that draws each token at random, according to its probability.
 
-    A source's draws depend on it and on `seed` alone. Their scores are the model's own, whatever
-    the settings.
+    The samples are returned best first, including duplicates. They depend only on their source and
+    on `seed`. Their scores are the model's own, whatever the settings.
 
-    Attributes:
-        temperature: Below 1 it favours the likelier tokens.
-        top_k: If given, draw among so many of the likeliest.
-        top_p: Then, among the fewest that hold this share (Holtzman et al. 2020).
-        num_results: The draws for each source.
+    Args:
+        temperature: The scores are divided by it, so values below 1 favour the likelier tokens.
+        top_k: If given, only this many of the likeliest tokens can be drawn.
+        top_p: After `top_k`, only the fewest tokens that hold this share of the probability can be
+            drawn (Holtzman et al. 2020).
+        num_results: The number of samples for each source.
+        seed: The random seed.
+        min_length: The fewest tokens in an output, not counting the end token.
+        max_length: The most tokens in an output. By default it is the model's limit.
 
     >>> Sampling(temperature=0.7, top_p=0.9, seed=1).num_results
     1
@@ -57,39 +61,41 @@ class Sampling(Search):
 
     @property
     def width(self) -> int:
+        """The number of hypotheses for each source, like the width of a beam."""
         return self.num_results
 
     def __call__(self, scorer: Scorer) -> Found:
-        # Fixed tables, not a generator, whose numbers would depend on the rest of the batch.
-        random, steps = np.random.default_rng(self.seed), self.most_steps(scorer)
-        shifts = random.random(_SHIFTS, "float32")
+        # The numbers come from fixed tables. A generator's would depend on the rest of the batch.
+        random, steps = np.random.default_rng(self.seed), self.max_steps(scorer)
+        shifts = random.random(_NUM_SHIFTS, "float32")
         table = random.random((self.num_results, steps), "float32")
         keys = ops.zeros(ops.shape(scorer.source_mask)[:1], "int32") + scorer.source_keys
-        places = (keys[:, None] % _SHIFTS + ops.arange(steps)) % _SHIFTS
-        uniform = (ops.take(shifts, places)[:, None] + table) % 1
+        indices = (keys[:, None] % _NUM_SHIFTS + ops.arange(steps)) % _NUM_SHIFTS
+        uniform = (ops.take(shifts, indices)[:, None] + table) % 1
         return self.draw(scorer, ops.reshape(uniform, (-1, steps)))
 
     def draw(self, scorer: Scorer, uniform: Tensor) -> Found:
-        """The outputs that the numbers `uniform` `(rows, most_steps)` in [0, 1) stand for."""
+        """Samples outputs, using the random numbers `uniform` in [0, 1), shape `(rows, steps)`."""
 
         def choose(scores: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-            tokens = self._tokens(scores, ops.take(uniform, position, axis=1))
+            tokens = self._sample_tokens(scores, ops.take(uniform, position, axis=1))
             return tokens, ops.take_along_axis(scores, tokens[:, None], axis=1)[:, 0]
 
-        history = walk(self, scorer, self.num_results, choose)
+        history = decode_stepwise(self, scorer, self.num_results, choose)
         totals = ops.reshape(ops.sum(history["token_scores"], axis=1), (-1, self.num_results))
         totals, order = best(totals, self.num_results)
-        return results(take_rows(history, order), totals, self.most_steps(scorer), scorer)
+        return build_found(take_rows(history, order), totals, self.max_steps(scorer), scorer)
 
-    def _tokens(self, scores: Tensor, uniform: Tensor) -> Tensor:
-        size, ranked = scores.shape[1], None
+    def _sample_tokens(self, scores: Tensor, uniform: Tensor) -> Tensor:
+        """Returns a token for each row, by looking up `uniform` in the cumulative distribution."""
+        size, top_ids = scores.shape[1], None
         if self.top_k or self.top_p < 1:
-            scores, ranked = ops.top_k(scores, min(self.top_k or size, size))
+            scores, top_ids = ops.top_k(scores, min(self.top_k or size, size))
         weights = ops.exp((scores - ops.max(scores, axis=1, keepdims=True)) / self.temperature)
         if self.top_p < 1:
-            above = (ops.cumsum(weights, axis=1) - weights) / ops.sum(weights, axis=1)[:, None]
-            weights = ops.where(above < self.top_p, weights, 0)
-        edges = ops.cumsum(weights, axis=1)
-        passed = ops.cast(edges < (1 - uniform[:, None]) * edges[:, -1:], "int32")
-        places = ops.sum(passed, axis=1, keepdims=True)
-        return (places if ranked is None else ops.take_along_axis(ranked, places, axis=1))[:, 0]
+            before = (ops.cumsum(weights, axis=1) - weights) / ops.sum(weights, axis=1)[:, None]
+            weights = ops.where(before < self.top_p, weights, 0)
+        cumulative = ops.cumsum(weights, axis=1)
+        passed = ops.cast(cumulative < (1 - uniform[:, None]) * cumulative[:, -1:], "int32")
+        columns = ops.sum(passed, axis=1, keepdims=True)
+        return (columns if top_ids is None else ops.take_along_axis(top_ids, columns, axis=1))[:, 0]

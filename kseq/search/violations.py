@@ -1,97 +1,101 @@
-"""A beam search beside the right output, which notes where that would be lost."""
+"""A beam search beside the gold output, which records where the gold prefix would be lost."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
-from kseq.search.base import IMPOSSIBLE, Scorer, Search, Tensor, is_possible
+from kseq.search.base import IMPOSSIBLE, Scorer, Search, State, Tensor, is_possible
 from kseq.search.best import best
 from kseq.search.stages import loop_in_stages
 
 
-class _Loop(NamedTuple):
-    """A source has `1 + width` rows: the right prefix, then the best others."""
+class _LoopState(NamedTuple):
+    """The loop's state. Each source has `1 + width` rows: the gold prefix, then its best rivals."""
 
     position: Tensor  # ()
     latest: Tensor  # (rows,)
     totals: Tensor  # (batch, 1 + width)
     prefixes: Tensor  # (rows, time)
-    state: Any
-    rivals: Tensor  # (batch, most, time)
-    steps: Tensor  # (batch, most)
+    state: State
+    rivals: Tensor  # (batch, max_violations, time)
+    steps: Tensor  # (batch, max_violations)
 
 
 def find_violations(
-    scorer: Scorer, gold: Tensor, width: int, margin: float, most: int
+    scorer: Scorer, gold: Tensor, width: int, margin: float, max_violations: int
 ) -> tuple[Tensor, Tensor]:
-    """The first `most` prefixes that the right one fails to lead by `margin`, and after which step.
+    """Finds the steps at which the gold prefix fails to lead its rival by `margin`.
 
-    The rival is the last of the beam, and at the end its best. After a violation the search starts
-    again from the right prefix.
+    The rival is the last hypothesis on the beam, or the best one at the end token. After a
+    violation, the search starts again from the gold prefix.
 
     Args:
-        gold: The right outputs with their end tokens, padded, `(batch, time)`.
+        scorer: The model's step function.
+        gold: The padded gold outputs with their end tokens, shape `(batch, time)`.
+        width: The number of hypotheses on the beam, besides the gold one.
+        margin: The lead in score that the gold prefix needs.
+        max_violations: The most violations to record for each source. The first ones are kept.
 
     Returns:
-        Padded rivals `(batch, most, time)`, and steps `(batch, most)`, which are 0 for none.
+        The padded rival prefixes, shape `(batch, max_violations, time)`, and the number of steps
+            after which each violation occurred, shape `(batch, max_violations)`. That number is 0
+            in unused slots.
     """
     (batch, time), rows, search = ops.shape(gold), 1 + width, Search()
     first_rows = ops.arange(batch) * rows
 
-    def joined(right: Tensor, others: Tensor) -> Tensor:
-        return ops.concatenate([right[:, None], ops.reshape(others, (-1, width))], axis=1)
+    def join(gold_row: Tensor, beam: Tensor) -> Tensor:
+        """Returns each source's gold value followed by its beam's, shape `(batch, 1 + width)`."""
+        return ops.concatenate([gold_row[:, None], ops.reshape(beam, (-1, width))], axis=1)
 
-    def advance(loop: _Loop) -> _Loop:
+    def advance(loop: _LoopState) -> _LoopState:
         scores, state, _ = scorer.step(loop.latest, loop.position, loop.state)
-        size, wanted = scores.shape[1], ops.take(gold, loop.position, axis=1)
+        size, gold_token = scores.shape[1], ops.take(gold, loop.position, axis=1)
         # An output that has ended keeps its score and its place, and grows by padding.
         ended = ops.equal(loop.latest, scorer.end_id) | ops.equal(loop.latest, scorer.pad_id)
-        waiting = np.where(np.arange(size) == scorer.pad_id, 0, IMPOSSIBLE).astype("float32")
-        scores = search.permitted(scores, loop.position, scorer)
-        scores = ops.where((ended & (loop.position > 0))[:, None], waiting, scores)
+        pad_only = np.where(np.arange(size) == scorer.pad_id, 0, IMPOSSIBLE).astype("float32")
+        scores = search.mask_disallowed(scores, loop.position, scorer)
+        scores = ops.where((ended & (loop.position > 0))[:, None], pad_only, scores)
         totals = ops.reshape(ops.reshape(loop.totals, (-1, 1)) + scores, (-1, rows * size))
-        right = ops.take_along_axis(totals, wanted[:, None], axis=1)[:, 0]
-        is_right = ops.equal(ops.arange(rows * size), wanted[:, None])
-        others, places = best(ops.where(is_right, IMPOSSIBLE, totals), width)
+        gold_score = ops.take_along_axis(totals, gold_token[:, None], axis=1)[:, 0]
+        is_gold = ops.equal(ops.arange(rows * size), gold_token[:, None])
+        beam, indices = best(ops.where(is_gold, IMPOSSIBLE, totals), width)
 
-        parents = ops.reshape(joined(first_rows, places // size), (-1,))
-        latest = ops.reshape(joined(wanted, places % size), (-1,))
+        parents = ops.reshape(join(first_rows, indices // size), (-1,))
+        latest = ops.reshape(join(gold_token, indices % size), (-1,))
         is_now = ops.equal(ops.arange(time), loop.position)
         prefixes = ops.where(is_now, latest[:, None], ops.take(loop.prefixes, parents, axis=0))
 
-        rank = ops.where(ops.equal(wanted, scorer.end_id), 0, width - 1)
-        rival = ops.take_along_axis(others, rank[:, None], axis=1)[:, 0]
-        lost = ops.not_equal(wanted, scorer.pad_id) & is_possible(rival) & (right < rival + margin)
-        noted = ops.sum(ops.minimum(loop.steps, 1), axis=1, keepdims=True)
-        slot = ops.equal(ops.arange(most), noted) & lost[:, None]
+        rank = ops.where(ops.equal(gold_token, scorer.end_id), 0, width - 1)
+        rival = ops.take_along_axis(beam, rank[:, None], axis=1)[:, 0]
+        has_rival = ops.not_equal(gold_token, scorer.pad_id) & is_possible(rival)
+        violated = has_rival & (gold_score < rival + margin)
+        num_recorded = ops.sum(ops.minimum(loop.steps, 1), axis=1, keepdims=True)
+        slot = ops.equal(ops.arange(max_violations), num_recorded) & violated[:, None]
         tokens = ops.take(prefixes, first_rows + 1 + rank, axis=0)
-        return _Loop(
+        return _LoopState(
             position=loop.position + 1,
             latest=latest,
-            totals=joined(right, ops.where(lost[:, None], IMPOSSIBLE, others)),
+            totals=join(gold_score, ops.where(violated[:, None], IMPOSSIBLE, beam)),
             prefixes=prefixes,
             state=scorer.reorder(state, parents),
             rivals=ops.where(slot[:, :, None], tokens[:, None], loop.rivals),
             steps=ops.where(slot, loop.position + 1, loop.steps),
         )
 
-    steps = gold.shape[1] or search.most_steps(scorer)
-    start = _Loop(
+    def grow(loop: _LoopState, position: Tensor, count: int) -> _LoopState:
+        return loop._replace(state=scorer.grow(loop.state, position, count))
+
+    steps = gold.shape[1] or search.max_steps(scorer)
+    start = _LoopState(
         position=ops.array(0, "int32"),
         latest=ops.full((batch * rows,), scorer.start_id, "int32"),
         totals=ops.zeros((batch, 1), "float32") + np.array([0] + [IMPOSSIBLE] * width, "float32"),
         prefixes=ops.full((batch * rows, time), scorer.pad_id, "int32"),
         state=scorer.initial_state(rows, steps),
-        rivals=ops.full((batch, most, time), scorer.pad_id, "int32"),
-        steps=ops.zeros((batch, most), "int32"),
+        rivals=ops.full((batch, max_violations, time), scorer.pad_id, "int32"),
+        steps=ops.zeros((batch, max_violations), "int32"),
     )
-    end = loop_in_stages(
-        scorer,
-        steps,
-        start,
-        lambda loop: loop.position < time,
-        advance,
-        lambda loop, position, count: loop._replace(state=scorer.grow(loop.state, position, count)),
-    )
-    return end.rivals, end.steps
+    final = loop_in_stages(scorer, steps, start, lambda loop: loop.position < time, advance, grow)
+    return final.rivals, final.steps

@@ -20,7 +20,7 @@ from kseq.objectives import (
     Raml,
     global_loss,
 )
-from kseq.objectives.sequence import Batch
+from kseq.objectives.sequence import PairBatch
 from kseq.search import Beam, Greedy, Sampling
 from kseq.testing.fresh import in_fresh_process
 from kseq.testing.number_words import number_words
@@ -53,7 +53,7 @@ def model():
 
 def batch_of(model, copies=1):
     inputs, targets = model.preprocess([SOURCE] * copies, [GOLD] * copies)
-    return Batch(model, inputs[0], ops.array(targets), ops.ones(targets.shape)), model(inputs)
+    return PairBatch(model, inputs[0], ops.array(targets), ops.ones(targets.shape)), model(inputs)
 
 
 def chances(model):
@@ -137,7 +137,7 @@ def test_with_a_perfect_critic_the_actor_follows_that_gradient_too(model):
     table = {tuple(one): [0, 0, *(worth([*one, t]) for t in range(2, 6))] for one in OUTPUTS}
 
     class Perfect(ActorCritic):
-        def worths(self, batch, outputs):
+        def critic_estimates(self, batch, outputs):
             rows = outputs[:, 0].numpy().tolist()
             worths = [[table.get(tuple(row[:n]), [0] * 6) for n in range(len(row))] for row in rows]
             return ops.zeros(np.shape(rows)), ops.array(worths, "float32")
@@ -151,14 +151,14 @@ def test_with_a_perfect_critic_the_actor_follows_that_gradient_too(model):
 def test_the_critics_targets_lie_between_one_step_and_the_whole_return():
     gains, values = np.float32([[0.1, 0.2, 0.4, 0]]), np.float32([[0.5, 0.3, 0.6, 0]])
     for decay, expected in [(0, [0.4, 0.8, 0.4]), (1, [0.7, 0.6, 0.4]), (0.5, [0.6, 0.7, 0.4])]:
-        assert_close(ActorCritic(trace_decay=decay).returns(gains, values)[0, :3], expected)
+        assert_close(ActorCritic(trace_decay=decay).td_returns(gains, values)[0, :3], expected)
 
 
 def test_raml_weighs_outputs_by_their_payoff(model):
     objective = Raml(
         matches, temperature=1 / 3, samples=300, noise=1.0, label_smoothing=0.0, seed=0
     )
-    outputs, shares = (one[0].numpy() for one in objective.targets(batch_of(model)[0]))
+    outputs, shares = (one[0].numpy() for one in objective.weighted_targets(batch_of(model)[0]))
     distances = (outputs[:, :3] != GOLD).sum(1)
     assert_close(np.bincount(distances, shares), [0.1912, 0.4221, 0.3105, 0.0762], atol=1e-4)
     expected = -shares @ model.score([SOURCE] * 301, outputs) / 4

@@ -55,7 +55,7 @@ def test_a_result_is_the_same_alone_in_a_batch_and_with_no_early_stop(seed):
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="XLA keeps its shapes.")
 @pytest.mark.parametrize("search", [Greedy(min_length=4), Beam(3, 3.0, 0.2, 3)], ids=repr)
 def test_buffers_grow_with_the_output_and_change_no_result(search, monkeypatch):
-    monkeypatch.setattr(stages, "STAGE", 3)
+    monkeypatch.setattr(stages, "STAGE_STEPS", 3)
     model, lengths = TableModel(batch=6, max_length=7), []
     model.search(search)
     expected = model.found

@@ -62,7 +62,7 @@ def test_the_loss_can_insist_on_opening_blanks():
     scores, _ = enumerated(0)
     targets, frames = np.int32([[1, 2]]), np.int32([FRAMES])
     later = ctc_loss(targets, scores[None, 2:], frames - 2) - scores[:2, 0].sum() / 2
-    assert_close(ctc_loss(targets, scores[None], frames, blanks=2), later, 1e-4)
+    assert_close(ctc_loss(targets, scores[None], frames, delay=2), later, 1e-4)
 
 
 @pytest.mark.parametrize("width", [1, 2, 8])
