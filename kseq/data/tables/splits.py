@@ -6,7 +6,7 @@ from kseq.data.files import PathLike
 
 _HELD_OUT = re.compile(
     r"(?<![a-z])(test(ing|[ab])?|dev(el|elopment|test)?|val(id|idate|idation)?|eval(uation)?"
-    r"|h[eo]ld.?out)(set|data)?(?![a-z])"
+    r"|h[eo]ld.?out)(set|data)?(?![a-z])|^tests$"  # A sheet "Blood tests" is not a split.
 )
 
 

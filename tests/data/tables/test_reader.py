@@ -290,6 +290,10 @@ def test_held_out_rows_are_never_mixed_in_unasked(text_file, workbook, read, nam
         with pytest.raises(ValueError, match=r"several splits.*--split train"):
             read(path)
         assert list(filter(None, read(path, split="train,test")[1])) == ["one", "three"]
+    by_column = text_file(f"{names},split\na,one,train\nb,two,tests\n")
+    for path in (by_column, workbook(train=[header, ["a", "one"]], Tests=[header, ["b", "two"]])):
+        with pytest.raises(ValueError, match=r"several splits.*--split train"):
+            read(path)
     path = workbook(**{"Valencia": [header, ["a", "one"]], "Blood tests": [header, ["b", "two"]]})
     assert list(filter(None, read(path)[1])) == ["one", "two"]
 
