@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kseq.data import Tree
+    from kseq.tasks.parse.data.trees import Tree
 
 _PUNCTUATION_TAGS = {",", ":", "``", "''", "."}
 _ROOT_LABELS = {"", "ROOT", "TOP"}

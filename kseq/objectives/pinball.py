@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.data.series.schema import Schema
 from kseq.layers.types import Tensor
 from kseq.objectives.base import Objective, token_mean
+from kseq.tasks.forecast.data.schema import Schema
 
 # A jump in a flat series can be millions of units, and would dominate the reported loss.
 _MAX_ERROR = 100.0

@@ -8,7 +8,6 @@ import numpy as np
 from keras import ops
 from keras.random import SeedGenerator
 
-from kseq.data import Codec
 from kseq.layers import GlobalScores
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.rewards import Reward, reward_function
@@ -19,6 +18,7 @@ from kseq.objectives.likelihood import smoothed_cross_entropy
 from kseq.search import Beam, Greedy, Sampling, Scorer, Search
 from kseq.search.base import is_possible
 from kseq.search.wrapping import with_length_limits
+from kseq.tasks.seq2seq.data.codec import Codec
 
 
 class Seq2SeqModel(Protocol):

@@ -1,11 +1,11 @@
-"""The one reader of every task's tables, in CSV, TSV, xlsx and Parquet.
+"""The table reader that all tasks share, for CSV, TSV, xlsx and Parquet files.
 
-A format (`delimited`, `workbook`, `parquet`) gives the raw rows of a `Sheet`. A `Table` is the
-part of a sheet between its header and its footnotes. A `TableFile` finds the tables that have the
-columns which a task asks for. What the cells mean is the task's business.
+Each format (`delimited`, `workbook`, `parquet`) provides the raw rows of a `Sheet`. A `Table` is
+the part of a sheet between its header and its footnotes. A `TableFile` finds the tables that have
+the columns which a task asks for. Interpreting the cells is left to the task.
 """
 
-from kseq.data.tables.cells import UsualColumns, find_name, plain_name
+from kseq.data.tables.cells import UsualColumns, find_column_index, plain_name
 from kseq.data.tables.file import Row, TableFile, cells_by_line, has_table_suffix
 
 __all__ = [
@@ -13,7 +13,7 @@ __all__ = [
     "TableFile",
     "UsualColumns",
     "cells_by_line",
-    "find_name",
+    "find_column_index",
     "has_table_suffix",
     "plain_name",
 ]

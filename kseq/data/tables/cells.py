@@ -1,65 +1,73 @@
-"""What the reader needs to know of single cells and of columns' names."""
+"""Helpers that classify single cells and match column names."""
 
 import datetime
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 Columns = str | Sequence[str] | None
-"""Names of columns, in a list or between commas."""
+"""Column names, as a list or as one comma-separated string."""
 
-Kind = Literal["empty", "numeric", "text"]
+CellKind = Literal["empty", "numeric", "text"]
 
 SPREADSHEET_ERROR = r"(?i)#(ref!|div/0!|value!|name\?|num!|null!|spill!|calc!)"
+"""Matches a spreadsheet's error values, except `#N/A`, which a time series reads as missing."""
 
 _NUMERIC = re.compile(r"[-+(]?[$€£]?\d[\d\s.,:/'TZ+-]*[%€)]?")
 
 
-class Unreadable(str):
-    """A workbook's cell that has no value: an error as `#REF!`, or a formula never calculated."""
+class UnreadableCell(str):
+    """A workbook cell without a value: an error such as `#REF!`, or an uncalculated formula."""
 
     __slots__ = ()
 
 
 class UsualColumns(str):
-    """The columns of a model's training, as "review,stars". A table without them has its own."""
+    """The names of the columns that a model was trained on, such as "review,stars".
+
+    Unlike names that the user gives, they are optional: a table that lacks them is read by the
+    task's default columns.
+    """
 
     __slots__ = ()
 
 
 def plain_name(name: object) -> str:
-    """Returns what all spellings of a column's name have in common."""
+    """Returns a column name in a normal form that ignores case, underscores, spacing and quotes."""
     text = unicodedata.normalize("NFC", as_text(name)).strip('\N{BYTE ORDER MARK}" ')
     return " ".join(text.replace("_", " ").casefold().split())
 
 
 def listed_names(columns: Columns) -> list[str]:
-    given = columns.split(",") if isinstance(columns, str) and columns else columns
-    return [name.strip() for name in given or ()]
+    """Returns column names as a list, splitting a string at its commas."""
+    names = columns.split(",") if isinstance(columns, str) and columns else columns
+    return [name.strip() for name in names or ()]
 
 
-def find_name(names: Sequence[str], name: str) -> int:
-    """Returns the place of `name` in a header or, failing that, of another spelling of it."""
-    places = [place for place, found in enumerate(names) if found == name]
-    places = places or [
-        place for place, found in enumerate(names) if plain_name(found) == plain_name(name)
-    ]
-    if len(places) > 1:
-        raise ValueError(f"The table has {len(places)} columns named {name}. Rename the others.")
-    if not places:
-        close = difflib.get_close_matches(name, names, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(names):.300}."
+def find_column_index(names: Sequence[str], name: str) -> int:
+    """Returns the index of `name` in a header, preferring an exact match to a normalised one.
+
+    Raises:
+        ValueError: If no column matches, or several do.
+    """
+    matches = [i for i, header in enumerate(names) if header == name]
+    matches = matches or [i for i in range(len(names)) if plain_name(names[i]) == plain_name(name)]
+    if len(matches) > 1:
+        raise ValueError(f"The table has {len(matches)} columns named {name}. Rename the others.")
+    if not matches:
+        similar = difflib.get_close_matches(name, names, 1)
+        hint = f"Did you mean {similar[0]}?" if similar else f"It has {', '.join(names):.300}."
         raise ValueError(f"The table has no column {name}. {hint}")
-    return places[0]
+    return matches[0]
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: object) -> str:
     """Returns a cell as a spreadsheet would write it to a CSV file."""
     if isinstance(cell, str):
         return cell
-    if cell is None or cell != cell:  # The second is NaN.
+    if cell is None or cell != cell:  # Only NaN and NaT differ from themselves.
         return ""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
@@ -68,19 +76,19 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
-def is_blank(row: Iterable[Any]) -> bool:
+def is_blank(row: Iterable[object]) -> bool:
     return not any(as_text(cell).strip() for cell in row)
 
 
-def kind_of(cell: Any) -> Kind:
-    """Numbers, dates and times in digits are all numeric."""
+def cell_kind(cell: object) -> CellKind:
+    """Classifies a cell as empty, numeric or text. Dates and times in digits count as numeric."""
     text = as_text(cell).strip()
     return "empty" if not text else "numeric" if _NUMERIC.fullmatch(text) else "text"
 
 
-def kinds_of(row: Iterable[Any]) -> tuple[Kind, ...]:
-    """Returns the kinds of a row's cells, up to the last that is filled."""
-    kinds = [kind_of(cell) for cell in row]
+def cell_kinds(row: Iterable[object]) -> tuple[CellKind, ...]:
+    """Returns the kind of each cell of a row, up to the last non-empty cell."""
+    kinds = [cell_kind(cell) for cell in row]
     while kinds and kinds[-1] == "empty":
         kinds.pop()
     return tuple(kinds)

@@ -1,25 +1,25 @@
-"""Find the tables of a file that have a task's columns, and read their rows."""
+"""Finds the tables in a file that have a task's columns, and reads their rows."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kseq.data.files import PathLike
 from kseq.data.tables.cells import (
     Columns,
-    Unreadable,
+    UnreadableCell,
     UsualColumns,
     as_text,
-    find_name,
+    cell_kinds,
+    find_column_index,
     is_blank,
-    kinds_of,
     listed_names,
     plain_name,
 )
 from kseq.data.tables.delimited import SEPARATORS, Delimited
 from kseq.data.tables.sheet import Sheet
-from kseq.data.tables.splits import Splits
+from kseq.data.tables.splits import SplitFilter
 from kseq.data.tables.table import Table
 from kseq.data.text import OLD_EXCEL, PARQUET, ZIP, InputFile, Lines
 
@@ -33,7 +33,7 @@ def has_table_suffix(path: PathLike) -> bool:
 
 
 class Row(NamedTuple):
-    """The text of some cells of a row. In a blank row, all are empty."""
+    """The requested cells of one row, as text. In a blank row, all of them are empty."""
 
     sheet: Sheet
     line: int
@@ -41,37 +41,38 @@ class Row(NamedTuple):
 
     @property
     def place(self) -> str:
+        """The row's file and line, as error messages cite them."""
         return self.sheet.place(self.line)
 
     def named_file(self) -> Path | None:
-        """Returns the path in the first cell, which is relative to the table's folder."""
+        """Returns the first cell as a path from the table's folder, or `None` if it is empty."""
         name = self.cells[0].strip().replace("\\", "/")
         return Path(self.sheet.path).parent / name if name else None
 
 
 def cells_by_line(rows: Iterable[Row]) -> Iterator[Sequence[str]]:
-    """Yields each row's cells, and empty ones for each line that starts no row, as a header's.
+    """Yields each row's cells, and empty cells for each line that starts no row, such as a header.
 
-    An example's place in a list is then its line, by which later messages name it.
+    An example's position in the resulting list is then its line, which later messages cite.
     """
-    done = 0
+    last_line = 0
     for row in rows:
-        yield from [[""] * len(row.cells)] * (row.line - done - 1)
+        yield from [[""] * len(row.cells)] * (row.line - last_line - 1)
         yield row.cells
-        done = row.line
+        last_line = row.line
 
 
 class TableFile:
-    """A CSV, TSV, xlsx or Parquet file, gzipped or not. Its contents tell which.
+    """A CSV, TSV, xlsx or Parquet file, gzipped or not. The format is detected from the contents.
 
     Args:
-        path: "-" is standard input.
-        encoding: That of a text file.
-        sheet: The one sheet of a workbook to read. By default, all visible ones are.
+        path: The file, or "-" for standard input.
+        encoding: The encoding of a text file.
+        sheet: The one sheet of a workbook to read. By default, all visible sheets are read.
 
     Attributes:
-        lines: The lines of a text file, and otherwise None.
-        sheets: A workbook's sheets, or a text file as each separator splits it.
+        lines: The lines of a text file, or `None` for other formats.
+        sheets: A workbook's sheets or, for a text file, one sheet for each candidate separator.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class TableFile:
         self.sheets: Sequence[Sheet]
         if file.signature == OLD_EXCEL:
             raise ValueError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
-        # A device that reads only text needs neither openpyxl nor pyarrow.
+        # These imports are lazy, so that reading text needs neither openpyxl nor pyarrow.
         if file.signature == ZIP:
             from kseq.data.tables.workbook import Workbook
 
@@ -96,11 +97,15 @@ class TableFile:
             self.sheets = [Delimited(self.lines, separator) for separator in SEPARATORS]
 
     def has_columns(self, columns: Iterable[str]) -> bool:
-        wanted = set(map(plain_name, columns))
-        return any(Table(sheet, wanted).found == wanted for sheet in self.sheets)
+        """Returns whether any sheet has a header with all of `columns`."""
+        requested = set(map(plain_name, columns))
+        return any(Table(sheet, requested).matched == requested for sheet in self.sheets)
 
     def named(self, columns: Columns, count: int = 2) -> list[str]:
-        """Returns the first `count` names that the user gave, or none if the task's own apply."""
+        """Returns the first `count` names in `columns`, or `[]` if the task's defaults apply.
+
+        The defaults apply if no names are given, or if they are `UsualColumns` that the file lacks.
+        """
         names = listed_names(columns)
         if isinstance(columns, UsualColumns):
             return names[:count] if len(names) >= count and self.has_columns(names[:count]) else []
@@ -111,7 +116,7 @@ class TableFile:
         return names[:count]
 
     def opening_rows(self) -> Iterator[list[str]]:
-        """Yields the first row of each sheet that has several cells, which may be a header."""
+        """Yields each sheet's first row with several non-empty cells, which may be a header."""
         for sheet in self.sheets:
             rows = (
                 [as_text(cell).strip() for cell in row if not is_blank([cell])]
@@ -119,26 +124,30 @@ class TableFile:
             )
             if first := next((row for row in rows if len(row) > 1), None):
                 yield first
-                if sheet.separator == "\t":  # Its commas are then those of prose.
+                if sheet.separator == "\t":  # In a TSV file, the other separators are just prose.
                     return
 
     def tables(self, columns: Iterable[str]) -> list[Table]:
-        """Returns the table that has the most of `columns`, and those of other sheets like it."""
-        wanted = set(map(plain_name, columns))
-        tables = [Table(sheet, wanted) for sheet in self.sheets]
+        """Returns the table with the most of `columns`, and other sheets' tables that match it.
+
+        Raises:
+            ValueError: If the file is empty, or a sheet looks like more rows but lacks a column.
+        """
+        requested = set(map(plain_name, columns))
+        tables = [Table(sheet, requested) for sheet in self.sheets]
         best = max(tables, key=lambda table: table.rank, default=None)
         if best is None or not any(best.plain_names):
             raise ValueError(f"{self.path} has no table: it is empty.")
         if self.lines:
             return [best]
-        needed = best.found or set(best.plain_names)
-        chosen = [table for table in tables if needed.issubset(table.plain_names)]
-        for table in tables if best.found == wanted else ():
-            if table not in chosen and _may_continue(best, table):
-                lacking = min(needed - set(table.plain_names))
+        required = best.matched or set(best.plain_names)
+        chosen = [table for table in tables if required.issubset(table.plain_names)]
+        for table in tables if best.matched == requested else ():
+            if table not in chosen and _looks_like_continuation(best, table):
+                missing = min(required - set(table.plain_names))
                 raise ValueError(
                     f"{self.path}: the sheet {table.sheet.name!r} looks like more rows of "
-                    f"{best.sheet.name!r}, but has no column {lacking}. "
+                    f"{best.sheet.name!r}, but has no column {missing}. "
                     "Give it the same header, hide it, or choose one sheet with --sheet."
                 )
         return chosen
@@ -146,47 +155,50 @@ class TableFile:
     def rows(
         self, columns: Sequence[str], split: str | None = None, *, all_splits: bool = False
     ) -> Iterator[Row]:
-        """Yields the cells in `columns` of each row under the header, blank rows too.
+        """Yields the cells in `columns` of each row under the header, including blank rows.
 
         Args:
-            split: Keep only the rows that have this value, or one of several between commas, in
-                a column `split` or as their sheet's name. Without it, a table that mixes
-                held-out rows with others is refused, unless `all_splits`.
+            columns: The names of the columns to read.
+            split: The splits to keep, separated by commas. A row's split is its value in the column
+                `split`, or else its sheet's name. Rows of other splits are yielded blank.
+            all_splits: Whether held-out rows may be mixed with others when no `split` is given. By
+                default, such a table is refused.
         """
         if not self.has_columns(columns):
-            raise self._no_header(columns)
-        splits, is_empty = Splits(self.path, split, all_splits), True
+            raise self._no_header_error(columns)
+        splits, is_empty = SplitFilter(self.path, split, all_splits), True
         for table in self.tables(columns):
             try:
-                places = [find_name(table.names, name) for name in columns]
+                indices = [find_column_index(table.names, name) for name in columns]
             except ValueError as error:
                 raise ValueError(f"{table.sheet.place(table.header_line)}: {error}") from error
-            marks = table.plain_names.index("split") if "split" in table.plain_names else None
+            column = table.plain_names.index("split") if "split" in table.plain_names else None
             for block in table.blocks():
                 for line, cells in zip(*block, strict=True):
-                    row = _text_row(table.sheet, line, cells, places)
+                    row = _text_row(table.sheet, line, cells, indices)
                     if is_blank(cells):
                         yield row
                         continue
                     is_empty = False
-                    keep = splits.keep(
-                        table.sheet.name or "" if marks is None else as_text(cells[marks])
-                    )
-                    yield row if keep else row._replace(cells=[""] * len(columns))
+                    label = table.sheet.name or "" if column is None else as_text(cells[column])
+                    yield row if splits.keep(label) else row._replace(cells=[""] * len(columns))
         if is_empty:
             raise ValueError(f"{self.path} has no rows under its header.")
-        splits.check_found()
+        splits.check_chosen_exist()
 
     def rows_without_header(self, width: int, split: str | None, advice: str) -> Iterator[Row]:
-        """Yields each row of a TSV file or a workbook that has `width` columns and no header."""
-        splits = Splits(self.path, split, allow_all=False)
+        """Yields each row of a TSV file or a workbook that has `width` columns and no header.
+
+        `advice` is appended to the error for a row with another number of columns.
+        """
+        splits = SplitFilter(self.path, split, allow_all=False)
         sheets = self.sheets[:1] if self.lines else self.sheets
         sheets = [sheet for sheet in sheets if sheet.head and splits.keep(sheet.name or "")]
-        splits.check_found()
+        splits.check_chosen_exist()
         for sheet in sheets:
             # A worksheet's table may start in any column.
-            starts = [kinds_of(row) for row in sheet.head if not (self.lines or is_blank(row))]
-            left = min((_leading_gaps(kinds) for kinds in starts), default=0)
+            starts = [cell_kinds(row) for row in sheet.head if not (self.lines or is_blank(row))]
+            left = min((_count_leading_empty(kinds) for kinds in starts), default=0)
             for block in sheet.blocks(0):
                 for line, cells in zip(*block, strict=True):
                     if is_blank(cells):
@@ -201,7 +213,7 @@ class TableFile:
                     else:
                         yield _text_row(sheet, line, cells, range(left, left + width))
 
-    def _no_header(self, columns: Sequence[str]) -> ValueError:
+    def _no_header_error(self, columns: Sequence[str]) -> ValueError:
         table = self.tables(columns)[0]
         return ValueError(
             f"{self.path} has no header that names the column{'s' * (len(columns) > 1)} "
@@ -210,38 +222,40 @@ class TableFile:
         )
 
 
-def _leading_gaps(kinds: Sequence[str]) -> int:
-    return next(place for place, kind in enumerate(kinds) if kind != "empty")
+def _count_leading_empty(kinds: Sequence[str]) -> int:
+    return next(i for i, kind in enumerate(kinds) if kind != "empty")
 
 
-def _may_continue(table: Table, other: Table) -> bool:
-    """Whether a sheet that lacks a column has data that the user may expect to be read."""
-    names = set(other.plain_names) - {""}
+def _looks_like_continuation(table: Table, candidate: Table) -> bool:
+    """Returns whether `candidate`, which lacks a column, looks like more rows of `table`."""
+    names = set(candidate.plain_names) - {""}
     shared = names.intersection(table.plain_names)
-    if not other.first_rows:
+    if not candidate.first_rows:
         return False
     if shared:  # A column was renamed, or added later.
-        return table.could_hold(other.first_rows[0]) or (shared == names and len(shared) > 1)
-    if not all(map(table.could_hold, other.first_rows)):
+        return table.could_hold(candidate.first_rows[0]) or (shared == names and len(shared) > 1)
+    if not all(map(table.could_hold, candidate.first_rows)):
         return False
-    # It has another header or none. Unlike notes, it has numbers, the same labels or many rows.
+    # Its header differs or is missing. Numbers, shared labels or many rows tell data from notes.
     return (
-        "numeric" in kinds_of(other.first_rows[0])
-        or len(other.first_rows) >= _MANY_ROWS
-        or not _placed_cells(table).isdisjoint(_placed_cells(other))
+        "numeric" in cell_kinds(candidate.first_rows[0])
+        or len(candidate.first_rows) >= _MANY_ROWS
+        or not _indexed_cells(table).isdisjoint(_indexed_cells(candidate))
     )
 
 
-def _placed_cells(table: Table) -> set[tuple[int, str]]:
-    cells = ((place, as_text(cell)) for row in table.first_rows for place, cell in enumerate(row))
-    return {(place, text) for place, text in cells if text}
+def _indexed_cells(table: Table) -> set[tuple[int, str]]:
+    """Returns the column index and the text of each non-empty cell in the table's first rows."""
+    cells = ((i, as_text(cell)) for row in table.first_rows for i, cell in enumerate(row))
+    return {(i, text) for i, text in cells if text}
 
 
-def _text_row(sheet: Sheet, line: int, cells: Sequence[Any], places: Iterable[int]) -> Row:
+def _text_row(sheet: Sheet, line: int, cells: Sequence[object], indices: Iterable[int]) -> Row:
+    """Returns the cells at `indices` as single-line text, refusing absent or unreadable cells."""
     texts = []
-    for place in places:
-        cell = cells[place]
-        if isinstance(cell, Unreadable):
+    for index in indices:
+        cell = cells[index]
+        if isinstance(cell, UnreadableCell):
             raise ValueError(
                 f"{sheet.place(line)}: the cell {cell:.60} has no value. "
                 "Mend or calculate it in a spreadsheet program, and save the workbook."

@@ -1,4 +1,4 @@
-"""What each file format gives to the reader."""
+"""The interface that each file format implements for the table reader."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -7,30 +7,30 @@ from typing import Any, NamedTuple
 from kseq.data.files import PathLike
 
 HEAD_ROWS = 60
-"""A header is looked for among so many rows."""
+"""The number of rows at the top of a sheet that are searched for a header."""
 
 BLOCK_ROWS = 512
-"""Checks on a whole block run at the speed of C. Larger blocks would leave the CPU's cache."""
+"""The rows in a block. Whole-block checks run at C speed; larger blocks overflow the CPU cache."""
 
 
 class Block(NamedTuple):
-    """Consecutive rows, and the line on which each starts."""
+    """A run of consecutive rows, with the line on which each row starts."""
 
     lines: Sequence[int]
     rows: list[list[Any]]
 
-    def part(self, start: int, stop: int | None = None) -> "Block":
+    def slice(self, start: int, stop: int | None = None) -> "Block":
         return Block(self.lines[start:stop], self.rows[start:stop])
 
 
 class Sheet(ABC):
-    """The raw rows of a worksheet, or of a text file as one separator splits it.
+    """The raw rows of a worksheet, or of a text file split at one separator.
 
     Attributes:
-        head: The row that starts on each of the first lines.
+        head: The row that starts on each of the first `HEAD_ROWS` lines.
         name: A worksheet's name.
         separator: A text file's separator.
-        date1904: Whether a worksheet counts days from 1904, and not from 1900.
+        date1904: Whether a worksheet counts days from 1904 instead of 1900.
     """
 
     path: PathLike
@@ -43,14 +43,14 @@ class Sheet(ABC):
     def blocks(self, header_line: int) -> Iterator[Block]:
         """Yields the rows under the header, or all of them if `header_line` is 0."""
 
-    def aligned(self, block: Block, width: int) -> Block:
-        """Returns the block with `width` cells in each row. Cells that a row lacks are None."""
+    def align(self, block: Block, width: int) -> Block:
+        """Returns the block with `width` cells in each row. Missing cells become `None`."""
         padding = [None] * width
         rows = [row if len(row) == width else (row + padding)[:width] for row in block.rows]
         return Block(block.lines, rows)
 
     def place(self, line: int) -> str:
-        """Returns the words by which a message points at a row."""
+        """Returns the file, sheet and line of a row, as error messages cite them."""
         if self.name is not None:
             return f"{self.path}, sheet {self.name!r}, row {line}"
         return f"{self.path}, line {line}"

@@ -1,4 +1,4 @@
-"""Choose the rows of one split from a table that also holds the others."""
+"""Selects the rows of chosen splits from a table that holds several splits."""
 
 import re
 
@@ -10,12 +10,13 @@ _HELD_OUT = re.compile(
 )
 
 
-class Splits:
-    """Chooses rows by the name of their split, so that no test data is trained on unasked.
+class SplitFilter:
+    """A filter on split names, which keeps test data from being trained on by accident.
 
     Args:
-        split: The names to keep, between commas. Without any, all rows are kept, and held-out
-            ones among others are refused unless `allow_all`.
+        path: The table's file, for error messages.
+        split: The names to keep, separated by commas. If there are none, all rows are kept.
+        allow_all: Whether held-out rows may be mixed with others when no `split` is given.
     """
 
     def __init__(self, path: PathLike, split: str | None, allow_all: bool) -> None:
@@ -24,27 +25,35 @@ class Splits:
         self._seen: set[str] = set()
 
     def keep(self, name: str) -> bool:
+        """Records a row's split, and returns whether the row is to be kept.
+
+        Raises:
+            ValueError: If held-out rows would be mixed with others, and that is not allowed.
+        """
         name = name.strip().lower()
         if name not in self._seen:
             self._seen.add(name)
             self._check_unmixed()
         return name in self._chosen or not self._chosen
 
-    def check_found(self) -> None:
+    def check_chosen_exist(self) -> None:
+        """Raises `ValueError` if a chosen split has not occurred in any row."""
         if missing := self._chosen - self._seen:
             raise ValueError(
                 f"{self._path} has no rows of the split {min(missing)!r}. "
-                f"Its splits: {self._known()}."
+                f"Its splits: {self._listing()}."
             )
 
     def _check_unmixed(self) -> None:
+        """Raises `ValueError` if a held-out split is being read with another one, unasked."""
         if self._chosen or self._allow_all or len(self._seen) < 2:
             return
         if any(map(_HELD_OUT.search, self._seen)):
             raise ValueError(
-                f"{self._path} has rows of several splits, such as {self._known()}. Choose with "
+                f"{self._path} has rows of several splits, such as {self._listing()}. Choose with "
                 "--split, as in --split train, or for validation data with --valid-split."
             )
 
-    def _known(self) -> str:
+    def _listing(self) -> str:
+        """Returns the names of the splits seen so far, as text for an error message."""
         return ", ".join(sorted(self._seen - {""}))[:200] or "none"

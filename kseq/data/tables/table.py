@@ -1,4 +1,4 @@
-"""Find the table in a sheet: its header under any title, and its rows above any footnotes."""
+"""Locates the table in a sheet: its header below any title, and its rows above any footnotes."""
 
 import re
 import statistics
@@ -8,104 +8,109 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from kseq.data.tables.cells import as_text, is_blank, kind_of, kinds_of, plain_name
+from kseq.data.tables.cells import as_text, cell_kind, cell_kinds, is_blank, plain_name
 from kseq.data.tables.sheet import Block, Sheet
 
 _DATE_IN_WORDS = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\d\W]+\d")
 _CREDIT = re.compile(r"(?i)(sources?|quelle):|(exported|generated|printed)\b|©")
 _REMARK = re.compile(rf"{_CREDIT.pattern}|notes?:|[*#†]|\(.*\)$")
-_RULE = re.compile(r"([-=*_`])\1{2,}")
+_HORIZONTAL_RULE = re.compile(r"([-=*_`])\1{2,}")
 
 
 class Table:
-    """The likeliest table in a sheet.
+    """The most likely table in a sheet.
 
     Args:
-        wanted: The plain names of the columns that are asked for. The header is the first row
-            with the most of them or, if none has any, the first full row without numbers.
+        sheet: The sheet to search.
+        requested: The normalised names of the columns to look for. The header is the first row with
+            the most of them or, if no row has any, the first full row without numbers.
 
     Attributes:
-        header_line: The line of the header, from 1.
+        header_line: The line of the header, counted from 1.
         names: The header's cells.
-        found: Those of `wanted` that it has.
-        first_rows: The rows under the header that are among the sheet's first lines.
+        plain_names: The same names, normalised.
+        matched: The requested names that the header has.
+        first_rows: The non-blank rows under the header that lie in the sheet's `head`.
     """
 
-    def __init__(self, sheet: Sheet, wanted: Collection[str]) -> None:
-        self.sheet, self._wanted = sheet, frozenset(wanted)
+    def __init__(self, sheet: Sheet, requested: Collection[str]) -> None:
+        self.sheet, self._requested = sheet, frozenset(requested)
         head = sheet.head or [[]]
-        kinds = [kinds_of(row) for row in head]
-        usual = statistics.mode([len(row) for row in reversed(kinds) if row] or [0])
+        kinds = [cell_kinds(row) for row in head]
+        usual_width = statistics.mode([len(row) for row in reversed(kinds) if row] or [0])
 
-        def likeness(place: int) -> tuple[int, bool, bool]:
-            is_full = len(kinds[place]) >= max(usual, 1)
+        def header_score(index: int) -> tuple[int, bool, bool]:
+            is_full = len(kinds[index]) >= max(usual_width, 1)
             return (
-                len(self._wanted.intersection(map(plain_name, head[place]))),
-                is_full and "numeric" not in kinds[place],
-                2 * (len(kinds[place]) - kinds[place].count("empty")) > usual,
+                len(self._requested.intersection(map(plain_name, head[index]))),
+                is_full and "numeric" not in kinds[index],
+                2 * (len(kinds[index]) - kinds[index].count("empty")) > usual_width,
             )
 
-        place = max(range(len(head)), key=likeness)
-        self.header_line = place + 1
+        index = max(range(len(head)), key=header_score)
+        self.header_line = index + 1
         # A worksheet may have formatted empty cells far to the right.
-        header = head[place] if sheet.separator else head[place][: len(kinds[place])]
+        header = head[index] if sheet.separator else head[index][: len(kinds[index])]
         self.names = [as_text(cell).strip() for cell in header]
         self.plain_names = [plain_name(name) for name in self.names]
-        self.found = self._wanted.intersection(self.plain_names)
-        self.first_rows = [row for row in head[place + 1 :] if not is_blank(row)]
+        self.matched = self._requested.intersection(self.plain_names)
+        self.first_rows = [row for row in head[index + 1 :] if not is_blank(row)]
 
     @property
     def rank(self) -> tuple[int, int]:
-        """Of several tables in a file, the one that is meant has the highest."""
-        return len(self.found), sum(map(bool, self.plain_names))
+        """A sort key that is highest for the table of a file that the user most likely means."""
+        return len(self.matched), sum(map(bool, self.plain_names))
 
     def could_hold(self, row: list[Any]) -> bool:
-        """Whether a row has its text, numbers and gaps where one of this table's first rows has."""
-        return kinds_of(row) in {kinds_of(other) for other in self.first_rows}
+        """Returns whether a row's text, numbers and gaps line up with one of the first rows."""
+        return cell_kinds(row) in set(map(cell_kinds, self.first_rows))
 
     @cached_property
-    def first_named(self) -> int:
-        """The place of the first column that has a name, by which a repeated header is found."""
-        return next(place for place, name in enumerate(self.plain_names) if name)
+    def key_column(self) -> int:
+        """The index of the first named column, which is searched for repeated headers."""
+        return next(i for i, name in enumerate(self.plain_names) if name)
 
-    def holds_a_name(self, cells: Sequence[Any]) -> bool:
-        """Whether any of the cells may be one of the header's names."""
+    def may_contain_header(self, cells: Sequence[Any]) -> bool:
+        """Returns whether any of the cells may be one of the header's names, as a quick filter."""
         try:
             column = "\n".join(cells)
-        except TypeError:  # Not all are text.
+        except TypeError:  # Some cells are not strings.
             column = "\n".join(map(as_text, cells))
         column = unicodedata.normalize("NFC", column).casefold()
         return any(word in column and name.search(column) for word, name in self._name_patterns)
 
     @cached_property
     def _name_patterns(self) -> list[tuple[str, re.Pattern[str]]]:
-        """Each name's first word, which is quick to look for, and a pattern for a whole cell."""
+        """For each column name, its first word for a quick search, and a pattern for the cell."""
         names = [name.split() for name in self.plain_names if name]
-        spelt = [r"[\s_]+".join(map(re.escape, words)) for words in names]
+        patterns = [r"[\s_]+".join(map(re.escape, words)) for words in names]
         return [
             (words[0], re.compile(rf"{pattern}(?:[^\w\n]|_)*$", re.MULTILINE))
-            for words, pattern in zip(names, spelt, strict=True)
+            for words, pattern in zip(names, patterns, strict=True)
         ]
 
     def blocks(self, raw: Iterable[Block] | None = None) -> Iterator[Block]:
-        """Yields the rows, with a cell for each name. A repeated header becomes a blank row.
+        """Yields the data rows, with one cell for each column. Repeated headers become blank rows.
 
         Args:
-            raw: The sheet's rows from some point to its end, if not all under the header.
+            raw: The sheet's blocks from some row to its end. By default, all under the header.
         """
         self._refuse_rows_above()
         for block in self._without_footer(raw or self.sheet.blocks(self.header_line)):
-            yield self._without_headers(self.sheet.aligned(block, len(self.names)))
+            yield self._blank_repeated_headers(self.sheet.align(block, len(self.names)))
 
     def _refuse_rows_above(self) -> None:
-        """Sorting a sheet with its header leaves rows above it, which would be lost as a title."""
+        """Raises `ValueError` if there are data rows above the header.
+
+        Sorting a sheet together with its header leaves such rows, which would be lost as a title.
+        """
         lines = []
         for line, row in enumerate(self.sheet.head[: self.header_line - 1], 1):
-            filled = _filled(row)
+            filled = _filled_cells(row)
             is_full = len(filled) >= min(2, len(self.names))
             if is_full and not filled[0].endswith(":") and self.could_hold(row):
                 lines.append(line)
-        # One such row with an empty one under it is a title.
+        # A single such row that is not directly above the header is a title.
         if len(lines) > 1 or self.header_line - 1 in lines:
             raise ValueError(
                 f"{self.sheet.place(lines[0])} looks like a row, but is above the header. "
@@ -113,68 +118,78 @@ class Table:
             )
 
     def _without_footer(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        held: list[Block] = []  # The blank rows and possible notes since the last row of data.
+        """Yields the blocks without the blank rows and footnotes at the end of the table."""
+        pending: list[Block] = []  # The blank rows and possible notes since the last row of data.
         for block in blocks:
             end = len(block.rows)
             while end and (self._is_gap(block.rows[end - 1]) or self._is_note(block.rows[end - 1])):
                 end -= 1
             if end:
-                yield from held
-                yield block.part(0, end)
-                held = []
+                yield from pending
+                yield block.slice(0, end)
+                pending = []
             if end < len(block.rows):
-                held.append(block.part(end))
+                pending.append(block.slice(end))
         # A footer starts at an empty row, or at a note that cannot be a row.
-        for block in held:
+        for block in pending:
             for end, row in enumerate(block.rows):
                 if self._is_gap(row) or self._is_note(row, set_apart=False):
-                    yield from [block.part(0, end)] * bool(end)
+                    yield from [block.slice(0, end)] * bool(end)
                     return
             yield block
 
     def _is_gap(self, row: list[Any]) -> bool:
+        """Returns whether a row is blank, and so may separate the table from a footer."""
         if self.sheet.separator is None:
             return is_blank(row[: len(self.names)])
         # In a text file of one column, `""` is a row with an empty cell.
         return is_blank(row) and not (row == [""] and len(self.names) == 1)
 
     def _is_note(self, row: list[Any], set_apart: bool = True) -> bool:
-        """Whether a row at the end is a remark, such as "Source: ONS", that no task could use."""
-        if len(self._wanted or self.names) < 2 or not self.first_rows:
+        """Returns whether a trailing row is a note, such as "Source: ONS", that no task could use.
+
+        `set_apart` says that an empty row may lie above it, so that its wording is enough evidence.
+        """
+        if len(self._requested or self.names) < 2 or not self.first_rows:
             return False
-        filled = [(at, text) for at, cell in enumerate(row) if (text := as_text(cell).strip())]
-        place, text = filled[0]
-        if len(filled) == 1 and _RULE.fullmatch(text):
+        filled = [(i, text) for i, cell in enumerate(row) if (text := as_text(cell).strip())]
+        index, text = filled[0]
+        if len(filled) == 1 and _HORIZONTAL_RULE.fullmatch(text):
             return True
-        if text[0].isdigit() or kind_of(text) == "numeric" or _DATE_IN_WORDS.fullmatch(text):
+        if text[0].isdigit() or cell_kind(text) == "numeric" or _DATE_IN_WORDS.fullmatch(text):
             return False
-        if len(filled) > 1:  # A comma may have split it.
+        if len(filled) > 1:  # A comma may have split the note into cells.
             return set_apart and self.sheet.separator == "," and bool(_CREDIT.match(text))
         # In a short table, the first rows include the notes.
-        full = [other for other in self.first_rows if len(_filled(other)) > 1] or self.first_rows
-        above = [kind_of(other[place]) for other in full if place < len(other)]
-        # Under texts, it could as well be a text that lacks its label.
+        full = [peer for peer in self.first_rows if len(_filled_cells(peer)) > 1] or self.first_rows
+        above = [cell_kind(peer[index]) for peer in full if index < len(peer)]
+        # In a text column it could be an example without a label, so it must look like a remark.
         return 2 * above.count("numeric") > len(full) or (set_apart and bool(_REMARK.match(text)))
 
-    def _without_headers(self, block: Block) -> Block:
-        """Files that were joined have their header again."""
-        key = self.first_named
+    def _blank_repeated_headers(self, block: Block) -> Block:
+        """Blanks the rows that repeat the header, as in files that were concatenated.
+
+        Raises:
+            ValueError: If a repeated header has other columns than the first.
+        """
+        key = self.key_column
         names = set(self.plain_names) - {""}
         # In a table of one column, such as `word`, its name may well be a value too.
-        if len(names) < 2 or not self.holds_a_name(list(map(itemgetter(key), block.rows))):
+        if len(names) < 2 or not self.may_contain_header(list(map(itemgetter(key), block.rows))):
             return block
-        for place, row in enumerate(block.rows):
+        for i, row in enumerate(block.rows):
             if plain_name(row[key]) in names:
-                again = [plain_name(cell) for cell in row]
-                if again == self.plain_names:
-                    block.rows[place] = [None] * len(row)
-                elif len(self.found or names) > 1 and (self.found or names).issubset(again):
+                cells = [plain_name(cell) for cell in row]
+                if cells == self.plain_names:
+                    block.rows[i] = [None] * len(row)
+                elif len(self.matched or names) > 1 and (self.matched or names).issubset(cells):
                     raise ValueError(
-                        f"{self.sheet.place(block.lines[place])} is a header with other columns "
+                        f"{self.sheet.place(block.lines[i])} is a header with other columns "
                         "than the first. Give the parts as separate files."
                     )
         return block
 
 
-def _filled(row: Iterable[Any]) -> list[str]:
+def _filled_cells(row: Iterable[object]) -> list[str]:
+    """Returns the stripped text of a row's non-empty cells."""
     return [text for cell in row if (text := as_text(cell).strip())]

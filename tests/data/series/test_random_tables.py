@@ -68,7 +68,7 @@ class RandomTable:
         table = read_table(path, list(self.cells))
         table.attrs |= self.flags if flags else {}
         panel = schema_of(table, "when", id="shop", past="x", strict=False).read(table)
-        rows = panel.supplied
+        rows = panel.positions
         assert panel.frequency.dated
         np.testing.assert_array_equal(panel.wall(rows.series, rows.step), self.times[rows.row])
         truth = np.stack([self.numbers[name][rows.row] for name in ("y", "x")], axis=1)
@@ -77,7 +77,7 @@ class RandomTable:
         return panel
 
     def is_whole(self, panel):
-        return not panel.faults and len(panel.supplied.row) == len(self.times)
+        return not panel.faults and len(panel.positions.row) == len(self.times)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,5 +1,6 @@
-"""Users' tables on their way into and out of a forecaster.
+"""Converts users' tables to a forecaster's inputs, and its outputs back to tables.
 
-A file becomes a table (`table`), its cells are parsed (`rows`), and each series is laid on a grid
-of steps (`panel`), from which windows are cut. `Schema` is what a model knows of all this.
+A file is read as a table (`table`), its cells are parsed (`rows`), and each series is placed on a
+regular grid of time steps (`panel`), from which windows are cut. A `Schema` holds what a model
+needs to repeat this on new tables.
 """

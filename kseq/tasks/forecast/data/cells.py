@@ -1,19 +1,25 @@
-"""A column's cells as text, and as labels."""
+"""Converts a column's cells to text and to category labels."""
 
 import datetime
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kseq.data.tables.cells import SPREADSHEET_ERROR, Unreadable, as_text
+from kseq.data.tables.cells import SPREADSHEET_ERROR, UnreadableCell, as_text
 
-TRUTH = {"true": "1", "false": "0"}
+BOOLEANS = {"true": "1", "false": "0"}
 
 
 class Cells:
-    """A column as its distinct `values`, so that each is parsed once. `codes` places its cells."""
+    """A column stored as its distinct values, so that each value is parsed only once.
+
+    Attributes:
+        column: The original column.
+        values: The distinct values.
+        codes: The index in `values` of each cell.
+        counts: The number of cells that have each value.
+    """
 
     def __init__(self, column: pd.Series) -> None:
         self.column = column
@@ -22,40 +28,50 @@ class Cells:
 
     @cached_property
     def texts(self) -> pd.Index:
-        """The values as trimmed text. A whole number is spelt alike whatever its type."""
+        """The distinct values as stripped text. A whole number looks the same in any type."""
         if isinstance(self.values.dtype, pd.StringDtype):
             return self.values.astype("str").fillna("").str.strip()
         values = self.values.astype(object).fillna("")
         texts = [str(v) if isinstance(v, datetime.datetime) else as_text(v) for v in values]
         return pd.Index(texts, dtype="str").str.strip()
 
-    def are(self, kind: Any) -> np.ndarray:
-        """Returns which values have a type, as a workbook's cells do. A text file's have none."""
+    def has_type(self, kind: type) -> np.ndarray:
+        """Returns a mask of the non-empty values of type `kind`, in a column of mixed types.
+
+        Only such columns, like those of a workbook, have typed cells. A text file's have none.
+        """
         if self.values.dtype != object:
             return np.zeros(len(self.values), bool)
         typed = np.array([isinstance(value, kind) for value in self.values], bool)
         return np.asarray(typed & (self.texts != ""))
 
     def errors(self) -> np.ndarray:
-        """Returns which values are a spreadsheet's errors, or formulas that it never calculated."""
-        unreadable = self.are(Unreadable) & (self.texts != "#N/A")
+        """Returns a mask of the values that are spreadsheet errors or uncalculated formulas.
+
+        `#N/A` is not among them, because in a time series it marks a missing value.
+        """
+        unreadable = self.has_type(UnreadableCell) & (self.texts != "#N/A")
         return np.asarray(unreadable | self.texts.str.fullmatch(SPREADSHEET_ERROR))
 
     def categories(self, fold_case: bool) -> pd.Categorical:
-        """Returns the cells with spaces and accents in one form: macOS may store accents apart."""
+        """Returns the cells as labels, with no-break spaces and accents normalised.
+
+        macOS may store accents as separate characters. With `fold_case`, labels are also
+        case-folded, true and false become 1 and 0, and empty cells become missing.
+        """
         texts = pd.Series(self.texts).str.normalize("NFC").str.replace("\u00a0", " ")
         if fold_case:
-            texts = texts.str.casefold().replace(TRUTH).where(texts != "")
+            texts = texts.str.casefold().replace(BOOLEANS).where(texts != "")
         return pd.Categorical(texts).take(self.codes)
 
-    def quote(self, value: int | np.integer) -> str:
-        """Returns the first cell that has this one of the values, with its place."""
-        place = place_of(self.column.index, int((self.codes == value).argmax()))
-        return f"{place}: {self.column.name} {self.texts[value][:60]!r}"
+    def cite(self, index: int | np.integer) -> str:
+        """Returns the location and text of the first cell that holds `values[index]`."""
+        location = row_location(self.column.index, int((self.codes == index).argmax()))
+        return f"{location}: {self.column.name} {self.texts[index][:60]!r}"
 
 
-def place_of(index: pd.Index, row: int) -> str:
-    """Returns what a message calls a row: its line in a file, or its label in a DataFrame."""
+def row_location(index: pd.Index, row: int) -> str:
+    """Returns how messages refer to a row: by its line in a file, or its label in a DataFrame."""
     if list(index.names) == ["sheet", "line"]:
         return "sheet {}, line {}".format(*index[row])
     return f"{'line' if index.name == 'line' else 'row'} {index[row]}"

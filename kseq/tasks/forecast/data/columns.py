@@ -1,9 +1,9 @@
-"""The parts that a table's columns play."""
+"""The roles of a table's columns in forecasting."""
 
 import zoneinfo
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ ROLES = ("time", "target", "id", "past", "known", "static")
 
 @dataclass(frozen=True)
 class Columns:
-    """The part that each column plays. `Forecaster.for_data` describes them."""
+    """The names of the columns in each role. `Forecaster.for_data` describes the roles."""
 
     time: tuple[str, ...]
     target: tuple[str, ...]
@@ -32,19 +32,23 @@ class Columns:
             raise ValueError("Name a target, and as time one column, or a date and an hour column.")
         names = [*self.time, *self.target, *self.covariates]
         names += [name for name in self.id if name not in self.static]
-        if twice := [name for name in names if sum(_same(name, other) for other in names) > 1]:
+        normalized = list(map(plain_name, names))
+        if twice := [name for name in names if normalized.count(plain_name(name)) > 1]:
             raise ValueError(f"The column {twice[0]} is given two parts. It can play only one.")
         if self.timezone and self.timezone not in zoneinfo.available_timezones():
             raise ValueError(f"{self.timezone!r} is not a time zone, such as 'Europe/Paris'.")
 
     @classmethod
     def of(cls, table: pd.DataFrame, names: Mapping[str, Names], timezone: str | None) -> "Columns":
-        """`names` by role. A lone column of dates is the time, and a lone other one the target."""
-        roles = {role: as_names(own) for role, own in names.items()}
+        """Builds the roles from `names`, which maps each role to its columns, with defaults.
+
+        The time defaults to the only column of dates, and the target to the only other column.
+        """
+        roles = {role: as_names(role_names) for role, role_names in names.items()}
         dates = [name for name, kind in table.dtypes.items() if kind.kind == "M" or name == "time"]
         roles["time"] = roles["time"] or as_names(dates if len(dates) == 1 else None)
-        others = [name for name in as_names(table.columns) if name not in roles["time"]]
-        roles["target"] = roles["target"] or as_names(others if len(others) == 1 else None)
+        non_time = [name for name in as_names(table.columns) if name not in roles["time"]]
+        roles["target"] = roles["target"] or as_names(non_time if len(non_time) == 1 else None)
         return cls(**roles, timezone=timezone)
 
     @property
@@ -53,16 +57,12 @@ class Columns:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """All column names, each listed once."""
         return tuple(dict.fromkeys((*self.id, *self.time, *self.target, *self.covariates)))
 
 
-def as_names(names: Any) -> tuple[str, ...]:
-    return (
-        (names,)
-        if isinstance(names, str)
-        else tuple(map(str, () if names is None or names is False else names))
-    )
-
-
-def _same(name: str, other: str) -> bool:
-    return plain_name(name) == plain_name(other)
+def as_names(names: Iterable[object] | Literal[False] | None) -> tuple[str, ...]:
+    """Returns one name, several names, or none (`None` or `False`) as a tuple of strings."""
+    if isinstance(names, str):
+        return (names,)
+    return tuple(map(str, () if names is None or names is False else names))

@@ -1,10 +1,10 @@
-"""What a forecaster found, from a Keras model or from an exported file."""
+"""The result of a forecaster, whether that is a Keras model or an exported file."""
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,34 @@ from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.panel import Panel, listing
 from kseq.tasks.forecast.data.schema import Schema, as_levels
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 OUTSIDE_HOLIDAYS, NO_HISTORY, BAD_INPUT = 1, 2, 4
 """The bits of a forecast's `status`."""
 
-Run: TypeAlias = Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]]
-"""A model's outputs for a batch of `Panel.windows`."""
+RunWindows: TypeAlias = Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]]
+"""A function that returns a model's outputs for a batch from `Panel.windows`."""
 
 _BATCH_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
-    """Forecasts from origins in some series. `table` gives them as rows, and `plot` draws one.
+    """A batch of probabilistic forecasts, each from one origin in one series.
+
+    `table` returns them as rows, and `plot` draws one of them.
 
     Attributes:
-        series, origins: For each forecast its series in `panel`, and its first step.
-        quantiles: `(forecasts, horizon, levels)`, at `schema.levels`.
-        total: The same for the sum of the first step to each step.
-        mean: `(forecasts, horizon)`.
-        status: Each forecast's bits.
-        faults: A sentence on each kind of thing that it lacks, such as a faulty series.
+        schema: The schema of the model that made the forecasts.
+        panel: The series that were forecast.
+        series: The index in `panel` of each forecast's series, shape `(forecasts,)`.
+        origins: The first step of each forecast within its series, shape `(forecasts,)`.
+        quantiles: The quantiles at `schema.levels`, shape `(forecasts, horizon, levels)`.
+        total: The quantiles of the sum from the first step to each step, in the same shape.
+        mean: The mean of each step, shape `(forecasts, horizon)`.
+        status: The status bits of each forecast, shape `(forecasts,)`.
+        faults: One sentence for each kind of problem, such as a series that could not be used.
     """
 
     schema: Schema
@@ -48,15 +56,16 @@ class Forecast:
 
     @classmethod
     def at(
-        cls, schema: Schema, panel: Panel, series: np.ndarray, origins: np.ndarray, run: Run
+        cls, schema: Schema, panel: Panel, series: np.ndarray, origins: np.ndarray, run: RunWindows
     ) -> "Forecast":
+        """Forecasts each of `series` from its step in `origins`, calling `run` on batches."""
         context, horizon = schema.context, schema.horizon
-        rows = max(1, _BATCH_CELLS // (context * schema.width + 64 * horizon))
-        parts = []
-        for first in range(0, len(series), rows):
-            part = slice(first, first + rows)
-            parts.append(run(panel.windows(series[part], origins[part], context, horizon)))
-        return cls.from_outputs(schema, panel, series, origins, parts)
+        batch_size = max(1, _BATCH_CELLS // (context * schema.width + 64 * horizon))
+        outputs = []
+        for start in range(0, len(series), batch_size):
+            batch = slice(start, start + batch_size)
+            outputs.append(run(panel.windows(series[batch], origins[batch], context, horizon)))
+        return cls.from_outputs(schema, panel, series, origins, outputs)
 
     @classmethod
     def from_outputs(
@@ -65,34 +74,41 @@ class Forecast:
         panel: Panel,
         series: np.ndarray,
         origins: np.ndarray,
-        parts: Sequence[Mapping[str, np.ndarray]],
+        batches: Sequence[Mapping[str, np.ndarray]],
     ) -> "Forecast":
-        names = ("quantiles", "total", "mean", "status")
-        arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        """Builds a forecast from batches of model outputs, reporting status bits as faults."""
+        keys = ("quantiles", "total", "mean", "status")
+        arrays = {key: np.concatenate([batch[key] for batch in batches]) for key in keys}
 
-        def marked(bit: int, what: str) -> tuple[str, ...]:
-            own = np.unique(series[arrays["status"] & bit > 0])
-            count = f"Forecasts of {len(own):,} of {len(panel):,} series"
-            return (listing(f"{count} {what}", (panel.names[n] for n in own)),) if len(own) else ()
+        def describe(bit: int, what: str) -> tuple[str, ...]:
+            ids = np.unique(series[arrays["status"] & bit > 0])
+            count = f"Forecasts of {len(ids):,} of {len(panel):,} series"
+            return (listing(f"{count} {what}", (panel.names[n] for n in ids)),) if len(ids) else ()
 
-        faults = panel.faults + marked(
+        faults = panel.faults + describe(
             OUTSIDE_HOLIDAYS, "lie outside the years whose holidays the model has, and ignore them"
         )
         if schema.columns.id:  # Only a model of several series has learnt to forecast new ones.
-            for note in marked(NO_HISTORY, "have no target in their context, and are of new items"):
+            for note in describe(
+                NO_HISTORY, "have no target in their context, and are of new items"
+            ):
                 warnings.warn(note, stacklevel=5)
         else:
-            faults += marked(NO_HISTORY, "have no target in their context to go by")
+            faults += describe(NO_HISTORY, "have no target in their context to go by")
         return cls(schema, panel, series, origins, **arrays, faults=faults)
 
     @classmethod
-    def of(cls, schema: Schema, data: Any, run: Run) -> "Forecast":
+    def of(cls, schema: Schema, data: object, run: RunWindows) -> "Forecast":
         """Forecasts from the end of each series' history. The caller must report the `faults`."""
         panel = schema.read(data, forecasting=True)
         return cls.at(schema, panel, np.arange(len(panel)), panel.history, run).within_horizon()
 
     def within_horizon(self) -> "Forecast":
-        """Returns it with a fault for the future rows that lie too far ahead to get a forecast."""
+        """Returns the forecast, with a fault added if future rows lie beyond the horizon.
+
+        Raises:
+            ValueError: If no row at all would get a forecast.
+        """
         panel, horizon = self.panel, self.schema.horizon
         surplus = panel.length - panel.history - horizon
         if not (surplus > 0).any():
@@ -104,12 +120,12 @@ class Forecast:
                 for n in np.flatnonzero(surplus > 0)
             ),
         )
-        if not _requested(panel, horizon).any():
+        if not _has_rows_to_forecast(panel, horizon).any():
             raise ValueError(fault)
         return replace(self, faults=(*self.faults, fault))
 
     def checked(self, strict: bool) -> "Forecast":
-        """Returns it, after an error for its `faults` if `strict`, or else a warning."""
+        """Returns the forecast. Any `faults` raise `IncompleteError` if `strict`, or else warn."""
         return require_complete(self, self.faults, strict)
 
     def __repr__(self) -> str:
@@ -117,113 +133,143 @@ class Forecast:
 
     @property
     def median(self) -> np.ndarray:
+        """The median of each step, shape `(forecasts, horizon)`."""
         return self.quantile(0.5)
 
     @property
     def steps(self) -> np.ndarray:
+        """The index of each forecast step within its series, shape `(forecasts, horizon)`."""
         return np.asarray(self.origins[:, None] + np.arange(self.schema.horizon))
 
     @cached_property
     def actual(self) -> np.ndarray:
-        """What the table says came to pass, `(forecasts, horizon)`; NaN where it says nothing."""
+        """The targets that the table holds, shape `(forecasts, horizon)`, with NaN if missing."""
         return self.panel.cut(self.series, self.steps, 0)
 
     def quantile(self, level: float, *, total: bool = False) -> np.ndarray:
-        """`(forecasts, horizon)`. Between two levels that the model learnt, it is interpolated."""
+        """Returns one quantile of each step, interpolating between the model's own levels.
+
+        Args:
+            level: The quantile's level, such as 0.9.
+            total: Whether to return the quantile of the sum from the first step to each step.
+
+        Returns:
+            An array of shape `(forecasts, horizon)`.
+
+        Raises:
+            ValueError: If `level` is outside the range of levels that the model learnt.
+        """
         levels, values = self.schema.levels, self.total if total else self.quantiles
         if not levels[0] <= level <= levels[-1]:
             raise ValueError(
                 f"The model has quantiles from {levels[0]} to {levels[-1]}, not {level}. "
                 "A level is a share, such as 0.9; for one further out, ask in training."
             )
-        below, share = divmod(float(np.interp(level, levels, range(len(levels)))), 1)
-        low, high = values[..., int(below)], values[..., int(below) + (share > 0)]
-        return np.asarray(np.minimum(low + share * (high - low), high))
+        below, weight = divmod(float(np.interp(level, levels, range(len(levels)))), 1)
+        low, high = values[..., int(below)], values[..., int(below) + (weight > 0)]
+        return np.asarray(np.minimum(low + weight * (high - low), high))
 
     def table(
         self, quantiles: Iterable[float] | None = None, *, mean: bool = False, total: bool = False
     ) -> pd.DataFrame:
-        """The id and time columns, `forecast` (the median), and quantiles such as `q10`.
+        """Returns the forecasts as a table.
 
-        A series with future rows gets those, and one with none gets the whole horizon.
+        A series with future rows gets a forecast for those rows, and a series without any gets the
+        whole horizon.
 
         Args:
-            quantiles: By default, those chosen in training.
-            mean: Add the column `mean`.
-            total: Add `total_q10` and so on: quantiles of the sum up to and with each row.
+            quantiles: The levels to include. By default, those chosen in training.
+            mean: Whether to add the column `mean`.
+            total: Whether to add `total_q10` and so on: the quantiles of the sum up to and
+                including each row.
+
+        Returns:
+            A DataFrame with the id and time columns, `forecast` (the median), and a column such as
+                `q10` for each quantile.
         """
         return self.rows(self.columns(quantiles, mean, total))
 
     def columns(
         self, quantiles: Iterable[float] | None = None, mean: bool = False, total: bool = False
     ) -> dict[str, np.ndarray]:
-        """Those of `table`, each `(forecasts, horizon)`."""
+        """Returns the value columns of `table` by name, each of shape `(forecasts, horizon)`."""
         levels = self.schema.quantiles if quantiles is None else as_levels(quantiles)
         arrays = {"forecast": self.median, **({"mean": self.mean} if mean else {})}
         arrays |= {f"q{100 * level:g}": self.quantile(level) for level in levels}
         if total:
-            arrays |= {f"total_q{100 * one:g}": self.quantile(one, total=True) for one in levels}
+            arrays |= {f"total_q{100 * q:g}": self.quantile(q, total=True) for q in levels}
         return arrays
 
     def rows(self, arrays: Mapping[str, np.ndarray], every_step: bool = False) -> pd.DataFrame:
-        """Arrays `(forecasts, horizon)` as columns, after the id and time columns."""
-        forecast, lead, row = self._wanted(every_step)
+        """Returns a table of the id and time columns, and `arrays` of shape `(forecasts, horizon)`.
+
+        With `every_step`, it covers the whole horizon even for a series that has future rows.
+        """
+        forecast, lead, row = self._output_rows(every_step)
         series = self.series[forecast]
         wall = self.panel.wall(series, self.origins[forecast] + lead)
         wall = np.where(row >= 0, self.panel.times.wall[row], wall)
-        stamps = self.panel.times.spell(wall, row)
-        times = _time_columns(self.schema, stamps)
+        timestamps = self.panel.times.to_timestamps(wall, row)
+        times = _time_columns(self.schema, timestamps)
         keys = self.panel.keys.iloc[series].reset_index(drop=True)
         values = pd.DataFrame({name: array[forecast, lead] for name, array in arrays.items()})
         table = pd.concat([keys, times, values], axis=1)
-        return table[pd.notna(stamps)].reset_index(drop=True)  # Clocks skip an hour.
+        return table[pd.notna(timestamps)].reset_index(drop=True)  # Drop hours that DST skips.
 
-    def _wanted(self, every_step: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each row of output its forecast, its lead, and its row in the table or -1."""
-        panel, supplied = self.panel, self.panel.supplied
-        cells = panel.start[supplied.series] + supplied.step
+    def _output_rows(self, every_step: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns each output row's forecast index, its lead time, and its input row or -1."""
+        panel, positions = self.panel, self.panel.positions
+        cells = panel.start[positions.series] + positions.step
         first = panel.start[self.series] + self.origins
         ahead = np.clip(panel.length[self.series] - self.origins, 0, self.schema.horizon)
         ahead *= not every_step
         low, high = np.searchsorted(cells, [first, first + ahead])
         counts = np.where(ahead > 0, high - low, self.schema.horizon)
         forecast = np.repeat(np.arange(len(counts)), counts)
-        nth = np.arange(len(forecast)) - (counts.cumsum() - counts)[forecast]
-        given = ahead[forecast] > 0
-        place = (low[forecast] + nth) * given
-        lead = np.where(given, cells[place] - first[forecast], nth)
-        return forecast, lead, np.where(given, supplied.row[place], -1)
+        offset = np.arange(len(forecast)) - (counts.cumsum() - counts)[forecast]
+        in_table = ahead[forecast] > 0
+        position = (low[forecast] + offset) * in_table
+        lead = np.where(in_table, cells[position] - first[forecast], offset)
+        return forecast, lead, np.where(in_table, positions.row[position], -1)
 
-    def plot(self, series: Any = None, axes: Any = None) -> Any:
-        """Draw a series' last forecast after its history, and return matplotlib's axes.
+    def plot(self, series: object = None, axes: "Axes | None" = None) -> "Axes":
+        """Draws the last forecast of one series after its history.
 
         Args:
-            series: Its id, or a tuple with each id column; by default the first series.
-            axes: Where to draw; by default in a new figure.
+            series: The series' id, or a tuple with a value for each id column. By default, the
+                first series is drawn.
+            axes: The matplotlib axes to draw on. By default, a new figure is made.
+
+        Returns:
+            The axes that were drawn on.
+
+        Raises:
+            ValueError: If there is no such series.
         """
         from kseq.tasks.forecast.data.plot import draw
 
-        parts: Sequence[Any] = series if isinstance(series, tuple) else [series]
+        parts: Sequence[object] = series if isinstance(series, tuple) else [series]
         name = self.panel.names[self.series[0]] if series is None else " / ".join(map(str, parts))
-        own = np.flatnonzero(np.array(self.panel.names)[self.series] == name)
-        if not len(own):
+        matches = np.flatnonzero(np.array(self.panel.names)[self.series] == name)
+        if not len(matches):
             raise ValueError(f"There is no series {name!r}; the first is {self.panel.names[0]!r}.")
-        return draw(self, own[-1:], axes)
+        return draw(self, matches[-1:], axes)
 
 
-def _requested(panel: Panel, horizon: int) -> np.ndarray:
-    """Which series have a future row within the horizon, or none at all."""
-    lead = panel.supplied.step - panel.history[panel.supplied.series]
-    within = panel.supplied.series[(lead >= 0) & (lead < horizon)]
+def _has_rows_to_forecast(panel: Panel, horizon: int) -> np.ndarray:
+    """Returns a mask of the series that have a future row within the horizon, or no future rows."""
+    lead = panel.positions.step - panel.history[panel.positions.series]
+    within = panel.positions.series[(lead >= 0) & (lead < horizon)]
     return np.asarray(np.isin(np.arange(len(panel)), within) | (panel.length == panel.history))
 
 
-def _time_columns(schema: Schema, times: Any) -> pd.DataFrame:
+def _time_columns(schema: Schema, times: pd.Index | np.ndarray) -> pd.DataFrame:
+    """Returns `times` as the schema's one time column, or as its date and hour columns."""
     time, *hour = schema.columns.time
     if not hour:
         return pd.DataFrame({time: times})
-    if not isinstance(times, pd.DatetimeIndex):  # They have several offsets from UTC.
-        times = pd.DatetimeIndex([stamp.tz_localize(None) for stamp in times])
-    whole = not (times.dropna().tz_localize(None).as_unit("s").asi8 % DAY % 3600).any()
-    clock = times.hour if whole else times.strftime("%H:%M:%S")
+    if not isinstance(times, pd.DatetimeIndex):  # The times have several offsets from UTC.
+        times = pd.DatetimeIndex([timestamp.tz_localize(None) for timestamp in times])
+    whole_hours = not (times.dropna().tz_localize(None).as_unit("s").asi8 % DAY % 3600).any()
+    clock = times.hour if whole_hours else times.strftime("%H:%M:%S")
     return pd.DataFrame({time: times.tz_localize(None).normalize(), hour[0]: clock})

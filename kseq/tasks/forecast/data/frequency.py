@@ -1,4 +1,4 @@
-"""The step between a series' rows."""
+"""The time step between consecutive rows of a series."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ import numpy as np
 
 from kseq.tasks.forecast.data.dates import DAY
 
-SLACK = 0.2
-"""A time may be off its step by this share of a step, as a sensor's often is."""
+JITTER = 0.2
+"""The fraction of a step by which a time may miss the grid, as sensor readings often do."""
 
 _YEAR = 365.2425 * DAY
 _UNITS = {
@@ -30,7 +30,9 @@ _ROUND_SECONDS = 60 * np.array(
 
 @dataclass(frozen=True)
 class Frequency:
-    """`count` of a `unit`: "second", "business day", "month", or "step" where there are no dates.
+    """A time step of `count` units.
+
+    The `unit` is "second", "business day", "month", or "step" for a series without dates.
 
     >>> Frequency.named("30 minutes")
     Frequency(unit='second', count=1800)
@@ -41,18 +43,22 @@ class Frequency:
 
     @classmethod
     def named(cls, name: str) -> "Frequency":
-        found = re.fullmatch(r"([1-9]\d*)? ?([a-z ]+?)s?", name.strip().lower())
-        if not found or found[2] not in _UNITS:
+        """Parses a name such as "hour" or "15 minutes"."""
+        match = re.fullmatch(r"([1-9]\d*)? ?([a-z ]+?)s?", name.strip().lower())
+        if not match or match[2] not in _UNITS:
             raise ValueError(
                 f"A frequency is a count and one of {', '.join(_UNITS)}, such as '15 minutes'; "
                 f"got {name!r}."
             )
-        unit, size = _UNITS[found[2]]
-        return cls(unit, size * int(found[1] or 1))
+        unit, size = _UNITS[match[2]]
+        return cls(unit, size * int(match[1] or 1))
 
     @classmethod
     def of(cls, wall: np.ndarray, series: np.ndarray, dated: bool) -> "Frequency | None":
-        """That of times which are sorted within each series, if any series has two."""
+        """Infers the frequency from times that are sorted within each series.
+
+        Returns `None` if no series has two different times.
+        """
         gaps = np.diff(wall)[np.diff(series) == 0]
         gaps = gaps[gaps > 0]
         if not len(gaps):
@@ -85,25 +91,26 @@ class Frequency:
 
     @property
     def dated(self) -> bool:
+        """Whether the times are dates rather than step numbers."""
         return self.unit != "step"
 
     @property
     def seconds(self) -> float:
-        """The usual length of a step that has dates."""
+        """The typical length of a step in seconds. It is meaningful only for dates."""
         return self.count * {"business day": DAY, "month": _YEAR / 12}.get(self.unit, 1)
 
-    def cycles(self) -> list[int]:
-        """The steps in those of a day, a week and a year that people's series follow."""
+    def seasonal_periods(self) -> list[int]:
+        """Returns the lengths in steps of the calendar cycles (day, week...) that suit the step."""
         if self.unit == "business day":
             return [5]
         spans: list[float] = [_YEAR] if self.seconds > DAY else [DAY, 7 * DAY]
         if self.seconds < 300:
             spans = [3600, DAY] if self.seconds >= 60 else [60, 3600]
         steps = [span / self.seconds for span in spans]
-        return [round(one) for one in steps if one >= 2 and abs(round(one) / one - 1) < 0.005]
+        return [round(n) for n in steps if n >= 2 and abs(round(n) / n - 1) < 0.005]
 
     def steps(self, anchor: np.ndarray, wall: np.ndarray) -> np.ndarray:
-        """How many steps `wall` is after `anchor`; not whole if it lies between two."""
+        """Returns the number of steps from `anchor` to `wall`, with a fraction if off the grid."""
         if self.unit == "month":
             return np.asarray((_months(wall) - _months(anchor)).astype(int) / self.count)
         if self.unit == "business day":
@@ -112,7 +119,7 @@ class Frequency:
         return np.asarray((wall - anchor) / self.count)
 
     def after(self, anchor: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """The time `steps` after `anchor`. The end of a month leads to the ends of months."""
+        """Returns the time `steps` steps after `anchor`. A month's end leads to months' ends."""
         if self.unit in ("second", "step"):
             return np.asarray(anchor + steps * self.count)
         day = _days(anchor)
@@ -136,9 +143,12 @@ def _months(wall: np.ndarray) -> np.ndarray:
 
 
 def _common_step(gaps: np.ndarray) -> int:
-    """The commonest gap, or a part of it if many gaps are no multiple, as in sparse sales."""
+    """Returns the most common gap, or the greatest common divisor if many gaps are no multiple.
+
+    The second case arises in sparse series, such as sales.
+    """
     sizes, counts = np.unique(gaps, return_counts=True)
     commonest, divisor = int(sizes[counts.argmax()]), int(np.gcd.reduce(sizes))
     steps = gaps / commonest
-    misfits = (abs(steps - np.maximum(1, np.rint(steps))) > SLACK).mean()
-    return divisor if misfits > 0.1 and 30 * divisor >= commonest else commonest
+    off_grid = (abs(steps - np.maximum(1, np.rint(steps))) > JITTER).mean()
+    return divisor if off_grid > 0.1 and 30 * divisor >= commonest else commonest

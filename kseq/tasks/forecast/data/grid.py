@@ -1,4 +1,4 @@
-"""Lay a table's rows on a grid of steps."""
+"""Places a table's parsed rows on a regular grid of time steps."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -6,44 +6,47 @@ import numpy as np
 import pandas as pd
 
 from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.frequency import SLACK, Frequency
-from kseq.tasks.forecast.data.panel import Panel, Supplied, listing, series_names
+from kseq.tasks.forecast.data.frequency import JITTER, Frequency
+from kseq.tasks.forecast.data.panel import Panel, RowPositions, listing, series_names
 from kseq.tasks.forecast.data.rows import Rows
-from kseq.tasks.forecast.data.times import came_twice
+from kseq.tasks.forecast.data.times import in_repeated_hour
 
 if TYPE_CHECKING:
     from kseq.tasks.forecast.data.schema import Schema
 
 
 MAX_CELLS = 1_000_000_000
-"""Of all series with their gaps filled, times their columns: 4 GB."""
+"""The limit on a panel's steps, gaps included, times its columns. That many floats take 4 GB."""
 
-_MOST_STEPS_A_ROW, _SHORT = 100, 20_000  # A long series with still wider gaps has a mistyped date.
-_MOST_CLOCK_CHANGES = 100
+_MAX_GAP_PER_ROW, _ALLOWED_GAP = 100, 20_000  # A gap beyond both limits is a mistyped date.
+_MAX_CLOCK_CHANGES = 100
 
 
-class _Places(NamedTuple):
-    """Where the rows of the sound series go."""
+class _Placement(NamedTuple):
+    """The positions on the grid of the rows of the usable series."""
 
     order: np.ndarray  # The rows, sorted by series and time.
-    series: np.ndarray  # For each of them its series, counting only sound ones,
-    step: np.ndarray  # and its step in that.
-    anchor: np.ndarray  # For each series its first time,
-    length: np.ndarray  # and its steps up to its last row.
+    series: np.ndarray  # The series of each of those rows, counting only usable series.
+    step: np.ndarray  # The step of each of those rows within its series.
+    anchor: np.ndarray  # The first time of each series.
+    length: np.ndarray  # The number of steps of each series, up to its last row.
 
 
-def lay_out(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
-    """The sound series of `rows`. With `forecasting`, a series needs its known future."""
+def build_panel(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
+    """Checks the rows, and returns a panel of the series that have no fault.
+
+    With `forecasting`, a series also needs future rows for its known covariates.
+    """
     frequency = schema.frequency
-    if rows.is_sound().any():
+    if rows.is_usable().any():
         _check_times(rows, schema)
         _check_static(rows)
     if forecasting and rows.columns.known:
         _check_future(rows, schema)
-    faults = left_out(rows) + _new_labels(rows, schema, forecasting)
+    faults = describe_faulty_series(rows) + _describe_new_labels(rows, schema, forecasting)
 
-    order, series, step, anchor, length = places = _place(rows, frequency)
-    kept, history = np.unique(rows.series[order]), _history(rows, places, schema)
+    order, series, step, anchor, length = placement = _place_rows(rows, frequency)
+    kept, history = np.unique(rows.series[order]), _history_lengths(rows, placement, schema)
     length = np.maximum(length, history)
     targets = rows.columns.target
     if (cells := length.sum() * len(targets) * schema.width) > MAX_CELLS:
@@ -60,10 +63,10 @@ def lay_out(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
     for target, name in enumerate(targets):
         _fill(values[target, :, 0], start[series] + step, rows.values[name][order])
     for column, covariate in enumerate(schema.covariates, 1):
-        numbers = covariate.numbers(rows.values[covariate.name])[order]
+        numbers = covariate.to_numbers(rows.values[covariate.name])[order]
         if covariate.role == "static":
-            given = ~np.isnan(numbers)
-            values[:, start[series[given]], column] = numbers[given]
+            present = ~np.isnan(numbers)
+            values[:, start[series[present]], column] = numbers[present]
         else:
             _fill(values[0, :, column], start[series] + step, numbers, covariate.is_numeric)
             values[1:, :, column] = values[0, :, column]
@@ -81,9 +84,9 @@ def lay_out(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
         history=for_each_target(history),
         anchor=for_each_target(anchor),
         keys=keys,
-        static=np.array([False, *(one.role == "static" for one in schema.covariates)]),
+        static=np.array([False, *(column.role == "static" for column in schema.covariates)]),
         frequency=frequency,
-        supplied=Supplied(series, for_each_target(step), for_each_target(order)),
+        positions=RowPositions(series, for_each_target(step), for_each_target(order)),
         times=rows.times,
         spelling=rows.spelling,
         kept_rows=rows.kept,
@@ -91,75 +94,83 @@ def lay_out(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
     )
 
 
-def _place(rows: Rows, frequency: Frequency) -> _Places:
-    order = rows.sound()
+def _place_rows(rows: Rows, frequency: Frequency) -> _Placement:
+    """Assigns each row of the usable series to the nearest step of its series."""
+    order = rows.usable_order()
     _, firsts, series = np.unique(rows.series[order], return_index=True, return_inverse=True)
     wall, anchor = rows.times.wall[order], rows.times.wall[order[firsts]]
     steps = frequency.steps(anchor[series], wall)
-    if (
-        frequency.unit == "second" and (steps % 1).any()
-    ):  # The first row may itself be a little off.
+    if frequency.unit == "second" and (steps % 1).any():  # The first row may itself be off grid.
         lateness = pd.Series(steps - np.rint(steps)).groupby(series).median().to_numpy()
-        anchor = anchor + np.rint(lateness * frequency.count).astype(int) * (abs(lateness) <= SLACK)
+        shift = np.rint(lateness * frequency.count).astype(int)
+        anchor = anchor + shift * (abs(lateness) <= JITTER)
         steps = frequency.steps(anchor[series], wall)
     step = np.rint(steps).astype(int)
     length = np.zeros(len(firsts), int)
     np.maximum.at(length, series, step + 1)
-    return _Places(order, series, step, anchor, length)
+    return _Placement(order, series, step, anchor, length)
 
 
 def _check_times(rows: Rows, schema: "Schema") -> None:
+    """Marks the series with an outlying, off-grid or repeated time, or a huge gap, as faulty.
+
+    Raises:
+        ValueError: If the table has another kind of time than the model, or a coarser frequency.
+    """
     frequency, time = schema.frequency, rows.columns.time
     if rows.times.dated != frequency.dated:
-        has, had = ("dates", "step numbers")[:: 1 if rows.times.dated else -1]
+        actual, expected = ("dates", "step numbers")[:: 1 if rows.times.dated else -1]
         raise ValueError(
-            f"The column {time[0]} holds {has}, but the model takes {had}. "
+            f"The column {time[0]} holds {actual}, but the model takes {expected}. "
             "In a spreadsheet, check the column's format."
         )
     if frequency.dated:
-        rows.blame(
-            np.isin(rows.times.wall, _stray_times(rows.times.wall[rows.is_sound()])),
-            lambda row: f"{rows.quote(row, time)} is far from all other times: check its year",
+        rows.mark_faulty(
+            np.isin(rows.times.wall, _outlying_times(rows.times.wall[rows.is_usable()])),
+            lambda row: f"{rows.cite(row, time)} is far from all other times: check its year",
         )
-    order, series, step, anchor, _ = _place(rows, frequency)
+    order, series, step, anchor, _ = _place_rows(rows, frequency)
     wall = rows.times.wall[order]
-    own = Frequency.of(wall, series, frequency.dated)
-    if own and schema.absent != "zero" and len(order) >= len(anchor) + 10:
-        coarse = frequency.steps(anchor[:1], own.after(anchor[:1], np.array([10])))[0] > 15
+    inferred = Frequency.of(wall, series, frequency.dated)
+    if inferred and schema.absent != "zero" and len(order) >= len(anchor) + 10:
+        coarse = frequency.steps(anchor[:1], inferred.after(anchor[:1], np.array([10])))[0] > 15
         if coarse:
             raise ValueError(
-                f"The table has a row for each {own}, but the model for each {frequency}."
+                f"The table has a row for each {inferred}, but the model for each {frequency}."
             )
 
-    off = abs(frequency.steps(anchor[series], wall) - step) > SLACK
-    rows.blame(
-        order[off],
+    off_grid = abs(frequency.steps(anchor[series], wall) - step) > JITTER
+    rows.mark_faulty(
+        order[off_grid],
         lambda row: (
-            f"{rows.quote(row, time)} is out of step with its series, which has "
+            f"{rows.cite(row, time)} is out of step with its series, which has "
             f"a row for each {frequency}"
         ),
     )
     repeats = np.flatnonzero((np.diff(series) == 0) & (np.diff(step) == 0)) + 1
     if frequency.dated and frequency.seconds <= 3600:
-        repeats = repeats[~_at_a_clock_change(rows, order, repeats)]
+        repeats = repeats[~_is_clock_change(rows, order, repeats)]
     earlier = dict(zip(order[repeats].tolist(), order[repeats - 1].tolist(), strict=True))
     advice = "" if rows.columns.id else " (for several series, name their id column)"
-    rows.blame(
+    rows.mark_faulty(
         order[repeats],
         lambda row: (
-            f"{rows.quote(row, time)} repeats the time of {rows.place(earlier[row])}{advice}"
+            f"{rows.cite(row, time)} repeats the time of {rows.location(earlier[row])}{advice}"
         ),
     )
     gaps = np.diff(step, prepend=0)
-    sparse = np.maximum(_SHORT, _MOST_STEPS_A_ROW * np.bincount(series))[series]
-    rows.blame(
-        order[gaps > sparse],
-        lambda row: f"{rows.quote(row, time)} comes after a gap far longer than its series",
+    max_gap = np.maximum(_ALLOWED_GAP, _MAX_GAP_PER_ROW * np.bincount(series))[series]
+    rows.mark_faulty(
+        order[gaps > max_gap],
+        lambda row: f"{rows.cite(row, time)} comes after a gap far longer than its series",
     )
 
 
-def _stray_times(wall: np.ndarray) -> np.ndarray:
-    """One or two times at either end of a table, beyond a gap of a year that dwarfs all others."""
+def _outlying_times(wall: np.ndarray) -> np.ndarray:
+    """Returns up to two times at each end that are cut off from the rest by a very wide gap.
+
+    The gap must exceed 300 days, and ten times the widest gap among the inner times.
+    """
     times = np.unique(wall)
     if len(times) < 10:
         return times[:0]
@@ -169,42 +180,45 @@ def _stray_times(wall: np.ndarray) -> np.ndarray:
     return np.concatenate([times[:first], times[wide[wide >= 2].min(initial=len(gaps)) + 1 :]])
 
 
-def _at_a_clock_change(rows: Rows, order: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-    """Which `repeats`, places in `order`, are a second row for an hour that came twice."""
-    wall, east = rows.times.wall[order[repeats]], rows.times.east
-    second = ~np.isin(repeats - 1, repeats)
-    if east is not None:
-        return np.asarray(second & (east[order[repeats]] != east[order[repeats - 1]]))
+def _is_clock_change(rows: Rows, order: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    """Returns which `repeats` are the second row of an hour repeated as clocks went back.
+
+    `repeats` holds indices into `order`.
+    """
+    wall, offsets = rows.times.wall[order[repeats]], rows.times.utc_offset
+    is_second = ~np.isin(repeats - 1, repeats)
+    if offsets is not None:
+        return np.asarray(is_second & (offsets[order[repeats]] != offsets[order[repeats - 1]]))
     times = np.unique(wall)
-    if not 0 < len(np.unique(times // DAY)) <= _MOST_CLOCK_CHANGES:
+    if not 0 < len(np.unique(times // DAY)) <= _MAX_CLOCK_CHANGES:
         return np.zeros(len(repeats), bool)
-    return np.asarray(second & np.isin(wall, times[came_twice(times)]))
+    return np.asarray(is_second & np.isin(wall, times[in_repeated_hour(times)]))
 
 
 def _check_static(rows: Rows) -> None:
+    """Marks the series in which a static column changes as faulty."""
     for name in rows.columns.static:
         values = pd.Series(rows.values[name])
         changed = values.notna() & (values != values.groupby(rows.series).transform("first"))
-        rows.blame(
+        rows.mark_faulty(
             changed.to_numpy(),
             lambda row, name=name: (  # type: ignore[misc]
-                f"{rows.quote(row, [name])} differs from earlier rows, but the column is static"
+                f"{rows.cite(row, [name])} differs from earlier rows, but the column is static"
             ),
         )
 
 
 def _check_future(rows: Rows, schema: "Schema") -> None:
+    """Marks the series that lack future rows, or a known value within the horizon, as faulty."""
     known = rows.columns.known
-    order, series, step, _, length = places = _place(rows, schema.frequency)
-    lead = step - _history(rows, places, schema)[series]
-    for name in (
-        one.name for one in schema.covariates if one.role == "known" and not one.may_be_blank
-    ):
-        rows.blame(
+    order, series, step, _, length = placement = _place_rows(rows, schema.frequency)
+    lead = step - _history_lengths(rows, placement, schema)[series]
+    for name in (c.name for c in schema.covariates if c.role == "known" and not c.may_be_blank):
+        rows.mark_faulty(
             order[(lead >= 0) & (lead < schema.horizon) & pd.isna(rows.values[name])[order]],
             lambda row, name=name: f"{name} is empty, but must be known to forecast",  # type: ignore[misc]
         )
-    rows.blame(
+    rows.mark_faulty(
         order[(step == length[series] - 1) & (lead < 0)],
         lambda row: (
             f"no future rows follow. Add rows with {', '.join(known)} filled in and "
@@ -213,8 +227,12 @@ def _check_future(rows: Rows, schema: "Schema") -> None:
     )
 
 
-def left_out(rows: Rows) -> tuple[str, ...]:
-    """Returns a sentence on the faulty series, if there are any. If all are, it refuses."""
+def describe_faulty_series(rows: Rows) -> tuple[str, ...]:
+    """Returns one sentence that lists the faulty series, or `()` if there are none.
+
+    Raises:
+        ValueError: If the table has no rows, or every series is faulty.
+    """
     if not len(rows):
         raise ValueError("The table has no rows.")
     if not rows.faults:
@@ -224,39 +242,39 @@ def left_out(rows: Rows) -> tuple[str, ...]:
         fault + f" (series {names[series]})" * bool(names[series])
         for series, fault in rows.faults.items()
     ]
-    if not rows.is_sound().any():
+    if not rows.is_usable().any():
         raise ValueError(f"In the table, {faults[0]}.")
     return (listing(f"Cannot use {len(faults):,} of {len(names):,} series", faults),)
 
 
-def _new_labels(rows: Rows, schema: "Schema", forecasting: bool) -> tuple[str, ...]:
-    """Returns a sentence on each column whose new labels, perhaps mistyped, count as unknown."""
-    faults, used = [], rows.is_sound() & (forecasting | rows.has_target())
+def _describe_new_labels(rows: Rows, schema: "Schema", forecasting: bool) -> tuple[str, ...]:
+    """Returns a sentence for each column with labels new to the model, which may be typos."""
+    faults, used = [], rows.is_usable() & (forecasting | rows.has_target())
     for covariate in schema.covariates:
-        # A new id is a new item, which is what a model learns the unknown label for.
+        # A new id is not a fault: the model learns the unknown label for new items.
         if covariate.is_numeric or covariate.name in rows.columns.id:
             continue
-        is_new = (covariate.numbers(rows.values[covariate.name]) == 0) & used
+        is_new = (covariate.to_numbers(rows.values[covariate.name]) == 0) & used
         if is_new.any():
             row = int(is_new.argmax())
             faults.append(
-                f"In {rows.place(row)}, {rows.quote(row, [covariate.name])} is new to the model, "
+                f"In {rows.location(row)}, {rows.cite(row, [covariate.name])} is new to the model, "
                 f"and counts as unknown ({is_new.sum():,} such cells). Mend it, or train anew."
             )
     return tuple(faults)
 
 
-def _history(rows: Rows, places: _Places, schema: "Schema") -> np.ndarray:
-    """Each series' steps before its forecast: as a rule, those up to its last target."""
-    order, series, step, anchor, length = places
-    seen = rows.has_target()[order]
+def _history_lengths(rows: Rows, placement: _Placement, schema: "Schema") -> np.ndarray:
+    """Returns the number of steps before each series' forecast: usually up to its last target."""
+    order, series, step, anchor, length = placement
+    has_target = rows.has_target()[order]
     history = np.zeros(len(anchor), int)
-    np.maximum.at(history, series[seen], step[seen] + 1)
-    if not seen.any():
+    np.maximum.at(history, series[has_target], step[has_target] + 1)
+    if not has_target.any():
         return history
-    latest = rows.times.wall[order[seen]].max(keepdims=True)
-    now = np.floor(schema.frequency.steps(anchor, latest) + SLACK).astype(int) + 1
-    # Empty rows that are too many to be the future, and are past for other series, are missing.
+    latest = rows.times.wall[order[has_target]].max(keepdims=True)
+    now = np.floor(schema.frequency.steps(anchor, latest) + JITTER).astype(int) + 1
+    # Trailing empty rows are missing history if they exceed the horizon and other series are later.
     history = np.maximum(history, np.minimum(now, length - schema.horizon))
     if schema.absent == "zero":  # An item that has not sold lately has no recent rows.
         first_future = np.full(len(anchor), np.iinfo(int).max)
@@ -267,7 +285,11 @@ def _history(rows: Rows, places: _Places, schema: "Schema") -> np.ndarray:
 
 
 def _fill(column: np.ndarray, cells: np.ndarray, numbers: np.ndarray, mean: bool = True) -> None:
-    """The two rows of an hour that came twice are merged, so that their order does not matter."""
+    """Writes `numbers` into `column` at the sorted indices `cells`.
+
+    The two rows of an hour that clocks repeated are merged by their mean, or else by their maximum,
+    so that their order does not matter.
+    """
     column[cells] = numbers
     second = np.flatnonzero(np.diff(cells) == 0) + 1
     low, high = (pick(numbers[second - 1], numbers[second]) for pick in (np.fmin, np.fmax))

@@ -1,13 +1,13 @@
-"""Hashes that stand in a model's files for ids and rare labels, which may be personal."""
+"""Hashes that replace ids and rare labels in a model's files, as those may be personal data."""
 
 import re
 import zlib
 
 
 def hashed(text: str) -> str:
-    """Returns the hash of `text`. A hash stays as it is, and so does the empty label.
+    """Returns the hash of `text`. An existing hash and the empty string are returned unchanged.
 
-    It is short on purpose: it can confirm a guess, but countless texts share each hash.
+    The hash is short on purpose: it can confirm a guess, but countless texts share each hash.
 
     >>> hashed("ann@example.com")
     'crc32:725bd90e'
@@ -18,5 +18,5 @@ def hashed(text: str) -> str:
 
 
 def hashed_label(label: str) -> str:
-    """Hashes a label in the letter case that every host can reach."""
+    """Returns the hash of a label, after a case folding that every host language can reproduce."""
     return hashed(label.upper().lower())

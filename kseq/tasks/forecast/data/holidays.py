@@ -9,7 +9,7 @@ _YEARS_AHEAD = 10
 
 @dataclass(frozen=True)
 class Holidays:
-    """The holidays from `first_year` to `last_year`, as days since 1970."""
+    """A country's holidays from `first_year` to `last_year`, as days since 1970."""
 
     country: str
     first_year: int
@@ -18,8 +18,16 @@ class Holidays:
 
     @classmethod
     def of(cls, country: str, first_year: int, data_year: int, last_year: int | None) -> "Holidays":
-        """`country` is an ISO 3166 code, such as "US", or with a region "AU-VIC"."""
-        import holidays  # A device has the stored days, and not this package.
+        """Looks up a country's holidays in the `holidays` package.
+
+        Args:
+            country: An ISO 3166 code such as "US", or one with a region, such as "AU-VIC".
+            first_year: The first year to include.
+            data_year: The last year of the training data.
+            last_year: The last year to include. By default, it is ten years after `data_year` or
+                the current year, whichever is later.
+        """
+        import holidays  # Imported lazily: a device has the stored days, but not this package.
 
         last_year = last_year or max(data_year, datetime.date.today().year) + _YEARS_AHEAD
         if not data_year <= last_year <= 2100:
@@ -38,6 +46,6 @@ class Holidays:
 
     @property
     def span(self) -> range:
-        """All days of those years."""
+        """The range of all days in the covered years, as days since 1970."""
         first, end = datetime.date(self.first_year, 1, 1), datetime.date(self.last_year + 1, 1, 1)
         return range((first - _EPOCH).days, (end - _EPOCH).days)

@@ -1,4 +1,4 @@
-"""Series on a grid of steps, from which windows are cut as they are needed."""
+"""A set of time series on a regular grid, from which windows are cut on demand."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -16,33 +16,36 @@ from kseq.tasks.forecast.data.spelling import Spelling
 from kseq.tasks.forecast.data.times import Times
 
 Until: TypeAlias = int | Mapping[str, int] | None
-"""A time in seconds since 1970. Step numbers share no clock, so each series has its own,
-under the hash of its name."""
+"""A cutoff time in seconds since 1970. Series with step numbers share no clock, so for them it
+is a mapping from the hash of each series' name to its own cutoff."""
 
 
-class Supplied(NamedTuple):
-    """The table's rows, in order, with where each went."""
+class RowPositions(NamedTuple):
+    """The series and step of each input row, sorted by series and time."""
 
     series: np.ndarray
-    step: np.ndarray  # Counted from its series' first.
-    row: np.ndarray  # Its place in `Panel.times`.
+    step: np.ndarray  # Counted from the first step of the row's series.
+    row: np.ndarray  # The row's index in `Panel.times`.
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """All series end to end in one array, so that memory follows the rows and not the windows.
+    """All series concatenated in one array, so that memory grows with steps and not with windows.
 
     Attributes:
-        values: `(steps, columns)`, with the target first and NaN for what is missing.
-        length: Each series' number of steps.
-        history: How many of these come before its forecast. The others are future rows.
-        anchor: The time of its first step.
-        keys: Its id columns and, if there are several targets, the name of its own.
-        static: Which columns hold for a whole series.
-        spelling: What the first table was written in.
-        kept_rows: For each row of the tables, whether it has a place in `times`.
-        faults: A sentence on each kind of thing that could not be used, such as faulty series.
-        weights: Each step's weight in the loss, if the user gave any.
+        values: The target and then the covariates, shape `(steps, columns)`, with NaN if missing.
+        length: The number of steps in each series.
+        history: The number of steps before each series' forecast. The others are future rows.
+        anchor: The time of each series' first step.
+        keys: Each series' id columns and, if there are several targets, its target's name.
+        static: A mask of the columns that are constant within a series.
+        frequency: The time step.
+        positions: The position of each input row on the grid.
+        times: The parsed time of each input row.
+        spelling: The number and date formats of the first table.
+        kept_rows: For each row of the input tables, whether it has an entry in `times`.
+        faults: One sentence for each kind of problem, such as series that could not be used.
+        weights: Each step's weight in the loss, if the user gave weights.
     """
 
     values: np.ndarray
@@ -52,7 +55,7 @@ class Panel:
     keys: pd.DataFrame
     static: np.ndarray
     frequency: Frequency
-    supplied: Supplied
+    positions: RowPositions
     times: Times
     spelling: Spelling
     kept_rows: np.ndarray
@@ -64,6 +67,7 @@ class Panel:
 
     @cached_property
     def start(self) -> np.ndarray:
+        """The index in `values` of each series' first step."""
         return np.asarray(self.length.cumsum() - self.length)
 
     @cached_property
@@ -71,14 +75,15 @@ class Panel:
         return series_names(self.keys)
 
     def target(self, series: int) -> np.ndarray:
-        """The history of one series."""
+        """Returns the target values in the history of one series."""
         return self.values[self.start[series] :][: self.history[series], 0]
 
     def wall(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Returns the wall-clock time of each step, as seconds since 1970 or as a step number."""
         return self.frequency.after(self.anchor[series], steps)
 
     def steps_until(self, until: Until) -> np.ndarray:
-        """How many steps of each series' history are not after `until`."""
+        """Returns the number of steps in each series' history that are at or before `until`."""
         if until is None:
             return np.zeros_like(self.history)
         if isinstance(until, int):
@@ -91,7 +96,7 @@ class Panel:
         return np.asarray(np.clip(steps + 1, 0, self.history))
 
     def latest(self, earlier: Until) -> Until:
-        """The end of the history, or `earlier` where that is later."""
+        """Returns the time at which the history ends, or `earlier` where that is later."""
         ends = self.wall(np.arange(len(self)), self.history - 1).tolist()
         started = np.flatnonzero(self.history).tolist()
         if self.frequency.dated:
@@ -104,7 +109,7 @@ class Panel:
         return dict(sorted(latest.items()))
 
     def weighted(self, row_weights: np.ndarray) -> "Panel":
-        """Returns it with a weight for each row of its tables. A step with no row weighs 1."""
+        """Returns a copy with a weight for each input row. A step without a row has weight 1."""
         if row_weights.shape != self.kept_rows.shape:
             raise ValueError(
                 f"sample_weight takes a number for each of the {len(self.kept_rows):,} rows, "
@@ -112,14 +117,17 @@ class Panel:
             )
         if not (np.isfinite(row_weights) & (row_weights >= 0)).all() or not row_weights.any():
             raise ValueError("sample_weight must be finite, not negative, and not all zero.")
-        weights, rows = np.ones(len(self.values), "float32"), self.supplied
+        weights, rows = np.ones(len(self.values), "float32"), self.positions
         weights[self.start[rows.series] + rows.step] = row_weights[self.kept_rows][rows.row]
         return replace(self, weights=weights)
 
     def cut(
         self, series: np.ndarray, steps: np.ndarray, column: int | slice = slice(None)
     ) -> np.ndarray:
-        """The values at `steps` `(windows, time)`; NaN where those are outside their series."""
+        """Returns the values at `steps`, shape `(windows, time)`, with NaN outside the series.
+
+        If `column` is a slice, the result has a further axis of columns.
+        """
         inside = (steps >= 0) & (steps < self.length[series, None])
         values = self.values[self.start[series, None] + steps * inside, column]
         values[~inside] = np.nan
@@ -128,7 +136,7 @@ class Panel:
     def windows(
         self, series: np.ndarray, origins: np.ndarray, context: int, horizon: int
     ) -> dict[str, np.ndarray]:
-        """A model's inputs: `context` steps before each origin, and `horizon` steps from it on."""
+        """Returns model inputs for `context` steps before each origin and `horizon` from it on."""
         steps = origins[:, None] + np.arange(-context, horizon)
         values = self.cut(series, steps)
         values[..., self.static] = self.values[self.start[series], None][..., self.static]
@@ -143,21 +151,23 @@ class Panel:
         }
 
     def fingerprint(self) -> str:
+        """Returns a hash of the values, the series' lengths and any weights."""
         arrays = [self.values, self.length, *([] if self.weights is None else [self.weights])]
         return hashlib.sha256(b"".join(array.data for array in arrays)).hexdigest()
 
 
 def series_names(keys: pd.DataFrame) -> list[str]:
-    """What a message, a plot or an embedding calls each series."""
+    """Returns the name of each series in messages, plots and embeddings: its joined keys."""
     return [" / ".join(map(str, key)) for key in keys.to_numpy(object)]
 
 
 def with_hashed_ids(until: Mapping[str, int]) -> dict[str, int]:
+    """Returns per-series cutoffs with each series' name replaced by its hash."""
     return {hashed(name): step for name, step in until.items()}
 
 
-def listing(what: str, items: Iterable[str]) -> str:
-    """Returns a sentence that says `what`, and then names the first few of `items`."""
-    named = list(filter(None, items))
-    more = f"; and {len(named) - 5:,} more" * (len(named) > 5)
-    return f"{what}: {'; '.join(named[:5])}{more}." if named else f"{what}."
+def listing(lead: str, items: Iterable[str]) -> str:
+    """Returns a sentence that starts with `lead` and lists the first five non-empty `items`."""
+    names = list(filter(None, items))
+    more = f"; and {len(names) - 5:,} more" * (len(names) > 5)
+    return f"{lead}: {'; '.join(names[:5])}{more}." if names else f"{lead}."

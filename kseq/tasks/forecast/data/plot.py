@@ -1,26 +1,30 @@
-"""Draw forecasts."""
+"""Plots forecasts with matplotlib."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import matplotlib.dates
 import numpy as np
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from kseq.tasks.forecast.data.forecast import Forecast
 
-
 BLUE, INK = "#1f6fb2", "#222222"
-_BANDS = {"95% interval": (0.025, 0.15), "80% interval": (0.1, 0.25)}  # The tail, the opacity.
+_BANDS = {"95% interval": (0.025, 0.15), "80% interval": (0.1, 0.25)}  # (lower level, opacity)
 
 
-def draw(forecast: "Forecast", which: np.ndarray, axes: Any = None) -> Any:
-    """The forecasts `which`, all of one series and in order, over that series."""
+def draw(forecast: "Forecast", indices: np.ndarray, axes: "Axes | None" = None) -> "Axes":
+    """Draws the forecasts at `indices` over their series' actual values, and returns the axes.
+
+    The forecasts must all belong to one series, and be in time order.
+    """
     if axes is None:
         from matplotlib import pyplot
 
         axes = pyplot.subplots(figsize=(9, 3.5), layout="constrained")[1]
     panel, schema = forecast.panel, forecast.schema
-    series, steps = forecast.series[which[:1]], forecast.steps[which]
+    series, steps = forecast.series[indices[:1]], forecast.steps[indices]
 
     def times(steps: np.ndarray) -> np.ndarray:
         wall = panel.wall(series, steps)
@@ -32,16 +36,16 @@ def draw(forecast: "Forecast", which: np.ndarray, axes: Any = None) -> Any:
     axes.plot(
         times(shown), actual, color=INK, linewidth=1, marker=".", markersize=2, label="actual"
     )
-    for nth, (one, own) in enumerate(zip(which, steps, strict=True)):
-        hide = "_" * (nth > 0)  # From the legend.
+    for nth, (i, ahead) in enumerate(zip(indices, steps, strict=True)):
+        hide = "_" * (nth > 0)  # The legend omits labels that start with an underscore.
         for label, (tail, opacity) in _BANDS.items():
-            band = (forecast.quantile(level)[one] for level in (tail, 1 - tail))
+            band = (forecast.quantile(level)[i] for level in (tail, 1 - tail))
             width = 6 * (schema.horizon == 1)
             axes.fill_between(
-                times(own), *band, color=BLUE, alpha=opacity, linewidth=width, label=hide + label
+                times(ahead), *band, color=BLUE, alpha=opacity, linewidth=width, label=hide + label
             )
         dot = "." if schema.horizon < 5 else ""
-        axes.plot(times(own), forecast.median[one], color=BLUE, marker=dot, label=hide + "median")
+        axes.plot(times(ahead), forecast.median[i], color=BLUE, marker=dot, label=hide + "median")
     if schema.frequency.dated:
         locator = axes.xaxis.get_major_locator()
         concise = matplotlib.dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""Parse the cells of a forecaster's columns, and keep track of what is wrong with them."""
+"""Parses the cells of a forecaster's columns, and records which series have faults."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from kseq.data.tables import plain_name
-from kseq.tasks.forecast.data.cells import Cells, place_of
+from kseq.tasks.forecast.data.cells import Cells, row_location
 from kseq.tasks.forecast.data.columns import Columns
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.numbers import LARGEST, has_decimal_commas, parse_numbers
@@ -26,25 +26,28 @@ if TYPE_CHECKING:
 _TOTAL = (
     r"(?i)(.* )?((sub)?totaa?le?s?|summ?[ae]?|gesamt\w*|ergebnis|итого|合計|合计|总计)( \d+)?:?"
 )
-_DAYS_TO_1904 = 1462  # Where the serial numbers of some workbooks start.
+_DAYS_TO_1904 = 1462  # Some workbooks count days from 1904 instead of 1900.
 
 
-class _Part:
-    """One table's cells, parsed in its own spelling. A later table needs only ids and times."""
+class _ParsedTable:
+    """The cells of one table, parsed in that table's own number and date formats.
+
+    The first table must have every column. A later one needs only the id and time columns.
+    """
 
     def __init__(
         self,
         table: pd.DataFrame,
         columns: Columns,
         labelled: Collection[str],
-        first: bool,
+        is_first: bool,
         schema: "Schema | None",
     ) -> None:
-        needed = columns.names if first else (*columns.id, *columns.time)
+        required = columns.names if is_first else (*columns.id, *columns.time)
         present = set(map(plain_name, table.columns))
         cells = {
             name: find_column(table, name)
-            if name in needed or plain_name(name) in present
+            if name in required or plain_name(name) in present
             else pd.Series(np.nan, table.index)
             for name in columns.names
         }
@@ -80,9 +83,10 @@ class _Part:
 def _is_empty_or_total(
     table: pd.DataFrame, used: dict[str, pd.Series], time: str, rows: np.ndarray
 ) -> np.ndarray:
-    """Of `rows` that have no time. One of totals says so in its time's place, or beside it.
+    """Returns which of `rows`, all without a time, are empty or hold totals and can be dropped.
 
-    A first row without any number, such as one of units, is empty too.
+    A row of totals has a word such as "Total" as its time or, if that is empty, in another cell. A
+    first row without any number, such as a row of units, counts as empty.
     """
 
     def match(column: pd.Series, pattern: str) -> np.ndarray:
@@ -90,25 +94,27 @@ def _is_empty_or_total(
         return np.asarray(cells.texts.str.fullmatch(pattern)[cells.codes])
 
     empty = np.all([match(column, "") for column in used.values()], axis=0)
-    beside = np.any([match(column, _TOTAL) for _, column in table.items()], axis=0)
+    any_total = np.any([match(column, _TOTAL) for _, column in table.items()], axis=0)
     units = (rows == 0) & np.all(
         [match(column, r"(\D|[^\W\d]\d\b)*") for column in used.values()], axis=0
     )
-    total = match(used[time], f"{_TOTAL}( \\D+)?|average|mean") | (match(used[time], "") & beside)
+    total = match(used[time], f"{_TOTAL}( \\D+)?|average|mean") | (
+        match(used[time], "") & any_total
+    )
     return np.asarray(empty | units | total)
 
 
 class Rows:
-    """A table's cells, parsed. A mistake marks its series as faulty, and spares the others.
+    """The parsed rows of one or more tables. A bad cell marks only its own series as faulty.
 
     Attributes:
-        ids: The id columns, with a row for each series, in sorted order.
-        series: Each row's series.
-        times: Each row's time.
-        values: The target and covariate columns: floats, or for labels a `pd.Categorical`.
-        faults: For each faulty series, what is wrong.
-        spelling: That of the first table.
-        kept: For each row of the tables, end to end, whether it is one of these rows.
+        ids: The id columns, with one row for each series, in sorted order.
+        series: The series index of each row.
+        times: The time of each row.
+        values: The target and covariate columns, as floats or, for labels, a `pd.Categorical`.
+        faults: A description of the first fault of each faulty series.
+        spelling: The number and date formats of the first table.
+        kept: For each row of the concatenated tables, whether it is one of these rows.
     """
 
     def __init__(
@@ -120,42 +126,43 @@ class Rows:
     ) -> None:
         several = len(tables.parts) > 1
         self._names = [f"{name}, " * several for name in tables.parts]
-        self._parts: list[_Part] = []
+        self._parts: list[_ParsedTable] = []
         for name, table in tables.parts.items():
             try:
-                self._parts.append(_Part(table, columns, labelled, not self._parts, schema))
+                self._parts.append(_ParsedTable(table, columns, labelled, not self._parts, schema))
             except ValueError as error:
                 raise ValueError(f"{f'{name}: ' * several}{error}") from error
         self.columns, self.spelling = columns, self._parts[0].spelling
         self.kept = np.concatenate([part.used for part in self._parts])
         self.faults: dict[int, str] = {}
-        self.times = Times.joined([part.times for part in self._parts])
+        self.times = Times.concatenate([part.times for part in self._parts])
         self.values: dict[str, Any] = {
             name: (union_categoricals if name in labelled else np.concatenate)(
                 [part.values[name] for part in self._parts]
             )
             for name in (*columns.target, *columns.covariates)
         }
-        self._source = np.arange(len(self.times.wall))  # Each row's place among all parts' rows.
+        self._source = np.arange(len(self.times.wall))  # Each row's index among all tables' rows.
         self._starts = np.cumsum([0, *(part.used.sum() for part in self._parts)])
-        self._read_ids()
+        self._assign_series()
         for part, start in zip(self._parts, self._starts, strict=False):
             for name, errors in sorted(part.errors.items()):
-                self.blame(start + np.flatnonzero(errors), partial(self._no_value, name))
+                self.mark_faulty(start + np.flatnonzero(errors), partial(self._error_fault, name))
         if several:
-            self._drop_shared()
-        self.blame(
+            self._drop_overlap()
+        self.mark_faulty(
             self.times.wall == NO_TIME,
-            lambda row: f"{self.quote(row, columns.time)} is not a time like the others: mend it",
+            lambda row: f"{self.cite(row, columns.time)} is not a time like the others: mend it",
         )
         for name in self.values:
             if name not in labelled:
-                self.blame(np.isinf(self.values[name]), partial(self._no_number, name))
+                self.mark_faulty(np.isinf(self.values[name]), partial(self._number_fault, name))
 
     def __len__(self) -> int:
         return len(self._source)
 
-    def _read_ids(self) -> None:
+    def _assign_series(self) -> None:
+        """Sets `ids` and `series` from the id columns, and marks an empty id as a fault."""
         names = self.columns.id
         if not names:
             self.series, self.ids = np.zeros(len(self), int), pd.DataFrame(index=range(1))
@@ -165,13 +172,13 @@ class Rows:
         )
         codes = text.groupby(list(names), sort=False).ngroup().to_numpy()
         ids = text.iloc[np.unique(codes, return_index=True)[1]].astype("str")
-        # In the order that people sort in: item 2 before item 10.
+        # Padding the numbers gives a natural sort order: item 2 comes before item 10.
         padded = ids.apply(
             lambda ids: ids.str.replace(r"\d+", lambda n: n[0].zfill(20), regex=True) + " " + ids
         )
         order = padded.reset_index(drop=True).sort_values(list(names)).index.to_numpy()
         self.series, self.ids = np.argsort(order)[codes], ids.iloc[order].reset_index(drop=True)
-        self.blame(
+        self.mark_faulty(
             (self.ids == "").any(axis=1).to_numpy()[self.series],
             lambda row: f"the id ({', '.join(names)}) is empty (pandas reads NA so): fill it in",
         )
@@ -179,25 +186,31 @@ class Rows:
             if all(part.cells[name].dtype in ("int32", "int64") for part in self._parts):
                 self.ids[name] = self.ids[name].astype("int64")
 
-    def _drop_shared(self) -> None:
-        """Of two tables' rows for one time, an empty one gives way, and equal ones are one."""
+    def _drop_overlap(self) -> None:
+        """Drops the rows that overlapping tables repeat for the same series and time.
+
+        A row without a target gives way to one with a target, or to one of a later table. Of rows
+        with equal targets, those of the earliest table are kept.
+        """
         targets = pd.DataFrame({name: self.values[name] for name in self.columns.target})
         part = pd.Series(np.searchsorted(self._starts, self._source, side="right"))
         keys, empty = [self.series, self.times.wall], targets.isna().all(axis=1)
         rank = part + len(self._parts) * ~empty
         replaced = empty & (rank < rank.groupby(keys).transform("max"))
-        alike = [*keys, *(targets[name].astype("float32") for name in targets)]
-        repeated = ~empty & (part != part.groupby(alike, dropna=False).transform("min"))
+        keys_and_targets = [*keys, *(targets[name].astype("float32") for name in targets)]
+        repeated = ~empty & (part != part.groupby(keys_and_targets, dropna=False).transform("min"))
         self.kept[self.kept.copy()] = ~(replaced | repeated)
         kept = np.flatnonzero(~(replaced | repeated))
         self._source, self.series, self.times = kept, self.series[kept], self.times.take(kept)
         self.values = {name: values[kept] for name, values in self.values.items()}
 
-    def _no_value(self, name: str, row: int) -> str:
-        return f"{self.quote(row, [name])} has no value: mend or calculate it in a spreadsheet"
+    def _error_fault(self, name: str, row: int) -> str:
+        """Returns the message for a cell that holds a spreadsheet error."""
+        return f"{self.cite(row, [name])} has no value: mend or calculate it in a spreadsheet"
 
-    def _no_number(self, name: str, row: int) -> str:
-        cell, advice = self.quote(row, [name]), "mend it or empty it"
+    def _number_fault(self, name: str, row: int) -> str:
+        """Returns the message for a cell that is not a valid number, with advice on mending it."""
+        cell, advice = self.cite(row, [name]), "mend it or empty it"
         if re.search(r"\d[.,]\d", cell):
             advice += ", or give --decimal if it is right"
         elif name in self.columns.covariates:
@@ -205,40 +218,45 @@ class Rows:
         size = f" and below {LARGEST:g}" * bool(re.search(r"\d[eE]\+?\d|\d{30}", cell))
         return f"{cell} is not a number like the others{size}: {advice}"
 
-    def blame(self, rows: np.ndarray, describe: Callable[[int], str]) -> None:
-        """Mark the series of `rows`, a mask or places, each with the fault of its first."""
+    def mark_faulty(self, rows: np.ndarray, describe: Callable[[int], str]) -> None:
+        """Marks the series of `rows`, a mask or indices, as faulty.
+
+        `describe` returns the fault of a row. Only the first fault of each series is kept.
+        """
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         series, firsts = np.unique(self.series[rows], return_index=True)
         for faulty, row in zip(series.tolist(), rows[firsts].tolist(), strict=True):
             if faulty not in self.faults:
-                self.faults[faulty] = f"{self.place(row)}: {describe(row)}"
+                self.faults[faulty] = f"{self.location(row)}: {describe(row)}"
 
-    def place(self, row: int) -> str:
-        """Returns what a message calls a row: its table if there are several, and its line."""
-        number, own = self._find(row)
+    def location(self, row: int) -> str:
+        """Returns how messages refer to a row: by its table, if there are several, and its line."""
+        number, position = self._find_source(row)
         index = self._parts[number].cells[self.columns.time[0]].index
-        return self._names[number] + place_of(index, own)
+        return self._names[number] + row_location(index, position)
 
-    def quote(self, row: int, names: Sequence[str]) -> str:
-        number, own = self._find(row)
+    def cite(self, row: int, names: Sequence[str]) -> str:
+        """Returns the name and original text of a row's cell in each column of `names`."""
+        number, index = self._find_source(row)
         cells = self._parts[number].cells
-        return ", ".join(f"{name} {str(cells[name].iloc[own])[:60]!r}" for name in names)
+        return ", ".join(f"{name} {str(cells[name].iloc[index])[:60]!r}" for name in names)
 
-    def _find(self, row: int) -> tuple[int, int]:
-        """Returns which table a row came from, and its place among that table's rows."""
+    def _find_source(self, row: int) -> tuple[int, int]:
+        """Returns the index of the table that a row came from, and its index within that table."""
         number = int(np.searchsorted(self._starts, self._source[row], side="right")) - 1
         return number, self._source[row] - self._starts[number]
 
     def has_target(self) -> np.ndarray:
+        """Returns a mask of the rows that have a value for at least one target."""
         return np.asarray(
             np.any([np.isfinite(self.values[n]) for n in self.columns.target], axis=0)
         )
 
-    def is_sound(self) -> np.ndarray:
-        """For each row, whether its series has no fault."""
+    def is_usable(self) -> np.ndarray:
+        """Returns a mask of the rows whose series has no fault."""
         return ~np.isin(self.series, list(self.faults))
 
-    def sound(self) -> np.ndarray:
-        """The places of the rows of series with no fault, sorted by series and time."""
-        rows = np.flatnonzero(self.is_sound())
+    def usable_order(self) -> np.ndarray:
+        """Returns the indices of the rows whose series has no fault, sorted by series and time."""
+        rows = np.flatnonzero(self.is_usable())
         return np.asarray(rows[np.lexsort((self.times.wall[rows], self.series[rows]))])

@@ -1,4 +1,4 @@
-"""All that a forecaster knows of its tables. It is saved and exported with the model."""
+"""The description of a forecaster's tables, which is saved and exported with the model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -9,7 +9,7 @@ import numpy as np
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.columns import ROLES, Columns
 from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.grid import lay_out
+from kseq.tasks.forecast.data.grid import build_panel
 from kseq.tasks.forecast.data.hashing import hashed_label
 from kseq.tasks.forecast.data.holidays import Holidays
 from kseq.tasks.forecast.data.panel import Panel
@@ -25,9 +25,9 @@ _TAILS = (0.01, 0.025, 0.05)
 
 @dataclass(frozen=True)
 class Covariate:
-    """A column beside the target: numbers, with their mean and deviation, or `categories`.
+    """An input column besides the target: numeric with a mean and deviation, or categorical.
 
-    A category that is an id, or that only one row or one series had, is kept only as its hash.
+    A category that is an id, or that only one row or one series had, is stored only as its hash.
     """
 
     name: str
@@ -42,32 +42,32 @@ class Covariate:
 
     @property
     def may_be_blank(self) -> bool:
-        """Whether an empty cell is a category, as in a column of events on an ordinary day."""
+        """Whether an empty cell is a category of its own, as for a day without an event."""
         return "" in (self.categories or ())
 
-    def numbers(self, cells: Any) -> np.ndarray:
-        """As a model takes them: a category is its place from 1, or 0 if it is a new one."""
+    def to_numbers(self, cells: Any) -> np.ndarray:
+        """Returns parsed cells as model inputs: a category's index from 1, or 0 if it is new."""
         if self.categories is None:
             return np.asarray(cells)
-        known = {label: place for place, label in enumerate(self.categories, 1)}
-        places = [
-            known.get(label) or known.get(hashed_label(label), 0) for label in cells.categories
-        ]
-        return np.asarray(np.array([*places, known.get("", np.nan)])[cells.codes])
+        index = {label: i for i, label in enumerate(self.categories, 1)}
+        ids = [index.get(label) or index.get(hashed_label(label), 0) for label in cells.categories]
+        return np.asarray(np.array([*ids, index.get("", np.nan)])[cells.codes])
 
 
 @dataclass(frozen=True)
 class Schema:
-    """`Forecaster.for_data` makes one, and describes most of its attributes.
+    """The columns, frequency and window sizes of a forecaster, with statistics of its data.
+
+    `Forecaster.for_data` builds one, and describes the attributes that are not listed here.
 
     Attributes:
-        covariates: The columns of a model's `values`, after the target: past, known and
-            static ones, each with its numbers before its categories.
-        typical: The usual size of a target, which stands in when a series has no history.
-        counts: Whether all targets were whole and not negative. Quantiles are then whole too.
-        floor: Which forecasts stop at zero, if their context has nothing negative: "all",
+        covariates: The columns of a model's `values` after the target: past, known and then static
+            ones, with numeric columns before categorical ones in each role.
+        typical: The typical magnitude of a target, used as the scale of a series without history.
+        counts: Whether all targets were non-negative integers. Quantiles are then integers too.
+        floor: Which forecasts are clipped at zero if their context has no negative value: "all",
             those of "counts", or "none".
-        spelling: That of the training table, which settles what a later table leaves open.
+        spelling: The training table's formats, which resolve ambiguities in later tables.
     """
 
     columns: Columns
@@ -86,14 +86,12 @@ class Schema:
     spelling: Spelling = field(default_factory=Spelling)
 
     def __post_init__(self) -> None:
-        ordered = sorted(
-            self.covariates, key=lambda one: (ROLES.index(one.role), not one.is_numeric)
-        )
+        ordered = sorted(self.covariates, key=lambda c: (ROLES.index(c.role), not c.is_numeric))
         object.__setattr__(self, "covariates", tuple(ordered))
-        for name, most in {"horizon": MAX_HORIZON, "context": MAX_CONTEXT}.items():
+        for name, limit in {"horizon": MAX_HORIZON, "context": MAX_CONTEXT}.items():
             steps = getattr(self, name)
-            if not isinstance(steps, int | np.integer) or not 1 <= steps <= most:
-                raise ValueError(f"{name} is a number of steps from 1 to {most:,}, not {steps!r}.")
+            if not isinstance(steps, int | np.integer) or not 1 <= steps <= limit:
+                raise ValueError(f"{name} is a number of steps from 1 to {limit:,}, not {steps!r}.")
             object.__setattr__(self, name, int(steps))
         if not all(2 <= season <= self.context for season in self.seasons):
             raise ValueError(
@@ -106,6 +104,7 @@ class Schema:
 
     @property
     def width(self) -> int:
+        """The number of columns in a model's `values`: the target and the covariates."""
         return 1 + len(self.covariates)
 
     @property
@@ -115,20 +114,23 @@ class Schema:
 
     @property
     def levels(self) -> tuple[float, ...]:
-        """The quantiles that the model learns. Each has its mirror image, to form an interval."""
-        wanted = (*_TAILS, *DECILES, *self.quantiles)
-        return tuple(sorted({round(side, 6) for level in wanted for side in (level, 1 - level)}))
+        """The quantile levels that the model learns, in symmetric pairs that form intervals."""
+        levels = (*_TAILS, *DECILES, *self.quantiles)
+        return tuple(sorted({round(side, 6) for level in levels for side in (level, 1 - level)}))
 
     @property
     def time_formats(self) -> list[str | None]:
-        """Those to expect of a table whose times fit several, with the likeliest first."""
+        """The time formats to prefer if a table's times fit several, most likely first."""
         if not self.frequency.dated:
             return ["steps"]
         period = "months" if self.frequency.unit == "month" else "weeks"
         return [self.spelling.order, self.spelling.time_format, period, "spreadsheet"]
 
     def check_percentages(self, numbers: Mapping[str, np.ndarray], spelling: Spelling) -> None:
-        """5% is 0.05, so a column that has the sign only now, or only had it, must not mean 5."""
+        """Raises `ValueError` if a column gained or lost its percent sign and so changed scale.
+
+        5% is read as 0.05, so it must not stand where the training table had 5, nor the reverse.
+        """
         sizes = dict.fromkeys(self.columns.target, self.typical)
         sizes |= {c.name: np.hypot(c.mean, c.deviation) for c in self.covariates if c.is_numeric}
         for name in sorted({*spelling.percentages} ^ {*self.spelling.percentages}):
@@ -140,19 +142,19 @@ class Schema:
                     f"such as {then}. Write them as in training."
                 )
 
-    def panel(self, data: Any, *, forecasting: bool = False, strict: bool = True) -> Panel:
-        """Returns the series of a table, a file or arrays. A fault is an error if `strict`."""
+    def panel(self, data: object, *, forecasting: bool = False, strict: bool = True) -> Panel:
+        """Reads a table, a file or arrays as a panel. Faults raise if `strict`, or else warn."""
         panel = self.read(data, forecasting=forecasting)
         return require_complete(panel, panel.faults, strict)
 
-    def read(self, data: Any, *, forecasting: bool = False) -> Panel:
-        """Returns the sound series of `data`. The caller must report the panel's `faults`."""
-        labelled = [covariate.name for covariate in self.covariates if not covariate.is_numeric]
+    def read(self, data: object, *, forecasting: bool = False) -> Panel:
+        """Reads the usable series of `data`. The caller must report the panel's `faults`."""
+        categorical = [covariate.name for covariate in self.covariates if not covariate.is_numeric]
         tables = as_tables(data, self.columns.names)
-        return lay_out(Rows(tables, self.columns, labelled, self), self, forecasting)
+        return build_panel(Rows(tables, self.columns, categorical, self), self, forecasting)
 
     def with_hashed_labels(self) -> "Schema":
-        """Returns it with every category as its hash. It reads all tables as before."""
+        """Returns a copy with every category replaced by its hash. It reads tables as before."""
         covariates = tuple(
             replace(column, categories=tuple(map(hashed_label, column.categories)))
             if column.categories
@@ -162,7 +164,7 @@ class Schema:
         return replace(self, covariates=covariates)
 
     def facts(self) -> dict[str, str]:
-        """Labelled, for people."""
+        """Returns a human-readable summary of the schema, as a mapping from label to text."""
         facts = {
             "target": ", ".join(self.columns.target) + " (counts)" * self.counts,
             "time": f"{', '.join(self.columns.time)}: a row for each {self.frequency}",
@@ -172,16 +174,17 @@ class Schema:
             "seasons": f"{' and '.join(map(str, self.seasons))} steps" if self.seasons else "none",
             "calendar": ", ".join(self.calendar),
             "holidays": self.holidays and f"{self.holidays.country}, to {self.holidays.last_year}",
-            **{role: self._listed(role) for role in ("known", "past", "static")},
+            **{role: self._describe_covariates(role) for role in ("known", "past", "static")},
             "absent rows": self.absent,
         }
         return {label: fact for label, fact in facts.items() if fact}
 
-    def _listed(self, role: str) -> str:
+    def _describe_covariates(self, role: str) -> str:
+        """Returns the names of the covariates in a role, each with its number of categories."""
         return ", ".join(
-            one.name + (f" ({len(one.categories)} categories)" if one.categories else "")
-            for one in self.covariates
-            if one.role == role
+            column.name + (f" ({len(column.categories)} categories)" if column.categories else "")
+            for column in self.covariates
+            if column.role == role
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -193,7 +196,7 @@ class Schema:
         fields["columns"] = Columns(**_known_fields(Columns, config["columns"]))
         fields["frequency"] = Frequency(**config["frequency"])
         fields["covariates"] = tuple(
-            Covariate(**_known_fields(Covariate, one)) for one in config["covariates"]
+            Covariate(**_known_fields(Covariate, covariate)) for covariate in config["covariates"]
         )
         fields["spelling"] = Spelling(**_known_fields(Spelling, config.get("spelling", {})))
         if config["holidays"]:
@@ -202,13 +205,17 @@ class Schema:
 
 
 def as_levels(quantiles: Any) -> tuple[float, ...]:
+    """Returns one or several quantile levels as a sorted tuple without duplicates."""
     return tuple(sorted(set(map(float, quantiles if np.iterable(quantiles) else [quantiles]))))
 
 
-def _known_fields(kind: Any, config: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no tuples, and a reader must pass over the keys of later releases."""
+def _known_fields(record_type: Any, config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the entries of `config` that are fields of a dataclass, with lists as tuples.
+
+    JSON has no tuples, and keys that later releases add must be ignored.
+    """
     return {
         name: tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else value
         for name, value in config.items()
-        if name in kind.__dataclass_fields__
+        if name in record_type.__dataclass_fields__
     }

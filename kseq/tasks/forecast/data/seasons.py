@@ -1,4 +1,4 @@
-"""Find how often series repeat themselves."""
+"""Detects the seasonal periods of time series."""
 
 from collections.abc import Sequence
 
@@ -6,39 +6,42 @@ import numpy as np
 
 MAX_CONTEXT = 4096
 
-_SAMPLE = 200  # Series. More would not change the answer.
-_LEAST_CORRELATION = 0.15
+_MAX_SERIES = 200  # A larger sample would not change the result.
+_MIN_CORRELATION = 0.15
 
 
 def calendar_seasons(cycles: Sequence[int], length: int) -> tuple[int, ...]:
-    """Those of the calendar's cycles that series of `length` steps show often enough to learn."""
+    """Returns the calendar cycles that repeat often enough in `length` steps to be learnt."""
     return tuple(cycle for cycle in cycles if 2 * cycle < length and cycle <= MAX_CONTEXT // 2)
 
 
 def measured_seasons(series: Sequence[np.ndarray], length: int) -> tuple[int, ...]:
-    """For series with no dates: the lag at which their changes correlate most, if clearly."""
+    """Returns seasons from the first strong peak of the mean autocorrelation, or `()` if none.
+
+    It is used for series without dates, or without a usable calendar cycle.
+    """
     longest = min(length // 3, MAX_CONTEXT // 2)
-    sample = [one[-8 * MAX_CONTEXT :] for one in series[:: -(-len(series) // _SAMPLE)]]
-    curves = [_autocorrelation(one, longest + 2) for one in sample if len(one) > 2 * longest]
+    sample = [y[-8 * MAX_CONTEXT :] for y in series[:: -(-len(series) // _MAX_SERIES)]]
+    curves = [_autocorrelation(y, longest + 2) for y in sample if len(y) > 2 * longest]
     if longest < 2 or not curves:
         return ()
     curve = np.mean(curves, axis=0)
-    # A peak counts by its rise from the lowest point before it, which a trend does not give.
+    # Score a peak by its rise above the lowest earlier point, because a trend gives no such rise.
     rise = (curve - np.minimum.accumulate(curve)) / 2
     lags = np.arange(2, longest + 1)
     peaks = lags[(curve[lags] >= curve[lags - 1]) & (curve[lags] >= curve[lags + 1])]
     noise = 3 / np.sqrt(length * len(curves))
-    peaks = peaks[np.minimum(rise, curve)[peaks] > max(_LEAST_CORRELATION, noise)]
+    peaks = peaks[np.minimum(rise, curve)[peaks] > max(_MIN_CORRELATION, noise)]
     if not len(peaks):
         return ()
     first = int(peaks[curve[peaks] >= 0.8 * curve[peaks].max()][0])
-    # With no dates to go by, the steps in a day are a hint that there is also a week.
+    # A period that is a usual number of steps in a day suggests a weekly season too.
     daily = first in (24, 48, 96, 144, 288)
     return calendar_seasons([first, 7 * first][: 1 + daily], length)
 
 
 def _autocorrelation(values: np.ndarray, lags: int) -> np.ndarray:
-    """Of a series less its straight trend, with zeros for what is missing."""
+    """Returns the autocorrelation of a linearly detrended series, with missing values as zero."""
     steps = np.flatnonzero(~np.isnan(values))
     residuals = np.zeros(len(values))
     if len(steps) > 2 and np.ptp(values[steps]):

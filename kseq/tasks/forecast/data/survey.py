@@ -1,4 +1,4 @@
-"""What `Forecaster.for_data` finds out from the training table."""
+"""Infers a forecaster's schema from its training table, for `Forecaster.for_data`."""
 
 import datetime
 import warnings
@@ -14,10 +14,10 @@ from kseq.data.tables import plain_name
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.grid import lay_out, left_out
+from kseq.tasks.forecast.data.grid import build_panel, describe_faulty_series
 from kseq.tasks.forecast.data.hashing import hashed_label
 from kseq.tasks.forecast.data.holidays import Holidays
-from kseq.tasks.forecast.data.numbers import is_labels
+from kseq.tasks.forecast.data.numbers import is_categorical
 from kseq.tasks.forecast.data.panel import Panel
 from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.schema import Covariate, Schema
@@ -25,14 +25,17 @@ from kseq.tasks.forecast.data.seasons import MAX_CONTEXT, calendar_seasons, meas
 from kseq.tasks.forecast.data.table import Tables, find_column
 
 CALENDAR = ("time_of_day", "weekday", "month")
-FEWEST_VALUES = 8
-_MOST_EMPTY = 0.9  # With more of the steps empty, the times are probably misread.
-_BLANK_SHARE = 0.1  # With more empty cells than this, a known column of labels means them.
+MIN_TARGET_VALUES = 8
+_MAX_EMPTY_SHARE = 0.9  # With more of the steps empty, the times are probably misread.
+_BLANK_SHARE = 0.1  # With more empty cells than this, "" is a category of a known column.
 
 
 @dataclass(frozen=True)
 class Wishes:
-    """Arguments of `Forecaster.for_data`. What is None is found."""
+    """The arguments of `Forecaster.for_data` that guide how a schema is inferred.
+
+    `frequency`, `seasons`, `context` and `calendar` are inferred from the table if left as `None`.
+    """
 
     categorical: Names = ()
     frequency: str | None = None
@@ -44,48 +47,48 @@ class Wishes:
     strict: bool = True
 
 
-def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: Any) -> Schema:
-    """The schema of a table. `settings` are attributes of `Schema`, such as `horizon`."""
-    seasons, context = wishes.seasons, wishes.context
-    named = {plain_name(name) for name in as_names(wishes.categorical)}
-    if strays := named - set(map(plain_name, columns.covariates)):
-        raise ValueError(f"{min(strays)} is called categorical, but is not known, past or static.")
-    labelled = {
-        name for name in columns.covariates if plain_name(name) in named or name in columns.id
+def survey(table: pd.DataFrame, columns: Columns, options: Wishes, **settings: Any) -> Schema:
+    """Infers the schema of a training table. `settings` are `Schema` fields, such as `horizon`."""
+    seasons, context = options.seasons, options.context
+    declared = {plain_name(name) for name in as_names(options.categorical)}
+    if unknown := declared - set(map(plain_name, columns.covariates)):
+        raise ValueError(f"{min(unknown)} is called categorical, but is not known, past or static.")
+    categorical = {
+        name for name in columns.covariates if plain_name(name) in declared or name in columns.id
     }
-    labelled |= {name for name in columns.covariates if is_labels(find_column(table, name))}
-    rows = Rows(Tables({"": table}), columns, labelled)
-    for name in sorted(labelled - {*columns.id, *columns.static}):
-        if plain_name(name) not in named:
+    categorical |= {name for name in columns.covariates if is_categorical(find_column(table, name))}
+    rows = Rows(Tables({"": table}), columns, categorical)
+    for name in sorted(categorical - {*columns.id, *columns.static}):
+        if plain_name(name) not in declared:
             _check_for_units(rows, name)
-    columns = replace(columns, timezone=columns.timezone or _zone(rows))
-    if not rows.is_sound().any():
-        left_out(rows)
+    columns = replace(columns, timezone=columns.timezone or _infer_timezone(rows))
+    if not rows.is_usable().any():
+        describe_faulty_series(rows)
     schema = Schema(
         columns,
-        Frequency.named(wishes.frequency) if wishes.frequency else _frequency(rows),
-        covariates=_covariates(rows),
+        Frequency.named(options.frequency) if options.frequency else _infer_frequency(rows),
+        covariates=_infer_covariates(rows),
         spelling=rows.spelling,
         **settings,
     )
-    panel = lay_out(rows, schema, forecasting=False)
-    if wishes.strict:  # Otherwise `fit` names the faults.
+    panel = build_panel(rows, schema, forecasting=False)
+    if options.strict:  # Otherwise `fit` warns of the faults.
         refuse_faults(panel)
-    series = [panel.target(one) for one in np.flatnonzero(panel.history).tolist()]
-    if (count := sum(np.isfinite(one).sum() for one in series)) < FEWEST_VALUES:
+    series = [panel.target(i) for i in np.flatnonzero(panel.history).tolist()]
+    if (count := sum(np.isfinite(y).sum() for y in series)) < MIN_TARGET_VALUES:
         raise ValueError(
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
-            f"It takes at least {FEWEST_VALUES}."
+            f"It takes at least {MIN_TARGET_VALUES}."
         )
     if (empty := 1 - count / panel.history.sum()) > 0.5:
         message = (
             f"With a row for each {schema.frequency}, {empty:.0%} of the steps have no target. "
             "Check the times for swapped days and months, or set the frequency, or absent to zero."
         )
-        if empty > _MOST_EMPTY and not wishes.frequency:
+        if empty > _MAX_EMPTY_SHARE and not options.frequency:
             raise ValueError(message)
         warnings.warn(message, stacklevel=3)
-    length = int(np.quantile([len(one) for one in series], 0.75))
+    length = int(np.quantile([len(y) for y in series], 0.75))
     if seasons is not None:
         seasons = np.atleast_1d(seasons).astype(int).tolist()
     else:
@@ -95,15 +98,15 @@ def survey(table: pd.DataFrame, columns: Columns, wishes: Wishes, **settings: An
     return replace(
         schema,
         seasons=tuple(sorted(set(seasons))),
-        context=_context(seasons, schema.horizon, length) if context is None else context,
-        calendar=_calendar(panel, wishes.calendar),
-        holidays=_holidays(wishes.country, schema.frequency, first, last, wishes.holidays_until),
+        context=_default_context(seasons, schema.horizon, length) if context is None else context,
+        calendar=_calendar_features(panel, options.calendar),
+        holidays=_holidays(options.country, schema.frequency, first, last, options.holidays_until),
         **target_facts(series),
     )
 
 
 def refuse_faults(panel: Panel) -> None:
-    """Refuses to train on a table of which a part cannot be used."""
+    """Raises `IncompleteError` if a part of the training table cannot be used."""
     if panel.faults:
         raise IncompleteError(
             f"{' '.join(panel.faults)} To train on the rest, give --no-strict (in Python, "
@@ -112,34 +115,41 @@ def refuse_faults(panel: Panel) -> None:
 
 
 def _check_for_units(rows: Rows, name: str) -> None:
-    """Measurements such as 21.5 kg would become labels that mean nothing to the model."""
+    """Raises `ValueError` if a column of labels looks like measurements, such as 21.5 kg.
+
+    As labels, they would mean nothing to the model.
+    """
     labels = rows.values[name]
     measured = labels.categories[labels.categories.str.fullmatch(r"\D{0,4}\d[\d.,]*\D*")]
     if len(measured) > max(20, labels.notna().sum() / 2):
         row = int(labels.isin(measured).argmax())
         raise ValueError(
-            f"In the table, {rows.place(row)}: {rows.quote(row, [name])} is not a number, and most "
-            "cells of its column differ. Remove their units, or call the column categorical."
+            f"In the table, {rows.location(row)}: {rows.cite(row, [name])} is not a number, and "
+            "most cells of its column differ. Remove their units, or call the column categorical."
         )
 
 
-def _zone(rows: Rows) -> str | None:
-    """Remembered, so that the same instants in another zone give the same forecast."""
+def _infer_timezone(rows: Rows) -> str | None:
+    """Returns the name of the times' zone, or `None` if they have no named zone.
+
+    The schema stores it, so that the same instants in another zone give the same forecast.
+    """
     zone = rows.times.zone
     return getattr(zone, "key", "UTC" if zone is datetime.UTC else None)
 
 
-def _frequency(rows: Rows) -> Frequency:
-    order = rows.sound()
+def _infer_frequency(rows: Rows) -> Frequency:
+    order = rows.usable_order()
     frequency = Frequency.of(rows.times.wall[order], rows.series[order], rows.times.dated)
     if frequency is None:
         raise ValueError("No series in the table has two different times, so none can be learnt.")
     return frequency
 
 
-def _covariates(rows: Rows) -> tuple[Covariate, ...]:
-    # Future rows must not reach the scaling.
-    past = rows.has_target() & rows.is_sound()
+def _infer_covariates(rows: Rows) -> tuple[Covariate, ...]:
+    """Returns each covariate with its mean and deviation, or with its categories."""
+    # Future rows must not leak into the scaling statistics.
+    past = rows.has_target() & rows.is_usable()
     covariates = []
     for role in ("past", "known", "static"):
         for name in getattr(rows.columns, role):
@@ -174,23 +184,25 @@ def _stored_labels(rows: Rows, name: str, role: str, past: np.ndarray) -> set[st
 
 
 def _seasons(frequency: Frequency, series: Sequence[np.ndarray], length: int) -> tuple[int, ...]:
-    by_calendar = calendar_seasons(frequency.cycles(), length) if frequency.dated else ()
+    """Returns the calendar's seasons or, if none apply, those found by autocorrelation."""
+    by_calendar = calendar_seasons(frequency.seasonal_periods(), length) if frequency.dated else ()
     return by_calendar or measured_seasons(series, length)
 
 
-def _context(seasons: Sequence[int], horizon: int, length: int) -> int:
-    """Whole seasons, enough to average over, but no more than series usually have."""
+def _default_context(seasons: Sequence[int], horizon: int, length: int) -> int:
+    """Returns a context of whole seasons: enough to average over, but short for short series."""
     shortest, longest = max(1, min(seasons, default=1)), max([1, *seasons])
-    wanted = min(max(2 * longest, 8 * shortest, 3 * horizon, 32), max(length // 2, longest))
-    return max(longest, min(-(-wanted // shortest), MAX_CONTEXT // shortest) * shortest)
+    steps = min(max(2 * longest, 8 * shortest, 3 * horizon, 32), max(length // 2, longest))
+    return max(longest, min(-(-steps // shortest), MAX_CONTEXT // shortest) * shortest)
 
 
-def _calendar(panel: Panel, asked: Names | None) -> tuple[str, ...]:
+def _calendar_features(panel: Panel, requested: Names | None) -> tuple[str, ...]:
+    """Returns the `requested` calendar features, or by default those that the data can teach."""
     frequency = panel.frequency
-    if asked is not None:
-        if set(as_names(asked)) - set(CALENDAR if frequency.dated else ()):
-            raise ValueError(f"calendar takes {', '.join(CALENDAR)}, for dates; got {asked!r}.")
-        return as_names(asked)
+    if requested is not None:
+        if set(as_names(requested)) - set(CALENDAR if frequency.dated else ()):
+            raise ValueError(f"calendar takes {', '.join(CALENDAR)}, for dates; got {requested!r}.")
+        return as_names(requested)
     if not frequency.dated:
         return ()
     days = (panel.wall(np.arange(len(panel)), panel.history).max() - panel.anchor.min()) / DAY
@@ -200,12 +212,13 @@ def _calendar(panel: Panel, asked: Names | None) -> tuple[str, ...]:
         frequency.seconds < 7 * DAY and days >= 14,
         frequency.seconds < 365 * DAY and days >= 730,
     )
-    return tuple(name for name, wanted in zip(CALENDAR, useful, strict=True) if wanted)
+    return tuple(name for name, is_useful in zip(CALENDAR, useful, strict=True) if is_useful)
 
 
 def _holidays(
     country: str | None, frequency: Frequency, first: int, last: int, until: int | None
 ) -> Holidays | None:
+    """Returns a country's holidays for data from time `first` to `last`, or `None` without one."""
     if not country:
         if until:
             raise ValueError("holidays_until needs a country.")
@@ -217,11 +230,11 @@ def _holidays(
 
 
 def target_facts(series: Sequence[np.ndarray]) -> dict[str, Any]:
-    """Returns the attributes of `Schema` that describe the targets."""
-    values = [one[~np.isnan(one)] for one in series]
-    sizes = [abs(one).mean(dtype="float64") for one in values if one.any()]
-    unsigned = np.array([not (one < 0).any() for one in values])
-    counts = unsigned & [not (one % 1).any() for one in values]
+    """Returns the `Schema` fields that describe the targets: `typical`, `counts` and `floor`."""
+    values = [y[~np.isnan(y)] for y in series]
+    sizes = [abs(y).mean(dtype="float64") for y in values if y.any()]
+    unsigned = np.array([not (y < 0).any() for y in values])
+    counts = unsigned & [not (y % 1).any() for y in values]
     return {
         "typical": float(np.float32(np.median(sizes or [1]))),
         "counts": bool(counts.all()),

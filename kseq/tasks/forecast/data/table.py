@@ -1,4 +1,4 @@
-"""Get a forecaster's table from a file or from arrays."""
+"""Builds a forecaster's input table from a file, a pandas object or arrays."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.files import PathLike
-from kseq.data.tables import TableFile, find_name
+from kseq.data.tables import TableFile, find_column_index
 from kseq.data.tables.frames import as_frame
 
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
-"""The columns of the table that arrays stand for."""
+"""The column names, by role, of a table that is built from arrays."""
 
-_Table = str | os.PathLike | pd.DataFrame
+_TableOrPath = str | os.PathLike | pd.DataFrame
 
 
 def read_table(
@@ -30,18 +30,27 @@ def read_table(
 ) -> pd.DataFrame:
     """Reads a CSV, TSV, Parquet or xlsx file, gzipped or not, as a table for a forecaster.
 
-    Text stays text, so that ids such as `007` and `NA` survive; a forecaster parses the columns
-    that it uses. The index is each row's line in the file, and its sheet if there are several.
+    Text stays text, so that ids such as `007` and `NA` survive. A forecaster parses the columns
+    that it uses.
 
     Args:
-        path: "-" is standard input.
-        columns: Some names in the header, by which to tell it from a title, and find its sheets.
-        day_first: Whether 01/02/2024 is in February. Needed only if no date in the column tells.
-        decimal: "." or ",". Needed only if no number in the table tells.
-        time_format: Such as "weeks" or "months" for 202405, and "spreadsheet" or "steps" for
-            45292. Needed only if the times fit several.
-        sheet: The one sheet of a workbook to read. By default, every visible sheet with the
-            columns is.
+        path: The file, or "-" for standard input.
+        columns: Some names in the header. They tell the header from a title, and select the sheets
+            to read.
+        encoding: The encoding of a text file. By default, it is UTF-8 or else detected.
+        day_first: Whether 01/02/2024 is in February. Needed only if every date is ambiguous.
+        decimal: The decimal mark, "." or ",". Needed only if every number is ambiguous.
+        time_format: The format of the times, such as "weeks" or "months" for 202405, and
+            "spreadsheet" or "steps" for 45292. Needed only if the times fit several formats.
+        sheet: The one sheet of a workbook to read. By default, every visible sheet that has the
+            columns is read.
+
+    Returns:
+        A DataFrame indexed by each row's line in the file (for Parquet, its row number), and by its
+            sheet if there are several. Its `attrs` carry the format options to the forecaster.
+
+    Raises:
+        ValueError: If the file is damaged or malformed, or has no rows.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal is '.' or ',', not {decimal!r}.")
@@ -61,29 +70,28 @@ def read_table(
 
 @dataclass(frozen=True)
 class Tables:
-    """Several tables of the same series, such as a history and its future rows, by name."""
+    """Several named tables of the same series, such as a history and its future rows."""
 
     parts: Mapping[str, pd.DataFrame]
 
 
 def as_tables(data: Any, columns: Sequence[str]) -> Tables:
-    """From what `as_table` takes, or from a list of tables or paths."""
+    """Converts a list of tables or paths, or anything that `as_table` accepts, to `Tables`."""
     if isinstance(data, Tables):
         return data
-    if not (isinstance(data, list | tuple) and data and isinstance(data[0], _Table)):
+    if not (isinstance(data, list | tuple) and data and isinstance(data[0], _TableOrPath)):
         return Tables({"": as_table(data, columns)})
-    names = [
-        f"table {n}" if isinstance(one, pd.DataFrame) else str(one) for n, one in enumerate(data, 1)
-    ]
-    return Tables({name: as_table(one, columns) for name, one in zip(names, data, strict=True)})
+    names = [f"table {n}" if isinstance(t, pd.DataFrame) else str(t) for n, t in enumerate(data, 1)]
+    return Tables({name: as_table(part, columns) for name, part in zip(names, data, strict=True)})
 
 
-def is_arrays(data: Any) -> bool:
-    return not isinstance(data, _Table | pd.Series | Mapping)
+def is_arrays(data: object) -> bool:
+    """Returns whether `data` is to be read as bare arrays, rather than as a table or a path."""
+    return not isinstance(data, _TableOrPath | pd.Series | Mapping)
 
 
 def as_table(data: Any, columns: Iterable[str] = ()) -> pd.DataFrame:
-    """A table from any form that a forecaster takes: a table, a path, or arrays."""
+    """Converts a DataFrame, a Series, a mapping of columns, a path or arrays to a DataFrame."""
     if is_arrays(data):
         return _from_arrays(data)
     if isinstance(data, str | os.PathLike):
@@ -100,11 +108,12 @@ def as_table(data: Any, columns: Iterable[str] = ()) -> pd.DataFrame:
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """Returns the column of that name or, failing that, of that name in another letter case."""
-    return table.iloc[:, find_name([str(column) for column in table.columns], name)].rename(name)
+    """Returns the column called `name`, preferring an exact match to a normalised one."""
+    return table.iloc[:, find_column_index(list(map(str, table.columns)), name)].rename(name)
 
 
 def _from_arrays(data: Any) -> pd.DataFrame:
+    """Returns a table of id, time and value columns for one series of numbers, or for several."""
     if isinstance(data, np.ndarray) and data.ndim == 2 and len(data) > 8 >= data.shape[1]:
         raise ValueError(
             f"Arrays are (series, time), and this one is {data.shape}. Transpose it or, if its "
@@ -112,14 +121,14 @@ def _from_arrays(data: Any) -> pd.DataFrame:
         )
     try:
         several = not len(data) or np.ndim(data[0]) > 0
-        series = [np.asarray(one, "float64") for one in (data if several else [data])]
+        series = [np.asarray(values, "float64") for values in (data if several else [data])]
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Expected a table, a path, or one or several series of numbers, not {data!r:.60}."
         ) from error
-    if any(one.ndim != 1 for one in series):
+    if any(values.ndim != 1 for values in series):
         raise ValueError("Arrays are (time,) or (series, time). Put other columns in a table.")
-    lengths = np.array([len(one) for one in series], int)
+    lengths = np.array([len(values) for values in series], int)
     if not lengths.all():
         raise ValueError(f"Series {lengths.argmin()} is empty.")
     ids = np.repeat(np.arange(len(series)), lengths)
