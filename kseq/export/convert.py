@@ -12,6 +12,7 @@ from typing import Any
 
 import keras
 
+from kseq._keras_internals import all_layers
 from kseq.export.plan import Signature
 from kseq.export.report import ExportError, cause_of
 from kseq.training.patching import patched
@@ -36,12 +37,12 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         saved_model = Path(folder, "saved_model")
         # A cell draws its dropout masks even when it will not use them, and so changes its seed.
-        cells = [layer for layer in model._flatten_layers() if hasattr(layer, "get_dropout_mask")]
+        cells = _having("get_dropout_mask", all_layers(model))
         with (
             computing_in(model, "float32"),
             as_on_a_cpu(model),
-            patched(cells, "dropout", 0.0),
-            patched(cells, "recurrent_dropout", 0.0),
+            patched(_having("dropout", cells), "dropout", 0.0),
+            patched(_having("recurrent_dropout", cells), "recurrent_dropout", 0.0),
         ):
             try:
                 _trace(model, signatures, saved_model)
@@ -65,10 +66,15 @@ def as_on_a_cpu(model: keras.Model) -> Iterator[None]:
     was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:
-        with patched(model._flatten_layers(), "use_cudnn", False):
+        with patched(_having("use_cudnn", all_layers(model)), "use_cudnn", False):
             yield
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
+
+
+def _having(attribute: str, layers: list[keras.Layer]) -> list[keras.Layer]:
+    """Returns those of `layers` that have `attribute`."""
+    return [layer for layer in layers if hasattr(layer, attribute)]
 
 
 def _run_converter(saved_model: Path, names: list[str]) -> bytes:

@@ -6,11 +6,8 @@ import shutil
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import h5py
-import keras
-from keras.src.saving import saving_lib
 
 from kseq.data.files import PathLike
 from kseq.layers.types import Config
@@ -97,28 +94,3 @@ def _contents(archive: zipfile.ZipFile) -> Archive:
         paths: list[str] = []
         weights.visit(paths.append)
         return Archive(config, {path for path in paths if isinstance(weights[path], h5py.Dataset)})
-
-
-def weight_paths_of(model: keras.Model) -> set[str]:
-    """Returns the path of each array that Keras would write to the weights file of `model`."""
-    store = _PathStore()
-    saving_lib._save_state(model, store, None, inner_path="", visited_saveables=set())
-    return store.paths
-
-
-class _PathStore(saving_lib.H5IOStore):
-    """A weights file that keeps only the paths of the arrays that are written to it."""
-
-    def __init__(self) -> None:
-        self.paths: set[str] = set()
-        self._group = ""
-
-    def __bool__(self) -> bool:
-        return True
-
-    def make(self, path: str, metadata: Any = None) -> "_PathStore":
-        self._group = f"{path}/vars".lstrip("/")
-        return self
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        self.paths.add(f"{self._group}/{key}")

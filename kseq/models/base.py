@@ -46,9 +46,6 @@ class TaskModel(Feeding, ObjectiveModel):
     task: ClassVar[str]
     saved_parts: ClassVar[tuple[str, ...]] = ()
 
-    # Keras would trace a call on one float tensor for each export, whatever the call takes.
-    _default_save_signature = None
-
     def __init__(self, table_columns: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.table_columns = table_columns

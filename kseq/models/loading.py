@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
-from keras.src.utils.naming import to_snake_case
 
 from kseq import registry
+from kseq._keras_internals import saved_layer_name, saved_weight_paths
 from kseq.data.files import PathLike
 from kseq.layers.types import Config
-from kseq.models.archive import damaged, read_archive, weight_paths_of
+from kseq.models.archive import damaged, read_archive
 from kseq.models.base import FORMAT, TaskModel
 
 _FROM_KERAS = ("keras", "keras_hub", "builtins")  # Keras imports these by itself.
@@ -48,7 +48,7 @@ def load_keras_file(path: PathLike, compile: bool, plain: bool) -> Any:
         raise damaged(path, "its config.json describes no model")
     if archive.weight_paths is not None:
         # Keras ignores stored weights that no layer asks for.
-        for name in sorted(archive.weight_paths - weight_paths_of(model)):
+        for name in sorted(archive.weight_paths - saved_weight_paths(model)):
             if not _is_for_training(name, archive.config):
                 raise damaged(path, f"its config.json has no layer for the weight {name}")
     return model
@@ -84,7 +84,7 @@ def _is_for_training(weight_path: str, config: Config) -> bool:
     owner = weight_path.removeprefix("layers/").partition("/")[0]
     match config:
         case {"compile_config": {"objective": {"class_name": str(objective)}}}:
-            if owner in ("objective", to_snake_case(objective)):
+            if owner in ("objective", saved_layer_name(objective)):
                 return True
     return "optimizer" in weight_path
 

@@ -6,6 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
+from kseq._keras_internals import (
+    ModelWithOverrides,
+    all_layers,
+    clear_compiled_metrics,
+    optimized_variables,
+    replace_sublayer,
+)
 from kseq.layers.types import Config, Tensor
 from kseq.objectives import Likelihood, Objective, TokenLoss
 from kseq.training.adapter import accumulation_steps
@@ -15,7 +22,7 @@ from kseq.training.replicas import replicas_of
 from kseq.training.schedule import Schedule, default_optimizer
 
 
-class ObjectiveModel(keras.Model):
+class ObjectiveModel(ModelWithOverrides):
     """The half of `TaskModel` that knows only tensors: building, `compile`, loss and metrics."""
 
     objective: Objective
@@ -50,7 +57,7 @@ class ObjectiveModel(keras.Model):
             with replicas_of(self).scope():
                 self.build(None)
             self._initial_weights = Fingerprints(self.trainable_weights)
-            frozen = [layer for layer in self._flatten_layers() if not layer.trainable]
+            frozen = [layer for layer in all_layers(self) if not layer.trainable]
             self._freeze(weight for layer in frozen for weight in layer.weights)
 
     def starting_point(self) -> str:
@@ -61,7 +68,7 @@ class ObjectiveModel(keras.Model):
         # Keras does not pass `trainable` on to the layers that a layer makes later.
         for weight in weights:
             weight.trainable = False
-        for layer in self._flatten_layers():
+        for layer in all_layers(self):
             if layer.weights and not layer.trainable_weights:
                 layer.trainable = False
 
@@ -125,7 +132,7 @@ class ObjectiveModel(keras.Model):
             self.schedule = schedule
             self._adopt(objective)
             self._asked_jit_compile = jit_compile
-            self._compile_metrics = None  # Given no metrics, Keras would keep the last ones.
+            clear_compiled_metrics(self)
             both = [*(metrics or ()), *(weighted_metrics or ())]
             super().compile(
                 optimizer,
@@ -138,15 +145,11 @@ class ObjectiveModel(keras.Model):
         self._replace_layer("objective", objective)
 
     def _replace_layer(self, name: str, layer: keras.layers.Layer | None) -> None:
-        if getattr(self, name, None) is not None:
-            self._tracker.untrack(getattr(self, name))  # Or Keras would keep its weights.
-        self._tracker.unlock()  # Keras otherwise refuses new weights in a built model.
-        setattr(self, name, layer)
-        self._tracker.lock()
+        replace_sublayer(self, name, layer)
 
     def _optimized(self) -> list[int]:
         """The places in `weights` for which the optimizer has state."""
-        known = set(map(id, self.optimizer._trainable_variables))
+        known = set(map(id, optimized_variables(self.optimizer)))
         return [place for place, weight in enumerate(self.weights) if id(weight) in known]
 
     def _build_optimizer(self) -> None:
@@ -219,13 +222,6 @@ class ObjectiveModel(keras.Model):
 
     def get_metrics_result(self) -> dict[str, Tensor]:
         return replicas_of(self).reducible(super().get_metrics_result())
-
-    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        # Keras would build from the mean of the replicas' batches, which differ in shape.
-        if iterator is not None and self._distribute_strategy is not None:
-            *_, batches = next(iter(iterator))
-            data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
-        super()._maybe_symbolic_build(data_batch=data_batch)
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:

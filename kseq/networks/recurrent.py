@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
+from kseq._keras_internals import all_layers, call_takes_training
 from kseq.layers import Attention, BahdanauAttention, LuongAttention
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step
@@ -239,7 +240,7 @@ class RecurrentDecoder(Decoder):
             return state, state  # On TensorFlow, scan collects only what is shaped like its state.
 
         vectors = self.token_dropout(self.embedding(tokens), training=training)
-        dropout_cells = [layer for layer in self._flatten_layers() if _has_dropout_masks(layer)]
+        dropout_cells = [layer for layer in all_layers(self) if _has_dropout_masks(layer)]
         try:
             if training and dropout_cells:  # Cells cache their masks: draw them before the loop.
                 advance(start, vectors[:, 0])
@@ -305,7 +306,7 @@ class RecurrentDecoder(Decoder):
         """Runs each cell once, and returns the top layer's output and the cells' new states."""
         hidden, cells = inputs, []
         for depth, (cell, old) in enumerate(zip(self.cells, state.cells, strict=True)):
-            options = {"training": training} if cell._call_has_training_arg else {}
+            options = {"training": training} if call_takes_training(cell) else {}
             outputs, new = cell(hidden, nested_states(cell, old), **options)
             hidden = hidden + outputs if depth else outputs
             cells.append(tuple(keras.tree.flatten(new)))

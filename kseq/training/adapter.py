@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
-from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
+from kseq._keras_internals import DataAdapter
 from kseq.data.batching.feeds import Feed
 from kseq.training.replicas import JaxReplicas, replicas_of
 

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import metrics, ops
 
+from kseq._keras_internals import copy_metric_direction, metric_takes_logits
 from kseq.layers.types import Config, Tensor
 
 _ON_ONE_CLASS = (
@@ -57,13 +58,13 @@ class FromLogits(keras.metrics.Metric):
     ) -> None:
         super().__init__(name=name or metric.name, **kwargs)
         self.metric = metric
-        self._direction = getattr(metric, "_direction", None)  # For EarlyStopping's "auto".
+        copy_metric_direction(metric, self)
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> None:
         metric, classes = self.metric, y_pred.shape[-1]
         ids, logits = ops.cast(ops.reshape(y_true, (-1,)), "int32"), ops.cast(y_pred, "float32")
         config = metric.get_config()
-        wants_logits = getattr(metric, "from_logits", getattr(metric, "_from_logits", False))
+        wants_logits = metric_takes_logits(metric)
         scores = logits if wants_logits else ops.softmax(logits)
         by_class = config.get("multi_label") or config.get("top_k")
         by_class = by_class or config.get("class_id") is not None

@@ -7,8 +7,12 @@ from typing import Any
 
 @contextmanager
 def patched(objects: Iterable[Any], name: str, value: Any) -> Iterator[None]:
-    """Give each of `objects` that has the attribute `name` this `value`, and then its own again."""
-    originals = [(one, getattr(one, name)) for one in objects if hasattr(one, name)]
+    """Returns a context in which the attribute `name` of each of `objects` is `value`.
+
+    Raises:
+        AttributeError: If an object lacks the attribute. No object is then changed.
+    """
+    originals = [(one, getattr(one, name)) for one in objects]
     for one, _ in originals:
         setattr(one, name, value)
     try:

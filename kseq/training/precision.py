@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 
+from kseq._keras_internals import all_layers
 from kseq.training.devices import gpu_generation
 
 CPU_INFO = Path("/proc/cpuinfo")
@@ -25,8 +26,7 @@ def bfloat16_is_faster() -> bool:
 @contextmanager
 def computing_in(model: keras.Model, policy: str | None) -> Iterator[None]:
     """Give every layer of `model` the dtype `policy` for a while. None changes nothing."""
-    # Keras has no public list of all the layers inside layers.
-    layers = model._flatten_layers() if policy else []
+    layers = all_layers(model) if policy else []
     changed = [(layer, layer.dtype_policy) for layer in layers if layer.dtype_policy.name != policy]
     for layer, _ in changed:
         layer.dtype_policy = policy

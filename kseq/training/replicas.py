@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kseq._keras_internals import TF_STRATEGY_STACK, TF_VARIABLE_CREATOR_STACK, model_strategy
 from kseq.layers.types import Tensor
 from kseq.training.patching import patched
 
@@ -105,7 +106,7 @@ def replicas_of(model: keras.Model) -> Replicas:
 
     from kseq.training.strategy import StrategyReplicas
 
-    if model._distribute_strategy is None and not tf.distribute.has_strategy():
+    if model_strategy(model) is None and not tf.distribute.has_strategy():
         return Replicas()
     return StrategyReplicas(model.distribute_strategy)
 
@@ -127,8 +128,5 @@ def undistributed() -> Iterator[None]:
     import tensorflow as tf
 
     graph = [tf.compat.v1.get_default_graph()]  # It has no public way out of a scope.
-    with (
-        patched(graph, "_distribution_strategy_stack", []),
-        patched(graph, "_variable_creator_stack", []),
-    ):
+    with patched(graph, TF_STRATEGY_STACK, []), patched(graph, TF_VARIABLE_CREATOR_STACK, []):
         yield

@@ -6,6 +6,8 @@ from typing import Any
 
 import keras
 
+from kseq._keras_internals import set_jax_optimizer_value
+
 
 def default_optimizer() -> keras.optimizers.Optimizer:
     """Muon (Jordan et al. 2024) for matrices and Adam for the rest, with clipping."""
@@ -74,7 +76,4 @@ class FollowSchedule(keras.callbacks.Callback):
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         self._rate.assign(self.schedule.rate(*self.position()))
-        # JAX's loop holds the variables' values. Asking for `self.model` would copy them all back
-        # and forth, while the GPU waits.
-        if not getattr(self._model, "_jax_state_synced", True):
-            self._model._jax_state["optimizer_variables"][self._place] = self._rate.value
+        set_jax_optimizer_value(self, self._place, self._rate.value)

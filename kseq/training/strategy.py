@@ -1,15 +1,15 @@
 """Make Keras's loop under `tf.distribute` take the steps that it takes on one device."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.optimizers.base_optimizer import BaseOptimizer
 
+from kseq._keras_internals import model_strategy, optimizer_strategy, single_device_methods
 from kseq.layers.types import Tensor
 from kseq.training.patching import patched
 from kseq.training.replicas import WORKER_LOST, Replicas, WorkerLostError
@@ -30,11 +30,7 @@ class StrategyReplicas(Replicas):
         return nullcontext() if tf.distribute.has_strategy() else self.strategy.scope()
 
     def check(self, model: keras.Model) -> None:
-        if (
-            not model._distribute_strategy
-            is model.optimizer._distribution_strategy
-            is self.strategy
-        ):
+        if not model_strategy(model) is optimizer_strategy(model.optimizer) is self.strategy:
             raise ValueError("Make or load the model, and its optimizer, in the strategy's scope.")
         if self.count > 1 and (model.jit_compile or model.steps_per_execution > 1):
             raise ValueError(
@@ -89,18 +85,6 @@ def _adding_gradients_first(optimizer: keras.optimizers.Optimizer) -> Iterator[N
     inner = getattr(optimizer, "inner_optimizer", optimizer)
     with ExitStack() as stack:
         stack.enter_context(patched([optimizer], "apply", apply_sums))
-        for name, method in _one_device_methods(inner):
+        for name, method in single_device_methods(inner).items():
             stack.enter_context(patched([inner], name, method))
         yield
-
-
-def _one_device_methods(optimizer: Any) -> Iterator[tuple[str, Callable[..., Any]]]:
-    """The plain versions of those methods that Keras's TensorFlow optimizer distributes."""
-    for name in (
-        "_backend_update_step",
-        "_backend_increment_gradient_accumulators",
-        "_apply_weight_decay",
-        "_overwrite_model_variables_with_average_value",
-    ):
-        if getattr(type(optimizer), name) is getattr(keras.optimizers.Optimizer, name):
-            yield name, functools.partial(getattr(BaseOptimizer, name), optimizer)

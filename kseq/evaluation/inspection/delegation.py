@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from ai_edge_litert.interpreter import Interpreter
 
+from kseq._litert_internals import interpreter_nodes, subgraph_list_position, subgraph_position
 from kseq.evaluation.inspection.graph import Graph
-
-_SUBGRAPHS = 8  # Where the schema's `Model` keeps the offset of that field.
 
 
 def delegated(graph: Graph) -> list[set[int]]:
@@ -24,10 +23,10 @@ def _as_first(graph: Graph, index: int) -> bytes:
     leaves = (place for place in places if graph.reached([place]) == {place})
     smallest, kept = min(leaves, key=lambda place: len(graph.kinds[place])), graph.reached([index])
     order = [index, *(place if place in kept - {index} else smallest for place in places[1:])]
-    table = graph.model._tab
-    start = table.Vector(table.Offset(_SUBGRAPHS))
+    start = subgraph_list_position(graph.model)
     offsets = [
-        graph.subgraphs[one]._tab.Pos - (start + 4 * place) for place, one in enumerate(order)
+        subgraph_position(graph.subgraphs[one]) - (start + 4 * place)
+        for place, one in enumerate(order)
     ]
     content, entries = memoryview(graph.content), struct.pack(f"<{len(order)}I", *offsets)
     return b"".join([content[:start], entries, content[start + len(entries) :]])
@@ -37,19 +36,18 @@ def _replaced(content: bytes) -> Iterator[int]:
     """A delegate's node stands for the operators between its inputs and its outputs."""
     interpreter = Interpreter(model_content=content, num_threads=1)
     interpreter.allocate_tensors()
-    nodes = interpreter._interpreter  # It has no public list of its nodes.
-    everything = range(nodes.NumNodes())
-    delegates = [node for node in everything if nodes.NodeName(node) == "DELEGATE"]
+    nodes = interpreter_nodes(interpreter)
+    delegates = [node for node in nodes if node.name == "DELEGATE"]
     makers = {
-        tensor: node
-        for node in everything
-        if node not in delegates
-        for tensor in nodes.NodeOutputs(node)
+        tensor: index
+        for index, node in enumerate(nodes)
+        if node.name != "DELEGATE"
+        for tensor in node.outputs
     }
     for delegate in delegates:
-        seen, wanted = set(nodes.NodeInputs(delegate)), list(nodes.NodeOutputs(delegate))
+        seen, wanted = set(delegate.inputs), list(delegate.outputs)
         while wanted:
             if (tensor := wanted.pop()) not in seen and tensor in makers:
                 seen.add(tensor)
-                wanted.extend(nodes.NodeInputs(makers[tensor]))
+                wanted.extend(nodes[makers[tensor]].inputs)
                 yield makers[tensor]

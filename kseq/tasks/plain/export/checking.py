@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from kseq._keras_internals import all_layers
 from kseq.export.plan import Agreement
 from kseq.export.report import ExportError, cause_of
 from kseq.tasks.plain.export.inputs import Caller
@@ -79,7 +80,7 @@ def probes(
     """
     row = {name: np.ones_like(array) for name, array in row.items()}  # The user's may be padding.
     random, bounds = np.random.default_rng(0), _id_bounds(caller, row)
-    maskings = [one for one in caller.model._flatten_layers() if type(one) is keras.layers.Masking]
+    maskings = [one for one in all_layers(caller.model) if type(one) is keras.layers.Masking]
     spread = list(_spread_of_lengths(lengths))
     examples = []
     for steps_of in spread:

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kseq._keras_internals import declared_inputs
 from kseq.export.report import ExportError
 from kseq.tasks.plain.export.stock import TEXT_MEND
 from kseq.tasks.plain.runtime import Arrays, arranged, as_input, by_name, count_rows
@@ -62,10 +63,9 @@ class Caller:
 def caller_for(model: keras.Model, check: Any) -> Caller:
     if not model.built:
         raise ExportError("The model is not built, so it has no weights. Train or call it first.")
-    graph = getattr(model, "_functional", None) or model  # A Sequential holds its graph.
-    if hasattr(graph, "_inputs_struct"):
-        names = names_for(graph._inputs_struct, "input")
-        declared = by_name(names, graph._inputs_struct)
+    if (tensors := declared_inputs(model)) is not None:
+        names = names_for(tensors, "input")
+        declared = by_name(names, tensors)
         return Caller(model, names, {name: _declared(name, one) for name, one in declared.items()})
     if check is None:
         raise ExportError(

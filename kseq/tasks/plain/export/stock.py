@@ -9,6 +9,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from kseq._keras_internals import all_layers, call_takes_mask, call_takes_training
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
 
@@ -16,7 +17,7 @@ TEXT_MEND = "A file takes numbers: export the part of the model after the step f
 
 
 def refuse_unfit_layers(model: keras.Model) -> None:
-    for layer in model._flatten_layers():
+    for layer in all_layers(model):
         if getattr(layer, "stateful", False):
             raise ExportError(
                 f"The layer {layer.name} is stateful, but a file keeps nothing between calls. Use "
@@ -65,8 +66,8 @@ def _attend(layer: keras.Layer, *given: Any, **named: Any) -> Any:
 
 def _each_step(layer: keras.Layer, inputs: Tensor, training: Any = None, mask: Any = None) -> Any:
     """Steps as a batch. At an unknown length, Keras's graph reads the first step alone."""
-    options = {"training": training} if layer.layer._call_has_training_arg else {}
-    if mask is not None and layer.layer._call_has_mask_arg:
+    options = {"training": training} if call_takes_training(layer.layer) else {}
+    if mask is not None and call_takes_mask(layer.layer):
         options["mask"] = ops.reshape(mask, (-1, *ops.shape(mask)[2:]))
     outputs = layer.layer.call(ops.reshape(inputs, (-1, *ops.shape(inputs)[2:])), **options)
     return ops.reshape(outputs, (*ops.shape(inputs)[:2], *ops.shape(outputs)[1:]))
@@ -77,7 +78,7 @@ def _calling(
     model: keras.Model, chosen: Callable[[keras.Layer], bool], call: Callable[..., Any]
 ) -> Iterator[None]:
     with ExitStack() as undo:
-        for layer in filter(chosen, model._flatten_layers()):
+        for layer in filter(chosen, all_layers(model)):
             vars(layer)["call"] = partial(call, layer)
             undo.callback(vars(layer).pop, "call")
         yield
