@@ -1,4 +1,4 @@
-"""A model as one checked `.tflite` file."""
+"""The export of a model to one `.tflite` file, which is checked against the model."""
 
 from kseq.export.plan import Agreement, ExportPlan, Signature
 from kseq.export.report import ExportError, Report

@@ -1,4 +1,4 @@
-"""Trace a model's signatures, and convert them to a float flatbuffer."""
+"""Tracing of a model's signatures, and their conversion to a float32 `.tflite` flatbuffer."""
 
 import os
 import re
@@ -14,7 +14,7 @@ import keras
 
 from kseq._keras_internals import all_layers
 from kseq.export.plan import Signature
-from kseq.export.report import ExportError, cause_of
+from kseq.export.report import ExportError, short_message
 from kseq.training.patching import patched
 from kseq.training.precision import computing_in
 
@@ -33,23 +33,23 @@ except Exception as error:
 
 
 def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
-    """The signatures as one float32 `.tflite` file, in which they share the weights."""
+    """Returns the bytes of a float32 `.tflite` file in which `signatures` share the weights."""
     with tempfile.TemporaryDirectory() as folder:
         saved_model = Path(folder, "saved_model")
         # A cell draws its dropout masks even when it will not use them, and so changes its seed.
-        cells = _having("get_dropout_mask", all_layers(model))
+        cells = _with_attribute("get_dropout_mask", all_layers(model))
         with (
             computing_in(model, "float32"),
             as_on_a_cpu(model),
-            patched(_having("dropout", cells), "dropout", 0.0),
-            patched(_having("recurrent_dropout", cells), "recurrent_dropout", 0.0),
+            patched(_with_attribute("dropout", cells), "dropout", 0.0),
+            patched(_with_attribute("recurrent_dropout", cells), "recurrent_dropout", 0.0),
         ):
             try:
                 _trace(model, signatures, saved_model)
             except (TypeError, AttributeError, NotImplementedError) as error:
                 raise ExportError(
-                    f"The model cannot be traced: {cause_of(error)} Write that step in keras.ops, "
-                    "and take a number of steps from keras.ops.shape."
+                    f"The model cannot be traced: {short_message(error)} Write that step in "
+                    "keras.ops, and take a number of steps from keras.ops.shape."
                 ) from error
         return _run_converter(saved_model, list(signatures))
 
@@ -66,51 +66,53 @@ def as_on_a_cpu(model: keras.Model) -> Iterator[None]:
     was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:
-        with patched(_having("use_cudnn", all_layers(model)), "use_cudnn", False):
+        with patched(_with_attribute("use_cudnn", all_layers(model)), "use_cudnn", False):
             yield
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
-def _having(attribute: str, layers: list[keras.Layer]) -> list[keras.Layer]:
-    """Returns those of `layers` that have `attribute`."""
+def _with_attribute(attribute: str, layers: list[keras.Layer]) -> list[keras.Layer]:
+    """Returns the layers that have `attribute`."""
     return [layer for layer in layers if hasattr(layer, attribute)]
 
 
 def _run_converter(saved_model: Path, names: list[str]) -> bytes:
+    """Converts the named signatures of a SavedModel in a new process, and returns the file."""
     file = saved_model.with_name("model.tflite")
     command = [sys.executable, "-c", _CONVERTER, str(saved_model), str(file), *names]
-    # It would claim the memory of a GPU, which this process or another may already hold.
+    # The converter would claim a GPU's memory, which this process or another may already hold.
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1"}
     run = subprocess.run(
         command, capture_output=True, text=True, errors="replace", cwd=file.parent, env=environment
     )
     if run.returncode:
-        raise ExportError(f"The converter failed, and nothing was written: {_cause(run)}")
+        raise ExportError(f"The converter failed, and nothing was written: {_failure_cause(run)}")
     return file.read_bytes()
 
 
 def _trace(model: keras.Model, signatures: dict[str, Signature], folder: Path) -> None:
+    """Traces `signatures`, and writes them with the model's weights as a SavedModel to `folder`."""
     # The other routes to the converter leave Keras's weights unfrozen, which gives NaN.
     archive = keras.export.ExportArchive()
     archive.track(model)
     for name, signature in signatures.items():
-        specs = [
-            keras.InputSpec(spec.dtype, spec.shape, name=key)
-            for key, spec in signature.inputs.items()
-        ]
-        archive.add_endpoint(name, _without_keywords(signature), input_signature=specs)
+        inputs = signature.inputs.items()
+        specs = [keras.InputSpec(spec.dtype, spec.shape, name=key) for key, spec in inputs]
+        archive.add_endpoint(name, _positional_function(signature), input_signature=specs)
     archive.write_out(str(folder), verbose=False)
 
 
-def _without_keywords(signature: Signature) -> Callable[..., Any]:
+def _positional_function(signature: Signature) -> Callable[..., Any]:
+    """Returns the signature's function in a form that takes its inputs by position."""
     return lambda *tensors: signature.function(**dict(zip(signature.inputs, tensors, strict=True)))
 
 
-def _cause(run: subprocess.CompletedProcess[str]) -> str:
+def _failure_cause(run: subprocess.CompletedProcess[str]) -> str:
+    """Returns one line that says why the converter's process failed."""
     for line in run.stdout.splitlines():
         if line.startswith(("TF Select ops:", "Custom ops:")):
             operators = line.partition(":")[2].strip()
             return f"the model uses {operators}, which LiteRT lacks. Write that step another way."
-    first = re.sub(r"^.*error: loc\(.*?\): ", "", run.stdout.strip().partition("\n")[0])
-    return first[:300] or f"it crashed (status {run.returncode})."
+    first_line = re.sub(r"^.*error: loc\(.*?\): ", "", run.stdout.strip().partition("\n")[0])
+    return first_line[:300] or f"it crashed (status {run.returncode})."

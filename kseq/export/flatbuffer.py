@@ -1,4 +1,4 @@
-"""A `.tflite` file, opened for editing."""
+"""An editable form of a `.tflite` file."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -25,78 +25,84 @@ _BUFFER_LOCATION = b"buffer_location"
 _ALIGNMENT = 16
 
 MAX_INLINE_BYTES = 2**31 - 2**27
-"""The most data that goes inside the flatbuffer, whose limit with the graph is 2 GiB."""
+"""The maximum size of the data inside the flatbuffer, which with the graph must fit in 2 GiB."""
 
 
 class Flatbuffer:
-    """The file's tables as Python objects, with the few edits that the rewrites need."""
+    """The tables of a `.tflite` file as Python objects, with the edits that the rewrites need."""
 
     def __init__(self, content: bytes) -> None:
         self.model = schema.ModelT.InitFromPackedBuf(content, 0)
         self._buffers: dict[bytes, int] = {}
-        self._read_data_outside(content)
+        self._read_external_data(content)
 
-    def _read_data_outside(self, content: bytes) -> None:
-        """Above 2 GiB, the converter puts the data after the flatbuffer, and gives its offsets."""
+    def _read_external_data(self, content: bytes) -> None:
+        """Reads the data that the converter puts after the flatbuffer in files above 2 GiB."""
         buffers = self.model.buffers
         for buffer in buffers:
             if buffer.offset > 1:  # The schema keeps 0 and 1 for "none".
                 buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
         # Several buffers then name the same data, which `pack` would store once for each.
-        first_at: dict[tuple[int, int], int] = {}
+        buffer_at: dict[tuple[int, int], int] = {}
         for tensor in (tensor for subgraph in self.model.subgraphs for tensor in subgraph.tensors):
             if (buffer := buffers[tensor.buffer]).offset > 1:
-                tensor.buffer = first_at.setdefault((buffer.offset, buffer.size), tensor.buffer)
+                tensor.buffer = buffer_at.setdefault((buffer.offset, buffer.size), tensor.buffer)
         self.model.metadata = [old for old in self.model.metadata if old.name != _BUFFER_LOCATION]
 
-    def operators(self, code: int) -> Iterator[tuple[Any, Any]]:
-        """Each operator of one kind, with its subgraph."""
+    def operators(self, code: int) -> Iterator[tuple[schema.SubGraphT, schema.OperatorT]]:
+        """Yields `(subgraph, operator)` for each operator with the builtin `code`."""
         for subgraph in self.model.subgraphs:
             for operator in list(subgraph.operators or ()):
                 if self.model.operatorCodes[operator.opcodeIndex].builtinCode == code:
                     yield subgraph, operator
 
-    def float_constant(self, tensor: Any) -> np.ndarray | None:
-        """The values of a tensor, if they are float32 and stored in the file."""
+    def float_constant(self, tensor: schema.TensorT) -> np.ndarray | None:
+        """Returns the values of a tensor if it is a float32 constant, and otherwise None."""
         data = self.model.buffers[tensor.buffer].data
         if data is None or tensor.type != schema.TensorType.FLOAT32:
             return None
         return np.frombuffer(data, np.float32).reshape(tensor.shape)
 
-    def add_tensor(self, subgraph: Any, shape: Sequence[int], dtype: str) -> int:
-        """A tensor that an operator will compute. Returns its index."""
+    def add_tensor(self, subgraph: schema.SubGraphT, shape: Sequence[int], dtype: str) -> int:
+        """Adds a tensor without data to `subgraph`, and returns its index."""
         tensor = schema.TensorT()
         tensor.name = f"kseq_{len(subgraph.tensors)}"
         tensor.shape, tensor.type = list(shape), _TYPES[dtype]
         subgraph.tensors.append(tensor)
         return len(subgraph.tensors) - 1
 
-    def add_constant(self, subgraph: Any, values: np.ndarray) -> int:
-        """A stored tensor. Equal values are stored once, whichever subgraphs use them."""
+    def add_constant(self, subgraph: schema.SubGraphT, values: np.ndarray) -> int:
+        """Adds a constant to `subgraph`, and returns its index. Equal data is stored only once."""
         index = self.add_tensor(subgraph, values.shape, values.dtype.name)
-        subgraph.tensors[index].buffer = self._buffer(values.tobytes())
+        subgraph.tensors[index].buffer = self._buffer_index(values.tobytes())
         return index
 
-    def operator(self, code: int, version: int, inputs: list[int], output: int) -> Any:
-        """A new operator, for the caller to put into a subgraph."""
+    def operator(self, code: int, version: int, inputs: list[int], output: int) -> schema.OperatorT:
+        """Returns a new operator, which the caller must insert into a subgraph."""
         operator = schema.OperatorT()
         operator.opcodeIndex = self.opcode(code, version)
         operator.inputs, operator.outputs = inputs, [output]
         return operator
 
     def opcode(self, code: int, version: int) -> int:
-        """The index of an operator's kind, whose version is raised to `version` if need be."""
+        """Returns the index of `code` in the operator table, with a version of at least `version`.
+
+        The entry is added, or its version raised, if necessary.
+        """
         codes = self.model.operatorCodes
-        if all(known.builtinCode != code for known in codes):
+        if all(entry.builtinCode != code for entry in codes):
             codes.append(schema.OperatorCodeT())
             codes[-1].builtinCode = code
             codes[-1].deprecatedBuiltinCode = min(code, Op.PLACEHOLDER_FOR_GREATER_OP_CODES)
-        index = next(i for i, known in enumerate(codes) if known.builtinCode == code)
+        index = next(i for i, entry in enumerate(codes) if entry.builtinCode == code)
         codes[index].version = max(codes[index].version, version)
         return index
 
     def refuse_foreign_operators(self) -> None:
-        """Stock LiteRT has no custom or Flex operators, and variables would hold no weights."""
+        """Raises `ExportError` if the file has custom, Flex or variable operators.
+
+        Stock LiteRT has no custom or Flex operators, and variables would hold no weights.
+        """
         for code in self.model.operatorCodes:
             if code.builtinCode == Op.CUSTOM:
                 raise ExportError(
@@ -116,21 +122,23 @@ class Flatbuffer:
         return bytes(self.model.buffers[entry.buffer].data).rstrip(b"\0").decode()
 
     def require_runtime(self, version: str) -> None:
+        """Sets the file's minimum runtime version to `version`, unless it is already higher."""
         newest = max(version, self.min_runtime, key=lambda text: [*map(int, text.split("."))])
         self.set_metadata(_MIN_RUNTIME, newest.encode().ljust(16, b"\0"))
 
     def set_metadata(self, name: bytes, content: bytes) -> None:
+        """Stores `content` as the metadata entry `name`, replacing any entry of that name."""
         entry = schema.MetadataT()
-        entry.name, entry.buffer = name, self._buffer(content)
+        entry.name, entry.buffer = name, self._buffer_index(content)
         self.model.metadata = [old for old in self.model.metadata if old.name != name] + [entry]
 
     def pack(self) -> bytes:
         """Returns the file's bytes, without the data that no operator reads any more."""
         metadata, constants = {entry.buffer for entry in self.model.metadata}, set()
         for subgraph in self.model.subgraphs:
-            read = {index for operator in subgraph.operators or () for index in operator.inputs}
+            used = {index for operator in subgraph.operators or () for index in operator.inputs}
             for index, tensor in enumerate(subgraph.tensors):
-                if index not in read and index not in subgraph.outputs:
+                if index not in used and index not in subgraph.outputs:
                     tensor.buffer = 0  # The empty buffer.
                 if index not in subgraph.inputs and index not in subgraph.outputs:
                     tensor.name = None  # Only a debugger reads it, and it outweighs small tensors.
@@ -146,22 +154,23 @@ class Flatbuffer:
             return with_checksum(_serialize(model))
         # The manifest stays inside, where hosts look for it.
         outside = {index: data for index, data in stored.items() if index not in metadata}
-        return with_checksum(*_with_data_outside(model, outside))
+        return with_checksum(*_with_external_data(model, outside))
 
-    def _buffer(self, content: bytes) -> int:
+    def _buffer_index(self, content: bytes) -> int:
+        """Returns the index of a buffer that holds `content`, and adds one for new content."""
         if content not in self._buffers:
             self._buffers[content] = len(self.model.buffers)
             self.model.buffers.append(schema.BufferT(np.frombuffer(content, np.uint8)))
         return self._buffers[content]
 
 
-def _serialize(model: Any) -> bytes:
+def _serialize(model: schema.ModelT) -> bytes:
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
 
 
-def _with_data_outside(model: Any, buffers: dict[int, np.ndarray]) -> list[Any]:
+def _with_external_data(model: schema.ModelT, buffers: dict[int, np.ndarray]) -> list[Any]:
     """Returns the parts of a file in which the data of `buffers` follows the flatbuffer."""
     model.metadata = [*model.metadata, schema.MetadataT(_BUFFER_LOCATION, len(model.buffers))]
     model.buffers.append(_AlignedBuffer(np.frombuffer(b"outside flatbuffers", np.uint8)))
@@ -178,12 +187,13 @@ def _with_data_outside(model: Any, buffers: dict[int, np.ndarray]) -> list[Any]:
 
 
 class _AlignedBuffer:
-    """The schema asks for data at multiples of 16 bytes, which its Python writer ignores."""
+    """A buffer whose data is aligned to 16 bytes, as the schema asks but its own writer ignores."""
 
     def __init__(self, data: np.ndarray | None) -> None:
         self.data = data
 
     def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802 (the schema's name)
+        """Writes the buffer to `builder`, and returns its offset."""
         if self.data is not None:
             builder.Prep(_ALIGNMENT, len(self.data))
             data = builder.CreateNumpyVector(self.data)

@@ -1,4 +1,4 @@
-"""How an export went."""
+"""The report and the error that an export can end with."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,22 +8,24 @@ from kseq.export.plan import Agreement
 
 
 class ExportError(ValueError):
-    """The model could not be converted, or the file did not agree with it. Nothing was written."""
+    """Raised if a model cannot be converted, or its file disagrees with it. Nothing is written."""
 
 
-def cause_of(error: Exception) -> str:
-    """One line, without the arguments and the frames that Keras and TensorFlow add."""
+def short_message(error: Exception) -> str:
+    """Returns an error's message as one line, without Keras's and TensorFlow's call details."""
     bold = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
     return " ".join(bold.rpartition("}} ")[2].split())[-200:].rstrip(".") + "."
 
 
 @dataclass(frozen=True)
 class Report:
-    """What `to_tflite` wrote and measured.
+    """A record of the file that `to_tflite` wrote, and of how well it agrees with the model.
 
     Attributes:
+        path: The path of the file.
         size: The file's size in bytes.
-        on_inputs: The agreement with Keras on the user's check inputs, if any were given.
+        quantize: How its weight matrices are stored: "int8", "float16", or "none" for float32.
+        on_inputs: The agreement with Keras on the user's check inputs, or None if none were given.
         on_probes: The agreement on random probes. It is None only for a plain model that has
             check inputs, and for which Keras itself answers no probe.
     """
@@ -45,13 +47,10 @@ class Report:
             f"Wrote {self.path}: {kind}, {self.size / 1e6:.2f} MB, "
             f"{self.agreement.milliseconds:.1f} ms an input (median, one thread)."
         ]
-        for inputs, found in (("check inputs", self.on_inputs), ("random probes", self.on_probes)):
-            if found is not None:
-                lines.append(
-                    f"Same output as Keras on {found.identical} of {found.inputs} {inputs}."
-                )
-                lines += [
-                    f"  {name}: {error:.2g} (at most {limit:g})"
-                    for name, (error, limit) in found.errors.items()
-                ]
+        for label, result in (("check inputs", self.on_inputs), ("random probes", self.on_probes)):
+            if result is not None:
+                counts = f"{result.identical} of {result.inputs}"
+                lines.append(f"Same output as Keras on {counts} {label}.")
+                for name, (error, limit) in result.errors.items():
+                    lines.append(f"  {name}: {error:.2g} (at most {limit:g})")
         return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The steps of an export, from the Keras model to the file."""
+"""The steps of an export: convert the model, rewrite and check the file, and put it in place."""
 
 import json
 import math
@@ -31,22 +31,26 @@ def to_tflite(
     check: Any = None,
     **options: Any,
 ) -> Report:
-    """Write `model`, with its pre- and post-processing, as one file of builtin operators.
+    """Writes `model`, with its pre- and post-processing, as one file of builtin operators.
 
-    The file is run in LiteRT and compared with the model before it takes the place of `path`.
+    The file is run in LiteRT and compared with the model before it replaces `path`.
 
     Args:
         model: A kseq model, a subclass of one, or a plain Keras model.
-        path: Ends in `.tflite`.
+        path: The file to write. Its name ends in `.tflite`.
         quantize: How weight matrices are stored: "int8", "float16", or "none" for float32.
         check: Inputs as `predict` takes them; at most 200, evenly spread, are used. They are
             checked in addition to the random probes that every export runs, and are not stored.
-        **options: For the task's `export_plan`. `Seq2Seq` and `LanguageModel` take `search`,
-            `constraints` and `prefixes`; recognisers `search`; `Replier` `num_results`; and
-            `Forecaster` `step`. A plain model takes `max_source_length`, its inputs' most steps.
+        **options: The arguments of the task's `export_plan`. `Seq2Seq` and `LanguageModel` take
+            `search`, `constraints` and `prefixes`. Recognisers take `search`, `Replier` takes
+            `num_results`, and `Forecaster` takes `step`. A plain model takes `max_source_length`,
+            the maximum number of steps in its inputs.
+
+    Returns:
+        A `Report` with the file's size and its agreement with the model.
 
     Raises:
-        ExportError: If conversion fails or the file disagrees. `path` is then as it was.
+        ExportError: If conversion fails or the file disagrees. `path` is then unchanged.
     """
     quantize = quantize or "none"
     if quantize not in QUANTIZERS:
@@ -79,6 +83,7 @@ def plan_for(model: keras.Model, **options: Any) -> ExportPlan:
 def _write(
     model: keras.Model, plan: ExportPlan, path: Path, quantize: str, inputs: Sequence[Any]
 ) -> Report:
+    """Converts and quantises the model, and writes the file to `path` if it passes its checks."""
     probes = plan.probes()
     with undistributed():
         graph = Flatbuffer(convert(model, plan.signatures))
@@ -99,6 +104,7 @@ def _write(
 
 
 def _pack(graph: Flatbuffer, plan: ExportPlan, quantize: str) -> bytes:
+    """Adds the manifest to `graph`, and returns the file's bytes."""
     manifest = {"format": plan.format, "task": plan.task, "kseq": __version__, "quantize": quantize}
     manifest |= {"min_runtime": graph.min_runtime, **plan.manifest}
     graph.set_metadata(METADATA_NAME, json.dumps(manifest).encode())
@@ -108,6 +114,7 @@ def _pack(graph: Flatbuffer, plan: ExportPlan, quantize: str) -> bytes:
 def _check(
     path: Path, plan: ExportPlan, inputs: Sequence[Any], quantize: str, probed: bool
 ) -> Agreement:
+    """Compares the file with the model on `inputs`, and raises `ExportError` above a limit."""
     try:
         agreement = plan.compare(load(path), inputs, quantize, probed)
     except (RuntimeError, ValueError) as error:
@@ -116,9 +123,9 @@ def _check(
     for name, (difference, limit) in agreement.errors.items():
         if not difference <= limit:  # So that NaN fails.
             rounding = quantize == "int8" and difference < 3 * limit
-            mend = " Rounding may be the cause: try float16." if rounding else ""
+            advice = " Rounding may be the cause: try float16." if rounding else ""
             raise ExportError(
                 f"The file disagrees with the Keras model, and was not written: {name} is "
-                f"{difference:.3g}, above {limit:g}, on {kind}.{mend}"
+                f"{difference:.3g}, above {limit:g}, on {kind}.{advice}"
             )
     return agreement

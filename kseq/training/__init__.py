@@ -1,4 +1,4 @@
-"""What `fit` adds to Keras's own loop, almost all of it as callbacks."""
+"""The features that kseq's `fit` adds to Keras's training loop, mostly as callbacks."""
 
 from kseq.training.budget import Interrupted
 from kseq.training.devices import use_all_devices

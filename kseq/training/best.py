@@ -11,16 +11,26 @@ from kseq.training.budget import Budget
 from kseq.training.monitor import as_loss
 
 # An epoch of a small data set is a few noisy steps, too few to say that learning has ended.
-_LEAST_PATIENCE_STEPS = 200
+_MIN_PATIENCE_STEPS = 200
 
 
 class Snapshot(NamedTuple):
+    """A copy of a model's weights, and their monitored value, for which lower is better."""
+
     loss: float
     weights: list[np.ndarray]
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Keeps the `count` weights that validate best, and stops when `monitor` no longer improves."""
+    """A callback that keeps the best weights, and stops the run when `monitor` no longer improves.
+
+    Args:
+        count: The number of snapshots to keep for averaging.
+        patience: The number of validations without a new best after which the run stops, or None
+            to never stop.
+        budget: The run's budget, which counts the steps.
+        monitor: The name in the logs of the value that ranks the weights.
+    """
 
     def __init__(
         self, count: int, patience: int | None, budget: Budget, monitor: str = "val_loss"
@@ -33,44 +43,52 @@ class KeepBest(keras.callbacks.Callback):
         self.snapshots: list[Snapshot] = []  # Best first.
         self.best_loss = float("inf")
         self.best_step = 0
-        self.misses = 0
+        self.bad_epochs = 0
 
     @property
     def out_of_patience(self) -> bool:
-        waited = self.budget.steps - self.best_step >= _LEAST_PATIENCE_STEPS
-        return self.patience is not None and self.misses >= max(1, self.patience) and waited
+        """Whether `patience` validations, and enough steps, have passed without a new best."""
+        waited = self.budget.steps - self.best_step >= _MIN_PATIENCE_STEPS
+        return waited and self.patience is not None and self.bad_epochs >= max(1, self.patience)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        """Takes a snapshot after a finite validation, and stops the run if patience has run out."""
         if not logs or self.monitor not in logs or not math.isfinite(logs["val_loss"]):
             return
         loss = as_loss(self.monitor, logs[self.monitor])
-        self.misses += 1
+        self.bad_epochs += 1
         if loss < self.best_loss:
-            self.best_loss, self.best_step, self.misses = loss, self.budget.steps, 0
+            self.best_loss, self.best_step, self.bad_epochs = loss, self.budget.steps, 0
         self.snapshots.append(Snapshot(loss, self.model.get_weights()))
         self.snapshots = sorted(self.snapshots, key=lambda snapshot: snapshot.loss)[: self.count]
         if self.out_of_patience:
             self.model.stop_training = True
 
-    def _mean(self) -> list[np.ndarray]:
+    def _mean_weights(self) -> list[np.ndarray]:
+        """Returns the mean of each weight over the snapshots."""
         versions = zip(*(snapshot.weights for snapshot in self.snapshots), strict=True)
         return [np.mean(arrays, axis=0) for arrays in versions]
 
     def candidates(self) -> list[list[np.ndarray]]:
-        """Returns the weights, besides its last, that `choose` may give a model."""
-        return [self.snapshots[0].weights, self._mean()] if self.snapshots else []
+        """Returns the weights that `restore_best` may give a model in place of its last ones."""
+        return [self.snapshots[0].weights, self._mean_weights()] if self.snapshots else []
 
-    def choose(self, model: keras.Model, validate: Callable[[], float]) -> None:
-        """Give `model` the best of: its last weights, the best snapshot, the snapshots' mean."""
+    def restore_best(self, model: keras.Model, validate: Callable[[], float]) -> None:
+        """Gives `model` the best of its last weights, the best snapshot and the snapshots' mean.
+
+        Args:
+            model: The model whose weights are replaced.
+            validate: A function that returns the monitored value for the model's current weights.
+        """
         if not self.snapshots:
             return
 
-        def present() -> Snapshot:
+        def current_snapshot() -> Snapshot:
             loss = as_loss(self.monitor, validate())
             return Snapshot(loss if math.isfinite(loss) else math.inf, model.get_weights())
 
-        candidates = [present(), self.snapshots[0]]
+        candidates = [current_snapshot(), self.snapshots[0]]
         if len(self.snapshots) > 1:
-            model.set_weights(self._mean())
-            candidates.append(present())
+            model.set_weights(self._mean_weights())
+            candidates.append(current_snapshot())
         model.set_weights(min(candidates, key=lambda candidate: candidate.loss).weights)

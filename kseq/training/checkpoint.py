@@ -1,4 +1,4 @@
-"""Resume a run that was killed."""
+"""The checkpoint file from which a killed run resumes."""
 
 import json
 import time
@@ -18,35 +18,43 @@ if TYPE_CHECKING:
     from kseq.training.run import Run
 
 INTERVAL_SECONDS = 20.0
-_MOST_TIME_SHARE = 0.02  # A large model is saved less often, to keep saving within this.
+_MAX_TIME_SHARE = 0.02  # Saving takes at most this share, so a large model is saved less often.
 
 
 class Checkpoint(keras.callbacks.Callback):
-    """Keeps all that a run is in one file: its variables, its place, and its best weights.
+    """A callback that saves a run's variables, progress and best weights to one file.
 
-    Every worker reads the file, and only the chief writes it.
+    Every worker reads the file, and only the chief writes it. A file is refused if its run had
+    other batches, another objective or optimizer, or other initial weights.
 
     Args:
-        batches: Identifies them. A file is refused if its run had other batches, another
-            objective or optimizer, or other weights to start from.
+        path: The checkpoint file.
+        data_fingerprint: A string that identifies the run's batches.
+        run: The run to save and restore.
     """
 
-    def __init__(self, path: PathLike, batches: str, run: "Run") -> None:
+    def __init__(self, path: PathLike, data_fingerprint: str, run: "Run") -> None:
         super().__init__()
         self.path, self.run = Path(path), run
         self.set_model(run.model)
         shapes = [list(variable.shape) for variable in run_variables(run.model)]
-        self._identity = [batches, accumulation_steps(run.model), shapes, _method(run.model)]
+        method = _training_method(run.model)
+        self._identity = [data_fingerprint, accumulation_steps(run.model), shapes, method]
         self._starting_point = run.model.starting_point()
         self._compiled_rate = float(keras.ops.convert_to_numpy(run.model.optimizer.learning_rate))
-        self._due = time.monotonic() + INTERVAL_SECONDS
+        self._next_save_time = time.monotonic() + INTERVAL_SECONDS
 
     def restore(self) -> None:
-        """Go on from the file, if there is one."""
+        """Restores the run from the file, if the file exists.
+
+        Raises:
+            ValueError: If the file is no checkpoint, belongs to another run, or is not the same
+                for all workers.
+        """
         if self.run.replicas.is_chief:
             remove_scratch(self.path)
         state, arrays = self._read() if self.path.exists() else (None, {})
-        if not self.run.replicas.agree(state):
+        if not self.run.replicas.all_equal(state):
             raise ValueError(f"The workers differ in {self.path}. All need the same checkpoint.")
         if state is None:
             return
@@ -62,7 +70,7 @@ class Checkpoint(keras.callbacks.Callback):
             Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
             for rank, loss in enumerate(state["losses"])
         ]
-        if state["starting_point"] != self._starting_point and not self._is_left_by_run(values):
+        if state["starting_point"] != self._starting_point and not self._has_saved_weights(values):
             raise ValueError(
                 f"{self.path} is the checkpoint of a run that started from other weights, and "
                 "would replace this model's. Name another checkpoint, or delete the file."
@@ -74,20 +82,20 @@ class Checkpoint(keras.callbacks.Callback):
             model.optimizer.learning_rate = self._compiled_rate
         self.run.first_batch = state["first_batch"]
         self.run.budget.resume(state["steps"], state["seconds"])
-        best.best_loss, best.best_step, best.misses = state["best"]
+        best.best_loss, best.best_step, best.bad_epochs = state["best"]
 
-    def _is_left_by_run(self, values: list[np.ndarray]) -> bool:
-        """Whether the model has weights that the run may have stopped with: its last, or best."""
+    def _has_saved_weights(self, values: list[np.ndarray]) -> bool:
+        """Returns whether the model's weights are the saved run's last or best ones."""
         model = self.model
         stored = dict(zip(map(id, run_variables(model)), values, strict=True))
-        present = model.get_weights()
-        trained = [place for place, weight in enumerate(model.weights) if weight.trainable]
-        return any(
-            all(np.array_equal(weights[place], present[place]) for place in trained)
-            for weights in [[stored[id(one)] for one in model.weights], *self.run.best.candidates()]
-        )
+        current = model.get_weights()
+        trainable = [i for i, weight in enumerate(model.weights) if weight.trainable]
+        last = [stored[id(weight)] for weight in model.weights]
+        candidates = [last, *self.run.best.candidates()]
+        return any(all(np.array_equal(c[i], current[i]) for i in trainable) for c in candidates)
 
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Returns the file's JSON state, and all its arrays by name."""
         try:
             with np.load(self.path) as file:
                 arrays = dict(file)
@@ -96,6 +104,7 @@ class Checkpoint(keras.callbacks.Callback):
             raise ValueError(f"{self.path} is not a checkpoint. Move it, to start anew.") from error
 
     def save(self) -> None:
+        """Writes the file, unless this worker is not the chief or a variable is not finite."""
         started, budget, best = time.monotonic(), self.run.budget, self.run.best
         if not self.run.replicas.is_chief or (values := finite_state(self.model)) is None:
             return
@@ -106,29 +115,29 @@ class Checkpoint(keras.callbacks.Callback):
             "first_batch": self.run.first_batch,
             "steps": budget.steps,
             "seconds": budget.seconds,
-            "best": [best.best_loss, best.best_step, best.misses],
+            "best": [best.best_loss, best.best_step, best.bad_epochs],
             "losses": [snapshot.loss for snapshot in best.snapshots],
         }
         arrays: dict[str, Any] = {"state": json.dumps(state)}
         arrays |= {f"variable/{index}": value for index, value in enumerate(values)}
         for rank, snapshot in enumerate(best.snapshots):
-            arrays |= {f"best/{rank}/{index}": one for index, one in enumerate(snapshot.weights)}
+            arrays |= {f"best/{rank}/{i}": array for i, array in enumerate(snapshot.weights)}
         with replacing(self.path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
         now = time.monotonic()
-        self._due = now + max(INTERVAL_SECONDS, (now - started) / _MOST_TIME_SHARE)
+        self._next_save_time = now + max(INTERVAL_SECONDS, (now - started) / _MAX_TIME_SHARE)
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        # Before a step, the last one's validation, if it had one, is already on record.
-        if time.monotonic() >= self._due:
+        # Saving before a step, not after it, includes any validation that followed the last step.
+        if time.monotonic() >= self._next_save_time:
             self.save()
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         self.save()
 
 
-def _method(model: keras.Model) -> list[Any]:
-    """The optimizer's kind, and the objective with those settings that are plain numbers."""
+def _training_method(model: keras.Model) -> list[Any]:
+    """Returns the class names of optimizer and objective, and the objective's numeric settings."""
     config = model.objective.get_config()
     settings = {**config, **config.get("own", {})}
     numbers = {name: value for name, value in settings.items() if isinstance(value, int | float)}

@@ -1,17 +1,17 @@
-"""Find out what this machine, and its cluster, have to train on."""
+"""Detection and set-up of the devices of this machine and its cluster."""
 
 import os
 
 import keras
 
-_COORDINATOR = ("KERAS_DISTRIBUTION_JOB_ADDRESSES", "JAX_COORDINATOR_ADDRESS")
+_COORDINATOR_VARIABLES = ("KERAS_DISTRIBUTION_JOB_ADDRESSES", "JAX_COORDINATOR_ADDRESS")
 
 
 def use_all_devices() -> None:
-    """Train the models that are made after this call on every GPU of every worker.
+    """Makes the models that are created after this call train on every GPU of every worker.
 
     Call it before anything makes a tensor. It reads the workers from `TF_CONFIG` or, on JAX, from
-    the coordinator's variables, and waits for them. With one device it does nothing.
+    the coordinator's environment variables, and waits for them. With one device it does nothing.
     """
     if keras.backend.backend() == "jax":
         _use_jax_devices()
@@ -27,9 +27,10 @@ def use_all_devices() -> None:
 
 
 def _use_jax_devices() -> None:
+    """Joins the JAX cluster if there is one, and turns on data parallelism over its devices."""
     import jax
 
-    if any(map(os.environ.get, _COORDINATOR)) and not jax.distributed.is_initialized():
+    if any(map(os.environ.get, _COORDINATOR_VARIABLES)) and not jax.distributed.is_initialized():
         # Keras reads its own variables if these are absent, and JAX asks Slurm or MPI after that.
         count, index = map(os.environ.get, ("JAX_NUM_PROCESSES", "JAX_PROCESS_ID"))
         keras.distribution.initialize(None, count and int(count), index and int(index))
@@ -38,16 +39,19 @@ def _use_jax_devices() -> None:
 
 
 def gpu_generation() -> int | None:
-    """The major compute capability of the oldest local GPU, 0 if it has none; None if no GPU."""
+    """Returns the major compute capability of the oldest local GPU, or None if there is no GPU.
+
+    A GPU that reports no compute capability counts as 0.
+    """
     if keras.backend.backend() == "jax":
         import jax
 
-        gpus = [one for one in jax.local_devices() if one.platform == "gpu"]
-        versions = [getattr(one, "compute_capability", "").split(".") for one in gpus]
+        gpus = [device for device in jax.local_devices() if device.platform == "gpu"]
+        versions = [getattr(gpu, "compute_capability", "").split(".") for gpu in gpus]
     else:
         import tensorflow as tf
 
         gpus = tf.config.get_visible_devices("GPU")
         details = map(tf.config.experimental.get_device_details, gpus)
-        versions = [one.get("compute_capability", [0]) for one in details]
+        versions = [detail.get("compute_capability", [0]) for detail in details]
     return min((int(major) if str(major).isdigit() else 0 for major, *_ in versions), default=None)

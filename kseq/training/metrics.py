@@ -1,4 +1,4 @@
-"""Give each of Keras's classification metrics the targets and predictions that it expects."""
+"""A wrapper that gives Keras's classification metrics their inputs in the form they expect."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from keras import metrics, ops
 from kseq._keras_internals import copy_metric_direction, metric_takes_logits
 from kseq.layers.types import Config, Tensor
 
-_ON_ONE_CLASS = (
+_BINARY_METRICS = (
     metrics.AUC,
     metrics.BinaryAccuracy,
     metrics.BinaryCrossentropy,
@@ -24,8 +24,8 @@ _ON_ONE_CLASS = (
     metrics.TrueNegatives,
     metrics.TruePositives,
 )
-_ON_ONE_HOT = (
-    *_ON_ONE_CLASS,
+_ONE_HOT_METRICS = (
+    *_BINARY_METRICS,
     metrics.CategoricalAccuracy,
     metrics.CategoricalCrossentropy,
     metrics.FBetaScore,
@@ -34,21 +34,22 @@ _ON_ONE_HOT = (
     metrics.OneHotMeanIoU,
     metrics.TopKCategoricalAccuracy,
 )
-_ON_IDS = (metrics.Accuracy, metrics.IoU, metrics.SparseCategoricalCrossentropy)
-_BY_SHAPE = ("accuracy", "acc")  # Keras chooses the metric itself, and rightly.
+_SPARSE_METRICS = (metrics.Accuracy, metrics.IoU, metrics.SparseCategoricalCrossentropy)
+_AUTO_NAMES = ("accuracy", "acc")  # Keras chooses the right metric from the shapes.
 
 
 def adapted(metric: Any) -> Any:
-    """Returns a metric or its name as it is, or wrapped if it cannot take ids and logits."""
-    found = metrics.get(metric) if isinstance(metric, str) and metric not in _BY_SHAPE else metric
-    if not isinstance(found, _ON_ONE_HOT + _ON_IDS):
+    """Wraps a metric, or its name, in `FromLogits` if it cannot take class ids and logits."""
+    is_name = isinstance(metric, str)
+    resolved = metrics.get(metric) if is_name and metric not in _AUTO_NAMES else metric
+    if not isinstance(resolved, _ONE_HOT_METRICS + _SPARSE_METRICS):
         return metric
-    return FromLogits(found, name=metric if isinstance(metric, str) else found.name)
+    return FromLogits(resolved, name=metric if is_name else resolved.name)
 
 
 @keras.saving.register_keras_serializable("kseq")
 class FromLogits(keras.metrics.Metric):
-    """Runs one of Keras's metrics on class ids `(rows,)` and logits `(rows, classes)`.
+    """A metric that runs one of Keras's on class ids `(rows,)` and logits `(rows, classes)`.
 
     With two classes, a binary metric such as `AUC`, `Precision` or `F1Score` scores the second.
     """
@@ -60,24 +61,24 @@ class FromLogits(keras.metrics.Metric):
         self.metric = metric
         copy_metric_direction(metric, self)
 
-    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> None:
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
         metric, classes = self.metric, y_pred.shape[-1]
         ids, logits = ops.cast(ops.reshape(y_true, (-1,)), "int32"), ops.cast(y_pred, "float32")
         config = metric.get_config()
-        wants_logits = metric_takes_logits(metric)
-        scores = logits if wants_logits else ops.softmax(logits)
+        takes_logits = metric_takes_logits(metric)
+        scores = logits if takes_logits else ops.softmax(logits)
         by_class = config.get("multi_label") or config.get("top_k")
         by_class = by_class or config.get("class_id") is not None
-        if isinstance(metric, _ON_ONE_CLASS) and classes == 2 and not by_class:
-            second = logits[:, 1] - logits[:, 0] if wants_logits else scores[:, 1]
-            metric.update_state(ids, second, sample_weight)
-        elif isinstance(metric, _ON_ONE_HOT):
-            if isinstance(metric, _ON_ONE_CLASS) and sample_weight is not None:
+        if isinstance(metric, _BINARY_METRICS) and classes == 2 and not by_class:
+            positive = logits[:, 1] - logits[:, 0] if takes_logits else scores[:, 1]
+            metric.update_state(ids, positive, sample_weight)
+        elif isinstance(metric, _ONE_HOT_METRICS):
+            if isinstance(metric, _BINARY_METRICS) and sample_weight is not None:
                 sample_weight = ops.reshape(sample_weight, (-1, 1))
             metric.update_state(ops.one_hot(ids, classes, dtype="float32"), scores, sample_weight)
         else:
-            wants_ids = isinstance(metric, metrics.Accuracy) or config.get("sparse_y_pred")
-            metric.update_state(ids, ops.argmax(logits, -1) if wants_ids else scores, sample_weight)
+            takes_ids = isinstance(metric, metrics.Accuracy) or config.get("sparse_y_pred")
+            metric.update_state(ids, ops.argmax(logits, -1) if takes_ids else scores, sample_weight)
 
     def result(self) -> Tensor:
         result = self.metric.result()

@@ -1,22 +1,21 @@
-"""Change a setting of Keras's objects for a while."""
+"""Temporary changes to the attributes of objects."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 
 @contextmanager
-def patched(objects: Iterable[Any], name: str, value: Any) -> Iterator[None]:
+def patched(objects: Iterable[object], name: str, value: object) -> Iterator[None]:
     """Returns a context in which the attribute `name` of each of `objects` is `value`.
 
     Raises:
         AttributeError: If an object lacks the attribute. No object is then changed.
     """
-    originals = [(one, getattr(one, name)) for one in objects]
-    for one, _ in originals:
-        setattr(one, name, value)
+    originals = [(owner, getattr(owner, name)) for owner in objects]
+    for owner, _ in originals:
+        setattr(owner, name, value)
     try:
         yield
     finally:
-        for one, original in originals:
-            setattr(one, name, original)
+        for owner, original in originals:
+            setattr(owner, name, original)

@@ -1,7 +1,8 @@
-"""A model's own tokenizers as TensorFlow operators, for a `tf.data` pipeline."""
+"""A model's tokenizers as TensorFlow operators, for use in a `tf.data` pipeline."""
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
@@ -13,24 +14,39 @@ from kseq.layers.types import Tensor
 
 
 class PairEncoder:
-    """For `dataset.map`: turns `(source, target)` text into the ids that the device would use.
+    """A function for `dataset.map` that encodes `(source, target)` text as a model's token ids.
 
-    It takes single pairs, or batches, for which the ids are ragged. It runs in the graph, on
-    tensorflow-text, so `tf.data` can run many at once, and cache what they give.
+    The ids are the same as on a device. It takes single pairs, or batches, for which the ids are
+    ragged. It runs in the graph, on tensorflow-text, so `tf.data` can run many calls at once and
+    cache their results.
 
     Args:
-        model: A `Seq2Seq` with a SentencePiece tokenizer on each side, as all that kseq learns are.
+        model: A `Seq2Seq` with a SentencePiece tokenizer on each side. Every tokenizer that kseq
+            learns is one.
+
+    Raises:
+        ValueError: If a side has no SentencePiece tokenizer.
     """
 
     def __init__(self, model: Any) -> None:
         self._codec = codec = model.codec
-        self._source, self._target = map(
-            _graph_of, (codec.source_tokenizer, codec.target_tokenizer)
+        self._encode_source, self._encode_target = map(
+            _tf_encoder, (codec.source_tokenizer, codec.target_tokenizer)
         )
         spaces = "".join(filter(str.isspace, map(chr, range(sys.maxunicode))))
         self._spaces = f"[{spaces}]*"
 
     def __call__(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Encodes one pair of texts, or a batch of pairs.
+
+        Args:
+            source: The source text, as a scalar or a vector of strings.
+            target: The target text, with the same shape.
+
+        Returns:
+            The source ids and the target ids. A source that is not empty gets the model's prefix,
+            if it has one, and the end token.
+        """
         import tensorflow as tf
         import tensorflow_text
 
@@ -38,75 +54,79 @@ class PairEncoder:
             sources, targets = self([source], [target])
             return sources[0], targets[0]
         source = tensorflow_text.normalize_utf8(source, "NFC")
-        source = self._trimmed(tf.strings.regex_replace(source, "\N{NO-BREAK SPACE}", " "))
+        source = self._strip(tf.strings.regex_replace(source, "\N{NO-BREAK SPACE}", " "))
         is_text = tf.not_equal(source, "")
         ends = tf.RaggedTensor.from_tensor(
             tf.fill([tf.size(source), 1], self._codec.special_ids.end), tf.cast(is_text, "int64")
         )
-        source_ids = self._source(tf.where(is_text, self._prefixed(source), ""))
-        return tf.concat([source_ids, ends], axis=1), self._target(self._trimmed(target))
+        source_ids = self._encode_source(tf.where(is_text, self._add_prefixes(source), ""))
+        return tf.concat([source_ids, ends], axis=1), self._encode_target(self._strip(target))
 
-    def _trimmed(self, texts: Tensor) -> Tensor:
+    def _strip(self, texts: Tensor) -> Tensor:
+        """Returns `texts` without leading and trailing white space, as `str.strip` does."""
         import tensorflow as tf
 
         return tf.strings.regex_replace(texts, f"^{self._spaces}|{self._spaces}$", "")
 
-    def _prefixed(self, texts: Tensor) -> Tensor:
-        """As `take_prefix` and `prefixed`."""
+    def _add_prefixes(self, texts: Tensor) -> Tensor:
+        """Returns `texts` with their task prefixes, as `take_prefix` and `prefixed` give them."""
         import tensorflow as tf
 
-        known = self._codec.translation_prefixes
-        default, _ = take_prefix("", self._codec.source_prefix, known)
+        prefixes = self._codec.translation_prefixes
+        default, _ = take_prefix("", self._codec.source_prefix, prefixes)
         result = prefixed(default, "") + tf.strings.regex_replace(
             texts, f"^{re.escape(default)} {self._spaces}", "", replace_global=False
         )
-        for prefix in reversed(known):
-            opening = f"(?is)^{re.escape(prefix)}{self._spaces}"
-            rest = tf.strings.regex_replace(texts, opening, "", replace_global=False)
+        for prefix in reversed(prefixes):
+            pattern = f"(?is)^{re.escape(prefix)}{self._spaces}"
+            rest = tf.strings.regex_replace(texts, pattern, "", replace_global=False)
             result = tf.where(tf.not_equal(rest, texts), prefixed(prefix, "") + rest, result)
         return result
 
 
-def _graph_of(tokenizer: Tokenizer | None) -> Any:
-    """`tokenizer.encode` for a vector of texts."""
+def _tf_encoder(tokenizer: Tokenizer | None) -> Callable[[Tensor], Tensor]:
+    """Returns a TensorFlow version of `tokenizer.encode` that takes a vector of texts."""
     if tokenizer is None or isinstance(tokenizer, JsonTokenizer):
         raise ValueError(
             "PairEncoder needs a SentencePiece tokenizer on each side. Give fit the text itself."
         )
     if isinstance(tokenizer, PretrainedTokenizer):
-        return _pretrained_graph(tokenizer)
-    return _learnt_graph(tokenizer)
+        return _pretrained_encoder(tokenizer)
+    return _learnt_encoder(tokenizer)
 
 
-def _learnt_graph(tokenizer: Tokenizer) -> Any:
+def _learnt_encoder(tokenizer: Tokenizer) -> Callable[[Tensor], Tensor]:
+    """Returns the TensorFlow encoding function of a tokenizer that kseq has learnt."""
     import tensorflow as tf
     import tensorflow_text
 
-    pieces = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
+    sentencepiece = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
     mark = "".join(f" {token}" for token in SPACE_MARK_IDS)
 
     def encode(texts: Tensor) -> Tensor:
         opened = tf.where(tf.equal(texts, ""), "", tokenizer.opening + texts)
-        ids = pieces.tokenize(tf.strings.split(opened, SPACE_MARK))
-        # As decimal text, in which a run of ids is easy to replace.
+        ids = sentencepiece.tokenize(tf.strings.split(opened, SPACE_MARK))
+        # The ids become decimal text, in which a run of ids is easy to replace.
         parts = tf.strings.reduce_join(" " + tf.strings.as_string(ids), axis=2)
         parts = tf.strings.regex_replace(parts, rf"{mark}\b", f" {SPACE_ID}")
-        # Not as a separator, which TensorFlow leaves out after an empty first part.
+        # The mark is not the `separator`, since TensorFlow omits that after an empty first part.
         joined = tf.strings.substr(tf.strings.reduce_join(mark + parts, axis=1), len(mark), -1)
         return tf.strings.to_number(tf.strings.split(joined), "int32")
 
     return encode
 
 
-def _pretrained_graph(tokenizer: PretrainedTokenizer) -> Any:
+def _pretrained_encoder(tokenizer: PretrainedTokenizer) -> Callable[[Tensor], Tensor]:
+    """Returns the TensorFlow encoding function of a pretrained model's tokenizer."""
     import tensorflow as tf
     import tensorflow_text
 
     if tokenizer.get_config()["vocabulary"] is None:
-        return tensorflow_text.SentencepieceTokenizer(tokenizer.model).tokenize
+        by_id = tensorflow_text.SentencepieceTokenizer(tokenizer.model)
+        return lambda texts: by_id.tokenize(texts)
     pieces = tensorflow_text.SentencepieceTokenizer(tokenizer.model, out_type=tf.string)
     ids = {piece: token for token, piece in enumerate(tokenizer.vocabulary())}
-    ids = {piece: one for piece, one in ids.items() if one not in astuple(tokenizer.special_ids)}
+    ids = {piece: i for piece, i in ids.items() if i not in astuple(tokenizer.special_ids)}
     table = tf.lookup.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values())), tokenizer.unknown_id
     )

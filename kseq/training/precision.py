@@ -1,4 +1,4 @@
-"""Choose the precision that a model computes in. Its weights stay float32."""
+"""The choice of the precision that a model computes in. Its weights stay float32."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -10,14 +10,14 @@ from kseq._keras_internals import all_layers
 from kseq.training.devices import gpu_generation
 
 CPU_INFO = Path("/proc/cpuinfo")
-_AMPERE = 8
-_IN_BFLOAT16_FOR_NOW: set[int] = set()  # The ids of float32 models in such a run.
+_AMPERE_GENERATION = 8
+_TRAINING_IN_BFLOAT16: set[int] = set()  # The ids of the float32 models that now do so.
 
 
 def bfloat16_is_faster() -> bool:
-    """Whether the GPU, or under TensorFlow an x86 CPU, multiplies bfloat16 in hardware."""
+    """Returns whether the GPU, or on TensorFlow an x86 CPU, multiplies bfloat16 in hardware."""
     if (generation := gpu_generation()) is not None:
-        return generation >= _AMPERE
+        return generation >= _AMPERE_GENERATION
     if keras.backend.backend() != "tensorflow" or not CPU_INFO.exists():
         return False
     return bool({"avx512_bf16", "amx_bf16"} & set(CPU_INFO.read_text().split()))
@@ -25,7 +25,7 @@ def bfloat16_is_faster() -> bool:
 
 @contextmanager
 def computing_in(model: keras.Model, policy: str | None) -> Iterator[None]:
-    """Give every layer of `model` the dtype `policy` for a while. None changes nothing."""
+    """Returns a context in which each layer of `model` has the dtype `policy`, if not None."""
     layers = all_layers(model) if policy else []
     changed = [(layer, layer.dtype_policy) for layer in layers if layer.dtype_policy.name != policy]
     for layer, _ in changed:
@@ -38,21 +38,25 @@ def computing_in(model: keras.Model, policy: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def training_in_bfloat16(model: keras.Model, wanted: bool | None) -> Iterator[None]:
-    """Train a float32 `model` in mixed bfloat16 if that is `wanted` or, for None, faster."""
-    if model.compute_dtype != "float32" or not (bfloat16_is_faster() if wanted is None else wanted):
+def training_in_bfloat16(model: keras.Model, enabled: bool | None) -> Iterator[None]:
+    """Returns a context in which a float32 `model` trains in mixed bfloat16, if `enabled`.
+
+    With `enabled=None` it does so where the hardware makes that faster.
+    """
+    is_float32 = model.compute_dtype == "float32"
+    if not is_float32 or not (bfloat16_is_faster() if enabled is None else enabled):
         yield
         return
     model.train_function = model.test_function = None  # A traced step keeps its precision.
-    _IN_BFLOAT16_FOR_NOW.add(id(model))
+    _TRAINING_IN_BFLOAT16.add(id(model))
     try:
         with computing_in(model, "mixed_bfloat16"):
             yield
     finally:
-        _IN_BFLOAT16_FOR_NOW.discard(id(model))
+        _TRAINING_IN_BFLOAT16.discard(id(model))
         model.train_function = model.test_function = None
 
 
 def in_own_precision(model: keras.Model) -> AbstractContextManager[None]:
-    """Set `training_in_bfloat16` aside, so that a callback saves the model that the user made."""
-    return computing_in(model, "float32" if id(model) in _IN_BFLOAT16_FOR_NOW else None)
+    """Returns a context that suspends `training_in_bfloat16`, so a model is saved as float32."""
+    return computing_in(model, "float32" if id(model) in _TRAINING_IN_BFLOAT16 else None)

@@ -1,4 +1,4 @@
-"""Show a run on standard error: a line an epoch and, on a terminal, a bar."""
+"""The display of a run on standard error: a line per epoch and, on a terminal, a progress bar."""
 
 import datetime
 from collections.abc import Iterator
@@ -14,9 +14,12 @@ from kseq.training.budget import Budget
 
 
 @contextmanager
-def showing(budget: Budget, wanted: bool) -> Iterator[list[keras.callbacks.Callback]]:
-    """The callbacks that show a run. The terminal is restored however the run ends."""
-    if not wanted:
+def showing(budget: Budget, enabled: bool) -> Iterator[list[keras.callbacks.Callback]]:
+    """Returns a context that gives the callbacks that display a run, or none unless `enabled`.
+
+    The terminal is restored however the run ends.
+    """
+    if not enabled:
         yield []
         return
     progress = _Progress(budget)
@@ -25,7 +28,7 @@ def showing(budget: Budget, wanted: bool) -> Iterator[list[keras.callbacks.Callb
 
 
 class _Progress(keras.callbacks.Callback):
-    """Keras's own bar measures one epoch. This one measures the run's budget."""
+    """A callback whose progress bar covers the whole budget. Keras's own covers one epoch."""
 
     def __init__(self, budget: Budget) -> None:
         super().__init__()
@@ -35,7 +38,7 @@ class _Progress(keras.callbacks.Callback):
             console=self.console, transient=True, disable=not self.console.is_terminal
         )
         self.task = self.bar.add_task("tracing", total=1)
-        self.next_line = 0.0
+        self.next_line_time = 0.0
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         if self.budget.steps:
@@ -46,15 +49,15 @@ class _Progress(keras.callbacks.Callback):
         self.bar.update(self.task, completed=self.budget.spent, description=text)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        if self.budget.seconds < self.next_line and not self.model.stop_training:
+        if self.budget.seconds < self.next_line_time and not self.model.stop_training:
             return  # The epochs of a small data set would flood the screen.
-        self.next_line = self.budget.seconds + 2
+        self.next_line_time = self.budget.seconds + 2
         elapsed = datetime.timedelta(seconds=round(self.budget.seconds))
-        figures = "  ".join(f"{name} {_figure(value)}" for name, value in (logs or {}).items())
-        line = f"epoch {epoch + 1}  step {self.budget.steps}  {elapsed}  {figures}"
+        values = "  ".join(f"{name} {_format_value(value)}" for name, value in (logs or {}).items())
+        line = f"epoch {epoch + 1}  step {self.budget.steps}  {elapsed}  {values}"
         self.console.print(line, markup=False)
 
 
-def _figure(value: Any) -> str:
-    """A metric such as `F1Score` has a number for each class."""
+def _format_value(value: Any) -> str:
+    """Formats a logged value. A metric such as `F1Score` has one number for each class."""
     return " ".join(f"{number:.4f}" for number in np.ravel(value))

@@ -1,4 +1,4 @@
-"""The devices and processes that share a run, behind one face for both backends."""
+"""One interface, for both backends, to the devices and processes that share a run."""
 
 import re
 import zlib
@@ -17,16 +17,21 @@ WORKER_LOST = "A worker was lost. Start all workers again; they resume from the 
 
 
 class WorkerLostError(ConnectionError):
-    """End the process with `os._exit`: on the usual way out, the engines wait for that worker."""
+    """Raised when another worker of a distributed run can no longer be reached.
+
+    End the process with `os._exit`: on a normal exit, the backend would wait for that worker.
+    """
 
 
 class Replicas:
-    """One device. Subclasses are several, each with a copy of the model and a part of each batch.
+    """The devices that a run trains on, each with a copy of the model and a part of each batch.
+
+    This base class stands for a single device.
 
     Attributes:
-        count: The devices of all workers.
-        workers: The processes.
-        is_chief: Whether this process is the one that writes.
+        count: The number of devices over all workers.
+        workers: The number of processes.
+        is_chief: Whether this process is the one that writes files.
     """
 
     count = 1
@@ -34,44 +39,47 @@ class Replicas:
     is_chief = True
 
     def scope(self) -> AbstractContextManager[Any]:
-        """In which new variables are copied to every replica."""
+        """Returns a context in which new variables are mirrored on every replica."""
         return nullcontext()
 
     def check(self, model: keras.Model) -> None:
-        """Refuse a compiled `model` that these replicas cannot run."""
+        """Raises `ValueError` if these replicas cannot run the compiled `model`."""
 
     def training(self, model: keras.Model) -> AbstractContextManager[Any]:
-        """In which Keras's loop takes the steps that it would take on one device."""
+        """Returns a context in which Keras's loop makes the same updates as on one device.
+
+        It raises `WorkerLostError` if another worker can no longer be reached.
+        """
         return nullcontext()
 
     def total(self, value: Tensor) -> Tensor:
-        """Inside a step, the sum of each replica's `value`."""
+        """Returns the sum of `value` over the replicas. Call it inside a step."""
         return value
 
     def reducible(self, logs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """A step's `logs` in a form that Keras can average over workers."""
+        """Returns a step's `logs` in a form that Keras can average over the workers."""
         return logs
 
     def highest(self, *values: float) -> list[float]:
-        """Each value's maximum over the workers, which must all call this.
+        """Returns each value's maximum over the workers, all of which must call this.
 
         Workers that decided by their own clocks would take different steps, and wait for ever.
         """
-        return self._gathered(values).max(axis=0).tolist() if self.workers > 1 else list(values)
+        return self._all_gather(values).max(axis=0).tolist() if self.workers > 1 else list(values)
 
-    def agree(self, value: object) -> bool:
-        """Whether all workers have this `value`."""
-        digest = zlib.crc32(repr(value).encode()) % 2**24  # So much fits a float32.
+    def all_equal(self, value: object) -> bool:
+        """Returns whether all workers have the same `value`. All of them must call this."""
+        digest = zlib.crc32(repr(value).encode()) % 2**24  # A float32 holds 24 bits exactly.
         highest, lowest = self.highest(digest, -digest)
         return highest == -lowest
 
-    def _gathered(self, values: Sequence[float]) -> np.ndarray:
-        """float32 `(workers, values)`."""
+    def _all_gather(self, values: Sequence[float]) -> np.ndarray:
+        """Returns the `values` of all workers as a float32 array of shape `(workers, values)`."""
         raise NotImplementedError
 
 
 class JaxReplicas(Replicas):
-    """JAX splits one program over the devices, so a step already sees the whole batch."""
+    """The replicas of a JAX run. One program spans all devices, so a step sees the whole batch."""
 
     def __init__(self, distribution: Any) -> None:
         import jax
@@ -86,19 +94,19 @@ class JaxReplicas(Replicas):
     def training(self, model: keras.Model) -> Iterator[None]:
         try:
             yield
-        except (RuntimeError, ValueError) as error:  # JAX has no class for it.
+        except (RuntimeError, ValueError) as error:  # JAX has no class for a lost worker.
             if self.workers > 1 and re.search("Gloo|NCCL", str(error)):
                 raise WorkerLostError(WORKER_LOST) from error
             raise
 
-    def _gathered(self, values: Sequence[float]) -> np.ndarray:
+    def _all_gather(self, values: Sequence[float]) -> np.ndarray:
         from jax.experimental import multihost_utils
 
         return np.asarray(multihost_utils.process_allgather(np.array(values, "float32")))
 
 
 def replicas_of(model: keras.Model) -> Replicas:
-    """Those of the strategy that `model` was made in or, on JAX, of Keras's distribution."""
+    """Returns the replicas of the model's `tf.distribute` strategy, or of the JAX distribution."""
     if keras.backend.backend() == "jax":
         distribution = keras.distribution.distribution()
         return JaxReplicas(distribution) if distribution else Replicas()
@@ -113,9 +121,10 @@ def replicas_of(model: keras.Model) -> Replicas:
 
 @contextmanager
 def undistributed() -> Iterator[None]:
-    """Leave the strategy or distribution, for work that a process does whole and maybe alone.
+    """Returns a context outside the strategy or distribution, for a process's own work.
 
-    Inside them even a new variable waits for the other workers, and saving makes some.
+    Inside a strategy or distribution even a new variable waits for the other workers, and saving
+    creates variables.
     """
     if keras.backend.backend() == "jax":
         distribution = keras.distribution.distribution()
@@ -127,6 +136,6 @@ def undistributed() -> Iterator[None]:
         return
     import tensorflow as tf
 
-    graph = [tf.compat.v1.get_default_graph()]  # It has no public way out of a scope.
+    graph = [tf.compat.v1.get_default_graph()]  # There is no public way to leave a scope.
     with patched(graph, TF_STRATEGY_STACK, []), patched(graph, TF_VARIABLE_CREATOR_STACK, []):
         yield

@@ -1,4 +1,4 @@
-"""One call of `fit`, as callbacks and a range of epochs for Keras's loop."""
+"""The state of one call of `fit`, and the callbacks and epochs that it gives Keras's loop."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,30 +11,33 @@ from kseq.training.adapter import accumulation_steps
 from kseq.training.best import KeepBest
 from kseq.training.budget import Budget, Interrupted
 from kseq.training.checkpoint import Checkpoint
-from kseq.training.last_good import DivergedError, LastGood
+from kseq.training.last_good import DivergedError, DivergenceGuard
 from kseq.training.replicas import replicas_of
 from kseq.training.schedule import FollowSchedule
 from kseq.training.state import set_state
 
 DEFAULT_EPOCHS = 40
 DEFAULT_STEPS = 1500
-_NO_END = 10**9  # Epochs, for a run that only its time ends.
-_WRITERS = (
+_MAX_EPOCHS = 10**9  # For a run whose only limit is its time.
+_CHIEF_ONLY_CALLBACKS = (
     keras.callbacks.ModelCheckpoint,
     keras.callbacks.TensorBoard,
     keras.callbacks.CSVLogger,
     keras.callbacks.ProgbarLogger,
     keras.callbacks.RemoteMonitor,
 )
-_RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
 class Run:
-    """The arguments are those of `TaskModel.fit`.
+    """One call of `fit`: its budget, best weights, checkpoint and callbacks.
+
+    `steps_per_pass` is the number of batches in the data. The other arguments are those of
+    `TaskModel.fit`.
 
     Attributes:
-        first_batch: The place in the data of the run's step 0.
-        initial_steps: Those of the epochs before `initial_epoch`, which count as taken.
+        first_batch: The index in the data of the batch for the run's step 0.
+        initial_steps: The steps of the epochs before `initial_epoch`, which count as taken.
     """
 
     def __init__(
@@ -62,83 +65,98 @@ class Run:
         self.budget = Budget(self.replicas, steps_per_epoch, max_steps, 60 * (minutes or math.inf))
         self.budget.resume(self.initial_steps, 0.0)
         self.best = KeepBest(average_best, patience, self.budget, monitor)
-        self._last_good = LastGood(self.budget)
+        self._guard = DivergenceGuard(self.budget)
         self._checkpoint: Checkpoint | None = None
-        self._users = self._checked(callbacks)
-        self._group = accumulation_steps(model)
-        # A second `fit` goes on in the data where the first ended.
-        taken = int(keras.ops.convert_to_numpy(model.optimizer.iterations)) * self._group
-        self.first_batch = taken - self.initial_steps
+        self._user_callbacks = self._check_callbacks(callbacks)
+        self._group_size = accumulation_steps(model)
+        # A second `fit` continues in the data where the first ended.
+        updates = int(keras.ops.convert_to_numpy(model.optimizer.iterations))
+        self.first_batch = updates * self._group_size - self.initial_steps
 
-    def _checked(self, callbacks: Sequence[keras.callbacks.Callback]) -> list[object]:
+    def _check_callbacks(self, callbacks: Sequence[keras.callbacks.Callback]) -> list[object]:
+        """Returns the user's callbacks that this worker runs, and raises for any that conflict."""
+
         def has(*kinds: type) -> bool:
-            return any(isinstance(one, kinds) for one in callbacks)
+            return any(isinstance(callback, kinds) for callback in callbacks)
 
-        if self.model.schedule and has(*_RATE_SETTERS):
+        if self.model.schedule and has(*_RATE_CALLBACKS):
             raise ValueError(
                 "A callback sets the learning rate, and so does the model's schedule. "
                 "First call compile(optimizer=...), which has no schedule."
             )
         if self.replicas.workers > 1 and has(keras.callbacks.BackupAndRestore):
             raise ValueError("Every worker would write the backup. Give fit a checkpoint instead.")
-        return [one for one in callbacks if self.replicas.is_chief or not isinstance(one, _WRITERS)]
+        skipped = () if self.replicas.is_chief else _CHIEF_ONLY_CALLBACKS
+        return [callback for callback in callbacks if not isinstance(callback, skipped)]
 
     @property
     def next_batch(self) -> int:
+        """The index in the data of the batch for the next step."""
         return self.first_batch + self.budget.steps
 
-    def begin(self, batches: Callable[[], str], checkpoint: PathLike | None) -> None:
-        """Go on from the `checkpoint`, if there is one. `batches` identifies the run's data."""
+    def begin(self, data_fingerprint: Callable[[], str], checkpoint: PathLike | None) -> None:
+        """Checks that all workers have the same data and settings, and restores any `checkpoint`.
+
+        `data_fingerprint` returns a string that identifies the run's batches.
+        """
         if self.replicas.workers > 1:
-            plan = batches(), self._settings(), checkpoint is None
-            if not self.replicas.agree(plan):
+            plan = data_fingerprint(), self._settings(), checkpoint is None
+            if not self.replicas.all_equal(plan):
                 raise ValueError("The workers differ in their data or settings. Give all the same.")
         if checkpoint is not None:
-            self._checkpoint = Checkpoint(checkpoint, batches(), self)
+            self._checkpoint = Checkpoint(checkpoint, data_fingerprint(), self)
             self._checkpoint.restore()
 
     def _settings(self) -> list[object]:
+        """Returns the settings that must be the same on all workers."""
         budget, best, model = self.budget, self.best, self.model
         rate = model.schedule or float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
-        length = [budget.steps_per_epoch, budget.max_steps, budget.max_seconds, best.patience]
-        kinds = [type(one).__name__ for one in (model.optimizer, model.objective)]
-        return [self.first_batch, self._group, best.count, rate, *length, *kinds]
+        limits = [budget.steps_per_epoch, budget.max_steps, budget.max_seconds, best.patience]
+        class_names = [type(part).__name__ for part in (model.optimizer, model.objective)]
+        return [self.first_batch, self._group_size, best.count, rate, *limits, *class_names]
 
-    def callbacks(self, scoring: Sequence[object], showing: Sequence[object]) -> list[object]:
-        """In the order in which each needs the work of those before it."""
-        own = [self.budget, self._last_good, *scoring, self.best]
+    def callbacks(self, scoring: Sequence[object], progress: Sequence[object]) -> list[object]:
+        """Returns all callbacks of the run, each after those that it depends on."""
+        callbacks = [self.budget, self._guard, *scoring, self.best]
         if self.model.schedule:
-            own.append(FollowSchedule(self.model.schedule, self._position))
-        return [*own, *filter(None, [self._checkpoint]), *showing, *self._users]
+            callbacks.append(FollowSchedule(self.model.schedule, self._schedule_position))
+        return [*callbacks, *filter(None, [self._checkpoint]), *progress, *self._user_callbacks]
 
-    def _position(self) -> tuple[int, float]:
-        return self.next_batch // self._group, self.budget.spent
+    def _schedule_position(self) -> tuple[int, float]:
+        """Returns the arguments of `Schedule.rate`: the optimizer's step, and the budget used."""
+        return self.next_batch // self._group_size, self.budget.spent
 
     def epochs_left(self) -> range:
+        """Returns the range of epochs still to train. It is empty if a resumed run had ended."""
         budget = self.budget
         first = budget.steps // budget.steps_per_epoch
         if budget.steps and (budget.spent == 1 or self.best.out_of_patience):
             return range(first, first)
-        return range(first, math.ceil(min(budget.max_steps / budget.steps_per_epoch, _NO_END)))
+        return range(first, math.ceil(min(budget.max_steps / budget.steps_per_epoch, _MAX_EPOCHS)))
 
     @contextmanager
     def ending_with_the_best(self, validate: Callable[[], float]) -> Iterator[None]:
-        """Around Keras's loop. `validate` gives the monitor's value for the present weights."""
+        """Returns a context for Keras's loop that leaves the model with its best weights.
+
+        That also holds after Ctrl-C or divergence. `validate` returns the monitored value for the
+        model's current weights.
+        """
         try:
-            with self.budget.catching_ctrl_c():
+            with self.budget.deferring_ctrl_c():
                 yield
         except Interrupted:
             if self._checkpoint:
                 self._checkpoint.save()
-            self.best.choose(self.model, validate)
+            self.best.restore_best(self.model, validate)
             raise
         except DivergedError:
-            set_state(self.model, self._last_good.state or ())
-            self.best.choose(self.model, validate)
+            set_state(self.model, self._guard.state or ())
+            self.best.restore_best(self.model, validate)
             raise
-        except KeyboardInterrupt:  # At any moment, so the present weights may be half changed.
+        except KeyboardInterrupt:  # It may have come mid-step, with the weights half updated.
             if self.best.snapshots:
                 self.model.set_weights(self.best.snapshots[0].weights)
             raise
-        if not any(getattr(one, "restore_best_weights", False) for one in self._users):
-            self.best.choose(self.model, validate)
+        callbacks = self._user_callbacks
+        if not any(getattr(callback, "restore_best_weights", False) for callback in callbacks):
+            self.best.restore_best(self.model, validate)

@@ -1,4 +1,4 @@
-"""All the variables of a run: the weights, the random state and the optimizer's."""
+"""Copying and restoring all variables of a run."""
 
 from collections.abc import Iterable
 
@@ -7,15 +7,17 @@ import numpy as np
 
 
 def run_variables(model: keras.Model) -> list[keras.Variable]:
+    """Returns the model's weights and random state, followed by the optimizer's variables."""
     return [*model.variables, *model.optimizer.variables]
 
 
 def finite_state(model: keras.Model) -> list[np.ndarray] | None:
-    """A copy of their values, or None if one is not finite."""
-    values = [np.array(keras.ops.convert_to_numpy(one)) for one in run_variables(model)]
+    """Returns a copy of the values of `run_variables`, or None if any is not finite."""
+    values = [np.array(keras.ops.convert_to_numpy(variable)) for variable in run_variables(model)]
     return values if all(np.isfinite(value).all() for value in values) else None
 
 
 def set_state(model: keras.Model, values: Iterable[np.ndarray]) -> None:
+    """Assigns `values`, as `finite_state` returns them, to the `run_variables`."""
     for variable, value in zip(run_variables(model), values, strict=True):
         variable.assign(value)

@@ -1,4 +1,4 @@
-"""Make Keras's loop under `tf.distribute` take the steps that it takes on one device."""
+"""Training under `tf.distribute` that makes the same updates as training on one device."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,11 @@ from kseq.layers.types import Tensor
 from kseq.training.patching import patched
 from kseq.training.replicas import WORKER_LOST, Replicas, WorkerLostError
 
-_LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
+_RPC_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
 
 
 class StrategyReplicas(Replicas):
-    """TensorFlow runs the step once for each replica, and they meet only to add things up."""
+    """The replicas of a `tf.distribute` strategy. Each runs the step on its part of the batch."""
 
     def __init__(self, strategy: tf.distribute.Strategy) -> None:
         self.strategy = strategy
@@ -41,9 +41,9 @@ class StrategyReplicas(Replicas):
     @contextmanager
     def training(self, model: keras.Model) -> Iterator[None]:
         try:
-            with _adding_gradients_first(model.optimizer):
+            with _summing_gradients_first(model.optimizer):
                 yield
-        except _LOST as error:
+        except _RPC_ERRORS as error:
             raise WorkerLostError(WORKER_LOST) from error
 
     def total(self, value: Tensor) -> Tensor:
@@ -54,14 +54,16 @@ class StrategyReplicas(Replicas):
         in_a_step = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
         if self.workers == 1 or not in_a_step:
             return logs
-        return {name: value[None] for name, value in logs.items()}  # It averages over axis 0.
+        return {name: value[None] for name, value in logs.items()}  # Keras averages axis 0.
 
-    def _gathered(self, values: Sequence[float]) -> np.ndarray:
-        return np.asarray(_gather(self.strategy)(tf.constant([values], "float32")))
+    def _all_gather(self, values: Sequence[float]) -> np.ndarray:
+        return np.asarray(_gather_function(self.strategy)(tf.constant([values], "float32")))
 
 
 @functools.cache
-def _gather(strategy: tf.distribute.Strategy) -> Any:
+def _gather_function(strategy: tf.distribute.Strategy) -> Any:
+    """Returns a `tf.function` that concatenates one row from each replica of `strategy`."""
+
     def gather(row: Tensor) -> Tensor:
         return strategy.gather(strategy.run(tf.identity, (row,)), axis=0)
 
@@ -69,18 +71,19 @@ def _gather(strategy: tf.distribute.Strategy) -> Any:
 
 
 @contextmanager
-def _adding_gradients_first(optimizer: keras.optimizers.Optimizer) -> Iterator[None]:
-    """Sum the replicas' gradients at once, and let each update its own copy of the weights.
+def _summing_gradients_first(optimizer: keras.optimizers.Optimizer) -> Iterator[None]:
+    """Returns a context in which `optimizer` sums the replicas' gradients before anything else.
 
-    Keras sums them last. By then each replica has clipped, accumulated and checked for overflow
-    its own gradient, where all of that is meant for the whole batch's.
+    Each replica then updates its own copy of the weights. Keras sums the gradients last. By then
+    each replica has clipped, accumulated and checked for overflow its own gradient, although all
+    of that is meant for the whole batch's.
     """
     apply = optimizer.apply
 
     def apply_sums(gradients: Sequence[Tensor], variables: Any = None) -> None:
         context = tf.distribute.get_replica_context()
-        sums = iter(context.all_reduce("sum", [one for one in gradients if one is not None]))
-        apply([None if one is None else next(sums) for one in gradients], variables)
+        sums = iter(context.all_reduce("sum", [grad for grad in gradients if grad is not None]))
+        apply([None if grad is None else next(sums) for grad in gradients], variables)
 
     inner = getattr(optimizer, "inner_optimizer", optimizer)
     with ExitStack() as stack:

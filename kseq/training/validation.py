@@ -1,4 +1,4 @@
-"""The held-out data of a run, and the figure by which it ranks weights."""
+"""The validation data of a run, and the value by which it ranks weights."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,23 +10,20 @@ from kseq.data.batching.datasets import is_dataset
 from kseq.data.batching.feeds import Batching
 from kseq.data.pairs.files import PairFiles
 from kseq.training import adapter
-from kseq.training.monitor import (
-    SCORES,
-    ScoreOutputs,
-    awaited_scores,
-    chosen_monitor,
-    tell_directions,
-)
+from kseq.training.monitor import SCORES, ScoreOutputs, monitored_scores, resolve_monitor, set_modes
 from kseq.training.replicas import replicas_of
 
 
 class Validation:
-    """The arguments are those of `TaskModel.fit`.
+    """The validation of one call of `fit`.
+
+    `data` and `steps` are `validation_data` and `validation_steps` of `TaskModel.fit`, and
+    `monitor` and `callbacks` are its arguments of those names.
 
     Attributes:
-        batches: For Keras's loop, or None.
-        monitor: The figure's name in the logs.
-        callbacks: Those that put it there.
+        batches: The validation batches for Keras's loop, or None if there is no data.
+        monitor: The name in the logs of the value that ranks weights.
+        callbacks: The callbacks that add output scores, such as BLEU, to the logs.
     """
 
     def __init__(
@@ -39,38 +36,39 @@ class Validation:
         callbacks: Sequence[keras.callbacks.Callback],
     ) -> None:
         self._model = model
-        self.monitor = chosen_monitor(monitor, callbacks)
+        self.monitor = resolve_monitor(monitor, callbacks)
         self.batches: adapter.Batches | None = None
         self.callbacks: list[ScoreOutputs] = []
         if data is None:
             if self.monitor != "val_loss":
                 raise ValueError(f"{self.monitor} needs validation data.")
             return
-        x, y, weights = _parts(data, model.has_targets)
-        if names := [one for one in (self.monitor, *awaited_scores(callbacks)) if one in SCORES]:
+        x, y, weights = _unpack(data, model.has_targets)
+        monitored = (self.monitor, *monitored_scores(callbacks))
+        if names := [name for name in monitored if name in SCORES]:
             self.callbacks = [ScoreOutputs(names, model.output_scorer(x, y), replicas_of(model))]
-        tell_directions(callbacks)
+        set_modes(callbacks)
         batching = replace(batching, seed=None, purpose="validation")
         self._feed = model.feed(x, y, batching, steps, weights)
         self.batches = adapter.once(model, self._feed, steps)
 
     def fingerprint(self) -> str:
-        """Differs if figures from before could not be compared with this one's."""
+        """Returns a string that is equal for two validations whose results can be compared."""
         if self.batches is None:
             return ""
         return repr((self.monitor, self.batches.num_batches, self._feed.fingerprint()))
 
     def measure(self) -> float:
-        """The figure for the model's present weights."""
+        """Returns the monitored value for the model's current weights."""
         if self.monitor in SCORES:
             return self.callbacks[0].measure()[self.monitor]
         return float(self._model.evaluate(self.batches, verbose=0, return_dict=True)["loss"])
 
 
-def _parts(data: Any, has_targets: bool) -> tuple[Any, ...]:
-    """Returns `(x, y, sample_weight)`."""
-    is_parts = isinstance(data, tuple | list) and len(data) in (2, 3)
-    if is_parts and (has_targets or data[1] is None):
+def _unpack(data: Any, has_targets: bool) -> tuple[Any, ...]:
+    """Returns `validation_data` as `(x, y, sample_weight)`."""
+    is_tuple = isinstance(data, tuple | list) and len(data) in (2, 3)
+    if is_tuple and (has_targets or data[1] is None):
         return (*data, None)[:3]
     if is_dataset(data) or isinstance(data, PairFiles) or not has_targets:
         return data, None, None

@@ -187,11 +187,11 @@ def test_a_file_that_ignores_a_mask_is_refused(export, check):
 
 
 def test_a_fault_in_the_rounding_is_refused(export, monkeypatch):
-    def too_large(matrix, rounded=rewrites._round):
+    def too_large(matrix, rounded=rewrites._quantize):
         integers, scales, columns = rounded(matrix)
         return integers, 2 * scales, columns
 
-    monkeypatch.setattr(rewrites, "_round", too_large)
+    monkeypatch.setattr(rewrites, "_quantize", too_large)
     with pytest.raises(ExportError, match="disagrees"):
         export("int8", inputs(9, 6))
 

@@ -130,12 +130,12 @@ def test_a_file_that_disagrees_is_not_written(
 def test_a_fault_in_the_rounding_itself_is_caught(
     numbers_model, float_file, old, monkeypatch, check
 ):
-    def with_wrong_scales(matrix, rounded=rewrites._round):
+    def with_wrong_scales(matrix, rounded=rewrites._quantize):
         integers, scales, columns = rounded(matrix)
         return integers, scales[::-1], columns
 
     monkeypatch.setattr(tflite, "convert", lambda *_: float_file)
-    monkeypatch.setattr(rewrites, "_round", with_wrong_scales)
+    monkeypatch.setattr(rewrites, "_quantize", with_wrong_scales)
     with pytest.raises(ExportError, match="disagrees"):
         to_tflite(numbers_model, old, "int8", check)
 

@@ -19,7 +19,7 @@ def run(values, loss, count=3, patience=None, steps_an_epoch=100):
         best.on_epoch_end(epoch, {"val_loss": loss(value)})
         if model.stop_training:
             break
-    best.choose(model, lambda: loss(model.get_weights()[0].item()))
+    best.restore_best(model, lambda: loss(model.get_weights()[0].item()))
     return model.get_weights()[0].item(), epoch + 1
 
 

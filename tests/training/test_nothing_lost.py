@@ -27,7 +27,7 @@ def stopping(monkeypatch):
     is_on, end = [True], budget.Budget.on_train_batch_end
 
     def press(self, batch, logs=None):
-        self._pressed = bool(is_on) and self.steps == 1
+        self._got_ctrl_c = bool(is_on) and self.steps == 1
         end(self, batch, logs)
 
     monkeypatch.setattr(budget.Budget, "on_train_batch_end", press)

@@ -63,7 +63,7 @@ class Kill(keras.callbacks.Callback):
 @pytest.mark.exhaustive
 def test_a_killed_run_resumes_exactly_with_dropout_and_decay(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(checkpoint, "_MOST_TIME_SHARE", np.inf)
+    monkeypatch.setattr(checkpoint, "_MAX_TIME_SHARE", np.inf)
 
     def train(data=DATA, **options):
         model = new_model(dropout=0.3)

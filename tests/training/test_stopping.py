@@ -83,7 +83,7 @@ class NanGradient(kseq.objectives.Likelihood):
 @pytest.mark.parametrize("steps", [4, 9])
 def test_nan_stops_the_run_with_the_last_good_weights_and_checkpoint(steps, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(checkpoint, "_MOST_TIME_SHARE", np.inf)
+    monkeypatch.setattr(checkpoint, "_MAX_TIME_SHARE", np.inf)
     model, seen = new_model(keras.optimizers.SGD(0.1, 0.9), objective=NanGradient()), []
     watch = at_steps(begin=lambda _: seen.append(model.get_weights()))
     with pytest.raises(DivergedError, match="last good weights"):

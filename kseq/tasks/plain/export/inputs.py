@@ -1,4 +1,4 @@
-"""What a plain model takes, as it declares it or as the check inputs show it."""
+"""The names, shapes and types of a plain model's inputs, as declared or as in the check inputs."""
 
 import re
 from collections.abc import Mapping
@@ -10,98 +10,117 @@ import numpy as np
 
 from kseq._keras_internals import declared_inputs
 from kseq.export.report import ExportError
-from kseq.tasks.plain.export.stock import TEXT_MEND
+from kseq.tasks.plain.export.stock import TEXT_ADVICE
 from kseq.tasks.plain.runtime import Arrays, arranged, as_input, by_name, count_rows
 from kseq.training.precision import computing_in
 
-MAX_LENGTH = "max_source_length (for the command, --max-source-length)"
+MAX_LENGTH_OPTION = "max_source_length (for the command, --max-source-length)"
 
 
 @dataclass(frozen=True)
 class Input:
-    """One array. `shape` is a row's, with None for a number of steps that may vary."""
+    """The shape and type of one input of a plain model.
+
+    Attributes:
+        shape: The shape of one row, with None for a number of steps that may vary.
+        keras_dtype: The dtype that the Keras model takes.
+    """
 
     shape: tuple[int | None, ...]
     keras_dtype: str
 
     @property
     def dtype(self) -> str:
+        """The dtype of this input in the file, which is float32 or int32."""
         return "float32" if "float" in self.keras_dtype else "int32"
 
 
 @dataclass(frozen=True)
-class Caller:
-    """Calls a model on arrays by name. `names` is nested as the model's inputs are."""
+class ModelCaller:
+    """A wrapper that calls a model on a flat dictionary of named arrays.
+
+    Attributes:
+        model: The Keras model.
+        names: The names of the inputs, nested as the model takes them.
+        inputs: The shape and type of each input, by name.
+    """
 
     model: keras.Model
     names: Any
     inputs: dict[str, Input]
 
     def call(self, arrays: Mapping[str, Any]) -> Any:
-        cast = {
-            name: keras.ops.cast(arrays[name], one.keras_dtype) for name, one in self.inputs.items()
-        }
+        """Returns the model's output tensors, nested as the model gives them."""
+        specs = self.inputs.items()
+        cast = {name: keras.ops.cast(arrays[name], spec.keras_dtype) for name, spec in specs}
         return self.model.predict_step((arranged(self.names, cast),))
 
     def run(self, arrays: Arrays) -> Arrays:
-        """Keras's outputs by name. Eager, so that it shares no fault with the traced graph."""
+        """Returns Keras's outputs by name. It runs eagerly, to share no fault with the graph."""
         with computing_in(self.model, "float32"):
             outputs = self.call(arrays)
-        found = by_name(names_for(outputs, "output"), outputs)
-        return {name: keras.ops.convert_to_numpy(one) for name, one in found.items()}
+        named = by_name(nested_names(outputs, "output"), outputs)
+        return {name: keras.ops.convert_to_numpy(output) for name, output in named.items()}
 
     def read(self, check: Any) -> Arrays:
+        """Returns the check inputs as arrays by name, and validates their shapes and types."""
         arrays = {
-            name: as_input(name, given, self.inputs[name].dtype, self.inputs[name].shape)
-            for name, given in by_name(self.names, check).items()
+            name: as_input(name, value, self.inputs[name].dtype, self.inputs[name].shape)
+            for name, value in by_name(self.names, check).items()
         }
         if not count_rows(arrays):
             raise ValueError("The check inputs have no rows, so nothing would be checked.")
         return arrays
 
 
-def caller_for(model: keras.Model, check: Any) -> Caller:
+def make_caller(model: keras.Model, check: Any) -> ModelCaller:
+    """Returns a `ModelCaller` for the inputs that `model` declares, or else those in `check`."""
     if not model.built:
         raise ExportError("The model is not built, so it has no weights. Train or call it first.")
     if (tensors := declared_inputs(model)) is not None:
-        names = names_for(tensors, "input")
-        declared = by_name(names, tensors)
-        return Caller(model, names, {name: _declared(name, one) for name, one in declared.items()})
+        names = nested_names(tensors, "input")
+        declared = by_name(names, tensors).items()
+        inputs = {name: _declared_input(name, tensor) for name, tensor in declared}
+        return ModelCaller(model, names, inputs)
     if check is None:
         raise ExportError(
             f"A {type(model).__name__} declares no inputs. Give check (for the command, --check): "
             "a batch as predict takes it, which shows their shapes and types."
         )
-    names = names_for(check, "input")
-    return Caller(
-        model, names, {name: _shown(name, one) for name, one in by_name(names, check).items()}
-    )
+    names = nested_names(check, "input")
+    inputs = {name: _inferred_input(name, array) for name, array in by_name(names, check).items()}
+    return ModelCaller(model, names, inputs)
 
 
-def names_for(arrays: Any, stem: str) -> Any:
-    """Names, nested as `arrays` are: a key, the name given to an `Input`, or `stem` and a place."""
+def nested_names(arrays: Any, stem: str) -> Any:
+    """Returns a name for each of `arrays`, nested as they are.
+
+    A name is the array's key, the name given to its `keras.Input`, or `stem` with its position.
+    """
     if isinstance(arrays, Mapping):
-        return {key: names_for(part, _identifier(key)) for key, part in arrays.items()}
-    if isinstance(arrays, list | tuple) and not _is_numbers(arrays):
-        return [names_for(part, f"{stem}_{place}") for place, part in enumerate(arrays)]
-    own = arrays.name if isinstance(arrays, keras.KerasTensor) else ""
-    keyed = not re.fullmatch(r"input(_\d+)*", stem)
-    automatic = re.fullmatch(r"((input_layer|keras_tensor)(_\d+)?)?", own)
-    return stem if keyed or automatic else _identifier(own)
+        return {key: nested_names(part, _identifier(key)) for key, part in arrays.items()}
+    if isinstance(arrays, list | tuple) and not _is_array_literal(arrays):
+        return [nested_names(part, f"{stem}_{index}") for index, part in enumerate(arrays)]
+    tensor_name = arrays.name if isinstance(arrays, keras.KerasTensor) else ""
+    has_key = not re.fullmatch(r"input(_\d+)*", stem)
+    is_automatic = re.fullmatch(r"((input_layer|keras_tensor)(_\d+)?)?", tensor_name)
+    return stem if has_key or is_automatic else _identifier(tensor_name)
 
 
-def _is_numbers(nested: Any) -> bool:
-    return all(isinstance(one, int | float | str) for one in keras.tree.flatten(nested))
+def _is_array_literal(nested: Any) -> bool:
+    """Returns whether a nested list holds only Python scalars, and so stands for one array."""
+    return all(isinstance(leaf, int | float | str) for leaf in keras.tree.flatten(nested))
 
 
-def _identifier(name: Any) -> str:
-    """As the converter would write it."""
+def _identifier(name: object) -> str:
+    """Returns `name` as the converter would write it: a lower-case identifier."""
     return re.sub(r"^(?![a-z])", "x", re.sub(r"[^a-z0-9]", "_", str(name).lower()))
 
 
-def _declared(name: str, tensor: keras.KerasTensor) -> Input:
+def _declared_input(name: str, tensor: keras.KerasTensor) -> Input:
+    """Returns the `Input` for a `keras.Input`, or raises `ExportError` if no file can take it."""
     if tensor.dtype == "string":
-        raise ExportError(f"The input {name} is a string. {TEXT_MEND}")
+        raise ExportError(f"The input {name} is a string. {TEXT_ADVICE}")
     if tensor.sparse or tensor.ragged:
         raise ExportError(f"The input {name} is sparse or ragged. Use a dense keras.Input.")
     if None in tensor.shape[2:]:
@@ -112,8 +131,9 @@ def _declared(name: str, tensor: keras.KerasTensor) -> Input:
     return Input(tuple(tensor.shape[1:]), "float32" if "float" in tensor.dtype else tensor.dtype)
 
 
-def _shown(name: str, given: Any) -> Input:
-    array = np.asarray(given)
+def _inferred_input(name: str, batch: object) -> Input:
+    """Returns the `Input` that has the shape and type of a batch of check inputs."""
+    array = np.asarray(batch)
     if array.dtype.kind not in "biuf" or not array.ndim:
-        raise ExportError(f"The check input {name} is no array of numbers. {TEXT_MEND}")
+        raise ExportError(f"The check input {name} is no array of numbers. {TEXT_ADVICE}")
     return Input(array.shape[1:], "float32" if array.dtype.kind == "f" else array.dtype.name)

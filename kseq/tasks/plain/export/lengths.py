@@ -1,4 +1,4 @@
-"""Find by trial which inputs may vary in length, which must vary together, and how far."""
+"""Trials that find which inputs may vary in length, which must vary together, and how far."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -7,80 +7,93 @@ from itertools import combinations
 import numpy as np
 
 from kseq.export.report import ExportError
-from kseq.tasks.plain.export.inputs import MAX_LENGTH, Caller
+from kseq.tasks.plain.export.inputs import MAX_LENGTH_OPTION, ModelCaller
 from kseq.tasks.plain.runtime import Arrays
 
 
 @dataclass(frozen=True)
 class Length:
-    """A length input of the file, and the `inputs` whose steps it counts."""
+    """A length input of the file.
+
+    Attributes:
+        inputs: The names of the model's inputs whose steps it counts.
+        min: The smallest length that the model takes.
+        max: The largest length that the file takes.
+    """
 
     inputs: tuple[str, ...]
     min: int
     max: int
 
 
-def find_lengths(caller: Caller, row: Arrays, max_source_length: int | None) -> dict[str, Length]:
-    """By the name of the length input. `row` is an input that the model takes."""
-    declared = [name for name, one in caller.inputs.items() if None in one.shape]
-    if max_source_length is None:
+def find_lengths(caller: ModelCaller, row: Arrays, max_steps: int | None) -> dict[str, Length]:
+    """Returns the file's length inputs by name. `row` is an input that the model accepts.
+
+    Inputs that the model accepts only with equal lengths share one length input.
+    """
+    declared = [name for name, spec in caller.inputs.items() if None in spec.shape]
+    if max_steps is None:
         if declared:
             raise ExportError(
                 f"The input {declared[0]} has any number of steps, but a file's buffers have "
-                f"fixed sizes. Give the most that it should take as {MAX_LENGTH}."
+                f"fixed sizes. Give the most that it should take as {MAX_LENGTH_OPTION}."
             )
         return {}
-    left = declared or [name for name, array in row.items() if array.ndim > 1]
+    ungrouped = declared or [name for name, array in row.items() if array.ndim > 1]
     groups = []
-    for size in range(1, len(left) + 1):
-        for group in combinations(left, size):
-            if set(group) <= set(left) and _varies(caller, row, group):
+    for size in range(1, len(ungrouped) + 1):
+        for group in combinations(ungrouped, size):
+            if set(group) <= set(ungrouped) and _can_vary(caller, row, group):
                 groups.append(group)
-                left = [name for name in left if name not in group]
-    if not groups or (declared and left):
+                ungrouped = [name for name in ungrouped if name not in group]
+    if not groups or (declared and ungrouped):
         raise ExportError(
-            f"The model takes {(left or [*row])[0]} at one length only. Leave out {MAX_LENGTH} "
-            "and give keras.Input that length; or build the model on keras.Input((None, ...))."
+            f"The model takes {(ungrouped or [*row])[0]} at one length only. Leave out "
+            f"{MAX_LENGTH_OPTION} and give keras.Input that length; or build the model on "
+            "keras.Input((None, ...))."
         )
     return {
         f"{group[0]}_length" if len(groups) > 1 else "length": Length(
-            group, _shortest(caller, row, group, max_source_length), max_source_length
+            group, _min_length(caller, row, group, max_steps), max_steps
         )
         for group in groups
     }
 
 
 def resized(arrays: Arrays, steps: dict[str, int]) -> Arrays:
-    """With the named arrays cut, or repeated, to so many steps."""
+    """Returns `arrays` with each one that `steps` names cut, or repeated, to that many steps."""
     return arrays | {
         name: arrays[name][:, np.arange(count) % arrays[name].shape[1]]
         for name, count in steps.items()
     }
 
 
-def _varies(caller: Caller, row: Arrays, group: tuple[str, ...]) -> bool:
+def _can_vary(caller: ModelCaller, row: Arrays, group: tuple[str, ...]) -> bool:
+    """Returns whether the inputs in `group` have one length, and the model accepts another."""
     steps, *others = {row[name].shape[1] for name in group}
     trials = (steps - max(1, steps // 4), steps + 2)
-    return not others and any(_takes(caller, row, group, count) for count in trials if count > 1)
+    return not others and any(_accepts_length(caller, row, group, n) for n in trials if n > 1)
 
 
-def _shortest(caller: Caller, row: Arrays, group: tuple[str, ...], longest: int) -> int:
-    """Convolutions and pooling without padding need several steps."""
-    if _takes(caller, row, group, 1):
+def _min_length(caller: ModelCaller, row: Arrays, group: tuple[str, ...], longest: int) -> int:
+    """Returns the fewest steps that the model accepts. Unpadded convolutions need several."""
+    if _accepts_length(caller, row, group, 1):
         return 1
-    counts = range(1, longest + 1)
-    return 1 + bisect_left(counts[:-1], True, key=lambda count: _takes(caller, row, group, count))
+    lengths = range(1, longest + 1)
+    return 1 + bisect_left(lengths[:-1], True, key=lambda n: _accepts_length(caller, row, group, n))
 
 
-def _takes(caller: Caller, row: Arrays, group: tuple[str, ...], steps: int) -> bool:
-    # From the largest value on, or a row that starts in padding would be cut to nothing else.
-    row = row | {name: np.roll(row[name], -_fullest_step(row[name]), axis=1) for name in group}
+def _accepts_length(caller: ModelCaller, row: Arrays, group: tuple[str, ...], steps: int) -> bool:
+    """Returns whether the outputs are finite and not empty when `group` has `steps` steps."""
+    # Start at the largest value, or a row that starts with padding would be cut to only padding.
+    row = row | {name: np.roll(row[name], -_step_of_max(row[name]), axis=1) for name in group}
     try:
         outputs = caller.run(resized(row, dict.fromkeys(group, steps)))
-    except Exception:  # Each layer refuses in its own way.
+    except Exception:  # Each layer raises its own kind of error.
         return False
     return all(output.size and np.isfinite(output).all() for output in outputs.values())
 
 
-def _fullest_step(array: np.ndarray) -> int:
+def _step_of_max(array: np.ndarray) -> int:
+    """Returns the step that holds the largest value of a batch with one row."""
     return int(array.reshape(array.shape[1], -1).max(axis=1).argmax())

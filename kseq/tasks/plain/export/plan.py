@@ -1,4 +1,4 @@
-"""The `predict` signature of a plain model's file."""
+"""The export plan of a plain model, whose file has one signature, `predict`."""
 
 from collections import Counter
 from dataclasses import asdict, replace
@@ -13,7 +13,11 @@ from kseq.export.plan import ExportPlan, Signature, Status
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
 from kseq.tasks.plain.export import checking, stock
-from kseq.tasks.plain.export.inputs import Caller, caller_for, names_for
+from kseq.tasks.plain.export.inputs import (
+    ModelCaller,
+    make_caller,
+    nested_names,
+)
 from kseq.tasks.plain.export.lengths import Length, find_lengths, resized
 from kseq.tasks.plain.runtime import Arrays, by_name
 from kseq.training.precision import computing_in
@@ -22,7 +26,14 @@ from kseq.training.precision import computing_in
 def export_plan(
     model: keras.Model, check: Any = None, max_source_length: int | None = None
 ) -> ExportPlan:
-    """The plan for a model that has none of its own. `check` shows a subclass's inputs."""
+    """Returns the export plan for a Keras model that has no `export_plan` method.
+
+    Args:
+        model: A built Keras model.
+        check: Inputs as `predict` takes them. A model that declares no inputs needs them, to show
+            their shapes and types.
+        max_source_length: The maximum number of steps of the inputs whose length varies.
+    """
     if max_source_length is not None and (
         not isinstance(max_source_length, int | np.integer) or max_source_length < 2
     ):
@@ -30,96 +41,103 @@ def export_plan(
             f"max_source_length is a number of steps from 2 on, not {max_source_length!r}."
         )
     max_source_length = max_source_length and int(max_source_length)
-    stock.refuse_unfit_layers(model)
-    caller = caller_for(model, check)
+    stock.refuse_unsupported_layers(model)
+    caller = make_caller(model, check)
     row = _first_row(caller, check, max_source_length or 1)
     if max_source_length:
         checking.run_keras(caller, row)  # So that a failure is not blamed on the lengths.
     lengths = find_lengths(caller, row, max_source_length)
-    most = {name: one.max for one in lengths.values() for name in one.inputs}
-    free = {name: replace(caller.inputs[name], shape=(None, *row[name].shape[2:])) for name in most}
-    caller, longest = replace(caller, inputs=caller.inputs | free), resized(row, most)
-    shortest = resized(row, {name: one.min for one in lengths.values() for name in one.inputs})
+    length_of = {name: length for length in lengths.values() for name in length.inputs}
+    for name in length_of:  # These inputs now take any number of steps.
+        caller.inputs[name] = replace(caller.inputs[name], shape=(None, *row[name].shape[2:]))
+    longest = resized(row, {name: length.max for name, length in length_of.items()})
+    shortest = resized(row, {name: length.min for name, length in length_of.items()})
 
     largest = checking.run_keras(caller, longest, finite=False)
     with computing_in(model, "float32"):
         smallest = caller.call(shortest)
-    outputs = names_for(smallest, "output")
-    shapes = {
+    output_names = nested_names(smallest, "output")
+    shape_names = {
         name: f"{name}_shape"
-        for name, one in by_name(outputs, smallest).items()
-        if tuple(one.shape) != largest[name].shape
+        for name, output in by_name(output_names, smallest).items()
+        if tuple(output.shape) != largest[name].shape
     }
-    _refuse_equal_names("inputs", [*keras.tree.flatten(caller.names), *lengths])
-    _refuse_equal_names("outputs", [*keras.tree.flatten(outputs), *shapes.values(), "status"])
+    _refuse_duplicate_names("inputs", [*keras.tree.flatten(caller.names), *lengths])
+    extra_outputs = [*shape_names.values(), "status"]
+    _refuse_duplicate_names("outputs", [*keras.tree.flatten(output_names), *extra_outputs])
 
-    def predict(**given: Tensor) -> dict[str, Tensor]:
-        found, status = _guarded_call(caller, lengths, given)
+    def predict(**inputs: Tensor) -> dict[str, Tensor]:
+        """Returns the outputs, each padded to its largest shape, with true shapes and a status."""
+        predictions, status = _guarded_call(caller, lengths, inputs)
         results = {"status": status}
-        for name, output in by_name(outputs, found).items():
+        for name, output in by_name(output_names, predictions).items():
             output = ops.cast(output, "float32" if largest[name].dtype.kind == "f" else "int32")
-            if name in shapes:
-                results[shapes[name]] = ops.stack(ops.shape(output))
-                whole = ops.zeros(largest[name].shape, output.dtype)
-                output = ops.slice_update(whole, ops.zeros(len(whole.shape), "int32"), output)
+            if name in shape_names:
+                results[shape_names[name]] = ops.stack(ops.shape(output))
+                buffer = ops.zeros(largest[name].shape, output.dtype)
+                output = ops.slice_update(buffer, ops.zeros(len(buffer.shape), "int32"), output)
             results[name] = ops.reshape(output, largest[name].shape)
         return results
 
-    specs = {name: keras.InputSpec(one.dtype.name, one.shape) for name, one in longest.items()}
+    specs = {name: keras.InputSpec(x.dtype.name, x.shape) for name, x in longest.items()}
     specs |= {name: keras.InputSpec("int32", (1,)) for name in lengths}
     return ExportPlan(
         task="keras",
         signatures={"predict": Signature(predict, specs)},
         manifest={
             "inputs": caller.names,
-            "outputs": outputs,
-            "lengths": {name: asdict(one) for name, one in lengths.items()},
-            "shapes": shapes,
+            "outputs": output_names,
+            "lengths": {name: asdict(length) for name, length in lengths.items()},
+            "shapes": shape_names,
         },
-        prepare=partial(checking.from_check, caller, lengths),
-        probes=partial(checking.probes, caller, lengths, shortest, required=check is None),
+        prepare=partial(checking.check_examples, caller, lengths),
+        probes=partial(checking.random_probes, caller, lengths, shortest, required=check is None),
         compare=checking.compare,
     )
 
 
-def _first_row(caller: Caller, check: Any, steps: int) -> Arrays:
+def _first_row(caller: ModelCaller, check: Any, steps: int) -> Arrays:
+    """Returns the first row of the check inputs, or else a row of ones with `steps` steps."""
     if check is not None:
         return {name: array[:1] for name, array in caller.read(check).items()}
-    return {  # Of ones, as zeros are often padding.
-        name: np.ones((1, *(size or steps for size in one.shape)), one.dtype)
-        for name, one in caller.inputs.items()
+    return {  # Ones, because zeros are often padding.
+        name: np.ones((1, *(size or steps for size in spec.shape)), spec.dtype)
+        for name, spec in caller.inputs.items()
     }
 
 
 def _guarded_call(
-    caller: Caller, lengths: dict[str, Length], given: dict[str, Tensor]
+    caller: ModelCaller, lengths: dict[str, Length], inputs: dict[str, Tensor]
 ) -> tuple[Any, Tensor]:
-    """The model's outputs for the real part of a host's buffers; and a status."""
+    """Calls the model on the filled part of a host's buffers, and returns `(outputs, status)`.
+
+    The status reports a length or an id that is out of range, or a number that is not finite.
+    """
     bad_length = bad_value = ops.zeros((1,), "bool")
-    for name, one in lengths.items():
-        bad_length |= (given[name] < one.min) | (given[name] > one.max)
-        steps = ops.clip(given[name][0], one.min, one.max)
-        given |= {part: given[part][:, :steps] for part in one.inputs}
+    for name, length in lengths.items():
+        bad_length |= (inputs[name] < length.min) | (inputs[name] > length.max)
+        steps = ops.clip(inputs[name][0], length.min, length.max)
+        inputs |= {part: inputs[part][:, :steps] for part in length.inputs}
     for name, spec in caller.inputs.items():
         if spec.dtype == "float32":
-            bad_value |= ~ops.all(ops.abs(given[name]) <= np.finfo("float32").max)  # NaN too.
+            bad_value |= ~ops.all(ops.abs(inputs[name]) <= np.finfo("float32").max)  # NaN too.
 
-    def known_ids(layer: keras.layers.Embedding, ids: Tensor) -> Tensor:
+    def guard_ids(layer: keras.layers.Embedding, ids: Tensor) -> Tensor:
         nonlocal bad_value
         ids = ops.convert_to_tensor(ids)
-        known = (ids >= 0) & (ids < layer.input_dim)
-        if known.graph is bad_value.graph:  # Nothing can leave a loop of the model's own.
-            bad_value |= ~ops.all(known)
-            return ops.where(known, ids, ops.zeros_like(ids))
+        in_range = (ids >= 0) & (ids < layer.input_dim)
+        if in_range.graph is bad_value.graph:  # A tensor inside a loop cannot reach the status.
+            bad_value |= ~ops.all(in_range)
+            return ops.where(in_range, ids, ops.zeros_like(ids))
         return ids
 
-    with stock.convertible(caller.model), stock.watching_ids(caller.model, known_ids):
-        found = caller.call(given)
-    return found, ops.where(
-        bad_length, Status.BAD_LENGTH, Status.BAD_VALUE * ops.cast(bad_value, "int32")
-    )
+    with stock.convertible_layers(caller.model), stock.intercepting_ids(caller.model, guard_ids):
+        outputs = caller.call(inputs)
+    value_status = Status.BAD_VALUE * ops.cast(bad_value, "int32")
+    return outputs, ops.where(bad_length, Status.BAD_LENGTH, value_status)
 
 
-def _refuse_equal_names(side: str, names: list[str]) -> None:
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise ExportError(f"The file would have two {side} named {twice[0]}. Rename the model's.")
+def _refuse_duplicate_names(side: str, names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ExportError(f"The file would have two {side} named {name}. Rename the model's.")

@@ -1,4 +1,4 @@
-"""Keras's own layers: which cannot go into a file, and which are traced another way."""
+"""The built-in Keras layers that cannot be exported, or that are traced in another form."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -13,10 +13,11 @@ from kseq._keras_internals import all_layers, call_takes_mask, call_takes_traini
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
 
-TEXT_MEND = "A file takes numbers: export the part of the model after the step from text to ids."
+TEXT_ADVICE = "A file takes numbers: export the part of the model after the step from text to ids."
 
 
-def refuse_unfit_layers(model: keras.Model) -> None:
+def refuse_unsupported_layers(model: keras.Model) -> None:
+    """Raises `ExportError` if the model has a stateful layer, or one that works on strings."""
     for layer in all_layers(model):
         if getattr(layer, "stateful", False):
             raise ExportError(
@@ -24,37 +25,44 @@ def refuse_unfit_layers(model: keras.Model) -> None:
                 "stateful=False, with initial_state as an input and return_state as an output."
             )
         if isinstance(layer, layers.TextVectorization | layers.StringLookup):
-            raise ExportError(f"The layer {layer.name} works on strings. {TEXT_MEND}")
+            raise ExportError(f"The layer {layer.name} works on strings. {TEXT_ADVICE}")
 
 
-def watching_ids(
-    model: keras.Model, watch: Callable[[layers.Embedding, Tensor], Tensor]
+def intercepting_ids(
+    model: keras.Model, intercept: Callable[[layers.Embedding, Tensor], Tensor]
 ) -> AbstractContextManager[None]:
-    """Pass the ids of each `Embedding` through `watch`."""
+    """Returns a context in which each `Embedding` looks up `intercept(layer, ids)`, not `ids`."""
 
     def look_up(layer: layers.Embedding, inputs: Tensor, **options: Any) -> Tensor:
         if not options.get("reverse"):  # A tied output layer takes vectors.
-            inputs = watch(layer, inputs)
+            inputs = intercept(layer, inputs)
         return type(layer).call(layer, inputs, **options)
 
-    return _calling(model, lambda layer: isinstance(layer, layers.Embedding), look_up)
+    return _overriding_call(model, lambda layer: isinstance(layer, layers.Embedding), look_up)
 
 
 @contextmanager
-def convertible(model: keras.Model) -> Iterator[None]:
-    """The same mathematics in other operators. The check compares it with Keras's own."""
+def convertible_layers(model: keras.Model) -> Iterator[None]:
+    """Returns a context in which attention and `TimeDistributed` layers can be converted.
+
+    They compute the same with other operators. The export's check compares them with Keras's own.
+    """
     attention = (layers.MultiHeadAttention.call, layers.GroupQueryAttention.call)
+    stepwise = layers.TimeDistributed.call
     with (
-        _calling(model, lambda one: type(one).call in attention, _attend),
-        _calling(model, lambda one: type(one).call is layers.TimeDistributed.call, _each_step),
+        _overriding_call(model, lambda layer: type(layer).call in attention, _call_attention),
+        _overriding_call(model, lambda layer: type(layer).call is stepwise, _call_time_distributed),
     ):
         yield
 
 
-def _attend(layer: keras.Layer, *given: Any, **named: Any) -> Any:
-    """Keras makes the causal mask with an operator that LiteRT lacks."""
+def _call_attention(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+    """Calls an attention layer, and replaces `use_causal_mask` by an explicit mask.
+
+    Keras makes the causal mask with an operator that LiteRT lacks.
+    """
     call = partial(type(layer).call, layer)
-    options = inspect.signature(call).bind(*given, **named).arguments
+    options = inspect.signature(call).bind(*args, **kwargs).arguments
     if options.pop("use_causal_mask", False):
         rows, columns = (ops.arange(ops.shape(options[name])[1]) for name in ("query", "value"))
         mask = (rows[:, None] >= columns[None, :])[None]
@@ -64,8 +72,13 @@ def _attend(layer: keras.Layer, *given: Any, **named: Any) -> Any:
     return call(**options)
 
 
-def _each_step(layer: keras.Layer, inputs: Tensor, training: Any = None, mask: Any = None) -> Any:
-    """Steps as a batch. At an unknown length, Keras's graph reads the first step alone."""
+def _call_time_distributed(
+    layer: keras.Layer, inputs: Tensor, training: Any = None, mask: Any = None
+) -> Any:
+    """Calls a `TimeDistributed` layer on all steps at once, as one batch.
+
+    If the length is unknown, Keras's own graph reads only the first step.
+    """
     options = {"training": training} if call_takes_training(layer.layer) else {}
     if mask is not None and call_takes_mask(layer.layer):
         options["mask"] = ops.reshape(mask, (-1, *ops.shape(mask)[2:]))
@@ -74,11 +87,12 @@ def _each_step(layer: keras.Layer, inputs: Tensor, training: Any = None, mask: A
 
 
 @contextmanager
-def _calling(
-    model: keras.Model, chosen: Callable[[keras.Layer], bool], call: Callable[..., Any]
+def _overriding_call(
+    model: keras.Model, matches: Callable[[keras.Layer], bool], call: Callable[..., Any]
 ) -> Iterator[None]:
+    """Returns a context in which `call` replaces the `call` method of each layer that `matches`."""
     with ExitStack() as undo:
-        for layer in filter(chosen, all_layers(model)):
+        for layer in filter(matches, all_layers(model)):
             vars(layer)["call"] = partial(call, layer)
             undo.callback(vars(layer).pop, "call")
         yield
