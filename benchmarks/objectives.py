@@ -47,7 +47,7 @@ def _trained(options: argparse.Namespace, name: str) -> kseq.Seq2Seq:
         keras.utils.set_random_seed(0)
         model = kseq.load_model(options.model, compile=False)
         # One rate for all: at its own default, likelihood would spend the time recovering.
-        schedule = model.default_schedule().scaled(kseq.objectives.MinimumRisk.rate_share)
+        schedule = model.default_schedule().scaled(kseq.objectives.MinimumRisk.learning_rate_scale)
         model.compile(objective=getattr(kseq.objectives, name)(), schedule=schedule)
         model.fit(*read_pairs(*options.train), minutes=options.minutes, shuffle_seed=1, verbose=0)
         model.save(path)

@@ -32,7 +32,7 @@ import resource, sys, time
 from kseq.data.series import Columns, Frequency, Schema
 from kseq.data.series.schema import Covariate
 columns = Columns("time", "sales", id="shop", known="price")
-schema = Schema(columns, Frequency.named("hour"), 24, covariates=(Covariate("price", "known"),))
+schema = Schema(columns, Frequency.from_name("hour"), 24, covariates=(Covariate("price", "known"),))
 started = time.process_time()
 panel = schema.panel(sys.argv[1], strict=True)
 seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

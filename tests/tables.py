@@ -5,7 +5,7 @@ import pandas as pd
 
 from kseq.data.series import Forecast
 from kseq.tasks.forecast.data.columns import Columns
-from kseq.tasks.forecast.data.survey import Wishes, survey
+from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
 from kseq.tasks.forecast.data.table import as_table
 
 
@@ -15,7 +15,7 @@ def schema_of(table, time="time", target="y", horizon=4, absent="missing", **opt
         time, target, **{role: options.pop(role) for role in roles if role in options}
     )
     table = as_table(table, columns.names)
-    return survey(table, columns, Wishes(**options), horizon=horizon, absent=absent)
+    return infer_schema(table, columns, SchemaOptions(**options), horizon=horizon, absent=absent)
 
 
 def series(times, **columns):
@@ -36,7 +36,7 @@ class LastValue:
         return {**found, "status": np.zeros(len(median), int)}
 
     def forecast(self, table, strict=True):
-        return Forecast.of(self.schema, table, self.run_windows).checked(strict)
+        return Forecast.from_data(self.schema, table, self.run_windows).checked(strict)
 
     def predict(self, table, strict=True):
         return self.forecast(table, strict).table()

@@ -2,7 +2,7 @@
 
 from kseq.calibration.calibrators import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.conformal import conformal_quantile, widening
-from kseq.calibration.kernel import MmceLoss, mmce
+from kseq.calibration.mmce_loss import MmceLoss, mmce
 
 __all__ = [
     "Calibrator",

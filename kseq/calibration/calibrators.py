@@ -15,14 +15,14 @@ _COVERED_ATTENTION = 0.35  # A source token is covered once its total attention 
 _KNOTS = (-0.1, -0.3, -1.0, -3.0, -6.0, -9.0)  # The log-probabilities at which `slopes` change.
 
 
-class Focus(NamedTuple):
+class AttentionSummary(NamedTuple):
     """The coverage and the entropy of attention at a decoding step. Each is `(..., 1)`."""
 
     coverage: Tensor  # The share of the source that is covered.
     entropy: Tensor  # The entropy of this step's attention weights, in nats.
 
     @classmethod
-    def of(cls, attention: Tensor, total: Tensor, source_length: Tensor) -> "Focus":
+    def of(cls, attention: Tensor, total: Tensor, source_length: Tensor) -> "AttentionSummary":
         """Summarises one step's `attention` `(..., source)`.
 
         `total` is the sum of the attention over the steps so far, including this one.
@@ -33,7 +33,7 @@ class Focus(NamedTuple):
         return cls(covered / ops.maximum(source_length, 1), entropy)
 
     @classmethod
-    def of_outputs(cls, attention: Tensor, source_mask: Tensor) -> "Focus":
+    def of_outputs(cls, attention: Tensor, source_mask: Tensor) -> "AttentionSummary":
         """Summarises every step of whole outputs, given `attention` `(batch, time, source)`."""
         return cls.of(attention, ops.cumsum(attention, axis=1), _lengths(source_mask)[:, None])
 
@@ -62,14 +62,18 @@ class Calibrator(Configurable):
         """Builds a calibrator from any real numbers, as many as `initial_parameters` has."""
         raise NotImplementedError
 
-    def logits(self, log_probabilities: Tensor, is_end: Tensor, focus: Focus | None) -> Tensor:
+    def logits(
+        self, log_probabilities: Tensor, is_end: Tensor, focus: AttentionSummary | None
+    ) -> Tensor:
         """Returns each token's calibrated logit, which must not depend on any other token.
 
         `is_end` is 1 for the end token and 0 for the others. `focus` is needed only if `attends`.
         """
         raise NotImplementedError
 
-    def calibrated(self, log_probabilities: Tensor, end_id: int, focus: Focus | None) -> Tensor:
+    def calibrate(
+        self, log_probabilities: Tensor, end_id: int, focus: AttentionSummary | None
+    ) -> Tensor:
         """Returns calibrated log-probabilities `(..., vocabulary)`. Ruled-out tokens stay so."""
         is_end = (np.arange(log_probabilities.shape[-1]) == end_id).astype("float32")
         logits = self.logits(log_probabilities, is_end, focus)
@@ -86,9 +90,9 @@ class Calibrator(Configurable):
             if self.attends:
                 total += (attention := ops.cast(attention, "float32"))
                 by_source = (ops.reshape(part, (batch, -1, source)) for part in (attention, total))
-                grouped = Focus.of(next(by_source), next(by_source), lengths)
-                focus = Focus(*(ops.reshape(part, (-1, 1)) for part in grouped))
-            return self.calibrated(scores, scorer.end_id, focus), total
+                grouped = AttentionSummary.of(next(by_source), next(by_source), lengths)
+                focus = AttentionSummary(*(ops.reshape(part, (-1, 1)) for part in grouped))
+            return self.calibrate(scores, scorer.end_id, focus), total
 
         lengths = _lengths(scorer.source_mask)[:, None]
         return wrapped(
@@ -118,7 +122,9 @@ class Temperature(Calibrator):
     def from_parameters(cls, parameters: Tensor) -> Self:
         return cls(ops.exp(parameters[0]))
 
-    def logits(self, log_probabilities: Tensor, is_end: Tensor, focus: Focus | None) -> Tensor:
+    def logits(
+        self, log_probabilities: Tensor, is_end: Tensor, focus: AttentionSummary | None
+    ) -> Tensor:
         return log_probabilities / self.temperature
 
 
@@ -161,7 +167,9 @@ class CoverageEntropy(Calibrator):
         entropy = (parameters[0] / 4, parameters[1] / 16)
         return cls(slopes, entropy, parameters[2], ops.exp(parameters[3]), parameters[4] / 4)
 
-    def logits(self, log_probabilities: Tensor, is_end: Tensor, focus: Focus | None) -> Tensor:
+    def logits(
+        self, log_probabilities: Tensor, is_end: Tensor, focus: AttentionSummary | None
+    ) -> Tensor:
         assert focus is not None
         line = self.slopes[0] * log_probabilities
         for knot, above, below in zip(_KNOTS, self.slopes, self.slopes[1:], strict=False):

@@ -7,23 +7,25 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.calibration.calibrators import Calibrator, Focus
+from kseq.calibration.calibrators import AttentionSummary, Calibrator
 from kseq.layers.types import Tensor
 
 _GROUPS, _STEPS, _BATCH = 48, 800, 1024
 _FLOOR = 1e-30  # It replaces a probability of zero, so that the logarithm is finite.
 
 
-class Forced(NamedTuple):
+class TeacherForcedPair(NamedTuple):
     """A model's outputs for one pair under teacher forcing, where it reads the target's tokens."""
 
     tokens: np.ndarray  # (time,) The target, with its end token.
     scores: np.ndarray  # (time, vocabulary)
     attention: np.ndarray | None  # (time, source)
-    focus: Focus | None  # Each (time, 1)
+    focus: AttentionSummary | None  # Each (time, 1)
 
 
-def fit_calibrator(kind: type[Calibrator], pairs: Iterable[Forced], end_id: int) -> Calibrator:
+def fit_calibrator(
+    kind: type[Calibrator], pairs: Iterable[TeacherForcedPair], end_id: int
+) -> Calibrator:
     """Returns the calibrator of class `kind` under which the targets of `pairs` are likeliest."""
     rows = []
     for pair in pairs:
@@ -49,7 +51,7 @@ def _group_edges(size: int) -> np.ndarray:
     return np.unique(np.geomspace(1, size, _GROUPS).round().astype(int) - 1)
 
 
-def _summarise(pair: Forced, end_id: int) -> np.ndarray:
+def _summarise(pair: TeacherForcedPair, end_id: int) -> np.ndarray:
     """Returns a compact row for each target token, with all that the fit needs of its step.
 
     The columns are the attention's coverage and entropy, whether the target is the end token, and
@@ -80,7 +82,7 @@ class _CalibratorModel(keras.Model):
     def call(self, rows: Tensor) -> Tensor:
         """Returns the negative log-likelihood of the target in each row from `_summarise`."""
         calibrator = self.kind.from_parameters(self.parameters)
-        focus = Focus(rows[:, :1], rows[:, 1:2])
+        focus = AttentionSummary(rows[:, :1], rows[:, 1:2])
         target = calibrator.logits(rows[:, 3:4], rows[:, 2:3], focus)
         is_end = np.eye(len(self.log_counts), dtype="float32")[0]
         groups = calibrator.logits(rows[:, 4:], is_end, focus)

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from kseq import runtime
 from kseq.cli import opening
 from kseq.evaluation.description import describe
 from kseq.evaluation.inspection import costs
 from kseq.evaluation.inspection.delegation import delegated
 from kseq.evaluation.inspection.graph import Graph
 from kseq.evaluation.inspection.samples import samples
+from kseq.runtime.file import ModelFile
 
 _PRODUCTS = {"FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
 _WIDEST = 100
@@ -33,7 +33,7 @@ def inspect(path: Path, imports: list[str] | None, threads: int, as_json: bool) 
         _print_graph(found)
 
 
-def _examine(path: Path, file: runtime.ModelFile, threads: int) -> dict[str, Any]:
+def _examine(path: Path, file: ModelFile, threads: int) -> dict[str, Any]:
     graph, made_up = Graph(path.read_bytes()), samples(file)
     taken = delegated(graph)
     measured = costs.measure(path, {name: one.inputs for name, one in made_up.items()}, threads)

@@ -12,7 +12,6 @@ import typer
 from kseq import __version__, registry
 from kseq.cli import streams, terminal
 from kseq.cli.commands import evaluate, export, inspect, making, predict
-from kseq.tasks.seq2seq.commands import MakeEnsemble
 
 _MISTAKES = (ValueError, OSError, ImportError, FloatingPointError, MemoryError)
 _CLOSED_PIPE, _INTERRUPTED = 1, 130  # As Typer's own.
@@ -32,7 +31,7 @@ for commands in registry.import_from_each_task("commands"):
 app.add_typer(train, name="train")
 making.Import.register(app, "import")
 making.Calibrate.register(app, "calibrate")
-MakeEnsemble.register(app, "ensemble")
+registry.find("seq2seq", "commands.MakeEnsemble").register(app, "ensemble")
 export.Export.register(app, "export")
 predict.Predict.register(app, "predict")
 evaluate.Evaluate.register(app, "evaluate")

@@ -92,9 +92,9 @@ class ReadsExamples(ReadsFiles):
 
     def with_usual_columns(self, usual: str | None, split: str | None) -> FileOptions:
         """Without --columns, a table's are the `usual` ones of training, if it has them."""
-        from kseq.data.tables import UsualColumns
+        from kseq.data.tables import TrainingColumns
 
-        columns = self.columns or (usual and UsualColumns(usual))
+        columns = self.columns or (usual and TrainingColumns(usual))
         return FileOptions(self.encoding, self.sheet, columns, split)
 
 

@@ -28,14 +28,14 @@ class FileOptions:
 
     def is_table(self, path: str) -> bool:
         """Whether a file of inputs has columns, by its name or by the user's word."""
-        from kseq.data.tables import UsualColumns, has_table_suffix
+        from kseq.data.tables import TrainingColumns, has_table_suffix
 
-        is_asked = bool(self.columns) and not isinstance(self.columns, UsualColumns)
+        is_asked = bool(self.columns) and not isinstance(self.columns, TrainingColumns)
         return is_asked or bool(self.sheet) or has_table_suffix(path)
 
     def input_rows(self, file: Any, default: str) -> Any:
         """Yields the input's cell in each row of a table, blank rows too."""
-        names = file.named(self.columns, 1) or [default]
+        names = file.requested_columns(self.columns, 1) or [default]
         return file.rows(names, self.split, all_splits=True)
 
     def lines(self, path: str) -> list[str]:

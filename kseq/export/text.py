@@ -15,9 +15,9 @@ from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.export.plan import Agreement, ExportPlan, Signature, Status
 from kseq.export.token_graph import TextGraph
-from kseq.layers.text.rewriting import spell
-from kseq.layers.text.unicode import END, SPACE, ended, is_ink, is_utf8, stripped
-from kseq.layers.text.vectors import last, near
+from kseq.layers.text.rewriting import ids_to_bytes
+from kseq.layers.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
+from kseq.layers.text.vectors import gather_clamped, last_index
 from kseq.layers.types import Tensor
 
 BYTES_A_TOKEN = 16
@@ -76,8 +76,8 @@ def add_tokenize(
 
 def _tokenize(graph: TextGraph, limit: int, bytes: Tensor, length: Tensor) -> dict[str, Tensor]:
     text, status = _real_part(bytes, length)
-    status = ops.where(ops.equal(status, 0) & ~is_utf8(ended(text)), Status.BAD_TEXT, status)
-    steps, count = graph(ended(text[: ops.where(status > 0, 0, length[0])]))
+    status = ops.where(ops.equal(status, 0) & ~is_utf8(append_end(text)), Status.BAD_TEXT, status)
+    steps, count = graph(append_end(text[: ops.where(status > 0, 0, length[0])]))
     status = ops.maximum(status, steps.pop("status", 0))
     status = ops.where(count > limit, Status.TOO_LONG, status)
     return _outputs(steps, ops.where(status > 0, 0, count), limit, status)
@@ -92,13 +92,13 @@ def _detokenize(
     unknown = ops.any(real & ((tokens < 0) | (tokens >= len(spellings))))
     status = ops.where(ops.equal(status, 0) & unknown, Status.BAD_VALUE, status)
     ids = ids[: ops.where(status > 0, 0, length[0])]
-    text = spell([*spellings, bytes([END])], ended(ids, len(spellings)))
+    text = ids_to_bytes([*spellings, bytes([END])], append_end(ids, len(spellings)))
     if opening is None:
-        text = stripped(text, is_ink(text))
+        text = strip_to_mask(text, is_non_space(text))
     elif opening:
         text = text[ops.cast(ops.equal(text[0], SPACE), "int32") :]
     room = tokens.shape[1] * max(map(len, spellings))
-    return _outputs({"bytes": text}, last(text), room, status)
+    return _outputs({"bytes": text}, last_index(text), room, status)
 
 
 def _inputs(name: str, size: int) -> dict[str, keras.InputSpec]:
@@ -117,7 +117,7 @@ def _outputs(
     slots, padded = ops.arange(size, dtype="int32"), {}
     for name, values in rows.items():
         real = ops.reshape(slots < count, (size, *[1] * (len(values.shape) - 1)))
-        padded[name] = ops.where(real, near(values, slots), 0)[None]
+        padded[name] = ops.where(real, gather_clamped(values, slots), 0)[None]
     return {**padded, "length": count[None], "status": status[None]}
 
 

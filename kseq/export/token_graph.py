@@ -12,19 +12,19 @@ from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SPACE_MARK, Tokenizer
 from kseq.export.plan import Status
-from kseq.layers.text.pieces import NEVER, Piece, Vocabulary
+from kseq.layers.text.pieces import IMPOSSIBLE_SCORE, Piece, Vocabulary
 from kseq.layers.text.prefixes import with_prefix
-from kseq.layers.text.rewriting import Rewriter, squeezed
+from kseq.layers.text.rewriting import Rewriter, collapse_spaces
 from kseq.layers.text.unicode import (
     END,
     SPACE,
-    as_spaces,
-    is_ink,
-    sizes_of,
-    stripped,
+    is_non_space,
+    match_sizes,
+    replace_with_spaces,
+    strip_to_mask,
     white_space,
 )
-from kseq.layers.text.vectors import following, last, places
+from kseq.layers.text.vectors import indices_of, last_index, next_values
 from kseq.layers.types import Tensor
 
 _Model = proto.ModelProto  # type: ignore[attr-defined]
@@ -60,9 +60,9 @@ class TokenGraph:
         model = _Model.FromString(self.tokenizer.model)
         by_word = self.reads_prompts and self.tokenizer.kind == "word"
         spaces = white_space() if by_word else "\N{NO-BREAK SPACE}"
-        text = as_spaces(spaces, text)
-        text = stripped(text, is_ink(text))
-        is_blank = ops.equal(last(text), 0)
+        text = replace_with_spaces(spaces, text)
+        text = strip_to_mask(text, is_non_space(text))
+        is_blank = ops.equal(last_index(text), 0)
         if self.prefix or self.known_prefixes:
             text = with_prefix(text, self.prefix, self.known_prefixes)
         codes = getattr(self.tokenizer, "language_codes", [])
@@ -72,11 +72,11 @@ class TokenGraph:
         if self.tokenizer.opening:
             text = ops.concatenate([ops.array([SPACE], "int32"), text])
         if by_word or model.normalizer_spec.remove_extra_whitespaces:
-            text = squeezed(text)
+            text = collapse_spaces(text)
 
         tokens = self._cut(_vocabulary(self.tokenizer, model), text, has_code)
-        length = ops.where(is_blank, int(self.reads_prompts), last(tokens) + 1)
-        tokens = ops.where(places(tokens) < length - 1, tokens, self.tokenizer.special_ids.end)
+        length = ops.where(is_blank, int(self.reads_prompts), last_index(tokens) + 1)
+        tokens = ops.where(indices_of(tokens) < length - 1, tokens, self.tokenizer.special_ids.end)
         if not codes:
             return {"tokens": tokens}, length
         known = np.array([*map(self.tokenizer.piece_id, codes)], "int32")
@@ -86,16 +86,18 @@ class TokenGraph:
 
     def _cut(self, vocabulary: Vocabulary, text: Tensor, has_code: Tensor) -> Tensor:
         if self.tokenizer.kind == "character":
-            return vocabulary.longest_pieces(text, may_end=text >= 0)
+            return vocabulary.tokenize_longest_match(text, may_end=text >= 0)
         if self.tokenizer.kind == "word":
-            marks = sizes_of(f" {SPACE_MARK}", text)
-            return vocabulary.longest_pieces(text, may_end=(marks > 0) | ops.equal(text, END))
-        return vocabulary.likeliest_pieces(text, has_code)
+            marks = match_sizes(f" {SPACE_MARK}", text)
+            return vocabulary.tokenize_longest_match(
+                text, may_end=(marks > 0) | ops.equal(text, END)
+            )
+        return vocabulary.tokenize_unigram(text, has_code)
 
 
 def _starts_with_code(text: Tensor) -> Tensor:
     """Whether its first word has the form `>>...<<`."""
-    pairs = 256 * text + following(text)
+    pairs = 256 * text + next_values(text)
     in_first_word = ops.equal(ops.cumsum(ops.cast(ops.equal(text, SPACE), "int32"), axis=0), 0)
     closes = ops.any(in_first_word & ops.equal(pairs, int.from_bytes(b"<<")))
     return ops.equal(pairs[0], int.from_bytes(b">>")) & closes
@@ -110,7 +112,11 @@ def _vocabulary(tokenizer: Tokenizer, model: Any) -> Vocabulary:
     if isinstance(tokenizer, PretrainedTokenizer):
         # Marian numbers the pieces of two models, so it may have an id for an unknown character.
         own = {one.piece for one in model.pieces}
-        scores |= {piece: NEVER for piece in tokenizer.vocabulary() if piece and piece not in own}
+        scores |= {
+            piece: IMPOSSIBLE_SCORE
+            for piece in tokenizer.vocabulary()
+            if piece and piece not in own
+        }
         codes = tokenizer.language_codes
     pieces = [Piece(_spelt(one), tokenizer.piece_id(one), score) for one, score in scores.items()]
     pieces += [Piece(_spelt(SPACE_MARK + one), tokenizer.piece_id(one), 0, True) for one in codes]

@@ -34,9 +34,9 @@ class GlobalScores(keras.layers.Layer):
     def call(self, logits: Tensor) -> Tensor:
         """Returns the score of every token, from `logits` of shape `(..., vocabulary_size)`."""
         logits = keras.ops.cast(logits, "float32")
-        return self.of(logits, keras.ops.log_softmax(logits))
+        return self.score_tokens(logits, keras.ops.log_softmax(logits))
 
-    def of(self, logits: Tensor, log_probabilities: Tensor) -> Tensor:
+    def score_tokens(self, logits: Tensor, log_probabilities: Tensor) -> Tensor:
         """Returns the scores of any tokens, given their float32 logits and log-probabilities."""
         offsets = _SHARE_GAIN * self.share * (logits - log_probabilities)
         return log_probabilities + offsets + _BONUS_GAIN * self.bonus

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from kseq.layers.types import Config, Tensor
 
 MAX_SLOTS = 100_000
-NEAR_COPY = 0.98
+MAX_THRESHOLD = 0.98
 """The highest threshold. Above it, rounding in an exported file could miss the case itself."""
 
 _MERGE_COSINE = 0.9999  # Keys with at least this cosine are the same case.
@@ -38,7 +38,7 @@ class Memory:
             the model recomputes them from these when its weights change. `None` stands for calls
             that a saved file did not record.
 
-    >>> memory = Memory.empty(2).written(np.array([[1.0, 0.0]]), [7], [0.9])
+    >>> memory = Memory.empty(2).with_slots(np.array([[1.0, 0.0]]), [7], [0.9])
     >>> labels, weight = memory.recall(ops.array([[0.96, 0.28], [0.6, 0.8]]))
     >>> int(labels[0]), ops.convert_to_numpy(weight).round().tolist()
     (7, [1.0, 0.0])
@@ -54,7 +54,7 @@ class Memory:
         """Returns a memory with no slots, for keys of width `units`."""
         return cls(np.zeros((0, units), "float32"), np.zeros(0, "int32"), np.zeros(0, "float32"))
 
-    def written(
+    def with_slots(
         self,
         queries: np.ndarray,
         labels: ArrayLike,
@@ -97,7 +97,7 @@ class Memory:
         nearest = ops.top_k(cosines + 2 * weights, 1)[1][..., 0]
         return ops.take(self.labels, nearest), _MAX_WEIGHT * ops.max(weights, axis=-1)
 
-    def corrected(self, scores: Tensor, queries: Tensor) -> Tensor:
+    def correct_scores(self, scores: Tensor, queries: Tensor) -> Tensor:
         """Mixes the recalled label into the log-probabilities `scores`, shape `(..., labels)`.
 
         The label gets its recall weight as extra probability, and `scores` share the remainder.
@@ -132,7 +132,7 @@ class Memory:
         return cls(keys, labels, thresholds, tuple(config.get("cases", [None])))
 
 
-def as_query(*parts: Tensor) -> Tensor:
+def make_query(*parts: Tensor) -> Tensor:
     """Normalises each of `parts`, and concatenates them into one unit vector.
 
     The cosine of two such vectors is the mean of the cosines of their parts.
@@ -142,12 +142,12 @@ def as_query(*parts: Tensor) -> Tensor:
     return ops.concatenate(units, axis=-1) * len(parts) ** -0.5
 
 
-def real_sum(vectors: Tensor, mask: Tensor) -> Tensor:
+def masked_sum(vectors: Tensor, mask: Tensor) -> Tensor:
     """Sums `vectors` `(batch, time, units)` over the unmasked steps, in float32."""
     return ops.sum(ops.cast(vectors, "float32") * ops.cast(mask[..., None], "float32"), axis=1)
 
 
 def check_similarity(similarity: float | None) -> None:
     """Raises `ValueError` unless `similarity` is `None` or a valid cosine threshold."""
-    if similarity is not None and not 0 < similarity <= NEAR_COPY:
-        raise ValueError(f"similarity is a cosine above 0, to {NEAR_COPY}; not {similarity}.")
+    if similarity is not None and not 0 < similarity <= MAX_THRESHOLD:
+        raise ValueError(f"similarity is a cosine above 0, to {MAX_THRESHOLD}; not {similarity}.")

@@ -11,7 +11,7 @@ from kseq.layers.types import Tensor
 _MAX_LAGS = 12
 
 
-class Scaled(NamedTuple):
+class ScaledContext(NamedTuple):
     """A scaled context and its scale. A forecast is `base + unit * x`, where `x` is near zero.
 
     Attributes:
@@ -41,14 +41,14 @@ class Scaled(NamedTuple):
     pulls: Tensor
 
 
-def scale(
+def scale_context(
     context: Tensor,
     seen: Tensor,
     seasons: Sequence[int],
     horizon: int,
     typical_size: float,
     min_unit: float,
-) -> Scaled:
+) -> ScaledContext:
     """Scales each series by statistics of its own context, and collects its seasonal lags.
 
     The unit is that of MASE. So a series that repeats itself almost exactly counts for as much as a
@@ -74,8 +74,8 @@ def scale(
     # A few equal values do not prove that a series is constant, but many do.
     min_spread = ops.where(size > 1e-30, size, typical_size) * (1.0 / (count * count) + 1e-6)
     spread = total(ops.abs(centred)) / count + min_spread
-    paired = seen * delayed(seen, season)
-    changes = (context - delayed(context, season)) * paired
+    paired = seen * shift_later(seen, season)
+    changes = (context - shift_later(context, season)) * paired
     unit = (total(ops.abs(changes)) + spread) / (total(paired) + 1.0)
     unit = ops.maximum(unit, 1e-6 * size + min_unit)
 
@@ -85,7 +85,7 @@ def scale(
     lags = lags + (1.0 - lags_seen) * (ops.sum(lags, axis=2, keepdims=True) / lags_count)
     latest = lags[..., :1]
     pulls = [(lags - latest) / unit[..., None], -latest / ops.maximum(unit, spread)[..., None]]
-    return Scaled(
+    return ScaledContext(
         base=mean + latest[..., 0],
         unit=unit,
         size=size,
@@ -114,12 +114,12 @@ def lag_indices(seasons: Sequence[int], context: int, horizon: int) -> np.ndarra
     return np.stack(columns, axis=1).astype("int32")
 
 
-def delayed(values: Tensor, steps: int) -> Tensor:
+def shift_later(values: Tensor, steps: int) -> Tensor:
     """Shifts `values` `(batch, time, ...)` later in time by `steps`, and fills in zeros."""
     padding = [(0, 0), (steps, 0), *[(0, 0)] * (len(values.shape) - 2)]
     return ops.pad(values, padding)[:, :-steps]
 
 
-def squash(values: Tensor) -> Tensor:
+def soft_clip(values: Tensor) -> Tensor:
     """Clips `values` softly: small ones barely change, and outliers stay between -4 and 4."""
     return values * ops.rsqrt(1.0 + values * values * (1 / 16))

@@ -65,7 +65,7 @@ class Reliability:
         return Reliability(*map(np.add, vars(self).values(), vars(other).values()))
 
     @property
-    def chance(self) -> float:
+    def chance_error(self) -> float:
         """Roughly the `error` that this many perfectly calibrated predictions show by chance."""
         variances = self.confidence * (1 - self.confidence / np.maximum(self.weight, 1))
         return float(np.sqrt(abs(variances)).sum() / max(1, self.weight.sum()))

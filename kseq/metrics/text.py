@@ -69,7 +69,7 @@ def text_scores(outputs: Sequence[str], references: Sequence[str | Sequence[str]
     )
 
 
-def edit_share(outputs: Sequence[str], references: Sequence[str]) -> float:
+def character_error_fraction(outputs: Sequence[str], references: Sequence[str]) -> float:
     """Returns the character error rate as a fraction, not in percent."""
     choices = [[reference] for reference in references]
     return _error_rate(list(outputs), choices, jiwer.process_characters) / 100

@@ -14,7 +14,7 @@ from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Step
 from kseq.search import Found, Greedy, Scorer
 from kseq.search.base import log_softmax
-from kseq.search.wrapping import forced
+from kseq.search.wrapping import with_forced_prefixes
 
 
 def decoder_scorer(
@@ -43,7 +43,7 @@ def decoder_scorer(
         step = decoder.step(tokens, position, shared, state)
         logits = candidates.logits(step.features) if candidates else step.logits
         scores = log_softmax(logits)
-        scores = scores if global_scores is None else global_scores.of(logits, scores)
+        scores = scores if global_scores is None else global_scores.score_tokens(logits, scores)
         scores, attention = amend(step, scores) if amend else (scores, step.attention)
         return scores, step.state, attention
 
@@ -70,7 +70,7 @@ def attention_along(scorer: Scorer, expected: Tensor) -> Tensor:
     """The attention of each step of the padded outputs `expected`, `(batch, time, source)`."""
     # A row that only fills the batch is made to end at once.
     ending = ops.where(ops.equal(expected, scorer.pad_id), scorer.end_id, expected)
-    attention = Greedy()(forced(scorer, ending)).attention[:, 0]  # type: ignore[index]
+    attention = Greedy()(with_forced_prefixes(scorer, ending)).attention[:, 0]  # type: ignore[index]
     room = ops.pad(attention, ((0, 0), (0, expected.shape[1] or 0), (0, 0)))
     return room[:, : ops.shape(expected)[1]]
 

@@ -12,7 +12,7 @@ from kseq.models.base import TaskModel
 from kseq.models.decoding import decoder_scorer, named_arrays
 from kseq.models.graphs import run_in_batches
 from kseq.networks import Decoder
-from kseq.objectives.sequence import picked
+from kseq.objectives.sequence import gather_tokens
 from kseq.search import Scorer, Search
 from kseq.search.base import IMPOSSIBLE, log_softmax
 
@@ -77,7 +77,7 @@ class ConditionalGenerator(TaskModel):
     def score_examples(self, examples: Sequence[tuple[Any, list[int]]]) -> list[np.ndarray]:
         """Returns the score of each target token of each encoded example, and of its end token."""
         graph = self._graph(
-            "score", lambda batch: {"scores": picked(self.step_scores(*batch), batch[1])}
+            "score", lambda batch: {"scores": gather_tokens(self.step_scores(*batch), batch[1])}
         )
         rows = dict(run_in_batches(graph, examples, self.collate, lengths=self.example_lengths))
         scores = (rows[n]["scores"][: len(ids) + 1] for n, (_, ids) in enumerate(examples))

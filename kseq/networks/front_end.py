@@ -71,12 +71,12 @@ class SpeechFrontEnd(keras.layers.Layer):
             hidden = convolution(hidden)
         return self.projection(ops.reshape(hidden, (ops.shape(hidden)[0], -1, self._width)))
 
-    def frames(self, audio: Tensor, extra: int, training: bool = False) -> Tensor:
+    def encode_clips(self, audio: Tensor, extra: int, training: bool = False) -> Tensor:
         """Returns the vectors of whole clips `(batch, samples)`, then `extra` of silence."""
         after = (extra + 1) * self.frame_samples - 1
         return self(ops.pad(audio, ((0, 0), (self.context, after))), training=training)
 
-    def count(self, lengths: Tensor) -> Tensor:
+    def count_frames(self, lengths: Tensor) -> Tensor:
         """Returns the number of frames that cover a clip of each length, given in samples."""
         return (lengths + self.frame_samples - 1) // self.frame_samples
 

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.layers.scaling import delayed, squash
+from kseq.layers.scaling import shift_later, soft_clip
 from kseq.layers.types import Config, Shape, Tensor
 
 
@@ -163,10 +163,10 @@ class AutoregressiveHead(Head):
 
     def call(self, steps: Steps, training: bool = False) -> Quantiles:
         """Returns each step's quantiles given the true earlier values (teacher forcing)."""
-        residual = delayed((steps.targets - steps.centre) * steps.seen, 1)[..., None]
+        residual = shift_later((steps.targets - steps.centre) * steps.seen, 1)[..., None]
         states = self.recurrence(self._gru_inputs(steps.features, residual))
         quantiles = steps.centre[..., None] + self._offsets(states, steps.features, residual)
-        past_sum = delayed(ops.cumsum(steps.targets, axis=1), 1)[..., None]
+        past_sum = shift_later(ops.cumsum(steps.targets, axis=1), 1)[..., None]
         return Quantiles(quantiles, (past_sum + quantiles) / _step_numbers(quantiles))
 
     def forecast(self, steps: Steps) -> Quantiles:
@@ -198,7 +198,7 @@ class AutoregressiveHead(Head):
 
     def _gru_inputs(self, features: Tensor, residual: Tensor) -> Tensor:
         """Returns the GRU's input: the features, and the previous step's soft-clipped residual."""
-        return ops.concatenate([features, ops.cast(squash(residual), features.dtype)], axis=-1)
+        return ops.concatenate([features, ops.cast(soft_clip(residual), features.dtype)], axis=-1)
 
     def _offsets(self, states: Tensor, features: Tensor, residual: Tensor) -> Tensor:
         """Returns each quantile's offset from the point forecast, shape `(..., levels)`."""
@@ -210,13 +210,13 @@ class AutoregressiveHead(Head):
     def _path_quantiles(self, paths: Tensor) -> Tensor:
         """Returns the empirical quantiles of `paths`, shape `(batch, horizon, levels)`."""
         ranks = np.minimum(self.levels * self.paths, self.paths - 1).astype("int32")
-        return ops.take(rising(paths), ranks, axis=2)
+        return ops.take(sort_ascending(paths), ranks, axis=2)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units, "paths": self.paths}
 
 
-def rising(values: Tensor) -> Tensor:
+def sort_ascending(values: Tensor) -> Tensor:
     """Returns `values` in ascending order on the last axis. LiteRT has `top_k`, but no sort."""
     return -ops.top_k(-values, values.shape[-1])[0]
 

@@ -8,7 +8,13 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.networks import TransformerDecoder, TransformerEncoder
-from kseq.objectives.sequence import PairBatch, Seq2SeqModel, SequenceObjective, num_outputs, picked
+from kseq.objectives.sequence import (
+    PairBatch,
+    Seq2SeqModel,
+    SequenceObjective,
+    gather_tokens,
+    num_outputs,
+)
 from kseq.search import Sampling
 
 _CRITIC_SCALE = 0.1  # A new network's logits are about 1, and rewards differ by far less.
@@ -94,7 +100,7 @@ class ActorCritic(SequenceObjective):
         mask, policy = batch.token_mask(tokens), ops.softmax(batch.logits(outputs))
         values, advantages = self.critic_estimates(batch, outputs)
         baseline = ops.sum(ops.stop_gradient(policy) * advantages, axis=2)
-        action_values = values + picked(advantages, tokens) - baseline
+        action_values = values + gather_tokens(advantages, tokens) - baseline
 
         gains = self._reward_gains(batch, outputs)
         returns = self.td_returns(gains, ops.stop_gradient(values) * mask)

@@ -24,12 +24,12 @@ class Objective(keras.layers.Layer):
         is_global: Whether the objective makes a `Seq2Seq` globally normalised.
         outputs_per_pair: How many sequences it scores for each training pair. The default batch
             size shrinks to match.
-        rate_share: The factor by which it scales the model's default learning rate.
+        learning_rate_scale: The factor by which it scales the model's default learning rate.
     """
 
     is_global = False
     outputs_per_pair = 1
-    rate_share = 1.0
+    learning_rate_scale = 1.0
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

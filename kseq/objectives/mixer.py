@@ -10,7 +10,7 @@ from kseq.metrics.rewards import Reward
 from kseq.objectives.likelihood import smoothed_cross_entropy
 from kseq.objectives.sequence import PairBatch, SequenceObjective, num_outputs
 from kseq.search import Sampling
-from kseq.search.wrapping import forced
+from kseq.search.wrapping import with_forced_prefixes
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -63,7 +63,7 @@ class Mixer(SequenceObjective):
         is_prefix = ops.arange(ops.shape(gold)[1]) < kept[:, None]
         losses = ops.where(is_prefix, smoothed_cross_entropy(logits, gold, self.label_smoothing), 0)
 
-        scorer = forced(batch.scorer(), ops.where(is_prefix, gold, batch.ids.pad))
+        scorer = with_forced_prefixes(batch.scorer(), ops.where(is_prefix, gold, batch.ids.pad))
         outputs, _ = batch.generate(self.candidates, self.random, scorer)
         steps = ops.arange(ops.shape(outputs)[2])
         is_drawn = (steps >= kept[:, None, None]) & (steps < batch.limits[:, None, None])

@@ -117,7 +117,7 @@ class PairBatch:
         flat = ops.reshape(outputs, ops.shape(logits)[:2])
         scores = -smoothed_cross_entropy(logits, flat, 0.0)
         if self.model.global_scores is not None:
-            scores = self.model.global_scores.of(picked(logits, flat), scores)
+            scores = self.model.global_scores.score_tokens(gather_tokens(logits, flat), scores)
         return ops.reshape(scores, ops.shape(outputs)) * self.token_mask(outputs)
 
     def rewards(self, reward: Reward, outputs: Tensor, references: Tensor | None = None) -> Tensor:
@@ -145,7 +145,7 @@ def _with_headroom(length: Tensor) -> Tensor:
     return length * 3 // 2 + 2
 
 
-def picked(values: Tensor, tokens: Tensor) -> Tensor:
+def gather_tokens(values: Tensor, tokens: Tensor) -> Tensor:
     """Returns the entry of `values` `(..., vocabulary)` for each of `tokens` `(...)`."""
     return ops.take_along_axis(values, tokens[..., None], axis=-1)[..., 0]
 
@@ -178,7 +178,7 @@ class SequenceObjective(Objective):
         config_names: The names of a subclass's own arguments, which `get_config` saves.
     """
 
-    rate_share = 0.1
+    learning_rate_scale = 0.1
     config_names: tuple[str, ...] = ()
 
     def __init__(

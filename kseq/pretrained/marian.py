@@ -2,7 +2,7 @@
 
 from kseq.layers import TransformerStyle
 from kseq.networks import TransformerDecoder, TransformerEncoder
-from kseq.pretrained import assembly
+from kseq.pretrained import conversion
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
@@ -23,39 +23,39 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
     source_pieces = target_pieces = _read_pieces(checkpoint, "vocab.json")
     if not shared and _has_target_vocabulary(checkpoint):
         target_pieces = _read_pieces(checkpoint, "target_vocab.json")
-    activation = assembly.activation_name(checkpoint, setting("activation_function"))
+    activation = conversion.activation_name(checkpoint, setting("activation_function"))
     style = TransformerStyle(norm_first=False, activation=activation, positions="sinusoidal_halves")
-    encoder = TransformerEncoder(units, **assembly.bart_arguments(checkpoint, "encoder", style))
-    arguments = assembly.bart_arguments(checkpoint, "decoder", style)
+    encoder = TransformerEncoder(units, **conversion.bart_arguments(checkpoint, "encoder", style))
+    arguments = conversion.bart_arguments(checkpoint, "decoder", style)
     tie_output = tied and scale == 1
     decoder = TransformerDecoder(
         target_size, units, tie_output=tie_output, output_bias=True, **arguments
     )
-    source_tokenizer = assembly.load_tokenizer(checkpoint, "source.spm", source_pieces)
+    source_tokenizer = conversion.load_tokenizer(checkpoint, "source.spm", source_pieces)
     model = Seq2Seq(
         encoder,
         decoder,
         source_tokenizer,
-        assembly.load_tokenizer(checkpoint, "target.spm", target_pieces),
+        conversion.load_tokenizer(checkpoint, "target.spm", target_pieces),
         source_vocabulary_size=None if shared else source_size,
         translation_prefixes=source_tokenizer.language_codes,
         split_sentences=True,
-        **assembly.SEQ2SEQ_DEFAULTS,
+        **conversion.SEQ2SEQ_DEFAULTS,
     )
     model.ensure_built()
 
     table = ["model.shared.weight", _TARGET_TABLE, _SOURCE_TABLE] if shared else [_TARGET_TABLE]
-    assembly.fill_table(checkpoint, decoder.embedding, *table, scale=scale)
+    conversion.fill_table(checkpoint, decoder.embedding, *table, scale=scale)
     if model.source_embedding is not None:
-        assembly.fill_table(checkpoint, model.source_embedding, _SOURCE_TABLE, scale=scale)
+        conversion.fill_table(checkpoint, model.source_embedding, _SOURCE_TABLE, scale=scale)
     if not decoder.tie_output:
         names = table if tied else ["lm_head.weight"]
-        assembly.fill_table(checkpoint, decoder.output_embedding, *names)
+        conversion.fill_table(checkpoint, decoder.output_embedding, *names)
     decoder.bias.assign(checkpoint.weight("final_logits_bias", (1, target_size))[0])
     for side, stack in (("encoder", encoder.stack), ("decoder", decoder.stack)):
         for depth, block in enumerate(stack.blocks):
-            assembly.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
-    assembly.compile_for_fine_tuning(model, rate=5e-5)
+            conversion.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
+    conversion.compile_for_fine_tuning(model, rate=5e-5)
     return model
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kseq.layers import TransformerBlock, TransformerStyle
 from kseq.networks import TransformerDecoder, TransformerEncoder
-from kseq.pretrained import assembly
+from kseq.pretrained import conversion
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
@@ -19,7 +19,7 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
     config, setting = checkpoint.config, checkpoint.setting
     units, layers = setting("d_model"), setting("num_layers")
     block_arguments = (setting("num_heads"), setting("d_ff"), config.get("dropout_rate", 0.1))
-    style, tokenizer = _style(checkpoint), assembly.load_tokenizer(checkpoint, "spiece.model")
+    style, tokenizer = _style(checkpoint), conversion.load_tokenizer(checkpoint, "spiece.model")
     # The first T5 ties its tables and scales its outputs down. Later ones do neither, and
     # `transformers` 5 saves them as tied all the same, so the stored weights decide.
     scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
@@ -35,23 +35,23 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
         tokenizer,
         translation_prefixes=_translation_prefixes(config),
         split_sentences=None,  # It translates single sentences. Other tasks need the whole text.
-        **assembly.SEQ2SEQ_DEFAULTS,
+        **conversion.SEQ2SEQ_DEFAULTS,
     )
     model.ensure_built()
 
     # kseq multiplies its input vectors by the square root of their size, and T5 does not.
-    assembly.fill_table(checkpoint, decoder.embedding, *_TABLE_NAMES, scale=units**-0.5)
+    conversion.fill_table(checkpoint, decoder.embedding, *_TABLE_NAMES, scale=units**-0.5)
     if not tied:
         names = ["lm_head.weight", *_TABLE_NAMES * config.get("tie_word_embeddings", True)]
         scale = units**-0.5 if scaled else 1
-        assembly.fill_table(checkpoint, decoder.output_embedding, *names, scale=scale)
+        conversion.fill_table(checkpoint, decoder.output_embedding, *names, scale=scale)
     for side, stack in (("encoder", encoder.stack), ("decoder", decoder.stack)):
         bias = f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
-        assembly.fill_table(checkpoint, stack.positions, bias)
-        assembly.fill_norm(checkpoint, stack.norm, f"{side}.final_layer_norm")
+        conversion.fill_table(checkpoint, stack.positions, bias)
+        conversion.fill_norm(checkpoint, stack.norm, f"{side}.final_layer_norm")
         for depth, block in enumerate(stack.blocks):
             _fill_block(checkpoint, block, f"{side}.block.{depth}.layer")
-    assembly.compile_for_fine_tuning(model, rate=3e-4)
+    conversion.compile_for_fine_tuning(model, rate=3e-4)
     return model
 
 
@@ -63,7 +63,7 @@ def _style(checkpoint: Checkpoint) -> TransformerStyle:
     return TransformerStyle(
         normalization="rms",
         epsilon=config.get("layer_norm_epsilon", 1e-6),
-        activation=assembly.activation_name(checkpoint, config.get("dense_act_fn", activation)),
+        activation=conversion.activation_name(checkpoint, config.get("dense_act_fn", activation)),
         gated=config.get("is_gated_act", kind.startswith("gated-")),
         use_bias=False,
         head_units=checkpoint.setting("d_kv"),
@@ -109,7 +109,10 @@ def _translation_prefixes(config: dict[str, Any]) -> list[str]:
 
 def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
     """Copies the T5 weights under the prefix `layer` into a Transformer block."""
-    dense, norm = partial(assembly.fill_dense, checkpoint), partial(assembly.fill_norm, checkpoint)
+    dense, norm = (
+        partial(conversion.fill_dense, checkpoint),
+        partial(conversion.fill_norm, checkpoint),
+    )
     # kseq divides attention scores by this, and T5 does not.
     scale = block.self_attention.head_width**0.5
 

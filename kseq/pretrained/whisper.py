@@ -7,7 +7,7 @@ import numpy as np
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.layers import TransformerStyle
 from kseq.networks import TransformerDecoder, TransformerEncoder, WhisperFrontEnd
-from kseq.pretrained import assembly
+from kseq.pretrained import conversion
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.tasks.speech.data.buzz import buzz
 from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_OPENING, SAMPLE_RATE, WhisperIds
@@ -27,12 +27,12 @@ def convert(checkpoint: Checkpoint) -> Whisper:
             "embedding for that. Import a checkpoint with tie_word_embeddings."
         )
     units, positions = setting("d_model"), MAX_OPENING + MAX_NEW_TOKENS
-    activation = assembly.activation_name(checkpoint, setting("activation_function"))
+    activation = conversion.activation_name(checkpoint, setting("activation_function"))
     style = TransformerStyle(activation=activation, positions="none", head_by_head=True)
     front_end = WhisperFrontEnd(units, setting("num_mel_bins"))
-    encoder = TransformerEncoder(units, **assembly.bart_arguments(checkpoint, "encoder", style))
+    encoder = TransformerEncoder(units, **conversion.bart_arguments(checkpoint, "encoder", style))
     style = TransformerStyle(activation=activation, positions="learned", max_positions=positions)
-    arguments = assembly.bart_arguments(checkpoint, "decoder", style)
+    arguments = conversion.bart_arguments(checkpoint, "decoder", style)
     decoder = TransformerDecoder(setting("vocab_size"), units, **arguments)
     model = Whisper(front_end, encoder, decoder, *_read_vocabulary(checkpoint))
     model.ensure_built()
@@ -44,15 +44,15 @@ def convert(checkpoint: Checkpoint) -> Whisper:
         dense.set_weights([kernel.T.reshape(-1, units), bias])
     sides: dict[str, Any] = {"encoder": (encoder, front_end), "decoder": (decoder, decoder.stack)}
     for side, (network, owner) in sides.items():
-        assembly.fill_table(checkpoint, owner.positions, f"model.{side}.embed_positions.weight")
-        assembly.fill_norm(checkpoint, network.stack.norm, f"model.{side}.layer_norm")
+        conversion.fill_table(checkpoint, owner.positions, f"model.{side}.embed_positions.weight")
+        conversion.fill_norm(checkpoint, network.stack.norm, f"model.{side}.layer_norm")
         for depth, block in enumerate(network.stack.blocks):
-            assembly.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
+            conversion.fill_bart_block(checkpoint, block, f"model.{side}.layers.{depth}")
 
     # kseq multiplies its input vectors by the square root of their size, and Whisper does not.
     # So the table is shrunk by that, and the last normalisation makes up for it in the logits.
     table = ("model.decoder.embed_tokens.weight", "proj_out.weight")
-    assembly.fill_table(checkpoint, decoder.embedding, *table, scale=units**-0.5)
+    conversion.fill_table(checkpoint, decoder.embedding, *table, scale=units**-0.5)
     decoder.stack.norm.set_weights([w * units**0.5 for w in decoder.stack.norm.get_weights()])
     voice = buzz(1.0, SAMPLE_RATE)[None]
     vectors, _ = front_end(voice, np.array([SAMPLE_RATE]), full_window=True)

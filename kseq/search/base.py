@@ -209,10 +209,10 @@ class Search(Configurable):
         return ops.maximum(scores + banned * IMPOSSIBLE, IMPOSSIBLE)
 
 
-Result: TypeAlias = tuple[int, Mapping[str, np.ndarray]]
+IndexedResult: TypeAlias = tuple[int, Mapping[str, np.ndarray]]
 """A source's index, and its row of each field of `Found`."""
 
-RunSearch: TypeAlias = Callable[[Search, Sequence[Any]], Iterable[Result]]
+RunSearch: TypeAlias = Callable[[Search, Sequence[Any]], Iterable[IndexedResult]]
 Decode: TypeAlias = Callable[[list[int]], str]
 
 
@@ -225,7 +225,9 @@ class HostSearch(Search):
     def __call__(self, scorer: Scorer) -> Found:
         raise ValueError(f"{type(self).__name__} search works only in a Seq2Seq's `generate`.")
 
-    def drive(self, run: RunSearch, sources: Sequence[Any], decode: Decode) -> Iterator[Result]:
+    def run_on_host(
+        self, run: RunSearch, sources: Sequence[Any], decode: Decode
+    ) -> Iterator[IndexedResult]:
         """Yields the result for each of `sources`, in any order.
 
         Args:

@@ -8,9 +8,9 @@ import keras
 from keras import ops
 
 from kseq.search.base import IMPOSSIBLE, Found, Scorer, Search, Tensor, is_possible, take_rows
-from kseq.search.best import best
 from kseq.search.history import History, build_found, empty_history, record_step, resize_history
 from kseq.search.stages import loop_in_stages
+from kseq.search.top_k import top_k_flat
 from kseq.search.wrapping import with_length_limits
 
 MAX_WIDTH = 1024
@@ -164,7 +164,7 @@ class Beam(Search):
         # Each prefix ends in only one way, so at least width of 2 * width extensions stay live.
         totals = ops.reshape(live.raw_scores, (-1, 1)) + step_scores
         totals = ops.reshape(totals, (-1, self.width * vocabulary_size))
-        raw_scores, indices = best(totals, 2 * self.width)
+        raw_scores, indices = top_k_flat(totals, 2 * self.width)
         if scorer.forced_lengths is not None:
             is_forced = (position < scorer.forced_lengths[:, None]) & is_possible(raw_scores)
             raw_scores = ops.where(is_forced, 0.0, raw_scores)
@@ -183,7 +183,7 @@ class Beam(Search):
         scores = ops.where(ops.logical_and(is_end, is_possible(raw_scores)), scores, IMPOSSIBLE)
         finished = self._merge(finished, _Finished(scores, history))
 
-        raw_scores, kept = best(ops.where(is_end, IMPOSSIBLE, raw_scores), self.width)
+        raw_scores, kept = top_k_flat(ops.where(is_end, IMPOSSIBLE, raw_scores), self.width)
         live = _Live(
             tokens=ops.take(tokens, kept),
             raw_scores=raw_scores,
@@ -216,7 +216,9 @@ class Beam(Search):
             second = ops.reshape(second, (-1, new.scores.shape[1], *rest))
             return ops.reshape(ops.concatenate([first, second], axis=1), (-1, *rest))
 
-        scores, kept = best(ops.concatenate([old.scores, new.scores], axis=1), self.num_results)
+        scores, kept = top_k_flat(
+            ops.concatenate([old.scores, new.scores], axis=1), self.num_results
+        )
         history = keras.tree.map_structure(concatenate_by_source, old.history, new.history)
         return _Finished(scores, take_rows(history, kept))
 

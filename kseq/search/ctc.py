@@ -36,7 +36,7 @@ class CtcSearch(Configurable):
         raise NotImplementedError(f"{type(self).__name__} must define __call__.")
 
 
-def new_tokens(log_probabilities: Tensor, previous: Tensor) -> tuple[Tensor, Tensor]:
+def collapsed_best_path(log_probabilities: Tensor, previous: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the likeliest path with repeats replaced by blanks, and the path's last id `(1,)`.
 
     `previous`, shape `(1,)`, is the path's id before the first frame. To decode a stream in chunks,
@@ -59,7 +59,7 @@ class CtcGreedy(CtcSearch):
     def __call__(self, log_probabilities: Tensor, length: Tensor) -> CtcResult:
         num_frames = ops.shape(log_probabilities)[0]
         steps = ops.arange(num_frames)
-        tokens, _ = new_tokens(log_probabilities, ops.zeros((1,), "int32"))
+        tokens, _ = collapsed_best_path(log_probabilities, ops.zeros((1,), "int32"))
         kept = ops.not_equal(tokens, BLANK) & (steps < length)
         # This sort moves the tokens to the front, and keeps their order.
         _, order = ops.top_k(ops.where(kept, -steps, -num_frames - steps), num_frames)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import keras
 
-from kseq.search.base import Decode, HostSearch, Result, RunSearch
+from kseq.search.base import Decode, HostSearch, IndexedResult, RunSearch
 from kseq.search.beam import MAX_WIDTH, Beam
 
 
@@ -48,7 +48,9 @@ class Exact(HostSearch):
         limits: dict[str, Any] = {"min_length": self.min_length, "max_length": self.max_length}
         return _ProvingBeam(width, self.length_penalty, num_results=self.num_results, **limits)
 
-    def drive(self, run: RunSearch, sources: Sequence[Any], decode: Decode) -> Iterator[Result]:
+    def run_on_host(
+        self, run: RunSearch, sources: Sequence[Any], decode: Decode
+    ) -> Iterator[IndexedResult]:
         """Yields each source's result. Unproven sources are retried with a beam 4 times as wide."""
         unproven, width = list(range(len(sources))), max(4, self.num_results)
         while unproven:

@@ -8,9 +8,9 @@ import keras
 from keras import ops
 
 from kseq.search.base import Found, Scorer, Search, State, Tensor
-from kseq.search.best import best
 from kseq.search.history import History, build_found, empty_history, record_step, resize_history
 from kseq.search.stages import loop_in_stages
+from kseq.search.top_k import top_k_flat
 
 
 class _LoopState(NamedTuple):
@@ -38,7 +38,7 @@ class Greedy(Search):
 
     def __call__(self, scorer: Scorer) -> Found:
         def choose(scores: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-            highest, indices = best(scores, 1)
+            highest, indices = top_k_flat(scores, 1)
             return indices % scores.shape[1], highest[:, 0]
 
         history = decode_stepwise(self, scorer, 1, choose)

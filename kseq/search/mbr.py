@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from kseq.metrics.rewards import Reward, reward_function
-from kseq.search.base import Decode, HostSearch, Result, RunSearch, Search
+from kseq.search.base import Decode, HostSearch, IndexedResult, RunSearch, Search
 from kseq.search.sampling import Sampling
 
 
@@ -45,7 +45,9 @@ class Mbr(HostSearch):
         if not 1 <= self.num_results <= count:
             raise ValueError(f"num_results must be 1 to the {count} candidates.")
 
-    def drive(self, run: RunSearch, sources: Sequence[Any], decode: Decode) -> Iterator[Result]:
+    def run_on_host(
+        self, run: RunSearch, sources: Sequence[Any], decode: Decode
+    ) -> Iterator[IndexedResult]:
         """Yields each source's best distinct candidates, ranked by expected utility."""
         search = replace(
             self.candidates,

@@ -9,9 +9,9 @@ from keras import ops
 
 from kseq.search.base import Found, Scorer, Search, Tensor, take_rows
 from kseq.search.beam import MAX_WIDTH
-from kseq.search.best import best
 from kseq.search.greedy import decode_stepwise
 from kseq.search.history import build_found
+from kseq.search.top_k import top_k_flat
 
 _NUM_SHIFTS = 65_521  # A prime, so that the sources' keys spread over all the shifts.
 
@@ -83,7 +83,7 @@ class Sampling(Search):
 
         history = decode_stepwise(self, scorer, self.num_results, choose)
         totals = ops.reshape(ops.sum(history["token_scores"], axis=1), (-1, self.num_results))
-        totals, order = best(totals, self.num_results)
+        totals, order = top_k_flat(totals, self.num_results)
         return build_found(take_rows(history, order), totals, self.max_steps(scorer), scorer)
 
     def _sample_tokens(self, scores: Tensor, uniform: Tensor) -> Tensor:

@@ -9,7 +9,9 @@ from kseq.search.wrapping import wrapped
 MAX_DEPTH = 100
 
 
-def well_formed(scorer: Scorer, close_id: int, first_word_id: int, limits: Tensor) -> Scorer:
+def with_tree_constraint(
+    scorer: Scorer, close_id: int, first_word_id: int, limits: Tensor
+) -> Scorer:
     """Returns a scorer that allows only the steps that build a well-formed tree.
 
     Each output has one root, no empty phrase, and each word once. No prefix is a dead end.

@@ -6,8 +6,8 @@ import numpy as np
 from keras import ops
 
 from kseq.search.base import IMPOSSIBLE, Scorer, Search, State, Tensor, is_possible
-from kseq.search.best import best
 from kseq.search.stages import loop_in_stages
+from kseq.search.top_k import top_k_flat
 
 
 class _LoopState(NamedTuple):
@@ -60,7 +60,7 @@ def find_violations(
         totals = ops.reshape(ops.reshape(loop.totals, (-1, 1)) + scores, (-1, rows * size))
         gold_score = ops.take_along_axis(totals, gold_token[:, None], axis=1)[:, 0]
         is_gold = ops.equal(ops.arange(rows * size), gold_token[:, None])
-        beam, indices = best(ops.where(is_gold, IMPOSSIBLE, totals), width)
+        beam, indices = top_k_flat(ops.where(is_gold, IMPOSSIBLE, totals), width)
 
         parents = ops.reshape(join(first_rows, indices // size), (-1,))
         latest = ops.reshape(join(gold_token, indices % size), (-1,))

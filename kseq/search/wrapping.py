@@ -51,7 +51,7 @@ def wrapped(
     )
 
 
-def forced(scorer: Scorer, prefixes: Tensor) -> Scorer:
+def with_forced_prefixes(scorer: Scorer, prefixes: Tensor) -> Scorer:
     """Returns a scorer whose outputs start with each source's row of the padded `prefixes`.
 
     The forced tokens keep their true scores.
@@ -87,7 +87,7 @@ def _force_tokens(scores: Tensor, tokens: Tensor, applies: Tensor) -> Tensor:
     return ops.reshape(by_source + ruled_out[:, None] * IMPOSSIBLE, (-1, size))
 
 
-def ensemble(members: Sequence[Scorer]) -> Scorer:
+def ensemble_scorer(members: Sequence[Scorer]) -> Scorer:
     """Returns a scorer that averages the members' probabilities, with the first one's attention."""
     paired = partial(zip, members, strict=True)  # Pairs each member with its part of the state.
 

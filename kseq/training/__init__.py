@@ -2,8 +2,8 @@
 
 from kseq.training.budget import Interrupted
 from kseq.training.devices import use_all_devices
-from kseq.training.last_good import DivergedError
-from kseq.training.pipeline import PairEncoder
+from kseq.training.divergence import DivergedError
+from kseq.training.pair_encoder import PairEncoder
 from kseq.training.replicas import WorkerLostError
 from kseq.training.schedule import Schedule
 

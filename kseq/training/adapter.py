@@ -14,13 +14,14 @@ from keras import ops
 from kseq._keras_internals import DataAdapter
 from kseq.data.batching.feeds import Feed
 from kseq.layers.types import Tensor
-from kseq.training.replicas import JaxReplicas, replicas_of
+from kseq.training.devices import replicas_of
+from kseq.training.replicas import JaxReplicas
 
 BatchSource = Callable[[int], Iterator[Any]]
 """A function that returns an endless iterator of batches, starting at the given index."""
 
 
-def endless(model: keras.Model, feed: Feed, first_step: int) -> "Batches":
+def training_batches(model: keras.Model, feed: Feed, first_step: int) -> "BatchAdapter":
     """Returns the feed's batches from `first_step` on, without end, for `fit`."""
     group_size = accumulation_steps(model)
 
@@ -31,13 +32,13 @@ def endless(model: keras.Model, feed: Feed, first_step: int) -> "Batches":
         batches = _weight_by_targets(model, feed.repeat(first_step + start - offset), group_size)
         return islice(batches, offset, None)
 
-    return Batches(model, read, None)
+    return BatchAdapter(model, read, None)
 
 
-def once(model: keras.Model, feed: Feed, steps: int | None) -> "Batches":
+def evaluation_batches(model: keras.Model, feed: Feed, steps: int | None) -> "BatchAdapter":
     """Returns one epoch of the feed, or its first `steps` batches, for repeated evaluation."""
     batches = list(islice(feed.repeat(), min(len(feed), steps or len(feed))))
-    return Batches(model, lambda start: islice(cycle(batches), start, None), len(batches))
+    return BatchAdapter(model, lambda start: islice(cycle(batches), start, None), len(batches))
 
 
 def accumulation_steps(model: keras.Model) -> int:
@@ -64,12 +65,12 @@ def _with_weights(batch: Any) -> Any:
     return (*batch, np.ones(len(batch[1]), "float32"))[:3]
 
 
-def rows_of(arrays: Any, part: int, parts: int) -> Any:
+def shard_rows(arrays: Any, part: int, parts: int) -> Any:
     """Splits the rows of each array into `parts` equal slices, and returns slice `part`."""
     return keras.tree.map_structure(lambda array: np.array_split(array, parts)[part], arrays)
 
 
-class Batches(DataAdapter):
+class BatchAdapter(DataAdapter):
     """A data adapter for batches whose shapes vary from step to step.
 
     Every worker makes each whole batch, and keeps the rows of its own replicas.
@@ -100,7 +101,7 @@ class Batches(DataAdapter):
         return islice(self._read(0), self._length)
 
     @contextmanager
-    def raising_own_errors(self) -> Iterator[None]:
+    def reraising_data_errors(self) -> Iterator[None]:
         """Returns a context that re-raises an error in the data without TensorFlow's wrapper."""
         try:
             yield
@@ -117,7 +118,9 @@ class Batches(DataAdapter):
         """Returns an iterator over this worker's rows of each batch."""
         batches, replicas = islice(self._padded_batches(0), self._length), self._replicas
         if isinstance(replicas, JaxReplicas):
-            return _prefetch(rows_of(batch, replicas.worker, replicas.workers) for batch in batches)
+            return _prefetch(
+                shard_rows(batch, replicas.worker, replicas.workers) for batch in batches
+            )
         return _prefetch(batches)
 
     def get_tf_dataset(self) -> Any:

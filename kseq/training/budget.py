@@ -70,7 +70,7 @@ class Budget(keras.callbacks.Callback):
             yield
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-        if self.replicas.highest(self._got_ctrl_c)[0]:  # Pressed during the last step.
+        if self.replicas.max_over_workers(self._got_ctrl_c)[0]:  # Pressed during the last step.
             raise Interrupted
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
@@ -89,7 +89,7 @@ class Budget(keras.callbacks.Callback):
         self.steps += self._stride
         if self._start_time is None:  # The first step is mostly tracing, so it is not timed.
             self._start_time = time.monotonic() - self.seconds
-        self.seconds, pressed = self.replicas.highest(
+        self.seconds, pressed = self.replicas.max_over_workers(
             time.monotonic() - self._start_time, self._got_ctrl_c
         )
         self._interrupted = bool(pressed)

@@ -4,18 +4,17 @@ import json
 import time
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 
 from kseq.data.files import PathLike, remove_scratch, replacing
 from kseq.training.adapter import accumulation_steps
-from kseq.training.best import Snapshot
+from kseq.training.budget import Budget
+from kseq.training.devices import replicas_of
+from kseq.training.early_stopping import KeepBest, Snapshot
 from kseq.training.state import finite_state, run_variables, set_state
-
-if TYPE_CHECKING:
-    from kseq.training.run import Run
 
 INTERVAL_SECONDS = 20.0
 _MAX_TIME_SHARE = 0.02  # Saving takes at most this share, so a large model is saved less often.
@@ -30,18 +29,28 @@ class Checkpoint(keras.callbacks.Callback):
     Args:
         path: The checkpoint file.
         data_fingerprint: A string that identifies the run's batches.
-        run: The run to save and restore.
+        budget, best: The run's progress and its best weights, which are saved and restored.
+        first_batch: The place in the data at which the run began. `restore` updates it.
     """
 
-    def __init__(self, path: PathLike, data_fingerprint: str, run: "Run") -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        data_fingerprint: str,
+        model: keras.Model,
+        budget: Budget,
+        best: KeepBest,
+        first_batch: int,
+    ) -> None:
         super().__init__()
-        self.path, self.run = Path(path), run
-        self.set_model(run.model)
-        shapes = [list(variable.shape) for variable in run_variables(run.model)]
-        method = _training_method(run.model)
-        self._identity = [data_fingerprint, accumulation_steps(run.model), shapes, method]
-        self._starting_point = run.model.starting_point()
-        self._compiled_rate = float(keras.ops.convert_to_numpy(run.model.optimizer.learning_rate))
+        self.path, self.budget, self.best = Path(path), budget, best
+        self.replicas, self.first_batch = replicas_of(model), first_batch
+        self.set_model(model)
+        shapes = [list(variable.shape) for variable in run_variables(model)]
+        method = _training_method(model)
+        self._identity = [data_fingerprint, accumulation_steps(model), shapes, method]
+        self._starting_point = model.starting_point()
+        self._compiled_rate = float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
         self._next_save_time = time.monotonic() + INTERVAL_SECONDS
 
     def restore(self) -> None:
@@ -51,10 +60,10 @@ class Checkpoint(keras.callbacks.Callback):
             ValueError: If the file is no checkpoint, belongs to another run, or is not the same
                 for all workers.
         """
-        if self.run.replicas.is_chief:
+        if self.replicas.is_chief:
             remove_scratch(self.path)
         state, arrays = self._read() if self.path.exists() else (None, {})
-        if not self.run.replicas.all_equal(state):
+        if not self.replicas.all_equal(state):
             raise ValueError(f"The workers differ in {self.path}. All need the same checkpoint.")
         if state is None:
             return
@@ -64,7 +73,7 @@ class Checkpoint(keras.callbacks.Callback):
                 "objective or validation. Repeat its settings to resume it, or delete the file to "
                 "start anew."
             )
-        model, best = self.model, self.run.best
+        model, best = self.model, self.best
         values = [arrays[f"variable/{n}"] for n in range(len(run_variables(model)))]
         best.snapshots = [
             Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
@@ -80,8 +89,8 @@ class Checkpoint(keras.callbacks.Callback):
         is_settable = isinstance(model.optimizer.learning_rate, keras.Variable)
         if is_settable and state["compiled_rate"] != self._compiled_rate:  # The user changed it.
             model.optimizer.learning_rate = self._compiled_rate
-        self.run.first_batch = state["first_batch"]
-        self.run.budget.resume(state["steps"], state["seconds"])
+        self.first_batch = state["first_batch"]
+        self.budget.resume(state["steps"], state["seconds"])
         best.best_loss, best.best_step, best.bad_epochs = state["best"]
 
     def _has_saved_weights(self, values: list[np.ndarray]) -> bool:
@@ -91,7 +100,7 @@ class Checkpoint(keras.callbacks.Callback):
         current = model.get_weights()
         trainable = [i for i, weight in enumerate(model.weights) if weight.trainable]
         last = [stored[id(weight)] for weight in model.weights]
-        candidates = [last, *self.run.best.candidates()]
+        candidates = [last, *self.best.candidates()]
         return any(all(np.array_equal(c[i], current[i]) for i in trainable) for c in candidates)
 
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -105,14 +114,14 @@ class Checkpoint(keras.callbacks.Callback):
 
     def save(self) -> None:
         """Writes the file, unless this worker is not the chief or a variable is not finite."""
-        started, budget, best = time.monotonic(), self.run.budget, self.run.best
-        if not self.run.replicas.is_chief or (values := finite_state(self.model)) is None:
+        started, budget, best = time.monotonic(), self.budget, self.best
+        if not self.replicas.is_chief or (values := finite_state(self.model)) is None:
             return
         state = {
             "run": self._identity,
             "starting_point": self._starting_point,
             "compiled_rate": self._compiled_rate,
-            "first_batch": self.run.first_batch,
+            "first_batch": self.first_batch,
             "steps": budget.steps,
             "seconds": budget.seconds,
             "best": [best.best_loss, best.best_step, best.bad_epochs],

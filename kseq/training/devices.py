@@ -4,6 +4,9 @@ import os
 
 import keras
 
+from kseq._keras_internals import model_strategy
+from kseq.training.replicas import JaxReplicas, Replicas
+
 _COORDINATOR_VARIABLES = ("KERAS_DISTRIBUTION_JOB_ADDRESSES", "JAX_COORDINATOR_ADDRESS")
 
 
@@ -55,3 +58,17 @@ def gpu_generation() -> int | None:
         details = map(tf.config.experimental.get_device_details, gpus)
         versions = [detail.get("compute_capability", [0]) for detail in details]
     return min((int(major) if str(major).isdigit() else 0 for major, *_ in versions), default=None)
+
+
+def replicas_of(model: keras.Model) -> Replicas:
+    """Returns the replicas of the model's `tf.distribute` strategy, or of the JAX distribution."""
+    if keras.backend.backend() == "jax":
+        distribution = keras.distribution.distribution()
+        return JaxReplicas(distribution) if distribution else Replicas()
+    import tensorflow as tf
+
+    from kseq.training.strategy import StrategyReplicas
+
+    if model_strategy(model) is None and not tf.distribute.has_strategy():
+        return Replicas()
+    return StrategyReplicas(model.distribute_strategy)

@@ -23,7 +23,7 @@ class Fingerprints:
     def __init__(self, variables: Iterable[keras.Variable]) -> None:
         self._initial = [(variable, fingerprint(variable)) for variable in variables]
 
-    def of_changed(self) -> str:
+    def checksum_of_changes(self) -> str:
         """Returns a checksum of the variables that have changed since then, or "" if none has."""
         checksums = [(fingerprint(variable), initial) for variable, initial in self._initial]
         changed = [(index, new) for index, (new, old) in enumerate(checksums) if new != old]

@@ -38,7 +38,7 @@ _SPARSE_METRICS = (metrics.Accuracy, metrics.IoU, metrics.SparseCategoricalCross
 _AUTO_NAMES = ("accuracy", "acc")  # Keras chooses the right metric from the shapes.
 
 
-def adapted(metric: Any) -> Any:
+def adapt_metric(metric: Any) -> Any:
     """Wraps a metric, or its name, in `FromLogits` if it cannot take class ids and logits."""
     is_name = isinstance(metric, str)
     resolved = metrics.get(metric) if is_name and metric not in _AUTO_NAMES else metric

@@ -64,7 +64,7 @@ class ScoreOutputs(keras.callbacks.Callback):
             scores = self.score()
         values = (getattr(scores, name.removeprefix("val_")) for name in self.names)
         # Two GPUs may break a tie differently, but their workers must stop together.
-        return dict(zip(self.names, self.replicas.highest(*values), strict=True))
+        return dict(zip(self.names, self.replicas.max_over_workers(*values), strict=True))
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         if logs and "val_loss" in logs:

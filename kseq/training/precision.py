@@ -57,6 +57,6 @@ def training_in_bfloat16(model: keras.Model, enabled: bool | None) -> Iterator[N
         model.train_function = model.test_function = None
 
 
-def in_own_precision(model: keras.Model) -> AbstractContextManager[None]:
+def in_original_precision(model: keras.Model) -> AbstractContextManager[None]:
     """Returns a context that suspends `training_in_bfloat16`, so a model is saved as float32."""
     return computing_in(model, "float32" if id(model) in _TRAINING_IN_BFLOAT16 else None)

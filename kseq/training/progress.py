@@ -14,7 +14,7 @@ from kseq.training.budget import Budget
 
 
 @contextmanager
-def showing(budget: Budget, enabled: bool) -> Iterator[list[keras.callbacks.Callback]]:
+def progress_callbacks(budget: Budget, enabled: bool) -> Iterator[list[keras.callbacks.Callback]]:
     """Returns a context that gives the callbacks that display a run, or none unless `enabled`.
 
     The terminal is restored however the run ends.

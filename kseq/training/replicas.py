@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq._keras_internals import TF_STRATEGY_STACK, TF_VARIABLE_CREATOR_STACK, model_strategy
+from kseq._keras_internals import TF_STRATEGY_STACK, TF_VARIABLE_CREATOR_STACK
 from kseq.layers.types import Tensor
 from kseq.training.patching import patched
 
@@ -52,15 +52,15 @@ class Replicas:
         """
         return nullcontext()
 
-    def total(self, value: Tensor) -> Tensor:
+    def sum_over_replicas(self, value: Tensor) -> Tensor:
         """Returns the sum of `value` over the replicas. Call it inside a step."""
         return value
 
-    def reducible(self, logs: dict[str, Tensor]) -> dict[str, Tensor]:
+    def reducible_logs(self, logs: dict[str, Tensor]) -> dict[str, Tensor]:
         """Returns a step's `logs` in a form that Keras can average over the workers."""
         return logs
 
-    def highest(self, *values: float) -> list[float]:
+    def max_over_workers(self, *values: float) -> list[float]:
         """Returns each value's maximum over the workers, all of which must call this.
 
         Workers that decided by their own clocks would take different steps, and wait for ever.
@@ -70,7 +70,7 @@ class Replicas:
     def all_equal(self, value: object) -> bool:
         """Returns whether all workers have the same `value`. All of them must call this."""
         digest = zlib.crc32(repr(value).encode()) % 2**24  # A float32 holds 24 bits exactly.
-        highest, lowest = self.highest(digest, -digest)
+        highest, lowest = self.max_over_workers(digest, -digest)
         return highest == -lowest
 
     def _all_gather(self, values: Sequence[float]) -> np.ndarray:
@@ -103,20 +103,6 @@ class JaxReplicas(Replicas):
         from jax.experimental import multihost_utils
 
         return np.asarray(multihost_utils.process_allgather(np.array(values, "float32")))
-
-
-def replicas_of(model: keras.Model) -> Replicas:
-    """Returns the replicas of the model's `tf.distribute` strategy, or of the JAX distribution."""
-    if keras.backend.backend() == "jax":
-        distribution = keras.distribution.distribution()
-        return JaxReplicas(distribution) if distribution else Replicas()
-    import tensorflow as tf
-
-    from kseq.training.strategy import StrategyReplicas
-
-    if model_strategy(model) is None and not tf.distribute.has_strategy():
-        return Replicas()
-    return StrategyReplicas(model.distribute_strategy)
 
 
 @contextmanager

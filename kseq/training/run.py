@@ -8,11 +8,11 @@ import keras
 
 from kseq.data.files import PathLike
 from kseq.training.adapter import accumulation_steps
-from kseq.training.best import KeepBest
 from kseq.training.budget import Budget, Interrupted
 from kseq.training.checkpoint import Checkpoint
-from kseq.training.last_good import DivergedError, DivergenceGuard
-from kseq.training.replicas import replicas_of
+from kseq.training.devices import replicas_of
+from kseq.training.divergence import DivergedError, DivergenceGuard
+from kseq.training.early_stopping import KeepBest
 from kseq.training.schedule import FollowSchedule
 from kseq.training.state import set_state
 
@@ -104,8 +104,11 @@ class Run:
             if not self.replicas.all_equal(plan):
                 raise ValueError("The workers differ in their data or settings. Give all the same.")
         if checkpoint is not None:
-            self._checkpoint = Checkpoint(checkpoint, data_fingerprint(), self)
+            self._checkpoint = Checkpoint(
+                checkpoint, data_fingerprint(), self.model, self.budget, self.best, self.first_batch
+            )
             self._checkpoint.restore()
+            self.first_batch = self._checkpoint.first_batch
 
     def _settings(self) -> list[object]:
         """Returns the settings that must be the same on all workers."""
@@ -135,7 +138,7 @@ class Run:
         return range(first, math.ceil(min(budget.max_steps / budget.steps_per_epoch, _MAX_EPOCHS)))
 
     @contextmanager
-    def ending_with_the_best(self, validate: Callable[[], float]) -> Iterator[None]:
+    def restoring_best_weights(self, validate: Callable[[], float]) -> Iterator[None]:
         """Returns a context for Keras's loop that leaves the model with its best weights.
 
         That also holds after Ctrl-C or divergence. `validate` returns the monitored value for the

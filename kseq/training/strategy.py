@@ -46,11 +46,11 @@ class StrategyReplicas(Replicas):
         except _RPC_ERRORS as error:
             raise WorkerLostError(WORKER_LOST) from error
 
-    def total(self, value: Tensor) -> Tensor:
+    def sum_over_replicas(self, value: Tensor) -> Tensor:
         context = tf.distribute.get_replica_context()
         return context.all_reduce("sum", value) if context else value
 
-    def reducible(self, logs: dict[str, Tensor]) -> dict[str, Tensor]:
+    def reducible_logs(self, logs: dict[str, Tensor]) -> dict[str, Tensor]:
         in_a_step = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
         if self.workers == 1 or not in_a_step:
             return logs

@@ -10,8 +10,8 @@ from kseq.data.batching.datasets import is_dataset
 from kseq.data.batching.feeds import Batching
 from kseq.data.pairs.files import PairFiles
 from kseq.training import adapter
+from kseq.training.devices import replicas_of
 from kseq.training.monitor import SCORES, ScoreOutputs, monitored_scores, resolve_monitor, set_modes
-from kseq.training.replicas import replicas_of
 
 
 class Validation:
@@ -37,7 +37,7 @@ class Validation:
     ) -> None:
         self._model = model
         self.monitor = resolve_monitor(monitor, callbacks)
-        self.batches: adapter.Batches | None = None
+        self.batches: adapter.BatchAdapter | None = None
         self.callbacks: list[ScoreOutputs] = []
         if data is None:
             if self.monitor != "val_loss":
@@ -50,7 +50,7 @@ class Validation:
         set_modes(callbacks)
         batching = replace(batching, seed=None, purpose="validation")
         self._feed = model.feed(x, y, batching, steps, weights)
-        self.batches = adapter.once(model, self._feed, steps)
+        self.batches = adapter.evaluation_batches(model, self._feed, steps)
 
     def fingerprint(self) -> str:
         """Returns a string that is equal for two validations whose results can be compared."""

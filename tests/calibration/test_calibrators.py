@@ -4,8 +4,8 @@ import pytest
 from keras import ops
 
 from kseq.calibration import CoverageEntropy, MmceLoss, Temperature, mmce
-from kseq.calibration.calibrators import Focus
-from kseq.calibration.fitting import Forced, fit_calibrator
+from kseq.calibration.calibrators import AttentionSummary
+from kseq.calibration.fitting import TeacherForcedPair, fit_calibrator
 from kseq.metrics import Reliability
 from kseq.objectives import Likelihood
 from tests.helpers import assert_close, normal
@@ -56,34 +56,36 @@ def test_mmce_trains_a_plain_classifier_that_reloads(tmp_path):
 
 def test_temperature_is_recovered_from_a_large_vocabulary():
     scores = log_softmax(5 * normal(4000, 500))
-    pair = Forced(drawn(scores / 2), scores, None, None)
+    pair = TeacherForcedPair(drawn(scores / 2), scores, None, None)
     assert fit_calibrator(Temperature, [pair], 2).temperature == pytest.approx(2, abs=0.06)
 
 
 def test_coverage_and_entropy_follow_their_formulas():
     attention = ops.array([[[0.5, 0.25, 0.25, 0], [0.5, 0.5, 0, 0]]])
-    focus = Focus.of_outputs(attention, ops.array([[True, True, True, False]]))
+    focus = AttentionSummary.of_outputs(attention, ops.array([[True, True, True, False]]))
     assert_close(focus.coverage[0, :, 0], [1 / 3, 2 / 3])
     assert_close(focus.entropy[0, :, 0], np.log(2) * np.array([1.5, 1]))
     calibrator = CoverageEntropy(
         (1, 1, 1, 2, 1, 1, 1), (0.693147, 0), 0, steepness=10, threshold=0.8
     )
     logits = calibrator.logits(
-        np.float32([0, -0.5, -2, -4]), np.float32([1, 0, 0, 0]), Focus(0.3, 1.0)
+        np.float32([0, -0.5, -2, -4]), np.float32([1, 0, 0, 0]), AttentionSummary(0.3, 1.0)
     )
     assert_close(logits, [-5.007, -1, -6, -12], atol=1e-3)
 
 
 def test_the_fit_finds_a_temperature_that_depends_on_entropy_and_an_early_end():
     scores = log_softmax(3 * normal(6000, 30))
-    focus = Focus(
+    focus = AttentionSummary(
         *np.random.default_rng(1).uniform(0, [[[1]], [[3]]], (2, 6000, 1)).astype("float32")
     )
     truth = CoverageEntropy((1.5,) * 7, (-0.3, 0), 2.0, steepness=8, threshold=0.6)
-    wanted = ops.convert_to_numpy(truth.calibrated(scores, 2, focus))
-    fitted = fit_calibrator(CoverageEntropy, [Forced(drawn(wanted), scores, None, focus)], 2)
+    wanted = ops.convert_to_numpy(truth.calibrate(scores, 2, focus))
+    fitted = fit_calibrator(
+        CoverageEntropy, [TeacherForcedPair(drawn(wanted), scores, None, focus)], 2
+    )
 
     def divergence(log_probabilities):
         return (np.exp(wanted) * (wanted - ops.convert_to_numpy(log_probabilities))).sum(1).mean()
 
-    assert divergence(fitted.calibrated(scores, 2, focus)) < 0.005 < 0.05 < divergence(scores)
+    assert divergence(fitted.calibrate(scores, 2, focus)) < 0.005 < 0.05 < divergence(scores)

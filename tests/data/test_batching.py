@@ -9,7 +9,7 @@ from kseq.data.batching.batcher import Batcher, bucket_length
 from kseq.data.batching.feeds import Batching
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.networks import RecurrentDecoder, RecurrentEncoder
-from kseq.tasks.seq2seq.data.packed import PackedPairs, PairFeed
+from kseq.tasks.seq2seq.data.packed import PackedPairs
 
 
 def random_pairs(seed):
@@ -38,9 +38,7 @@ def test_buckets_are_few_and_tight():
 @pytest.mark.parametrize("static", [False, True])
 def test_an_epoch_holds_every_pair_once_within_the_token_limit(seed, static):
     pairs = random_pairs(seed)
-    feed = PairFeed(
-        PackedPairs.of(pairs), SpecialIds(), Batching(60, seed=seed, static_shapes=static)
-    )
+    feed = PackedPairs.of(pairs).feed(SpecialIds(), Batching(60, seed=seed, static_shapes=static))
     batches = list(itertools.islice(feed.repeat(len(feed)), len(feed)))
     assert unpadded(batches) == sorted(pairs)
     for (sources, _), expected in batches:

@@ -303,7 +303,7 @@ class TestForecasts:
         for name in ("quantiles", "total", "mean"):
             steps = [step[name] for step in found["steps"]]
             assert_close(steps, getattr(expected, name)[series, leads])
-        walls = expected.panel.wall(expected.series[[series]], expected.steps[series, leads])
+        walls = expected.panel.wall_times(expected.series[[series]], expected.steps[series, leads])
         times = [step["time"] for step in found["steps"]]
         dated = expected.schema.frequency.dated
         assert np.array(times, "datetime64[s]" if dated else int).astype(int).tolist() == [*walls]

@@ -258,7 +258,7 @@ class TestForecast:
             expected.update(windows)
             return LastValue(schema).run_windows(windows)
 
-        Forecast.of(schema, table, run).checked(strict=True)
+        Forecast.from_data(schema, table, run).checked(strict=True)
         spy = """(async () => {
           const calls = [], empty = new Float32Array(1000);
           const outputs = { quantiles: empty, total: empty, mean: empty, status: [0] };

@@ -11,19 +11,19 @@ from tests.helpers import assert_close
 
 
 def test_a_slot_that_is_reused_moves_halfway_to_the_query():
-    memory = Memory.empty(2).written(np.array([[1.0, 0.0]]), [7], [0.9])
-    assert len(memory.written(np.array([[0.6, 0.8]]), [7], [0.9]).keys) == 2
+    memory = Memory.empty(2).with_slots(np.array([[1.0, 0.0]]), [7], [0.9])
+    assert len(memory.with_slots(np.array([[0.6, 0.8]]), [7], [0.9]).keys) == 2
     assert_close(
-        memory.written(np.array([[0.6, 0.8]]), [7], [0.9], merge_cosine=0.5).keys,
+        memory.with_slots(np.array([[0.6, 0.8]]), [7], [0.9], merge_cosine=0.5).keys,
         [[0.8944, 0.4472]],
         1e-4,
     )
 
 
 def test_scores_are_untouched_out_of_reach_and_stay_a_distribution():
-    memory = Memory.empty(2).written(np.eye(2), [1, 2], [0.955, 0.9])
+    memory = Memory.empty(2).with_slots(np.eye(2), [1, 2], [0.955, 0.9])
     scores, queries = ops.log(ops.array([[0.7, 0.2, 0.1]] * 3)), [[0.8, 0.6], [0.96, 0.28], [0, 1]]
-    corrected = ops.exp(memory.corrected(scores, ops.array(queries)))
+    corrected = ops.exp(memory.correct_scores(scores, ops.array(queries)))
     assert_close(corrected, [[0.7, 0.2, 0.1], [0.35, 0.6, 0.05], [0, 0, 1]], atol=0.002)
 
 

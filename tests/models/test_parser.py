@@ -10,7 +10,7 @@ from kseq.data import TreeCodec, as_tree
 from kseq.metrics import bracket_scores
 from kseq.networks import RecurrentEncoder, TreeDecoder
 from kseq.search import Beam, Greedy, Scorer
-from kseq.search.trees import well_formed
+from kseq.search.trees import with_tree_constraint
 from kseq.tasks.parse.contract import number_trees
 from kseq.tasks.parse.data.codec import CLOSE
 from kseq.tasks.parse.data.trees import read_trees
@@ -68,7 +68,7 @@ def scorer_for(lengths, limits, scores):
         max_length=max(limits) + 1,
         attends=False,
     )
-    return well_formed(scorer, CLOSE, WORD, ops.array(limits, "int32"))
+    return with_tree_constraint(scorer, CLOSE, WORD, ops.array(limits, "int32"))
 
 
 def outputs_of(found, row):

@@ -9,7 +9,7 @@ from keras import ops
 
 from kseq.search import Ban, Beam, Exact, Greedy, Mbr, NoRepeats, OneOf, Sampling
 from kseq.search.violations import find_violations
-from kseq.search.wrapping import ensemble, forced
+from kseq.search.wrapping import ensemble_scorer, with_forced_prefixes
 from tests.search.table_model import END, PAD, TableModel, prefix_number
 
 WIDE = Beam(32, 0.6, num_results=3)
@@ -59,7 +59,9 @@ def test_a_rule_that_leaves_nothing_gives_no_result(search):
 def test_each_source_has_its_own_prefix():
     prefixes, model = [(4, 3), (), (3,)], TableModel(batch=3, max_length=5)
     padded = ops.array([[*one, PAD, PAD][:2] for one in prefixes], "int32")
-    for source, found in enumerate(model.search(WIDE, wrap=partial(forced, prefixes=padded))):
+    for source, found in enumerate(
+        model.search(WIDE, wrap=partial(with_forced_prefixes, prefixes=padded))
+    ):
         start = prefixes[source]
         scored = []
         for _, tokens in model.ranked(source, WIDE):
@@ -73,7 +75,9 @@ def test_each_source_has_its_own_prefix():
 def test_an_ensemble_averages_probabilities_at_each_step():
     first, second, mean = (TableModel(6, 4, seed) for seed in (0, 1, 0))
     mean.scores = np.logaddexp(first.scores, second.scores) - np.log(2)
-    joined = first.search(WIDE, wrap=lambda one: ensemble([one, second.scorer(list(range(6)))]))
+    joined = first.search(
+        WIDE, wrap=lambda one: ensemble_scorer([one, second.scorer(list(range(6)))])
+    )
     for source, found in enumerate(joined):
         expected = mean.ranked(source, WIDE)[:3]
         assert [one.score for one in found] == pytest.approx([s for s, _ in expected], abs=1e-4)
@@ -115,7 +119,7 @@ def driven(model, search):
         return [(row, {name: found[name][row] for name in found}) for row in range(len(sources))]
 
     return dict(
-        search.drive(run, list(range(len(model.scores))), lambda ids: " ".join(map(str, ids)))
+        search.run_on_host(run, list(range(len(model.scores))), lambda ids: " ".join(map(str, ids)))
     )
 
 

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from kseq.training.best import KeepBest
+from kseq.training.early_stopping import KeepBest
 
 
 def run(values, loss, count=3, patience=None, steps_an_epoch=100):

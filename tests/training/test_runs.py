@@ -195,5 +195,5 @@ def test_an_objectives_weights_are_trained_and_saved_and_go_with_it(tmp_path):
 
 def test_batches_start_no_tuner_for_the_end_of_a_run_to_wait_for():
     model = new_model()
-    batches = adapter.once(model, model.feed(*DATA, Batching(100)), None)
+    batches = adapter.evaluation_batches(model, model.feed(*DATA, Batching(100)), None)
     assert batches.get_tf_dataset().options().autotune.enabled is False

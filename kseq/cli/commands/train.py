@@ -154,7 +154,7 @@ class Train(ReadsFiles):
 
         from kseq.data.files import remove_scratch, writing_to
         from kseq.training import DivergedError, Interrupted, WorkerLostError
-        from kseq.training.replicas import replicas_of
+        from kseq.training.devices import replicas_of
 
         replicas, out = replicas_of(model), self.out
         checkpoint = self._checkpoint()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kseq.data.tables import TableFile, plain_name
+from kseq.data.tables import TableFile, normalize_column_name
 
 _DEFAULT = ("source", "target")
 _SOURCES = {"source", "src", "input", "term", "original", "question", "prompt", "instruction"}
@@ -44,12 +44,12 @@ def pair_columns(file: TableFile, columns: str | Sequence[str] | None) -> list[s
     A first row is a header if two of its cells are made of the usual words for such columns, or
     of the names of different languages. One that may be a header or a pair is refused.
     """
-    if names := file.named(columns):
+    if names := file.requested_columns(columns):
         return names
     if file.has_columns(_DEFAULT):
         return list(_DEFAULT)
-    for row in file.opening_rows():
-        others = [name for name in row if plain_name(name) not in _NO_SIDE]
+    for row in file.header_candidates():
+        others = [name for name in row if normalize_column_name(name) not in _NO_SIDE]
         # Beside the texts, a column such as source_lang has only their language's code.
         known = [
             name
@@ -100,5 +100,5 @@ def _suggests_header(name: str) -> bool:
 def _words(name: str) -> set[str]:
     # A region or a script may follow a language, as in en-US and deu_Latn; or a number a name.
     bare = re.sub(r"(?<=\b[a-z]{2})[-_][A-Z]{2}\b|(?<=[a-z])(-[a-z]{2}|_Latn|_?[12])$", "", name)
-    words = re.sub(r"[()-]", " ", plain_name(bare)).split()
+    words = re.sub(r"[()-]", " ", normalize_column_name(bare)).split()
     return {word if word in _LANGUAGES else word.removesuffix("s") for word in words}

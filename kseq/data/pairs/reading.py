@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kseq.data.files import PathLike
 from kseq.data.pairs.header import pair_columns
-from kseq.data.tables import Row, TableFile, UsualColumns, cells_by_line
+from kseq.data.tables import Row, TableFile, TrainingColumns, cells_by_line
 from kseq.data.text import InputFile, Lines
 
 _TITLE_ROWS = 5
@@ -58,7 +58,7 @@ class Corpus:
         self._files: TableFile | list[Lines]
         if target_path is None:
             self._files = TableFile(path, encoding, sheet)
-        elif split or (columns and not isinstance(columns, UsualColumns)):
+        elif split or (columns and not isinstance(columns, TrainingColumns)):
             raise ValueError("--columns and --split are for one table, not for two parallel files.")
         else:
             self._files = [Lines(InputFile(side), encoding) for side in (path, target_path)]

@@ -5,15 +5,15 @@ the part of a sheet between its header and its footnotes. A `TableFile` finds th
 the columns which a task asks for. Interpreting the cells is left to the task.
 """
 
-from kseq.data.tables.cells import UsualColumns, find_column_index, plain_name
+from kseq.data.tables.cells import TrainingColumns, find_column_index, normalize_column_name
 from kseq.data.tables.file import Row, TableFile, cells_by_line, has_table_suffix
 
 __all__ = [
     "Row",
     "TableFile",
-    "UsualColumns",
+    "TrainingColumns",
     "cells_by_line",
     "find_column_index",
     "has_table_suffix",
-    "plain_name",
+    "normalize_column_name",
 ]

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-Columns = str | Sequence[str] | None
+ColumnNames = str | Sequence[str] | None
 """Column names, as a list or as one comma-separated string."""
 
 CellKind = Literal["empty", "numeric", "text"]
@@ -24,7 +24,7 @@ class UnreadableCell(str):
     __slots__ = ()
 
 
-class UsualColumns(str):
+class TrainingColumns(str):
     """The names of the columns that a model was trained on, such as "review,stars".
 
     Unlike names that the user gives, they are optional: a table that lacks them is read by the
@@ -34,13 +34,13 @@ class UsualColumns(str):
     __slots__ = ()
 
 
-def plain_name(name: object) -> str:
+def normalize_column_name(name: object) -> str:
     """Returns a column name in a normal form that ignores case, underscores, spacing and quotes."""
     text = unicodedata.normalize("NFC", as_text(name)).strip('\N{BYTE ORDER MARK}" ')
     return " ".join(text.replace("_", " ").casefold().split())
 
 
-def listed_names(columns: Columns) -> list[str]:
+def parse_column_names(columns: ColumnNames) -> list[str]:
     """Returns column names as a list, splitting a string at its commas."""
     names = columns.split(",") if isinstance(columns, str) and columns else columns
     return [name.strip() for name in names or ()]
@@ -53,7 +53,11 @@ def find_column_index(names: Sequence[str], name: str) -> int:
         ValueError: If no column matches, or several do.
     """
     matches = [i for i, header in enumerate(names) if header == name]
-    matches = matches or [i for i in range(len(names)) if plain_name(names[i]) == plain_name(name)]
+    matches = matches or [
+        i
+        for i in range(len(names))
+        if normalize_column_name(names[i]) == normalize_column_name(name)
+    ]
     if len(matches) > 1:
         raise ValueError(f"The table has {len(matches)} columns named {name}. Rename the others.")
     if not matches:

@@ -107,7 +107,7 @@ class Delimited(Sheet):
                 rows.extend(itertools.islice(reader, BLOCK_ROWS))
             except csv.Error as error:
                 raise ValueError(
-                    f"{self.place(_start_lines(first, rows)[-1])}: a quotation mark is never "
+                    f"{self.location(_start_lines(first, rows)[-1])}: a quotation mark is never "
                     f"closed, or text follows its close ({error}). Close its quotes at the cell's "
                     "end, and double each quotation mark inside it."
                 ) from error
@@ -132,7 +132,7 @@ class Delimited(Sheet):
                 if "\n" in cell and _contains_rows(cell, index, columns, shortest, self.separator):
                     last = line + _count_line_breaks(row)
                     raise ValueError(
-                        f"{self.place(line)}: quotation marks join the lines up to {last} into "
+                        f"{self.location(line)}: quotation marks join the lines up to {last} into "
                         "one cell, but they look like rows. Remove the stray quotation marks or, "
                         "if it is one cell, its line breaks."
                     )
@@ -174,7 +174,7 @@ class Delimited(Sheet):
                     has_numbers[count] = any(map(_NUMBER.fullmatch, cells))
                 if has_numbers[count]:
                     raise ValueError(
-                        f"{self.place(line)} has {count} cells and other rows have more, so its "
+                        f"{self.location(line)} has {count} cells and other rows have more, so its "
                         f"last number may belong to either column. Give each row {width} cells, "
                         "and put quotes around a cell that holds the separator."
                     )
@@ -191,13 +191,13 @@ class Delimited(Sheet):
             for line, row in zip(*block, strict=True):
                 if len(row) > count and row[count] in ends and row[count - 1] not in ends:
                     raise ValueError(
-                        f"{self.place(line)} has {row[count]!r:.40} one column further than other "
+                        f"{self.location(line)} has {row[count]!r:.40} one column further than other "
                         f"rows do. Put quotes around a cell that holds {self.separator!r}."
                     )
 
     def _extra_cells_error(self, line: int, width: int) -> ValueError:
         return ValueError(
-            f"{self.place(line)} has more cells than the header, which has {width}. "
+            f"{self.location(line)} has more cells than the header, which has {width}. "
             f"Put quotes around a cell that holds the separator {self.separator!r}."
         )
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from kseq.data.files import PathLike
 from kseq.data.tables.cells import (
-    Columns,
+    ColumnNames,
+    TrainingColumns,
     UnreadableCell,
-    UsualColumns,
     as_text,
     cell_kinds,
     find_column_index,
     is_blank,
-    listed_names,
-    plain_name,
+    normalize_column_name,
+    parse_column_names,
 )
 from kseq.data.tables.delimited import SEPARATORS, Delimited
 from kseq.data.tables.sheet import Sheet
@@ -40,11 +40,11 @@ class Row(NamedTuple):
     cells: list[str]
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         """The row's file and line, as error messages cite them."""
-        return self.sheet.place(self.line)
+        return self.sheet.location(self.line)
 
-    def named_file(self) -> Path | None:
+    def linked_path(self) -> Path | None:
         """Returns the first cell as a path from the table's folder, or `None` if it is empty."""
         name = self.cells[0].strip().replace("\\", "/")
         return Path(self.sheet.path).parent / name if name else None
@@ -98,24 +98,27 @@ class TableFile:
 
     def has_columns(self, columns: Iterable[str]) -> bool:
         """Returns whether any sheet has a header with all of `columns`."""
-        requested = set(map(plain_name, columns))
+        requested = set(map(normalize_column_name, columns))
         return any(Table(sheet, requested).matched == requested for sheet in self.sheets)
 
-    def named(self, columns: Columns, count: int = 2) -> list[str]:
+    def requested_columns(self, columns: ColumnNames, count: int = 2) -> list[str]:
         """Returns the first `count` names in `columns`, or `[]` if the task's defaults apply.
 
-        The defaults apply if no names are given, or if they are `UsualColumns` that the file lacks.
+        The defaults apply if no names are given, or if the file lacks the `TrainingColumns`.
         """
-        names = listed_names(columns)
-        if isinstance(columns, UsualColumns):
+        names = parse_column_names(columns)
+        if isinstance(columns, TrainingColumns):
             return names[:count] if len(names) >= count and self.has_columns(names[:count]) else []
-        if names and not count <= len(set(map(plain_name, names)) - {""}) == len(names) <= 2:
+        if (
+            names
+            and not count <= len(set(map(normalize_column_name, names)) - {""}) == len(names) <= 2
+        ):
             raise ValueError(
                 f"Name two columns, the input's and then the target's; not {columns!r}."
             )
         return names[:count]
 
-    def opening_rows(self) -> Iterator[list[str]]:
+    def header_candidates(self) -> Iterator[list[str]]:
         """Yields each sheet's first row with several non-empty cells, which may be a header."""
         for sheet in self.sheets:
             rows = (
@@ -133,18 +136,18 @@ class TableFile:
         Raises:
             ValueError: If the file is empty, or a sheet looks like more rows but lacks a column.
         """
-        requested = set(map(plain_name, columns))
+        requested = set(map(normalize_column_name, columns))
         tables = [Table(sheet, requested) for sheet in self.sheets]
         best = max(tables, key=lambda table: table.rank, default=None)
-        if best is None or not any(best.plain_names):
+        if best is None or not any(best.normalized_names):
             raise ValueError(f"{self.path} has no table: it is empty.")
         if self.lines:
             return [best]
-        required = best.matched or set(best.plain_names)
-        chosen = [table for table in tables if required.issubset(table.plain_names)]
+        required = best.matched or set(best.normalized_names)
+        chosen = [table for table in tables if required.issubset(table.normalized_names)]
         for table in tables if best.matched == requested else ():
             if table not in chosen and _looks_like_continuation(best, table):
-                missing = min(required - set(table.plain_names))
+                missing = min(required - set(table.normalized_names))
                 raise ValueError(
                     f"{self.path}: the sheet {table.sheet.name!r} looks like more rows of "
                     f"{best.sheet.name!r}, but has no column {missing}. "
@@ -171,8 +174,10 @@ class TableFile:
             try:
                 indices = [find_column_index(table.names, name) for name in columns]
             except ValueError as error:
-                raise ValueError(f"{table.sheet.place(table.header_line)}: {error}") from error
-            column = table.plain_names.index("split") if "split" in table.plain_names else None
+                raise ValueError(f"{table.sheet.location(table.header_line)}: {error}") from error
+            column = (
+                table.normalized_names.index("split") if "split" in table.normalized_names else None
+            )
             for block in table.blocks():
                 for line, cells in zip(*block, strict=True):
                     row = _text_row(table.sheet, line, cells, indices)
@@ -207,7 +212,7 @@ class TableFile:
                         cells[:left] + cells[left + width :]
                     ):
                         raise ValueError(
-                            f"{sheet.place(line)}: expected {width} columns, "
+                            f"{sheet.location(line)}: expected {width} columns, "
                             f"found {len(cells) - left}. {advice}"
                         )
                     else:
@@ -228,8 +233,8 @@ def _count_leading_empty(kinds: Sequence[str]) -> int:
 
 def _looks_like_continuation(table: Table, candidate: Table) -> bool:
     """Returns whether `candidate`, which lacks a column, looks like more rows of `table`."""
-    names = set(candidate.plain_names) - {""}
-    shared = names.intersection(table.plain_names)
+    names = set(candidate.normalized_names) - {""}
+    shared = names.intersection(table.normalized_names)
     if not candidate.first_rows:
         return False
     if shared:  # A column was renamed, or added later.
@@ -257,12 +262,12 @@ def _text_row(sheet: Sheet, line: int, cells: Sequence[object], indices: Iterabl
         cell = cells[index]
         if isinstance(cell, UnreadableCell):
             raise ValueError(
-                f"{sheet.place(line)}: the cell {cell:.60} has no value. "
+                f"{sheet.location(line)}: the cell {cell:.60} has no value. "
                 "Mend or calculate it in a spreadsheet program, and save the workbook."
             )
         if cell is None and not is_blank(cells):
             raise ValueError(
-                f"{sheet.place(line)}: expected {len(cells)} columns separated by "
+                f"{sheet.location(line)}: expected {len(cells)} columns separated by "
                 f"{sheet.separator!r}, found {cells.index(None)}. Fill or drop the row."
             )
         text = as_text(cell)

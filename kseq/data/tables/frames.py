@@ -24,7 +24,7 @@ def as_frame(tables: Sequence[Table]) -> pd.DataFrame:
     spellings: dict[str, str] = {}
     for table in tables:
         # The count distinguishes columns that have the same name, or no name.
-        names = table.plain_names
+        names = table.normalized_names
         keys = [f"{name} {names[:i].count(name)}" for i, name in enumerate(names)]
         spellings = dict(zip(keys, table.names, strict=True)) | spellings
         frames[table.sheet.name] = _table_to_frame(table).set_axis(keys, axis=1)
@@ -40,7 +40,7 @@ def _table_to_frame(table: Table) -> pd.DataFrame:
     remaining_blocks = None
     # pyarrow is optional: the on-device install does not include it.
     if isinstance(sheet, Delimited) and importlib.util.find_spec("pyarrow"):
-        from kseq.data.tables.regular import regular_chunks
+        from kseq.data.tables.arrow import regular_chunks
 
         first, count = sheet.first_line(table.header_line), 0
         for chunk in regular_chunks(table, sheet):

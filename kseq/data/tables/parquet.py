@@ -28,7 +28,7 @@ class Parquet(Sheet):
                 yield Block(range(last + 1, last + 1 + len(rows)), rows)
                 last += len(rows)
 
-    def place(self, line: int) -> str:
+    def location(self, line: int) -> str:
         return f"{self.path}, row {line - 1}"
 
     def to_pandas(self) -> Any:

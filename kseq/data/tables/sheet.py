@@ -49,7 +49,7 @@ class Sheet(ABC):
         rows = [row if len(row) == width else (row + padding)[:width] for row in block.rows]
         return Block(block.lines, rows)
 
-    def place(self, line: int) -> str:
+    def location(self, line: int) -> str:
         """Returns the file, sheet and line of a row, as error messages cite them."""
         if self.name is not None:
             return f"{self.path}, sheet {self.name!r}, row {line}"

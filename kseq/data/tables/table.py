@@ -8,7 +8,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from kseq.data.tables.cells import as_text, cell_kind, cell_kinds, is_blank, plain_name
+from kseq.data.tables.cells import as_text, cell_kind, cell_kinds, is_blank, normalize_column_name
 from kseq.data.tables.sheet import Block, Sheet
 
 _DATE_IN_WORDS = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\d\W]+\d")
@@ -28,7 +28,7 @@ class Table:
     Attributes:
         header_line: The line of the header, counted from 1.
         names: The header's cells.
-        plain_names: The same names, normalised.
+        normalized_names: The same names, normalised.
         matched: The requested names that the header has.
         first_rows: The non-blank rows under the header that lie in the sheet's `head`.
     """
@@ -42,7 +42,7 @@ class Table:
         def header_score(index: int) -> tuple[int, bool, bool]:
             is_full = len(kinds[index]) >= max(usual_width, 1)
             return (
-                len(self._requested.intersection(map(plain_name, head[index]))),
+                len(self._requested.intersection(map(normalize_column_name, head[index]))),
                 is_full and "numeric" not in kinds[index],
                 2 * (len(kinds[index]) - kinds[index].count("empty")) > usual_width,
             )
@@ -52,14 +52,14 @@ class Table:
         # A worksheet may have formatted empty cells far to the right.
         header = head[index] if sheet.separator else head[index][: len(kinds[index])]
         self.names = [as_text(cell).strip() for cell in header]
-        self.plain_names = [plain_name(name) for name in self.names]
-        self.matched = self._requested.intersection(self.plain_names)
+        self.normalized_names = [normalize_column_name(name) for name in self.names]
+        self.matched = self._requested.intersection(self.normalized_names)
         self.first_rows = [row for row in head[index + 1 :] if not is_blank(row)]
 
     @property
     def rank(self) -> tuple[int, int]:
         """A sort key that is highest for the table of a file that the user most likely means."""
-        return len(self.matched), sum(map(bool, self.plain_names))
+        return len(self.matched), sum(map(bool, self.normalized_names))
 
     def could_hold(self, row: list[Any]) -> bool:
         """Returns whether a row's text, numbers and gaps line up with one of the first rows."""
@@ -68,7 +68,7 @@ class Table:
     @cached_property
     def key_column(self) -> int:
         """The index of the first named column, which is searched for repeated headers."""
-        return next(i for i, name in enumerate(self.plain_names) if name)
+        return next(i for i, name in enumerate(self.normalized_names) if name)
 
     def may_contain_header(self, cells: Sequence[Any]) -> bool:
         """Returns whether any of the cells may be one of the header's names, as a quick filter."""
@@ -82,7 +82,7 @@ class Table:
     @cached_property
     def _name_patterns(self) -> list[tuple[str, re.Pattern[str]]]:
         """For each column name, its first word for a quick search, and a pattern for the cell."""
-        names = [name.split() for name in self.plain_names if name]
+        names = [name.split() for name in self.normalized_names if name]
         patterns = [r"[\s_]+".join(map(re.escape, words)) for words in names]
         return [
             (words[0], re.compile(rf"{pattern}(?:[^\w\n]|_)*$", re.MULTILINE))
@@ -113,7 +113,7 @@ class Table:
         # A single such row that is not directly above the header is a title.
         if len(lines) > 1 or self.header_line - 1 in lines:
             raise ValueError(
-                f"{self.sheet.place(lines[0])} looks like a row, but is above the header. "
+                f"{self.sheet.location(lines[0])} looks like a row, but is above the header. "
                 "Move the header to the top or, if that is a title, remove it."
             )
 
@@ -173,18 +173,18 @@ class Table:
             ValueError: If a repeated header has other columns than the first.
         """
         key = self.key_column
-        names = set(self.plain_names) - {""}
+        names = set(self.normalized_names) - {""}
         # In a table of one column, such as `word`, its name may well be a value too.
         if len(names) < 2 or not self.may_contain_header(list(map(itemgetter(key), block.rows))):
             return block
         for i, row in enumerate(block.rows):
-            if plain_name(row[key]) in names:
-                cells = [plain_name(cell) for cell in row]
-                if cells == self.plain_names:
+            if normalize_column_name(row[key]) in names:
+                cells = [normalize_column_name(cell) for cell in row]
+                if cells == self.normalized_names:
                     block.rows[i] = [None] * len(row)
                 elif len(self.matched or names) > 1 and (self.matched or names).issubset(cells):
                     raise ValueError(
-                        f"{self.sheet.place(block.lines[i])} is a header with other columns "
+                        f"{self.sheet.location(block.lines[i])} is a header with other columns "
                         "than the first. Give the parts as separate files."
                     )
         return block

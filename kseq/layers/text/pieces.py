@@ -10,20 +10,20 @@ from keras import ops
 from kseq.layers.text.trie import Trie
 from kseq.layers.text.unicode import character_sizes
 from kseq.layers.text.vectors import (
-    at,
     follow_pointers,
-    following,
-    last,
+    gather,
+    gather_clamped,
+    indices_of,
+    last_index,
     look_up,
-    near,
-    places,
-    preceding,
+    next_values,
+    previous_values,
     repeat,
     where_true,
 )
 from kseq.layers.types import Tensor
 
-NEVER = -1e30
+IMPOSSIBLE_SCORE = -1e30
 """The score of a piece that is never chosen. It is finite, as LiteRT clamps sums of infinities."""
 
 
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
     spelling: bytes
     token: int
-    score: float = NEVER
+    score: float = IMPOSSIBLE_SCORE
     is_code: bool = False  # A language code can only be the first piece, and only on request.
 
 
@@ -54,18 +54,18 @@ class Vocabulary:
     unknown: int | Sequence[int]
     unknown_score: float
 
-    def longest_pieces(self, text: Tensor, may_end: Tensor) -> Tensor:
+    def tokenize_longest_match(self, text: Tensor, may_end: Tensor) -> Tensor:
         """Tokenizes by greedy longest match, for a vocabulary of words or characters.
 
         `may_end` is true at each byte before which a piece may end.
         """
-        sizes, pieces = self._trie().longest(text)
-        pieces = ops.where(near(may_end, places(text) + sizes), pieces, -1)
+        sizes, pieces = self._trie().longest_matches(text)
+        pieces = ops.where(gather_clamped(may_end, indices_of(text) + sizes), pieces, -1)
         sizes = ops.where(pieces >= 0, sizes, 1)
-        starts = follow_pointers(ops.minimum(places(text) + sizes, last(text)), 0)
-        return self._tokens(text, starts, at(pieces, starts))
+        starts = follow_pointers(ops.minimum(indices_of(text) + sizes, last_index(text)), 0)
+        return self._tokens(text, starts, gather(pieces, starts))
 
-    def likeliest_pieces(self, text: Tensor, has_code: Tensor = False) -> Tensor:
+    def tokenize_unigram(self, text: Tensor, has_code: Tensor = False) -> Tensor:
         """Tokenizes into the pieces with the highest total unigram score (Kudo 2018).
 
         `has_code` says whether the text starts with a language code.
@@ -74,32 +74,34 @@ class Vocabulary:
         pieces = self._trie().matches(text, max_size)
         scores = self._scores(pieces, has_code)
         is_character = ops.equal(character_sizes(text)[:, None], ops.arange(1, max_size + 1))
-        is_unknown = is_character & (scores <= NEVER)
+        is_unknown = is_character & (scores <= IMPOSSIBLE_SCORE)
         starts = _viterbi(ops.where(is_unknown, self.unknown_score, scores), max_size)
 
         def per_segment(table: Tensor, starts: Tensor) -> Tensor:
             """Returns each segment's entry in `table`, or -1 if it is too long or is the end."""
-            sizes = following(starts) - starts
-            values = near(ops.reshape(table, (-1,)), starts * max_size + sizes - 1)
+            sizes = next_values(starts) - starts
+            values = gather_clamped(ops.reshape(table, (-1,)), starts * max_size + sizes - 1)
             return ops.where((sizes > 0) & (sizes <= max_size), values, -1)
 
         if isinstance(self.unknown, int):  # A run of unknown characters is one piece.
             unknown = per_segment(ops.cast(is_unknown, "int32"), starts)
-            starts = at(starts, where_true(unknown + preceding(unknown) < 2))
+            starts = gather(starts, where_true(unknown + previous_values(unknown) < 2))
         return self._tokens(text, starts, per_segment(pieces, starts))
 
     def _trie(self) -> Trie:
         """Returns a trie that maps each piece's bytes to its index in `pieces`."""
-        return Trie.of({piece.spelling: index for index, piece in enumerate(self.pieces)})
+        return Trie.from_entries({piece.spelling: index for index, piece in enumerate(self.pieces)})
 
     def _scores(self, pieces: Tensor, has_code: Tensor) -> Tensor:
-        """Returns the score of each piece index, or `NEVER` for -1 and for a misplaced code."""
-        scores = np.array([NEVER, *(piece.score for piece in self.pieces)], "float32")
-        scores = at(scores, pieces + 1)
+        """Returns each piece's score, or `IMPOSSIBLE_SCORE` for the index -1 or a misplaced code."""
+        scores = np.array([IMPOSSIBLE_SCORE, *(piece.score for piece in self.pieces)], "float32")
+        scores = gather(scores, pieces + 1)
         is_code = np.array([False, *(piece.is_code for piece in self.pieces)])
         if is_code.any():
-            allowed = ops.equal(places(pieces), 0)[:, None] & has_code
-            scores = ops.where((look_up(is_code, pieces + 1) > 0) & ~allowed, NEVER, scores)
+            allowed = ops.equal(indices_of(pieces), 0)[:, None] & has_code
+            scores = ops.where(
+                (look_up(is_code, pieces + 1) > 0) & ~allowed, IMPOSSIBLE_SCORE, scores
+            )
         return scores
 
     def _tokens(self, text: Tensor, starts: Tensor, pieces: Tensor) -> Tensor:
@@ -108,10 +110,10 @@ class Vocabulary:
         tokens = look_up(np.array([unknown, *(piece.token for piece in self.pieces)]), pieces + 1)
         if isinstance(self.unknown, int):
             return tokens
-        sizes = ops.maximum(following(starts) - starts, 1)
+        sizes = ops.maximum(next_values(starts) - starts, 1)
         sources, offsets = repeat(ops.where(tokens < 0, sizes, 1))
-        byte_ids = look_up(np.array(self.unknown), at(text, at(starts, sources) + offsets))
-        return ops.where(at(tokens, sources) < 0, byte_ids, at(tokens, sources))
+        byte_ids = look_up(np.array(self.unknown), gather(text, gather(starts, sources) + offsets))
+        return ops.where(gather(tokens, sources) < 0, byte_ids, gather(tokens, sources))
 
 
 def _viterbi(scores: Tensor, max_size: int) -> Tensor:
@@ -127,14 +129,16 @@ def _viterbi(scores: Tensor, max_size: int) -> Tensor:
         `best` holds the best score of a path to `index` and to each of the next positions. `starts`
         holds where the last piece of each such path starts.
         """
-        extended = best[0] + at(scores, index)
+        extended = best[0] + gather(scores, index)
         better = extended > best[1:]
-        best = ops.pad(ops.where(better, extended, best[1:]), [(0, 1)], constant_values=NEVER)
+        best = ops.pad(
+            ops.where(better, extended, best[1:]), [(0, 1)], constant_values=IMPOSSIBLE_SCORE
+        )
         starts = ops.pad(ops.where(better, index, starts[1:]), [(0, 1)])
         return index + 1, best, starts, ops.slice_update(parents, (index + 1)[None], starts[:1])
 
-    best = ops.array([0, *[NEVER] * max_size], "float32")
-    initial = (0, best, ops.zeros(max_size + 1, "int32"), ops.zeros_like(places(scores)))
-    end = last(scores)
+    best = ops.array([0, *[IMPOSSIBLE_SCORE] * max_size], "float32")
+    initial = (0, best, ops.zeros(max_size + 1, "int32"), ops.zeros_like(indices_of(scores)))
+    end = last_index(scores)
     *_, parents = ops.while_loop(lambda index, *_: index < end, advance, initial)
     return ops.flip(follow_pointers(parents, end), axis=0)

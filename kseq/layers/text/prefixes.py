@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from kseq.layers.text.rewriting import spell
-from kseq.layers.text.unicode import END, is_ink, stripped
-from kseq.layers.text.vectors import look_up, near, places
+from kseq.layers.text.rewriting import ids_to_bytes
+from kseq.layers.text.unicode import END, is_non_space, strip_to_mask
+from kseq.layers.text.vectors import gather_clamped, indices_of, look_up
 from kseq.layers.types import Tensor
 
 
@@ -22,14 +22,14 @@ def with_prefix(text: Tensor, default: str, known: Sequence[str]) -> Tensor:
     sizes = np.array([len(lower) for lower, _ in spellings])
     padded = [[list(form.ljust(sizes.max())) for form in pair] for pair in spellings]
     lower, upper = np.array(padded, "int32").transpose(1, 0, 2)
-    start = near(text, ops.arange(sizes.max(), dtype="int32"))
+    start = gather_clamped(text, ops.arange(sizes.max(), dtype="int32"))
     agrees = ops.equal(start, lower) | ops.equal(start, upper)
     matches = ops.all(agrees | (np.arange(sizes.max()) >= sizes[:, None]), axis=1)
-    choice = ops.min(ops.where(matches, places(matches), len(sizes)))
+    choice = ops.min(ops.where(matches, indices_of(matches), len(sizes)))
 
-    rest = stripped(text, is_ink(text) & (places(text) >= look_up(sizes, choice)))
+    rest = strip_to_mask(text, is_non_space(text) & (indices_of(text) >= look_up(sizes, choice)))
     prefixes = [f"{task} ".encode() if task else b"" for task in (*known, default, default)]
-    prefix = spell([*prefixes, bytes([END])], ops.stack([choice, len(prefixes)]))
+    prefix = ids_to_bytes([*prefixes, bytes([END])], ops.stack([choice, len(prefixes)]))
     return ops.concatenate([prefix[:-1], rest])
 
 

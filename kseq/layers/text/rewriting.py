@@ -8,31 +8,31 @@ from keras import ops
 from kseq.layers.text.trie import NO_LABEL, Trie
 from kseq.layers.text.unicode import END, SPACE
 from kseq.layers.text.vectors import (
-    at,
     follow_pointers,
-    following,
-    last,
+    gather,
+    indices_of,
+    last_index,
     look_up,
-    places,
+    next_values,
     repeat,
     where_true,
 )
 from kseq.layers.types import Tensor
 
 
-def spell(strings: Sequence[bytes], ids: Tensor) -> Tensor:
+def ids_to_bytes(strings: Sequence[bytes], ids: Tensor) -> Tensor:
     """Returns the concatenated bytes of `strings[i]` for each `i` in `ids`."""
     bounds = np.cumsum([0, *map(len, strings)])
     starts = look_up(bounds, ids)
     sources, offsets = repeat(look_up(bounds, ids + 1) - starts)
-    return look_up(np.frombuffer(b"".join(strings), "uint8"), at(starts, sources) + offsets)
+    return look_up(np.frombuffer(b"".join(strings), "uint8"), gather(starts, sources) + offsets)
 
 
-def squeezed(text: Tensor) -> Tensor:
+def collapse_spaces(text: Tensor) -> Tensor:
     """Collapses each run of spaces into one space, and removes spaces at the end of the text."""
-    after = following(text)
+    after = next_values(text)
     extra = ops.equal(text, SPACE) & (ops.equal(after, SPACE) | ops.equal(after, END))
-    return at(text, where_true(~extra))
+    return gather(text, where_true(~extra))
 
 
 class Rewriter:
@@ -48,9 +48,9 @@ class Rewriter:
         self._strings = [*(bytes([byte]) for byte in range(256)), *replacements]
 
     @classmethod
-    def of(cls, rules: Mapping[str, str]) -> "Rewriter":
+    def from_rules(cls, rules: Mapping[str, str]) -> "Rewriter":
         """Returns a rewriter that replaces each key of `rules` by its value."""
-        trie = Trie.of({old.encode(): index for index, old in enumerate(rules)})
+        trie = Trie.from_entries({old.encode(): index for index, old in enumerate(rules)})
         return cls(trie, [new.encode() for new in rules.values()])
 
     @classmethod
@@ -74,6 +74,8 @@ class Rewriter:
 
     def __call__(self, text: Tensor) -> Tensor:
         """Returns `text` with the rules applied."""
-        sizes, rules = self._rules.longest(text)
-        starts = follow_pointers(ops.minimum(places(text) + ops.maximum(sizes, 1), last(text)), 0)
-        return spell(self._strings, at(ops.where(sizes > 0, 256 + rules, text), starts))
+        sizes, rules = self._rules.longest_matches(text)
+        starts = follow_pointers(
+            ops.minimum(indices_of(text) + ops.maximum(sizes, 1), last_index(text)), 0
+        )
+        return ids_to_bytes(self._strings, gather(ops.where(sizes > 0, 256 + rules, text), starts))

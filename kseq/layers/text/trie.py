@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 from keras import ops
 
-from kseq.layers.text.vectors import look_up, near, places
+from kseq.layers.text.vectors import gather_clamped, indices_of, look_up
 from kseq.layers.types import Tensor
 
 NO_LABEL = 0xFF  # No UTF-8 has this byte.
@@ -35,7 +35,7 @@ class Trie:
     values: np.ndarray
 
     @classmethod
-    def of(cls, entries: Mapping[bytes, int]) -> "Trie":
+    def from_entries(cls, entries: Mapping[bytes, int]) -> "Trie":
         """Builds a trie that maps each key of `entries` to its value."""
         nodes, slots = {}, _SlotAllocator()
         pending = [(0, NO_LABEL, b"", sorted(entries))]
@@ -52,7 +52,7 @@ class Trie:
             ]
         return cls(*np.array([nodes.get(n, (0, NO_LABEL, -1)) for n in range(len(slots.taken))]).T)
 
-    def longest(self, text: Tensor) -> tuple[Tensor, Tensor]:
+    def longest_matches(self, text: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the size and value of the longest string at each position, or 0 and -1."""
 
         def record(results: _Tensors, depth: Tensor, values: Tensor) -> _Tensors:
@@ -86,7 +86,7 @@ class Trie:
 
         def descend(depth: Tensor, alive: Tensor, nodes: Tensor, *results: Tensor) -> _Tensors:
             """Follows one more byte from each position, and records the strings that end there."""
-            byte = near(text, places(text) + depth)
+            byte = gather_clamped(text, indices_of(text) + depth)
             nodes = ops.bitwise_xor(look_up(self.bases, nodes), byte)
             alive = alive & ops.equal(look_up(self.labels, nodes), byte)
             values = ops.where(alive, look_up(self.values, nodes), -1)

@@ -6,7 +6,14 @@ from functools import cache
 import numpy as np
 from keras import ops
 
-from kseq.layers.text.vectors import at, following, last, look_up, places, where_true
+from kseq.layers.text.vectors import (
+    gather,
+    indices_of,
+    last_index,
+    look_up,
+    next_values,
+    where_true,
+)
 from kseq.layers.types import Tensor
 
 END = 0xFE  # No UTF-8 has this byte.
@@ -26,7 +33,7 @@ def white_space() -> str:
     return "".join(filter(str.isspace, map(chr, range(sys.maxunicode + 1))))
 
 
-def ended(values: Tensor, end: int = END) -> Tensor:
+def append_end(values: Tensor, end: int = END) -> Tensor:
     """Returns `values` with `end` appended."""
     return ops.concatenate([values, ops.array([end], "int32")])
 
@@ -38,15 +45,15 @@ def character_sizes(text: Tensor) -> Tensor:
 
 def is_utf8(text: Tensor) -> Tensor:
     """Returns whether all values but the last form valid UTF-8. They may be any integers."""
-    is_end, byte = ops.equal(places(text), last(text)), ops.clip(text, 0, 0xFF)
+    is_end, byte = ops.equal(indices_of(text), last_index(text)), ops.clip(text, 0, 0xFF)
     byte = ops.where(is_end, SPACE, byte)
-    sizes, after = character_sizes(byte), following(byte)
+    sizes, after = character_sizes(byte), next_values(byte)
     in_range = (after >= look_up(_LOWEST, byte)) & (after <= look_up(_HIGHEST, byte))
     well_placed = ops.logical_xor(sizes > 0, _is_continuation(sizes))
     return ops.all(in_range & well_placed & (is_end | ops.equal(byte, text)))
 
 
-def sizes_of(characters: str, text: Tensor) -> Tensor:
+def match_sizes(characters: str, text: Tensor) -> Tensor:
     """Returns, for each byte, the size of the member of `characters` that starts there, or 0.
 
     Each of `characters` must be at most 3 bytes long.
@@ -56,27 +63,27 @@ def sizes_of(characters: str, text: Tensor) -> Tensor:
         np.array([int.from_bytes(char.ljust(3, fill)) for char in encoded], "int32")
         for fill in (b"\0", b"\xff")
     )
-    next_three = ((text * 256 + following(text)) * 256 + following(following(text)))[:, None]
+    next_three = ((text * 256 + next_values(text)) * 256 + next_values(next_values(text)))[:, None]
     matches = (next_three >= lowest) & (next_three <= highest)
     return ops.max(ops.where(matches, np.array([*map(len, encoded)], "int32"), 0), axis=1)
 
 
-def as_spaces(characters: str, text: Tensor) -> Tensor:
+def replace_with_spaces(characters: str, text: Tensor) -> Tensor:
     """Returns `text` with each of `characters` replaced by one space."""
-    sizes = sizes_of(characters, text)
-    return at(ops.where(sizes > 0, SPACE, text), where_true(~_is_continuation(sizes)))
+    sizes = match_sizes(characters, text)
+    return gather(ops.where(sizes > 0, SPACE, text), where_true(~_is_continuation(sizes)))
 
 
-def is_ink(text: Tensor) -> Tensor:
+def is_non_space(text: Tensor) -> Tensor:
     """Returns, for each byte, whether it is neither the end marker nor part of white space."""
-    sizes = sizes_of(white_space(), text)
-    return ops.equal(sizes, 0) & ~_is_continuation(sizes) & (places(text) < last(text))
+    sizes = match_sizes(white_space(), text)
+    return ops.equal(sizes, 0) & ~_is_continuation(sizes) & (indices_of(text) < last_index(text))
 
 
-def stripped(text: Tensor, keep: Tensor) -> Tensor:
+def strip_to_mask(text: Tensor, keep: Tensor) -> Tensor:
     """Returns `text` from the first to the last byte where `keep` is true, followed by `END`."""
-    start = ops.min(ops.where(keep, places(text), last(text)))
-    return ended(text[start : ops.max(ops.where(keep, places(text) + 1, start))])
+    start = ops.min(ops.where(keep, indices_of(text), last_index(text)))
+    return append_end(text[start : ops.max(ops.where(keep, indices_of(text) + 1, start))])
 
 
 def _is_continuation(sizes: Tensor) -> Tensor:

@@ -10,35 +10,35 @@ def look_up(table: np.ndarray, indices: Tensor) -> Tensor:
     """Returns `table[indices]` as int32. The graph stores the table in the narrowest type."""
     dtypes = ("uint8", "int16", "int32")
     narrow = next(dtype for dtype in dtypes if (table.astype(dtype) == table).all())
-    return ops.cast(at(table.astype(narrow), indices), "int32")
+    return ops.cast(gather(table.astype(narrow), indices), "int32")
 
 
-def last(values: Tensor) -> Tensor:
+def last_index(values: Tensor) -> Tensor:
     """Returns the index of the last element of `values`."""
     return ops.shape(values)[0] - 1
 
 
-def places(values: Tensor) -> Tensor:
+def indices_of(values: Tensor) -> Tensor:
     """Returns the indices of `values`, from 0 to its length minus 1."""
     return ops.arange(ops.shape(values)[0], dtype="int32")
 
 
-def at(values: Tensor, indices: Tensor) -> Tensor:
+def gather(values: Tensor, indices: Tensor) -> Tensor:
     """Returns `values[indices]`."""
     return ops.take(values, indices, axis=0)
 
 
-def near(values: Tensor, indices: Tensor) -> Tensor:
+def gather_clamped(values: Tensor, indices: Tensor) -> Tensor:
     """Returns `values[indices]`, where an index past the end selects the last element."""
-    return at(values, ops.minimum(indices, last(values)))
+    return gather(values, ops.minimum(indices, last_index(values)))
 
 
-def following(values: Tensor) -> Tensor:
+def next_values(values: Tensor) -> Tensor:
     """Returns the next value at each position. The last position keeps its own value."""
     return ops.concatenate([values[1:], values[-1:]])
 
 
-def preceding(values: Tensor) -> Tensor:
+def previous_values(values: Tensor) -> Tensor:
     """Returns the previous value at each position. The first position gets zero."""
     return ops.concatenate([ops.zeros(1, values.dtype), values[:-1]])
 
@@ -52,12 +52,12 @@ def repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
     ends = ops.cumsum(counts, axis=0)
     end_counts = ops.scatter(ends[:, None], ops.ones_like(ends), (ends[-1] + 1,))
     sources = ops.cumsum(end_counts, axis=0)[:-1]
-    return sources, places(sources) - at(ends - counts, sources)
+    return sources, indices_of(sources) - gather(ends - counts, sources)
 
 
 def where_true(mask: Tensor) -> Tensor:
     """Returns the indices where `mask` is true. The last index is always included."""
-    return repeat(ops.cast(mask | ops.equal(places(mask), last(mask)), "int32"))[0]
+    return repeat(ops.cast(mask | ops.equal(indices_of(mask), last_index(mask)), "int32"))[0]
 
 
 def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:
@@ -68,12 +68,12 @@ def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:
     >>> ops.convert_to_numpy(follow_pointers(ops.array([2, 2, 3, 3]), 0)).tolist()
     [0, 2, 3]
     """
-    steps, end = places(pointers), last(pointers)
+    steps, end = indices_of(pointers), last_index(pointers)
 
     def double(length: Tensor, path: Tensor, pointers: Tensor) -> tuple[Tensor, ...]:
         """Doubles the known length of the path, and the distance that each pointer jumps."""
-        path = ops.where(steps < length, path, at(pointers, at(path, steps - length)))
-        return 2 * length, path, at(pointers, pointers)
+        path = ops.where(steps < length, path, gather(pointers, gather(path, steps - length)))
+        return 2 * length, path, gather(pointers, pointers)
 
     initial = (1, ops.zeros_like(steps) + start, pointers)
     _, path, _ = ops.while_loop(lambda length, *_: length <= end, double, initial)

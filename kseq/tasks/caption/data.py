@@ -80,13 +80,13 @@ def read_captions(
         sheet: The one sheet of a workbook to read.
     """
     file = TableFile(path, encoding, sheet)
-    names = file.named(columns) or ["path", "caption"]
+    names = file.requested_columns(columns) or ["path", "caption"]
     images, captions = [], []
     for row, image in images_in(file.rows(names, split)):
         caption = " ".join(row.cells[1].split())
         if bool(image) != bool(caption):
             missing = names[1] if image else names[0]
-            raise ValueError(f"{row.place}: the {missing} is empty. Fill or drop the row.")
+            raise ValueError(f"{row.location}: the {missing} is empty. Fill or drop the row.")
         if image:
             images.append(image)
             captions.append(caption)
@@ -97,13 +97,13 @@ def images_in(rows: Iterable[Row]) -> Iterator[tuple[Row, Path | None]]:
     """Yields each row with the image that its first cell names, if any. Each image is checked."""
     checked = set()
     for row in rows:
-        image = row.named_file()
+        image = row.linked_path()
         if image and image not in checked:
             checked.add(image)
             try:
                 read_image(image)
             except ValueError as error:
-                raise ValueError(f"{row.place}: {error}") from error
+                raise ValueError(f"{row.location}: {error}") from error
         yield row, image
 
 

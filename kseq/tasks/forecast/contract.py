@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kseq import runtime
 from kseq.export import to_tflite
+from kseq.runtime.model import load
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.testing.contract import ModelContract, needs_tensorflow
 
@@ -106,7 +106,7 @@ class ForecasterContract(ModelContract):
     def test_stepping_equals_the_full_pass(self, trained: Forecaster, tmp_path: Path) -> None:
         needs_tensorflow()
         to_tflite(trained, tmp_path / "model.tflite", "none", check=self.inputs(), step=True)
-        stream, table = runtime.load(tmp_path / "model.tflite").stream(), shop_sales(60)
+        stream, table = load(tmp_path / "model.tflite").stream(), shop_sales(60)
         table["day"] = (table["date"] - table["date"].min()).dt.days
         table = table[table["day"] != 30]  # A gap between two updates.
         for first, now in [(0, 1), (1, 2), (2, 30), (31, 32), (32, 50)]:

@@ -102,7 +102,9 @@ def _probes(schema: Schema) -> list[Inputs]:
         values = np.stack(columns, axis=1)
         observed = (random.random(values.shape) >= missing) | (steps >= schema.context)[:, None]
         days = schema.holidays.span if schema.holidays else range(20_000, 21_000)
-        wall = schema.frequency.after(np.array(random.choice(days) * DAY), steps - schema.context)
+        wall = schema.frequency.time_after(
+            np.array(random.choice(days) * DAY), steps - schema.context
+        )
         arrays = (values, observed, *np.divmod(wall * schema.frequency.dated, DAY))
         specs = input_specs(schema, len(steps), 1).items()
         probes.append(

@@ -9,7 +9,7 @@ from kseq.data.incomplete import require_complete
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
 from kseq.tasks.forecast.data.forecast import Forecast
-from kseq.tasks.forecast.data.panel import Panel, Until, listing
+from kseq.tasks.forecast.data.panel import Cutoff, Panel, sentence_listing
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import Schema
 
@@ -20,7 +20,7 @@ class Forecaster(ForecastPredictor, ExportedModel):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.schema = Schema.from_config(file.manifest["schema"])
-        self.trained_until: Until = file.manifest["trained_until"]
+        self.trained_until: Cutoff = file.manifest["trained_until"]
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The signature `forecast` on each of a batch of windows."""
@@ -61,16 +61,20 @@ class Stream:
         panel = schema.read(table, forecasting=True)
         steps = {n: new for n in range(len(panel)) if (new := self._new_steps(panel, n))}
         stale = [name for n, name in enumerate(panel.names) if n not in steps]
-        no_news = [listing("The table has no new reading of these series", stale)] if stale else []
+        no_news = (
+            [sentence_listing("The table has no new reading of these series", stale)]
+            if stale
+            else []
+        )
         if not steps:
             raise ValueError(f"The table has no new reading{f' of {stale[0]}' * bool(stale[0])}.")
         parts = [self._advance(panel, n, new) for n, new in steps.items()]
         series = np.array(list(steps))
         origins = panel.history[series]
-        forecast = Forecast.from_outputs(schema, panel, series, origins, parts).within_horizon()
+        forecast = Forecast.from_outputs(schema, panel, series, origins, parts).check_horizon()
         # The error has no result, as a forecast from readings that were not kept would mislead.
         require_complete(None, [*forecast.faults, *no_news], strict)
-        last_times = panel.wall(series, origins - 1).tolist()
+        last_times = panel.wall_times(series, origins - 1).tolist()
         for n, time, outputs in zip(steps, last_times, parts, strict=True):
             self._states[panel.names[n]] = time, outputs["next_state"]
         return forecast

@@ -12,10 +12,17 @@ from kseq.layers.text.unicode import (
     END,
     SPACE,
     character_sizes,
-    is_ink,
+    is_non_space,
     white_space,
 )
-from kseq.layers.text.vectors import at, following, last, near, preceding, where_true
+from kseq.layers.text.vectors import (
+    gather,
+    gather_clamped,
+    last_index,
+    next_values,
+    previous_values,
+    where_true,
+)
 from kseq.layers.types import Tensor
 from kseq.tasks.labels.data.readers import EDGE, HALF_SPELLING, UNKNOWN, WordReader
 
@@ -29,37 +36,41 @@ class WordGraph:
 
     def __call__(self, text: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """The `words` and their `spans`, each with a spare row last; and their number."""
-        starts, ends = _spans(is_ink(text))
-        text = Rewriter.of(dict.fromkeys(white_space(), " ") | self.escapes)(text)
+        starts, ends = _spans(is_non_space(text))
+        text = Rewriter.from_rules(dict.fromkeys(white_space(), " ") | self.escapes)(text)
         words = ops.concatenate([self._ids(text)[:, None], self._spellings(text)], axis=1)
-        return {"words": words, "spans": ops.stack([starts, ends], axis=1)}, last(starts)
+        return {"words": words, "spans": ops.stack([starts, ends], axis=1)}, last_index(starts)
 
     def _ids(self, text: Tensor) -> Tensor:
         words = {word: one for word, one in self.reader.word_ids.items() if len(word.split()) == 1}
         letters = set().union(*words)
-        text = Rewriter.of({old: new for old, new in _foldings() if letters >= set(new)})(text)
+        text = Rewriter.from_rules({old: new for old, new in _foldings() if letters >= set(new)})(
+            text
+        )
         starts, ends = _spaced_spans(text)
-        sizes, ids = _trie(words).longest(text)
+        sizes, ids = _trie(words).longest_matches(text)
         return ops.where(
-            ops.equal(at(sizes, starts), ops.maximum(ends - starts, 1)), at(ids, starts), UNKNOWN
+            ops.equal(gather(sizes, starts), ops.maximum(ends - starts, 1)),
+            gather(ids, starts),
+            UNKNOWN,
         )
 
     def _spellings(self, text: Tensor) -> Tensor:
         characters = where_true(character_sizes(text) > 0)
-        ids = at(_trie(self.reader.character_ids).longest(text)[1], characters)
-        starts, ends = (one[:, None] for one in _spaced_spans(at(text, characters)))
+        ids = gather(_trie(self.reader.character_ids).longest_matches(text)[1], characters)
+        starts, ends = (one[:, None] for one in _spaced_spans(gather(text, characters)))
         # Slots hold an edge, the characters and an edge; of too many, the first and last few.
         slots, size = ops.arange(2 * HALF_SPELLING, dtype="int32"), ends - starts + 2
         slots += ops.cast(slots >= HALF_SPELLING, "int32") * ops.maximum(
             size - 2 * HALF_SPELLING, 0
         )
-        spelt = ops.maximum(near(ids, starts + slots - 1), UNKNOWN)
+        spelt = ops.maximum(gather_clamped(ids, starts + slots - 1), UNKNOWN)
         spelt = ops.where(ops.equal(slots, 0) | ops.equal(slots, size - 1), EDGE, spelt)
         return ops.where(slots < size, spelt, 0)
 
 
 def _trie(ids: dict[str, int]) -> Trie:
-    return Trie.of({string.encode(): one for string, one in ids.items()})
+    return Trie.from_entries({string.encode(): one for string, one in ids.items()})
 
 
 def _spaced_spans(text: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,7 +80,7 @@ def _spaced_spans(text: Tensor) -> tuple[Tensor, Tensor]:
 def _spans(ink: Tensor) -> tuple[Tensor, Tensor]:
     """Where each run of `ink` starts, and the place after it."""
     ink = ops.cast(ink, "int32")
-    return where_true(ink > preceding(ink)), where_true(ink > following(ink)) + 1
+    return where_true(ink > previous_values(ink)), where_true(ink > next_values(ink)) + 1
 
 
 @cache

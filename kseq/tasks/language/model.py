@@ -39,7 +39,7 @@ from kseq.tasks.language.data.predictor import NextWordPredictor, as_lines, as_s
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 from kseq.training import Schedule
-from kseq.training.replicas import replicas_of
+from kseq.training.devices import replicas_of
 
 _USUAL_VOCABULARY = (1000, 20_000)
 
@@ -204,7 +204,9 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         old = ops.take(carried, ops.maximum(places, 0), axis=0)
         hidden, new = self.stream(tokens, old * ops.cast(goes_on[:, None], "float32"), training)
         change = ops.matmul(ops.transpose(rows), ops.stop_gradient(new) - old)
-        self.carried.assign_add(replicas_of(self).total(change))  # Each replica has other rows.
+        self.carried.assign_add(
+            replicas_of(self).sum_over_replicas(change)
+        )  # Each replica has other rows.
         return self.logits(hidden, training)
 
     def _start(self, tokens: Tensor) -> Tensor:

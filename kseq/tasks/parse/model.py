@@ -19,7 +19,7 @@ from kseq.models.decoding import length_mask
 from kseq.networks import Decoder, Encoder, TreeDecoder
 from kseq.objectives import Likelihood, Objective
 from kseq.search import Beam, Scorer, Search
-from kseq.search.trees import well_formed
+from kseq.search.trees import with_tree_constraint
 from kseq.tasks.parse.data.codec import CLOSE, TreeCodec
 from kseq.tasks.parse.data.trees import as_tree
 
@@ -117,7 +117,7 @@ class Parser(ArrayToSequence):
 
     def scorer(self, words: Tensor, length: Tensor) -> Scorer:
         scorer, codec = super().scorer(words, length), self.codec
-        return well_formed(scorer, CLOSE, codec.first_word_id, codec.most_steps(length))
+        return with_tree_constraint(scorer, CLOSE, codec.first_word_id, codec.most_steps(length))
 
     def checked_search(self, search: object = None) -> Search:
         checked = super().checked_search(search)

@@ -24,7 +24,7 @@ from kseq.models import presets
 from kseq.models.base import TaskModel
 from kseq.networks import Encoder
 from kseq.objectives import Objective, SampledPartition
-from kseq.search.best import best
+from kseq.search.top_k import top_k_flat
 from kseq.tasks.reply.data.feed import ReplyFeed
 from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.data.replies import Reply, checked_replies, choose_replies
@@ -33,7 +33,7 @@ from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.corpus import Corpus
 from kseq.tasks.seq2seq.model.text_generator import codec_setting, search_in_batches
 from kseq.training import Schedule
-from kseq.training.adapter import rows_of
+from kseq.training.adapter import shard_rows
 
 _SIZES = {
     "transformer": presets.TRANSFORMER_SIZES,
@@ -196,7 +196,7 @@ class Replier(ReplyPredictor, TaskModel):
     def rank_ids(self, contexts: Tensor, table: np.ndarray, count: int) -> dict[str, Tensor]:
         """The `count` best rows of `reply_table`: the one graph behind `generate` and the file."""
         scores = _scores(self.encode_contexts(contexts), table)
-        top, places = best(scores, count)
+        top, places = top_k_flat(scores, count)
         return {
             "index": ops.reshape(places % len(table), (-1, count)),
             "score": top,
@@ -270,10 +270,10 @@ class Replier(ReplyPredictor, TaskModel):
         """A share of each group of contexts, and all the replies that they are to meet."""
         (contexts, *replies), *by_context = batch
         own = (
-            np.concatenate(rows_of(np.split(rows, len(contexts)), part, parts))
+            np.concatenate(shard_rows(np.split(rows, len(contexts)), part, parts))
             for rows in by_context
         )
-        return (rows_of(contexts, part, parts), *replies), *own
+        return (shard_rows(contexts, part, parts), *replies), *own
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(targets >= 0, "float32")

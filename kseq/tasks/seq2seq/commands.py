@@ -36,7 +36,7 @@ def read_sources(path: str, options: FileOptions, column: str = "source") -> lis
     if not options.is_table(path):
         return options.lines(path)
     file = options.table(path)
-    if not (file.named(options.columns, 1) or file.has_columns([column])):
+    if not (file.requested_columns(options.columns, 1) or file.has_columns([column])):
         names = pair_columns(file, None)
         if file.lines and not names:
             return list(file.lines)

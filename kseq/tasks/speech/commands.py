@@ -63,7 +63,7 @@ def read_check_inputs(command: Export, model: Any, path: str) -> list[Path]:
     if _is_audio(path):
         return [Path(path)]
     rows = options.input_rows(options.table(path), "path")
-    return [clip for row in rows if (clip := row.named_file())]
+    return [clip for row in rows if (clip := row.linked_path())]
 
 
 def _is_audio(path: str) -> bool:

@@ -70,7 +70,9 @@ class RandomTable:
         panel = schema_of(table, "when", id="shop", past="x", strict=False).read(table)
         rows = panel.positions
         assert panel.frequency.dated
-        np.testing.assert_array_equal(panel.wall(rows.series, rows.step), self.times[rows.row])
+        np.testing.assert_array_equal(
+            panel.wall_times(rows.series, rows.step), self.times[rows.row]
+        )
         truth = np.stack([self.numbers[name][rows.row] for name in ("y", "x")], axis=1)
         found = panel.values[panel.start[rows.series] + rows.step]
         np.testing.assert_array_equal(found, truth.astype("float32"))

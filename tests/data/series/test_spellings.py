@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError, read_table
+from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.numbers import parse_numbers
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.spelling import Spelling
 from kseq.tasks.forecast.data.times import parse_times
 from tests.tables import LastValue, schema_of, series
 
@@ -82,7 +82,7 @@ def with_cell(cells, place, text):
     ],
 )
 def test_numbers(cells, spelling, expected):
-    numbers, _ = parse_numbers({"y": pd.Series(cells)}, Spelling(**spelling), Spelling())
+    numbers, _ = parse_numbers({"y": pd.Series(cells)}, TableFormat(**spelling), TableFormat())
     np.testing.assert_array_equal(numbers["y"], expected)
 
 
@@ -198,7 +198,7 @@ def test_a_header_tells_weeks_and_quarters_from_months(saved, name, times, step)
 
 
 def test_a_quarter_with_its_letter_needs_no_header():
-    times = parse_times(pd.Series(["2024-Q1", "2024-Q2"], name="quarter"), None, Spelling())
+    times = parse_times(pd.Series(["2024-Q1", "2024-Q2"], name="quarter"), None, TableFormat())
     assert times.wall.astype("M8[s]").astype("M8[M]").astype(str).tolist() == ["2024-01", "2024-04"]
 
 
@@ -208,7 +208,9 @@ def test_a_column_of_times_in_no_known_format_says_so_once(saved):
 
 
 def test_a_serial_number_has_its_time_of_day():
-    times = parse_times(pd.Series(["45292,25", "45292,29167", ""], name="time"), None, Spelling())
+    times = parse_times(
+        pd.Series(["45292,25", "45292,29167", ""], name="time"), None, TableFormat()
+    )
     expected = np.array(["2024-01-01T06", "2024-01-01T07", "NaT"], "M8[s]")
     np.testing.assert_array_equal(times.wall.astype("M8[s]"), expected)
 

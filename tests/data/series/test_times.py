@@ -2,15 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.spelling import Spelling
 from kseq.tasks.forecast.data.times import parse_times
 from tests.tables import LastValue, schema_of, series
 
 
 def parsed(cells, hours=None, day_first=None):
     hours = None if hours is None else pd.Series(hours)
-    times = parse_times(pd.Series(cells, name="time"), hours, Spelling(day_first=day_first))
+    times = parse_times(pd.Series(cells, name="time"), hours, TableFormat(day_first=day_first))
     return [str(time).removesuffix("T00:00") for time in times.wall.astype("M8[s]").astype("M8[m]")]
 
 
@@ -98,7 +98,7 @@ def test_frequency_is_found_and_continued_as_pandas_does(alias, name, seasons):
     table = series(times[:400]).drop([3, 50, 51, 52, 200])
     schema = schema_of(table)
     assert (str(schema.frequency), schema.seasons) == (name, seasons)
-    assert Frequency.named(name) == schema.frequency
+    assert Frequency.from_name(name) == schema.frequency
     assert list(LastValue(schema).predict(table)["time"]) == list(times[400:])
     assert np.flatnonzero(np.isnan(schema.panel(table).values)).tolist() == [3, 50, 51, 52, 200]
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import kseq
-from kseq.data.tables import delimited, regular
+from kseq.data.tables import arrow, delimited
 
 WORDS = ["film", "café", "Grüße", "good,", "so;", 'a "b"', "12", "it's", "text", "x|y", "1,5", "NA"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*is not UTF-8")
@@ -147,7 +147,7 @@ def test_a_table_with_a_fault_is_read_exactly_or_refused_by_its_line(kind, tmp_p
 
 def test_arrow_and_the_row_reader_agree(tmp_path, monkeypatch):
     def outcome(chunk_characters):
-        monkeypatch.setattr(regular, "CHUNK_CHARACTERS", chunk_characters)
+        monkeypatch.setattr(arrow, "CHUNK_CHARACTERS", chunk_characters)
         try:
             return kseq.read_table(path, header).to_dict("split")
         except ValueError as error:

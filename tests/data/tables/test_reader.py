@@ -11,7 +11,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 import kseq
 from kseq.data import Glossary
-from kseq.data.tables import TableFile, UsualColumns
+from kseq.data.tables import TableFile, TrainingColumns
 from kseq.tasks.labels.data.tagged import words_to_tag
 from tests.tables import schema_of
 
@@ -299,7 +299,7 @@ def test_held_out_rows_are_never_mixed_in_unasked(text_file, workbook, read, nam
 
 
 def test_a_models_columns_give_way_to_a_tables_own(text_file):
-    usual = UsualColumns("review,stars")
+    usual = TrainingColumns("review,stars")
     assert kseq.read_labelled(text_file("text,review,label,stars\na,b,c,d\n"), usual)[1] == ["d"]
     assert kseq.read_labelled(text_file("text,label\na,c\n"), usual)[1] == ["c"]
-    assert kseq.read_tagged(text_file("a X\n"), UsualColumns("xpos")) == ([["a"]], [["X"]])
+    assert kseq.read_tagged(text_file("a X\n"), TrainingColumns("xpos")) == ([["a"]], [["X"]])

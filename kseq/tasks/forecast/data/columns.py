@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from kseq.data.tables import plain_name
+from kseq.data.tables import normalize_column_name
 
 Names = str | Sequence[str]
 ROLES = ("time", "target", "id", "past", "known", "static")
@@ -32,14 +32,16 @@ class Columns:
             raise ValueError("Name a target, and as time one column, or a date and an hour column.")
         names = [*self.time, *self.target, *self.covariates]
         names += [name for name in self.id if name not in self.static]
-        normalized = list(map(plain_name, names))
-        if twice := [name for name in names if normalized.count(plain_name(name)) > 1]:
+        normalized = list(map(normalize_column_name, names))
+        if twice := [name for name in names if normalized.count(normalize_column_name(name)) > 1]:
             raise ValueError(f"The column {twice[0]} is given two parts. It can play only one.")
         if self.timezone and self.timezone not in zoneinfo.available_timezones():
             raise ValueError(f"{self.timezone!r} is not a time zone, such as 'Europe/Paris'.")
 
     @classmethod
-    def of(cls, table: pd.DataFrame, names: Mapping[str, Names], timezone: str | None) -> "Columns":
+    def from_table(
+        cls, table: pd.DataFrame, names: Mapping[str, Names], timezone: str | None
+    ) -> "Columns":
         """Builds the roles from `names`, which maps each role to its columns, with defaults.
 
         The time defaults to the only column of dates, and the target to the only other column.

@@ -11,7 +11,7 @@ import pandas as pd
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.panel import Panel, listing
+from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.schema import Schema, as_levels
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Forecast:
     faults: tuple[str, ...] = ()
 
     @classmethod
-    def at(
+    def from_origins(
         cls, schema: Schema, panel: Panel, series: np.ndarray, origins: np.ndarray, run: RunWindows
     ) -> "Forecast":
         """Forecasts each of `series` from its step in `origins`, calling `run` on batches."""
@@ -83,7 +83,11 @@ class Forecast:
         def describe(bit: int, what: str) -> tuple[str, ...]:
             ids = np.unique(series[arrays["status"] & bit > 0])
             count = f"Forecasts of {len(ids):,} of {len(panel):,} series"
-            return (listing(f"{count} {what}", (panel.names[n] for n in ids)),) if len(ids) else ()
+            return (
+                (sentence_listing(f"{count} {what}", (panel.names[n] for n in ids)),)
+                if len(ids)
+                else ()
+            )
 
         faults = panel.faults + describe(
             OUTSIDE_HOLIDAYS, "lie outside the years whose holidays the model has, and ignore them"
@@ -98,12 +102,14 @@ class Forecast:
         return cls(schema, panel, series, origins, **arrays, faults=faults)
 
     @classmethod
-    def of(cls, schema: Schema, data: object, run: RunWindows) -> "Forecast":
+    def from_data(cls, schema: Schema, data: object, run: RunWindows) -> "Forecast":
         """Forecasts from the end of each series' history. The caller must report the `faults`."""
         panel = schema.read(data, forecasting=True)
-        return cls.at(schema, panel, np.arange(len(panel)), panel.history, run).within_horizon()
+        return cls.from_origins(
+            schema, panel, np.arange(len(panel)), panel.history, run
+        ).check_horizon()
 
-    def within_horizon(self) -> "Forecast":
+    def check_horizon(self) -> "Forecast":
         """Returns the forecast, with a fault added if future rows lie beyond the horizon.
 
         Raises:
@@ -113,7 +119,7 @@ class Forecast:
         surplus = panel.length - panel.history - horizon
         if not (surplus > 0).any():
             return self
-        fault = listing(
+        fault = sentence_listing(
             f"The table has future steps past the horizon of {horizon}, which get no forecast",
             (
                 f"the last {surplus[n]}" + f" of series {panel.names[n]}" * bool(panel.names[n])
@@ -207,7 +213,7 @@ class Forecast:
         """
         forecast, lead, row = self._output_rows(every_step)
         series = self.series[forecast]
-        wall = self.panel.wall(series, self.origins[forecast] + lead)
+        wall = self.panel.wall_times(series, self.origins[forecast] + lead)
         wall = np.where(row >= 0, self.panel.times.wall[row], wall)
         timestamps = self.panel.times.to_timestamps(wall, row)
         times = _time_columns(self.schema, timestamps)
@@ -246,14 +252,14 @@ class Forecast:
         Raises:
             ValueError: If there is no such series.
         """
-        from kseq.tasks.forecast.data.plot import draw
+        from kseq.tasks.forecast.data.plot import plot_forecasts
 
         parts: Sequence[object] = series if isinstance(series, tuple) else [series]
         name = self.panel.names[self.series[0]] if series is None else " / ".join(map(str, parts))
         matches = np.flatnonzero(np.array(self.panel.names)[self.series] == name)
         if not len(matches):
             raise ValueError(f"There is no series {name!r}; the first is {self.panel.names[0]!r}.")
-        return draw(self, matches[-1:], axes)
+        return plot_forecasts(self, matches[-1:], axes)
 
 
 def _has_rows_to_forecast(panel: Panel, horizon: int) -> np.ndarray:

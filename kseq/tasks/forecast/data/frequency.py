@@ -34,7 +34,7 @@ class Frequency:
 
     The `unit` is "second", "business day", "month", or "step" for a series without dates.
 
-    >>> Frequency.named("30 minutes")
+    >>> Frequency.from_name("30 minutes")
     Frequency(unit='second', count=1800)
     """
 
@@ -42,7 +42,7 @@ class Frequency:
     count: int = 1
 
     @classmethod
-    def named(cls, name: str) -> "Frequency":
+    def from_name(cls, name: str) -> "Frequency":
         """Parses a name such as "hour" or "15 minutes"."""
         match = re.fullmatch(r"([1-9]\d*)? ?([a-z ]+?)s?", name.strip().lower())
         if not match or match[2] not in _UNITS:
@@ -54,7 +54,7 @@ class Frequency:
         return cls(unit, size * int(match[1] or 1))
 
     @classmethod
-    def of(cls, wall: np.ndarray, series: np.ndarray, dated: bool) -> "Frequency | None":
+    def infer(cls, wall: np.ndarray, series: np.ndarray, dated: bool) -> "Frequency | None":
         """Infers the frequency from times that are sorted within each series.
 
         Returns `None` if no series has two different times.
@@ -118,7 +118,7 @@ class Frequency:
             return np.asarray(steps / self.count + 0.5 * ~np.is_busday(_days(wall)))
         return np.asarray((wall - anchor) / self.count)
 
-    def after(self, anchor: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    def time_after(self, anchor: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Returns the time `steps` steps after `anchor`. A month's end leads to months' ends."""
         if self.unit in ("second", "step"):
             return np.asarray(anchor + steps * self.count)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import JITTER, Frequency
-from kseq.tasks.forecast.data.panel import Panel, RowPositions, listing, series_names
+from kseq.tasks.forecast.data.panel import Panel, RowPositions, sentence_listing, series_names
 from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.times import in_repeated_hour
 
@@ -89,7 +89,7 @@ def build_panel(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
         positions=RowPositions(series, for_each_target(step), for_each_target(order)),
         times=rows.times,
         spelling=rows.spelling,
-        kept_rows=rows.kept,
+        row_is_kept=rows.kept,
         faults=faults,
     )
 
@@ -131,9 +131,11 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
         )
     order, series, step, anchor, _ = _place_rows(rows, frequency)
     wall = rows.times.wall[order]
-    inferred = Frequency.of(wall, series, frequency.dated)
+    inferred = Frequency.infer(wall, series, frequency.dated)
     if inferred and schema.absent != "zero" and len(order) >= len(anchor) + 10:
-        coarse = frequency.steps(anchor[:1], inferred.after(anchor[:1], np.array([10])))[0] > 15
+        coarse = (
+            frequency.steps(anchor[:1], inferred.time_after(anchor[:1], np.array([10])))[0] > 15
+        )
         if coarse:
             raise ValueError(
                 f"The table has a row for each {inferred}, but the model for each {frequency}."
@@ -244,7 +246,7 @@ def describe_faulty_series(rows: Rows) -> tuple[str, ...]:
     ]
     if not rows.is_usable().any():
         raise ValueError(f"In the table, {faults[0]}.")
-    return (listing(f"Cannot use {len(faults):,} of {len(names):,} series", faults),)
+    return (sentence_listing(f"Cannot use {len(faults):,} of {len(names):,} series", faults),)
 
 
 def _describe_new_labels(rows: Rows, schema: "Schema", forecasting: bool) -> tuple[str, ...]:

@@ -17,7 +17,9 @@ class Holidays:
     days: tuple[int, ...]
 
     @classmethod
-    def of(cls, country: str, first_year: int, data_year: int, last_year: int | None) -> "Holidays":
+    def for_country(
+        cls, country: str, first_year: int, data_year: int, last_year: int | None
+    ) -> "Holidays":
         """Looks up a country's holidays in the `holidays` package.
 
         Args:

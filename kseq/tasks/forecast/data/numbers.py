@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kseq.tasks.forecast.data.cells import BOOLEANS, Cells
-from kseq.tasks.forecast.data.spelling import Spelling, choose_format, disagree, plausible_formats
+from kseq.tasks.forecast.data.formats import TableFormat, choose_format, disagree, plausible_formats
 
-LARGEST = 1e30
+MAX_MAGNITUDE = 1e30
 """The largest number that a table may hold. Sums of larger ones would overflow float32."""
 
 _MISSING = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"]
@@ -111,8 +111,11 @@ class _TextColumn(Cells):
 
 
 def parse_numbers(
-    columns: Mapping[str, pd.Series], spelling: Spelling, trained: Spelling, commas: bool = False
-) -> tuple[dict[str, np.ndarray], Spelling]:
+    columns: Mapping[str, pd.Series],
+    spelling: TableFormat,
+    trained: TableFormat,
+    commas: bool = False,
+) -> tuple[dict[str, np.ndarray], TableFormat]:
     """Parses columns as floats, with NaN for an empty cell and infinity for an invalid one.
 
     If a column's cells fit both decimal marks, it takes the mark of the whole table, then that of
@@ -149,7 +152,7 @@ def parse_numbers(
             marks.add(None if np.array_equal(point, comma, equal_nan=True) else mark)
             values, percent = column.to_numbers(mark)
             spelling = replace(spelling, percentages=spelling.percentages + (name,) * bool(percent))
-        numbers[name] = np.where(abs(values) > LARGEST, np.inf, values)
+        numbers[name] = np.where(abs(values) > MAX_MAGNITUDE, np.inf, values)
     marks.discard(None)
     return numbers, replace(spelling, decimal=marks.pop() if len(marks) == 1 else None)
 

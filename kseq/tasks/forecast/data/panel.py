@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from kseq.tasks.forecast.data.dates import DAY
+from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.hashing import hashed
-from kseq.tasks.forecast.data.spelling import Spelling
 from kseq.tasks.forecast.data.times import Times
 
-Until: TypeAlias = int | Mapping[str, int] | None
+Cutoff: TypeAlias = int | Mapping[str, int] | None
 """A cutoff time in seconds since 1970. Series with step numbers share no clock, so for them it
 is a mapping from the hash of each series' name to its own cutoff."""
 
@@ -43,7 +43,7 @@ class Panel:
         positions: The position of each input row on the grid.
         times: The parsed time of each input row.
         spelling: The number and date formats of the first table.
-        kept_rows: For each row of the input tables, whether it has an entry in `times`.
+        row_is_kept: For each row of the input tables, whether it has an entry in `times`.
         faults: One sentence for each kind of problem, such as series that could not be used.
         weights: Each step's weight in the loss, if the user gave weights.
     """
@@ -57,8 +57,8 @@ class Panel:
     frequency: Frequency
     positions: RowPositions
     times: Times
-    spelling: Spelling
-    kept_rows: np.ndarray
+    spelling: TableFormat
+    row_is_kept: np.ndarray
     faults: tuple[str, ...]
     weights: np.ndarray | None = None
 
@@ -78,11 +78,11 @@ class Panel:
         """Returns the target values in the history of one series."""
         return self.values[self.start[series] :][: self.history[series], 0]
 
-    def wall(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    def wall_times(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Returns the wall-clock time of each step, as seconds since 1970 or as a step number."""
-        return self.frequency.after(self.anchor[series], steps)
+        return self.frequency.time_after(self.anchor[series], steps)
 
-    def steps_until(self, until: Until) -> np.ndarray:
+    def steps_until(self, until: Cutoff) -> np.ndarray:
         """Returns the number of steps in each series' history that are at or before `until`."""
         if until is None:
             return np.zeros_like(self.history)
@@ -95,9 +95,9 @@ class Panel:
         steps = np.floor(self.frequency.steps(self.anchor, wall)).astype(int)
         return np.asarray(np.clip(steps + 1, 0, self.history))
 
-    def latest(self, earlier: Until) -> Until:
+    def end_time(self, earlier: Cutoff) -> Cutoff:
         """Returns the time at which the history ends, or `earlier` where that is later."""
-        ends = self.wall(np.arange(len(self)), self.history - 1).tolist()
+        ends = self.wall_times(np.arange(len(self)), self.history - 1).tolist()
         started = np.flatnonzero(self.history).tolist()
         if self.frequency.dated:
             before = [earlier] if isinstance(earlier, int) else []
@@ -108,17 +108,17 @@ class Panel:
             latest[name] = max(ends[series], latest.get(name, ends[series]))
         return dict(sorted(latest.items()))
 
-    def weighted(self, row_weights: np.ndarray) -> "Panel":
+    def with_weights(self, row_weights: np.ndarray) -> "Panel":
         """Returns a copy with a weight for each input row. A step without a row has weight 1."""
-        if row_weights.shape != self.kept_rows.shape:
+        if row_weights.shape != self.row_is_kept.shape:
             raise ValueError(
-                f"sample_weight takes a number for each of the {len(self.kept_rows):,} rows, "
+                f"sample_weight takes a number for each of the {len(self.row_is_kept):,} rows, "
                 f"but has the shape {row_weights.shape}."
             )
         if not (np.isfinite(row_weights) & (row_weights >= 0)).all() or not row_weights.any():
             raise ValueError("sample_weight must be finite, not negative, and not all zero.")
         weights, rows = np.ones(len(self.values), "float32"), self.positions
-        weights[self.start[rows.series] + rows.step] = row_weights[self.kept_rows][rows.row]
+        weights[self.start[rows.series] + rows.step] = row_weights[self.row_is_kept][rows.row]
         return replace(self, weights=weights)
 
     def cut(
@@ -142,7 +142,7 @@ class Panel:
         values[..., self.static] = self.values[self.start[series], None][..., self.static]
         observed = ~np.isnan(values)
         values[~observed] = 0
-        day, second = np.divmod(self.wall(series[:, None], steps) * self.frequency.dated, DAY)
+        day, second = np.divmod(self.wall_times(series[:, None], steps) * self.frequency.dated, DAY)
         return {
             "values": values,
             "observed": observed.astype("int32"),
@@ -166,7 +166,7 @@ def with_hashed_ids(until: Mapping[str, int]) -> dict[str, int]:
     return {hashed(name): step for name, step in until.items()}
 
 
-def listing(lead: str, items: Iterable[str]) -> str:
+def sentence_listing(lead: str, items: Iterable[str]) -> str:
     """Returns a sentence that starts with `lead` and lists the first five non-empty `items`."""
     names = list(filter(None, items))
     more = f"; and {len(names) - 5:,} more" * (len(names) > 5)

@@ -14,7 +14,7 @@ BLUE, INK = "#1f6fb2", "#222222"
 _BANDS = {"95% interval": (0.025, 0.15), "80% interval": (0.1, 0.25)}  # (lower level, opacity)
 
 
-def draw(forecast: "Forecast", indices: np.ndarray, axes: "Axes | None" = None) -> "Axes":
+def plot_forecasts(forecast: "Forecast", indices: np.ndarray, axes: "Axes | None" = None) -> "Axes":
     """Draws the forecasts at `indices` over their series' actual values, and returns the axes.
 
     The forecasts must all belong to one series, and be in time order.
@@ -27,7 +27,7 @@ def draw(forecast: "Forecast", indices: np.ndarray, axes: "Axes | None" = None) 
     series, steps = forecast.series[indices[:1]], forecast.steps[indices]
 
     def times(steps: np.ndarray) -> np.ndarray:
-        wall = panel.wall(series, steps)
+        wall = panel.wall_times(series, steps)
         return wall.astype("datetime64[s]") if schema.frequency.dated else wall
 
     before = min(schema.context, max(3 * schema.horizon, 2 * schema.season))

@@ -30,7 +30,9 @@ class ForecastPredictor:
             IncompleteError: If `strict`, and a series or a row cannot be used. Its `result` is
                 the forecast of the rest.
         """
-        return Forecast.of(self.schema, in_memory(table)[0], self.run_windows).checked(strict)
+        return Forecast.from_data(self.schema, in_memory(table)[0], self.run_windows).checked(
+            strict
+        )
 
     def predict(
         self,
@@ -44,7 +46,7 @@ class ForecastPredictor:
         strict: bool = True,
     ) -> pd.DataFrame:
         """`forecast(x).table(...)`: the id and time columns, `forecast`, `q10` ... `q90`."""
-        forecast = Forecast.of(self.schema, in_memory(x)[0], self.run_windows)
+        forecast = Forecast.from_data(self.schema, in_memory(x)[0], self.run_windows)
         table = forecast.table(quantiles, mean=mean, total=total)
         return require_complete(table, forecast.faults, strict)
 

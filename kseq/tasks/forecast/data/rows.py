@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from kseq.data.tables import plain_name
+from kseq.data.tables import normalize_column_name
 from kseq.tasks.forecast.data.cells import Cells, row_location
 from kseq.tasks.forecast.data.columns import Columns
 from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.numbers import LARGEST, has_decimal_commas, parse_numbers
-from kseq.tasks.forecast.data.spelling import FLAGS, Spelling
+from kseq.tasks.forecast.data.formats import FORMAT_OPTIONS, TableFormat
+from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE, has_decimal_commas, parse_numbers
 from kseq.tasks.forecast.data.table import Tables, find_column
 from kseq.tasks.forecast.data.times import NO_TIME, Times, parse_times
 
@@ -44,14 +44,16 @@ class _ParsedTable:
         schema: "Schema | None",
     ) -> None:
         required = columns.names if is_first else (*columns.id, *columns.time)
-        present = set(map(plain_name, table.columns))
+        present = set(map(normalize_column_name, table.columns))
         cells = {
             name: find_column(table, name)
-            if name in required or plain_name(name) in present
+            if name in required or normalize_column_name(name) in present
             else pd.Series(np.nan, table.index)
             for name in columns.names
         }
-        flags = Spelling(**{name: table.attrs.get(name) for name in (*FLAGS, "separator")})
+        flags = TableFormat(
+            **{name: table.attrs.get(name) for name in (*FORMAT_OPTIONS, "separator")}
+        )
         time, *hours = (cells[name] for name in columns.time)
         expected = schema.time_formats if schema else ()
         times = parse_times(time, next(iter(hours), None), flags, expected, columns.timezone)
@@ -66,11 +68,13 @@ class _ParsedTable:
         texts = {name: Cells(cells[name]) for name in {*columns.id, *labelled}}
         self.ids = {name: texts[name].categories(fold_case=False) for name in columns.id}
         names = (*columns.target, *columns.covariates)
-        unused = ~table.columns.map(plain_name).isin(map(plain_name, columns.names))
+        unused = ~table.columns.map(normalize_column_name).isin(
+            map(normalize_column_name, columns.names)
+        )
         numbers, self.spelling = parse_numbers(
             {name: cells[name] for name in names if name not in labelled},
             replace(flags, time_format=times.format),
-            schema.spelling if schema else Spelling(),
+            schema.spelling if schema else TableFormat(),
             has_decimal_commas(table.loc[:, unused]),
         )
         if schema:
@@ -215,7 +219,7 @@ class Rows:
             advice += ", or give --decimal if it is right"
         elif name in self.columns.covariates:
             advice += ", or call the column categorical if it holds labels"
-        size = f" and below {LARGEST:g}" * bool(re.search(r"\d[eE]\+?\d|\d{30}", cell))
+        size = f" and below {MAX_MAGNITUDE:g}" * bool(re.search(r"\d[eE]\+?\d|\d{30}", cell))
         return f"{cell} is not a number like the others{size}: {advice}"
 
     def mark_faulty(self, rows: np.ndarray, describe: Callable[[int], str]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.columns import ROLES, Columns
+from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.grid import build_panel
 from kseq.tasks.forecast.data.hashing import hashed_label
@@ -15,7 +16,6 @@ from kseq.tasks.forecast.data.holidays import Holidays
 from kseq.tasks.forecast.data.panel import Panel
 from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.seasons import MAX_CONTEXT
-from kseq.tasks.forecast.data.spelling import Spelling
 from kseq.tasks.forecast.data.table import as_tables
 
 MAX_HORIZON = 2048
@@ -83,7 +83,7 @@ class Schema:
     typical: float = 1.0
     counts: bool = False
     floor: str = "none"
-    spelling: Spelling = field(default_factory=Spelling)
+    spelling: TableFormat = field(default_factory=TableFormat)
 
     def __post_init__(self) -> None:
         ordered = sorted(self.covariates, key=lambda c: (ROLES.index(c.role), not c.is_numeric))
@@ -126,7 +126,7 @@ class Schema:
         period = "months" if self.frequency.unit == "month" else "weeks"
         return [self.spelling.order, self.spelling.time_format, period, "spreadsheet"]
 
-    def check_percentages(self, numbers: Mapping[str, np.ndarray], spelling: Spelling) -> None:
+    def check_percentages(self, numbers: Mapping[str, np.ndarray], spelling: TableFormat) -> None:
         """Raises `ValueError` if a column gained or lost its percent sign and so changed scale.
 
         5% is read as 0.05, so it must not stand where the training table had 5, nor the reverse.
@@ -198,7 +198,7 @@ class Schema:
         fields["covariates"] = tuple(
             Covariate(**_known_fields(Covariate, covariate)) for covariate in config["covariates"]
         )
-        fields["spelling"] = Spelling(**_known_fields(Spelling, config.get("spelling", {})))
+        fields["spelling"] = TableFormat(**_known_fields(TableFormat, config.get("spelling", {})))
         if config["holidays"]:
             fields["holidays"] = Holidays(**_known_fields(Holidays, config["holidays"]))
         return cls(**fields)

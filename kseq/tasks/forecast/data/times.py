@@ -22,7 +22,12 @@ from kseq.tasks.forecast.data.dates import (
     Formats,
     normalize_date,
 )
-from kseq.tasks.forecast.data.spelling import Candidates, Spelling, choose_format, plausible_formats
+from kseq.tasks.forecast.data.formats import (
+    Candidates,
+    TableFormat,
+    choose_format,
+    plausible_formats,
+)
 
 NO_TIME = np.iinfo("int64").min  # This is NumPy's NaT.
 
@@ -99,7 +104,7 @@ class Times:
 def parse_times(
     column: pd.Series,
     hours: pd.Series | None,
-    flags: Spelling,
+    flags: TableFormat,
     expected: Sequence[str | None] = (),
     timezone: str | None = None,
 ) -> Times:
@@ -164,7 +169,7 @@ def _from_timestamps(timestamps: pd.DatetimeIndex) -> Times:
     return Times(wall, "iso", offsets, timestamps.tz)
 
 
-def _from_numbers(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -> Times | None:
+def _from_numbers(cells: Cells, flags: TableFormat, expected: Sequence[str | None]) -> Times | None:
     """Parses times such as 20240131 or 45292. Returns `None` unless most cells are numbers."""
     numbers = cells.values
     if not pd.api.types.is_numeric_dtype(numbers):
@@ -186,7 +191,7 @@ def _from_numbers(cells: Cells, flags: Spelling, expected: Sequence[str | None])
     return in_utc if chosen == "unix" else times
 
 
-def _from_texts(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -> Times:
+def _from_texts(cells: Cells, flags: TableFormat, expected: Sequence[str | None]) -> Times:
     """Parses textual dates, each with an optional time of day and UTC offset."""
     texts = cells.texts.where(cells.texts.str.contains("[0-9]"), "")
     if texts.str.fullmatch(r"([0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:]{5,8})?)?").all():
@@ -214,7 +219,7 @@ def _from_texts(cells: Cells, flags: Spelling, expected: Sequence[str | None]) -
     return _add_time_of_day(Times(days, chosen), parsed[chosen][days], clocks)
 
 
-def _shortlist(formats: Formats, dates: pd.Index | np.ndarray, flags: Spelling) -> Formats:
+def _shortlist(formats: Formats, dates: pd.Index | np.ndarray, flags: TableFormat) -> Formats:
     """Returns the formats that the flags allow, and that parse a sample nearly as well as any."""
     sample, order = dates[:: len(dates) // 1000 + 1], flags.order or flags.time_format
     allowed = formats.keys() - (set(ORDERS) - {order} if order in ORDERS else set())

@@ -14,7 +14,7 @@ from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
 from kseq.metrics import ForecastScores, forecast_scores
 from kseq.tasks.forecast.data.forecast import Forecast
-from kseq.tasks.forecast.data.panel import Panel, listing
+from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.schema import DECILES
 
 MAX_FORECAST_STEPS = 10_000_000
@@ -155,14 +155,14 @@ def backtest(
         )
     if caution:
         warnings.warn(caution, stacklevel=2)
-    forecasts = Forecast.at(schema, panel, series, origins, model.run_windows)
+    forecasts = Forecast.from_origins(schema, panel, series, origins, model.run_windows)
     seasons = [season] if season else schema.seasons or [1]
     deciles, errors = zip(*(_seasonal_naive(forecasts, one) for one in seasons), strict=True)
     best = np.bincount(np.nan_to_num(errors, nan=np.inf).argmin(axis=0)).argmax()
     faults = list(forecasts.faults)
     if unscored := np.delete(panel.names, series).tolist():
         what = f"{len(unscored):,} series are too short or too old to have a window"
-        faults.append(listing(what, unscored))
+        faults.append(sentence_listing(what, unscored))
     result = Backtest(forecasts, seasons[best], deciles[best], errors[0], caution)
     return require_complete(result, faults, strict)
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from kseq.data.files import PathLike
 from kseq.evaluation.page import image, write_page
-from kseq.tasks.forecast.data.plot import BLUE, INK, draw
+from kseq.tasks.forecast.data.plot import BLUE, INK, plot_forecasts
 from kseq.tasks.forecast.evaluation.backtesting import Backtest, figure_text
 
 _MOST_WINDOWS = 7  # In one plot.
@@ -90,6 +90,6 @@ def _examples(backtest: Backtest) -> list[str]:
     sections = []
     for title, which in choices.items():
         figure = Figure(figsize=(9, 3), layout="constrained")
-        draw(forecasts, which, figure.subplots())
+        plot_forecasts(forecasts, which, figure.subplots())
         sections += [f"<h3>{title}</h3>", image(figure, title)]
     return sections

@@ -14,15 +14,15 @@ import pandas as pd
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.datasets import weighted_tables
+from kseq.tasks.forecast.data.formats import FORMAT_OPTIONS
 from kseq.tasks.forecast.data.panel import Panel
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.spelling import FLAGS
-from kseq.tasks.forecast.data.survey import refuse_faults, target_facts
+from kseq.tasks.forecast.data.schema_inference import require_no_faults, target_statistics
 from kseq.tasks.forecast.data.table import Tables
 from kseq.tasks.forecast.data.windows import HELD_OUT_SHARE, RandomWindows, Span
 from kseq.tasks.forecast.model.held_out import HeldOut
 from kseq.training import DivergedError, Interrupted
-from kseq.training.replicas import replicas_of
+from kseq.training.devices import replicas_of
 
 if TYPE_CHECKING:
     from kseq.tasks.forecast.model.forecaster import Forecaster
@@ -94,7 +94,7 @@ def fit_forecaster(
 
     def begin(logs: Any) -> None:
         """From here on the model holds these rows, even in a file that a callback saves."""
-        model.trained_until = (held if held.size else training).panel.latest(model.trained_until)
+        model.trained_until = (held if held.size else training).panel.end_time(model.trained_until)
 
     try:
         history = run(
@@ -116,7 +116,9 @@ def fit_forecaster(
     more = round(2 * history.params["best_step"] * held.size / training.size) if refit else 0
     taken = history.params["steps_taken"]
     more = min(more, steps - taken if steps else taken // 2)
-    minutes_left = minutes and minutes - replicas.highest(time.monotonic() - started)[0] / 60
+    minutes_left = (
+        minutes and minutes - replicas.max_over_workers(time.monotonic() - started)[0] / 60
+    )
     if more > 0 and (minutes_left is None or minutes_left > 0):
         schedule = model.schedule
         model.schedule = schedule and replace(schedule, peak=schedule.peak / 2, decay=1.0)
@@ -138,7 +140,7 @@ def read_weighted(schema: Schema, data: Any, sample_weight: Any, strict: bool) -
     tables, row_weights = weighted_tables(schema, data, sample_weight)
     panel = schema.read(tables)
     require_complete(None, panel.faults, strict)
-    return panel if row_weights is None else panel.weighted(row_weights)
+    return panel if row_weights is None else panel.with_weights(row_weights)
 
 
 def _training_panel(
@@ -146,20 +148,20 @@ def _training_panel(
 ) -> Panel:
     panel = schema.read(tables)
     if strict:
-        refuse_faults(panel)
+        require_no_faults(panel)
     require_complete(None, panel.faults, strict=False)
     if not panel.history.any():
         raise ValueError(f"The table has no values of {', '.join(schema.columns.target)}.")
-    return panel if row_weights is None else panel.weighted(row_weights)
+    return panel if row_weights is None else panel.with_weights(row_weights)
 
 
 def _brought_up_to_date(schema: Schema, tables: Tables, panel: Panel) -> Schema:
     """Returns it with the flags of this table, and with no rule on targets that these break."""
     first = next(iter(tables.parts.values()))
-    if any(first.attrs.get(flag) is not None for flag in FLAGS):
+    if any(first.attrs.get(flag) is not None for flag in FORMAT_OPTIONS):
         spelling = replace(panel.spelling, percentages=schema.spelling.percentages)
         schema = replace(schema, spelling=spelling)
-    facts = target_facts(list(map(panel.target, range(len(panel)))))
+    facts = target_statistics(list(map(panel.target, range(len(panel)))))
     # A floor gives the networks more inputs, so a model that has one keeps it for counts.
     floor = "counts" if schema.floor == "all" != facts["floor"] else schema.floor
     return replace(schema, counts=schema.counts and facts["counts"], floor=floor)
@@ -197,7 +199,7 @@ def _following(
         validation, _, weights = (*validation, None)[:3]  # Keras's (x, y, sample_weight).
     later, weights = weighted_tables(schema, validation, weights)
     if weights is not None:
-        weights = np.concatenate([np.ones(len(training.panel.kept_rows), "float32"), weights])
+        weights = np.concatenate([np.ones(len(training.panel.row_is_kept), "float32"), weights])
     sides = {"training": table, "validation": later}
     joined = Tables(
         {
@@ -208,7 +210,7 @@ def _following(
     )
     panel, trained = _training_panel(schema, joined, weights, strict), training.panel
     own = pd.Index(trained.names).get_indexer(panel.names)
-    last = trained.wall(own, training.end[own] - 1)
+    last = trained.wall_times(own, training.end[own] - 1)
     first = np.where(own < 0, 0, np.rint(schema.frequency.steps(panel.anchor, last)) + 1)
     held = Span(panel, np.minimum(first.astype(int), panel.history), panel.history)
     if not held.size:

@@ -10,18 +10,18 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.feeds import Arrays, Batching, Feed
-from kseq.layers.scaling import delayed
+from kseq.layers.scaling import shift_later
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.base import TaskModel
 from kseq.networks import ForecastNetwork
-from kseq.networks.heads import mean_weights, rising
+from kseq.networks.heads import mean_weights, sort_ascending
 from kseq.objectives import Objective, Pinball
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
 from kseq.tasks.forecast.data.datasets import in_memory
-from kseq.tasks.forecast.data.panel import Until, with_hashed_ids
+from kseq.tasks.forecast.data.panel import Cutoff, with_hashed_ids
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
-from kseq.tasks.forecast.data.survey import Wishes, survey
+from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
 from kseq.tasks.forecast.data.table import ARRAY_COLUMNS, as_table, is_arrays
 from kseq.tasks.forecast.data.windows import FixedWindows, RandomWindows, Span
 from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted
@@ -66,7 +66,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         self,
         schema: Schema,
         networks: ForecastNetwork | Sequence[ForecastNetwork],
-        trained_until: Until = None,
+        trained_until: Cutoff = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -76,7 +76,7 @@ class Forecaster(ForecastPredictor, TaskModel):
             raise ValueError("networks takes one or more kseq.networks.ForecastNetwork(encoder).")
         if any(one.built for one in self.networks):
             raise ValueError("A network serves one forecaster. Make a new one.")
-        self.trained_until: Until = (
+        self.trained_until: Cutoff = (
             with_hashed_ids(trained_until) if isinstance(trained_until, Mapping) else trained_until
         )
         self.reader = WindowReader(schema)
@@ -175,7 +175,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         flags = {"decimal": decimal, "day_first": day_first, "time_format": time_format}
         table = table.copy(deep=False)  # The caller's `attrs` stay as they are.
         table.attrs |= {name: flag for name, flag in flags.items() if flag is not None}
-        wishes = Wishes(
+        wishes = SchemaOptions(
             categorical=categorical,
             frequency=frequency,
             seasons=seasons,
@@ -185,8 +185,8 @@ class Forecaster(ForecastPredictor, TaskModel):
             holidays_until=holidays_until,
             strict=strict,
         )
-        columns = Columns.of(table, names, timezone)
-        schema = survey(
+        columns = Columns.from_table(table, names, timezone)
+        schema = infer_schema(
             table, columns, wishes, horizon=horizon, absent=absent, quantiles=as_levels(quantiles)
         )
         networks = networks or forecast_networks(as_names(architecture), head, size, members)
@@ -245,7 +245,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         median = quantiles[..., len(levels) // 2][..., None]
         side = np.sign(levels - 0.5).astype("float32")
         moved = quantiles + self.widening * width[..., None]
-        quantiles = rising(median + side * ops.relu(side * (moved - median)))
+        quantiles = sort_ascending(median + side * ops.relu(side * (moved - median)))
         floor = ops.reshape(ops.where(reading.floored, 0.0, -np.inf), (-1, 1, 1))
         quantiles = ops.maximum(quantiles, floor[:, None])
         mean = ops.sum(quantiles[:, 0] * mean_weights(levels), axis=2)
@@ -339,7 +339,7 @@ class Forecaster(ForecastPredictor, TaskModel):
 
     @contextmanager
     def _training(
-        self, batching: Batching | None = None, validation: adapter.Batches | None = None
+        self, batching: Batching | None = None, validation: adapter.BatchAdapter | None = None
     ) -> Iterator[None]:
         self.ensure_built()
         self.widening.assign(ops.zeros(self.widening.shape))  # It was fitted to the old weights.
@@ -356,9 +356,9 @@ class Forecaster(ForecastPredictor, TaskModel):
         learnt = Fingerprints(w for network in self.networks for w in network.weights)
         widening = Fingerprints([self.widening])
         yield
-        if learnt.of_changed() and not self._in_training:
+        if learnt.checksum_of_changes() and not self._in_training:
             self.trained_until = None
-            if not widening.of_changed():
+            if not widening.checksum_of_changes():
                 self.widening.assign(ops.zeros(self.widening.shape))
 
     def target_weights(self, targets: Tensor) -> Tensor:
@@ -412,5 +412,5 @@ class Forecaster(ForecastPredictor, TaskModel):
 def _never_falling(values: Tensor) -> Tensor:
     """The running maximum of `(batch, steps, any)`, which is not negative, in doubling strides."""
     for power in range((values.shape[1] - 1).bit_length()):
-        values = ops.maximum(values, delayed(values, 2**power))
+        values = ops.maximum(values, shift_later(values, 2**power))
     return values

@@ -8,12 +8,12 @@ import numpy as np
 from keras import ops
 
 from kseq.layers import Calendar, HolidayCounts
-from kseq.layers.scaling import Scaled, scale, squash
+from kseq.layers.scaling import ScaledContext, scale_context, soft_clip
 from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
-from kseq.tasks.forecast.data.numbers import LARGEST
+from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE
 from kseq.tasks.forecast.data.schema import Schema
 
 _EARLIER_KNOWN = 3  # A step also sees the known values of so many before it: rain wets the roads.
@@ -69,19 +69,21 @@ class WindowReader(keras.layers.Layer):
         )
         # Operands of one shape, as LiteRT is slow to compare or to choose with a broadcast.
         claimed = ops.clip(ops.cast(observed, "float32"), 0.0, 1.0)
-        usable = ops.abs(values) <= (2.0 * claimed - 1.0) * LARGEST  # NaN is not.
+        usable = ops.abs(values) <= (2.0 * claimed - 1.0) * MAX_MAGNITUDE  # NaN is not.
         seen = ops.cast(usable, "float32")
         values = ops.where(usable, values, seen)
         target, target_seen = values[..., 0], seen[..., 0]
         context, context_seen = target[:, :now], target_seen[:, :now]
         grain = 0.5 * schema.counts
-        scaled = scale(context, context_seen, schema.seasons, schema.horizon, schema.typical, grain)
+        scaled = scale_context(
+            context, context_seen, schema.seasons, schema.horizon, schema.typical, grain
+        )
 
         columns = self._columns(values, seen, training)
-        changes, missing = squash(scaled.changes), 1.0 - context_seen
-        history = [ops.stack([squash(scaled.values), changes, missing], axis=2)]
+        changes, missing = soft_clip(scaled.changes), 1.0 - context_seen
+        history = [ops.stack([soft_clip(scaled.values), changes, missing], axis=2)]
         history += [one[:, :now] for one in (*columns["past"], *columns["known"])]
-        future = [squash(scaled.pulls), squash(scaled.lags), 1.0 - scaled.lags_seen]
+        future = [soft_clip(scaled.pulls), soft_clip(scaled.lags), 1.0 - scaled.lags_seen]
         if columns["known"]:
             known = ops.pad(
                 ops.concatenate(columns["known"], 2), ((0, 0), (_EARLIER_KNOWN, 0), (0, 0))
@@ -130,7 +132,7 @@ class WindowReader(keras.layers.Layer):
                 deviation = np.array([own[place].deviation for place in numeric], "float32")
                 part = (slice(None), rows, slice(numeric[0], numeric[-1] + 1))
                 standard = ops.clip((values[part] - mean) / deviation, -1e4, 1e4)
-                found.append(squash(standard) * seen[part])
+                found.append(soft_clip(standard) * seen[part])
             for place in (place for place, one in own.items() if not one.is_numeric):
                 found.append(self._embedded(next(embeddings), values[:, rows, place], training))
         return features
@@ -144,12 +146,12 @@ class WindowReader(keras.layers.Layer):
             vectors, "float32"
         )  # As large as other features, and as quick to move.
 
-    def _level(self, scaled: Scaled) -> list[Tensor]:
+    def _level(self, scaled: ScaledContext) -> list[Tensor]:
         """What scaling hides. Where values have a true zero, as sales do, their size tells much."""
         ratios = [scaled.unit / scaled.spread]
         if self.schema.floor != "none":
             ratios += [scaled.spread / self.schema.typical, 1.0 + scaled.size / scaled.spread]
-        return [squash(0.5 * ops.log(ops.clip(ops.concatenate(ratios, axis=1), 1e-9, 1e9)))]
+        return [soft_clip(0.5 * ops.log(ops.clip(ops.concatenate(ratios, axis=1), 1e-9, 1e9)))]
 
     def _floored(self, context: Tensor) -> Tensor:
         unsigned = ops.min(context, axis=1, keepdims=True) >= 0

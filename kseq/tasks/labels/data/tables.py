@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from kseq.data.files import PathLike
-from kseq.data.tables import TableFile, plain_name
+from kseq.data.tables import TableFile, normalize_column_name
 from kseq.data.tables.cells import SPREADSHEET_ERROR
 
 _TOTALS = ("total", "total:", "totals", "grand total")
@@ -29,18 +29,20 @@ def read_labelled(
         sheet: The one sheet of a workbook to read.
     """
     file = TableFile(path, encoding, sheet)
-    texts, labels, names = [], [], file.named(columns) or ["text", "label"]
+    texts, labels, names = [], [], file.requested_columns(columns) or ["text", "label"]
     for row in file.rows(names, split):
         text, label = row.cells[0], unicodedata.normalize("NFC", row.cells[1].strip())
         if bool(text.strip()) != bool(label):
             missing = names[0] if label else names[1]
-            raise ValueError(f"{row.place}: the {missing} is empty. Fill or drop the row.")
+            raise ValueError(f"{row.location}: the {missing} is empty. Fill or drop the row.")
         if label == "#N/A" or re.fullmatch(SPREADSHEET_ERROR, label):
-            raise ValueError(f"{row.place}: the {names[1]} is the error {label}. Mend or drop it.")
+            raise ValueError(
+                f"{row.location}: the {names[1]} is the error {label}. Mend or drop it."
+            )
         if label:
             texts.append(text)
             labels.append(label)
-    if texts and plain_name(texts[-1]) in _TOTALS and labels.count(labels[-1]) == 1:
+    if texts and normalize_column_name(texts[-1]) in _TOTALS and labels.count(labels[-1]) == 1:
         del texts[-1], labels[-1]
     if not texts:
         raise ValueError(f"{path} has no labelled texts under its header.")

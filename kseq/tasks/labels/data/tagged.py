@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kseq.data.files import PathLike
 from kseq.data.inputs import MAX_LENGTH
-from kseq.data.tables import Row, TableFile, UsualColumns, plain_name
-from kseq.data.tables.cells import Columns, is_blank, listed_names
+from kseq.data.tables import Row, TableFile, TrainingColumns, normalize_column_name
+from kseq.data.tables.cells import ColumnNames, is_blank, parse_column_names
 
 CONLLU_COLUMNS = {"upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 WORD_COLUMNS = ("word", "token", "form", "words", "tokens")
@@ -51,7 +51,7 @@ def read_tagged(
 
 
 def tagged_sentences(
-    file: TableFile, columns: Columns, split: str | None = None, needs_tags: bool = True
+    file: TableFile, columns: ColumnNames, split: str | None = None, needs_tags: bool = True
 ) -> tuple[list[list[str]], list[list[str]]]:
     groups = itertools.groupby(_rows(file, columns, split, needs_tags), bool)
     sentences = [list(filter(None, group)) for has_words, group in groups if has_words]
@@ -65,11 +65,11 @@ def tagged_sentences(
     )
 
 
-def words_to_tag(file: TableFile, columns: Columns) -> list[list[str]] | list[str]:
+def words_to_tag(file: TableFile, columns: ColumnNames) -> list[list[str]] | list[str]:
     """Returns the sentences of a file whose tags are not needed: as words, or as whole texts."""
     if not _is_conllu(file):
-        names = file.named(columns, 1) or _input_column(file)
-        if names and plain_name(names[0]) == "text":
+        names = file.requested_columns(columns, 1) or _input_column(file)
+        if names and normalize_column_name(names[0]) == "text":
             return [row.cells[0] for row in file.rows(names[:1], all_splits=True)]
         if names and file.has_columns(names[:1]):
             rows = _sentence_rows(file, names[:1], None, all_splits=True)
@@ -101,7 +101,7 @@ def _sentence_rows(
     A sentence ends with its sheet, at a new value in a column `sentence`, and at an empty row. But
     where that column alone has ended sentences so far, an empty row inside one is a slip.
     """
-    header = file.tables(names)[0].plain_names
+    header = file.tables(names)[0].normalized_names
     documents, ids = (
         [name for name in usual if name in header][:1]
         for usual in (_DOCUMENT_COLUMNS, _SENTENCE_COLUMNS)
@@ -130,7 +130,7 @@ def _sentence_ids(rows: Sequence[Row]) -> list[str]:
     filled = [(row, name) for row, name in zip(rows, ids, strict=True) if not is_blank(row.cells)]
     for place, (row, name) in enumerate(filled if any(ids) else ()):
         if (name and are_numbers and not name.isdigit()) or not (name or place):
-            raise ValueError(f"{row.place}: {name!r} is not a sentence's number. Mend the cell.")
+            raise ValueError(f"{row.location}: {name!r} is not a sentence's number. Mend the cell.")
     return ids
 
 
@@ -143,18 +143,20 @@ def _is_conllu(file: TableFile) -> bool:
     return first.startswith("1") and len(first.rstrip().split("\t")) == _CONLLU_WIDTH
 
 
-def _rows(file: TableFile, columns: Columns, split: str | None, needs_tags: bool) -> Iterator[_Row]:
+def _rows(
+    file: TableFile, columns: ColumnNames, split: str | None, needs_tags: bool
+) -> Iterator[_Row]:
     if file.lines and not split and _is_conllu(file):
-        column = ",".join(listed_names(columns)).lower()
-        if not column or (isinstance(columns, UsualColumns) and column not in CONLLU_COLUMNS):
+        column = ",".join(parse_column_names(columns)).lower()
+        if not column or (isinstance(columns, TrainingColumns) and column not in CONLLU_COLUMNS):
             column = "upos"
         # Each word has features, if only "_".
         return _conllu_rows(file.lines, file.path, column if needs_tags else "feats")
-    names = file.named(columns) or _table_columns(file)
+    names = file.requested_columns(columns) or _table_columns(file)
     if file.lines and not split and not (names and file.has_columns(names)):
         return _conll_rows(file.lines, file.path, _first_line(file), columns)
     rows = _sentence_rows(file, names or ["word", "tag"], split)
-    return (row and _row(row.cells[0], row.cells[1], row.place) for row in rows)
+    return (row and _row(row.cells[0], row.cells[1], row.location) for row in rows)
 
 
 def _table_columns(file: TableFile) -> list[str] | None:
@@ -169,12 +171,12 @@ def _table_columns(file: TableFile) -> list[str] | None:
 
 def _choose_columns(header: Sequence[str], path: PathLike) -> list[str] | None:
     """The tags are in the column `tag` or `label`, or else in the only one that can hold any."""
-    names = [plain_name(name) for name in header]
+    names = [normalize_column_name(name) for name in header]
     word = next((name for name in WORD_COLUMNS if name in names), None)
-    others = [name for name in header if plain_name(name) not in (word, *_NO_TAGS)]
-    if not word or not any(_TAG_COLUMN.search(plain_name(name)) for name in others):
+    others = [name for name in header if normalize_column_name(name) not in (word, *_NO_TAGS)]
+    if not word or not any(_TAG_COLUMN.search(normalize_column_name(name)) for name in others):
         return None
-    tags = [name for name in others if plain_name(name) in ("tag", "label")] or others
+    tags = [name for name in others if normalize_column_name(name) in ("tag", "label")] or others
     if len(tags) > 1:
         raise ValueError(
             f"{path}: the tags could be in any of the columns {', '.join(tags)}. "
@@ -205,15 +207,15 @@ def _conllu_rows(lines: Iterable[str], path: PathLike, column: str) -> Iterator[
 
 
 def _conll_rows(
-    lines: Iterable[str], path: PathLike, first: str, columns: Columns
+    lines: Iterable[str], path: PathLike, first: str, columns: ColumnNames
 ) -> Iterator[_Row]:
     """Reads columns between tabs or spaces. Without a header, the tag is in the last."""
     separator = "\t" if "\t" in first else None
     opening = first.strip().split(separator)
-    width, header = max(2, len(opening)), [plain_name(name) for name in opening]
-    names: list[str] | None = listed_names(columns)
-    if not (names and len(names) == 2 and set(map(plain_name, names)) <= set(header)):
-        if names and not isinstance(columns, UsualColumns):
+    width, header = max(2, len(opening)), [normalize_column_name(name) for name in opening]
+    names: list[str] | None = parse_column_names(columns)
+    if not (names and len(names) == 2 and set(map(normalize_column_name, names)) <= set(header)):
+        if names and not isinstance(columns, TrainingColumns):
             raise ValueError(f"{path} is not CoNLL-U, and has no header that names {columns}.")
         names = _choose_columns(opening, path)
     tags = (line.split()[-1] for line in lines if line.strip() and line != first)
@@ -223,7 +225,7 @@ def _conll_rows(
             f"{path} starts with a header, but {', '.join(opening)} are not the usual names. "
             "Name the words' column and the tags' with --columns."
         )
-    word, tag = [header.index(plain_name(name)) for name in names] if names else (0, -1)
+    word, tag = [header.index(normalize_column_name(name)) for name in names] if names else (0, -1)
     if width > 2 and opening[0] in ("0", "1"):
         raise ValueError(
             f"{path} seems to number its words, but is not CoNLL-U's ten columns between tabs. "

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.calibration.classes import scale_and_shift
+from kseq.calibration.class_logits import fit_scale_and_shift
 from kseq.data.batching.datasets import is_sequence, refuse_padded_numbers
 from kseq.data.batching.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row
 from kseq.data.batching.feeds import Batching
@@ -17,21 +17,21 @@ from kseq.data.inputs import as_items, tidy
 from kseq.data.privacy import MIN_ROWS
 from kseq.data.tokenizers.choosing import tokenizer_for
 from kseq.layers import TokenEmbedding
-from kseq.layers.memory import NEAR_COPY, Memory, as_query, check_similarity, real_sum
+from kseq.layers.memory import MAX_THRESHOLD, Memory, check_similarity, make_query, masked_sum
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.corrections import renewing_corrections
 from kseq.models.decoding import length_mask
 from kseq.networks import Encoder
 from kseq.networks.readout import ridge_readout
-from kseq.search.best import best_columns
+from kseq.search.top_k import argmax_by_top_k
 from kseq.tasks.labels.data.label_set import Label, as_label, learn_labels, refuse_private_labels
 from kseq.tasks.labels.data.predictor import ClassPredictor
 from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader
 from kseq.tasks.labels.model.labeller import Labeller
 from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 from kseq.training import Schedule
-from kseq.training.adapter import Batches
+from kseq.training.adapter import BatchAdapter
 
 FEWEST_TO_CALIBRATE = 20
 _VOCABULARY_SIZE = 10_000  # Whole words tell more of a label than their pieces.
@@ -200,7 +200,7 @@ class Classifier(ClassPredictor, Labeller):
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         logits = self(inputs)
         probabilities = ops.softmax(logits * self.scale + self.shift)
-        label = best_columns(logits)
+        label = argmax_by_top_k(logits)
         if self.corrections:
             recalled, say = self.corrections.recall(self._queries(inputs)["rows"])
             label, say = ops.where(say > 0.5, recalled, label), say[:, None]
@@ -218,12 +218,12 @@ class Classifier(ClassPredictor, Labeller):
         check_similarity(similarity)
         queries, ids = self._rows(self._queries, [x], [label])
         memory = self.corrections or Memory.empty(queries.shape[1])
-        memory = memory.written(queries, ids, [similarity or NEAR_COPY])
+        memory = memory.with_slots(queries, ids, [similarity or MAX_THRESHOLD])
         self.corrections = memory.with_case(x, label, similarity)
 
     def _queries(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        embedded = real_sum(self.embed(inputs[0], False), length_mask(*inputs))
-        return {"rows": as_query(self.features(inputs), embedded)}
+        embedded = masked_sum(self.embed(inputs[0], False), length_mask(*inputs))
+        return {"rows": make_query(self.features(inputs), embedded)}
 
     def _graph_settings(self) -> Any:
         return self.corrections
@@ -248,7 +248,7 @@ class Classifier(ClassPredictor, Labeller):
 
     @contextmanager
     def _training(
-        self, batching: Batching | None = None, validation: Batches | None = None
+        self, batching: Batching | None = None, validation: BatchAdapter | None = None
     ) -> Iterator[None]:
         """A run that finishes is calibrated on its validation data, if that has 20 examples."""
         was_calibrated = self._is_calibrated()
@@ -269,7 +269,7 @@ class Classifier(ClassPredictor, Labeller):
         with renewing_corrections(self):  # The calibration is among the weights.
             pass
 
-    def _calibrate_on(self, batches: Batches) -> None:
+    def _calibrate_on(self, batches: BatchAdapter) -> None:
         graph, parts = self._graph("_logits", self._logits, "no corrections"), []
         for inputs, targets, *weights in batches:
             ids = targets[:, 0]
@@ -278,7 +278,7 @@ class Classifier(ClassPredictor, Labeller):
             parts.append([part[ids >= 0] for part in (graph(inputs)["rows"], ids, own)])
         logits, ids, weights = map(np.concatenate, zip(*parts, strict=True))
         if len(ids) >= FEWEST_TO_CALIBRATE:
-            self._set_calibration(*scale_and_shift(logits, ids, self._class_weights, weights))
+            self._set_calibration(*fit_scale_and_shift(logits, ids, self._class_weights, weights))
 
     def _set_calibration(self, scale: float, shift: np.ndarray) -> None:
         self.scale.assign(scale)
@@ -292,7 +292,7 @@ class Classifier(ClassPredictor, Labeller):
         logits, ids = self._rows(self._logits, x, labels, VALIDATION_TOLERANCE)
         if len(ids) < FEWEST_TO_CALIBRATE:
             raise ValueError(f"Calibration needs {FEWEST_TO_CALIBRATE} examples, not {len(ids)}.")
-        scale, shift = scale_and_shift(logits, ids, self._class_weights)
+        scale, shift = fit_scale_and_shift(logits, ids, self._class_weights)
         self._set_calibration(scale, shift)
         return 1 / scale
 

@@ -15,7 +15,7 @@ from kseq.models import presets
 from kseq.models.decoding import length_mask
 from kseq.networks import Encoder
 from kseq.objectives import CrfLikelihood, Objective
-from kseq.search.best import best_columns
+from kseq.search.top_k import argmax_by_top_k
 from kseq.tasks.labels.data.label_set import Label, as_tags, learn_labels, refuse_private_labels
 from kseq.tasks.labels.data.predictor import TagPredictor
 from kseq.tasks.labels.data.readers import WordReader
@@ -112,9 +112,9 @@ class Tagger(TagPredictor, Labeller):
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         logits, mask = self(inputs), length_mask(*inputs)
         if self.crf is None:
-            return {"label": best_columns(logits), "probabilities": ops.softmax(logits)}
+            return {"label": argmax_by_top_k(logits), "probabilities": ops.softmax(logits)}
         return {
-            "label": best_columns(self.crf.best_scores(logits, mask)),
+            "label": argmax_by_top_k(self.crf.best_scores(logits, mask)),
             "probabilities": self.crf.marginals(logits, mask),
         }
 

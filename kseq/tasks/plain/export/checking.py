@@ -13,9 +13,9 @@ from kseq._keras_internals import all_layers
 from kseq.export.plan import Agreement
 from kseq.export.report import ExportError, short_message
 from kseq.layers.types import Tensor
+from kseq.tasks.plain.export.builtin_layers import intercepting_ids
 from kseq.tasks.plain.export.inputs import ModelCaller
 from kseq.tasks.plain.export.lengths import Length, resized
-from kseq.tasks.plain.export.stock import intercepting_ids
 from kseq.tasks.plain.runtime import Arrays, arranged, by_name, count_rows
 
 TOLERANCES = {"none": (0.001, 0.005), "float16": (0.005, 0.05), "int8": (0.05, 0.5)}

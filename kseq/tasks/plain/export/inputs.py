@@ -10,7 +10,7 @@ import numpy as np
 
 from kseq._keras_internals import declared_inputs
 from kseq.export.report import ExportError
-from kseq.tasks.plain.export.stock import TEXT_ADVICE
+from kseq.tasks.plain.export.builtin_layers import TEXT_ADVICE
 from kseq.tasks.plain.runtime import Arrays, arranged, as_input, by_name, count_rows
 from kseq.training.precision import computing_in
 

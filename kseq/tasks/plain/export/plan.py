@@ -12,7 +12,7 @@ from keras import ops
 from kseq.export.plan import ExportPlan, Signature, Status
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
-from kseq.tasks.plain.export import checking, stock
+from kseq.tasks.plain.export import builtin_layers, checking
 from kseq.tasks.plain.export.inputs import (
     ModelCaller,
     make_caller,
@@ -41,7 +41,7 @@ def export_plan(
             f"max_source_length is a number of steps from 2 on, not {max_source_length!r}."
         )
     max_source_length = max_source_length and int(max_source_length)
-    stock.refuse_unsupported_layers(model)
+    builtin_layers.refuse_unsupported_layers(model)
     caller = make_caller(model, check)
     row = _first_row(caller, check, max_source_length or 1)
     if max_source_length:
@@ -131,7 +131,10 @@ def _guarded_call(
             return ops.where(in_range, ids, ops.zeros_like(ids))
         return ids
 
-    with stock.convertible_layers(caller.model), stock.intercepting_ids(caller.model, guard_ids):
+    with (
+        builtin_layers.convertible_layers(caller.model),
+        builtin_layers.intercepting_ids(caller.model, guard_ids),
+    ):
         outputs = caller.call(inputs)
     value_status = Status.BAD_VALUE * ops.cast(bad_value, "int32")
     return outputs, ops.where(bad_length, Status.BAD_LENGTH, value_status)

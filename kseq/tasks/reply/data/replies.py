@@ -48,7 +48,7 @@ def read_conversations(
         sheet: The one sheet of a workbook to read.
     """
     file = TableFile(path, encoding, sheet)
-    rows = file.rows(file.named(columns) or _COLUMNS, split)
+    rows = file.rows(file.requested_columns(columns) or _COLUMNS, split)
     contexts, responses = zip(*cells_by_line(rows), strict=True)
     return list(contexts), list(responses)
 

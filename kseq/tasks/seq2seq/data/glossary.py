@@ -74,7 +74,7 @@ class Glossary:
                 if "".join(row.cells).strip():
                     glossary._add(*row.cells)
             except ValueError as error:
-                raise ValueError(f"{row.place}: {error}") from error
+                raise ValueError(f"{row.location}: {error}") from error
         if not glossary._targets:
             raise ValueError(f"{path} has no terms: it is empty.")
         return glossary

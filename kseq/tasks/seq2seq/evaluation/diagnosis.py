@@ -68,7 +68,7 @@ class Diagnosis:
             f"At beam {widest.name} outputs have {widest['length_ratio']:.0%} of the true length, "
             f"and BLEU is {fall:.1f} below its best"
         )
-        chance = 100 * self.reliability["all tokens"].chance if self.reliability else 0
+        chance = 100 * self.reliability["all tokens"].chance_error if self.reliability else 0
         if self.sentences.line.nunique() < _FEWEST:
             cure = f"but under {_FEWEST} pairs are too few to tell why, so give more"
         elif ece > max(_MISCALIBRATED, 2 * chance) and self.scores_kind == "local":

@@ -9,7 +9,7 @@ import keras
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.search import Scorer, Search
 from kseq.search.base import log_softmax
-from kseq.search.wrapping import ensemble, log_mean_exp
+from kseq.search.wrapping import ensemble_scorer, log_mean_exp
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
@@ -56,7 +56,7 @@ class Ensemble(TextGenerator):
         return log_mean_exp([log_softmax(member(inputs)) for member in self._members()])
 
     def scorer(self, source: Tensor) -> Scorer:
-        return ensemble([member.scorer(source) for member in self._members()])
+        return ensemble_scorer([member.scorer(source) for member in self._members()])
 
     def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
         return log_mean_exp([member.step_scores(inputs, expected) for member in self._members()])

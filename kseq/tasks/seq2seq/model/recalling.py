@@ -15,11 +15,11 @@ from keras import ops
 
 from kseq.data.batching.feeds import Arrays
 from kseq.data.inputs import Item, is_wordless
-from kseq.layers.memory import NEAR_COPY, Memory, as_query, check_similarity, real_sum
+from kseq.layers.memory import MAX_THRESHOLD, Memory, check_similarity, make_query, masked_sum
 from kseq.layers.types import Tensor
 from kseq.models.decoding import attention_along
 from kseq.networks import Step
-from kseq.objectives.sequence import picked
+from kseq.objectives.sequence import gather_tokens
 from kseq.search.base import log_softmax
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _summary(model: "Seq2Seq", source: Tensor) -> Tensor:
     # A wave for each unit, or sources with the same words in another order would be one.
     frequencies = np.linspace(0, np.pi, model.decoder.units, dtype="float32")
     waves = ops.cos(ops.arange(ops.shape(source)[1], dtype="float32")[:, None] * frequencies)
-    return real_sum(vectors * waves, ops.not_equal(source, model.codec.special_ids.pad))
+    return masked_sum(vectors * waves, ops.not_equal(source, model.codec.special_ids.pad))
 
 
 def _queries(step: Step, summary: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ def _queries(step: Step, summary: Tensor) -> Tensor:
         raise ValueError("A memory needs a decoder whose step returns its features.")
     batch, units = ops.shape(summary)
     beside = summary[:, None] + ops.zeros_like(ops.reshape(step.features, (batch, -1, units)))
-    return as_query(step.features, ops.reshape(beside, (-1, units)))
+    return make_query(step.features, ops.reshape(beside, (-1, units)))
 
 
 def queries_along(model: "Seq2Seq", source: Tensor, expected: Tensor) -> Tensor:
@@ -65,7 +65,10 @@ def amending(model: "Seq2Seq", source: Tensor) -> Callable[[Step, Tensor], Any] 
     if (memory := model.corrections) is None:
         return None
     summary = _summary(model, source)
-    return lambda step, scores: (memory.corrected(scores, _queries(step, summary)), step.attention)
+    return lambda step, scores: (
+        memory.correct_scores(scores, _queries(step, summary)),
+        step.attention,
+    )
 
 
 def with_correction(
@@ -83,7 +86,7 @@ def with_correction(
 
     def read(batch: Arrays) -> tuple[Tensor, Tensor]:
         inputs, expected = batch
-        return queries_along(model, inputs[0], expected), picked(
+        return queries_along(model, inputs[0], expected), gather_tokens(
             log_softmax(model(inputs)), expected
         )
 
@@ -91,9 +94,9 @@ def with_correction(
     graph = model._graph("queries", read, settings=model.max_target_length)
     queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
     memory = model.corrections or Memory.empty(queries.shape[1])
-    memory = memory.written(queries, tokens, [NEAR_COPY] * len(tokens))
+    memory = memory.with_slots(queries, tokens, [MAX_THRESHOLD] * len(tokens))
     if similarity is None:
         return memory
     rare = np.flatnonzero(scores[:-1] < UNLIKELY)
     halves = queries[rare] / _HALF * np.repeat([1, 0], queries.shape[1] // 2)
-    return memory.written(halves, tokens[rare], [similarity * _HALF] * len(rare))
+    return memory.with_slots(halves, tokens[rare], [similarity * _HALF] * len(rare))

@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from kseq.calibration import Calibrator, CoverageEntropy, Temperature
-from kseq.calibration.calibrators import Focus
+from kseq.calibration.calibrators import AttentionSummary
 from kseq.calibration.fitting import fit_calibrator
 from kseq.data.batching.feeds import Batching, skipped_for
 from kseq.data.inputs import Item, as_pairs
@@ -34,7 +34,7 @@ from kseq.tasks.seq2seq.model import presets, recalling
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, Corpus
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 from kseq.training import Schedule
-from kseq.training.adapter import Batches
+from kseq.training.adapter import BatchAdapter
 
 FEWEST_HELD_OUT = 100
 """Pairs to calibrate on. With fewer, chance moves a fit about as much as most models are off."""
@@ -258,16 +258,16 @@ class Seq2Seq(TextGenerator):
         logits = candidates.restrict(logits) if candidates else logits
         scores, focus = log_softmax(logits), None
         if self.is_global:
-            return self.global_scores.of(logits, scores)
+            return self.global_scores.score_tokens(logits, scores)
         if self.corrections:
             queries = recalling.queries_along(self, inputs[0], expected)
-            scores = self.corrections.corrected(scores, queries)
+            scores = self.corrections.correct_scores(scores, queries)
         if not self.calibrator:
             return scores
         if self.calibrator.attends:
             _, mask = self.encode(inputs[0])
-            focus = Focus.of_outputs(self.attention_along(inputs[0], expected), mask)
-        return self.calibrator.calibrated(scores, self.codec.special_ids.end, focus)
+            focus = AttentionSummary.of_outputs(self.attention_along(inputs[0], expected), mask)
+        return self.calibrator.calibrate(scores, self.codec.special_ids.end, focus)
 
     def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
         return attention_along(
@@ -382,7 +382,7 @@ class Seq2Seq(TextGenerator):
 
     @contextmanager
     def _training(
-        self, batching: Batching | None = None, validation: Batches | None = None
+        self, batching: Batching | None = None, validation: BatchAdapter | None = None
     ) -> Iterator[None]:
         self._drop_calibrator()
         if self.shortlist is not None:  # It would keep the model from writing what it now learns.

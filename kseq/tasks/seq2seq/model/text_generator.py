@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.calibration.calibrators import Focus
-from kseq.calibration.fitting import Forced
+from kseq.calibration.calibrators import AttentionSummary
+from kseq.calibration.fitting import TeacherForcedPair
 from kseq.data.batching.batcher import BatchShape, bucket_length, pad
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
@@ -32,9 +32,9 @@ from kseq.models.decoding import named_arrays
 from kseq.models.generator import ConditionalGenerator
 from kseq.models.graphs import Graph, run_in_batches
 from kseq.search import Beam, Constraint, Scorer, Search
-from kseq.search.base import HostSearch, Result
+from kseq.search.base import HostSearch, IndexedResult
 from kseq.search.constraints import banned_texts
-from kseq.search.wrapping import forced
+from kseq.search.wrapping import with_forced_prefixes
 from kseq.tasks.seq2seq.data.answers import Prefixed, Query, Steering, answer
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.glossary import Glossary
@@ -111,7 +111,7 @@ class TextGenerator(ConditionalGenerator):
         scorer = replace(self.scorer(source), source_keys=keys)
         for constraint in constraints:
             scorer = constraint(scorer, self.codec.encode_phrase)
-        found = search(scorer if prefixes is None else forced(scorer, prefixes))
+        found = search(scorer if prefixes is None else with_forced_prefixes(scorer, prefixes))
         if scorer.token_ids:
             found = found._replace(tokens=scorer.token_ids(found.tokens))
         confidence = {"confidence": ops.exp(found.raw_score)} if self.is_calibrated else {}
@@ -177,9 +177,9 @@ class TextGenerator(ConditionalGenerator):
         prefixed = steering.is_used
         search, rules = self.checked_settings(search, constraints, prefixed)
 
-        def run(search: Search, queries: Sequence[Any]) -> Iterator[Result]:
+        def run(search: Search, queries: Sequence[Any]) -> Iterator[IndexedResult]:
             if isinstance(search, HostSearch):
-                return search.drive(run, queries, self.codec.as_text)
+                return search.run_on_host(run, queries, self.codec.as_text)
             graph = self._graph(
                 (search, [(type(one), vars(one)) for one in rules], prefixed),
                 lambda inputs: self.search_ids(inputs[0], search, rules, *inputs[1:]),
@@ -244,7 +244,7 @@ class TextGenerator(ConditionalGenerator):
 
     def follow(
         self, sources: Iterable[Item], targets: Iterable[Item]
-    ) -> Iterator[tuple[int, Forced]]:
+    ) -> Iterator[tuple[int, TeacherForcedPair]]:
         """Each pair's place and all that the model predicts along its target, in any order."""
 
         def along(batch: Arrays) -> dict[str, Tensor]:
@@ -253,7 +253,7 @@ class TextGenerator(ConditionalGenerator):
             if scorer.attends:
                 weights, mask = self.attention_along(source, expected), scorer.source_mask
                 arrays |= {"attention": weights, "mask": mask}
-                arrays |= Focus.of_outputs(weights, mask)._asdict()
+                arrays |= AttentionSummary.of_outputs(weights, mask)._asdict()
             return arrays
 
         graph, pairs = self._graph("follow", along), self.codec.encode_pairs(sources, targets)
@@ -262,8 +262,8 @@ class TextGenerator(ConditionalGenerator):
             time, attention, focus = len(tokens), None, None
             if "attention" in row:
                 attention = row["attention"][:time, row["mask"]]
-                focus = Focus(row["coverage"][:time], row["entropy"][:time])
-            yield index, Forced(tokens, row["scores"][:time], attention, focus)
+                focus = AttentionSummary(row["coverage"][:time], row["entropy"][:time])
+            yield index, TeacherForcedPair(tokens, row["scores"][:time], attention, focus)
 
     def _graph_settings(self) -> Any:
         return self.max_source_length, self.max_target_length

@@ -26,15 +26,15 @@ def read_recordings(
         sheet: The one sheet of a workbook to read.
     """
     file = TableFile(path, encoding, sheet)
-    names = file.named(columns) or ["path", "text"]
+    names = file.requested_columns(columns) or ["path", "text"]
     clips, texts = [], []
     for row in file.rows(names, split):
         text = " ".join(row.cells[1].split())
-        if clip := row.named_file():
+        if clip := row.linked_path():
             clips.append(clip)
             texts.append(text)
         elif text:
-            raise ValueError(f"{row.place}: the {names[0]} is empty. Fill or drop the row.")
+            raise ValueError(f"{row.location}: the {names[0]} is empty. Fill or drop the row.")
     if not clips:
         raise ValueError(f"{path} names no recordings.")
     return clips, texts

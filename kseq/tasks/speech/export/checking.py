@@ -9,7 +9,7 @@ from keras import ops
 
 from kseq.data.incomplete import allow_incomplete
 from kseq.export.plan import Agreement, time_each
-from kseq.metrics.text import edit_share
+from kseq.metrics.text import character_error_fraction
 from kseq.models.graphs import compiled
 from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, blocks
 from kseq.tasks.speech.data.buzz import buzz
@@ -73,7 +73,7 @@ def compare(
     slack = _PROBE_SLACK if probed and quantize != "none" else 1
     errors = {"score error": (float(np.median(gaps)), slack * limits.score_error)}
     if not probed:
-        errors["text error"] = edit_share(ours, theirs), limits.text_error
+        errors["text error"] = character_error_fraction(ours, theirs), limits.text_error
     return Agreement(
         inputs=len(sounds),
         identical=sum(map(str.__eq__, ours, theirs)),

@@ -109,8 +109,11 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
     ) -> tuple[Tensor, Tensor]:
         """The memory of waveforms that are padded with zeros, and its mask."""
         delay = self.encoder.delay if isinstance(self.encoder, StreamingEncoder) else 0
-        vectors = self.front_end.frames(audio, extra=delay + 1, training=training)
-        mask = ops.arange(ops.shape(vectors)[1]) <= self.front_end.count(lengths)[:, None] + delay
+        vectors = self.front_end.encode_clips(audio, extra=delay + 1, training=training)
+        mask = (
+            ops.arange(ops.shape(vectors)[1])
+            <= self.front_end.count_frames(lengths)[:, None] + delay
+        )
         memory = self.encoder(vectors, mask=mask, training=training)
         return memory[:, delay:], self.encoder.compute_mask(vectors, mask)[:, delay:]
 

@@ -17,7 +17,7 @@ from kseq.models.graphs import needs_static_shapes
 from kseq.networks import SpeechFrontEnd, StreamingConvEncoder, StreamingEncoder
 from kseq.objectives import Ctc, Objective
 from kseq.search import CtcGreedy, CtcSearch
-from kseq.search.ctc import BLANK, new_tokens, phrase_scores
+from kseq.search.ctc import BLANK, collapsed_best_path, phrase_scores
 from kseq.tasks.speech.data.augmentation import Augmentation
 from kseq.tasks.speech.data.feed import Example, stacked
 from kseq.tasks.speech.data.streaming import CtcTranscriber, Framing
@@ -74,13 +74,13 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         self.scores.build(encoded.shape)
 
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
-        vectors = self.front_end.frames(inputs[0], self.encoder.delay, training)
+        vectors = self.front_end.encode_clips(inputs[0], self.encoder.delay, training)
         return ops.cast(self.scores(self.encoder(vectors, training=training)), "float32")
 
     def frame_counts(self, inputs: tuple[Tensor, ...]) -> Tensor:
         """How many of each row's logits are real."""
         lengths = inputs[1]
-        return ops.where(lengths > 0, self.front_end.count(lengths) + self.encoder.delay, 0)
+        return ops.where(lengths > 0, self.front_end.count_frames(lengths) + self.encoder.delay, 0)
 
     @property
     def framing(self) -> Framing:  # type: ignore[override]
@@ -114,7 +114,7 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         sound = ops.concatenate([earlier, audio], axis=1)
         encoded, encoder_state = self.encoder.stream(self.front_end(sound), encoder_state)
         log_probabilities = ops.log_softmax(self.scores(encoded))
-        tokens, last = new_tokens(log_probabilities[0], ops.cast(previous[0], "int32"))
+        tokens, last = collapsed_best_path(log_probabilities[0], ops.cast(previous[0], "int32"))
         kept = [sound[:, -self.front_end.context :], ops.cast(last, "float32"), *encoder_state]
         return {
             "tokens": tokens[None],

@@ -17,7 +17,7 @@ def frames_needed(ids: Sequence[int]) -> int:
 
 
 def too_long(front_end: SpeechFrontEnd, ids: Sequence[int], seconds: float) -> str | None:
-    if frames_needed(ids) <= front_end.count(round(seconds * front_end.sample_rate)):
+    if frames_needed(ids) <= front_end.count_frames(round(seconds * front_end.sample_rate)):
         return None
     return "have too long a text for their sound, at one token in 40 ms"
 

@@ -15,12 +15,12 @@ from kseq.tasks.forecast.data.cells import Cells
 Candidates: TypeAlias = Mapping[str, np.ndarray]
 """For each format, a column's distinct values parsed in it, with NaN where they do not fit."""
 
-FLAGS = ("decimal", "day_first", "time_format")
+FORMAT_OPTIONS = ("decimal", "day_first", "time_format")
 _IN_PYTHON = "(in Python, to read_table or for_data)"
 
 
 @dataclass(frozen=True)
-class Spelling:
+class TableFormat:
     """The way in which a table writes its numbers and dates. `None` means unknown.
 
     Attributes:

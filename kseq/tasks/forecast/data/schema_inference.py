@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import IncompleteError
-from kseq.data.tables import plain_name
+from kseq.data.tables import normalize_column_name
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import Frequency
@@ -31,7 +31,7 @@ _BLANK_SHARE = 0.1  # With more empty cells than this, "" is a category of a kno
 
 
 @dataclass(frozen=True)
-class Wishes:
+class SchemaOptions:
     """The arguments of `Forecaster.for_data` that guide how a schema is inferred.
 
     `frequency`, `seasons`, `context` and `calendar` are inferred from the table if left as `None`.
@@ -47,33 +47,37 @@ class Wishes:
     strict: bool = True
 
 
-def survey(table: pd.DataFrame, columns: Columns, options: Wishes, **settings: Any) -> Schema:
+def infer_schema(
+    table: pd.DataFrame, columns: Columns, options: SchemaOptions, **settings: Any
+) -> Schema:
     """Infers the schema of a training table. `settings` are `Schema` fields, such as `horizon`."""
     seasons, context = options.seasons, options.context
-    declared = {plain_name(name) for name in as_names(options.categorical)}
-    if unknown := declared - set(map(plain_name, columns.covariates)):
+    declared = {normalize_column_name(name) for name in as_names(options.categorical)}
+    if unknown := declared - set(map(normalize_column_name, columns.covariates)):
         raise ValueError(f"{min(unknown)} is called categorical, but is not known, past or static.")
     categorical = {
-        name for name in columns.covariates if plain_name(name) in declared or name in columns.id
+        name
+        for name in columns.covariates
+        if normalize_column_name(name) in declared or name in columns.id
     }
     categorical |= {name for name in columns.covariates if is_categorical(find_column(table, name))}
     rows = Rows(Tables({"": table}), columns, categorical)
     for name in sorted(categorical - {*columns.id, *columns.static}):
-        if plain_name(name) not in declared:
+        if normalize_column_name(name) not in declared:
             _check_for_units(rows, name)
     columns = replace(columns, timezone=columns.timezone or _infer_timezone(rows))
     if not rows.is_usable().any():
         describe_faulty_series(rows)
     schema = Schema(
         columns,
-        Frequency.named(options.frequency) if options.frequency else _infer_frequency(rows),
+        Frequency.from_name(options.frequency) if options.frequency else _infer_frequency(rows),
         covariates=_infer_covariates(rows),
         spelling=rows.spelling,
         **settings,
     )
     panel = build_panel(rows, schema, forecasting=False)
     if options.strict:  # Otherwise `fit` warns of the faults.
-        refuse_faults(panel)
+        require_no_faults(panel)
     series = [panel.target(i) for i in np.flatnonzero(panel.history).tolist()]
     if (count := sum(np.isfinite(y).sum() for y in series)) < MIN_TARGET_VALUES:
         raise ValueError(
@@ -94,18 +98,18 @@ def survey(table: pd.DataFrame, columns: Columns, options: Wishes, **settings: A
     else:
         seasons = _seasons(schema.frequency, series, length)
         seasons = [season for season in seasons if season <= (context or season)]
-    first, last = panel.anchor.min(), panel.wall(np.arange(len(panel)), panel.length).max()
+    first, last = panel.anchor.min(), panel.wall_times(np.arange(len(panel)), panel.length).max()
     return replace(
         schema,
         seasons=tuple(sorted(set(seasons))),
         context=_default_context(seasons, schema.horizon, length) if context is None else context,
         calendar=_calendar_features(panel, options.calendar),
         holidays=_holidays(options.country, schema.frequency, first, last, options.holidays_until),
-        **target_facts(series),
+        **target_statistics(series),
     )
 
 
-def refuse_faults(panel: Panel) -> None:
+def require_no_faults(panel: Panel) -> None:
     """Raises `IncompleteError` if a part of the training table cannot be used."""
     if panel.faults:
         raise IncompleteError(
@@ -140,7 +144,7 @@ def _infer_timezone(rows: Rows) -> str | None:
 
 def _infer_frequency(rows: Rows) -> Frequency:
     order = rows.usable_order()
-    frequency = Frequency.of(rows.times.wall[order], rows.series[order], rows.times.dated)
+    frequency = Frequency.infer(rows.times.wall[order], rows.series[order], rows.times.dated)
     if frequency is None:
         raise ValueError("No series in the table has two different times, so none can be learnt.")
     return frequency
@@ -205,7 +209,7 @@ def _calendar_features(panel: Panel, requested: Names | None) -> tuple[str, ...]
         return as_names(requested)
     if not frequency.dated:
         return ()
-    days = (panel.wall(np.arange(len(panel)), panel.history).max() - panel.anchor.min()) / DAY
+    days = (panel.wall_times(np.arange(len(panel)), panel.history).max() - panel.anchor.min()) / DAY
     # A cycle that was seen only once would pass for a trend, and be learnt by heart.
     useful = (
         frequency.seconds < DAY and days >= 2,
@@ -226,10 +230,10 @@ def _holidays(
     if not frequency.dated or frequency.seconds > 31 * DAY:
         raise ValueError(f"Holidays need dates at most a month apart, not a row a {frequency}.")
     first_year, last_year = np.array([first, last], "datetime64[s]").astype("datetime64[Y]")
-    return Holidays.of(country, first_year.item().year - 1, last_year.item().year, until)
+    return Holidays.for_country(country, first_year.item().year - 1, last_year.item().year, until)
 
 
-def target_facts(series: Sequence[np.ndarray]) -> dict[str, Any]:
+def target_statistics(series: Sequence[np.ndarray]) -> dict[str, Any]:
     """Returns the `Schema` fields that describe the targets: `typical`, `counts` and `floor`."""
     values = [y[~np.isnan(y)] for y in series]
     sizes = [abs(y).mean(dtype="float64") for y in values if y.any()]

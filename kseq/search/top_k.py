@@ -9,7 +9,7 @@ from kseq.search.base import IMPOSSIBLE, Tensor
 _BLOCK = 64
 
 
-def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def top_k_flat(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Returns each row's `count` highest scores, and their indices in the flattened `scores`.
 
     The shapes are `(rows, count)` and `(rows * count,)`. Flat indices suit `take`, which converts
@@ -23,7 +23,7 @@ def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, ops.reshape(_row_starts(scores) + columns, (-1,))
 
 
-def best_columns(scores: Tensor) -> Tensor:
+def argmax_by_top_k(scores: Tensor) -> Tensor:
     """Returns the `argmax` over the last axis. It uses `top_k`, the only form that LiteRT has."""
     return ops.cast(ops.top_k(scores, 1)[1][..., 0], "int32")
 

@@ -6,7 +6,7 @@ _NEWTON_STEPS, _HALVINGS = 30, 20
 _MIN_SCALE = 0.01
 
 
-def scale_and_shift(
+def fit_scale_and_shift(
     logits: np.ndarray,
     labels: np.ndarray,
     class_weights: np.ndarray,
