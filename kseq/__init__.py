@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from kseq._lazy import lazy_names
 from kseq._registration import register_with_keras
+from kseq._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from kseq.data.incomplete import IncompleteError as IncompleteError
@@ -69,7 +70,6 @@ _HOMES = {
     "tasks.speech.model": "AttentionRecognizer CtcRecognizer Recognizer Whisper",
 }
 __getattr__, __all__ = lazy_names(__name__, _HOMES)
-__version__ = "0.1.0"
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,8 @@
 """Programs keep working: a released name, argument or flag may not change."""
 
+import ast
+import importlib
+import inspect
 import pkgutil
 
 import pytest
@@ -7,8 +10,11 @@ import pytest
 import kseq
 from tests import api
 
-# The others also hand names to the rest of kseq.
-PUBLIC_PACKAGES = [name for name in kseq._PACKAGES if name not in ("data", "pretrained")]
+PUBLIC_PACKAGES = [
+    package
+    for module in pkgutil.iter_modules(kseq.__path__)
+    if module.ispkg and hasattr(package := getattr(kseq, module.name), "__all__")
+]
 
 
 def test_each_public_name_has_its_listed_signature():
@@ -20,8 +26,31 @@ def test_each_command_has_its_listed_arguments_and_flags():
     assert api.commands() == api.listed("kseq ")
 
 
-@pytest.mark.parametrize("package", [kseq, *(getattr(kseq, name) for name in PUBLIC_PACKAGES)])
+@pytest.mark.parametrize("package", [kseq, *PUBLIC_PACKAGES])
 def test_all_that_a_package_offers_is_listed(package):
     names = {api.name_in(line) for line in api.listed("kseq.")}
     public = [pkgutil.resolve_name(name) for name in names if name.rpartition(".")[0] not in names]
     assert [name for name in package.__all__ if getattr(package, name) not in public] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "",
+        "data",
+        "data.series",
+        "data.speech",
+        "evaluation",
+        "models",
+        "runtime",
+        "runtime.forecaster",
+        "testing",
+    ],
+)
+def test_editors_see_the_names_that_are_imported_on_first_use(name):
+    package = importlib.import_module(f"kseq.{name}".rstrip("."))
+    (block,) = [n for n in ast.parse(inspect.getsource(package)).body if isinstance(n, ast.If)]
+    declared = {alias.name: line.module for line in block.body for alias in line.names}
+    assert sorted(declared) == package.__all__
+    for name, module in declared.items():
+        assert getattr(package, name) is pkgutil.resolve_name(f"{module}:{name}")

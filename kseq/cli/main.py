@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from kseq import __version__, registry
+from kseq import registry
+from kseq._version import __version__
 from kseq.cli import streams, terminal
 from kseq.cli.commands import evaluate, export, inspect, making, predict
 

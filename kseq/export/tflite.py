@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import keras
 
-from kseq import __version__, registry
+from kseq import registry
+from kseq._version import __version__
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.flatbuffer import Flatbuffer

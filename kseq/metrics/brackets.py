@@ -4,14 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from kseq.tasks.parse.data.trees import Tree
+from typing import Any, Protocol
 
 _PUNCTUATION_TAGS = {",", ":", "``", "''", "."}
 _ROOT_LABELS = {"", "ROOT", "TOP"}
 _FUNCTION_TAG = re.compile(r"(?<=.)[-=].*")
+
+
+class Tree(Protocol):
+    """The parts of a `kseq.data.Tree` that the scores read."""
+
+    @property
+    def label(self) -> str: ...
+    @property
+    def children(self) -> tuple[Any, ...]: ...
+    @property
+    def is_tag(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class BracketScores:
     tags: float
 
 
-def bracket_scores(outputs: Sequence["Tree"], references: Sequence["Tree"]) -> BracketScores:
+def bracket_scores(outputs: Sequence[Tree], references: Sequence[Tree]) -> BracketScores:
     """Scores parse trees against their references, with counts pooled over all trees.
 
     Punctuation, the root and function tags do not count, and `PRT` counts as `ADVP`. The
@@ -67,7 +75,7 @@ def bracket_scores(outputs: Sequence["Tree"], references: Sequence["Tree"]) -> B
     return BracketScores(len(outputs), *(100 * part / max(1, whole) for part, whole in ratios))
 
 
-def _tags(node: "Tree | str") -> Iterator[str | None]:
+def _tags(node: Tree | str) -> Iterator[str | None]:
     """Yields the tag of each word under `node` in order, and None for a word with no tag."""
     if isinstance(node, str) or node.is_tag:
         yield getattr(node, "label", None)
@@ -76,12 +84,12 @@ def _tags(node: "Tree | str") -> Iterator[str | None]:
             yield from _tags(child)
 
 
-def _count_brackets(tree: "Tree", counted: Sequence[bool]) -> Counter[tuple[str, int, int]]:
+def _count_brackets(tree: Tree, counted: Sequence[bool]) -> Counter[tuple[str, int, int]]:
     """Counts a tree's brackets as `(label, start, end)`. Positions skip words not `counted`."""
     brackets: Counter[tuple[str, int, int]] = Counter()
     flags = iter(counted)
 
-    def visit(node: "Tree | str", start: int) -> int:
+    def visit(node: Tree | str, start: int) -> int:
         """Counts the brackets under `node`, and returns the position at which it ends."""
         if isinstance(node, str) or node.is_tag:
             return start + next(flags)

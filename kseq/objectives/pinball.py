@@ -8,17 +8,23 @@ from keras import ops
 
 from kseq.layers.types import Tensor
 from kseq.objectives.base import Objective, token_mean
-from kseq.tasks.forecast.data.schema import Schema
 
 # A jump in a flat series can be millions of units, and would dominate the reported loss.
 _MAX_ERROR = 100.0
 _TOTALS_WEIGHT = 0.1  # It is small, so that early stopping follows the loss of single steps.
 
 
+class ForecastSchema(Protocol):
+    """The quantile levels that a forecaster learns, and the number of steps that it forecasts."""
+
+    levels: tuple[float, ...]
+    horizon: int
+
+
 class ForecastModel(Protocol):
     """The part of a `kseq.Forecaster` that `Pinball` needs."""
 
-    schema: Schema
+    schema: ForecastSchema
 
 
 @keras.saving.register_keras_serializable("kseq")

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 from keras.random import SeedGenerator
 
+from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.layers import GlobalScores
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.rewards import Reward, reward_function
@@ -18,13 +19,21 @@ from kseq.objectives.likelihood import smoothed_cross_entropy
 from kseq.search import Beam, Greedy, Sampling, Scorer, Search
 from kseq.search.base import is_possible
 from kseq.search.wrapping import with_length_limits
-from kseq.tasks.seq2seq.data.codec import Codec
+
+
+class TargetCodec(Protocol):
+    """The parts of a `Seq2Seq`'s codec that an objective needs to read its outputs."""
+
+    special_ids: SpecialIds
+    target_tokenizer: Tokenizer | None
+
+    def as_text(self, tokens: list[int]) -> str: ...
 
 
 class Seq2SeqModel(Protocol):
     """The parts of a `kseq.Seq2Seq` that an objective needs to generate and score outputs."""
 
-    codec: Codec
+    codec: TargetCodec
     decoder: Decoder
     global_scores: GlobalScores | None
     max_target_length: int

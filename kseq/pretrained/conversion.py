@@ -10,9 +10,9 @@ import numpy as np
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers import TransformerBlock, TransformerStyle
+from kseq.models.base import TaskModel
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.search import Beam
-from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 from kseq.training import Schedule
 
 _ACTIVATIONS = {
@@ -60,7 +60,7 @@ def load_tokenizer(
         ) from error
 
 
-def compile_for_fine_tuning(model: Seq2Seq, rate: float) -> None:
+def compile_for_fine_tuning(model: TaskModel, rate: float) -> None:
     """Compiles `model` with Adam and the peak learning rate `rate`.
 
     The defaults for a new model would erase what this one has learnt.

@@ -1,12 +1,11 @@
 """`import_model`, which chooses and runs the converter for a checkpoint."""
 
+from collections import ChainMap
 from typing import Any
 
+from kseq import registry
 from kseq.data.files import PathLike
-from kseq.pretrained import marian, t5, whisper
 from kseq.pretrained.checkpoint import Checkpoint
-
-_CONVERTERS = {"t5": t5.convert, "marian": marian.convert, "whisper": whisper.convert}
 
 
 def import_model(
@@ -30,13 +29,15 @@ def import_model(
     """
     checkpoint = Checkpoint(name_or_folder, revision)
     kind = checkpoint.config.get("model_type")
-    if kind not in _CONVERTERS:
+    modules = registry.import_from_each_task("pretrained")
+    converters = ChainMap(*(module.CONVERTERS for module in modules))
+    if kind not in converters:
         raise ValueError(
             f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Marian and Whisper."
         )
     if kind == "whisper" and source_prefix:
         raise ValueError("Whisper has no source prefix. Give a prompt when you transcribe.")
-    model: Any = _CONVERTERS[kind](checkpoint)
+    model = converters[kind](checkpoint)
     checkpoint.refuse_unread_weights()
     if source_prefix:
         model.source_prefix = source_prefix

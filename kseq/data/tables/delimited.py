@@ -191,8 +191,8 @@ class Delimited(Sheet):
             for line, row in zip(*block, strict=True):
                 if len(row) > count and row[count] in ends and row[count - 1] not in ends:
                     raise ValueError(
-                        f"{self.location(line)} has {row[count]!r:.40} one column further than other "
-                        f"rows do. Put quotes around a cell that holds {self.separator!r}."
+                        f"{self.location(line)} has {row[count]!r:.40} one column further than "
+                        f"other rows do. Put quotes around a cell that holds {self.separator!r}."
                     )
 
     def _extra_cells_error(self, line: int, width: int) -> ValueError:

@@ -93,7 +93,7 @@ class Vocabulary:
         return Trie.from_entries({piece.spelling: index for index, piece in enumerate(self.pieces)})
 
     def _scores(self, pieces: Tensor, has_code: Tensor) -> Tensor:
-        """Returns each piece's score, or `IMPOSSIBLE_SCORE` for the index -1 or a misplaced code."""
+        """Returns each piece's score, or `IMPOSSIBLE_SCORE` for -1 and for a misplaced code."""
         scores = np.array([IMPOSSIBLE_SCORE, *(piece.score for piece in self.pieces)], "float32")
         scores = gather(scores, pieces + 1)
         is_code = np.array([False, *(piece.is_code for piece in self.pieces)])

@@ -224,12 +224,17 @@ class Seq2Seq(TextGenerator):
         memory, memory_mask = self.encode(source, training)
         return self.decoder(given, memory, memory_mask=memory_mask, training=training)
 
+    def network_scorer(self, memory: Tensor, memory_mask: Tensor, **options: Any) -> Scorer:
+        """Returns the scorer of the decoder as it is trained: global or not, but uncalibrated."""
+        return super().network_scorer(
+            memory, memory_mask, global_scores=self.global_scores, **options
+        )
+
     def scorer(self, source: Tensor) -> Scorer:
         candidates, amend = self._candidates(source), recalling.amending(self, source)
         scorer = self.network_scorer(
             *self.encode(source),
             candidates=candidates,
-            global_scores=self.global_scores,
             amend=amend,
         )
         return self.calibrator(scorer) if self.calibrator else scorer
@@ -270,9 +275,7 @@ class Seq2Seq(TextGenerator):
         return self.calibrator.calibrate(scores, self.codec.special_ids.end, focus)
 
     def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
-        return attention_along(
-            self.network_scorer(*self.encode(source), global_scores=self.global_scores), expected
-        )
+        return attention_along(self.network_scorer(*self.encode(source)), expected)
 
     @property
     def is_global(self) -> bool:  # type: ignore[override]

@@ -96,3 +96,6 @@ def _whisper_ids(special: dict[str, int], generation: dict[str, Any]) -> Whisper
         banned=generation.get("suppress_tokens") or [],
         banned_first=generation.get("begin_suppress_tokens") or [],
     )
+
+
+CONVERTERS = {"whisper": convert}
