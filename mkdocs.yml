@@ -79,5 +79,6 @@ nav:
       - limits.md
       - results.md
       - architecture.md
+      - CONTRIBUTING.md
       - CHANGELOG.md
   - API reference: [] # The hook adds a page for each package.

@@ -1,4 +1,4 @@
-// Find silence, and the pauses at which to cut a recording, as kseq/data/speech/pauses.py does.
+// Find silence, and the pauses at which to cut a recording, as `pauses.py` does in Python.
 
 /** The least power of a sound: 70 dB below full scale. */
 export const AUDIBLE = 1e-7;
