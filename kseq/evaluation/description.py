@@ -1,14 +1,20 @@
 """The facts that `kseq inspect` shows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kseq import registry
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
 
+if TYPE_CHECKING:
+    import keras
 
-def describe(model: Any) -> dict[str, str]:
+# The attributes of a Keras model that are shown, if it has them.
+_PARTS = "front_end encoder decoder context_encoder reply_encoder crf search calibrator"
+
+
+def describe(model: "keras.Model | ExportedModel") -> dict[str, str]:
     """Describes a model as `kseq inspect` does.
 
     Args:
@@ -24,36 +30,28 @@ def describe(model: Any) -> dict[str, str]:
     return facts if is_plain else facts | _network_facts(model) | model.facts()
 
 
-def _network_facts(model: Any) -> dict[str, str]:
-    names = (
-        "front_end",
-        "encoder",
-        "decoder",
-        "context_encoder",
-        "reply_encoder",
-        "crf",
-        "search",
-        "calibrator",
-    )
-    parts = {name.replace("_", " "): getattr(model, name, None) for name in names}
+def _network_facts(model: "keras.Model") -> dict[str, str]:
+    """Describes the networks, search and decoding settings of a kseq Keras model."""
+    parts = {name.replace("_", " "): getattr(model, name, None) for name in _PARTS.split()}
     for number, network in enumerate(getattr(model, "networks", ()), 1):
         parts[f"network {number}"] = network
     facts = {
-        name: _as_call(type(part).__name__, part.get_config())
+        name: _format_call(type(part).__name__, part.get_config())
         for name, part in parts.items()
         if part
     }
     if corrections := getattr(model, "corrections", None):
         facts["corrections"] = f"{len(corrections.keys):,} slots"
     if hasattr(model, "members"):
-        facts["members"] = ", ".join(type(one.decoder).__name__ for one in model.members)
+        facts["members"] = ", ".join(type(member.decoder).__name__ for member in model.members)
     if hasattr(model, "scores_kind"):
-        facts |= _scores_facts(model.scores_kind, [type(one).__name__ for one in model.constraints])
+        facts |= _scores_facts(model.scores_kind, [type(c).__name__ for c in model.constraints])
     shortlist = getattr(model, "shortlist", None)
     return facts | _shortlist_facts(shortlist and len(shortlist))
 
 
 def _file_facts(file: ModelFile) -> dict[str, str]:
+    """Describes the task-independent entries of an exported file's manifest."""
     manifest = file.manifest
     facts = {
         "task": manifest["task"],
@@ -62,7 +60,7 @@ def _file_facts(file: ModelFile) -> dict[str, str]:
         "oldest runtime": f"TensorFlow Lite {manifest['min_runtime']}",
     }
     if "search" in manifest:
-        facts["search"] = _as_call(manifest["search"]["name"], manifest["search"])
+        facts["search"] = _format_call(manifest["search"]["name"], manifest["search"])
         facts |= _shortlist_facts(manifest.get("shortlist_size"))
     if "scores" in manifest:
         facts |= _scores_facts(manifest["scores"], manifest["constraints"])
@@ -79,7 +77,8 @@ def _shortlist_facts(size: int | None) -> dict[str, str]:
     return {} if size is None else {"shortlist": f"{size:,} tokens"}
 
 
-def _as_call(name: str, config: Mapping[str, Any]) -> str:
+def _format_call(name: str, config: Mapping[str, Any]) -> str:
+    """Formats a configuration as a constructor call, such as `Beam(width=4)`."""
     shown = {
         key: value["class_name"] if isinstance(value, dict) and "class_name" in value else value
         for key, value in config.items()

@@ -1,4 +1,4 @@
-"""The rows that a score leaves out, because they say nothing of the model's answers."""
+"""The choice of pairs to score: those with an empty side or an unreadable input are left out."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,29 +11,32 @@ from kseq.data.results import explained, name_lines
 def scorable(
     pairs: Sequence[tuple[Any, Any]], encode: Callable[[Any, int], object]
 ) -> tuple[list[bool], list[str]]:
-    """Returns whether each pair can be scored, and sentences on those that cannot.
+    """Returns whether each pair can be scored, and messages about those that cannot.
 
-    A pair is left out if one side is empty, or `encode(input, line)` refuses its input. A row that
-    is empty on both sides is no loss.
+    A pair is left out if a side is empty, or if `encode(input, line)` refuses its input. A pair
+    that is empty on both sides is left out with no message.
+
+    Raises:
+        ValueError: If no pair can be scored.
     """
     filled = [[not _is_empty(side) for side in pair] for pair in pairs]
-    total, whole = sum(map(any, filled)), list(map(all, filled))
+    total, complete = sum(map(any, filled)), list(map(all, filled))
     faults = []
-    if halves := [line for line, (x, y) in enumerate(filled, 1) if x != y]:
+    if half_empty := [line for line, (x, y) in enumerate(filled, 1) if x != y]:
         faults.append(
-            f"The scores leave out {len(halves)} of {total} pairs, which have one empty side: "
-            f"{name_lines(halves)}. Fill or drop those rows."
+            f"The scores leave out {len(half_empty)} of {total} pairs, which have one empty side: "
+            f"{name_lines(half_empty)}. Fill or drop those rows."
         )
 
-    def check(item: Any, line: int) -> None:  # It keeps nothing, as pictures are large.
-        if whole[line - 1]:
+    def check(item: Any, line: int) -> None:  # It drops the result, as pictures are large.
+        if complete[line - 1]:
             encode(item, line)
 
     _, errors = read_each(check, (x for x, _ in pairs))
     if count := sum(map(bool, errors)):
-        opening = f"The scores leave out {count} of {total} pairs, whose inputs cannot be read"
-        faults.append(explained(opening, errors))
-    kept = [is_whole and not error for is_whole, error in zip(whole, errors, strict=True)]
+        summary = f"The scores leave out {count} of {total} pairs, whose inputs cannot be read"
+        faults.append(explained(summary, errors))
+    kept = [is_complete and not error for is_complete, error in zip(complete, errors, strict=True)]
     if not any(kept):
         raise ValueError(" ".join(["There is nothing to score.", *faults]))
     return kept, faults
@@ -46,7 +49,8 @@ def kept_inputs(
     return [x if is_kept else blank for (x, _), is_kept in zip(pairs, kept, strict=True)]
 
 
-def _is_empty(side: Any) -> bool:
+def _is_empty(side: object) -> bool:
+    """Returns whether an input or target is blank text, an empty sequence, None or NaN."""
     if isinstance(side, str):
         return not side.strip()
     if isinstance(side, list | tuple):

@@ -1,4 +1,4 @@
-"""A report's HTML page, which needs no other file."""
+"""Self-contained HTML pages for reports."""
 
 import base64
 import html
@@ -30,13 +30,14 @@ img {{ width: 100%; display: block; margin: 1rem 0 }}
 
 
 def write_page(path: PathLike, title: str, sections: Iterable[str]) -> None:
-    """`title` is text, and `sections` are HTML."""
+    """Writes an HTML page. `title` is plain text, and `sections` are HTML."""
     page = _PAGE.format(title=html.escape(title), body="\n".join(sections))
     with replacing(path) as scratch:
         scratch.write_text(page, "utf-8")
 
 
 def image(figure: Figure, description: str) -> str:
+    """Returns an `<img>` tag that embeds `figure` as a PNG, with `description` as its alt text."""
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=150)
     encoded = base64.b64encode(content.getvalue()).decode()

@@ -2,24 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from keras import ops
 
 from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import as_items
+from kseq.data.results import Hypothesis
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
 from kseq.layers.types import Tensor
 from kseq.models.array_to_sequence import ArrayToSequence
+from kseq.models.generator import ConditionalGenerator
 from kseq.search import Search
 
 
 class Tolerance(NamedTuple):
-    token_error: float  # In nats, the mean over all tokens.
-    output_error: float  # The same mean, within the worst output.
-    margin: float  # An output is worse than Keras's if it scores lower by more than this share.
-    worse: float  # The share of outputs that may be worse.
+    """The limits on how far a file's search may differ from the Keras model's.
+
+    Attributes:
+        token_error: The limit on the mean error of all token scores, in nats.
+        output_error: The limit on that mean within the worst output.
+        margin: An output is worse than Keras's if it scores lower by more than this share.
+        worse: The share of outputs that may be worse.
+    """
+
+    token_error: float
+    output_error: float
+    margin: float
+    worse: float
 
 
 TOLERANCES = {
@@ -30,9 +41,17 @@ TOLERANCES = {
 # On nonsense a trained model can be chaotic, and rounding then ruins one output in a few dozen.
 # So probes judge a rounded file by its median output.
 PROBE_TOLERANCES = {"float16": 0.01, "int8": 0.1}
+ARRAY_PROBES = 12  # The number of probes for a parser or a captioner.
 
 
-def search_manifest(search: Any) -> dict[str, Any]:
+class Generating(Protocol):
+    """A Keras model or an exported one, whose `generate` returns each input's hypotheses."""
+
+    def generate(self, *args: Any, **kwargs: Any) -> list[list[Hypothesis]]: ...
+
+
+def search_manifest(search: Search) -> dict[str, Any]:
+    """Returns the manifest's entry for `search`. Raises `ValueError` if it cannot be exported."""
     if not getattr(search, "exports", True):
         raise ValueError(
             f"A file cannot hold {type(search).__name__} search. Export greedy or beam search."
@@ -41,79 +60,86 @@ def search_manifest(search: Any) -> dict[str, Any]:
 
 
 def to_static_outputs(
-    found: dict[str, Tensor], status: Tensor, memory_length: int
+    results: dict[str, Tensor], status: Tensor, memory_length: int
 ) -> dict[str, Tensor]:
-    """A search's results in static shapes and 32 bits. There are none unless `status` is 0."""
-    if "attention" in found:
-        whole = ops.zeros((*found["tokens"].shape, memory_length), "float32")
-        found["attention"] = ops.slice_update(whole, ops.zeros(4, "int32"), found["attention"])
+    """Returns a search's results as a signature's outputs, with static shapes and 32-bit types.
+
+    Attention is padded to `memory_length`. Unless `status` is 0, the count and lengths are 0.
+    """
+    if "attention" in results:
+        padded = ops.zeros((*results["tokens"].shape, memory_length), "float32")
+        results["attention"] = ops.slice_update(padded, ops.zeros(4, "int32"), results["attention"])
     ok = ops.cast(ops.equal(status, 0), "int32")
     return {
-        **found,
-        "count": found["count"] * ok,
-        "length": found["length"] * ok[:, None],
-        "truncated": ops.cast(found["truncated"], "int32"),
+        **results,
+        "count": results["count"] * ok,
+        "length": results["length"] * ok[:, None],
+        "truncated": ops.cast(results["truncated"], "int32"),
         "status": status,
     }
 
 
 def compare_outputs(
-    model: Any,
+    model: ConditionalGenerator,
     options: dict[str, Any],
     prefixed: bool,
-    file: Any,
-    encoded: Sequence[Any],
+    exported: Generating,
+    inputs: Sequence[Any],
     quantize: str,
     probed: bool,
 ) -> Agreement:
-    def best(generate: Any, sources: Sequence[Any], **given: Any) -> list[Any]:
+    """Compares the best outputs of a file with those of the Keras model.
+
+    With its first three arguments bound, it is an `ExportPlan.compare`.
+
+    Args:
+        model: The Keras model. It must have `generate` and `token_scores`.
+        options: The arguments of `model.generate` that the file was exported with.
+        prefixed: Whether the file takes output prefixes, which are then checked too.
+        exported: The loaded file.
+        inputs: The inputs for both.
+        quantize: How the file's weights are stored.
+        probed: Whether `inputs` are random probes.
+    """
+
+    def best(generator: Generating, sources: Sequence[Any], **kwargs: Any) -> list[Hypothesis]:
         # A probe's output may well run to the length limit, and is compared as it is.
-        return [hypotheses[0] for hypotheses in allow_incomplete(generate, sources, **given)]
+        return [ranked[0] for ranked in allow_incomplete(generator.generate, sources, **kwargs)]
 
-    expected = best(model.generate, encoded, **options)
+    expected = best(model, inputs, **options)
     prefixes = None
-    if prefixed:  # The start of another source's output keeps the constraints, and is a surprise.
-        prefixes = [expected[place - 1].tokens[: place % 3] for place in range(len(encoded))]
-        expected = best(model.generate, encoded, prefixes=prefixes, **options)
+    if prefixed:  # The start of another source's output obeys the constraints, yet is unlikely.
+        prefixes = [expected[i - 1].tokens[: i % 3] for i in range(len(inputs))]
+        expected = best(model, inputs, prefixes=prefixes, **options)
 
-    def run_file(place: int) -> Any:
-        own = {"prefixes": [prefixes[place]]} if prefixes else {}
-        return best(file.generate, [encoded[place]], **own)[0]
+    def run_file(i: int) -> Hypothesis:
+        kwargs = {"prefixes": [prefixes[i]]} if prefixes else {}
+        return best(exported, [inputs[i]], **kwargs)[0]
 
-    found, milliseconds = time_each(run_file, range(len(encoded)))
+    outputs, milliseconds = time_each(run_file, range(len(inputs)))
 
     # Rounding may tip a search to another output that is as good. So the file's scores are
     # compared with Keras's for the file's own tokens, and the searches by what they reach.
-    rescored = model.token_scores(encoded, [one.tokens for one in found])
-    gaps = [abs(one.token_scores - scores) for one, scores in zip(found, rescored, strict=True)]
-    both = list(zip(found, expected, strict=True))
+    rescored = model.token_scores(inputs, [output.tokens for output in outputs])
+    gaps = [abs(ours.token_scores - scores) for ours, scores in zip(outputs, rescored, strict=True)]
+    mean_gaps = [gap.mean() for gap in gaps]
+    pairs = list(zip(outputs, expected, strict=True))
     if probed and quantize in PROBE_TOLERANCES:
-        median = float(np.median([gap.mean() for gap in gaps]))
-        errors = {"median output error": (median, PROBE_TOLERANCES[quantize])}
+        errors = {"median output error": (float(np.median(mean_gaps)), PROBE_TOLERANCES[quantize])}
     else:
         limits = TOLERANCES[quantize]
         worse = sum(
             theirs.score - ours.score > limits.margin * max(1, abs(theirs.score))
-            for ours, theirs in both
+            for ours, theirs in pairs
         )
         errors = {
             "token score error": (float(np.concatenate(gaps).mean()), limits.token_error),
-            "worst output error": (
-                float(np.max([gap.mean() for gap in gaps])),
-                limits.output_error,
-            ),
-            # Of at least ten, or one near tie among a few inputs would refuse a sound file.
-            "share of worse outputs": (worse / max(10, len(both)), limits.worse),
+            "worst output error": (float(np.max(mean_gaps)), limits.output_error),
+            # The divisor is at least ten, or one near tie among a few inputs would refuse the file.
+            "share of worse outputs": (worse / max(10, len(pairs)), limits.worse),
         }
-    return Agreement(
-        inputs=len(encoded),
-        identical=sum(ours.tokens == theirs.tokens for ours, theirs in both),
-        errors=errors,
-        milliseconds=milliseconds,
-    )
-
-
-ARRAY_PROBES = 12
+    identical = sum(ours.tokens == theirs.tokens for ours, theirs in pairs)
+    return Agreement(len(inputs), identical, errors, milliseconds)
 
 
 def array_to_sequence_plan(
@@ -122,11 +148,13 @@ def array_to_sequence_plan(
     signature: Signature,
     probes: Callable[[], Sequence[Any]],
 ) -> ExportPlan:
+    """Returns the export plan of a parser or a captioner, with `signature` as `generate`."""
+
     def prepare(inputs: Any) -> list[Any]:
         items = enumerate(as_items(inputs, "check"), 1)
-        if not (real := [item for line, item in items if len(model.codec.encode(item, line))]):
+        if not (usable := [item for line, item in items if len(model.codec.encode(item, line))]):
             raise ValueError("Every check input is blank, so nothing would be checked.")
-        return real
+        return usable
 
     return ExportPlan(
         task=model.task,

@@ -1,4 +1,4 @@
-"""What a model tells the exporter, so that the exporter needs to know no task."""
+"""The records by which a task describes its export, so that the exporter knows no task."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,14 +15,21 @@ Output = TypeVar("Output")
 
 
 class Status:
-    """What the output `status` of a signature says, unless it is 0."""
+    """The error codes in a signature's output `status`, which is 0 on success."""
 
     BAD_LENGTH, BAD_VALUE, BAD_TEXT, TOO_LONG = 1, 2, 3, 4
 
 
 @dataclass(frozen=True)
 class Signature:
-    """One entry point of a file. Its inputs and outputs are named, static, float32 or int32."""
+    """One entry point of an exported file.
+
+    Attributes:
+        function: Takes the inputs as keyword arguments, and returns a dictionary of named outputs.
+            It is written in `keras.ops`. Outputs have static shapes, and are float32 or int32.
+        inputs: The type and static shape of each input, by name, such as
+            `{"tokens": keras.InputSpec("int32", (1, 64))}`. The type is float32 or int32.
+    """
 
     function: Callable[..., dict[str, Tensor]]
     inputs: dict[str, keras.InputSpec]
@@ -30,12 +37,13 @@ class Signature:
 
 @dataclass(frozen=True)
 class Agreement:
-    """How a file's results compare with the Keras model's.
+    """A record of how an exported file's results compare with the Keras model's.
 
     Attributes:
-        inputs: How many inputs were compared.
-        identical: How many of them gave the same output.
-        errors: Named measures of the difference, each with the most that it may be.
+        inputs: The number of inputs that were compared.
+        identical: The number of them that gave the same output. It is only reported.
+        errors: `(difference, limit)` for each named measure. The export fails if a difference is
+            above its limit, or is NaN.
         milliseconds: The median time of the file on one input, on one thread.
     """
 
@@ -47,16 +55,23 @@ class Agreement:
 
 @dataclass(frozen=True)
 class ExportPlan:
-    """A model's side of an export.
+    """A task's description of the file to export, and of how to check that file.
+
+    The function `export_plan(model, **options)` in a task's module `export` returns it.
+    `to_tflite` converts the signatures, opens the result with `kseq.runtime.load`, and calls
+    `compare` on the check inputs and on the probes: first for float32, then for rounded weights.
 
     Attributes:
-        task: Chooses the class that `kseq.runtime.load` returns.
+        task: The registered name of the task, whose `runtime.load` opens the file.
         signatures: The file's entry points, by name.
-        manifest: All else that a host needs, as JSON values.
-        prepare: Turns the user's check inputs into what `compare` takes, or refuses them.
-        probes: Makes random inputs of that kind, which every export checks.
-        compare: Takes the loaded file, inputs, the name of the quantisation, and whether the
-            inputs are probes. A rounded file's float form has passed already.
+        manifest: Everything else that a host needs, such as a vocabulary, as JSON values. The
+            exported model finds it in `file.manifest`.
+        prepare: Turns the `check` argument of `to_tflite` into the list of inputs that `compare`
+            takes. It raises `ValueError` for inputs that it cannot use.
+        probes: Returns a list of random inputs in that same form. Every export checks them.
+        compare: A function of `(exported, inputs, quantize, probed)` that runs the file and the
+            Keras model, and returns their `Agreement`. `exported` is the task's `ExportedModel`,
+            `quantize` is "none", "float16" or "int8", and `probed` says whether `inputs` are probes.
         exact: Matrices that the graph multiplies by, but that must not be rounded.
         format: The oldest format that describes the file, so that older hosts still open it.
     """

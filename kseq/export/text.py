@@ -1,4 +1,4 @@
-"""The signatures `tokenize` and `detokenize`, which any plan can take on, and their check."""
+"""The signatures `tokenize` and `detokenize`, which any export plan can add, and their checks."""
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -19,34 +19,45 @@ from kseq.layers.text.rewriting import ids_to_bytes
 from kseq.layers.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
 from kseq.layers.text.vectors import gather_clamped, last_index
 from kseq.layers.types import Tensor
+from kseq.runtime.file import ModelFile
+from kseq.runtime.model import ExportedModel
 
-BYTES_A_TOKEN = 16
-"""The room in `tokenize`. A word of Hindi takes about that, and a subword of English four."""
+BYTES_PER_TOKEN = 16
+"""The input bytes of `tokenize` per token. A Hindi word needs about 16, an English subword 4."""
 
 NORMALIZATION: Final = "NFC"
-_ODD_TEXTS = (" A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ﬁ ½ 猫 कुत्ता 🐕", "")
+_UNUSUAL_TEXTS = (" A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ﬁ ½ 猫 कुत्ता 🐕", "")
 TEXT_PROBES = 24
+
+_Check = Callable[[ModelFile], Iterator[bool]]
 
 
 def add_detokenize(
     plan: ExportPlan, tokenizer: Tokenizer | BytePairTokenizer | None, limit: int, size: int
 ) -> ExportPlan:
-    """With `detokenize`, for `limit` ids that are below `size`."""
+    """Returns `plan` with a checked signature `detokenize`, from token ids to UTF-8 bytes.
+
+    Args:
+        plan: The plan to extend.
+        tokenizer: The target's tokenizer. For None or a `JsonTokenizer`, nothing is added.
+        limit: The maximum number of ids.
+        size: The size of the model's vocabulary. Ids beyond the tokenizer's give no text.
+    """
     if isinstance(tokenizer, JsonTokenizer | None):
         return plan
     spellings = tokenizer.spellings()
     spellings += [b""] * (size - len(spellings))
-    opening = tokenizer.opening if type(tokenizer) is Tokenizer else None
+    prefix = tokenizer.opening if type(tokenizer) is Tokenizer else None
 
-    def agrees(file: Any) -> Iterator[bool]:
-        for ids in _ids(tokenizer, limit):
-            found = _run(file, "detokenize", "tokens", ids, limit)
+    def check(file: ModelFile) -> Iterator[bool]:
+        for ids in _random_ids(tokenizer, limit):
+            outputs = _run(file, "detokenize", "tokens", ids, limit)
             text = tokenizer.decode(ids)
-            spelt = bytes(found["bytes"][: found["length"]].tolist()).decode(errors="replace")
-            yield spelt == (text.strip() if opening is None else text)
+            decoded = bytes(outputs["bytes"][: outputs["length"]].tolist()).decode(errors="replace")
+            yield decoded == (text.strip() if prefix is None else text)
 
-    signature = Signature(partial(_detokenize, spellings, opening), _inputs("tokens", limit))
-    return _with(plan, "detokenize", signature, agrees)
+    signature = Signature(partial(_detokenize, spellings, prefix), _input_specs("tokens", limit))
+    return _add_signature(plan, "detokenize", signature, check)
 
 
 def add_tokenize(
@@ -56,64 +67,77 @@ def add_tokenize(
     texts: Sequence[str],
     expected: Callable[[str], Any],
 ) -> ExportPlan:
-    room = BYTES_A_TOKEN * limit
+    """Returns `plan` with a checked signature `tokenize`, from UTF-8 bytes to the model's input.
 
-    def agrees(file: Any) -> Iterator[bool]:
-        for text in (unicodedata.normalize(NORMALIZATION, one) for one in (*texts, *_ODD_TEXTS)):
-            if len(text.encode()) <= room:
-                found, ids = _run(file, "tokenize", "bytes", text.encode(), room), expected(text)
-                steps = found["words" if "words" in found else "tokens"][: found["length"]]
-                yield (
-                    found["status"] == Status.TOO_LONG
-                    if ids is None
-                    else np.array_equal(steps, ids)
-                )
+    Args:
+        plan: The plan to extend.
+        graph: The tokenizer as a function of tensors.
+        limit: The maximum number of tokens.
+        texts: Texts to check the signature on, in addition to a few unusual ones.
+        expected: Returns the Python tokenizer's ids for a text, or None if the text is too long.
+    """
+    size = BYTES_PER_TOKEN * limit
+
+    def check(file: ModelFile) -> Iterator[bool]:
+        for text in map(partial(unicodedata.normalize, NORMALIZATION), (*texts, *_UNUSUAL_TEXTS)):
+            if len(text.encode()) <= size:
+                outputs, ids = _run(file, "tokenize", "bytes", text.encode(), size), expected(text)
+                steps = outputs["words" if "words" in outputs else "tokens"][: outputs["length"]]
+                is_refused = outputs["status"] == Status.TOO_LONG
+                yield is_refused if ids is None else np.array_equal(steps, ids)
 
     plan = replace(plan, manifest={**plan.manifest, "normalization": NORMALIZATION})
-    signature = Signature(partial(_tokenize, graph, limit), _inputs("bytes", room))
-    return _with(plan, "tokenize", signature, agrees)
+    signature = Signature(partial(_tokenize, graph, limit), _input_specs("bytes", size))
+    return _add_signature(plan, "tokenize", signature, check)
 
 
 def _tokenize(graph: TextGraph, limit: int, bytes: Tensor, length: Tensor) -> dict[str, Tensor]:
-    text, status = _real_part(bytes, length)
+    """Computes the signature `tokenize`: checks a host's bytes, and runs `graph` on them."""
+    text, status = _strip_padding(bytes, length)
     status = ops.where(ops.equal(status, 0) & ~is_utf8(append_end(text)), Status.BAD_TEXT, status)
     steps, count = graph(append_end(text[: ops.where(status > 0, 0, length[0])]))
     status = ops.maximum(status, steps.pop("status", 0))
     status = ops.where(count > limit, Status.TOO_LONG, status)
-    return _outputs(steps, ops.where(status > 0, 0, count), limit, status)
+    return _padded_outputs(steps, ops.where(status > 0, 0, count), limit, status)
 
 
 def _detokenize(
-    spellings: Sequence[bytes], opening: str | None, tokens: Tensor, length: Tensor
+    spellings: Sequence[bytes], prefix: str | None, tokens: Tensor, length: Tensor
 ) -> dict[str, Tensor]:
-    """`opening` is dropped from the start; if it is None, all white space from both ends."""
-    ids, status = _real_part(tokens, length)
+    """Computes the signature `detokenize`: checks a host's ids, and joins their spellings.
+
+    If `prefix` is None, white space is stripped from both ends of the text. Otherwise it is what
+    the tokenizer puts before a text, and is removed from the start.
+    """
+    ids, status = _strip_padding(tokens, length)
     real = ops.arange(tokens.shape[1]) < length[:, None]
     unknown = ops.any(real & ((tokens < 0) | (tokens >= len(spellings))))
     status = ops.where(ops.equal(status, 0) & unknown, Status.BAD_VALUE, status)
     ids = ids[: ops.where(status > 0, 0, length[0])]
     text = ids_to_bytes([*spellings, bytes([END])], append_end(ids, len(spellings)))
-    if opening is None:
+    if prefix is None:
         text = strip_to_mask(text, is_non_space(text))
-    elif opening:
+    elif prefix:
         text = text[ops.cast(ops.equal(text[0], SPACE), "int32") :]
-    room = tokens.shape[1] * max(map(len, spellings))
-    return _outputs({"bytes": text}, last_index(text), room, status)
+    max_bytes = tokens.shape[1] * max(map(len, spellings))
+    return _padded_outputs({"bytes": text}, last_index(text), max_bytes, status)
 
 
-def _inputs(name: str, size: int) -> dict[str, keras.InputSpec]:
+def _input_specs(name: str, size: int) -> dict[str, keras.InputSpec]:
+    """Returns the specs of an int32 buffer called `name` and of its `length`."""
     return {name: keras.InputSpec("int32", (1, size)), "length": keras.InputSpec("int32", (1,))}
 
 
-def _real_part(buffer: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+def _strip_padding(buffer: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the first `length` values of a buffer and a status; none if `length` is invalid."""
     fits = (length[0] >= 0) & (length[0] <= buffer.shape[1])
     return buffer[0, : ops.where(fits, length[0], 0)], ops.where(fits, 0, Status.BAD_LENGTH)
 
 
-def _outputs(
+def _padded_outputs(
     rows: dict[str, Tensor], count: Tensor, size: int, status: Tensor
 ) -> dict[str, Tensor]:
-    """The first `count` of each of `rows`, and zeros up to a static `size`."""
+    """Returns the first `count` of each of `rows`, zero-padded to `size`, with length and status."""
     slots, padded = ops.arange(size, dtype="int32"), {}
     for name, values in rows.items():
         real = ops.reshape(slots < count, (size, *[1] * (len(values.shape) - 1)))
@@ -121,30 +145,34 @@ def _outputs(
     return {**padded, "length": count[None], "status": status[None]}
 
 
-def _with(
-    plan: ExportPlan, name: str, signature: Signature, agrees: Callable[[Any], Iterator[bool]]
-) -> ExportPlan:
-    def compare(model: Any, *given: Any) -> Agreement:
-        agreement = plan.compare(model, *given)
-        wrong = sum(not same for same in agrees(model.file))
+def _add_signature(plan: ExportPlan, name: str, signature: Signature, check: _Check) -> ExportPlan:
+    """Returns `plan` with one more signature. The export fails if `check` yields any False."""
+
+    def compare(model: ExportedModel, *args: Any) -> Agreement:
+        agreement = plan.compare(model, *args)
+        wrong = sum(not same for same in check(model.file))
         return replace(agreement, errors=agreement.errors | {f"errors of {name}": (wrong, 0)})
 
     return replace(plan, signatures={**plan.signatures, name: signature}, compare=compare)
 
 
-def _run(file: Any, signature: str, name: str, values: Sequence[int], size: int) -> dict[str, Any]:
+def _run(
+    file: ModelFile, signature: str, name: str, values: Sequence[int], size: int
+) -> dict[str, Any]:
+    """Runs a text signature with `values` padded into its input `name`; drops the batch axis."""
     buffer = np.zeros((1, size), "int32")
     buffer[0, : len(values)] = list(values)
-    found = file.run(signature, **{name: buffer, "length": np.array([len(values)], "int32")})
-    return {key: array[0] for key, array in found.items()}
+    outputs = file.run(signature, **{name: buffer, "length": np.array([len(values)], "int32")})
+    return {key: array[0] for key, array in outputs.items()}
 
 
-def _ids(tokenizer: Tokenizer | BytePairTokenizer, limit: int) -> list[list[int]]:
-    """Random ids of whole characters. Decoders differ in how they mark broken ones."""
+def _random_ids(tokenizer: Tokenizer | BytePairTokenizer, limit: int) -> list[list[int]]:
+    """Returns random rows of ids for whole characters, as decoders differ on broken ones."""
     spellings, random = tokenizer.spellings(), np.random.default_rng(0)
-    whole = [n for n, one in enumerate(spellings) if one.decode(errors="ignore").encode() == one]
+    whole = [i for i, text in enumerate(spellings) if text.decode(errors="ignore").encode() == text]
     return [random.choice(whole, min(limit, 1 + n % 8)).tolist() for n in range(TEXT_PROBES)]
 
 
 def probe_texts(tokenizer: Tokenizer) -> list[str]:
-    return list(map(tokenizer.decode, _ids(tokenizer, TEXT_PROBES)))
+    """Returns short random texts made of the tokenizer's pieces."""
+    return list(map(tokenizer.decode, _random_ids(tokenizer, TEXT_PROBES)))

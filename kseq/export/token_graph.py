@@ -1,4 +1,4 @@
-"""Each of `kseq.data`'s tokenizers as a graph that gives the same ids."""
+"""The SentencePiece tokenizers of `kseq.data`, as graphs that give the same ids."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,15 +29,20 @@ from kseq.layers.types import Tensor
 
 _Model = proto.ModelProto  # type: ignore[attr-defined]
 _Kind = _Model.SentencePiece
-_UNKNOWN_PENALTY = 10  # SentencePiece's, below the lowest score of a piece.
+_UNKNOWN_PENALTY = 10  # SentencePiece scores an unknown piece this far below the lowest score.
+
+TextGraph = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
+"""A tokenizer on tensors. It maps bytes that end in `END` to named outputs and their length."""
 
 
 @dataclass(frozen=True)
 class TokenGraph:
-    """`Codec`'s steps from a source to its ids.
+    """A `TextGraph` that turns a source text into the same ids as `Codec` does.
 
     Attributes:
-        prefix, known_prefixes: `Codec`'s `source_prefix` and `translation_prefixes`.
+        tokenizer: The tokenizer, for which `can_run` must be true.
+        prefix: The task prefix for a text that starts with none of `known_prefixes`.
+        known_prefixes: The task prefixes that a text may start with, in any letter case.
         reads_prompts: Whether it is for a language model, which takes blank text too.
     """
 
@@ -48,6 +53,7 @@ class TokenGraph:
 
     @staticmethod
     def can_run(tokenizer: Tokenizer | None) -> bool:
+        """Returns whether a graph can reproduce `tokenizer`."""
         if not isinstance(tokenizer, PretrainedTokenizer):
             return not isinstance(tokenizer, JsonTokenizer | None)
         model = _Model.FromString(tokenizer.model)
@@ -56,7 +62,10 @@ class TokenGraph:
         return bool(trainer.model_type == trainer.UNIGRAM and opens_words)
 
     def __call__(self, text: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """The `tokens`, with the end id last, and perhaps a `status`; and how many tokens count."""
+        """Returns the outputs `tokens`, with the end id last, and the number of real tokens.
+
+        If the tokenizer has language codes, the output `status` reports an unknown code.
+        """
         model = _Model.FromString(self.tokenizer.model)
         by_word = self.reads_prompts and self.tokenizer.kind == "word"
         spaces = white_space() if by_word else "\N{NO-BREAK SPACE}"
@@ -66,7 +75,7 @@ class TokenGraph:
         if self.prefix or self.known_prefixes:
             text = with_prefix(text, self.prefix, self.known_prefixes)
         codes = getattr(self.tokenizer, "language_codes", [])
-        has_code = bool(codes) and _starts_with_code(text)
+        has_code = bool(codes) and _starts_with_language_code(text)
         if model.normalizer_spec.precompiled_charsmap:
             text = Rewriter.from_sentencepiece(model.normalizer_spec.precompiled_charsmap)(text)
         if self.tokenizer.opening:
@@ -74,7 +83,7 @@ class TokenGraph:
         if by_word or model.normalizer_spec.remove_extra_whitespaces:
             text = collapse_spaces(text)
 
-        tokens = self._cut(_vocabulary(self.tokenizer, model), text, has_code)
+        tokens = self._segment(_vocabulary(self.tokenizer, model), text, has_code)
         length = ops.where(is_blank, int(self.reads_prompts), last_index(tokens) + 1)
         tokens = ops.where(indices_of(tokens) < length - 1, tokens, self.tokenizer.special_ids.end)
         if not codes:
@@ -84,19 +93,18 @@ class TokenGraph:
         status = ops.where(has_code & ~is_known, Status.BAD_VALUE, 0)
         return {"tokens": tokens, "status": status}, length
 
-    def _cut(self, vocabulary: Vocabulary, text: Tensor, has_code: Tensor) -> Tensor:
+    def _segment(self, vocabulary: Vocabulary, text: Tensor, has_code: Tensor) -> Tensor:
+        """Splits normalised text into token ids, by the rule for the tokenizer's kind."""
         if self.tokenizer.kind == "character":
             return vocabulary.tokenize_longest_match(text, may_end=text >= 0)
         if self.tokenizer.kind == "word":
-            marks = match_sizes(f" {SPACE_MARK}", text)
-            return vocabulary.tokenize_longest_match(
-                text, may_end=(marks > 0) | ops.equal(text, END)
-            )
+            is_boundary = (match_sizes(f" {SPACE_MARK}", text) > 0) | ops.equal(text, END)
+            return vocabulary.tokenize_longest_match(text, may_end=is_boundary)
         return vocabulary.tokenize_unigram(text, has_code)
 
 
-def _starts_with_code(text: Tensor) -> Tensor:
-    """Whether its first word has the form `>>...<<`."""
+def _starts_with_language_code(text: Tensor) -> Tensor:
+    """Returns whether the first word of `text` has the form `>>...<<`."""
     pairs = 256 * text + next_values(text)
     in_first_word = ops.equal(ops.cumsum(ops.cast(ops.equal(text, SPACE), "int32"), axis=0), 0)
     closes = ops.any(in_first_word & ops.equal(pairs, int.from_bytes(b"<<")))
@@ -104,28 +112,25 @@ def _starts_with_code(text: Tensor) -> Tensor:
 
 
 def _vocabulary(tokenizer: Tokenizer, model: Any) -> Vocabulary:
-    scores = {one.piece: one.score for one in model.pieces if one.type == _Kind.NORMAL}
+    """Builds the graph's vocabulary from a tokenizer and its parsed SentencePiece `model`."""
+    entries, id_of = model.pieces, tokenizer.piece_id
+    scores = {entry.piece: entry.score for entry in entries if entry.type == _Kind.NORMAL}
     unknown_score = float(np.float32(min(scores.values(), default=0)) - _UNKNOWN_PENALTY)
-    given = (one.piece for one in model.pieces if one.type == _Kind.USER_DEFINED)
-    scores |= {piece: 0.1 * (len(piece.encode()) - 1) for piece in given}  # SentencePiece's bonus.
+    custom = (entry.piece for entry in entries if entry.type == _Kind.USER_DEFINED)
+    scores |= {piece: 0.1 * (len(piece.encode()) - 1) for piece in custom}  # SentencePiece's bonus.
     codes = []
     if isinstance(tokenizer, PretrainedTokenizer):
         # Marian numbers the pieces of two models, so it may have an id for an unknown character.
-        own = {one.piece for one in model.pieces}
-        scores |= {
-            piece: IMPOSSIBLE_SCORE
-            for piece in tokenizer.vocabulary()
-            if piece and piece not in own
-        }
+        own = {entry.piece for entry in entries}
+        foreign = (piece for piece in tokenizer.vocabulary() if piece and piece not in own)
+        scores |= dict.fromkeys(foreign, IMPOSSIBLE_SCORE)
         codes = tokenizer.language_codes
-    pieces = [Piece(_spelt(one), tokenizer.piece_id(one), score) for one, score in scores.items()]
-    pieces += [Piece(_spelt(SPACE_MARK + one), tokenizer.piece_id(one), 0, True) for one in codes]
-    in_bytes = [tokenizer.piece_id(one.piece) for one in model.pieces if one.type == _Kind.BYTE]
-    return Vocabulary(pieces, in_bytes or tokenizer.unknown_id or 0, unknown_score)
+    pieces = [Piece(_to_bytes(piece), id_of(piece), score) for piece, score in scores.items()]
+    pieces += [Piece(_to_bytes(SPACE_MARK + code), id_of(code), 0, True) for code in codes]
+    byte_ids = [id_of(entry.piece) for entry in entries if entry.type == _Kind.BYTE]
+    return Vocabulary(pieces, byte_ids or tokenizer.unknown_id or 0, unknown_score)
 
 
-def _spelt(piece: str) -> bytes:
+def _to_bytes(piece: str) -> bytes:
+    """Returns a piece as UTF-8, with a space for SentencePiece's space mark."""
     return piece.replace(SPACE_MARK, " ").encode()
-
-
-TextGraph = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]

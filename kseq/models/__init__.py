@@ -7,7 +7,5 @@ from kseq._lazy import lazy_names
 if TYPE_CHECKING:
     from kseq.models.base import TaskModel as TaskModel
 
-_HOMES = {
-    "models.base": "TaskModel",
-}
+_HOMES = {"models.base": "TaskModel"}
 __getattr__, __all__ = lazy_names(__name__, _HOMES)

@@ -18,18 +18,19 @@ _CHECKSUMS = "kseq_crc32"
 
 @dataclass(frozen=True)
 class Archive:
-    """What a `.keras` file holds, apart from the values of its weights.
+    """The contents of a `.keras` file, apart from the values of its weights.
 
     Attributes:
         config: The serialised model.
-        weight_paths: The path of each stored array, or None if kseq's checksums vouch for them.
+        weight_paths: The path of each stored array. It is None if the file has kseq's checksums,
+            which already prove that the weights belong to the configuration.
     """
 
     config: Config
     weight_paths: set[str] | None
 
 
-def damaged(path: PathLike, cause: str) -> ValueError:
+def damage_error(path: PathLike, cause: str) -> ValueError:
     """Returns the error that refuses a damaged file."""
     return ValueError(
         f"{path} is not a whole .keras file: {cause}. Copy it again, or save the model again."
@@ -59,16 +60,17 @@ def read_archive(path: PathLike) -> Archive:
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                if (fault := _fault(archive)) is None:
-                    return _contents(archive)
+                if (fault := _find_damage(archive)) is None:
+                    return _read_contents(archive)
         except MemoryError:
             raise
         except Exception as error:  # zipfile, zlib, json and h5py each have errors of their own.
-            raise damaged(path, "it is cut short, damaged or foreign") from error
-    raise damaged(path, fault)
+            raise damage_error(path, "it is cut short, damaged or foreign") from error
+    raise damage_error(path, fault)
 
 
-def _fault(archive: zipfile.ZipFile) -> str | None:
+def _find_damage(archive: zipfile.ZipFile) -> str | None:
+    """Returns a phrase that says which member is missing or changed, or None if none is."""
     if name := archive.testzip():
         return f"its {name} is damaged"
     checksums = {member.filename: member.CRC for member in archive.infolist()}
@@ -82,10 +84,12 @@ def _fault(archive: zipfile.ZipFile) -> str | None:
 
 
 def _recorded_checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    """Returns the checksums that `record_checksums` stored, by member, if there are any."""
     return dict(json.loads(archive.read(_METADATA)).get(_CHECKSUMS, {}))
 
 
-def _contents(archive: zipfile.ZipFile) -> Archive:
+def _read_contents(archive: zipfile.ZipFile) -> Archive:
+    """Reads the configuration and, for a file without kseq's checksums, the weights' paths."""
     config = json.loads(archive.read(_CONFIG))
     config["config"] = {**config["config"]}  # This fails unless both are JSON objects.
     if _recorded_checksums(archive):

@@ -7,13 +7,7 @@ import numpy as np
 
 from kseq.data.array_predictor import ArrayCodec, ArrayPredictor
 from kseq.data.batching.batcher import BatchShape, pad_steps
-from kseq.data.batching.feeds import (
-    Arrays,
-    Batching,
-    Feed,
-    Weights,
-    teacher_forced,
-)
+from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights, teacher_forced
 from kseq.data.results import IndexedOutputs
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers.types import Config
@@ -23,11 +17,18 @@ from kseq.networks import Decoder
 from kseq.search import Search
 from kseq.training import Schedule
 
-_SEARCH_BATCH = 16
+_SEARCH_BATCH_SIZE = 16
 
 
 class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
-    """The base of `Parser` and `Captioner`, whose decoders read something other than tokens."""
+    """The base class of `Parser` and `Captioner`, whose inputs are arrays and not token ids.
+
+    Args:
+        decoder: The decoder, with the codec's `vocabulary_size`.
+        codec: Encodes inputs and targets, and decodes outputs.
+        search: The default search.
+        **kwargs: The arguments of `TaskModel`.
+    """
 
     special_ids = SpecialIds()
 
@@ -47,7 +48,7 @@ class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
         return self.codec.max_target_length
 
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
-        """Each input, as a call takes it."""
+        """Returns each raw input as the array of steps, shape `(time, ...)`, that `call` reads."""
         raise NotImplementedError
 
     def search_each(
@@ -61,32 +62,48 @@ class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
         def collate(batch: list[np.ndarray], shape: BatchShape) -> tuple[np.ndarray, ...]:
             return tuple(self.codec.batch(batch, shape).values())
 
-        return run_in_batches(graph, encoded, collate, batch_size or _SEARCH_BATCH)
+        return run_in_batches(graph, encoded, collate, batch_size or _SEARCH_BATCH_SIZE)
 
     def token_scores(self, x: Sequence[Any], tokens: Sequence[list[int]]) -> list[np.ndarray]:
-        """The log-probability of each of an output's `tokens`, and of its end."""
+        """Scores given outputs token by token.
+
+        Args:
+            x: The inputs, as `predict` takes them.
+            tokens: The token ids of one output for each input, without the end token.
+
+        Returns:
+            For each output, the log-probability of each of its tokens and of the end token.
+        """
         return self.score_examples(list(zip(self.steps_of(x), tokens, strict=True)))
 
     def collate(self, examples: Sequence[Any], shape: BatchShape = None) -> Arrays:
         inputs, targets = zip(*examples, strict=True)
-        given, expected = teacher_forced([self.special_ids.start], targets, self.special_ids, shape)
-        return (*pad_steps(inputs, inputs[0][0], shape), given), expected
+        shifted, labels = teacher_forced([self.special_ids.start], targets, self.special_ids, shape)
+        return (*pad_steps(inputs, inputs[0][0], shape), shifted), labels
 
     def example_contents(self, example: Any) -> Iterable[Any]:
-        # Of the shape alone, as the last bits of an image's regions depend on the machine.
+        # Only the input's length counts: the last bits of an image's regions depend on the machine.
         return [(len(example[0]), example[1])]
 
     def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
-        return super().batches(self._with_steps(examples), weights, batching)
+        return super().batches(self._encode_example_inputs(examples), weights, batching)
 
-    def _with_steps(self, examples: Sequence[tuple[Any, list[int]]]) -> list[Any]:
-        """`encode_rows` leaves the inputs as they are, because pictures are encoded in batches."""
+    def _encode_example_inputs(self, examples: Sequence[tuple[Any, list[int]]]) -> list[Any]:
+        """Encodes the inputs, which `encode_rows` leaves raw so that pictures go in batches."""
         inputs, targets = zip(*examples, strict=True)
         return list(zip(self.steps_of(inputs), targets, strict=True))
 
     def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
-        """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
-        return self.collate(self._with_steps(self.encode_all(x, y)))
+        """Turns raw examples into one padded batch, for a call or for `train_on_batch`.
+
+        Args:
+            x: The inputs, as `fit` takes them.
+            y: Their targets.
+
+        Returns:
+            `(inputs, targets)`, in which the targets are ids of shape `(batch, time)`.
+        """
+        return self.collate(self._encode_example_inputs(self.encode_all(x, y)))
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.06 / self.decoder.units**0.5, warmup_steps=30)

@@ -1,12 +1,13 @@
-"""What the models of all tasks share: one way to train and to save."""
+"""`TaskModel`, the base class through which the models of all tasks train and save."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import keras
+import numpy as np
 from keras import ops
 
 from kseq._keras_internals import (
@@ -18,7 +19,7 @@ from kseq._keras_internals import (
 )
 from kseq.data.batching.batcher import BATCH_TOKENS
 from kseq.data.batching.datasets import is_dataset
-from kseq.data.batching.feeds import Batching
+from kseq.data.batching.feeds import Arrays, Batching
 from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores
@@ -39,20 +40,41 @@ from kseq.training.schedule import Schedule, default_optimizer
 from kseq.training.validation import Validation
 
 FORMAT = 2
-"""The version of what kseq writes into a `.keras` file."""
+"""The version of the configuration that kseq writes into a `.keras` file."""
+
+_Loss: TypeAlias = keras.losses.Loss | Callable[..., Tensor] | str
+_Metric: TypeAlias = keras.metrics.Metric | Callable[..., Tensor] | str
 
 
 class TaskModel(Feeding, ModelWithOverrides):
     """A Keras model that takes raw data in `fit` and `evaluate`, and tensors in a call.
 
-    A task's model writes `build`, `call`, `encode_example`, `collate`, `target_weights`,
-    `default_schedule` and `predict`.
+    For a task of your own, write a subclass and mark it with
+    `keras.saving.register_keras_serializable`. Set `task` and `saved_parts`, and implement:
+
+    - `build(input_shape=None)`, which makes all weights. It is given no shape.
+    - `call(inputs, training=False)`, which maps a batch's inputs to logits of shape
+      `(batch, time, classes)`.
+    - `encode_example` and `collate`, which turn raw examples into padded batches.
+    - `target_weights`, which tells real targets from padding.
+    - `default_schedule`, which gives the learning rates.
+    - `predict`, which takes a list of raw inputs and returns one result for each.
+
+    `default_objective` and `facts` are optional. To export the model, write a
+    `kseq.export.ExportPlan` and a `kseq.runtime.ExportedModel`, and call `kseq.register_task`.
+    `kseq.testing.ModelContract` tests the result.
+
+    Args:
+        table_columns: The `--columns` that `kseq train` was given. The other commands then look
+            for the same columns.
+        **kwargs: The arguments of `keras.Model`: `name`, `trainable` and `dtype`. A subclass's
+            constructor must pass these and `table_columns` on, because loading supplies them.
 
     Attributes:
-        task: The name under which its task is registered.
-        saved_parts: The attributes that `get_config` stores and the constructor takes back: layers,
-            searches and plain values.
-        table_columns: The `--columns` of its training, which the other commands then look for.
+        task: The name under which the model's task is registered.
+        saved_parts: The names of the attributes that `get_config` stores: layers, searches and
+            plain values. The constructor must take each as an argument of the same name.
+        objective: The training objective, which `compile` sets.
     """
 
     task: ClassVar[str]
@@ -67,38 +89,67 @@ class TaskModel(Feeding, ModelWithOverrides):
         self._initial_weights = Fingerprints(())
 
     def facts(self) -> dict[str, str]:
-        """Returns what `kseq inspect` shows about the task's inputs and outputs, by label."""
+        """Describes the task's inputs and outputs for `kseq inspect`.
+
+        Returns:
+            Lines of text by label, such as `{"labels": "spam, ham"}`. By default there are none.
+        """
         return {}
 
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
-        """A function that scores what the model then writes for `x`, for `fit`'s `monitor`."""
+        """Returns a function that predicts text for `x` and scores it against `y`.
+
+        `fit` calls that function at each validation if `monitor` is a score such as "val_bleu".
+        """
         raise ValueError(f"A {type(self).__name__} writes no text to score. Monitor val_loss.")
 
-    def replica_batch(self, batch: Any, part: int, parts: int) -> Any:
-        """What one of TensorFlow's replicas gets of `(inputs, targets, weights)`."""
+    def replica_batch(self, batch: Arrays, part: int, parts: int) -> Any:
+        """Returns shard `part` of `parts` of a batch, for one of TensorFlow's replicas."""
         return adapter.shard_rows(batch, part, parts)
 
     def target_weights(self, targets: Tensor) -> Tensor:
-        """The weight of each target of a batch: as a rule one, and zero for padding."""
+        """Returns each target's weight in the loss and the metrics. A subclass implements it.
+
+        Args:
+            targets: The targets of a batch from `collate`, as a tensor.
+
+        Returns:
+            A float32 tensor of shape `(batch, time)`: usually 1 for a target and 0 for padding.
+        """
         raise NotImplementedError
 
     def as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """As objectives and metrics take them: `(batch, time)`, and `(batch, time, classes)`."""
+        """Reshapes targets to `(batch, time)` and outputs to `(batch, time, classes)`.
+
+        Objectives and metrics need those shapes. By default both are assumed to have them already.
+        """
         return targets, outputs
 
     def default_schedule(self) -> Schedule:
-        """The learning rates that suit the default optimizer and this model's size."""
+        """Chooses the learning rates for the default optimizer. A subclass implements it.
+
+        Returns:
+            A `kseq.training.Schedule` that suits this model's size.
+        """
         raise NotImplementedError
 
-    def default_objective(self, loss: Any) -> Objective:
-        """The objective for the `loss` given to `compile`, which may be None."""
+    def default_objective(self, loss: _Loss | None) -> Objective:
+        """Chooses the training objective if `compile` is given none.
+
+        Args:
+            loss: The `loss` that `compile` was given, or None.
+
+        Returns:
+            A `kseq.objectives.Objective`: by default `TokenLoss(loss)`, or `Likelihood()` for None.
+        """
         return Likelihood() if loss is None else TokenLoss(loss)
 
     def default_optimizer(self) -> keras.optimizers.Optimizer:
+        """Returns a new optimizer, for when `compile` is given none."""
         return default_optimizer()
 
     def ensure_built(self) -> None:
-        """Make the weights, if they are not yet made."""
+        """Makes the weights by calling `build(None)`, unless the model is already built."""
         if not self.built:
             with replicas_of(self).scope():
                 self.build(None)
@@ -107,10 +158,11 @@ class TaskModel(Feeding, ModelWithOverrides):
             self._freeze(weight for layer in frozen for weight in layer.weights)
 
     def starting_point(self) -> str:
-        """Identifies the weights that are no longer as they were made, at random."""
+        """Returns a checksum of the weights that have changed since their random initialisation."""
         return self._initial_weights.checksum_of_changes()
 
     def _freeze(self, weights: Iterable[keras.Variable]) -> None:
+        """Freezes `weights`, and every layer that then has only frozen weights."""
         # Keras does not pass `trainable` on to the layers that a layer makes later.
         for weight in weights:
             weight.trainable = False
@@ -119,41 +171,42 @@ class TaskModel(Feeding, ModelWithOverrides):
                 layer.trainable = False
 
     def get_build_config(self) -> Config:
-        return {"frozen": [place for place, one in enumerate(self.weights) if not one.trainable]}
+        return {"frozen": [i for i, weight in enumerate(self.weights) if not weight.trainable]}
 
     def build_from_config(self, config: Config) -> None:
         self.ensure_built()
-        self._freeze(one for place, one in enumerate(self.weights) if place in config["frozen"])
+        self._freeze(weight for i, weight in enumerate(self.weights) if i in config["frozen"])
 
     def compile(
         self,
-        optimizer: Any = None,
-        loss: Any = None,
+        optimizer: keras.optimizers.Optimizer | str | None = None,
+        loss: _Loss | None = None,
         *,
         objective: Objective | None = None,
         schedule: Schedule | None = None,
-        metrics: Sequence[Any] = (),
-        weighted_metrics: Sequence[Any] = (),
+        metrics: Sequence[_Metric] = (),
+        weighted_metrics: Sequence[_Metric] = (),
         gradient_accumulation_steps: int | None = None,
         jit_compile: bool | str = "auto",
         **kwargs: Any,
     ) -> None:
-        """Choose how to train. `fit` calls it if you have not; every default is a good one.
+        """Configures training. `fit` calls it with the defaults if you have not.
 
         Args:
             optimizer: Any Keras optimizer. By default Muon with clipping.
             loss: Any Keras loss; see `kseq.objectives.TokenLoss`.
-            objective: Instead of `loss`. By default `kseq.objectives.Likelihood()`.
+            objective: An objective, instead of `loss`. By default `kseq.objectives.Likelihood()`.
             schedule: The learning rate over a run. The default optimizer comes with one;
                 an optimizer of yours keeps its own rate unless you give one.
-            metrics, weighted_metrics: Both are weighted, and neither counts padding. Those that
+            metrics: Keras metrics. They are weighted, and do not count padding. Those that
                 Keras ships get what they expect, and your own get ids and logits. With two
                 classes, a binary metric such as `AUC` or `F1Score` scores the second.
-            gradient_accumulation_steps: The batches in one update of the default optimizer. An
-                optimizer of yours has an argument of this name.
+            weighted_metrics: More metrics, which are treated exactly as `metrics` are.
+            gradient_accumulation_steps: The number of batches in one update of the default
+                optimizer. An optimizer of yours has its own argument of this name.
             jit_compile: Whether to use XLA. "auto" does on JAX. On TensorFlow it does on a single
                 GPU, unless the model needs cuDNN or its objective calls Python.
-            **kwargs: As for `keras.Model.compile`.
+            **kwargs: The other arguments of `keras.Model.compile`.
         """
         if loss is not None and objective is not None:
             raise ValueError("Give compile a loss or an objective, not both.")
@@ -163,44 +216,44 @@ class TaskModel(Feeding, ModelWithOverrides):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
         if gradient_accumulation_steps is not None and optimizer is not None:
             raise ValueError("Give gradient_accumulation_steps to your optimizer, not to compile.")
-        group = 1 if gradient_accumulation_steps is None else gradient_accumulation_steps
-        if group < 1 or group % 1:
-            raise ValueError(f"gradient_accumulation_steps is a count of batches, not {group}.")
+        group_size = 1 if gradient_accumulation_steps is None else gradient_accumulation_steps
+        if group_size < 1 or group_size % 1:
+            raise ValueError(
+                f"gradient_accumulation_steps is a count of batches, not {group_size}."
+            )
         self.ensure_built()
         with replicas_of(self).scope():
             objective = objective or self.default_objective(loss)
             objective.attach(self)
             if optimizer is None:
                 optimizer = self.default_optimizer()
-                if group > 1:
-                    optimizer.gradient_accumulation_steps = int(group)
+                if group_size > 1:
+                    optimizer.gradient_accumulation_steps = int(group_size)
                 schedule = schedule or self.default_schedule().scaled(objective.learning_rate_scale)
             self.schedule = schedule
             self._adopt(objective)
-            self._asked_jit_compile = jit_compile
+            self._jit_compile_argument = jit_compile
             clear_compiled_metrics(self)
-            both = [*(metrics or ()), *(weighted_metrics or ())]
-            super().compile(
-                optimizer,
-                weighted_metrics=list(map(adapt_metric, both)) or None,
-                jit_compile=jit_compile,
-                **kwargs,
-            )
+            adapted = list(map(adapt_metric, [*(metrics or ()), *(weighted_metrics or ())])) or None
+            super().compile(optimizer, weighted_metrics=adapted, jit_compile=jit_compile, **kwargs)
 
     def _adopt(self, objective: Objective) -> None:
+        """Installs the objective that `compile` chose. A subclass may adapt itself to it here."""
         self._replace_layer("objective", objective)
 
     def _replace_layer(self, name: str, layer: keras.layers.Layer | None) -> None:
+        """Replaces or removes the sublayer in the attribute `name`, even in a built model."""
         replace_sublayer(self, name, layer)
 
-    def _optimized(self) -> list[int]:
-        """The places in `weights` for which the optimizer has state."""
-        known = set(map(id, optimized_variables(self.optimizer)))
-        return [place for place, weight in enumerate(self.weights) if id(weight) in known]
+    def _optimized_indices(self) -> list[int]:
+        """Returns the indices in `weights` for which the optimizer has state."""
+        optimized = set(map(id, optimized_variables(self.optimizer)))
+        return [i for i, weight in enumerate(self.weights) if id(weight) in optimized]
 
     def _build_optimizer(self) -> None:
-        trainable = [place for place, weight in enumerate(self.weights) if weight.trainable]
-        if self.optimizer.built and self._optimized() != trainable:
+        """Builds the optimizer, or a new one if the set of trainable weights has changed."""
+        trainable = [i for i, weight in enumerate(self.weights) if weight.trainable]
+        if self.optimizer.built and self._optimized_indices() != trainable:
             # Layers were frozen or thawed, so the old state and the traced step no longer fit.
             arguments = keras.saving.deserialize_keras_object(self.get_compile_config())
             del arguments["optimized"]
@@ -215,8 +268,8 @@ class TaskModel(Feeding, ModelWithOverrides):
             **super().get_compile_config(),
             "objective": keras.saving.serialize_keras_object(self.objective),
             "schedule": keras.saving.serialize_keras_object(self.schedule),
-            "jit_compile": self._asked_jit_compile,  # The next backend may answer "auto" otherwise.
-            "optimized": self._optimized(),
+            "jit_compile": self._jit_compile_argument,  # Another backend may read "auto" otherwise.
+            "optimized": self._optimized_indices(),
         }
 
     def compile_from_config(self, config: Config) -> None:
@@ -224,47 +277,48 @@ class TaskModel(Feeding, ModelWithOverrides):
         optimized = arguments.pop("optimized")
         self.compile(**arguments)
         if optimized:
-            self.optimizer.build([self.weights[place] for place in optimized])
+            self.optimizer.build([self.weights[i] for i in optimized])
 
     def compute_loss(
         self,
-        x: Any = None,
+        x: Tensor = None,
         y: Tensor = None,
         y_pred: Tensor = None,
         sample_weight: Tensor | None = None,
         training: bool = True,
     ) -> Tensor:
+        """Returns the objective's loss plus the layers' penalties, and updates the metric "loss"."""
         weights = self._weights_of(y, sample_weight)
         compute = self.objective.compute if training else self.objective.validate
         loss = compute(self, x, *self.as_tokens(y, y_pred), weights)
         for penalty in self.losses:
             loss = loss + ops.sum(ops.cast(penalty, "float32"))
-        targets = ops.sum(self.target_weights(y) * ops.cast(weights > 0, "float32"))
+        target_count = ops.sum(self.target_weights(y) * ops.cast(weights > 0, "float32"))
         # The weights of an accumulated batch also hold its share of the group, for the gradient.
         is_accumulated = training and accumulation_steps(self) > 1
-        self._token_loss.update_state(loss, targets if is_accumulated else ops.sum(weights))
+        self._token_loss.update_state(loss, target_count if is_accumulated else ops.sum(weights))
         replicas = replicas_of(self)
         if sample_weight is None and replicas.count == 1:
             return loss
         # The objective gave a mean. Replicas' losses are added, so each counts by its targets.
-        return loss * ops.divide_no_nan(ops.sum(weights), replicas.sum_over_replicas(targets))
+        return loss * ops.divide_no_nan(ops.sum(weights), replicas.sum_over_replicas(target_count))
 
     def compute_metrics(
-        self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+        self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Any:
-        # As one row a token, or Keras would average over each padded row first.
+        # Each token gets a row of its own, or Keras would average over each padded row first.
         weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
         y, y_pred = self.as_tokens(y, y_pred)
         logits = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
         return super().compute_metrics(x, ops.reshape(y, (-1,)), logits, weights)
 
     def _weights_of(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
+        """Returns `target_weights(targets)`, multiplied by `sample_weight` if there is one."""
         weights = self.target_weights(targets)
         if sample_weight is None:
             return weights
-        return weights * ops.reshape(
-            ops.cast(sample_weight, "float32"), (ops.shape(weights)[0], -1)
-        )
+        factors = ops.cast(sample_weight, "float32")
+        return weights * ops.reshape(factors, (ops.shape(weights)[0], -1))
 
     def get_metrics_result(self) -> dict[str, Tensor]:
         return replicas_of(self).reducible_logs(super().get_metrics_result())
@@ -272,7 +326,7 @@ class TaskModel(Feeding, ModelWithOverrides):
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
         # Keras's own "loss" weighs a batch by its rows, and so depends on the batching.
-        return [self._token_loss, *(one for one in super().metrics if one.name != "loss")]
+        return [self._token_loss, *(m for m in super().metrics if m.name != "loss")]
 
     def fit(
         self,
@@ -304,21 +358,23 @@ class TaskModel(Feeding, ModelWithOverrides):
         validation_batch_size: int | None = None,
         validation_freq: int | list[int] = 1,
     ) -> keras.callbacks.History:
-        """Train on raw data, in batches of similar lengths.
+        """Trains on raw data, in batches of similar lengths.
 
         The run ends at the first of `epochs`, `steps` and `minutes`. With none of them it
-        lasts 40 epochs, or 1,500 steps if that is longer. Ctrl-C raises `Interrupted`, and a loss
-        that is not finite `DivergedError`, both of `kseq.training`. The model is then worth saving.
+        lasts 40 epochs, or 1,500 steps if that is longer.
 
         Args:
-            x, y: Inputs and targets, or in `x` alone `kseq.PairFiles`, a `tf.data.Dataset` or a
-                `PyDataset`. A language model has no `y`.
-            batch_size: Examples in a batch, instead of `batch_tokens`.
-            verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
+            x: The inputs; or a `kseq.PairFiles`, `tf.data.Dataset` or `PyDataset`, which holds the
+                targets too.
+            y: The targets. A language model has none.
+            batch_size: The number of examples in a batch, instead of `batch_tokens`.
+            epochs: The number of the last epoch.
+            verbose: "auto" shows the run on standard error; 0, 1 and 2 are as in Keras.
+            callbacks: Keras callbacks.
             validation_data: `(x, y)`, `(x, y, sample_weight)` or a dataset. It turns on
                 `patience` and `average_best`.
-            validation_split: Instead, the share of the examples to validate on: the last ones
-                or, if targets are classes, the last of each class.
+            validation_split: The share of the examples to validate on, instead of
+                `validation_data`: the last ones or, if targets are classes, the last of each class.
             sample_weight: A weight for each example. With 2 it counts as two, and with 0 as none.
             class_weight: A weight by label, tag, reply or transcript, by default 1; or "balanced",
                 for the inverse of each one's frequency. It weighs validation too.
@@ -326,25 +382,36 @@ class TaskModel(Feeding, ModelWithOverrides):
                 them too, while `steps` and `minutes` count from now.
             strict: Whether to refuse data of which over 1% cannot be used, such as examples
                 over the model's limits. For validation data the share is 10%.
+            steps: The maximum number of training steps.
+            minutes: The maximum training time.
             batch_tokens: The most tokens on one side of a batch. All devices share it. By default
                 3,000 for each, or fewer for an objective that scores several outputs of a pair.
             monitor: What "best" means: "val_loss", or a score of the model's own outputs:
                 "val_bleu", "val_chrf", "val_word_error_rate", "val_character_error_rate" or
                 "val_sequence_error_rate". By default such a score if a callback monitors one.
-            patience: Stop after this many validations with no new best; None never.
+            patience: Stop after this many validations with no new best. None never stops early.
             average_best: End with the mean of this many best checkpoints, unless the best or
                 the last validates better. With 0, end with the last weights.
             checkpoint: A file for the run's state. If this run wrote it, the run resumes from it.
             bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
                 where the GPU or CPU has instructions for it.
-            shuffle_seed: Fixes the order of the batches.
+            shuffle: Whether to shuffle the examples and batches.
+            shuffle_seed: The seed of that shuffling.
+            steps_per_epoch: The number of batches in an epoch. An endless dataset needs it.
+            validation_steps: The number of batches to validate on. An endless dataset needs it.
+            validation_batch_size: The `batch_size` for validation.
+            validation_freq: The number of epochs between validations, or a list of those epochs.
 
-        The other arguments are Keras's.
+        Returns:
+            Keras's `History`. Its `params` also hold "steps_taken" and "best_step".
+
+        Raises:
+            kseq.training.Interrupted: On Ctrl-C. The model is still worth saving.
+            kseq.training.DivergedError: If the loss is not finite. The model is still worth saving.
         """
         _check_counts(1, epochs=epochs, steps=steps, steps_per_epoch=steps_per_epoch)
         _check_counts(1, validation_steps=validation_steps)
-        _check_counts(0, patience=patience, average_best=average_best)
-        _check_counts(0, initial_epoch=initial_epoch)
+        _check_counts(0, patience=patience, average_best=average_best, initial_epoch=initial_epoch)
         if epochs is not None and epochs < initial_epoch:
             raise ValueError(
                 f"epochs={epochs} is before initial_epoch={initial_epoch}. It is the number of the "
@@ -355,22 +422,21 @@ class TaskModel(Feeding, ModelWithOverrides):
         replicas, callbacks = replicas_of(self), list(callbacks or ())
         if checkpoint is not None and replicas.is_chief:
             check_writable(checkpoint)
-        self._get_ready()
+        self._ensure_compiled()
         with replicas.scope():
             self._build_optimizer()
         if batch_tokens is None:
             batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
             batch_tokens *= replicas.count
         if validation_split and validation_data is None:
-            (x, y, sample_weight), validation_data = self.split(
-                x, y, sample_weight, validation_split
-            )
+            training_data, validation_data = self.split(x, y, sample_weight, validation_split)
+            x, y, sample_weight = training_data
 
-        order = shuffle_seed if shuffle else None
+        seed = shuffle_seed if shuffle else None
         batching = Batching(
             batch_tokens,
             batch_size,
-            order,
+            seed,
             static_shapes=self.jit_compile,
             purpose="training",
             replicas=replicas.count,
@@ -378,13 +444,9 @@ class TaskModel(Feeding, ModelWithOverrides):
             class_weight=self.class_weights(class_weight, x, y),
         )
         feed = self.feed(x, y, batching, steps_per_epoch, sample_weight)
+        validation_batching = replace(batching, batch_size=validation_batch_size or batch_size)
         validation = Validation(
-            self,
-            validation_data,
-            replace(batching, batch_size=validation_batch_size or batch_size),
-            validation_steps,
-            monitor,
-            callbacks,
+            self, validation_data, validation_batching, validation_steps, monitor, callbacks
         )
         run = Run(
             self,
@@ -399,15 +461,15 @@ class TaskModel(Feeding, ModelWithOverrides):
             average_best=average_best,
             monitor=validation.monitor,
         )
-        order_and_size = [order, batch_tokens, batch_size]
+        settings = [seed, batch_tokens, batch_size]
         run.begin(
-            lambda: repr([feed.fingerprint(), validation.fingerprint(), order_and_size]), checkpoint
+            lambda: repr([feed.fingerprint(), validation.fingerprint(), settings]), checkpoint
         )
-        # Such a stream must be read up to its place, so only a resumed run goes on in it.
-        origin = run.first_batch if is_dataset(x) and steps_per_epoch else 0
+        # Such a dataset can only be read forward to a position, so only a resumed run skips ahead.
+        first_batch = run.first_batch if is_dataset(x) and steps_per_epoch else 0
 
         verbose = verbose if replicas.is_chief else 0
-        batches = adapter.training_batches(self, feed, run.next_batch - origin)
+        batches = adapter.training_batches(self, feed, run.next_batch - first_batch)
         with (
             self._training(batching, validation.batches),
             replicas.training(self),
@@ -443,44 +505,62 @@ class TaskModel(Feeding, ModelWithOverrides):
         strict: bool = True,
         **kwargs: Any,
     ) -> Any:
-        """The loss and metrics for each real token of raw data, as `fit` takes it.
+        """Computes the loss and the metrics on raw data, as means over the real tokens.
 
-        An example that the model cannot score is an error, unless `strict` is False.
+        Args:
+            x: The inputs, or a dataset, as in `fit`.
+            y: The targets, as in `fit`.
+            batch_size: The number of examples in a batch. By default a batch has 3,000 tokens.
+            verbose: As in Keras.
+            sample_weight: A weight for each example.
+            steps: The number of batches to score. By default all.
+            strict: Whether an example that the model cannot score is an error. If False, it is
+                skipped with a warning.
+            **kwargs: The other arguments of `keras.Model.evaluate`, such as `return_dict`.
+
+        Returns:
+            The loss, or a list of the loss and the metrics; with `return_dict=True`, a dictionary.
         """
-        if not isinstance(x, adapter.BatchAdapter):  # As from `fit`.
-            self._get_ready()
+        if not isinstance(x, adapter.BatchAdapter):  # `fit` passes batches that are ready.
+            self._ensure_compiled()
             count = replicas_of(self).count
             batching = Batching(
                 BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count, strict=strict
             )
-            x = adapter.evaluation_batches(
-                self, self.feed(x, y, batching, steps, sample_weight), steps
-            )
+            feed = self.feed(x, y, batching, steps, sample_weight)
+            x = adapter.evaluation_batches(self, feed, steps)
         return super().evaluate(x, verbose=verbose, **kwargs)
 
-    def _graph(self, name: Any, function: Graph, settings: Any = None) -> Graph:
-        """`function` on NumPy arrays. `settings` stands in for `_graph_settings`."""
+    def _graph(self, name: object, function: Graph, settings: object = None) -> Graph:
+        """Returns `function` compiled as a graph on NumPy arrays, and caches it under `name`.
+
+        It is traced again when `settings` change, which by default are `_graph_settings()`.
+        """
         self.ensure_built()
         return self._graphs.get(self, name, function, settings or self._graph_settings())
 
-    def _graph_settings(self) -> Any:
-        """All but the weights on which a traced graph depends."""
+    def _graph_settings(self) -> object:
+        """Returns every setting that traced graphs depend on. A change retraces them."""
+        return None
 
     @contextmanager
     def _training(
         self, batching: Batching | None = None, validation: adapter.BatchAdapter | None = None
     ) -> Iterator[None]:
-        """Is entered while the weights are trained, to renew or drop what was derived from them."""
+        """Returns the context in which weights are trained.
+
+        A subclass overrides it to renew or drop state that is derived from the weights.
+        """
         yield
 
     def _weights_replaced(self) -> None:
-        """Is called once other weights have been set or loaded, for the same purpose."""
+        """Renews or drops derived state after different weights were set or loaded."""
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
         with self._training():
             return super().train_on_batch(*args, **kwargs)
 
-    def set_weights(self, weights: Sequence[Any]) -> None:
+    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
         with self._replacing_weights():
             super().set_weights(weights)
 
@@ -491,21 +571,30 @@ class TaskModel(Feeding, ModelWithOverrides):
 
     @contextmanager
     def _replacing_weights(self) -> Iterator[None]:
+        """Returns a context that calls `_weights_replaced` at its end if any weight changed."""
         before = Fingerprints(self.weights)
         yield
         if before.checksum_of_changes():
             self._weights_replaced()
 
-    def _get_ready(self) -> None:
+    def _ensure_compiled(self) -> None:
+        """Builds and compiles the model if needed, and checks that its replicas can run it."""
         self.ensure_built()
         if not self.compiled:
             self.compile()
         replicas_of(self).check(self)
 
     def save(self, filepath: PathLike, overwrite: bool = True) -> None:
-        """Write a `.keras` file. If that fails or is interrupted, an older one stays whole.
+        """Writes a `.keras` file. If that fails or is interrupted, an older file stays whole.
 
         Of several workers, only the chief writes.
+
+        Args:
+            filepath: The file to write. Its name ends in `.keras`.
+            overwrite: Whether to replace an existing file.
+
+        Raises:
+            FileExistsError: If the file exists and `overwrite` is False.
         """
         self.ensure_built()
         if not replicas_of(self).is_chief:
@@ -518,7 +607,7 @@ class TaskModel(Feeding, ModelWithOverrides):
             record_checksums(scratch)
 
     def save_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
-        """As Keras's. If writing one file fails or is interrupted, an older one stays whole."""
+        """Saves weights as Keras does. If writing a single file fails, an older one stays whole."""
         if not replicas_of(self).is_chief:
             return
         is_one_file = (
@@ -529,7 +618,7 @@ class TaskModel(Feeding, ModelWithOverrides):
             super().save_weights(path, *args, **kwargs)
 
     def export(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Refuses, as Keras's formats would hold the network without what surrounds it."""
+        """Raises `ValueError`, as Keras's formats would omit the pre- and post-processing."""
         raise ValueError(
             f"Keras's export would leave out a {type(self).__name__}'s pre- and post-processing. "
             "Use kseq.export.to_tflite(model, 'model.tflite'), which writes all of it to one file."
@@ -554,10 +643,11 @@ class TaskModel(Feeding, ModelWithOverrides):
         return cls(**{name: _deserialize(config[name]) for name in names})
 
 
-def _check_counts(least: int, **values: int | None) -> None:
+def _check_counts(minimum: int, **values: int | None) -> None:
+    """Raises `ValueError` unless each value is None or a whole number of at least `minimum`."""
     for name, value in values.items():
-        if value is not None and (value < least or value % 1):
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {value}.")
+        if value is not None and (value < minimum or value % 1):
+            raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value}.")
 
 
 def _deserialize(value: Any) -> Any:

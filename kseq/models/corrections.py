@@ -1,14 +1,24 @@
-"""Keep a user's corrections through a change of the weights that their keys came from."""
+"""The renewal of a user's corrections, whose keys depend on the weights, when those change."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
+
+from kseq.layers import Memory
+
+
+class Correctable(Protocol):
+    """A model with `remember`, which stores a user's corrections in `corrections`."""
+
+    corrections: Memory | None
+
+    def remember(self, *args: Any, **kwargs: Any) -> None: ...
 
 
 @contextmanager
-def renewing_corrections(model: Any) -> Iterator[None]:
-    """Sets the model's corrections aside, and remembers them again with its new weights."""
+def renewing_corrections(model: Correctable) -> Iterator[None]:
+    """Returns a context that removes the model's corrections, and remembers them again on exit."""
     memory, model.corrections = model.corrections, None
     cases = (memory.cases or [None]) if memory else []
     if None in cases:

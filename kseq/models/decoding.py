@@ -1,4 +1,4 @@
-"""Join a decoder to a search. Any task that writes tokens from a memory does it this way."""
+"""The link between a decoder and a search, for every task that generates tokens."""
 
 from collections.abc import Callable
 from dataclasses import astuple
@@ -27,9 +27,17 @@ def decoder_scorer(
     global_scores: GlobalScores | None = None,
     amend: Callable[[Step, Tensor], tuple[Tensor, Tensor | None]] | None = None,
 ) -> Scorer:
-    """Score steps by log-probabilities or `global_scores`, of all tokens or among `candidates`.
+    """Returns the `Scorer` through which a search steps `decoder` over an encoded batch.
 
-    `amend(step, scores)` gives the scores and attention to report instead.
+    Args:
+        decoder: The decoder.
+        memory: The encoder's output, shape `(batch, source, units)`.
+        memory_mask: Whether each step of `memory` is real, shape `(batch, source)`.
+        ids: The target's pad, start and end ids.
+        max_length: The maximum number of tokens in an output.
+        candidates: A shortlist. If given, only its tokens are scored.
+        global_scores: If given, it scores the tokens. Otherwise scores are log-probabilities.
+        amend: A function of `(step, scores)` that returns the scores and attention to report.
     """
     shared = None
 
@@ -67,19 +75,20 @@ def decoder_scorer(
 
 
 def attention_along(scorer: Scorer, expected: Tensor) -> Tensor:
-    """The attention of each step of the padded outputs `expected`, `(batch, time, source)`."""
-    # A row that only fills the batch is made to end at once.
-    ending = ops.where(ops.equal(expected, scorer.pad_id), scorer.end_id, expected)
-    attention = Greedy()(with_forced_prefixes(scorer, ending)).attention[:, 0]  # type: ignore[index]
-    room = ops.pad(attention, ((0, 0), (0, expected.shape[1] or 0), (0, 0)))
-    return room[:, : ops.shape(expected)[1]]
+    """Returns the attention of decoding the padded ids `expected`, `(batch, time, source)`."""
+    # Padding becomes the end token, so that a row which only fills the batch ends at once.
+    prefixes = ops.where(ops.equal(expected, scorer.pad_id), scorer.end_id, expected)
+    attention = Greedy()(with_forced_prefixes(scorer, prefixes)).attention[:, 0]  # type: ignore[index]
+    padded = ops.pad(attention, ((0, 0), (0, expected.shape[1] or 0), (0, 0)))
+    return padded[:, : ops.shape(expected)[1]]
 
 
-def named_arrays(found: Found, scorer: Scorer) -> dict[str, Tensor]:
-    """The fields of `found` that are not None, and `source_length`, the memory's."""
-    arrays = {name: value for name, value in found._asdict().items() if value is not None}
+def named_arrays(results: Found, scorer: Scorer) -> dict[str, Tensor]:
+    """Returns a search's results that are not None by name, and the memory's `source_length`."""
+    arrays = {name: value for name, value in results._asdict().items() if value is not None}
     return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}
 
 
 def length_mask(steps: Tensor, lengths: Tensor) -> Tensor:
+    """Returns whether each padded step is within its row's length, shape `(batch, time)`."""
     return ops.arange(ops.shape(steps)[1]) < lengths[:, None]

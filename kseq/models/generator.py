@@ -1,4 +1,4 @@
-"""The base class of every model that writes tokens with a search."""
+"""The base class of every model that generates tokens with a search."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,16 +18,20 @@ from kseq.search.base import IMPOSSIBLE, log_softmax
 
 
 class ConditionalGenerator(TaskModel):
-    """Writes a token sequence, conditioned on text, a picture or sound.
+    """A model that generates a token sequence, conditioned on text, a picture or sound.
 
-    The default methods suit a model with `encode` and a `decoder`. Its call takes `(steps (batch,
-    time, ...), lengths (batch,), ids after the start id (batch, time))`, and returns logits
-    `(batch, time, vocabulary)`.
+    The default methods suit a subclass that has `encode` and a `decoder`. Its call takes `(steps,
+    lengths, decoder_ids)`, of shapes `(batch, time, ...)`, `(batch,)` and `(batch, target_time)`,
+    where `decoder_ids` are the start id and then the target. It returns logits of shape
+    `(batch, target_time, vocabulary)`.
 
     Attributes:
-        search: What `predict` and export use by default. It is saved.
+        decoder: The network that predicts each token from the memory and the tokens before it.
+        search: The search that `predict` and export use by default. It is saved.
         special_ids: The target's pad, start and end ids.
-        max_target_length: The most tokens in an output.
+        max_target_length: The maximum number of tokens in an output.
+        encode: A method that maps `(steps, lengths, training=False)` to the memory, shape
+            `(batch, source, units)`, and its mask, shape `(batch, source)`.
     """
 
     decoder: Decoder
@@ -41,11 +45,12 @@ class ConditionalGenerator(TaskModel):
         return self.decoder(inputs[2], memory, memory_mask=mask, training=training)
 
     def _build_decoder(self, memory_shape: Shape) -> None:
+        """Builds the decoder for a memory of this shape, unless it is already built."""
         if not self.decoder.built:
             self.decoder.build((None, None), memory_shape)
 
     def network_scorer(self, memory: Tensor, memory_mask: Tensor, **options: Any) -> Scorer:
-        """Returns the decoder's own scorer, with the `options` of `decoder_scorer`."""
+        """Returns the decoder's scorer for an encoded batch. `options` go to `decoder_scorer`."""
         return decoder_scorer(
             self.decoder, memory, memory_mask, self.special_ids, self.max_target_length, **options
         )
@@ -60,7 +65,7 @@ class ConditionalGenerator(TaskModel):
         return named_arrays(search(scorer), scorer)
 
     def checked_search(self, search: object = None) -> Search:
-        """Returns `search`, or the model's own if it is None. Raises if it does not suit."""
+        """Returns `search`, or the model's own for None, after checking that it suits the model."""
         search = search or self.search
         if not isinstance(search, Search):
             raise TypeError(f"search is an object such as kseq.search.Greedy(), not {search!r}.")
@@ -68,7 +73,10 @@ class ConditionalGenerator(TaskModel):
         return search
 
     def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
-        """Returns the scores that `scorer` gives along `expected`, `(batch, time, vocabulary)`."""
+        """Returns a search's scores for each step of `expected`, `(batch, time, vocabulary)`.
+
+        They come from one teacher-forced pass, and must equal those that `scorer` gives.
+        """
         return log_softmax(self(inputs))
 
     def example_lengths(self, example: Any) -> list[int]:
@@ -80,7 +88,7 @@ class ConditionalGenerator(TaskModel):
             "score", lambda batch: {"scores": gather_tokens(self.step_scores(*batch), batch[1])}
         )
         rows = dict(run_in_batches(graph, examples, self.collate, lengths=self.example_lengths))
-        scores = (rows[n]["scores"][: len(ids) + 1] for n, (_, ids) in enumerate(examples))
+        scores = (rows[i]["scores"][: len(ids) + 1] for i, (_, ids) in enumerate(examples))
         return [np.where(row < IMPOSSIBLE / 2, -np.inf, row) for row in scores]
 
     def target_weights(self, targets: Tensor) -> Tensor:

@@ -1,40 +1,43 @@
-"""Run a function of a model's weights as the backend's graph."""
+"""The compilation of functions that use a model's weights into the backend's graphs."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 
 from kseq.data.batching.batcher import BATCH_TOKENS, Batcher, BatchShape
+from kseq.data.results import IndexedOutputs
 from kseq.training.precision import computing_in
 from kseq.training.replicas import undistributed
 
 Graph: TypeAlias = Callable[[Any], Any]
+"""A function from a nest of arrays or tensors to another."""
 
-_MOST_GRAPHS = 32  # Each new search, or list of constraints, makes one.
+_MAX_GRAPHS = 32  # Each new search, or list of constraints, adds a graph to the cache.
 
 
 class Graphs:
-    """A model's compiled functions, each traced anew only when its settings change."""
+    """A cache of a model's compiled functions, which drops the least recently used."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[str, Graph]] = {}
+        self._cache: dict[str, tuple[str, Graph]] = {}
 
-    def get(self, model: keras.Model, name: Any, function: Graph, settings: Any) -> Graph:
-        name, settings = _key(name), _key(settings)
-        kept = self._kept.pop(name, None)
-        if kept is None or kept[0] != settings:
-            kept = settings, compiled(model, function)
-        if len(self._kept) == _MOST_GRAPHS:
-            del self._kept[next(iter(self._kept))]
-        self._kept[name] = kept
-        return kept[1]
+    def get(self, model: keras.Model, name: object, function: Graph, settings: object) -> Graph:
+        """Returns the graph cached as `name`, or compiles `function` if `settings` changed."""
+        name, settings = _cache_key(name), _cache_key(settings)
+        entry = self._cache.pop(name, None)
+        if entry is None or entry[0] != settings:
+            entry = settings, compiled(model, function)
+        if len(self._cache) == _MAX_GRAPHS:
+            del self._cache[next(iter(self._cache))]
+        self._cache[name] = entry
+        return entry[1]
 
 
-def _key(value: Any) -> str:
-    """Its `repr`, but NumPy would leave out the middle of a large array, and round the rest."""
+def _cache_key(value: object) -> str:
+    """Returns the `repr` of `value`, with hashes for arrays, which NumPy would shorten or round."""
 
     def digest(array: np.ndarray) -> str:
         return f"{array.shape} {array.dtype} {hashlib.sha256(array.tobytes()).hexdigest()}"
@@ -44,12 +47,12 @@ def _key(value: Any) -> str:
 
 
 def compiled(model: keras.Model, function: Graph) -> Graph:
-    """`function`, which uses the weights of `model`, as the backend's graph on NumPy arrays.
+    """Compiles `function`, which uses the weights of `model`, into a graph on NumPy arrays.
 
     It computes in float32, as the exported file does, whatever the model trains in.
     """
     with undistributed():
-        graph = _Graph(model, function)
+        graph = _FunctionModel(model, function)
     graph.jit_compile = needs_static_shapes()
 
     def run(arrays: Any) -> Any:
@@ -60,6 +63,7 @@ def compiled(model: keras.Model, function: Graph) -> Graph:
 
 
 def needs_static_shapes() -> bool:
+    """Returns whether the backend compiles a graph for each shape, as all but TensorFlow do."""
     return bool(keras.backend.backend() != "tensorflow")
 
 
@@ -69,28 +73,30 @@ def run_in_batches(
     collate: Callable[[list[Any], BatchShape], Any],
     batch_size: int | None = None,
     lengths: Callable[[Any], list[int]] = lambda item: [len(item)],
-) -> Iterator[tuple[int, Any]]:
+) -> IndexedOutputs:
     """Yields each item's index with its row of the outputs of `graph`, from short items to long.
 
     Args:
+        graph: Maps a batch to named arrays.
+        items: The encoded inputs.
         collate: Pads some items into the inputs of `graph`.
-        batch_size: The items in a batch. By default a batch has `BATCH_TOKENS` tokens.
+        batch_size: The number of items in a batch. By default a batch has `BATCH_TOKENS` tokens.
         lengths: Returns the length of each side of an item.
     """
-    batches = (
-        Batcher(list(map(lengths, items)), BATCH_TOKENS, batch_size).epoch(0) if len(items) else []
-    )
-    for indices, rows, length in batches:
+    if not len(items):
+        return
+    batcher = Batcher(list(map(lengths, items)), BATCH_TOKENS, batch_size)
+    for indices, rows, length in batcher.epoch(0):
         batch, shape = [items[index] for index in indices], None
-        if needs_static_shapes():  # Filled up with copies, as an empty row might never end.
+        if needs_static_shapes():  # Pad with copies, as a search of an empty row might never end.
             batch, shape = batch + batch[-1:] * (rows - len(batch)), (rows, length)
         outputs = graph(collate(batch, shape))
         for row, index in enumerate(indices.tolist()):
             yield index, {name: array[row] for name, array in outputs.items()}
 
 
-class _Graph(keras.Model):
-    """`predict_on_batch` is the one way to compile a function that all backends share."""
+class _FunctionModel(keras.Model):
+    """A function as a model, since only `predict_on_batch` compiles on every backend."""
 
     def __init__(self, model: keras.Model, function: Graph) -> None:
         super().__init__(name="graph", dtype="float32")

@@ -1,4 +1,4 @@
-"""Open a `.keras` file."""
+"""The loading of `.keras` files."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,17 +10,24 @@ from kseq import registry
 from kseq._keras_internals import saved_layer_name, saved_weight_paths
 from kseq.data.files import PathLike
 from kseq.layers.types import Config
-from kseq.models.archive import damaged, read_archive
+from kseq.models.archive import damage_error, read_archive
 from kseq.models.base import FORMAT, TaskModel
 
-_FROM_KERAS = ("keras", "keras_hub", "builtins")  # Keras imports these by itself.
+_KERAS_PACKAGES = ("keras", "keras_hub", "builtins")  # Keras imports these by itself.
 
 
 def load_model(path: PathLike, compile: bool = True) -> Any:
-    """Returns the model that `model.save(path)` wrote, with its vocabulary and optimizer state.
+    """Loads a model that `model.save(path)` wrote, with its vocabulary and optimizer state.
 
     No code from the file is run. So if the model has classes of yours, first import the module
-    that registers them. With `compile=False` the optimizer and the loss are left out.
+    that registers them.
+
+    Args:
+        path: The `.keras` file.
+        compile: Whether to restore the optimizer and the loss too.
+
+    Returns:
+        The model, of the class that it was saved from.
 
     Raises:
         ValueError: If the file is damaged, was changed after saving, or is not a kseq model.
@@ -29,7 +36,7 @@ def load_model(path: PathLike, compile: bool = True) -> Any:
 
 
 def load_keras_file(path: PathLike, compile: bool, plain: bool) -> Any:
-    """As `load_model`; but with `plain`, the model need not be kseq's."""
+    """Loads a model as `load_model` does. With `plain`, it may be any Keras model."""
     archive = read_archive(path)
     registry.import_from_each_task("model")  # This registers their classes with Keras.
     version = archive.config["config"].get("format")
@@ -45,16 +52,17 @@ def load_keras_file(path: PathLike, compile: bool, plain: bool) -> Any:
     config = archive.config if compile else {**archive.config, "compile_config": None}
     model = _deserialize(path, compile, _custom_classes(path, config))
     if not isinstance(model, keras.Model if plain else TaskModel):
-        raise damaged(path, "its config.json describes no model")
+        raise damage_error(path, "its config.json describes no model")
     if archive.weight_paths is not None:
         # Keras ignores stored weights that no layer asks for.
         for name in sorted(archive.weight_paths - saved_weight_paths(model)):
-            if not _is_for_training(name, archive.config):
-                raise damaged(path, f"its config.json has no layer for the weight {name}")
+            if not _is_training_state(name, archive.config):
+                raise damage_error(path, f"its config.json has no layer for the weight {name}")
     return model
 
 
 def _deserialize(path: PathLike, compile: bool, classes: dict[str, Any]) -> Any:
+    """Loads the file with Keras in safe mode, and turns a failure into a short `ValueError`."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Skipping nested container")  # It would stay random.
@@ -79,7 +87,7 @@ def _deserialize(path: PathLike, compile: bool, classes: dict[str, Any]) -> Any:
         raise ValueError(f"Cannot load {path}: {' '.join(cause.split())[:300]}") from error
 
 
-def _is_for_training(weight_path: str, config: Config) -> bool:
+def _is_training_state(weight_path: str, config: Config) -> bool:
     """Returns whether a stored weight belongs to an optimizer or to the objective."""
     owner = weight_path.removeprefix("layers/").partition("/")[0]
     match config:
@@ -107,10 +115,11 @@ def _custom_classes(path: PathLike, config: Config) -> dict[str, Any]:
     return classes
 
 
-def _custom_names(config: Any) -> Iterator[str]:
+def _custom_names(config: object) -> Iterator[str]:
+    """Yields the registered name of each class in `config` that is not one of Keras's own."""
     if isinstance(config, dict):
         name, package = config.get("registered_name"), str(config.get("module")).split(".")[0]
-        if name and isinstance(name, str) and package not in _FROM_KERAS:
+        if name and isinstance(name, str) and package not in _KERAS_PACKAGES:
             yield name
         config = list(config.values())
     if isinstance(config, list):

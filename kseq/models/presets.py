@@ -1,17 +1,14 @@
-"""Named architectures and sizes."""
+"""The named architectures and sizes that several tasks share."""
 
 from typing import NamedTuple
 
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
-from kseq.networks import (
-    CellEncoder,
-    Encoder,
-    RecurrentEncoder,
-    TransformerEncoder,
-)
+from kseq.networks import CellEncoder, Encoder, RecurrentEncoder, TransformerEncoder
 
 
 class Size(NamedTuple):
+    """The widths and depths of a named size. Only Transformers use the last two fields."""
+
     units: int
     encoder_layers: int
     decoder_layers: int
@@ -40,13 +37,14 @@ CELLS = {
 
 
 def encoder_size(architecture: str, size: str) -> Size:
-    """For a model with no decoder, which has more architectures to choose from."""
+    """Returns the named size for a model with no decoder, which may also use one of `CELLS`."""
     recurrent, sizes = ["lstm", "gru", "rnn", *CELLS], RECURRENT_SIZES | {"tiny": Size(64, 1, 0)}
     choices = {"transformer": TRANSFORMER_SIZES, **dict.fromkeys(recurrent, sizes)}
     return named_size(architecture, size, choices)
 
 
 def named_size(architecture: str, size: str, choices: dict[str, dict[str, Size]]) -> Size:
+    """Returns `choices[architecture][size]`, or raises a `ValueError` that lists the choices."""
     if architecture not in choices:
         raise ValueError(f"architecture is one of {', '.join(choices)}; got {architecture!r}.")
     sizes = choices[architecture]
@@ -56,6 +54,7 @@ def named_size(architecture: str, size: str, choices: dict[str, dict[str, Size]]
 
 
 def encoder(architecture: str, size: Size, layers: int, dropout: float) -> Encoder:
+    """Builds an encoder of the named architecture. One of `CELLS` ignores `layers` and `dropout`."""
     if architecture == "transformer":
         return TransformerEncoder(size.units, layers, size.num_heads, size.hidden_units, dropout)
     if architecture in CELLS:
@@ -64,4 +63,5 @@ def encoder(architecture: str, size: Size, layers: int, dropout: float) -> Encod
 
 
 def cell_encoder(name: str, units: int) -> Encoder:
+    """Builds a one-layer encoder around the cell that has this name in `CELLS`."""
     return CellEncoder(CELLS[name](units))

@@ -10,10 +10,14 @@ from kseq.runtime.manifest import read_manifest
 
 
 class ModelFile:
-    """Runs the signatures of a kseq file on the CPU, with XNNPACK. Threads may share it.
+    """An opened kseq file, whose signatures run on the CPU with XNNPACK. Threads may share it.
+
+    Args:
+        path: The `.tflite` file.
+        threads: The number of CPU threads to run on.
 
     Attributes:
-        manifest: What the file says of itself.
+        manifest: The file's JSON metadata, including the entries of `ExportPlan.manifest`.
         signatures: LiteRT's runner for each signature, by name.
     """
 
@@ -29,13 +33,11 @@ class ModelFile:
                 f"LiteRT cannot load {path} ({error}). It is cut short or damaged, or LiteRT is "
                 f"older than the runtime of TensorFlow Lite {self.manifest['min_runtime']}."
             ) from error
-        self.signatures = {
-            signature: self.interpreter.get_signature_runner(signature)
-            for signature in self.interpreter.get_signature_list()
-        }
+        names = self.interpreter.get_signature_list()
+        self.signatures = {name: self.interpreter.get_signature_runner(name) for name in names}
         self._lock = threading.Lock()
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-        """The named outputs of `signature` for its named inputs."""
+        """Runs `signature` on its named inputs, and returns its outputs by name."""
         with self._lock:
             return dict(self.signatures[signature](**inputs))

@@ -7,7 +7,5 @@ from kseq._lazy import lazy_names
 if TYPE_CHECKING:
     from kseq.tasks.forecast.runtime import Stream as Stream
 
-_HOMES = {
-    "tasks.forecast.runtime": "Stream",
-}
+_HOMES = {"tasks.forecast.runtime": "Stream"}
 __getattr__, __all__ = lazy_names(__name__, _HOMES)

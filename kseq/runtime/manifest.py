@@ -1,4 +1,4 @@
-"""What a file says of itself: its manifest and its checksum. `export/FORMAT.md` defines both."""
+"""The manifest and the checksum of an exported file. `export/FORMAT.md` defines both."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ METADATA_NAME = b"kseq"
 _DIGEST_SIZE = 32
 
 
-def with_checksum(*parts: Any) -> bytes:
+def with_checksum(*parts: bytes | bytearray | memoryview) -> bytes:
     """Returns the whole file: the bytes of `parts`, then their digest, which LiteRT ignores."""
     checksum = hashlib.sha256()
     for part in parts:
@@ -26,7 +26,11 @@ def with_checksum(*parts: Any) -> bytes:
 
 
 def read_manifest(path: PathLike) -> dict[str, Any]:
-    """The manifest of a `.tflite` file that is whole. A damaged graph could crash LiteRT."""
+    """Returns a `.tflite` file's manifest, after checking the file, as damage could crash LiteRT.
+
+    Raises:
+        ValueError: If the file is damaged, is not kseq's, or has a newer format.
+    """
     content = Path(path).read_bytes()
     if not schema.Model.ModelBufferHasIdentifier(content, 0):
         raise ValueError(f"{path} is not a .tflite file. Make one with `kseq export`.")

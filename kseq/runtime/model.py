@@ -16,11 +16,17 @@ from kseq.runtime.file import ModelFile
 class ExportedModel:
     """The base class of the models that `kseq.runtime.load` returns.
 
+    For a task of your own, subclass it in the task's module `runtime`, which must not import Keras.
+    Set `task`, and write a `predict` that gives the Keras model's results: it reads its settings
+    from `file.manifest`, pads each input to the signature's shape, and calls `run_row`. The
+    module's `load(file)` returns an instance; `load = YourClass` is enough.
+
     Args:
         file: The opened `.tflite` file.
 
     Attributes:
-        file: The same file, with its `manifest`.
+        task: The name under which the task is registered.
+        file: The same file. Its `manifest` holds the entries of `ExportPlan.manifest`.
     """
 
     task: ClassVar[str]
@@ -29,16 +35,34 @@ class ExportedModel:
         self.file = file
 
     def run_row(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-        """Runs a signature on a batch of one, and returns its outputs without the batch axis."""
+        """Runs a signature on a batch of one.
+
+        Args:
+            signature: The signature's name in the `ExportPlan`.
+            **inputs: Its inputs by name, in their declared types and shapes, with the batch axis.
+
+        Returns:
+            The outputs by name, without the batch axis.
+        """
         return {name: array[0] for name, array in self.file.run(signature, **inputs).items()}
 
     def facts(self) -> dict[str, str]:
-        """Returns what `kseq inspect` shows about the task's inputs and outputs, by label."""
+        """Describes the task's inputs and outputs for `kseq inspect`.
+
+        Returns:
+            Lines of text by label, such as `{"labels": "spam, ham"}`. By default there are none.
+        """
         return {}
 
 
 class ExportedArrayToSequence(ArrayPredictor, ExportedModel):
-    """The base class of exported parsers and captioners."""
+    """The base class of exported parsers and captioners.
+
+    Args:
+        file: The opened `.tflite` file.
+        codec: Encodes inputs and decodes outputs.
+        shape: The `(1, length)` to pad an input to, or None if inputs have a fixed size.
+    """
 
     def __init__(self, file: ModelFile, codec: ArrayCodec, shape: BatchShape = None) -> None:
         super().__init__(file)

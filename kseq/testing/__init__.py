@@ -1,4 +1,4 @@
-"""The promises of every kseq model, as pytest classes to run on models of your own."""
+"""Pytest classes that test what every kseq model guarantees. Run them on models of your own."""
 
 from typing import TYPE_CHECKING
 

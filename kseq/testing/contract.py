@@ -1,4 +1,4 @@
-"""The promises that hold whatever a model's task is."""
+"""The tests that a model of any task must pass."""
 
 import inspect
 from collections.abc import Sequence
@@ -18,39 +18,45 @@ from kseq.testing.fresh import in_fresh_process
 
 
 def needs_tensorflow() -> None:
+    """Skips the current test unless Keras runs on TensorFlow."""
     if keras.backend.backend() != "tensorflow":
         pytest.skip("Export needs the TensorFlow backend.")
 
 
 class ModelContract:
-    """A task's contract subclasses this, and a test class subclasses that.
+    """A pytest base class that tests a model's training, saving, prediction and export.
 
-    Fresh processes run the test class's file, so it must define or import any classes of yours.
+    For a task of your own, subclass it with a name that starts with `Test`, and implement
+    `new_model`, `training_data` and `inputs`. Override `assert_same` if predictions hold floats.
+    Some tests run the test class's file in a new process, so that file must define or import any
+    classes of yours.
 
     Attributes:
-        steps: How long to train. Outputs should then no longer be near ties.
+        steps: The number of training steps. It must be enough to lower the loss by 30%, and to
+            leave no near ties among the outputs.
     """
 
     steps = 200
 
     def new_model(self) -> TaskModel:
-        """An untrained model."""
+        """Returns a new, untrained model."""
         raise NotImplementedError
 
     def training_data(self) -> tuple[Any, Any]:
-        """`x` and `y` for `fit`."""
+        """Returns `(x, y)` for `fit`."""
         raise NotImplementedError
 
     def inputs(self) -> list[Any]:
-        """A few inputs for `predict`, of different lengths."""
+        """Returns a few inputs for `predict`, of different lengths."""
         raise NotImplementedError
 
     def assert_same(self, first: Sequence[Any], second: Sequence[Any]) -> None:
-        """Compare two results of `predict`."""
+        """Asserts that two results of `predict` are the same."""
         assert list(first) == list(second)
 
     @pytest.fixture(scope="class")
     def trained(self) -> TaskModel:
+        """Returns a model that is trained once for all tests of the class."""
         return self._train(self.steps)
 
     def _train(self, steps: int) -> TaskModel:
@@ -60,13 +66,14 @@ class ModelContract:
         assert np.isfinite(history.history["loss"]).all()
         return model
 
-    def _outputs(self, model: TaskModel) -> Any:
+    def _predictions(self, model: TaskModel) -> Any:
         # A briefly trained model may run to its length limit, and must then do so alike everywhere.
         return allow_incomplete(model.predict, self.inputs())
 
     def _in_fresh_process(self, code: str, **options: Any) -> Any:
-        opening = f"import runpy; names = runpy.run_path({inspect.getfile(type(self))!r})\n"
-        return in_fresh_process(opening + inspect.cleandoc(code), **options)
+        """Runs `code` in a new process, where `names` holds the globals of the test's file."""
+        preamble = f"import runpy; names = runpy.run_path({inspect.getfile(type(self))!r})\n"
+        return in_fresh_process(preamble + inspect.cleandoc(code), **options)
 
     def test_training_lowers_the_loss(self, trained: TaskModel) -> None:
         losses = trained.history.history["loss"]
@@ -75,7 +82,7 @@ class ModelContract:
     def test_result_ignores_batch_mates_and_earlier_calls(self, trained: TaskModel) -> None:
         inputs = self.inputs()
         together = allow_incomplete(trained.predict, inputs)
-        self.assert_same([allow_incomplete(trained.predict, [one])[0] for one in inputs], together)
+        self.assert_same([allow_incomplete(trained.predict, [x])[0] for x in inputs], together)
         self.assert_same(allow_incomplete(trained.predict, inputs[::-1])[::-1], together)
 
     def test_no_inputs_give_no_results(self, trained: TaskModel) -> None:
@@ -99,7 +106,7 @@ class ModelContract:
             inputs=self.inputs(),
             data=self.training_data(),
         )
-        self.assert_same(outputs, self._outputs(trained))
+        self.assert_same(outputs, self._predictions(trained))
         for loaded, variable in zip(optimizer, trained.optimizer.variables, strict=True):
             np.testing.assert_array_equal(loaded, variable.numpy())
         assert np.isfinite(losses).all()
@@ -133,7 +140,7 @@ class ModelContract:
             path=tmp_path / "model.tflite",
             inputs=self.inputs(),
         )
-        self.assert_same(first, self._outputs(trained))
+        self.assert_same(first, self._predictions(trained))
         self.assert_same(again, first)
 
     def test_int8_file_stays_within_its_tolerance(self, trained: TaskModel, tmp_path: Path) -> None:
@@ -178,7 +185,7 @@ class ModelContract:
         )
         alone = trained.evaluate(*self.training_data(), batch_size=7, verbose=0)
         assert loss == pytest.approx(alone, rel=1e-4, abs=1e-5)
-        self.assert_same(outputs, self._outputs(trained))
+        self.assert_same(outputs, self._predictions(trained))
         assert np.isfinite(later) and later != loss
 
     def test_trains_on_jax_without_tensorflow(self, tmp_path: Path) -> None:
@@ -189,11 +196,11 @@ class ModelContract:
             model = contract._train(contract.steps)
             contract.test_training_lowers_the_loss(model)
             model.save(path)
-            result = contract._outputs(model)
+            result = contract._predictions(model)
             """,
             without=["tensorflow"],
             backend="jax",
             name=type(self).__name__,
             path=tmp_path / "model.keras",
         )
-        self.assert_same(self._outputs(load_model(tmp_path / "model.keras")), outputs)
+        self.assert_same(self._predictions(load_model(tmp_path / "model.keras")), outputs)

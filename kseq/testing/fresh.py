@@ -1,4 +1,4 @@
-"""Run Python code in a process that has loaded nothing."""
+"""Helpers that run test code in a new Python process."""
 
 import os
 import pickle
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-_FRAME = """
+_PROGRAM = """
 import pathlib, pickle, sys
 sys.modules.update(dict.fromkeys(sys.argv[2:]))  # Importing these now fails.
 _file = pathlib.Path(sys.argv[1])
@@ -21,16 +21,23 @@ _file.write_bytes(pickle.dumps(result))
 
 
 def in_fresh_process(
-    code: str, without: Sequence[str] = (), backend: str | None = None, **variables: Any
+    code: str, without: Sequence[str] = (), backend: str | None = None, **variables: object
 ) -> Any:
-    """What `code` assigns to `result`, given `variables`, if the packages `without` are absent."""
+    """Runs `code` in a new process, and returns the value that it assigns to `result`.
+
+    Args:
+        code: Python source, which may be indented.
+        without: Packages that the process cannot import.
+        backend: The Keras backend, if it should differ from this process's.
+        **variables: Global variables for `code`. They and `result` must be picklable.
+    """
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     if backend:
         environment["KERAS_BACKEND"] = backend
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "variables")
         file.write_bytes(pickle.dumps(variables))
-        program = _FRAME.format(code=textwrap.dedent(code))
+        program = _PROGRAM.format(code=textwrap.dedent(code))
         command = [sys.executable, "-c", program, str(file), *without]
         run = subprocess.run(command, env=environment, capture_output=True, text=True)
         if run.returncode:
@@ -39,7 +46,7 @@ def in_fresh_process(
 
 
 def use_two_cpus() -> None:
-    """In a process that has made no tensor, split the CPU in two and train on both halves."""
+    """Splits the CPU into two devices to train on. Call it before any tensor is made."""
     import keras
 
     if keras.backend.backend() == "jax":

@@ -1,19 +1,21 @@
-"""The promises that parsers and captioners share."""
-
-from typing import Any
+"""The tests that parsers and captioners share."""
 
 import numpy as np
 
 from kseq.data.incomplete import allow_incomplete
+from kseq.models.array_to_sequence import ArrayToSequence
 from kseq.search import Beam
 from kseq.testing.contract import ModelContract
 
 
 class ArrayToSequenceContract(ModelContract):
-    def test_stepping_equals_the_full_pass(self, trained: Any) -> None:
+    """A `ModelContract` that also compares a search's scores with a teacher-forced pass."""
+
+    def test_stepping_equals_the_full_pass(self, trained: ArrayToSequence) -> None:
         inputs = self.inputs()
         answers = allow_incomplete(trained.generate, inputs, search=Beam(2, num_results=2))
-        found = [(item, one) for item, ones in zip(inputs, answers, strict=True) for one in ones]
-        full = trained.token_scores([pair[0] for pair in found], [pair[1].tokens for pair in found])
-        for (_, hypothesis), scores in zip(found, full, strict=True):
+        sources = [x for x, ranked in zip(inputs, answers, strict=True) for _ in ranked]
+        hypotheses = [hypothesis for ranked in answers for hypothesis in ranked]
+        full = trained.token_scores(sources, [hypothesis.tokens for hypothesis in hypotheses])
+        for hypothesis, scores in zip(hypotheses, full, strict=True):
             np.testing.assert_allclose(hypothesis.token_scores, scores, atol=1e-3)

@@ -6,9 +6,8 @@ NUMBER_WORDS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "
 
 
 def number_words(count: int, seed: int = 0) -> tuple[list[str], list[str]]:
-    """`count` lines of one to five English numbers, and the same in German."""
-    choose = random.Random(seed)
-    lines = [choose.choices(list(NUMBER_WORDS), k=choose.randint(1, 5)) for _ in range(count)]
-    return [" ".join(line) for line in lines], [
-        " ".join(map(NUMBER_WORDS.__getitem__, line)) for line in lines
-    ]
+    """Returns `count` lines of one to five English number words, and their German translations."""
+    generator = random.Random(seed)
+    lines = [generator.choices(list(NUMBER_WORDS), k=generator.randint(1, 5)) for _ in range(count)]
+    german = [" ".join(NUMBER_WORDS[word] for word in line) for line in lines]
+    return [" ".join(line) for line in lines], german

@@ -1,1 +1,1 @@
-"""What a `.tflite` file is made of, and what it costs to run. Nothing here needs Keras."""
+"""Tools that find a `.tflite` file's contents and running costs. Nothing here needs Keras."""

@@ -1,4 +1,4 @@
-"""Time and memory of a file, in a fresh process that holds LiteRT and nothing else."""
+"""The time and memory that a file needs, measured in a new process that loads only LiteRT."""
 
 import json
 import pickle
@@ -13,14 +13,14 @@ from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter
 
-_SECONDS, _MOST_CALLS = 0.3, 50  # For each signature.
+_MAX_SECONDS, _MAX_CALLS = 0.3, 50  # The timing of a signature ends at either limit.
 
 
 def measure(path: Path, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
-    """Each signature's median `milliseconds` on its `inputs`, and the peak `memory` in bytes.
+    """Returns each signature's median `milliseconds` on its `inputs`, and the peak `memory`.
 
-    That is resident memory above what the process had before it loaded the file; or None on a
-    system that does not say.
+    That is the resident memory, in bytes, above what the process had before it loaded the file. It
+    is None on a system that does not report it.
     """
     job = pickle.dumps((str(path), inputs, threads))
     run = subprocess.run([sys.executable, "-P", __file__], input=job, capture_output=True)
@@ -30,15 +30,18 @@ def measure(path: Path, inputs: dict[str, dict[str, Any]], threads: int) -> dict
     return dict(json.loads(run.stdout))
 
 
-def _measure_here(path: str, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
+def _measure_in_process(
+    path: str, inputs: dict[str, dict[str, Any]], threads: int
+) -> dict[str, Any]:
+    """Takes the measurements of `measure` in the current process."""
     before = _peak_memory()
     interpreter = Interpreter(path, num_threads=threads)
     milliseconds = {}
     for name, arrays in inputs.items():
         call = partial(interpreter.get_signature_runner(name), **arrays)
-        call()  # The first also allocates.
+        call()  # The first call also allocates memory, so it is not timed.
         seconds: list[float] = []
-        while sum(seconds) < _SECONDS and len(seconds) < _MOST_CALLS:
+        while sum(seconds) < _MAX_SECONDS and len(seconds) < _MAX_CALLS:
             started = time.perf_counter()
             call()
             seconds.append(time.perf_counter() - started)
@@ -47,7 +50,7 @@ def _measure_here(path: str, inputs: dict[str, dict[str, Any]], threads: int) ->
 
 
 def _peak_memory() -> int:
-    """In bytes, or 0."""
+    """Returns this process's peak resident memory in bytes, or 0 if it is unknown."""
     if sys.platform == "darwin":
         import resource
 
@@ -59,4 +62,4 @@ def _peak_memory() -> int:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure_here(*pickle.load(sys.stdin.buffer))))
+    print(json.dumps(_measure_in_process(*pickle.load(sys.stdin.buffer))))

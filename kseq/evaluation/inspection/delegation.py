@@ -1,4 +1,4 @@
-"""Which operators this machine's LiteRT hands to XNNPACK."""
+"""The detection of the operators that this machine's LiteRT delegates to XNNPACK."""
 
 import struct
 from collections.abc import Iterator
@@ -10,44 +10,43 @@ from kseq.evaluation.inspection.graph import Graph
 
 
 def delegated(graph: Graph) -> list[set[int]]:
-    """For each subgraph, the places of the operators that XNNPACK runs.
+    """Returns, for each subgraph, the indices of the operators that XNNPACK runs.
 
-    The interpreter shows the nodes of the first subgraph alone, so each is loaded in that place.
+    The interpreter shows only the nodes of the first subgraph, so each is loaded as the first.
     """
-    return [set(_replaced(_as_first(graph, index))) for index in range(len(graph.subgraphs))]
+    files = (_with_first_subgraph(graph, index) for index in range(len(graph.subgraphs)))
+    return [set(_delegated_operators(content)) for content in files]
 
 
-def _as_first(graph: Graph, index: int) -> bytes:
-    # Those that it does not run give way to the smallest, or XNNPACK would pack their weights.
-    places = range(len(graph.subgraphs))
-    leaves = (place for place in places if graph.reached([place]) == {place})
-    smallest, kept = min(leaves, key=lambda place: len(graph.kinds[place])), graph.reached([index])
-    order = [index, *(place if place in kept - {index} else smallest for place in places[1:])]
+def _with_first_subgraph(graph: Graph, index: int) -> bytes:
+    """Returns a copy of the file in which subgraph `index` comes first."""
+    # The smallest subgraph replaces the unused ones, or XNNPACK would pack their weights.
+    indices = range(len(graph.subgraphs))
+    leaves = (i for i in indices if graph.reached([i]) == {i})
+    smallest, kept = min(leaves, key=lambda i: len(graph.kinds[i])), graph.reached([index])
+    order = [index, *(i if i in kept - {index} else smallest for i in indices[1:])]
     start = subgraph_list_position(graph.model)
-    offsets = [
-        subgraph_position(graph.subgraphs[one]) - (start + 4 * place)
-        for place, one in enumerate(order)
-    ]
+    positions = [subgraph_position(graph.subgraphs[i]) for i in order]
+    offsets = [position - (start + 4 * slot) for slot, position in enumerate(positions)]
     content, entries = memoryview(graph.content), struct.pack(f"<{len(order)}I", *offsets)
     return b"".join([content[:start], entries, content[start + len(entries) :]])
 
 
-def _replaced(content: bytes) -> Iterator[int]:
-    """A delegate's node stands for the operators between its inputs and its outputs."""
+def _delegated_operators(content: bytes) -> Iterator[int]:
+    """Yields the index of each operator of the first subgraph that a delegate replaces.
+
+    A delegate's node stands for the operators between its inputs and its outputs.
+    """
     interpreter = Interpreter(model_content=content, num_threads=1)
     interpreter.allocate_tensors()
     nodes = interpreter_nodes(interpreter)
     delegates = [node for node in nodes if node.name == "DELEGATE"]
-    makers = {
-        tensor: index
-        for index, node in enumerate(nodes)
-        if node.name != "DELEGATE"
-        for tensor in node.outputs
-    }
+    operators = {index: node for index, node in enumerate(nodes) if node.name != "DELEGATE"}
+    producers = {tensor: index for index, node in operators.items() for tensor in node.outputs}
     for delegate in delegates:
-        seen, wanted = set(delegate.inputs), list(delegate.outputs)
-        while wanted:
-            if (tensor := wanted.pop()) not in seen and tensor in makers:
+        seen, pending = set(delegate.inputs), list(delegate.outputs)
+        while pending:
+            if (tensor := pending.pop()) not in seen and tensor in producers:
                 seen.add(tensor)
-                wanted.extend(nodes[makers[tensor]].inputs)
-                yield makers[tensor]
+                pending.extend(nodes[producers[tensor]].inputs)
+                yield producers[tensor]

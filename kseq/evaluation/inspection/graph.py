@@ -10,8 +10,10 @@ from kseq.runtime.manifest import METADATA_NAME
 
 TEXT_SIGNATURES = ("tokenize", "detokenize")
 
-_KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-_WEIGHTS = {
+_OPERATOR_NAMES = {
+    code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
+}
+_WEIGHT_PARTS = {
     schema.TensorType.INT8: "int8 weights",
     schema.TensorType.FLOAT16: "float16 weights",
     schema.TensorType.FLOAT32: "float32 weights",
@@ -22,49 +24,51 @@ class Graph:
     """The subgraphs of a file: one for each signature, and more for its loops and branches.
 
     Attributes:
-        kinds: For each subgraph, the kind of each operator.
-        entries: Each signature's subgraph.
+        kinds: For each subgraph, the name of each operator, such as "ADD".
+        entries: The index of each signature's subgraph, by the signature's name.
     """
 
     def __init__(self, content: bytes) -> None:
         self.content, self.model = content, schema.Model.GetRootAs(content)
-        self.subgraphs = _all(self.model, "Subgraphs")
-        self.operators = [_all(subgraph, "Operators") for subgraph in self.subgraphs]
-        names = [_KINDS[code.BuiltinCode()] for code in _all(self.model, "OperatorCodes")]
-        self.kinds = [[names[one.OpcodeIndex()] for one in ops] for ops in self.operators]
+        self.subgraphs = _read_vector(self.model, "Subgraphs")
+        self.operators = [_read_vector(subgraph, "Operators") for subgraph in self.subgraphs]
+        names = [
+            _OPERATOR_NAMES[code.BuiltinCode()]
+            for code in _read_vector(self.model, "OperatorCodes")
+        ]
+        self.kinds = [[names[op.OpcodeIndex()] for op in ops] for ops in self.operators]
         self.entries = {
             signature.SignatureKey().decode(): signature.SubgraphIndex()
-            for signature in _all(self.model, "SignatureDefs")
+            for signature in _read_vector(self.model, "SignatureDefs")
         }
 
     def reached(self, starts: Iterable[int]) -> set[int]:
-        """These subgraphs, and all that they run."""
-        found = set(starts)
-        for index in set(found):
+        """Returns the indices `starts`, and those of all subgraphs that they can call."""
+        reachable = set(starts)
+        for index in set(reachable):
             for kind, operator in zip(self.kinds[index], self.operators[index], strict=True):
-                found |= self.reached(_callees(kind, operator))
-        return found
+                reachable |= self.reached(_callees(kind, operator))
+        return reachable
 
     def count_operators(self) -> dict[str, int]:
-        """By kind, the commonest first."""
+        """Returns the number of operators of each kind, the commonest first."""
         return dict(Counter(kind for kinds in self.kinds for kind in kinds).most_common())
 
     def size_by_part(self) -> dict[str, int]:
-        """Bytes, the largest part first. The part "graph" is all that is no other."""
+        """Returns the bytes of each part of the file, largest first. "graph" is the remainder."""
         models = self.reached(n for name, n in self.entries.items() if name not in TEXT_SIGNATURES)
         sizes: Counter[str] = Counter()
-        parts = {}  # By buffer, which tensors may share.
+        parts = {}  # The part of each buffer, as several tensors may share one.
         for index, subgraph in enumerate(self.subgraphs):
-            for tensor in _all(subgraph, "Tensors"):
+            for tensor in _read_vector(subgraph, "Tensors"):
                 if index in models:
-                    parts[tensor.Buffer()] = _WEIGHTS.get(tensor.Type(), "graph")
+                    parts[tensor.Buffer()] = _WEIGHT_PARTS.get(tensor.Type(), "graph")
                 else:
                     parts.setdefault(tensor.Buffer(), "tokenizer tables")
                 if scaling := tensor.Quantization():
-                    sizes["int8 scales"] += (
-                        4 * scaling.ScaleLength() + 8 * scaling.ZeroPointLength()
-                    )
-        for entry in _all(self.model, "Metadata"):
+                    size = 4 * scaling.ScaleLength() + 8 * scaling.ZeroPointLength()
+                    sizes["int8 scales"] += size
+        for entry in _read_vector(self.model, "Metadata"):
             if entry.Name() == METADATA_NAME:
                 parts[entry.Buffer()] = "manifest"
         for buffer, part in parts.items():
@@ -73,11 +77,13 @@ class Graph:
         return dict((+sizes).most_common())
 
 
-def _all(table: Any, field: str) -> list[Any]:
+def _read_vector(table: Any, field: str) -> list[Any]:
+    """Returns the elements of a vector field of a flatbuffer table."""
     return list(map(getattr(table, field), range(getattr(table, f"{field}Length")())))
 
 
 def _callees(kind: str, operator: Any) -> tuple[int, ...]:
+    """Returns the indices of the subgraphs that a loop or branch operator calls."""
     if kind not in ("WHILE", "IF"):
         return ()
     options = schema.WhileOptions() if kind == "WHILE" else schema.IfOptions()

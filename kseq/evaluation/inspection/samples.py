@@ -1,6 +1,5 @@
 """A made-up input of a usual size for each signature of a file."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,44 +8,47 @@ from kseq import registry
 from kseq.runtime.file import ModelFile
 
 SENTENCE = "A man in a blue shirt is standing on a ladder and cleaning a window."
-_TOKENS, USUAL_STEPS = 16, 32
+_USUAL_TOKENS, USUAL_STEPS = 16, 32
 
 Arrays = dict[str, np.ndarray]
 
 
 class Sample(NamedTuple):
-    """The arrays, and what they are in words."""
+    """The made-up `inputs` of one signature, and a `text` that describes them."""
 
     inputs: Arrays
     text: str
 
 
 def samples(file: ModelFile) -> dict[str, Sample]:
-    """In the order of use. Where a host would pass one's outputs to the next, so does this."""
-    made: dict[str, Sample] = {}
-    found: Arrays = {}
+    """Returns a sample for each signature, in the order in which a host would call them.
+
+    Where a host would pass one signature's outputs to the next, so do the samples.
+    """
+    by_signature: dict[str, Sample] = {}
+    previous: Arrays = {}
+    task, text_fills = file.manifest["task"], {"tokenize": _fill_text, "detokenize": _fill_ids}
     order = {"tokenize": 0, "stream": 1, "search": 3, "detokenize": 4}
     for name in sorted(file.signatures, key=lambda name: order.get(name, 2)):
         details = file.signatures[name].get_input_details()
-        inputs = {key: np.zeros(one["shape"], one["dtype"]) for key, one in details.items()}
-        fill = _BY_SIGNATURE.get(name) or registry.find(
-            file.manifest["task"], "inspection.fill_inputs", _sequence
-        )
-        text = fill(file, inputs, found)
+        inputs = {key: np.zeros(spec["shape"], spec["dtype"]) for key, spec in details.items()}
+        fill = text_fills.get(name) or registry.find(task, "inspection.fill_inputs", _fill_sequence)
+        text = fill(file, inputs, previous)
         outputs = file.run(name, **inputs)
         if name in ("generate", "transcribe", "search"):
-            text += f"; writes {_count(outputs['length'].flat[0], 'tokens')}"
+            text += f"; writes {_format_count(outputs['length'].flat[0], 'tokens')}"
         if name in ("tokenize", "stream", "generate", "transcribe", "search"):
-            found = outputs
-        made[name] = Sample(inputs, text)
-    return made
+            previous = outputs
+        by_signature[name] = Sample(inputs, text)
+    return by_signature
 
 
-# Each of these fills `inputs`, which start as zeros, and says with what.
+# Each `_fill_` function fills `inputs`, which start as zeros, and returns a description of them.
+# `previous` holds the outputs of an earlier signature.
 
 
-def _text(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    """As much of the sentence as the model reads."""
+def _fill_text(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
+    """Fills the inputs of `tokenize` with as much of `SENTENCE` as the model can read."""
     words = SENTENCE.split()
     for count in range(len(words), 0, -1):
         text = " ".join(words[:count]).encode()[: inputs["bytes"].size]
@@ -56,22 +58,24 @@ def _text(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
     return f"{len(text)} bytes of English"
 
 
-def _ids(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    count = found["length"].flat[0]
-    put_steps(inputs, "tokens", found["tokens"].ravel()[:count])
-    return f"the {_count(count, 'tokens')} above"
+def _fill_ids(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
+    """Fills the inputs of `detokenize` with the previous signature's tokens."""
+    count = previous["length"].flat[0]
+    put_steps(inputs, "tokens", previous["tokens"].ravel()[:count])
+    return f"the {_format_count(count, 'tokens')} above"
 
 
-def _sequence(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
+def _fill_sequence(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
+    """Fills in tokens, words or values, for a task that has no `fill_inputs` of its own."""
     if "token" in inputs:
         inputs["token"][0] = file.manifest["codec"]["special_ids"]["end"]
         return "one token"
     if not (name := next((key for key in ("tokens", "words", "values") if key in inputs), "")):
         return "zeros"
-    if name in found and (count := found["length"][0]):
-        put_steps(inputs, name, found[name][0, :count])
-        return f"the {_count(count, name)} above"
-    count = min(USUAL_STEPS if name == "values" else _TOKENS, inputs[name].shape[1])
+    if name in previous and (count := previous["length"][0]):
+        put_steps(inputs, name, previous[name][0, :count])
+        return f"the {_format_count(count, name)} above"
+    count = min(USUAL_STEPS if name == "values" else _USUAL_TOKENS, inputs[name].shape[1])
     if name == "values":
         put_steps(inputs, name, noise(count, inputs[name].shape[2]))
         return f"{count} steps of noise"
@@ -81,18 +85,17 @@ def _sequence(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
 
 
 def put_steps(inputs: Arrays, name: str, steps: Any, length: str = "length") -> None:
+    """Writes `steps` to the start of the input `name`, and their number to the input `length`."""
     inputs[name][0, : len(steps)] = steps
     if length in inputs:
         inputs[length][0] = len(steps)
 
 
-def _count(number: int, things: str) -> str:
-    return f"{number} {things[:-1] if number == 1 else things}"
+def _format_count(number: int, plural: str) -> str:
+    """Returns a number with its noun, such as "1 token" or "2 tokens"."""
+    return f"{number} {plural[:-1] if number == 1 else plural}"
 
 
 def noise(*shape: int) -> np.ndarray:
+    """Returns standard normal noise of this shape, the same on every call."""
     return np.random.default_rng(0).normal(size=shape)
-
-
-_Fill = Callable[[ModelFile, Arrays, Arrays], str]
-_BY_SIGNATURE: dict[str, _Fill] = {"tokenize": _text, "detokenize": _ids}
