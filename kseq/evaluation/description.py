@@ -35,11 +35,10 @@ def _network_facts(model: "keras.Model") -> dict[str, str]:
     parts = {name.replace("_", " "): getattr(model, name, None) for name in _PARTS.split()}
     for number, network in enumerate(getattr(model, "networks", ()), 1):
         parts[f"network {number}"] = network
-    facts = {
-        name: _format_call(type(part).__name__, part.get_config())
-        for name, part in parts.items()
-        if part
-    }
+    facts = {}
+    for name, part in parts.items():
+        if part:
+            facts[name] = _format_call(type(part).__name__, part.get_config())
     if corrections := getattr(model, "corrections", None):
         facts["corrections"] = f"{len(corrections.keys):,} slots"
     if hasattr(model, "members"):

@@ -71,7 +71,7 @@ class ExportPlan:
         probes: Returns a list of random inputs in that same form. Every export checks them.
         compare: A function of `(exported, inputs, quantize, probed)` that runs the file and the
             Keras model, and returns their `Agreement`. `exported` is the task's `ExportedModel`,
-            `quantize` is "none", "float16" or "int8", and `probed` says whether `inputs` are probes.
+            `quantize` is "none", "float16" or "int8", and `probed` is true if `inputs` are probes.
         exact: Matrices that the graph multiplies by, but that must not be rounded.
         format: The oldest format that describes the file, so that older hosts still open it.
     """

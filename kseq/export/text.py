@@ -29,6 +29,7 @@ NORMALIZATION: Final = "NFC"
 _UNUSUAL_TEXTS = (" A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ﬁ ½ 猫 कुत्ता 🐕", "")
 TEXT_PROBES = 24
 
+_Outputs = dict[str, Tensor]
 _Check = Callable[[ModelFile], Iterator[bool]]
 
 
@@ -91,7 +92,7 @@ def add_tokenize(
     return _add_signature(plan, "tokenize", signature, check)
 
 
-def _tokenize(graph: TextGraph, limit: int, bytes: Tensor, length: Tensor) -> dict[str, Tensor]:
+def _tokenize(graph: TextGraph, limit: int, bytes: Tensor, length: Tensor) -> _Outputs:
     """Computes the signature `tokenize`: checks a host's bytes, and runs `graph` on them."""
     text, status = _strip_padding(bytes, length)
     status = ops.where(ops.equal(status, 0) & ~is_utf8(append_end(text)), Status.BAD_TEXT, status)
@@ -103,7 +104,7 @@ def _tokenize(graph: TextGraph, limit: int, bytes: Tensor, length: Tensor) -> di
 
 def _detokenize(
     spellings: Sequence[bytes], prefix: str | None, tokens: Tensor, length: Tensor
-) -> dict[str, Tensor]:
+) -> _Outputs:
     """Computes the signature `detokenize`: checks a host's ids, and joins their spellings.
 
     If `prefix` is None, white space is stripped from both ends of the text. Otherwise it is what
@@ -134,10 +135,8 @@ def _strip_padding(buffer: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
     return buffer[0, : ops.where(fits, length[0], 0)], ops.where(fits, 0, Status.BAD_LENGTH)
 
 
-def _padded_outputs(
-    rows: dict[str, Tensor], count: Tensor, size: int, status: Tensor
-) -> dict[str, Tensor]:
-    """Returns the first `count` of each of `rows`, zero-padded to `size`, with length and status."""
+def _padded_outputs(rows: _Outputs, count: Tensor, size: int, status: Tensor) -> _Outputs:
+    """Returns the first `count` of each row, zero-padded to `size`, with the length and status."""
     slots, padded = ops.arange(size, dtype="int32"), {}
     for name, values in rows.items():
         real = ops.reshape(slots < count, (size, *[1] * (len(values.shape) - 1)))
@@ -156,13 +155,11 @@ def _add_signature(plan: ExportPlan, name: str, signature: Signature, check: _Ch
     return replace(plan, signatures={**plan.signatures, name: signature}, compare=compare)
 
 
-def _run(
-    file: ModelFile, signature: str, name: str, values: Sequence[int], size: int
-) -> dict[str, Any]:
-    """Runs a text signature with `values` padded into its input `name`; drops the batch axis."""
+def _run(file: ModelFile, signature: str, name: str, ids: Sequence[int], size: int) -> _Outputs:
+    """Runs a text signature with `ids` padded into its input `name`; drops the batch axis."""
     buffer = np.zeros((1, size), "int32")
-    buffer[0, : len(values)] = list(values)
-    outputs = file.run(signature, **{name: buffer, "length": np.array([len(values)], "int32")})
+    buffer[0, : len(ids)] = list(ids)
+    outputs = file.run(signature, **{name: buffer, "length": np.array([len(ids)], "int32")})
     return {key: array[0] for key, array in outputs.items()}
 
 

@@ -55,9 +55,8 @@ class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
     ) -> IndexedOutputs:
         search = self.checked_search(search)
-        graph = self._graph(
-            (search, self.max_target_length), lambda inputs: self.search_arrays(search, *inputs)
-        )
+        key = (search, self.max_target_length)
+        graph = self._graph(key, lambda inputs: self.search_arrays(search, *inputs))
 
         def collate(batch: list[np.ndarray], shape: BatchShape) -> tuple[np.ndarray, ...]:
             return tuple(self.codec.batch(batch, shape).values())

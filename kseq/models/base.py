@@ -24,8 +24,8 @@ from kseq.data.files import PathLike, check_writable, replacing
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores
 from kseq.models.archive import record_checksums
-from kseq.models.feeding import Feeding
-from kseq.models.graphs import Graph, Graphs
+from kseq.models.feeding import FeedMixin
+from kseq.models.graphs import Graph, GraphCache
 from kseq.objectives import Likelihood, Objective, TokenLoss
 from kseq.training import adapter
 from kseq.training.adapter import accumulation_steps
@@ -46,7 +46,7 @@ _Loss: TypeAlias = keras.losses.Loss | Callable[..., Tensor] | str
 _Metric: TypeAlias = keras.metrics.Metric | Callable[..., Tensor] | str
 
 
-class TaskModel(Feeding, ModelWithOverrides):
+class TaskModel(FeedMixin, ModelWithOverrides):
     """A Keras model that takes raw data in `fit` and `evaluate`, and tensors in a call.
 
     For a task of your own, write a subclass and mark it with
@@ -84,7 +84,7 @@ class TaskModel(Feeding, ModelWithOverrides):
     def __init__(self, table_columns: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.table_columns = table_columns
-        self._graphs = Graphs()
+        self._graphs = GraphCache()
         self._token_loss = keras.metrics.Mean(name="loss", dtype="float32")
         self._initial_weights = Fingerprints(())
 
@@ -216,19 +216,17 @@ class TaskModel(Feeding, ModelWithOverrides):
             raise TypeError("schedule is a kseq.training.Schedule. Give Keras's to an optimizer.")
         if gradient_accumulation_steps is not None and optimizer is not None:
             raise ValueError("Give gradient_accumulation_steps to your optimizer, not to compile.")
-        group_size = 1 if gradient_accumulation_steps is None else gradient_accumulation_steps
-        if group_size < 1 or group_size % 1:
-            raise ValueError(
-                f"gradient_accumulation_steps is a count of batches, not {group_size}."
-            )
+        batches = 1 if gradient_accumulation_steps is None else gradient_accumulation_steps
+        if batches < 1 or batches % 1:
+            raise ValueError(f"gradient_accumulation_steps is a count of batches, not {batches}.")
         self.ensure_built()
         with replicas_of(self).scope():
             objective = objective or self.default_objective(loss)
             objective.attach(self)
             if optimizer is None:
-                optimizer = self.default_optimizer()
-                if group_size > 1:
-                    optimizer.gradient_accumulation_steps = int(group_size)
+                optimizer = default = self.default_optimizer()
+                if batches > 1:
+                    default.gradient_accumulation_steps = int(batches)
                 schedule = schedule or self.default_schedule().scaled(objective.learning_rate_scale)
             self.schedule = schedule
             self._adopt(objective)
@@ -287,7 +285,7 @@ class TaskModel(Feeding, ModelWithOverrides):
         sample_weight: Tensor | None = None,
         training: bool = True,
     ) -> Tensor:
-        """Returns the objective's loss plus the layers' penalties, and updates the metric "loss"."""
+        """Returns the objective's loss plus layer penalties, and updates the loss metric."""
         weights = self._weights_of(y, sample_weight)
         compute = self.objective.compute if training else self.objective.validate
         loss = compute(self, x, *self.as_tokens(y, y_pred), weights)
@@ -429,7 +427,7 @@ class TaskModel(Feeding, ModelWithOverrides):
             batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
             batch_tokens *= replicas.count
         if validation_split and validation_data is None:
-            training_data, validation_data = self.split(x, y, sample_weight, validation_split)
+            training_data, validation_data = self.split_data(x, y, sample_weight, validation_split)
             x, y, sample_weight = training_data
 
         seed = shuffle_seed if shuffle else None
@@ -461,10 +459,8 @@ class TaskModel(Feeding, ModelWithOverrides):
             average_best=average_best,
             monitor=validation.monitor,
         )
-        settings = [seed, batch_tokens, batch_size]
-        run.begin(
-            lambda: repr([feed.fingerprint(), validation.fingerprint(), settings]), checkpoint
-        )
+        setup = [seed, batch_tokens, batch_size]
+        run.begin(lambda: repr([feed.fingerprint(), validation.fingerprint(), setup]), checkpoint)
         # Such a dataset can only be read forward to a position, so only a resumed run skips ahead.
         first_batch = run.first_batch if is_dataset(x) and steps_per_epoch else 0
 
@@ -524,10 +520,8 @@ class TaskModel(Feeding, ModelWithOverrides):
         if not isinstance(x, adapter.BatchAdapter):  # `fit` passes batches that are ready.
             self._ensure_compiled()
             count = replicas_of(self).count
-            batching = Batching(
-                BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count, strict=strict
-            )
-            feed = self.feed(x, y, batching, steps, sample_weight)
+            batching = Batching(BATCH_TOKENS, batch_size, None, self.jit_compile, strict=strict)
+            feed = self.feed(x, y, replace(batching, replicas=count), steps, sample_weight)
             x = adapter.evaluation_batches(self, feed, steps)
         return super().evaluate(x, verbose=verbose, **kwargs)
 
@@ -610,9 +604,8 @@ class TaskModel(Feeding, ModelWithOverrides):
         """Saves weights as Keras does. If writing a single file fails, an older one stays whole."""
         if not replicas_of(self).is_chief:
             return
-        is_one_file = (
-            str(filepath).endswith(".weights.h5") and not args and set(kwargs) <= {"overwrite"}
-        )
+        has_options = bool(args or kwargs.keys() - {"overwrite"})
+        is_one_file = str(filepath).endswith(".weights.h5") and not has_options
         is_replaced = is_one_file and kwargs.get("overwrite", True)
         with replacing(filepath) if is_replaced else nullcontext(filepath) as path, undistributed():
             super().save_weights(path, *args, **kwargs)

@@ -1,10 +1,10 @@
 """The conversion of a user's lists, files or dataset into batches, which all tasks share."""
 
-import itertools
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, compress, islice
 from numbers import Integral, Real
 from typing import Any, ClassVar, cast
 
@@ -21,7 +21,7 @@ from kseq.data.pairs.files import PairFiles
 _ROWS_COUNTED = 100_000  # The rows of an endless dataset that estimate its class frequencies.
 
 
-class Feeding:
+class FeedMixin:
     """The mixin of `TaskModel` that turns raw data into batches.
 
     A task implements `encode_example` and `collate`. For more control it overrides
@@ -89,7 +89,7 @@ class Feeding:
         return padded_feed(
             list(map(self.example_lengths, examples)),
             lambda indices, shape: self.collate([examples[index] for index in indices], shape),
-            lambda: itertools.chain.from_iterable(map(self.example_contents, examples)),
+            lambda: chain.from_iterable(map(self.example_contents, examples)),
             batching,
             weights,
         )
@@ -156,16 +156,15 @@ class Feeding:
         if not is_stream(x) or self.stream_window is None:
             _refuse_endless(x)
             skipped = batching.skipped()
-            return self._weighted_feed(
-                list(skipped.counting(self._encode_usable(rows, skipped))), batching
-            )
+            usable = list(skipped.counting(self._encode_usable(rows, skipped)))
+            return self._weighted_feed(usable, batching)
         if steps is None:
             _refuse_endless(x, "Drop its repeat(), or give its steps.")
 
         def windows(first_pass: bool) -> Iterator[tuple[Feed, int]]:
             """Yields the feed and the number of examples of each window in one pass."""
             rows, skipped = self.read_rows(x, y), batching.skipped(quiet=not first_pass)
-            while window := list(itertools.islice(rows, self.stream_window)):
+            while window := list(islice(rows, self.stream_window)):
                 usable = list(self._encode_usable(window, skipped))
                 skipped.used += len(usable)
                 if steps:  # The pass may never end.
@@ -175,9 +174,7 @@ class Feeding:
                     yield self._weighted_feed(usable, replace(batching, part=True)), len(usable)
             skipped.finish()
 
-        return StreamFeed(
-            windows, steps, lambda: itertools.islice(self.read_rows(x, y), self.stream_window)
-        )
+        return StreamFeed(windows, steps, lambda: islice(self.read_rows(x, y), self.stream_window))
 
     def _encode_usable(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
         """Encodes rows as `encode_rows` does, but first drops those whose weight is 0."""
@@ -204,34 +201,32 @@ class Feeding:
         factors = [class_weight.get(name, 1.0) for name in self.classes_in(row.y, row.line)]
         return weight * np.array(factors, "float32").squeeze()
 
-    def class_weights(self, option: object, x: Any, y: Any) -> dict[Hashable, float] | None:
+    def class_weights(self, value: object, x: Any, y: Any) -> dict[Hashable, float] | None:
         """Returns the weight of each class, given `fit`'s `class_weight` and its data."""
-        if option is None:
+        if value is None:
             return None
         if not self.has_classes:
             raise ValueError(
                 f"A {type(self).__name__} has no classes for class_weight. Give sample_weight."
             )
-        if not (isinstance(option, Mapping) or (isinstance(option, str) and option == "balanced")):
-            raise ValueError(
-                f"class_weight is 'balanced' or a weight by class, not {option!r:.60}."
-            )
+        if not (isinstance(value, Mapping) or (isinstance(value, str) and value == "balanced")):
+            raise ValueError(f"class_weight is 'balanced' or a weight by class, not {value!r:.60}.")
         is_endless = datasets.is_dataset(x) and datasets.is_endless(x)
-        rows = itertools.islice(self.read_rows(x, y), _ROWS_COUNTED if is_endless else None)
+        rows = islice(self.read_rows(x, y), _ROWS_COUNTED if is_endless else None)
         counts = Counter(name for row in rows for name in self.classes_in(row.y, row.line))
         counts.pop(None, None)  # Steps with no class.
-        if not isinstance(option, Mapping):
+        if not isinstance(value, Mapping):
             return {name: counts.total() / (len(counts) * count) for name, count in counts.items()}
         known = dict.fromkeys([*self.known_classes(), *counts])
-        for name, weight in option.items():
+        for name, weight in value.items():
             if name not in known or not (isinstance(weight, Real) and 0 < float(weight) < math.inf):
                 raise ValueError(
                     f"class_weight takes weights above 0 for the classes {list(known)!r:.100}; "
                     f"got {weight!r} for {name!r}."
                 )
-        return {name: float(weight) for name, weight in option.items()}
+        return {name: float(weight) for name, weight in value.items()}
 
-    def split(self, x: Any, y: Any, sample_weight: Any, share: float) -> list[tuple[Any, Any, Any]]:
+    def split_data(self, x: Any, y: Any, sample_weight: Any, share: float) -> list[tuple[Any, ...]]:
         """Splits raw data into `(x, y, sample_weight)` for training and for validation.
 
         Validation gets the last `share` of the examples, as in Keras; or, if targets are classes,
@@ -254,14 +249,14 @@ class Feeding:
             raise ValueError(
                 f"validation_split={share} of {len(rows)} examples leaves a part empty."
             )
-        return [
-            (
-                Part((row.x for row in part), [row.line for row in part]),
-                [row.y for row in part] if self.has_targets else None,
-                None if sample_weight is None else [row.weight for row in part],
-            )
-            for part in (list(itertools.compress(rows, mask)) for mask in (~held_out, held_out))
-        ]
+        parts = []
+        for mask in (~held_out, held_out):
+            part = list(compress(rows, mask))
+            inputs = Part((row.x for row in part), [row.line for row in part])
+            targets = [row.y for row in part] if self.has_targets else None
+            weights = None if sample_weight is None else [row.weight for row in part]
+            parts.append((inputs, targets, weights))
+        return parts
 
 
 def is_stream(x: object) -> bool:

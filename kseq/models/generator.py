@@ -51,9 +51,8 @@ class ConditionalGenerator(TaskModel):
 
     def network_scorer(self, memory: Tensor, memory_mask: Tensor, **options: Any) -> Scorer:
         """Returns the decoder's scorer for an encoded batch. `options` go to `decoder_scorer`."""
-        return decoder_scorer(
-            self.decoder, memory, memory_mask, self.special_ids, self.max_target_length, **options
-        )
+        ids, max_length = self.special_ids, self.max_target_length
+        return decoder_scorer(self.decoder, memory, memory_mask, ids, max_length, **options)
 
     def scorer(self, *inputs: Tensor) -> Scorer:
         """Encodes a padded batch, and returns the step function and state that a search needs."""

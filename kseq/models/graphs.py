@@ -18,7 +18,7 @@ Graph: TypeAlias = Callable[[Any], Any]
 _MAX_GRAPHS = 32  # Each new search, or list of constraints, adds a graph to the cache.
 
 
-class Graphs:
+class GraphCache:
     """A cache of a model's compiled functions, which drops the least recently used."""
 
     def __init__(self) -> None:
@@ -83,10 +83,9 @@ def run_in_batches(
         batch_size: The number of items in a batch. By default a batch has `BATCH_TOKENS` tokens.
         lengths: Returns the length of each side of an item.
     """
-    if not len(items):
-        return
-    batcher = Batcher(list(map(lengths, items)), BATCH_TOKENS, batch_size)
-    for indices, rows, length in batcher.epoch(0):
+    sizes = list(map(lengths, items))
+    batches = Batcher(sizes, BATCH_TOKENS, batch_size).epoch(0) if sizes else []
+    for indices, rows, length in batches:
         batch, shape = [items[index] for index in indices], None
         if needs_static_shapes():  # Pad with copies, as a search of an empty row might never end.
             batch, shape = batch + batch[-1:] * (rows - len(batch)), (rows, length)

@@ -54,7 +54,7 @@ def named_size(architecture: str, size: str, choices: dict[str, dict[str, Size]]
 
 
 def encoder(architecture: str, size: Size, layers: int, dropout: float) -> Encoder:
-    """Builds an encoder of the named architecture. One of `CELLS` ignores `layers` and `dropout`."""
+    """Builds an encoder of this architecture. One of `CELLS` ignores `layers` and `dropout`."""
     if architecture == "transformer":
         return TransformerEncoder(size.units, layers, size.num_heads, size.hidden_units, dropout)
     if architecture in CELLS:

@@ -37,24 +37,18 @@ class Candidates:
         batch, time = ops.shape(source)
         self._unused_slots = ops.full((batch, 1, slots - time), IMPOSSIBLE, "float32")
         listed_ids = ops.zeros((batch, 1), "int32") + np.array([listed], "int32")
-        source_ids = ops.slice_update(
-            ops.zeros((batch, slots), "int32"), ops.zeros(2, "int32"), source
-        )
-        self.ids = ops.concatenate([listed_ids, ops.reshape(source_ids, (batch, slots))], axis=1)
+        copies = ops.slice_update(ops.zeros((batch, slots), "int32"), ops.zeros(2, "int32"), source)
+        self.ids = ops.concatenate([listed_ids, ops.reshape(copies, (batch, slots))], axis=1)
 
         # A token with two columns would count twice in the softmax, and in the beam.
-        positions = ops.arange(time)
-        repeats = ops.equal(source[:, :, None], source[:, None, :]) & (
-            positions < positions[:, None]
-        )
-        duplicates = ops.take(self._is_listed, source) + ops.sum(
-            ops.cast(repeats, "float32"), axis=2
-        )
+        steps = ops.arange(time)
+        repeats = ops.equal(source[:, :, None], source[:, None, :]) & (steps < steps[:, None])
+        earlier = ops.take(self._is_listed, source) + ops.sum(ops.cast(repeats, "float32"), axis=2)
 
         table, bias = decoder.output_weights()
         self._listed_rows = ops.take(table, np.array(listed, "int32"), axis=0)
         self._source_rows = ops.take(table, source, axis=0)
-        self._listed_bias, self._source_bias = 0.0, ops.minimum(duplicates, 1.0) * IMPOSSIBLE
+        self._listed_bias, self._source_bias = 0.0, ops.minimum(earlier, 1.0) * IMPOSSIBLE
         if bias is not None:
             self._listed_bias = ops.take(bias, np.array(listed, "int32"))
             self._source_bias += ops.take(bias, source)

@@ -71,8 +71,12 @@ class ModelContract:
         return allow_incomplete(model.predict, self.inputs())
 
     def _in_fresh_process(self, code: str, **options: Any) -> Any:
-        """Runs `code` in a new process, where `names` holds the globals of the test's file."""
-        preamble = f"import runpy; names = runpy.run_path({inspect.getfile(type(self))!r})\n"
+        """Runs `code` in a new process that has imported `kseq` and `allow_incomplete`.
+
+        There, `names` holds the globals of the test class's file.
+        """
+        preamble = "import kseq, runpy; from kseq.data.incomplete import allow_incomplete\n"
+        preamble += f"names = runpy.run_path({inspect.getfile(type(self))!r})\n"
         return in_fresh_process(preamble + inspect.cleandoc(code), **options)
 
     def test_training_lowers_the_loss(self, trained: TaskModel) -> None:
@@ -94,8 +98,6 @@ class ModelContract:
         trained.save(tmp_path / "model.keras")
         outputs, optimizer, losses, step = self._in_fresh_process(
             """
-            import kseq
-            from kseq.data.incomplete import allow_incomplete
             model = kseq.load_model(path)
             result = [allow_incomplete(model.predict, inputs)]
             result.append([v.numpy() for v in model.optimizer.variables])
@@ -115,9 +117,8 @@ class ModelContract:
     def test_interrupted_save_leaves_the_old_file(self, trained: TaskModel, tmp_path: Path) -> None:
         path = tmp_path / "model.keras"
         path.write_bytes(b"old")
-        interrupt = mock.patch.object(
-            keras.layers.Layer, "save_own_variables", side_effect=KeyboardInterrupt
-        )
+        layer = keras.layers.Layer
+        interrupt = mock.patch.object(layer, "save_own_variables", side_effect=KeyboardInterrupt)
         with interrupt, pytest.raises(KeyboardInterrupt):
             trained.save(path)
         assert path.read_bytes() == b"old"
@@ -171,8 +172,6 @@ class ModelContract:
             """
             from kseq.testing.fresh import use_two_cpus
             use_two_cpus()
-            import kseq
-            from kseq.data.incomplete import allow_incomplete
             model = kseq.load_model(path)
             result = [model.evaluate(*data, batch_size=7, verbose=0)]
             result.append(allow_incomplete(model.predict, inputs))

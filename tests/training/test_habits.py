@@ -282,7 +282,7 @@ def test_tasks_share_one_fit_and_one_evaluate():
 def test_validation_split_of_sorted_rows_has_every_class_in_both_parts(task):
     model, names = TASKS[task][0](), ["a"] * 30 + ["b"] * 8 + ["c"] * 2
     x, weights = [f"word{n}" for n in range(40)], list(range(40))
-    training, validation = model.split(x, names, weights, 0.2)
+    training, validation = model.split_data(x, names, weights, 0.2)
     assert validation[1] == ["a"] * 6 + ["b"] * 2 + ["c"]
     assert validation[0] == [f"word{n:.0f}" for n in validation[2]]
     assert sorted(training[0] + validation[0]) == sorted(x)

@@ -30,9 +30,7 @@ def measure(path: Path, inputs: dict[str, dict[str, Any]], threads: int) -> dict
     return dict(json.loads(run.stdout))
 
 
-def _measure_in_process(
-    path: str, inputs: dict[str, dict[str, Any]], threads: int
-) -> dict[str, Any]:
+def _run_and_measure(path: str, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
     """Takes the measurements of `measure` in the current process."""
     before = _peak_memory()
     interpreter = Interpreter(path, num_threads=threads)
@@ -62,4 +60,4 @@ def _peak_memory() -> int:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure_in_process(*pickle.load(sys.stdin.buffer))))
+    print(json.dumps(_run_and_measure(*pickle.load(sys.stdin.buffer))))

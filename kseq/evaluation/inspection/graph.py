@@ -10,9 +10,7 @@ from kseq.runtime.manifest import METADATA_NAME
 
 TEXT_SIGNATURES = ("tokenize", "detokenize")
 
-_OPERATOR_NAMES = {
-    code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
-}
+_OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _WEIGHT_PARTS = {
     schema.TensorType.INT8: "int8 weights",
     schema.TensorType.FLOAT16: "float16 weights",
@@ -32,10 +30,7 @@ class Graph:
         self.content, self.model = content, schema.Model.GetRootAs(content)
         self.subgraphs = _read_vector(self.model, "Subgraphs")
         self.operators = [_read_vector(subgraph, "Operators") for subgraph in self.subgraphs]
-        names = [
-            _OPERATOR_NAMES[code.BuiltinCode()]
-            for code in _read_vector(self.model, "OperatorCodes")
-        ]
+        names = [_OP_NAMES[op.BuiltinCode()] for op in _read_vector(self.model, "OperatorCodes")]
         self.kinds = [[names[op.OpcodeIndex()] for op in ops] for ops in self.operators]
         self.entries = {
             signature.SignatureKey().decode(): signature.SubgraphIndex()
