@@ -13,7 +13,7 @@ import numpy as np
 import kseq
 from benchmarks.engines import Work, serve, trimmed
 from kseq.data.batching.feeds import Arrays
-from kseq.models import presets
+from kseq.tasks.seq2seq.model import presets
 from kseq.training.schedule import default_optimizer
 
 
@@ -47,7 +47,7 @@ def start(
     if bfloat16:  # Or each round's `fit` would trace its step anew.
         keras.config.set_dtype_policy("mixed_bfloat16")
     model = Model(
-        *presets.networks("transformer", presets.Size(**size), vocabulary_size, dropout, None)
+        *presets.build_networks("transformer", presets.Size(**size), vocabulary_size, dropout, None)
     )
     chosen = (
         default_optimizer() if optimizer == "muon" else keras.optimizers.Adam(global_clipnorm=1)

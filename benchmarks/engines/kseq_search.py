@@ -9,14 +9,14 @@ import keras
 
 import kseq
 from benchmarks.engines import Work, serve
-from kseq.models import presets
+from kseq.tasks.seq2seq.model import presets
 
 
 def start(
     threads: int, size: dict[str, int], vocabulary_size: int, device: str, width: int, length: int
 ) -> tuple[Work, dict[str, Any]]:
     model = kseq.Seq2Seq(
-        *presets.networks("transformer", presets.Size(**size), vocabulary_size, 0.0, None),
+        *presets.build_networks("transformer", presets.Size(**size), vocabulary_size, 0.0, None),
         search=kseq.search.Beam(width, min_length=length - 1, max_length=length - 1),
     )
     model.ensure_built()

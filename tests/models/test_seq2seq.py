@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 
 import kseq
-from kseq.models import presets
 from kseq.networks import RecurrentDecoder, TransformerEncoder
 from kseq.search import Beam, Greedy
+from kseq.tasks.seq2seq.model import presets
 from kseq.testing.number_words import number_words
 from tests.helpers import small_model
 
@@ -136,8 +136,8 @@ def test_symbols_that_a_model_trains_on_are_not_copied():
 
 @pytest.mark.parametrize(("size", "millions"), [("base", 65), ("big", 213)])
 def test_the_papers_sizes_have_about_the_papers_parameters(size, millions):
-    shape = presets.named_size("transformer", size)
+    shape = presets.ARCHITECTURES["transformer"][size]
     with keras.StatelessScope(initialize_variables=False):
-        model = kseq.Seq2Seq(*presets.networks("transformer", shape, 37_000, 0.1, None))
+        model = kseq.Seq2Seq(*presets.build_networks("transformer", shape, 37_000, 0.1, None))
         model.ensure_built()
     assert model.count_params() == pytest.approx(millions * 1e6, rel=0.04)

@@ -1,15 +1,14 @@
-"""What the `kseq` commands do for a `Seq2Seq` or an `Ensemble`."""
+"""The `kseq` commands for a `Seq2Seq` or an `Ensemble`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from kseq.cli import answering, opening, options, terminal
-from kseq.cli.answering import print_hypotheses, print_text_scores
 from kseq.cli.command import Command, Imports, comma_separated_numbers, flag
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
@@ -19,8 +18,26 @@ from kseq.cli.commands.train import Monitor, Sizes, Tokenizers, TrainOnTokens, c
 from kseq.cli.commands.train_examples import TrainOnExamples
 from kseq.cli.reading import Examples, FileOptions
 
+if TYPE_CHECKING:
+    from kseq.tasks.seq2seq import runtime
+    from kseq.tasks.seq2seq.model import Seq2Seq
+    from kseq.tasks.seq2seq.model.text_generator import TextGenerator
+
+MOST_BYTES_IN_MEMORY = 16_000_000
+_OBJECTIVES = {
+    "likelihood": "Likelihood",
+    "any-order": "AnyOrder",
+    "global": "GlobalLikelihood",
+    "risk": "MinimumRisk",
+    "mixer": "Mixer",
+    "beam": "BeamOptimization",
+    "actor-critic": "ActorCritic",
+    "raml": "Raml",
+}
+
 
 def read(files: Sequence[str], options: FileOptions) -> Examples:
+    """Returns the sources and the targets in two parallel files, or in one table of pairs."""
     from kseq.data.pairs.reading import read_pairs
 
     if len(files) > 2:
@@ -44,97 +61,78 @@ def read_sources(path: str, options: FileOptions, column: str = "source") -> lis
     return [row.cells[0] for row in options.input_rows(file, column)]
 
 
-def read_glossary(path: str | None, keep_placeholders: bool, encoding: str | None) -> Any:
+def predict(command: Predict, model: "TextGenerator | runtime.Seq2Seq") -> None:
+    """Prints the output for each source."""
     from kseq.tasks.seq2seq.data.glossary import Glossary
 
-    if path is not None:
-        return Glossary.read(path, encoding=encoding)
-    return Glossary() if keep_placeholders else None
-
-
-def predict(command: Predict, model: Any) -> None:
-    """Prints the output for each source."""
     if not (model.codec.source_tokenizer and model.codec.target_tokenizer):
         raise ValueError(f"{command.model} has no tokenizer: it works on ids. Use it from Python.")
-    glossary = read_glossary(command.glossary, command.keep_placeholders, command.encoding)
-    starts, options = (
-        {"prefixes": command.prefix, "typed": command.typed},
-        command.file_options(model),
-    )
+    glossary = Glossary() if command.keep_placeholders else None
+    if command.glossary is not None:
+        glossary = Glossary.read(command.glossary, encoding=command.encoding)
+    starts = {"prefixes": command.prefix, "typed": command.typed}
+    starts = {name: text for name, text in starts.items() if text is not None}
 
     def generate(sources: list[str], progress: Any) -> Any:
-        each = {name: [text] * len(sources) for name, text in starts.items() if text is not None}
-        return model.generate(sources, glossary=glossary, progress=progress, **each)
+        texts: dict[str, Any] = {name: [text] * len(sources) for name, text in starts.items()}
+        return model.generate(sources, glossary=glossary, progress=progress, **texts)
 
+    options = command.file_options(model)
     files = [(path, read_sources(path, options)) for path in command.paths]
-    print_hypotheses(files, generate, command.json)
+    answering.print_hypotheses(files, generate, command.json)
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> list[str]:
+def read_check_inputs(command: Export, model: "TextGenerator", path: str) -> list[str]:
     """Returns the sources on which an export is checked."""
     return read_sources(path, command.file_options(model, command.split))
 
 
-def calibrate(command: Calibrate, model: Any) -> object:
+def calibrate(command: Calibrate, model: "Seq2Seq") -> object:
     """Calibrates the model on the command's files, and returns its calibrator."""
-    return model.calibrate(
-        *read(command.files, command.file_options(model, command.split)), command.method
-    )
-
-
-def diagnose(
-    model: Any, pairs: tuple[list[str], list[str]], report: Path, widths: Sequence[int] | None
-) -> None:
-    from kseq.tasks.seq2seq.evaluation import diagnosis
-
-    def write(found: diagnosis.Diagnosis) -> None:
-        found.write_report(report)
-        terminal.say(f"Wrote {report}. {found.advice}")
-
-    score = partial(diagnosis.diagnose, model, *pairs, widths or diagnosis.WIDTHS)
-    answering.show_scores(score, write, "diagnosing")
+    sources, targets = read(command.files, command.file_options(model, command.split))
+    return model.calibrate(sources, targets, command.method)
 
 
 def evaluate(command: Evaluate, model: Any) -> None:
-    """Write the report, if one is asked for, and the scores. Only then name what they lack."""
+    """Writes the report, if one is asked for, and prints the scores.
+
+    If either leaves out pairs, `IncompleteError` is raised only after both are shown.
+    """
     from kseq.data.incomplete import IncompleteError
     from kseq.tasks.seq2seq.evaluation.scores import evaluate_text
 
     pairs = read(command.files, command.file_options(model, command.split))
     widths = comma_separated_numbers(command.widths, "--widths", int) if command.widths else None
-    faults = []
+    score = partial(evaluate_text, model, *pairs, merge_references=command.merge_references)
+    show = partial(answering.print_text_scores, as_json=command.json)
+    stages, faults = [partial(answering.show_scores, score, show)], []
     if command.report:
+        stages.insert(0, partial(_diagnose, model, pairs, command.report, widths))
+    for stage in stages:
         try:
-            diagnose(model, pairs, command.report, widths)
+            stage()
         except IncompleteError as error:
             faults.append(str(error))
-    try:
-        with terminal.progress_bar("predicting") as progress:
-            scores = evaluate_text(
-                model, *pairs, merge_references=command.merge_references, progress=progress
-            )
-    except IncompleteError as error:
-        scores = error.result
-        faults.append(str(error))
-    print_text_scores(scores, command.json)
     if faults:
-        raise IncompleteError(" ".join(faults), scores)
+        raise IncompleteError(" ".join(faults))
 
 
-MOST_BYTES_IN_MEMORY = 16_000_000
-_OBJECTIVES = {
-    "likelihood": "Likelihood",
-    "any-order": "AnyOrder",
-    "global": "GlobalLikelihood",
-    "risk": "MinimumRisk",
-    "mixer": "Mixer",
-    "beam": "BeamOptimization",
-    "actor-critic": "ActorCritic",
-    "raml": "Raml",
-}
+def _diagnose(
+    model: "TextGenerator", pairs: Examples, path: Path, widths: Sequence[int] | None
+) -> None:
+    """Diagnoses the model on `pairs`, writes the HTML report to `path`, and prints the advice."""
+    from kseq.tasks.seq2seq.evaluation import diagnosis
+
+    def write(result: diagnosis.Diagnosis) -> None:
+        result.write_report(path)
+        terminal.say(f"Wrote {path}. {result.advice}")
+
+    score = partial(diagnosis.diagnose, model, *pairs, widths or diagnosis.WIDTHS)
+    answering.show_scores(score, write, "diagnosing")
 
 
-def _for_objective(help: str, default: str) -> Any:
+def _objective_option(help: str, default: str) -> Any:
+    """Returns an option that `--help` lists under "Objective"."""
     return typer.Option(help=help, show_default=default, rich_help_panel="Objective")
 
 
@@ -161,8 +159,8 @@ class TrainOnPairs(TrainOnTokens, TrainOnExamples):
             return
         files = data[0]
         if not valid[0]:
-            files, chosen = files.hold_out()
-            held_out = encoded(chosen, "validation", quiet=True) if chosen[0] else valid
+            files, sample = files.hold_out()
+            held_out = encoded(sample, "validation", quiet=True) if sample[0] else valid
         about = f"pairs that stay on the disk, validating on {len(held_out[0]):,}"
         self.fit(model, files, validation_data=held_out if held_out[0] else None, about=about)
 
@@ -191,13 +189,13 @@ class TrainSeq2Seq(TrainOnPairs):
             "likelihood", "any-order", "global", "risk", "mixer", "beam", "actor-critic", "raml"
         ]
         | None,
-        _for_objective("All but the first two go on --from a trained model.", "likelihood"),
+        _objective_option("All but the first two go on --from a trained model.", "likelihood"),
     ] = None
     reward: Annotated[
-        Literal["bleu", "chrf", "edit"] | None, _for_objective("Of a whole output.", "bleu")
+        Literal["bleu", "chrf", "edit"] | None, _objective_option("Of a whole output.", "bleu")
     ] = None
-    label_smoothing: Annotated[float | None, _for_objective("Of the token loss.", "0.1")] = None
-    mmce_weight: Annotated[float | None, _for_objective("Of a calibration loss.", "0")] = None
+    label_smoothing: Annotated[float | None, _objective_option("Of the token loss.", "0.1")] = None
+    mmce_weight: Annotated[float | None, _objective_option("Of a calibration loss.", "0")] = None
     monitor: Monitor = None
 
     def run(self) -> None:
@@ -208,7 +206,7 @@ class TrainSeq2Seq(TrainOnPairs):
             design["attention"] = None
         settings = self._objective_settings()
         names = [name for name in (self.source_file, self.target_file) if name]
-        data, valid = self._corpus(names), self.read_valid(read, *names)
+        data, valid = self._training_data(names), self.read_valid(read, *names)
 
         from kseq import objectives
         from kseq.tasks.seq2seq.model import Seq2Seq
@@ -223,19 +221,18 @@ class TrainSeq2Seq(TrainOnPairs):
             model.compile(objective=objective(**settings))
         self.fit_pairs(model, data, valid)
 
-    def _corpus(self, names: list[str]) -> tuple[Any, Any]:
-        """`x` and `y` for `fit`. Large files stay on the disk."""
+    def _training_data(self, names: list[str]) -> tuple[Any, Any]:
+        """Returns `x` and `y` for `fit`. Large files stay on the disk, as `PairFiles`."""
         from kseq.data.pairs.files import PairFiles
 
         paths, reading = list(map(Path, names)), self.reading(self.split)
-        if (
-            all(map(Path.is_file, paths))
-            and sum(p.stat().st_size for p in paths) > MOST_BYTES_IN_MEMORY
-        ):
+        are_files = all(map(Path.is_file, paths))
+        if are_files and sum(path.stat().st_size for path in paths) > MOST_BYTES_IN_MEMORY:
             return PairFiles(*names, **vars(reading)), None
         return read(names, reading)
 
     def _objective_settings(self) -> dict[str, Any]:
+        """Returns the objective's arguments. Raises `ValueError` if a flag does not suit it."""
         settings = self.given("reward", "label_smoothing", "mmce_weight")
         if self.objective in (None, "likelihood"):
             if "reward" in settings:

@@ -1,4 +1,4 @@
-"""The promises of `Seq2Seq`, on a task that is learnt in seconds."""
+"""Reusable tests of a `Seq2Seq`, on a task that is learnt in seconds."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,9 @@ from kseq.testing.number_words import NUMBER_WORDS, number_words
 
 
 class Seq2SeqContract(ModelContract):
-    """Subclass it in a test file, under a name that starts with `Test`, and write `make_model`.
+    """The tests that every `Seq2Seq` must pass, whatever its encoder and decoder are.
+
+    Subclass it in a test file, under a name that starts with `Test`, and write `make_model`:
 
     class TestMine(kseq.testing.Seq2SeqContract):
         def make_model(self, tokenizer):
@@ -22,13 +24,19 @@ class Seq2SeqContract(ModelContract):
     """
 
     def make_model(self, tokenizer: Tokenizer) -> Seq2Seq:
-        """A small untrained model that uses `tokenizer` on both sides."""
+        """Builds the model to test.
+
+        Args:
+            tokenizer: The tokenizer to use on both sides.
+
+        Returns:
+            A small untrained model.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Seq2Seq:
-        return self.make_model(
-            Tokenizer.learn([*NUMBER_WORDS, *NUMBER_WORDS.values()], "word", min_rows=1)
-        )
+        words = [*NUMBER_WORDS, *NUMBER_WORDS.values()]
+        return self.make_model(Tokenizer.learn(words, "word", min_rows=1))
 
     def training_data(self) -> tuple[list[str], list[str]]:
         return number_words(640)
@@ -51,11 +59,10 @@ class Seq2SeqContract(ModelContract):
     def test_stepping_equals_the_full_pass(self, trained: Seq2Seq, search: Beam | Greedy) -> None:
         sources = self.inputs()
         answers = allow_incomplete(trained.generate, sources, search=search)
-        found = [
-            (source, one) for source, ones in zip(sources, answers, strict=True) for one in ones
-        ]
-        full = trained.token_scores([pair[0] for pair in found], [pair[1].tokens for pair in found])
-        for (_, hypothesis), scores in zip(found, full, strict=True):
+        hypotheses = [hypothesis for ranked in answers for hypothesis in ranked]
+        repeated = [source for source, ranked in zip(sources, answers, strict=True) for _ in ranked]
+        full = trained.token_scores(repeated, [hypothesis.tokens for hypothesis in hypotheses])
+        for hypothesis, scores in zip(hypotheses, full, strict=True):
             np.testing.assert_allclose(hypothesis.token_scores, scores, atol=1e-3)
             assert (hypothesis.attention is not None) == trained.decoder.attends
             if hypothesis.attention is not None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import keras
 import numpy as np
@@ -26,11 +25,11 @@ def export_plan(
     constraints: Sequence[Constraint] | None = None,
     prefixes: bool = False,
 ) -> ExportPlan:
-    """Returns the plan of a file. With `prefixes`, it takes the start of each output too."""
+    """Returns the model's export plan. With `prefixes`, the file also takes each output's start."""
     if not isinstance(prefixes, bool):
         raise ValueError("A file takes its prefixes when it runs: export with prefixes=True.")
     search, constraints = model.checked_settings(search, constraints, prefixes)
-    codec = model.codec_under(constraints)
+    codec = model.codec_for(constraints)
     inputs = source_inputs(codec)
     if prefixes:
         inputs["prefix"] = keras.InputSpec("int32", (1, codec.max_target_length))
@@ -44,12 +43,12 @@ def export_plan(
         source, status = checked_source(codec, tokens, length)
         if prefixes:
             size = codec.target_vocabulary_size
-            prefix, fault = _checked(prefix, prefix_length, 0, size, codec.special_ids.pad)
+            prefix, fault = _validate_ids(prefix, prefix_length, 0, size, codec.special_ids.pad)
             status = ops.where(status > 0, status, fault)
-        return to_static_outputs(
-            model.search_ids(source, search, constraints, prefix), status, memory_length
-        )
+        arrays = model.search_ids(source, search, constraints, prefix)
+        return to_static_outputs(arrays, status, memory_length)
 
+    settings = {"search": search, "constraints": constraints}
     plan = ExportPlan(
         task="seq2seq",
         signatures={"generate": Signature(generate, inputs)},
@@ -57,16 +56,14 @@ def export_plan(
             "codec": codec.get_config(),
             "search": search_manifest(search),
             "shortlist_size": shortlist and len(shortlist),
-            "constraints": [type(one).__name__ for one in constraints],
+            "constraints": [type(constraint).__name__ for constraint in constraints],
             "banned": banned_texts(constraints),
             "prefixes": prefixes,
             "scores": model.scores_kind,
         },
         prepare=partial(prepare_sources, codec),
         probes=partial(source_probes, codec),
-        compare=partial(
-            compare_outputs, model, {"search": search, "constraints": constraints}, prefixes
-        ),
+        compare=partial(compare_outputs, model, settings, prefixes),
     )
     steps = search.length_limit(codec.max_target_length) + 1
     plan = add_detokenize(plan, codec.target_tokenizer, steps, codec.target_vocabulary_size)
@@ -74,6 +71,7 @@ def export_plan(
 
 
 def source_inputs(codec: Codec) -> dict[str, keras.InputSpec]:
+    """Returns the specs of a signature's inputs `tokens` and `length`, which hold one source."""
     return {
         "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
         "length": keras.InputSpec("int32", (1,)),
@@ -81,28 +79,29 @@ def source_inputs(codec: Codec) -> dict[str, keras.InputSpec]:
 
 
 def checked_source(codec: Codec, tokens: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
-    """The real part of a host's `source_inputs`, so that time follows it, and a status."""
-    tokens, status = _checked(
-        tokens, length, 1, codec.source_vocabulary_size, codec.special_ids.pad
-    )
+    """Returns a host's source ids cut to `length`, so that padding costs no time, and a status."""
+    size, pad_id = codec.source_vocabulary_size, codec.special_ids.pad
+    tokens, status = _validate_ids(tokens, length, 1, size, pad_id)
     return tokens[:, : ops.clip(length[0], 1, codec.max_source_length)], status
 
 
-def _checked(
-    tokens: Tensor, length: Tensor, shortest: int, size: int, pad_id: int
+def _validate_ids(
+    tokens: Tensor, length: Tensor, min_length: int, size: int, pad_id: int
 ) -> tuple[Tensor, Tensor]:
+    """Returns `tokens` with padding in place of unused or invalid ids, and a `Status` code."""
     # A host's buffer may hold anything past `length`, and its mistakes must not crash the file.
-    real = ops.arange(tokens.shape[1]) < length[:, None]
-    known = (tokens >= 0) & (tokens < size) & ops.not_equal(tokens, pad_id)
+    in_use = ops.arange(tokens.shape[1]) < length[:, None]
+    valid = (tokens >= 0) & (tokens < size) & ops.not_equal(tokens, pad_id)
     status = ops.where(
-        (length < shortest) | (length > tokens.shape[1]),
+        (length < min_length) | (length > tokens.shape[1]),
         Status.BAD_LENGTH,
-        ops.cast(ops.any(real & ~known, axis=1), "int32") * Status.BAD_VALUE,
+        ops.cast(ops.any(in_use & ~valid, axis=1), "int32") * Status.BAD_VALUE,
     )
-    return ops.where(real & known, tokens, pad_id), status
+    return ops.where(in_use & valid, tokens, pad_id), status
 
 
 def prepare_sources(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
+    """Returns the ids of each sentence of `sources`, on which an exported file is checked."""
     lines = codec.encode_sentences(as_items(sources, "check"))
     encoded = [ids for sentences in lines for ids in sentences]
     if not encoded:
@@ -111,7 +110,7 @@ def prepare_sources(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
 
 
 def source_probes(codec: Codec) -> list[list[int]]:
-    """Random sources, from the shortest to the longest."""
+    """Returns random sources for checking a file, from the shortest length to the longest."""
     random = np.random.default_rng(0)
     special = codec.special_ids
     ids = np.setdiff1d(range(codec.source_vocabulary_size), list(vars(special).values()))
@@ -121,20 +120,17 @@ def source_probes(codec: Codec) -> list[list[int]]:
 
 
 def add_source_tokenizer(plan: ExportPlan, codec: Codec, prompts: bool = False) -> ExportPlan:
-    """With `tokenize` for the sources of `codec`, if a graph can run their tokenizer."""
+    """Returns `plan` with a `tokenize` signature, if a graph can run the source tokenizer."""
     if not (codec.source_tokenizer and TokenGraph.can_run(codec.source_tokenizer)):
         return plan
     tokenizer, prefix = codec.source_tokenizer, codec.task_prefix
 
-    def expected(text: str) -> Any:
+    def expected_ids(text: str) -> list[int] | None:
         ids = codec.encode_source(spaced(text, tokenizer.kind) if prompts else text)
         return [codec.special_ids.end] if prompts and ids == [] else ids
 
     graph = TokenGraph(tokenizer, prefix, codec.translation_prefixes, prompts)
     texts = probe_texts(tokenizer)
-    texts += [
-        f"{one}{texts[0]}"
-        for known in codec.translation_prefixes[:8]
-        for one in (known, known.upper())
-    ]
-    return add_tokenize(plan, graph, codec.max_source_length, texts, expected)
+    for language_prefix in codec.translation_prefixes[:8]:
+        texts += [language_prefix + texts[0], language_prefix.upper() + texts[0]]
+    return add_tokenize(plan, graph, codec.max_source_length, texts, expected_ids)

@@ -1,4 +1,4 @@
-"""Text in and text out, with an exported `Seq2Seq`."""
+"""Runs an exported `Seq2Seq`, from text to text, without Keras."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -17,7 +17,13 @@ from kseq.tasks.seq2seq.data.glossary import Glossary
 
 
 class Seq2Seq(ExportedModel):
-    """An exported `kseq.Seq2Seq`, with its `predict` and `generate`. The search is the file's."""
+    """An exported `kseq.Seq2Seq`, with its `predict` and `generate`.
+
+    It always uses the search and the constraints with which it was exported.
+
+    Args:
+        file: The opened `.tflite` file.
+    """
 
     task: ClassVar[str] = "seq2seq"
 
@@ -27,11 +33,8 @@ class Seq2Seq(ExportedModel):
         self.codec = Codec.from_config(file.manifest["codec"])
         self._takes_prefixes = file.manifest.get("prefixes", False)
         self._banned: list[str] = file.manifest.get("banned", [])
-        self._limit = LengthLimit(
-            self.search,
-            open_ended=self.task == "lm",
-            is_global=file.manifest.get("scores") == "global",
-        )
+        is_global = file.manifest.get("scores") == "global"
+        self._limit = LengthLimit(self.search, open_ended=self.task == "lm", is_global=is_global)
 
     def predict(
         self,
@@ -42,7 +45,19 @@ class Seq2Seq(ExportedModel):
         strict: bool = True,
         **options: Any,
     ) -> list[Any]:
-        """The best output for each source, with the options of `generate`."""
+        """Returns the best output for each source.
+
+        Args:
+            x: The sources: texts, or lists of ids.
+            batch_size: Ignored. It is accepted so that a call suits the Keras model too.
+            verbose: Ignored, like `batch_size`.
+            strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
+                best output lacks a part. Otherwise a warning names those lines.
+            **options: Other arguments of `generate`, such as `glossary`.
+
+        Returns:
+            A text for each source, or a list of ids if the model has no target tokenizer.
+        """
         return map_result(outputs, self.generate, x, strict=strict, **options)
 
     def generate(
@@ -55,19 +70,35 @@ class Seq2Seq(ExportedModel):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
-        """For each source its hypotheses, best first, with their scores and attention."""
+        """Searches for each source's best hypotheses, with their scores and attention.
+
+        `prefixes`, `typed` and `glossary` need a file that was exported with `prefixes=True`.
+
+        Args:
+            sources: Texts, or lists of ids.
+            prefixes: For each source the start of its output, which may be empty.
+            typed: Like `prefixes`, but texts that may stop in the middle of a word. Give only one
+                of the two.
+            glossary: Terms whose translations must appear in the output if the source has them.
+            strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
+                best output lacks a part. Otherwise a warning names those lines.
+            progress: A function that is called with the number of sentences done, and the total.
+
+        Returns:
+            For each source its hypotheses, best first. A blank source has one empty hypothesis.
+        """
         steering = Steering(prefixes, typed, glossary)
         if steering.is_used and not self._takes_prefixes:
             raise ValueError(
                 "This file takes no prefixes, which typed text and a glossary need too. "
                 "Export it with prefixes=True, or --prefixes."
             )
-        answers = answer(
-            self.codec, sources, self._search, progress, steering, self._limit, self._banned
-        )
+        limit, banned = self._limit, self._banned
+        answers = answer(self.codec, sources, self._search, progress, steering, limit, banned)
         return checked_answers(answers, strict)
 
     def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+        """Runs the file's `generate` signature on each query, and yields its index and outputs."""
         codec, pad_id = self.codec, self.codec.special_ids.pad
         for index, query in enumerate(queries):
             ids, prefix = query if isinstance(query, Prefixed) else (query, [])

@@ -1,4 +1,4 @@
-"""From users' sources to hypotheses, around a search that knows only ids."""
+"""Turns users' sources into hypotheses, around a search that knows only ids."""
 
 import heapq
 import itertools
@@ -14,18 +14,20 @@ from kseq.data.results import MODEL_LIMIT, Hypothesis, LengthLimit, Progress, un
 from kseq.tasks.seq2seq.data.banned import without_banned
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.glossary import Glossary
-from kseq.tasks.seq2seq.data.splicing import with_terms
-from kseq.tasks.seq2seq.data.steering import Plan, completing, starting_with
+from kseq.tasks.seq2seq.data.splicing import glossary_plan
+from kseq.tasks.seq2seq.data.steering import SearchPlan, completion_plan, prefix_plan
 
 
 class Prefixed(NamedTuple):
+    """A query for a search: a source's ids, and the ids with which its output must start."""
+
     source: list[int]
-    prefix: list[int]  # The start of its output.
+    prefix: list[int]
 
 
 Query: TypeAlias = list[int] | Prefixed
 IdSearch: TypeAlias = Callable[[list[Query]], Iterable[tuple[int, Mapping[str, np.ndarray]]]]
-"""Takes sources' ids, and yields each one's index and search results, in any order."""
+"""A function that searches queries, and yields each one's index and results, in any order."""
 
 
 class Steering(NamedTuple):
@@ -37,10 +39,10 @@ class Steering(NamedTuple):
 
     @property
     def is_used(self) -> bool:
-        return any(one is not None for one in self)
+        return any(option is not None for option in self)
 
 
-_FREELY = Steering()
+_NO_STEERING = Steering()
 
 
 def answer(
@@ -48,20 +50,22 @@ def answer(
     sources: Iterable[Item],
     search: IdSearch,
     progress: Progress | None = None,
-    steering: Steering = _FREELY,
+    steering: Steering = _NO_STEERING,
     limit: LengthLimit = MODEL_LIMIT,
     banned: Sequence[str] = (),
 ) -> list[list[Hypothesis]]:
-    """Hypotheses for each source. `search` sees only the sentences that need the network.
+    """Returns the hypotheses for each source, best first.
 
-    A source that cannot be read gets one empty hypothesis, with an `error`.
+    It splits sources into sentences, runs `search` on those that need the network, and joins the
+    results. A source that cannot be read gets one empty hypothesis, with an `error`.
     """
     sources = as_items(sources, "sources")
-    starts, glossary = _starts(codec, len(sources), steering), _glossary(codec, steering.glossary)
+    starts = _start_plans(codec, len(sources), steering)
+    glossary = _as_glossary(codec, steering.glossary)
     encoded, errors = read_each(codec.sentence_ids, sources)
     sentences = [ids or [] for ids in encoded]
     answers: list[list[Hypothesis]] = [[] for _ in sources]
-    waiting, copies = [], codec.copy_wordless
+    jobs, copies = [], codec.copy_wordless
     for index, source in enumerate(sources):
         if not sentences[index]:
             answers[index] = [Hypothesis(codec.decode([]), [], error=errors[index])]
@@ -70,53 +74,57 @@ def answer(
             answers[index] = [Hypothesis(source, codec.target_tokenizer.encode(source))]
         else:
             # A prefix belongs to its source's first sentence.
-            plans = [starts[index] or starting_with([])]
-            plans += [starting_with([]) for _ in sentences[index][1:]]
+            plans = [starts[index] or prefix_plan([])]
+            plans += [prefix_plan([]) for _ in sentences[index][1:]]
             if glossary:
                 parts = zip(codec.sentences(source), sentences[index], plans, strict=True)
-                plans = [with_terms(glossary, codec, *one) for one in parts]
-            waiting += [_Job(index, *one) for one in zip(sentences[index], plans, strict=True)]
+                plans = [glossary_plan(glossary, codec, *part) for part in parts]
+            jobs += [_Job(index, *job) for job in zip(sentences[index], plans, strict=True)]
 
-    found = _carried_out(waiting, codec, search, limit, progress, steering.is_used)
-    for index, places in itertools.groupby(range(len(waiting)), lambda place: waiting[place].place):
-        choices = [found[place] for place in places]
-        hypotheses = [_joined(parts, codec.special_ids.end) for parts in _best_of(choices)]
+    results = _run_plans(jobs, codec, search, limit, progress, steering.is_used)
+    for index, numbers in itertools.groupby(range(len(jobs)), lambda n: jobs[n].source_index):
+        combinations = _best_combinations([results[number] for number in numbers])
+        hypotheses = [_join_sentences(parts, codec.special_ids.end) for parts in combinations]
         if error := unknown_text(codec.source_tokenizer, sources[index], index + 1):
             hypotheses = [replace(hypothesis, error=error) for hypothesis in hypotheses]
         answers[index] = without_banned(hypotheses, banned, index + 1)
     return answers
 
 
-def _starts(codec: Codec, count: int, steering: Steering) -> list[Plan | None]:
+def _start_plans(codec: Codec, count: int, steering: Steering) -> list[SearchPlan | None]:
+    """Returns for each of `count` sources the plan that forces its prefix or typed text, if any."""
     prefixes, typed, _ = steering
     if prefixes is not None and typed is not None:
         raise ValueError("Give prefixes or typed, not both.")
     if prefixes is None and typed is None:
         return [None] * count
-    given = as_items(prefixes, "prefixes") if typed is None else as_items(typed, "typed")
-    if len(given) != count:
-        raise ValueError(f"There are {count} sources but {len(given)} prefixes.")
-    if typed is not None and not all(isinstance(one, str) for one in given):
+    starts = as_items(prefixes, "prefixes") if typed is None else as_items(typed, "typed")
+    if len(starts) != count:
+        raise ValueError(f"There are {count} sources but {len(starts)} prefixes.")
+    if typed is not None and not all(isinstance(start, str) for start in starts):
         raise ValueError("typed is a list of texts. Give ids as prefixes.")
-    return [
-        (starting_with(ids) if typed is None else completing(codec, str(one))) if ids else None
-        for one, ids in zip(given, map(codec.encode_phrase, given), strict=True)
-    ]
+    encoded = zip(starts, map(codec.encode_phrase, starts), strict=True)
+    if typed is None:
+        return [prefix_plan(ids) if ids else None for _, ids in encoded]
+    return [completion_plan(codec, str(text)) if ids else None for text, ids in encoded]
 
 
-def _glossary(codec: Codec, given: Glossary | Mapping[str, str] | None) -> Glossary | None:
-    if given is not None and not (codec.source_tokenizer and codec.target_tokenizer):
+def _as_glossary(codec: Codec, terms: Glossary | Mapping[str, str] | None) -> Glossary | None:
+    """Returns `terms` as a `Glossary`, or None. Raises `ValueError` if the model works on ids."""
+    if terms is not None and not (codec.source_tokenizer and codec.target_tokenizer):
         raise ValueError("A glossary needs a model that reads and writes text.")
-    return given if isinstance(given, Glossary | None) else Glossary(given)
+    return terms if isinstance(terms, Glossary | None) else Glossary(terms)
 
 
 class _Job(NamedTuple):
-    place: int  # Of the sentence's source.
+    """One sentence to search: the index of its source, its ids, and the plan that steers it."""
+
+    source_index: int
     ids: list[int]
-    plan: Plan
+    plan: SearchPlan
 
 
-def _carried_out(
+def _run_plans(
     jobs: list[_Job],
     codec: Codec,
     search: IdSearch,
@@ -124,52 +132,57 @@ def _carried_out(
     progress: Progress | None,
     prefixed: bool,
 ) -> dict[int, list[Hypothesis]]:
-    """What each job's plan returns. The searches of a round share batches."""
+    """Runs all the jobs' plans to their end, and returns the hypotheses by job number.
+
+    In each round, the searches that the unfinished plans ask for share batches.
+    """
     unknown_id = codec.target_tokenizer.unknown_id if codec.target_tokenizer else None
-    asked = {number: next(job.plan) for number, job in enumerate(jobs)}
+    pending = {number: next(job.plan) for number, job in enumerate(jobs)}
     done: dict[int, list[Hypothesis]] = {}
-    while asked:
-        wanted = [(number, one) for number, prefixes in asked.items() for one in prefixes]
-        queries = [Prefixed(jobs[n].ids, one) if prefixed else jobs[n].ids for n, one in wanted]
-        left = {number: len(prefixes) for number, prefixes in asked.items()}
-        found: dict[int, list[list[Hypothesis]]] = {number: [] for number in asked}
-        asked = {}
-        for place, arrays in search(queries):
-            number = wanted[place][0]
-            job, left[number] = jobs[number], left[number] - 1
+    while pending:
+        requests = [(number, ids) for number, prefixes in pending.items() for ids in prefixes]
+        queries = [Prefixed(jobs[n].ids, ids) if prefixed else jobs[n].ids for n, ids in requests]
+        remaining = {number: len(prefixes) for number, prefixes in pending.items()}
+        results: dict[int, list[list[Hypothesis]]] = {number: [] for number in pending}
+        pending = {}
+        for index, arrays in search(queries):
+            number = requests[index][0]
+            job, remaining[number] = jobs[number], remaining[number] - 1
             if hypotheses := unpack_hypotheses(arrays, codec.decode, unknown_id, limit):
-                found[number].append(hypotheses)
-            if left[number]:
+                results[number].append(hypotheses)
+            if remaining[number]:
                 continue
-            if not found[number]:
+            if not results[number]:
                 raise ValueError(
-                    f"Line {job.place + 1} has no output with a finite score. Either its "
+                    f"Line {job.source_index + 1} has no output with a finite score. Either its "
                     "constraints, prefix and length limits leave none, or the weights hold NaN."
                 )
             try:
-                asked[number] = job.plan.send(found[number])
+                pending[number] = job.plan.send(results[number])
             except StopIteration as finished:
                 done[number] = finished.value[0]
             except ValueError as error:
-                raise ValueError(f"Line {job.place + 1}: {error}") from error
+                raise ValueError(f"Line {job.source_index + 1}: {error}") from error
             if progress:
                 progress(len(done), len(jobs))
     return done
 
 
-def _best_of(choices: Sequence[Sequence[Hypothesis]]) -> list[Sequence[Hypothesis]]:
-    """The ways to take one hypothesis a sentence that have the highest sums of scores."""
+def _best_combinations(choices: Sequence[Sequence[Hypothesis]]) -> list[Sequence[Hypothesis]]:
+    """Returns the combinations of one hypothesis a sentence that have the highest total scores."""
     count = max(map(len, choices))
     if count == 1:
         return [[only for (only,) in choices]]
-    ways: list[tuple[float, tuple[Hypothesis, ...]]] = [(0.0, ())]
+    beam: list[tuple[float, tuple[Hypothesis, ...]]] = [(0.0, ())]
     for hypotheses in choices:
-        longer = ((total + one.score, (*way, one)) for total, way in ways for one in hypotheses)
-        ways = heapq.nlargest(count, longer, key=lambda scored: scored[0])
-    return [way for _, way in ways]
+        pairs = itertools.product(beam, hypotheses)
+        longer = ((total + last.score, (*parts, last)) for (total, parts), last in pairs)
+        beam = heapq.nlargest(count, longer, key=lambda scored: scored[0])
+    return [parts for _, parts in beam]
 
 
-def _joined(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
+def _join_sentences(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
+    """Joins the hypotheses of a source's sentences into one."""
     if len(parts) == 1:
         return parts[0]
     texts = [part.text for part in parts if part.text is not None]

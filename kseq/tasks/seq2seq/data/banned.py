@@ -1,4 +1,4 @@
-"""Find banned phrases by their spelling. A search can only rule out their usual tokens."""
+"""Finds banned phrases by their spelling, since a search can only rule out their usual tokens."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,15 +10,16 @@ from kseq.tasks.seq2seq.data.glossary import Term, missing_terms
 def banned_in(text: str, banned: Sequence[str]) -> str | None:
     """Returns the first of `banned` that stands in `text` as whole words, if any."""
     candidates = (phrase for phrase in banned if phrase in text)
-    return next((one for one in candidates if not missing_terms([Term(0, 0, one)], text)), None)
+    matches = (phrase for phrase in candidates if not missing_terms([Term(0, 0, phrase)], text))
+    return next(matches, None)
 
 
 def without_banned(
     hypotheses: list[Hypothesis], banned: Sequence[str], line: int
 ) -> list[Hypothesis]:
-    """Returns those that spell no banned phrase or, if all do, the best one without its text."""
+    """Returns the hypotheses with no banned phrase or, if none is left, the best without text."""
     phrases = [banned_in(hypothesis.text or "", banned) for hypothesis in hypotheses]
-    if allowed := [one for one, phrase in zip(hypotheses, phrases, strict=True) if not phrase]:
+    if allowed := [hypotheses[rank] for rank, phrase in enumerate(phrases) if not phrase]:
         return allowed
     error = (
         f"The output of line {line} is withheld, as it spells the banned {phrases[0]!r} in other "

@@ -1,4 +1,4 @@
-"""What a sequence-to-sequence model does before and after its network.
+"""The encoding and decoding of text around a sequence-to-sequence network.
 
 The Keras model and the exported file share this code, so they treat users' text alike.
 """
@@ -30,15 +30,17 @@ class Codec:
     """Turns sources and targets into checked ids, and ids into text.
 
     Attributes:
-        source_vocabulary_size, target_vocabulary_size: Ids must be below these.
-        source_tokenizer, target_tokenizer: None for a side that is given as ids.
+        source_vocabulary_size: Source ids must be below this.
+        target_vocabulary_size: Target ids must be below this.
+        source_tokenizer: The sources' tokenizer, or None if they are given as ids.
+        target_tokenizer: The targets' tokenizer, or None if they are given as ids.
         special_ids: The pad id of both sides, and the target's start and end ids.
         max_source_length: The most ids in a source. Text counts the end id that it gets.
         max_target_length: The most ids in a target, without its end id.
         copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
-        source_prefix: Is put, with a space, before each text source that lacks it.
-        translation_prefixes: Those that choose a language. A source that starts with one keeps
-            it in place of `source_prefix`.
+        source_prefix: Text that is put, with a space, before each text source that lacks it.
+        translation_prefixes: The prefixes that choose a language. A source that starts with one
+            keeps it in place of `source_prefix`.
         split_sentences: Whether to answer a text one sentence at a time, each with the prefix.
             None splits only under one of `translation_prefixes`.
     """
@@ -63,7 +65,7 @@ class Codec:
                 f"split_sentences is True, False or None, not {self.split_sentences!r}."
             )
         prefixes = tuple(as_items(self.translation_prefixes, "translation_prefixes"))
-        object.__setattr__(self, "translation_prefixes", prefixes)  # JSON brings a list.
+        object.__setattr__(self, "translation_prefixes", prefixes)  # JSON gives a list.
         for name in ("max_source_length", "max_target_length"):
             if not 1 <= getattr(self, name) <= MAX_LENGTH:
                 raise ValueError(f"{name} must be 1 to {MAX_LENGTH}, not {getattr(self, name)}.")
@@ -110,61 +112,66 @@ class Codec:
         return arguments | limits | {"tokenizer": codec.target_tokenizer}
 
     def encode_sentences(self, sources: Iterable[Item]) -> list[list[list[int]]]:
-        """For each source, the encoder's ids of each sentence; none for a blank source.
+        """Returns for each source the ids of each of its sentences. A blank source has none.
 
-        Refuses a sentence that is too long.
+        Raises `ValueError` if a sentence is too long.
         """
         items = enumerate(as_items(sources, "sources"), 1)
         return [self.sentence_ids(source, line) for line, source in items]
 
     def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
-        """As `encode_sentences`, for the one source of this `line`."""
-        sentences = (self._within_limit("source", one, line) for one in self._split(source))
+        """Returns the ids of each sentence of one source. Errors name it by `line`."""
+        sentences = (self._encode_or_raise("source", part, line) for part in self._split(source))
         return [ids for ids in sentences if ids]
 
     def _split(self, source: Item) -> Sequence[Item]:
+        """Returns the sentences of `source`, each with its prefix, or else `source` whole."""
         if not (isinstance(source, str) and source.strip() and self.splits(source)):
             return [source]
         prefix, text = self._take_prefix(source)
         return [prefixed(prefix, sentence) for sentence in split_sentences(text)]
 
     def sentences(self, source: Item) -> list[str]:
-        """The texts that `encode_sentences` encodes, without their task's prefix."""
+        """Returns the texts that `sentence_ids` encodes, without their task's prefix."""
         if not isinstance(source, str):
             raise ValueError(f"Expected text, not {source!r:.60}.")
         text = self._take_prefix(source)[1]
         return split_sentences(text) if self.splits(source) else [text]
 
     def splits(self, source: str = "") -> bool:
-        """Whether `source` is taken a sentence at a time; by default, one with no own prefix."""
+        """Returns whether `source` is split into sentences; by default, one without a prefix."""
         if self.split_sentences is None:
             return self._take_prefix(source)[0] in self.translation_prefixes
         return self.split_sentences
 
     @property
     def task_prefix(self) -> str:
-        """What goes before a source that brings none of its own."""
+        """The prefix that is put before a source which has none of its own."""
         return self._take_prefix("")[0]
 
     def encode_source(self, source: Item) -> list[int] | None:
-        """The ids of `source`, taken whole; None if they are over the limit."""
+        """Returns the ids of `source`, not split, or None if they are over the limit."""
         return self._encode("source", source, 1)
 
     def _take_prefix(self, source: str) -> tuple[str, str]:
+        """Returns the prefix that applies to `source`, and its tidied text without that prefix."""
         return take_prefix(tidy(source, "source"), self.source_prefix, self.translation_prefixes)
 
     def encode_pairs(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[Pair]:
-        """The ids of every pair; targets have no start or end id. Refuses one that is too long."""
+        """Returns the ids of every pair, with no start or end id on the targets.
+
+        Raises `ValueError` if a side is too long, or a source is empty.
+        """
         pairs = []
         for line, (source, target) in enumerate(as_pairs(sources, targets), 1):
-            source_ids = self._within_limit("source", source, line)
+            source_ids = self._encode_or_raise("source", source, line)
             if not source_ids:
                 raise ValueError(f"Line {line} has no source to go by.")
-            pairs.append((source_ids, self._within_limit("target", target, line)))
+            pairs.append((source_ids, self._encode_or_raise("target", target, line)))
         return pairs
 
     def usable_pairs(self, pairs: Iterable[tuple[Item, Item]], skipped: Skipped) -> Iterator[Pair]:
-        """Yields the ids of the pairs that can be trained on. `skipped` judges the others."""
+        """Yields the ids of the pairs that can be trained on, and adds the others to `skipped`."""
         return (pair for _, pair in skipped.counting(self.encode_rows(numbered(pairs), skipped)))
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Pair]]:
@@ -179,10 +186,9 @@ class Codec:
                 yield row, (source, target)
             elif source is None or target is None:
                 side = "source" if source is None else "target"
-                skipped.add(
-                    f"line {row.line}", f"exceed max_{side}_length, {self._limit(side)} tokens"
-                )
-            elif source or target:  # An empty row is no loss.
+                reason = f"exceed max_{side}_length, {self._limit(side)} tokens"
+                skipped.add(f"line {row.line}", reason)
+            elif source or target:  # A wholly empty row is not reported.
                 skipped.add(f"line {row.line}", "have an empty side")
         if not skipped.quiet:
             in_sources.warn("source")
@@ -196,9 +202,9 @@ class Codec:
             raise ValueError(f"A shortlist's size must be at least 1, not {count}.")
         unlimited = replace(self, max_target_length=MAX_LENGTH)
         items = enumerate(as_items(targets, "outputs"), 1)
-        rows = [unlimited._within_limit("target", target, line) for line, target in items]
+        rows = [unlimited._encode_or_raise("target", target, line) for line, target in items]
         seen, kept = Counter(token for row in rows for token in row), shared(rows, min_rows)
-        # A vocabulary that kseq learnt shows its pieces anyway, and has none that one row holds.
+        # A vocabulary that kseq learnt is public anyway, and has no piece from only one row.
         if isinstance(self.target_tokenizer, PretrainedTokenizer | JsonTokenizer):
             for token, characters in self.target_tokenizer.characters(seen.keys() - kept).items():
                 seen.update(characters * seen.pop(token))
@@ -207,14 +213,15 @@ class Codec:
         return sorted(token for token, _ in seen.most_common(count))
 
     def decode(self, tokens: list[int]) -> str | None:
+        """Returns the text of target ids, or None if there is no target tokenizer."""
         return self.target_tokenizer.decode(tokens) if self.target_tokenizer else None
 
     def as_text(self, tokens: list[int]) -> str:
-        """For a reward. With no tokenizer, each id is a word."""
+        """Returns target ids as text for a reward or a metric. With no tokenizer, ids are words."""
         return self.decode(tokens) or "" if self.target_tokenizer else " ".join(map(str, tokens))
 
     def encode_phrase(self, phrase: Item) -> list[int]:
-        """The target ids of a prefix, or of something to allow or ban."""
+        """Returns the target ids of a prefix, or of a phrase to allow or ban."""
         shown = reprlib.repr(phrase)
         try:
             ids = self._encode("target", phrase, 1)
@@ -230,12 +237,9 @@ class Codec:
         """Returns what `kseq inspect` shows about the vocabularies and the limits."""
         facts = {}
         for side in ("source", "target"):
-            tokenizer = getattr(self, f"{side}_tokenizer")
-            facts[side] = (
-                f"{getattr(self, f'{side}_vocabulary_size'):,} "
-                f"{f'{tokenizer.kind} tokens' if tokenizer else 'ids'}, "
-                f"at most {getattr(self, f'max_{side}_length')} at a time"
-            )
+            tokenizer, size = self._side(side)
+            unit = f"{tokenizer.kind} tokens" if tokenizer else "ids"
+            facts[side] = f"{size:,} {unit}, at most {self._limit(side)} at a time"
         if self.source_prefix:
             facts["prefix"] = repr(self.source_prefix)
         if self.translation_prefixes:
@@ -245,14 +249,17 @@ class Codec:
         return facts
 
     def _side(self, side: str) -> tuple[Tokenizer | None, int]:
+        """Returns the tokenizer and the vocabulary size of the "source" or the "target" side."""
         if side == "source":
             return self.source_tokenizer, self.source_vocabulary_size
         return self.target_tokenizer, self.target_vocabulary_size
 
     def _limit(self, side: str) -> int:
+        """Returns the length limit of the "source" or the "target" side."""
         return self.max_source_length if side == "source" else self.max_target_length
 
-    def _within_limit(self, side: str, item: Item, line: int) -> list[int]:
+    def _encode_or_raise(self, side: str, item: Item, line: int) -> list[int]:
+        """Returns the ids of `item`. Raises `ValueError` if they are over the limit."""
         ids = self._encode(side, item, line)
         if ids is None:
             raise ValueError(
@@ -262,7 +269,7 @@ class Codec:
         return ids
 
     def _encode(self, side: str, item: Item, line: int) -> list[int] | None:
-        """The ids of `item`, or None if they are over the limit."""
+        """Returns the ids of `item`, or None if they are over the limit."""
         (tokenizer, size), limit = self._side(side), self._limit(side)
         if not isinstance(item, str):
             ids = self._checked_ids(side, item, line, size)
@@ -281,6 +288,7 @@ class Codec:
         return ids if len(ids) <= limit else None
 
     def _checked_ids(self, side: str, item: Item, line: int, size: int) -> list[int]:
+        """Validates ids, and returns them without padding or a target's start and end ids."""
         array = np.asarray(item)
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise ValueError(
@@ -310,9 +318,8 @@ class Codec:
         config = {**vars(self), "special_ids": asdict(self.special_ids)}
         config["translation_prefixes"] = list(self.translation_prefixes)
         config["source_tokenizer"] = source and source.get_config()
-        config["target_tokenizer"] = target and (
-            "source" if target == source else target.get_config()
-        )
+        is_shared = target is not None and target == source
+        config["target_tokenizer"] = "source" if is_shared else target and target.get_config()
         return config
 
     @classmethod
@@ -320,11 +327,14 @@ class Codec:
         source, target = config["source_tokenizer"], config["target_tokenizer"]
         source = source and tokenizer_from_config(source)
         target = source if target == "source" else target and tokenizer_from_config(target)
-        special_ids = SpecialIds(**_known(SpecialIds, config["special_ids"]))
+        special_ids = SpecialIds(**_known_fields(SpecialIds, config["special_ids"]))
         parts = {"source_tokenizer": source, "target_tokenizer": target, "special_ids": special_ids}
-        return cls(**_known(cls, {**config, **parts}))
+        return cls(**_known_fields(cls, {**config, **parts}))
 
 
-def _known(record: Any, config: Mapping[str, Any]) -> dict[str, Any]:
-    """A later release may add keys without a new format version."""
-    return {one.name: config[one.name] for one in fields(record) if one.name in config}
+def _known_fields(record: Any, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the entries of `config` that are fields of the dataclass `record`.
+
+    Others are ignored, since a later release may add keys without a new format version.
+    """
+    return {entry.name: config[entry.name] for entry in fields(record) if entry.name in config}

@@ -1,4 +1,4 @@
-"""Pairs of ids in two arrays, which are small, and quick to store and to pad."""
+"""Stores pairs of ids in two arrays, which are small, and quick to write and to pad."""
 
 import itertools
 from collections.abc import Iterable
@@ -6,22 +6,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from kseq.data.batching.batcher import BatchShape
-from kseq.data.batching.feeds import (
-    Batching,
-    ExampleFeed,
-    Weights,
-    padded_feed,
-)
+from kseq.data.batching.feeds import Batching, ExampleFeed, Weights, padded_feed
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.tasks.seq2seq.data.codec import Pair
 
 
 class PackedPairs:
-    """`ids` has each source and then its target, and `lengths` their lengths, `(pairs, 2)`.
+    """Pairs of token ids, packed into one flat array.
+
+    `ids` holds each source followed by its target, and `lengths` their lengths, `(pairs, 2)`.
 
     >>> pairs = PackedPairs.of([([7, 8], [9]), ([5], [6, 6])])
-    >>> (sources, given), expected = pairs.batch(np.array([0, 1]), SpecialIds())
-    >>> sources.tolist(), given.tolist(), expected.tolist()
+    >>> (sources, shifted), expected = pairs.batch(np.array([0, 1]), SpecialIds())
+    >>> sources.tolist(), shifted.tolist(), expected.tolist()
     ([[7, 8], [5, 0]], [[1, 9, 0], [1, 6, 6]], [[9, 2, 0], [6, 6, 2]])
     """
 
@@ -31,6 +28,7 @@ class PackedPairs:
 
     @classmethod
     def of(cls, pairs: Iterable[Pair]) -> "PackedPairs":
+        """Packs pairs of source ids and target ids."""
         sides = list(itertools.chain.from_iterable(pairs))
         ids = np.fromiter(itertools.chain.from_iterable(sides), "int32")
         return cls(ids, np.fromiter(map(len, sides), "int32").reshape(-1, 2))
@@ -38,19 +36,19 @@ class PackedPairs:
     def batch(
         self, indices: np.ndarray, special: SpecialIds, shape: BatchShape = None
     ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-        """`((sources, targets after the start id), targets before the end id)`, padded."""
+        """Returns `((sources, targets after the start id), targets before the end id)`, padded."""
         rows, lengths = np.arange(len(indices)), self.lengths[indices]
 
-        def padded(side: int, first: int, width: int) -> np.ndarray:
+        def padded(side: int, offset: int, width: int) -> np.ndarray:
             array = np.full(shape or (len(rows), width), special.pad, "int32")
-            row, place = np.nonzero(np.arange(width) < lengths[:, side, None])
-            array[row, first + place] = self.ids[self._starts[indices, side][row] + place]
+            row, step = np.nonzero(np.arange(width) < lengths[:, side, None])
+            array[row, offset + step] = self.ids[self._starts[indices, side][row] + step]
             return array
 
         source_width, target_width = lengths.max(axis=0) + np.array([0, 1])
-        given, expected = padded(1, 1, target_width), padded(1, 0, target_width)
-        given[rows, 0], expected[rows, lengths[:, 1]] = special.start, special.end
-        return (padded(0, 0, source_width), given), expected
+        shifted, expected = padded(1, 1, target_width), padded(1, 0, target_width)
+        shifted[rows, 0], expected[rows, lengths[:, 1]] = special.start, special.end
+        return (padded(0, 0, source_width), shifted), expected
 
     def feed(self, special: SpecialIds, batching: Batching, weights: Weights = None) -> ExampleFeed:
         """Returns the training batches of these pairs."""

@@ -1,7 +1,8 @@
-"""Split a paragraph into sentences. A model that learnt from single ones drops the others.
+"""Splits a paragraph into sentences.
 
-A missed end can so cost a whole sentence, and a false one only some fluency. The word lists are
-of English, German, French, Spanish and Italian.
+A model that was trained on single sentences drops all but one of a paragraph's. So a missed
+boundary can cost a whole sentence, and a false one only some fluency. The word lists cover
+English, German, French, Spanish and Italian.
 """
 
 import re
@@ -11,13 +12,13 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_ABBREVIATIONS = _words(  # Those that a name, a noun or a number often follows.
+_ABBREVIATIONS = _words(  # Abbreviations that a name, a noun or a number often follows.
     """
     mr mrs ms dr prof st mt ft jr sr gen gov sen rep rev col lt sgt capt hon vs inc corp co ltd
     approx bzw ca hr fr nr sog evtl inkl ggf vgl mio mrd mme mlle mm ste sra srta dra sig dott
     """
 )
-_FIRST_WORDS = _words(  # Those that, capitalised, start a sentence and hardly ever a name.
+_FIRST_WORDS = _words(  # Words that, capitalised, start a sentence and hardly ever a name.
     """
     The This That These Those There It He She We They You My Our His Her Their Your But And If In
     When What Why How Please However Der Die Das Ein Eine Er Sie Es Wir Ich Dann Aber Und Bitte
@@ -33,19 +34,19 @@ _END = re.compile(
     rf"[.!?…।؟](?: »(?=\s))?[{re.escape(_CLOSERS)}]*+\s+"
     r"|(?P<certain>[。！？]++[」』”]*+\s*|\n[ \t\r]*+\n\s*)"
 )
-_NEAR = 32  # Characters. No more are looked at around an end, so time stays linear.
+_CONTEXT_CHARS = 32  # Only this much is read around a boundary, so time stays linear.
 
 
 def split_sentences(text: str) -> list[str]:
-    """The sentences of `text`. Only the white space between them is dropped.
+    """Returns the sentences of `text`. Only the white space between them is dropped.
 
     >>> split_sentences('Dr. Lee runs. "Why?" she asks. Am 3. Mai!')
     ['Dr. Lee runs.', '"Why?" she asks.', 'Am 3. Mai!']
     """
     sentences, start, has_capitals = [], 0, text != text.lower()
     for end in _END.finditer(text):
-        before = text[max(start, end.start() - _NEAR) : end.start()]
-        after = text[end.end() : end.end() + _NEAR].lstrip(_OPENERS)
+        before = text[max(start, end.start() - _CONTEXT_CHARS) : end.start()]
+        after = text[end.end() : end.end() + _CONTEXT_CHARS].lstrip(_OPENERS)
         if not (any(map(str.isalnum, before)) and after[:1].isalnum()):
             continue
         if end["certain"] or end[0].count("\n") > 1:
@@ -61,8 +62,8 @@ def split_sentences(text: str) -> list[str]:
 
 
 def _is_full_stop(before: str, after: str) -> bool:
-    """Whether a dot between the two ends a sentence, and not just a word."""
-    *_, previous, word = "", *(one.lstrip(_OPENERS).lower() for one in before.split())
+    """Returns whether a dot between `before` and `after` ends a sentence, not just a word."""
+    *_, previous, word = "", *(part.lstrip(_OPENERS).lower() for part in before.split())
     if re.fullmatch(r"\d\d?", word) and not previous:  # An item of a list.
         return False
     if re.split(r"[\s,'’]", after)[0] in _FIRST_WORDS:

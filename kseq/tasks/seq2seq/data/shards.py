@@ -1,4 +1,4 @@
-"""Batches from more pairs than memory holds."""
+"""Training batches from more pairs than fit in memory."""
 
 import hashlib
 import itertools
@@ -17,7 +17,7 @@ from kseq.tasks.seq2seq.data.codec import Pair
 from kseq.tasks.seq2seq.data.packed import PackedPairs
 
 BLOCK_PAIRS = 64
-"""Neighbours that are stored together. Memory grows by 16 bytes for each such block."""
+"""The number of consecutive pairs in a stored block. Memory grows by 16 bytes for each block."""
 
 SHARD_BLOCKS = 1024
 """The most blocks in memory at once, to be shuffled and bucketed."""
@@ -33,10 +33,10 @@ class ShardFeed:
 
     def __init__(self, pairs: Iterable[Pair], ids: SpecialIds, batching: Batching) -> None:
         self._ids, self._batching = ids, batching
-        # It has no name, so not even a kill leaves it behind.
+        # The file has no name, so not even a killed process leaves it behind.
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._reading = threading.Lock()
+        self._file_lock = threading.Lock()
         self._offsets, self._digest = array("q", [0]), hashlib.sha256()
         self._store(iter(pairs))
         blocks = self._shuffled(len(self._offsets) - 1)
@@ -47,25 +47,29 @@ class ShardFeed:
         return sum(self._steps)
 
     def repeat(self, first_step: int = 0) -> Iterator[Arrays]:
+        """Yields batches without end, starting at `first_step`."""
         first_epoch, skip = divmod(first_step, len(self))
-        for number in itertools.count(first_epoch):
-            for shard in self._shuffled(len(self._shards), number + 1):
+        for epoch in itertools.count(first_epoch):
+            for shard in self._shuffled(len(self._shards), epoch + 1):
                 if skip < self._steps[shard]:
-                    order = number * len(self._shards) + shard
+                    order = epoch * len(self._shards) + shard
                     steps = self._steps[shard]
                     batches = self._load(shard).repeat(order * steps + skip)
                     yield from itertools.islice(batches, steps - skip)
                 skip = max(0, skip - self._steps[shard])
 
     def fingerprint(self) -> str:
+        """Returns a hash of all the stored ids."""
         return self._digest.hexdigest()
 
-    def _shuffled(self, count: int, turn: int = 0) -> np.ndarray:
+    def _shuffled(self, count: int, stream: int = 0) -> np.ndarray:
+        """Returns a permutation of `range(count)` that depends only on the seed and `stream`."""
         if self._batching.seed is None:
             return np.arange(count)
-        return np.random.default_rng([self._batching.seed, turn]).permutation(count)
+        return np.random.default_rng([self._batching.seed, stream]).permutation(count)
 
     def _store(self, pairs: Iterator[Pair]) -> None:
+        """Writes `pairs` to the file in blocks, each as its count, its lengths and its ids."""
         while block := list(itertools.islice(pairs, BLOCK_PAIRS)):
             packed = PackedPairs.of(block)
             parts = [len(block)], packed.lengths.ravel(), packed.ids
@@ -81,8 +85,9 @@ class ShardFeed:
             self._offsets.append(self._offsets[-1] + len(data))
 
     def _load(self, shard: int) -> ExampleFeed:
+        """Reads one shard from the file, and returns the feed of its batches."""
         lengths, ids = [], []
-        with self._reading:  # Batches are made ahead, on another thread.
+        with self._file_lock:  # Batches are made ahead, on another thread.
             for block in self._shards[shard]:
                 start, end = self._offsets[block : block + 2]
                 self._file.seek(start)

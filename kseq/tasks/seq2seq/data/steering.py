@@ -1,6 +1,6 @@
-"""Steer one sentence's output by searching again, each time from a prefix.
+"""Plans that steer one sentence's output by searching repeatedly, each time from a prefix.
 
-That needs nothing of a model but its prefixes, so it works with any search, and with a file.
+They need only a model that takes prefixes, so they work with any search, and with an exported file.
 """
 
 import functools
@@ -13,53 +13,57 @@ from kseq.data.results import Hypothesis
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.seq2seq.data.codec import Codec
 
-Plan: TypeAlias = Generator[list[list[int]], list[list[Hypothesis]], tuple[list[Hypothesis], int]]
-"""Yields prefixes, and is sent the hypotheses of each. It returns the final hypotheses, and how
-many first tokens of the best one are settled."""
+Ranked: TypeAlias = list[Hypothesis]  # The results of one search, best first.
+SearchPlan: TypeAlias = Generator[list[list[int]], list[Ranked], tuple[Ranked, int]]
+"""A coroutine that yields lists of prefixes to search from, and is sent the hypotheses of each. It
+returns the final hypotheses, and how many leading tokens of the best one must not change."""
 
-MOST_ENDINGS = 32  # Tokens that are tried, for each way to split a word that is half typed.
-
-
-def starting_with(prefix: list[int]) -> Plan:
-    (found,) = yield [prefix]
-    return found, len(prefix)
+_MAX_ENDINGS = 32  # The tokens that are tried for each way to split a half-typed word.
 
 
-def completing(codec: Codec, typed: str) -> Plan:
-    """Outputs whose text starts with `typed`, which may stop in the middle of a word.
+def prefix_plan(prefix: list[int]) -> SearchPlan:
+    """Searches once, for outputs that start with the ids `prefix`."""
+    (hypotheses,) = yield [prefix]
+    return hypotheses, len(prefix)
 
-    That word's tokens would be none that the model writes, so they are not simply forced.
+
+def completion_plan(codec: Codec, typed: str) -> SearchPlan:
+    """Searches for outputs whose text starts with `typed`, which may stop inside a word.
+
+    The tokens of a half-typed word are not those that the model would write, so they are not simply
+    forced.
     """
     tokenizer, typed = codec.target_tokenizer, typed.lstrip()
     assert tokenizer is not None
-    ids, whole = codec.encode_phrase(typed), codec.encode_phrase(typed.rpartition(" ")[0])
+    ids, whole_words = codec.encode_phrase(typed), codec.encode_phrase(typed.rpartition(" ")[0])
     typed = tokenizer.decode(ids) + " " * typed.endswith(" ")  # As the vocabulary spells it.
-    (found,) = yield [whole]
-    if not _text(found[0]).startswith(typed):
+    (beam,) = yield [whole_words]
+    if not _text(beam[0]).startswith(typed):
         prefixes = [ids]
-        for cut in range(len(whole), min(len(ids) + 1, codec.max_target_length)):
+        for cut in range(len(whole_words), min(len(ids) + 1, codec.max_target_length)):
             rest = typed[len(tokenizer.decode(ids[:cut])) :]
             if rest and typed.startswith(tokenizer.decode(ids[:cut])):
-                fits = np.strings.startswith(spellings(tokenizer), rest if cut else f" {rest}")
+                fits = np.strings.startswith(token_texts(tokenizer), rest if cut else f" {rest}")
                 # A vocabulary lists its commoner tokens first.
-                prefixes += [[*ids[:cut], int(n)] for n in np.flatnonzero(fits)[:MOST_ENDINGS]]
-        distinct = {one.text: one for ones in (yield prefixes) for one in ones}.values()
-        ranked = sorted(distinct, key=lambda one: -one.raw_score / len(one.token_scores))
-        found = sorted(ranked, key=lambda one: not _text(one).startswith(typed))[: len(found)]
-    best, *others = found
-    kept = [best, *(one for one in others if _text(one).startswith(typed))]
-    return kept, tokens_spelling(tokenizer, best.tokens, len(typed.rstrip()))
+                prefixes += [[*ids[:cut], int(n)] for n in np.flatnonzero(fits)[:_MAX_ENDINGS]]
+        searches = yield prefixes
+        distinct = {result.text: result for results in searches for result in results}.values()
+        ranked = sorted(distinct, key=lambda result: -result.raw_score / len(result.token_scores))
+        beam = sorted(ranked, key=lambda result: not _text(result).startswith(typed))[: len(beam)]
+    best, *others = beam
+    kept = [best, *(result for result in others if _text(result).startswith(typed))]
+    return kept, _count_tokens(tokenizer, best.tokens, len(typed.rstrip()))
 
 
-def tokens_spelling(tokenizer: Tokenizer, tokens: list[int], characters: int) -> int:
-    """The fewest first `tokens` that spell so many characters."""
+def _count_tokens(tokenizer: Tokenizer, tokens: list[int], characters: int) -> int:
+    """Returns how many leading `tokens` are needed to spell this many characters."""
     counts = range(len(tokens))
     return next((n for n in counts if len(tokenizer.decode(tokens[:n])) >= characters), len(tokens))
 
 
 @functools.lru_cache(maxsize=2)
-def spellings(tokenizer: Tokenizer) -> np.ndarray:
-    """What each token adds to a text."""
+def token_texts(tokenizer: Tokenizer) -> np.ndarray:
+    """Returns the text that each token of the vocabulary adds when it follows another."""
     before = tokenizer.encode("a")
     texts = (tokenizer.decode([*before, token]) for token in range(tokenizer.vocabulary_size))
     return np.array([text[1:] for text in texts])

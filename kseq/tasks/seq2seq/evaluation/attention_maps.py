@@ -1,4 +1,4 @@
-"""Where a model looks, on one pair."""
+"""The attention maps of a model on one pair of source and target."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class AttentionMap(NamedTuple):
+    """A matrix of attention weights, with a title and a label for each row and column."""
+
     title: str
     weights: np.ndarray  # (rows, columns)
     rows: list[str]
@@ -20,25 +22,27 @@ class AttentionMap(NamedTuple):
 def attention_maps(
     model: "TextGenerator", source: list[int], target: list[int]
 ) -> list[AttentionMap]:
-    """The decoder's on the source, then each encoder layer's, as the mean of its heads."""
+    """Returns the decoder's attention on the source, then each encoder layer's mean over heads."""
     from keras import ops
 
-    ((_, pair),) = model.follow([source], [target])
-    read, maps = _labels(model.codec.source_tokenizer, source), []
+    ((_, pair),) = model.teacher_force([source], [target])
+    tokens, maps = _labels(model.codec.source_tokenizer, source), []
     if pair.attention is not None:
-        written = _labels(model.codec.target_tokenizer, pair.tokens.tolist())
-        places = range(pair.attention.shape[1])  # An encoder may shorten the source.
-        columns = read if len(read) == len(places) else list(map(str, places))
-        maps.append(AttentionMap("Decoder", pair.attention, written, columns))
-    first: Any = getattr(model, "members", [model])[0]
-    if hasattr(first.encoder, "attention"):
-        vectors = (first.source_embedding or first.decoder.embedding)(np.array([source]))
-        layers = ops.convert_to_numpy(ops.cast(first.encoder.attention(vectors), "float32"))[0]
+        outputs = _labels(model.codec.target_tokenizer, pair.tokens.tolist())
+        positions = range(pair.attention.shape[1])  # An encoder may shorten the source.
+        columns = tokens if len(tokens) == len(positions) else list(map(str, positions))
+        maps.append(AttentionMap("Decoder", pair.attention, outputs, columns))
+    member: Any = getattr(model, "members", [model])[0]
+    if hasattr(member.encoder, "attention"):
+        vectors, _ = member.embed_source(np.array([source]))
+        layers = ops.convert_to_numpy(ops.cast(member.encoder.attention(vectors), "float32"))[0]
         for number, heads in enumerate(layers, 1):
-            maps.append(AttentionMap(f"Encoder, layer {number}", heads.mean(axis=0), read, read))
+            title = f"Encoder, layer {number}"
+            maps.append(AttentionMap(title, heads.mean(axis=0), tokens, tokens))
     return maps
 
 
 def _labels(tokenizer: Tokenizer | None, ids: list[int]) -> list[str]:
+    """Returns the text with which a plot labels each of `ids`."""
     pieces = tokenizer.pieces(ids) if tokenizer else map(str, ids)
     return [piece.replace("\N{LOWER ONE EIGHTH BLOCK}", " ") for piece in pieces]

@@ -1,4 +1,4 @@
-"""Whether a model favours short outputs, why, and what to try."""
+"""Finds out whether a model favours short outputs, why it does, and what to try."""
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
 
 WIDTHS = (1, 4, 16, 64)
-_FEWEST = 50  # Pairs, for advice.
-_MARGIN = 1e-3  # In nats: scores that differ by less are tied.
-_SHORT, _FALL, _MISCALIBRATED = 0.95, 0.5, 2.0  # A length ratio, points of BLEU, percent of ECE.
+_MIN_PAIRS = 50
+_TIE_MARGIN = 1e-3  # In nats: scores that differ by less are tied.
+_SHORT_RATIO, _MAX_BLEU_DROP, _MAX_ECE = 0.95, 0.5, 2.0  # ECE is in percent.
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What `diagnose` found. Print it for a summary, or call `write_report`.
+    """The findings of `diagnose`. Print it for a summary, or call `write_report`.
 
     Attributes:
         sentences: A row for each pair and beam width: `line`, `width`, `source`, `reference`,
@@ -38,9 +38,10 @@ class Diagnosis:
         tokens: A row for each reference token, given those before it: `line`, `position`, its
             `probability`, the best token's `confidence`, whether that is `correct` and whether it
             `ends`, and the attention's `entropy`. None for a global model.
-        reliability: Of "all tokens", the "end token" where it is the best, all tokens "weighted",
-            and each third of the tokens by entropy. Empty for a global model.
-        maps: Attention on the pair of median length.
+        reliability: The reliability curves of "all tokens", of the "end token" where it is the
+            best, of all tokens "weighted", and of each third of the tokens by entropy. It is
+            empty for a global model.
+        maps: The attention maps of the pair of median length.
         scores_kind: "local", "calibrated" or "global".
     """
 
@@ -53,25 +54,24 @@ class Diagnosis:
 
     @property
     def ece(self) -> pd.Series:
-        """The calibration error of each of `reliability`, in percent."""
-        return pd.Series(
-            {name: 100 * one.error for name, one in self.reliability.items()}, dtype=float
-        )
+        """The expected calibration error of each curve in `reliability`, in percent."""
+        errors = {name: 100 * curve.error for name, curve in self.reliability.items()}
+        return pd.Series(errors, dtype=float)
 
     @property
     def advice(self) -> str:
-        """One sentence."""
+        """A sentence that states the length bias at the widest beam, and what to try next."""
         widest, ece = self.beams.iloc[-1], self.ece.get("all tokens", 0.0)
-        fall = self.beams["bleu"].max() - widest["bleu"]
-        biased = widest["length_ratio"] < _SHORT or fall > _FALL
+        drop = self.beams["bleu"].max() - widest["bleu"]
+        biased = widest["length_ratio"] < _SHORT_RATIO or drop > _MAX_BLEU_DROP
         finding = (
             f"At beam {widest.name} outputs have {widest['length_ratio']:.0%} of the true length, "
-            f"and BLEU is {fall:.1f} below its best"
+            f"and BLEU is {drop:.1f} below its best"
         )
         chance = 100 * self.reliability["all tokens"].chance_error if self.reliability else 0
-        if self.sentences.line.nunique() < _FEWEST:
-            cure = f"but under {_FEWEST} pairs are too few to tell why, so give more"
-        elif ece > max(_MISCALIBRATED, 2 * chance) and self.scores_kind == "local":
+        if self.sentences.line.nunique() < _MIN_PAIRS:
+            cure = f"but under {_MIN_PAIRS} pairs are too few to tell why, so give more"
+        elif ece > max(_MAX_ECE, 2 * chance) and self.scores_kind == "local":
             cure = f"tokens' confidence is off by {ece:.1f}%, so first calibrate on held-out pairs"
         elif biased and self.scores_kind == "global":
             cure = "the model is already global, so train it longer"
@@ -79,7 +79,7 @@ class Diagnosis:
             cure = "calibrate on held-out pairs, which holds the end token back"
         elif biased:
             cure = "it is calibrated, so search with a length penalty or try GlobalLikelihood"
-        elif widest["length_ratio"] > 1 / _SHORT:
+        elif widest["length_ratio"] > 1 / _SHORT_RATIO:
             cure = "they are too long, so look for loops and try NoRepeats"
         else:
             cure = "there is no length bias to cure, and gains must come from data or training"
@@ -91,10 +91,14 @@ class Diagnosis:
         return "\n".join(filter(None, lines))
 
     def write_report(self, path: PathLike) -> None:
-        """One HTML page with all the plots, which needs no other file."""
+        """Writes one HTML page with all the plots, which needs no other file.
+
+        Args:
+            path: The file to write.
+        """
         from kseq.tasks.seq2seq.evaluation.diagnosis_report import write_report
 
-        write_report(self, path)
+        write_report(path, self.advice, self.sentences, self.beams, self.reliability, self.maps)
 
 
 def diagnose(
@@ -106,45 +110,53 @@ def diagnose(
     strict: bool = True,
     progress: Progress | None = None,
 ) -> Diagnosis:
-    """Examine a Keras `Seq2Seq` or `Ensemble` on held-out pairs of text.
+    """Measures a model's length bias, search errors and calibration on held-out pairs of text.
 
-    Each of `widths` is searched with no penalty, which would hide the bias. Sources are not
-    split. A pair that is over a length limit, or has one empty side, is left out; if `strict`,
-    that raises `IncompleteError`.
+    Sources are not split into sentences.
+
+    Args:
+        model: A Keras `Seq2Seq` or `Ensemble`, not an exported file.
+        sources: Texts that the model was not trained on.
+        targets: The reference output of each source.
+        widths: The beam widths to compare. No length penalty is used, as it would hide the bias.
+        strict: Whether to raise `IncompleteError` if a pair is over a length limit, or has one
+            empty side. The diagnosis leaves out such a pair.
+        progress: A function that is called after each width, with the work done and the total.
+
+    Returns:
+        The findings, as a `Diagnosis`.
     """
-    if not hasattr(model, "follow"):
+    if not hasattr(model, "teacher_force"):
         raise ValueError("A diagnosis reads all tokens' scores, so it needs the .keras file.")
     if not widths or min(widths) < 1 or max(widths) > 1024:
         raise ValueError(f"A diagnosis needs beam widths from 1 to 1024, not {list(widths)}.")
-    given, skipped = as_pairs(sources, targets), Skipped("pair", tolerance=1.0, quiet=True)
-    rows = skipped.counting(model.codec.encode_rows(numbered(given), skipped))
+    all_pairs, skipped = as_pairs(sources, targets), Skipped("pair", tolerance=1.0, quiet=True)
+    rows = skipped.counting(model.codec.encode_rows(numbered(all_pairs), skipped))
     usable = {row.line: pair for row, pair in rows}
     lines, (source_ids, target_ids) = list(usable), zip(*usable.values(), strict=True)
-    pairs = pd.DataFrame(
-        {"line": lines, "source": [_source_text(model, one) for one in source_ids]}
-    )
+    texts = [_source_text(model, ids) for ids in source_ids]
+    pairs = pd.DataFrame({"line": lines, "source": texts})
     pairs["reference"] = list(map(model.codec.as_text, target_ids))
     pairs["reference_length"] = pairs.reference.str.len()
     pairs["reference_score"] = model.score(source_ids, target_ids)
 
     ordered, searches = sorted(set(widths)), []
     for width in ordered:
-        searches.append(pairs.assign(width=width, **_outputs(model, source_ids, width)))
+        searches.append(pairs.assign(width=width, **_best_outputs(model, source_ids, width)))
         if progress:
             progress(sum(ordered[: len(searches)]), sum(ordered))
-    sentences = _with_errors(pd.concat(searches, ignore_index=True))
-    tokens, reliability = (
-        (None, {}) if model.is_global else _calibration(model, lines, source_ids, target_ids)
-    )
+    sentences = _classify_errors(pd.concat(searches, ignore_index=True))
+    calibration = None if model.is_global else _calibration(model, lines, source_ids, target_ids)
+    tokens, reliability = calibration or (None, {})
     middle = int(np.argsort(pairs["reference_length"].to_numpy())[len(pairs) // 2])
     maps = attention_maps(model, source_ids[middle], target_ids[middle])
     beams = sentences.groupby("width").apply(_beam_summary)
     diagnosis = Diagnosis(sentences, beams, tokens, reliability, maps, model.scores_kind)
-    return require_complete(diagnosis, _left_out(given, usable), strict)
+    return require_complete(diagnosis, _left_out_faults(all_pairs, usable), strict)
 
 
-def _left_out(pairs: Sequence[tuple[Any, Any]], used: Container[int]) -> list[str]:
-    """Returns a sentence on the pairs that are not `used`, if any. An empty row is no loss."""
+def _left_out_faults(pairs: Sequence[tuple[Any, Any]], used: Container[int]) -> list[str]:
+    """Returns a sentence on the pairs whose lines are not `used`, if any. Empty rows are fine."""
     filled = [
         line
         for line, pair in enumerate(pairs, 1)
@@ -159,73 +171,72 @@ def _left_out(pairs: Sequence[tuple[Any, Any]], used: Container[int]) -> list[st
 
 
 def _source_text(model: "TextGenerator", ids: list[int]) -> str:
+    """Returns the text of a source's ids, without its end token."""
     tokenizer = model.codec.source_tokenizer
     return tokenizer.decode(ids[:-1]) if tokenizer else " ".join(map(str, ids))
 
 
-def _outputs(
+def _best_outputs(
     model: "TextGenerator", sources: Sequence[list[int]], width: int
 ) -> dict[str, list[Any]]:
+    """Returns the columns `output` and `score`: each source's best hypothesis at this width."""
     from kseq.search import Beam, Greedy
 
     ratio = getattr(model.search, "length_ratio", None)
     search = Beam(width, 0.0, length_ratio=ratio) if width > 1 or model.is_global else Greedy()
     answers = allow_incomplete(model.generate, sources, search=search, constraints=())
-    found = [hypotheses[0] for hypotheses in answers]
-    return {
-        "output": [model.codec.as_text(one.tokens) for one in found],
-        "score": [one.raw_score for one in found],
-    }
+    texts = [model.codec.as_text(ranked[0].tokens) for ranked in answers]
+    return {"output": texts, "score": [ranked[0].raw_score for ranked in answers]}
 
 
-def _with_errors(sentences: pd.DataFrame) -> pd.DataFrame:
-    # Not in tokens: references have more rare words, and so more tokens for their length.
+def _classify_errors(sentences: pd.DataFrame) -> pd.DataFrame:
+    """Returns `sentences` with the columns `length` and `error`, which `Diagnosis` describes."""
+    # Lengths are in characters, since references have more rare words, and so more tokens.
     sentences = sentences.assign(length=sentences.output.str.len())
     best = sentences.groupby("line")["score"].transform("max").clip(lower=sentences.reference_score)
-    causes = [sentences.output == sentences.reference, sentences.score < best - _MARGIN]
+    causes = [sentences.output == sentences.reference, sentences.score < best - _TIE_MARGIN]
     return sentences.assign(error=np.select(causes, ["none", "search"], "model"))
 
 
 def _beam_summary(rows: pd.DataFrame) -> pd.Series:
+    """Returns the row of `Diagnosis.beams` for the outputs of one beam width."""
     scores = text_scores(list(rows.output), list(rows.reference))
-    return pd.Series(
-        {
-            "bleu": scores.bleu,
-            "chrf": scores.chrf,
-            "length_ratio": rows.length.sum() / rows.reference_length.sum(),
-            "empty": 100 * (rows.length == 0).mean(),
-            "search_errors": 100 * (rows.error == "search").mean(),
-            "model_errors": 100 * (rows.error == "model").mean(),
-        }
-    )
+    summary = {"bleu": scores.bleu, "chrf": scores.chrf}
+    summary["length_ratio"] = rows.length.sum() / rows.reference_length.sum()
+    summary["empty"] = 100 * (rows.length == 0).mean()
+    for cause in ("search", "model"):
+        summary[f"{cause}_errors"] = 100 * (rows.error == cause).mean()
+    return pd.Series(summary)
 
 
 def _calibration(
     model: "TextGenerator", lines: list[int], sources: Sequence[Any], targets: Sequence[Any]
 ) -> tuple[pd.DataFrame, dict[str, Reliability]]:
+    """Returns `Diagnosis.tokens` and `Diagnosis.reliability`, from teacher forcing."""
     parts, weighted = {}, Reliability.of([], [])
-    for index, pair in model.follow(sources, targets):
-        probabilities, places = np.exp(pair.scores), np.arange(len(pair.tokens))
+    for index, pair in model.teacher_force(sources, targets):
+        probabilities, steps = np.exp(pair.scores), np.arange(len(pair.tokens))
         best = probabilities.argmax(axis=1)
         weighted += Reliability.weighted(probabilities, pair.tokens)
         parts[index] = {
-            "line": np.full_like(places, lines[index]),
-            "position": places,
-            "probability": probabilities[places, pair.tokens],
-            "confidence": probabilities[places, best],
+            "line": np.full_like(steps, lines[index]),
+            "position": steps,
+            "probability": probabilities[steps, pair.tokens],
+            "confidence": probabilities[steps, best],
             "correct": best == pair.tokens,
             "ends": best == model.codec.special_ids.end,
-            "entropy": pair.focus.entropy[:, 0] if pair.focus else np.full(len(places), np.nan),
+            "entropy": pair.focus.entropy[:, 0] if pair.focus else np.full(len(steps), np.nan),
         }
     rows = [parts[index] for index in sorted(parts)]
-    tokens = pd.DataFrame({name: np.concatenate([one[name] for one in rows]) for name in rows[0]})
+    tokens = pd.DataFrame({name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
 
-    def of(some: pd.DataFrame) -> Reliability:
-        return Reliability.of(some.confidence, some.correct)
+    def curve(subset: pd.DataFrame) -> Reliability:
+        return Reliability.of(subset.confidence, subset.correct)
 
-    curves = {"all tokens": of(tokens), "end token": of(tokens[tokens.ends]), "weighted": weighted}
+    curves = {"all tokens": curve(tokens), "end token": curve(tokens[tokens.ends])}
+    curves["weighted"] = weighted
     if tokens.entropy.notna().all():
         third = np.ceil(3 * tokens.entropy.rank(method="first", pct=True))
         for number, name in enumerate(("sharp", "middling", "diffuse"), 1):
-            curves[f"{name} attention"] = of(tokens[third == number])
+            curves[f"{name} attention"] = curve(tokens[third == number])
     return tokens, curves

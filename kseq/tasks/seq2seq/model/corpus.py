@@ -1,4 +1,4 @@
-"""What `Seq2Seq.for_data` learns from the training text."""
+"""The tokenizers and settings that `Seq2Seq.for_data` derives from the training text."""
 
 import math
 from collections.abc import Sequence
@@ -15,16 +15,21 @@ from kseq.search.beam import LENGTH_SLACK
 from kseq.tasks.seq2seq.data.sentences import split_sentences
 
 FILE_SAMPLE_PAIRS = 200_000
-"""So many stand for a corpus that stays on the disk."""
+"""The size of the sample that represents a corpus which stays on the disk."""
 
-_SAMPLE_PAIRS = 50_000
+_LENGTH_SAMPLE_PAIRS = 50_000
 _LENGTH_LIMITS = (32, MAX_LENGTH)
 
 
 class Corpus:
-    """Tokenizers for pairs of text, and the settings that follow from the pairs' lengths.
+    """Learns tokenizers for pairs of text, and derives model settings from the pairs' lengths.
 
-    If the pairs are a sample, `total` is the size of the whole.
+    Args:
+        pairs: The sources and their targets.
+        kinds: A kind of tokenizer to learn, or a tokenizer; or one of these for each side.
+        vocabulary_size: See `Tokenizer.learn`.
+        min_rows: See `Tokenizer.learn`.
+        total: If `pairs` is a sample, the number of pairs in the whole corpus.
     """
 
     def __init__(
@@ -35,8 +40,8 @@ class Corpus:
         min_rows: int,
         total: int | None = None,
     ) -> None:
-        sources = _texts([source for source, _ in pairs], "source")
-        targets = _texts([target for _, target in pairs], "target")
+        sources = _tidy_texts([source for source, _ in pairs], "source")
+        targets = _tidy_texts([target for _, target in pairs], "target")
         source_kind, target_kind = kinds if isinstance(kinds, tuple | list) else (kinds, kinds)
         source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
         target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
@@ -48,24 +53,20 @@ class Corpus:
             self.source_tokenizer = tokenizer_for(sources, source_kind, vocabulary_size, min_rows)
             self.target_tokenizer = tokenizer_for(targets, target_kind, vocabulary_size, min_rows)
 
-        stride = math.ceil(len(pairs) / _SAMPLE_PAIRS)
-        self._source_lengths = [
-            len(self.source_tokenizer.encode(text)) for text in sources[::stride]
-        ]
-        self._target_lengths = [
-            len(self.target_tokenizer.encode(text)) for text in targets[::stride]
-        ]
-        self._pairs = total or len(pairs)
-        # A network that has hardly seen such sources would answer them with invented words.
+        stride = math.ceil(len(pairs) / _LENGTH_SAMPLE_PAIRS)
+        self._source_lengths = list(map(len, map(self.source_tokenizer.encode, sources[::stride])))
+        self._target_lengths = list(map(len, map(self.target_tokenizer.encode, targets[::stride])))
+        self._num_pairs = total or len(pairs)
+        # A network that has hardly seen wordless sources would answer them with invented words.
         wordless = sum(is_wordless(text) for text in sources if text.strip())
         self._copy_wordless = wordless <= len(sources) / 100
-        # One that has hardly seen paragraphs would answer only their first sentence.
+        # A network that has hardly seen paragraphs would answer only their first sentence.
         paragraphs = [len(split_sentences(text)) > 1 for text in sources[::stride]]
-        self._split_sentences = bool(
-            self.source_tokenizer.kind != "character" and np.mean(paragraphs) <= 0.05
-        )
+        rare_paragraphs = bool(np.mean(paragraphs) <= 0.05)
+        self._split_sentences = rare_paragraphs and self.source_tokenizer.kind != "character"
 
     def model_arguments(self) -> dict[str, Any]:
+        """Returns the arguments of `Seq2Seq` that suit the pairs."""
         return {
             "source_tokenizer": self.source_tokenizer,
             "target_tokenizer": self.target_tokenizer,
@@ -77,17 +78,18 @@ class Corpus:
         }
 
     def _length_ratio(self) -> float:
-        """Enough for all but one target in a thousand. Both sides count their end token."""
+        """Returns the target-to-source length ratio that 99.9% of pairs fit, with end tokens."""
         targets, sources = np.add(self._target_lengths, 1), np.add(self._source_lengths, 1)
         ratio = np.quantile((targets - LENGTH_SLACK) / sources, 0.999)
         return float(np.clip(math.ceil(10 * ratio) / 10, 0.1, _LENGTH_LIMITS[1]))
 
     def dropout(self, units: int) -> float:
-        """More dropout for a wider model, and less for more examples."""
-        return 0.3 if self._pairs < 400 * units else 0.1
+        """Returns a dropout rate, which is higher for a wider model and for fewer pairs."""
+        return 0.3 if self._num_pairs < 400 * units else 0.1
 
 
-def _texts(items: Sequence[Item], side: str) -> list[str]:
+def _tidy_texts(items: Sequence[Item], side: str) -> list[str]:
+    """Returns the tidied text of each item. Raises `ValueError` if one is not text."""
     for line, item in enumerate(items, 1):
         if not isinstance(item, str):
             raise ValueError(
@@ -98,6 +100,9 @@ def _texts(items: Sequence[Item], side: str) -> list[str]:
 
 
 def _length_limit(lengths: Sequence[int]) -> int:
-    """Well above the usual lengths, but not set by a stray line. It also ends a runaway output."""
-    wanted = 16 * math.ceil(1.75 * (np.quantile(lengths, 0.999) + 1) / 16)
-    return int(np.clip(wanted, *_LENGTH_LIMITS))
+    """Returns a limit well above the usual `lengths`, which a stray long line does not raise.
+
+    The limit also ends a runaway output.
+    """
+    limit = 16 * math.ceil(1.75 * (np.quantile(lengths, 0.999) + 1) / 16)
+    return int(np.clip(limit, *_LENGTH_LIMITS))

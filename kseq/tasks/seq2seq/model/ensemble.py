@@ -1,4 +1,4 @@
-"""Several models that write one output together."""
+"""An ensemble of `Seq2Seq` models that write one output together."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,12 +18,15 @@ from kseq.training import Schedule
 
 @keras.saving.register_keras_serializable("kseq")
 class Ensemble(TextGenerator):
-    """Averages its members' probabilities at each step. It predicts, saves and exports as they do.
+    """Averages the probabilities of several `Seq2Seq` models at each step of a search.
+
+    It predicts, saves and exports as they do.
 
     Args:
         members: Trained models of one vocabulary, with any networks. It keeps copies of them,
-            each with its calibration. Limits, search and attention are the first's.
-        search, **kwargs: As for `Seq2Seq`. The `constraints` are by default all the members'.
+            each with its calibration. Limits, search and attention are the first member's.
+        search: The search that `predict` and export use by default, if not the first member's.
+        **kwargs: As for `Seq2Seq`. The `constraints` are by default those of all the members.
 
     >>> first = Seq2Seq.for_data(["one two"], ["eins zwei"], architecture="gru")
     >>> second = Seq2Seq.for_data(["one two"], ["eins zwei"], architecture="lstm")
@@ -32,49 +35,50 @@ class Ensemble(TextGenerator):
     """
 
     saved_parts = ("members", "search")
-    is_global = False
 
     def __init__(
         self, members: Sequence[Seq2Seq], *, search: Search | None = None, **kwargs: Any
     ) -> None:
-        _check(members)
+        _check_members(members)
         rules = dict.fromkeys(rule for member in members for rule in member.constraints)
         kwargs.setdefault("constraints", list(rules))
         super().__init__(**kwargs)
-        self.members = [_bare_copy(member) for member in members]
+        self.members = [_inference_copy(member) for member in members]
         self.codec, self.search = members[0].codec, search or members[0].search
         self.ensure_built()
 
     @property
-    def is_calibrated(self) -> bool:  # type: ignore[override]
+    def is_calibrated(self) -> bool:
         return all(member.is_calibrated for member in self.members)
 
     def build(self, input_shape: Shape | None = None) -> None:
-        """The members are built."""
+        """Does nothing, because the members are already built."""
 
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
-        return log_mean_exp([log_softmax(member(inputs)) for member in self._members()])
+        return log_mean_exp([log_softmax(member(inputs)) for member in self._synced_members()])
 
     def scorer(self, source: Tensor) -> Scorer:
-        return ensemble_scorer([member.scorer(source) for member in self._members()])
+        return ensemble_scorer([member.scorer(source) for member in self._synced_members()])
 
     def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
-        return log_mean_exp([member.step_scores(inputs, expected) for member in self._members()])
+        members = self._synced_members()
+        return log_mean_exp([member.step_scores(inputs, expected) for member in members])
 
     def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
-        return self._members()[0].attention_along(source, expected)
+        return self._synced_members()[0].attention_along(source, expected)
 
-    def _members(self) -> list[Seq2Seq]:
+    def _synced_members(self) -> list[Seq2Seq]:
+        """Returns the members, after giving each the ensemble's current `max_target_length`."""
         for member in self.members:
             member.codec = replace(member.codec, max_target_length=self.max_target_length)
         return list(self.members)
 
-    def _graph_settings(self) -> Any:
-        return super()._graph_settings(), [
-            (one.calibrator, one.corrections) for one in self.members
-        ]
+    def _graph_settings(self) -> object:
+        settings = [(member.calibrator, member.corrections) for member in self.members]
+        return super()._graph_settings(), settings
 
     def fit(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raises `ValueError`, because an ensemble's members are trained separately."""
         raise ValueError("An ensemble does not train. Train its members apart, then join them.")
 
     def default_schedule(self) -> Schedule:
@@ -87,14 +91,15 @@ class Ensemble(TextGenerator):
         return model
 
 
-def _check(members: Sequence[Seq2Seq]) -> None:
+def _check_members(members: Sequence[Seq2Seq]) -> None:
+    """Raises `ValueError` unless the probabilities of `members` can be averaged."""
     if len(members) < 2 or not all(isinstance(member, Seq2Seq) for member in members):
         raise ValueError("An ensemble needs a list of at least two Seq2Seq models.")
 
-    def vocabulary(codec: Codec) -> Any:
+    def vocabulary(codec: Codec) -> object:
         tokenizers = codec.source_tokenizer, codec.target_tokenizer
         sizes = codec.source_vocabulary_size, codec.target_vocabulary_size
-        pieces = [one and one.vocabulary() for one in tokenizers]
+        pieces = [tokenizer and tokenizer.vocabulary() for tokenizer in tokenizers]
         return pieces, sizes, codec.special_ids, codec.source_prefix
 
     for number, member in enumerate(members, 1):
@@ -110,11 +115,12 @@ def _check(members: Sequence[Seq2Seq]) -> None:
             )
 
 
-def _bare_copy(member: Seq2Seq) -> Seq2Seq:
-    """Without the optimizer and the objective, whose weights come last."""
+def _inference_copy(member: Seq2Seq) -> Seq2Seq:
+    """Returns a copy of `member` without its optimizer and objective, whose weights come last."""
     member.ensure_built()
     copy = type(member).from_config(member.get_config())
     copy.ensure_built()
-    for weight, own in zip(copy.weights, member.weights, strict=False):
-        weight.assign(own)  # `set_weights` would drop the calibrator, which suits these weights.
+    # `set_weights` would drop the calibrator, which suits these weights.
+    for weight, original in zip(copy.weights, member.weights, strict=False):
+        weight.assign(original)
     return copy

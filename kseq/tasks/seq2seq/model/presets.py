@@ -1,20 +1,9 @@
 """The named architectures and sizes of `Seq2Seq.for_data`."""
 
+from kseq import networks
 from kseq.layers import TransformerStyle
 from kseq.layers.types import Config
 from kseq.models.presets import RECURRENT_SIZES, TRANSFORMER_SIZES, Size
-from kseq.networks import (
-    ConvDecoder,
-    ConvEncoder,
-    Decoder,
-    Encoder,
-    GnmtDecoder,
-    GnmtEncoder,
-    RecurrentDecoder,
-    RecurrentEncoder,
-    TransformerDecoder,
-    TransformerEncoder,
-)
 
 GNMT_SIZES = {
     "tiny": Size(128, 2, 2),
@@ -37,16 +26,17 @@ ARCHITECTURES = {
 
 
 def check_options(architecture: str, attention: str | None, dilated: bool, experts: int) -> None:
-    for name, is_given, takers in [
+    """Raises `ValueError` if an option is given that `architecture` does not take."""
+    for name, is_given, names in [
         ("attention", attention != "luong", ("lstm", "gru", "rnn")),
         ("dilated", dilated, ("convs2s",)),
         ("experts", experts != 1, ("transformer",)),
     ]:
-        if is_given and architecture not in takers:
-            raise ValueError(f"{name} is a choice for {', '.join(takers)}; not for {architecture}.")
+        if is_given and architecture not in names:
+            raise ValueError(f"{name} is a choice for {', '.join(names)}; not for {architecture}.")
 
 
-def networks(
+def build_networks(
     architecture: str,
     size: Size,
     vocabulary_size: int,
@@ -54,21 +44,19 @@ def networks(
     attention: str | None = "luong",
     dilated: bool = False,
     experts: int = 1,
-) -> tuple[Encoder, Decoder]:
-    reads = (size.units, size.encoder_layers)
-    writes = (vocabulary_size, size.units, size.decoder_layers)
+) -> tuple[networks.Encoder, networks.Decoder]:
+    """Builds the encoder and the decoder of a named architecture."""
+    encoding = (size.units, size.encoder_layers)
+    decoding = (vocabulary_size, size.units, size.decoder_layers)
     if architecture == "transformer":
         blocks: Config = {"num_heads": size.num_heads, "hidden_units": size.hidden_units}
         blocks |= {"dropout": dropout, "style": TransformerStyle(experts=experts)}
-        return TransformerEncoder(*reads, **blocks), TransformerDecoder(*writes, **blocks)
+        encoder: networks.Encoder = networks.TransformerEncoder(*encoding, **blocks)
+        return encoder, networks.TransformerDecoder(*decoding, **blocks)
     if architecture == "gnmt":
-        return GnmtEncoder(*reads, dropout), GnmtDecoder(*writes, dropout)
+        return networks.GnmtEncoder(*encoding, dropout), networks.GnmtDecoder(*decoding, dropout)
     if architecture == "convs2s":
-        return (
-            ConvEncoder(*reads, dilated=dilated, dropout=dropout),
-            ConvDecoder(*writes, dilated=dilated, dropout=dropout),
-        )
-    return (
-        RecurrentEncoder(*reads, architecture, dropout=dropout),
-        RecurrentDecoder(*writes, architecture, attention, dropout=dropout),
-    )
+        encoder = networks.ConvEncoder(*encoding, dilated=dilated, dropout=dropout)
+        return encoder, networks.ConvDecoder(*decoding, dilated=dilated, dropout=dropout)
+    encoder = networks.RecurrentEncoder(*encoding, architecture, dropout=dropout)
+    return encoder, networks.RecurrentDecoder(*decoding, architecture, attention, dropout=dropout)

@@ -1,9 +1,10 @@
-"""The encoder-decoder model."""
+"""The encoder-decoder model, `Seq2Seq`."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any, Self
 
 import keras
@@ -13,13 +14,14 @@ from keras import ops
 from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import AttentionSummary
 from kseq.calibration.fitting import fit_calibrator
-from kseq.data.batching.feeds import Batching, skipped_for
-from kseq.data.inputs import Item, as_pairs
+from kseq.data.batching.feeds import Arrays, Batching, skipped_for
+from kseq.data.inputs import Item, as_pairs, is_wordless
 from kseq.data.pairs.files import PairFiles
 from kseq.data.privacy import MIN_ROWS
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.layers import GlobalScores, Memory, TokenEmbedding
+from kseq.layers.memory import check_similarity
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.corrections import renewing_corrections
 from kseq.models.decoding import attention_along
@@ -27,17 +29,18 @@ from kseq.models.presets import named_size
 from kseq.models.shortlist import Candidates
 from kseq.networks import Decoder, Encoder
 from kseq.objectives import GlobalLikelihood, Objective
+from kseq.objectives.sequence import gather_tokens
 from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.model import presets, recalling
+from kseq.tasks.seq2seq.model import correction_memory, presets
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, Corpus
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
 
-FEWEST_HELD_OUT = 100
-"""Pairs to calibrate on. With fewer, chance moves a fit about as much as most models are off."""
+MIN_CALIBRATION_PAIRS = 100
+"""With fewer pairs, a calibrator's sampling error is about as large as most models' own error."""
 
 _METHODS: dict[str, type[Calibrator]] = {"temperature": Temperature, "coverage": CoverageEntropy}
 
@@ -51,27 +54,32 @@ class Seq2Seq(TextGenerator):
     time)`, and returns logits `(batch, time, vocabulary)`; `preprocess` makes such inputs.
 
     Args:
-        encoder: Reads the source's vectors.
-        decoder: Writes the target.
-        source_tokenizer, target_tokenizer: Of kseq or keras-nlp; see `kseq.data.as_tokenizer`. If
-            they have one vocabulary, the source uses the decoder's embedding.
+        encoder: The network that reads the source's embeddings.
+        decoder: The network that writes the target.
+        source_tokenizer: A tokenizer of kseq or keras-nlp (see `kseq.data.as_tokenizer`), or None
+            if sources are ids.
+        target_tokenizer: The same for targets. If both tokenizers have one vocabulary, the source
+            uses the decoder's embedding.
         source_vocabulary_size: Gives the source an embedding of its own. Without
             tokenizers, leave it out only if both sides have the same ids.
-        special_ids: For data of ids. The pad id serves both sides.
-        max_source_length, max_target_length: The model's limits, in tokens.
+        special_ids: The pad, start and end ids, for data of ids. The pad id serves both sides.
+        max_source_length: The most tokens in a source.
+        max_target_length: The most tokens in a target.
         copy_wordless: Whether text with no letter or digit, such as "-", is its own output.
-        source_prefix: Is put before each text source, such as the name of a task.
-        translation_prefixes: Those with which a source may choose its own language.
+        source_prefix: Text that is put before each text source, such as the name of a task.
+        translation_prefixes: The prefixes with which a source may choose its target language.
         split_sentences: Whether `predict` and `generate` take a text one sentence at a time.
             None does so only under one of `translation_prefixes`.
-        search: What `predict` and export use by default; `Beam()` if None.
+        search: The search that `predict` and export use by default; `Beam()` if None.
         shortlist: If given, search and `score` know only these target ids and the source's own,
             which is faster. See `learn_shortlist`.
         constraints: Rules for every output, such as `[kseq.search.NoRepeats(3)]`.
+        **kwargs: Arguments of `keras.Model`, such as `name`.
 
     Attributes:
-        calibrator: What `calibrate` fitted, or None.
-        corrections: The `kseq.layers.Memory` that `remember` wrote. None forgets them.
+        calibrator: The calibrator that `calibrate` fitted, or None.
+        corrections: The `kseq.layers.Memory` that `remember` wrote. Set it to None to forget them.
+        codec: Converts text to checked ids, and ids to text.
 
     >>> sources, targets = ["A dog runs.", "A cat runs."], ["Ein Hund rennt.", "Eine Katze rennt."]
     >>> model = Seq2Seq.for_data(sources, targets, architecture="gru")
@@ -81,17 +89,6 @@ class Seq2Seq(TextGenerator):
     """
 
     saved_parts = ("encoder", "decoder", "search", "calibrator", "corrections", "is_global")
-
-    @property
-    def shortlist(self) -> list[int] | None:
-        return None if self._shortlist is None else list(self._shortlist.tolist())
-
-    @shortlist.setter
-    def shortlist(self, ids: Sequence[int] | None) -> None:
-        if ids is not None and not len(ids):
-            raise ValueError("A shortlist cannot be empty. None gives the whole vocabulary.")
-        # As an array, because Keras would search a list for layers on every call.
-        self._shortlist = None if ids is None else np.array(ids, "int32")
 
     def __init__(
         self,
@@ -117,10 +114,8 @@ class Seq2Seq(TextGenerator):
         self.decoder = decoder
         self.search = search or Beam()
         self.shortlist = shortlist
-        source_tokenizer, target_tokenizer = (
-            None if one is None else as_tokenizer(one)
-            for one in (source_tokenizer, target_tokenizer)
-        )
+        source_tokenizer = None if source_tokenizer is None else as_tokenizer(source_tokenizer)
+        target_tokenizer = None if target_tokenizer is None else as_tokenizer(target_tokenizer)
         tokenizer = target_tokenizer or source_tokenizer
         target_pieces = target_tokenizer and target_tokenizer.vocabulary()
         if source_tokenizer and source_tokenizer.vocabulary() != target_pieces:
@@ -164,21 +159,26 @@ class Seq2Seq(TextGenerator):
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "Seq2Seq":
-        """An untrained model whose vocabulary, limits and dropout suit these pairs of text.
+        """Builds an untrained model whose vocabulary, limits and dropout suit these pairs of text.
 
         Args:
-            sources, targets: Or in `sources` alone a dataset, or `PairFiles`, of which a sample is
-                read.
+            sources: The source texts. It may instead be a dataset of pairs, or `PairFiles`, of
+                which a sample is read.
+            targets: The target texts, or None if `sources` holds both sides.
             architecture: "transformer", "lstm", "gru", "rnn", "gnmt" or "convs2s".
             size: "tiny", "small", "base" or "big".
             attention: For "lstm", "gru" and "rnn": "luong", "bahdanau" or None.
             dilated: For "convs2s": whether its convolutions are dilated, as ByteNet's are.
-            experts: For "transformer": the experts in each feed-forward layer.
-            tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of
-                kseq or keras-nlp; or a pair of these. Two sides of one kind share a vocabulary.
-            vocabulary_size, min_rows: See `Tokenizer.learn`. A pair is one row.
-            dropout: By default it is higher for less text.
-            **kwargs: For the constructor, such as `max_source_length`.
+            experts: For "transformer": the number of experts in each feed-forward layer.
+            tokenizer: "subword", "word", "character" or "auto" to learn one, or a tokenizer of kseq
+                or keras-nlp; or a pair of these. Two sides of one kind share a vocabulary.
+            vocabulary_size: The most tokens in a learnt vocabulary. See `Tokenizer.learn`.
+            min_rows: The fewest pairs in which a token must occur. See `Tokenizer.learn`.
+            dropout: The dropout rate. By default it is higher for less text.
+            **kwargs: Arguments of the constructor, such as `max_source_length`.
+
+        Returns:
+            The model, with its weights built.
         """
         shape = named_size(architecture, size, presets.ARCHITECTURES)
         presets.check_options(architecture, attention, dilated, experts)
@@ -190,14 +190,10 @@ class Seq2Seq(TextGenerator):
             corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, min_rows, sample.total)
         else:
             raise ValueError("PairFiles has both sources and targets. Name the other arguments.")
-        encoder, decoder = presets.networks(
-            architecture,
-            shape,
-            corpus.target_tokenizer.vocabulary_size,
-            corpus.dropout(shape.units) if dropout is None else dropout,
-            attention,
-            dilated,
-            experts,
+        target_size = corpus.target_tokenizer.vocabulary_size
+        dropout = corpus.dropout(shape.units) if dropout is None else dropout
+        encoder, decoder = presets.build_networks(
+            architecture, shape, target_size, dropout, attention, dilated, experts
         )
         model = cls(encoder, decoder, **{**corpus.model_arguments(), **kwargs})
         model.ensure_built()
@@ -206,53 +202,72 @@ class Seq2Seq(TextGenerator):
     def build(self, input_shape: Shape | None = None) -> None:
         if self.source_embedding is not None:
             self.source_embedding.build((None, None))
-        memory = self.encoder(
-            keras.KerasTensor((None, None, self.decoder.units)),
-            mask=keras.KerasTensor((None, None), "bool"),
-        )
+        vectors = keras.KerasTensor((None, None, self.decoder.units))
+        memory = self.encoder(vectors, mask=keras.KerasTensor((None, None), "bool"))
         self._build_decoder(memory.shape)
 
-    def encode(self, source: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
-        """The memory of padded ids `(batch, time)`, and its mask."""
+    def embed_source(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the embeddings of padded ids, shape `(batch, time, units)`, and their mask."""
         mask = ops.not_equal(source, self.codec.special_ids.pad)
-        vectors = (self.source_embedding or self.decoder.embedding)(source)
+        return (self.source_embedding or self.decoder.embedding)(source), mask
+
+    def encode(self, source: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        """Runs the encoder on a batch of sources.
+
+        Args:
+            source: Padded ids, shape `(batch, time)`.
+            training: Whether to apply dropout.
+
+        Returns:
+            The memory that the decoder reads, `(batch, steps, units)`, and its mask, `(batch,
+                steps)`.
+        """
+        vectors, mask = self.embed_source(source)
         memory = self.encoder(vectors, mask=mask, training=training)
         return memory, self.encoder.compute_mask(vectors, mask)
 
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
-        source, given = inputs
+        source, decoder_ids = inputs
         memory, memory_mask = self.encode(source, training)
-        return self.decoder(given, memory, memory_mask=memory_mask, training=training)
+        return self.decoder(decoder_ids, memory, memory_mask=memory_mask, training=training)
 
     def network_scorer(self, memory: Tensor, memory_mask: Tensor, **options: Any) -> Scorer:
         """Returns the scorer of the decoder as it is trained: global or not, but uncalibrated."""
-        return super().network_scorer(
-            memory, memory_mask, global_scores=self.global_scores, **options
-        )
+        options["global_scores"] = self.global_scores
+        return super().network_scorer(memory, memory_mask, **options)
 
     def scorer(self, source: Tensor) -> Scorer:
-        candidates, amend = self._candidates(source), recalling.amending(self, source)
-        scorer = self.network_scorer(
-            *self.encode(source),
-            candidates=candidates,
-            amend=amend,
-        )
+        """Encodes a batch of sources, and returns the step function and state that a search needs.
+
+        Args:
+            source: Padded ids, shape `(batch, time)`.
+
+        Returns:
+            A `Scorer` that applies the model's shortlist, corrections and calibration.
+        """
+        candidates, amend = self._candidates(source), None
+        if self.corrections is not None:
+            summary = correction_memory.summarize_source(*self.embed_source(source))
+            amend = partial(correction_memory.correct_step, self.corrections, summary)
+        scorer = self.network_scorer(*self.encode(source), candidates=candidates, amend=amend)
         return self.calibrator(scorer) if self.calibrator else scorer
 
     def checked_settings(self, *settings: Any) -> tuple[Search, tuple[Constraint, ...]]:
         if type(self).call is not Seq2Seq.call and type(self).scorer is Seq2Seq.scorer:
-            self._refuse_a_call_that_search_would_miss()
+            self._check_overridden_call()
         return super().checked_settings(*settings)
 
-    def _refuse_a_call_that_search_would_miss(self) -> None:
-        """Search steps through the decoder, so it would run another model than was trained."""
+    def _check_overridden_call(self) -> None:
+        """Raises `ValueError` if a subclass's `call` changes the scores.
+
+        A search steps through the decoder and never runs `call`, so it would use another model than
+        the one that was trained.
+        """
         self.ensure_built()
         sizes = self.codec.source_vocabulary_size, self.codec.target_vocabulary_size
         inputs = tuple(ops.array([[size - 1, size // 2]], "int32") for size in sizes)
-        own, searched = (
-            log_softmax(call(self, inputs)) for call in (type(self).call, Seq2Seq.call)
-        )
-        if ops.max(ops.abs(own - searched)) > 1e-3:
+        overridden, searched = type(self).call(self, inputs), Seq2Seq.call(self, inputs)
+        if ops.max(ops.abs(log_softmax(overridden) - log_softmax(searched))) > 1e-3:
             raise ValueError(
                 f"{type(self).__name__}.call changes the scores, but a search never runs it. Make "
                 "that change in encode, in the decoder or in scorer too, or only while training."
@@ -261,40 +276,59 @@ class Seq2Seq(TextGenerator):
     def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
         logits, candidates = self(inputs), self._candidates(inputs[0])
         logits = candidates.restrict(logits) if candidates else logits
-        scores, focus = log_softmax(logits), None
+        scores, summary = log_softmax(logits), None
         if self.is_global:
             return self.global_scores.score_tokens(logits, scores)
         if self.corrections:
-            queries = recalling.queries_along(self, inputs[0], expected)
-            scores = self.corrections.correct_scores(scores, queries)
+            scores = self.corrections.correct_scores(scores, self._queries(inputs[0], expected))
         if not self.calibrator:
             return scores
         if self.calibrator.attends:
             _, mask = self.encode(inputs[0])
-            focus = AttentionSummary.of_outputs(self.attention_along(inputs[0], expected), mask)
-        return self.calibrator.calibrate(scores, self.codec.special_ids.end, focus)
+            summary = AttentionSummary.of_outputs(self.attention_along(inputs[0], expected), mask)
+        return self.calibrator.calibrate(scores, self.codec.special_ids.end, summary)
 
     def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
         return attention_along(self.network_scorer(*self.encode(source)), expected)
 
     @property
-    def is_global(self) -> bool:  # type: ignore[override]
+    def shortlist(self) -> list[int] | None:
+        """The target ids to which search and `score` are limited, or None for all ids."""
+        return None if self._shortlist is None else list(self._shortlist.tolist())
+
+    @shortlist.setter
+    def shortlist(self, ids: Sequence[int] | None) -> None:
+        if ids is not None and not len(ids):
+            raise ValueError("A shortlist cannot be empty. None gives the whole vocabulary.")
+        # It is stored as an array, because Keras would search a list for layers on every call.
+        self._shortlist = None if ids is None else np.array(ids, "int32")
+
+    @property
+    def is_global(self) -> bool:
         return self.global_scores is not None
 
     @property
-    def is_calibrated(self) -> bool:  # type: ignore[override]
+    def is_calibrated(self) -> bool:
         return self.calibrator is not None
 
     def calibrate(
         self, sources: Iterable[Item], targets: Iterable[Item], method: str | None = None
     ) -> Calibrator:
-        """Make the probabilities true on held-out pairs, and give each output a `confidence`.
+        """Calibrates the probabilities on held-out pairs, so that each output has a `confidence`.
 
         Search, `score` and export then use the new probabilities. No weight changes.
 
         Args:
-            method: "coverage" or "temperature"; see `kseq.calibration`. By default the first, if
-                the decoder attends.
+            sources: Sources that the model was not trained on.
+            targets: The target of each source.
+            method: "coverage" or "temperature"; see `kseq.calibration`. The default is "coverage"
+                if the decoder has attention.
+
+        Returns:
+            The fitted calibrator, which is also stored in `calibrator`.
+
+        Raises:
+            ValueError: If there are under 100 distinct pairs, or the model is globally normalised.
         """
         method = method or ("coverage" if self.decoder.attends else "temperature")
         if method not in _METHODS:
@@ -304,57 +338,92 @@ class Seq2Seq(TextGenerator):
         if self.is_global:
             raise ValueError("A globally normalised model has no token probabilities to calibrate.")
         pairs = list(self.codec.usable_pairs(as_pairs(sources, targets), skipped_for("validation")))
-        if (count := len({repr(pair) for pair in pairs})) < FEWEST_HELD_OUT:
+        if (count := len({repr(pair) for pair in pairs})) < MIN_CALIBRATION_PAIRS:
             raise ValueError(
                 f"{count} distinct pairs are too few to calibrate on: the fit would follow chance. "
-                f"Give at least {FEWEST_HELD_OUT} that the model was not trained on."
+                f"Give at least {MIN_CALIBRATION_PAIRS} that the model was not trained on."
             )
-        before, self.calibrator = self.calibrator, None
+        calibrator, self.calibrator = self.calibrator, None
         try:
-            followed = (pair for _, pair in self.follow(*zip(*pairs, strict=True)))
-            before = fit_calibrator(_METHODS[method], followed, self.codec.special_ids.end)
-            return before
+            forced = (pair for _, pair in self.teacher_force(*zip(*pairs, strict=True)))
+            calibrator = fit_calibrator(_METHODS[method], forced, self.codec.special_ids.end)
+            return calibrator
         finally:
-            self.calibrator = before
+            self.calibrator = calibrator  # The old one, if fitting failed.
 
     def remember(self, source: Item, target: Item, similarity: float | None = None) -> None:
-        """From now on, answer the sentence `source` with `target`. No weight changes.
+        """Stores a correction, so that the model answers `source` with `target` from now on.
+
+        No weight changes.
 
         Args:
-            similarity: If given, a token of `target` to which the model gave under 5%,
-                such as a rare word's, is also written in other outputs: wherever the decoder's
-                features have this cosine with its features here.
+            source: One sentence.
+            target: The output that it should have.
+            similarity: If given, a token of `target` to which the model gave under 5%, such as a
+                rare word's, is also written in other outputs: wherever the decoder's features have
+                at least this cosine similarity with its features here.
+
+        Raises:
+            ValueError: If the model has a shortlist, or is globally normalised.
         """
-        memory = recalling.with_correction(self, source, target, similarity)
+        check_similarity(similarity)
+        if self.is_global or self.shortlist:
+            raise ValueError(
+                "Corrections need the probabilities of all tokens, which this model lacks."
+            )
+        (sentences,) = self.codec.encode_sentences([source])
+        is_copied = self.copy_wordless and isinstance(source, str) and is_wordless(source)
+        if len(sentences) != 1 or is_copied:
+            raise ValueError("A correction's source is one sentence, with a word in it.")
+
+        def queries_and_scores(batch: Arrays) -> tuple[Tensor, Tensor]:
+            inputs, expected = batch
+            queries = self._queries(inputs[0], expected)
+            return queries, gather_tokens(log_softmax(self(inputs)), expected)
+
+        batch = self.preprocess(sentences, [target])
+        graph = self._graph("queries", queries_and_scores, settings=self.max_target_length)
+        queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
+        memory = self.corrections or Memory.empty(queries.shape[1])
+        memory = correction_memory.with_correction(memory, queries, scores, tokens, similarity)
         self.corrections = memory.with_case(source, target, similarity)
+
+    def _queries(self, source: Tensor, expected: Tensor) -> Tensor:
+        """Returns the query to the memory of corrections at each step of `expected`."""
+        summary = correction_memory.summarize_source(*self.embed_source(source))
+        make_scorer = partial(self.network_scorer, *self.encode(source))
+        return correction_memory.queries_along(make_scorer, summary, source, expected)
 
     def learn_shortlist(
         self, outputs: Iterable[Item], size: int | None = None, *, min_rows: int = MIN_ROWS
     ) -> None:
-        """Set `shortlist` to the tokens of typical `outputs`, or to the `size` commonest.
+        """Sets `shortlist` to the tokens that occur in typical outputs.
 
         Args:
-            min_rows: A token of an imported vocabulary that fewer outputs hold is left to be spelt
-                from its characters, since the list would show that the outputs had it.
+            outputs: Typical outputs, such as the training targets.
+            size: If given, only this many of the commonest tokens are kept.
+            min_rows: A token of an imported vocabulary that occurs in fewer outputs is left to be
+                spelt from its characters, since the list would reveal that the outputs had it.
         """
         self.shortlist = self.codec.commonest_target_ids(outputs, size, min_rows)
 
     def _candidates(self, source: Tensor) -> Candidates | None:
+        """Returns the tokens that the shortlist allows for `source`, or None if all are allowed."""
         if self.shortlist is None:
             return None
         if self.corrections:
             raise ValueError("Corrections need all tokens. Drop them, or the shortlist.")
         ids, slots = self.codec.special_ids, self.max_source_length
-        listed = sorted({*self.shortlist, *astuple(ids)})
-        if listed[0] < 0 or listed[-1] >= self.decoder.vocabulary_size:
+        allowed = sorted({*self.shortlist, *astuple(ids)})
+        if allowed[0] < 0 or allowed[-1] >= self.decoder.vocabulary_size:
             raise ValueError(f"A shortlist holds ids from 0 to {self.decoder.vocabulary_size - 1}.")
         if self.source_embedding is not None:  # Its ids mean nothing in the target's vocabulary.
             source, slots = ops.full_like(source[:, :1], ids.pad), 1
-        return Candidates(self.decoder, listed, source[:, :slots], slots)
+        return Candidates(self.decoder, allowed, source[:, :slots], slots)
 
-    def _graph_settings(self) -> Any:
-        own = self.shortlist, self.calibrator, self.corrections, id(self.global_scores)
-        return super()._graph_settings(), own
+    def _graph_settings(self) -> object:
+        settings = self.shortlist, self.calibrator, self.corrections, id(self.global_scores)
+        return super()._graph_settings(), settings
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.08 / self.decoder.units**0.5)
@@ -365,6 +434,7 @@ class Seq2Seq(TextGenerator):
         return super().default_objective(loss)
 
     def _adopt(self, objective: Objective) -> None:
+        """Sets the objective, and switches between local and global scores if it asks for that."""
         if objective.is_global != self.is_global:
             if self.corrections:
                 raise ValueError(
@@ -373,13 +443,9 @@ class Seq2Seq(TextGenerator):
                 )
             self._replace_layer("global_scores", GlobalScores() if objective.is_global else None)
             beam = self.search if isinstance(self.search, Beam) else Beam()
-            self.search = replace(
-                beam,
-                length_penalty=0.0 if self.is_global else Beam().length_penalty,
-                coverage_penalty=0.0,
-                min_length=self.search.min_length,
-                max_length=self.search.max_length,
-            )
+            limits = {name: getattr(self.search, name) for name in ("min_length", "max_length")}
+            penalty = 0.0 if self.is_global else Beam().length_penalty
+            self.search = replace(beam, length_penalty=penalty, coverage_penalty=0.0, **limits)
             self._drop_calibrator()
         super()._adopt(objective)
 
@@ -404,12 +470,8 @@ class Seq2Seq(TextGenerator):
             self.calibrator = None
 
     def get_config(self) -> Config:
-        shares_embedding = self.source_embedding is None
-        return {
-            **super().get_config(),
-            "shortlist": self.shortlist,
-            "shares_embedding": shares_embedding,
-        }
+        config = {"shortlist": self.shortlist, "shares_embedding": self.source_embedding is None}
+        return super().get_config() | config
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -417,9 +479,9 @@ class Seq2Seq(TextGenerator):
         if arguments.pop("shares_embedding"):
             del arguments["source_vocabulary_size"]
         del arguments["codec"], arguments["target_vocabulary_size"]
-        learnt = [arguments.pop(name, None) for name in ("calibrator", "corrections")]
+        fitted = [arguments.pop(name, None) for name in ("calibrator", "corrections")]
         is_global = arguments.pop("is_global", False)
         model = super().from_config(arguments)
-        model.calibrator, model.corrections = keras.saving.deserialize_keras_object(learnt)
+        model.calibrator, model.corrections = keras.saving.deserialize_keras_object(fitted)
         model.global_scores = GlobalScores() if is_global else None
         return model

@@ -1,4 +1,4 @@
-"""What a model that writes sequences does once it is trained: search, score and export."""
+"""The base class of models that write text: their searching, scoring and batching."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -42,32 +42,32 @@ from kseq.tasks.seq2seq.data.packed import PackedPairs
 from kseq.tasks.seq2seq.data.shards import ShardFeed
 from kseq.training.devices import gpu_generation
 
-_SEARCH_ROWS = 64  # Hypotheses in a batch. More would wait longer for their slowest.
-_GPU_SEARCH_ROWS = 512  # A GPU's step takes about as long for these.
+_SEARCH_ROWS = 64  # Hypotheses in a batch. A larger batch waits longer for its slowest row.
+_GPU_SEARCH_ROWS = 512  # On a GPU, a step takes about as long for this many.
 
 
 def codec_setting(name: str) -> Any:
-    def change(model: Any, value: Any) -> None:
+    """Returns a property that reads the field `name` of a model's codec, and can replace it."""
+
+    def setter(model: Any, value: Any) -> None:
         model.codec = replace(model.codec, **{name: value})
 
-    return property(lambda model: getattr(model.codec, name), change)
+    return property(lambda model: getattr(model.codec, name), setter)
 
 
 class TextGenerator(ConditionalGenerator):
-    """The base of `Seq2Seq` and `Ensemble`, and of `LanguageModel`.
+    """The base class of `Seq2Seq`, `Ensemble` and `LanguageModel`.
 
     Attributes:
-        search, constraints: What `predict` and export use by default. They are saved.
-        is_global: Whether its scores are normalised over whole outputs, not at each step.
-        is_calibrated: Whether its outputs have a `confidence`.
+        search: The search that `predict` and export use by default. It is saved.
+        constraints: The constraints that they use by default. They are saved too.
+        codec: Converts text to checked ids, and ids to text.
     """
 
     task = "seq2seq"
     reads_prompts = False  # Whether a source is the start of a text, which may be blank.
 
     codec: Codec
-    is_global: bool
-    is_calibrated: bool
 
     # No weight depends on these, so you may change them at any time.
     max_source_length = codec_setting("max_source_length")
@@ -83,15 +83,26 @@ class TextGenerator(ConditionalGenerator):
         self.constraints = constraints
 
     def scorer(self, source: Tensor) -> Scorer:
-        """What a search needs to know of padded ids `(batch, time)`."""
+        """Encodes padded ids `(batch, time)`, and returns the scorer that a search needs."""
         raise NotImplementedError
 
     def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
-        """The attention of each step of `expected`, `(batch, time, source)`."""
+        """Returns the attention at each step of `expected`, shape `(batch, time, source)`."""
         raise NotImplementedError
 
     @property
+    def is_global(self) -> bool:
+        """Whether scores are normalised over whole outputs, not at each step."""
+        return False
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether outputs have a `confidence`."""
+        return False
+
+    @property
     def scores_kind(self) -> str:
+        """The kind of the model's scores: "global", "calibrated" or "local"."""
         return "global" if self.is_global else "calibrated" if self.is_calibrated else "local"
 
     def search_ids(
@@ -101,24 +112,33 @@ class TextGenerator(ConditionalGenerator):
         constraints: Sequence[Constraint] = (),
         prefixes: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """Encode and search: the one graph behind `generate` and the exported file.
+        """Encodes and searches a batch. This one graph serves `generate` and the exported file.
 
-        Returns the fields of `kseq.search.Found`, `source_length`, which is the memory's, and
-        for a calibrated model `confidence`.
+        Returns:
+            The fields of `kseq.search.Found`; `source_length`, the length of the encoder's memory;
+                and, for a calibrated model, `confidence`.
         """
-        real = ops.cast(ops.not_equal(source, self.codec.special_ids.pad), "int32")
-        keys = ops.sum(real * (source + 1) * (97 * ops.arange(ops.shape(source)[1]) + 31), axis=1)
+        mask = ops.cast(ops.not_equal(source, self.codec.special_ids.pad), "int32")
+        keys = ops.sum(mask * (source + 1) * (97 * ops.arange(ops.shape(source)[1]) + 31), axis=1)
         scorer = replace(self.scorer(source), source_keys=keys)
         for constraint in constraints:
             scorer = constraint(scorer, self.codec.encode_phrase)
-        found = search(scorer if prefixes is None else with_forced_prefixes(scorer, prefixes))
+        result = search(scorer if prefixes is None else with_forced_prefixes(scorer, prefixes))
         if scorer.token_ids:
-            found = found._replace(tokens=scorer.token_ids(found.tokens))
-        confidence = {"confidence": ops.exp(found.raw_score)} if self.is_calibrated else {}
-        return named_arrays(found, scorer) | confidence
+            result = result._replace(tokens=scorer.token_ids(result.tokens))
+        confidence = {"confidence": ops.exp(result.raw_score)} if self.is_calibrated else {}
+        return named_arrays(result, scorer) | confidence
 
     def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
-        """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
+        """Encodes pairs as one padded batch, for a call or for `train_on_batch`.
+
+        Args:
+            sources: Texts, or lists of ids.
+            targets: The target of each source.
+
+        Returns:
+            `((source ids, target ids after the start id), expected ids)`, each `(batch, time)`.
+        """
         return self.collate(self.codec.encode_pairs(sources, targets))
 
     def collate(self, examples: Sequence[Any], shape: BatchShape = None) -> Arrays:
@@ -134,9 +154,19 @@ class TextGenerator(ConditionalGenerator):
         progress: Progress | None = None,
         **options: Any,
     ) -> list[Any]:
-        """The best output for each source, with the options of `generate`: text, or else ids.
+        """Returns the best output for each source.
 
-        `verbose=1` shows Keras's progress bar.
+        Args:
+            x: The sources: texts, or lists of ids.
+            batch_size: The number of sources to search at once. The default suits the device.
+            verbose: 1 shows Keras's progress bar, unless `progress` is given.
+            strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
+                best output lacks a part. Otherwise a warning names those lines.
+            progress: A function that is called with the number of sentences done, and the total.
+            **options: Other arguments of `generate`, such as `search`.
+
+        Returns:
+            A text for each source, or a list of ids if the model has no target tokenizer.
         """
         if verbose == 1 and progress is None:
             bar = keras.utils.Progbar(None, unit_name="source")
@@ -161,17 +191,23 @@ class TextGenerator(ConditionalGenerator):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
-        """For each source its hypotheses, best first, with their scores and attention.
-
-        A blank source has one empty hypothesis.
+        """Searches for each source's best hypotheses, with their scores and attention.
 
         Args:
-            search, constraints: In place of the model's own.
+            sources: Texts, or lists of ids.
+            batch_size: The number of sources to search at once. The default suits the device.
+            search: A search to use in place of the model's own.
+            constraints: Constraints to use in place of the model's own.
             prefixes: For each source the start of its output, which may be empty.
-            typed: In place of `prefixes`: texts that may stop in the middle of a word.
-            glossary: Terms that must appear in an output whose source has them.
+            typed: Like `prefixes`, but texts that may stop in the middle of a word. Give only one
+                of the two.
+            glossary: Terms whose translations must appear in the output if the source has them.
             strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
                 best output lacks a part. Otherwise a warning names those lines.
+            progress: A function that is called with the number of sentences done, and the total.
+
+        Returns:
+            For each source its hypotheses, best first. A blank source has one empty hypothesis.
         """
         steering = Steering(prefixes, typed, glossary)
         prefixed = steering.is_used
@@ -181,19 +217,20 @@ class TextGenerator(ConditionalGenerator):
             if isinstance(search, HostSearch):
                 return search.run_on_host(run, queries, self.codec.as_text)
             graph = self._graph(
-                (search, [(type(one), vars(one)) for one in rules], prefixed),
+                (search, [(type(rule), vars(rule)) for rule in rules], prefixed),
                 lambda inputs: self.search_ids(inputs[0], search, rules, *inputs[1:]),
             )
-            most = _SEARCH_ROWS if gpu_generation() is None else _GPU_SEARCH_ROWS
-            rows = batch_size or max(1, most // getattr(search, "width", 1))
+            max_rows = _SEARCH_ROWS if gpu_generation() is None else _GPU_SEARCH_ROWS
+            rows = batch_size or max(1, max_rows // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
-        codec, banned = self.codec_under(rules), banned_texts(rules)
+        codec, banned = self.codec_for(rules), banned_texts(rules)
         limit = LengthLimit(search, self.reads_prompts, self.is_global)
         answers = answer(codec, sources, partial(run, search), progress, steering, limit, banned)
         return checked_answers(answers, strict)
 
-    def codec_under(self, constraints: Sequence[Constraint]) -> Codec:
+    def codec_for(self, constraints: Sequence[Constraint]) -> Codec:
+        """Returns the codec, without splitting or copying if a constraint spans a whole output."""
         if any(constraint.whole_output for constraint in constraints):
             return replace(self.codec, split_sentences=False, copy_wordless=False)
         return self.codec
@@ -201,33 +238,38 @@ class TextGenerator(ConditionalGenerator):
     def checked_settings(
         self, search: Search | None, constraints: Sequence[Constraint] | None, prefixed: bool
     ) -> tuple[Search, tuple[Constraint, ...]]:
+        """Returns the search and constraints to use, by default the model's. Raises if unfit."""
         search = self.checked_search(search)
         if self.is_global:
             search.check_global()
-        given = self.constraints if constraints is None else constraints
-        if not (isinstance(given, Sequence) and all(isinstance(one, Constraint) for one in given)):
-            raise TypeError(f"constraints is a list such as [NoRepeats(3)], not {given!r:.60}.")
-        if (given or prefixed) and getattr(self, "shortlist", None):
+        rules = self.constraints if constraints is None else constraints
+        if not isinstance(rules, Sequence) or not all(isinstance(x, Constraint) for x in rules):
+            raise TypeError(f"constraints is a list such as [NoRepeats(3)], not {rules!r:.60}.")
+        if (rules or prefixed) and getattr(self, "shortlist", None):
             raise ValueError("Constraints and prefixes need all tokens. Drop the shortlist.")
-        for constraint in given:  # Here, so that a mistake is not reported from inside a trace.
+        for constraint in rules:  # Checked now, so that no error comes from a trace.
             for phrase in constraint.phrases:
                 self.codec.encode_phrase(phrase)
-        if self.is_global and (prefixed or any(one.whole_output for one in given)):
-            # The source's length would limit outputs that the user has asked for.
+        if self.is_global and (prefixed or any(rule.whole_output for rule in rules)):
+            # A limit that follows the source's length could cut outputs that the user asked for.
             search = replace(search, length_ratio=None) if isinstance(search, Beam) else search
-        return search, tuple(given)
+        return search, tuple(rules)
 
     def score(
         self, sources: Iterable[Item], targets: Iterable[Item], *, strict: bool = True
     ) -> np.ndarray:
-        """The log-probability of each target, with its end token, given its source.
-
-        It is `-inf` for a target that the shortlist cannot spell. A global model's scores lack
-        the normaliser, so they compare only the targets of one source.
+        """Returns the log-probability of each target, with its end token, given its source.
 
         Args:
-            strict: Whether to raise `IncompleteError` if an imported vocabulary cannot spell a
-                part of a pair, whose score then says nothing of that part.
+            sources: Texts, or lists of ids.
+            targets: The target of each source.
+            strict: Whether to raise `IncompleteError` if an imported vocabulary cannot spell a part
+                of a pair, whose score then says nothing of that part.
+
+        Returns:
+            The scores, shape `(pairs,)`, with `-inf` for a target that the shortlist cannot spell.
+            A global model's scores lack the normaliser, so they compare only the targets of
+            one source.
         """
         sources, targets = as_items(sources, "sources"), as_items(targets, "targets")
         totals = [scores.sum() for scores in self.token_scores(sources, targets)]
@@ -239,15 +281,23 @@ class TextGenerator(ConditionalGenerator):
         return require_complete(np.array(totals, "float32"), unanswered(errors), strict)
 
     def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
-        """The terms of `score`: for each pair, one for each target token and the end token."""
+        """Returns the score of each target token. Their sum is the pair's `score`.
+
+        Args:
+            sources: Texts, or lists of ids.
+            targets: The target of each source.
+
+        Returns:
+            For each pair an array with one score for each target token, and one for the end token.
+        """
         return self.score_examples(self.codec.encode_pairs(sources, targets))
 
-    def follow(
+    def teacher_force(
         self, sources: Iterable[Item], targets: Iterable[Item]
     ) -> Iterator[tuple[int, TeacherForcedPair]]:
-        """Each pair's place and all that the model predicts along its target, in any order."""
+        """Yields each pair's index and the model's predictions along its target, in any order."""
 
-        def along(batch: Arrays) -> dict[str, Tensor]:
+        def outputs_along(batch: Arrays) -> dict[str, Tensor]:
             (source, _), expected = batch
             scorer, arrays = self.scorer(source), {"scores": self.step_scores(*batch)}
             if scorer.attends:
@@ -256,16 +306,17 @@ class TextGenerator(ConditionalGenerator):
                 arrays |= AttentionSummary.of_outputs(weights, mask)._asdict()
             return arrays
 
-        graph, pairs = self._graph("follow", along), self.codec.encode_pairs(sources, targets)
+        pairs = self.codec.encode_pairs(sources, targets)
+        graph = self._graph("teacher_force", outputs_along)
         for index, row in run_in_batches(graph, pairs, self.collate, lengths=self.example_lengths):
             tokens = np.array([*pairs[index][1], self.special_ids.end])
-            time, attention, focus = len(tokens), None, None
+            time, attention, summary = len(tokens), None, None
             if "attention" in row:
                 attention = row["attention"][:time, row["mask"]]
-                focus = AttentionSummary(row["coverage"][:time], row["entropy"][:time])
-            yield index, TeacherForcedPair(tokens, row["scores"][:time], attention, focus)
+                summary = AttentionSummary(row["coverage"][:time], row["entropy"][:time])
+            yield index, TeacherForcedPair(tokens, row["scores"][:time], attention, summary)
 
-    def _graph_settings(self) -> Any:
+    def _graph_settings(self) -> object:
         return self.max_source_length, self.max_target_length
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
@@ -293,7 +344,7 @@ class TextGenerator(ConditionalGenerator):
         references = list(map(self.codec.as_text, targets))
 
         def score() -> TextScores:
-            best = (found[0].tokens for found in allow_incomplete(self.generate, sources))
+            best = (ranked[0].tokens for ranked in allow_incomplete(self.generate, sources))
             return text_scores(list(map(self.codec.as_text, best)), references)
 
         return score
@@ -303,11 +354,7 @@ class TextGenerator(ConditionalGenerator):
 
     def get_config(self) -> Config:
         constraints = keras.saving.serialize_keras_object(list(self.constraints))
-        return {
-            **super().get_config(),
-            "constraints": constraints,
-            "codec": self.codec.get_config(),
-        }
+        return super().get_config() | {"constraints": constraints, "codec": self.codec.get_config()}
 
 
 def search_in_batches(

@@ -109,10 +109,8 @@ def _translation_prefixes(config: dict[str, Any]) -> list[str]:
 
 def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:
     """Copies the T5 weights under the prefix `layer` into a Transformer block."""
-    dense, norm = (
-        partial(conversion.fill_dense, checkpoint),
-        partial(conversion.fill_norm, checkpoint),
-    )
+    dense = partial(conversion.fill_dense, checkpoint)
+    norm = partial(conversion.fill_norm, checkpoint)
     # kseq divides attention scores by this, and T5 does not.
     scale = block.self_attention.head_width**0.5
 
