@@ -402,7 +402,7 @@ class TestSpeech:
     def test_whisper_is_told_the_language(self, jvm, language):
         model, pcm = kseq.runtime.load(WHISPER), clip("middle")
         inputs = whisper_inputs(
-            np.trim_zeros(pcm, "b") / np.float32(32768), model.ids.opening(language)
+            np.trim_zeros(pcm, "b") / np.float32(32768), model.ids.decoder_prompt(language)
         )
         found = jvm("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE, language=language)
         assert_close(found["logProbability"], model.run("transcribe", **inputs)["raw_score"])

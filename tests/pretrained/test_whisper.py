@@ -57,7 +57,7 @@ def agrees_with_transformers(model, sound, german):
     assert model.tokenizer.encode(text) == processor.tokenizer.encode(
         text, add_special_tokens=False
     )
-    given = np.int32([model.ids.opening("en") + model.tokenizer.encode(f" {TEXT}")])
+    given = np.int32([model.ids.decoder_prompt("en") + model.tokenizer.encode(f" {TEXT}")])
     with torch.no_grad():
         expected = peer(features(sound), decoder_input_ids=torch.tensor(given)).logits.numpy()
     assert_close(model((sound[None], np.int32([len(sound)]), given)), expected, 5e-3)

@@ -184,7 +184,7 @@ class TestAttention(kseq.testing.RecognizerContract):
     def test_stepping_equals_the_full_pass(self, trained):
         sound, _ = clip = whistled("low high high")
         inputs, expected = trained.preprocess([clip], ["low high high"])
-        with trained.searching(Greedy()):
+        with trained.using_search(Greedy()):
             found = trained.run("transcribe", audio=sound[None], length=inputs[1])
         full = np.array(keras.ops.log_softmax(trained(inputs)))[0, range(4), expected[0]]
         np.testing.assert_allclose(found["token_scores"][0, 0, :4], full, atol=1e-3)

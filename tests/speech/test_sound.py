@@ -168,7 +168,7 @@ def test_a_character_of_three_tokens_is_never_shown_in_part():
         framing=Framing(
             frame_samples=80, chunk_frames=1, delay_frames=0, max_frames=9, state_size=1
         ),
-        most_samples_a_call=lambda: 80,
+        max_samples_per_call=lambda: 80,
         run=lambda signature, audio, state: {
             "tokens": np.array([[next(due)]]),
             "log_probabilities": np.zeros((1, 1, 1)),

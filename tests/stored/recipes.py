@@ -35,7 +35,12 @@ from kseq.tasks.forecast.contract import HORIZON, shop_sales
 from kseq.tasks.parse.contract import number_trees
 from kseq.tasks.parse.data.codec import CLOSE
 from kseq.tasks.speech.contract import PITCHES, whistles
-from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_OPENING, STAMPS_A_SECOND, WhisperIds
+from kseq.tasks.speech.data.whisper import (
+    MAX_NEW_TOKENS,
+    MAX_PROMPT,
+    TIMESTAMPS_PER_SECOND,
+    WhisperIds,
+)
 from kseq.testing.number_words import number_words
 
 LIMITS = {"max_source_length": 32, "max_target_length": 32}
@@ -185,13 +190,13 @@ def whisper():
     units, shape = 16, {"num_layers": 1, "num_heads": 2, "hidden_units": 64, "dropout": 0.0}
     unplaced = TransformerStyle(activation="gelu", positions="none", head_by_head=True)
     placed = TransformerStyle(
-        activation="gelu", positions="learned", max_positions=MAX_OPENING + MAX_NEW_TOKENS
+        activation="gelu", positions="learned", max_positions=MAX_PROMPT + MAX_NEW_TOKENS
     )
     model = kseq.Whisper(
         WhisperFrontEnd(units),
         TransformerEncoder(units, style=unplaced, **shape),
         TransformerDecoder(
-            ids.first_stamp + 30 * STAMPS_A_SECOND + 1, units, style=placed, **shape
+            ids.first_stamp + 30 * TIMESTAMPS_PER_SECOND + 1, units, style=placed, **shape
         ),
         BytePairTokenizer(pieces),
         ids,

@@ -1,9 +1,9 @@
-"""What the `kseq` commands do for a `Captioner`."""
+"""The work of the `kseq` commands for a `Captioner`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,6 +14,9 @@ from kseq.cli.commands.predict import Predict
 from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
 from kseq.cli.commands.train_examples import TrainOnExamples
 from kseq.cli.reading import Examples, FileOptions
+
+if TYPE_CHECKING:
+    from kseq.data.array_predictor import ArrayPredictor
 
 
 def _images_in(path: str, options: FileOptions) -> list[Any]:
@@ -36,23 +39,22 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
     return options.examples(read_captions, paths)
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> list[Any]:
+def read_check_inputs(command: Export, model: "ArrayPredictor", path: str) -> list[Any]:
     """Returns the distinct images on which an export is checked."""
-    return list(
-        dict.fromkeys(filter(None, _images_in(path, command.file_options(model, command.split))))
-    )
+    images = _images_in(path, command.file_options(model, command.split))
+    return list(dict.fromkeys(filter(None, images)))
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "ArrayPredictor") -> None:
     """Prints the caption of each image."""
-    # As one list, since each picture may be an argument of its own.
-    images = [
-        image for path in command.paths for image in _images_in(path, command.file_options(model))
-    ]
+    # One list for all the paths, since each image may be an argument of its own.
+    images = []
+    for path in command.paths:
+        images += _images_in(path, command.file_options(model))
     answering.print_hypotheses([(None, images)], model.generate, command.json)
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "ArrayPredictor") -> None:
     """Prints the text scores of the model's captions."""
     from kseq.tasks.caption.evaluation import evaluate_captions
 

@@ -12,7 +12,7 @@ _COLOURS = {"red": (220, 20, 20), "green": (20, 200, 20), "blue": (20, 20, 220)}
 
 
 def flags(count: int, seed: int = 0) -> tuple[list[np.ndarray], list[str]]:
-    """Noisy pictures of any size with one colour above another, and captions that say so."""
+    """Returns noisy images of random sizes, with one colour above another, and their captions."""
     random, images, captions = np.random.default_rng(seed), [], []
     for top, bottom in random.choice(list(_COLOURS), (count, 2)):
         height, width = random.integers(8, 20, 2)
@@ -23,10 +23,20 @@ def flags(count: int, seed: int = 0) -> tuple[list[np.ndarray], list[str]]:
 
 
 class CaptionerContract(ArrayToSequenceContract):
-    """Subclass it as `Seq2SeqContract`, and write `make_model`. Its pictures have 16 pixels."""
+    """The tests that every `Captioner` must pass, on images of 16 by 16 pixels.
+
+    Subclass it as you would `Seq2SeqContract`, and write `make_model`.
+    """
 
     def make_model(self, codec: CaptionCodec) -> Captioner:
-        """A small untrained model."""
+        """Builds the model to test.
+
+        Args:
+            codec: The codec of the toy images and captions.
+
+        Returns:
+            A small untrained captioner.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Captioner:

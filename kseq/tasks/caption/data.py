@@ -1,4 +1,4 @@
-"""Read pictures, and tables of their captions."""
+"""Reads images, and tables of their captions."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,9 +20,16 @@ if TYPE_CHECKING:  # Pillow is imported on first use, so that other tasks do not
 
 
 def read_image(image: Any) -> "Image.Image":
-    """A path, a Pillow image or an array of `uint8`, in RGB and as a viewer shows it.
+    """Reads an image as a viewer shows it: turned as its EXIF data says, on a white background.
 
-    It is turned as its EXIF data says, and what is transparent is white.
+    Args:
+        image: A path, a Pillow image, or a `uint8` array `(height, width[, colours])`.
+
+    Returns:
+        A Pillow image in RGB.
+
+    Raises:
+        ValueError: If the file cannot be read, or the pixels are not those of an image.
     """
     from PIL import Image, ImageOps
 
@@ -33,21 +40,23 @@ def read_image(image: Any) -> "Image.Image":
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             cause = getattr(error, "strerror", None) or str(error).rstrip(".")
             raise ValueError(f"Cannot read the image {image}: {cause}.") from error
-    upright = ImageOps.exif_transpose(image if isinstance(image, Image.Image) else _drawn(image))
+    image = image if isinstance(image, Image.Image) else _from_array(image)
+    upright = ImageOps.exif_transpose(image)
     if upright.mode == "F":
         raise ValueError("Its pixels are floats, whose range is unknown. Save it with 8 bits.")
-    if upright.mode.startswith("I"):  # Of 16 bits, which Pillow would clip to white.
+    if upright.mode.startswith("I"):  # Pillow would clip 16-bit pixels to white.
         upright = Image.fromarray((np.asarray(upright) >> 8).astype("uint8"))
-    paper = Image.new("RGBA", upright.size, "white")
-    return Image.alpha_composite(paper, upright.convert("RGBA")).convert("RGB")
+    background = Image.new("RGBA", upright.size, "white")
+    return Image.alpha_composite(background, upright.convert("RGBA")).convert("RGB")
 
 
-def image_key(image: Any) -> Any:
-    """The same for each mention of one picture, as long as that is kept in memory."""
+def image_key(image: object) -> object:
+    """Returns a key that identifies an image: its path, or its `id` while it stays in memory."""
     return image if isinstance(image, str | os.PathLike) else id(image)
 
 
-def _drawn(pixels: Any) -> "Image.Image":
+def _from_array(pixels: Any) -> "Image.Image":
+    """Returns a `uint8` array as a Pillow image. Raises `ValueError` for any other array."""
     from PIL import Image
 
     array = np.asarray(pixels)
@@ -70,14 +79,20 @@ def read_captions(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> tuple[list[Path], list[str]]:
-    """Returns the images and the captions of a table.
-
-    Paths are relative to the table, and may repeat. Each image is checked.
+    """Reads a table of image paths and their captions, and checks that each image can be read.
 
     Args:
-        columns: Their names, if not "path,caption".
+        path: The table's file. The paths in it are relative to it, and may repeat.
+        columns: The names of the two columns, if not "path,caption".
         split: Keep the rows that have this value in a column `split`.
+        encoding: The encoding of a text file. By default it is UTF-8, or else is detected.
         sheet: The one sheet of a workbook to read.
+
+    Returns:
+        The paths of the images, and their captions.
+
+    Raises:
+        ValueError: If an image cannot be read, or a row lacks its path or its caption.
     """
     file = TableFile(path, encoding, sheet)
     names = file.requested_columns(columns) or ["path", "caption"]
@@ -109,7 +124,13 @@ def images_in(rows: Iterable[Row]) -> Iterator[tuple[Row, Path | None]]:
 
 @dataclass(frozen=True)
 class CaptionCodec:
-    """Pictures as squares of `image_size` pixels, and captions as tokens."""
+    """The encoding of images as square arrays of pixels, and of captions as tokens.
+
+    Args:
+        tokenizer: The tokenizer of the captions.
+        image_size: The side of the square to which each image is resized, in pixels.
+        max_target_length: The most tokens in a caption.
+    """
 
     tokenizer: Tokenizer
     image_size: int = 224
@@ -124,9 +145,11 @@ class CaptionCodec:
 
     @property
     def vocabulary_size(self) -> int:
+        """The number of tokens that the decoder must have."""
         return self.tokenizer.vocabulary_size
 
     def encode(self, item: Any, line: int) -> np.ndarray:
+        """Returns an image's resized `uint8` pixels. An error names it by its number, `line`."""
         from PIL import Image
 
         try:
@@ -138,14 +161,17 @@ class CaptionCodec:
     def batch(
         self, encoded: Sequence[np.ndarray], shape: BatchShape = None
     ) -> dict[str, np.ndarray]:
+        """Returns the model's input `pixels` for encoded images, as float32 from 0 to 255."""
         return {"pixels": np.array(encoded, "float32")}
 
     def encode_target(self, target: Any, line: int) -> list[int]:
+        """Returns the token ids of a caption."""
         if not isinstance(target, str):
             raise ValueError(f"A caption is text, but line {line} holds {target!r:.60}.")
         return self.tokenizer.encode(target.strip())
 
     def decode(self, item: Any, tokens: list[int]) -> str:
+        """Returns the caption that `tokens` spell."""
         return self.tokenizer.decode(tokens)
 
     def facts(self) -> dict[str, str]:

@@ -14,27 +14,22 @@ from kseq.tasks.caption.model import Captioner
 
 def export_plan(model: Captioner, search: Search | None = None) -> ExportPlan:
     """Returns the plan of a captioner's file, with `search` in place of the model's own."""
-    search, side = model.checked_search(search), model.codec.image_size
+    search, codec = model.checked_search(search), model.codec
 
     def generate(pixels: Tensor) -> dict[str, Tensor]:
-        known = (pixels >= 0) & (pixels <= 255)  # NaN is neither.
-        status = ops.reshape(Status.BAD_VALUE * ops.cast(ops.any(~known), "int32"), (1,))
-        found = model.search_arrays(search, ops.where(known, pixels, 0.0))
-        return to_static_outputs(
-            found, status, found["attention"].shape[-1] if "attention" in found else 0
-        )
+        in_range = (pixels >= 0) & (pixels <= 255)  # False for NaN.
+        status = ops.reshape(Status.BAD_VALUE * ops.cast(ops.any(~in_range), "int32"), (1,))
+        outputs = model.search_arrays(search, ops.where(in_range, pixels, 0.0))
+        regions = outputs["attention"].shape[-1] if "attention" in outputs else 0
+        return to_static_outputs(outputs, status, regions)
 
-    def probes() -> list[np.ndarray]:
-        """Patches of colour, from coarse to fine."""
-        random = np.random.default_rng(0)
-        return [
-            random.integers(256, size=(n, n, 3), dtype="uint8") for n in range(2, 2 + ARRAY_PROBES)
-        ]
-
-    inputs = {"pixels": keras.InputSpec("float32", (1, side, side, 3))}
-    plan, codec = (
-        array_to_sequence_plan(model, search, Signature(generate, inputs), probes),
-        model.codec,
-    )
+    inputs = {"pixels": keras.InputSpec("float32", (1, codec.image_size, codec.image_size, 3))}
+    plan = array_to_sequence_plan(model, search, Signature(generate, inputs), _probe_images)
     steps = search.length_limit(codec.max_target_length) + 1
     return add_detokenize(plan, codec.tokenizer, steps, codec.vocabulary_size)
+
+
+def _probe_images() -> list[np.ndarray]:
+    """Returns images of random colour patches, from coarse to fine, to check an export on."""
+    random, sides = np.random.default_rng(0), range(2, 2 + ARRAY_PROBES)
+    return [random.integers(256, size=(side, side, 3), dtype="uint8") for side in sides]

@@ -1,4 +1,4 @@
-"""A sentence for each picture."""
+"""The image captioning model."""
 
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,22 +31,27 @@ _SIZES = dict.fromkeys(["lstm", "gru", "rnn"], presets.RECURRENT_SIZES)
 
 @keras.saving.register_keras_serializable("kseq")
 class Captioner(ArrayToSequence):
-    """Describes a picture, attending to its regions (Xu et al. 2015, "Show, Attend and Tell").
+    """A model that describes an image, attending to its regions.
 
-    A picture is what `kseq.data.read_image` takes. The backbone is frozen, so `fit` runs it once
-    for each picture, and a call takes its `regions` as steps.
+    It follows Xu et al. 2015, "Show, Attend and Tell". An image is anything that
+    `kseq.data.read_image` takes. The backbone is frozen, so `fit` runs it once for each image,
+    and a call takes its `regions` as steps.
 
     Args:
         backbone: Any Keras layer from `(batch, size, size, 3)` to `(batch, rows, rows, features)`.
-        mean, scale: Of red, green and blue, from 0 to 255, as the backbone expects them.
-        dropout: The rate on the regions' features.
-        coverage_weight: Of `coverage_loss`, in training. It needs a `RecurrentDecoder`.
-        search: `Beam()` if None.
+        decoder: The network that generates the caption from the regions.
+        codec: The image size, and the tokenizer and length limit of the captions.
+        mean: The red, green and blue values, from 0 to 255, to subtract for the backbone.
+        scale: The red, green and blue values to divide by after that.
+        dropout: The dropout rate on the regions' features.
+        coverage_weight: The weight of `coverage_loss` in training. It needs a `RecurrentDecoder`.
+        search: The search that decodes, or None for `Beam()`.
+        **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
     task = "caption"
     saved_parts = ("backbone", "decoder", "search", "dropout", "coverage_weight")
-    stream_window = None  # Or the backbone would run again in every epoch.
+    stream_window = None  # A dataset is read whole, or the backbone would run in every epoch.
     codec: CaptionCodec
 
     def __init__(
@@ -67,7 +72,7 @@ class Captioner(ArrayToSequence):
             raise ValueError("coverage_weight needs a RecurrentDecoder that attends.")
         self.backbone, self.special_ids = backbone, codec.tokenizer.special_ids
         self.backbone.trainable = False
-        self.mean, self.scale = (np.full(3, one, "float32") for one in (mean, scale))
+        self.mean, self.scale = (np.full(3, rgb, "float32") for rgb in (mean, scale))
         self.dropout, self.coverage_weight = dropout, coverage_weight
         dtype = self.dtype_policy
         self.region_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
@@ -91,39 +96,39 @@ class Captioner(ArrayToSequence):
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "Captioner":
-        """An untrained decoder for these captions, on a pretrained backbone.
+        """Builds a captioner with a pretrained backbone, and an untrained decoder for `captions`.
 
         Args:
-            architecture: "lstm", "gru" or "rnn".
-            backbone: A keras-nlp preset, which is downloaded; or a layer.
-            tokenizer, vocabulary_size, min_rows: As for `Seq2Seq.for_data`.
+            images: The training images, or a dataset of images and captions.
+            captions: The caption of each image, or None with a dataset.
+            architecture: The decoder's cell: "lstm", "gru" or "rnn".
+            size: The decoder's size: "tiny", "small", "base" or "big".
+            backbone: The name of a keras-nlp preset, which is downloaded, or a layer.
+            image_size: The side of the square to which each image is resized, in pixels.
+            tokenizer: The kind of tokenizer to learn, or a tokenizer. See `Seq2Seq.for_data`.
+            vocabulary_size: The most tokens to keep. See `Tokenizer.learn`.
+            min_rows: A piece longer than a character is kept only if this many captions use it.
+            dropout: The dropout rate. By default it is 0.5 for few captions, and otherwise 0.1.
+            **kwargs: Arguments for the constructor, such as `coverage_weight`.
+
+        Returns:
+            The built model.
         """
         _, captions = cls.as_lists(images, captions)
-        shape, texts = (
-            presets.named_size(architecture, size, _SIZES),
-            as_items(captions, "captions"),
-        )
-        if others := [one for one in texts if not isinstance(one, str)]:
-            raise ValueError(f"A caption is text, not {others[0]!r:.60}. Drop empty cells.")
-        learnt = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
-        longest = max(len(learnt.encode(str(text))) for text in texts)
+        shape = presets.named_size(architecture, size, _SIZES)
+        texts = as_items(captions, "captions")
+        if invalid := [text for text in texts if not isinstance(text, str)]:
+            raise ValueError(f"A caption is text, not {invalid[0]!r:.60}. Drop empty cells.")
+        learned = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
+        longest = max(len(learned.encode(str(text))) for text in texts)
         limit = min(max(longest + 1, CaptionCodec.max_target_length), MAX_LENGTH)
         if dropout is None:
             dropout = 0.5 if len(texts) < 400 * shape.units else 0.1
-        decoder = RecurrentDecoder(
-            learnt.vocabulary_size,
-            shape.units,
-            shape.decoder_layers,
-            architecture,
-            "bahdanau",
-            dropout=dropout,
-        )
-        model = cls(
-            _pretrained(backbone) if isinstance(backbone, str) else backbone,
-            decoder,
-            CaptionCodec(learnt, image_size, limit),
-            **{"dropout": dropout, "coverage_weight": 0.1, **kwargs},
-        )
+        sizes = learned.vocabulary_size, shape.units, shape.decoder_layers
+        decoder = RecurrentDecoder(*sizes, architecture, "bahdanau", dropout=dropout)
+        backbone = _load_backbone(backbone) if isinstance(backbone, str) else backbone
+        settings = {"dropout": dropout, "coverage_weight": 0.1, **kwargs}
+        model = cls(backbone, decoder, CaptionCodec(learned, image_size, limit), **settings)
         model.ensure_built()
         return model
 
@@ -137,47 +142,52 @@ class Captioner(ArrayToSequence):
         self._build_decoder((None, None, self.decoder.units))
 
     def regions(self, pixels: Tensor) -> Tensor:
-        """`(batch, size, size, 3)`, from 0 to 255, to `(batch, regions, features)`, row by row."""
+        """Returns the backbone's features `(batch, regions, features)`, with regions row by row.
+
+        `pixels` is `(batch, size, size, 3)`, from 0 to 255.
+        """
         grid = self.backbone((pixels - self.mean) / self.scale, training=False)
         return ops.reshape(grid, (-1, grid.shape[1] * grid.shape[2], grid.shape[3]))
 
     def encode(
         self, steps: Tensor, lengths: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
+        """Returns the decoder's memory for the regions' features in `steps`, and its mask."""
         mask = length_mask(steps, lengths)
         regions = self.region_dropout(self.region_norm(steps), training=training)
         real = ops.cast(mask[..., None], regions.dtype)
-        scene = ops.sum(regions * real, 1, keepdims=True) / ops.maximum(
-            ops.sum(real, 1)[:, None], 1
-        )
-        # A recurrent decoder starts from the memory's ends, which would else know only two corners.
+        count = ops.maximum(ops.sum(real, 1)[:, None], 1)
+        scene = ops.sum(regions * real, 1, keepdims=True) / count
+        # A recurrent decoder starts from the memory's ends, which are only two corners of the
+        # image. So the mean of all regions is added to each.
         return self.region_projection(regions) + self.scene_projection(scene), mask
 
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
         if not (training and self.coverage_weight):
             return super().call(inputs, training)
-        (memory, mask), given = self.encode(inputs[0], inputs[1], training), inputs[2]
-        logits, attention = self.decoder.logits_and_attention(given, memory, mask, training)
-        real = ops.not_equal(given, self.special_ids.pad)
+        (memory, mask), decoder_ids = self.encode(inputs[0], inputs[1], training), inputs[2]
+        logits, attention = self.decoder.logits_and_attention(decoder_ids, memory, mask, training)
+        real = ops.not_equal(decoder_ids, self.special_ids.pad)
         self.add_loss(self.coverage_weight * coverage_loss(attention, real, mask))
         return logits
 
     def scorer(self, pixels: Tensor) -> Scorer:
         regions = self.regions(pixels)
-        # Counted from the data, as a search's buffers can grow only if its mask is no constant.
+        # Computed from the data, as a search's buffers can grow only if its mask is not constant.
         lengths = ops.sum(ops.cast(regions[..., 0] > -np.inf, "int32"), axis=1)
         return super().scorer(regions, lengths)
 
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
-        x = list(x)  # An array would make its rows anew, and they could share an id.
+        """Returns the regions' features of each image. An image that repeats is encoded once."""
+        x = list(x)  # An array makes a new view on each access, and views could share an id.
         keys = list(map(image_key, x))
-        firsts = list({key: place for place, key in reversed(list(enumerate(keys)))}.values())
+        firsts = list({key: index for index, key in reversed(list(enumerate(keys)))}.values())
         graph = self._graph("regions", self.regions)
         regions: dict[Any, np.ndarray] = {}
         for start in range(0, len(firsts), _IMAGES_AT_ONCE):
-            places = firsts[start : start + _IMAGES_AT_ONCE]
-            pixels = self.codec.batch([self.codec.encode(x[n], n + 1) for n in places])["pixels"]
-            regions |= {keys[n]: one for n, one in zip(places, graph(pixels), strict=True)}
+            indices = firsts[start : start + _IMAGES_AT_ONCE]
+            pixels = self.codec.batch([self.codec.encode(x[n], n + 1) for n in indices])["pixels"]
+            regions.update(zip((keys[index] for index in indices), graph(pixels), strict=True))
         return [regions[key] for key in keys]
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
@@ -191,7 +201,14 @@ class Captioner(ArrayToSequence):
                 yield row, (row.x, ids)
 
     def plot_attention(self, image: Any) -> Any:
-        """A Matplotlib figure of where in the picture each word of its caption looked."""
+        """Captions an image, and plots the regions that each word attended to.
+
+        Args:
+            image: Anything that `kseq.data.read_image` takes.
+
+        Returns:
+            A Matplotlib figure, with a panel for each word.
+        """
         from kseq.tasks.caption.plot import draw_attention
 
         best, tokenizer = allow_incomplete(self.generate, [image])[0][0], self.codec.tokenizer
@@ -212,18 +229,19 @@ class Captioner(ArrayToSequence):
         return super().from_config({**config, "codec": CaptionCodec.from_config(config["codec"])})
 
 
-def coverage_loss(attention: Tensor, steps: Tensor, regions: Tensor) -> Tensor:
-    """The sum over regions of `(1 - their total attention) ** 2`, for each step of the batch.
+def coverage_loss(attention: Tensor, step_mask: Tensor, region_mask: Tensor) -> Tensor:
+    """Returns the sum over regions of `(1 - total attention) ** 2`, per decoder step in the batch.
 
-    `attention` is `(batch, time, regions)`, and the other two say which of those are real.
+    `attention` is `(batch, time, regions)`. The masks are false at padded steps and regions.
     """
-    real = ops.cast(steps, "float32")
+    real = ops.cast(step_mask, "float32")
     totals = ops.sum(ops.cast(attention, "float32") * real[..., None], axis=1)
-    missed = ops.square(1 - totals) * ops.cast(regions, "float32")
+    missed = ops.square(1 - totals) * ops.cast(region_mask, "float32")
     return ops.divide_no_nan(ops.sum(missed), ops.sum(real))
 
 
-def _pretrained(preset: str) -> keras.layers.Layer:
-    import keras_nlp  # It takes seconds.
+def _load_backbone(preset: str) -> keras.layers.Layer:
+    """Loads a backbone from a keras-nlp preset, which is downloaded if need be."""
+    import keras_nlp  # The import takes seconds.
 
     return keras_nlp.models.Backbone.from_preset(preset)

@@ -1,4 +1,4 @@
-"""What the `kseq` commands do for a recogniser: sound in, and text out."""
+"""The work of the `kseq` commands for a speech recogniser."""
 
 import dataclasses
 import inspect
@@ -30,26 +30,29 @@ from kseq.cli.commands.train_examples import TrainOnExamples
 from kseq.cli.reading import Examples, FileOptions
 
 if TYPE_CHECKING:
+    from kseq.tasks.speech.data.streaming import Stream
+    from kseq.tasks.speech.data.transcriber import Transcriber
     from kseq.tasks.speech.data.transcript import Segment, Transcript
 
-
 _AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus")
-_HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")
+_AUDIO_HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")
+_Architectures = Literal["ctc", "attention"]
 
 
-def _transcribe_options(command: options.RunsModel, model: Any, *more: str) -> dict[str, Any]:
-    """The options that were given, for `transcribe`. One that this model lacks is refused."""
-    given = command.given("language", "translate", "prompt", "phrases", "threshold", *more)
-    known = inspect.signature(model.transcribe).parameters
-    refuse(model, **{name: value for name, value in given.items() if name not in known})
-    if "phrases" in given:
-        given["phrases"] = command.read_optional(command.phrases)
-    elif "threshold" in given:
+def _model_options(command: options.RunsModel, model: "Transcriber", *more: str) -> dict[str, Any]:
+    """Returns the command's options for `transcribe`. Raises if the model lacks one of them."""
+    settings = command.given("language", "translate", "prompt", "phrases", "threshold", *more)
+    accepted = inspect.signature(model.transcribe).parameters
+    refuse(model, **{name: value for name, value in settings.items() if name not in accepted})
+    if "phrases" in settings:
+        settings["phrases"] = command.read_optional(command.phrases)
+    elif "threshold" in settings:
         raise ValueError("--threshold is for a list of --phrases.")
-    return given
+    return settings
 
 
 def read(paths: Sequence[str], options: FileOptions) -> Examples:
+    """Returns the clips and the texts of all the manifests."""
     from kseq.tasks.speech.data.recordings import read_recordings
 
     for path in filter(_is_audio, paths):
@@ -57,7 +60,7 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
     return options.examples(read_recordings, paths)
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> list[Path]:
+def read_check_inputs(command: Export, model: "Transcriber", path: str) -> list[Path]:
     """Returns the recording, or the manifest's recordings, on which an export is checked."""
     options = command.file_options(model, command.split)
     if _is_audio(path):
@@ -70,28 +73,28 @@ def _is_audio(path: str) -> bool:
     return path.lower().endswith(_AUDIO_SUFFIXES)
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "Transcriber") -> None:
     """Prints the text or the subtitles of each recording, or follows sound on standard input."""
-    how = _transcribe_options(command, model, "pause", "timestamps")
+    settings = _model_options(command, model, "pause", "timestamps")
     paths, rate, as_json, subtitles = command.paths, command.rate, command.json, command.subtitles
     piped = list(paths) == ["-"]
     if piped != (rate is not None):
         raise ValueError("Name audio files, or pipe in raw 16-bit mono sound and give its --rate.")
-    if subtitles and (as_json or len(paths) > 1 or "phrases" in how):
+    if subtitles and (as_json or len(paths) > 1 or "phrases" in settings):
         raise ValueError("--subtitles takes one recording, and neither --json nor --phrases.")
     if subtitles and "timestamps" in inspect.signature(model.transcribe).parameters:
-        how["timestamps"] = True
+        settings["timestamps"] = True
     if piped and hasattr(model, "stream") and not subtitles:
-        _follow(model.stream(rate, **how), as_json)
+        _stream_stdin(model.stream(rate, **settings), as_json)
         return
     import numpy as np
 
     from kseq.data.incomplete import allow_incomplete
 
-    clips = [(np.concatenate([np.zeros(0, "<i2"), *_raw_sound()]), rate)] if piped else paths
+    clips = [(np.concatenate([np.zeros(0, "<i2"), *_stdin_samples()]), rate)] if piped else paths
     failed = False
     for name, clip in zip(paths, clips, strict=True):
-        (transcript,) = allow_incomplete(model.transcribe, [clip], **how)
+        (transcript,) = allow_incomplete(model.transcribe, [clip], **settings)
         failed |= bool(transcript.error or transcript.truncated)
         if transcript.error:
             terminal.say(f"kseq: {transcript.error}")
@@ -101,64 +104,69 @@ def predict(command: Predict, model: Any) -> None:
         if subtitles:
             print(transcript.to_srt() if subtitles == "srt" else transcript.to_vtt(), end="")
         else:
-            terminal.print_line(_json(transcript) if as_json else transcript.text)
+            terminal.print_line(_to_json(transcript) if as_json else transcript.text)
     if failed:
         raise typer.Exit(2)
 
 
-def _raw_sound() -> Iterator[Any]:
-    """Standard input's samples, as soon as they arrive."""
+def _stdin_samples() -> Iterator[Any]:
+    """Yields the 16-bit samples on standard input as soon as they arrive."""
     import numpy as np
 
     data = sys.stdin.buffer.read(64)
-    if data.startswith(_HEADERS) or b"Xing" in data or b"Info" in data:  # The last two: MP3.
+    if data.startswith(_AUDIO_HEADERS) or b"Xing" in data or b"Info" in data:  # Last two: MP3.
         raise ValueError("Standard input is an audio file, not raw sound. Give the file's name.")
     while data := data + (more := sys.stdin.buffer.read1(1 << 16)):  # type: ignore[union-attr]
         yield np.frombuffer(data, "<i2", len(data) // 2)
         data = data[len(data) // 2 * 2 :] if more else b""
 
 
-def _follow(stream: Any, as_json: bool) -> None:
+def _stream_stdin(stream: "Stream", as_json: bool) -> None:
+    """Pushes standard input into `stream`, and prints each utterance as it ends.
+
+    With `as_json`, partial results are printed too.
+    """
+
     def show(segments: list["Segment"]) -> None:
         for segment in segments:
             if as_json:
-                terminal.print_line(_json(segment))
+                terminal.print_line(_to_json(segment))
             elif segment.final:
-                terminal.print_line(
-                    segment.text if segment.match is None else segment.match.phrase or ""
-                )
+                match = segment.match
+                terminal.print_line(segment.text if match is None else match.phrase or "")
 
     try:
-        for samples in _raw_sound():
+        for samples in _stdin_samples():
             show(stream.push(samples))
     finally:  # Ctrl-C is how a microphone's stream ends.
         show(stream.finish())
 
 
-def _json(result: "Segment | Transcript") -> str:
+def _to_json(result: "Segment | Transcript") -> str:
     return json.dumps(dataclasses.asdict(result), ensure_ascii=False)
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "Transcriber") -> None:
+    """Prints the model's error rates or, with `--phrases`, its scores on commands."""
     from kseq.tasks.speech.evaluation import evaluate_commands, evaluate_speech
 
-    how = _transcribe_options(command, model)
+    settings = _model_options(command, model)
     data = read(command.files, command.file_options(model, command.split))
 
-    def show(scores: Any) -> None:
-        figures = dataclasses.asdict(scores)
-        if command.json:
-            print(json.dumps(figures))
-            return
-        terminal.print_table(
-            {name.replace("_", " "): f"{round(value, 2):g}" for name, value in figures.items()}
-        )
-
-    if "phrases" in how:
-        score: Any = partial(evaluate_commands, model, *data, **how)
+    if "phrases" in settings:
+        score: Any = partial(evaluate_commands, model, *data, **settings)
     else:
-        score = partial(evaluate_speech, model, *data, exact=command.exact, **how)
-    answering.show_scores(score, show, "transcribing")
+        score = partial(evaluate_speech, model, *data, exact=command.exact, **settings)
+    answering.show_scores(score, partial(_print_scores, as_json=command.json), "transcribing")
+
+
+def _print_scores(scores: Any, as_json: bool) -> None:
+    figures = dataclasses.asdict(scores)
+    if as_json:
+        print(json.dumps(figures))
+        return
+    rows = {name.replace("_", " "): f"{round(value, 2):g}" for name, value in figures.items()}
+    terminal.print_table(rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,9 +174,7 @@ class TrainRecognizer(TrainOnExamples):
     """Learn to write what is said."""
 
     manifest: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and text.")]
-    architecture: Annotated[Literal["ctc", "attention"] | None, choice("ctc", "ctc streams.")] = (
-        None
-    )
+    architecture: Annotated[_Architectures | None, choice("ctc", "ctc streams.")] = None
     size: Annotated[Literal["tiny", "small", "base"] | None, choice("tiny")] = None
     tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
     vocabulary_size: VocabularySize = None

@@ -1,4 +1,4 @@
-"""The promises of a recogniser, on a language of whistles that is learnt in seconds."""
+"""The contract suite of `Recognizer`, on a toy language of whistles that is learnt in seconds."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ WORD_SECONDS, GAP_SECONDS = 0.2, 0.12
 
 
 def whistled(text: str) -> tuple[np.ndarray, int]:
-    """The clip of `text`: for each word a gap, and then its tone."""
+    """Returns a clip `(samples, rate)` of `text`: for each word a gap, and then its tone."""
     times = np.arange(int(WORD_SECONDS * RATE)) / RATE
     tones = [np.sin(2 * np.pi * PITCHES[word] * times) for word in text.split()]
     gap = (int(GAP_SECONDS * RATE), 0)
@@ -26,14 +26,16 @@ def whistled(text: str) -> tuple[np.ndarray, int]:
 
 
 def whistles(count: int, seed: int = 0) -> tuple[list[Any], list[str]]:
-    """`count` clips of one to three words, and their texts."""
+    """Returns `count` random clips of one to three whistled words, and their texts."""
     random = np.random.default_rng(seed)
     texts = [" ".join(random.choice([*PITCHES], random.integers(1, 4))) for _ in range(count)]
     return [whistled(text) for text in texts], texts
 
 
 class RecognizerContract(ModelContract):
-    """Subclass it in a test file, under a name that starts with `Test`, and write `make_model`.
+    """The tests that every `Recognizer` must pass.
+
+    Subclass it in a test file, under a name that starts with `Test`, and write `make_model`:
 
     class TestMine(kseq.testing.RecognizerContract):
         def make_model(self, tokenizer, sample_rate):
@@ -42,7 +44,15 @@ class RecognizerContract(ModelContract):
     """
 
     def make_model(self, tokenizer: Tokenizer, sample_rate: int) -> Recognizer:
-        """A small untrained model."""
+        """Builds the model to test.
+
+        Args:
+            tokenizer: The tokenizer of the toy language.
+            sample_rate: The rate of the clips, in Hz.
+
+        Returns:
+            A small untrained recogniser.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Recognizer:

@@ -1,21 +1,29 @@
-"""Score a recogniser."""
+"""Scores a recogniser's transcripts, and its matches of spoken commands."""
 
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.inputs import as_items
 from kseq.data.results import name_lines
-
-if TYPE_CHECKING:
-    from kseq.tasks.speech.data.transcript import Transcript
+from kseq.metrics import text_scores
+from kseq.tasks.speech.data.streaming import best_match
+from kseq.tasks.speech.data.transcriber import Transcriber, read_errors
+from kseq.tasks.speech.data.transcript import Transcript
 
 
 @dataclass(frozen=True)
 class SpeechScores:
-    """In percent: edits over the references' length, and the share of clips with any."""
+    """The error rates of transcripts, in percent.
+
+    Attributes:
+        clips: The number of clips that were scored.
+        word_error_rate: The word edits, over the number of words in the references.
+        character_error_rate: The character edits, over the number of characters in them.
+        sequence_error_rate: The share of clips with any error.
+    """
 
     clips: int
     word_error_rate: float
@@ -25,13 +33,14 @@ class SpeechScores:
 
 @dataclass(frozen=True)
 class CommandScores:
-    """Counts of clips.
+    """The outcomes of matching clips against a list of phrases, as counts of clips.
 
     Attributes:
-        commands: Those in which a listed phrase is said.
-        missed, confused: Of those, how many gave no match, and how many another phrase.
-        unrelated: The others.
-        false_accepts: Of those, how many gave a phrase.
+        commands: The clips in which a listed phrase is said.
+        missed: The commands that matched no phrase.
+        confused: The commands that matched the wrong phrase.
+        unrelated: The clips in which no listed phrase is said.
+        false_accepts: The unrelated clips that matched a phrase.
     """
 
     commands: int
@@ -42,7 +51,7 @@ class CommandScores:
 
 
 def evaluate_speech(
-    model: Any,
+    model: Transcriber,
     clips: Any,
     texts: Iterable[str],
     *,
@@ -50,30 +59,33 @@ def evaluate_speech(
     strict: bool = True,
     **options: Any,
 ) -> SpeechScores:
-    """Transcribe `clips`, and score the results against `texts`.
+    """Transcribes `clips`, and scores the results against `texts`.
 
     A text that the model's length limit cut short is scored as it is.
 
     Args:
         model: A `kseq.Recognizer`, or what `kseq.runtime.load` returns.
+        clips: A list of audio paths, or of pairs `(samples, rate)`.
+        texts: The reference transcript of each clip.
         exact: Whether letter case and punctuation count.
         strict: Whether to raise `IncompleteError` if a file cannot be read to its end. The scores
             leave out such a file, as its errors are not the model's.
-        **options: For the model's `transcribe`.
-    """
-    from kseq.metrics import text_scores  # A device has `describe`, but not the scorers.
+        **options: Arguments for the model's `transcribe`.
 
-    transcripts, references, faults = _transcribed(model, clips, texts, **options)
+    Returns:
+        The word, character and sequence error rates, in percent.
+    """
+    transcripts, references, faults = _transcribe_readable(model, clips, texts, **options)
     outputs = [transcript.text for transcript in transcripts]
     if not exact:
-        outputs, references = [*map(spoken, outputs)], [*map(spoken, references)]
+        outputs, references = [*map(normalize_text, outputs)], [*map(normalize_text, references)]
     scores = text_scores(outputs, references)
     rates = scores.word_error_rate, scores.character_error_rate, scores.sequence_error_rate
     return require_complete(SpeechScores(scores.outputs, *rates), faults, strict)
 
 
 def evaluate_commands(
-    model: Any,
+    model: Transcriber,
     clips: Any,
     texts: Iterable[str],
     phrases: Iterable[str],
@@ -81,61 +93,62 @@ def evaluate_commands(
     strict: bool = True,
     **options: Any,
 ) -> CommandScores:
-    """Match `clips` with a CTC model. Those whose texts are not in `phrases` should match none.
+    """Matches `clips` against `phrases`, and counts the misses, confusions and false accepts.
 
-    `strict` is as for `evaluate_speech`.
+    Args:
+        model: A `kseq.CtcRecognizer`, or its exported form.
+        clips: A list of audio paths, or of pairs `(samples, rate)`.
+        texts: What is said in each clip. One that is not in `phrases` should match nothing.
+        phrases: The commands to listen for.
+        strict: As for `evaluate_speech`.
+        **options: Arguments for the model's `transcribe`, such as `threshold`.
+
+    Returns:
+        The number of clips with each outcome.
     """
-    from kseq.tasks.speech.data.streaming import best_match
-
     phrases = [*map(str, as_items(phrases, "phrases"))]
-    transcripts, references, faults = _transcribed(model, clips, texts, phrases=phrases, **options)
-    listed = {spoken(phrase) for phrase in phrases} - {""}
-    matches = [one.phrase and spoken(one.phrase) for one in map(best_match, transcripts)]
-    pairs = list(zip(map(spoken, references), matches, strict=True))
-    commands = [(said, heard) for said, heard in pairs if said in listed]
+    options["phrases"] = phrases
+    transcripts, references, faults = _transcribe_readable(model, clips, texts, **options)
+    listed = {normalize_text(phrase) for phrase in phrases} - {""}
+    matches = [best.phrase and normalize_text(best.phrase) for best in map(best_match, transcripts)]
+    pairs = list(zip(map(normalize_text, references), matches, strict=True))
+    commands = [(reference, match) for reference, match in pairs if reference in listed]
+    unrelated = [match for reference, match in pairs if reference not in listed]
     scores = CommandScores(
         commands=len(commands),
-        missed=sum(heard is None for _, heard in commands),
-        confused=sum(heard not in (None, said) for said, heard in commands),
-        unrelated=len(pairs) - len(commands),
-        false_accepts=sum(heard is not None for said, heard in pairs if said not in listed),
+        missed=sum(match is None for _, match in commands),
+        confused=sum(match not in (None, reference) for reference, match in commands),
+        unrelated=len(unrelated),
+        false_accepts=sum(match is not None for match in unrelated),
     )
     return require_complete(scores, faults, strict)
 
 
-def spoken(text: str) -> str:
-    """Without what cannot be heard: letter case and punctuation.
+def normalize_text(text: str) -> str:
+    """Returns `text` without letter case and punctuation, which cannot be heard.
 
-    >>> spoken("Well—don't, Mr. Hale!")
+    >>> normalize_text("Well—don't, Mr. Hale!")
     'well dont mr hale'
     """
     letters = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
-    return " ".join(
-        "".join(" " if unicodedata.category(c)[0] == "P" else c for c in letters).split()
-    )
+    spaced = "".join(" " if unicodedata.category(char)[0] == "P" else char for char in letters)
+    return " ".join(spaced.split())
 
 
-def _transcribed(
-    model: Any, clips: Any, texts: Iterable[str], **options: Any
-) -> tuple[list["Transcript"], list[str], list[str]]:
-    """Returns the transcripts and the texts of the readable clips, and sentences on the others."""
-    from kseq.tasks.speech.data.transcriber import unread_clips
-
-    clips, references = _paired(clips, texts)
-    transcripts = allow_incomplete(model.transcribe, clips, **options)
-    faults = unread_clips(transcripts)
-    read = [index for index, transcript in enumerate(transcripts) if not transcript.error]
-    if not read:
-        raise ValueError(" ".join(["There is no clip to score.", *faults]))
-    if faults:
-        faults.insert(0, f"The scores leave out {len(clips) - len(read)} of {len(clips)} clips.")
-    return [transcripts[index] for index in read], [references[index] for index in read], faults
-
-
-def _paired(clips: Any, texts: Iterable[str]) -> tuple[list[Any], list[Any]]:
+def _transcribe_readable(
+    model: Transcriber, clips: Any, texts: Iterable[str], **options: Any
+) -> tuple[list[Transcript], list[str], list[str]]:
+    """Returns the transcripts and the texts of the readable clips, and messages on the others."""
     clips, references = as_items(clips, "The clips"), as_items(texts, "The texts")
     if len(clips) != len(references) or not clips:
         raise ValueError(f"Cannot score {len(clips)} clips by {len(references)} texts.")
     if lines := [n for n, text in enumerate(references, 1) if not isinstance(text, str)]:
         raise ValueError(f"The texts must be strings, and are not in {name_lines(lines)}.")
-    return clips, references
+    transcripts = allow_incomplete(model.transcribe, clips, **options)
+    faults = read_errors(transcripts)
+    read = [index for index, transcript in enumerate(transcripts) if not transcript.error]
+    if not read:
+        raise ValueError(" ".join(["There is no clip to score.", *faults]))
+    if faults:
+        faults.insert(0, f"The scores leave out {len(clips) - len(read)} of {len(clips)} clips.")
+    return [transcripts[i] for i in read], [str(references[i]) for i in read], faults

@@ -4,23 +4,26 @@ import numpy as np
 
 from kseq.evaluation.inspection.samples import Arrays, put_steps
 from kseq.runtime.file import ModelFile
-from kseq.tasks.speech.data.buzz import buzz
+from kseq.tasks.speech.data.synthetic import synthetic_voice
 
 _SECONDS, _PHRASES = 5, 10
 
 
-def fill_inputs(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
-    """Fills a signature's `inputs` with made-up sound, and returns a description."""
+def fill_inputs(file: ModelFile, inputs: Arrays, outputs: Arrays) -> str:
+    """Fills a signature's `inputs` with synthetic sound, and returns a description of it.
+
+    `search` and `match` take their frames from `outputs`, which an earlier signature returned.
+    """
     manifest, rate = file.manifest, file.manifest["sample_rate"]
     if "log_probabilities" in inputs:
-        framing, frames = manifest["framing"], found["log_probabilities"][0]
+        framing, frames = manifest["framing"], outputs["log_probabilities"][0]
         count = min(_SECONDS * rate // framing["frame_samples"], framing["max_frames"])
         put_steps(inputs, "log_probabilities", frames[np.arange(count) % len(frames)])
         if "phrases" not in inputs:
             return f"{count * framing['frame_samples'] / rate:g} s of frames"
         inputs["phrases"][0, :_PHRASES, :4] = frames.shape[1] - 1
         return f"{count * framing['frame_samples'] / rate:g} s of frames, {_PHRASES} phrases"
-    sound = buzz(_SECONDS, rate)[: inputs["audio"].size]
+    sound = synthetic_voice(_SECONDS, rate)[: inputs["audio"].size]
     put_steps(inputs, "audio", sound)
     if ids := manifest.get("ids"):
         task = [*ids["languages"].values()][:1] + [ids["transcribe"]] * bool(ids["languages"])

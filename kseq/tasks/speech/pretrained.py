@@ -9,8 +9,8 @@ from kseq.layers import TransformerStyle
 from kseq.networks import TransformerDecoder, TransformerEncoder, WhisperFrontEnd
 from kseq.pretrained import conversion
 from kseq.pretrained.checkpoint import Checkpoint
-from kseq.tasks.speech.data.buzz import buzz
-from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_OPENING, SAMPLE_RATE, WhisperIds
+from kseq.tasks.speech.data.synthetic import synthetic_voice
+from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_PROMPT, SAMPLE_RATE, WhisperIds
 from kseq.tasks.speech.model.whisper import Whisper
 
 # The vocabulary's file writes these bytes as themselves, and the rest as U+0100 onward.
@@ -26,7 +26,7 @@ def convert(checkpoint: Checkpoint) -> Whisper:
             f"{checkpoint.name} has an output table of its own, but kseq's Whisper uses its "
             "embedding for that. Import a checkpoint with tie_word_embeddings."
         )
-    units, positions = setting("d_model"), MAX_OPENING + MAX_NEW_TOKENS
+    units, positions = setting("d_model"), MAX_PROMPT + MAX_NEW_TOKENS
     activation = conversion.activation_name(checkpoint, setting("activation_function"))
     style = TransformerStyle(activation=activation, positions="none", head_by_head=True)
     front_end = WhisperFrontEnd(units, setting("num_mel_bins"))
@@ -54,7 +54,7 @@ def convert(checkpoint: Checkpoint) -> Whisper:
     table = ("model.decoder.embed_tokens.weight", "proj_out.weight")
     conversion.fill_table(checkpoint, decoder.embedding, *table, scale=units**-0.5)
     decoder.stack.norm.set_weights([w * units**0.5 for w in decoder.stack.norm.get_weights()])
-    voice = buzz(1.0, SAMPLE_RATE)[None]
+    voice = synthetic_voice(1.0, SAMPLE_RATE)[None]
     vectors, _ = front_end(voice, np.array([SAMPLE_RATE]), full_window=True)
     front_end.encoded_silence.embeddings.assign(encoder(vectors)[0])
     # This is half of the weights. Tuned on a small corpus, it would forget every word not in it.

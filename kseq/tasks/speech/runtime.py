@@ -1,4 +1,4 @@
-"""Sound in and text out, with an exported recogniser."""
+"""The exported speech recognisers, which run without Keras."""
 
 from typing import Any
 
@@ -13,31 +13,29 @@ from kseq.tasks.speech.data.transcriber import AttentionTranscriber, Transcriber
 from kseq.tasks.speech.data.whisper import WhisperIds, WhisperTranscriber
 
 
-class _FromFile(Transcriber, ExportedModel):
+class ExportedRecognizer(Transcriber, ExportedModel):
+    """The base class of exported recognisers."""
+
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.sample_rate = file.manifest["sample_rate"]
-        self._shapes = {
-            signature: {
-                name: tuple(one["shape"]) for name, one in runner.get_input_details().items()
-            }
-            for signature, runner in file.signatures.items()
-        }
+        self._inputs = {name: run.get_input_details() for name, run in file.signatures.items()}
 
     @property
     def search(self) -> dict[str, Any]:
-        """Its name and settings. It is fixed in the file."""
+        """The name and the settings of the search, which is fixed in the file."""
         return dict(self.file.manifest["search"])
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-        for name, shape in self._shapes[signature].items():
-            if (given := inputs[name]).shape != shape:
-                inputs[name] = np.zeros(shape, given.dtype)
-                inputs[name][:, : given.shape[1]] = given
+        """Pads the inputs with zeros to the signature's static shapes, and runs it."""
+        for name, details in self._inputs[signature].items():
+            if (array := inputs[name]).shape != tuple(details["shape"]):
+                inputs[name] = np.zeros(details["shape"], array.dtype)
+                inputs[name][:, : array.shape[1]] = array
         return self.file.run(signature, **inputs)
 
 
-class CtcRecognizer(_FromFile, CtcTranscriber):
+class CtcRecognizer(ExportedRecognizer, CtcTranscriber):
     """An exported `kseq.CtcRecognizer`, with `predict`, `transcribe`, `stream` and `match`."""
 
     def __init__(self, file: ModelFile) -> None:
@@ -46,7 +44,7 @@ class CtcRecognizer(_FromFile, CtcTranscriber):
         self.framing = Framing(*map(file.manifest["framing"].get, Framing.__annotations__))
 
 
-class AttentionRecognizer(_FromFile, AttentionTranscriber):
+class AttentionRecognizer(ExportedRecognizer, AttentionTranscriber):
     """An exported `kseq.AttentionRecognizer`, with `predict` and `transcribe`."""
 
     def __init__(self, file: ModelFile) -> None:
@@ -55,20 +53,19 @@ class AttentionRecognizer(_FromFile, AttentionTranscriber):
         self.max_samples = file.manifest["max_samples"]
 
 
-class Whisper(_FromFile, WhisperTranscriber):
+class Whisper(ExportedRecognizer, WhisperTranscriber):
     """An exported `kseq.Whisper`, with `predict` and `transcribe`."""
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.tokenizer = BytePairTokenizer.from_config(file.manifest["tokenizer"])
-        self.ids = WhisperIds(
-            **{name: file.manifest["ids"][name] for name in WhisperIds.__annotations__}
-        )
+        ids = file.manifest["ids"]
+        self.ids = WhisperIds(**{name: ids[name] for name in WhisperIds.__annotations__})
         self.language = file.manifest["language"]
 
     @property
     def full_window(self) -> bool:  # type: ignore[override]
-        """It is fixed in the file."""
+        """Whether a short clip is padded to 30 seconds. This is fixed in the file."""
         return bool(self.file.manifest["full_window"])
 
 

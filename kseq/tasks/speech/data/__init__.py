@@ -1,1 +1,1 @@
-"""Sound on its way into a recogniser, and words on their way out. Nothing here imports Keras."""
+"""The audio input and the transcripts of the recognisers. Nothing here imports Keras."""

@@ -1,73 +1,76 @@
-"""Training batches of speech. Sound is read when its batch is due, and is not kept."""
+"""Training batches of speech. A clip is read when its batch is needed, and is not cached."""
 
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kseq.data.batching.batcher import Batch, BatchShape, bucket_length
+from kseq.data.batching.batcher import Batch, BatchShape, bucket_length, pad_steps
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, ExampleFeed, Weights, digest, weighted
-from kseq.tasks.speech.data.audio import (
-    Clip,
-    UnreadableAudioError,
-    as_clip,
-    length_and_rate,
-    read_audio,
-)
+from kseq.tasks.speech.data import audio
+from kseq.tasks.speech.data.audio import Clip, UnreadableAudioError
 from kseq.tasks.speech.data.augmentation import Augmentation
 
-TOKENS_A_SECOND = 50
-"""What `batch_tokens` counts."""
+TOKENS_PER_SECOND = 50
+"""How many of `batch_tokens` one second of sound counts as."""
 
 _LENGTH_STEP = 8  # Clips within so many tokens count as equally long, and so get shuffled.
 
-Collate: TypeAlias = Callable[[list[np.ndarray], list[str], tuple[int, int] | None], Arrays]
-"""Makes a batch of sounds and texts; if given, with a fixed number of rows and of samples."""
+Collate: TypeAlias = Callable[[list[np.ndarray], list[str], BatchShape], Arrays]
+"""Builds a batch from waveforms and texts, padded to a shape `(rows, samples)` if given."""
 
 
 class Example(NamedTuple):
+    """A training clip with its text, its duration and its own sample rate."""
+
     clip: Clip
     text: str
     seconds: float
     rate: float
 
 
+SkipReason: TypeAlias = Callable[[Example], str | None]
+
+
 def usable_clips(
-    rows: Iterable[Row], skipped: Skipped, fault: Callable[[Example], str | None] | None = None
+    rows: Iterable[Row], skipped: Skipped, skip_reason: SkipReason | None = None
 ) -> Iterator[tuple[Row, Example]]:
-    """Yields the rows whose clips open and have no `fault`, and adds the others to `skipped`."""
-    wordless = []
+    """Yields each usable row with its `Example`, and adds the other rows to `skipped`.
+
+    A row is skipped if its clip is unreadable or empty, or if `skip_reason` returns a reason.
+    """
+    empty_texts = []
     for row in rows:
-        clip = as_clip(row.x)
+        clip = audio.as_clip(row.x)
         name = str(clip) if isinstance(clip, Path) else f"clip {row.line}"
         if not isinstance(row.y, str):
             raise ValueError(f"The text of {name} is {row.y!r:.60}, and not a string.")
         try:
-            example = Example(clip, " ".join(row.y.split()), *length_and_rate(clip))
+            example = Example(clip, " ".join(row.y.split()), *audio.duration_and_rate(clip))
         except UnreadableAudioError:
             skipped.add(name, "cannot be read")
             continue
-        if cause := (fault and fault(example)) if example.seconds else "have no sound":
-            skipped.add(name, cause)
+        if reason := (skip_reason and skip_reason(example)) if example.seconds else "have no sound":
+            skipped.add(name, reason)
             continue
-        wordless += [name] * (not example.text)
+        empty_texts += [name] * (not example.text)
         yield row, example
-    if wordless and not skipped.quiet:
+    if empty_texts and not skipped.quiet:
         warnings.warn(
-            f"Taking {len(wordless)} clips with an empty text to hold no words, such as "
-            f"{', '.join(wordless[:5])}.",
+            f"Taking {len(empty_texts)} clips with an empty text to hold no words, such as "
+            f"{', '.join(empty_texts[:5])}.",
             stacklevel=2,
         )
 
 
 class SpeechFeed(ExampleFeed):
-    """The batch at a step, with its augmentation, depends only on the seed and that step.
+    """A feed of augmented speech batches, each of which depends only on the seed and its step.
 
-    Weights are also the last of a batch's inputs, as CTC needs those of clips with no tokens too.
+    Sample weights are also a batch's last input, as CTC needs those of clips with no tokens too.
     """
 
     def __init__(
@@ -84,32 +87,27 @@ class SpeechFeed(ExampleFeed):
         self._skipped = batching.skipped()
         self._examples, self._rate, self._collate = examples, sample_rate, collate
         self._batching, self._augmentation = batching, augmentation
-        lengths = [
-            [math.ceil(one.seconds * TOKENS_A_SECOND / _LENGTH_STEP) * _LENGTH_STEP]
-            for one in examples
-        ]
-        super().__init__(
-            batching.batcher(lengths),
-            self._batch,
-            lambda: digest(((clip.text, clip.seconds) for clip in examples), weights),
-        )
+        tokens = (example.seconds * TOKENS_PER_SECOND for example in examples)
+        lengths = [[math.ceil(count / _LENGTH_STEP) * _LENGTH_STEP] for count in tokens]
+        contents = [(example.text, example.seconds) for example in examples]
+        super().__init__(batching.batcher(lengths), self._batch, lambda: digest(contents, weights))
 
     def _batch(self, batch: Batch, step: int) -> Arrays:
+        """Reads, augments and collates the clips of `batch`."""
         random = np.random.default_rng([self._batching.seed or 0, step])
         indices = random.permutation(batch.indices)
         examples = [self._examples[index] for index in indices]
-        seconds, count, augmentation = batch.length / TOKENS_A_SECOND, 1, self._augmentation
+        seconds, count, augmentation = batch.length / TOKENS_PER_SECOND, 1, self._augmentation
         if augmentation:
             # Clips that are joined would have to share one weight.
             count += random.random() < augmentation.joining and self._weights is None
-            seconds = count * augmentation.longest(seconds)
+            seconds = count * augmentation.max_seconds(seconds)
         sounds, texts = [], []
         for first in range(0, len(examples), count):
-            clips, said = zip(*map(self._read, examples[first : first + count]), strict=True)
-            sounds.append(
-                augmentation.apply(clips, self._rate, random) if augmentation else clips[0]
-            )
-            texts.append(" ".join(said).strip())
+            clips, clip_texts = zip(*map(self._read, examples[first : first + count]), strict=True)
+            sound = augmentation.apply(clips, self._rate, random) if augmentation else clips[0]
+            sounds.append(sound)
+            texts.append(" ".join(clip_texts).strip())
         shape = math.ceil(batch.rows / count), bucket_length(math.ceil(seconds * self._rate))
         arrays = self._collate(sounds, texts, shape if self._batching.static_shapes else None)
         if self._weights is None:
@@ -118,9 +116,10 @@ class SpeechFeed(ExampleFeed):
         return (*inputs, weights[:, 0]), targets, weights
 
     def _read(self, example: Example) -> tuple[np.ndarray, str]:
+        """Returns an example's waveform and text. A damaged clip is reported, and gives neither."""
         try:
-            return read_audio(example.clip, self._rate), example.text
-        except UnreadableAudioError:  # Its header was sound, but the rest is not.
+            return audio.read_audio(example.clip, self._rate), example.text
+        except UnreadableAudioError:  # The header was readable, but the rest is not.
             if example.clip not in self._damaged:
                 self._damaged.add(example.clip)
                 self._skipped.add(str(example.clip), "cannot be read to their end")
@@ -129,11 +128,8 @@ class SpeechFeed(ExampleFeed):
             return np.zeros(0, "float32"), ""
 
 
-def stacked(sounds: Sequence[np.ndarray], shape: BatchShape) -> tuple[Any, Any]:
-    """Sounds padded with silence, `(batch, samples)`, and their lengths. Filler rows have 0."""
+def pad_waveforms(sounds: Sequence[np.ndarray], shape: BatchShape) -> tuple[np.ndarray, np.ndarray]:
+    """Returns zero-padded waveforms `(batch, samples)` and their lengths, 0 for filler rows."""
     rows, samples = shape or (len(sounds), 0)
-    audio = np.zeros((rows, max(samples, *map(len, sounds))), "float32")
-    lengths = np.zeros(rows, "int32")
-    for row, sound in enumerate(sounds):
-        audio[row, : len(sound)], lengths[row] = sound, len(sound)
-    return audio, lengths
+    samples = max(samples, *map(len, sounds))
+    return pad_steps(sounds, np.zeros((), "float32"), (rows, samples))

@@ -1,4 +1,4 @@
-"""Draw attention over the spectrogram."""
+"""The plot of a recogniser's attention over the spectrogram."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from kseq.data.tokenizers.tokenizer import SPACE_MARK
 def draw_attention(
     spectrogram: np.ndarray, attention: np.ndarray, pieces: Sequence[str], seconds: float
 ) -> Any:
-    """`attention` `(tokens, frames)` above `spectrogram` `(time, mels)`, on one axis of time."""
+    """Returns a figure of `attention` `(tokens, frames)` above `spectrogram` `(time, mels)`."""
     height = min(1 + 0.18 * len(pieces), 30)
     figure, (above, below) = pyplot.subplots(
         2, sharex=True, figsize=(9, height + 2), height_ratios=(height, 2), layout="constrained"

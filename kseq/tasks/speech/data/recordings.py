@@ -1,4 +1,4 @@
-"""Read a table of recordings and their transcripts."""
+"""Reads a table of recordings and their transcripts."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,15 +15,21 @@ def read_recordings(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> tuple[list[Path], list[str]]:
-    """Returns the clips and the texts of a manifest: a CSV, TSV, xlsx or Parquet file.
-
-    Paths are relative to the manifest. No audio is read.
+    """Reads a manifest: a table of audio paths and their transcripts. No audio is read.
 
     Args:
+        path: A CSV, TSV, xlsx or Parquet file. The paths in it are relative to it.
         split: Keep the rows that have this value in a column `split`, or one of several, as
             "train,dev". A manifest that has held-out rows among others is refused without it.
-        columns: Their names, if not "path,text".
+        columns: The names of the two columns, if not "path,text".
+        encoding: The encoding of a text file. By default it is UTF-8, or else is detected.
         sheet: The one sheet of a workbook to read.
+
+    Returns:
+        The paths of the clips, and their texts.
+
+    Raises:
+        ValueError: If a row has a text but no path, or if there are no recordings.
     """
     file = TableFile(path, encoding, sheet)
     names = file.requested_columns(columns) or ["path", "text"]

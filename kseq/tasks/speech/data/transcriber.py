@@ -1,4 +1,4 @@
-"""What all recognisers do around their graphs. A Keras model and its file share this code."""
+"""The steps from clips to transcripts that a Keras recogniser and its exported file share."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,13 +9,13 @@ import numpy as np
 from kseq.data.incomplete import map_result, require_complete
 from kseq.data.results import LengthLimit, Progress, name_lines
 from kseq.data.tokenizers.tokenizer import Tokenizer
-from kseq.tasks.speech.data.audio import UnreadableAudioError, as_clips, blocks
+from kseq.tasks.speech.data.audio import UnreadableAudioError, as_clips, read_blocks
 from kseq.tasks.speech.data.pauses import Window, windows
 from kseq.tasks.speech.data.transcript import Segment, Transcript
 
 
 class Transcriber:
-    """Turns clips into transcripts with the signatures that `run` provides.
+    """A mixin that turns clips into transcripts, with the signatures that `run` provides.
 
     A clip is the path of a WAV, FLAC, MP3 or OGG file, or a pair `(samples, rate)`. It may have
     any rate and length, and several channels.
@@ -25,14 +25,14 @@ class Transcriber:
 
     sample_rate: int
     tokenizer: Any
-    max_samples: int = 0  # The most that the model reads at once, or 0 if it streams.
+    max_samples: int = 0  # The most samples that the model reads at once, or 0 if it streams.
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-        """The named outputs of one of the model's graphs. `export/FORMAT.md` lists them."""
+        """Runs one signature, and returns its named outputs. `export/FORMAT.md` lists them."""
         raise NotImplementedError
 
     def transcribe(self, clips: Any, **options: Any) -> list[Transcript]:
-        """A transcript of each clip. It takes `strict`, as `predict` does."""
+        """Returns a `Transcript` for each clip. It takes `strict`, as `predict` does."""
         raise NotImplementedError
 
     def predict(
@@ -44,21 +44,29 @@ class Transcriber:
         strict: bool = True,
         **options: Any,
     ) -> list[str]:
-        """The text of each clip, with the options of `transcribe`.
+        """Transcribes each clip, and returns only the texts.
 
         Args:
+            x: A list of audio paths, or of pairs `(samples, rate)`.
+            batch_size: Ignored, as clips are transcribed one at a time.
+            verbose: Ignored. It is accepted because Keras's `predict` has it.
             strict: Whether to raise `IncompleteError` if a file cannot be read to its end, or the
                 model's length limit cuts a text short. Otherwise a warning names those clips, and
                 each has the text up to the fault.
+            **options: Arguments for `transcribe`.
+
+        Returns:
+            The text of each clip.
         """
         return map_result(_texts, self.transcribe, x, strict=strict, **options)
 
     def facts(self) -> dict[str, str]:
+        """Returns what `kseq inspect` shows about the model's input and output, by label."""
         tokens = f"{self.tokenizer.vocabulary_size:,} {self.tokenizer.kind} tokens"
         seconds = self.max_samples and f", {self.max_samples / self.sample_rate:g} s at a time"
         return {"sound": f"{self.sample_rate} Hz{seconds or ''}", "text": tokens}
 
-    def _each(
+    def _transcribe_each(
         self,
         clips: Any,
         rate: float | None,
@@ -66,18 +74,19 @@ class Transcriber:
         progress: Progress | None,
         transcribe: Callable[[Iterator[np.ndarray]], Transcript],
     ) -> list[Transcript]:
+        """Calls `transcribe` on each clip's blocks of samples, and reports incomplete results."""
         checked, transcripts = as_clips(clips, rate), []
         for clip in checked:
             errors: list[str] = []
-            heard = transcribe(_until_a_fault(blocks(clip, self.sample_rate), errors))
-            transcripts.append(replace(heard, error=errors[0]) if errors else heard)
+            transcript = transcribe(_until_error(read_blocks(clip, self.sample_rate), errors))
+            transcripts.append(replace(transcript, error=errors[0]) if errors else transcript)
             if progress:
                 progress(len(transcripts), len(checked))
-        return require_complete(transcripts, missing_parts(transcripts), strict)
+        return require_complete(transcripts, incomplete_messages(transcripts), strict)
 
 
 class AttentionTranscriber(Transcriber):
-    """For a model that reads up to `max_samples` at once."""
+    """The `Transcriber` of an attention model, which reads up to `max_samples` at once."""
 
     tokenizer: Tokenizer
     search: Any
@@ -90,37 +99,43 @@ class AttentionTranscriber(Transcriber):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Transcript]:
-        """A transcript of each clip. One longer than the model reads is cut at its pauses.
+        """Transcribes each clip. One that is longer than the model reads is cut at its pauses.
 
         Args:
-            rate: Of the clips that are bare arrays.
+            clips: A list of audio paths, pairs `(samples, rate)` or bare arrays.
+            rate: The sample rate of the bare arrays, in Hz.
             strict: As for `predict`.
+            progress: A function that is called with the number of clips done, and the total.
+
+        Returns:
+            A `Transcript` for each clip.
         """
-        return self._each(clips, rate, strict, progress, self._transcribe)
+        return self._transcribe_each(clips, rate, strict, progress, self._transcribe)
 
     def _transcribe(self, sound: Iterator[np.ndarray]) -> Transcript:
+        """Transcribes one recording, with a segment for each window that has speech."""
         segments, truncated = [], False
         for window in map(Window.trimmed, windows(sound, self.sample_rate, self.max_samples)):
             if window.is_silent():
                 continue
-            found = self.run("transcribe", **audio_inputs(window.samples))
-            tokens = best_tokens(found)
-            if found["truncated"][0, 0]:
-                end_score = float(found["token_scores"][0, 0, len(tokens)])
+            outputs = self.run("transcribe", **audio_inputs(window.samples))
+            tokens = best_tokens(outputs)
+            if outputs["truncated"][0, 0]:
+                end_score = float(outputs["token_scores"][0, 0, len(tokens)])
                 truncated |= LengthLimit(self.search).cuts(len(tokens), end_score)
             if text := self.tokenizer.decode(tokens).strip():
                 segments.append(Segment(text, window.start, window.start + window.seconds))
-        return Transcript(joined(segments), tuple(segments), truncated=truncated)
+        return Transcript(join_texts(segments), tuple(segments), truncated=truncated)
 
 
 def _texts(transcripts: Sequence[Transcript]) -> list[str]:
     return [transcript.text for transcript in transcripts]
 
 
-def missing_parts(transcripts: Sequence[Transcript]) -> list[str]:
-    """Returns sentences on the clips that could not be read, or whose texts were cut short."""
-    faults = unread_clips(transcripts)
-    if cut := [number for number, heard in enumerate(transcripts, 1) if heard.truncated]:
+def incomplete_messages(transcripts: Sequence[Transcript]) -> list[str]:
+    """Returns messages on the clips that could not be read, or whose texts were cut short."""
+    faults = read_errors(transcripts)
+    if cut := [number for number, transcript in enumerate(transcripts, 1) if transcript.truncated]:
         faults.append(
             f"{len(cut)} of {len(transcripts)} texts are cut short by the model's length limit: "
             f"{name_lines(cut, 'clip')}."
@@ -128,14 +143,15 @@ def missing_parts(transcripts: Sequence[Transcript]) -> list[str]:
     return faults
 
 
-def unread_clips(transcripts: Sequence[Transcript]) -> list[str]:
+def read_errors(transcripts: Sequence[Transcript]) -> list[str]:
     """Returns the errors of the first ten clips that have one, and a count of the others."""
-    errors = [heard.error for heard in transcripts if heard.error]
-    others = [f"{len(errors) - 10} more recordings cannot be read."] if len(errors) > 10 else []
-    return errors[:10] + others
+    errors = [transcript.error for transcript in transcripts if transcript.error]
+    remainder = [f"{len(errors) - 10} more recordings cannot be read."] if len(errors) > 10 else []
+    return errors[:10] + remainder
 
 
-def _until_a_fault(sound: Iterator[np.ndarray], errors: list[str]) -> Iterator[np.ndarray]:
+def _until_error(sound: Iterator[np.ndarray], errors: list[str]) -> Iterator[np.ndarray]:
+    """Yields the blocks of `sound` until one cannot be read, and adds that error to `errors`."""
     try:
         yield from sound
     except UnreadableAudioError as error:
@@ -143,12 +159,14 @@ def _until_a_fault(sound: Iterator[np.ndarray], errors: list[str]) -> Iterator[n
 
 
 def audio_inputs(samples: np.ndarray) -> dict[str, np.ndarray]:
+    """Returns the inputs `audio` and `length` of a signature, for one waveform."""
     return {"audio": samples[None], "length": np.array([len(samples)], "int32")}
 
 
-def best_tokens(found: dict[str, np.ndarray]) -> list[int]:
-    return list(found["tokens"][0, 0, : found["length"][0, 0]].tolist())
+def best_tokens(outputs: dict[str, np.ndarray]) -> list[int]:
+    """Returns the best hypothesis's tokens from the outputs of the signature `transcribe`."""
+    return list(outputs["tokens"][0, 0, : outputs["length"][0, 0]].tolist())
 
 
-def joined(segments: list[Segment]) -> str:
+def join_texts(segments: list[Segment]) -> str:
     return " ".join(segment.text for segment in segments)

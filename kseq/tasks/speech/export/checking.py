@@ -1,4 +1,4 @@
-"""Compare a recogniser's file with its Keras model."""
+"""Compares a recogniser's exported file with its Keras model."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,19 +11,26 @@ from kseq.data.incomplete import allow_incomplete
 from kseq.export.plan import Agreement, time_each
 from kseq.metrics.text import character_error_fraction
 from kseq.models.graphs import compiled
-from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, blocks
-from kseq.tasks.speech.data.buzz import buzz
+from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, read_blocks
 from kseq.tasks.speech.data.pauses import Window
+from kseq.tasks.speech.data.synthetic import synthetic_voice
 from kseq.tasks.speech.data.transcriber import audio_inputs, best_tokens
 from kseq.tasks.speech.data.whisper import whisper_inputs
+from kseq.tasks.speech.model import Recognizer, Whisper
+from kseq.tasks.speech.runtime import CtcRecognizer, ExportedRecognizer
 
-Scores: TypeAlias = Callable[[Any, Any, Callable[[Any], Any], np.ndarray], np.ndarray]
-"""From the model, its file, its full pass and a sound: by how much each score differs, in nats."""
+FullPass: TypeAlias = Callable[[tuple[np.ndarray, ...]], np.ndarray]
+"""Returns the Keras model's log-probabilities for a whole batch of inputs."""
+
+ScoreErrors: TypeAlias = Callable[[Any, Any, FullPass, np.ndarray], np.ndarray]
+"""Returns the score errors on a waveform, in nats, from a model, its file and its full pass."""
 
 
 class Tolerance(NamedTuple):
-    score_error: float  # The median, over the clips, of their mean.
-    text_error: float  # Edits that turn the file's texts into Keras's, for each character.
+    """The most that an exported file may differ from its Keras model."""
+
+    score_error: float  # The median, over the clips, of each clip's mean error in nats.
+    text_error: float  # Edits that turn the file's texts into Keras's, per character.
 
 
 TOLERANCES = {
@@ -35,90 +42,100 @@ _PROBE_SLACK = 4
 
 
 def prepare(clips: Any) -> list[Clip]:
+    """Returns the user's check inputs as clips. Raises `ValueError` if there are none."""
     if checked := as_clips(clips):
         return checked
     raise ValueError("There is no clip to check on.")
 
 
 def probes(rate: int) -> list[Clip]:
-    return [Samples(buzz(seconds, rate), rate) for seconds in np.geomspace(0.05, 4, 5)]
+    """Returns five synthetic clips, from 0.05 to 4 seconds long, that every export is run on."""
+    return [Samples(synthetic_voice(seconds, rate), rate) for seconds in np.geomspace(0.05, 4, 5)]
 
 
 def compare(
-    model: Any,
-    search: Any,
-    scores: Scores,
-    file: Any,
+    model: Recognizer,
+    search: object,
+    score_errors: ScoreErrors,
+    file: ExportedRecognizer,
     clips: Sequence[Clip],
     quantize: str,
     probed: bool,
 ) -> Agreement:
+    """Returns how far the file's scores and texts on `clips` are from the Keras model's.
+
+    If `probed`, the clips are synthetic, and only the scores have a limit.
+    """
     full_pass = compiled(model, lambda inputs: ops.log_softmax(model(inputs)))
-    longest = file.file.manifest.get("max_samples")
-    # Of a long recording, the start is enough.
-    sounds = [next(blocks(clip, model.sample_rate), np.zeros(0))[:longest] for clip in clips]
-    sounds = [sound for sound in sounds if not Window(sound, model.sample_rate).is_silent()]
+    rate, max_samples = model.sample_rate, file.file.manifest.get("max_samples")
+    # The start of a long recording is enough.
+    starts = (next(read_blocks(clip, rate), np.zeros(0))[:max_samples] for clip in clips)
+    sounds = [sound for sound in starts if not Window(sound, rate).is_silent()]
     if not sounds:
         raise ValueError("Every check clip is silent, so nothing would be checked.")
-    gaps = [scores(model, file, full_pass, sound).mean() for sound in sounds]
+    clip_errors = [score_errors(model, file, full_pass, sound).mean() for sound in sounds]
 
-    transcribe = partial(allow_incomplete, file.transcribe, rate=model.sample_rate)
-    found, milliseconds = time_each(lambda sound: transcribe([sound])[0], sounds)
-    with model.searching(search):
-        expected = allow_incomplete(model.transcribe, sounds, rate=model.sample_rate)
-    ours, theirs = ([one.text for one in transcripts] for transcripts in (found, expected))
+    transcribe = partial(allow_incomplete, file.transcribe, rate=rate)
+    exported, milliseconds = time_each(lambda sound: transcribe([sound])[0], sounds)
+    with model.using_search(search):
+        expected = allow_incomplete(model.transcribe, sounds, rate=rate)
+    file_texts = [transcript.text for transcript in exported]
+    keras_texts = [transcript.text for transcript in expected]
 
     limits = TOLERANCES[quantize]
-    # What a model hears in a buzz is a near tie, and is scored with little care.
+    # On synthetic sound the best tokens are nearly tied, so a rounded file gets a wider limit.
     slack = _PROBE_SLACK if probed and quantize != "none" else 1
-    errors = {"score error": (float(np.median(gaps)), slack * limits.score_error)}
+    errors = {"score error": (float(np.median(clip_errors)), slack * limits.score_error)}
     if not probed:
-        errors["text error"] = character_error_fraction(ours, theirs), limits.text_error
-    return Agreement(
-        inputs=len(sounds),
-        identical=sum(map(str.__eq__, ours, theirs)),
-        errors=errors,
-        milliseconds=milliseconds,
-    )
+        errors["text error"] = character_error_fraction(file_texts, keras_texts), limits.text_error
+    identical = sum(map(str.__eq__, file_texts, keras_texts))
+    return Agreement(len(sounds), identical, errors, milliseconds)
 
 
-def ctc_scores(model: Any, file: Any, full_pass: Callable[[Any], Any], sound: np.ndarray) -> Any:
-    """The file's chunks against the whole clip at once, for the tokens that are likely."""
+def ctc_errors(
+    model: Recognizer, file: CtcRecognizer, full_pass: FullPass, sound: np.ndarray
+) -> np.ndarray:
+    """Returns the five largest errors of a frame, between the streamed file and one Keras pass.
+
+    A frame's error is that of its log-probabilities, weighted by the tokens' probabilities.
+    """
     framing, rows = file.framing, []
     sound = np.pad(sound, (0, -len(sound) % framing.chunk_samples + 2 * framing.chunk_samples))
     state = np.zeros((1, framing.state_size), "float32")
     for chunk in sound.reshape(-1, 1, framing.chunk_samples):
-        heard = file.run("stream", audio=chunk, state=state)
-        state = heard["next_state"]
-        rows += list(heard["log_probabilities"][0])
-    whole = full_pass(tuple(audio_inputs(sound).values()))[0, : len(rows)]
-    # Nearly every frame is a sure blank, which would hide any fault in a mean.
-    return np.sort((np.exp(whole) * abs(whole - rows)).sum(axis=1))[-5:]
+        outputs = file.run("stream", audio=chunk, state=state)
+        state = outputs["next_state"]
+        rows += list(outputs["log_probabilities"][0])
+    expected = full_pass(tuple(audio_inputs(sound).values()))[0, : len(rows)]
+    # Nearly every frame is a near-certain blank, which would hide any fault in a mean.
+    return np.sort((np.exp(expected) * abs(expected - rows)).sum(axis=1))[-5:]
 
 
-def attention_scores(
-    model: Any, file: Any, full_pass: Callable[[Any], Any], sound: np.ndarray
-) -> Any:
+def attention_errors(
+    model: Recognizer, file: ExportedRecognizer, full_pass: FullPass, sound: np.ndarray
+) -> np.ndarray:
+    """Returns the error in the score of each token that the file generates."""
     inputs, start = audio_inputs(sound), model.tokenizer.special_ids.start
-    return _rescored(file.run("transcribe", **inputs), full_pass, inputs, start)
+    return _rescoring_errors(file.run("transcribe", **inputs), full_pass, inputs, start)
 
 
-def whisper_scores(
-    model: Any, file: Any, full_pass: Callable[[Any], Any], sound: np.ndarray
-) -> Any:
-    opening = model.ids.opening(model.language)
-    found = file.run("transcribe", **whisper_inputs(sound, opening))
-    return _rescored(found, full_pass, audio_inputs(sound), opening[0])[len(opening) - 1 :]
+def whisper_errors(
+    model: Whisper, file: ExportedRecognizer, full_pass: FullPass, sound: np.ndarray
+) -> np.ndarray:
+    """Returns the error in the score of each token that the file generates after the prompt."""
+    prompt = model.ids.decoder_prompt(model.language)
+    outputs = file.run("transcribe", **whisper_inputs(sound, prompt))
+    return _rescoring_errors(outputs, full_pass, audio_inputs(sound), prompt[0])[len(prompt) - 1 :]
 
 
-def _rescored(
-    found: dict[str, np.ndarray],
-    full_pass: Callable[[Any], Any],
-    inputs: dict[str, Any],
-    start: int,
-) -> Any:
-    """Rounding may tip a search to another good output. So Keras scores the file's own."""
-    given = np.array([[start, *best_tokens(found)]], "int32")
-    steps = np.arange(given.shape[1])
-    expected = full_pass((*inputs.values(), given))[0, steps, found["tokens"][0, 0, steps]]
-    return abs(found["token_scores"][0, 0, steps] - expected)
+def _rescoring_errors(
+    outputs: dict[str, np.ndarray], full_pass: FullPass, inputs: dict[str, Any], start: int
+) -> np.ndarray:
+    """Returns how far the file's token scores are from Keras's scores of the same tokens.
+
+    Rounding may tip a search to another good output, so Keras does not search for itself.
+    """
+    decoder_ids = np.array([[start, *best_tokens(outputs)]], "int32")
+    steps = np.arange(decoder_ids.shape[1])
+    expected = full_pass((*inputs.values(), decoder_ids))[0, steps, outputs["tokens"][0, 0, steps]]
+    return np.asarray(abs(outputs["token_scores"][0, 0, steps] - expected))

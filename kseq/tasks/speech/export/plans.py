@@ -1,6 +1,5 @@
 """The signatures of the recognisers' files. `checking.py` compares them with Keras."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any, cast
@@ -14,15 +13,11 @@ from kseq.export.text import add_detokenize
 from kseq.layers.types import Tensor
 from kseq.search import Search
 from kseq.search.ctc import CtcSearch
-from kseq.tasks.speech.data.phrases import MAX_PHRASE_TOKENS, PHRASES_A_CALL
-from kseq.tasks.speech.data.whisper import DETECT, MAX_NEW_TOKENS, MAX_OPENING, MAX_SAMPLES
+from kseq.tasks.speech.data.phrases import MAX_PHRASE_TOKENS, PHRASES_PER_CALL
+from kseq.tasks.speech.data.whisper import DETECT, MAX_NEW_TOKENS, MAX_PROMPT, MAX_SAMPLES
 from kseq.tasks.speech.export import checking
-from kseq.tasks.speech.model.attention import AttentionRecognizer
-from kseq.tasks.speech.model.ctc import CtcRecognizer
-from kseq.tasks.speech.model.recognizer import Recognizer
-from kseq.tasks.speech.model.whisper import Whisper
-
-Graph = Callable[..., dict[str, Tensor]]
+from kseq.tasks.speech.model import AttentionRecognizer, CtcRecognizer, Recognizer, Whisper
+from kseq.tasks.speech.model.recognizer import Graph, Outputs
 
 
 def export_plan(model: Recognizer, search: Search | CtcSearch | None = None) -> ExportPlan:
@@ -35,37 +30,38 @@ def export_plan(model: Recognizer, search: Search | CtcSearch | None = None) -> 
 
 
 def ctc_plan(model: CtcRecognizer, search: Any) -> ExportPlan:
+    """Returns the plan of a file with the signatures `stream`, `search` and `match`."""
     graphs, framing, size = model.graphs(search), model.framing, model.tokenizer.vocabulary_size
-    chunk = {"audio": _floats(framing.chunk_samples), "state": _floats(framing.state_size)}
-    utterance = {"log_probabilities": _floats(framing.max_frames, size), "length": _integers()}
-    phrases = {"phrases": _integers(PHRASES_A_CALL, MAX_PHRASE_TOKENS)}
+    chunk = {"audio": _float_spec(framing.chunk_samples), "state": _float_spec(framing.state_size)}
+    utterance = {"log_probabilities": _float_spec(framing.max_frames, size), "length": _int_spec()}
+    phrases = {"phrases": _int_spec(PHRASES_PER_CALL, MAX_PHRASE_TOKENS)}
     signatures = {
         "stream": Signature(graphs["stream"], chunk),
-        "search": Signature(partial(_search, graphs["search"]), utterance),
-        "match": Signature(partial(_match, graphs["match"]), utterance | phrases),
+        "search": Signature(partial(_run_search, graphs["search"]), utterance),
+        "match": Signature(partial(_run_match, graphs["match"]), utterance | phrases),
     }
     manifest = {"framing": asdict(framing)}
-    plan = _plan("speech_ctc", model, search, signatures, manifest, checking.ctc_scores)
+    plan = _plan("speech_ctc", model, search, signatures, manifest, checking.ctc_errors)
     return add_detokenize(plan, model.tokenizer, framing.max_frames, size)
 
 
 def attention_plan(model: AttentionRecognizer, search: Any) -> ExportPlan:
-    inputs = {"audio": _floats(model.max_samples), "length": _integers()}
+    """Returns the plan of a file with the signature `transcribe`."""
+    inputs = {"audio": _float_spec(model.max_samples), "length": _int_spec()}
     memory, _ = model.encode(ops.zeros((1, model.max_samples)), ops.zeros(1, "int32"))
-    graph = partial(_transcribe, model.graphs(search)["transcribe"], memory.shape[1])
-    signatures, manifest = (
-        {"transcribe": Signature(graph, inputs)},
-        {"max_samples": model.max_samples},
-    )
-    plan = _plan("speech_attention", model, search, signatures, manifest, checking.attention_scores)
+    graph = partial(_run_transcribe, model.graphs(search)["transcribe"], memory.shape[1])
+    signatures = {"transcribe": Signature(graph, inputs)}
+    manifest = {"max_samples": model.max_samples}
+    plan = _plan("speech_attention", model, search, signatures, manifest, checking.attention_errors)
     steps = search.length_limit(model.max_target_length) + 1
     return add_detokenize(plan, model.tokenizer, steps, model.decoder.vocabulary_size)
 
 
 def whisper_plan(model: Whisper, search: Any) -> ExportPlan:
-    inputs = {"audio": _floats(MAX_SAMPLES), "length": _integers()}
-    inputs |= {"opening": _integers(MAX_OPENING), "opening_length": _integers()}
-    graph = partial(_whisper, model.graphs(search)["transcribe"], model.decoder.vocabulary_size)
+    """Returns the plan of a file whose `transcribe` also takes a decoder prompt, as `opening`."""
+    inputs = {"audio": _float_spec(MAX_SAMPLES), "length": _int_spec()}
+    inputs |= {"opening": _int_spec(MAX_PROMPT), "opening_length": _int_spec()}
+    graph = partial(_run_whisper, model.graphs(search)["transcribe"], model.decoder.vocabulary_size)
     manifest = {
         "max_samples": model.max_samples,
         "ids": asdict(model.ids),
@@ -73,89 +69,85 @@ def whisper_plan(model: Whisper, search: Any) -> ExportPlan:
         "full_window": model.full_window,
     }
     signatures = {"transcribe": Signature(graph, inputs)}
-    plan = _plan("whisper", model, search, signatures, manifest, checking.whisper_scores)
-    steps = MAX_OPENING + search.length_limit(MAX_NEW_TOKENS)
+    plan = _plan("whisper", model, search, signatures, manifest, checking.whisper_errors)
+    steps = MAX_PROMPT + search.length_limit(MAX_NEW_TOKENS)
     return add_detokenize(plan, model.tokenizer, steps, model.decoder.vocabulary_size)
 
 
 def _plan(
     task: str,
-    model: Any,
+    model: Recognizer,
     search: Any,
     signatures: dict[str, Signature],
     manifest: dict[str, Any],
-    scores: checking.Scores,
+    score_errors: checking.ScoreErrors,
 ) -> ExportPlan:
-    log_mel = model.front_end.log_mel
+    """Returns a plan with the manifest entries and the checks that all recognisers share."""
+    log_mel, tokenizer = model.front_end.log_mel, model.tokenizer.get_config()
+    common = {"sample_rate": model.sample_rate, "tokenizer": tokenizer}
     return ExportPlan(
         task=task,
         signatures=signatures,
-        manifest={
-            "sample_rate": model.sample_rate,
-            "tokenizer": model.tokenizer.get_config(),
-            "search": search_manifest(search),
-            **manifest,
-        },
+        manifest={**common, "search": search_manifest(search), **manifest},
         prepare=checking.prepare,
         probes=partial(checking.probes, model.sample_rate),
-        compare=partial(checking.compare, model, search, scores),
-        exact=[one for one in (log_mel.filters, log_mel.basis) if one is not None],
+        compare=partial(checking.compare, model, search, score_errors),
+        exact=[matrix for matrix in (log_mel.filters, log_mel.basis) if matrix is not None],
     )
 
 
-def _floats(*shape: int) -> keras.InputSpec:
+def _float_spec(*shape: int) -> keras.InputSpec:
+    """Returns the spec of a float32 input of `shape`, in a batch of one."""
     return keras.InputSpec("float32", (1, *shape))
 
 
-def _integers(*shape: int) -> keras.InputSpec:
+def _int_spec(*shape: int) -> keras.InputSpec:
+    """Returns the spec of an int32 input of `shape`, in a batch of one."""
     return keras.InputSpec("int32", (1, *shape))
 
 
-def _real_part(padded: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """What lies before `length`, that length made safe, and the status.
+def _trim_padding(padded: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the steps before `length`, that length clipped to its valid range, and the status.
 
-    Time then follows the input and not the limit, and a host's mistake cannot crash the file.
+    The running time then follows the input's length, and a host's mistake cannot crash the file.
     """
-    safe = ops.clip(length, 1, padded.shape[1])
-    return (
-        padded[:, : safe[0]],
-        safe,
-        ops.cast(ops.not_equal(safe, length), "int32") * Status.BAD_LENGTH,
-    )
+    clipped = ops.clip(length, 1, padded.shape[1])
+    status = ops.cast(ops.not_equal(clipped, length), "int32") * Status.BAD_LENGTH
+    return padded[:, : clipped[0]], clipped, status
 
 
-def _search(graph: Graph, log_probabilities: Tensor, length: Tensor) -> dict[str, Tensor]:
-    *utterance, status = _real_part(log_probabilities, length)
-    spelt = graph(*utterance)
+def _run_search(graph: Graph, log_probabilities: Tensor, length: Tensor) -> Outputs:
+    """Runs the `search` graph with a checked length, and pads its outputs to static shapes."""
+    *utterance, status = _trim_padding(log_probabilities, length)
+    outputs = graph(*utterance)
     for name in ("tokens", "frames"):
-        whole = ops.zeros(log_probabilities.shape[:2], "int32")
-        spelt[name] = ops.slice_update(whole, ops.zeros(2, "int32"), spelt[name])
-    return {**spelt, "status": status}
+        zeros = ops.zeros(log_probabilities.shape[:2], "int32")
+        outputs[name] = ops.slice_update(zeros, ops.zeros(2, "int32"), outputs[name])
+    return {**outputs, "status": status}
 
 
-def _match(
-    graph: Graph, log_probabilities: Tensor, length: Tensor, phrases: Tensor
-) -> dict[str, Tensor]:
-    *utterance, status = _real_part(log_probabilities, length)
-    known = ops.clip(phrases, 0, log_probabilities.shape[2] - 1)
-    status = ops.where(ops.any(ops.not_equal(known, phrases)), Status.BAD_VALUE, status)
-    return {**graph(*utterance, known), "status": status}
+def _run_match(graph: Graph, log_probabilities: Tensor, length: Tensor, phrases: Tensor) -> Outputs:
+    """Runs the `match` graph with a checked length and checked token ids."""
+    *utterance, status = _trim_padding(log_probabilities, length)
+    clipped = ops.clip(phrases, 0, log_probabilities.shape[2] - 1)
+    status = ops.where(ops.any(ops.not_equal(clipped, phrases)), Status.BAD_VALUE, status)
+    return {**graph(*utterance, clipped), "status": status}
 
 
-def _transcribe(
-    graph: Graph, memory_length: int, audio: Tensor, length: Tensor
-) -> dict[str, Tensor]:
-    *sound, status = _real_part(audio, length)
+def _run_transcribe(graph: Graph, memory_length: int, audio: Tensor, length: Tensor) -> Outputs:
+    """Runs the `transcribe` graph with a checked length, and gives its outputs static shapes."""
+    *sound, status = _trim_padding(audio, length)
     return to_static_outputs(graph(*sound), status, memory_length)
 
 
-def _whisper(
+def _run_whisper(
     graph: Graph, size: int, audio: Tensor, length: Tensor, opening: Tensor, opening_length: Tensor
-) -> dict[str, Tensor]:
-    *sound, status = _real_part(audio, length)
-    _, opening_length, opening_status = _real_part(opening, opening_length)
-    # Only the first token is not the model's to choose.
-    known = ops.clip(opening, ops.maximum(-ops.arange(MAX_OPENING), DETECT), size - 1)
-    unknown = ops.not_equal(known, opening) & (ops.arange(MAX_OPENING) < opening_length)
-    status = ops.where(ops.any(unknown), Status.BAD_VALUE, ops.maximum(status, opening_status))
-    return to_static_outputs(graph(*sound, known, opening_length), status, 0)
+) -> Outputs:
+    """Runs Whisper's `transcribe` graph with checked lengths and a checked decoder prompt."""
+    *sound, status = _trim_padding(audio, length)
+    _, opening_length, prompt_status = _trim_padding(opening, opening_length)
+    # Any token but the first may be `DETECT`, which lets the model choose it.
+    clipped = ops.clip(opening, ops.maximum(-ops.arange(MAX_PROMPT), DETECT), size - 1)
+    unknown = ops.not_equal(clipped, opening) & (ops.arange(MAX_PROMPT) < opening_length)
+    status = ops.where(ops.any(unknown), Status.BAD_VALUE, ops.maximum(status, prompt_status))
+    return to_static_outputs(graph(*sound, clipped, opening_length), status, 0)

@@ -1,4 +1,4 @@
-"""The three kinds of speech recogniser."""
+"""The speech recognisers, and their base class."""
 
 from kseq.tasks.speech.model.attention import AttentionRecognizer
 from kseq.tasks.speech.model.ctc import CtcRecognizer

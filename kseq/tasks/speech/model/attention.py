@@ -1,7 +1,7 @@
-"""Listen, attend and spell."""
+"""The speech recogniser with an attention decoder."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -26,10 +26,10 @@ from kseq.objectives.ctc import ctc_loss
 from kseq.search import Beam, Search
 from kseq.tasks.speech.data.audio import read_audio
 from kseq.tasks.speech.data.augmentation import Augmentation
-from kseq.tasks.speech.data.feed import Example, stacked
+from kseq.tasks.speech.data.feed import Example, pad_waveforms
 from kseq.tasks.speech.data.transcriber import AttentionTranscriber, audio_inputs, best_tokens
-from kseq.tasks.speech.model.ctc_lengths import long_enough, too_long
-from kseq.tasks.speech.model.recognizer import ARCHITECTURES, Recognizer
+from kseq.tasks.speech.model.ctc_lengths import ctc_skip_reason, pad_for_ctc
+from kseq.tasks.speech.model.recognizer import ARCHITECTURES, Graph, Recognizer
 from kseq.training import Schedule
 
 MAX_SECONDS = 60
@@ -37,21 +37,24 @@ MAX_SECONDS = 60
 
 @keras.saving.register_keras_serializable("kseq")
 class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator):
-    """Reads a whole utterance, then writes it (Chan et al. 2016, "Listen, Attend and Spell").
+    """An encoder-decoder recogniser (Chan et al. 2016, "Listen, Attend and Spell").
 
-    A call takes `(waveforms (batch, samples), lengths (batch,), ids after the start id (batch,
-    time))`, and returns logits `(batch, time, vocabulary)`. `Recognizer.for_data` makes one.
+    It reads a whole utterance before it decodes. A call takes `(waveforms (batch, samples),
+    lengths (batch,), ids after the start id (batch, time))`, and returns logits `(batch, time,
+    vocabulary)`. `Recognizer.for_data` builds one for a corpus.
 
     Args:
-        front_end: Turns the waveform into vectors.
-        encoder, decoder: Any pair.
-        tokenizer: Of the texts.
-        ctc_weight: Above 0, so much of a CTC loss on the encoder's output is added in training.
+        front_end: The network that turns a waveform into one vector per frame.
+        encoder: Any encoder, which reads those vectors.
+        decoder: Any decoder, which reads the encoder's output.
+        tokenizer: The tokenizer of the texts.
+        ctc_weight: The weight of an auxiliary CTC loss on the encoder's output, or 0 for none.
             It teaches attention to move forward (Kim et al. 2017).
         max_seconds: The most sound to read at once. A longer recording is cut at its pauses.
-        max_target_length: The most tokens to write for that.
-        search: `Beam()` if None.
-        augmentation: What `fit` does to the sound, or None.
+        max_target_length: The most tokens to generate for that much sound.
+        search: The search that decodes, or None for `Beam()`.
+        augmentation: The random changes that `fit` makes to the clips, or None.
+        **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
     saved_parts = (
@@ -107,27 +110,25 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
     def encode(
         self, audio: Tensor, lengths: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """The memory of waveforms that are padded with zeros, and its mask."""
+        """Returns the encoder's output for zero-padded waveforms, and its mask."""
         delay = self.encoder.delay if isinstance(self.encoder, StreamingEncoder) else 0
         vectors = self.front_end.encode_clips(audio, extra=delay + 1, training=training)
-        mask = (
-            ops.arange(ops.shape(vectors)[1])
-            <= self.front_end.count_frames(lengths)[:, None] + delay
-        )
+        positions = ops.arange(ops.shape(vectors)[1])
+        mask = positions <= self.front_end.count_frames(lengths)[:, None] + delay
         memory = self.encoder(vectors, mask=mask, training=training)
         return memory[:, delay:], self.encoder.compute_mask(vectors, mask)[:, delay:]
 
     def call(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
-        audio, lengths, given, *weights = inputs
+        audio, lengths, decoder_ids, *weights = inputs
         memory, mask = self.encode(audio, lengths, training)
         if self.ctc_weight and training:
-            targets = ops.pad(given[:, 1:], ((0, 0), (0, 1)))
+            targets = ops.pad(decoder_ids[:, 1:], ((0, 0), (0, 1)))
             frames = ops.where(lengths > 0, ops.sum(ops.cast(mask, "int32"), axis=1), 0)
             loss = ctc_loss(targets, self.ctc_scores(memory), frames, 0, *weights)
             self.add_loss(self.ctc_weight * loss)
-        return self.decoder(given, memory, memory_mask=mask, training=training)
+        return self.decoder(decoder_ids, memory, memory_mask=mask, training=training)
 
-    def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:
+    def graphs(self, search: object) -> dict[str, Graph]:
         search = self.checked_search(search)
         return {"transcribe": lambda audio, length: self.search_arrays(search, audio, length)}
 
@@ -135,7 +136,7 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
         return self.search, self.max_target_length
 
     def plot_attention(self, clip: Any) -> Any:
-        """A Matplotlib figure of where in the spectrogram each token of the output listened."""
+        """Returns a Matplotlib figure of each token's attention over the clip's spectrogram."""
         from kseq.tasks.speech.data.plot import draw_attention
 
         sound = read_audio(clip, self.sample_rate)
@@ -143,33 +144,31 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
             raise ValueError(
                 f"The plot needs a decoder that attends, and 0.1 to {self.max_seconds} s of sound."
             )
-        found = self.run("transcribe", **audio_inputs(sound))
-        tokens = best_tokens(found)
-        return draw_attention(
-            ops.convert_to_numpy(self.front_end.log_mel(sound[None]))[0],
-            found["attention"][0, 0, : len(tokens), : found["source_length"][0]],
-            self.tokenizer.pieces(tokens),
-            len(sound) / self.sample_rate,
-        )
+        outputs = self.run("transcribe", **audio_inputs(sound))
+        tokens = best_tokens(outputs)
+        spectrogram = ops.convert_to_numpy(self.front_end.log_mel(sound[None]))[0]
+        attention = outputs["attention"][0, 0, : len(tokens), : outputs["source_length"][0]]
+        seconds = len(sound) / self.sample_rate
+        return draw_attention(spectrogram, attention, self.tokenizer.pieces(tokens), seconds)
 
-    def _fault(self, example: Example) -> str | None:
+    def _skip_reason(self, example: Example) -> str | None:
         ids = self.tokenizer.encode(example.text)
         if example.seconds > self.max_seconds or len(ids) > self.max_target_length:
             return f"exceed {self.max_seconds} seconds or {self.max_target_length} tokens"
-        return too_long(self.front_end, ids, example.seconds) if self.ctc_weight else None
+        return ctc_skip_reason(self.front_end, ids, example.seconds) if self.ctc_weight else None
 
     def _collate(self, sounds: list[np.ndarray], texts: list[str], shape: BatchShape) -> Arrays:
         ids = [self.tokenizer.encode(text) for text in texts]
-        sounds = long_enough(self.front_end, sounds, ids)
+        sounds = pad_for_ctc(self.front_end, sounds, ids)
         special = self.tokenizer.special_ids
-        given, expected = teacher_forced([special.start], ids, special, shape)
-        return (*stacked(sounds, shape), given), expected
+        decoder_ids, targets = teacher_forced([special.start], ids, special, shape)
+        return (*pad_waveforms(sounds, shape), decoder_ids), targets
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.06 / self.decoder.units**0.5)
 
 
-def _for_corpus(
+def _build_for_corpus(
     front_end: SpeechFrontEnd,
     tokenizer: Tokenizer,
     examples: Sequence[Example],
@@ -177,17 +176,16 @@ def _for_corpus(
     dropout: float,
     **settings: Any,
 ) -> AttentionRecognizer:
-    # Attention loses its way in sound much longer than it has heard.
+    """Builds the model for the architecture "attention", with limits that suit `examples`."""
+    # Attention fails on clips that are much longer than those it was trained on.
     seconds = 1.5 * np.quantile([example.seconds for example in examples], 0.999)
     tokens = 3 * max(len(tokenizer.encode(example.text)) for example in examples)
     settings.setdefault("max_seconds", min(math.ceil(seconds), MAX_SECONDS))
     settings.setdefault("max_target_length", int(np.clip(tokens, 32, 2048)))
-    units, attention = front_end.units, LocationAwareAttention()
+    units, size, attention = front_end.units, tokenizer.vocabulary_size, LocationAwareAttention()
     encoder = StreamingConvEncoder(units, layers, lookahead=2, dropout=dropout)
-    decoder = RecurrentDecoder(
-        tokenizer.vocabulary_size, units, attention=attention, dropout=dropout
-    )
+    decoder = RecurrentDecoder(size, units, attention=attention, dropout=dropout)
     return AttentionRecognizer(front_end, encoder, decoder, tokenizer, **settings)
 
 
-ARCHITECTURES["attention"] = _for_corpus
+ARCHITECTURES["attention"] = _build_for_corpus

@@ -1,7 +1,7 @@
-"""The recogniser that streams."""
+"""The streaming speech recogniser, trained with connectionist temporal classification (CTC)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -19,10 +19,10 @@ from kseq.objectives import Ctc, Objective
 from kseq.search import CtcGreedy, CtcSearch
 from kseq.search.ctc import BLANK, collapsed_best_path, phrase_scores
 from kseq.tasks.speech.data.augmentation import Augmentation
-from kseq.tasks.speech.data.feed import Example, stacked
+from kseq.tasks.speech.data.feed import Example, pad_waveforms
 from kseq.tasks.speech.data.streaming import CtcTranscriber, Framing
-from kseq.tasks.speech.model.ctc_lengths import long_enough, too_long
-from kseq.tasks.speech.model.recognizer import ARCHITECTURES, Recognizer
+from kseq.tasks.speech.model.ctc_lengths import ctc_skip_reason, pad_for_ctc
+from kseq.tasks.speech.model.recognizer import ARCHITECTURES, Graph, Recognizer
 from kseq.training import Schedule
 
 MAX_TRAINING_SECONDS = 300
@@ -31,18 +31,20 @@ _UTTERANCE_FRAMES = 750  # 30 seconds.
 
 @keras.saving.register_keras_serializable("kseq")
 class CtcRecognizer(CtcTranscriber, Recognizer):
-    """Scores a token or a blank every 40 ms, and so can write while one speaks (Graves 2006).
+    """A streaming recogniser, which scores a token or a blank every 40 ms (Graves 2006).
 
     A call takes `(waveforms (batch, samples), lengths (batch,))`, padded with zeros, and returns
-    logits `(batch, frames, vocabulary)`. `Recognizer.for_data` makes one for a corpus.
+    logits `(batch, frames, vocabulary)`. `Recognizer.for_data` builds one for a corpus.
 
     Args:
-        front_end: Turns the waveform into vectors.
-        encoder: Reads them as they come.
-        tokenizer: Its pad id is the blank.
-        chunk_frames: The frames that the exported file reads in a call.
-        search: What ended utterances get; `CtcGreedy()` if None. Partial results are greedy.
-        augmentation: What `fit` does to the sound, or None.
+        front_end: The network that turns a waveform into one vector per frame.
+        encoder: The network that encodes those vectors as they arrive.
+        tokenizer: The tokenizer of the texts. Its pad id is the CTC blank.
+        chunk_frames: The number of frames that the exported file reads in one call.
+        search: The search for utterances that have ended, or None for `CtcGreedy()`. Partial
+            results are always greedy.
+        augmentation: The random changes that `fit` makes to the clips, or None.
+        **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
     saved_parts = ("front_end", "encoder", "search", "chunk_frames")
@@ -78,7 +80,7 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         return ops.cast(self.scores(self.encoder(vectors, training=training)), "float32")
 
     def frame_counts(self, inputs: tuple[Tensor, ...]) -> Tensor:
-        """How many of each row's logits are real."""
+        """Returns the number of frames in each row's logits that are not padding."""
         lengths = inputs[1]
         return ops.where(lengths > 0, self.front_end.count_frames(lengths) + self.encoder.delay, 0)
 
@@ -94,45 +96,42 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         )
 
     def _state_shapes(self) -> list[tuple[int, ...]]:
-        """The last samples, the greedy path's last step, and the encoder's own."""
+        """Returns the state's shapes: the last samples, the last greedy step, the encoder's."""
         return [(self.front_end.context,), (1,), *self.encoder.state_shapes()]
 
-    def most_samples_a_call(self) -> int:
+    def max_samples_per_call(self) -> int:
         return self.framing.chunk_samples * (1 if needs_static_shapes() else _UTTERANCE_FRAMES)
 
-    def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:
+    def graphs(self, search: object) -> dict[str, Graph]:
         if not isinstance(search, CtcSearch):
             raise TypeError(f"search is kseq.search.CtcGreedy() or CtcBeam(), not {search!r}.")
         return {"stream": self._stream, "search": partial(_search, search), "match": _match}
 
     def _stream(self, audio: Tensor, state: Tensor) -> dict[str, Tensor]:
+        """Returns a chunk's greedy tokens and log-probabilities, and the next flat state."""
         shapes = self._state_shapes()
         parts = ops.split(state, np.cumsum([*map(math.prod, shapes)])[:-1].tolist(), axis=1)
-        earlier, previous, *encoder_state = (
-            ops.reshape(part, (1, *shape)) for part, shape in zip(parts, shapes, strict=True)
-        )
-        sound = ops.concatenate([earlier, audio], axis=1)
+        arrays = [ops.reshape(part, (1, *shape)) for part, shape in zip(parts, shapes, strict=True)]
+        context, previous, *encoder_state = arrays
+        sound = ops.concatenate([context, audio], axis=1)
         encoded, encoder_state = self.encoder.stream(self.front_end(sound), encoder_state)
         log_probabilities = ops.log_softmax(self.scores(encoded))
         tokens, last = collapsed_best_path(log_probabilities[0], ops.cast(previous[0], "int32"))
-        kept = [sound[:, -self.front_end.context :], ops.cast(last, "float32"), *encoder_state]
-        return {
-            "tokens": tokens[None],
-            "log_probabilities": log_probabilities,
-            "next_state": ops.concatenate([ops.reshape(part, (1, -1)) for part in kept], axis=1),
-        }
+        parts = [sound[:, -self.front_end.context :], ops.cast(last, "float32"), *encoder_state]
+        state = ops.concatenate([ops.reshape(part, (1, -1)) for part in parts], axis=1)
+        return {"tokens": tokens[None], "log_probabilities": log_probabilities, "next_state": state}
 
-    def _fault(self, example: Example) -> str | None:
+    def _skip_reason(self, example: Example) -> str | None:
         if example.seconds > MAX_TRAINING_SECONDS:
             return f"last over {MAX_TRAINING_SECONDS} seconds"
-        return too_long(self.front_end, self.tokenizer.encode(example.text), example.seconds)
+        return ctc_skip_reason(self.front_end, self.tokenizer.encode(example.text), example.seconds)
 
     def _collate(self, sounds: list[np.ndarray], texts: list[str], shape: BatchShape) -> Arrays:
         ids = [self.tokenizer.encode(text) for text in texts]
-        sounds = long_enough(self.front_end, sounds, ids)
+        sounds = pad_for_ctc(self.front_end, sounds, ids)
         longest = max(1, *map(len, ids))
-        room = (shape[0], bucket_length(longest)) if shape else (len(ids), longest)
-        return stacked(sounds, shape), pad(ids, BLANK, room)
+        target_shape = (shape[0], bucket_length(longest)) if shape else (len(ids), longest)
+        return pad_waveforms(sounds, shape), pad(ids, BLANK, target_shape)
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(ops.not_equal(targets, BLANK), "float32")
@@ -153,15 +152,17 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
 
 
 def _search(search: CtcSearch, log_probabilities: Tensor, length: Tensor) -> dict[str, Tensor]:
-    spelt = search(log_probabilities[0], length[0])
-    return {name: value[None] for name, value in spelt._asdict().items()}
+    """Returns the result of `search` on the first `length` frames of one utterance."""
+    result = search(log_probabilities[0], length[0])
+    return {name: value[None] for name, value in result._asdict().items()}
 
 
 def _match(log_probabilities: Tensor, length: Tensor, phrases: Tensor) -> dict[str, Tensor]:
+    """Returns the log-probability that one utterance is each of `phrases`."""
     return {"scores": phrase_scores(log_probabilities[0], length[0], phrases[0])[None]}
 
 
-def _for_corpus(
+def _build_for_corpus(
     front_end: SpeechFrontEnd,
     tokenizer: Tokenizer,
     examples: Sequence[Example],
@@ -169,8 +170,9 @@ def _for_corpus(
     dropout: float,
     **settings: Any,
 ) -> CtcRecognizer:
+    """Builds the model that `Recognizer.for_data` returns for the architecture "ctc"."""
     encoder = StreamingConvEncoder(front_end.units, layers, dropout=dropout)
     return CtcRecognizer(front_end, encoder, tokenizer, **settings)
 
 
-ARCHITECTURES["ctc"] = _for_corpus
+ARCHITECTURES["ctc"] = _build_for_corpus

@@ -1,11 +1,11 @@
-"""What the three kinds of speech recogniser share."""
+"""The base class of the speech recognisers."""
 
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -23,11 +23,18 @@ from kseq.models.graphs import needs_static_shapes
 from kseq.networks import SpeechFrontEnd
 from kseq.tasks.speech.data.audio import read_audio
 from kseq.tasks.speech.data.augmentation import Augmentation
-from kseq.tasks.speech.data.feed import TOKENS_A_SECOND, Example, SpeechFeed, usable_clips
+from kseq.tasks.speech.data.feed import TOKENS_PER_SECOND, Example, SpeechFeed, usable_clips
 from kseq.tasks.speech.data.transcriber import Transcriber
+
+Outputs: TypeAlias = dict[str, Tensor]
+"""A signature's outputs, by name."""
+Graph: TypeAlias = Callable[..., Outputs]
+"""A traceable function from a signature's named inputs to its named outputs."""
 
 
 class Size(NamedTuple):
+    """A preset model size: the width, the front end's filters, and the encoder's depth."""
+
     units: int
     filters: int
     layers: int
@@ -40,18 +47,18 @@ ARCHITECTURES: dict[str, Callable[..., Any]] = {}
 
 
 class Recognizer(Transcriber, TaskModel):
-    """A model that takes waveforms and writes text. `for_data` makes one.
+    """The base class of the models that turn waveforms into text. `for_data` builds one.
 
     `fit(clips, texts)`, `predict` and `transcribe` take lists of clips: paths of WAV, FLAC, MP3
     or OGG files, or pairs `(samples, rate)`.
 
     Attributes:
-        search: What `predict`, `transcribe` and export use.
-        augmentation: What `fit` does to the sound, or None.
+        search: The search that `predict`, `transcribe` and export use.
+        augmentation: The random changes that `fit` makes to the clips, or None.
     """
 
-    has_classes = True  # As commands are.
-    stream_window = 512  # A dataset may hold the sound itself.
+    has_classes = True  # A spoken command is a class, which `class_weight` can weigh.
+    stream_window = 512  # Small, as a dataset may hold the waveforms themselves.
 
     tokenizer_class: ClassVar[type[Tokenizer | BytePairTokenizer]] = Tokenizer
 
@@ -75,32 +82,40 @@ class Recognizer(Transcriber, TaskModel):
         dropout: float = 0.15,
         **kwargs: Any,
     ) -> Any:
-        """An untrained model whose vocabulary, rate and limits suit these clips and their texts.
+        """Builds an untrained model whose vocabulary, sample rate and limits suit the data.
 
         Args:
+            clips: The training clips, or a dataset of clips and texts.
+            texts: The transcript of each clip, or None with a dataset.
             architecture: "ctc" for a `CtcRecognizer`, which streams, or "attention" for an
                 `AttentionRecognizer`.
             size: "tiny", "small" or "base".
             tokenizer: "character", "subword" or "word", which also serves phonemes with spaces
                 between. "auto" takes words if there are few, and otherwise characters.
-            vocabulary_size, min_rows: See `Tokenizer.learn`.
-            sample_rate: The model's. By default 8 kHz if most clips have no more, or else 16 kHz.
-            **kwargs: For the constructor, such as `augmentation`.
+            vocabulary_size: The most tokens to keep. See `Tokenizer.learn`.
+            min_rows: A piece longer than a character is kept only if this many texts use it.
+            sample_rate: The model's rate, in Hz. By default it is 8 kHz if most clips have no
+                more, and otherwise 16 kHz.
+            dropout: The dropout rate of the encoder, and of the decoder if there is one.
+            **kwargs: Arguments for the model's constructor, such as `augmentation`.
+
+        Returns:
+            A built `CtcRecognizer` or `AttentionRecognizer`.
         """
         if architecture not in ARCHITECTURES:
             raise ValueError(f"architecture is one of ctc, attention; got {architecture!r}.")
         if size not in SIZES:
             raise ValueError(f"size is one of {', '.join(SIZES)}; got {size!r}.")
-        skipped = Skipped("clip", tolerance=1.0, quiet=True)  # `fit` judges what is skipped.
+        skipped = Skipped("clip", tolerance=1.0, quiet=True)  # `fit` reports skipped clips.
         rows = Recognizer.read_rows(*Recognizer.as_lists(clips, texts))
         examples = [example for _, example in skipped.counting(usable_clips(rows, skipped))]
         texts = [example.text for example in examples]
-        kind = _kind(texts) if tokenizer == "auto" else tokenizer
-        learnt = Tokenizer.learn(texts, kind, vocabulary_size, min_rows=min_rows)
-        narrow = statistics.median(example.rate for example in examples) <= 8000
+        kind = _choose_tokenizer_kind(texts) if tokenizer == "auto" else tokenizer
+        learned = Tokenizer.learn(texts, kind, vocabulary_size, min_rows=min_rows)
+        narrowband = statistics.median(example.rate for example in examples) <= 8000
         units, filters, layers = SIZES[size]
-        front_end = SpeechFrontEnd(sample_rate or (8000 if narrow else 16000), units, filters)
-        model = ARCHITECTURES[architecture](front_end, learnt, examples, layers, dropout, **kwargs)
+        front_end = SpeechFrontEnd(sample_rate or (8000 if narrowband else 16000), units, filters)
+        model = ARCHITECTURES[architecture](front_end, learned, examples, layers, dropout, **kwargs)
         model.ensure_built()
         return model
 
@@ -111,76 +126,88 @@ class Recognizer(Transcriber, TaskModel):
         patience: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """As `TaskModel.fit`, but with no early stop by default.
+        """Trains the model as `TaskModel.fit` does, but with no early stopping by default.
 
-        Most of a recogniser's gain comes late, as the learning rate falls. `batch_seconds` is
-        the sound in a batch, 60 by default. `batch_tokens` says the same, at 50 to a second.
+        Args:
+            *args: The positional arguments of `TaskModel.fit`, first the clips and their texts.
+            batch_seconds: The seconds of sound in a batch, 60 by default. `batch_tokens` sets
+                the same, at 50 tokens to a second.
+            patience: As for `TaskModel.fit`. None never stops early, because most of a
+                recogniser's gain comes late, as the learning rate falls.
+            **kwargs: The other arguments of `TaskModel.fit`.
+
+        Returns:
+            The `History` of the run.
         """
         if batch_seconds is not None:
-            kwargs["batch_tokens"] = round(batch_seconds * TOKENS_A_SECOND)
+            kwargs["batch_tokens"] = round(batch_seconds * TOKENS_PER_SECOND)
         return super().fit(*args, patience=patience, **kwargs)
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
-        return usable_clips(rows, skipped, self._fault)
+        return usable_clips(rows, skipped, self._skip_reason)
 
     def batches(self, examples: Sequence[Example], weights: Weights, batching: Batching) -> Feed:
-        augmentation = self.augmentation if batching.training else None
-        return SpeechFeed(
-            examples, self.sample_rate, self._collate, batching, augmentation, weights
-        )
+        augment = self.augmentation if batching.training else None
+        return SpeechFeed(examples, self.sample_rate, self._collate, batching, augment, weights)
 
     def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
-        examples = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` judges the skipped.
+        examples = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` reports those skipped.
         clips, texts, *_ = zip(*examples, strict=True)
         return lambda: text_scores(allow_incomplete(self.predict, clips), texts)
 
     def preprocess(self, clips: Any, texts: Any) -> Arrays:
-        """One padded batch `(inputs, expected ids)`, for a call or for `train_on_batch`."""
+        """Builds one padded batch, for a call or for `train_on_batch`.
+
+        Args:
+            clips: A list of clips.
+            texts: The transcript of each clip.
+
+        Returns:
+            The pair `(inputs, target ids)`.
+        """
         examples = self.encode_all(clips, texts)
         sounds = [read_audio(example.clip, self.sample_rate) for example in examples]
         return self._collate(sounds, [example.text for example in examples], None)
 
-    def _fault(self, example: Example) -> str | None:
-        """Why the model cannot learn from `example`, if so, as `Skipped.add` takes it."""
+    def _skip_reason(self, example: Example) -> str | None:
+        """Returns why the model cannot train on `example`, worded for `Skipped.add`, or None."""
         raise NotImplementedError
 
     def _collate(self, sounds: list[np.ndarray], texts: list[str], shape: BatchShape) -> Arrays:
+        """Returns `(inputs, target ids)`, with the waveforms padded to `shape` if it is given."""
         raise NotImplementedError
 
-    def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:
-        """The functions behind `run` and the exported file, by the names of their signatures."""
+    def graphs(self, search: object) -> dict[str, Graph]:
+        """Returns the functions behind `run` and the exported file, by signature name."""
         raise NotImplementedError
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         self.ensure_built()
         function = self.graphs(self.search)[signature]
-        graph = self._graph((signature, self.search), lambda named: function(**named))
-        if "length" in inputs and needs_static_shapes():  # So that few shapes are compiled.
+        graph = self._graph((signature, self.search), lambda arrays: function(**arrays))
+        if "length" in inputs and needs_static_shapes():  # Pad, so that few shapes are compiled.
             (name,) = {"audio", "log_probabilities"} & set(inputs)
-            room = [(0, 0)] * inputs[name].ndim
-            room[1] = (0, bucket_length(inputs["length"][0]) - inputs[name].shape[1])
-            inputs[name] = np.pad(inputs[name], room)
+            padding = [(0, 0)] * inputs[name].ndim
+            padding[1] = (0, bucket_length(inputs["length"][0]) - inputs[name].shape[1])
+            inputs[name] = np.pad(inputs[name], padding)
         return dict(graph(inputs))
 
     @contextmanager
-    def searching(self, search: Any) -> Iterator[None]:
-        """Use another search for a while."""
-        own, self.search = self.search, search
+    def using_search(self, search: Any) -> Iterator[None]:
+        """Returns a context in which the model uses `search` in place of its own."""
+        previous, self.search = self.search, search
         try:
             yield
         finally:
-            self.search = own
+            self.search = previous
 
     def _graph_settings(self) -> Any:
         return self.search
 
     def get_config(self) -> Config:
         augmentation = self.augmentation and asdict(self.augmentation)
-        return {
-            **super().get_config(),
-            "tokenizer": self.tokenizer.get_config(),
-            "augmentation": augmentation,
-        }
+        tokenizer = self.tokenizer.get_config()
+        return {**super().get_config(), "tokenizer": tokenizer, "augmentation": augmentation}
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -189,7 +216,7 @@ class Recognizer(Transcriber, TaskModel):
         return super().from_config({**config, "tokenizer": tokenizer, "augmentation": augmentation})
 
 
-def _kind(texts: list[str]) -> str:
-    """Words, if they are few and each is said often: commands, digits or phonemes."""
+def _choose_tokenizer_kind(texts: list[str]) -> str:
+    """Returns "word" for a few frequent words (commands, digits, phonemes), or else "character"."""
     words = Counter(word for text in texts for word in text.split())
     return "word" if len(words) <= 500 and words.total() >= 10 * len(words) else "character"

@@ -1,6 +1,5 @@
-"""Whisper, in kseq's own networks."""
+"""The Whisper model, built from kseq's own networks."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -18,33 +17,33 @@ from kseq.networks import Decoder, Encoder, WhisperFrontEnd
 from kseq.objectives import Likelihood, Objective, TokenLoss
 from kseq.search import Beam, Scorer, Search
 from kseq.tasks.speech.data.augmentation import Augmentation
-from kseq.tasks.speech.data.feed import Example, stacked
-from kseq.tasks.speech.data.whisper import (
-    MAX_NEW_TOKENS,
-    MAX_SAMPLES,
-    SAMPLE_RATE,
-    WhisperIds,
-    WhisperTranscriber,
-)
-from kseq.tasks.speech.model.recognizer import Recognizer
-from kseq.tasks.speech.model.whisper_rules import with_rules
+from kseq.tasks.speech.data.feed import Example, pad_waveforms
+from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, WhisperIds, WhisperTranscriber
+from kseq.tasks.speech.model.recognizer import Graph, Recognizer
+from kseq.tasks.speech.model.whisper_rules import with_whisper_rules
 from kseq.training import Schedule
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
-    """Transcribes and translates many languages (Radford et al. 2022). `import_model` makes one.
+    """A model that transcribes and translates many languages (Radford et al. 2022).
 
-    A call takes `(16 kHz waveforms (batch, samples), lengths (batch,), ids (batch, time))`, and
-    returns the logits `(batch, time, vocabulary)` of what follows each id.
+    `import_model` builds one from a checkpoint. A call takes `(16 kHz waveforms (batch, samples),
+    lengths (batch,), ids (batch, time))`, and returns the logits `(batch, time, vocabulary)` of
+    the token after each id.
 
     Args:
-        front_end, encoder, decoder, tokenizer, ids: The checkpoint's.
-        language: The code of what is spoken, or None to detect it. `fit` needs one.
+        front_end: The checkpoint's spectrogram and convolutions.
+        encoder: The checkpoint's encoder.
+        decoder: The checkpoint's decoder.
+        tokenizer: The checkpoint's tokenizer.
+        ids: The ids of the checkpoint's special tokens.
+        language: The code of the spoken language, or None to detect it. `fit` needs one.
         full_window: Whether a short clip is padded to 30 s, as in training. It is then exactly
             the published model, and several times slower. See `WhisperFrontEnd`.
-        search: By default a beam of 5.
-        augmentation: What `fit` does to the sound, or None.
+        search: The search that decodes, or None for a beam of 5.
+        augmentation: The random changes that `fit` makes to the clips, or None.
+        **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
     saved_parts = ("front_end", "encoder", "decoder", "search", "language", "full_window")
@@ -75,11 +74,12 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
 
     @property
     def language(self) -> str | None:
+        """The code of the spoken language, such as "de", or None to detect it in each clip."""
         return self._language
 
     @language.setter
     def language(self, code: str | None) -> None:
-        self.ids.opening(code)  # Refuses an unknown one.
+        self.ids.decoder_prompt(code)  # Raises if the code is unknown.
         self._language = code.lower() if code and code.lower() != "auto" else None
 
     def build(self, input_shape: Shape | None = None) -> None:
@@ -90,14 +90,18 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
     def encode(
         self, audio: Tensor, lengths: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """The memory of padded waveforms, and how many frames each of its places stands for."""
+        """Returns the encoder's output, and the number of frames that each position stands for."""
         vectors, counts = self.front_end(audio, lengths, full_window=self.full_window)
         memory = self.encoder(vectors, mask=counts, training=training)
         if not self.full_window:
             memory = self.front_end.with_stored_silence(memory, lengths)
         return memory, counts
 
-    def graphs(self, search: Any) -> dict[str, Callable[..., dict[str, Tensor]]]:
+    def graphs(self, search: object) -> dict[str, Graph]:
+        """Returns the graph of the signature `transcribe`.
+
+        Its input `opening` is the decoder prompt, padded, and `opening_length` is its length.
+        """
         search = self.checked_search(search)
 
         def transcribe(
@@ -108,38 +112,40 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         return {"transcribe": transcribe}
 
     def scorer(self, *inputs: Tensor) -> Scorer:
-        audio, length, opening, opening_length = inputs
+        audio, length, prompt, prompt_length = inputs
         scorer = super().scorer(audio, length)
-        # To a search, the source is the sound, without the silence after it.
-        places = ops.arange(ops.shape(scorer.source_mask)[1])
-        scorer = replace(scorer, source_mask=places <= length[:, None] // (SAMPLE_RATE // 50))
-        return with_rules(scorer, self.ids, opening[0], opening_length[0])
+        # The search's length limit must follow the clip's length, without the silence after it.
+        positions = ops.arange(ops.shape(scorer.source_mask)[1])
+        frames = length[:, None] // (self.sample_rate // 50)
+        scorer = replace(scorer, source_mask=positions <= frames)
+        return with_whisper_rules(scorer, self.ids, prompt[0], prompt_length[0])
 
     def _graph_settings(self) -> Any:
         return self.search, self.full_window
 
-    def _fault(self, example: Example) -> str | None:
+    def _skip_reason(self, example: Example) -> str | None:
         if self.language is None and self.ids.languages:
             raise ValueError(
                 "Whisper must be told the texts' language. Set its language, or give --language."
             )
-        too_long = len(self._encoded(example.text)) > MAX_NEW_TOKENS
-        if too_long or example.seconds > MAX_SAMPLES / SAMPLE_RATE:
+        too_long = len(self._encode_text(example.text)) > MAX_NEW_TOKENS
+        if too_long or example.seconds > self.max_samples / self.sample_rate:
             return f"exceed 30 seconds or {MAX_NEW_TOKENS} tokens"
         return None
 
-    def _encoded(self, text: str) -> list[int]:
+    def _encode_text(self, text: str) -> list[int]:
+        """Returns the ids of `text`, with the leading space that Whisper was trained on."""
         return self.tokenizer.encode(text and f" {text}")
 
     def _collate(self, sounds: list[np.ndarray], texts: list[str], shape: BatchShape) -> Arrays:
-        if any(len(sound) > MAX_SAMPLES + 1 for sound in sounds):
+        if any(len(sound) > self.max_samples + 1 for sound in sounds):
             raise ValueError("Augmentation made a clip longer than 30 s. Lower speed or joining.")
-        opening, targets = self.ids.opening(self.language), [*map(self._encoded, texts)]
-        given, expected = teacher_forced(opening, targets, self.special_ids, shape)
-        return (*stacked(sounds, shape), given), expected
+        prompt, targets = self.ids.decoder_prompt(self.language), [*map(self._encode_text, texts)]
+        decoder_ids, target_ids = teacher_forced(prompt, targets, self.special_ids, shape)
+        return (*pad_waveforms(sounds, shape), decoder_ids), target_ids
 
     def default_objective(self, loss: Any) -> Objective:
-        # Smoothing would teach it to say each of 50,000 tokens now and then.
+        # Label smoothing would teach the model to emit each of its 50,000 tokens now and then.
         return Likelihood(label_smoothing=0) if loss is None else TokenLoss(loss)
 
     def default_optimizer(self) -> keras.optimizers.Optimizer:

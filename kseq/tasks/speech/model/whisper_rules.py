@@ -1,4 +1,4 @@
-"""What Whisper may say at each step, as a `Scorer` made from its decoder's.
+"""Whisper's decoding rules, as a wrapper of its decoder's `Scorer`.
 
 A ruled-out token scores `IMPOSSIBLE`, and the others keep their log-probabilities.
 """
@@ -12,35 +12,38 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.search import Scorer
 from kseq.search.base import IMPOSSIBLE, take_rows
-from kseq.tasks.speech.data.whisper import MAX_OPENING, STAMPS_A_SECOND, WhisperIds
+from kseq.tasks.speech.data.whisper import MAX_PROMPT, TIMESTAMPS_PER_SECOND, WhisperIds
 
 
-class _Stamps(NamedTuple):
-    """Of each hypothesis, before its latest token."""
+class _State(NamedTuple):
+    """The timestamps that each hypothesis had emitted before its latest token."""
 
-    after_stamp: Tensor  # (rows,) 1 if the token before was a time, or the opening's last.
-    latest: Tensor  # (rows,) The latest time's id, or 0.
+    after_timestamp: Tensor  # (rows,) 1 after a timestamp or the prompt's last token.
+    latest: Tensor  # (rows,) The id of the latest timestamp, or 0.
 
 
-def with_rules(scorer: Scorer, ids: WhisperIds, opening: Tensor, length: Tensor) -> Scorer:
-    """For one source: say `opening[1:length]`, and then only speech and, if asked, its times."""
-    timed = ops.not_equal(ops.take(opening, length - 1), ids.no_stamps)
+def with_whisper_rules(scorer: Scorer, ids: WhisperIds, prompt: Tensor, length: Tensor) -> Scorer:
+    """Returns a scorer for one clip that forces the decoder prompt, and then allows only speech.
+
+    The forced tokens are `prompt[1:length]`. Timestamps follow too, unless the prompt ends in the
+    token that turns them off.
+    """
+    timed = ops.not_equal(ops.take(prompt, length - 1), ids.no_stamps)
 
     def initial_state(beams: int, steps: int) -> Any:
         zeros = ops.zeros((beams,), "int32")
-        return scorer.initial_state(beams, steps), _Stamps(zeros, zeros)
+        return scorer.initial_state(beams, steps), _State(zeros, zeros)
 
     def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any, None]:
-        tokens = ops.where(ops.equal(position, 0), opening[0], tokens)
-        scores, inner, _ = scorer.step(tokens, position, state[0])
-        written = position - (length - 1)
-        free, stamps = _timed(
-            _speech_only(scores, ids, written), ids, tokens, state[1], written, timed
-        )
-        due = ops.take(opening, ops.minimum(position + 1, MAX_OPENING - 1))
-        is_free = ops.cast(written >= 0, "float32")
-        forced = (1 - is_free) * _forced(scores[0], ids, tokens[0], due)
-        return is_free * free + forced, (inner, stamps), None
+        tokens = ops.where(ops.equal(position, 0), prompt[0], tokens)
+        scores, decoder_state, _ = scorer.step(tokens, position, state[0])
+        generated = position - (length - 1)
+        speech = _ban_non_speech(scores, ids, generated)
+        free, timestamps = _apply_timestamp_rules(speech, ids, tokens, state[1], generated, timed)
+        prompt_token = ops.take(prompt, ops.minimum(position + 1, MAX_PROMPT - 1))
+        is_free = ops.cast(generated >= 0, "float32")
+        forced = (1 - is_free) * _force_token(scores[0], ids, tokens[0], prompt_token)
+        return is_free * free + forced, (decoder_state, timestamps), None
 
     return replace(
         scorer,
@@ -50,53 +53,62 @@ def with_rules(scorer: Scorer, ids: WhisperIds, opening: Tensor, length: Tensor)
         reorder=lambda state, rows: (scorer.reorder(state[0], rows), take_rows(state[1], rows)),
         attends=False,
         prefix_length=length - 1,
-        max_prefix_length=MAX_OPENING - 1,
+        max_prefix_length=MAX_PROMPT - 1,
     )
 
 
-def _forced(scores: Tensor, ids: WhisperIds, token: Tensor, due: Tensor) -> Tensor:
-    """Only `due`, at no cost. After the start token it costs the chance that nobody speaks."""
+def _force_token(scores: Tensor, ids: WhisperIds, token: Tensor, forced_token: Tensor) -> Tensor:
+    """Returns scores that allow only `forced_token`, or the likeliest language if it is negative.
+
+    That token scores 0. After the start token it scores the log-probability that there is speech.
+    """
     if ids.languages:
         languages = np.array(list(ids.languages.values()), "int32")
         detected = ops.take(languages, ops.top_k(ops.take(scores, languages), 1)[1][0])
-        due = ops.where(due < 0, detected, due)
+        forced_token = ops.where(forced_token < 0, detected, forced_token)
     speech = ops.log(ops.maximum(1 - ops.exp(scores[ids.no_speech]), 1e-6))
     cost = ops.where(ops.equal(token, ids.start), speech, 0.0)
-    return ops.slice_update(ops.minimum(scores, IMPOSSIBLE), due[None], cost[None])
+    return ops.slice_update(ops.minimum(scores, IMPOSSIBLE), forced_token[None], cost[None])
 
 
-def _speech_only(scores: Tensor, ids: WhisperIds, written: Tensor) -> Tensor:
+def _ban_non_speech(scores: Tensor, ids: WhisperIds, generated: Tensor) -> Tensor:
+    """Rules out the special and the banned tokens, and at the first step `ids.banned_first` too."""
     tokens = np.arange(scores.shape[1])
-    never = np.isin(tokens, ids.banned) | ((ids.end < tokens) & (tokens < ids.first_stamp))
-    # One table for both, as each is 200 kB of the file: 1 is banned at first, and 2 always.
-    levels = np.where(never, 2, np.isin(tokens, ids.banned_first)).astype("float32")
-    return scores + ops.relu(levels - ops.cast(written > 0, "float32")) * IMPOSSIBLE
+    always_banned = np.isin(tokens, ids.banned) | ((ids.end < tokens) & (tokens < ids.first_stamp))
+    # One table serves both bans, as each adds 200 kB to the file: 1 is the first step, 2 is always.
+    levels = np.where(always_banned, 2, np.isin(tokens, ids.banned_first)).astype("float32")
+    return scores + ops.relu(levels - ops.cast(generated > 0, "float32")) * IMPOSSIBLE
 
 
-def _timed(
-    scores: Tensor, ids: WhisperIds, tokens: Tensor, before: _Stamps, written: Tensor, timed: Tensor
-) -> tuple[Tensor, _Stamps]:
-    """Each phrase stands between two times, which never run backwards. Untimed, none is said."""
-    text, end, stamps = ops.split(scores, [ids.end, ids.first_stamp], axis=1)
-    is_stamp, first = tokens >= ids.first_stamp, ops.equal(written, 0)
-    opens, closes = is_stamp & (before.after_stamp > 0), is_stamp & ops.equal(before.after_stamp, 0)
-    latest = ops.where(is_stamp, tokens, before.latest)
+def _apply_timestamp_rules(
+    scores: Tensor, ids: WhisperIds, tokens: Tensor, state: _State, generated: Tensor, timed: Tensor
+) -> tuple[Tensor, _State]:
+    """Returns the scores under the timestamp rules, and the next state.
+
+    Each phrase stands between two timestamps, which never run backwards. Unless `timed`, all
+    timestamps are ruled out.
+    """
+    text, end, timestamps = ops.split(scores, [ids.end, ids.first_stamp], axis=1)
+    is_timestamp, first = tokens >= ids.first_stamp, ops.equal(generated, 0)
+    opens = is_timestamp & (state.after_timestamp > 0)
+    closes = is_timestamp & ops.equal(state.after_timestamp, 0)
+    latest = ops.where(is_timestamp, tokens, state.latest)
 
     # The next phrase may open when the last one closed, but must close later than it opened.
     earliest = ops.cast(latest + 1 - ops.cast(closes, "int32") - ids.first_stamp, "float32")
-    last = ops.where(opens | ~timed, -1.0, ops.where(first, float(STAMPS_A_SECOND), np.inf))
-    times = np.arange(stamps.shape[1], dtype="float32")
-    stamps += IMPOSSIBLE * ops.clip(
-        ops.maximum(earliest[:, None] - times, times - last[:, None]), 0, 1
-    )
+    last = ops.where(opens | ~timed, -1.0, ops.where(first, float(TIMESTAMPS_PER_SECOND), np.inf))
+    times = np.arange(timestamps.shape[1], dtype="float32")
+    out_of_range = ops.maximum(earliest[:, None] - times, times - last[:, None])
+    timestamps += IMPOSSIBLE * ops.clip(out_of_range, 0, 1)
 
-    # Probability is spread over many times, so together they compete with the best word.
+    # Probability is spread over many timestamps, so together they compete with the best word.
     best_word = ops.max(text, axis=1) + IMPOSSIBLE * ops.cast(closes, "float32")
     best_other = ops.exp(ops.maximum(best_word, end[:, 0]))
-    must_stamp = timed & (first | (ops.sum(ops.exp(stamps), axis=1) > best_other))
+    needs_timestamp = timed & (first | (ops.sum(ops.exp(timestamps), axis=1) > best_other))
     parts = [
-        text + IMPOSSIBLE * ops.cast(must_stamp | closes, "float32")[:, None],
-        end + IMPOSSIBLE * ops.cast(must_stamp, "float32")[:, None],
-        stamps,
+        text + IMPOSSIBLE * ops.cast(needs_timestamp | closes, "float32")[:, None],
+        end + IMPOSSIBLE * ops.cast(needs_timestamp, "float32")[:, None],
+        timestamps,
     ]
-    return ops.concatenate(parts, axis=1), _Stamps(ops.cast(is_stamp | first, "int32"), latest)
+    after_timestamp = ops.cast(is_timestamp | first, "int32")
+    return ops.concatenate(parts, axis=1), _State(after_timestamp, latest)
