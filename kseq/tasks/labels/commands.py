@@ -1,11 +1,11 @@
-"""What the `kseq` commands do for a `Classifier` or a `Tagger`."""
+"""The `kseq` commands of a `Classifier` and of a `Tagger`."""
 
 import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -18,87 +18,91 @@ from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
 from kseq.cli.commands.train_examples import TrainOnExamples
 from kseq.cli.reading import Examples, FileOptions
 
+if TYPE_CHECKING:
+    from kseq.metrics.labels import LabelScores
+    from kseq.tasks.labels.data.predictor import AnyPredictor
+    from kseq.tasks.labels.model import Classifier
+    from kseq.tasks.labels.model.labeller import Labeller
+
 _MOST_LABELS_SHOWN = 20
-_CONLL = (".conll", ".conllu")
+_CONLL_SUFFIXES = (".conll", ".conllu")
 
 
 def read(tagged: bool, paths: Sequence[str], options: FileOptions) -> Examples:
+    """Returns the inputs and targets of all the files: tagged sentences, or labelled texts."""
     from kseq.tasks.labels.data.tables import read_labelled
     from kseq.tasks.labels.data.tagged import read_tagged
 
     return options.examples(read_tagged if tagged else read_labelled, paths)
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> list[Any]:
+def read_check_inputs(command: Export, model: "AnyPredictor", path: str) -> list[Any]:
     """Returns the inputs on which an export is checked. An error about one names the file."""
     _check_reads_text(model)
-    inputs = _inputs_in(path, model.task == "tag", command.file_options(model, command.split))
+    inputs = _read_inputs(path, model.is_tagger, command.file_options(model, command.split))
     with terminal.naming(path):
         model.reader.encode_all(inputs)
     return inputs
 
 
-def calibrate(command: Calibrate, model: Any) -> str:
+def calibrate(command: Calibrate, model: "Classifier") -> str:
     """Calibrates a classifier on the command's files, and returns a description of the result."""
     examples = read(False, command.files, command.file_options(model, command.split))
     return f"a temperature of {model.calibrate(*examples):.3g}"
 
 
-def _inputs_in(path: str, tagged: bool, options: FileOptions) -> list[Any]:
+def _read_inputs(path: str, tagged: bool, options: FileOptions) -> list[Any]:
     """Returns the file's lines or, if it has columns, its sentences or its texts."""
     from kseq.tasks.labels.data.tagged import words_to_tag
 
-    if not (options.is_table(path) or path.lower().removesuffix(".gz").endswith(_CONLL)):
+    if not (options.is_table(path) or path.lower().removesuffix(".gz").endswith(_CONLL_SUFFIXES)):
         return options.lines(path)
     if tagged:
         return words_to_tag(options.table(path), options.columns)
     return [row.cells[0] for row in options.input_rows(options.table(path), "text")]
 
 
-def _check_reads_text(model: Any) -> None:
+def _check_reads_text(model: "AnyPredictor") -> None:
+    """Raises `ValueError` if the model reads arrays, which no command can give it."""
     if model.reader.name == "values":
         raise ValueError("This model classifies arrays of numbers. Use it from Python.")
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "AnyPredictor") -> None:
+    """Prints the label of each text, or the tags of each sentence."""
     from kseq.tasks.labels.data.readers import as_words
-
-    _check_reads_text(model)
-    tagged = model.task == "tag"
 
     def as_line(line: Any, answer: Any) -> str:
         if not command.json:
-            decisions = answer if tagged else filter(None, [answer])
-            return " ".join(str(one.label) for one in decisions)
-        if tagged:
+            decisions = answer if model.is_tagger else filter(None, [answer])
+            return " ".join(str(decision.label) for decision in decisions)
+        if model.is_tagger:
             record: Any = [
-                {"word": word, "label": one.label, "confidence": one.confidence}
-                for word, one in zip(as_words(line, 1) if answer else [], answer, strict=True)
+                {"word": word, "label": decision.label, "confidence": decision.confidence}
+                for word, decision in zip(as_words(line, 1) if answer else [], answer, strict=True)
             ]
         elif record := answer and dict(vars(answer)):
-            record["probabilities"] = dict(
-                zip(model.labels, answer.probabilities.tolist(), strict=True)
-            )
+            probabilities = answer.probabilities.tolist()
+            record["probabilities"] = dict(zip(model.labels, probabilities, strict=True))
         return json.dumps(record, ensure_ascii=False)
 
-    files = [
-        (path, _inputs_in(path, tagged, command.file_options(model))) for path in command.paths
-    ]
-    answering.answer_files(files, model.tag if tagged else model.classify, as_line)
+    _check_reads_text(model)
+    options = command.file_options(model)
+    files = [(path, _read_inputs(path, model.is_tagger, options)) for path in command.paths]
+    answering.answer_files(files, model.decision_method(), as_line)
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "AnyPredictor") -> None:
+    """Prints the accuracy and the F1 scores of the model's labels."""
     from kseq.tasks.labels.evaluation import evaluate_labels
 
     _check_reads_text(model)
-    tagged = model.task == "tag"
-    examples = read(tagged, command.files, command.file_options(model, command.split))
-    answering.show_scores(
-        partial(evaluate_labels, model, *examples), partial(_print_scores, tagged, command.json)
-    )
+    examples = read(model.is_tagger, command.files, command.file_options(model, command.split))
+    score = partial(evaluate_labels, model, *examples)
+    answering.show_scores(score, partial(_print_scores, model.is_tagger, command.json))
 
 
-def _print_scores(tagged: bool, as_json: bool, scores: Any) -> None:
+def _print_scores(tagged: bool, as_json: bool, scores: "LabelScores") -> None:
     if as_json:
         print(json.dumps(dataclasses.asdict(scores), ensure_ascii=False))
         return
@@ -106,8 +110,8 @@ def _print_scores(tagged: bool, as_json: bool, scores: Any) -> None:
     figures["calibration error"] = scores.calibration_error
     figures |= {f"F1 of {label}": f1 for label, f1 in list(scores.f1.items())[:_MOST_LABELS_SHOWN]}
     rows = {name: f"{value:.2f}" for name, value in figures.items() if value is not None}
-    if (others := len(scores.f1) - _MOST_LABELS_SHOWN) > 0:
-        rows[f"F1 of {others} more labels"] = "see --json"
+    if (not_shown := len(scores.f1) - _MOST_LABELS_SHOWN) > 0:
+        rows[f"F1 of {not_shown} more labels"] = "see --json"
     terminal.print_table({"words" if tagged else "texts": str(scores.count), **rows})
 
 
@@ -123,19 +127,20 @@ class _TrainOnLabels(TrainOnTokens, TrainOnExamples):
     ] = None
 
     def read(self, path: str, tagged: bool) -> tuple[Examples, Examples]:
-        """The examples of training and of validation."""
+        """Returns the training examples and the validation examples."""
         from kseq.tasks.labels.data.label_set import distinct_labels
 
         read_files = partial(read, tagged)
         data = read_files([path], self.reading(self.split))
         with terminal.naming(path):
-            distinct_labels([one for tags in data[1] for one in tags] if tagged else data[1])
+            distinct_labels([tag for tags in data[1] for tag in tags] if tagged else data[1])
         return data, self.read_valid(read_files, path)
 
-    def fit_labels(self, model: Any, data: Examples, valid: Examples, **settings: Any) -> None:
+    def fit_labels(self, model: "Labeller", data: Examples, valid: Examples, **kwargs: Any) -> None:
+        """Applies the length limit, reports the number of labels, and trains the model."""
         opening.change(model, max_source_length=self.max_source_length)
         terminal.say(f"There are {len(model.labels):,} labels.")
-        self.fit_examples(model, data, valid, **settings)
+        self.fit_examples(model, data, valid, **kwargs)
 
 
 @dataclass(frozen=True, kw_only=True)

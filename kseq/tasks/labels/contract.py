@@ -1,4 +1,4 @@
-"""The promises of `Classifier` and `Tagger`."""
+"""The contract suites of `Classifier` and `Tagger`."""
 
 from typing import Any
 
@@ -17,18 +17,22 @@ _MAX_LENGTH = 16
 
 
 class _LabellerContract(ModelContract):
+    """The tests that classifiers and taggers share."""
+
     steps = 100
 
-    def test_probabilities_ignore_padding_and_batch_mates(self, trained: Any) -> None:
+    def test_probabilities_ignore_padding_and_batch_mates(
+        self, trained: Classifier | Tagger
+    ) -> None:
         encoded = trained.reader.encode_all(self.inputs())
-        for place, together in trained.run_each(encoded):
-            ((_, alone),) = trained.run_each([encoded[place]])
-            real = slice(len(encoded[place])) if trained.each_step else None
-            ours, theirs = (one["probabilities"][real] for one in (together, alone))
-            np.testing.assert_allclose(ours, theirs, atol=1e-4)
-            np.testing.assert_allclose(ours.sum(axis=-1), 1, atol=1e-4)
+        for index, together in trained.run_each(encoded):
+            ((_, alone),) = trained.run_each([encoded[index]])
+            real = slice(len(encoded[index])) if trained.is_tagger else None
+            batched = together["probabilities"][real]
+            np.testing.assert_allclose(batched, alone["probabilities"][real], atol=1e-4)
+            np.testing.assert_allclose(batched.sum(axis=-1), 1, atol=1e-4)
 
-    def test_input_past_the_limit_is_refused(self, trained: Any) -> None:
+    def test_input_past_the_limit_is_refused(self, trained: Classifier | Tagger) -> None:
         first = self.inputs()[0]
         too_long = f"{first} " * 20 if isinstance(first, str) else np.repeat(first, 20, axis=0)
         with pytest.raises(ValueError, match=r"(?s)Input 2, .* is over"):
@@ -36,16 +40,24 @@ class _LabellerContract(ModelContract):
 
 
 class ClassifierContract(_LabellerContract):
-    """Subclass it as `Seq2SeqContract`, and write `make_model`.
+    """The tests that every `Classifier` must pass. Subclass it and implement `make_model`.
 
     Attributes:
-        numeric: Whether the inputs are arrays, or texts.
+        numeric: Whether the inputs are arrays of numbers rather than texts.
     """
 
     numeric = False
 
     def make_model(self, reader: Reader, labels: list[Label]) -> Classifier:
-        """A small untrained model."""
+        """Returns a small untrained model.
+
+        Args:
+            reader: The reader of the test's inputs.
+            labels: The labels of the test's examples.
+
+        Returns:
+            The model to test.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Classifier:
@@ -62,12 +74,13 @@ class ClassifierContract(_LabellerContract):
         return self._examples(8, seed=1)[0]
 
     def _examples(self, count: int, seed: int) -> tuple[list[Any], list[Label]]:
+        """Returns `count` random inputs and their labels, which are easy to learn."""
         if not self.numeric:
             texts = number_words(count, seed)[0]
             return texts, ["has one" if "one" in text else "007" for text in texts]
         random = np.random.default_rng(seed)
         high = random.random(count) < 0.5
-        x = [random.normal((35 + 30 * one, 0), 1, (random.integers(4, 12), 2)) for one in high]
+        x = [random.normal((35 + 30 * level, 0), 1, (random.integers(4, 12), 2)) for level in high]
         return x, high.tolist()
 
     def test_empty_input_gets_no_label(self, trained: Classifier) -> None:
@@ -75,10 +88,18 @@ class ClassifierContract(_LabellerContract):
 
 
 class TaggerContract(_LabellerContract):
-    """Subclass it as `Seq2SeqContract`, and write `make_model`."""
+    """The tests that every `Tagger` must pass. Subclass it and implement `make_model`."""
 
     def make_model(self, reader: WordReader, tags: list[Label]) -> Tagger:
-        """A small untrained model."""
+        """Returns a small untrained model.
+
+        Args:
+            reader: The reader of the test's sentences.
+            tags: The distinct tags.
+
+        Returns:
+            The model to test.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Tagger:

@@ -1,4 +1,4 @@
-"""Score a classifier or a tagger."""
+"""Scoring of a classifier or a tagger."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,51 +10,57 @@ from kseq.data.results import Progress
 from kseq.evaluation.left_out import kept_inputs, scorable
 from kseq.metrics.labels import LabelScores, label_scores, span_f1
 from kseq.tasks.labels.data.label_set import LabelIndex, as_label, as_tags
-from kseq.tasks.labels.data.predictor import Decision
+from kseq.tasks.labels.data.predictor import AnyPredictor, Decision, TagPredictor
 
 
 def evaluate_labels(
-    model: Any,
+    model: AnyPredictor,
     x: Iterable[Any],
     y: Iterable[Any],
     *,
     strict: bool = True,
     progress: Progress | None = None,
 ) -> LabelScores:
-    """Of a `Classifier` or a `Tagger`, in Keras or in a file. A label that it lacks is a miss.
+    """Scores a classifier or a tagger. A label that the model lacks counts as a miss.
 
-    The scores leave out a pair with one empty side, or an input that cannot be read. If `strict`,
-    that raises `IncompleteError`.
+    The scores leave out a pair that has one empty side, or whose input cannot be read.
+
+    Args:
+        model: A `Classifier` or a `Tagger`, in Keras or exported.
+        x: The inputs.
+        y: The true label of each input, or the true tags of each sentence.
+        strict: Whether to raise `IncompleteError` if a pair is left out. Otherwise a warning names
+            those lines.
+        progress: A function that is called with the number of inputs done and their total.
+
+    Returns:
+        The accuracy, the F1 scores and the calibration error.
     """
     pairs = as_pairs(x, y)
     kept, faults = scorable(pairs, model.reader.encode_within_limit)
     blank = [] if model.reader.name == "values" else ""
-    inputs, is_tagger = kept_inputs(pairs, kept, blank), hasattr(model, "tag")
-    found: Sequence[Sequence[Decision]]
-    if is_tagger:
-        found = model.tag(inputs, progress=progress)
+    inputs = kept_inputs(pairs, kept, blank)
+    rows: Sequence[Sequence[Decision]]
+    if isinstance(model, TagPredictor):
+        rows = model.tag(inputs, progress=progress)
     else:
         decisions = model.classify(inputs, strict=False, progress=progress)
-        found = [[decision] if decision else [] for decision in decisions]
-    index, true, scored = LabelIndex(model.labels), [], []
-    for line, ((_, target), row) in enumerate(zip(pairs, found, strict=True), 1):
+        rows = [[decision] if decision else [] for decision in decisions]
+    index, references, scored = LabelIndex(model.labels), [], []
+    for line, ((_, target), row) in enumerate(zip(pairs, rows, strict=True), 1):
         if not kept[line - 1]:
             continue
-        given = as_tags(target, line) if is_tagger else [as_label(target, line)]
-        if len(row) != len(given):
-            raise ValueError(f"Line {line} has {len(row)} words but {len(given)} tags.")
-        true.append([index.spelt(label) for label in given if label is not None])
-        scored.append([one for one, label in zip(row, given, strict=True) if label is not None])
-    found = scored
-    labels = [label for row in true for label in row]
+        true = as_tags(target, line) if model.is_tagger else [as_label(target, line)]
+        if len(row) != len(true):
+            raise ValueError(f"Line {line} has {len(row)} words but {len(true)} tags.")
+        references.append([index.canonical(label) for label in true if label is not None])
+        scored.append([row[i] for i, label in enumerate(true) if label is not None])
+    labels = [label for row in references for label in row]
     if labels and set(labels).isdisjoint(model.labels):
         raise ValueError(f"No label, such as {labels[0]!r}, is among {list(model.labels)!r:.100}.")
-    scores = label_scores(
-        [one.label for row in found for one in row],
-        labels,
-        [one.confidence for row in found for one in row],
-    )
-    if is_tagger:
-        predicted = [[one.label for one in row] for row in found]
-        scores = replace(scores, span_f1=span_f1(predicted, true))
+    predicted = [[decision.label for decision in row] for row in scored]
+    confidences = [decision.confidence for row in scored for decision in row]
+    scores = label_scores([label for row in predicted for label in row], labels, confidences)
+    if model.is_tagger:
+        scores = replace(scores, span_f1=span_f1(predicted, references))
     return require_complete(scores, faults, strict)

@@ -1,6 +1,7 @@
 """An exported `Classifier` or `Tagger`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from kseq.tasks.labels.data.predictor import ClassPredictor, LabelPredictor, Tag
 from kseq.tasks.labels.data.readers import Reader
 
 
-class _Labeller(LabelPredictor, ExportedModel):
+class _Labeller(LabelPredictor[Any], ExportedModel):
+    """The base of the exported classifier and tagger, which runs one input at a time."""
+
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.reader = Reader.from_config(file.manifest["reader"])

@@ -6,84 +6,73 @@ from functools import cache
 
 from keras import ops
 
+from kseq.layers.text import vectors
 from kseq.layers.text.rewriting import Rewriter
 from kseq.layers.text.trie import Trie
-from kseq.layers.text.unicode import (
-    END,
-    SPACE,
-    character_sizes,
-    is_non_space,
-    white_space,
-)
-from kseq.layers.text.vectors import (
-    gather,
-    gather_clamped,
-    last_index,
-    next_values,
-    previous_values,
-    where_true,
-)
+from kseq.layers.text.unicode import END, SPACE, character_sizes, is_non_space, white_space
 from kseq.layers.types import Tensor
 from kseq.tasks.labels.data.readers import EDGE, HALF_SPELLING, UNKNOWN, WordReader
 
 
 @dataclass(frozen=True)
 class WordGraph:
-    """`WordReader`'s steps from a sentence to its rows. `escapes` are replaced in each word."""
+    """`WordReader.encode` as a graph. `escapes` maps characters of a word to their replacements."""
 
     reader: WordReader
     escapes: dict[str, str]
 
     def __call__(self, text: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """The `words` and their `spans`, each with a spare row last; and their number."""
-        starts, ends = _spans(is_non_space(text))
+        """Returns the `words` and their `spans`, each with a spare last row, and the word count."""
+        starts, ends = _run_spans(is_non_space(text))
         text = Rewriter.from_rules(dict.fromkeys(white_space(), " ") | self.escapes)(text)
-        words = ops.concatenate([self._ids(text)[:, None], self._spellings(text)], axis=1)
-        return {"words": words, "spans": ops.stack([starts, ends], axis=1)}, last_index(starts)
+        words = ops.concatenate([self._word_ids(text)[:, None], self._spellings(text)], axis=1)
+        spans = ops.stack([starts, ends], axis=1)
+        return {"words": words, "spans": spans}, vectors.last_index(starts)
 
-    def _ids(self, text: Tensor) -> Tensor:
-        words = {word: one for word, one in self.reader.word_ids.items() if len(word.split()) == 1}
+    def _word_ids(self, text: Tensor) -> Tensor:
+        """Returns the id of each word, whatever its letter case."""
+        words = {word: i for word, i in self.reader.word_ids.items() if len(word.split()) == 1}
         letters = set().union(*words)
-        text = Rewriter.from_rules({old: new for old, new in _foldings() if letters >= set(new)})(
-            text
-        )
-        starts, ends = _spaced_spans(text)
-        sizes, ids = _trie(words).longest_matches(text)
-        return ops.where(
-            ops.equal(gather(sizes, starts), ops.maximum(ends - starts, 1)),
-            gather(ids, starts),
-            UNKNOWN,
-        )
+        foldings = {old: new for old, new in _case_foldings() if letters >= set(new)}
+        text = Rewriter.from_rules(foldings)(text)
+        starts, ends = _word_spans(text)
+        sizes, ids = _build_trie(words).longest_matches(text)
+        is_whole_word = ops.equal(vectors.gather(sizes, starts), ops.maximum(ends - starts, 1))
+        return ops.where(is_whole_word, vectors.gather(ids, starts), UNKNOWN)
 
     def _spellings(self, text: Tensor) -> Tensor:
-        characters = where_true(character_sizes(text) > 0)
-        ids = gather(_trie(self.reader.character_ids).longest_matches(text)[1], characters)
-        starts, ends = (one[:, None] for one in _spaced_spans(gather(text, characters)))
-        # Slots hold an edge, the characters and an edge; of too many, the first and last few.
+        """Returns the character ids of each word, shape `(words, 2 * HALF_SPELLING)`."""
+        characters = vectors.where_true(character_sizes(text) > 0)
+        _, matches = _build_trie(self.reader.character_ids).longest_matches(text)
+        ids = vectors.gather(matches, characters)
+        starts, ends = (bound[:, None] for bound in _word_spans(vectors.gather(text, characters)))
+        # Slots hold an edge, the characters and an edge. A long word loses its middle.
         slots, size = ops.arange(2 * HALF_SPELLING, dtype="int32"), ends - starts + 2
-        slots += ops.cast(slots >= HALF_SPELLING, "int32") * ops.maximum(
-            size - 2 * HALF_SPELLING, 0
-        )
-        spelt = ops.maximum(gather_clamped(ids, starts + slots - 1), UNKNOWN)
-        spelt = ops.where(ops.equal(slots, 0) | ops.equal(slots, size - 1), EDGE, spelt)
-        return ops.where(slots < size, spelt, 0)
+        excess = ops.maximum(size - 2 * HALF_SPELLING, 0)
+        slots += ops.cast(slots >= HALF_SPELLING, "int32") * excess
+        spelling = ops.maximum(vectors.gather_clamped(ids, starts + slots - 1), UNKNOWN)
+        spelling = ops.where(ops.equal(slots, 0) | ops.equal(slots, size - 1), EDGE, spelling)
+        return ops.where(slots < size, spelling, 0)
 
 
-def _trie(ids: dict[str, int]) -> Trie:
-    return Trie.from_entries({string.encode(): one for string, one in ids.items()})
+def _build_trie(ids: dict[str, int]) -> Trie:
+    return Trie.from_entries({string.encode(): i for string, i in ids.items()})
 
 
-def _spaced_spans(text: Tensor) -> tuple[Tensor, Tensor]:
-    return _spans(ops.not_equal(text, SPACE) & ops.not_equal(text, END))
+def _word_spans(text: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the start and the end of each word, in a text whose only separator is a space."""
+    return _run_spans(ops.not_equal(text, SPACE) & ops.not_equal(text, END))
 
 
-def _spans(ink: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each run of `ink` starts, and the place after it."""
-    ink = ops.cast(ink, "int32")
-    return where_true(ink > previous_values(ink)), where_true(ink > next_values(ink)) + 1
+def _run_spans(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the start and the exclusive end of each run of true values in `mask`."""
+    mask = ops.cast(mask, "int32")
+    starts = vectors.where_true(mask > vectors.previous_values(mask))
+    return starts, vectors.where_true(mask > vectors.next_values(mask)) + 1
 
 
 @cache
-def _foldings() -> list[tuple[str, str]]:
+def _case_foldings() -> list[tuple[str, str]]:
+    """Returns each character that case folding changes, paired with its folded form."""
     characters = map(chr, range(sys.maxunicode + 1))
-    return [(one, one.casefold()) for one in characters if one != one.casefold()]
+    return [(letter, letter.casefold()) for letter in characters if letter != letter.casefold()]

@@ -1,9 +1,9 @@
-"""What the `kseq` commands do for a `LanguageModel`."""
+"""The `kseq` commands of a `LanguageModel`."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,8 +13,15 @@ from kseq.cli.commands.predict import Predict
 from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
 from kseq.tasks.seq2seq import commands as seq2seq_commands
 
+if TYPE_CHECKING:
+    from kseq.tasks.language import runtime
+    from kseq.tasks.language.model import LanguageModel
+
+_MOST_HELD_OUT = 3000
+
 
 def read(paths: Sequence[str], encoding: str | None) -> list[str]:
+    """Returns the lines of all the files. Raises `ValueError` if they hold no text."""
     from kseq.data.text import read_lines
 
     lines = [line for path in paths for line in read_lines(path, encoding=encoding)]
@@ -23,21 +30,21 @@ def read(paths: Sequence[str], encoding: str | None) -> list[str]:
     return lines
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "LanguageModel | runtime.LanguageModel") -> None:
     """Prints the continuation of each line or, with --suggest, its likeliest next words."""
     if not command.suggest:
         return seq2seq_commands.predict(command, model)
     command.refuse_search("--suggest", "prefix", "num_results")
     lines = [line for path in command.paths for line in command.file_options(model).lines(path)]
     with terminal.progress_bar("predicting") as progress:
-        found = model.suggest(lines, command.suggest, progress=progress)
-    for words in found:
-        as_text = " ".join(one.word for one in words)
-        records = [one._asdict() for one in words]
+        suggestions = model.suggest(lines, command.suggest, progress=progress)
+    for words in suggestions:
+        as_text = " ".join(suggestion.word for suggestion in words)
+        records = [suggestion._asdict() for suggestion in words]
         terminal.print_line(json.dumps(records, ensure_ascii=False) if command.json else as_text)
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "LanguageModel | runtime.LanguageModel") -> None:
     """Prints the perplexity of the text."""
     command.refuse_search("perplexity")
     lines = read(command.files, command.encoding)
@@ -47,9 +54,6 @@ def evaluate(command: Evaluate, model: Any) -> None:
         print(json.dumps({"perplexity": perplexity}))
     else:
         terminal.print_table({"perplexity, for each word and line end": f"{perplexity:.2f}"})
-
-
-_MOST_HELD_OUT = 3000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +82,9 @@ class TrainLanguageModel(TrainOnTokens):
         from kseq.tasks.language.model import LanguageModel
 
         model = self.start(LanguageModel) or LanguageModel.for_data(lines, **design)
-        self.fit(
-            opening.change(model, window=self.window),
-            lines,
-            validation_data=held_out or None,
-            about=f"{len(lines):,} lines, validating on {len(held_out):,}",
-        )
+        opening.change(model, window=self.window)
+        about = f"{len(lines):,} lines, validating on {len(held_out):,}"
+        self.fit(model, lines, validation_data=held_out or None, about=about)
 
 
 TRAIN = {"lm": TrainLanguageModel}

@@ -1,4 +1,4 @@
-"""The promises of `LanguageModel`."""
+"""The contract suite of `LanguageModel`."""
 
 import random
 
@@ -15,19 +15,26 @@ _WORDS = ["one", "two", "three", "four", "five", "six"]
 
 
 class LanguageModelContract(ModelContract):
-    """Subclass it as `Seq2SeqContract`, and write `make_model`."""
+    """The tests that every `LanguageModel` must pass. Subclass it and implement `make_model`."""
 
     steps = 100
 
     def make_model(self, tokenizer: Tokenizer) -> LanguageModel:
-        """A small untrained model."""
+        """Returns a small untrained model.
+
+        Args:
+            tokenizer: The word tokenizer of the test's text.
+
+        Returns:
+            The model to test.
+        """
         raise NotImplementedError
 
     def new_model(self) -> LanguageModel:
         return self.make_model(Tokenizer.learn(_WORDS, "word", min_rows=1))
 
     def training_data(self) -> tuple[list[str], None]:
-        """Each line counts up to six."""
+        """Returns lines that count up to six, and no targets."""
         starts = random.Random(0).choices(range(5), [8, 2, 2, 2, 2], k=600)
         return [" ".join(_WORDS[start:]) for start in starts], None
 
@@ -37,7 +44,7 @@ class LanguageModelContract(ModelContract):
     def test_chunks_of_any_size_equal_the_whole_text(self, trained: LanguageModel) -> None:
         tokens, _ = trained.preprocess(self.training_data()[0][:20])
         whole = ops.convert_to_numpy(ops.log_softmax(trained(tokens)))[0]
-        chunks = [scores for scores, _ in trained.read(tokens[0], None)]
+        chunks = [scores for scores, _ in trained.advance_in_chunks(tokens[0], None)]
         assert len({len(chunk) for chunk in chunks}) > 1
         np.testing.assert_allclose(np.concatenate(chunks), whole, atol=1e-3)
 
@@ -45,9 +52,8 @@ class LanguageModelContract(ModelContract):
         prompts = ["one", "two three four", ""]
         answers = trained.generate(prompts, search=Beam(2))
         full = trained.token_scores(prompts, [best.tokens for best, *_ in answers])
-        for (best, *_), scores, (word,) in zip(
-            answers, full, trained.suggest(prompts, 1), strict=True
-        ):
+        suggestions = trained.suggest(prompts, 1)
+        for (best, *_), scores, (word,) in zip(answers, full, suggestions, strict=True):
             np.testing.assert_allclose(best.token_scores, scores, atol=1e-3)
             assert str(best.text).startswith(word.word)
             assert word.probability == pytest.approx(np.exp(scores[0]), abs=1e-3)

@@ -22,29 +22,23 @@ def export_plan(model: LanguageModel, **options: Any) -> ExportPlan:
     plan = seq2seq_export.export_plan(model, **options)
 
     def step(token: Tensor, state: Tensor) -> dict[str, Tensor]:
-        known = ops.clip(token, 0, model.tokenizer.vocabulary_size - 1)
-        scores, state = model.advance_ids((known[:, None], state))
-        status = Status.BAD_VALUE * ops.cast(ops.not_equal(known, token), "int32")
+        clipped = ops.clip(token, 0, model.tokenizer.vocabulary_size - 1)
+        scores, state = model.advance_ids((clipped[:, None], state))
+        status = Status.BAD_VALUE * ops.cast(ops.not_equal(clipped, token), "int32")
         return {"scores": scores[:, 0], "next_state": state, "status": status}
 
     def compare(file: Any, prompts: Sequence[list[int]], quantize: str, probed: bool) -> Agreement:
         agreement, tokens = plan.compare(file, prompts, quantize, probed), np.concatenate(prompts)
-        ours, theirs = (
-            np.concatenate([scores for scores, _ in one.read(tokens[:_CHECKED_TOKENS], None)])
-            for one in (file, model)
-        )
-        error = float((np.exp(theirs) * abs(ours - theirs)).sum(axis=1).mean())
-        own = {"step score error": (error, TOLERANCES[quantize].token_error)}
-        return replace(agreement, errors=agreement.errors | own)
+        chunks = (side.advance_in_chunks(tokens[:_CHECKED_TOKENS], None) for side in (file, model))
+        actual, expected = (np.concatenate([scores for scores, _ in side]) for side in chunks)
+        error = float((np.exp(expected) * abs(actual - expected)).sum(axis=1).mean())
+        step_error = {"step score error": (error, TOLERANCES[quantize].token_error)}
+        return replace(agreement, errors=agreement.errors | step_error)
 
     inputs = {
         "token": keras.InputSpec("int32", (1,)),
         "state": keras.InputSpec("float32", (1, model.state_size)),
     }
-    return replace(
-        plan,
-        task="lm",
-        signatures={**plan.signatures, "step": Signature(step, inputs)},
-        manifest={**plan.manifest, "state_size": model.state_size},
-        compare=compare,
-    )
+    signatures = {**plan.signatures, "step": Signature(step, inputs)}
+    manifest = {**plan.manifest, "state_size": model.state_size}
+    return replace(plan, task="lm", signatures=signatures, manifest=manifest, compare=compare)

@@ -1,4 +1,4 @@
-"""Predict what comes next in a text."""
+"""The `LanguageModel`, which predicts what comes next in a text."""
 
 import math
 from collections import Counter
@@ -17,31 +17,26 @@ from kseq.data.results import Hypothesis
 from kseq.data.tokenizers.choosing import tokenizer_for
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.tokenizer import RESERVED, Tokenizer, suitable_kind
-from kseq.layers import (
-    TokenEmbedding,
-)
+from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.metrics.text import TextScores
 from kseq.models import presets
 from kseq.models.base import TaskModel
 from kseq.models.graphs import needs_static_shapes
 from kseq.models.presets import Size
-from kseq.networks import (
-    StreamingEncoder,
-    StreamingRecurrentEncoder,
-)
+from kseq.networks import StreamingEncoder, StreamingRecurrentEncoder
 from kseq.objectives import Likelihood, Objective
 from kseq.search import Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.search.constraints import banned_texts
-from kseq.tasks.language.data.feed import MOST_ROWS, TextFeed
-from kseq.tasks.language.data.predictor import NextWordPredictor, as_lines, as_stream
+from kseq.tasks.language.data.feed import MAX_ROWS, TextFeed
+from kseq.tasks.language.data.predictor import NextWordPredictor, as_lines, as_stream, check_text
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 from kseq.training import Schedule
 from kseq.training.devices import replicas_of
 
-_USUAL_VOCABULARY = (1000, 20_000)
+_VOCABULARY_RANGE = (1000, 20_000)
 
 _SIZES = {
     "tiny": Size(128, 1, 0),
@@ -49,22 +44,29 @@ _SIZES = {
     "base": Size(512, 2, 0),
     "big": Size(1024, 3, 0),
 }
+_ARCHITECTURES = dict.fromkeys(["lstm", "gru", "rnn"], _SIZES)
 
 
 @keras.saving.register_keras_serializable("kseq")
 class LanguageModel(NextWordPredictor, TextGenerator):
-    """Suggests the next word, and continues a prompt to the end of its line.
+    """A model that suggests the next word, and continues a prompt to the end of its line.
 
-    It trains on lines as one long text, by truncated backpropagation through time: the state
-    passes from each batch to the next, but the gradient does not. So `fit` takes lines in their
-    order and no `y`, and `validation_data` is lines too. A call takes ids
-    `(batch, time)`, and returns the logits of what follows each.
+    It trains on lines as one long text, by truncated backpropagation through time: the state passes
+    from each batch to the next, but the gradient does not. So `fit` takes lines in their order and
+    no `y`, and `validation_data` is lines too. A call takes ids `(batch, time)`, and returns the
+    logits of the token that follows each.
 
     Args:
-        encoder: It reads and writes vectors of `units`, and does not look ahead.
-        window: The steps through which the gradient flows.
-        dropout: The rate on the encoder's outputs.
-        max_source_length, max_target_length: The most tokens in a prompt, and in what follows.
+        encoder: A streaming encoder that reads and writes vectors of `units`, with no lookahead.
+        tokenizer: The tokenizer of the text. Only one of whole words gives suggestions.
+        units: The width of the embedding, which the output layer shares.
+        window: The number of steps through which the gradient flows.
+        dropout: The dropout rate on the encoder's outputs.
+        search: The search that continues a prompt; `Greedy()` if None.
+        constraints: Constraints on the continuations. A `Ban` also applies to suggestions.
+        max_source_length: The most tokens in a prompt.
+        max_target_length: The most tokens in a continuation.
+        **kwargs: Arguments of `keras.Model`, such as `name`.
 
     >>> lines = ["the dog barks", "the cat purrs"] * 50
     >>> model = LanguageModel.for_data(lines, "gru", "tiny")
@@ -119,23 +121,29 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "LanguageModel":
-        """An untrained model for this text.
+        """Returns an untrained model whose vocabulary and dropout suit this text.
 
         Args:
+            lines: The training text, with a sentence or a paragraph on each line.
             architecture: "lstm", "gru" or "rnn".
-            tokenizer, vocabulary_size: As for `Seq2Seq.for_data`. Only "word" gives suggestions.
+            size: "tiny", "small", "base" or "big".
+            tokenizer: As for `Seq2Seq.for_data`. Only "word" gives suggestions.
+            vocabulary_size: As for `Seq2Seq.for_data`.
             min_rows: A word is stored, and can be suggested, only if so many lines hold it. From
-                the others the model learns how to spell.
+                the other words the model learns how to spell.
+            dropout: The dropout rate. By default it is higher for less text.
+            **kwargs: Arguments of the constructor, such as `window`.
+
+        Returns:
+            The model, with its weights built.
         """
-        texts, shape = (
-            as_lines(cls.as_lists(lines, None)[0]),
-            presets.named_size(architecture, size, dict.fromkeys(["lstm", "gru", "rnn"], _SIZES)),
-        )
+        texts = as_lines(cls.as_lists(lines, None)[0])
+        shape = presets.named_size(architecture, size, _ARCHITECTURES)
         words = Counter(word for text in texts for word in text.split())
         kind = suitable_kind(texts) if tokenizer == "auto" else tokenizer
         if kind == "word" and vocabulary_size is None:
             repeated = sum(count > 1 for count in words.values())
-            vocabulary_size = RESERVED + int(np.clip(repeated, *_USUAL_VOCABULARY))
+            vocabulary_size = RESERVED + int(np.clip(repeated, *_VOCABULARY_RANGE))
         rows = [spaced(text, kind) for text in texts]
         learnt = tokenizer_for(rows, kind, vocabulary_size, min_rows)
         if kind == "word" and learnt.vocabulary_size == RESERVED:
@@ -145,10 +153,9 @@ class LanguageModel(NextWordPredictor, TextGenerator):
             )
         if dropout is None:
             dropout = 0.25 if words.total() < 20_000 * shape.units else 0.1
-        encoder = StreamingRecurrentEncoder(
-            shape.units, shape.encoder_layers, architecture, dropout
-        )
-        model = cls(encoder, learnt, **{"units": shape.units, "dropout": dropout, **kwargs})
+        units = shape.units
+        encoder = StreamingRecurrentEncoder(units, shape.encoder_layers, architecture, dropout)
+        model = cls(encoder, learnt, **{"units": units, "dropout": dropout, **kwargs})
         model.ensure_built()
         return model
 
@@ -162,9 +169,10 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         if width != self.units:
             raise ValueError(f"The encoder writes {width} units, but the model has {self.units}.")
         self.output_norm.build((None, None, self.units))
-        # Training has the first half. Each replica adds the changes of its own rows.
+        # The state of each row between batches. Training uses the first half, and validation the
+        # second. Each replica adds the changes of its own rows.
         self.carried = self.add_weight(
-            (2 * MOST_ROWS, self.state_size),
+            (2 * MAX_ROWS, self.state_size),
             "zeros",
             trainable=False,
             autocast=False,
@@ -175,71 +183,73 @@ class LanguageModel(NextWordPredictor, TextGenerator):
     def stream(
         self, tokens: Tensor, state: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """Ids `(batch, time)` and a state `(batch, state_size)` to vectors and the new state."""
+        """Returns the vectors of ids `(batch, time)`, and the new state `(batch, state_size)`."""
         vectors, shapes = self.embedding(tokens), self.encoder.state_shapes()
-        edges = np.cumsum([0, *map(math.prod, shapes)]).tolist()
+        sizes = list(map(math.prod, shapes))
+        edges = np.cumsum([0, *sizes]).tolist()
         parts = [
             ops.reshape(ops.cast(state[:, start:end], vectors.dtype), (-1, *shape))
             for start, end, shape in zip(edges, edges[1:], shapes, strict=False)
         ]
         hidden, parts = self.encoder.stream(vectors, parts, training)
-        flat = [
-            ops.reshape(one, (-1, math.prod(shape)))
-            for one, shape in zip(parts, shapes, strict=True)
-        ]
+        flat = [ops.reshape(part, (-1, size)) for part, size in zip(parts, sizes, strict=True)]
         return hidden, ops.cast(ops.concatenate(flat, axis=1), "float32")
 
     def logits(self, hidden: Tensor, training: bool = False) -> Tensor:
-        return self.embedding.logits(
-            self.output_dropout(self.output_norm(hidden), training=training)
-        )
+        """Returns the logits of the next token, given the encoder's vectors."""
+        hidden = self.output_dropout(self.output_norm(hidden), training=training)
+        return self.embedding.logits(hidden)
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
+        """Returns logits for ids, or for a batch of `TextFeed`, whose state is carried over."""
         if not isinstance(inputs, tuple | list):
-            return self.logits(self.stream(inputs, self._start(inputs), training)[0], training)
-        tokens, slots, goes_on = inputs
-        places = ops.where(slots > 0, slots - 1 + (0 if training else MOST_ROWS), -1)
-        rows = ops.equal(places[:, None], ops.arange(2 * MOST_ROWS, dtype="int32"))
+            return self.logits(self.stream(inputs, self._zero_state(inputs), training)[0], training)
+        tokens, slots, continues = inputs
+        indices = ops.where(slots > 0, slots - 1 + (0 if training else MAX_ROWS), -1)
+        rows = ops.equal(indices[:, None], ops.arange(2 * MAX_ROWS, dtype="int32"))
         rows, carried = ops.cast(rows, "float32"), ops.convert_to_tensor(self.carried)
-        old = ops.take(carried, ops.maximum(places, 0), axis=0)
-        hidden, new = self.stream(tokens, old * ops.cast(goes_on[:, None], "float32"), training)
+        old = ops.take(carried, ops.maximum(indices, 0), axis=0)
+        hidden, new = self.stream(tokens, old * ops.cast(continues[:, None], "float32"), training)
         change = ops.matmul(ops.transpose(rows), ops.stop_gradient(new) - old)
-        self.carried.assign_add(
-            replicas_of(self).sum_over_replicas(change)
-        )  # Each replica has other rows.
+        # Each replica has different rows.
+        self.carried.assign_add(replicas_of(self).sum_over_replicas(change))
         return self.logits(hidden, training)
 
-    def _start(self, tokens: Tensor) -> Tensor:
+    def _zero_state(self, tokens: Tensor) -> Tensor:
         return ops.zeros((ops.shape(tokens)[0], self.state_size), "float32")
 
-    def _prompted(self, source: Tensor) -> tuple[Tensor, Tensor]:
-        """The state before each prompt's last token, and that token. A line follows a line end."""
+    def _read_prompts(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the state before each prompt's last token, and that token.
+
+        An end token is put before each prompt, as in training every line follows one.
+        """
         ids = self.codec.special_ids
         tokens = ops.pad(source, ((0, 0), (1, 0)), constant_values=ids.end)
-        places = ops.arange(ops.shape(tokens)[1])
+        indices = ops.arange(ops.shape(tokens)[1])
 
-        def at(place: Tensor) -> Tensor:
-            return ops.sum(tokens * ops.cast(ops.equal(places, place[:, None]), "int32"), axis=1)
+        def at(index: Tensor) -> Tensor:
+            return ops.sum(tokens * ops.cast(ops.equal(indices, index[:, None]), "int32"), axis=1)
 
         length = ops.sum(ops.cast(ops.not_equal(source, ids.pad), "int32"), axis=1)
-        length -= ops.cast(ops.equal(at(length), ids.end) & (length > 0), "int32")  # The codec's.
+        # The end token that the codec appends is no part of the prompt.
+        length -= ops.cast(ops.equal(at(length), ids.end) & (length > 0), "int32")
 
-        def read(place: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-            _, new = self.stream(ops.reshape(ops.take(tokens, place, axis=1), (-1, 1)), state)
-            return place + 1, ops.where((place < length)[:, None], new, state)
+        def read(index: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+            _, new = self.stream(ops.reshape(ops.take(tokens, index, axis=1), (-1, 1)), state)
+            return index + 1, ops.where((index < length)[:, None], new, state)
 
-        start = (ops.zeros((), "int32"), self._start(source))
-        _, state = ops.while_loop(lambda place, _: place < ops.max(length), read, start)
+        start = (ops.zeros((), "int32"), self._zero_state(source))
+        _, state = ops.while_loop(lambda index, _: index < ops.max(length), read, start)
         return state, at(length)
 
     def scorer(self, source: Tensor) -> Scorer:
-        (prompted, last), ids = self._prompted(source), self.codec.special_ids
+        (prompted, last), ids = self._read_prompts(source), self.codec.special_ids
 
         def initial_state(beams: int, length: int) -> tuple[Tensor, Tensor]:
             return ops.repeat(prompted, beams, axis=0), ops.repeat(last, beams, axis=0)
 
-        def step(tokens: Tensor, position: Tensor, both: Any) -> tuple[Tensor, Any, None]:
-            state, first = both
+        def step(tokens: Tensor, position: Tensor, carried: Any) -> tuple[Tensor, Any, None]:
+            state, first = carried
             hidden, state = self.stream(ops.where(position > 0, tokens, first)[:, None], state)
             return log_softmax(self.logits(hidden)[:, 0]), (state, first), None
 
@@ -256,12 +266,15 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         )
 
     def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
-        state, last = self._prompted(inputs[0])
+        state, last = self._read_prompts(inputs[0])
         tokens = ops.concatenate([last[:, None], inputs[1][:, 1:]], axis=1)
         return log_softmax(self.logits(self.stream(tokens, state)[0]))
 
     def advance_ids(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The one graph behind suggestions, perplexity, and the file's `step`."""
+        """Returns next-token log-probabilities and the new state, for `(tokens, state)`.
+
+        Suggestions, perplexity and the exported file's `step` all run this.
+        """
         hidden, state = self.stream(*inputs)
         return log_softmax(self.logits(hidden)), state
 
@@ -278,14 +291,31 @@ class LanguageModel(NextWordPredictor, TextGenerator):
     def generate(
         self, sources: Iterable[Item], *args: Any, **options: Any
     ) -> list[list[Hypothesis]]:
-        """For each prompt the rest of its line, with the options of `Seq2Seq.generate`."""
-        return super().generate(self.prompts(sources), *args, **options)
+        """Continues each prompt to the end of its line.
+
+        Args:
+            sources: The prompts. A blank one asks for a whole line.
+            *args: Positional options of `Seq2Seq.generate`.
+            **options: Options of `Seq2Seq.generate`.
+
+        Returns:
+            For each prompt its hypotheses, best first.
+        """
+        return super().generate(self.as_prompts(sources), *args, **options)
 
     def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
-        return super().token_scores(self.prompts(sources), targets)
+        return super().token_scores(self.as_prompts(sources), targets)
 
     def nearest(self, word: str, num_results: int = 10) -> list[tuple[str, float]]:
-        """The words whose embeddings lie closest to this word's, with their cosines."""
+        """Finds the words whose embeddings are closest to that of `word`.
+
+        Args:
+            word: One of the model's words.
+            num_results: The most words to return.
+
+        Returns:
+            Pairs of a word and its cosine with `word`, the closest first.
+        """
         self.ensure_built()
         if not word or word not in self.words:
             raise ValueError(f"{word!r} is not among the model's words.")
@@ -297,10 +327,7 @@ class LanguageModel(NextWordPredictor, TextGenerator):
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
         for row in rows:
-            if not isinstance(row.x, str):
-                raise ValueError(
-                    f"A language model reads text, but line {row.line} holds {row.x!r:.60}."
-                )
+            check_text(row.x, row.line)
             if row.x.strip():
                 yield row, as_stream(self.tokenizer, [row.x])
 
@@ -312,7 +339,14 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         return TextFeed(np.concatenate(examples), pad_id, self.window, batching, by_token)
 
     def preprocess(self, lines: Iterable[str]) -> Arrays:  # type: ignore[override]
-        """The lines as one row `(ids, next ids)`, for a call or for `train_on_batch`."""
+        """Encodes lines as a batch of one row, for a call or for `train_on_batch`.
+
+        Args:
+            lines: The lines, in their order.
+
+        Returns:
+            `(ids, next ids)`, each of shape `(1, time)`.
+        """
         stream = as_stream(self.tokenizer, lines)
         return np.roll(stream, 1)[None], stream[None]
 
@@ -328,7 +362,6 @@ class LanguageModel(NextWordPredictor, TextGenerator):
     @classmethod
     def from_config(cls, config: Config) -> Self:
         model = super().from_config(Codec.constructor_config(config))
-        model.codec = Codec.from_config(
-            config["codec"]
-        )  # With the settings that were changed later.
+        # The stored codec has the settings that were changed after construction.
+        model.codec = Codec.from_config(config["codec"])
         return model

@@ -12,23 +12,32 @@ from kseq.tasks.seq2seq.runtime import Seq2Seq
 
 
 class LanguageModel(NextWordPredictor, Seq2Seq):
-    """An exported `kseq.LanguageModel`: all but its `fit`, `score` and `nearest`."""
+    """An exported `kseq.LanguageModel`, which lacks only its `fit`, `score` and `nearest`."""
 
     @property
     def banned(self) -> Sequence[str]:
         return self._banned
 
     def generate(self, sources: Iterable[Item], **options: Any) -> list[list[Hypothesis]]:
-        return super().generate(self.prompts(sources), **options)
+        """Continues each prompt to the end of its line.
+
+        Args:
+            sources: The prompts. A blank one asks for a whole line.
+            **options: Options of `kseq.runtime.Seq2Seq.generate`.
+
+        Returns:
+            For each prompt its hypotheses, best first.
+        """
+        return super().generate(self.as_prompts(sources), **options)
 
     def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
         if state is None:
             state = np.zeros((1, self.file.manifest["state_size"]), "float32")
         scores = []
         for token in tokens[:, None]:
-            found = self.file.run("step", token=token, state=state)
-            state = found["next_state"]
-            scores.append(found["scores"])
+            outputs = self.file.run("step", token=token, state=state)
+            state = outputs["next_state"]
+            scores.append(outputs["scores"])
         return np.concatenate(scores), state
 
 

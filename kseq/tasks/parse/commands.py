@@ -1,11 +1,11 @@
-"""What the `kseq` commands do for a `Parser`."""
+"""The `kseq` commands of a `Parser`."""
 
 import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,6 +16,12 @@ from kseq.cli.commands.predict import Predict
 from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
 from kseq.cli.reading import Examples, FileOptions
 
+if TYPE_CHECKING:
+    from kseq.data.array_predictor import ArrayPredictor
+    from kseq.metrics import BracketScores
+
+_Architectures = Literal["transformer", "lstm", "gru", "rnn"]
+
 
 def read(paths: Sequence[str], encoding: str | None) -> Examples:
     """Returns the sentences and the trees of all the files."""
@@ -24,32 +30,32 @@ def read(paths: Sequence[str], encoding: str | None) -> Examples:
     return FileOptions().examples(lambda path, **_: read_trees(path, encoding=encoding), paths)
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> list[str]:
+def read_check_inputs(command: Export, model: "ArrayPredictor", path: str) -> list[str]:
     """Returns the distinct sentences on which an export is checked."""
-    sentences = _sentences_in(path, command.file_options(model))
+    sentences = _read_sentences(path, command.file_options(model))
     with terminal.naming(path):
         for line, sentence in enumerate(sentences, 1):
             model.codec.encode(sentence, line)
     return list(dict.fromkeys(sentences))
 
 
-def _sentences_in(path: str, options: FileOptions) -> list[str]:
-    """Its lines; or if it starts with a tree, the words of its trees."""
-    from kseq.tasks.parse.data.trees import starts_with_tree, trees_in
+def _read_sentences(path: str, options: FileOptions) -> list[str]:
+    """Returns the file's lines or, if it starts with a tree, the words of each of its trees."""
+    from kseq.tasks.parse.data.trees import parse_lines, starts_with_tree
 
     lines = options.lines(path)
     if starts_with_tree(lines):
-        lines = [" ".join(tree.words()) for tree in trees_in(enumerate(lines, 1), f"{path}, line")]
+        return [" ".join(tree.words()) for tree in parse_lines(lines, f"{path}, line")]
     return lines
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "ArrayPredictor") -> None:
     """Prints the tree of each sentence."""
-    files = [(path, _sentences_in(path, command.file_options(model))) for path in command.paths]
+    files = [(path, _read_sentences(path, command.file_options(model))) for path in command.paths]
     answering.print_hypotheses(files, model.generate, command.json)
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "ArrayPredictor") -> None:
     """Prints the bracket scores of the model's trees."""
     from kseq.tasks.parse.evaluation import evaluate_trees
 
@@ -57,7 +63,7 @@ def evaluate(command: Evaluate, model: Any) -> None:
     answering.show_scores(score, partial(_print_scores, command.json))
 
 
-def _print_scores(as_json: bool, scores: Any) -> None:
+def _print_scores(as_json: bool, scores: "BracketScores") -> None:
     if as_json:
         print(json.dumps(dataclasses.asdict(scores)))
     else:
@@ -72,9 +78,7 @@ class TrainParser(TrainOnTokens):
     """Learn to write a sentence's tree."""
 
     file: Annotated[str, typer.Argument(help="Bracketed trees, as the Penn Treebank's.")]
-    architecture: Annotated[Literal["transformer", "lstm", "gru", "rnn"] | None, choice("lstm")] = (
-        None
-    )
+    architecture: Annotated[_Architectures | None, choice("lstm")] = None
     size: Annotated[Sizes | None, choice("small")] = None
     max_source_length: options.MaxSourceLength = None
 

@@ -10,7 +10,10 @@ from kseq.testing.number_words import number_words
 
 
 def number_trees(count: int, seed: int = 0) -> tuple[list[str], list[str]]:
-    """Lines of numbers, and trees in which each "one" or "two" opens a phrase to the end."""
+    """Returns lines of number words, and trees in which "one" and "two" open a phrase.
+
+    Each phrase runs to the end of its sentence.
+    """
 
     def phrase(words: list[str]) -> str:
         first, rest = f"({words[0].upper()} {words[0]})", words[1:] and phrase(words[1:])
@@ -22,12 +25,19 @@ def number_trees(count: int, seed: int = 0) -> tuple[list[str], list[str]]:
 
 
 class ParserContract(ArrayToSequenceContract):
-    """Subclass it as `Seq2SeqContract`, and write `make_model`."""
+    """The tests that every `Parser` must pass. Subclass it and implement `make_model`."""
 
     steps = 100
 
     def make_model(self, codec: TreeCodec) -> Parser:
-        """A small untrained model."""
+        """Returns a small untrained model.
+
+        Args:
+            codec: The codec of the test's sentences and trees.
+
+        Returns:
+            The model to test.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Parser:

@@ -7,7 +7,7 @@ from kseq.export.generation import ARRAY_PROBES, array_to_sequence_plan, to_stat
 from kseq.export.plan import ExportPlan, Signature
 from kseq.layers.types import Tensor
 from kseq.search import Search
-from kseq.tasks.labels.export import add_reader_tokenizer, checked_steps, reader_inputs
+from kseq.tasks.labels.export import add_reader_tokenizer, checked_steps, input_specs
 from kseq.tasks.parse.data.trees import ESCAPES
 from kseq.tasks.parse.model import Parser
 
@@ -18,13 +18,13 @@ def export_plan(model: Parser, search: Search | None = None) -> ExportPlan:
 
     def generate(words: Tensor, length: Tensor) -> dict[str, Tensor]:
         words, status = checked_steps(reader, words, length)
-        found = model.search_arrays(search, words, ops.clip(length, 1, reader.max_length))
-        return to_static_outputs(found, status, reader.max_length)
+        results = model.search_arrays(search, words, ops.clip(length, 1, reader.max_length))
+        return to_static_outputs(results, status, reader.max_length)
 
     def probes() -> list[list[str]]:
-        random, known = np.random.default_rng(0), [*reader.words, "unknown"]
+        random, vocabulary = np.random.default_rng(0), [*reader.words, "unknown"]
         lengths = np.geomspace(1, reader.max_length, ARRAY_PROBES).round().astype(int)
-        return [random.choice(known, length).tolist() for length in lengths]
+        return [random.choice(vocabulary, length).tolist() for length in lengths]
 
-    plan = array_to_sequence_plan(model, search, Signature(generate, reader_inputs(reader)), probes)
+    plan = array_to_sequence_plan(model, search, Signature(generate, input_specs(reader)), probes)
     return add_reader_tokenizer(plan, reader, ESCAPES)

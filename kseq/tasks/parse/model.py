@@ -1,4 +1,4 @@
-"""A tree for each sentence."""
+"""The `Parser` model, which writes the constituency tree of a sentence."""
 
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,21 +23,24 @@ from kseq.search.trees import with_tree_constraint
 from kseq.tasks.parse.data.codec import CLOSE, TreeCodec
 from kseq.tasks.parse.data.trees import as_tree
 
-_USUAL_LIMIT = 256  # Words.
+_DEFAULT_MAX_WORDS = 256
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Parser(ArrayToSequence):
-    """Writes a sentence's tree as a sequence of steps (Vinyals et al. 2015).
+    """A model that writes a sentence's tree as a sequence of steps (Vinyals et al. 2015).
 
     A sentence is a list of words, or a text that is split at spaces. A tree is bracketed text.
     Whatever the weights are, every output is a well-formed tree over the sentence's words.
 
     Args:
-        encoder: It reads vectors of the decoder's `units`, and keeps the number of steps.
-        decoder: A `TreeDecoder`, or any other of the codec's `vocabulary_size`.
-        search: `Beam(4, length_penalty=0)` if None.
+        encoder: An encoder that reads vectors of the decoder's `units` and keeps the number of
+            steps.
+        decoder: A `TreeDecoder`, or any other decoder with the codec's `vocabulary_size`.
+        codec: The `kseq.data.TreeCodec` that encodes sentences and trees.
+        search: The search to use; `Beam(4, length_penalty=0)` if None.
         max_source_length: The most words in a sentence, in place of the codec's limit.
+        **kwargs: Arguments of `keras.Model`, such as `name`.
 
     >>> sentences, trees = ["dogs run"] * 2, ["(S (NP (N dogs)) (V run))"] * 2
     >>> model = Parser.for_data(sentences, trees, "gru", "tiny", dropout=0.0)
@@ -80,16 +83,29 @@ class Parser(ArrayToSequence):
         dropout: float = 0.3,
         **kwargs: Any,
     ) -> "Parser":
-        """An untrained model for these trees. The arguments are a `Tagger`'s."""
+        """Returns an untrained model whose vocabulary and labels suit these trees.
+
+        Args:
+            sentences: The training sentences, or a dataset of sentences and trees.
+            trees: The tree of each sentence, as bracketed text.
+            architecture: The encoder, as for `Tagger.for_data`.
+            size: "tiny", "small", "base" or "big".
+            vocabulary_size: The most words to store.
+            min_rows: As for `Tagger.for_data`.
+            dropout: The dropout rate in the encoder and the decoder.
+            **kwargs: Arguments of the constructor, such as `max_source_length`.
+
+        Returns:
+            The model, with its weights built.
+        """
         shape = presets.encoder_size(architecture, size)
         texts = as_items(cls.as_lists(sentences, trees)[1], "trees")
         codec = TreeCodec.learn(texts, vocabulary_size, min_rows=min_rows)
         longest = max(len(as_tree(text).words()) for text in texts)
-        limit = min(max(longest, _USUAL_LIMIT), MAX_LENGTH)
+        limit = min(max(longest, _DEFAULT_MAX_WORDS), MAX_LENGTH)
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
-        decoder = TreeDecoder(
-            codec.vocabulary_size, shape.units, CLOSE, codec.first_word_id, dropout
-        )
+        units = shape.units
+        decoder = TreeDecoder(codec.vocabulary_size, units, CLOSE, codec.first_word_id, dropout)
         model = cls(encoder, decoder, codec, **{"max_source_length": limit, **kwargs})
         model.ensure_built()
         return model
@@ -117,14 +133,13 @@ class Parser(ArrayToSequence):
 
     def scorer(self, words: Tensor, length: Tensor) -> Scorer:
         scorer, codec = super().scorer(words, length), self.codec
-        return with_tree_constraint(scorer, CLOSE, codec.first_word_id, codec.most_steps(length))
+        return with_tree_constraint(scorer, CLOSE, codec.first_word_id, codec.max_steps(length))
 
     def checked_search(self, search: object = None) -> Search:
         checked = super().checked_search(search)
         if checked.min_length or checked.max_length:
-            raise ValueError(
-                "A tree's length follows its sentence. Drop min_length and max_length."
-            )
+            advice = "Drop min_length and max_length."
+            raise ValueError(f"A tree's length follows its sentence. {advice}")
         return checked
 
     def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
@@ -134,9 +149,8 @@ class Parser(ArrayToSequence):
         for row in rows:
             words, leaves = self.codec.words(row.x, row.line), as_tree(row.y, row.line).words()
             if len(words) != len(leaves):
-                raise ValueError(
-                    f"Line {row.line} has {len(words)} words, but its tree {len(leaves)}."
-                )
+                counts = f"{len(words)} words, but its tree {len(leaves)}"
+                raise ValueError(f"Line {row.line} has {counts}.")
             name = reprlib.repr(" ".join(words))
             try:
                 ids = self.codec.encode_target(row.y, row.line)

@@ -1,4 +1,4 @@
-"""What the `kseq` commands do for a `Replier`."""
+"""The `kseq` commands of a `Replier`."""
 
 import dataclasses
 import json
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,22 +18,30 @@ from kseq.cli.commands.train import choice
 from kseq.cli.reading import Examples, FileOptions
 from kseq.tasks.seq2seq.commands import TrainOnPairs, read_sources
 
+if TYPE_CHECKING:
+    from kseq.tasks.reply.data.predictor import ReplyPredictor
+    from kseq.tasks.reply.data.replies import Reply
+    from kseq.tasks.reply.evaluation import ReplyScores
+
+_Architectures = Literal["transformer", "lstm", "gru", "rnn"]
+
 
 def read(paths: Sequence[str], options: FileOptions) -> Examples:
+    """Returns the contexts and the responses of all the files."""
     from kseq.tasks.reply.data.replies import read_conversations
 
     return options.examples(read_conversations, paths)
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> list[str]:
+def read_check_inputs(command: Export, model: "ReplyPredictor", path: str) -> list[str]:
     """Returns the contexts on which an export is checked."""
     return read_sources(path, command.file_options(model, command.split), "context")
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "ReplyPredictor") -> None:
     """Prints the best reply to each context or, as JSON, all that are offered."""
 
-    def as_line(_: str, replies: list[Any]) -> str:
+    def as_line(_: str, replies: list["Reply"]) -> str:
         if command.json:
             return json.dumps(list(map(vars, replies)), ensure_ascii=False)
         return replies[0].text if replies else ""
@@ -43,19 +51,18 @@ def predict(command: Predict, model: Any) -> None:
     answering.answer_files(files, partial(model.generate, **command.given("num_results")), as_line)
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "ReplyPredictor") -> None:
     """Prints how often the true response is among the offered replies."""
     from kseq.tasks.reply.evaluation import evaluate_replies
 
     data = read(command.files, command.file_options(model, command.split))
-    count = command.num_results or (
-        model.file.manifest["num_results"] if hasattr(model, "file") else 5
-    )
+    default_count = model.file.manifest["num_results"] if hasattr(model, "file") else 5
+    count = command.num_results or default_count
     score = partial(evaluate_replies, model, *data, num_results=count)
     answering.show_scores(score, partial(_print_scores, count, command.json))
 
 
-def _print_scores(count: int, as_json: bool, scores: Any) -> None:
+def _print_scores(count: int, as_json: bool, scores: "ReplyScores") -> None:
     if as_json:
         print(json.dumps(dataclasses.asdict(scores)).replace("NaN", "null"))
         return
@@ -79,9 +86,7 @@ class TrainReplier(TrainOnPairs):
     max_replies: Annotated[
         int | None, typer.Option(min=1, help="The most frequent to list.", show_default="10000")
     ] = None
-    architecture: Annotated[
-        Literal["transformer", "lstm", "gru", "rnn"] | None, choice("transformer")
-    ] = None
+    architecture: Annotated[_Architectures | None, choice("transformer")] = None
 
     def run(self) -> None:
         design = self.design("architecture", "size", "tokenizer", "max_replies")
@@ -92,16 +97,17 @@ class TrainReplier(TrainOnPairs):
         settings = self.given("max_source_length", "max_target_length")
         settings["replies"] = self.read_optional(self.replies)
 
-        from kseq.tasks.reply.data.reply_list import refuse_stale_replies, share_answered
+        from kseq.tasks.reply.data import reply_list
         from kseq.tasks.reply.model import Replier
 
+        counts = reply_list.count_responses(data[1])
         if model := self.start(Replier):
             opening.change(model, **settings)
             if not self.replies:
-                refuse_stale_replies(model.replies, data[1])
+                reply_list.refuse_stale_replies(model.replies, counts)
         else:
             model = Replier.for_data(*data, **design | settings)
-        share = share_answered(model.replies, data[1])
+        share = sum(counts[text] for text in model.replies) / max(1, counts.total())
         terminal.say(f"The list has {len(model.replies):,} replies, for {share:.0%} of the rows.")
         self.fit_pairs(model, data, valid)
 

@@ -1,4 +1,4 @@
-"""The promises of `Replier`."""
+"""The contract suite of `Replier`."""
 
 import numpy as np
 
@@ -9,16 +9,24 @@ from kseq.testing.number_words import number_words
 
 
 def _conversations(count: int, seed: int = 0) -> tuple[list[str], list[str]]:
-    """The reply is the context's smallest and largest word, in German."""
+    """Returns contexts, and replies made of the first and last of their German words, sorted."""
     contexts, german = number_words(count, seed)
     return contexts, [f"{min(line.split())} {max(line.split())}" for line in german]
 
 
 class ReplierContract(ModelContract):
-    """Subclass it as `Seq2SeqContract`, and write `make_model`."""
+    """The tests that every `Replier` must pass. Subclass it and implement `make_model`."""
 
     def make_model(self, tokenizer: Tokenizer, replies: list[str]) -> Replier:
-        """A small untrained model."""
+        """Returns a small untrained model.
+
+        Args:
+            tokenizer: The tokenizer of the test's contexts and replies.
+            replies: The list of replies.
+
+        Returns:
+            The model to test.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Replier:
@@ -34,10 +42,10 @@ class ReplierContract(ModelContract):
     def test_ranking_equals_scoring_each_pair(self, trained: Replier) -> None:
         context, replies = self.inputs()[0], trained.replies
         scores = trained.score([context] * len(replies), replies)
-        (found,) = trained.generate([context], num_results=3)
-        assert [one.index for one in found] == list(np.argsort(-scores)[:3])
+        (offered,) = trained.generate([context], num_results=3)
+        assert [reply.index for reply in offered] == list(np.argsort(-scores)[:3])
         shares = np.exp(scores - np.logaddexp.reduce(scores))
-        np.testing.assert_allclose(found[0].confidence, shares.max(), atol=1e-4)
+        np.testing.assert_allclose(offered[0].confidence, shares.max(), atol=1e-4)
 
     def test_blank_context_gets_no_reply(self, trained: Replier) -> None:
         assert trained.generate(["", " \t"]) == [[], []]

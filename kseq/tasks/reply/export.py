@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from keras import ops
 
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
 from kseq.layers.types import Tensor
+from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.model import Replier
-from kseq.tasks.seq2seq.export import (
-    add_source_tokenizer,
-    checked_source,
-    prepare_sources,
-    source_inputs,
-    source_probes,
-)
+from kseq.tasks.seq2seq import export as seq2seq_export
 
 TOLERANCES = {"none": 0.001, "float16": 0.02, "int8": 0.15}
-"""In nats, for the mean error of the scores. The worst may be five times that."""
+"""The limit on the scores' mean error, in nats. The worst error may be five times as large."""
+
+_Sources = Sequence[list[int]]
 
 
 def export_plan(model: Replier, num_results: int = 5) -> ExportPlan:
@@ -27,46 +23,38 @@ def export_plan(model: Replier, num_results: int = 5) -> ExportPlan:
     codec, count, table = model.codec, model.result_count(num_results), model.reply_table()
 
     def reply(tokens: Tensor, length: Tensor) -> dict[str, Tensor]:
-        context, status = checked_source(codec, tokens, length)
-        found = count * ops.cast(ops.equal(status, 0), "int32")
-        return {**model.rank_ids(context, table, count), "count": found, "status": status}
+        context, status = seq2seq_export.checked_source(codec, tokens, length)
+        valid_count = count * ops.cast(ops.equal(status, 0), "int32")
+        return {**model.rank_ids(context, table, count), "count": valid_count, "status": status}
 
     plan = ExportPlan(
         task="reply",
-        signatures={"reply": Signature(reply, source_inputs(codec))},
+        signatures={"reply": Signature(reply, seq2seq_export.source_inputs(codec))},
         manifest={"codec": codec.get_config(), "num_results": count, "replies": model.replies},
-        prepare=partial(prepare_sources, codec),
-        probes=partial(source_probes, codec),
+        prepare=partial(seq2seq_export.prepare_sources, codec),
+        probes=partial(seq2seq_export.source_probes, codec),
         compare=partial(_compare, model, count),
     )
-    return add_source_tokenizer(plan, codec)
+    return seq2seq_export.add_source_tokenizer(plan, codec)
 
 
 def _compare(
-    model: Replier,
-    count: int,
-    file: Any,
-    encoded: Sequence[list[int]],
-    quantize: str,
-    probed: bool,
+    model: Replier, count: int, file: ReplyPredictor, encoded: _Sources, quantize: str, probed: bool
 ) -> Agreement:
-    found, milliseconds = time_each(lambda ids: file.generate([ids])[0], encoded)
+    """Measures how far the file's replies and scores are from the Keras model's."""
+    actual, milliseconds = time_each(lambda ids: file.generate([ids])[0], encoded)
     expected = model.generate(encoded, num_results=count)
 
     # Rounding may swap near ties, so the file's replies are judged by Keras's scores for them.
-    texts = [reply.text for replies in found for reply in replies]
+    texts = [reply.text for replies in actual for reply in replies]
     rescored = model.score([ids for ids in encoded for _ in range(count)], texts)
-    ours, theirs = (
-        np.ravel([[one.score for one in row] for row in side]) for side in (found, expected)
-    )
-    errors, limit = abs(ours - rescored), TOLERANCES[quantize]
-    return Agreement(
-        inputs=len(encoded),
-        identical=sum(a[0].index == b[0].index for a, b in zip(found, expected, strict=True)),
-        errors={
-            "score error": (float(errors.mean()), limit),
-            "worst score error": (float(errors.max()), 5 * limit),
-            "worst shortfall of a reply": (float((theirs - rescored).max()), 5 * limit),
-        },
-        milliseconds=milliseconds,
-    )
+    gaps = abs(np.array([reply.score for replies in actual for reply in replies]) - rescored)
+    shortfalls = np.array([reply.score for replies in expected for reply in replies]) - rescored
+    limit = TOLERANCES[quantize]
+    errors = {
+        "score error": (float(gaps.mean()), limit),
+        "worst score error": (float(gaps.max()), 5 * limit),
+        "worst shortfall of a reply": (float(shortfalls.max()), 5 * limit),
+    }
+    identical = sum(a[0].index == b[0].index for a, b in zip(actual, expected, strict=True))
+    return Agreement(len(encoded), identical, errors=errors, milliseconds=milliseconds)

@@ -39,35 +39,43 @@ _SIZES = {
     "transformer": presets.TRANSFORMER_SIZES,
     **dict.fromkeys(["lstm", "gru", "rnn"], presets.RECURRENT_SIZES),
 }
-_ROWS = 128
-_SCALE = 16.0  # Of the cosine, in nats.
+_BATCH_SIZE = 128
+_COSINE_SCALE = 16.0  # In nats.
 _BIAS_GAIN = 4.0  # The logarithm of a prior spans ten nats, and a new network's output about one.
 
 
 @dataclass(eq=False)
-class _Listed:
-    """The replies, and what was computed of them with the weights that have this `fingerprint`."""
+class _ReplyList:
+    """The replies and their token ids, with a cached `table` of their encodings.
+
+    The `fingerprint` identifies the list and the weights from which the table was computed.
+    """
 
     texts: list[str]
     ids: list[list[int]]
-    name: bytes = field(default_factory=lambda: uuid.uuid4().bytes)  # No other list has it.
+    name: bytes = field(default_factory=lambda: uuid.uuid4().bytes)  # Unique to this list.
     fingerprint: str = ""
     table: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Replier(ReplyPredictor, TaskModel):
-    """Answers a context with the best of a list of replies, which can change without training.
+    """A model that answers a context with the best of a list of replies.
 
-    A pair's score is the scaled cosine of its two mean encodings, plus a bias that is read from
-    the reply. It is normalised over whole replies, so a long one is at no disadvantage. A call
-    takes padded `(contexts, replies)`, and returns the scores of every pair of them.
+    The list can change without training. A pair's score is the scaled cosine of its two mean
+    encodings, plus a bias that is computed from the reply. It is normalised over whole replies, so
+    a long one is at no disadvantage. A call takes padded `(contexts, replies)`, and returns the
+    scores of every pair of them.
 
     Args:
-        context_encoder, reply_encoder: They read vectors of `units`, from one embedding.
-        replies: The list.
+        context_encoder: The encoder of contexts, which reads vectors of `units`.
+        reply_encoder: The encoder of replies, which reads from the same embedding.
+        tokenizer: The tokenizer of both contexts and replies.
+        replies: The replies to choose from.
         units: The width of the embedding and of the encodings.
-        max_source_length, max_target_length: The most tokens in a context and in a reply.
+        max_source_length: The most tokens in a context.
+        max_target_length: The most tokens in a reply.
+        **kwargs: Arguments of `keras.Model`, such as `name`.
 
     >>> contexts, responses = ["Hello!", "Thank you."], ["Hi.", "You are welcome."]
     >>> model = Replier.for_data(contexts, responses, architecture="gru", replies=responses)
@@ -119,46 +127,53 @@ class Replier(ReplyPredictor, TaskModel):
         dropout: float | None = None,
         **kwargs: Any,
     ) -> "Replier":
-        """An untrained model for these pairs. The arguments are those of `Seq2Seq.for_data`, and:
+        """Returns an untrained model whose vocabulary and list of replies suit these pairs.
 
         Args:
-            replies: The list, which the model's files show. By default the `max_replies` most
-                frequent responses that `min_rows` rows hold, in that order.
+            contexts: The training contexts, or a dataset of contexts and responses.
+            responses: The response to each context.
+            architecture: "transformer", "lstm", "gru" or "rnn".
+            size: "tiny", "small", "base" or "big".
+            replies: The list of replies, which the model's files show. By default it has the most
+                frequent responses that `min_rows` rows hold, the most frequent first.
+            max_replies: The most replies in a list that is learnt.
+            tokenizer: "subword", "word" or "character".
+            vocabulary_size: As for `Seq2Seq.for_data`.
+            min_rows: As for `Seq2Seq.for_data`.
+            dropout: The dropout rate. By default it is higher for less text.
+            **kwargs: Arguments of the constructor, such as `max_source_length`.
+
+        Returns:
+            The model, with its weights built.
         """
-        shape, pairs = (
-            presets.named_size(architecture, size, _SIZES),
-            as_pairs(*cls.as_lists(contexts, responses)),
-        )
+        shape = presets.named_size(architecture, size, _SIZES)
+        pairs = as_pairs(*cls.as_lists(contexts, responses))
         kind = "subword" if tokenizer == "auto" else tokenizer
         corpus = Corpus(pairs, kind, vocabulary_size, min_rows)
         learnt, words = corpus.model_arguments(), corpus.target_tokenizer
         limits = {name: learnt[name] for name in ("max_source_length", "max_target_length")}
         settings = {"units": shape.units, **limits, **kwargs}
         if replies is None:
+            texts, limit = (str(response) for _, response in pairs), settings["max_target_length"]
             replies = learn_replies(
-                (str(response) for _, response in pairs),
-                lambda text: len(words.encode(text)) <= settings["max_target_length"],
-                max_replies,
-                min_rows,
+                texts, lambda text: len(words.encode(text)) <= limit, max_replies, min_rows
             )
         dropout = corpus.dropout(shape.units) if dropout is None else dropout
-        encoders = [
-            presets.encoder(architecture, shape, layers, dropout)
-            for layers in (shape.encoder_layers, shape.decoder_layers)
-        ]
-        model = cls(encoders[0], encoders[1], words, replies, **settings)
+        context_encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
+        reply_encoder = presets.encoder(architecture, shape, shape.decoder_layers, dropout)
+        model = cls(context_encoder, reply_encoder, words, replies, **settings)
         model.ensure_built()
         return model
 
     @property
     def replies(self) -> list[str]:
-        """Assign a new list at any time. Its replies need not have been trained on."""
+        """The list of replies. You may assign another, even of replies never trained on."""
         return list(self._listed.texts)
 
     @replies.setter
     def replies(self, replies: Iterable[str]) -> None:
         texts = checked_replies(replies)
-        self._listed = _Listed(texts, [self.codec.encode_phrase(text) for text in texts])
+        self._listed = _ReplyList(texts, [self.codec.encode_phrase(text) for text in texts])
 
     def build(self, input_shape: Shape | None = None) -> None:
         self.embedding.build((None, None))
@@ -168,57 +183,59 @@ class Replier(ReplyPredictor, TaskModel):
             memory = encoder(keras.KerasTensor((None, None, self.units)), mask=mask)
             head.build((None, memory.shape[-1]))
 
-    def _pooled(self, encoder: Encoder, ids: Tensor, training: bool) -> Tensor:
+    def _mean_encoding(self, encoder: Encoder, ids: Tensor, training: bool) -> Tensor:
+        """Returns the mean of the encoder's memory over the steps that are not padding."""
         vectors, mask = self.embedding(ids), ops.not_equal(ids, self.codec.special_ids.pad)
         memory = encoder(vectors, mask=mask, training=training)
         real = ops.cast(encoder.compute_mask(vectors, mask), memory.dtype)[..., None]
         return ops.sum(memory * real, axis=1) / ops.maximum(ops.sum(real, axis=1), 1)
 
     def encode_contexts(self, ids: Tensor, training: bool = False) -> Tensor:
-        """Padded ids to `(batch, units)`."""
-        pooled = self._pooled(self.context_encoder, ids, training)
-        return _SCALE * _unit(ops.cast(self.context_head(pooled), "float32"))
+        """Returns the vector of each padded context, shape `(batch, units)`."""
+        pooled = self._mean_encoding(self.context_encoder, ids, training)
+        return _COSINE_SCALE * _normalize(ops.cast(self.context_head(pooled), "float32"))
 
     def encode_replies(self, ids: Tensor, training: bool = False) -> Tensor:
-        """Padded ids to `(batch, units + 1)`: a vector, and the bias."""
-        both = ops.cast(self.reply_head(self._pooled(self.reply_encoder, ids, training)), "float32")
-        return ops.concatenate([_unit(both[:, :-1]), _BIAS_GAIN * both[:, -1:]], axis=1)
+        """Returns the vector and then the bias of each padded reply, shape `(batch, units + 1)`."""
+        pooled = self._mean_encoding(self.reply_encoder, ids, training)
+        outputs = ops.cast(self.reply_head(pooled), "float32")
+        return ops.concatenate([_normalize(outputs[:, :-1]), _BIAS_GAIN * outputs[:, -1:]], axis=1)
 
     def call(self, inputs: Sequence[Any], training: bool = False) -> Tensor:
-        contexts, replies = (
-            ops.concatenate([encode(group, training) for group in keras.tree.flatten(side)])
-            for encode, side in zip(
-                (self.encode_contexts, self.encode_replies), inputs, strict=False
-            )
-        )
-        return _scores(contexts, replies)
+        contexts = [self.encode_contexts(ids, training) for ids in keras.tree.flatten(inputs[0])]
+        replies = [self.encode_replies(ids, training) for ids in keras.tree.flatten(inputs[1])]
+        return _pair_scores(ops.concatenate(contexts), ops.concatenate(replies))
 
     def rank_ids(self, contexts: Tensor, table: np.ndarray, count: int) -> dict[str, Tensor]:
-        """The `count` best rows of `reply_table`: the one graph behind `generate` and the file."""
-        scores = _scores(self.encode_contexts(contexts), table)
-        top, places = top_k_flat(scores, count)
+        """Returns the `index`, `score` and `confidence` of the `count` best rows of `table`.
+
+        Both `generate` and the exported file run this.
+        """
+        scores = _pair_scores(self.encode_contexts(contexts), table)
+        top, indices = top_k_flat(scores, count)
         return {
-            "index": ops.reshape(places % len(table), (-1, count)),
+            "index": ops.reshape(indices % len(table), (-1, count)),
             "score": top,
-            "confidence": ops.reshape(ops.take(ops.softmax(scores), places), (-1, count)),
+            "confidence": ops.reshape(ops.take(ops.softmax(scores), indices), (-1, count)),
         }
 
     def reply_table(self) -> np.ndarray:
-        """`encode_replies` of the list. It is kept until the list or a weight changes."""
+        """Returns the encodings of the list. They are cached until it or a weight changes."""
         self.ensure_built()
         listed = self._listed
         digest = hashlib.sha1(listed.name, usedforsecurity=False)
         for weights in self.get_weights():
             digest.update(weights.tobytes())
         if listed.fingerprint != digest.hexdigest():
-            listed.table = self._encoded(self.encode_replies, listed.ids)
+            listed.table = self._run_encoder(self.encode_replies, listed.ids)
             listed.fingerprint = digest.hexdigest()
         return listed.table
 
-    def _encoded(self, encode: Callable[[Tensor], Tensor], ids: list[list[int]]) -> np.ndarray:
-        graph = self._graph(encode.__name__, lambda one: {"rows": encode(one[0])})
-        found = dict(search_in_batches(graph, _ROWS, self.codec.special_ids.pad, ids))
-        return np.stack([found[place]["rows"] for place in range(len(ids))])
+    def _run_encoder(self, encode: Callable[[Tensor], Tensor], ids: list[list[int]]) -> np.ndarray:
+        """Runs `encode` on the sequences in batches, and returns its rows in their order."""
+        graph = self._graph(encode.__name__, lambda inputs: {"rows": encode(inputs[0])})
+        outputs = dict(search_in_batches(graph, _BATCH_SIZE, self.codec.special_ids.pad, ids))
+        return np.stack([outputs[i]["rows"] for i in range(len(ids))])
 
     def generate(
         self,
@@ -229,33 +246,60 @@ class Replier(ReplyPredictor, TaskModel):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Reply]]:
-        """For each context its best replies, best first.
+        """Chooses the best replies to each context.
 
-        A context over the length limit gets none. If `strict`, that raises `IncompleteError`.
+        Args:
+            contexts: The contexts.
+            batch_size: The most contexts in a batch.
+            num_results: The most replies for each context, from 1 to 1024.
+            strict: Whether to raise `IncompleteError` if a context cannot be read in full.
+                Otherwise a warning names those lines.
+            progress: A function that is called with the number of inputs done and their total.
+
+        Returns:
+            For each context its replies, best first. One that is blank or over the length limit
+                gets none.
         """
         count, table, listed = self.result_count(num_results), self.reply_table(), self._listed
-        graph = self._graph(
-            f"rank {count}", lambda one: self.rank_ids(one[0], table, count), listed.fingerprint
-        )
-        rank = partial(search_in_batches, graph, batch_size or _ROWS, self.codec.special_ids.pad)
+        version = listed.fingerprint
+        graph = self._graph(f"rank {count}", lambda x: self.rank_ids(x[0], table, count), version)
+        pad_id = self.codec.special_ids.pad
+        rank = partial(search_in_batches, graph, batch_size or _BATCH_SIZE, pad_id)
         return choose_replies(self.codec, listed.texts, contexts, rank, strict, progress)
 
     def result_count(self, num_results: int) -> int:
+        """Checks `num_results`, and returns it, or the length of the list if that is smaller."""
         if not 1 <= num_results <= 1024:
             raise ValueError(f"num_results must be 1 to 1024, not {num_results}.")
         return min(num_results, len(self._listed.texts))
 
     def score(self, contexts: Iterable[Item], responses: Iterable[Item]) -> np.ndarray:
-        """The score of each pair. The responses need not be in the list."""
+        """Scores pairs of a context and a response.
+
+        Args:
+            contexts: The contexts.
+            responses: A response to each context. It need not be in the list.
+
+        Returns:
+            The score of each pair, shape `(pairs,)`.
+        """
         self.ensure_built()
         if not (pairs := self.codec.encode_pairs(contexts, responses)):
             return np.zeros(0, "float32")
-        first = self._encoded(self.encode_contexts, [context for context, _ in pairs])
-        second = self._encoded(self.encode_replies, [reply for _, reply in pairs])
-        return np.asarray((first * second[:, :-1]).sum(axis=1) + second[:, -1])
+        queries = self._run_encoder(self.encode_contexts, [context for context, _ in pairs])
+        table = self._run_encoder(self.encode_replies, [reply for _, reply in pairs])
+        return np.asarray((queries * table[:, :-1]).sum(axis=1) + table[:, -1])
 
     def preprocess(self, contexts: Iterable[Item], responses: Iterable[Item]) -> Arrays:
-        """One padded batch `(inputs, expected columns)`, for a call or for `train_on_batch`."""
+        """Encodes pairs as one padded batch, for a call or for `train_on_batch`.
+
+        Args:
+            contexts: The contexts.
+            responses: The response to each context.
+
+        Returns:
+            `(inputs, targets)`, where a target is the column of a context's true reply.
+        """
         pairs = self.codec.encode_pairs(contexts, responses)
         batching = Batching(BATCH_TOKENS, batch_size=len(pairs))
         return next(ReplyFeed(pairs, self.codec.special_ids.pad, batching).repeat())
@@ -267,13 +311,11 @@ class Replier(ReplyPredictor, TaskModel):
         return ReplyFeed(examples, self.codec.special_ids.pad, batching, weights)
 
     def replica_batch(self, batch: Any, part: int, parts: int) -> Any:
-        """A share of each group of contexts, and all the replies that they are to meet."""
+        """Returns one replica's share of each group of contexts, with all the batch's replies."""
         (contexts, *replies), *by_context = batch
-        own = (
-            np.concatenate(shard_rows(np.split(rows, len(contexts)), part, parts))
-            for rows in by_context
-        )
-        return (shard_rows(contexts, part, parts), *replies), *own
+        groups = (np.split(rows, len(contexts)) for rows in by_context)
+        shards = (np.concatenate(shard_rows(group, part, parts)) for group in groups)
+        return (shard_rows(contexts, part, parts), *replies), *shards
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(targets >= 0, "float32")
@@ -300,9 +342,11 @@ class Replier(ReplyPredictor, TaskModel):
         return super().from_config(Codec.constructor_config(config))
 
 
-def _unit(vectors: Tensor) -> Tensor:
+def _normalize(vectors: Tensor) -> Tensor:
+    """Returns the vectors scaled to unit length."""
     return vectors * ops.rsqrt(ops.sum(ops.square(vectors), axis=1, keepdims=True) + 1e-6)
 
 
-def _scores(contexts: Tensor, replies: Tensor) -> Tensor:
+def _pair_scores(contexts: Tensor, replies: Tensor) -> Tensor:
+    """Returns the dot product plus the reply's bias for every pair, shape `(contexts, replies)`."""
     return ops.matmul(contexts, ops.transpose(replies[:, :-1])) + replies[:, -1]

@@ -1,4 +1,4 @@
-"""Find a model's labels in its data, and match later spellings to them."""
+"""Finding a model's labels in its data, and matching later spellings to them."""
 
 import itertools
 import re
@@ -36,7 +36,7 @@ def as_label(value: Any, line: int) -> Label:
 def as_tags(row: Any, line: int) -> list[Label | None]:
     """Returns a sentence's tags, with None for each that is to be ignored."""
     tags = row.split() if isinstance(row, str) else as_items(row, f"The tags of line {line}")
-    return [None if (tag := as_label(one, line)) in IGNORED_TAGS else tag for one in tags]
+    return [None if (tag := as_label(item, line)) in IGNORED_TAGS else tag for item in tags]
 
 
 def distinct_labels(values: Iterable[Any]) -> list[Label]:
@@ -44,8 +44,8 @@ def distinct_labels(values: Iterable[Any]) -> list[Label]:
     items = enumerate(as_items(values, "labels"), 1)
     labels = list(dict.fromkeys(as_label(value, line) for line, value in items))
     if len(labels) < 2:
-        found = f"every label is {labels[0]!r}" if labels else "there are none"
-        raise ValueError(f"A model needs at least two labels to tell apart, but {found}.")
+        fault = f"every label is {labels[0]!r}" if labels else "there are none"
+        raise ValueError(f"A model needs at least two labels to tell apart, but {fault}.")
     if len(labels) > MAX_LABELS:
         raise ValueError(
             f"There are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. "
@@ -66,14 +66,14 @@ def learn_labels(
     >>> learn_labels(["spam", "ham", "spam"])
     ['ham', 'spam']
     """
-    counts = Counter(as_label(one, line) for line, one in enumerate(as_items(values, "labels"), 1))
+    counts = Counter(as_label(x, line) for line, x in enumerate(as_items(values, "labels"), 1))
     _refuse_measurements(counts)
     spellings = defaultdict(list)
     for label, _ in counts.most_common():
-        spellings[_plain(label) if keep_case else _folded(label)].append(label)
-    for plain, (first, *others) in spellings.items():
-        recased = [other for other in others if _plain(other) != _plain(first)]
-        if recased and keep_case is None and (are_tags or len(plain) == 1):
+        spellings[_tidied(label) if keep_case else _case_folded(label)].append(label)
+    for key, (first, *others) in spellings.items():
+        recased = [label for label in others if _tidied(label) != _tidied(first)]
+        if recased and keep_case is None and (are_tags or len(key) == 1):
             raise ValueError(
                 f"{first!r} and {recased[0]!r} may be one label or two. Give --no-keep-case for "
                 "one, or --keep-case for two (in Python, keep_case to for_data)."
@@ -91,9 +91,9 @@ def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
     A model must store its labels to answer with them. Rare classes are usual, but a sentence or a
     long number among the labels is most often a cell that slipped from another column.
     """
-    plain = [[_plain(label) for label in row if label is not None] for row in rows]
-    kept = shared(([label.casefold() for label in row] for row in plain), min_rows)
-    for label in itertools.chain.from_iterable(plain):
+    tidied = [[_tidied(label) for label in row if label is not None] for row in rows]
+    kept = shared(([label.casefold() for label in row] for row in tidied), min_rows)
+    for label in itertools.chain.from_iterable(tidied):
         if label.casefold() not in kept and not _NAME.fullmatch(label):
             raise ValueError(
                 f"The label {label!r:.60} is in fewer than {min_rows} rows and may be private "
@@ -103,12 +103,14 @@ def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
 
 
 def _refuse_measurements(counts: Counter[Label]) -> None:
-    """Numbers are amounts if two of these hold: they are many, have fractions, hardly repeat."""
-    numbers = [
-        text for label in counts if re.fullmatch(r"[-+]?[\d.,]+(e-?\d+)?", text := _plain(label))
-    ]
+    """Raises `ValueError` if the labels look like amounts rather than classes.
+
+    Numbers are amounts if two of these hold: they are many, have fractions, or hardly repeat.
+    """
+    texts = map(_tidied, counts)
+    numbers = [text for text in texts if re.fullmatch(r"[-+]?[\d.,]+(e-?\d+)?", text)]
     are_many = len(numbers) > _MOST_NUMERIC_CLASSES
-    # Among a few, halves are stars.
+    # Among a few numbers, halves are taken for star ratings.
     fraction = r"[^.,]*[.,][^.,]*" if are_many else r"[^.,]*[.,](?!5$)[^.,]*"
     have_fractions = any(re.fullmatch(fraction, number) for number in numbers)
     hardly_repeat = 2 * sum(count == 1 for count in counts.values()) > len(counts)
@@ -120,18 +122,19 @@ def _refuse_measurements(counts: Counter[Label]) -> None:
         )
 
 
-def _plain(label: Label) -> str:
+def _tidied(label: Label) -> str:
     """Drops what typing or a spreadsheet adds to a label: spaces, a full stop, or a ".0"."""
     text = " ".join(unicodedata.normalize("NFC", str(label)).split())
     return re.sub(r"(?<=\w)\.$|(?<=\d)\.0$", "", text)
 
 
-def _folded(label: Label) -> str:
-    return unicodedata.normalize("NFKC", _plain(label)).casefold()
+def _case_folded(label: Label) -> str:
+    """Returns the tidied label in a form that ignores letter case and Unicode variants."""
+    return unicodedata.normalize("NFKC", _tidied(label)).casefold()
 
 
 class LabelIndex:
-    """Finds a label among a model's, however it is spelt, as long as only one can be meant.
+    """An index that finds a model's label in any spelling, as long as only one can be meant.
 
     >>> index = LabelIndex(["a", "A", "Spam", 1])
     >>> [index.find(label) for label in ("A", "spam ", "1.0", "ham")]
@@ -140,23 +143,24 @@ class LabelIndex:
 
     def __init__(self, labels: Sequence[Label]) -> None:
         self._labels = labels
-        self._exact = {label: place for place, label in enumerate(labels)}
-        self._places: dict[tuple[str, bool], list[int]] = defaultdict(list)
-        for place, label in enumerate(labels):
+        self._exact = {label: label_id for label_id, label in enumerate(labels)}
+        self._ids_by_key: dict[tuple[str, bool], list[int]] = defaultdict(list)
+        for label_id, label in enumerate(labels):
             for key in self._keys(label):
-                self._places[key].append(place)
+                self._ids_by_key[key].append(label_id)
 
     @staticmethod
     def _keys(label: Label) -> list[tuple[str, bool]]:
-        return [(_plain(label), False), (_folded(label), True)]
+        """Returns the keys under which a label is looked up, the stricter one first."""
+        return [(_tidied(label), False), (_case_folded(label), True)]
 
     def find(self, label: Label) -> int | None:
-        """Returns the label's place, or None if the model lacks it."""
+        """Returns the label's id, or None if the model lacks it."""
         if label in self._exact:
             return self._exact[label]
-        found = (self._places.get(key, ()) for key in self._keys(label))
-        return next((places[0] for places in found if len(places) == 1), None)
+        matches = (self._ids_by_key.get(key, ()) for key in self._keys(label))
+        return next((ids[0] for ids in matches if len(ids) == 1), None)
 
-    def spelt(self, label: Label) -> Label:
+    def canonical(self, label: Label) -> Label:
         """Returns the label as the model spells it, or as it is if the model lacks it."""
-        return label if (place := self.find(label)) is None else self._labels[place]
+        return label if (label_id := self.find(label)) is None else self._labels[label_id]

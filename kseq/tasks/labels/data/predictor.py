@@ -1,9 +1,10 @@
-"""How a model's arrays become answers. Keras models and files share this code."""
+"""The prediction methods that classifiers and taggers share with their exported files."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -13,14 +14,17 @@ from kseq.data.results import IndexedOutputs, Progress, unanswered
 from kseq.tasks.labels.data.label_set import Label
 from kseq.tasks.labels.data.readers import Reader
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """The label of a text, of a sequence of numbers, or of a word.
+    """The predicted label of a text, of a sequence of numbers, or of a word.
 
     Attributes:
-        confidence: Its probability.
-        probabilities: Those of all the model's `labels`, in their order.
+        label: The label.
+        confidence: The probability of the label.
+        probabilities: The probabilities of all the model's `labels`, in their order.
     """
 
     label: Label
@@ -28,51 +32,18 @@ class Decision:
     probabilities: np.ndarray = field(repr=False)
 
 
-class LabelPredictor:
-    """Has `reader` and `labels`, and writes `run_each`."""
+class LabelPredictor(Generic[Answer]):
+    """The base of the predictors. A subclass sets `reader` and `labels`, and defines `run_each`."""
 
+    is_tagger: ClassVar[bool]
     reader: Reader
     labels: Sequence[Label]
 
     def run_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None
     ) -> IndexedOutputs:
-        """Each input's place, with its `label` and `probabilities`; in any order."""
+        """Yields each input's index with its `label` and `probabilities`, in any order."""
         raise NotImplementedError
-
-    def facts(self) -> dict[str, str]:
-        names = textwrap.shorten(", ".join(map(str, self.labels)), 200)
-        limit = f"at most {self.reader.max_length} {self.reader.unit} at a time"
-        return {"input": limit, "labels": f"{len(self.labels):,}: {names}"}
-
-    def _decide(
-        self, x: Iterable[Any], batch_size: int | None, progress: Progress | None
-    ) -> tuple[list[tuple[int, Mapping[str, np.ndarray]]], list[str]]:
-        """Returns each input's length and the network's arrays, and a report on the unread inputs.
-
-        One that is empty or cannot be read has the length 0, and no arrays.
-        """
-        items, tokenizer = as_items(x, "The inputs"), getattr(self.reader, "tokenizer", None)
-        encoded, errors = read_each(self.reader.encode_within_limit, items)
-        read = {n: steps for n, steps in enumerate(encoded) if steps is not None and len(steps)}
-        waiting = list(read)
-        found: list[tuple[int, Mapping[str, np.ndarray]]] = [(0, {})] * len(items)
-        for done, (index, arrays) in enumerate(self.run_each([*read.values()], batch_size), 1):
-            place = waiting[index]
-            if not np.isfinite(arrays["probabilities"]).all():
-                raise ValueError(f"Line {place + 1} has no finite score. Train again.")
-            found[place] = len(read[place]), arrays
-            errors[place] = unknown_text(tokenizer, items[place], place + 1)
-            if progress:
-                progress(done, len(waiting))
-        return found, unanswered(errors)
-
-    def _decision(self, label: np.ndarray, probabilities: np.ndarray) -> Decision:
-        return Decision(self.labels[int(label)], float(probabilities[label]), probabilities.copy())
-
-
-class ClassPredictor(LabelPredictor):
-    task: ClassVar[str] = "classify"
 
     def predict(
         self,
@@ -82,14 +53,67 @@ class ClassPredictor(LabelPredictor):
         *,
         strict: bool = True,
         progress: Progress | None = None,
-    ) -> list[Label | None]:
-        """The label of each input; None for an empty one.
+    ) -> list[Answer]:
+        """Predicts the label of each input or, for a tagger, the tags of each sentence.
 
         Args:
+            x: The inputs. A tagger's sentence is a list of words, or a text that is split at
+                spaces.
+            batch_size: The most inputs in a batch. An exported file runs one input at a time.
+            verbose: Unused. It is accepted for compatibility with Keras.
             strict: Whether to raise `IncompleteError` if an input cannot be read in full. Otherwise
-                a warning names those lines. One that is over the length limit gets None.
+                a warning names those lines.
+            progress: A function that is called with the number of inputs done and their total.
+
+        Returns:
+            For each input, a classifier's label or a tagger's list of tags. An input that is empty
+                or over the length limit gets None from a classifier, and no tags from a tagger.
         """
-        return map_result(_labels, self.classify, x, batch_size, strict=strict, progress=progress)
+        decide = partial(self.decision_method(), strict=strict, progress=progress)
+        answers: list[Answer] = map_result(_labels, decide, x, batch_size)
+        return answers
+
+    def decision_method(self) -> Callable[..., list[Any]]:
+        """Returns the method that gives `Decision`s: `tag` or `classify`."""
+        return getattr(self, "tag" if self.is_tagger else "classify")  # type: ignore[no-any-return]
+
+    def facts(self) -> dict[str, str]:
+        """Returns what `kseq inspect` shows about the inputs and the labels."""
+        names = textwrap.shorten(", ".join(map(str, self.labels)), 200)
+        limit = f"at most {self.reader.max_length} {self.reader.unit} at a time"
+        return {"input": limit, "labels": f"{len(self.labels):,}: {names}"}
+
+    def _run_all(
+        self, x: Iterable[Any], batch_size: int | None, progress: Progress | None
+    ) -> tuple[list[tuple[int, Mapping[str, np.ndarray]]], list[str]]:
+        """Returns each input's length and the network's arrays, and a report on unread inputs.
+
+        An input that is empty or cannot be read has the length 0, and no arrays.
+        """
+        items, tokenizer = as_items(x, "The inputs"), getattr(self.reader, "tokenizer", None)
+        encoded, errors = read_each(self.reader.encode_within_limit, items)
+        readable = {n: ids for n, ids in enumerate(encoded) if ids is not None and len(ids)}
+        positions = list(readable)
+        outputs: list[tuple[int, Mapping[str, np.ndarray]]] = [(0, {})] * len(items)
+        for done, (index, arrays) in enumerate(self.run_each([*readable.values()], batch_size), 1):
+            position = positions[index]
+            if not np.isfinite(arrays["probabilities"]).all():
+                raise ValueError(f"Line {position + 1} has no finite score. Train again.")
+            outputs[position] = len(readable[position]), arrays
+            errors[position] = unknown_text(tokenizer, items[position], position + 1)
+            if progress:
+                progress(done, len(positions))
+        return outputs, unanswered(errors)
+
+    def _decision(self, label: np.ndarray, probabilities: np.ndarray) -> Decision:
+        return Decision(self.labels[int(label)], float(probabilities[label]), probabilities.copy())
+
+
+class ClassPredictor(LabelPredictor[Label | None]):
+    """The predictor of a classifier, which adds `classify`."""
+
+    task: ClassVar[str] = "classify"
+    is_tagger = False
 
     def classify(
         self,
@@ -99,34 +123,30 @@ class ClassPredictor(LabelPredictor):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Decision | None]:
-        """As `predict`, with probabilities."""
-        outputs, faults = self._decide(x, batch_size, progress)
+        """Predicts the label of each input, with its probabilities.
+
+        Args:
+            x: The inputs.
+            batch_size: The most inputs in a batch. An exported file runs one input at a time.
+            strict: As for `predict`.
+            progress: A function that is called with the number of inputs done and their total.
+
+        Returns:
+            A `Decision` for each input, or None for one that is empty or cannot be read.
+        """
+        outputs, faults = self._run_all(x, batch_size, progress)
         decisions = [
-            self._decision(found["label"], found["probabilities"]) if length else None
-            for length, found in outputs
+            self._decision(arrays["label"], arrays["probabilities"]) if length else None
+            for length, arrays in outputs
         ]
         return require_complete(decisions, faults, strict)
 
 
-class TagPredictor(LabelPredictor):
+class TagPredictor(LabelPredictor[list[Label]]):
+    """The predictor of a tagger, which adds `tag`."""
+
     task: ClassVar[str] = "tag"
-
-    def predict(
-        self,
-        x: Iterable[Any],
-        batch_size: int | None = None,
-        verbose: int | str = "auto",
-        *,
-        strict: bool = True,
-        progress: Progress | None = None,
-    ) -> list[list[Label]]:
-        """A tag for each word of each sentence, which is a list of words or is split at spaces.
-
-        Args:
-            strict: Whether to raise `IncompleteError` if a sentence cannot be read, as when it is
-                over the length limit. Otherwise a warning names those lines, which get no tags.
-        """
-        return map_result(_tags, self.tag, x, batch_size, strict=strict, progress=progress)
+    is_tagger = True
 
     def tag(
         self,
@@ -136,18 +156,31 @@ class TagPredictor(LabelPredictor):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Decision]]:
-        """As `predict`, with probabilities."""
-        outputs, faults = self._decide(x, batch_size, progress)
+        """Predicts the tag of each word, with its probabilities.
+
+        Args:
+            x: The sentences: lists of words, or texts that are split at spaces.
+            batch_size: The most inputs in a batch. An exported file runs one input at a time.
+            strict: As for `predict`.
+            progress: A function that is called with the number of inputs done and their total.
+
+        Returns:
+            For each sentence, a `Decision` for each word. A sentence that cannot be read has none.
+        """
+        outputs, faults = self._run_all(x, batch_size, progress)
         decisions = [
-            [self._decision(found["label"][n], found["probabilities"][n]) for n in range(length)]
-            for length, found in outputs
+            [self._decision(arrays["label"][n], arrays["probabilities"][n]) for n in range(length)]
+            for length, arrays in outputs
         ]
         return require_complete(decisions, faults, strict)
 
 
-def _labels(decisions: Sequence[Decision | None]) -> list[Label | None]:
-    return [decision.label if decision else None for decision in decisions]
+AnyPredictor = ClassPredictor | TagPredictor
+"""A classifier or a tagger, in Keras or exported."""
 
 
-def _tags(sentences: Sequence[Sequence[Decision]]) -> list[list[Label]]:
-    return [[decision.label for decision in sentence] for sentence in sentences]
+def _labels(decisions: Any) -> Any:
+    """Replaces each decision in nested lists by its label. None stays None."""
+    if isinstance(decisions, list):
+        return list(map(_labels, decisions))
+    return decisions.label if decisions else None

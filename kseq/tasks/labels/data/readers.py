@@ -1,4 +1,4 @@
-"""Text, words or numbers as an array with a row for each step."""
+"""Readers, which encode a text, words or numbers as an array with a row for each step."""
 
 import reprlib
 from collections import Counter
@@ -15,18 +15,18 @@ from kseq.data.privacy import MIN_ROWS, by_frequency, shared
 from kseq.data.tokenizers.choosing import tokenizer_from_config
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
-UNKNOWN, EDGE = 1, 2  # After 0, which pads.
-HALF_SPELLING = 8
+UNKNOWN, EDGE = 1, 2  # The id 0 is padding. `EDGE` marks both ends of a spelling.
+HALF_SPELLING = 8  # The ids that are kept at each end of a word's spelling.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reader:
-    """Checks and encodes one kind of input.
+    """The base class of readers, each of which checks and encodes one kind of input.
 
     Attributes:
         max_length: The most steps in an input.
-        name: That of the array in a `.tflite` file.
-        unit: What a step is called.
+        name: The name of the input array in a `.tflite` file.
+        unit: The word for the steps in messages, such as "tokens".
     """
 
     name: ClassVar[str]
@@ -40,14 +40,15 @@ class Reader:
 
     @property
     def bounds(self) -> np.ndarray:
-        """The shape and type of a step. Each of its values is smaller than the one here."""
+        """The exclusive upper bound of each value in a step, in a step's shape and dtype."""
         raise NotImplementedError
 
     def encode(self, item: Any, line: int) -> np.ndarray | None:
-        """`(steps, ...)`, or None if that is over the limit."""
+        """Returns the input as an array `(steps, ...)`, or None if it is over the limit."""
         raise NotImplementedError
 
     def encode_within_limit(self, item: Any, line: int) -> np.ndarray:
+        """Returns the encoded input, or raises `ValueError` if it is over the limit."""
         if (steps := self.encode(item, line)) is None:
             raise ValueError(
                 f"Input {line}, {reprlib.repr(item)}, is over the model's limit of "
@@ -57,6 +58,7 @@ class Reader:
         return steps
 
     def encode_all(self, items: Iterable[Any]) -> list[np.ndarray]:
+        """Returns the encoded inputs, or raises `ValueError` if one is over the limit."""
         numbered = enumerate(as_items(items, "The inputs"), 1)
         return [self.encode_within_limit(item, line) for line, item in numbered]
 
@@ -68,13 +70,13 @@ class Reader:
         return replace(self, max_length=int(np.clip(2 * longest, self.max_length, MAX_LENGTH)))
 
     def probe(self, length: int, random: np.random.Generator) -> np.ndarray:
-        """A made-up input."""
+        """Returns a random encoded input of `length` steps, on which to check an export."""
         return random.integers(self.bounds, size=(length, *self.bounds.shape), dtype="int32")
 
     def padded(
         self, encoded: Sequence[np.ndarray], shape: BatchShape = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """What a model is called on: the steps `(batch, time, ...)`, and their numbers."""
+        """Returns a model's inputs: the padded steps `(batch, time, ...)` and their lengths."""
         return pad_steps(encoded, self.bounds, shape)
 
     def get_config(self) -> dict[str, Any]:
@@ -92,7 +94,12 @@ class Reader:
 
 @dataclass(frozen=True)
 class TextReader(Reader):
-    """A text as its tokens, and the end token."""
+    """A reader that encodes a text as its tokens, followed by the end token.
+
+    Args:
+        tokenizer: The tokenizer of the texts.
+        max_length: The most tokens in a text, including the end token.
+    """
 
     name, unit = "tokens", "tokens"
 
@@ -117,7 +124,13 @@ class TextReader(Reader):
 
 @dataclass(frozen=True)
 class NumberReader(Reader):
-    """Numbers `(time, features)`, or `(time,)`. The network scales them by `mean` and `scale`."""
+    """A reader of arrays `(time, features)` or `(time,)`, which the network then standardises.
+
+    Args:
+        mean: The number to subtract from each feature.
+        scale: The number by which each feature is then divided.
+        max_length: The most steps in an input.
+    """
 
     name, unit = "values", "steps"
 
@@ -126,10 +139,18 @@ class NumberReader(Reader):
 
     @classmethod
     def learn(cls, sequences: Sequence[Any]) -> "NumberReader":
-        widths = (_numbers(one, line).shape[1] for line, one in enumerate(sequences, 1))
+        """Builds a reader from the mean and the standard deviation of each feature.
+
+        Args:
+            sequences: The training inputs.
+
+        Returns:
+            The reader. A constant feature has the scale 1.
+        """
+        widths = (_as_numbers(item, line).shape[1] for line, item in enumerate(sequences, 1))
         if not (features := next(filter(None, widths), 0)):
             raise ValueError("There are no numbers to learn from: every sequence is empty.")
-        steps = np.concatenate([_numbers(one, n, features) for n, one in enumerate(sequences, 1)])
+        steps = np.concatenate([_as_numbers(x, n, features) for n, x in enumerate(sequences, 1)])
         mean, scale = steps.mean(axis=0, dtype="float64"), steps.std(axis=0, dtype="float64")
         return cls(tuple(mean.tolist()), tuple(np.where(scale > 0, scale, 1).tolist()))
 
@@ -138,14 +159,15 @@ class NumberReader(Reader):
         return np.full(len(self.mean), np.finfo("float32").max)
 
     def encode(self, item: Any, line: int) -> np.ndarray | None:
-        steps = _numbers(item, line, len(self.mean))
+        steps = _as_numbers(item, line, len(self.mean))
         return steps if len(steps) <= self.max_length else None
 
     def probe(self, length: int, random: np.random.Generator) -> np.ndarray:
         return random.normal(self.mean, self.scale, (length, len(self.mean))).astype("float32")
 
 
-def _numbers(item: Any, line: int, features: int | None = None) -> np.ndarray:
+def _as_numbers(item: Any, line: int, features: int | None = None) -> np.ndarray:
+    """Returns `item` as a finite array `(time, features)`, or raises `ValueError`."""
     try:
         steps = np.asarray(item, "float32")
     except (TypeError, ValueError):
@@ -165,7 +187,12 @@ def _numbers(item: Any, line: int, features: int | None = None) -> np.ndarray:
 
 @dataclass(frozen=True)
 class WordReader(Reader):
-    """Each word as its id, whatever its letter case, and the ids of its first and last characters.
+    """A reader that encodes each word as its id and the ids of its first and last characters.
+
+    Args:
+        words: The known words, case-folded. A word has the same id in any letter case.
+        characters: The known characters.
+        max_length: The most words in a sentence.
 
     >>> WordReader(("the",), "Teh").encode("The cat", 1)[:, :7].tolist()
     [[2, 2, 3, 5, 4, 2, 0], [1, 2, 1, 1, 1, 2, 0]]
@@ -180,29 +207,35 @@ class WordReader(Reader):
     def learn(
         cls, sentences: Sequence[Any], vocabulary_size: int = 30_000, *, min_rows: int = MIN_ROWS
     ) -> "WordReader":
-        """Keeps the words that `min_rows` sentences hold, and the characters.
+        """Builds a reader from the words and the characters of the training sentences.
 
-        What occurs once is always left unknown, so that training meets the unknown too.
+        A word or character that occurs once is left unknown, so that training meets unknowns too.
+
+        Args:
+            sentences: Lists of words, or texts that are split at spaces.
+            vocabulary_size: The most words to keep.
+            min_rows: A word is kept only if so many sentences hold it.
+
+        Returns:
+            The reader.
         """
         if vocabulary_size < 1:
             raise ValueError(f"vocabulary_size must be at least 1, not {vocabulary_size}.")
-        rows = [as_words(one, line) for line, one in enumerate(sentences, 1)]
+        rows = [as_words(sentence, line) for line, sentence in enumerate(sentences, 1)]
         kept = shared((map(str.casefold, row) for row in rows), min_rows)
         words = Counter(word.casefold() for row in rows for word in row)
         characters = Counter(character for row in rows for word in row for character in word)
-        listed = [word for word in by_frequency(words) if word in kept and words[word] > 1]
-        return cls(
-            tuple(listed[:vocabulary_size]),
-            "".join(one for one in by_frequency(characters) if characters[one] > 1),
-        )
+        vocabulary = [word for word in by_frequency(words) if word in kept and words[word] > 1]
+        alphabet = "".join(letter for letter in by_frequency(characters) if characters[letter] > 1)
+        return cls(tuple(vocabulary[:vocabulary_size]), alphabet)
 
     @cached_property
     def word_ids(self) -> dict[str, int]:
-        return {word: place for place, word in enumerate(self.words, UNKNOWN + 1)}
+        return {word: i for i, word in enumerate(self.words, UNKNOWN + 1)}
 
     @cached_property
     def character_ids(self) -> dict[str, int]:
-        return {one: place for place, one in enumerate(self.characters, EDGE + 1)}
+        return {character: i for i, character in enumerate(self.characters, EDGE + 1)}
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -215,16 +248,16 @@ class WordReader(Reader):
             return None
         steps = np.zeros((len(words), len(self.bounds)), "int32")
         for step, word in zip(steps, words, strict=True):
-            ids = [EDGE, *(self.character_ids.get(one, UNKNOWN) for one in word), EDGE]
+            ids = [EDGE, *(self.character_ids.get(letter, UNKNOWN) for letter in word), EDGE]
             del ids[HALF_SPELLING:-HALF_SPELLING]
             step[: len(ids) + 1] = [self.word_ids.get(word.casefold(), UNKNOWN), *ids]
         return steps
 
 
 def as_words(sentence: Any, line: int) -> list[str]:
+    """Returns the tidied words of a sentence, which is a list of words or is split at spaces."""
     words = sentence.split() if isinstance(sentence, str) else sentence
-    if not (
-        isinstance(words, list | tuple | np.ndarray) and all(isinstance(w, str) for w in words)
-    ):
+    is_list = isinstance(words, list | tuple | np.ndarray)
+    if not (is_list and all(isinstance(word, str) for word in words)):
         raise ValueError(f"Line {line}: expected text or a list of words, not {sentence!r:.60}.")
     return [tidy(word, "source") for word in words]

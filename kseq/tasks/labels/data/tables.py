@@ -1,4 +1,4 @@
-"""Read tables of labelled texts."""
+"""Reading of tables of labelled texts."""
 
 import re
 import unicodedata
@@ -19,14 +19,19 @@ def read_labelled(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> tuple[list[str], list[str]]:
-    """Returns the texts and the labels of a CSV, TSV, xlsx or Parquet file.
+    """Reads the texts and the labels of a CSV, TSV, xlsx or Parquet file.
 
-    Labels stay text, so `007` is not `7`.
+    Labels stay text, so `007` is not `7`. A last row of totals is dropped.
 
     Args:
-        columns: Their names, if not "text,label".
-        split: Keep the rows that have this value in a column `split`.
+        path: The file.
+        columns: The names of the two columns, if they are not "text,label".
+        split: Keep only the rows that have this value in a column `split`.
+        encoding: The file's text encoding. By default it is detected.
         sheet: The one sheet of a workbook to read.
+
+    Returns:
+        The texts, and the label of each.
     """
     file = TableFile(path, encoding, sheet)
     texts, labels, names = [], [], file.requested_columns(columns) or ["text", "label"]
@@ -36,9 +41,8 @@ def read_labelled(
             missing = names[0] if label else names[1]
             raise ValueError(f"{row.location}: the {missing} is empty. Fill or drop the row.")
         if label == "#N/A" or re.fullmatch(SPREADSHEET_ERROR, label):
-            raise ValueError(
-                f"{row.location}: the {names[1]} is the error {label}. Mend or drop it."
-            )
+            fault = f"the {names[1]} is the error {label}"
+            raise ValueError(f"{row.location}: {fault}. Mend or drop it.")
         if label:
             texts.append(text)
             labels.append(label)

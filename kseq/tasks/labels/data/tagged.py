@@ -1,4 +1,4 @@
-"""Read files of tagged words."""
+"""Reading of files of tagged words: CoNLL-U, CoNLL and tables."""
 
 import itertools
 import re
@@ -23,9 +23,9 @@ _SENTENCE_COLUMNS = [
     for number in ("", "#", "id", "idx", "no", "nr", "num", "number")
 ]
 _DOCUMENT_COLUMNS = ("doc id", "document id", "doc", "document")
-_NO_TAGS = ("", "id", "index", "lemma", "split", *_SENTENCE_COLUMNS, *_DOCUMENT_COLUMNS)
+_NON_TAG_COLUMNS = ("", "id", "index", "lemma", "split", *_SENTENCE_COLUMNS, *_DOCUMENT_COLUMNS)
 
-_Row = tuple[str, str] | None  # A word and its tag, or the end of a sentence.
+_TaggedWord = tuple[str, str] | None  # A word and its tag, or the end of a sentence.
 
 
 def read_tagged(
@@ -36,33 +36,37 @@ def read_tagged(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> tuple[list[list[str]], list[list[str]]]:
-    """Returns the words and the tags of each sentence. An empty line ends a sentence.
+    """Reads the words and the tags of each sentence of a file. An empty line ends a sentence.
 
     The file is CoNLL-U; or has on each line a word first and its tag last; or is a table with
     columns such as `word` and `tag`, and perhaps `sentence`.
 
     Args:
-        columns: For CoNLL-U "upos", the default, "xpos", "feats" or "deprel". For a table, the
-            names of the two.
-        split: Keep a table's rows that have this value in a column `split`.
+        path: The file.
+        columns: For CoNLL-U, the column of tags: "upos" (the default), "xpos", "feats" or "deprel".
+            For a table, the names of the words' and the tags' columns.
+        split: Keep only the rows that have this value in a column `split`.
+        encoding: The file's text encoding. By default it is detected.
         sheet: The one sheet of a workbook to read.
+
+    Returns:
+        The words of each sentence, and the tags of each sentence.
     """
-    return tagged_sentences(TableFile(path, encoding, sheet), columns, split)
+    return _read_sentences(TableFile(path, encoding, sheet), columns, split)
 
 
-def tagged_sentences(
+def _read_sentences(
     file: TableFile, columns: ColumnNames, split: str | None = None, needs_tags: bool = True
 ) -> tuple[list[list[str]], list[list[str]]]:
-    groups = itertools.groupby(_rows(file, columns, split, needs_tags), bool)
+    """Returns the words and the tags of each sentence of an opened file."""
+    groups = itertools.groupby(_read_tagged_words(file, columns, split, needs_tags), bool)
     sentences = [list(filter(None, group)) for has_words, group in groups if has_words]
     if not sentences:
         raise ValueError(f"{file.path} has no tagged words: it is empty.")
     if len(sentences) == 1 and len(sentences[0]) > MAX_LENGTH // 8:
         raise ValueError(f"{file.path} is one long sentence. Put an empty line after each.")
-    return (
-        [[word for word, _ in sentence] for sentence in sentences],
-        [[tag for _, tag in sentence] for sentence in sentences],
-    )
+    words = [[word for word, _ in sentence] for sentence in sentences]
+    return words, [[tag for _, tag in sentence] for sentence in sentences]
 
 
 def words_to_tag(file: TableFile, columns: ColumnNames) -> list[list[str]] | list[str]:
@@ -75,17 +79,17 @@ def words_to_tag(file: TableFile, columns: ColumnNames) -> list[list[str]] | lis
             rows = _sentence_rows(file, names[:1], None, all_splits=True)
             words = (row.cells[0].strip() if row else "" for row in rows)
             return [list(group) for filled, group in itertools.groupby(words, bool) if filled]
-    return tagged_sentences(file, columns, needs_tags=False)[0]
+    return _read_sentences(file, columns, needs_tags=False)[0]
 
 
 def _input_column(file: TableFile) -> list[str]:
-    """Returns the name of the words' or the texts' column, if any. Each may also be a word."""
+    """Returns a list with the name of the column of words or texts, or an empty list."""
     tables = {name: file.tables([name])[0] for name in _INPUT_COLUMNS if file.has_columns([name])}
     if not tables:
         return []
     name = min(tables, key=lambda name: tables[name].header_line)
     table = tables[name]
-    # Between tabs it may be a word of a CoNLL file, whose tag then comes again.
+    # In a tab-separated file, the "header" may be a CoNLL word. Its tag then occurs again.
     is_word = table.sheet.separator == "\t" and (
         table.header_line > 1
         or any(row[-1] == table.names[-1] for row in table.first_rows if len(row) > 1)
@@ -102,10 +106,8 @@ def _sentence_rows(
     where that column alone has ended sentences so far, an empty row inside one is a slip.
     """
     header = file.tables(names)[0].normalized_names
-    documents, ids = (
-        [name for name in usual if name in header][:1]
-        for usual in (_DOCUMENT_COLUMNS, _SENTENCE_COLUMNS)
-    )
+    documents = [name for name in _DOCUMENT_COLUMNS if name in header][:1]
+    ids = [name for name in _SENTENCE_COLUMNS if name in header][:1]
     rows = list(file.rows([*names, *documents, *ids], split, all_splits=all_splits))
     named = _sentence_ids(rows) if ids else [""] * len(rows)
     if documents and ids:  # Each document may count its sentences anew.
@@ -115,7 +117,7 @@ def _sentence_rows(
         if is_blank(row.cells[: len(names)]):
             after_gap = row.sheet is sheet
             continue
-        is_new = name not in ("", sentence)  # Some name it only at its first word.
+        is_new = name not in ("", sentence)  # Some files fill it only at the first word.
         gaps_separate |= after_gap and (is_new or not name)
         if is_new or row.sheet is not sheet or (after_gap and gaps_separate):
             yield None
@@ -124,17 +126,21 @@ def _sentence_rows(
 
 
 def _sentence_ids(rows: Sequence[Row]) -> list[str]:
-    """Returns each row's last cell. One that is unlike the others would cut its sentence in two."""
+    """Returns each row's last cell, which names its sentence.
+
+    An id that is unlike the others raises `ValueError`, as it would cut its sentence in two.
+    """
     ids = [unicodedata.normalize("NFKC", row.cells[-1].strip()) for row in rows]
     are_numbers = 2 * sum(map(str.isdigit, ids)) > sum(map(bool, ids))
     filled = [(row, name) for row, name in zip(rows, ids, strict=True) if not is_blank(row.cells)]
-    for place, (row, name) in enumerate(filled if any(ids) else ()):
-        if (name and are_numbers and not name.isdigit()) or not (name or place):
+    for index, (row, name) in enumerate(filled if any(ids) else ()):
+        if (name and are_numbers and not name.isdigit()) or not (name or index):
             raise ValueError(f"{row.location}: {name!r} is not a sentence's number. Mend the cell.")
     return ids
 
 
 def _first_line(file: TableFile) -> str:
+    """Returns the first line that is neither blank nor a comment, or ""."""
     return next((line for line in file.lines or () if line.strip() and line[0] != "#"), "")
 
 
@@ -143,20 +149,21 @@ def _is_conllu(file: TableFile) -> bool:
     return first.startswith("1") and len(first.rstrip().split("\t")) == _CONLLU_WIDTH
 
 
-def _rows(
+def _read_tagged_words(
     file: TableFile, columns: ColumnNames, split: str | None, needs_tags: bool
-) -> Iterator[_Row]:
+) -> Iterator[_TaggedWord]:
+    """Detects the file's format, and yields `(word, tag)` pairs with None between sentences."""
     if file.lines and not split and _is_conllu(file):
         column = ",".join(parse_column_names(columns)).lower()
         if not column or (isinstance(columns, TrainingColumns) and column not in CONLLU_COLUMNS):
             column = "upos"
-        # Each word has features, if only "_".
+        # When no tags are needed, "feats" is read, as it is the only column that may hold "_".
         return _conllu_rows(file.lines, file.path, column if needs_tags else "feats")
     names = file.requested_columns(columns) or _table_columns(file)
     if file.lines and not split and not (names and file.has_columns(names)):
         return _conll_rows(file.lines, file.path, _first_line(file), columns)
     rows = _sentence_rows(file, names or ["word", "tag"], split)
-    return (row and _row(row.cells[0], row.cells[1], row.location) for row in rows)
+    return (row and _tagged_word(row.cells[0], row.cells[1], row.location) for row in rows)
 
 
 def _table_columns(file: TableFile) -> list[str] | None:
@@ -170,10 +177,13 @@ def _table_columns(file: TableFile) -> list[str] | None:
 
 
 def _choose_columns(header: Sequence[str], path: PathLike) -> list[str] | None:
-    """The tags are in the column `tag` or `label`, or else in the only one that can hold any."""
+    """Returns the names of the words' and the tags' columns, or None if `header` lacks either.
+
+    The tags are in the column `tag` or `label`, or else in the only one that can hold any.
+    """
     names = [normalize_column_name(name) for name in header]
     word = next((name for name in WORD_COLUMNS if name in names), None)
-    others = [name for name in header if normalize_column_name(name) not in (word, *_NO_TAGS)]
+    others = [header[i] for i, name in enumerate(names) if name not in (word, *_NON_TAG_COLUMNS)]
     if not word or not any(_TAG_COLUMN.search(normalize_column_name(name)) for name in others):
         return None
     tags = [name for name in others if normalize_column_name(name) in ("tag", "label")] or others
@@ -185,48 +195,49 @@ def _choose_columns(header: Sequence[str], path: PathLike) -> list[str] | None:
     return [word, tags[0]]
 
 
-def _conllu_rows(lines: Iterable[str], path: PathLike, column: str) -> Iterator[_Row]:
+def _conllu_rows(lines: Iterable[str], path: PathLike, column: str) -> Iterator[_TaggedWord]:
+    """Yields each CoNLL-U word with its tag from `column`, and None between sentences."""
     if column not in CONLLU_COLUMNS:
-        raise ValueError(
-            f"{path} is CoNLL-U, so --columns is one of {', '.join(CONLLU_COLUMNS)}; "
-            f"not {column!r}."
-        )
+        names = ", ".join(CONLLU_COLUMNS)
+        raise ValueError(f"{path} is CoNLL-U, so --columns is one of {names}; not {column!r}.")
     for number, line in enumerate(lines, 1):
         cells = line.rstrip().split("\t")
         if not line.strip() or line.startswith("#"):
             yield None
         elif len(cells) != _CONLLU_WIDTH or not _CONLLU_ID.fullmatch(cells[0]):
             raise ValueError(f"{path}, line {number}: expected CoNLL-U's ten columns, from an id.")
-        elif cells[0].isdigit():  # The others are contractions, and words left unsaid.
+        elif cells[0].isdigit():  # The others are contractions, and empty nodes.
             tag = cells[CONLLU_COLUMNS[column]]
             if cells[0] == "1":
                 yield None
-            yield _row(
-                cells[1], "" if tag == "_" and column != "feats" else tag, f"{path}, line {number}"
-            )
+            is_missing = tag == "_" and column != "feats"
+            yield _tagged_word(cells[1], "" if is_missing else tag, f"{path}, line {number}")
 
 
 def _conll_rows(
     lines: Iterable[str], path: PathLike, first: str, columns: ColumnNames
-) -> Iterator[_Row]:
-    """Reads columns between tabs or spaces. Without a header, the tag is in the last."""
+) -> Iterator[_TaggedWord]:
+    """Yields `(word, tag)` pairs from columns between tabs or spaces, and None between sentences.
+
+    Without a header, the tag is in the last column.
+    """
     separator = "\t" if "\t" in first else None
-    opening = first.strip().split(separator)
-    width, header = max(2, len(opening)), [normalize_column_name(name) for name in opening]
+    first_cells = first.strip().split(separator)
+    width, header = max(2, len(first_cells)), [normalize_column_name(name) for name in first_cells]
     names: list[str] | None = parse_column_names(columns)
     if not (names and len(names) == 2 and set(map(normalize_column_name, names)) <= set(header)):
         if names and not isinstance(columns, TrainingColumns):
             raise ValueError(f"{path} is not CoNLL-U, and has no header that names {columns}.")
-        names = _choose_columns(opening, path)
+        names = _choose_columns(first_cells, path)
     tags = (line.split()[-1] for line in lines if line.strip() and line != first)
     is_header = header and (header[0] in WORD_COLUMNS or _TAG_COLUMN.search(header[-1]))
-    if not names and is_header and opening[-1] not in tags:
+    if not names and is_header and first_cells[-1] not in tags:
         raise ValueError(
-            f"{path} starts with a header, but {', '.join(opening)} are not the usual names. "
+            f"{path} starts with a header, but {', '.join(first_cells)} are not the usual names. "
             "Name the words' column and the tags' with --columns."
         )
     word, tag = [header.index(normalize_column_name(name)) for name in names] if names else (0, -1)
-    if width > 2 and opening[0] in ("0", "1"):
+    if width > 2 and first_cells[0] in ("0", "1"):
         raise ValueError(
             f"{path} seems to number its words, but is not CoNLL-U's ten columns between tabs. "
             "Name the columns word and tag in a header."
@@ -243,17 +254,18 @@ def _conll_rows(
                 "tag in a header."
             )
         else:
-            yield _row(cells[word], cells[tag], f"{path}, line {number}")
+            yield _tagged_word(cells[word], cells[tag], f"{path}, line {number}")
 
 
-def _row(word: str, tag: str, place: str) -> _Row:
+def _tagged_word(word: str, tag: str, location: str) -> _TaggedWord:
+    """Returns the checked `(word, tag)`, or None if both are blank."""
     word, tag = word.strip(), unicodedata.normalize("NFC", tag.strip())
     if bool(word) != bool(tag):
         fault = f"the word {word!r} has no tag" if word else f"the tag {tag!r} has no word"
-        raise ValueError(f"{place}: {fault}.")
+        raise ValueError(f"{location}: {fault}.")
     if " " in tag or re.fullmatch(r'".+"', tag):
         raise ValueError(
-            f"{place}: {tag!r} is not one tag. Give a word and its tag on each line; "
+            f"{location}: {tag!r} is not one tag. Give a word and its tag on each line; "
             "cells in quotes need the header word, tag."
         )
     return (word, tag) if word else None

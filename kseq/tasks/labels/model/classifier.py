@@ -1,7 +1,7 @@
-"""One label for a text, or for a sequence of numbers."""
+"""The `Classifier` model, which gives one label to a text or to a sequence of numbers."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.corrections import renewing_corrections
 from kseq.models.decoding import length_mask
+from kseq.models.graphs import run_in_batches
 from kseq.networks import Encoder
 from kseq.networks.readout import ridge_readout
 from kseq.search.top_k import argmax_by_top_k
@@ -33,28 +34,32 @@ from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
 
-FEWEST_TO_CALIBRATE = 20
+MIN_TO_CALIBRATE = 20
 _VOCABULARY_SIZE = 10_000  # Whole words tell more of a label than their pieces.
-_POOLINGS = {"mean_max": 2, "last": 1}  # With the vectors that each gives.
+_POOLINGS = {"mean_max": 2, "last": 1}  # The number of vectors that each pooling joins.
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Classifier(ClassPredictor, Labeller):
-    """Labels texts, or sequences of numbers.
+    """A model that labels texts, or sequences of numbers.
 
     Given 20 or more validation examples, `fit` ends by calibrating on them. Its `class_weight`
     moves the decisions, while the calibrated probabilities stay those of the data.
 
     Args:
-        encoder: It reads vectors of `units`.
+        encoder: An encoder that reads vectors of `units`.
         reader: A `kseq.data.TextReader` or `NumberReader`.
-        labels: Texts or numbers. They come back as they are given.
-        dropout: The rate on whole tokens, and on the pooled memory.
-        pooling: "mean_max" of the encoder's memory, or its "last" step.
-        max_source_length: The most steps in an input, in place of the reader's limit.
+        labels: The labels, as texts or numbers. They are returned as they are given.
+        units: The width of a step's embedding.
+        dropout: The dropout rate on whole tokens, and on the pooled memory.
+        pooling: "mean_max" joins the mean and the maximum of the encoder's memory over time. "last"
+            takes its last step.
+        **kwargs: Arguments of `keras.Model`, and `max_source_length`: the most steps in an input,
+            in place of the reader's limit.
 
     Attributes:
-        corrections: The `kseq.layers.Memory` that `remember` wrote. None forgets them.
+        labels: The labels, in the order of their probabilities.
+        corrections: The `kseq.layers.Memory` that `remember` wrote. Set it to None to forget them.
 
     >>> texts, labels = ["a fine film", "a dull film"], ["good", "bad"]
     >>> model = Classifier.for_data(texts, labels, dropout=0.0)
@@ -62,8 +67,6 @@ class Classifier(ClassPredictor, Labeller):
     >>> model.predict(["a dull film"])
     ['bad']
     """
-
-    each_step = False
 
     def __init__(
         self,
@@ -105,32 +108,43 @@ class Classifier(ClassPredictor, Labeller):
         keep_case: bool | None = None,
         **kwargs: Any,
     ) -> "Classifier":
-        """An untrained model for these texts, or for these arrays `(time, features)`.
+        """Returns an untrained model whose reader and labels suit this data.
 
         Args:
+            x: Texts, or arrays `(time, features)`; or a dataset of inputs and labels.
+            labels: The label of each input.
             architecture: "transformer", "lstm", "gru", or one of the cells "rnn", "delay",
                 "clockwork", "echo" and "liquid".
-            tokenizer, vocabulary_size, min_rows: As for `Seq2Seq.for_data`. A rarer label is
-                refused, unless it is a short name.
+            size: "tiny", "small", "base" or "big".
+            tokenizer: For texts, as for `Seq2Seq.for_data`.
+            vocabulary_size: For texts, the most tokens to learn; 10,000 by default.
+            min_rows: As for `Seq2Seq.for_data`. A rarer label is refused, unless it is a short
+                name.
+            dropout: The dropout rate. By default it is higher for little text.
             keep_case: Whether labels that differ only in letter case are different. By default
                 "Spam" is "spam", and "A" beside "a" is refused.
+            **kwargs: Arguments of the constructor, such as `pooling`.
+
+        Returns:
+            The model, with its weights built.
         """
         x, labels = cls.as_lists(x, labels)
         shape, x = presets.encoder_size(architecture, size), as_items(x, "x")
-        given = as_items(labels, "labels")
-        known = learn_labels(given, keep_case)
+        row_labels = as_items(labels, "labels")
+        classes = learn_labels(row_labels, keep_case)
         texts = {item for item in x if isinstance(item, str)}
-        if texts and len(known) > 2 * len(texts):
+        if texts and len(classes) > 2 * len(texts):
             raise ValueError(
-                f"There are {len(known):,} labels for only {len(texts):,} different texts. "
+                f"There are {len(classes):,} labels for only {len(texts):,} different texts. "
                 "Are texts and labels the right way round?"
             )
-        refuse_private_labels([[label] for label in given], min_rows)
-        reader = _reader_for(x, tokenizer, vocabulary_size, min_rows)
+        refuse_private_labels([[label] for label in row_labels], min_rows)
+        reader = _learn_reader(x, tokenizer, vocabulary_size, min_rows)
         if dropout is None:
             dropout = 0.5 if isinstance(reader, TextReader) and len(x) < 1000 * shape.units else 0.1
         encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
-        model = cls(encoder, reader, known, **{"units": shape.units, "dropout": dropout, **kwargs})
+        settings = {"units": shape.units, "dropout": dropout, **kwargs}
+        model = cls(encoder, reader, classes, **settings)
         model.ensure_built()
         return model
 
@@ -144,22 +158,28 @@ class Classifier(ClassPredictor, Labeller):
         min_rows: int = MIN_ROWS,
         **kwargs: Any,
     ) -> "Classifier":
-        """A model to fine-tune, with copies of the vocabulary and encoder of one such as T5.
+        """Returns a model to fine-tune, with copies of a `Seq2Seq`'s vocabulary and encoder.
 
         Args:
-            labels: Those of the examples, or a list that has each once.
-            keep_case, min_rows: As for `for_data`.
+            source: A `Seq2Seq` that reads text, such as an imported T5.
+            labels: The label of each example, or a list that has each label once.
+            keep_case: As for `for_data`.
+            min_rows: As for `for_data`.
+            **kwargs: Arguments of the constructor, such as `pooling`.
+
+        Returns:
+            The model. If `source` is compiled, it has the same kind of optimiser and schedule.
         """
         if not isinstance(source, Seq2Seq) or source.codec.source_tokenizer is None:
             raise ValueError("from_seq2seq takes a Seq2Seq that reads text.")
         labels = list(labels)
-        known = learn_labels(labels, keep_case)
-        if len(known) < len(labels):
+        classes = learn_labels(labels, keep_case)
+        if len(classes) < len(labels):
             refuse_private_labels([[label] for label in labels], min_rows)
         source.ensure_built()
         reader, units = TextReader(source.codec.source_tokenizer), source.decoder.units
         encoder = type(source.encoder).from_config(source.encoder.get_config())
-        model = cls(encoder, reader, known, **{"dropout": 0.05, **kwargs}, units=units)
+        model = cls(encoder, reader, classes, **{"dropout": 0.05, **kwargs}, units=units)
         model.ensure_built()
         encoder.set_weights(source.encoder.get_weights())
         (table,) = (source.source_embedding or source.decoder.embedding).get_weights()[:1]
@@ -202,37 +222,41 @@ class Classifier(ClassPredictor, Labeller):
         probabilities = ops.softmax(logits * self.scale + self.shift)
         label = argmax_by_top_k(logits)
         if self.corrections:
-            recalled, say = self.corrections.recall(self._queries(inputs)["rows"])
-            label, say = ops.where(say > 0.5, recalled, label), say[:, None]
+            recalled, weight = self.corrections.recall(self._queries(inputs))
+            label, weight = ops.where(weight > 0.5, recalled, label), weight[:, None]
             is_recalled = ops.equal(recalled[:, None], np.arange(len(self.labels), dtype="int32"))
-            probabilities = probabilities * (1 - say) + say * ops.cast(is_recalled, "float32")
+            probabilities = probabilities * (1 - weight) + weight * ops.cast(is_recalled, "float32")
         return {"label": label, "probabilities": probabilities}
 
     def remember(self, x: Any, label: Label, similarity: float | None = None) -> None:
-        """From now on, give `label` to `x`, and to inputs that look like it. No weight changes.
+        """Gives `label` from now on to `x`, and to similar inputs. No weight changes.
 
         Args:
-            similarity: The cosine with `x` from which they do; by default the highest, 0.98. It is
-                the mean of that of their pooled memories, and that of their summed embeddings.
+            x: One input.
+            label: Its correct label.
+            similarity: The least cosine with `x` at which an input counts as similar; by default
+                the highest allowed, 0.98. It is the mean of two cosines: that of the pooled
+                memories, and that of the summed embeddings.
         """
         check_similarity(similarity)
-        queries, ids = self._rows(self._queries, [x], [label])
+        queries, ids = self._apply(self._queries, [x], [label])
         memory = self.corrections or Memory.empty(queries.shape[1])
         memory = memory.with_slots(queries, ids, [similarity or MAX_THRESHOLD])
         self.corrections = memory.with_case(x, label, similarity)
 
-    def _queries(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+    def _queries(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Returns the vectors by which the inputs are compared with the remembered corrections."""
         embedded = masked_sum(self.embed(inputs[0], False), length_mask(*inputs))
-        return {"rows": make_query(self.features(inputs), embedded)}
+        return make_query(self.features(inputs), embedded)
 
-    def _graph_settings(self) -> Any:
+    def _graph_settings(self) -> Memory | None:
         return self.corrections
 
     def default_schedule(self) -> Schedule:
-        """Slower than a tagger's, as a whole input gives one label to learn from."""
+        """Returns a slower schedule than a tagger's, as an input has one label to learn from."""
         return Schedule(peak=0.02 / self.units**0.5, warmup_steps=30)
 
-    def labels_of(self, target: Any, steps: int | None, line: int) -> list[Label]:
+    def target_labels(self, target: Any, steps: int | None, line: int) -> list[Label]:
         return [as_label(target, line)]
 
     @staticmethod
@@ -250,11 +274,11 @@ class Classifier(ClassPredictor, Labeller):
     def _training(
         self, batching: Batching | None = None, validation: BatchAdapter | None = None
     ) -> Iterator[None]:
-        """A run that finishes is calibrated on its validation data, if that has 20 examples."""
+        """Resets the calibration for a run, and then calibrates on its validation data, if any."""
         was_calibrated = self._is_calibrated()
         self._set_calibration(1.0, np.zeros(len(self.labels)))
         by_label = (batching and batching.class_weight) or {}
-        self._class_weights = np.array([by_label.get(one, 1) for one in self.labels], "float32")
+        self._class_weights = np.array([by_label.get(name, 1) for name in self.labels], "float32")
         with renewing_corrections(self):
             yield
         if validation is not None:
@@ -270,14 +294,16 @@ class Classifier(ClassPredictor, Labeller):
             pass
 
     def _calibrate_on(self, batches: BatchAdapter) -> None:
-        graph, parts = self._graph("_logits", self._logits, "no corrections"), []
+        """Calibrates on the batches, unless they have fewer than `MIN_TO_CALIBRATE` examples."""
+        graph, parts = self._uncorrected_graph(self.__call__), []
         for inputs, targets, *weights in batches:
             ids = targets[:, 0]
-            # Probabilities are to be true of the data, in which classes have no weights.
-            own = weights[0][:, 0] / self._class_weights[ids] if weights else np.ones(len(ids))
-            parts.append([part[ids >= 0] for part in (graph(inputs)["rows"], ids, own)])
+            # The class weights are divided out, so that probabilities match the data itself.
+            class_weights = self._class_weights[ids]
+            row_weights = weights[0][:, 0] / class_weights if weights else np.ones(len(ids))
+            parts.append([part[ids >= 0] for part in (graph(inputs)["rows"], ids, row_weights)])
         logits, ids, weights = map(np.concatenate, zip(*parts, strict=True))
-        if len(ids) >= FEWEST_TO_CALIBRATE:
+        if len(ids) >= MIN_TO_CALIBRATE:
             self._set_calibration(*fit_scale_and_shift(logits, ids, self._class_weights, weights))
 
     def _set_calibration(self, scale: float, shift: np.ndarray) -> None:
@@ -285,45 +311,54 @@ class Classifier(ClassPredictor, Labeller):
         self.shift.assign(shift)
 
     def calibrate(self, x: Iterable[Any], labels: Iterable[Label]) -> float:
-        """Make the probabilities true of held-out data, and return the temperature that does so.
+        """Calibrates the probabilities on held-out data. No predicted label changes.
 
-        No label changes.
+        Args:
+            x: At least 20 inputs that the model was not trained on.
+            labels: The true label of each input.
+
+        Returns:
+            The fitted temperature.
         """
-        logits, ids = self._rows(self._logits, x, labels, VALIDATION_TOLERANCE)
-        if len(ids) < FEWEST_TO_CALIBRATE:
-            raise ValueError(f"Calibration needs {FEWEST_TO_CALIBRATE} examples, not {len(ids)}.")
+        logits, ids = self._apply(self.__call__, x, labels, VALIDATION_TOLERANCE)
+        if len(ids) < MIN_TO_CALIBRATE:
+            raise ValueError(f"Calibration needs {MIN_TO_CALIBRATE} examples, not {len(ids)}.")
         scale, shift = fit_scale_and_shift(logits, ids, self._class_weights)
         self._set_calibration(scale, shift)
         return 1 / scale
 
     def fit_readout(self, x: Iterable[Any], labels: Iterable[Label], ridge: float = 1e-3) -> None:
-        """Solve for the last layer alone, by ridge regression: the way to train a reservoir.
+        """Fits the last layer alone, by ridge regression. This is how a reservoir is trained.
 
-        Its outputs are not log-probabilities until you `calibrate`.
+        The layer's outputs are not log-probabilities until you call `calibrate`.
+
+        Args:
+            x: The training inputs.
+            labels: The label of each input.
+            ridge: The strength of the L2 penalty.
         """
-        features, ids = self._rows(self._features, x, labels, TRAINING_TOLERANCE)
+        features, ids = self._apply(self.features, x, labels, TRAINING_TOLERANCE)
         self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids], ridge))
         self._class_weights = np.ones(len(self.labels), "float32")
         self._set_calibration(1.0, np.zeros(len(self.labels)))
 
-    def _logits(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        return {"rows": self(inputs)}
+    def _uncorrected_graph(self, method: Callable[..., Tensor]) -> Callable[..., Any]:
+        """Compiles a method that ignores the corrections. The graph names its result `rows`."""
+        name = f"rows of {method.__name__}"
+        return self._graph(name, lambda inputs: {"rows": method(inputs)}, "no corrections")
 
-    def _features(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        return {"rows": self.features(inputs)}
-
-    def _rows(
-        self, function: Any, x: Any, labels: Any, tolerance: float = 0.0
+    def _apply(
+        self, method: Callable[..., Tensor], x: Any, labels: Any, tolerance: float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each input's row of `function`, which heeds no corrections; and the labels' ids."""
+        """Returns each input's row of `method`, which ignores corrections, and the label ids."""
         inputs, ids = zip(*self.encode_all(x, labels, tolerance), strict=True)
-        found = dict(self._each(function, inputs, settings="no corrections"))
-        return np.stack([found[place]["rows"] for place in range(len(ids))]), np.ravel(ids)
+        outputs = dict(run_in_batches(self._uncorrected_graph(method), inputs, self.reader.padded))
+        return np.stack([outputs[i]["rows"] for i in range(len(ids))]), np.ravel(ids)
 
     def get_config(self) -> Config:
-        own = {"pooling": self.pooling, "class_weights": self._class_weights.tolist()}
+        config = {"pooling": self.pooling, "class_weights": self._class_weights.tolist()}
         corrections = keras.saving.serialize_keras_object(self.corrections)
-        return {**super().get_config(), **own, "corrections": corrections}
+        return {**super().get_config(), **config, "corrections": corrections}
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
@@ -334,12 +369,14 @@ class Classifier(ClassPredictor, Labeller):
         return model
 
 
-def _reader_for(x: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int) -> Reader:
-    """Its limit leaves room for twice the longest of `x`."""
+def _learn_reader(
+    x: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int
+) -> Reader:
+    """Returns a reader for the texts or arrays `x`, with room for twice the longest of them."""
     reader: Reader
     if texts := [tidy(item, "source") for item in x if isinstance(item, str)]:
-        usual = _VOCABULARY_SIZE if isinstance(kind, str) else None
-        reader = TextReader(tokenizer_for(texts, kind, vocabulary_size or usual, min_rows))
+        default_size = _VOCABULARY_SIZE if isinstance(kind, str) else None
+        reader = TextReader(tokenizer_for(texts, kind, vocabulary_size or default_size, min_rows))
     elif (kind, vocabulary_size) != ("subword", None):
         raise ValueError("tokenizer and vocabulary_size are for texts, but these are numbers.")
     else:

@@ -1,9 +1,9 @@
 """The base class of classifiers and taggers."""
 
 import reprlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -26,19 +26,14 @@ from kseq.tasks.labels.data.readers import Reader
 from kseq.training import Schedule
 
 Example = tuple[np.ndarray, list[int]]
-"""An input's steps, and the ids of its one label or of each step's."""
+"""An encoded input and its label ids: one for a classifier, one a step for a tagger."""
 
 NO_LABEL = -1
 
 
-class Labeller(LabelPredictor, TaskModel):
-    """The base of `Classifier` and `Tagger`. A call takes `(steps, lengths)`, and returns logits.
+class Labeller(LabelPredictor[Any], TaskModel):
+    """The base of `Classifier` and `Tagger`. A call takes `(steps, lengths)` and returns logits."""
 
-    Attributes:
-        each_step: Whether every step has a label.
-    """
-
-    each_step: ClassVar[bool]
     saved_parts = ("encoder", "units", "dropout")
     has_classes = True
 
@@ -71,28 +66,28 @@ class Labeller(LabelPredictor, TaskModel):
         self.reader = replace(self.reader, max_length=limit)
 
     def embed(self, steps: Tensor, training: bool) -> Tensor:
-        """The reader's steps as vectors `(batch, time, units)`."""
+        """Returns the vectors of the reader's steps, shape `(batch, time, units)`."""
         raise NotImplementedError
 
     def features(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
-        """What `head` turns into logits."""
+        """Returns the vectors that `head` turns into logits."""
         raise NotImplementedError
 
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        """`label` and `probabilities`: the one graph behind `predict` and the exported file."""
+        """Returns `label` and `probabilities`. Both `predict` and the exported file run this."""
         raise NotImplementedError
 
-    def labels_of(self, target: Any, steps: int | None, line: int) -> Sequence[Label | None]:
+    def target_labels(self, target: Any, steps: int | None, line: int) -> Sequence[Label | None]:
         """Returns the labels in one element of `y`, checked against `steps` if it is given."""
         raise NotImplementedError
 
     def _build_encoder(self) -> int:
-        """Returns the width of its memory."""
+        """Builds the encoder, and returns the width of its memory."""
         mask = keras.KerasTensor((None, None), "bool")
         return int(self.encoder(keras.KerasTensor((None, None, self.units)), mask=mask).shape[-1])
 
     def encode(self, inputs: Sequence[Tensor], training: bool) -> tuple[Tensor, Tensor]:
-        """The encoder's memory, and its mask."""
+        """Returns the encoder's memory and its mask."""
         vectors, mask = self.embed(inputs[0], training), length_mask(*inputs)
         memory = self.encoder(vectors, mask=mask, training=training)
         return memory, self.encoder.compute_mask(vectors, mask)
@@ -104,22 +99,12 @@ class Labeller(LabelPredictor, TaskModel):
     def run_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None
     ) -> IndexedOutputs:
-        return self._each(self.decide, encoded, batch_size)
-
-    def _each(
-        self,
-        function: Callable[[Any], dict[str, Tensor]],
-        encoded: Sequence[np.ndarray],
-        batch_size: int | None = None,
-        settings: Any = None,
-    ) -> IndexedOutputs:
-        """Each input's place, and its row of what the method `function` returns."""
-        graph = self._graph(function.__name__, function, settings)
+        graph = self._graph("decide", self.decide)
         return run_in_batches(graph, encoded, self.reader.padded, batch_size)
 
     def classes_in(self, target: Any, line: int) -> list[Hashable]:
-        labels = self.labels_of(target, None, line)
-        return [None if label is None else self._index.spelt(label) for label in labels]
+        labels = self.target_labels(target, None, line)
+        return [None if label is None else self._index.canonical(label) for label in labels]
 
     def known_classes(self) -> Sequence[Hashable]:
         return self.labels
@@ -135,36 +120,42 @@ class Labeller(LabelPredictor, TaskModel):
                 if str(row.y).strip(" []()"):  # An empty row is no loss.
                     skipped.add(f"line {row.line}", "are empty")
             else:
-                labels = self.labels_of(row.y, len(steps), row.line)
+                labels = self.target_labels(row.y, len(steps), row.line)
                 ids = [NO_LABEL if label is None else self._index.find(label) for label in labels]
                 if None not in ids:
                     unspelt.note(row.line, row.x, steps)
-                    yield row, (steps, [place for place in ids if place is not None])
+                    yield row, (steps, [i for i in ids if i is not None])
                     continue
-                if skipped.tolerance == TRAINING_TOLERANCE:  # It would lose the whole class.
+                if skipped.tolerance == TRAINING_TOLERANCE:  # A whole class would be lost.
                     skipped.tolerance = 0.0
-                known = f"{list(self.labels)!r:.100}"
-                skipped.add(
-                    repr(labels[ids.index(None)]), f"have a label that is not among {known}"
-                )
+                reason = f"have a label that is not among {list(self.labels)!r:.100}"
+                skipped.add(repr(labels[ids.index(None)]), reason)
         if not skipped.quiet:
             unspelt.warn("text")
 
     def collate(self, examples: Sequence[Example], shape: BatchShape = None) -> Arrays:
         inputs, labels = zip(*examples, strict=True)
         steps, lengths = self.reader.padded(inputs, shape)
-        columns = steps.shape[1] if self.each_step else 1
+        columns = steps.shape[1] if self.is_tagger else 1
         return (steps, lengths), pad(labels, NO_LABEL, (len(steps), columns))
 
     def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
-        """One padded batch `((steps, lengths), label ids)`, for a call or for `train_on_batch`."""
+        """Encodes examples as one padded batch, for a call or for `train_on_batch`.
+
+        Args:
+            x: The inputs.
+            y: The label of each input, or the tags of each sentence.
+
+        Returns:
+            `((steps, lengths), label ids)`.
+        """
         return self.collate(self.encode_all(x, y))
 
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(ops.not_equal(targets, NO_LABEL), "float32")
 
     def as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        return ops.maximum(targets, 0), outputs if self.each_step else outputs[:, None]
+        return ops.maximum(targets, 0), outputs if self.is_tagger else outputs[:, None]
 
     def default_objective(self, loss: Any) -> Objective:
         return Likelihood(0.0) if loss is None else super().default_objective(loss)
@@ -173,8 +164,8 @@ class Labeller(LabelPredictor, TaskModel):
         return Schedule(peak=0.05 / self.units**0.5, warmup_steps=30)
 
     def get_config(self) -> Config:
-        own = {"reader": self.reader.get_config(), "labels": list(self.labels)}
-        return {**super().get_config(), **own}
+        config = {"reader": self.reader.get_config(), "labels": list(self.labels)}
+        return {**super().get_config(), **config}
 
     @classmethod
     def from_config(cls, config: Config) -> Self:

@@ -1,4 +1,4 @@
-"""A label for each word."""
+"""The `Tagger` model, which gives each word a label."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -24,17 +24,23 @@ from kseq.tasks.labels.model.labeller import Labeller
 
 @keras.saving.register_keras_serializable("kseq")
 class Tagger(TagPredictor, Labeller):
-    """Tags each word, from the word, its spelling and its neighbours.
+    """A model that tags each word, from the word, its spelling and its neighbours.
 
-    A sentence, and its tags too, is a list, or a text that is split at spaces. A word whose tag
-    is -100 is read, but neither learnt from nor scored.
+    A sentence is a list of words, or a text that is split at spaces; so are its tags. A word whose
+    tag is -100 is read, but neither learnt from nor scored.
 
     Args:
-        encoder: It reads vectors of `units`, and keeps the number of steps.
-        labels: The tags. They come back as they are given.
-        dropout: The rate on the encoder's memory.
+        encoder: An encoder that reads vectors of `units` and keeps the number of steps.
+        reader: The `kseq.data.WordReader` that encodes the sentences.
+        labels: The tags. They are returned as they are given.
+        units: The width of a word's embedding.
+        dropout: The dropout rate on the encoder's memory.
         crf: Whether to score whole sequences of tags, with a `kseq.layers.Crf`.
-        max_source_length: The most words in a sentence, in place of the reader's limit.
+        **kwargs: Arguments of `keras.Model`, and `max_source_length`: the most words in a sentence,
+            in place of the reader's limit.
+
+    Attributes:
+        labels: The tags, in the order of their probabilities.
 
     >>> sentences, tags = ["dogs run", "run dogs run"], ["NOUN VERB", "VERB NOUN VERB"]
     >>> model = Tagger.for_data(sentences, tags, "gru", dropout=0.0)
@@ -42,8 +48,6 @@ class Tagger(TagPredictor, Labeller):
     >>> model.predict(["dogs run"])
     [['NOUN', 'VERB']]
     """
-
-    each_step = True
 
     def __init__(
         self,
@@ -77,20 +81,30 @@ class Tagger(TagPredictor, Labeller):
         keep_case: bool | None = None,
         **kwargs: Any,
     ) -> "Tagger":
-        """An untrained model for these sentences. The architectures are a `Classifier`'s.
+        """Returns an untrained model whose vocabulary and tags suit these sentences.
 
         Args:
-            min_rows: A word is stored only if so many sentences hold it; the others are known
-                by their spelling. A rarer tag is refused, unless it is a short name.
-            keep_case: Whether tags that differ only in letter case are different. By default
-                such a pair is refused.
+            sentences: The training sentences, or a dataset of sentences and tags.
+            tags: The tags of each sentence.
+            architecture: The encoder, as for `Classifier.for_data`.
+            size: "tiny", "small", "base" or "big".
+            vocabulary_size: The most words to store.
+            min_rows: A word is stored only if so many sentences hold it; the others are known by
+                their spelling. A rarer tag is refused, unless it is a short name.
+            dropout: The dropout rate in the encoder and on its memory.
+            keep_case: Whether tags that differ only in letter case are different. By default such a
+                pair is refused.
+            **kwargs: Arguments of the constructor, such as `crf`.
+
+        Returns:
+            The model, with its weights built.
         """
         sentences, tags = cls.as_lists(sentences, tags)
         sentences = as_items(sentences, "sentences")
         shape, rows = presets.encoder_size(architecture, size), as_items(tags, "tags")
         tagged = [as_tags(row, line) for line, row in enumerate(rows, 1)]
-        seen = [tag for row in tagged for tag in row if tag is not None]
-        labels = learn_labels(seen, keep_case, are_tags=True)
+        all_tags = [tag for row in tagged for tag in row if tag is not None]
+        labels = learn_labels(all_tags, keep_case, are_tags=True)
         refuse_private_labels(tagged, min_rows)
         reader = WordReader.learn(sentences, vocabulary_size, min_rows=min_rows)
         reader = reader.with_room_for(sentences)
@@ -118,7 +132,7 @@ class Tagger(TagPredictor, Labeller):
             "probabilities": self.crf.marginals(logits, mask),
         }
 
-    def labels_of(self, target: Any, steps: int | None, line: int) -> list[Label | None]:
+    def target_labels(self, target: Any, steps: int | None, line: int) -> list[Label | None]:
         tags = as_tags(target, line)
         if steps is not None and (len(tags) < steps or set(tags[steps:]) - {None}):
             raise ValueError(
@@ -128,9 +142,12 @@ class Tagger(TagPredictor, Labeller):
 
     @staticmethod
     def is_batch(targets: Any) -> bool:
-        """One sentence's tags are a text, or a list of tags, none of which has a space."""
+        """Returns whether `targets` holds the tags of several sentences rather than of one.
+
+        One sentence's tags are a text, or a list of tags of which none has a space.
+        """
         return is_sequence(targets) and any(
-            is_sequence(one) or len(str(one).split()) > 1 for one in targets
+            is_sequence(item) or len(str(item).split()) > 1 for item in targets
         )
 
     def default_objective(self, loss: Any) -> Objective:

@@ -1,4 +1,4 @@
-"""One long text as batches for truncated backpropagation through time."""
+"""The batches of one long text, for truncated backpropagation through time."""
 
 import itertools
 import math
@@ -8,15 +8,15 @@ import numpy as np
 
 from kseq.data.batching.feeds import Arrays, Batching, digest
 
-MOST_ROWS = 256
+MAX_ROWS = 256
 
 
 class TextFeed:
-    """Yields `((tokens, slots, goes_on), next tokens)`.
+    """A feed of batches `((tokens, slots, continues), next tokens)` from one long text.
 
-    The text is cut into a part for each row, and each batch goes on where the last one ended.
-    A row's slot, from 1, names the state that it carries; `goes_on` is 0 where that starts anew.
-    With `weights`, one for each token of `stream`, a batch has those of its targets too.
+    The text is cut into a part for each row, and each batch continues where the last one ended. A
+    row's slot, counted from 1, names the state that it carries; `continues` is 0 where that state
+    is reset. With `weights`, one for each token of `stream`, a batch also has its targets' weights.
     """
 
     def __init__(
@@ -27,9 +27,9 @@ class TextFeed:
         batching: Batching,
         weights: np.ndarray | None = None,
     ) -> None:
-        if (batching.batch_size or 0) > MOST_ROWS:
-            raise ValueError(f"A language model's batch_size is at most {MOST_ROWS} rows of text.")
-        rows = batching.batch_size or min(MOST_ROWS, max(1, batching.batch_tokens // window))
+        if (batching.batch_size or 0) > MAX_ROWS:
+            raise ValueError(f"A language model's batch_size is at most {MAX_ROWS} rows of text.")
+        rows = batching.batch_size or min(MAX_ROWS, max(1, batching.batch_tokens // window))
         self._rows = min(rows, math.ceil(len(stream) / window))
         self._stream, self._pad_id, self._window = stream, pad_id, window
         self._seed, self._weights = batching.seed, weights
@@ -46,19 +46,19 @@ class TextFeed:
         return digest([self._stream, self._window, self._weights], None)
 
     def _epoch(self, number: int) -> Iterator[Arrays]:
-        # The text is a ring, which each epoch cuts at other places.
+        """Yields the batches of the epoch with this number."""
+        # The text is a ring, which each epoch cuts at different positions.
         size, slots = len(self._stream), np.arange(1, self._rows + 1, dtype="int32")
-        turn = (
-            0 if self._seed is None else np.random.default_rng([self._seed, number]).integers(size)
-        )
+        offset = 0
+        if self._seed is not None:
+            offset = int(np.random.default_rng([self._seed, number]).integers(size))
         edges = np.arange(self._rows + 1)[:, None] * size // self._rows
         for step in range(len(self)):
-            places = edges[:-1] + step * self._window + np.arange(self._window)
+            indices = edges[:-1] + step * self._window + np.arange(self._window)
             tokens, targets = (
-                np.where(places < edges[1:], self._stream[(places + shift) % size], self._pad_id)
-                for shift in (turn - 1, turn)
+                np.where(indices < edges[1:], self._stream[(indices + shift) % size], self._pad_id)
+                for shift in (offset - 1, offset)
             )
             batch = (tokens, slots, np.full(self._rows, step > 0, "float32")), targets
-            yield (
-                batch if self._weights is None else (*batch, self._weights[(places + turn) % size])
-            )
+            weights = () if self._weights is None else (self._weights[(indices + offset) % size],)
+            yield *batch, *weights

@@ -1,4 +1,4 @@
-"""Sentences as arrays, and trees as the steps that build them."""
+"""The encoding of sentences as arrays, and of trees as the steps that build them."""
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,17 +15,22 @@ from kseq.tasks.labels.data.readers import Reader, WordReader, as_words
 from kseq.tasks.parse.data.trees import Tree, as_tree, escaped
 
 CLOSE = 3
-"""The id that closes a phrase. It follows pad, start and end."""
+"""The id that closes a phrase. It follows the pad, start and end ids."""
 
 _Step = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
 class TreeCodec:
-    """A tree is written from left to right, in steps (Vinyals et al. 2015).
+    """A codec that writes a tree from left to right, as steps (Vinyals et al. 2015).
 
-    The ids after `CLOSE` open a phrase with one of `labels`. Those from `first_word_id` on put
-    the next word into the open phrase, with one of `tags`; None stands for a word with no tag.
+    The ids after `CLOSE` open a phrase with one of `labels`. Those from `first_word_id` on put the
+    next word into the open phrase, with one of `tags`.
+
+    Args:
+        reader: The reader that encodes the sentences.
+        labels: The labels of phrases.
+        tags: The tags of words. None stands for a word that has no tag.
 
     >>> codec = TreeCodec.learn(["(S (NP (NN Rain)) (VB falls))"])
     >>> steps = codec.encode_target("(S (NP (NN Rain)) (VB falls))", 1)
@@ -41,47 +46,65 @@ class TreeCodec:
     def learn(
         cls, trees: Iterable[Any], vocabulary_size: int = 30_000, *, min_rows: int = MIN_ROWS
     ) -> "TreeCodec":
+        """Builds a codec from the words, labels and tags of the training trees.
+
+        Args:
+            trees: The trees, as bracketed text.
+            vocabulary_size: The most words to store.
+            min_rows: A word is stored only if so many trees hold it. A rarer label or tag is
+                refused, unless it is a short name.
+
+        Returns:
+            The codec.
+        """
         parsed = [as_tree(tree, line) for line, tree in enumerate(trees, 1)]
-        steps = sorted({step for tree in parsed for step in _steps(tree)}, key=str)
+        rows = [list(_tree_steps(tree)) for tree in parsed]
+        steps = sorted(set().union(*rows), key=str)
         if not 0 < len(steps) <= MAX_LABELS:
             raise ValueError(f"Expected trees with 1 to {MAX_LABELS:,} labels, not {len(steps):,}.")
-        refuse_private_labels([[name for _, name in _steps(tree)] for tree in parsed], min_rows)
-        return cls(
-            WordReader.learn([tree.words() for tree in parsed], vocabulary_size, min_rows=min_rows),
-            tuple(str(name) for kind, name in steps if kind == "open"),
-            tuple(name for kind, name in steps if kind == "word"),
-        )
+        refuse_private_labels([[name for _, name in row] for row in rows], min_rows)
+        sentences = [tree.words() for tree in parsed]
+        reader = WordReader.learn(sentences, vocabulary_size, min_rows=min_rows)
+        labels = tuple(str(name) for kind, name in steps if kind == "open")
+        return cls(reader, labels, tuple(name for kind, name in steps if kind == "word"))
 
     @property
     def first_word_id(self) -> int:
+        """The first of the ids that add a word to the open phrase."""
         return CLOSE + 1 + len(self.labels)
 
     @property
     def vocabulary_size(self) -> int:
+        """The number of ids that the decoder can write."""
         return self.first_word_id + len(self.tags)
 
     @property
     def max_target_length(self) -> int:
-        return int(self.most_steps(self.reader.max_length)) + 1
+        return int(self.max_steps(self.reader.max_length)) + 1
 
     @staticmethod
-    def most_steps(words: Any) -> Any:
-        """Room for a binary tree with a phrase around each word, and for chains above it."""
+    def max_steps(words: Any) -> Any:
+        """Returns the most steps in a tree over so many words, given as an int or a tensor.
+
+        That is room for a binary tree with a phrase around each word, and for chains above it.
+        """
         return 5 * words + 32
 
     @cached_property
-    def _ids(self) -> dict[_Step, int]:
+    def _step_ids(self) -> dict[_Step, int]:
         opens = [("open", label) for label in self.labels]
         steps: list[_Step] = [("close", None), *opens, *(("word", tag) for tag in self.tags)]
         return {step: token for token, step in enumerate(steps, CLOSE)}
 
     def words(self, sentence: Any, line: int) -> list[str]:
+        """Returns the words of a sentence, with their brackets escaped."""
         words = list(map(escaped, as_words(sentence, line)))
         if any(len(word.split()) != 1 for word in words):
             raise ValueError(f"Line {line}: a word of a tree cannot be empty, or hold a space.")
         return words
 
     def encode(self, item: Any, line: int) -> np.ndarray:
+        """Returns the encoded sentence, or raises `ValueError` if it is over the limit."""
         if (steps := self.reader.encode(self.words(item, line), line)) is None:
             raise ValueError(
                 f"Line {line}, {reprlib.repr(item)}, is over the model's limit of "
@@ -93,13 +116,15 @@ class TreeCodec:
     def batch(
         self, encoded: Sequence[np.ndarray], shape: BatchShape = None
     ) -> dict[str, np.ndarray]:
+        """Returns the padded `words` and the `length` of each sentence."""
         return dict(zip(("words", "length"), self.reader.padded(encoded, shape), strict=True))
 
     def encode_target(self, target: Any, line: int) -> list[int]:
-        """Raises `KeyError` for a label or tag that it does not know."""
-        return [self._ids[step] for step in _steps(as_tree(target, line))]
+        """Returns the ids of a tree's steps. Raises `KeyError` for an unknown label or tag."""
+        return [self._step_ids[step] for step in _tree_steps(as_tree(target, line))]
 
     def decode(self, item: Any, tokens: list[int]) -> str:
+        """Returns the bracketed tree that the steps `tokens` build over the sentence `item`."""
         words, parts = map(escaped, item.split() if isinstance(item, str) else item), []
         for token in tokens:
             if token == CLOSE:
@@ -126,7 +151,8 @@ class TreeCodec:
         return cls(reader, tuple(config["labels"]), tuple(config["tags"]))
 
 
-def _steps(phrase: Tree) -> Iterator[_Step]:
+def _tree_steps(phrase: Tree) -> Iterator[_Step]:
+    """Yields the steps that build a phrase, each as `(kind, label or tag)`."""
     yield "open", phrase.label
     for child in phrase.children:
         if isinstance(child, str):
@@ -134,5 +160,5 @@ def _steps(phrase: Tree) -> Iterator[_Step]:
         elif child.is_tag:
             yield "word", child.label
         else:
-            yield from _steps(child)
+            yield from _tree_steps(child)
     yield "close", None

@@ -16,7 +16,11 @@ _TRACE_INDEX = re.compile(r"(?<=.)([-=][1-9]\d*)+$")
 
 
 class Tree(NamedTuple):
-    """A label over trees and words. A label over one word alone is that word's tag.
+    """A constituency tree. A label over one word alone is that word's tag.
+
+    Attributes:
+        label: The label of the phrase, or the tag of the word.
+        children: The subtrees and words, from left to right.
 
     >>> tree = as_tree("(S (NP (NN Rain)) (VP falls hard))")
     >>> tree.words(), str(tree.children[0])
@@ -31,7 +35,12 @@ class Tree(NamedTuple):
         return len(self.children) == 1 and isinstance(self.children[0], str)
 
     def words(self) -> list[str]:
-        parts = (one.words() if isinstance(one, Tree) else [one] for one in self.children)
+        """Lists the leaves of the tree.
+
+        Returns:
+            The words, from left to right.
+        """
+        parts = (child.words() if isinstance(child, Tree) else [child] for child in self.children)
         return [word for words in parts for word in words]
 
     def __str__(self) -> str:
@@ -39,44 +48,63 @@ class Tree(NamedTuple):
 
 
 def escaped(word: str) -> str:
-    """A word as a tree can hold it."""
+    """Returns the word with its brackets replaced, so that a tree can hold it."""
     return word.translate(str.maketrans(ESCAPES))
 
 
 def read_trees(path: PathLike, *, encoding: str | None = None) -> tuple[list[str], list[str]]:
-    """The sentences and the trees of a file. A tree may span lines, which are then indented.
+    """Reads a file of bracketed trees. A tree may span lines, which are then indented.
 
     Traces (`-NONE-`) are dropped, with the numbers by which labels refer to them. Lines between
     trees that start with `#` or `*` are comments.
+
+    Args:
+        path: The file.
+        encoding: The file's text encoding. By default it is detected.
+
+    Returns:
+        The sentences, and the tree of each on one line.
     """
-    trees = list(trees_in(enumerate(read_lines(path, encoding=encoding), 1), f"{path}, line"))
+    trees = list(parse_lines(read_lines(path, encoding=encoding), f"{path}, line"))
     if not trees:
         raise ValueError(f"{path} has no trees, such as (S (NP Rain) (VP falls)).")
     return [" ".join(tree.words()) for tree in trees], list(map(str, trees))
 
 
 def as_tree(text: Any, line: int = 1) -> Tree:
+    """Parses one bracketed tree.
+
+    Args:
+        text: The bracketed text, or a `Tree`.
+        line: The line number to name in an error.
+
+    Returns:
+        The tree, without its traces.
+
+    Raises:
+        ValueError: If `text` is not exactly one well-formed tree.
+    """
     is_text = isinstance(text, str | Tree)
-    trees = list(trees_in([(line, str(text))], "Line")) if is_text else []
+    trees = list(parse_lines([str(text)], "Line", line)) if is_text else []
     if len(trees) != 1:
         raise ValueError(f"Line {line}: expected one bracketed tree, not {text!r:.60}.")
     return trees[0]
 
 
 def starts_with_tree(lines: Iterable[str]) -> bool:
-    """One with a bracket inside it, so that a sentence such as "(see above)" is none."""
+    """Returns whether the lines start with a tree that has a subtree, unlike "(see above)"."""
     try:
-        first = next(trees_in(enumerate(lines), ""))
+        first = next(parse_lines(lines, ""))
     except (ValueError, StopIteration):
         return False
     return any(isinstance(child, Tree) for child in first.children)
 
 
-def trees_in(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Tree]:
-    """Those of numbered lines. An error starts with `place` and a number."""
-    open_nodes: list[list[Any]] = []  # Each has its label, then its children so far.
+def parse_lines(lines: Iterable[str], where: str, first_line: int = 1) -> Iterator[Tree]:
+    """Yields the trees in `lines`. An error starts with `where` and a line number."""
+    open_nodes: list[list[Any]] = []  # Each holds its label, then its children so far.
     first, previous = 0, ""
-    for number, line in lines:
+    for number, line in enumerate(lines, first_line):
         if not open_nodes and line.startswith(("#", "*")):
             continue
         if open_nodes and line.startswith("("):
@@ -86,9 +114,9 @@ def trees_in(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Tree]:
                 first = first if open_nodes else number
                 open_nodes.append([""])
                 if len(open_nodes) > MAX_NESTING:
-                    raise ValueError(f"{place} {first}: over {MAX_NESTING} brackets are open.")
+                    raise ValueError(f"{where} {first}: over {MAX_NESTING} brackets are open.")
             elif not open_nodes:
-                raise ValueError(f"{place} {number}: {part!r:.40} stands outside any bracket.")
+                raise ValueError(f"{where} {number}: {part!r:.40} stands outside any bracket.")
             elif part != ")" and previous == "(":
                 open_nodes[-1][0] = part
             elif part != ")":
@@ -96,20 +124,22 @@ def trees_in(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Tree]:
             else:
                 label, *children = open_nodes.pop()
                 if not children:
-                    raise ValueError(f"{place} {number}: ({label}) has no word.")
+                    raise ValueError(f"{where} {number}: ({label}) has no word.")
                 if open_nodes:
                     open_nodes[-1].append(Tree(label, tuple(children)))
                 else:
-                    yield _tidied(Tree(label, tuple(children)), f"{place} {first}")
+                    yield _without_traces(Tree(label, tuple(children)), f"{where} {first}")
             previous = part
     if open_nodes:
         raise ValueError(
-            f"{place} {first}: the tree is unbalanced, with {len(open_nodes)} more ( than ). "
+            f"{where} {first}: the tree is unbalanced, with {len(open_nodes)} more ( than ). "
             "Close it; or if it goes on, indent its next line."
         )
 
 
-def _tidied(tree: Tree, place: str) -> Tree:
+def _without_traces(tree: Tree, where: str) -> Tree:
+    """Returns the tree without its traces, and without the numbers that refer to them."""
+
     def pruned(node: Any) -> Any:
         if isinstance(node, str):
             return node
@@ -119,5 +149,5 @@ def _tidied(tree: Tree, place: str) -> Tree:
 
     kept: Tree | None = pruned(tree) if f"({_TRACE} " in str(tree) else tree
     if kept is None:
-        raise ValueError(f"{place}: the tree has only traces, and no word.")
+        raise ValueError(f"{where}: the tree has only traces, and no word.")
     return kept

@@ -1,4 +1,4 @@
-"""Batches in which each context meets the replies of all the others."""
+"""Training batches in which each context is compared with the replies of all the others."""
 
 import math
 from collections import Counter
@@ -15,11 +15,11 @@ _NO_WEIGHT = -1e9
 
 
 class ReplyFeed(ExampleFeed):
-    """Yields `((contexts, replies, log_weights), column of each context's reply)`.
+    """A feed of batches `((contexts, replies, log_weights), column of each context's reply)`.
 
     The replies of a batch must be a fair draw from all, so pairs are not sorted into batches by
-    length. Instead each side is sorted, and padded in groups. Replies are distinct, and a weight
-    is how often one was drawn over how often it should be. A filler's column is -1.
+    length. Instead each side is sorted, and padded in groups. Replies are distinct, and a weight is
+    how often a reply was drawn over how often it should be. A filler row's column is -1.
     """
 
     def __init__(
@@ -45,15 +45,15 @@ class ReplyFeed(ExampleFeed):
         drawn = Counter(reply for _, reply in pairs)
         replies = sorted(drawn, key=len)
         draws = max(1, len(pairs) - 1) / len(self._pairs)
-        weights = [math.log(drawn[one] / (draws * self._counts[one])) for one in replies]
+        weights = [math.log(drawn[text] / (draws * self._counts[text])) for text in replies]
         columns = {reply: column for column, reply in enumerate(replies, rows - len(replies))}
 
         def filled(values: list[float] | list[int], filler: float, dtype: str) -> np.ndarray:
             return np.array([filler] * (rows - len(values)) + [*values], dtype)[:, None]
 
         inputs = (
-            self._groups([context for context, _ in pairs], rows),
-            self._groups(replies, rows),
+            self._pad_in_groups([context for context, _ in pairs], rows),
+            self._pad_in_groups(replies, rows),
             filled(weights, _NO_WEIGHT, "float32"),
         )
         targets = filled([columns[reply] for _, reply in pairs], -1, "int32")
@@ -61,10 +61,9 @@ class ReplyFeed(ExampleFeed):
             return inputs, targets
         return inputs, targets, filled([self._weights[index] for index in indices], 0, "float32")
 
-    def _groups(self, sequences: list[tuple[int, ...]], rows: int) -> tuple[np.ndarray, ...]:
+    def _pad_in_groups(self, sequences: list[tuple[int, ...]], rows: int) -> tuple[np.ndarray, ...]:
+        """Puts filler before the sequences to make `rows`, and pads each group on its own."""
         filled: Sequence[Sequence[int]] = [(self._pad_id,)] * (rows - len(sequences)) + sequences
         size = rows // _GROUPS
         shape = (size, self._length) if self._length else None
-        return tuple(
-            pad(filled[at : at + size], self._pad_id, shape) for at in range(0, rows, size)
-        )
+        return tuple(pad(filled[i : i + size], self._pad_id, shape) for i in range(0, rows, size))

@@ -1,6 +1,6 @@
 """A reply model's data: conversations, the list of replies, and what is chosen from it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,21 +8,23 @@ import numpy as np
 from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import Item, as_items, read_each, unknown_text
-from kseq.data.results import Progress, unanswered
+from kseq.data.results import IndexedOutputs, Progress, unanswered
 from kseq.data.tables import TableFile, cells_by_line
 from kseq.tasks.seq2seq.data.codec import Codec
 
 MAX_REPLIES = 1_000_000
+RANKING_OUTPUTS = ("index", "score", "confidence")  # In the order of `Reply`'s fields.
 _COLUMNS = ("context", "response")
 
 
 @dataclass(frozen=True)
 class Reply:
-    """One of the listed replies, for one context.
+    """One of the listed replies, as offered for one context.
 
     Attributes:
-        index: Its place in the list.
-        score: What it was ranked by.
+        text: The reply.
+        index: Its position in the list.
+        score: The score by which it was ranked.
         confidence: Its probability, given that the answer is in the list.
     """
 
@@ -40,12 +42,17 @@ def read_conversations(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> tuple[list[str], list[str]]:
-    """Returns the contexts and the responses of a table, with a pair for each of its lines.
+    """Reads the contexts and the responses of a table, with a pair for each of its lines.
 
     Args:
-        columns: Their names, if not "context,response".
-        split: Keep the rows that have this value in a column `split`.
+        path: A CSV, TSV, xlsx or Parquet file.
+        columns: The names of the two columns, if they are not "context,response".
+        split: Keep only the rows that have this value in a column `split`.
+        encoding: The file's text encoding. By default it is detected.
         sheet: The one sheet of a workbook to read.
+
+    Returns:
+        The contexts, and the response to each.
     """
     file = TableFile(path, encoding, sheet)
     rows = file.rows(file.requested_columns(columns) or _COLUMNS, split)
@@ -54,11 +61,12 @@ def read_conversations(
 
 
 def tidy_reply(text: str) -> str:
+    """Returns the text stripped, and with each run of white space as one space."""
     return " ".join(text.split())
 
 
 def checked_replies(replies: Iterable[str]) -> list[str]:
-    """Without blanks and doubles."""
+    """Returns the tidied replies without blanks and duplicates, or raises `ValueError`."""
     items = as_items(replies, "replies")
     for line, item in enumerate(items, 1):
         if not isinstance(item, str):
@@ -75,30 +83,27 @@ def choose_replies(
     codec: Codec,
     replies: Sequence[str],
     contexts: Iterable[Item],
-    rank: Callable[[list[list[int]]], Iterable[tuple[int, Mapping[str, np.ndarray]]]],
+    rank: Callable[[list[list[int]]], IndexedOutputs],
     strict: bool,
     progress: Progress | None,
 ) -> list[list[Reply]]:
-    """The replies for each context; none for a blank one. `rank` sees the others' ids."""
+    """Returns the replies to each context, or none for one that is blank or cannot be read.
+
+    `rank` takes the ids of the other contexts, and yields each one's index and its arrays.
+    """
     items = as_items(contexts, "sources")
     encoded, errors = read_each(codec.sentence_ids, items)
-    read = {index: sentences[0] for index, sentences in enumerate(encoded) if sentences}
-    waiting = list(read)
-    for index in waiting:
+    readable = {index: sentences[0] for index, sentences in enumerate(encoded) if sentences}
+    positions = list(readable)
+    for index in positions:
         errors[index] = unknown_text(codec.source_tokenizer, items[index], index + 1)
     chosen: list[list[Reply]] = [[] for _ in encoded]
-    ranked = rank(list(read.values())) if waiting else ()
-    for done, (place, found) in enumerate(ranked, 1):
-        if not np.isfinite(found["score"]).all():
+    ranked = rank(list(readable.values())) if positions else ()
+    for done, (row_index, arrays) in enumerate(ranked, 1):
+        if not np.isfinite(arrays["score"]).all():
             raise ValueError("A reply has no finite score. The weights may hold NaN: train again.")
-        rows = zip(
-            *(found[name].tolist() for name in ("index", "score", "confidence")), strict=True
-        )
-        chosen[waiting[place]] = [Reply(replies[row[0]], *row) for row in rows]
+        rows = zip(*(arrays[name].tolist() for name in RANKING_OUTPUTS), strict=True)
+        chosen[positions[row_index]] = [Reply(replies[row[0]], *row) for row in rows]
         if progress:
-            progress(done, len(waiting))
+            progress(done, len(positions))
     return require_complete(chosen, unanswered(errors), strict)
-
-
-def best_texts(chosen: Iterable[Sequence[Reply]]) -> list[str]:
-    return [replies[0].text if replies else "" for replies in chosen]

@@ -1,4 +1,4 @@
-"""Learn a reply model's list from the responses of its data."""
+"""Learning of a reply model's list from the responses in its data."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from kseq.data.privacy import MIN_ROWS, OPT_IN
 from kseq.tasks.reply.data.replies import tidy_reply
 
-_FEWEST_REPLIES = 100
+_ENOUGH_REPLIES = 100
 
 
 def learn_replies(
@@ -20,11 +20,10 @@ def learn_replies(
     >>> learn_replies(["No.", "Yes.", "It is 4711.", "Yes.", "No.", "Yes."], bool, 100, 2)
     ['Yes.', 'No.']
     """
-    counts = _counted(responses)
+    counts = count_responses(responses)
     kept = [text for text, count in counts.most_common() if count >= min_rows]
-    is_enough = len(kept) >= _FEWEST_REPLIES or (
-        len(kept) >= 2 and 2 * sum(counts[text] for text in kept) >= counts.total()
-    )
+    answers_most = len(kept) >= 2 and 2 * sum(counts[text] for text in kept) >= counts.total()
+    is_enough = len(kept) >= _ENOUGH_REPLIES or answers_most
     if not is_enough and len(kept) < len(counts):
         raise ValueError(
             f"Only {len(kept)} of the {len(counts):,} different responses are in {min_rows} or "
@@ -34,15 +33,8 @@ def learn_replies(
     return list(filter(fits, kept[: max(0, max_replies)]))
 
 
-def share_answered(replies: Sequence[str], responses: Iterable[str]) -> float:
-    """Returns the share of the rows whose response is in the list."""
-    counts = _counted(responses)
-    return sum(counts[text] for text in replies) / max(1, counts.total())
-
-
-def refuse_stale_replies(replies: Sequence[str], responses: Iterable[str]) -> None:
-    """Refuses a list that answers under half as many rows as one learnt from them would."""
-    counts = _counted(responses)
+def refuse_stale_replies(replies: Sequence[str], counts: Counter[str]) -> None:
+    """Refuses a list that answers under half as many rows as a list learnt from `counts` would."""
     learnt = sum(count for _, count in counts.most_common(len(replies)) if count >= MIN_ROWS)
     if 2 * sum(counts[text] for text in replies) < learnt:
         raise ValueError(
@@ -51,5 +43,6 @@ def refuse_stale_replies(replies: Sequence[str], responses: Iterable[str]) -> No
         )
 
 
-def _counted(responses: Iterable[str]) -> Counter[str]:
+def count_responses(responses: Iterable[str]) -> Counter[str]:
+    """Returns the number of rows that hold each tidied response, leaving out blank ones."""
     return Counter(filter(None, map(tidy_reply, responses)))
