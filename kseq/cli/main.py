@@ -1,4 +1,4 @@
-"""The commands' table, and how a command ends."""
+"""The entry point of `kseq`, which registers the commands and turns errors into exit statuses."""
 
 import os
 import platform
@@ -14,8 +14,8 @@ from kseq._version import __version__
 from kseq.cli import streams, terminal
 from kseq.cli.commands import evaluate, export, inspect, making, predict
 
-_MISTAKES = (ValueError, OSError, ImportError, FloatingPointError, MemoryError)
-_CLOSED_PIPE, _INTERRUPTED = 1, 130  # As Typer's own.
+_USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, MemoryError)
+_CLOSED_PIPE, _INTERRUPTED = 1, 130  # The exit statuses that Typer uses.
 
 app = typer.Typer(
     help="Train a sequence model, and ship it as one .tflite file.",
@@ -39,39 +39,38 @@ evaluate.Evaluate.register(app, "evaluate")
 inspect.Inspect.register(app, "inspect")
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(requested: bool) -> None:
+    if requested:
         print(f"kseq {__version__}")
         raise typer.Exit
 
 
+_VERSION_OPTION = typer.Option("--version", callback=_show_version, help="Show it, and stop.")
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show it, and stop.")
-    ] = False,
-) -> None:
+def _global_options(version: Annotated[bool, _VERSION_OPTION] = False) -> None:
     pass
 
 
 def main() -> None:
-    """Run the command line as a process of its own."""
+    """Sets up the environment and the standard streams, runs the command line, and exits."""
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow leaves its faster kernels off on CPUs without AVX-512.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     streams.open_missing()
     if not os.environ.get("KSEQ_DEBUG"):
         terminal.silence_libraries()
-    streams.guard()
+    streams.guard_output()
     status = run(sys.argv[1:])
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Or Ctrl-C would show the libraries' clean-up.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C during exit must print no traceback.
     sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command, and return its exit status. A user's mistake is one line and 2."""
+    """Runs one command, and returns its exit status. A user's error prints one line, and is 2."""
     try:
-        status = app(_spread_valid(arguments or ["--help"]), "kseq", standalone_mode=False)
+        status = app(_repeat_valid_flag(arguments or ["--help"]), "kseq", standalone_mode=False)
         sys.stdout.flush()
         return int(status or 0)
     except BrokenPipeError:
@@ -80,27 +79,25 @@ def run(arguments: Sequence[str]) -> int:
         if _is_interrupt(error):
             return _INTERRUPTED
         if isinstance(error, typer.TyperException):
-            message = f"{_as_sentence(error.format_message())} See --help."
-        elif os.environ.get("KSEQ_DEBUG") or not isinstance(error, _MISTAKES):
+            message = error.format_message()
+            message += " See --help." if message.endswith((".", "?")) else ". See --help."
+        elif os.environ.get("KSEQ_DEBUG") or not isinstance(error, _USER_ERRORS):
             raise
         else:
-            message = _explain(error)
+            message = _error_message(error)
     print(f"kseq: {' '.join(message.split())}", file=sys.stderr)
     return 2
 
 
-def _as_sentence(text: str) -> str:
-    return text if text.endswith((".", "?")) else f"{text}."
-
-
 def _is_interrupt(error: BaseException | None) -> bool:
-    """A library may turn Ctrl-C into an error of its own, above all while it is imported."""
+    """Returns whether Ctrl-C caused `error`. Libraries may wrap it, above all during import."""
     if error is None:
         return False
     return isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__)
 
 
-def _explain(error: BaseException) -> str:
+def _error_message(error: BaseException) -> str:
+    """Returns the message to show the user for `error`."""
     if isinstance(error, MemoryError):
         return "There is not enough memory. Give less at once, or use a smaller model or beam."
     if isinstance(error, OSError) and error.filename:
@@ -110,16 +107,16 @@ def _explain(error: BaseException) -> str:
     return str(error)
 
 
-def _spread_valid(arguments: Sequence[str]) -> list[str]:
-    """`--valid a b` as `--valid a --valid b`: Typer has no option of several values.
+def _repeat_valid_flag(arguments: Sequence[str]) -> list[str]:
+    """Rewrites `--valid a b` as `--valid a --valid b`, since Typer has no multi-value options.
 
-    That is only after the training files, as `b` may otherwise be one of those.
+    It does so only after the training files. Before them, `b` could be a training file.
     """
     if arguments[0] != "train" or "".join(arguments[2:3]).startswith("--"):
         return list(arguments)
-    spread: list[str] = []
+    rewritten: list[str] = []
     for argument in arguments:
-        if spread[-2:-1] == ["--valid"] and not argument.startswith("-"):
-            spread.append("--valid")
-        spread.append(argument)
-    return spread
+        if rewritten[-2:-1] == ["--valid"] and not argument.startswith("-"):
+            rewritten.append("--valid")
+        rewritten.append(argument)
+    return rewritten

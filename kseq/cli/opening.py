@@ -1,4 +1,4 @@
-"""Open the model that a command names, with the settings that its options change."""
+"""Functions that check a command's paths, load its model and apply its options to the model."""
 
 import importlib
 import sys
@@ -6,24 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kseq.cli.command import flag, negated, refuse
+from kseq.cli.command import flag, negated_name, refuse
 
 
 def check_exist(*paths: str | None) -> None:
-    """A wrong path is refused before the seconds that Keras takes to import."""
+    """Raises `OSError` for a missing file. Call it before importing Keras, which takes seconds."""
     for path in paths:
         if path not in (None, "-"):
             Path(str(path)).stat()
 
 
 def check_not_input(out: Path, *inputs: str | Path | None) -> None:
-    """Refuses an output that is one of the command's `inputs`, under any name or link."""
+    """Raises `ValueError` if `out` is the same file as one of `inputs`, under any name or link."""
     for path in inputs:
         if path is not None and out.exists() and Path(path).exists() and out.samefile(path):
             raise ValueError(f"Writing {out} would destroy the input {path}. Name another output.")
 
 
 def import_modules(names: list[str] | None) -> None:
+    """Imports the modules or `.py` files that `--import` names."""
     for name in names or ():
         path = Path(name)
         folder, module = Path(), name
@@ -33,21 +34,21 @@ def import_modules(names: list[str] | None) -> None:
             raise ValueError(f"Cannot import {name}. Give a module's name, or a path as in x.py.")
         sys.path.insert(0, str(folder.resolve()))
         try:
-            found = importlib.import_module(module)
+            imported = importlib.import_module(module)
         except ModuleNotFoundError as error:
             advice = " Give its path, as in x.py." * module.startswith(error.name or "")
             raise ValueError(f"Cannot import {name}: {error}.{advice}") from error
-        if path.suffix == ".py" and getattr(found, "__file__", None) != str(path.resolve()):
+        if path.suffix == ".py" and getattr(imported, "__file__", None) != str(path.resolve()):
             raise ValueError(f"Cannot import {name}: another module is called {module}. Rename it.")
 
 
 def open_keras(
     path: Path, imports: list[str] | None, compile: bool = False, plain: bool = False
 ) -> Any:
-    """With `plain`, the model need not be kseq's."""
+    """Imports the user's modules, and loads a `.keras` file. `plain` allows any Keras model."""
     if path.suffix != ".keras":
         raise ValueError(f"{path} is not a .keras file, which `kseq train` writes.")
-    path.stat()  # A wrong path is refused before the seconds that Keras takes to import.
+    path.stat()  # Refuses a wrong path before Keras is imported, which takes seconds.
     from kseq.models.loading import load_keras_file
 
     import_modules(imports)
@@ -55,6 +56,11 @@ def open_keras(
 
 
 def change(model: Any, **settings: Any) -> Any:
+    """Sets the attributes in `settings` that are not None, and returns `model`.
+
+    Raises:
+        ValueError: If an option was set for which the model has no attribute.
+    """
     for name, value in settings.items():
         if not hasattr(model, name):
             refuse(model, **{name: value})
@@ -64,7 +70,7 @@ def change(model: Any, **settings: Any) -> Any:
 
 
 def open_model(path: Path, imports: list[str] | None, threads: int, plain: bool = False) -> Any:
-    """A model from a file of either kind. With `plain`, it need not be kseq's."""
+    """Loads a `.keras` or a `.tflite` file. `plain` allows a model that is not kseq's."""
     if path.suffix == ".keras":
         return open_keras(path, imports, plain=plain)
     if path.suffix != ".tflite":
@@ -81,35 +87,36 @@ def open_model(path: Path, imports: list[str] | None, threads: int, plain: bool 
     return model
 
 
-def change_file(model: Any, path: Path, split_sentences: bool | None = None, **asked: Any) -> None:
-    """`change`, for an exported model. What is in its graph can only be confirmed."""
+def apply_exported_settings(model: Any, path: Path, **settings: Any) -> None:
+    """Applies `settings` to an exported model. Those fixed at export must match the file's."""
     manifest = model.file.manifest
-    if split_sentences is not None:
+    if (split_sentences := settings.pop("split_sentences", None)) is not None:
         if split_sentences and "OneOf" in manifest.get("constraints", ()):
             raise ValueError(f"{path} has constraints on whole outputs, so it cannot split lines.")
         model.codec = replace(model.codec, split_sentences=split_sentences)
-    if asked.pop("replies", None) is not None:
+    if settings.pop("replies", None) is not None:
         raise ValueError("A .tflite file gets its --replies from `kseq export`.")
-    fixed = {**manifest, **manifest.get("codec", {})}
-    if "reader" in fixed:
-        fixed["max_source_length"] = fixed["reader"]["max_length"]
-    refuse(model, **{name: value for name, value in asked.items() if name not in fixed})
-    confirm(path, fixed, asked)
+    exported = {**manifest, **manifest.get("codec", {})}
+    if "reader" in exported:
+        exported["max_source_length"] = exported["reader"]["max_length"]
+    refuse(model, **{name: value for name, value in settings.items() if name not in exported})
+    check_exported_with(path, exported, settings)
 
 
-def confirm(path: Path, fixed: dict[str, Any], asked: dict[str, Any]) -> None:
-    """Refuse what is `asked` of a file that was exported with something else."""
-    for name, value in asked.items():
-        if value is not None and value != fixed.get(name):
+def check_exported_with(path: Path, exported: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Raises `ValueError` if one of `settings` differs from the value that was `exported`."""
+    for name, value in settings.items():
+        if value is not None and value != exported.get(name):
             raise ValueError(
-                f"{path} was exported with {_typed(name, fixed.get(name))}. "
-                f"Run `kseq export` with {_typed(name, value)}, or use the .keras file."
+                f"{path} was exported with {_format_option(name, exported.get(name))}. "
+                f"Run `kseq export` with {_format_option(name, value)}, or use the .keras file."
             )
 
 
-def _typed(name: str, value: Any) -> str:
+def _format_option(name: str, value: object) -> str:
+    """Returns an option as the user would type it, such as `--beam 4`."""
     if value is None:
         return f"no {flag(name)}"
     if isinstance(value, bool):
-        return flag(name if value else negated(name))
+        return flag(name if value else negated_name(name))
     return f"{flag(name)} {value}"

@@ -1,4 +1,4 @@
-"""The options that several commands take."""
+"""The options that several commands share."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +9,17 @@ import typer
 from kseq.cli import opening
 from kseq.cli.command import Command, Only, ReadsFiles
 from kseq.cli.reading import FileOptions
-from kseq.cli.searching import SearchOptions
+from kseq.cli.search_options import SearchOptions
+from kseq.data.tables import TrainingColumns
 
 
 def for_tables(*flags: str, **settings: Any) -> Any:
+    """Returns an option that `--help` lists under "Forecasters"."""
     return typer.Option(*flags, rich_help_panel="Forecasters", **settings)
 
 
 def for_speech(*flags: str, **settings: Any) -> Any:
+    """Returns an option that `--help` lists under "Speech"."""
     return typer.Option(*flags, rich_help_panel="Speech", **settings)
 
 
@@ -82,24 +85,30 @@ Split = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ReadsExamples(ReadsFiles):
+    """The options of commands that read inputs and targets from a table."""
+
     sheet: Sheet = None
     columns: Columns = None
 
     def file_options(self, model: Any, split: str | None = None) -> FileOptions:
+        """Returns the options for reading files, by default with the columns `model` trained on."""
         if hasattr(model, "file"):
-            return self.with_usual_columns(model.file.manifest.get("table_columns"), split)
-        return self.with_usual_columns(getattr(model, "table_columns", None), split)
+            return self.with_training_columns(model.file.manifest.get("table_columns"), split)
+        return self.with_training_columns(getattr(model, "table_columns", None), split)
 
-    def with_usual_columns(self, usual: str | None, split: str | None) -> FileOptions:
-        """Without --columns, a table's are the `usual` ones of training, if it has them."""
-        from kseq.data.tables import TrainingColumns
+    def with_training_columns(self, trained_on: str | None, split: str | None) -> FileOptions:
+        """Returns the options for reading files.
 
-        columns = self.columns or (usual and TrainingColumns(usual))
+        Without `--columns`, a table is read by the columns `trained_on`, if it has them.
+        """
+        columns = self.columns or (trained_on and TrainingColumns(trained_on))
         return FileOptions(self.encoding, self.sheet, columns, split)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadsTables(ReadsFiles):
+    """The options of commands that read tables of time series."""
+
     sheet: Sheet = None
     day_first: Annotated[
         bool | None,
@@ -120,7 +129,7 @@ class ReadsTables(ReadsFiles):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(Command):
-    """What no weight depends on."""
+    """The options that can change after training, because no weight depends on them."""
 
     max_source_length: MaxSourceLength = None
     split_sentences: SplitSentences = None
@@ -135,6 +144,8 @@ class ModelSettings(Command):
 
 @dataclass(frozen=True, kw_only=True)
 class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
+    """The options that `kseq predict` and `kseq evaluate` share."""
+
     model: Model
     json: Json = False
     threads: Threads = 1
@@ -157,14 +168,14 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
     ] = None
 
     def open(self, num_results: int | None = None) -> Any:
-        """The model, set up as the options ask."""
+        """Loads the model, and gives it the settings, search and constraints of the options."""
         opening.check_exist(self.allow, self.ban)
         model = opening.open_model(self.model, self.imports, self.threads)
         self.refuse_other_tasks(model, model.task)
         settings = self.given("max_source_length", "split_sentences", "full_window")
         settings["replies"] = self.read_optional(self.replies)
         if hasattr(model, "file"):
-            opening.change_file(model, self.model, **settings)
+            opening.apply_exported_settings(model, self.model, **settings)
         else:
             opening.change(model, **settings)
         self.choose_search(model, self.model, num_results if hasattr(model, "search") else None)

@@ -1,4 +1,4 @@
-"""The standard streams, which may be closed, on a full disk, or a pipe that nobody reads."""
+"""Guards for the standard streams, which may be closed, on a full disk, or a broken pipe."""
 
 import io
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 
 def open_missing() -> None:
-    """A service may be started with some of them closed."""
+    """Opens the null device for each standard stream that is closed, as a service's may be."""
     for name, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
         if getattr(sys, name) is None:
             # Standard output is opened for reading, so that a result is not discarded in silence.
@@ -17,18 +17,18 @@ def open_missing() -> None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
-def guard() -> None:
-    """Results that cannot be written are an error. Messages that cannot be do not stop the work."""
-    sys.stdout = _Stream(sys.stdout, "standard output", encoding="utf-8")
-    sys.stderr = _Stream(sys.stderr, None, encoding=sys.stderr.encoding)
+def guard_output() -> None:
+    """Makes a failed write an error on standard output, and ignores one on standard error."""
+    sys.stdout = _GuardedStream(sys.stdout, "standard output", encoding="utf-8")
+    sys.stderr = _GuardedStream(sys.stderr, None, encoding=sys.stderr.encoding)
 
 
-class _Stream(io.TextIOWrapper):
-    """Its faults name it by `title`, or are ignored if it has none."""
+class _GuardedStream(io.TextIOWrapper):
+    """A text stream whose write errors name it as `title`, or are ignored if `title` is None."""
 
     def __init__(self, old: Any, title: str | None, encoding: str) -> None:
         super().__init__(old.buffer, encoding, "backslashreplace", line_buffering=not title)
-        self._old, self._title = old, title  # The old one would close the buffer as it is freed.
+        self._old, self._title = old, title  # If `old` were freed, it would close the buffer.
 
     def write(self, text: str) -> int:
         with self._guarded():

@@ -1,4 +1,4 @@
-"""What the user sees: kseq's tables, progress and warnings, and nobody else's log."""
+"""Terminal output: kseq's tables, progress bars and warnings, without other libraries' logs."""
 
 import logging
 import os
@@ -9,12 +9,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from kseq.data.incomplete import IncompleteError
+
 if TYPE_CHECKING:
     from kseq.data.results import Progress
 
 
 def silence_libraries() -> None:
-    """TensorFlow and LiteRT write to descriptor 2 before any setting can stop them."""
+    """Hides the logs of other libraries, and shows each `UserWarning` as one line.
+
+    TensorFlow and LiteRT write to descriptor 2 before any setting can stop them, so that goes to
+    the null device, and `sys.stderr` gets a copy of it.
+    """
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     logging.disable(logging.WARNING)
@@ -24,12 +30,13 @@ def silence_libraries() -> None:
 
 
 def say(text: str) -> None:
+    """Prints a message to standard error."""
     print(text, file=sys.stderr)
 
 
 @contextmanager
 def naming(path: str) -> Iterator[None]:
-    """Put the file's name before a refusal of what is in it."""
+    """Returns a context that puts the file's name before the message of any `ValueError`."""
     try:
         yield
     except ValueError as error:
@@ -37,14 +44,13 @@ def naming(path: str) -> Iterator[None]:
 
 
 def file_name(path: str) -> str:
+    """Returns the name by which messages call `path`."""
     return "Standard input" if path == "-" else path
 
 
 @contextmanager
 def showing_incomplete(show: Callable[[Any], object]) -> Iterator[None]:
-    """If a result lacks a part, show the rest of it before the error ends the command."""
-    from kseq.data.incomplete import IncompleteError
-
+    """Returns a context that shows the partial result of an `IncompleteError`, and re-raises it."""
     try:
         yield
     except IncompleteError as error:
@@ -54,13 +60,14 @@ def showing_incomplete(show: Callable[[Any], object]) -> Iterator[None]:
 
 
 def print_line(text: str) -> None:
+    """Prints `text` as exactly one line, with spaces in place of its line breaks."""
     # A model can spell any character, and some readers end a line at each of these.
     print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text), flush=True)
 
 
 @contextmanager
 def progress_bar(description: str) -> Iterator["Progress"]:
-    """A bar, if standard error is a terminal."""
+    """Yields a progress callback, which draws a bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -74,6 +81,7 @@ def progress_bar(description: str) -> Iterator["Progress"]:
 
 
 def print_table(rows: dict[str, str]) -> None:
+    """Prints labels and their values in two aligned columns."""
     width = max(map(len, rows))
     for label, value in rows.items():
         print(f"{label:<{width}}  {value}")

@@ -1,4 +1,4 @@
-"""What all tasks share in reading users' data: files, tables, tokenizers and batching.
+"""The data code that all tasks share: files, tables, tokenizers and batching.
 
 Nothing here imports Keras. The public names of the tasks' own data classes are listed here too.
 """

@@ -1,4 +1,4 @@
-"""From sentences or images to hypotheses. Keras models and files share this code."""
+"""Prediction for parsers and captioners, shared by Keras models and exported files."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -19,11 +19,11 @@ from kseq.data.results import (
     unpack_hypotheses,
 )
 
-_AT_ONCE = 1024  # Inputs that are held in memory in their encoded form.
+_CHUNK_SIZE = 1024  # The most encoded inputs to hold in memory at once.
 
 
 class ArrayCodec(Protocol):
-    """What a model that reads no tokens does before and after its network."""
+    """The preprocessing and postprocessing of a model whose inputs are arrays, not token ids."""
 
     @property
     def vocabulary_size(self) -> int: ...
@@ -32,17 +32,17 @@ class ArrayCodec(Protocol):
     def max_target_length(self) -> int: ...
 
     def encode(self, item: Any, line: int) -> np.ndarray:
-        """An input, which is blank if this has no rows. Refuses one that is over a limit."""
+        """Returns an input as an array, with no rows if it is blank. Refuses one over a limit."""
 
     def batch(
         self, encoded: Sequence[np.ndarray], shape: BatchShape = None
     ) -> dict[str, np.ndarray]:
-        """The inputs of the search, as a file names them."""
+        """Pads encoded inputs into the search's inputs, by their names in an exported file."""
 
     def encode_target(self, target: Any, line: int) -> list[int]: ...
 
     def decode(self, item: Any, tokens: list[int]) -> str:
-        """The text of an output for the input `item`."""
+        """Returns the text of the output `tokens` for the input `item`."""
 
     def facts(self) -> dict[str, str]:
         """Returns what `kseq inspect` shows about the inputs and outputs."""
@@ -51,7 +51,7 @@ class ArrayCodec(Protocol):
 
 
 class ArrayPredictor:
-    """Has `codec` and `search`, and writes `search_each`."""
+    """A mixin with `predict` and `generate`. Subclasses set `codec`, `search` and `search_each`."""
 
     codec: ArrayCodec
     search: Any
@@ -59,7 +59,7 @@ class ArrayPredictor:
     def search_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
     ) -> IndexedOutputs:
-        """Each input's place, with its row of the fields of `kseq.search.Found`; in any order."""
+        """Yields each input's index and its row of the search's outputs, in any order."""
         raise NotImplementedError
 
     def predict(
@@ -71,7 +71,18 @@ class ArrayPredictor:
         strict: bool = True,
         **options: Any,
     ) -> list[str]:
-        """The best output for each input, with the options of `generate`."""
+        """Returns the best output for each input.
+
+        Args:
+            x: The inputs: sentences for a parser, or images for a captioner.
+            batch_size: As for `generate`.
+            verbose: Ignored. It is accepted because Keras's `predict` has it.
+            strict: As for `generate`.
+            **options: The other arguments of `generate`.
+
+        Returns:
+            One text for each input.
+        """
         return map_result(outputs, self.generate, x, batch_size, strict=strict, **options)
 
     def generate(
@@ -83,11 +94,18 @@ class ArrayPredictor:
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
-        """For each input its hypotheses, best first. A blank input has one empty hypothesis.
+        """Searches for the outputs of each input.
 
         Args:
+            x: The inputs: sentences for a parser, or images for a captioner.
+            batch_size: The number of inputs in a batch. An exported file runs one at a time.
+            search: A search to use in place of the model's own. An exported file refuses it.
             strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
                 best output lacks a part. Otherwise a warning names those lines.
+            progress: A function that is called with the number of inputs done, and their total.
+
+        Returns:
+            The hypotheses of each input, best first. A blank input has one empty hypothesis.
         """
         if getattr(x, "ndim", 0) == 3 and np.asarray(x).shape[-1] <= 4:
             raise ValueError("That is one picture, not a list of them. Write [picture].")
@@ -96,20 +114,20 @@ class ArrayPredictor:
         limit = LengthLimit(search or self.search)
         tokenizer = getattr(self.codec, "tokenizer", None)  # A parser has none.
         unknown_id = tokenizer.unknown_id if tokenizer else None
-        for first in range(0, len(items), _AT_ONCE):
-            encoded, errors = read_each(self._encode, items[first : first + _AT_ONCE], first + 1)
+        for first in range(0, len(items), _CHUNK_SIZE):
+            encoded, errors = read_each(self._encode, items[first : first + _CHUNK_SIZE], first + 1)
             answers += [[Hypothesis("", [], error=error)] for error in errors]
-            read = {place: steps for place, steps in enumerate(encoded, first) if steps is not None}
-            waiting = list(read)
-            done += len(encoded) - len(waiting)
-            for index, found in self.search_each(list(read.values()), batch_size, search):
-                place, done = waiting[index], done + 1
-                decode = partial(self.codec.decode, items[place])
-                answers[place] = unpack_hypotheses(found, decode, unknown_id, limit)
-                if not answers[place]:
+            usable = {i: steps for i, steps in enumerate(encoded, first) if steps is not None}
+            positions = list(usable)
+            done += len(encoded) - len(positions)
+            for index, row in self.search_each(list(usable.values()), batch_size, search):
+                position, done = positions[index], done + 1
+                decode = partial(self.codec.decode, items[position])
+                answers[position] = unpack_hypotheses(row, decode, unknown_id, limit)
+                if not answers[position]:
                     raise ValueError(
-                        f"Line {place + 1} has no output with a finite score. Either the search's "
-                        "length limits leave none, or the weights hold NaN."
+                        f"Line {position + 1} has no output with a finite score. Either the "
+                        "search's length limits leave none, or the weights hold NaN."
                     )
                 if progress:
                     progress(done, len(items))
@@ -119,7 +137,7 @@ class ArrayPredictor:
         return self.codec.facts()
 
     def _encode(self, item: Any, line: int) -> np.ndarray | None:
-        """Returns None for a blank input."""
+        """Returns the encoded input, or None if it is blank."""
         if isinstance(item, str) and not item.strip():
             return None
         steps = self.codec.encode(item, line)

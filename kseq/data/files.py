@@ -1,4 +1,4 @@
-"""Write files so that a failure never costs the user the old one."""
+"""Safe writing of files, so that a failed write never destroys the old file."""
 
 import errno
 import glob
@@ -12,11 +12,11 @@ from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def check_writable(path: PathLike, suffix: str | None = None) -> None:
-    """Refuse now a path that could not be written after the long work."""
+    """Raises an error if `path` cannot be written or lacks `suffix`. Call it before slow work."""
     path = Path(path)
     if suffix and path.suffix != suffix:
         raise ValueError(f"Cannot write {path}: its name must end in {suffix}.")
@@ -32,13 +32,11 @@ def check_writable(path: PathLike, suffix: str | None = None) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` only if the block ends well."""
+    """Yields a temporary path, which replaces `path` atomically if the block raises no error."""
     check_writable(path)
-    name, path = path, Path(path).resolve()  # Through a link, to the file that it names.
-    with (
-        writing_to(name),
-        tempfile.TemporaryDirectory(dir=path.parent, prefix=_scratch_prefix(path)) as folder,
-    ):
+    name, path = path, Path(path).resolve()  # A link is kept, and its target is replaced.
+    prefix = _scratch_prefix(path)
+    with writing_to(name), tempfile.TemporaryDirectory(dir=path.parent, prefix=prefix) as folder:
         scratch = Path(folder, path.name)
         yield scratch
         with scratch.open("rb+") as file:
@@ -48,27 +46,28 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def writing_to(path: PathLike) -> Iterator[None]:
-    """Turn a full or read-only disk into an `OSError` that names `path`, unless one inside did.
+    """Returns a context that turns a full or read-only disk into an `OSError` that names `path`.
 
-    TensorFlow and HDF5 raise errors of their own, with the system's words somewhere in them.
+    The innermost such context names the file. TensorFlow and HDF5 raise errors of their own
+    types, so the system's message is searched for in the error's text.
     """
     try:
         yield
     except _WriteError:
         raise
     except Exception as error:
-        for code in _DISK_FAULTS:
+        for code in _DISK_ERRNOS:
             if os.strerror(code) in f"{error} {error.__context__}":
                 raise _WriteError(f"Cannot write to {path}: {os.strerror(code)}.") from error
         raise
 
 
 class _WriteError(OSError):
-    """One that names its file."""
+    """An `OSError` whose message already names the file."""
 
 
 def remove_scratch(path: PathLike) -> None:
-    """Remove what `replacing` left beside `path` in processes that were killed."""
+    """Removes the temporary folders that `replacing` left beside `path` in killed processes."""
     path = Path(path).resolve()
     for folder in path.parent.glob(glob.escape(_scratch_prefix(path)) + "*"):
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The one rule for a result that lacks a part: it is an error, unless the caller allows it."""
+"""The handling of incomplete results, which are errors unless the caller gives `strict=False`."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,7 +9,11 @@ Converted = TypeVar("Converted")
 
 
 class IncompleteError(ValueError):
-    """A part of the result is missing. With `strict=False`, the call returns the rest.
+    """The error for a result that lacks a part. With `strict=False`, the call returns the rest.
+
+    Args:
+        message: A description of what is missing.
+        result: The partial result.
 
     Attributes:
         result: What the call would have returned with `strict=False`.
@@ -21,13 +25,13 @@ class IncompleteError(ValueError):
 
 
 def require_complete(result: Result, faults: Sequence[str], strict: bool) -> Result:
-    """Returns `result` if there are no `faults`, each of which is a sentence on what it lacks.
+    """Returns `result` if there are no `faults`, which are sentences that say what is missing.
 
     Otherwise it raises `IncompleteError` or, if not `strict`, warns and returns `result`.
     """
     if faults and strict:
         error = IncompleteError(" ".join(faults), result)
-        # As a note, which a traceback shows and a command does not.
+        # The advice is a note, because a traceback shows notes and a command does not.
         error.add_note("To accept what there is, give strict=False, or read this error's `result`.")
         raise error
     for fault in faults:
@@ -53,7 +57,7 @@ def map_result(
     *args: Any,
     **kwargs: Any,
 ) -> Converted:
-    """Calls `function`, and converts its result, or that which its `IncompleteError` carries."""
+    """Returns `convert(function(...))`. The result in an `IncompleteError` is converted too."""
     try:
         return convert(function(*args, **kwargs))
     except IncompleteError as error:

@@ -1,4 +1,4 @@
-"""Checks and normalises the inputs that users give to `fit` and `predict`."""
+"""Checks and normalisation of the inputs that users give to `fit` and `predict`."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,13 +11,22 @@ from kseq.data.tokenizers.tokenizer import Tokenizer
 
 Encoded = TypeVar("Encoded")
 
+Item: TypeAlias = str | Sequence[int] | np.ndarray
+"""One source or target: text, or ids."""
+
+MAX_LENGTH = 4096
+"""The most tokens that a model may be given as its limit for a source or a target."""
+
 _UNKNOWN_SHOWN = 5
 
 
 def read_each(
     encode: Callable[[Any, int], Encoded], items: Iterable[Any], first_line: int = 1
 ) -> tuple[list[Encoded | None], list[str | None]]:
-    """Returns each item's `encode(item, line)` or None, and beside it why that was refused."""
+    """Encodes each item, and returns the results and the error messages as parallel lists.
+
+    Where `encode(item, line)` raises `ValueError`, the result is None. Elsewhere the error is.
+    """
     encoded: list[Encoded | None] = []
     errors: list[str | None] = []
     for line, item in enumerate(items, first_line):
@@ -30,8 +39,8 @@ def read_each(
     return encoded, errors
 
 
-def unknown_text(tokenizer: Tokenizer | None, item: Any, line: int) -> str | None:
-    """Returns a sentence on the parts of `item` that an imported vocabulary lacks, if any."""
+def unknown_text(tokenizer: Tokenizer | None, item: object, line: int) -> str | None:
+    """Returns a message that names the parts of `item` which the vocabulary lacks, or None."""
     if tokenizer is None or not isinstance(item, str):
         return None
     parts = list(dict.fromkeys(part[:12] for part in tokenizer.unknown(item)))
@@ -41,26 +50,23 @@ def unknown_text(tokenizer: Tokenizer | None, item: Any, line: int) -> str | Non
     return f"Line {line} was read without {shown}, which the vocabulary cannot spell. Replace that."
 
 
-Item: TypeAlias = str | Sequence[int] | np.ndarray
-"""One source or target: text, or ids."""
-
-MAX_LENGTH = 4096
-"""The most tokens that a model may be given as its limit for a source or a target."""
-
-
 def tidy(text: str, side: str) -> str:
-    """Drop differences that nobody can see, but that would give the network unknown tokens."""
+    """Strips `text`. For a source, it also applies NFC and replaces no-break spaces.
+
+    Nobody can see those differences, but they would give the network unknown tokens.
+    """
     if side == "source":
         text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     return text.strip()
 
 
 def is_wordless(text: str) -> bool:
+    """Returns whether `text` has no letter or digit."""
     return not any(character.isalnum() for character in text)
 
 
 def as_items(items: Any, name: str) -> list[Item]:
-    """Returns a list of what a list, an array, a pandas column or a dataset holds."""
+    """Returns a list, array, pandas column or dataset as a list. Errors call it `name`."""
     if datasets.is_dataset(items):
         return datasets.inputs(items)
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
@@ -71,6 +77,7 @@ def as_items(items: Any, name: str) -> list[Item]:
 
 
 def as_pairs(sources: Any, targets: Any) -> list[tuple[Item, Item]]:
+    """Returns `(source, target)` pairs. Raises `ValueError` if the two sides differ in length."""
     sources, targets = as_items(sources, "sources"), as_items(targets, "targets")
     if len(sources) != len(targets):
         raise ValueError(
@@ -79,6 +86,6 @@ def as_pairs(sources: Any, targets: Any) -> list[tuple[Item, Item]]:
     return list(zip(sources, targets, strict=True))
 
 
-def spaced(text: str, kind: Any) -> str:
-    """To a tokenizer of whole words, all white space is one space."""
+def spaced(text: str, kind: object) -> str:
+    """Collapses each run of white space to one space, if the tokenizer's `kind` is "word"."""
     return " ".join(text.split()) if kind == "word" else text

@@ -1,12 +1,12 @@
-"""The words before a source that tell a model its task, such as a language to write."""
+"""Task prefixes: the words before a source that name the task, such as the target language."""
 
 from collections.abc import Sequence
 
 
 def take_prefix(text: str, default: str, known: Sequence[str]) -> tuple[str, str]:
-    """The prefix for `text`, and the rest of it. A `known` one in the text beats the `default`.
+    """Splits `text` into its task prefix and the rest. Without a `known` one, `default` is used.
 
-    Known prefixes are matched in any letter case, and come back as the model learnt them.
+    Known prefixes match in any letter case, and are returned as the model learnt them.
 
     >>> take_prefix("To French:A dog.", "to German:", ["to French:"])
     ('to French:', 'A dog.')
@@ -22,4 +22,5 @@ def take_prefix(text: str, default: str, known: Sequence[str]) -> tuple[str, str
 
 
 def prefixed(prefix: str, text: str) -> str:
+    """Returns `text` with `prefix` and a space before it, or alone if the prefix is empty."""
     return f"{prefix} {text}" if prefix else text

@@ -1,4 +1,4 @@
-"""Decide what a model may store of its training text: only what several rows hold.
+"""The privacy rule that a model may store only training text which several rows contain.
 
 A password or an address is in one row, however often that row repeats it.
 """
@@ -12,12 +12,13 @@ MIN_ROWS = 2
 """The default of `min_rows`, which is the fewest rows that must hold a text for it to be stored."""
 
 OPT_IN = "--min-rows 1 (in Python, min_rows=1)"
-"""How a message names the way to store all."""
+"""The words with which messages name the setting that stores all text."""
 
 _Part = TypeVar("_Part", bound=Hashable)
 
 
 def check_min_rows(min_rows: int) -> None:
+    """Raises `ValueError` unless `min_rows` is a positive integer."""
     if not isinstance(min_rows, int) or min_rows < 1:
         raise ValueError(f"min_rows must be a whole number of at least 1, not {min_rows!r}.")
 
@@ -34,7 +35,7 @@ def shared(rows: Iterable[Iterable[_Part]], min_rows: int) -> set[_Part]:
 
 
 def by_frequency(counts: Counter[str]) -> list[str]:
-    """Returns the commonest first, and ties sorted: in the order of the text they would retell it.
+    """Returns the texts, most frequent first. Ties are sorted, so the order reveals no sentence.
 
     >>> by_frequency(Counter("dcbaa"))
     ['a', 'b', 'c', 'd']

@@ -1,4 +1,4 @@
-"""What a search found."""
+"""The results of a search, and the messages for those that are incomplete."""
 
 import math
 import warnings
@@ -11,7 +11,7 @@ import numpy as np
 from kseq.data.incomplete import require_complete
 
 Progress: TypeAlias = Callable[[int, int], object]
-"""Is told how many sources are done, and how many there are."""
+"""A callback that receives the number of inputs done, and their total."""
 
 _CAUSES_SHOWN = 3
 
@@ -26,7 +26,7 @@ class Hypothesis:
     Attributes:
         text: The output, or None if the model has no target tokenizer.
         tokens: Its ids, without the end token.
-        score: What the search ranked by: `raw_score` after length and coverage penalties.
+        score: The value that the search ranked by: `raw_score` after length and coverage penalties.
         raw_score: The log-probability of the tokens and of the end token.
         token_scores: The terms of that sum, `(len(tokens) + 1,)`.
         attention: Weights `(len(tokens) + 1, source)`, or None if nothing attended.
@@ -64,12 +64,12 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class LengthLimit:
-    """Tells an output that the length limit cut short from one that only reached it.
+    """The rule that decides whether the length limit cut an output short.
 
     Attributes:
         search: A `kseq.search.Search`, or its settings from a file's manifest.
         open_ended: Whether outputs are continuations, which may stop anywhere.
-        is_global: Whether a token's score is something other than its log-probability.
+        is_global: Whether the model is globally normalised, so scores are not log-probabilities.
     """
 
     search: Any = None
@@ -85,47 +85,46 @@ class LengthLimit:
         return getattr(self.search, "max_length", None) or getattr(candidates, "max_length", None)
 
     def cuts(self, length: int, end_score: float) -> bool:
-        """Whether an output that reached a limit after `length` tokens lacks its rest."""
+        """Returns whether an output that reached a limit after `length` tokens was cut short."""
         # The end token is forced at its true cost, which shows whether it would have come anyway.
         ends_by_itself = not self.is_global and end_score > math.log(0.5)
         return not (self.open_ended or length == self.chosen or ends_by_itself)
 
 
 MODEL_LIMIT = LengthLimit()
-"""The limit of a search that has no `max_length` of its own."""
+"""The `LengthLimit` of a search that has no `max_length` of its own."""
 
 
 def unpack_hypotheses(
-    found: Mapping[str, np.ndarray],
+    row: Mapping[str, np.ndarray],
     decode: Callable[[list[int]], str | None],
     unknown_id: int | None = None,
     limit: LengthLimit = MODEL_LIMIT,
 ) -> list[Hypothesis]:
-    """Cut one source's padded arrays, as `kseq.search.Found` names them, into hypotheses."""
+    """Returns the hypotheses in one source's `row` of the search's padded outputs, best first."""
     hypotheses = []
-    for rank in range(int(found["count"])):
-        length = int(found["length"][rank])
-        tokens = found["tokens"][rank, :length].tolist()
-        token_scores = found["token_scores"][rank, : length + 1].copy()
-        truncated = bool(found["truncated"][rank])
+    for rank in range(int(row["count"])):
+        length = int(row["length"][rank])
+        tokens = row["tokens"][rank, :length].tolist()
+        token_scores = row["token_scores"][rank, : length + 1].copy()
+        truncated = bool(row["truncated"][rank])
         attention = None
-        if "attention" in found:
-            attention = found["attention"][rank, : length + 1, : int(found["source_length"])].copy()
-        hypotheses.append(
-            Hypothesis(
-                text=decode(tokens),
-                tokens=tokens,
-                score=float(found["score"][rank]),
-                raw_score=float(found["raw_score"][rank]),
-                token_scores=token_scores,
-                attention=attention,
-                truncated=truncated,
-                cut_short=truncated and limit.cuts(length, float(token_scores[-1])),
-                unspelt=unknown_id in tokens,
-                confidence=float(found["confidence"][rank]) if "confidence" in found else None,
-                proven=bool(found["proven"]) if "proven" in found else None,
-            )
+        if "attention" in row:
+            attention = row["attention"][rank, : length + 1, : int(row["source_length"])].copy()
+        hypothesis = Hypothesis(
+            text=decode(tokens),
+            tokens=tokens,
+            score=float(row["score"][rank]),
+            raw_score=float(row["raw_score"][rank]),
+            token_scores=token_scores,
+            attention=attention,
+            truncated=truncated,
+            cut_short=truncated and limit.cuts(length, float(token_scores[-1])),
+            unspelt=unknown_id in tokens,
+            confidence=float(row["confidence"][rank]) if "confidence" in row else None,
+            proven=bool(row["proven"]) if "proven" in row else None,
         )
+        hypotheses.append(hypothesis)
     return hypotheses
 
 
@@ -135,19 +134,16 @@ def checked_answers(answers: list[list[Hypothesis]], strict: bool) -> list[list[
 
 
 def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
-    """Returns each source's best output."""
+    """Returns each source's best output, and warns of any that exact search could not prove."""
     best = [answer[0] for answer in answers]
     if lines := [line for line, hypothesis in enumerate(best, 1) if hypothesis.proven is False]:
-        warnings.warn(
-            f"{len(lines)} of {len(best)} outputs are not proven best within the search's nodes: "
-            f"{name_lines(lines)}.",
-            stacklevel=4,
-        )
+        fault = f"{len(lines)} of {len(best)} outputs are not proven best within the search's nodes"
+        warnings.warn(f"{fault}: {name_lines(lines)}.", stacklevel=4)
     return [hypothesis.output for hypothesis in best]
 
 
 def missing_parts(hypotheses: Sequence[Hypothesis]) -> list[str]:
-    """Returns a sentence for each kind of part that some of `hypotheses` lack."""
+    """Returns a message for each kind of fault in `hypotheses`: errors, cuts and unknown text."""
     faults = unanswered([hypothesis.error for hypothesis in hypotheses])
     if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.cut_short]:
         faults.append(
@@ -164,19 +160,24 @@ def missing_parts(hypotheses: Sequence[Hypothesis]) -> list[str]:
 
 
 def unanswered(errors: Sequence[str | None]) -> list[str]:
-    """Returns a report on the inputs that have one of `errors`, if any."""
+    """Returns a list with one message on the inputs that have an error, or an empty list."""
     count = sum(map(bool, errors))
-    opening = f"{count} of {len(errors)} inputs have no whole answer"
-    return [explained(opening, errors)] if count else []
+    summary = f"{count} of {len(errors)} inputs have no whole answer"
+    return [explained(summary, errors)] if count else []
 
 
-def explained(opening: str, errors: Sequence[str | None]) -> str:
-    """Returns `opening` with the lines that have an error, and then the first few errors."""
+def explained(summary: str, errors: Sequence[str | None]) -> str:
+    """Returns `summary`, followed by the lines that have an error and the first few errors."""
     lines = [line for line, error in enumerate(errors, 1) if error]
     causes = list(dict.fromkeys(filter(None, errors)))[:_CAUSES_SHOWN]
-    return " ".join([f"{opening}: {name_lines(lines)}.", *causes])
+    return " ".join([f"{summary}: {name_lines(lines)}.", *causes])
 
 
 def name_lines(numbers: Sequence[int], noun: str = "line") -> str:
-    shown = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
-    return f"{noun}{'s' * (len(numbers) > 1)} {shown}"
+    """Returns text such as "line 3" or "lines 3, 7", with at most ten numbers."""
+    return f"{noun}{'s' * (len(numbers) > 1)} {join_first(numbers, 10)}"
+
+
+def join_first(items: Sequence[object], count: int) -> str:
+    """Returns the first `count` items with commas between, and "..." if there are more."""
+    return ", ".join(map(str, items[:count])) + ", ..." * (len(items) > count)

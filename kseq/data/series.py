@@ -7,7 +7,4 @@ from kseq._lazy import lazy_names
 if TYPE_CHECKING:
     from kseq.tasks.forecast.data.forecast import Forecast as Forecast
 
-_HOMES = {
-    "tasks.forecast.data.forecast": "Forecast",
-}
-__getattr__, __all__ = lazy_names(__name__, _HOMES)
+__getattr__, __all__ = lazy_names(__name__, {"tasks.forecast.data.forecast": "Forecast"})

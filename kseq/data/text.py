@@ -1,4 +1,4 @@
-"""Turn users' files into lines of text."""
+"""Reading of text files, with gzip, pipes and detection of the encoding."""
 
 import codecs
 import gzip
@@ -16,28 +16,36 @@ from typing import Any, TextIO
 from kseq.data.files import PathLike
 
 MAX_LINE_BYTES = 128_000_000
-"""Above the corpora that come as one line, such as text8."""
+"""The longest line that is read. It allows corpora that are a single line, such as text8."""
 
 ZIP, PARQUET, OLD_EXCEL = _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 _BLOCK_BYTES = 1 << 20
 _BOM = "\N{BYTE ORDER MARK}"
 _NON_ASCII_WORD = re.compile(rb"[\x80-\xff][\x80-\xffA-Za-z]|[A-Za-z][\x80-\xff]")
-_NAME_ENCODING = "name its encoding with --encoding"
+_ENCODING_HINT = "name its encoding with --encoding"
 
 
 def read_lines(path: PathLike, *, encoding: str | None = None) -> list[str]:
-    """Returns the lines of a text file, gzipped or not. The path "-" is standard input.
+    """Reads the lines of a text file, gzipped or not.
 
     LF and CRLF end a line, and so does CR in a file with no LF.
 
     Args:
+        path: The file, or "-" for standard input.
         encoding: By default UTF-8 or, if the file is not UTF-8, the one that `chardet` finds,
             which a warning names.
+
+    Returns:
+        The lines, without their line endings.
+
+    Raises:
+        ValueError: If the file is not text in that encoding, or a line is too long.
     """
     return list(Lines(InputFile(path), encoding))
 
 
 def is_pipe(path: PathLike) -> bool:
+    """Returns whether `path` can be read only once: standard input, a pipe or a device."""
     return path == "-" or Path(path).is_fifo() or Path(path).is_char_device()
 
 
@@ -45,7 +53,7 @@ class InputFile:
     """A file, gzipped or not, that can be read many times. A pipe is kept in memory for that.
 
     Attributes:
-        signature: Its first four bytes.
+        signature: The first four bytes of its unzipped contents.
     """
 
     def __init__(self, path: PathLike) -> None:
@@ -67,22 +75,22 @@ class InputFile:
             with io.BufferedReader(raw) as file:
                 yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(
-                f"{self.path} is a damaged gzip file ({error}). Copy it again."
-            ) from error
+            message = f"{self.path} is a damaged gzip file ({error}). Copy it again."
+            raise ValueError(message) from error
 
     def read(self) -> bytes:
+        """Returns the whole unzipped contents."""
         return b"".join(self.blocks())
 
     def blocks(self) -> Iterator[bytes]:
-        """Yields the contents in parts. A line over the limit is refused before its end is read."""
-        line, unended, is_text = 1, 0, None
+        """Yields the contents in blocks. A line over the limit is refused before its end."""
+        line, line_bytes, is_text = 1, 0, None
         with self.open() as stream:
             while block := stream.read(_BLOCK_BYTES):
                 if is_text is None:
                     is_text = not block.startswith(_BINARY_TABLES)
-                unended = 0 if b"\n" in block or b"\r" in block else unended + len(block)
-                if is_text and unended > MAX_LINE_BYTES:
+                line_bytes = 0 if b"\n" in block or b"\r" in block else line_bytes + len(block)
+                if is_text and line_bytes > MAX_LINE_BYTES:
                     raise ValueError(
                         f"{self.path}, line {line} is over the limit of "
                         f"{MAX_LINE_BYTES / 1e6:g} MB. Split it."
@@ -92,7 +100,7 @@ class InputFile:
 
 
 class _StandardInput(io.RawIOBase):
-    """Closing it leaves the real one open."""
+    """A raw stream over standard input that can be closed without closing `sys.stdin`."""
 
     _ended = False
 
@@ -119,35 +127,32 @@ class Lines:
         self.file, self.path = file, file.path
         if file.signature in _BINARY_TABLES:
             raise ValueError(f"{self.path} is a workbook, an archive or Parquet. Save it as text.")
-        bad = self._scan(encoding or "utf-8")
-        if bad and not encoding:
-            encoding = _detect_encoding(file, bad)
-            if not (bad := self._scan(encoding)):
-                self._report(encoding)
-        if bad:
+        bad_line = self._scan(encoding or "utf-8")
+        if bad_line and not encoding:
+            encoding = _detect_encoding(file, bad_line)
+            if not (bad_line := self._scan(encoding)):
+                self._warn_detected(encoding)
+        if bad_line:
             raise ValueError(
-                f"{self.path}, line {bad} is not {encoding} text. "
-                f"Save the file as UTF-8, or {_NAME_ENCODING}."
+                f"{self.path}, line {bad_line} is not {encoding} text. "
+                f"Save the file as UTF-8, or {_ENCODING_HINT}."
             )
 
     def __iter__(self) -> Iterator[str]:
         with self.open() as text:
             for line in text:
                 # Files that were joined have a byte-order mark at the start of each.
-                yield line.removesuffix(self._end).removesuffix("\r").removeprefix(_BOM)
+                yield line.removesuffix(self._newline).removesuffix("\r").removeprefix(_BOM)
 
     @contextmanager
     def open(self, universal_newlines: bool = False) -> Iterator[TextIO]:
         """Yields the text. With `universal_newlines`, CR always ends a line, and reads as LF."""
-        newline = None if universal_newlines else self._end
-        with (
-            self.file.open() as stream,
-            io.TextIOWrapper(stream, self._codec, None, newline) as text,
-        ):
+        end = None if universal_newlines else self._newline
+        with self.file.open() as stream, io.TextIOWrapper(stream, self._codec, newline=end) as text:
             yield text
 
     def _scan(self, encoding: str) -> int | None:
-        """Takes on `encoding`, and returns the first line that it cannot decode, if any."""
+        """Sets the codec and line ending. Returns the first undecodable line, if any."""
         try:
             "".encode(encoding)  # It also refuses codecs that are not for text, such as hex.
         except LookupError as error:
@@ -160,35 +165,32 @@ class Lines:
                 text = decoder.decode(block, final=not block)
             except UnicodeError as error:
                 return line + block.count(b"\n", 0, getattr(error, "start", 0))
-            if (place := text.find("\0")) >= 0:
-                line += text.count("\n", 0, place)
+            if (offset := text.find("\0")) >= 0:
+                line += text.count("\n", 0, offset)
                 raise ValueError(
                     f"{self.path} is not text in a known encoding: line {line} has a NUL "
-                    f"character. Remove that, save the file as UTF-8, or {_NAME_ENCODING}."
+                    f"character. Remove that, save the file as UTF-8, or {_ENCODING_HINT}."
                 )
             line += text.count("\n")
             self.has_quotes |= '"' in text
-        self._end = "\n" if line > 1 else "\r"
+        self._newline = "\n" if line > 1 else "\r"
         return None
 
-    def _report(self, encoding: str) -> None:
-        """A word that depends on the encoding lets the user see at once whether it is right."""
+    def _warn_detected(self, encoding: str) -> None:
+        """Warns of the detected encoding, with a non-ASCII word by which the user can check it."""
         words = (word for line in self if not line.isascii() for word in re.split("[ \t,;]", line))
         example = next((f", as in {word[:30]!r}" for word in words if not word.isascii()), "")
-        warnings.warn(
-            f"{self.path} is not UTF-8, and was read as {encoding}{example}. "
-            f"If that is wrong, {_NAME_ENCODING}.",
-            stacklevel=1,
-        )
+        message = f"{self.path} is not UTF-8, and was read as {encoding}{example}."
+        warnings.warn(f"{message} If that is wrong, {_ENCODING_HINT}.", stacklevel=1)
 
 
-def _detect_encoding(file: InputFile, bad: int) -> str:
-    """Returns the encoding of a file that stops being UTF-8 at the line `bad`."""
+def _detect_encoding(file: InputFile, bad_line: int) -> str:
+    """Returns the encoding of a file that stops being valid UTF-8 at `bad_line`."""
     import chardet  # Most files never need it.
 
     with file.open() as stream:
         sample = stream.read(chardet.DEFAULT_MAX_BYTES)
-        if b"\0" not in sample:  # Lines of ASCII would drown the few words that tell.
+        if b"\0" not in sample:  # ASCII lines would outweigh the few words that are evidence.
             stream.seek(0)
             sample = b"".join(itertools.islice(filter(_NON_ASCII_WORD.search, stream), 10_000))
     # With the encodings of DOS and the rarer ones of the Mac, a euro sign passes for a letter.
@@ -203,21 +205,22 @@ def _detect_encoding(file: InputFile, bad: int) -> str:
     )["encoding"]
     if not encoding:
         raise ValueError(
-            f"{file.path} is not text in a known encoding. Save it as UTF-8, or {_NAME_ENCODING}."
+            f"{file.path} is not text in a known encoding. Save it as UTF-8, or {_ENCODING_HINT}."
         )
     if not encoding.lower().startswith("utf") and _is_partly_utf8(file):
         raise ValueError(
-            f"{file.path}, line {bad} is not text in UTF-8, as other parts of the file are. "
-            f"Mend that line or, if the file is not UTF-8, {_NAME_ENCODING}."
+            f"{file.path}, line {bad_line} is not text in UTF-8, as other parts of the file are. "
+            f"Mend that line or, if the file is not UTF-8, {_ENCODING_HINT}."
         )
     return encoding
 
 
 def _is_partly_utf8(file: InputFile) -> bool:
-    """One stray byte makes UTF-8 pass for a legacy encoding, which would garble all its accents.
+    """Returns whether more than a fifth of the file's runs of non-ASCII bytes are valid UTF-8.
 
-    In a legacy encoding, a run of bytes above 127 is seldom valid UTF-8.
+    In a legacy encoding such runs are seldom valid. But one stray byte makes a UTF-8 file pass
+    for a legacy encoding, which would garble all its accents.
     """
-    found = (run[0] for block in file.blocks() for run in re.finditer(rb"[\x80-\xff]+", block))
-    runs = list(itertools.islice(found, 100_000))
+    matches = (run[0] for block in file.blocks() for run in re.finditer(rb"[\x80-\xff]+", block))
+    runs = list(itertools.islice(matches, 100_000))
     return 5 * sum(run.decode(errors="ignore").encode() == run for run in runs) > len(runs)

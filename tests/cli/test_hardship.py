@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from kseq.cli import opening, searching
+from kseq.cli import opening, search_options
 from kseq.search import beam
 from tests.helpers import run_command
 from tests.stored.files import FOLDER as STORED
@@ -108,7 +108,7 @@ def test_a_wrong_argument_is_named(refusal, line, cause):
 
 
 def test_the_widest_beam_is_that_of_the_searches():
-    assert searching.MAX_WIDTH == beam.MAX_WIDTH
+    assert search_options.MAX_WIDTH == beam.MAX_WIDTH
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`kseq evaluate`."""
+"""The `kseq evaluate` command."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from kseq import registry
 from kseq.cli import opening, options
 from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
+from kseq.data.files import check_writable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +58,6 @@ class Evaluate(options.RunsModel):
     ] = False
 
     def run(self) -> None:
-        from kseq.data.files import check_writable
-
         opening.check_exist(*self.files)
         if self.report:
             check_writable(self.report, ".html")

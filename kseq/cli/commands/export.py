@@ -1,4 +1,4 @@
-"""`kseq export`."""
+"""The `kseq export` command."""
 
 import os
 import sys
@@ -12,7 +12,8 @@ import typer
 from kseq import registry
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import Only, refuse
-from kseq.cli.searching import BeamOptions, changed_search, for_search
+from kseq.cli.search_options import BeamOptions, for_search, update_search
+from kseq.data.files import check_writable, writing_to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,13 +53,11 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
     split: options.Split = None
 
     def run(self) -> None:
-        from kseq.data.files import check_writable, writing_to
-
         check_writable(self.out, ".tflite")
         paths = (self.check, self.shortlist, self.allow, self.ban, self.replies)
         opening.check_exist(*paths)
         opening.check_not_input(self.out, self.model, *paths)
-        if "tensorflow" not in sys.modules:  # It would claim a GPU that a training run may hold.
+        if "tensorflow" not in sys.modules:  # It would claim a GPU that training may be using.
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         model = opening.open_keras(self.model, self.imports, plain=True)
         task = registry.task_name(model)
@@ -87,10 +86,10 @@ def export_options(command: Export, model: Any) -> dict[str, Any]:
         model.learn_shortlist(command.read_optional(command.shortlist), **command.given("min_rows"))
     if not hasattr(model, "search"):
         return command.given("step", "num_results")
-    search = changed_search(model.search, command.beam_settings(command.num_results))
+    search = update_search(model.search, command.beam_settings(command.num_results))
     return {"search": search, **command.given("prefixes")}
 
 
 def read_check_lines(command: Export, model: Any, path: str) -> list[str]:
-    """Returns the lines of the --check file. It serves a task that has no reader of its own."""
+    """Returns the lines of the `--check` file, for a task without `read_check_inputs`."""
     return command.file_options(model).lines(path)

@@ -1,4 +1,4 @@
-"""`kseq inspect`."""
+"""The `kseq inspect` command."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The commands that make a `.keras` file without training."""
+"""The `kseq import` and `kseq calibrate` commands, which write a model without training it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ import typer
 from kseq import registry
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import Command, Only
+from kseq.data.files import check_writable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +29,6 @@ class Import(Command):
     language: options.Language = None
 
     def run(self) -> None:
-        from kseq.data.files import check_writable
-
         check_writable(self.out, ".keras")
         from kseq.pretrained import import_model
 
@@ -60,12 +59,10 @@ class Calibrate(options.ReadsExamples):
     split: options.Split = None
 
     def run(self) -> None:
-        from kseq.data.files import check_writable
-
         check_writable(self.out, ".keras")
         opening.check_exist(*self.files)
-        opening.check_not_input(self.out, *self.files)  # It may be the model, which only gains.
-        # With its optimizer and objective, so that the new file holds all that the old one did.
+        opening.check_not_input(self.out, *self.files)  # Overwriting the model loses nothing.
+        # The optimizer and objective are loaded too, so that the new file keeps them.
         model = opening.open_keras(self.model, self.imports, compile=True)
         calibrate = registry.find(model.task, "commands.calibrate", None)
         if not (calibrate and hasattr(model, "calibrate")):

@@ -1,4 +1,4 @@
-"""`kseq predict`."""
+"""The `kseq predict` command."""
 
 import json
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from kseq import registry
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
-from kseq.cli.searching import for_search
+from kseq.cli.search_options import for_search
 
-_TRANSLATES = Only("seq2seq")
+_SEQ2SEQ = Only("seq2seq")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,17 +35,17 @@ class Predict(options.RunsModel):
         str | None, for_search(help="Every output starts with this text."), Only("seq2seq", "lm")
     ] = None
     typed: Annotated[
-        str | None, for_search(help="As --prefix, but it may stop inside a word."), _TRANSLATES
+        str | None, for_search(help="As --prefix, but it may stop inside a word."), _SEQ2SEQ
     ] = None
     glossary: Annotated[
         str | None,
         for_search(metavar="FILE", help="Pairs of a term and its translation, which must appear."),
-        _TRANSLATES,
+        _SEQ2SEQ,
     ] = None
     keep_placeholders: Annotated[
         bool,
         for_search("--keep-placeholders", help="Keep URLs and such as %1$s, as a glossary does."),
-        _TRANSLATES,
+        _SEQ2SEQ,
     ] = False
     quantiles: options.Quantiles = None
     mean: Annotated[bool, for_tables("--mean", help="Add the mean."), FORECAST] = False
@@ -81,17 +81,14 @@ class Predict(options.RunsModel):
 
 
 def predict_lines(command: Predict, model: Any) -> None:
-    """Prints the model's prediction for each line. It serves a task that has no `predict`."""
+    """Prints the model's prediction for each line, for a task without its own `predict`."""
     for path in command.paths:
-        lines = command.file_options(model).lines(path)
-        for output in model.predict(lines):
-            terminal.print_line(
-                json.dumps(output, ensure_ascii=False, default=_plain)
-                if command.json
-                else str(output)
-            )
+        for output in model.predict(command.file_options(model).lines(path)):
+            if command.json:
+                output = json.dumps(output, ensure_ascii=False, default=_to_json)
+            terminal.print_line(str(output))
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     """Returns a NumPy value as a list or number, and a record as a dictionary, for JSON."""
     return value.tolist() if hasattr(value, "tolist") else vars(value)

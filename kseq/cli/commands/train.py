@@ -1,4 +1,4 @@
-"""What the training of every task takes and does."""
+"""The base classes and shared options of the `kseq train` commands."""
 
 import hashlib
 import itertools
@@ -7,38 +7,40 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from kseq.cli import opening, options, terminal
 from kseq.cli.command import ReadsFiles, flag
 from kseq.cli.reading import Examples
+from kseq.data.files import check_writable, remove_scratch, writing_to
+
+if TYPE_CHECKING:
+    from kseq.models.base import TaskModel
 
 Sizes = Literal["tiny", "small", "base", "big"]
 Tokenizers = Literal["auto", "subword", "word", "character"]
 
 # Arguments of `fit` that a command may have as options.
-_RUN = {"minutes", "steps", "epochs", "steps_per_epoch", "monitor"}
-_RUN |= {"batch_tokens", "batch_seconds", "strict"}
+_FIT_ARGS = {"minutes", "steps", "epochs", "steps_per_epoch", "monitor"}
+_FIT_ARGS |= {"batch_tokens", "batch_seconds", "strict"}
 
 
 def for_run(help: str, default: str | bool = False, **settings: Any) -> Any:
+    """Returns an option that `--help` lists under "Run"."""
     return typer.Option(help=help, show_default=default, rich_help_panel="Run", **settings)
 
 
 def choice(default: str, help: str | None = None) -> Any:
-    """An option that is None unless it is given, as its default is the Python function's."""
+    """Returns an option that only displays `default`, which the Python API applies itself."""
     return typer.Option(help=help, show_default=default)
 
 
-Monitor = Annotated[
-    Literal[
-        "loss", "bleu", "chrf", "word_error_rate", "character_error_rate", "sequence_error_rate"
-    ]
-    | None,
-    for_run("What validation ranks by.", "loss"),
+_Metrics = Literal[
+    "loss", "bleu", "chrf", "word_error_rate", "character_error_rate", "sequence_error_rate"
 ]
+Monitor = Annotated[_Metrics | None, for_run("What validation ranks by.", "loss")]
 VocabularySize = Annotated[int | None, typer.Option(help="The most tokens to learn.")]
 MinRows = Annotated[
     int | None,
@@ -53,6 +55,8 @@ Dropout = Annotated[float | None, typer.Option(min=0, max=0.9, help="Its rate.")
 
 @dataclass(frozen=True, kw_only=True)
 class Train(ReadsFiles):
+    """The options and steps that every `kseq train` command shares."""
+
     out: options.Out
     valid: Annotated[
         list[str] | None,
@@ -78,9 +82,13 @@ class Train(ReadsFiles):
     ] = True
 
     def design(self, *names: str) -> dict[str, Any]:
-        """The given ones of the options that describe a new model. Call it first: it checks all."""
-        from kseq.data.files import check_writable
+        """Checks the output paths and run options, and returns the options set for a new model.
 
+        Call it first, so that a mistake is reported before any slow work.
+
+        Args:
+            *names: The options that describe a new model. `--from` excludes them.
+        """
         check_writable(self.out, ".keras")
         if self.tensorboard:
             self.tensorboard.mkdir(parents=True, exist_ok=True)
@@ -88,15 +96,17 @@ class Train(ReadsFiles):
         for name, value in self.given("minutes", "learning_rate").items():
             if not value > 0:
                 raise ValueError(f"{flag(name)} must be above 0, not {value}.")
-        design = self.given(*names)
-        for name in design if self.start_from else ():
-            raise ValueError(
-                f"{flag(name)} describes a new model, but --from gives one. Drop either."
-            )
-        return design
+        options_set = self.given(*names)
+        for name in options_set if self.start_from else ():
+            message = f"{flag(name)} describes a new model, but --from gives one. Drop either."
+            raise ValueError(message)
+        return options_set
 
-    def start(self, task: type, *others: type) -> Any:
-        """Join the other workers, as must come before any model. Returns that of --from, if any."""
+    def start(self, model_class: type, *other_classes: type) -> Any:
+        """Sets the seed, joins the other workers, and returns the model of `--from` or None.
+
+        Call it before any model is built. The loaded model must be of one of the given classes.
+        """
         import keras
 
         from kseq.training import use_all_devices
@@ -107,16 +117,14 @@ class Train(ReadsFiles):
         if self.start_from is None:
             return None
         model = opening.open_keras(self.start_from, None, compile=True)
-        if not isinstance(model, (task, *others)):
-            raise ValueError(
-                f"{self.start_from} holds a model of the class {type(model).__name__}, "
-                f"not {task.__name__}."
-            )
+        if not isinstance(model, (model_class, *other_classes)):
+            classes = f"{type(model).__name__}, not {model_class.__name__}"
+            raise ValueError(f"{self.start_from} holds a model of the class {classes}.")
         return model
 
     def fit_examples(
         self,
-        model: Any,
+        model: "TaskModel",
         data: Examples,
         valid: Examples,
         most_held_out: int = 2000,
@@ -127,7 +135,7 @@ class Train(ReadsFiles):
         from kseq.data.batching.splits import held_out_sources
 
         pairs, held_out = list(zip(*data, strict=True)), list(zip(*valid, strict=True))
-        lines: list[Sequence[int]] = [range(1, len(one) + 1) for one in (pairs, held_out)]
+        lines: list[Sequence[int]] = [range(1, len(part) + 1) for part in (pairs, held_out)]
         if not held_out:
             classes = [
                 model.classes_in(target, line) if model.known_classes() else ()
@@ -137,27 +145,29 @@ class Train(ReadsFiles):
             pairs, held_out = (list(itertools.compress(pairs, mask)) for mask in (~held, held))
             lines = [list(itertools.compress(lines[0], mask)) for mask in (~held, held)]
         training, validation = (
-            (Part((x for x, _ in part), places), [y for _, y in part])
-            for part, places in zip((pairs, held_out), lines, strict=True)
+            (Part((x for x, _ in part), numbers), [y for _, y in part])
+            for part, numbers in zip((pairs, held_out), lines, strict=True)
         )
-        self.fit(
-            model,
-            *training,
-            validation_data=validation if held_out else None,
-            about=f"{len(pairs):,} examples, validating on {len(held_out):,}",
-            **settings,
-        )
+        about = f"{len(pairs):,} examples, validating on {len(held_out):,}"
+        validation_data = validation if held_out else None
+        self.fit(model, *training, validation_data=validation_data, about=about, **settings)
 
     def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
-        """Trains, and writes the best model. Only a run that finishes replaces an older one."""
+        """Trains, and saves the best model. Only a run that finishes replaces an older file.
+
+        Args:
+            model: The model to train.
+            *data: The positional arguments of `model.fit`.
+            about: A description of the data, for the message that opens the run.
+            **settings: Further arguments of `model.fit`.
+        """
         import keras
 
-        from kseq.data.files import remove_scratch, writing_to
         from kseq.training import DivergedError, Interrupted, WorkerLostError
         from kseq.training.devices import replicas_of
 
         replicas, out = replicas_of(model), self.out
-        checkpoint = self._checkpoint()
+        checkpoint = self._checkpoint_path()
         say = terminal.say if replicas.is_chief else lambda text: None
         self._set_optimizer(model)
         if about:
@@ -166,16 +176,16 @@ class Train(ReadsFiles):
             say(f"{replicas.count} devices in {replicas.workers} process(es) share each batch.")
         if self.tensorboard:
             settings["callbacks"] = [keras.callbacks.TensorBoard(self.tensorboard, update_freq=100)]
-        settings |= self.given(*(one.name for one in fields(self) if one.name in _RUN))
+        settings |= self.given(*(field.name for field in fields(self) if field.name in _FIT_ARGS))
         try:
             with writing_to(self.tensorboard) if self.tensorboard else nullcontext():
                 model.fit(*data, checkpoint=checkpoint, shuffle_seed=self.seed, **settings)
-        except (Interrupted, DivergedError) as stop:
-            unfinished = _free_name(out)
+        except (Interrupted, DivergedError) as error:
+            unfinished = _unused_path(out)
             model.save(unfinished)
-            advice = " Run the command again to resume." * isinstance(stop, Interrupted)
-            kept = f", and left {out} as it was" * (unfinished != out)
-            say(f"Wrote the best model so far to {unfinished}{kept}.{advice}")
+            advice = " Run the command again to resume." * isinstance(error, Interrupted)
+            note = f", and left {out} as it was" * (unfinished != out)
+            say(f"Wrote the best model so far to {unfinished}{note}.{advice}")
             raise
         except WorkerLostError as error:
             terminal.say(f"kseq: {error}")
@@ -186,37 +196,40 @@ class Train(ReadsFiles):
             checkpoint.unlink()
         say(f"Wrote {out}.")
 
-    def _checkpoint(self) -> Path:
-        """A run that goes on from a model has its own, so that it never meets another run's."""
+    def _checkpoint_path(self) -> Path:
+        """Returns the checkpoint's path. It has a hash of `--from`, so that runs never mix."""
         if self.start_from is None:
             return self.out.with_name(f"{self.out.name}.checkpoint")
         with self.start_from.open("rb") as file:
-            start = hashlib.file_digest(file, "sha256").hexdigest()[:8]
-        return self.out.with_name(f"{self.out.name}.from-{start}.checkpoint")
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:8]
+        return self.out.with_name(f"{self.out.name}.from-{digest}.checkpoint")
 
-    def _set_optimizer(self, model: Any) -> None:
+    def _set_optimizer(self, model: "TaskModel") -> None:
+        """Compiles the model if needed, and applies `--accumulate` and `--learning-rate`."""
         from kseq.training.adapter import accumulation_steps
 
         if not model.compiled:
             model.compile(gradient_accumulation_steps=self.accumulate)
-        elif self.accumulate not in (None, accumulation_steps(model)):  # It takes a new optimizer.
-            kept = {"objective": model.objective, "schedule": model.schedule}
-            model.compile(gradient_accumulation_steps=self.accumulate, **kept)
+        elif self.accumulate not in (None, accumulation_steps(model)):  # Needs a new optimizer.
+            unchanged = {"objective": model.objective, "schedule": model.schedule}
+            model.compile(gradient_accumulation_steps=self.accumulate, **unchanged)
         if self.learning_rate and model.schedule:
             model.schedule = replace(model.schedule, peak=self.learning_rate)
         elif self.learning_rate:
             model.optimizer.learning_rate = self.learning_rate
 
 
-def _free_name(out: Path) -> Path:
+def _unused_path(out: Path) -> Path:
     """Returns `out` or, if that exists, a name beside it that no file has."""
-    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    others = (out.with_stem(f"{out.stem}.unfinished{number}") for number in numbers)
-    return next(path for path in itertools.chain([out], others) if not path.exists())
+    suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    fallbacks = (out.with_stem(f"{out.stem}.unfinished{suffix}") for suffix in suffixes)
+    return next(path for path in itertools.chain([out], fallbacks) if not path.exists())
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOnTokens(Train):
+    """The base class of the training commands that learn a vocabulary."""
+
     vocabulary_size: VocabularySize = None
     min_rows: MinRows = None
     dropout: Dropout = None

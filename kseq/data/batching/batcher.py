@@ -1,4 +1,4 @@
-"""The one batcher: it groups examples of similar length, so that little is padding."""
+"""Batching by length bucket, which keeps padding small, and the padding itself."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -10,7 +10,7 @@ BATCH_TOKENS = 3000
 
 
 class Batch(NamedTuple):
-    """Which examples go together, and a shape that every batch of their bucket fits."""
+    """The indices of a batch's examples, and a shape that fits every batch of their bucket."""
 
     indices: np.ndarray
     rows: int
@@ -22,7 +22,7 @@ BatchShape: TypeAlias = tuple[int, int] | None
 
 
 class Batcher:
-    """Deals examples into batches by length bucket.
+    """A schedule of batches, in which examples are grouped by length bucket.
 
     The batch at a step depends only on the lengths, the seed and that step. So a run can
     resume anywhere, with no state to save but its step.
@@ -33,7 +33,7 @@ class Batcher:
             example gets a batch of its own.
         batch_size: If given, a fixed number of examples a batch instead.
         seed: Fixes each epoch's order. With None, every epoch runs from short to long.
-        full_rows: Whether a bucket with few examples still has the rows of a full batch.
+        full_rows: Whether a bucket with few examples is still padded to a full batch.
 
     >>> batcher = Batcher([[3], [30], [4]], batch_tokens=32)
     >>> [batch.indices.tolist() for batch in batcher.epoch(0)]
@@ -49,10 +49,8 @@ class Batcher:
         full_rows: bool = False,
     ) -> None:
         if batch_tokens < 1 or (batch_size is not None and batch_size < 1):
-            raise ValueError(
-                f"A batch cannot be empty: got batch_tokens={batch_tokens}, "
-                f"batch_size={batch_size}."
-            )
+            sizes = f"batch_tokens={batch_tokens}, batch_size={batch_size}"
+            raise ValueError(f"A batch cannot be empty: got {sizes}.")
         self._lengths = np.asarray(lengths)
         self._seed = seed
         self._longest = self._lengths.max(axis=1)
@@ -67,24 +65,24 @@ class Batcher:
             self._buckets.append(Batch(members, rows, bound))
 
     def __len__(self) -> int:
-        """The number of batches in an epoch."""
+        """Returns the number of batches in an epoch."""
         return sum(-(-len(bucket.indices) // bucket.rows) for bucket in self._buckets)
 
     def epoch(self, number: int) -> list[Batch]:
-        """Every example once."""
-        random = None if self._seed is None else np.random.default_rng([self._seed, number])
+        """Returns the batches of the epoch `number`, which hold every example once."""
+        rng = None if self._seed is None else np.random.default_rng([self._seed, number])
         batches = []
         for members, rows, length in self._buckets:
-            if random:
-                members = random.permutation(members)
+            if rng:
+                members = rng.permutation(members)
             # Sorting is stable, so examples of equal lengths keep their shuffled order.
             members = members[np.lexsort((*self._lengths[members].T, self._longest[members]))]
             parts = np.array_split(members, -(-len(members) // rows))
             batches += [Batch(part, rows, length) for part in parts]
-        return [batches[i] for i in random.permutation(len(batches))] if random else batches
+        return [batches[i] for i in rng.permutation(len(batches))] if rng else batches
 
     def repeat(self, first_step: int = 0) -> Iterator[Batch]:
-        """Batches without end, from the one that a run would get at `first_step`."""
+        """Yields batches for ever, starting with the one for `first_step`."""
         number, skip = divmod(first_step, len(self))
         while True:
             yield from self.epoch(number)[skip:]
@@ -92,13 +90,13 @@ class Batcher:
 
 
 def bucket_length(length: int) -> int:
-    """The first of 8, 12, 16, 24, 32, 48, ... that holds `length`."""
+    """Returns the first of 8, 12, 16, 24, 32, 48, ... that is at least `length`."""
     power = 1 << (max(int(length), 8) - 1).bit_length()
     return power * 3 // 4 if 8 < length <= power * 3 // 4 else power
 
 
 def pad(sequences: Sequence[Sequence[int]], value: int, shape: BatchShape = None) -> np.ndarray:
-    """Stack ids into an int32 array of `shape`; by default, the smallest that holds them."""
+    """Pads sequences of ids into an int32 array of `shape`, by default the smallest that fits."""
     padded = np.full(shape or (len(sequences), max(map(len, sequences))), value, np.int32)
     for row, sequence in zip(padded, sequences, strict=False):
         row[: len(sequence)] = sequence
@@ -108,7 +106,7 @@ def pad(sequences: Sequence[Sequence[int]], value: int, shape: BatchShape = None
 def pad_steps(
     arrays: Sequence[np.ndarray], step: np.ndarray, shape: BatchShape = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Stack arrays whose steps have the shape and type of `step`; and give their lengths."""
+    """Returns a zero-padded batch of `arrays`, and their lengths. `step` is a sample time step."""
     rows, time = shape or (len(arrays), max(map(len, arrays)))
     batch, lengths = np.zeros((rows, time, *step.shape), step.dtype), np.zeros(rows, "int32")
     for row, steps in enumerate(arrays):

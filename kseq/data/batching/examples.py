@@ -1,4 +1,4 @@
-"""The examples that `fit` and `evaluate` are given: their weights, and those that are skipped."""
+"""The examples given to `fit` and `evaluate`: their line numbers, weights and skip counts."""
 
 import itertools
 import warnings
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from kseq.data.incomplete import IncompleteError
+from kseq.data.results import join_first
 
 Encoded = TypeVar("Encoded")
 
@@ -16,7 +17,7 @@ TRAINING_TOLERANCE = 0.01
 """The share of the training examples that may be skipped."""
 
 VALIDATION_TOLERANCE = 0.1
-"""Larger, because a model's limits and labels were not made to fit its validation data."""
+"""The share for validation. It is larger, as limits and labels come from the training data."""
 
 _NAMES_SHOWN = 5
 
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 
 
 class Part(list[Any]):
-    """Some of the user's inputs, with their `lines` in the whole, by which messages name them."""
+    """A subset of the user's inputs that keeps their original `lines`, for use in messages."""
 
     def __init__(self, inputs: Iterable[Any], lines: Sequence[int]) -> None:
         super().__init__(inputs)
@@ -41,12 +42,13 @@ class Part(list[Any]):
 def numbered(
     examples: Iterable[Sequence[Any]], lines: Sequence[int] | None = None
 ) -> Iterator[Row]:
-    """Turns `(x, y)` or `(x, y, weight)` into rows, and checks the weights."""
+    """Yields a `Row` for each `(x, y)` or `(x, y, weight)`, and checks the weights."""
     for line, (x, y, *weight) in zip(lines or itertools.count(1), examples, strict=False):
         yield Row(line, x, y, _checked_weight(weight[0], line) if weight else None)
 
 
-def _checked_weight(weight: Any, line: int) -> float:
+def _checked_weight(weight: object, line: int) -> float:
+    """Returns `weight` as a float. Raises `ValueError` unless it is one non-negative number."""
     number = np.asarray(weight)
     if number.size != 1 or number.dtype.kind not in "biuf" or not 0 <= number.item() < 1e30:
         raise ValueError(
@@ -57,13 +59,13 @@ def _checked_weight(weight: Any, line: int) -> float:
 
 
 class Skipped:
-    """Counts the examples that a model cannot use, and refuses to lose too many.
+    """A count of the examples that a model cannot use, which raises an error if there are many.
 
     Args:
-        noun: What the messages call an example, such as "validation pair".
+        noun: The word for an example in messages, such as "validation pair".
         tolerance: The share that may be skipped.
         quiet: Whether to leave out the warning, because an earlier pass has given it.
-        advice: What the error ends with.
+        advice: The last sentence of the error.
     """
 
     def __init__(
@@ -78,13 +80,13 @@ class Skipped:
         self._names: dict[str, list[str]] = defaultdict(list)
 
     def add(self, name: str, cause: str) -> None:
-        """Notes an example, such as "line 3". `cause` follows "that", as in "are empty"."""
+        """Records a skipped example, such as "line 3". `cause` is a plural, as "are empty"."""
         self.count += 1
         if len(self._names[cause]) <= _NAMES_SHOWN:
             self._names[cause].append(name)
 
     def counting(self, usable: Iterable[Encoded]) -> Iterator[Encoded]:
-        """Passes on the usable examples, and calls `finish` after the last."""
+        """Yields and counts the usable examples, and calls `finish` after the last."""
         for example in usable:
             self.used += 1
             yield example
@@ -93,19 +95,13 @@ class Skipped:
     def finish(self) -> None:
         """Raises an error if too many examples were skipped so far, and warns if a few were."""
         total = self.used + self.count
-        causes = "; ".join(f"that {cause} ({_some(names)})" for cause, names in self._names.items())
+        shown = {cause: join_first(names, _NAMES_SHOWN) for cause, names in self._names.items()}
+        causes = "; ".join(f"that {cause} ({names})" for cause, names in shown.items())
         if not self.used:
-            others = f", only those {causes}" if causes else ""
-            raise ValueError(f"There is no {self.noun} to use{others}.")
+            detail = f", only those {causes}" if causes else ""
+            raise ValueError(f"There is no {self.noun} to use{detail}.")
+        summary = f"{self.count} of {total} {self.noun}s: those {causes}."
         if self.count > self.tolerance * total:
-            raise IncompleteError(
-                f"Cannot use {self.count} of {total} {self.noun}s: those {causes}. {self.advice}"
-            )
+            raise IncompleteError(f"Cannot use {summary} {self.advice}")
         if self.count and not self.quiet:
-            warnings.warn(
-                f"Skipped {self.count} of {total} {self.noun}s: those {causes}.", stacklevel=3
-            )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+            warnings.warn(f"Skipped {summary}", stacklevel=3)

@@ -1,4 +1,4 @@
-"""Padded training batches of pairs, from memory or from a stream."""
+"""Feeds, which supply padded training batches from memory or from a stream."""
 
 import hashlib
 import itertools
@@ -16,21 +16,24 @@ Arrays: TypeAlias = tuple[Any, ...]
 """A model's inputs, its targets and perhaps their weights, as `train_on_batch` takes them."""
 
 Weights: TypeAlias = Sequence[Any] | None
-"""For each example its weight, or an array with the weight of each of its steps."""
+"""The weight of each example: a number, or an array with a weight for each of its steps."""
 
 _TOLERANCES = {"training": TRAINING_TOLERANCE, "validation": VALIDATION_TOLERANCE, "test": 0.0}
 
 
 @dataclass(frozen=True)
 class Batching:
-    """How examples become batches. The first three attributes are `Batcher`'s.
+    """The settings with which examples are turned into batches.
 
     Attributes:
-        static_shapes: Whether each bucket has one shape, as XLA wants.
+        batch_tokens: The most tokens on one side of a batch, padding included.
+        batch_size: If given, a fixed number of examples in a batch instead.
+        seed: The seed of each epoch's order. With None, batches run from short to long.
+        static_shapes: Whether each bucket has one shape, as XLA needs.
         purpose: "training", "validation" or "test". Only training batches may be augmented.
-        replicas: How many share each batch.
-        strict: Whether to refuse data of which more is unusable than the purpose tolerates.
-        class_weight: What each class multiplies its examples' weights by.
+        replicas: The number of devices that share each batch.
+        strict: Whether it is an error if more examples are unusable than `purpose` tolerates.
+        class_weight: The factor by which each class multiplies its examples' weights.
         part: Whether the examples are a part of a corpus. All parts have the same shapes.
     """
 
@@ -49,29 +52,31 @@ class Batching:
         return self.purpose == "training"
 
     def batcher(self, lengths: Sequence[Sequence[int]] | np.ndarray) -> Batcher:
+        """Returns a batcher with these settings, for examples of these `lengths`."""
         return Batcher(lengths, self.batch_tokens, self.batch_size, self.seed, self.part)
 
     def skipped(self, quiet: bool = False) -> Skipped:
+        """Returns a new counter of skipped examples, with the tolerance of these settings."""
         return skipped_for(self.purpose, self.strict, quiet)
 
 
 def skipped_for(purpose: str, strict: bool = True, quiet: bool = False) -> Skipped:
-    """Returns a count of unusable examples that tolerates as many as `purpose` does."""
+    """Returns a new counter of skipped examples, with the tolerance that `purpose` has."""
     advice = "Mend them, or give strict=False (--no-strict to kseq train) to go on without them."
     return Skipped(f"{purpose} example", _TOLERANCES[purpose] if strict else 1.0, quiet, advice)
 
 
 class Feed(Protocol):
-    """What training needs of its data."""
+    """The interface through which training reads its batches."""
 
     def __len__(self) -> int:
-        """The number of batches in an epoch."""
+        """Returns the number of batches in an epoch."""
 
     def repeat(self, first_step: int = 0) -> Iterator[Arrays]:
-        """Batches without end, from the one that a run would get at `first_step`."""
+        """Yields batches for ever, starting with the one for `first_step`."""
 
     def fingerprint(self) -> str:
-        """Differs for other data, as far as can be known."""
+        """Returns a digest that changes with the data, as far as that can be known."""
 
 
 @dataclass(eq=False)
@@ -105,8 +110,11 @@ def padded_feed(
     """Returns a feed that buckets examples by their `lengths`, and adds their weights.
 
     Args:
+        lengths: Each example's length on each side, shape `(examples, sides)`.
         pad_batch: Returns `(inputs, targets)` for the examples at some indices.
         contents: Returns the arrays or plain values from which the fingerprint is computed.
+        batching: The batch size and the other settings.
+        weights: The weight of each example, or None.
     """
 
     def collate(batch: Batch, step: int) -> Arrays:
@@ -117,13 +125,13 @@ def padded_feed(
 
 
 class StreamFeed:
-    """Examples that are read anew for each epoch, a window at a time.
+    """A feed that reads its examples again for each epoch, one window at a time.
 
     Args:
-        windows: Starts a pass, which gives each window's feed and number of examples. It is told
-            whether it is the first.
+        windows: Starts a pass, and yields each window's feed and number of examples. Its argument
+            says whether this is the first pass.
         steps: The batches in an epoch. If None, one pass counts them and checks every example.
-        sample: Reads the first examples anew, as the user gave them.
+        sample: Reads the first examples again, as the user gave them, for the fingerprint.
     """
 
     def __init__(
@@ -142,7 +150,7 @@ class StreamFeed:
         return self._steps
 
     def repeat(self, first_step: int = 0) -> Iterator[Arrays]:
-        # With steps that were given, an epoch is not a pass: the only way there is to read on.
+        # If `steps` was given, an epoch is not a pass, so a run resumes by reading from the start.
         first_epoch, skip = divmod(first_step, len(self)) if self._is_counted else (0, first_step)
         batches = (
             arrays
@@ -153,7 +161,7 @@ class StreamFeed:
         return itertools.islice(batches, skip, None)
 
     def fingerprint(self) -> str:
-        # It may shuffle, so order says nothing. If it augments, nor does its content.
+        # The stream may shuffle, so order is ignored. If two reads differ, so is the content.
         first, second = (
             sorted({digest(_leaves(row[1:]), None) for row in self._sample()}) for _ in range(2)
         )
@@ -184,17 +192,20 @@ def weighted(batch: Arrays, weights: Weights, indices: Iterable[int]) -> Arrays:
 
 def digest(parts: Iterable[Any], weights: Weights) -> str:
     """Returns a fingerprint of a feed's data, given as arrays or plain values, and its weights."""
-    total = hashlib.sha256()
+    hasher = hashlib.sha256()
     for part in itertools.chain(parts, () if weights is None else weights):
-        total.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
-    return total.hexdigest()
+        hasher.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return hasher.hexdigest()
 
 
 def teacher_forced(
-    opening: list[int], targets: Sequence[list[int]], ids: SpecialIds, shape: BatchShape
+    prompt: list[int], targets: Sequence[list[int]], ids: SpecialIds, shape: BatchShape
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What a decoder is given, and what it should answer. The `opening` is not to be learnt."""
-    fixed = shape and (shape[0], bucket_length(len(opening) + max(map(len, targets))))
-    ignored = [ids.pad] * (len(opening) - 1)
-    given = pad([[*opening, *target] for target in targets], ids.pad, fixed)
-    return given, pad([[*ignored, *target, ids.end] for target in targets], ids.pad, fixed)
+    """Returns a decoder's padded inputs and targets for teacher forcing.
+
+    The inputs start with `prompt`. The targets have padding in its place, so it is not learnt.
+    """
+    padded_shape = shape and (shape[0], bucket_length(len(prompt) + max(map(len, targets))))
+    ignored = [ids.pad] * (len(prompt) - 1)
+    inputs = pad([[*prompt, *target] for target in targets], ids.pad, padded_shape)
+    return inputs, pad([[*ignored, *target, ids.end] for target in targets], ids.pad, padded_shape)

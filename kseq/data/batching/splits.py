@@ -1,4 +1,4 @@
-"""Set examples aside for validation, so that training still meets every class."""
+"""Validation splits that leave every class in the training data."""
 
 import random
 from collections import Counter, defaultdict
@@ -7,11 +7,11 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 _HELD_OUT_SHARE = 0.05
-_FEWEST_HELD_OUT = 10  # Fewer would choose a checkpoint by chance.
+_MIN_HELD_OUT = 10  # With fewer, the best checkpoint would be chosen by chance.
 
 
 def last_share(count: int, share: float) -> np.ndarray:
-    """Returns a mask of the last `share` of so many examples, as Keras chooses them."""
+    """Returns a mask of the last `share` of `count` examples, as Keras chooses them."""
     return np.arange(count) >= int(count * (1 - share))
 
 
@@ -26,18 +26,18 @@ def last_share_of_each(classes: Sequence[Sequence[Hashable]], share: float) -> n
     """
     counts = Counter(name for names in classes for name in dict.fromkeys(names))
     groups = defaultdict(list)
-    for place, names in enumerate(classes):
-        groups[min(names, key=counts.__getitem__, default=None)].append(place)
-    held = np.zeros(len(classes), bool)
-    for places in groups.values():
-        held[places[max(1, min(len(places) - 1, round(len(places) * (1 - share)))) :]] = True
-    return held
+    for index, names in enumerate(classes):
+        groups[min(names, key=counts.__getitem__, default=None)].append(index)
+    is_held = np.zeros(len(classes), bool)
+    for indices in groups.values():
+        is_held[indices[max(1, min(len(indices) - 1, round(len(indices) * (1 - share)))) :]] = True
+    return is_held
 
 
 def held_out_count(total: int, most: int) -> int:
-    """Returns how many of `total` examples a command validates on, if it is given none."""
+    """Returns how many of `total` examples a command holds out if it has no validation data."""
     count = min(most, int(_HELD_OUT_SHARE * total))
-    return count if count >= _FEWEST_HELD_OUT else 0
+    return count if count >= _MIN_HELD_OUT else 0
 
 
 def held_out_sources(
@@ -45,7 +45,7 @@ def held_out_sources(
 ) -> np.ndarray:
     """Returns a mask of the examples of some random sources, whose classes all stay in training.
 
-    The choice is the same for every seed, so that no later run trains on what validates it.
+    The choice does not depend on the seed, so a later run never trains on the validation data.
     """
     distinct = sorted(set(sources))
     chosen = set(random.Random(0).sample(distinct, held_out_count(len(distinct), most)))

@@ -1,4 +1,4 @@
-"""Pairs of text that stay on the disk."""
+"""Parallel text that is read from the disk on each pass, for corpora larger than memory."""
 
 import copy
 import itertools
@@ -8,14 +8,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from kseq.data.files import PathLike
-from kseq.data.pairs.reading import Corpus
+from kseq.data.pairs.reading import PairReader
 from kseq.data.text import is_pipe
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 
 
 class Sample(NamedTuple):
-    """Some pairs, and how many there are in all."""
+    """A sample of a corpus.
+
+    Attributes:
+        pairs: The sampled sources and targets.
+        total: The number of pairs in the whole corpus.
+    """
 
     pairs: list[tuple[str, str]]
     total: int
@@ -30,7 +35,10 @@ class PairFiles:
     Args:
         path: A file of sources, or of whole pairs; or a list of such files.
         target_path: The file of targets, or one for each file of sources.
-        columns, split, encoding, sheet: As for `read_pairs`.
+        columns: The names of a table's source and target columns, as "en,de".
+        split: The value of the column `split` whose rows are kept.
+        encoding: The encoding of text files. By default it is detected.
+        sheet: The one sheet of a workbook to read.
     """
 
     def __init__(
@@ -43,49 +51,61 @@ class PairFiles:
         encoding: str | None = None,
         sheet: str | None = None,
     ) -> None:
-        sides = [
-            [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-            for paths in (path, target_path)
-            if paths is not None
-        ]
-        if not sides[0]:
+        sources, targets = _as_list(path), [] if target_path is None else _as_list(target_path)
+        if not sources:
             raise ValueError("The list of files is empty.")
-        if len(sides[0]) != len(sides[-1]):
-            raise ValueError(
-                f"There are {len(sides[0])} files of sources but {len(sides[1])} of targets."
-            )
-        for pipe in filter(is_pipe, itertools.chain(*sides)):
+        if target_path is not None and len(sources) != len(targets):
+            counts = f"{len(sources)} files of sources but {len(targets)} of targets"
+            raise ValueError(f"There are {counts}.")
+        for pipe in filter(is_pipe, sources + targets):
             raise ValueError(f"{pipe} is a pipe, which can be read only once. Name a file.")
-        targets = sides[1] if len(sides) > 1 else []
-        self._parts = [
-            Corpus(source, target, columns, split, encoding, sheet)
-            for source, target in itertools.zip_longest(sides[0], targets)
+        self._readers = [
+            PairReader(source, target, columns, split, encoding, sheet)
+            for source, target in itertools.zip_longest(sources, targets)
         ]
-        self._left_out: frozenset[str] = frozenset()
+        self._held_out: frozenset[str] = frozenset()
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
-        for part in self._parts:
-            for pair in part:
-                yield ("", "") if pair[0].strip() in self._left_out else pair
+        for reader in self._readers:
+            for pair in reader:
+                yield ("", "") if pair[0].strip() in self._held_out else pair
 
     def sample(self, size: int) -> Sample:
-        """A fair draw of at most `size` pairs, which is the same every time. It takes one pass."""
-        chance, chosen, total = random.Random(0), [], 0
+        """Draws a uniform sample in one pass. It is the same on every call.
+
+        Args:
+            size: The most pairs to draw.
+
+        Returns:
+            A record of the drawn `pairs`, and the `total` number of pairs in the files.
+        """
+        rng, chosen, total = random.Random(0), [], 0
         for total, pair in enumerate((pair for pair in self if any(pair)), 1):
             if total <= size:  # Vitter (1985), algorithm R.
                 chosen.append(pair)
-            elif (place := int(chance.random() * total)) < size:
-                chosen[place] = pair
+            elif (slot := int(rng.random() * total)) < size:
+                chosen[slot] = pair
         return Sample(chosen, total)
 
     def hold_out(self, count: int = 2000) -> tuple["PairFiles", tuple[list[str], list[str]]]:
-        """The files to train on, and `validation_data` of at most `count` pairs that they lack.
+        """Splits off validation pairs.
 
-        They lack other pairs with the same sources too, so no more than 5% of these are taken.
+        Every pair with a held-out source is left out of training, so at most 5% of the sources
+        are taken.
+
+        Args:
+            count: The most pairs to hold out.
+
+        Returns:
+            The `PairFiles` to train on, and `(sources, targets)` for `validation_data`.
         """
         drawn = {source.strip(): target for source, target in self.sample(20 * count).pairs}
         drawn.pop("", None)
         sources = random.Random(0).sample(list(drawn), len(drawn) // 20)
-        rest = copy.copy(self)
-        rest._left_out = self._left_out.union(sources)
-        return rest, (sources, [drawn[source] for source in sources])
+        training = copy.copy(self)
+        training._held_out = self._held_out.union(sources)
+        return training, (sources, [drawn[source] for source in sources])
+
+
+def _as_list(paths: Paths) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)

@@ -1,4 +1,4 @@
-"""Read sources and their targets."""
+"""Reading of sources and targets from two parallel files or from one table."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -25,25 +25,34 @@ def read_pairs(
     sheet: str | None = None,
     keep_empty: bool = False,
 ) -> tuple[list[str], list[str]]:
-    """Returns the sources and the targets of two parallel files, or of one table.
+    """Reads the sources and the targets of two parallel files, or of one table.
 
     A table has `source<TAB>target` on each line, or it is a CSV, TSV, xlsx or Parquet file with a
     header such as `source` and `target`, or `English` and `German`.
 
     Args:
-        columns: The names of the sources' column and of the targets', as "en,de".
-        split: Keep the rows that have this value in a column `split`.
+        path: A file of sources, or a table of pairs.
+        target_path: The file of targets, if `path` has only sources.
+        columns: The names of a table's source and target columns, as "en,de".
+        split: The value of the column `split` whose rows are kept.
+        encoding: The encoding of text files. By default it is detected.
         sheet: The one sheet of a workbook to read.
-        keep_empty: Keep an empty pair for each line without one, so that a pair's place in the
-            lists is its line in the file.
+        keep_empty: Whether to keep an empty pair for each line without one, so that a pair's
+            position in the lists is its line in the file.
+
+    Returns:
+        The list of sources and the list of targets.
+
+    Raises:
+        ValueError: If there are no pairs, the files differ in length, or the header is unclear.
     """
-    corpus = Corpus(path, target_path, columns, split, encoding, sheet)
-    pairs = [pair for pair in corpus if keep_empty or "".join(pair).strip()]
+    reader = PairReader(path, target_path, columns, split, encoding, sheet)
+    pairs = [pair for pair in reader if keep_empty or "".join(pair).strip()]
     return [source for source, _ in pairs], [target for _, target in pairs]
 
 
-class Corpus:
-    """One table of pairs, or two parallel files. Each pass reads the pair on each line anew."""
+class PairReader:
+    """An iterable over the pairs of one table or two parallel files, read again on each pass."""
 
     def __init__(
         self,
@@ -67,7 +76,7 @@ class Corpus:
         if isinstance(self._files, TableFile):
             pairs = cells_by_line(pair_rows(self._files, self._columns, self._split))
         else:
-            pairs = _side_by_side(*self._files)
+            pairs = _zip_lines(*self._files)
         is_empty = True
         for source, target in pairs:
             is_empty = is_empty and not (source + target).strip()
@@ -88,16 +97,17 @@ def pair_rows(
 
 
 def _without_title(rows: Iterator[Row]) -> Iterator[Row]:
-    """Blanks out a title: first rows with nothing on their right, above an empty one."""
+    """Blanks out a title: leading rows with an empty second cell, above a wholly empty row."""
     first = list(itertools.islice(rows, _TITLE_ROWS))
-    lone = list(itertools.takewhile(lambda row: not row.cells[1].strip(), first))
-    end = max((place for place, row in enumerate(lone) if not row.cells[0].strip()), default=0)
+    one_sided = list(itertools.takewhile(lambda row: not row.cells[1].strip(), first))
+    end = max((i for i, row in enumerate(one_sided) if not row.cells[0].strip()), default=0)
     yield from (row._replace(cells=["", ""]) for row in first[:end])
     yield from first[end:]
     yield from rows
 
 
-def _side_by_side(sources: Lines, targets: Lines) -> Iterator[Sequence[str]]:
+def _zip_lines(sources: Lines, targets: Lines) -> Iterator[Sequence[str]]:
+    """Yields the lines of two files in pairs. Raises `ValueError` if their numbers differ."""
     for source, target in itertools.zip_longest(sources, targets):
         if source is not None and target is not None:
             yield source, target

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
 class BytePairTokenizer:
-    """Spells any text. `pieces` has the bytes of each id; a lower id is merged earlier.
+    """A byte-level BPE tokenizer, which can encode any text.
+
+    Args:
+        pieces: The bytes of each id. A lower id is merged earlier.
 
     >>> tokenizer = BytePairTokenizer([bytes([byte]) for byte in range(256)] + [b"ab"])
     >>> tokenizer.encode("abc"), tokenizer.decode(tokenizer.encode("猫"))
@@ -24,30 +27,28 @@ class BytePairTokenizer:
 
     @cached_property
     def _encoding(self) -> Any:
-        import tiktoken  # Only a prompt and training need it, so a device does not pay for it.
+        import tiktoken  # Only prompts and training need it, so a device seldom loads it.
 
         ranks = {piece: token for token, piece in enumerate(self._pieces) if piece}
-        return tiktoken.Encoding("kseq", pat_str=_WORDS, mergeable_ranks=ranks, special_tokens={})
+        return tiktoken.Encoding("kseq", pat_str=_PATTERN, mergeable_ranks=ranks, special_tokens={})
 
     def encode(self, text: str) -> list[int]:
-        """No text encodes to a special id."""
+        """Returns the ids of `text`. No text encodes to a special id."""
         return list(self._encoding.encode_ordinary(text))
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Special ids spell nothing, and broken UTF-8 becomes U+FFFD."""
-        spelt = (self._pieces[token] for token in ids if token < self.vocabulary_size)
-        return b"".join(spelt).decode(errors="replace")
+        """Returns the text of `ids`. Special ids are dropped, and broken UTF-8 becomes U+FFFD."""
+        pieces = (self._pieces[token] for token in ids if token < self.vocabulary_size)
+        return b"".join(pieces).decode(errors="replace")
 
     def spellings(self) -> list[bytes]:
-        """The bytes that each id stands for."""
+        """Returns the bytes that each id stands for."""
         return list(self._pieces)
 
     def get_config(self) -> dict[str, Any]:
-        # One string, as Keras and JSON are slow to walk a list of 50,000.
-        return {
-            "kind": self.kind,
-            "pieces": b" ".join(map(base64.b64encode, self._pieces)).decode(),
-        }
+        # The pieces are one string, since Keras and JSON are slow on a list of 50,000.
+        pieces = b" ".join(map(base64.b64encode, self._pieces)).decode()
+        return {"kind": self.kind, "pieces": pieces}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "BytePairTokenizer":

@@ -1,4 +1,4 @@
-"""Chooses the class of a tokenizer that is learnt, given or loaded."""
+"""Functions that build the right class of tokenizer, from a config or from data."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,17 +10,15 @@ from kseq.data.tokenizers.tokenizer import Tokenizer, suitable_kind
 
 
 def tokenizer_from_config(config: dict[str, Any]) -> Tokenizer:
-    kinds: dict[str, type[Tokenizer]] = {
-        PretrainedTokenizer.KIND: PretrainedTokenizer,
-        JsonTokenizer.KIND: JsonTokenizer,
-    }
-    return kinds.get(config["kind"], Tokenizer).from_config(config)
+    """Rebuilds a tokenizer of any class from the result of its `get_config`."""
+    classes = {cls.KIND: cls for cls in (PretrainedTokenizer, JsonTokenizer)}
+    return classes.get(config["kind"], Tokenizer).from_config(config)
 
 
 def tokenizer_for(
     rows: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int
 ) -> Tokenizer:
-    """One of that `kind`, or `kind` itself if it is a tokenizer."""
+    """Learns a tokenizer of this `kind` from `rows`. If `kind` is a tokenizer, converts that."""
     if isinstance(kind, str):
         kind = suitable_kind(rows) if kind == "auto" else kind
         return Tokenizer.learn(rows, kind, vocabulary_size, min_rows=min_rows)

@@ -1,4 +1,4 @@
-"""Turn a keras-nlp tokenizer into one that is saved with a model, and runs without Keras."""
+"""Conversion of keras-nlp tokenizers into ones that are saved with a model and need no Keras."""
 
 import itertools
 import json
@@ -17,7 +17,7 @@ _SPECIAL_NAMES = (
     ("[START]", "[CLS]", "<s>", "<bos>"),
     ("[END]", "[SEP]", "</s>", "<eos>", "<|endoftext|>"),
 )
-_PROBE = "The dog's 2048 Häuser, on a Straße in 東京!"
+_TEST_TEXT = "The dog's 2048 Häuser, on a Straße in 東京!"
 _PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
 _CJK = (
     r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2CEAF}"
@@ -26,10 +26,19 @@ _CJK = (
 
 
 def as_tokenizer(tokenizer: Any) -> Tokenizer:
-    """A kseq tokenizer as it is; of a keras-nlp one, the equivalent that has its ids.
+    """Converts a keras-nlp tokenizer into a kseq tokenizer with the same ids.
 
-    That is for SentencePiece, WordPiece and byte-pair tokenizers. Where the vocabulary has no
-    token of a usual name to pad, start or end with, a new one follows its last.
+    If the vocabulary has no pad, start or end token of a usual name, one is added after its last.
+
+    Args:
+        tokenizer: A SentencePiece, WordPiece or byte-pair tokenizer of keras-nlp. A
+            `kseq.Tokenizer` is returned as it is.
+
+    Returns:
+        A `kseq.Tokenizer`.
+
+    Raises:
+        ValueError: If it is of another class, or its copy tokenises a test sentence differently.
     """
     if isinstance(tokenizer, Tokenizer):
         return tokenizer
@@ -40,9 +49,10 @@ def as_tokenizer(tokenizer: Any) -> Tokenizer:
             f"got {tokenizer!r:.60}."
         )
     converted = _CONVERTERS[families.pop()](tokenizer)
-    theirs = np.asarray(tokenizer.tokenize(_PROBE)).tolist()[getattr(tokenizer, "add_bos", 0) :]
-    ours = converted.encode(_PROBE)
-    if theirs[: len(ours)] != ours[: len(theirs)]:  # Theirs may be padded, or cut.
+    first = getattr(tokenizer, "add_bos", 0)
+    expected = np.asarray(tokenizer.tokenize(_TEST_TEXT)).tolist()[first:]
+    actual = converted.encode(_TEST_TEXT)
+    if expected[: len(actual)] != actual[: len(expected)]:  # keras-nlp may pad or cut.
         raise ValueError(
             f"{type(tokenizer).__name__} has rules of its own, which kseq cannot take to a device. "
             "Tokenise the text yourself, and train on the ids."
@@ -51,9 +61,10 @@ def as_tokenizer(tokenizer: Any) -> Tokenizer:
 
 
 def _special_ids(ids: Mapping[str, int]) -> SpecialIds:
-    new = itertools.count(max(ids.values()) + 1)
+    """Returns the special ids, found by their usual names. A missing one gets the next free id."""
+    new_ids = itertools.count(max(ids.values()) + 1)
     known = ([ids[name] for name in names if name in ids] for names in _SPECIAL_NAMES)
-    return SpecialIds(*(found[0] if found else next(new) for found in known))
+    return SpecialIds(*(matches[0] if matches else next(new_ids) for matches in known))
 
 
 def _from_sentencepiece(tokenizer: Any) -> Tokenizer:
@@ -67,14 +78,15 @@ def _from_sentencepiece(tokenizer: Any) -> Tokenizer:
 
 def _from_byte_pairs(tokenizer: Any) -> Tokenizer:
     tokenizer._maybe_initialized_tokenizers()
-    # With no added tokens, a text that spells a special one stays text.
+    # Without added tokens, text that looks like a special token is encoded as plain text.
     definition = json.loads(tokenizer._tokenizer.to_str()) | {"added_tokens": []}
     return JsonTokenizer(json.dumps(definition), _special_ids(tokenizer.vocabulary))
 
 
 def _from_word_pieces(tokenizer: Any) -> Tokenizer:
+    """Rebuilds a WordPiece tokenizer, and its normalisation, with the `tokenizers` package."""
     import tokenizers
-    from tokenizers import Regex, normalizers, pre_tokenizers
+    from tokenizers import Regex, models, normalizers, pre_tokenizers
 
     if not tokenizer.split:
         raise ValueError("A WordPieceTokenizer with split=False takes words, and kseq has lines.")
@@ -82,24 +94,18 @@ def _from_word_pieces(tokenizer: Any) -> Tokenizer:
     mark, steps = tokenizer.suffix_indicator, []
     if tokenizer.strip_accents:
         steps += [normalizers.NFD(), normalizers.Replace(Regex(r"\p{Mn}"), "")]
-    if tokenizer.lowercase:  # It folds case, which does a little more than to lower it.
+    if tokenizer.lowercase:  # keras-nlp folds case, which is more than lowercasing.
         steps += [normalizers.NFKC(), normalizers.Lowercase()]
         steps += [normalizers.Replace("ß", "ss"), normalizers.Replace("ς", "σ")]
-    alone = _PUNCTUATION + _CJK * tokenizer.split_on_cjk
-    inner = tokenizers.Tokenizer(
-        tokenizers.models.WordPiece(
-            ids, unk_token=tokenizer.oov_token, continuing_subword_prefix=mark
-        )
-    )
-    inner.normalizer = normalizers.Sequence(steps)
-    inner.pre_tokenizer = pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(Regex(r"[ \p{Cc}\p{Cf}]"), "removed"),
-            pre_tokenizers.Split(Regex(f"[{alone}]"), "isolated"),
-        ]
-    )
-    inner.decoder = tokenizers.decoders.WordPiece(mark, cleanup=False)
-    return JsonTokenizer(inner.to_str(), _special_ids(ids))
+    isolated_characters = _PUNCTUATION + _CJK * tokenizer.split_on_cjk
+    model = models.WordPiece(ids, unk_token=tokenizer.oov_token, continuing_subword_prefix=mark)
+    backend = tokenizers.Tokenizer(model)
+    backend.normalizer = normalizers.Sequence(steps)
+    drop_spaces = pre_tokenizers.Split(Regex(r"[ \p{Cc}\p{Cf}]"), "removed")
+    isolate = pre_tokenizers.Split(Regex(f"[{isolated_characters}]"), "isolated")
+    backend.pre_tokenizer = pre_tokenizers.Sequence([drop_spaces, isolate])
+    backend.decoder = tokenizers.decoders.WordPiece(mark, cleanup=False)
+    return JsonTokenizer(backend.to_str(), _special_ids(ids))
 
 
 _CONVERTERS = {

@@ -1,4 +1,4 @@
-"""Text to token ids and back, without loss."""
+"""kseq's own tokenizer, which turns text into token ids and back without loss."""
 
 import base64
 import io
@@ -22,12 +22,18 @@ SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
 SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
 SPACE_ID = _FIRST_BYTE + ord(" ")
 SPACE_PIECES = (SPACE_MARK, "<0x20>")
-"""A word's first piece starts with one of these. The second opens a word that is spelt in bytes."""
+"""The prefixes of a word's first piece. The second is for a word that is encoded as bytes."""
 
 
 @dataclass(frozen=True)
 class SpecialIds:
-    """The ids that pad a sequence, start a target and end it. `start` may equal another."""
+    """The ids of a vocabulary's special tokens.
+
+    Args:
+        pad: The id that pads a sequence.
+        start: The id that starts a target. It may equal either of the others.
+        end: The id that ends a target.
+    """
 
     pad: int = 0
     start: int = 1
@@ -42,7 +48,16 @@ class Tokenizer:
     """A subword, word or character vocabulary, for which `decode(encode(text)) == text`.
 
     Each kind is a SentencePiece model (Kudo and Richardson 2018) that normalises nothing
-    and spells what it has no piece for in UTF-8 bytes. No text encodes to a special id.
+    and falls back to UTF-8 bytes for text without a piece. No text encodes to a special id.
+    To make one from data, call `Tokenizer.learn`.
+
+    Args:
+        model: The serialised SentencePiece model.
+        kind: "subword", "word" or "character".
+
+    Attributes:
+        special_ids: The pad, start and end ids.
+        vocabulary_size: The number of ids, special ones included.
 
     >>> tokenizer = Tokenizer.learn(["a dog runs", "a cat runs"], kind="word")
     >>> tokenizer.pieces(tokenizer.encode("a cat runs"))  # Only one row has a cat.
@@ -55,11 +70,10 @@ class Tokenizer:
     unknown_id: int | None = None
 
     def __init__(self, model: bytes, kind: str) -> None:
-        """Wrap a serialised SentencePiece model. To make one, call `Tokenizer.learn`."""
         self.model = model
         self.kind = kind
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self.opening = _opening(kind)
+        self.opening = _line_prefix(kind)
 
     @classmethod
     def learn(
@@ -70,7 +84,7 @@ class Tokenizer:
         *,
         min_rows: int = MIN_ROWS,
     ) -> "Tokenizer":
-        """Learn a vocabulary from `texts`, or from a fixed sample if they are very many.
+        """Learns a vocabulary from `texts`, or from a fixed sample if there are very many.
 
         Args:
             texts: The rows of the data. Each is a text, or several, as in `zip(sources, targets)`.
@@ -80,6 +94,12 @@ class Tokenizer:
                 enlarged to hold every character of the text.
             min_rows: A piece longer than a character is kept only if so many rows use it, since
                 a model's files show its vocabulary. With 1, private text may be among the pieces.
+
+        Returns:
+            The new tokenizer.
+
+        Raises:
+            ValueError: If an argument is out of range, or every text is blank.
         """
         if kind not in KINDS:
             raise ValueError(f"A tokenizer's kind is one of {', '.join(KINDS)}; got {kind!r}.")
@@ -89,7 +109,7 @@ class Tokenizer:
                 f"but is {vocabulary_size}."
             )
         check_min_rows(min_rows)
-        rows = _sample(texts)
+        rows = _sample_rows(texts)
         lines = [text for row in rows for text in row]
         size = vocabulary_size or _default_size(lines, kind)
         if kind != "word":
@@ -98,7 +118,7 @@ class Tokenizer:
         model = io.BytesIO()
         special = SpecialIds()
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=(_opening(kind) + line for line in lines),
+            sentence_iterator=(_line_prefix(kind) + line for line in lines),
             model_writer=model,
             model_type=KINDS[kind],
             vocab_size=size,
@@ -121,7 +141,7 @@ class Tokenizer:
         if min_rows == 1 or kind == "character":
             return learnt
         ids = ([token for text in row for token in learnt.encode(text)] for row in rows)
-        return cls(_pruned(learnt.model, shared(ids, min_rows)), kind)
+        return cls(_prune(learnt.model, shared(ids, min_rows)), kind)
 
     @cached_property
     def vocabulary_size(self) -> int:
@@ -133,8 +153,15 @@ class Tokenizer:
         return max(map(len, self.vocabulary()))
 
     def encode(self, text: str) -> list[int]:
-        """The ids of `text`, with no start or end token."""
-        # A space mark that the user typed is spelt in bytes, or it would come back a space.
+        """Turns text into token ids.
+
+        Args:
+            text: The text to encode.
+
+        Returns:
+            Its ids, with no start or end token.
+        """
+        # A space mark in the text is encoded as bytes. Otherwise it would decode to a space.
         first, *rest = (text and self.opening + text).split(SPACE_MARK)
         ids = self._encode_part(first)
         for part in rest:
@@ -142,34 +169,51 @@ class Tokenizer:
         return ids
 
     def _encode_part(self, text: str) -> list[int]:
-        plain: list[int] = self._processor.encode(text.encode())
-        if SPACE_MARK_IDS[0] not in plain:
-            return plain
+        """Returns the ids of a text that contains no space mark."""
+        raw_ids: list[int] = self._processor.encode(text.encode())
+        if SPACE_MARK_IDS[0] not in raw_ids:
+            return raw_ids
         ids: list[int] = []
-        for token in plain:
+        for token in raw_ids:
             ids.append(token)
-            # Before an unknown word, SentencePiece spells its own mark instead of the space.
+            # Before an unknown word, SentencePiece emits the bytes of its mark, not of a space.
             if ids[-3:] == SPACE_MARK_IDS:
                 ids[-3:] = [SPACE_ID]
         return ids
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The text of `ids`. Special ids spell nothing, and broken UTF-8 becomes U+FFFD."""
+        """Turns token ids into text.
+
+        Args:
+            ids: The ids to decode.
+
+        Returns:
+            Their text. Special ids are dropped, and broken UTF-8 becomes U+FFFD.
+        """
         text: str = self._processor.decode([int(token) for token in ids])
         return text.removeprefix(self.opening)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        """A readable name for each id, such as to label an attention map."""
+        """Looks up a readable name for each id, such as to label an attention map.
+
+        Args:
+            ids: The ids to look up.
+
+        Returns:
+            The piece of each id.
+        """
         return [self._processor.id_to_piece(int(token)) for token in ids]
 
     def piece_id(self, piece: str) -> int:
+        """Returns the id of `piece`, or that of the unknown token if the vocabulary lacks it."""
         return int(self._processor.piece_to_id(piece))
 
     def spellings(self) -> list[bytes]:
-        """The bytes that each id stands for."""
+        """Returns the bytes that each id stands for."""
         return list(map(self._spelling, self.vocabulary()))
 
     def _spelling(self, piece: str) -> bytes:
+        """Returns the bytes that `piece` stands for. Special tokens stand for none."""
         processor, token = self._processor, self._processor.piece_to_id(piece)
         if processor.is_byte(token):
             return bytes([int(piece[1:-1], 16)])  # As in "<0x41>".
@@ -178,29 +222,33 @@ class Tokenizer:
         return piece.replace(SPACE_MARK, " ").encode()
 
     def is_byte(self, token: int) -> bool:
-        """Whether `token` is one of those that spell what has no piece."""
+        """Returns whether `token` is a byte-fallback token."""
         return bool(self._processor.is_byte(token))
 
     def vocabulary(self) -> list[str]:
-        """The piece of every id."""
+        """Lists the whole vocabulary.
+
+        Returns:
+            The piece of every id, in the order of the ids.
+        """
         return self.pieces(range(self.vocabulary_size))
 
     def characters(self, ids: Iterable[int]) -> dict[int, list[int]]:
         """Returns for each id the ids of single characters, or of bytes, that spell its piece."""
         pieces = self.vocabulary()
-        known = {piece: token for token, piece in enumerate(pieces)}
+        piece_ids = {piece: token for token, piece in enumerate(pieces)}
 
-        def spelt(piece: str) -> list[int]:
+        def character_ids(piece: str) -> list[int]:
             if piece.startswith("<0x"):
-                return [known[piece]]
+                return [piece_ids[piece]]
             # WordPiece puts "##" before every piece but a word's first.
-            parts = (mark + one for one in piece.removeprefix("##") for mark in ("", "##"))
-            return [known[part] for part in parts if part in known]
+            parts = (mark + char for char in piece.removeprefix("##") for mark in ("", "##"))
+            return [piece_ids[part] for part in parts if part in piece_ids]
 
-        return {token: spelt(pieces[token]) for token in ids}
+        return {token: character_ids(pieces[token]) for token in ids}
 
     def unknown(self, text: str) -> list[str]:
-        """The parts of `text` that this vocabulary cannot spell. kseq's own can spell all."""
+        """Returns the parts of `text` that cannot be encoded. kseq's own vocabularies have none."""
         return []
 
     def get_config(self) -> dict[str, Any]:
@@ -218,7 +266,7 @@ class Tokenizer:
 
 
 def suitable_kind(texts: Sequence[str]) -> str:
-    """The kind of tokenizer that suits `texts`: words' spellings, symbols, or sentences."""
+    """Returns "character" for single words, "word" for a few symbols, and otherwise "subword"."""
     words = Counter(word for text in texts for word in text.split())
     single_words = words.total() < 1.1 * sum(1 for text in texts if text.strip())
     if single_words and len(set().union(*words)) <= 200:
@@ -228,38 +276,36 @@ def suitable_kind(texts: Sequence[str]) -> str:
     return "subword"
 
 
-def _sample(texts: Iterable[str | Sequence[str]]) -> list[list[str]]:
-    """Returns the rows without blank texts; or as many as have about `_SAMPLE_LINES` texts."""
-    given = ([row] if isinstance(row, str) else row for row in texts)
-    rows = [filled for row in given if (filled := [text for text in row if text.strip()])]
+def _sample_rows(texts: Iterable[str | Sequence[str]]) -> list[list[str]]:
+    """Returns the rows without blank texts, sampled down to about `_SAMPLE_LINES` texts."""
+    all_rows = ([row] if isinstance(row, str) else row for row in texts)
+    rows = [filled for row in all_rows if (filled := [text for text in row if text.strip()])]
     if not rows:
         raise ValueError("There is no text to learn a vocabulary from: every line is empty.")
     most = math.ceil(len(rows) * _SAMPLE_LINES / sum(map(len, rows)))
     return random.Random(0).sample(rows, most) if most < len(rows) else rows
 
 
-def _pruned(model: bytes, kept: set[int]) -> bytes:
+def _prune(model: bytes, kept: set[int]) -> bytes:
     """Returns a SentencePiece model with only the `kept` ids, its characters and its bytes."""
     # Only learning needs protobuf, so a device does without it.
     from sentencepiece import sentencepiece_model_pb2
 
     proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
-    pieces = [
-        one
-        for token, one in enumerate(proto.pieces)
-        if token < RESERVED or token in kept or len(one.piece) == 1
-    ]
+    kept = kept.union(range(RESERVED))
+    pieces = [entry for i, entry in enumerate(proto.pieces) if i in kept or len(entry.piece) == 1]
     del proto.pieces[:]
     proto.pieces.extend(pieces)
     return bytes(proto.SerializeToString())
 
 
-def _opening(kind: str) -> str:
-    """What is put before a line, so that its first word has the same token as any other."""
+def _line_prefix(kind: str) -> str:
+    """Returns the text put before a line, so that its first word is encoded like any other."""
     return "" if kind == "character" else " "
 
 
 def _default_size(lines: Sequence[str], kind: str) -> int:
+    """Returns the vocabulary size to use for `lines` if the user gives none."""
     if kind == "word":
         return 20_000
     # Distinct words grow about as the root of a text's length (Heaps' law), and tokens that

@@ -1,4 +1,4 @@
-"""Tell the user of text that an imported vocabulary cannot spell."""
+"""The warning about text that an imported vocabulary cannot encode."""
 
 import warnings
 from collections import Counter
@@ -9,7 +9,7 @@ from kseq.data.tokenizers.tokenizer import Tokenizer
 
 
 class Unspelt:
-    """Collects such text on one side of the data, for one warning."""
+    """A collector of the text on one side of the data that encodes to the unknown token."""
 
     def __init__(self, tokenizer: Tokenizer | None) -> None:
         self._tokenizer = tokenizer
@@ -17,6 +17,7 @@ class Unspelt:
         self._parts: Counter[str] = Counter()
 
     def note(self, line: int, item: object, *encoded: Container[int]) -> None:
+        """Records the line and the unknown parts of `item`, if its `encoded` ids have any."""
         tokenizer = self._tokenizer
         if tokenizer is None or tokenizer.unknown_id is None or not isinstance(item, str):
             return
@@ -25,6 +26,7 @@ class Unspelt:
             self._parts.update(part[:12] for part in tokenizer.unknown(item))
 
     def warn(self, side: str) -> None:
+        """Gives one warning for all that was recorded, if anything. `side` names the texts."""
         if self._lines:
             commonest = ", ".join(repr(part) for part, _ in self._parts.most_common(8))
             warnings.warn(

@@ -7,44 +7,46 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kseq.cli.command import Command, Only, flag
-from kseq.cli.opening import confirm
+from kseq.cli.opening import check_exported_with
+from kseq.data.text import read_lines
 
 MAX_WIDTH = 1024
-"""As the searches' own, which could refuse only after the seconds that Keras takes to import."""
+"""A copy of beam search's limit, so that a wrong width is refused before Keras is imported."""
 
-_SEARCHES = Only("seq2seq", "lm", "parse", "caption", "speech")
+_HAS_BEAM = Only("seq2seq", "lm", "parse", "caption", "speech")
 _CONSTRAINED = Only("seq2seq", "lm")
 
 
 def for_search(*flags: str, **settings: Any) -> Any:
+    """Returns an option that `--help` lists under "Search and constraints"."""
     return typer.Option(*flags, rich_help_panel="Search and constraints", **settings)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BeamOptions(Command):
-    """Those that a file can hold."""
+    """The search options and constraints that an exported file can store."""
 
     beam: Annotated[
         int | None,
         for_search(min=1, max=MAX_WIDTH, help="The beam's width; 1 is greedy search."),
-        _SEARCHES,
+        _HAS_BEAM,
     ] = None
     length_penalty: Annotated[
-        float | None, for_search(help="Above 0 favours longer outputs."), _SEARCHES
+        float | None, for_search(help="Above 0 favours longer outputs."), _HAS_BEAM
     ] = None
     length_ratio: Annotated[
         float | None,
         for_search(help="Favour length only up to this many times the source's."),
-        _SEARCHES,
+        _HAS_BEAM,
     ] = None
     coverage_penalty: Annotated[
-        float | None, for_search(help="Favours reading all of the source."), _SEARCHES
+        float | None, for_search(help="Favours reading all of the source."), _HAS_BEAM
     ] = None
     min_length: Annotated[
-        int | None, for_search(help="The fewest tokens in an output."), _SEARCHES
+        int | None, for_search(help="The fewest tokens in an output."), _HAS_BEAM
     ] = None
     max_length: Annotated[
-        int | None, for_search(help="The most tokens in an output."), _SEARCHES
+        int | None, for_search(help="The most tokens in an output."), _HAS_BEAM
     ] = None
     allow: Annotated[
         str | None,
@@ -61,12 +63,13 @@ class BeamOptions(Command):
     ] = None
 
     def beam_settings(self, num_results: int | None) -> dict[str, Any]:
+        """Returns the arguments of `Beam` that the user has set."""
         names = ("length_penalty", "length_ratio", "coverage_penalty", "min_length", "max_length")
         settings = {"width": self.beam, **self.given(*names), "num_results": num_results}
         return {name: value for name, value in settings.items() if value is not None}
 
     def constrain(self, model: Any, encoding: str | None) -> None:
-        """Add to the model's constraints."""
+        """Adds `--allow`, `--ban` and `--no-repeats` to the model's constraints."""
         if not self.given("allow", "ban", "no_repeats"):
             return
         if not hasattr(model, "constraints"):
@@ -75,16 +78,17 @@ class BeamOptions(Command):
                 "A .tflite file gets them from `kseq export`."
             )
         from kseq import search
-        from kseq.data.text import read_lines
 
-        lists = [(search.OneOf, self.allow), (search.Ban, self.ban)]
-        rules: list[Any] = [kind(read_lines(one, encoding=encoding)) for kind, one in lists if one]
-        rules += [] if self.no_repeats is None else [search.NoRepeats(self.no_repeats)]
-        model.constraints = [*model.constraints, *rules]
+        files = [(search.OneOf, self.allow), (search.Ban, self.ban)]
+        rules = [kind(read_lines(path, encoding=encoding)) for kind, path in files if path]
+        no_repeats = [] if self.no_repeats is None else [search.NoRepeats(self.no_repeats)]
+        model.constraints = [*model.constraints, *rules, *no_repeats]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(BeamOptions):
+    """The beam's options, and those of the searches that only a `.keras` file can run."""
+
     search: Annotated[
         Literal["sample", "exact", "mbr"] | None,
         for_search(help="In place of beam search, with a .keras file."),
@@ -108,46 +112,51 @@ class SearchOptions(BeamOptions):
     ] = None
 
     def choose_search(self, model: Any, path: Path, num_results: int | None) -> None:
-        """Give `model` the search that the options ask for. A file can only confirm its own."""
+        """Sets the model's search from the options. An exported file's must match them."""
         beam = self.beam_settings(num_results)
-        other = self.given("temperature", "top_k", "top_p", "seed", "samples", "nodes")
+        non_beam = self.given("temperature", "top_k", "top_p", "seed", "samples", "nodes")
         if self.search:
-            _replace_search(model, self.search, beam | other)
-        elif other:
-            raise ValueError(f"{flag(next(iter(other)))} needs --search.")
+            _replace_search(model, self.search, beam | non_beam)
+        elif non_beam:
+            raise ValueError(f"{flag(next(iter(non_beam)))} needs --search.")
         elif beam and hasattr(model, "file"):
-            confirm(path, {"width": 1, "num_results": 1, **model.file.manifest["search"]}, beam)
+            exported = {"width": 1, "num_results": 1, **model.file.manifest["search"]}
+            check_exported_with(path, exported, beam)
         elif beam:
-            model.search = changed_search(model.search, beam)
+            model.search = update_search(model.search, beam)
 
     def refuse_search(self, purpose: str, *more: str) -> None:
-        for name in self.given(*(one.name for one in fields(SearchOptions)), *more):
+        """Raises `ValueError` if a search option, or one named in `more`, was set for `purpose`."""
+        for name in self.given(*(field.name for field in fields(SearchOptions)), *more):
             raise ValueError(f"{flag(name)} is for continuing a line, not for {purpose}.")
 
 
-def changed_search(search: Any, settings: dict[str, Any]) -> Any:
+def update_search(search: Any, settings: dict[str, Any]) -> Any:
+    """Returns `search` with `settings` applied. The result may be another kind of search."""
     from kseq.search import Beam, CtcBeam, CtcGreedy, CtcSearch, Greedy
 
-    given = dict(settings)
+    changes = dict(settings)
     if isinstance(search, CtcSearch):
-        width = given.pop("width", None)
-        for name in given:
-            raise ValueError(
-                f"{flag(name)} is not an option for CTC search, which has only --beam."
-            )
+        width = changes.pop("width", None)
+        for name in changes:
+            message = f"{flag(name)} is not an option for CTC search, which has only --beam."
+            raise ValueError(message)
         return search if width is None else CtcBeam(width) if width > 1 else CtcGreedy()
-    limits = {name: given.pop(name, getattr(search, name)) for name in ("min_length", "max_length")}
-    if given.get("width") == 1:
-        penalties = map(given.get, ("length_penalty", "length_ratio", "coverage_penalty"))
-        if any(penalties) or given.get("num_results", 1) > 1:
+    limits = {
+        name: changes.pop(name, getattr(search, name)) for name in ("min_length", "max_length")
+    }
+    if changes.get("width") == 1:
+        penalties = map(changes.get, ("length_penalty", "length_ratio", "coverage_penalty"))
+        if any(penalties) or changes.get("num_results", 1) > 1:
             raise ValueError("--beam 1 is greedy search: it has no penalties, and one result.")
         return Greedy(**limits)
-    if given and not isinstance(search, Beam):
+    if changes and not isinstance(search, Beam):
         search = Beam()
-    return replace(search, **given, **limits)
+    return replace(search, **changes, **limits)
 
 
 def _replace_search(model: Any, kind: str, settings: dict[str, Any]) -> None:
+    """Gives `model` a new search of the `kind` that `--search` names."""
     if not hasattr(model, "constraints"):
         raise ValueError(f"--search {kind} needs the .keras file of a seq2seq model.")
     from kseq.search import Exact, Mbr, Sampling
@@ -155,8 +164,8 @@ def _replace_search(model: Any, kind: str, settings: dict[str, Any]) -> None:
     if kind == "mbr":
         names = {"temperature": "temperature", "top_k": "top_k", "top_p": "top_p", "seed": "seed"}
         names["samples"] = "num_results"
-        drawing = {field: settings.pop(name) for name, field in names.items() if name in settings}
-        settings["candidates"] = replace(Mbr().candidates, **drawing)
+        sampling = {field: settings.pop(name) for name, field in names.items() if name in settings}
+        settings["candidates"] = replace(Mbr().candidates, **sampling)
     search = {"sample": Sampling, "exact": Exact, "mbr": Mbr}[kind]
     for name in settings.keys() - {field.name for field in fields(search)}:
         raise ValueError(f"{flag(name)} is not an option for --search {kind}.")
