@@ -211,7 +211,7 @@ class Train(ReadsFiles):
         if not model.compiled:
             model.compile(gradient_accumulation_steps=self.accumulate)
         elif self.accumulate not in (None, accumulation_steps(model)):  # Needs a new optimizer.
-            unchanged = {"objective": model.objective, "schedule": model.schedule}
+            unchanged: dict[str, Any] = {"objective": model.objective, "schedule": model.schedule}
             model.compile(gradient_accumulation_steps=self.accumulate, **unchanged)
         if self.learning_rate and model.schedule:
             model.schedule = replace(model.schedule, peak=self.learning_rate)
