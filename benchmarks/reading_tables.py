@@ -29,12 +29,14 @@ table.to_csv({path!r}, index=False, **{spelling!r})
 """
 _READ = """
 import resource, sys, time
-from kseq.data.series import Columns, Frequency, Schema
-from kseq.data.series.schema import Covariate
+from kseq.tasks.forecast.data.columns import Columns
+from kseq.tasks.forecast.data.frequency import Frequency
+from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.schema import Covariate, Schema
 columns = Columns("time", "sales", id="shop", known="price")
 schema = Schema(columns, Frequency.from_name("hour"), 24, covariates=(Covariate("price", "known"),))
 started = time.process_time()
-panel = schema.panel(sys.argv[1], strict=True)
+panel = checked_panel(schema, sys.argv[1], strict=True)
 seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(f"{seconds:.1f} | {peak / 1024:,.0f} | {panel.fingerprint()[:8]}")
 """

@@ -5,6 +5,7 @@ import pandas as pd
 
 from kseq.data.series import Forecast
 from kseq.tasks.forecast.data.columns import Columns
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
 from kseq.tasks.forecast.data.table import as_table
 
@@ -16,6 +17,11 @@ def schema_of(table, time="time", target="y", horizon=4, absent="missing", **opt
     )
     table = as_table(table, columns.names)
     return infer_schema(table, columns, SchemaOptions(**options), horizon=horizon, absent=absent)
+
+
+def panel_of(table, *args, forecasting=False, **options):
+    """The table, read with the schema that is inferred from it."""
+    return checked_panel(schema_of(table, *args, **options), table, forecasting=forecasting)
 
 
 def series(times, **columns):

@@ -12,6 +12,7 @@ import kseq
 from kseq.cli.main import run
 from kseq.export import ExportError, tflite
 from kseq.tasks.forecast.contract import shop_sales
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.testing.fresh import in_fresh_process
 
 TRAIN = "train forecast past.csv --time date --target sales --horizon 5 --id shop --known offer"
@@ -89,7 +90,7 @@ def test_evaluate_scores_the_rows_after_training(command, folder):
 
 def test_the_file_reports_what_it_cannot_vouch_for(folder):
     model = kseq.runtime.load(folder / "m.tflite")
-    panel, schema = model.schema.panel(folder / "all.csv"), model.schema
+    panel, schema = checked_panel(model.schema, folder / "all.csv"), model.schema
     inputs = panel.windows(np.array([0]), np.array([100]), schema.context, schema.horizon)
     sound = model.run_windows(inputs)
     hole = np.zeros_like(inputs["observed"])

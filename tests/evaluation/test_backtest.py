@@ -5,6 +5,7 @@ import pytest
 from kseq import IncompleteError
 from kseq.evaluation import backtest
 from kseq.metrics import forecast_scores
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.hashing import hashed
 from tests.tables import LastValue, schema_of, series
 
@@ -40,7 +41,7 @@ def test_windows_follow_the_training_data_beside_the_naive_forecast():
 def test_series_with_step_numbers_each_have_their_own_end_of_training():
     table = pd.concat([series(np.arange(n), id=name) for name, n in [("A", 28), ("B", 58)]])
     schema = schema_of(table, id="id")
-    until = schema.panel(table.groupby("id").head(-8)).latest(None)
+    until = checked_panel(schema, table.groupby("id").head(-8)).end_time(None)
     assert backtest(LastValue(schema, until), table).forecasts.origins.tolist() == [20, 24, 50, 54]
     with pytest.raises(
         IncompleteError, match="1 series are too short or too old to have a window: A"

@@ -1,4 +1,4 @@
-"""What the `kseq` commands do for a `Forecaster`: tables in, and CSV out."""
+"""The parts of the `kseq` commands that are specific to a `Forecaster`."""
 
 import dataclasses
 import json
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
@@ -22,65 +22,71 @@ from kseq.cli.commands.train import Train, choice
 if TYPE_CHECKING:
     import pandas as pd
 
+    from kseq.tasks.forecast.data.predictor import ForecastPredictor
+    from kseq.tasks.forecast.data.table import Tables
+    from kseq.tasks.forecast.evaluation.backtesting import Backtest
 
-# A spreadsheet runs a cell that starts so, unless it is just a number.
+    Data: TypeAlias = pd.DataFrame | Tables
+
+# A spreadsheet runs a cell that starts like this as a formula, unless it is just a number.
 _FORMULA = r"(?![-+]?[0-9.]+$)[=+\-@\t\r]"
 
 
-def read(command: options.ReadsTables, paths: Sequence[str], columns: Sequence[str]) -> Any:
-    """Returns one table, or several as one, such as a history and its future rows."""
+def read_tables(command: options.ReadsTables, paths: Sequence[str], names: Sequence[str]) -> "Data":
+    """Reads one table, or several that belong together, such as a history and its future rows."""
     from kseq.tasks.forecast.data.table import Tables, read_table
 
-    spelling = command.given("encoding", "sheet", "day_first", "decimal", "time_format")
-    tables = {path: read_table(path, columns, **spelling) for path in paths}
+    formats = command.given("encoding", "sheet", "day_first", "decimal", "time_format")
+    tables = {path: read_table(path, names, **formats) for path in paths}
     return Tables(tables) if len(tables) > 1 else tables[paths[0]]
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> Any:
+def read_check_inputs(command: Export, model: "ForecastPredictor", path: str) -> "Data":
     """Returns the table on which an export is checked."""
-    return read(command, [path], model.schema.columns.names)
+    return read_tables(command, [path], model.schema.columns.names)
 
 
-def predict(command: Predict, model: Any) -> None:
+def predict(command: Predict, model: "ForecastPredictor") -> None:
     """Writes the forecasts as CSV."""
     refuse(model, json=command.json)
-    table, listed = read(command, command.paths, model.schema.columns.names), command.quantiles
+    table = read_tables(command, command.paths, model.schema.columns.names)
+    listed = command.quantiles
     levels = None if listed is None else comma_separated_numbers(listed, "--quantiles")
+    settings = command.given("mean", "total", "strict")
     with terminal.showing_incomplete(write_csv):
-        forecasts = model.predict(
-            table, quantiles=levels, **command.given("mean", "total", "strict")
-        )
+        forecasts = model.predict(table, quantiles=levels, **settings)
     write_csv(forecasts)
 
 
 def write_csv(table: "pd.DataFrame") -> None:
-    """To standard output. Text that a spreadsheet would run gets an apostrophe before it."""
+    """Writes CSV to standard output, with an apostrophe before text that looks like a formula."""
     import pandas as pd
 
-    def as_text(cells: Any) -> Any:
+    def escape_formulas(cells: Any) -> Any:
         if not pd.api.types.is_string_dtype(cells):
             return cells
         return cells.where(~cells.str.match(_FORMULA), "'" + cells)
 
-    columns = [as_text(table.iloc[:, place]) for place in range(table.shape[1])]
-    header = list(as_text(table.columns))
+    columns = [escape_formulas(table.iloc[:, i]) for i in range(table.shape[1])]
+    header = list(escape_formulas(table.columns))
     pd.concat(columns, axis=1).to_csv(
         sys.stdout, index=False, header=header, float_format="%.8g", lineterminator="\n"
     )
 
 
-def evaluate(command: Evaluate, model: Any) -> None:
+def evaluate(command: Evaluate, model: "ForecastPredictor") -> None:
     """Prints the scores of a backtest, and writes its report if one is asked for."""
     from kseq.tasks.forecast.evaluation.backtesting import backtest
 
-    table = read(command, command.files, model.schema.columns.names)
+    table = read_tables(command, command.files, model.schema.columns.names)
     write = partial(_write_scores, report=command.report, as_json=command.json)
     with terminal.showing_incomplete(write):
         result = backtest(model, table, **command.given("windows", "stride", "season", "strict"))
     write(result)
 
 
-def _write_scores(result: Any, report: Path | None, as_json: bool) -> None:
+def _write_scores(result: "Backtest", report: Path | None, as_json: bool) -> None:
+    """Prints a backtest's scores as a table or as JSON, and writes its `report` if one is named."""
     if as_json:
         scores, naive = (
             {name: value if math.isfinite(value) else None for name, value in fields.items()}
@@ -98,9 +104,11 @@ _ROLES = ("time", "target", "id", "known", "past", "static")
 _NAMES = (*_ROLES, "categorical", "calendar", "architecture")
 _NUMBERS = {"quantiles": float, "seasons": int}
 _SETTINGS = ("country", "holidays_until", "timezone", "absent", "frequency", "context")
+_NETWORK = ("architecture", "head", "size", "members")
 
 
 def _columns(help: str) -> Any:
+    """Returns a command-line option that takes column names."""
     return typer.Option(metavar="COLS", help=help, rich_help_panel="Columns")
 
 
@@ -139,44 +147,42 @@ class TrainForecaster(options.ReadsTables, Train):
 
     def run(self) -> None:
         # With --from, the first run's command may be repeated as it was.
-        needed = _parsed(self.given(*_ROLES, "horizon"))
+        required = _parse_lists(self.given(*_ROLES, "horizon"))
         for name in () if self.start_from else ("time", "target", "horizon"):
-            if not needed.get(name):
+            if not required.get(name):
                 raise ValueError(f"Give --{name}, or a model to go on --from.")
-        network = ("architecture", "head", "size", "members")
-        design = _parsed(self.design("categorical", "calendar", *_NUMBERS, *_SETTINGS, *network))
+        design = self.design("categorical", "calendar", *_NUMBERS, *_SETTINGS, *_NETWORK)
+        design = _parse_lists(design)
         opening.check_exist(self.table, *self.valid or ())
 
         from kseq.tasks.forecast.model.forecaster import Forecaster
 
         if model := self.start(Forecaster):
-            _check_same(model.schema, needed)
-            rows = read(self, [self.table], model.schema.columns.names)
+            _check_matches_model(model, required)
+            rows = read_tables(self, [self.table], model.schema.columns.names)
         else:
-            columns = [name for role in _ROLES for name in needed.get(role, ())]
-            rows = read(self, [self.table], columns)
-            model = Forecaster.for_data(rows, **needed, **design, strict=self.strict)
-        later = read(self, self.valid, model.schema.columns.names) if self.valid else None
-        self.fit(model, rows, validation_data=later)
+            columns = [name for role in _ROLES for name in required.get(role, ())]
+            rows = read_tables(self, [self.table], columns)
+            model = Forecaster.for_data(rows, **required, **design, strict=self.strict)
+        valid = read_tables(self, self.valid, model.schema.columns.names) if self.valid else None
+        self.fit(model, rows, validation_data=valid)
 
 
-def _parsed(given: dict[str, Any]) -> dict[str, Any]:
-    """With a list for each option that has commas."""
-    lists = {name: comma_separated(given[name]) for name in given.keys() & _NAMES}
-    numbers = {
-        name: comma_separated_numbers(given[name], flag(name), _NUMBERS[name])
-        for name in given.keys() & _NUMBERS
-    }
-    return given | lists | numbers
+def _parse_lists(settings: dict[str, Any]) -> dict[str, Any]:
+    """Returns `settings` with each comma-separated option parsed as a list of names or numbers."""
+    lists = {name: comma_separated(settings[name]) for name in settings.keys() & _NAMES}
+    for name in settings.keys() & _NUMBERS:
+        lists[name] = comma_separated_numbers(settings[name], flag(name), _NUMBERS[name])
+    return settings | lists
 
 
-def _check_same(schema: Any, given: dict[str, Any]) -> None:
-    for name, value in given.items():
-        own = schema.horizon if name == "horizon" else list(getattr(schema.columns, name))
-        if value != own:
-            raise ValueError(
-                f"--{name} is {value}, but the model of --from has {own}. Drop either."
-            )
+def _check_matches_model(model: "ForecastPredictor", settings: dict[str, Any]) -> None:
+    """Raises `ValueError` if the columns or horizon in `settings` differ from the model's."""
+    schema = model.schema
+    for name, new in settings.items():
+        old = schema.horizon if name == "horizon" else list(getattr(schema.columns, name))
+        if new != old:
+            raise ValueError(f"--{name} is {new}, but the model of --from has {old}. Drop either.")
 
 
 TRAIN = {"forecast": TrainForecaster}

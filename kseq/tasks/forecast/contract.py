@@ -1,4 +1,4 @@
-"""The promises of `Forecaster`, on a table that is learnt in seconds."""
+"""The tests that every `Forecaster` must pass, on a table that is learnt in seconds."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from kseq.export import to_tflite
+from kseq.networks import ForecastNetwork
 from kseq.runtime.model import load
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.testing.contract import ModelContract, needs_tensorflow
@@ -16,20 +17,17 @@ HORIZON = 5
 
 
 def shop_sales(days: int = 150, future: int = 0, seed: int = 0) -> pd.DataFrame:
-    """Daily takings of three shops, which rise at weekends and with offers. The last are empty."""
-    random, dates, shops = (
-        np.random.default_rng(seed),
-        pd.date_range("2024-01-01", periods=days),
-        [],
-    )
+    """Returns made-up daily sales of three shops, which rise at weekends and with offers.
+
+    The last `future` days have no sales or visits, so that they are rows to forecast.
+    """
+    random, shops = np.random.default_rng(seed), []
+    dates = pd.date_range("2024-01-01", periods=days)
     for shop, size in {"north": 20, "south": 300, "west": 5000}.items():
         offer = random.random(days) < 0.3
         sales = size * (1 + 0.5 * (dates.day_of_week > 4) + offer + random.normal(0, 0.05, days))
-        columns = {
-            "shop": shop,
-            "date": dates,
-            "offer": np.where(offer, "half price", "full price"),
-        }
+        prices = np.where(offer, "half price", "full price")
+        columns = {"shop": shop, "date": dates, "offer": prices}
         columns |= {"floor": size**0.5, "visits": sales * random.random(days), "sales": sales}
         shops.append(pd.DataFrame(columns))
     table = pd.concat(shops, ignore_index=True)
@@ -38,27 +36,27 @@ def shop_sales(days: int = 150, future: int = 0, seed: int = 0) -> pd.DataFrame:
 
 
 class ForecasterContract(ModelContract):
-    """Subclass it in a test file, under a name that starts with `Test`, and write `networks`.
+    """A pytest suite that checks a `Forecaster` that is built on your own networks.
 
-    class TestMine(kseq.testing.ForecasterContract):
-        def networks(self):
-            return kseq.networks.ForecastNetwork(MyEncoder(16))
+    Subclass it in a test file, under a name that starts with `Test`, and define `networks`:
+
+        class TestMine(kseq.testing.ForecasterContract):
+            def networks(self):
+                return kseq.networks.ForecastNetwork(MyEncoder(16))
     """
 
-    def networks(self) -> Any:
-        """One small untrained `ForecastNetwork`, or a list."""
+    def networks(self) -> ForecastNetwork | list[ForecastNetwork]:
+        """Builds the networks to test.
+
+        Returns:
+            One small untrained `ForecastNetwork`, or a list of them.
+        """
         raise NotImplementedError
 
     def new_model(self) -> Forecaster:
-        roles: dict[str, Any] = {
-            "id": "shop",
-            "known": "offer",
-            "past": "visits",
-            "static": "floor",
-        }
         return Forecaster.for_data(
             shop_sales(), "date", "sales", horizon=HORIZON, context=21, country="GB",
-            networks=self.networks(), **roles,
+            id="shop", known="offer", past="visits", static="floor", networks=self.networks(),
         )  # fmt: skip
 
     def training_data(self) -> tuple[pd.DataFrame, None]:
@@ -68,9 +66,8 @@ class ForecasterContract(ModelContract):
         return shop_sales(40, future=HORIZON, seed=1)
 
     def assert_same(self, first: Any, second: Any) -> None:
-        first, second = (
-            one.sort_values(["shop", "date"], ignore_index=True) for one in (first, second)
-        )
+        first = first.sort_values(["shop", "date"], ignore_index=True)
+        second = second.sort_values(["shop", "date"], ignore_index=True)
         pd.testing.assert_frame_equal(first, second, rtol=1e-4)
 
     def test_result_ignores_batch_mates_and_earlier_calls(self, trained: Any) -> None:
@@ -98,10 +95,10 @@ class ForecasterContract(ModelContract):
         self.assert_same(short, whole[whole["date"] <= last])
 
     def test_quantiles_rise_and_are_not_negative(self, trained: Forecaster) -> None:
-        found = trained.run_windows(trained.preprocess(shop_sales(seed=2), batch_size=200)[0])
+        outputs = trained.run_windows(trained.preprocess(shop_sales(seed=2), batch_size=200)[0])
         for name in ("quantiles", "total"):
-            assert (np.diff(found[name], prepend=0) >= 0).all()
-        assert (np.diff(found["total"], axis=1) >= 0).all()
+            assert (np.diff(outputs[name], prepend=0) >= 0).all()
+        assert (np.diff(outputs["total"], axis=1) >= 0).all()
 
     def test_stepping_equals_the_full_pass(self, trained: Forecaster, tmp_path: Path) -> None:
         needs_tensorflow()
@@ -112,5 +109,5 @@ class ForecasterContract(ModelContract):
         for first, now in [(0, 1), (1, 2), (2, 30), (31, 32), (32, 50)]:
             rows = table[table["day"] < now + HORIZON].copy()
             rows.loc[rows["day"] >= now, ["sales", "visits"]] = np.nan
-            found = stream.update(rows[rows["day"] >= first]).table(total=True)
-            self.assert_same(found, trained.predict(rows, total=True))
+            streamed = stream.update(rows[rows["day"] >= first]).table(total=True)
+            self.assert_same(streamed, trained.predict(rows, total=True))

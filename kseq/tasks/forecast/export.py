@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -11,7 +11,9 @@ from keras import ops
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
 from kseq.layers.types import Tensor
 from kseq.networks import RecurrentEncoder
+from kseq.tasks.forecast import runtime
 from kseq.tasks.forecast.data.dates import DAY
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.windows import Span
 from kseq.tasks.forecast.model.forecaster import Forecaster
@@ -19,50 +21,47 @@ from kseq.tasks.forecast.model.window_reader import input_specs
 
 Inputs: TypeAlias = dict[str, np.ndarray]
 
-# The most for the mean window and for the worst, as shares of the width of the 80% interval.
+# The limits on the mean and the worst window's error, as shares of the 80% interval's width.
 TOLERANCES = {"none": (0.001, 0.03), "float16": (0.005, 0.05), "int8": (0.03, 0.2)}
-_SAME = 0.02
-_WINDOWS, _PROBES = 200, 24
+_NEGLIGIBLE_ERROR = 0.02  # Up to this error, the report counts an output as the same.
+_MAX_WINDOWS, _NUM_PROBES = 200, 24
 
 
 def export_plan(model: Forecaster, step: bool | None = None) -> ExportPlan:
-    """Returns the plan of a file. `step` adds the signature for one reading at a time."""
+    """Returns the export plan of a forecaster.
+
+    `step` adds the signature that takes one reading at a time. By default, a model with a recurrent
+    encoder gets it.
+    """
     schema = model.schema
     specs = input_specs(schema, schema.context + schema.horizon, 1)
     signatures = {"forecast": Signature(lambda **inputs: model.forecast_windows(inputs), specs)}
     if step is None:
-        step = any(isinstance(one.encoder, RecurrentEncoder) for one in model.networks)
+        step = any(isinstance(network.encoder, RecurrentEncoder) for network in model.networks)
     if step:
         state = keras.InputSpec("float32", (1, schema.context, 2 * schema.width + 1))
         specs = {**input_specs(schema, 1 + schema.horizon, 1), "state": state}
         signatures["step"] = Signature(partial(_step, model), specs)
+    manifest = {"schema": schema.get_config(), "levels": schema.levels}
     return ExportPlan(
         task="forecast",
         signatures=signatures,
-        manifest={
-            "schema": schema.get_config(),
-            "levels": schema.levels,
-            "trained_until": model.trained_until,
-        },
-        prepare=partial(_prepare, schema),
-        probes=partial(_probes, schema),
+        manifest=manifest | {"trained_until": model.trained_until},
+        prepare=partial(_check_windows, schema),
+        probes=partial(_random_probes, schema),
         compare=partial(_compare, model),
         format=2,  # An older host would take a hashed category for an unknown one.
     )
 
 
 def _step(
-    model: Forecaster,
-    values: Tensor,
-    observed: Tensor,
-    day: Tensor,
-    second: Tensor,
-    state: Tensor,
+    model: Forecaster, values: Tensor, observed: Tensor, day: Tensor, second: Tensor, state: Tensor
 ) -> dict[str, Tensor]:
-    """The state is the context itself.
+    """Appends one reading to `state`, and returns the forecast from there with the `next_state`.
 
-    Scaling and lags follow the context as it slides, which a cell's state could not. So after
-    any number of readings the result is exactly that of `forecast`.
+    The state is the context window itself. Scaling and lags change as the context slides, which a
+    recurrent cell's state could not follow. So after any number of readings, the result is exactly
+    that of `forecast`.
     """
     context, width = model.schema.context, model.schema.width
     rows = [values, ops.cast(observed, "float32"), ops.cast(day[..., None], "float32")]
@@ -71,93 +70,88 @@ def _step(
         "values": rows[..., :width],
         "observed": ops.cast(rows[..., width:-1], "int32"),
         "day": ops.cast(rows[..., -1], "int32"),
-        "second": ops.pad(second, ((0, 0), (context - 1, 0))),  # Only the future's are used.
+        "second": ops.pad(second, ((0, 0), (context - 1, 0))),  # The model reads only future ones.
     }
     return {**model.forecast_windows(inputs), "next_state": rows[:, :context]}
 
 
-def _prepare(schema: Schema, table: Any) -> list[Inputs]:
-    span = Span.whole(schema.panel(table, strict=False))  # Any sound series can check a file.
+def _check_windows(schema: Schema, table: object) -> list[Inputs]:
+    """Returns a sample of the check table's windows, each as a batch of one."""
+    span = Span.whole(checked_panel(schema, table, strict=False))  # Any usable series will do.
     if not span.size:
         raise ValueError("The check table has no targets, so nothing would be checked.")
-    windows, _ = span.sample(1, _WINDOWS).batch(span.panel, schema.context, schema.horizon)
-    return [
-        {name: one[[row]] for name, one in windows.items()} for row in range(len(windows["day"]))
-    ]
+    windows, _ = span.sample(1, _MAX_WINDOWS).batch(span.panel, schema.context, schema.horizon)
+    return runtime.split_batch(windows)
 
 
-def _probes(schema: Schema) -> list[Inputs]:
-    """Noisy waves of the usual size, with more and more of their history missing."""
+def _random_probes(schema: Schema) -> list[Inputs]:
+    """Returns windows of noisy waves of the typical size, with ever more of the history missing."""
     random, probes = np.random.default_rng(0), []
     steps = np.arange(schema.context + schema.horizon)
-    for missing in np.linspace(0, 1, _PROBES) ** 3:
+    for missing in np.linspace(0, 1, _NUM_PROBES) ** 3:
         wave = np.sin(2 * np.pi * (steps / max(schema.season, 4) + random.random()))
         target = schema.typical * abs(1 + wave / 2 + random.normal(0, 0.2, len(steps)))
         columns = [target.round() if schema.counts else target] + [
-            random.integers(len(one.categories) + 1, size=len(steps))
-            if one.categories
-            else random.normal(one.mean, one.deviation, len(steps))
-            for one in schema.covariates
+            random.integers(len(covariate.categories) + 1, size=len(steps))
+            if covariate.categories
+            else random.normal(covariate.mean, covariate.deviation, len(steps))
+            for covariate in schema.covariates
         ]
         values = np.stack(columns, axis=1)
         observed = (random.random(values.shape) >= missing) | (steps >= schema.context)[:, None]
         days = schema.holidays.span if schema.holidays else range(20_000, 21_000)
-        wall = schema.frequency.time_after(
-            np.array(random.choice(days) * DAY), steps - schema.context
-        )
+        origin = np.array(random.choice(days) * DAY)
+        wall = schema.frequency.time_after(origin, steps - schema.context)
         arrays = (values, observed, *np.divmod(wall * schema.frequency.dated, DAY))
-        specs = input_specs(schema, len(steps), 1).items()
-        probes.append(
-            {
-                name: one[None].astype(spec.dtype)
-                for one, (name, spec) in zip(arrays, specs, strict=True)
-            }
-        )
+        pairs = zip(input_specs(schema, len(steps), 1).items(), arrays, strict=True)
+        probes.append({name: array[None].astype(spec.dtype) for (name, spec), array in pairs})
     return probes
 
 
 def _compare(
-    model: Forecaster, file: Any, windows: Sequence[Inputs], quantize: str, probed: bool
+    model: Forecaster,
+    exported: runtime.Forecaster,
+    windows: Sequence[Inputs],
+    quantize: str,
+    probed: bool,
 ) -> Agreement:
-    outputs, milliseconds = time_each(lambda inputs: file.file.run("forecast", **inputs), windows)
-    errors, statuses = [], []
-    for inputs, found in zip(windows, outputs, strict=True):
+    """Runs the exported file on `windows`, and returns how well it agrees with the Keras model."""
+    outputs, milliseconds = time_each(lambda x: exported.file.run("forecast", **x), windows)
+    errors, wrong_statuses = [], 0
+    for inputs, actual in zip(windows, outputs, strict=True):
         expected = model.run_windows(inputs)
-        errors.append(_error(model.schema, found, expected))
-        statuses.append(found["status"].item() != expected["status"].item())
+        errors.append(_relative_error(model.schema, actual, expected))
+        wrong_statuses += actual["status"].item() != expected["status"].item()
     mean_limit, worst_limit = TOLERANCES[quantize]
     measures = {
         "mean quantile error": (float(np.mean(errors)), mean_limit),
         "worst window's error": (float(np.max(errors)), worst_limit),
-        "wrong statuses": (float(sum(statuses)), 0.0),
+        "wrong statuses": (float(wrong_statuses), 0.0),
     }
-    if "step" in file.file.signatures:
+    if "step" in exported.file.signatures:
         inputs = windows[len(windows) // 2]
-        error = _error(model.schema, _stepped(file, inputs), model.run_windows(inputs))
-        measures["error of step"] = (error, worst_limit)
-    return Agreement(
-        inputs=len(windows),
-        identical=sum(error <= _SAME for error in errors),
-        errors=measures,
-        milliseconds=milliseconds,
-    )
+        actual, expected = _run_steps(exported, inputs), model.run_windows(inputs)
+        measures["error of step"] = (_relative_error(model.schema, actual, expected), worst_limit)
+    identical = sum(error <= _NEGLIGIBLE_ERROR for error in errors)
+    return Agreement(len(windows), identical, measures, milliseconds)
 
 
-def _stepped(file: Any, inputs: Inputs) -> Inputs:
-    schema, found = file.schema, {"next_state": file.empty_state()}
+def _run_steps(exported: runtime.Forecaster, inputs: Inputs) -> Inputs:
+    """Feeds a window's context to the `step` signature row by row, and returns the last outputs."""
+    schema, outputs = exported.schema, {"next_state": exported.empty_state()}
     for row in range(schema.context):
-        rows = {name: one[:, row : row + 1 + schema.horizon] for name, one in inputs.items()}
-        found = file.file.run("step", **rows, state=found["next_state"])
-    return found
+        rows = {name: array[:, row : row + 1 + schema.horizon] for name, array in inputs.items()}
+        outputs = exported.file.run("step", **rows, state=outputs["next_state"])
+    return outputs
 
 
-def _error(schema: Schema, found: Inputs, expected: Inputs) -> float:
-    """The largest of the outputs' mean differences, each as a share of its 80% interval."""
+def _relative_error(schema: Schema, actual: Inputs, expected: Inputs) -> float:
+    """Returns the largest of the outputs' mean errors, each as a share of its 80% interval."""
     low, high = (schema.levels.index(level) for level in (0.1, 0.9))
     errors = []
     for name, measure in {"quantiles": "quantiles", "total": "total", "mean": "quantiles"}.items():
         quantiles = expected[measure].astype("float64")
         width = np.mean(quantiles[..., high] - quantiles[..., low])
-        grain = schema.counts + 1e-3 * (abs(quantiles).mean() + schema.typical)
-        errors.append(abs(found[name] - expected[name]).mean() / (width + grain))
+        min_width = schema.counts + 1e-3 * (abs(quantiles).mean() + schema.typical)
+        errors.append(abs(actual[name] - expected[name]).mean() / (width + min_width))
     return float(np.max(errors))

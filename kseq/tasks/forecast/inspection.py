@@ -6,7 +6,7 @@ from kseq.evaluation.inspection.samples import Arrays
 from kseq.runtime.file import ModelFile
 
 
-def fill_inputs(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
+def fill_inputs(file: ModelFile, inputs: Arrays, earlier_outputs: Arrays) -> str:
     """Fills a signature's `inputs` with a made-up series, and returns a description."""
     rows, schema = np.arange(inputs["day"].size), file.manifest["schema"]
     inputs["values"][0, :, 0], inputs["observed"][:] = 10 + np.sin(rows), 1

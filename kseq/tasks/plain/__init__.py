@@ -1,1 +1,1 @@
-"""Exporting and running a plain Keras model, which is none of kseq's own."""
+"""Exports and runs a plain Keras model, which is one that is not built with kseq."""

@@ -1,4 +1,4 @@
-"""What `kseq export` does for a plain Keras model."""
+"""The parts of `kseq export` that are specific to a plain Keras model."""
 
 import zipfile
 from dataclasses import replace
@@ -8,8 +8,8 @@ from kseq.cli.commands import export
 from kseq.cli.commands.export import Export
 
 
-def read_check_inputs(command: Export, model: Any, path: str) -> Any:
-    """One array of a `.npy` file; or those of a `.npz` file, by name or else in order."""
+def read_check_inputs(command: Export, model: object, path: str) -> object:
+    """Returns the array of a `.npy` file, or those of a `.npz` file by name or else in order."""
     import numpy as np
 
     try:
@@ -22,13 +22,13 @@ def read_check_inputs(command: Export, model: Any, path: str) -> Any:
         raise ValueError(
             f"{path} holds no arrays of numbers. Write it with numpy.save or numpy.savez."
         ) from error
-    if list(arrays) != [f"arr_{place}" for place in range(len(arrays))]:
+    if list(arrays) != [f"arr_{i}" for i in range(len(arrays))]:
         return arrays
     return arrays["arr_0"] if len(arrays) == 1 else list(arrays.values())
 
 
-def export_options(command: Export, model: Any) -> dict[str, Any]:
-    """Returns the options of `to_tflite`. The length limit is the file's, and not the model's."""
+def export_options(command: Export, model: object) -> dict[str, Any]:
+    """Returns the options of `to_tflite`. `max_source_length` limits the file, not the model."""
     if command.max_length is not None:
         raise ValueError("--max-length is for a search. Did you mean --max-source-length?")
     export.export_options(replace(command, max_source_length=None), model)

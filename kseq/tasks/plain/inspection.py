@@ -6,7 +6,7 @@ from kseq.evaluation.inspection.samples import USUAL_STEPS, Arrays
 from kseq.runtime.file import ModelFile
 
 
-def fill_inputs(file: ModelFile, inputs: Arrays, found: Arrays) -> str:
+def fill_inputs(file: ModelFile, inputs: Arrays, earlier_outputs: Arrays) -> str:
     """Fills a signature's `inputs` with made-up arrays, and returns a description."""
     for array in inputs.values():
         array[:] = 1

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from kseq import read_table
+from kseq.tasks.forecast.data.grid import checked_panel
 from tests.tables import schema_of
 
 DATES = pd.date_range("2024-01-05", periods=12)
@@ -22,7 +23,7 @@ CLEAN = TABLE.to_csv(index=False)
 
 
 def panel_of(data):
-    return schema_of(data, "date", "sales", id="shop", past="sky").panel(data, strict=True)
+    return checked_panel(schema_of(data, "date", "sales", id="shop", past="sky"), data)
 
 
 def grouped(thousands, decimal):
@@ -126,15 +127,15 @@ def test_several_tables_keep_their_own_spelling_and_may_overlap(tmp_path):
     later = TABLE[20:].rename(columns=str.upper)
     later.to_csv(tmp_path / "b.csv", sep=";", decimal=",", date_format="%d.%m.%Y", index=False)
     asking = TABLE[:34].assign(sales=TABLE["sales"][:30])
-    found = schema.panel([asking, tmp_path / "b.csv"], strict=True)
-    np.testing.assert_array_equal(found.values, schema.panel(TABLE).values)
+    found = checked_panel(schema, [asking, tmp_path / "b.csv"], strict=True)
+    np.testing.assert_array_equal(found.values, checked_panel(schema, TABLE).values)
     with pytest.raises(
         ValueError, match=r"table 2, row 20: .* repeats the time of table 1, row 20"
     ):
-        schema.panel([asking, later.assign(SALES=1.0)], strict=True)
+        checked_panel(schema, [asking, later.assign(SALES=1.0)], strict=True)
 
     future = pd.DataFrame({"shop": ["NA"], "date": ["2024-01-18"]})
-    assert (schema.panel([TABLE, future]).length - 12).tolist() == [0, 0, 2, 0]
+    assert (checked_panel(schema, [TABLE, future]).length - 12).tolist() == [0, 0, 2, 0]
 
 
 @pytest.mark.parametrize("title", ["Sales by shop, 2023", "Exported:,2024-01-01,by,me"])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from kseq import read_table
+from kseq.tasks.forecast.data.grid import read_panel
 from tests.tables import schema_of
 
 # A place's separator, decimal mark, thousands marks, and ways to write a day.
@@ -67,7 +68,7 @@ class RandomTable:
         pd.DataFrame(self.cells).to_csv(path, sep=self.separator, index=False)
         table = read_table(path, list(self.cells))
         table.attrs |= self.flags if flags else {}
-        panel = schema_of(table, "when", id="shop", past="x", strict=False).read(table)
+        panel = read_panel(schema_of(table, "when", id="shop", past="x", strict=False), table)
         rows = panel.positions
         assert panel.frequency.dated
         np.testing.assert_array_equal(

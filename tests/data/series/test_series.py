@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.windows import RandomWindows, Span
-from tests.tables import LastValue, schema_of, series
+from tests.tables import LastValue, panel_of, schema_of, series
 
 DAYS = pd.date_range("2024-01-01", periods=30)
 
@@ -69,7 +70,7 @@ def test_one_bad_series_does_not_block_the_rest():
 @pytest.mark.parametrize(("absent", "filler", "length"), [("missing", np.nan, 25), ("zero", 0, 28)])
 def test_absent_rows(absent, filler, length):
     table = emptied(shops(), "B", [5]).drop([30, 31, 34, 57, 58, 59])
-    values = schema_of(table, id="id", absent=absent).panel(table).target(1)
+    values = panel_of(table, id="id", absent=absent).target(1)
     expected = [2.5, 3.5, filler, np.nan, *np.arange(6, 27) + 0.5, 0, 0, 0]
     np.testing.assert_array_equal(values, expected[:length])
 
@@ -85,7 +86,9 @@ def test_a_window_holds_its_rows_in_the_order_of_the_schema():
     table = shops(k=list("ab") * 15, p=np.arange(30.0) * 2, s=[np.nan] * 29 + [7])
     schema = schema_of(table, id="id", known="k", past="p", static="s")
     with pytest.warns(UserWarning, match="row 31, k 'c' is new to the model"):
-        panel = schema.panel(table.assign(k=table["k"].mask(table.index == 31, "c")), strict=False)
+        panel = checked_panel(
+            schema, table.assign(k=table["k"].mask(table.index == 31, "c")), strict=False
+        )
     window = panel.windows(np.array([1]), np.array([1]), context=2, horizon=2)
     assert window["values"][0].tolist() == [
         [0, 0, 0, 7],
@@ -100,7 +103,7 @@ def test_a_window_holds_its_rows_in_the_order_of_the_schema():
 
 def test_a_blank_is_a_label_where_training_had_many():
     table = series(DAYS, event=["fair", None, None] * 10).assign(y=lambda t: t["y"][:27])
-    panel = schema_of(table, known="event").panel(table, forecasting=True)
+    panel = panel_of(table, known="event", forecasting=True)
     assert panel.values[-3:, 1].tolist() == [2, 1, 1]
 
 
@@ -148,7 +151,7 @@ def test_quantiles_between_levels_the_mean_and_totals():
 
 def test_training_windows_stop_where_the_held_out_steps_begin():
     table = shops()
-    earlier, later = Span.whole(schema_of(table, id="id").panel(table)).split(horizon=3)
+    earlier, later = Span.whole(panel_of(table, id="id")).split(horizon=3)
     assert (later.first.tolist(), later.end.tolist()) == ([[24, 24]], [[30, 30]])
     feed = RandomWindows([earlier], context=5, horizon=3, rows=500, steps=1, seed=0)
     inputs, targets = next(feed.repeat())
@@ -161,7 +164,7 @@ def test_training_windows_stop_where_the_held_out_steps_begin():
 def test_a_long_series_is_held_out_in_blocks_that_training_never_scores():
     table = pd.concat([series(np.arange(n), id=name) for name, n in [("A", 2000), ("B", 40)]])
     table["y"] = np.arange(2040.0)
-    panel = schema_of(table, id="id").panel(table)
+    panel = panel_of(table, id="id")
     targets = [
         span.sample(horizon, 10**6).batch(panel, 5, 3)[1]
         for span, horizon in zip(Span.whole(panel).split(horizon=3), (1, 3), strict=True)
@@ -178,7 +181,7 @@ def test_a_batch_takes_the_same_memory_however_many_windows_there_are():
     peaks = []
     for length in (2000, 200_000):
         table = series(np.arange(length))
-        span = Span.whole(schema_of(table, seasons=[]).panel(table))
+        span = Span.whole(panel_of(table, seasons=[]))
         tracemalloc.start()
         next(RandomWindows([span], 100, 10, rows=64, steps=1, seed=0).repeat())
         span.sample(10, 100)

@@ -10,10 +10,11 @@ import pytest
 
 from kseq import IncompleteError, read_table
 from kseq.tasks.forecast.data.formats import TableFormat
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.numbers import parse_numbers
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.times import parse_times
-from tests.tables import LastValue, schema_of, series
+from tests.tables import LastValue, panel_of, schema_of, series
 
 DAYS = pd.date_range("2023-01-01", periods=40)
 SALES = 1200 + 37 * np.arange(40)
@@ -45,7 +46,7 @@ def workbook(path, rows, date1904=False):
 
 
 def read(table, time="time", **options):
-    return schema_of(table, time, **options).panel(table)
+    return panel_of(table, time, **options)
 
 
 def first_time(panel):
@@ -125,7 +126,9 @@ def test_a_file_that_gives_a_reason_for_doubt_needs_the_flag_once(saved, sep, ti
         read(saved(sep, time=time, y=y))
     trained = schema_of(saved(sep, {"decimal": ","}, time=time, y=y))
     stored = Schema.from_config(json.loads(json.dumps(trained.get_config())))
-    np.testing.assert_allclose(stored.panel(saved(sep, time=time, y=y)).target(0), meant, 1e-6)
+    np.testing.assert_allclose(
+        checked_panel(stored, saved(sep, time=time, y=y)).target(0), meant, 1e-6
+    )
 
 
 def test_another_column_settles_the_mark(saved):
@@ -146,17 +149,17 @@ def test_a_whole_number_of_the_same_size_is_no_reason_for_doubt(saved):
 def test_a_remembered_comma_is_not_forced_on_a_file_from_elsewhere(saved):
     schema = schema_of(saved(";", {"decimal": ","}, time=DAYS, y=GERMAN))
     np.testing.assert_array_equal(
-        schema.panel(saved(time=DAYS, y=SALES + 0.5)).target(0), SALES + 0.5
+        checked_panel(schema, saved(time=DAYS, y=SALES + 0.5)).target(0), SALES + 0.5
     )
     with pytest.raises(ValueError, match="has several meanings"):
-        schema.panel(saved(time=DAYS, y=GERMAN))
+        checked_panel(schema, saved(time=DAYS, y=GERMAN))
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y"])
 def test_the_order_of_day_and_month_is_remembered(saved, form):
     schema = schema_of(saved(time=DAYS.strftime(form), y=SALES))
     short = saved(time=DAYS[32:36].strftime(form), y=SALES[:4])
-    assert first_time(schema.panel(short)) == "2023-02-02"
+    assert first_time(checked_panel(schema, short)) == "2023-02-02"
 
 
 @pytest.mark.parametrize(
@@ -179,7 +182,7 @@ def test_times_in_digits_need_a_header_or_a_flag_once(saved, name, first, flag, 
         with pytest.raises(ValueError, match=f"line [23]: {name} .*--time-format {flag}"):
             schema_of(saved(**columns), name)
     schema = schema_of(saved(flags={"time_format": flag}, **columns), name)
-    assert (str(schema.frequency), first_time(schema.panel(saved(**columns)))) == expected
+    assert (str(schema.frequency), first_time(checked_panel(schema, saved(**columns)))) == expected
 
 
 @pytest.mark.parametrize(
@@ -194,7 +197,7 @@ def test_times_in_digits_need_a_header_or_a_flag_once(saved, name, first, flag, 
 def test_a_header_tells_weeks_and_quarters_from_months(saved, name, times, step):
     table = saved(**{name: times, "y": SALES[:12]})
     schema = schema_of(table, name)
-    assert (str(schema.frequency), first_time(schema.panel(table))) == (step, "2024-01-01")
+    assert (str(schema.frequency), first_time(checked_panel(schema, table))) == (step, "2024-01-01")
 
 
 def test_a_quarter_with_its_letter_needs_no_header():
@@ -277,13 +280,13 @@ def test_a_percentage_is_a_share_as_in_a_workbook(saved):
     signs, shares = [f"{point}%" for point in points], points / 100
     schema = schema_of(saved(time=DAYS, y=SALES, off=signs), known="off")
     for cells in (signs, shares):
-        found = schema.panel(saved(time=DAYS, y=SALES, off=cells)).values[:, 1]
+        found = checked_panel(schema, saved(time=DAYS, y=SALES, off=cells)).values[:, 1]
         np.testing.assert_allclose(found, shares, 1e-6)
     with pytest.raises(ValueError, match=r"off has numbers such as 5, but .* such as 5%"):
-        schema.panel(saved(time=DAYS, y=SALES, off=points))
+        checked_panel(schema, saved(time=DAYS, y=SALES, off=points))
     schema = schema_of(saved(time=DAYS, y=SALES, off=points), known="off")
     with pytest.raises(ValueError, match=r"off has numbers such as 5%, but .* such as 5"):
-        schema.panel(saved(time=DAYS, y=SALES, off=signs))
+        checked_panel(schema, saved(time=DAYS, y=SALES, off=signs))
 
 
 def test_a_space_that_does_not_break_makes_no_new_series():

@@ -4,8 +4,9 @@ import pytest
 
 from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
+from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.times import parse_times
-from tests.tables import LastValue, schema_of, series
+from tests.tables import LastValue, panel_of, schema_of, series
 
 
 def parsed(cells, hours=None, day_first=None):
@@ -100,7 +101,13 @@ def test_frequency_is_found_and_continued_as_pandas_does(alias, name, seasons):
     assert (str(schema.frequency), schema.seasons) == (name, seasons)
     assert Frequency.from_name(name) == schema.frequency
     assert list(LastValue(schema).predict(table)["time"]) == list(times[400:])
-    assert np.flatnonzero(np.isnan(schema.panel(table).values)).tolist() == [3, 50, 51, 52, 200]
+    assert np.flatnonzero(np.isnan(checked_panel(schema, table).values)).tolist() == [
+        3,
+        50,
+        51,
+        52,
+        200,
+    ]
 
 
 def test_step_numbers_and_a_sensor_that_is_a_little_late():
@@ -109,14 +116,15 @@ def test_step_numbers_and_a_sensor_that_is_a_little_late():
     for step, most in [("h", 540), ("4h", 40), ("12h", 3000)]:
         late = pd.to_timedelta(np.random.default_rng(0).integers(-most, most, 200), "s")
         table = series(pd.date_range("2024-01-01", periods=200, freq=step) + late)
-        np.testing.assert_array_equal(schema_of(table).panel(table).values[:, 0], table["y"])
+        np.testing.assert_array_equal(panel_of(table).values[:, 0], table["y"])
 
 
 def test_the_zone_of_training_is_remembered():
     times = pd.date_range("2024-01-01", periods=50, freq="h", tz="Asia/Kolkata")
     schema = schema_of(series(times))
     assert (
-        schema.panel(series(times.tz_convert("UTC"))).anchor == schema.panel(series(times)).anchor
+        checked_panel(schema, series(times.tz_convert("UTC"))).anchor
+        == checked_panel(schema, series(times)).anchor
     )
 
 
@@ -131,7 +139,7 @@ def test_a_table_of_another_frequency_is_refused():
         (np.arange(50), "holds step numbers, but the model takes dates"),
     ]:
         with pytest.raises(ValueError, match=message):
-            schema.panel(series(times))
+            checked_panel(schema, series(times))
 
 
 @pytest.mark.parametrize(("start", "steps"), [("2012-03-31", 98), ("2012-10-06", 102)])
@@ -149,7 +157,7 @@ def test_a_clock_change_gives_one_result_however_it_is_written(start, steps):
     for form in forms:
         table = series(form).sample(frac=1, random_state=0)
         table.attrs["day_first"] = True
-        panels.append(schema_of(table, timezone=zone).panel(table).values[:, 0])
+        panels.append(panel_of(table, timezone=zone).values[:, 0])
     expected = series(times.tz_localize(None)).groupby("time")["y"].mean().asfreq("30min")
     assert len(expected) == steps
     for values in panels:

@@ -1,9 +1,10 @@
-"""What a forecaster takes beyond tables and arrays: datasets, and `sample_weight`."""
+"""Converts a forecaster's `tf.data` datasets to tables or arrays, and reads `sample_weight`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from kseq.data.batching import datasets
@@ -11,7 +12,7 @@ from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.table import ARRAY_COLUMNS, Tables, as_tables, is_arrays
 
 
-def in_memory(data: Any) -> tuple[Any, Any]:
+def in_memory(data: object) -> tuple[Any, Any]:
     """Returns a dataset as a table or a list of series, with its weights or None.
 
     An element is `x` or `(x, sample_weight)`, where `x` is a series, a batch of series, or a dict
@@ -26,15 +27,12 @@ def in_memory(data: Any) -> tuple[Any, Any]:
         raise ValueError("A forecaster's dataset must yield x or (x, sample_weight).")
     if isinstance(elements[0][0], Mapping):
         names = list(elements[0][0])
-        parts = [_rows(*(x[name] for name in names), *weight) for x, *weight in elements]
+        parts = [_flat_columns(*(x[name] for name in names), *weight) for x, *weight in elements]
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        table = pd.DataFrame({name: _decoded(columns[n]) for n, name in enumerate(names)})
+        table = pd.DataFrame({name: _decode_bytes(columns[n]) for n, name in enumerate(names)})
         return table, columns[-1] if len(columns) > len(names) else None
-    if any(
-        np.ndim(weight) and np.shape(weight) != np.shape(x)[:1]
-        for x, *w in elements
-        for weight in w
-    ):
+    weighted = [(x, weight) for x, *rest in elements for weight in rest]
+    if any(np.ndim(weight) and np.shape(weight) != np.shape(x)[:1] for x, weight in weighted):
         raise ValueError(
             "A forecaster cuts its own windows and targets, so its dataset yields whole series, "
             "with at most a weight for each."
@@ -43,17 +41,12 @@ def in_memory(data: Any) -> tuple[Any, Any]:
         steps, *weights = map(np.array, zip(*elements, strict=True))
         return [steps], weights or None
     series = [row for x, *_ in elements for row in np.atleast_2d(x)]
-    weights = [
-        row
-        for x, *weight in elements
-        if weight
-        for row in _rows(x, *weight)[1].reshape(np.atleast_2d(x).shape)
-    ]
-    return series, weights or None
+    batches = [_flat_columns(x, w)[1].reshape(np.atleast_2d(x).shape) for x, w in weighted]
+    return series, [row for batch in batches for row in batch] or None
 
 
-def weighted_tables(schema: Schema, data: Any, weights: Any) -> tuple[Tables, np.ndarray | None]:
-    """Returns `data` as tables, and a weight for each of their rows if there are any."""
+def weighted_tables(schema: Schema, data: object, weights: Any) -> tuple[Tables, np.ndarray | None]:
+    """Returns `data` as tables, with a weight for each of their rows or else `None`."""
     if datasets.is_dataset(data):
         if weights is not None:
             raise ValueError("Leave sample_weight out. A dataset may yield (x, sample_weight).")
@@ -76,12 +69,16 @@ def weighted_tables(schema: Schema, data: Any, weights: Any) -> tuple[Tables, np
     return tables, np.concatenate(list(map(np.broadcast_to, weights, lengths)), dtype="float32")
 
 
-def _rows(*columns: Any) -> list[np.ndarray]:
-    """A column with fewer axes than the others, such as a series' id, is repeated along them."""
+def _flat_columns(*columns: npt.ArrayLike) -> list[np.ndarray]:
+    """Returns `columns` as flat arrays of equal length.
+
+    A column with fewer axes than the others, such as a series' id, is repeated along those axes.
+    """
     arrays = np.broadcast_arrays(*(np.asarray(column).T for column in columns))
     return [array.T.ravel() for array in arrays]
 
 
-def _decoded(column: np.ndarray) -> Any:
+def _decode_bytes(column: np.ndarray) -> np.ndarray | list[str]:
+    """Returns a column of bytes, as TensorFlow gives text, as strings, and any other unchanged."""
     is_bytes = len(column) and isinstance(column[0], bytes)
     return [cell.decode() for cell in column] if is_bytes else column

@@ -11,6 +11,7 @@ import pandas as pd
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.dates import DAY
+from kseq.tasks.forecast.data.grid import read_panel
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.schema import Schema, as_levels
 
@@ -81,21 +82,15 @@ class Forecast:
         arrays = {key: np.concatenate([batch[key] for batch in batches]) for key in keys}
 
         def describe(bit: int, what: str) -> tuple[str, ...]:
-            ids = np.unique(series[arrays["status"] & bit > 0])
-            count = f"Forecasts of {len(ids):,} of {len(panel):,} series"
-            return (
-                (sentence_listing(f"{count} {what}", (panel.names[n] for n in ids)),)
-                if len(ids)
-                else ()
-            )
+            names = [panel.names[n] for n in np.unique(series[arrays["status"] & bit > 0])]
+            lead = f"Forecasts of {len(names):,} of {len(panel):,} series {what}"
+            return (sentence_listing(lead, names),) if names else ()
 
-        faults = panel.faults + describe(
-            OUTSIDE_HOLIDAYS, "lie outside the years whose holidays the model has, and ignore them"
-        )
+        outside = "lie outside the years whose holidays the model has, and ignore them"
+        faults = panel.faults + describe(OUTSIDE_HOLIDAYS, outside)
         if schema.columns.id:  # Only a model of several series has learnt to forecast new ones.
-            for note in describe(
-                NO_HISTORY, "have no target in their context, and are of new items"
-            ):
+            notes = describe(NO_HISTORY, "have no target in their context, and are of new items")
+            for note in notes:
                 warnings.warn(note, stacklevel=5)
         else:
             faults += describe(NO_HISTORY, "have no target in their context to go by")
@@ -104,10 +99,9 @@ class Forecast:
     @classmethod
     def from_data(cls, schema: Schema, data: object, run: RunWindows) -> "Forecast":
         """Forecasts from the end of each series' history. The caller must report the `faults`."""
-        panel = schema.read(data, forecasting=True)
-        return cls.from_origins(
-            schema, panel, np.arange(len(panel)), panel.history, run
-        ).check_horizon()
+        panel = read_panel(schema, data, forecasting=True)
+        forecast = cls.from_origins(schema, panel, np.arange(len(panel)), panel.history, run)
+        return forecast.check_horizon()
 
     def check_horizon(self) -> "Forecast":
         """Returns the forecast, with a fault added if future rows lie beyond the horizon.
@@ -119,13 +113,10 @@ class Forecast:
         surplus = panel.length - panel.history - horizon
         if not (surplus > 0).any():
             return self
-        fault = sentence_listing(
-            f"The table has future steps past the horizon of {horizon}, which get no forecast",
-            (
-                f"the last {surplus[n]}" + f" of series {panel.names[n]}" * bool(panel.names[n])
-                for n in np.flatnonzero(surplus > 0)
-            ),
-        )
+        lead = f"The table has future steps past the horizon of {horizon}, which get no forecast"
+        names = {n: panel.names[n] for n in np.flatnonzero(surplus > 0)}
+        parts = (f"the last {surplus[n]}" + f" of series {s}" * bool(s) for n, s in names.items())
+        fault = sentence_listing(lead, parts)
         if not _has_rows_to_forecast(panel, horizon).any():
             raise ValueError(fault)
         return replace(self, faults=(*self.faults, fault))
@@ -252,14 +243,21 @@ class Forecast:
         Raises:
             ValueError: If there is no such series.
         """
-        from kseq.tasks.forecast.data.plot import plot_forecasts
-
         parts: Sequence[object] = series if isinstance(series, tuple) else [series]
         name = self.panel.names[self.series[0]] if series is None else " / ".join(map(str, parts))
         matches = np.flatnonzero(np.array(self.panel.names)[self.series] == name)
         if not len(matches):
             raise ValueError(f"There is no series {name!r}; the first is {self.panel.names[0]!r}.")
-        return plot_forecasts(self, matches[-1:], axes)
+        return self.plot_windows(matches[-1:], axes)
+
+    def plot_windows(self, indices: np.ndarray, axes: "Axes | None" = None) -> "Axes":
+        """Draws the forecasts at `indices`, which must be of one series and in time order."""
+        from kseq.tasks.forecast.data.plot import plot_forecasts  # It imports matplotlib.
+
+        series, steps = self.series[indices[:1]], self.steps[indices]
+        return plot_forecasts(
+            self.schema, self.panel, series, steps, lambda q: self.quantile(q)[indices], axes
+        )
 
 
 def _has_rows_to_forecast(panel: Panel, horizon: int) -> np.ndarray:

@@ -79,14 +79,9 @@ class Frequency:
         return cls("second", step)
 
     def __str__(self) -> str:
-        name, size = max(
-            (
-                (name, size)
-                for name, (unit, size) in _UNITS.items()
-                if unit == self.unit and self.count % size == 0
-            ),
-            key=lambda pair: pair[1],
-        )
+        names = {size: name for name, (unit, size) in _UNITS.items() if unit == self.unit}
+        size = max(size for size in names if self.count % size == 0)
+        name = names[size]
         return name if self.count == size else f"{self.count // size} {name}s"
 
     @property

@@ -1,19 +1,18 @@
-"""Places a table's parsed rows on a regular grid of time steps."""
+"""Reads a table as a panel, by placing its parsed rows on a regular grid of time steps."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import JITTER, Frequency
 from kseq.tasks.forecast.data.panel import Panel, RowPositions, sentence_listing, series_names
 from kseq.tasks.forecast.data.rows import Rows
+from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.table import as_tables
 from kseq.tasks.forecast.data.times import in_repeated_hour
-
-if TYPE_CHECKING:
-    from kseq.tasks.forecast.data.schema import Schema
-
 
 MAX_CELLS = 1_000_000_000
 """The limit on a panel's steps, gaps included, times its columns. That many floats take 4 GB."""
@@ -32,7 +31,22 @@ class _Placement(NamedTuple):
     length: np.ndarray  # The number of steps of each series, up to its last row.
 
 
-def build_panel(rows: Rows, schema: "Schema", forecasting: bool) -> Panel:
+def read_panel(schema: Schema, data: object, *, forecasting: bool = False) -> Panel:
+    """Reads the usable series of a table, a file or arrays. The caller must report the `faults`."""
+    categorical = [covariate.name for covariate in schema.covariates if not covariate.is_numeric]
+    tables = as_tables(data, schema.columns.names)
+    return build_panel(Rows(tables, schema.columns, categorical, schema), schema, forecasting)
+
+
+def checked_panel(
+    schema: Schema, data: object, *, forecasting: bool = False, strict: bool = True
+) -> Panel:
+    """Reads a panel as `read_panel` does. Its faults raise if `strict`, or else warn."""
+    panel = read_panel(schema, data, forecasting=forecasting)
+    return require_complete(panel, panel.faults, strict)
+
+
+def build_panel(rows: Rows, schema: Schema, forecasting: bool) -> Panel:
     """Checks the rows, and returns a panel of the series that have no fault.
 
     With `forecasting`, a series also needs future rows for its known covariates.
@@ -111,7 +125,7 @@ def _place_rows(rows: Rows, frequency: Frequency) -> _Placement:
     return _Placement(order, series, step, anchor, length)
 
 
-def _check_times(rows: Rows, schema: "Schema") -> None:
+def _check_times(rows: Rows, schema: Schema) -> None:
     """Marks the series with an outlying, off-grid or repeated time, or a huge gap, as faulty.
 
     Raises:
@@ -133,22 +147,15 @@ def _check_times(rows: Rows, schema: "Schema") -> None:
     wall = rows.times.wall[order]
     inferred = Frequency.infer(wall, series, frequency.dated)
     if inferred and schema.absent != "zero" and len(order) >= len(anchor) + 10:
-        coarse = (
-            frequency.steps(anchor[:1], inferred.time_after(anchor[:1], np.array([10])))[0] > 15
-        )
-        if coarse:
+        ten_rows_later = inferred.time_after(anchor[:1], np.array([10]))
+        if frequency.steps(anchor[:1], ten_rows_later)[0] > 15:
             raise ValueError(
                 f"The table has a row for each {inferred}, but the model for each {frequency}."
             )
 
     off_grid = abs(frequency.steps(anchor[series], wall) - step) > JITTER
-    rows.mark_faulty(
-        order[off_grid],
-        lambda row: (
-            f"{rows.cite(row, time)} is out of step with its series, which has "
-            f"a row for each {frequency}"
-        ),
-    )
+    fault = f"is out of step with its series, which has a row for each {frequency}"
+    rows.mark_faulty(order[off_grid], lambda row: f"{rows.cite(row, time)} {fault}")
     repeats = np.flatnonzero((np.diff(series) == 0) & (np.diff(step) == 0)) + 1
     if frequency.dated and frequency.seconds <= 3600:
         repeats = repeats[~_is_clock_change(rows, order, repeats)]
@@ -210,9 +217,8 @@ def _check_static(rows: Rows) -> None:
         )
 
 
-def _check_future(rows: Rows, schema: "Schema") -> None:
+def _check_future(rows: Rows, schema: Schema) -> None:
     """Marks the series that lack future rows, or a known value within the horizon, as faulty."""
-    known = rows.columns.known
     order, series, step, _, length = placement = _place_rows(rows, schema.frequency)
     lead = step - _history_lengths(rows, placement, schema)[series]
     for name in (c.name for c in schema.covariates if c.role == "known" and not c.may_be_blank):
@@ -220,13 +226,9 @@ def _check_future(rows: Rows, schema: "Schema") -> None:
             order[(lead >= 0) & (lead < schema.horizon) & pd.isna(rows.values[name])[order]],
             lambda row, name=name: f"{name} is empty, but must be known to forecast",  # type: ignore[misc]
         )
-    rows.mark_faulty(
-        order[(step == length[series] - 1) & (lead < 0)],
-        lambda row: (
-            f"no future rows follow. Add rows with {', '.join(known)} filled in and "
-            f"{', '.join(rows.columns.target)} empty"
-        ),
-    )
+    known, targets = ", ".join(rows.columns.known), ", ".join(rows.columns.target)
+    fault = f"no future rows follow. Add rows with {known} filled in and {targets} empty"
+    rows.mark_faulty(order[(step == length[series] - 1) & (lead < 0)], lambda row: fault)
 
 
 def describe_faulty_series(rows: Rows) -> tuple[str, ...]:
@@ -249,7 +251,7 @@ def describe_faulty_series(rows: Rows) -> tuple[str, ...]:
     return (sentence_listing(f"Cannot use {len(faults):,} of {len(names):,} series", faults),)
 
 
-def _describe_new_labels(rows: Rows, schema: "Schema", forecasting: bool) -> tuple[str, ...]:
+def _describe_new_labels(rows: Rows, schema: Schema, forecasting: bool) -> tuple[str, ...]:
     """Returns a sentence for each column with labels new to the model, which may be typos."""
     faults, used = [], rows.is_usable() & (forecasting | rows.has_target())
     for covariate in schema.covariates:
@@ -266,7 +268,7 @@ def _describe_new_labels(rows: Rows, schema: "Schema", forecasting: bool) -> tup
     return tuple(faults)
 
 
-def _history_lengths(rows: Rows, placement: _Placement, schema: "Schema") -> np.ndarray:
+def _history_lengths(rows: Rows, placement: _Placement, schema: Schema) -> np.ndarray:
     """Returns the number of steps before each series' forecast: usually up to its last target."""
     order, series, step, anchor, length = placement
     has_target = rows.has_target()[order]

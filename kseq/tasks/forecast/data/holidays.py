@@ -36,9 +36,8 @@ class Holidays:
             raise ValueError(f"holidays_until is a year from {data_year} to 2100, not {last_year}.")
         code, _, region = country.upper().partition("-")
         try:
-            dates = holidays.country_holidays(
-                code, region or None, range(first_year, last_year + 1)
-            )
+            years = range(first_year, last_year + 1)
+            dates = holidays.country_holidays(code, region or None, years)
         except NotImplementedError as error:
             raise ValueError(
                 f"No holidays for {country!r} ({error}). Give a code such as US or AU-VIC."

@@ -1,30 +1,40 @@
 """Plots forecasts with matplotlib."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import matplotlib.dates
 import numpy as np
+from matplotlib.axes import Axes
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from kseq.tasks.forecast.data.forecast import Forecast
+from kseq.tasks.forecast.data.panel import Panel
+from kseq.tasks.forecast.data.schema import Schema
 
 BLUE, INK = "#1f6fb2", "#222222"
 _BANDS = {"95% interval": (0.025, 0.15), "80% interval": (0.1, 0.25)}  # (lower level, opacity)
 
 
-def plot_forecasts(forecast: "Forecast", indices: np.ndarray, axes: "Axes | None" = None) -> "Axes":
-    """Draws the forecasts at `indices` over their series' actual values, and returns the axes.
+def plot_forecasts(
+    schema: Schema,
+    panel: Panel,
+    series: np.ndarray,
+    steps: np.ndarray,
+    quantile: Callable[[float], np.ndarray],
+    axes: Axes | None,
+) -> Axes:
+    """Draws forecasts of one series over its actual values, and returns the axes.
 
-    The forecasts must all belong to one series, and be in time order.
+    Args:
+        schema: The schema of the model that made the forecasts.
+        panel: The panel that holds the series.
+        series: The index of the series in `panel`, shape `(1,)`.
+        steps: The steps of each forecast, in time order, shape `(forecasts, horizon)`.
+        quantile: A function that returns the quantile at a level, in the shape of `steps`.
+        axes: The axes to draw on, or `None` for a new figure.
     """
     if axes is None:
         from matplotlib import pyplot
 
         axes = pyplot.subplots(figsize=(9, 3.5), layout="constrained")[1]
-    panel, schema = forecast.panel, forecast.schema
-    series, steps = forecast.series[indices[:1]], forecast.steps[indices]
 
     def times(steps: np.ndarray) -> np.ndarray:
         wall = panel.wall_times(series, steps)
@@ -36,16 +46,16 @@ def plot_forecasts(forecast: "Forecast", indices: np.ndarray, axes: "Axes | None
     axes.plot(
         times(shown), actual, color=INK, linewidth=1, marker=".", markersize=2, label="actual"
     )
-    for nth, (i, ahead) in enumerate(zip(indices, steps, strict=True)):
-        hide = "_" * (nth > 0)  # The legend omits labels that start with an underscore.
+    for i, ahead in enumerate(steps):
+        hide = "_" * (i > 0)  # The legend omits labels that start with an underscore.
         for label, (tail, opacity) in _BANDS.items():
-            band = (forecast.quantile(level)[i] for level in (tail, 1 - tail))
+            band = (quantile(level)[i] for level in (tail, 1 - tail))
             width = 6 * (schema.horizon == 1)
             axes.fill_between(
                 times(ahead), *band, color=BLUE, alpha=opacity, linewidth=width, label=hide + label
             )
         dot = "." if schema.horizon < 5 else ""
-        axes.plot(times(ahead), forecast.median[i], color=BLUE, marker=dot, label=hide + "median")
+        axes.plot(times(ahead), quantile(0.5)[i], color=BLUE, marker=dot, label=hide + "median")
     if schema.frequency.dated:
         locator = axes.xaxis.get_major_locator()
         concise = matplotlib.dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,9 @@ from kseq.tasks.forecast.data.columns import Columns
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.formats import FORMAT_OPTIONS, TableFormat
 from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE, has_decimal_commas, parse_numbers
+from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.table import Tables, find_column
 from kseq.tasks.forecast.data.times import NO_TIME, Times, parse_times
-
-if TYPE_CHECKING:
-    from kseq.tasks.forecast.data.schema import Schema
-
 
 _TOTAL = (
     r"(?i)(.* )?((sub)?totaa?le?s?|summ?[ae]?|gesamt\w*|ergebnis|итого|合計|合计|总计)( \d+)?:?"
@@ -41,7 +38,7 @@ class _ParsedTable:
         columns: Columns,
         labelled: Collection[str],
         is_first: bool,
-        schema: "Schema | None",
+        schema: Schema | None,
     ) -> None:
         required = columns.names if is_first else (*columns.id, *columns.time)
         present = set(map(normalize_column_name, table.columns))
@@ -51,9 +48,8 @@ class _ParsedTable:
             else pd.Series(np.nan, table.index)
             for name in columns.names
         }
-        flags = TableFormat(
-            **{name: table.attrs.get(name) for name in (*FORMAT_OPTIONS, "separator")}
-        )
+        options = (*FORMAT_OPTIONS, "separator")
+        flags = TableFormat(**{name: table.attrs.get(name) for name in options})
         time, *hours = (cells[name] for name in columns.time)
         expected = schema.time_formats if schema else ()
         times = parse_times(time, next(iter(hours), None), flags, expected, columns.timezone)
@@ -68,9 +64,8 @@ class _ParsedTable:
         texts = {name: Cells(cells[name]) for name in {*columns.id, *labelled}}
         self.ids = {name: texts[name].categories(fold_case=False) for name in columns.id}
         names = (*columns.target, *columns.covariates)
-        unused = ~table.columns.map(normalize_column_name).isin(
-            map(normalize_column_name, columns.names)
-        )
+        used_names = list(map(normalize_column_name, columns.names))
+        unused = ~table.columns.map(normalize_column_name).isin(used_names)
         numbers, self.spelling = parse_numbers(
             {name: cells[name] for name in names if name not in labelled},
             replace(flags, time_format=times.format),
@@ -99,13 +94,10 @@ def _is_empty_or_total(
 
     empty = np.all([match(column, "") for column in used.values()], axis=0)
     any_total = np.any([match(column, _TOTAL) for _, column in table.items()], axis=0)
-    units = (rows == 0) & np.all(
-        [match(column, r"(\D|[^\W\d]\d\b)*") for column in used.values()], axis=0
-    )
-    total = match(used[time], f"{_TOTAL}( \\D+)?|average|mean") | (
-        match(used[time], "") & any_total
-    )
-    return np.asarray(empty | units | total)
+    no_numbers = np.all([match(column, r"(\D|[^\W\d]\d\b)*") for column in used.values()], axis=0)
+    total = match(used[time], f"{_TOTAL}( \\D+)?|average|mean")
+    total = total | (match(used[time], "") & any_total)
+    return np.asarray(empty | ((rows == 0) & no_numbers) | total)
 
 
 class Rows:
@@ -126,7 +118,7 @@ class Rows:
         tables: Tables,
         columns: Columns,
         labelled: Collection[str],
-        schema: "Schema | None" = None,
+        schema: Schema | None = None,
     ) -> None:
         several = len(tables.parts) > 1
         self._names = [f"{name}, " * several for name in tables.parts]
@@ -140,12 +132,10 @@ class Rows:
         self.kept = np.concatenate([part.used for part in self._parts])
         self.faults: dict[int, str] = {}
         self.times = Times.concatenate([part.times for part in self._parts])
-        self.values: dict[str, Any] = {
-            name: (union_categoricals if name in labelled else np.concatenate)(
-                [part.values[name] for part in self._parts]
-            )
-            for name in (*columns.target, *columns.covariates)
-        }
+        self.values: dict[str, Any] = {}
+        for name in (*columns.target, *columns.covariates):
+            join = union_categoricals if name in labelled else np.concatenate
+            self.values[name] = join([part.values[name] for part in self._parts])
         self._source = np.arange(len(self.times.wall))  # Each row's index among all tables' rows.
         self._starts = np.cumsum([0, *(part.used.sum() for part in self._parts)])
         self._assign_series()
@@ -252,9 +242,8 @@ class Rows:
 
     def has_target(self) -> np.ndarray:
         """Returns a mask of the rows that have a value for at least one target."""
-        return np.asarray(
-            np.any([np.isfinite(self.values[n]) for n in self.columns.target], axis=0)
-        )
+        finite = [np.isfinite(self.values[name]) for name in self.columns.target]
+        return np.asarray(np.any(finite, axis=0))
 
     def is_usable(self) -> np.ndarray:
         """Returns a mask of the rows whose series has no fault."""

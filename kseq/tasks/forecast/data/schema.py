@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.columns import ROLES, Columns
 from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.grid import build_panel
 from kseq.tasks.forecast.data.hashing import hashed_label
 from kseq.tasks.forecast.data.holidays import Holidays
-from kseq.tasks.forecast.data.panel import Panel
-from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.seasons import MAX_CONTEXT
-from kseq.tasks.forecast.data.table import as_tables
 
 MAX_HORIZON = 2048
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -141,17 +136,6 @@ class Schema:
                     f"The column {name} has numbers such as {now}, but the model was trained on "
                     f"such as {then}. Write them as in training."
                 )
-
-    def panel(self, data: object, *, forecasting: bool = False, strict: bool = True) -> Panel:
-        """Reads a table, a file or arrays as a panel. Faults raise if `strict`, or else warn."""
-        panel = self.read(data, forecasting=forecasting)
-        return require_complete(panel, panel.faults, strict)
-
-    def read(self, data: object, *, forecasting: bool = False) -> Panel:
-        """Reads the usable series of `data`. The caller must report the panel's `faults`."""
-        categorical = [covariate.name for covariate in self.covariates if not covariate.is_numeric]
-        tables = as_tables(data, self.columns.names)
-        return build_panel(Rows(tables, self.columns, categorical, self), self, forecasting)
 
     def with_hashed_labels(self) -> "Schema":
         """Returns a copy with every category replaced by its hash. It reads tables as before."""

@@ -55,11 +55,8 @@ def infer_schema(
     declared = {normalize_column_name(name) for name in as_names(options.categorical)}
     if unknown := declared - set(map(normalize_column_name, columns.covariates)):
         raise ValueError(f"{min(unknown)} is called categorical, but is not known, past or static.")
-    categorical = {
-        name
-        for name in columns.covariates
-        if normalize_column_name(name) in declared or name in columns.id
-    }
+    categorical = {name for name in columns.covariates if normalize_column_name(name) in declared}
+    categorical |= set(columns.covariates) & set(columns.id)
     categorical |= {name for name in columns.covariates if is_categorical(find_column(table, name))}
     rows = Rows(Tables({"": table}), columns, categorical)
     for name in sorted(categorical - {*columns.id, *columns.static}):

@@ -137,9 +137,8 @@ def parse_times(
         if not times.dated:
             raise ValueError(f"The hours in {hours.name} need dates in {column.name}, not numbers.")
         cells = Cells(hours)
-        clocks = _parse_clock(
-            cells.texts.str.lower().str.replace(r"^0 days |[.,]0$", "", regex=True)
-        )
+        texts = cells.texts.str.lower().str.replace(r"^0 days |[.,]0$", "", regex=True)
+        clocks = _parse_clock(texts)
         midnight = np.where(times.wall == NO_TIME, np.nan, times.wall // DAY * DAY)
         times = _add_time_of_day(times, midnight, clocks[cells.codes])
     if timezone and times.utc_offset is not None:

@@ -25,9 +25,8 @@ class Windows(NamedTuple):
     def batch(self, panel: Panel, context: int, horizon: int) -> Arrays:
         """Returns `(inputs, targets)`, and weights if there are any. Unobserved targets are NaN."""
         inputs = panel.windows(self.series, self.origins, context, horizon)
-        inputs["observed"][:, context:, 0] *= (
-            np.arange(horizon) < (self.ends - self.origins)[:, None]
-        )
+        visible = np.arange(horizon) < (self.ends - self.origins)[:, None]
+        inputs["observed"][:, context:, 0] *= visible
         observed = inputs["observed"][:, context:, 0] > 0
         targets = np.where(observed, inputs["values"][:, context:, 0], np.float32("nan"))
         if panel.weights is None:
@@ -68,9 +67,8 @@ class Span:
         minimum = np.maximum(np.minimum(horizon, steps // 3), np.minimum(2 * horizon, steps // 5))
         held = np.maximum(minimum, (share * steps).astype(int))
         blocks = np.clip(held // max(4 * horizon, _MIN_BLOCK_STEPS), 1, _MAX_BLOCKS)
-        edges = (
-            self.first + steps * np.minimum(np.arange(blocks.max() + 1)[:, None], blocks) // blocks
-        )
+        block = np.minimum(np.arange(blocks.max() + 1)[:, None], blocks)
+        edges = self.first + steps * block // blocks
         cuts = np.maximum(edges[:-1], edges[1:] - held // blocks)
         return Span(self.panel, edges[:-1], cuts), Span(self.panel, cuts, edges[1:])
 
@@ -78,9 +76,8 @@ class Span:
         """Returns the windows that start at the span's steps `indices`, each below `size`."""
         counts, ends = (self.end - self.first).cumsum(), self.end.ravel()
         blocks = np.searchsorted(counts, indices, side="right")
-        return Windows(
-            blocks % len(self.panel), ends[blocks] - counts[blocks] + indices, ends[blocks]
-        )
+        origins = ends[blocks] - counts[blocks] + indices
+        return Windows(blocks % len(self.panel), origins, ends[blocks])
 
     def sample(self, horizon: int, limit: int) -> Windows:
         """Returns a fixed sample of up to `limit` windows, with whole horizons where they fit."""

@@ -24,20 +24,20 @@ from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
 from kseq.tasks.forecast.data.table import ARRAY_COLUMNS, as_table, is_arrays
 from kseq.tasks.forecast.data.windows import FixedWindows, RandomWindows, Span
-from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted
-from kseq.tasks.forecast.model.held_out import HeldOut
+from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted_panel
+from kseq.tasks.forecast.model.held_out import HeldOutErrors
 from kseq.tasks.forecast.model.presets import forecast_networks
 from kseq.tasks.forecast.model.window_reader import ScaledWindow, WindowReader, input_specs
 from kseq.training import Schedule, adapter
 from kseq.training.fingerprints import Fingerprints
 
 _VALIDATION_TARGETS = 40_000
-_LEAST_WIDTH = 0.1  # In units, so that calibration can widen an interval that has closed.
+_MIN_WIDTH = 0.1  # In scaled units. It lets calibration widen an interval of zero width.
 
 
 @keras.saving.register_keras_serializable("kseq")
 class Forecaster(ForecastPredictor, TaskModel):
-    """Forecasts series from their own past and other columns, as calibrated quantiles.
+    """A model that forecasts series from their past and other columns, as calibrated quantiles.
 
     `fit`, `predict` and `forecast` take a DataFrame, a path, a list of either, arrays `(time,)` or
     `(series, time)`, or a `tf.data.Dataset` of series or of dicts of columns. A call takes windows,
@@ -48,10 +48,11 @@ class Forecaster(ForecastPredictor, TaskModel):
     a warning.
 
     Args:
-        schema: The columns, the steps and the scaling. `for_data` makes one.
+        schema: The columns, frequency, window sizes and scaling. `for_data` infers one.
         networks: The members of the ensemble, whose quantiles are averaged.
-        trained_until: The last time that `fit` saw, or each series' last step by the hash of its
-            id. It is None once other weights have been set or loaded.
+        trained_until: The last time that `fit` saw or, for series with step numbers, each series'
+            last step by the hash of its id. It is `None` once other weights are set or loaded.
+        **kwargs: The arguments of `keras.Model`, such as `name`.
 
     >>> demand = np.tile([5, 9, 14, 9], 30)
     >>> model = Forecaster.for_data(demand, horizon=3, members=1)
@@ -72,20 +73,19 @@ class Forecaster(ForecastPredictor, TaskModel):
         super().__init__(**kwargs)
         self.autocast = False  # Raw values need all of float32.
         self.networks = [networks] if isinstance(networks, ForecastNetwork) else list(networks)
-        if not self.networks or not all(isinstance(one, ForecastNetwork) for one in self.networks):
+        if not self.networks or not all(isinstance(n, ForecastNetwork) for n in self.networks):
             raise ValueError("networks takes one or more kseq.networks.ForecastNetwork(encoder).")
-        if any(one.built for one in self.networks):
+        if any(network.built for network in self.networks):
             raise ValueError("A network serves one forecaster. Make a new one.")
-        self.trained_until: Cutoff = (
-            with_hashed_ids(trained_until) if isinstance(trained_until, Mapping) else trained_until
-        )
+        if isinstance(trained_until, Mapping):
+            trained_until = with_hashed_ids(trained_until)
+        self.trained_until = trained_until
         self.reader = WindowReader(schema)
         self._in_training = False
 
     @property
     def schema(self) -> Schema:
-        schema: Schema = self.reader.schema
-        return schema
+        return self.reader.schema
 
     @schema.setter
     def schema(self, schema: Schema) -> None:
@@ -93,7 +93,7 @@ class Forecaster(ForecastPredictor, TaskModel):
             self.reader.schema = schema
             self.train_function = self.test_function = None  # They were traced with the old one.
 
-    def _graph_settings(self) -> Any:
+    def _graph_settings(self) -> tuple[bool, str]:
         return self.schema.counts, self.schema.floor
 
     @classmethod
@@ -129,53 +129,58 @@ class Forecaster(ForecastPredictor, TaskModel):
         strict: bool = True,
         **kwargs: Any,
     ) -> "Forecaster":
-        """An untrained model for this table. `model.schema.facts()` says what was found in it.
+        """Builds an untrained model for a table. `model.schema.facts()` shows what was inferred.
 
         Args:
+            table: The training data, in any form that `fit` takes, but not several tables.
             time: The column of dates or step numbers, or a date column and an hour column.
                 By default, the one column or index of dates.
             target: The column to forecast, if there is more than one beside the time. Several are
                 forecast as series of their own.
-            horizon: How many steps ahead.
+            horizon: The number of steps to forecast.
             id: The columns that tell series apart.
-            known: Columns whose future values will be given, such as a price.
-            past: Columns that are known only up to the forecast.
-            static: Columns with one value for each series. An id may also be one.
-            categorical: Those columns whose numbers are labels. Columns of text always are.
-            country: For its public holidays, such as "US" or "AU-VIC".
-            holidays_until: Their last year; by default ten years from now.
-            timezone: Where the series are, such as "Europe/Paris", if times come in UTC.
-            decimal, day_first, time_format: How the table is spelt, where its cells fit more than
-                one spelling; see `kseq.read_table`. The model remembers them.
+            known: The columns whose future values will be given, such as a price.
+            past: The columns that are known only up to the start of the forecast.
+            static: The columns with one value for each series. An id may also be one.
+            categorical: The columns whose numbers are labels. Columns of text always are.
+            country: The country or region whose public holidays to use, such as "US" or "AU-VIC".
+            holidays_until: The last year of those holidays. By default, ten years from now.
+            timezone: The series' local time zone, such as "Europe/Paris", if times come in UTC.
+            decimal: The decimal mark, "." or ",". Like the next two, it is needed only if the cells
+                fit several formats, and the model remembers it. See `kseq.read_table`.
+            day_first: Whether 01/02/2024 is in February.
+            time_format: The format of the times, such as "weeks" or "months" for 202405.
             absent: Whether a step with no row is "missing" or "zero".
-            quantiles: Those that `predict` gives by default.
-            frequency, seasons, context: Such as "15 minutes", `[96, 672]` and 1344 steps.
-            calendar: Any of "time_of_day", "weekday" and "month".
-            architecture: "mlp", "transformer", or a cell as for `Classifier.for_data`.
-                Members take several in turn.
+            quantiles: The levels that `predict` gives by default.
+            frequency: The time step, such as "15 minutes". By default it is inferred, as are the
+                next three.
+            seasons: The lengths of the seasons in steps, such as `[96, 672]`.
+            context: The number of past steps that the model reads, such as 1344.
+            calendar: Any of the features "time_of_day", "weekday" and "month".
+            architecture: "mlp", "transformer", or a cell as for `Classifier.for_data`. If several
+                are given, the members take them in turn.
             head: "direct" or "autoregressive".
             size: "tiny", "small" or "base".
-            members: Networks in the ensemble; by default 2, or one for each architecture.
-            networks: Your own, in place of the last four arguments.
-            strict: Refuse a table that has a faulty series, rather than leave that out.
+            members: The number of networks in the ensemble. By default 2, or one for each of
+                several architectures.
+            networks: Your own networks, in place of the previous four arguments.
+            strict: Whether a faulty series is an error. Otherwise it is left out.
+            **kwargs: The arguments of `keras.Model`, such as `name`.
+
+        Returns:
+            A built `Forecaster`.
         """
         table, _ = in_memory(table)
         if is_arrays(table):
             id, time, target = (ARRAY_COLUMNS[role] for role in ("id", "time", "target"))
-        roles = {
-            "time": time,
-            "target": target,
-            "id": id,
-            "past": past,
-            "known": known,
-            "static": static,
-        }
-        names = {role: as_names(given) for role, given in roles.items()}
-        table = as_table(table, [name for own in names.values() for name in own])
+        roles = {"time": time, "target": target, "id": id}
+        roles |= {"past": past, "known": known, "static": static}
+        names = {role: as_names(columns) for role, columns in roles.items()}
+        table = as_table(table, [name for role in names for name in names[role]])
         flags = {"decimal": decimal, "day_first": day_first, "time_format": time_format}
         table = table.copy(deep=False)  # The caller's `attrs` stay as they are.
         table.attrs |= {name: flag for name, flag in flags.items() if flag is not None}
-        wishes = SchemaOptions(
+        options = SchemaOptions(
             categorical=categorical,
             frequency=frequency,
             seasons=seasons,
@@ -186,9 +191,8 @@ class Forecaster(ForecastPredictor, TaskModel):
             strict=strict,
         )
         columns = Columns.from_table(table, names, timezone)
-        schema = infer_schema(
-            table, columns, wishes, horizon=horizon, absent=absent, quantiles=as_levels(quantiles)
-        )
+        settings = {"horizon": horizon, "absent": absent, "quantiles": as_levels(quantiles)}
+        schema = infer_schema(table, columns, options, **settings)
         networks = networks or forecast_networks(as_names(architecture), head, size, members)
         model = cls(schema, networks, **kwargs)
         model.ensure_built()
@@ -198,9 +202,8 @@ class Forecaster(ForecastPredictor, TaskModel):
         schema = self.schema
         self.reader.build()
         specs = input_specs(schema, schema.context + schema.horizon, 1)
-        window = self.reader(
-            {name: ops.zeros(one.shape, one.dtype) for name, one in specs.items()}
-        )[0]
+        zeros = {name: ops.zeros(spec.shape, spec.dtype) for name, spec in specs.items()}
+        window = self.reader(zeros).window
         for network in self.networks:
             network.head.levels = np.array(schema.levels)
             network.build(tuple((None, *part.shape[1:]) for part in window))
@@ -213,40 +216,48 @@ class Forecaster(ForecastPredictor, TaskModel):
         )
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
-        reading = self.reader(inputs, training=training)
-        members = [network(reading.window, training=training) for network in self.networks]
-        steps, running = (ops.stack(parts, axis=2) for parts in zip(*members, strict=True))
-        base, unit = (one[..., None, None] for one in self._measures(reading))
+        """Returns each member's uncalibrated `quantiles` and `total`, and the windows' `unit`."""
+        scaled = self.reader(inputs, training=training)
+        members = [network(scaled.window, training=training) for network in self.networks]
+        steps, totals = (ops.stack(parts, axis=2) for parts in zip(*members, strict=True))
+        base, unit = (part[..., None, None] for part in self._base_and_unit(scaled))
         return {
             "quantiles": base[:, 0] + unit[:, 0] * steps,
-            "total": base[:, 1] + unit[:, 1] * running,
-            "unit": reading.unit,
+            "total": base[:, 1] + unit[:, 1] * totals,
+            "unit": scaled.unit,
         }
 
-    def _measures(self, reading: ScaledWindow) -> tuple[Tensor, Tensor]:
-        """The base and the unit of steps and of totals, each `(batch, 2, horizon)`."""
+    def _base_and_unit(self, scaled: ScaledWindow) -> tuple[Tensor, Tensor]:
+        """Returns the base and the unit of steps and of totals, each `(batch, 2, horizon)`."""
         counts = np.arange(1, self.schema.horizon + 1, dtype="float32")
-        base = ops.stack([reading.base, ops.cumsum(reading.base, axis=1)], axis=1)
-        return base, reading.unit[..., None] * np.stack([np.ones_like(counts), counts])
+        base = ops.stack([scaled.base, ops.cumsum(scaled.base, axis=1)], axis=1)
+        return base, scaled.unit[..., None] * np.stack([np.ones_like(counts), counts])
 
-    def _uncalibrated(self, reading: ScaledWindow) -> tuple[Tensor, Tensor]:
-        """The ensemble's quantiles `(batch, 2, horizon, levels)`, and their 80% width."""
-        members = [ops.stack(one.forecast(reading.window), axis=1) for one in self.networks]
-        scaled = sum(members[1:], members[0]) * (1 / len(members))
+    def _uncalibrated(self, scaled: ScaledWindow) -> tuple[Tensor, Tensor]:
+        """Returns the ensemble's mean quantiles, and the widths of their 80% intervals.
+
+        The quantiles have the shape `(batch, 2, horizon, levels)`, with steps and then totals.
+        """
+        members = [ops.stack(net.forecast(scaled.window), axis=1) for net in self.networks]
+        mean = sum(members[1:], members[0]) * (1 / len(members))
         low, high = (self.schema.levels.index(level) for level in (0.1, 0.9))
-        width = ops.abs(scaled[..., high] - scaled[..., low]) + _LEAST_WIDTH
-        base, unit = self._measures(reading)
-        return base[..., None] + unit[..., None] * scaled, unit * width
+        width = ops.abs(mean[..., high] - mean[..., low]) + _MIN_WIDTH
+        base, unit = self._base_and_unit(scaled)
+        return base[..., None] + unit[..., None] * mean, unit * width
 
     def forecast_windows(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Scale, forecast and calibrate: the one graph behind `forecast` and the exported file."""
-        reading, levels = self.reader(inputs), np.array(self.schema.levels)
-        quantiles, width = self._uncalibrated(reading)
+        """Scales, forecasts and calibrates raw windows. The exported file holds this same graph.
+
+        Returns:
+            `quantiles` and `total`, each `(batch, horizon, levels)`, `mean` and `status`.
+        """
+        scaled, levels = self.reader(inputs), np.array(self.schema.levels)
+        quantiles, width = self._uncalibrated(scaled)
         median = quantiles[..., len(levels) // 2][..., None]
         side = np.sign(levels - 0.5).astype("float32")
-        moved = quantiles + self.widening * width[..., None]
-        quantiles = sort_ascending(median + side * ops.relu(side * (moved - median)))
-        floor = ops.reshape(ops.where(reading.floored, 0.0, -np.inf), (-1, 1, 1))
+        widened = quantiles + self.widening * width[..., None]
+        quantiles = sort_ascending(median + side * ops.relu(side * (widened - median)))
+        floor = ops.reshape(ops.where(scaled.floored, 0.0, -np.inf), (-1, 1, 1))
         quantiles = ops.maximum(quantiles, floor[:, None])
         mean = ops.sum(quantiles[:, 0] * mean_weights(levels), axis=2)
         if self.schema.counts:
@@ -254,16 +265,16 @@ class Forecaster(ForecastPredictor, TaskModel):
         steps = quantiles[:, 0]
         total = ops.concatenate([steps[:, :1], quantiles[:, 1, 1:]], axis=1)
         if self.schema.floor != "none":
-            total = ops.maximum(total, _never_falling(total) + floor)
-        return {"quantiles": steps, "total": total, "mean": mean, "status": reading.status}
+            total = ops.maximum(total, _running_maximum(total) + floor)
+        return {"quantiles": steps, "total": total, "mean": mean, "status": scaled.status}
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """`forecast_windows` on NumPy arrays."""
+        """Runs `forecast_windows` on NumPy arrays."""
         return dict(self._graph("forecast", self.forecast_windows)(windows))
 
     def fit(
         self,
-        x: Any = None,
+        x: object = None,
         y: None = None,
         batch_size: int | None = None,
         epochs: int | None = None,
@@ -271,28 +282,48 @@ class Forecaster(ForecastPredictor, TaskModel):
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        """Train on random windows of the table `x`, and calibrate on others.
+        """Trains on random windows of a table, and calibrates the intervals on other windows.
 
-        A part of each series is held out, to stop early and to calibrate. Then a short run
-        learns from it too. An epoch is at most 100 batches. `steps` and `minutes` bound the whole,
-        which with neither takes a few passes over the table. See `TaskModel.fit` for the rest.
+        A part of each series is held out, to stop early and to calibrate. A short second run, the
+        refit, then learns from that part too. An epoch is at most 100 batches. `steps` and
+        `minutes` limit both runs together. With neither, training takes a few passes over the
+        table.
 
         Args:
-            validation_split: The share to hold out; by default 0.1, or a horizon or two.
-            validation_data: Instead, a table of the rows that follow `x`. It is not trained on.
-            sample_weight: The weight in the loss of each row's target. For arrays, a weight for
-                each series or for each step. A dataset yields `(x, sample_weight)` instead.
-            refit: Whether to make that short run.
-            strict: Refuse a table that has a faulty series, rather than leave that out.
+            x: The training table, or data in another form that the class describes.
+            y: It must be `None`, as the table holds the target.
+            batch_size: The number of windows in a batch. By default it depends on the horizon.
+            epochs: The maximum number of epochs before the refit.
+            verbose: "auto" shows the run on standard error; 0, 1 and 2 are Keras's.
+            callbacks: Keras callbacks. They do not see the refit.
+            **kwargs: The options of `TaskModel.fit`, of which these are new or differ:
+
+                - `validation_split`: The share to hold out. By default 0.1, or a horizon or two.
+                - `validation_data`: Instead, a table of the rows after `x`. It is not trained on.
+                - `sample_weight`: The weight in the loss of each row's target. Arrays take one for
+                  each series or for each step. A dataset yields `(x, sample_weight)` instead.
+                - `refit`: Whether to make the second run.
+                - `strict`: Whether a faulty series is an error. Otherwise it is left out.
+
+        Returns:
+            The Keras `History` of the first run.
         """
         if y is not None:
             raise ValueError("A forecaster's table holds its target, so leave y out.")
         kwargs |= {"batch_size": batch_size, "epochs": epochs, "callbacks": callbacks}
         return fit_forecaster(self, super().fit, x, verbose=verbose, **kwargs)
 
-    def calibrate(self, table: Any, *, strict: bool = True) -> None:
-        """Fit the intervals anew, to the rows of `table` that come after the training data."""
-        panel = read_weighted(self.schema, table, None, strict)
+    def calibrate(self, table: object, *, strict: bool = True) -> None:
+        """Recalibrates the intervals on the rows of a table that come after the training data.
+
+        Args:
+            table: The new rows, after enough earlier ones to serve as their context.
+            strict: Whether a faulty series is an error. Otherwise it is left out.
+
+        Raises:
+            ValueError: If the table has no targets after the training data.
+        """
+        panel = read_weighted_panel(self.schema, table, None, strict)
         if self.trained_until is None:
             warnings.warn(
                 "The model does not know which rows it was trained on, so all count as new. "
@@ -302,45 +333,52 @@ class Forecaster(ForecastPredictor, TaskModel):
         span = Span(panel, panel.steps_until(self.trained_until), panel.history)
         if not span.size:
             raise ValueError("The table has no targets after those that the model was trained on.")
-        HeldOut(self, span).calibrate()
+        HeldOutErrors(self, span).calibrate()
 
-    def run_uncalibrated(self, windows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Quantiles of steps and totals, `(batch, 2, horizon, levels)`, and their 80% widths."""
+    def run_uncalibrated(self, windows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+        """Returns the quantiles and widths of `_uncalibrated` for raw windows, as NumPy arrays."""
         graph = self._graph("uncalibrated", lambda inputs: self._uncalibrated(self.reader(inputs)))
-        quantiles, width = graph(windows)
-        return quantiles, width
+        return tuple(graph(windows))
 
-    def preprocess(self, table: Any, batch_size: int = 32, *, strict: bool = True) -> Arrays:
-        """One batch `(inputs, targets)` of random windows, for a call or for `train_on_batch`."""
-        span, schema = Span.whole(read_weighted(self.schema, table, None, strict)), self.schema
-        windows = span.sample(schema.horizon, batch_size)
-        batch: Arrays = windows.batch(span.panel, schema.context, schema.horizon)
-        return batch
+    def preprocess(self, table: object, batch_size: int = 32, *, strict: bool = True) -> Arrays:
+        """Cuts one batch of random windows from a table, for a call or for `train_on_batch`.
+
+        Args:
+            table: The series, in any form that `fit` takes.
+            batch_size: The maximum number of windows.
+            strict: Whether a faulty series is an error. Otherwise it is left out.
+
+        Returns:
+            `(inputs, targets)`, and weights if a dataset gave any. The targets have the shape
+                `(batch, horizon)`, with NaN if missing.
+        """
+        panel = read_weighted_panel(self.schema, table, None, strict)
+        windows = Span.whole(panel).sample(self.schema.horizon, batch_size)
+        return windows.batch(panel, self.schema.context, self.schema.horizon)
 
     def feed(
         self,
-        x: Any,
-        y: Any,
+        x: object,
+        y: object,
         batching: Batching,
         steps: int | None = None,
-        sample_weight: Any = None,
+        sample_weight: object = None,
     ) -> Feed:
+        """Returns training windows as they are, and a fixed sample of windows of any other `x`."""
         if isinstance(x, RandomWindows):
             return x
         context, horizon = self.schema.context, self.schema.horizon
-        span = (
-            x
-            if isinstance(x, Span)
-            else Span.whole(read_weighted(self.schema, x, sample_weight, batching.strict))
-        )
+        if not isinstance(x, Span):
+            x = Span.whole(read_weighted_panel(self.schema, x, sample_weight, batching.strict))
         rows = batching.batch_size or max(1, 4 * batching.batch_tokens // horizon)
-        most = int(np.clip(_VALIDATION_TARGETS // horizon, 100, 4000))
-        return FixedWindows(span, context, horizon, rows, most)
+        limit = int(np.clip(_VALIDATION_TARGETS // horizon, 100, 4000))
+        return FixedWindows(x, context, horizon, rows, limit)
 
     @contextmanager
     def _training(
         self, batching: Batching | None = None, validation: adapter.BatchAdapter | None = None
     ) -> Iterator[None]:
+        """Returns the context in which the weights are trained. Entering it drops calibration."""
         self.ensure_built()
         self.widening.assign(ops.zeros(self.widening.shape))  # It was fitted to the old weights.
         before, self._in_training = self._in_training, True
@@ -351,12 +389,16 @@ class Forecaster(ForecastPredictor, TaskModel):
 
     @contextmanager
     def _replacing_weights(self) -> Iterator[None]:
-        """New weights may bring a widening of their own, but not a word on what they have seen."""
+        """Returns a context that clears `trained_until` if the networks get other weights in it.
+
+        Such weights do not say what they were trained on. Calibration is dropped too, unless they
+        bring a `widening` of their own.
+        """
         self.ensure_built()
-        learnt = Fingerprints(w for network in self.networks for w in network.weights)
+        weights = Fingerprints(w for network in self.networks for w in network.weights)
         widening = Fingerprints([self.widening])
         yield
-        if learnt.checksum_of_changes() and not self._in_training:
+        if weights.checksum_of_changes() and not self._in_training:
             self.trained_until = None
             if not widening.checksum_of_changes():
                 self.widening.assign(ops.zeros(self.widening.shape))
@@ -365,15 +407,15 @@ class Forecaster(ForecastPredictor, TaskModel):
         return ops.cast(~ops.isnan(targets), "float32")
 
     def compute_metrics(
-        self, x: Any, y: Tensor, y_pred: Any, sample_weight: Tensor | None = None
+        self, x: object, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Any:
-        """Metrics get the targets and the median, in the user's units."""
+        """Updates the metrics with the targets and the median forecast, in the user's units."""
         median = ops.mean(y_pred["quantiles"][..., len(self.schema.levels) // 2], axis=2)
         weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
-        rows = (ops.reshape(one, (-1, 1)) for one in (ops.nan_to_num(y), median))
+        rows = (ops.reshape(values, (-1, 1)) for values in (ops.nan_to_num(y), median))
         return keras.Model.compute_metrics(self, x, *rows, weights)
 
-    def default_objective(self, loss: Any) -> Objective:
+    def default_objective(self, loss: object) -> Objective:
         if loss is not None:
             raise ValueError(
                 "A forecaster learns quantiles, which a Keras loss cannot score. Leave loss out, "
@@ -385,32 +427,30 @@ class Forecaster(ForecastPredictor, TaskModel):
         return keras.optimizers.AdamW(weight_decay=0.05, global_clipnorm=1.0)
 
     def default_schedule(self) -> Schedule:
-        return Schedule(
-            peak=0.016 / max(one.units for one in self.networks) ** 0.5, warmup_steps=50
-        )
+        units = max(network.units for network in self.networks)
+        return Schedule(peak=0.016 / units**0.5, warmup_steps=50)
 
     def get_config(self) -> Config:
-        return {
-            **super().get_config(),
-            "schema": self.schema.get_config(),
-            "trained_until": self.trained_until,
-        }
+        config = super().get_config()
+        return config | {"schema": self.schema.get_config(), "trained_until": self.trained_until}
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        # Keras has marked the tuples in these.
-        stored, until = keras.saving.deserialize_keras_object(
-            [config["schema"], config["trained_until"]]
-        )
+        # Keras stores tuples as tagged dictionaries, which this turns back.
+        stored = keras.saving.deserialize_keras_object(config["schema"])
+        until = keras.saving.deserialize_keras_object(config["trained_until"])
         schema = Schema.from_config(stored)
         if "spelling" not in stored:
-            # Such a file also lists every label as text, and does not say which are ids or rare.
+            # Such an old file stores every label as text, and does not say which are ids or rare.
             schema = schema.with_hashed_labels()
         return super().from_config({**config, "schema": schema, "trained_until": until})
 
 
-def _never_falling(values: Tensor) -> Tensor:
-    """The running maximum of `(batch, steps, any)`, which is not negative, in doubling strides."""
+def _running_maximum(values: Tensor) -> Tensor:
+    """Returns the running maximum over the steps of `values`, shape `(batch, steps, any)`.
+
+    It takes doubling strides and pads with zeros, so it is right only for non-negative values.
+    """
     for power in range((values.shape[1] - 1).bit_length()):
         values = ops.maximum(values, shift_later(values, 2**power))
     return values

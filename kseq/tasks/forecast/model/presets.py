@@ -4,10 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from kseq.models.presets import (
-    CELLS,
-    cell_encoder,
-)
+from kseq.models.presets import CELLS, cell_encoder
 from kseq.networks import (
     AutoregressiveHead,
     DirectHead,
@@ -21,11 +18,9 @@ from kseq.networks import (
 FORECAST_UNITS = {"tiny": 64, "small": 128, "base": 256}
 DEFAULT_MEMBERS = 2
 _HEADS = {"direct": DirectHead, "autoregressive": AutoregressiveHead}
-_FORECAST_ENCODERS: dict[str, Callable[[int], Encoder]] = {
+_ENCODERS: dict[str, Callable[[int], Encoder]] = {
     "mlp": lambda units: MlpEncoder(units, units // 2, dropout=0.5),
-    "lstm": lambda units: RecurrentEncoder(units, cell="lstm", bidirectional=False),
-    "gru": lambda units: RecurrentEncoder(units, cell="gru", bidirectional=False),
-    "rnn": lambda units: RecurrentEncoder(units, cell="rnn", bidirectional=False),
+    **{c: partial(RecurrentEncoder, cell=c, bidirectional=False) for c in ("lstm", "gru", "rnn")},
     **{name: partial(cell_encoder, name) for name in CELLS},
     "transformer": lambda units: TransformerEncoder(units, 2, hidden_units=2 * units),
 }
@@ -34,8 +29,9 @@ _FORECAST_ENCODERS: dict[str, Callable[[int], Encoder]] = {
 def forecast_networks(
     architectures: Sequence[str], head: str, size: str, members: int | None
 ) -> list[ForecastNetwork]:
+    """Builds the members of an ensemble, which take the `architectures` in turn."""
     for kind, names, choices in [
-        ("architecture", architectures or [""], list(_FORECAST_ENCODERS)),
+        ("architecture", architectures or [""], list(_ENCODERS)),
         ("head", [head], list(_HEADS)),
         ("size", [size], list(FORECAST_UNITS)),
     ]:
@@ -46,7 +42,5 @@ def forecast_networks(
     if members < len(architectures):
         raise ValueError(f"members must be at least {len(architectures)}, not {members}.")
     units = FORECAST_UNITS[size]
-    return [
-        ForecastNetwork(_FORECAST_ENCODERS[name](units // 2), _HEADS[head](), units)
-        for name in itertools.islice(itertools.cycle(architectures), members)
-    ]
+    names = list(itertools.islice(itertools.cycle(architectures), members))
+    return [ForecastNetwork(_ENCODERS[name](units // 2), _HEADS[head](), units) for name in names]

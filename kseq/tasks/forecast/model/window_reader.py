@@ -1,4 +1,4 @@
-"""A forecaster's first layer: raw values and times in, scaled features out."""
+"""A forecaster's first layer, which turns raw values and times into scaled features."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -16,21 +16,31 @@ from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOL
 from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE
 from kseq.tasks.forecast.data.schema import Schema
 
-_EARLIER_KNOWN = 3  # A step also sees the known values of so many before it: rain wets the roads.
-_FORGOTTEN = 0.05  # The share of categories that training hides, to learn what a new one means.
-_NO_FLOOR = 1e9  # In units.
+_KNOWN_LAGS = 3  # A step also sees the known values of this many earlier steps, as effects linger.
+_CATEGORY_DROPOUT = 0.05  # Training hides this share of categories, to learn the unknown one.
+_NO_FLOOR = 1e9  # A floor this many units below the base has no effect.
 
 
 class ScaledWindow(NamedTuple):
+    """A batch of scaled windows, with what is needed to undo the scaling.
+
+    Attributes:
+        window: The inputs of the networks.
+        base: The seasonal naive forecast in the user's units, shape `(batch, horizon)`.
+        unit: The scale, shape `(batch, 1)`. A network's output `x` stands for `base + unit * x`.
+        floored: Whether forecasts are clipped at zero, shape `(batch, 1)`.
+        status: The status bits of each window, shape `(batch,)`.
+    """
+
     window: Window
-    base: Tensor  # (batch, horizon), in the user's units.
-    unit: Tensor  # (batch, 1)
-    floored: Tensor  # (batch, 1): whether forecasts stop at zero.
-    status: Tensor  # (batch,)
+    base: Tensor
+    unit: Tensor
+    floored: Tensor
+    status: Tensor
 
 
 def input_specs(schema: Schema, rows: int, batch: int | None) -> dict[str, keras.InputSpec]:
-    """Those of `Panel.windows`."""
+    """Returns the specs of the arrays that `Panel.windows` gives, for windows of `rows` steps."""
     return {
         "values": keras.InputSpec("float32", (batch, rows, schema.width)),
         "observed": keras.InputSpec("int32", (batch, rows, schema.width)),
@@ -40,7 +50,11 @@ def input_specs(schema: Schema, rows: int, batch: int | None) -> dict[str, keras
 
 
 class WindowReader(keras.layers.Layer):
-    """Future rows give the known columns and the calendar. Their targets reach only `targets`."""
+    """A layer that scales raw windows, and builds the features that the networks read.
+
+    Future rows give the known columns and the calendar. Their targets reach only `Window.targets`
+    and `Window.seen`.
+    """
 
     def __init__(self, schema: Schema, **kwargs: Any) -> None:
         super().__init__(**kwargs, autocast=False)
@@ -50,11 +64,8 @@ class WindowReader(keras.layers.Layer):
         if schema.holidays:
             period = max(1, round(schema.frequency.seconds / DAY))
             self.holidays = HolidayCounts(schema.holidays.days, period)
-        self.embeddings = [
-            keras.layers.Embedding(len(one.categories) + 1, min(len(one.categories), 8))
-            for one in schema.covariates
-            if one.categories
-        ]
+        sizes = [len(column.categories) for column in schema.covariates if column.categories]
+        self.embeddings = [keras.layers.Embedding(size + 1, min(size, 8)) for size in sizes]
         self.seeds = keras.random.SeedGenerator()
 
     def build(self, inputs_shape: Shape | None = None) -> None:
@@ -62,35 +73,33 @@ class WindowReader(keras.layers.Layer):
             embedding.build()
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> ScaledWindow:
+        """Returns the scaled features of the raw windows that `Panel.windows` gives."""
         schema, now = self.schema, self.schema.context
         specs = input_specs(schema, now + schema.horizon, None)
         values, observed, day, second = (
             ops.reshape(inputs[name], (-1, *specs[name].shape[1:])) for name in specs
         )
-        # Operands of one shape, as LiteRT is slow to compare or to choose with a broadcast.
+        # The operands have one shape, as LiteRT is slow to compare or select with a broadcast.
         claimed = ops.clip(ops.cast(observed, "float32"), 0.0, 1.0)
-        usable = ops.abs(values) <= (2.0 * claimed - 1.0) * MAX_MAGNITUDE  # NaN is not.
+        usable = ops.abs(values) <= (2.0 * claimed - 1.0) * MAX_MAGNITUDE  # False for NaN.
         seen = ops.cast(usable, "float32")
         values = ops.where(usable, values, seen)
         target, target_seen = values[..., 0], seen[..., 0]
         context, context_seen = target[:, :now], target_seen[:, :now]
-        grain = 0.5 * schema.counts
+        min_unit = 0.5 * schema.counts
         scaled = scale_context(
-            context, context_seen, schema.seasons, schema.horizon, schema.typical, grain
+            context, context_seen, schema.seasons, schema.horizon, schema.typical, min_unit
         )
 
-        columns = self._columns(values, seen, training)
+        columns = self._covariate_features(values, seen, training)
         changes, missing = soft_clip(scaled.changes), 1.0 - context_seen
         history = [ops.stack([soft_clip(scaled.values), changes, missing], axis=2)]
-        history += [one[:, :now] for one in (*columns["past"], *columns["known"])]
+        history += [feature[:, :now] for feature in (*columns["past"], *columns["known"])]
         future = [soft_clip(scaled.pulls), soft_clip(scaled.lags), 1.0 - scaled.lags_seen]
         if columns["known"]:
-            known = ops.pad(
-                ops.concatenate(columns["known"], 2), ((0, 0), (_EARLIER_KNOWN, 0), (0, 0))
-            )
-            future += [
-                known[:, now + k : now + k + schema.horizon] for k in range(_EARLIER_KNOWN + 1)
-            ]
+            known = ops.concatenate(columns["known"], 2)
+            known = ops.pad(known, ((0, 0), (_KNOWN_LAGS, 0), (0, 0)))
+            future += [known[:, now + k : now + k + schema.horizon] for k in range(_KNOWN_LAGS + 1)]
         if self.calendar:
             future.append(self.calendar(day[:, now:], second[:, now:]))
         if self.holidays:
@@ -98,10 +107,11 @@ class WindowReader(keras.layers.Layer):
             history.append(holidays[:, :now, 1:2] * context_seen[..., None])
             future.append(holidays[:, now:])
 
-        floored, unit = self._floored(context), scaled.unit
+        floored, unit = self._has_floor(context), scaled.unit
+        static = [*self._scale_features(scaled), changes[:, -3:], *columns["static"]]
         window = Window(
             history=ops.concatenate(history, axis=2),
-            static=ops.concatenate([*self._level(scaled), changes[:, -3:], *columns["static"]], 1),
+            static=ops.concatenate(static, axis=1),
             future=ops.concatenate(future, axis=2),
             changes=scaled.changes,
             pulls=scaled.pulls,
@@ -120,40 +130,49 @@ class WindowReader(keras.layers.Layer):
         status = sum(bit * ops.cast(fault, "int32") for bit, fault in faults.items())
         return ScaledWindow(window, scaled.base, unit, floored, status)
 
-    def _columns(self, values: Tensor, seen: Tensor, training: bool) -> dict[str, list[Tensor]]:
-        """For each role its features, zero where missing. Static ones have no axis of steps."""
+    def _covariate_features(
+        self, values: Tensor, seen: Tensor, training: bool
+    ) -> dict[str, list[Tensor]]:
+        """Returns the covariates' features by role: standardised numbers, then embeddings.
+
+        A missing number is zero. Static features have no time axis.
+        """
         features: dict[str, list[Tensor]] = {"past": [], "known": [], "static": []}
         embeddings = iter(self.embeddings)
-        for role, found in features.items():
-            own = {n: one for n, one in enumerate(self.schema.covariates, 1) if one.role == role}
+        for role in features:
+            columns = {i: c for i, c in enumerate(self.schema.covariates, 1) if c.role == role}
             rows = self.schema.context if role == "static" else slice(None)
-            if numeric := [place for place, one in own.items() if one.is_numeric]:
-                mean = np.array([own[place].mean for place in numeric], "float32")
-                deviation = np.array([own[place].deviation for place in numeric], "float32")
+            if numeric := [i for i, column in columns.items() if column.is_numeric]:
+                mean = np.array([columns[i].mean for i in numeric], "float32")
+                deviation = np.array([columns[i].deviation for i in numeric], "float32")
                 part = (slice(None), rows, slice(numeric[0], numeric[-1] + 1))
                 standard = ops.clip((values[part] - mean) / deviation, -1e4, 1e4)
-                found.append(soft_clip(standard) * seen[part])
-            for place in (place for place, one in own.items() if not one.is_numeric):
-                found.append(self._embedded(next(embeddings), values[:, rows, place], training))
+                features[role].append(soft_clip(standard) * seen[part])
+            for i in (i for i in columns if i not in numeric):
+                features[role].append(self._embed(next(embeddings), values[:, rows, i], training))
         return features
 
-    def _embedded(self, embedding: keras.layers.Embedding, codes: Tensor, training: bool) -> Tensor:
-        listed = (codes > 0) & (codes < embedding.input_dim)
+    def _embed(self, embedding: keras.layers.Embedding, codes: Tensor, training: bool) -> Tensor:
+        """Embeds category codes, taking any that is out of range as the unknown category."""
+        in_range = (codes > 0) & (codes < embedding.input_dim)
         if training:
-            listed &= keras.random.uniform(ops.shape(codes), seed=self.seeds) >= _FORGOTTEN
-        vectors = embedding(ops.cast(ops.where(listed, codes, 0.0), "int32"))
-        return 10.0 * ops.cast(
-            vectors, "float32"
-        )  # As large as other features, and as quick to move.
+            in_range &= keras.random.uniform(ops.shape(codes), seed=self.seeds) >= _CATEGORY_DROPOUT
+        vectors = embedding(ops.cast(ops.where(in_range, codes, 0.0), "int32"))
+        # The factor makes embeddings as large as the other features, and as quick to learn.
+        return 10.0 * ops.cast(vectors, "float32")
 
-    def _level(self, scaled: ScaledContext) -> list[Tensor]:
-        """What scaling hides. Where values have a true zero, as sales do, their size tells much."""
+    def _scale_features(self, scaled: ScaledContext) -> list[Tensor]:
+        """Returns log-ratios of the context's unit, spread and size, which scaling would hide.
+
+        Where values have a true zero, as sales do, their size is informative.
+        """
         ratios = [scaled.unit / scaled.spread]
         if self.schema.floor != "none":
             ratios += [scaled.spread / self.schema.typical, 1.0 + scaled.size / scaled.spread]
         return [soft_clip(0.5 * ops.log(ops.clip(ops.concatenate(ratios, axis=1), 1e-9, 1e9)))]
 
-    def _floored(self, context: Tensor) -> Tensor:
+    def _has_floor(self, context: Tensor) -> Tensor:
+        """Returns whether each window's forecasts are clipped at zero, shape `(batch, 1)`."""
         unsigned = ops.min(context, axis=1, keepdims=True) >= 0
         if self.schema.floor == "counts":
             return unsigned & (ops.max(context - ops.floor(context), axis=1, keepdims=True) <= 0)

@@ -1,7 +1,6 @@
 """The inputs on which a plain model's file is checked, and the limits on its error."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
@@ -10,13 +9,13 @@ import keras
 import numpy as np
 
 from kseq._keras_internals import all_layers
-from kseq.export.plan import Agreement
+from kseq.export.plan import Agreement, time_each
 from kseq.export.report import ExportError, short_message
 from kseq.layers.types import Tensor
 from kseq.tasks.plain.export.builtin_layers import intercepting_ids
 from kseq.tasks.plain.export.inputs import ModelCaller
 from kseq.tasks.plain.export.lengths import Length, resized
-from kseq.tasks.plain.runtime import Arrays, arranged, by_name, count_rows
+from kseq.tasks.plain.runtime import Arrays, KerasModel, count_rows, flatten_named, nest_named
 
 TOLERANCES = {"none": (0.001, 0.005), "float16": (0.005, 0.05), "int8": (0.05, 0.5)}
 """The limits on the mean error and the worst input's error, as fractions of an output's spread."""
@@ -105,14 +104,14 @@ def random_probes(
     return examples
 
 
-def compare(file: Any, examples: Sequence[Example], quantize: str, probed: bool) -> Agreement:
+def compare(
+    file: KerasModel, examples: Sequence[Example], quantize: str, probed: bool
+) -> Agreement:
     """Runs the loaded `file` on `examples`, and returns how well it agrees with Keras."""
-    manifest, seconds, actual = file.file.manifest, [], []
-    for example in examples:
-        started = time.perf_counter()
-        outputs = file.predict(arranged(manifest["inputs"], example.inputs))
-        seconds.append(time.perf_counter() - started)
-        actual.append(by_name(manifest["outputs"], outputs))
+    manifest = file.file.manifest
+    inputs = [nest_named(manifest["inputs"], example.inputs) for example in examples]
+    outputs, milliseconds = time_each(file.predict, inputs)
+    actual = [flatten_named(manifest["outputs"], output) for output in outputs]
     expected = [example.outputs for example in examples]
     columns = ([[row[name] for row in rows] for rows in (actual, expected)] for name in actual[0])
     errors = np.array([_relative_errors(*pair) for pair in columns])
@@ -126,7 +125,7 @@ def compare(file: Any, examples: Sequence[Example], quantize: str, probed: bool)
             "mean error": (float(errors.mean(axis=1).max()), mean),
             "worst input's error": (float(errors.max()), worst),
         },
-        milliseconds=1000 * float(np.median(seconds)),
+        milliseconds=milliseconds,
     )
 
 

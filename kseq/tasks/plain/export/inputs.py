@@ -11,7 +11,7 @@ import numpy as np
 from kseq._keras_internals import declared_inputs
 from kseq.export.report import ExportError
 from kseq.tasks.plain.export.builtin_layers import TEXT_ADVICE
-from kseq.tasks.plain.runtime import Arrays, arranged, as_input, by_name, count_rows
+from kseq.tasks.plain.runtime import Arrays, as_input, count_rows, flatten_named, nest_named
 from kseq.training.precision import computing_in
 
 MAX_LENGTH_OPTION = "max_source_length (for the command, --max-source-length)"
@@ -53,20 +53,20 @@ class ModelCaller:
         """Returns the model's output tensors, nested as the model gives them."""
         specs = self.inputs.items()
         cast = {name: keras.ops.cast(arrays[name], spec.keras_dtype) for name, spec in specs}
-        return self.model.predict_step((arranged(self.names, cast),))
+        return self.model.predict_step((nest_named(self.names, cast),))
 
     def run(self, arrays: Arrays) -> Arrays:
         """Returns Keras's outputs by name. It runs eagerly, to share no fault with the graph."""
         with computing_in(self.model, "float32"):
             outputs = self.call(arrays)
-        named = by_name(nested_names(outputs, "output"), outputs)
+        named = flatten_named(nested_names(outputs, "output"), outputs)
         return {name: keras.ops.convert_to_numpy(output) for name, output in named.items()}
 
     def read(self, check: Any) -> Arrays:
         """Returns the check inputs as arrays by name, and validates their shapes and types."""
         arrays = {
             name: as_input(name, value, self.inputs[name].dtype, self.inputs[name].shape)
-            for name, value in by_name(self.names, check).items()
+            for name, value in flatten_named(self.names, check).items()
         }
         if not count_rows(arrays):
             raise ValueError("The check inputs have no rows, so nothing would be checked.")
@@ -79,7 +79,7 @@ def make_caller(model: keras.Model, check: Any) -> ModelCaller:
         raise ExportError("The model is not built, so it has no weights. Train or call it first.")
     if (tensors := declared_inputs(model)) is not None:
         names = nested_names(tensors, "input")
-        declared = by_name(names, tensors).items()
+        declared = flatten_named(names, tensors).items()
         inputs = {name: _declared_input(name, tensor) for name, tensor in declared}
         return ModelCaller(model, names, inputs)
     if check is None:
@@ -88,8 +88,8 @@ def make_caller(model: keras.Model, check: Any) -> ModelCaller:
             "a batch as predict takes it, which shows their shapes and types."
         )
     names = nested_names(check, "input")
-    inputs = {name: _inferred_input(name, array) for name, array in by_name(names, check).items()}
-    return ModelCaller(model, names, inputs)
+    arrays = flatten_named(names, check).items()
+    return ModelCaller(model, names, {name: _inferred_input(name, array) for name, array in arrays})
 
 
 def nested_names(arrays: Any, stem: str) -> Any:

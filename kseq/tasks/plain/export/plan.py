@@ -13,20 +13,16 @@ from kseq.export.plan import ExportPlan, Signature, Status
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
 from kseq.tasks.plain.export import builtin_layers, checking
-from kseq.tasks.plain.export.inputs import (
-    ModelCaller,
-    make_caller,
-    nested_names,
-)
+from kseq.tasks.plain.export.inputs import ModelCaller, make_caller, nested_names
 from kseq.tasks.plain.export.lengths import Length, find_lengths, resized
-from kseq.tasks.plain.runtime import Arrays, by_name
+from kseq.tasks.plain.runtime import Arrays, flatten_named
 from kseq.training.precision import computing_in
 
 
 def export_plan(
     model: keras.Model, check: Any = None, max_source_length: int | None = None
 ) -> ExportPlan:
-    """Returns the export plan for a Keras model that has no `export_plan` method.
+    """Returns the export plan of a plain Keras model.
 
     Args:
         model: A built Keras model.
@@ -59,7 +55,7 @@ def export_plan(
     output_names = nested_names(smallest, "output")
     shape_names = {
         name: f"{name}_shape"
-        for name, output in by_name(output_names, smallest).items()
+        for name, output in flatten_named(output_names, smallest).items()
         if tuple(output.shape) != largest[name].shape
     }
     _refuse_duplicate_names("inputs", [*keras.tree.flatten(caller.names), *lengths])
@@ -70,7 +66,7 @@ def export_plan(
         """Returns the outputs, each padded to its largest shape, with true shapes and a status."""
         predictions, status = _guarded_call(caller, lengths, inputs)
         results = {"status": status}
-        for name, output in by_name(output_names, predictions).items():
+        for name, output in flatten_named(output_names, predictions).items():
             output = ops.cast(output, "float32" if largest[name].dtype.kind == "f" else "int32")
             if name in shape_names:
                 results[shape_names[name]] = ops.stack(ops.shape(output))
