@@ -72,7 +72,8 @@ def test_a_model_learns_shuffled_sets_and_settles_on_an_order(tmp_path):
     shuffled = [" ".join(random.Random(n).sample(one, len(one))) for n, one in enumerate(sets)]
     model = small_model(units=32)
     model.compile(objective=AnyOrder(uniform_steps=30))
-    model.fit(sources, shuffled, steps=300, batch_size=32, verbose=0)
+    # Only four rows hold all five words, and the model learns their fifth item last.
+    model.fit(sources, shuffled, steps=600, batch_size=32, verbose=0)
     assert [sorted(one.split()) for one in model.predict(sources[:50])] == sets[:50]
     model.save(tmp_path / "model.keras")
     loss = kseq.load_model(tmp_path / "model.keras").evaluate(sources, shuffled, verbose=0)
