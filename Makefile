@@ -1,34 +1,43 @@
 # Each target sets up what it needs: kseq in .venv, and the benchmarks' peers in .venv-peers.
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles a module once, when it is first imported. Most of what is installed never is.
+INSTALL := install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+# Each worker takes a run of neighbouring tests, which share fixtures, and then helps the other.
+WORKERS := -n 2 --dist worksteal
+# Only the files that hold a contract are collected, as some others import TensorFlow.
+CONTRACTS = $(shell grep -rlE '^class .*Contract' tests --include='test_*.py' | sort)
+ON_JAX = KERAS_BACKEND=jax .venv-jax/bin/pytest $(WORKERS) -k "not trains_on_jax" $(CONTRACTS)
 
-.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
+.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadscope -m "not (slow or exhaustive or hosts or docs)"
+	$(BIN)/pytest $(WORKERS) -m "not (slow or exhaustive or hosts or docs)"
 
-test-slow: .venv/peers  ## More models, and comparisons with peers. Needs espeak-ng.
-	$(BIN)/pytest -n 2 --dist loadscope -m "slow and not exhaustive"
+test-slow: .venv/peers  ## More models, real checkpoints, workers and peers. Needs espeak-ng.
+	$(BIN)/pytest $(WORKERS) -m "slow and not exhaustive"
 
 test-hosts: .venv/hosts  ## The web, JVM and ARM hosts. Needs Debian, and the packages in .ci/packages.
 	$(BIN)/pytest -n 2 --dist loadfile -m hosts tests/hosts
 
 test-docs: .venv/peers  ## The code in the documentation, and the examples.
-	$(BIN)/pytest -n 2 --dist loadfile -m docs tests/docs tests/test_examples.py
+	$(BIN)/pytest $(WORKERS) -m docs tests/docs
 
 docs: .venv-docs/installed  ## The manual as a site, in build/site.
 	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
 
 test-exhaustive: .venv/peers  ## More combinations of networks, and large exports.
-	$(BIN)/pytest -n 2 --dist loadscope -m exhaustive
+	$(BIN)/pytest $(WORKERS) -m exhaustive
 
 test-jax: .venv-jax/installed  ## The contract suite, where TensorFlow is not installed.
-	KERAS_BACKEND=jax .venv-jax/bin/pytest -n 2 --dist loadscope -m contract -k "not trains_on_jax" \
-		tests/test_contract.py tests/speech/test_recognizers.py \
-		$(addprefix tests/models/test_,replier.py labellers.py language_model.py parser.py captioner.py)
+	$(ON_JAX) -m contract
+
+test-jax-short: .venv-jax/installed  ## The part of that which CI runs.
+	$(ON_JAX) -m "jax and not exhaustive"
 
 test-full: test test-slow test-docs test-hosts test-exhaustive test-jax
 
@@ -49,15 +58,15 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 
 .venv/installed: requirements-dev.txt setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/pip $(INSTALL) -r requirements-dev.txt -e .
 	touch $@
 
 .venv/peers: requirements-peers.txt .venv/installed
-	$(BIN)/pip install --quiet -r requirements-dev.txt -r requirements-peers.txt
+	$(BIN)/pip $(INSTALL) -r requirements-dev.txt -r requirements-peers.txt
 	touch $@
 
 .venv/hosts: export/web/package-lock.json export/web/requirements-test.txt .venv/installed
-	$(BIN)/pip install --quiet -r export/web/requirements-test.txt
+	$(BIN)/pip $(INSTALL) -r export/web/requirements-test.txt
 	npm ci --silent --prefix export/web
 	tests/hosts/arm/install.sh
 	touch $@
@@ -70,7 +79,7 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 .venv-jax/installed: requirements-dev.txt
 	$(PYTHON) -m venv .venv-jax
 	grep -v '^tensor' requirements-dev.txt > .venv-jax/requirements.txt
-	.venv-jax/bin/pip install --quiet --no-deps -r .venv-jax/requirements.txt -e .
+	.venv-jax/bin/pip $(INSTALL) --no-deps -r .venv-jax/requirements.txt -e .
 	touch $@
 
 .venv-peers/installed: requirements-peers.txt

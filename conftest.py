@@ -1,5 +1,6 @@
 """At the root, so that the examples in docstrings are set up and seeded as the tests are."""
 
+import functools
 import gc
 import os
 import re
@@ -21,19 +22,18 @@ from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
 from tests.helpers import small_model
 
-LONG_TESTS = (
-    "in_mixed_precision",
-    "trains_on_jax",
-    "reloads_in_a_fresh_process",
-    "int8_file_stays",
-)
-LONGEST_TESTS = ("mixed_float16", "two_devices_score")
+# Parts of the names of the contract's tests that train again, convert again or start Keras again.
+LONG_TESTS = ("mixed_bfloat16", "mixed_float16", "on_jax", "reloads_in", "int8_file", "two_devices")
 
 # Tracing makes millions of objects, and the collector would walk through them again and again.
 gc.set_threshold(100_000)
 gc.freeze()
 
 if keras.backend.backend() == "tensorflow":
+    from tensorflow.python.framework import ops as graphs
+
+    # An eighth of tracing goes into noting the Python stack of each operator, for error messages.
+    graphs._create_c_op = functools.partial(graphs._create_c_op, extract_traceback=False)
     # Optimising a graph takes longer than the few steps that it then runs. Processes that the
     # tests start, and the demo, still do it.
     sys.modules["tensorflow"].config.optimizer.set_experimental_options(
@@ -43,18 +43,18 @@ if keras.backend.backend() == "tensorflow":
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The contract's long tests are exhaustive but for one model, and its longest for all."""
+    """Marks what cannot be marked in place: docstrings, and the tests that a contract inherits."""
     for item in items:
-        if re.match(r"kseq/tasks/\w+/model", item.nodeid):  # Their docstrings train a model each.
-            item.add_marker(pytest.mark.slow)
-        if not isinstance(getattr(item, "instance", None), ModelContract):
-            continue
-        item.add_marker(pytest.mark.contract)
-        if "::TestMlpForecaster::test_trains_on_jax" in item.nodeid:  # It has a `fit` of its own.
-            continue
-        left_out = LONGEST_TESTS + (() if "::TestTransformer::" in item.nodeid else LONG_TESTS)
-        if any(part in item.name for part in left_out):
-            item.add_marker(pytest.mark.exhaustive)
+        if isinstance(item, pytest.DoctestItem):
+            if any(".fit(" in example.source for example in item.dtest.examples):
+                item.add_marker("slow")
+        elif item.cls and issubclass(item.cls, ModelContract):
+            item.add_marker("contract")
+            wanted = [part for mark in item.iter_markers("long_tests") for part in mark.args]
+            assert set(wanted) <= set(LONG_TESTS), f"{wanted} are not all among {LONG_TESTS}."
+            for part in LONG_TESTS:
+                if part in item.name:
+                    item.add_marker("slow" if part in wanted else "exhaustive")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -28,11 +28,14 @@ class Contract(kseq.testing.Seq2SeqContract):
         return kseq.Seq2Seq(encoder, decoder, tokenizer, tokenizer, **LIMITS)
 
 
+@pytest.mark.jax
+@pytest.mark.long_tests("mixed_bfloat16", "mixed_float16", "on_jax", "reloads_in", "int8_file")
 class TestTransformer(Contract):
     def networks(self, size):
         return TransformerEncoder(32, 1), TransformerDecoder(size, 32, 1)
 
 
+@pytest.mark.slow
 class TestLstmWithLuong(Contract):
     def networks(self, size):
         return RecurrentEncoder(32), RecurrentDecoder(size, 32)
@@ -58,13 +61,13 @@ class TestTransformerIntoLstmWithoutAttention(Contract):
         return encoder, RecurrentDecoder(size, 32, attention=None)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 class TestGnmt(Contract):
     def networks(self, size):
         return GnmtEncoder(32, 2), GnmtDecoder(size, 32, 3)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 class TestDilatedConvS2S(Contract):
     def networks(self, size):
         return ConvEncoder(32, 2, dilated=True), ConvDecoder(size, 32, 2, dilated=True)
@@ -127,6 +130,8 @@ class TestOwnEncoderAndDecoder(Contract):
         return HalvingEncoder(), RunningSumDecoder(size, 32)
 
 
+@pytest.mark.jax
+@pytest.mark.long_tests("on_jax")
 class TestMlpForecaster(kseq.testing.ForecasterContract):
     def networks(self):
         return ForecastNetwork(MlpEncoder(8), units=16, num_layers=1)

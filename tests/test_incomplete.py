@@ -89,6 +89,7 @@ def language_models(tmp_path_factory):
     return model, kseq.runtime.load(path)
 
 
+@pytest.mark.slow
 def test_a_continuation_may_stop_at_the_limit(language_models):
     assert [model.predict(["one"]) for model in language_models] == [["two three"]] * 2
 
@@ -243,6 +244,7 @@ def test_a_response_that_the_list_lacks_is_a_miss_in_the_overall_recall():
         kseq.evaluation.evaluate_replies(model, ["five", ""], ["fünf fünf"] * 2, num_results=1)
 
 
+@pytest.mark.slow
 def test_a_diagnosis_that_leaves_out_a_pair_is_written_with_the_scores(command, tmp_path):
     # Scores take a paragraph one sentence at a time, but a diagnosis takes it whole.
     (tmp_path / "en").write_text("one two\n" + "One two. " * 100 + "\n")

@@ -148,6 +148,7 @@ def test_a_list_that_leaves_out_most_answers_of_a_small_table_is_refused():
         kseq.Replier.for_data([f"Question {n}?" for n in range(50)], answers, "gru")
 
 
+@pytest.mark.slow
 def test_a_command_refuses_a_list_that_other_data_has_outdated(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     reply()[0].save("old.keras")
@@ -160,6 +161,7 @@ def test_a_command_refuses_a_list_that_other_data_has_outdated(tmp_path, monkeyp
     assert status == 0 and "2 replies, for 50% of the rows" in said
 
 
+@pytest.mark.slow
 def test_a_command_refuses_too_few_replies_and_its_flags_mend_that(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = (f"{context},ticket {number}\n" for number, context in enumerate(ENGLISH))

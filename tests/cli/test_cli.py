@@ -58,7 +58,7 @@ def test_training_goes_on_from_a_model_and_reports_skipped_lines(command, keras_
     assert kseq.load_model("m.keras").optimizer.iterations.numpy() == 402
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_killed_run_resumes_quietly(command, keras_file, tmp_path):
     arguments = f"train seq2seq en de --from {keras_file} --out m.keras".split()
     killed, deadline = (
@@ -84,6 +84,7 @@ def test_predict_writes_one_line_for_each_line(command, request, file):
     assert (status, out) == (0, "eins zwei\n\n\n-\n* *\nfünf\n")
 
 
+@pytest.mark.slow
 def test_the_source_limit_of_a_trained_model_can_be_raised(command, keras_file):
     status, out, _ = command("predict {} long --max-source-length 100 --json", keras_file)
     assert (status, out.count("\n")) == (0, 3)

@@ -38,6 +38,7 @@ def test_an_output_that_is_an_input_is_refused(monkeypatch, capsys, line, link, 
     assert f"would destroy the input {victim}" in message
 
 
+@pytest.mark.slow
 def test_calibrating_in_place_keeps_the_optimizers_state(numbers_model, monkeypatch, capsys):
     line = "calibrate a.keras pairs.tsv --out a.keras --method temperature"
     assert run_command(line, monkeypatch, capsys)[0] == 0
@@ -49,6 +50,7 @@ def test_calibrating_in_place_keeps_the_optimizers_state(numbers_model, monkeypa
     np.testing.assert_equal(*states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
 def test_a_save_that_fails_at_its_end_leaves_the_old_model(monkeypatch, capsys, failure):
     def fail(*_):

@@ -25,6 +25,7 @@ def command(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_a_classifier_remembers_its_columns_and_answers_each_row(command):
     table = pd.DataFrame({"Review": ENGLISH, "Stars": [5 if "one" in x else 1 for x in ENGLISH]})
     with pd.ExcelWriter("a.xlsx") as book:
@@ -48,6 +49,7 @@ def test_a_classifier_remembers_its_columns_and_answers_each_row(command):
     assert command("predict n.tflite other.csv --columns comment")[0] == "5\n"
 
 
+@pytest.mark.slow
 def test_a_tagger_is_scored_on_the_tags_that_it_learnt(command):
     sentence = "1\tdogs\t_\tNOUN\tNNS\t_\t_\t_\t_\t_\n2\tbark\t_\tVERB\tVBP\t_\t_\t_\t_\t_\n\n"
     Path("a.conllu").write_text(sentence * 30)
@@ -57,6 +59,7 @@ def test_a_tagger_is_scored_on_the_tags_that_it_learnt(command):
     assert command("predict m.keras words.csv")[0] == "NNS VBP\n" * 2
 
 
+@pytest.mark.slow
 def test_a_translator_reads_the_sources_of_a_table(command):
     table = pd.DataFrame({"fr": "rien", "de": GERMAN, "en": ENGLISH})
     table.to_csv("a.csv", sep=";", encoding="cp1252")

@@ -29,6 +29,7 @@ def command(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_classify(command):
     rows = (f"{text};{'007' if 'one' in text else 'no one'}\n" for text in ENGLISH)
     Path("a.csv").write_text("Text;Label\n" + "".join(rows))
@@ -48,6 +49,7 @@ def test_classify(command):
         assert file.run("classify", tokens=tokens, length=np.int32([length]))["status"] == status
 
 
+@pytest.mark.slow
 def test_tag(command):
     pairs = (zip(*map(str.split, pair), strict=True) for pair in zip(ENGLISH, GERMAN, strict=True))
     Path("a.txt").write_text("\n".join("".join(f"{w} B-{t}\n" for w, t in one) for one in pairs))
@@ -57,6 +59,7 @@ def test_tag(command):
     assert json.loads(command("evaluate m.tflite a.txt --json"))["span_f1"] == 100
 
 
+@pytest.mark.slow
 def test_language_model(command):
     Path("a.txt").write_text("the dog barks\nthe cat purrs loudly\n" * 150)
     command(f"train lm a.txt --window 8 {QUICKLY}")

@@ -146,6 +146,13 @@ def test_a_pages_code_runs(page, at_a_small_size, checkpoints, exports_copied, s
             value().make_model(numbers_tokenizer()).score(["one two"], ["eins zwei"])
 
 
+def test_the_readmes_python_prints_what_it_says_at_its_full_size(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (code,) = (code for language, code in blocks("README.md") if language == "python")
+    exec(compile(code, ROOT / "README.md", "exec"), {})
+    assert capsys.readouterr().out.splitlines()[-1] == code.rpartition("# ")[2].strip()
+
+
 def test_the_commands_of_the_results_parse(monkeypatch):
     commands, run = [Command], mock.Mock()
     for command in commands:

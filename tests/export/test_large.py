@@ -34,6 +34,7 @@ def converted(numbers_model):
     return content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quantize", "stays_large"), [("none", True), ("int8", True), ("float16", False)]
 )

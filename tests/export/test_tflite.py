@@ -186,6 +186,7 @@ def test_an_interrupted_export_leaves_the_old_file(numbers_model, float_file, ol
         to_tflite(numbers_model, old)
 
 
+@pytest.mark.slow
 def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
     numbers_model, old, monkeypatch
 ):
@@ -198,6 +199,7 @@ def test_a_file_with_right_scores_but_a_worse_search_is_not_written(
         to_tflite(numbers_model, old, "int8", SOURCES)
 
 
+@pytest.mark.slow
 def test_a_crash_of_the_converter_is_one_line(old, monkeypatch, converter_apart):
     monkeypatch.setattr(convert, "_CONVERTER", "import os; os.abort()")
     with pytest.raises(ExportError, match=r"^The converter failed.*crashed \(status -6\)\.$"):
@@ -209,6 +211,7 @@ class ErfEncoder(kseq.networks.Encoder):
         return ops.erf(inputs)
 
 
+@pytest.mark.slow
 def test_an_operator_that_litert_lacks_is_named(old):
     model = kseq.Seq2Seq(ErfEncoder(), TransformerDecoder(9, 8, 1), search=Greedy())
     with pytest.raises(ExportError, match="uses Erf, which LiteRT lacks"):

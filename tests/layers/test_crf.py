@@ -2,6 +2,7 @@ import itertools
 
 import keras
 import numpy as np
+import pytest
 from keras import ops
 
 import kseq
@@ -28,6 +29,7 @@ def test_likelihood_marginals_and_best_path_equal_enumeration():
         assert best[row, :length].tolist() == paths[totals.argmax()].tolist()
 
 
+@pytest.mark.slow
 def test_it_ends_a_functional_model_that_trains_reloads_and_exports(tmp_path):
     """All words are alike, so only the transitions can learn that the tags alternate."""
     words = keras.Input((None,), dtype="int32")

@@ -12,6 +12,7 @@ from kseq.tasks.caption.model import coverage_loss
 from tests.helpers import run_command
 
 
+@pytest.mark.slow
 class TestCaptioner(kseq.testing.CaptionerContract):
     def make_model(self, codec):
         # Wide enough to be rounded; and its padding tells the top from the bottom.

@@ -37,6 +37,7 @@ def everywhere(model, folder, quantize):
     )
 
 
+@pytest.mark.slow
 def test_a_decoder_takes_corrections_and_keeps_its_other_answers(keras_file, tmp_path):
     model = kseq.load_model(keras_file)
     others = sorted(
@@ -62,6 +63,7 @@ def traffic(count, kind, seed):
     return list(np.random.default_rng(seed).normal(means, 1, (count, 12, 3)))
 
 
+@pytest.mark.slow
 def test_one_remembered_case_lets_a_classifier_catch_others_of_its_kind(tmp_path):
     x = traffic(100, "normal", 0) + traffic(100, "flood", 1)
     labels = ["normal"] * 100 + ["abnormal"] * 100

@@ -59,7 +59,7 @@ def test_diagnosis_sees_label_smoothing_and_calibration_undoes_it(
     assert list(marked.sentences.error) == ["model"]
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_calibration_is_stepped_saved_and_exported(calibrated, numbers_model, tmp_path):
     assert_steps_equal_the_full_pass(calibrated, search=Beam(3, num_results=3))
     calibrated.save(tmp_path / "m.keras")
@@ -111,7 +111,7 @@ def test_a_global_model_refuses_invalid_searches_and_exports(keras_file, tmp_pat
     assert model.score(["two"], ["zwei"])[0] < 0
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_an_ensemble_of_unlike_networks_saves_and_exports(numbers_model, calibrated, tmp_path):
     tokenizer = numbers_model.codec.target_tokenizer
     networks = RecurrentEncoder(8), RecurrentDecoder(tokenizer.vocabulary_size, 8, attention=None)
@@ -130,6 +130,7 @@ def test_an_ensemble_of_unlike_networks_saves_and_exports(numbers_model, calibra
         kseq.Ensemble([numbers_model, kseq.Seq2Seq.for_data(["a b"], ["c"], "gru")])
 
 
+@pytest.mark.slow
 def test_searches_that_stay_in_python(numbers_model, tmp_path):
     right = ["eins zwei drei", "zwei"]
     (exact,), _ = numbers_model.generate(SOURCES[::2], search=Exact(16))
@@ -149,6 +150,7 @@ def test_searches_that_stay_in_python(numbers_model, tmp_path):
     assert kseq.load_model(tmp_path / "m.keras").search == Mbr(utility="bleu")
 
 
+@pytest.mark.slow
 def test_only_a_list_of_outputs_keeps_a_paragraph_whole(keras_file):
     model, lines = kseq.load_model(keras_file), ["one two\n\nthree", "-"]
     model.split_sentences = True

@@ -70,6 +70,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 def test_awkward_series_give_finite_ordered_forecasts_in_keras_and_in_a_file(tmp_path):
     data = list(AWKWARD.values())
     model = small(data, horizon=5)
@@ -142,6 +143,7 @@ def test_a_pandas_series_needs_no_column_names():
     }
 
 
+@pytest.mark.slow
 def test_no_id_and_no_rare_label_is_in_a_file(tmp_path):
     steps = np.arange(60)
     table = pd.concat(
@@ -182,6 +184,7 @@ def test_an_older_files_labels_are_hashed_as_it_does_not_say_which_are_rare():
 NOISE = np.random.default_rng(0).integers(20, size=(4, 90)).astype("float32")
 
 
+@pytest.mark.slow
 def test_what_was_derived_from_old_weights_or_data_goes_with_them(tmp_path):
     model, other = small(NOISE, horizon=2), small(NOISE, horizon=2)
     model.fit(NOISE, steps=2, refit=False, verbose=0)

@@ -8,13 +8,14 @@ from kseq.testing.number_words import number_words
 from tests.helpers import assert_close, small_model
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 class TestTextClassifier(kseq.testing.ClassifierContract):
     def make_model(self, reader, labels):
         return kseq.Classifier(TransformerEncoder(16, 1, 2), reader, labels, units=16)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
+@pytest.mark.jax
 class TestTaggerWithCrf(kseq.testing.TaggerContract):
     def make_model(self, reader, tags):
         return kseq.Tagger(TransformerEncoder(16, 1, 2), reader, tags, units=16, crf=True)

@@ -12,7 +12,8 @@ from kseq.tasks.language.data.feed import TextFeed
 from tests.helpers import LIMITS, assert_close, numbers_tokenizer
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
+@pytest.mark.jax
 class TestLstm(kseq.testing.LanguageModelContract):
     def make_model(self, tokenizer):
         encoder = StreamingRecurrentEncoder(16)

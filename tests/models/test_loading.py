@@ -69,11 +69,12 @@ def test_a_class_that_is_not_registered_is_named_and_not_imported(
         kseq.load_model(rewritten(keras_file, tmp_path, lambda c: c["encoder"].update(foreign)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "imports",
     [
         "import kseq, keras",
-        pytest.param("import keras, kseq", marks=pytest.mark.slow),
+        "import keras, kseq",
         pytest.param("import kseq.runtime, tensorflow, keras", marks=pytest.mark.exhaustive),
         pytest.param("import kseq.layers, keras", marks=pytest.mark.exhaustive),
     ],

@@ -17,6 +17,7 @@ from kseq.tasks.parse.data.trees import read_trees
 from tests.helpers import run_command
 
 
+@pytest.mark.slow
 class TestParser(kseq.testing.ParserContract):
     def make_model(self, codec):
         decoder = TreeDecoder(codec.vocabulary_size, 32, CLOSE, codec.first_word_id)

@@ -11,6 +11,7 @@ from kseq.tasks.reply.data.replies import read_conversations
 from tests.helpers import LIMITS, run_command
 
 
+@pytest.mark.slow
 class TestContract(kseq.testing.ReplierContract):
     steps = 100
 

@@ -82,6 +82,7 @@ def test_typed_text_may_stop_anywhere(model):
     assert found == ["eins zwei drei"] * 5
 
 
+@pytest.mark.slow
 def test_a_file_is_steered_as_keras_is(model, tflite_file, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     kseq.export.to_tflite(model, "model.tflite", "none", ["one two"], prefixes=True)

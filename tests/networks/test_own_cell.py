@@ -61,6 +61,7 @@ def test_a_given_gru_cell_computes_what_the_named_one_does():
     assert_close(given(tokens, memory), named(tokens, memory))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cell", ["own", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in [*CELLS][1:])]
 )

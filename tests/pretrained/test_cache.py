@@ -32,7 +32,8 @@ def snapshot(tmp_path, monkeypatch):
 
 
 def save_bin(weights, path):
-    torch = pytest.importorskip("torch")
+    import torch
+
     torch.save({name: torch.from_numpy(array) for name, array in weights.items()}, path)
 
 

@@ -42,6 +42,7 @@ def test_an_imported_model_fine_tunes_and_exports_with_its_table_stored_once(tmp
     assert kseq.runtime.load(report.path).codec == model.codec
 
 
+@pytest.mark.slow
 def test_text_that_the_vocabulary_cannot_spell_is_reported(tmp_path):
     model = kseq.import_model(write_t5(tmp_path))
     with pytest.warns(UserWarning, match="cannot spell '猫' in 2 of the targets.*lines 1, 3"):
@@ -54,6 +55,7 @@ def test_text_that_the_vocabulary_cannot_spell_is_reported(tmp_path):
     assert raised.value.result[0] == pytest.approx(raised.value.result[1])
 
 
+@pytest.mark.slow
 def test_a_classifier_does_not_label_text_that_it_cannot_read_in_silence(tmp_path):
     model = kseq.Classifier.from_seq2seq(kseq.import_model(write_t5(tmp_path)), ["a", "b"])
     with pytest.warns(UserWarning, match="cannot spell '猫' in 1 of the texts.*line 2"):

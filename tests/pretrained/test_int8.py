@@ -7,9 +7,8 @@ import pytest
 import kseq
 from kseq.search import Greedy
 
-pytestmark = pytest.mark.exhaustive
 
-
+@pytest.mark.exhaustive
 def test_a_checkpoint_with_huge_activations_passes_the_int8_check(tmp_path):
     model = kseq.import_model("google/flan-t5-small", source_prefix="translate English to German:")
     sources = ["The house is wonderful.", "We will meet at the station on Monday.", "Thank you."]
@@ -17,6 +16,7 @@ def test_a_checkpoint_with_huge_activations_passes_the_int8_check(tmp_path):
     assert report.agreement.errors["token score error"][0] < 0.04
 
 
+@pytest.mark.slow
 def test_a_probe_on_which_the_model_is_chaotic_does_not_refuse_a_sound_file(tmp_path):
     model = kseq.import_model("google-t5/t5-small", source_prefix="translate English to German:")
     model.codec = replace(model.codec, max_source_length=64)

@@ -5,19 +5,18 @@ import subprocess
 import keras
 import numpy as np
 import pytest
+import soundfile
 
 import kseq
 from kseq.search import Greedy
-from tests.helpers import assert_close
+from tests.helpers import assert_close, run_command
 
 pytestmark = pytest.mark.slow
-torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 NAME, RATE = "openai/whisper-tiny", 16000
 TEXT = "The weather is very nice today. We are going to the market to buy some bread and milk."
 
 
-@pytest.mark.exhaustive
-def test_whisper_tiny(tmp_path):
+def test_whisper_tiny(tmp_path, monkeypatch, capsys):
     """One test, as each worker would else import the checkpoint and trace its search anew."""
 
     def speak(text, voice="en-us"):
@@ -40,10 +39,16 @@ def test_whisper_tiny(tmp_path):
     file_reads_long_and_empty_recordings(
         kseq.runtime.load(report.path), sound, speak("Go on. Go on. Go on.")
     )
+    soundfile.write(tmp_path / "talk.mp3", sound, RATE)
+    status, out, _ = run_command(f"predict {report.path} {tmp_path}/talk.mp3", monkeypatch, capsys)
+    assert status == 0 and "bread" in out
     fine_tunes(model, sound)
 
 
 def agrees_with_transformers(model, sound, german):
+    import torch
+    import transformers
+
     peer = transformers.WhisperForConditionalGeneration.from_pretrained(NAME).eval()
     processor = transformers.WhisperProcessor.from_pretrained(NAME)
 

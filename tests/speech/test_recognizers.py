@@ -36,6 +36,7 @@ def write_corpus(folder, count):
     return texts
 
 
+@pytest.mark.jax
 class TestCtc(kseq.testing.RecognizerContract):
     def make_model(self, tokenizer, sample_rate):
         return kseq.CtcRecognizer(front_end(sample_rate), StreamingConvEncoder(24, 2), tokenizer)

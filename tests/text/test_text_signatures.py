@@ -18,6 +18,8 @@ from kseq.tasks.parse.data.trees import escaped
 from kseq.tasks.seq2seq.export import add_source_tokenizer
 from tests.text.graphs import LIMIT, NO_PLAN, TextFile, as_codec, random_texts
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["the", "dog", "dogs", "runs", "running", "Straße", "Häuser", "कुत्ता", "दौड़ता", "猫が"]
 WORDS += ["ΟΔΟΣ", "3.14", "...", "ﬁne", "(a)", "x", "Donaudampfschifffahrt"]
 LINES = [

@@ -151,6 +151,7 @@ def test_weights_scale_the_terms_of_examples_that_depend_on_each_other(task):
         assert np.ptp(terms) > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", sorted(TASKS))
 def test_a_dataset_is_read_as_its_lists_are(task):
     model, x, y = made(task)
@@ -164,6 +165,7 @@ def test_a_dataset_is_read_as_its_lists_are(task):
     assert np.isfinite([history.history["loss"], history.history["val_loss"]]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["seq2seq", "classify", "tag", "caption", "ctc"])
 def test_predict_takes_the_batches_of_a_dataset(task):
     model, x, y = made(task)
@@ -327,6 +329,7 @@ def test_binary_metrics_score_the_second_class(tmp_path):
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_score_for_each_of_three_classes_is_shown(capsys):
     model = classifier("abc")
     model.compile(metrics=[keras.metrics.F1Score(), keras.metrics.AUC(), keras.metrics.Precision()])

@@ -34,6 +34,7 @@ def stopping(monkeypatch):
     return is_on
 
 
+@pytest.mark.slow
 def test_only_a_finished_run_replaces_a_model(tmp_path, monkeypatch, capsys, stopping):
     monkeypatch.chdir(tmp_path)
     rows = "".join(f"{text},{label}\n" for text, label in zip(TEXTS, LABELS, strict=True))
@@ -86,6 +87,7 @@ def test_a_checkpoint_resumes_only_the_run_that_wrote_it(tmp_path, stopping):
     assert all(map(np.array_equal, stopped.get_weights(), again.get_weights()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("endless", [False, True])
 def test_a_checkpoint_of_another_dataset_is_refused(tmp_path, monkeypatch, endless):
     monkeypatch.setattr(kseq.Seq2Seq, "stream_window", 40)
@@ -145,6 +147,7 @@ def test_new_weights_drop_the_shortlist_and_the_calibrator(change):
     assert model.shortlist is None and not model.is_calibrated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["fit", "set_weights"])
 @pytest.mark.parametrize("task", ["seq2seq", "classify"])
 def test_corrections_follow_the_weights_through_a_file(task, change, tmp_path):
@@ -198,6 +201,7 @@ def test_a_split_keeps_the_numbers_of_the_lines():
         eager(small_model()).fit(sources, ["eins"] * 100, validation_split=0.2, steps=1, **QUIET)
 
 
+@pytest.mark.slow
 def test_a_command_that_holds_out_keeps_them_too(tmp_path, monkeypatch, capsys):
     texts = [f"text {n}" for n in range(1, 401)]
     model = kseq.Classifier.for_data(texts, ["a", "b"] * 200)

@@ -61,6 +61,7 @@ def tokenizer_of(kind):
     return Tokenizer.learn(LINES, kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["subword", "word", "character", "imported", "renumbered"])
 @pytest.mark.parametrize("prefix", ["", "to German:"])
 def test_the_graph_gives_the_ids_of_the_device(kind, prefix):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import kseq
 from kseq.data.batching.feeds import Batching
@@ -38,7 +39,10 @@ def test_ten_steps_a_reload_and_ten_more_equal_twenty(tmp_path):
     broken.save(tmp_path / "model.keras")
     weights, rate = in_fresh_process(
         """
-        import keras, kseq
+        import keras, kseq, tensorflow as tf
+        # As in the first process. An optimised graph rounds differently, and Adam scales that up
+        # in the keys' biases, whose gradient is nothing but rounding.
+        tf.config.optimizer.set_experimental_options(graph_options)
         model = keras.saving.load_model(path)
         model.fit(*data, steps=10, **options)
         result = model.get_weights(), float(model.optimizer.learning_rate.numpy())
@@ -46,6 +50,7 @@ def test_ten_steps_a_reload_and_ten_more_equal_twenty(tmp_path):
         path=tmp_path / "model.keras",
         data=DATA,
         options=QUIET,
+        graph_options=tf.config.optimizer.get_experimental_options(),
     )
     assert_same_weights(weights, unbroken.get_weights())
     assert rate == float(unbroken.optimizer.learning_rate.numpy())
@@ -60,7 +65,7 @@ class Kill(keras.callbacks.Callback):
             raise KeyboardInterrupt
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_killed_run_resumes_exactly_with_dropout_and_decay(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "_MAX_TIME_SHARE", np.inf)
@@ -113,6 +118,7 @@ def test_your_own_optimizer_keeps_its_rate_and_a_lost_run_says_so():
     assert float(model.optimizer.learning_rate.numpy()) == pytest.approx(1e30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "dtype"), [("avx2 avx512_bf16", "bfloat16"), ("avx2", "float32")]
 )
@@ -148,6 +154,7 @@ def test_default_training_clips_gradients():
     assert isinstance(model.objective, kseq.objectives.Likelihood)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_frozen_part_stays_frozen_through_fit_and_reload(tmp_path):
     model = small_model()

@@ -106,6 +106,7 @@ def test_accumulated_batches_of_unequal_targets_equal_their_union():
     assert_same(parts.get_weights(), whole.get_weights())
 
 
+@pytest.mark.slow
 def test_a_model_of_a_one_device_strategy_trains_outside_its_scope():
     strategy, plain = tf.distribute.MirroredStrategy(["CPU:0"]), new_model()
     with strategy.scope():
@@ -118,6 +119,7 @@ def test_a_model_of_a_one_device_strategy_trains_outside_its_scope():
     assert_same(mirrored.get_weights(), plain.get_weights())
 
 
+@pytest.mark.slow
 def test_bleu_ranks_the_weights_and_reaches_keras_callbacks(tmp_path):
     model, data, scores = small_model(32), number_words(320), []
     model.compile(schedule=Schedule(0.02, warmup_steps=5))

@@ -53,9 +53,7 @@ def test_replicas_that_normalised_alone_would_be_found_out(weights, alone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "backend", [pytest.param("tensorflow", marks=pytest.mark.exhaustive), "jax"]
-)
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_two_workers_equal_one_device_and_only_the_chief_writes(backend, weights, alone, tmp_path):
     (tmp_path / "weights").write_bytes(pickle.dumps(weights))
     folders = [tmp_path / "chief", tmp_path / "second"]
