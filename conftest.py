@@ -3,7 +3,6 @@
 import functools
 import gc
 import os
-import re
 import signal
 import sys
 from unittest import mock

@@ -19,7 +19,7 @@ from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.models.presets import TRANSFORMER_SIZES
 from kseq.tasks.seq2seq.data.codec import Pair
 from kseq.tasks.seq2seq.data.packed import PackedPairs
-from kseq.tasks.seq2seq.model.corpus import Corpus
+from kseq.tasks.seq2seq.model.corpus import CorpusProfile
 from kseq.training.devices import gpu_generation
 
 ON_CPU = {"size": "tiny", "batch_tokens": 3000, "rounds": 8, "steps": 5, "sources": 16}
@@ -67,7 +67,7 @@ def main() -> None:
 
 def read(files: list[str]) -> tuple[list[Pair], int]:
     texts = list(zip(*read_pairs(*files), strict=True))
-    tokenizer = Corpus(texts, "subword", None).target_tokenizer
+    tokenizer = CorpusProfile(texts, "subword", None, min_rows=1).target_tokenizer
     end = tokenizer.special_ids.end
     pairs = [([*tokenizer.encode(one), end], tokenizer.encode(other)) for one, other in texts]
     return pairs, tokenizer.vocabulary_size

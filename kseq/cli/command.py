@@ -38,7 +38,7 @@ class Command:
         run.__annotations__ = {field.name: field.type for field in fields(cls)}
         app.command(name, help=cls.__doc__)(run)
 
-    def given(self, *names: str) -> dict[str, Any]:
+    def options_given(self, *names: str) -> dict[str, Any]:
         """Returns the values of those options in `names` that differ from their defaults."""
         defaults = {field.name: field.default for field in fields(self)}
         return {name: value for name in names if (value := getattr(self, name)) != defaults[name]}
@@ -48,7 +48,7 @@ class Command:
         for field in fields(self):
             markers = getattr(field.type, "__metadata__", ())
             excluded = any(isinstance(marker, Only) and task not in marker for marker in markers)
-            if excluded and self.given(field.name):
+            if excluded and self.options_given(field.name):
                 is_off = getattr(self, field.name) is False
                 raise unsupported_option(negated_name(field.name) if is_off else field.name, model)
 
@@ -70,7 +70,7 @@ class ReadsFiles(Command):
     ] = None
     imports: Imports = None
 
-    def read_optional(self, path: str | None) -> list[str] | None:
+    def read_optional_lines(self, path: str | None) -> list[str] | None:
         """Returns the lines of the file that an option names, or None if it was not given."""
         return None if path is None else read_lines(path, encoding=self.encoding)
 
@@ -90,21 +90,21 @@ def unsupported_option(name: str, model: object) -> ValueError:
     return ValueError(f"{flag(name)} is not an option for a {type(model).__name__} model.")
 
 
-def refuse(model: object, **options: object) -> None:
+def refuse_options(model: object, **options: object) -> None:
     """Raises `ValueError` if any of `options`, which do not apply to `model`, was set."""
     for name, value in options.items():
         if value is not None and value is not False:
             raise unsupported_option(name, model)
 
 
-def comma_separated(text: str | None) -> list[str]:
+def split_commas(text: str | None) -> list[str]:
     """Returns the stripped, non-empty items of a comma-separated list."""
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
-def comma_separated_numbers(text: str, flag: str, kind: type = float) -> list[Any]:
+def split_numbers(text: str, flag: str, kind: type = float) -> list[Any]:
     """Parses a comma-separated list of numbers. An error names the option as `flag`."""
     try:
-        return [kind(number) for number in comma_separated(text)]
+        return [kind(number) for number in split_commas(text)]
     except ValueError as error:
         raise ValueError(f"{flag} takes numbers with commas between, not {text}.") from error

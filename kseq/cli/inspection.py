@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from kseq.cli import opening
+from kseq.cli import loading
 from kseq.evaluation.description import describe
 from kseq.evaluation.inspection import costs
-from kseq.evaluation.inspection.delegation import delegated
-from kseq.evaluation.inspection.graph import Graph
-from kseq.evaluation.inspection.samples import samples
+from kseq.evaluation.inspection.delegation import delegated_operators
+from kseq.evaluation.inspection.graph import FileGraph
+from kseq.evaluation.inspection.samples import make_samples
 from kseq.runtime.file import ModelFile
 
 _MATMUL_OPS = {"FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
@@ -22,7 +22,7 @@ _TIME_FORMAT = "{milliseconds:8.2f} ms  {timed_on}"
 
 def inspect(path: Path, imports: list[str] | None, threads: int, as_json: bool) -> None:
     """Prints a model file's facts and, for a `.tflite` file, its graph and measured costs."""
-    model = opening.open_model(path, imports, threads, plain=True)
+    model = loading.open_model(path, imports, threads, plain=True)
     exported = path.suffix == ".tflite"
     report: dict[str, Any] = {"file": str(path), "bytes": path.stat().st_size}
     report["facts"] = describe(model)
@@ -38,10 +38,10 @@ def inspect(path: Path, imports: list[str] | None, threads: int, as_json: bool) 
 
 def _measure_file(path: Path, file: ModelFile, threads: int) -> dict[str, Any]:
     """Returns a `.tflite` file's signatures, operators, sizes, timings and peak memory."""
-    graph, calls = Graph(path.read_bytes()), samples(file)
-    delegated_ops = delegated(graph)
+    graph, calls = FileGraph(path.read_bytes()), make_samples(file)
+    delegated_ops = delegated_operators(graph)
     inputs = {name: sample.inputs for name, sample in calls.items()}
-    measured = costs.measure(path, inputs, threads)
+    measured = costs.measure_costs(path, inputs, threads)
 
     def xnnpack_share(subgraphs: Iterable[int]) -> dict[str, Any]:
         operators = [

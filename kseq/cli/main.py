@@ -12,7 +12,7 @@ import typer
 from kseq import registry
 from kseq._version import __version__
 from kseq.cli import streams, terminal
-from kseq.cli.commands import evaluate, export, inspect, making, predict
+from kseq.cli.commands import evaluate, export, import_and_calibrate, inspect, predict
 
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, MemoryError)
 _CLOSED_PIPE, _INTERRUPTED = 1, 130  # The exit statuses that Typer uses.
@@ -30,8 +30,8 @@ for commands in registry.import_from_each_task("commands"):
     for name, command in getattr(commands, "TRAIN", {}).items():
         command.register(train, name)
 app.add_typer(train, name="train")
-making.Import.register(app, "import")
-making.Calibrate.register(app, "calibrate")
+import_and_calibrate.Import.register(app, "import")
+import_and_calibrate.Calibrate.register(app, "calibrate")
 registry.find("seq2seq", "commands.MakeEnsemble").register(app, "ensemble")
 export.Export.register(app, "export")
 predict.Predict.register(app, "predict")

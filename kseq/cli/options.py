@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from kseq.cli import opening
+from kseq.cli import loading
 from kseq.cli.command import Command, Only, ReadsFiles
-from kseq.cli.reading import FileOptions
+from kseq.cli.file_options import FileOptions
 from kseq.cli.search_options import SearchOptions
 from kseq.data.tables import TrainingColumns
 
@@ -169,15 +169,15 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
 
     def open(self, num_results: int | None = None) -> Any:
         """Loads the model, and gives it the settings, search and constraints of the options."""
-        opening.check_exist(self.allow, self.ban)
-        model = opening.open_model(self.model, self.imports, self.threads)
+        loading.check_files_exist(self.allow, self.ban)
+        model = loading.open_model(self.model, self.imports, self.threads)
         self.refuse_other_tasks(model, model.task)
-        settings = self.given("max_source_length", "split_sentences", "full_window")
-        settings["replies"] = self.read_optional(self.replies)
+        settings = self.options_given("max_source_length", "split_sentences", "full_window")
+        settings["replies"] = self.read_optional_lines(self.replies)
         if hasattr(model, "file"):
-            opening.apply_exported_settings(model, self.model, **settings)
+            loading.apply_exported_settings(model, self.model, **settings)
         else:
-            opening.change(model, **settings)
+            loading.apply_settings(model, **settings)
         self.choose_search(model, self.model, num_results if hasattr(model, "search") else None)
         self.constrain(model, self.encoding)
         return model

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kseq.cli.command import Command, Only, flag
-from kseq.cli.opening import check_exported_with
+from kseq.cli.loading import check_exported_with
 from kseq.data.text import read_lines
 
 MAX_WIDTH = 1024
@@ -65,12 +65,12 @@ class BeamOptions(Command):
     def beam_settings(self, num_results: int | None) -> dict[str, Any]:
         """Returns the arguments of `Beam` that the user has set."""
         names = ("length_penalty", "length_ratio", "coverage_penalty", "min_length", "max_length")
-        settings = {"width": self.beam, **self.given(*names), "num_results": num_results}
+        settings = {"width": self.beam, **self.options_given(*names), "num_results": num_results}
         return {name: value for name, value in settings.items() if value is not None}
 
     def constrain(self, model: Any, encoding: str | None) -> None:
         """Adds `--allow`, `--ban` and `--no-repeats` to the model's constraints."""
-        if not self.given("allow", "ban", "no_repeats"):
+        if not self.options_given("allow", "ban", "no_repeats"):
             return
         if not hasattr(model, "constraints"):
             raise ValueError(
@@ -114,7 +114,7 @@ class SearchOptions(BeamOptions):
     def choose_search(self, model: Any, path: Path, num_results: int | None) -> None:
         """Sets the model's search from the options. An exported file's must match them."""
         beam = self.beam_settings(num_results)
-        non_beam = self.given("temperature", "top_k", "top_p", "seed", "samples", "nodes")
+        non_beam = self.options_given("temperature", "top_k", "top_p", "seed", "samples", "nodes")
         if self.search:
             _replace_search(model, self.search, beam | non_beam)
         elif non_beam:
@@ -127,7 +127,7 @@ class SearchOptions(BeamOptions):
 
     def refuse_search(self, purpose: str, *more: str) -> None:
         """Raises `ValueError` if a search option, or one named in `more`, was set for `purpose`."""
-        for name in self.given(*(field.name for field in fields(SearchOptions)), *more):
+        for name in self.options_given(*(field.name for field in fields(SearchOptions)), *more):
             raise ValueError(f"{flag(name)} is for continuing a line, not for {purpose}.")
 
 

@@ -35,7 +35,7 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def naming(path: str) -> Iterator[None]:
+def naming_file_in_errors(path: str) -> Iterator[None]:
     """Returns a context that puts the file's name before the message of any `ValueError`."""
     try:
         yield
@@ -49,7 +49,7 @@ def file_name(path: str) -> str:
 
 
 @contextmanager
-def showing_incomplete(show: Callable[[Any], object]) -> Iterator[None]:
+def showing_partial_result(show: Callable[[Any], object]) -> Iterator[None]:
     """Returns a context that shows the partial result of an `IncompleteError`, and re-raises it."""
     try:
         yield

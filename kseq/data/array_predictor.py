@@ -8,14 +8,14 @@ import numpy as np
 
 from kseq.data.batching.batcher import BatchShape
 from kseq.data.incomplete import map_result
-from kseq.data.inputs import as_items, read_each
+from kseq.data.inputs import as_items, encode_each
 from kseq.data.results import (
     Hypothesis,
     IndexedOutputs,
     LengthLimit,
     Progress,
-    checked_answers,
-    outputs,
+    best_outputs,
+    require_complete_hypotheses,
     unpack_hypotheses,
 )
 
@@ -83,7 +83,7 @@ class ArrayPredictor:
         Returns:
             One text for each input.
         """
-        return map_result(outputs, self.generate, x, batch_size, strict=strict, **options)
+        return map_result(best_outputs, self.generate, x, batch_size, strict=strict, **options)
 
     def generate(
         self,
@@ -115,7 +115,9 @@ class ArrayPredictor:
         tokenizer = getattr(self.codec, "tokenizer", None)  # A parser has none.
         unknown_id = tokenizer.unknown_id if tokenizer else None
         for first in range(0, len(items), _CHUNK_SIZE):
-            encoded, errors = read_each(self._encode, items[first : first + _CHUNK_SIZE], first + 1)
+            encoded, errors = encode_each(
+                self._encode, items[first : first + _CHUNK_SIZE], first + 1
+            )
             answers += [[Hypothesis("", [], error=error)] for error in errors]
             usable = {i: steps for i, steps in enumerate(encoded, first) if steps is not None}
             positions = list(usable)
@@ -131,7 +133,7 @@ class ArrayPredictor:
                     )
                 if progress:
                     progress(done, len(items))
-        return checked_answers(answers, strict)
+        return require_complete_hypotheses(answers, strict)
 
     def facts(self) -> dict[str, str]:
         return self.codec.facts()

@@ -31,7 +31,7 @@ def check_writable(path: PathLike, suffix: str | None = None) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yields a temporary path, which replaces `path` atomically if the block raises no error."""
     check_writable(path)
     name, path = path, Path(path).resolve()  # A link is kept, and its target is replaced.

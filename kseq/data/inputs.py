@@ -20,7 +20,7 @@ MAX_LENGTH = 4096
 _UNKNOWN_SHOWN = 5
 
 
-def read_each(
+def encode_each(
     encode: Callable[[Any, int], Encoded], items: Iterable[Any], first_line: int = 1
 ) -> tuple[list[Encoded | None], list[str | None]]:
     """Encodes each item, and returns the results and the error messages as parallel lists.
@@ -39,18 +39,18 @@ def read_each(
     return encoded, errors
 
 
-def unknown_text(tokenizer: Tokenizer | None, item: object, line: int) -> str | None:
+def unknown_text_message(tokenizer: Tokenizer | None, item: object, line: int) -> str | None:
     """Returns a message that names the parts of `item` which the vocabulary lacks, or None."""
     if tokenizer is None or not isinstance(item, str):
         return None
-    parts = list(dict.fromkeys(part[:12] for part in tokenizer.unknown(item)))
+    parts = list(dict.fromkeys(part[:12] for part in tokenizer.unknown_parts(item)))
     if not parts:
         return None
     shown = ", ".join(map(repr, parts[:_UNKNOWN_SHOWN]))
     return f"Line {line} was read without {shown}, which the vocabulary cannot spell. Replace that."
 
 
-def tidy(text: str, side: str) -> str:
+def tidy_text(text: str, side: str) -> str:
     """Strips `text`. For a source, it also applies NFC and replaces no-break spaces.
 
     Nobody can see those differences, but they would give the network unknown tokens.
@@ -68,7 +68,7 @@ def is_wordless(text: str) -> bool:
 def as_items(items: Any, name: str) -> list[Item]:
     """Returns a list, array, pandas column or dataset as a list. Errors call it `name`."""
     if datasets.is_dataset(items):
-        return datasets.inputs(items)
+        return datasets.prediction_inputs(items)
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise ValueError(f"{name} must be a list, such as ['A dog runs.'], not {items!r:.60}.")
     if hasattr(items, "columns") or isinstance(items, Mapping):  # Iterating gives only the names.
@@ -86,6 +86,6 @@ def as_pairs(sources: Any, targets: Any) -> list[tuple[Item, Item]]:
     return list(zip(sources, targets, strict=True))
 
 
-def spaced(text: str, kind: object) -> str:
+def normalize_spaces(text: str, kind: object) -> str:
     """Collapses each run of white space to one space, if the tokenizer's `kind` is "word"."""
     return " ".join(text.split()) if kind == "word" else text

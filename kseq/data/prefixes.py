@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 
-def take_prefix(text: str, default: str, known: Sequence[str]) -> tuple[str, str]:
+def split_prefix(text: str, default: str, known: Sequence[str]) -> tuple[str, str]:
     """Splits `text` into its task prefix and the rest. Without a `known` one, `default` is used.
 
     Known prefixes match in any letter case, and are returned as the model learnt them.
 
-    >>> take_prefix("To French:A dog.", "to German:", ["to French:"])
+    >>> split_prefix("To French:A dog.", "to German:", ["to French:"])
     ('to French:', 'A dog.')
-    >>> take_prefix("A dog.", "to German:", ["to French:"])
+    >>> split_prefix("A dog.", "to German:", ["to French:"])
     ('to German:', 'A dog.')
     """
     for prefix in known:
@@ -21,6 +21,6 @@ def take_prefix(text: str, default: str, known: Sequence[str]) -> tuple[str, str
     return next(learnt, default), text.removeprefix(f"{default} ").lstrip()
 
 
-def prefixed(prefix: str, text: str) -> str:
+def add_prefix(prefix: str, text: str) -> str:
     """Returns `text` with `prefix` and a space before it, or alone if the prefix is empty."""
     return f"{prefix} {text}" if prefix else text

@@ -11,7 +11,7 @@ from typing import TypeVar
 MIN_ROWS = 2
 """The default of `min_rows`, which is the fewest rows that must hold a text for it to be stored."""
 
-OPT_IN = "--min-rows 1 (in Python, min_rows=1)"
+STORE_ALL_HINT = "--min-rows 1 (in Python, min_rows=1)"
 """The words with which messages name the setting that stores all text."""
 
 _Part = TypeVar("_Part", bound=Hashable)
@@ -23,10 +23,10 @@ def check_min_rows(min_rows: int) -> None:
         raise ValueError(f"min_rows must be a whole number of at least 1, not {min_rows!r}.")
 
 
-def shared(rows: Iterable[Iterable[_Part]], min_rows: int) -> set[_Part]:
+def shared_by_rows(rows: Iterable[Iterable[_Part]], min_rows: int) -> set[_Part]:
     """Returns the parts, such as words or ids, that at least `min_rows` of the rows hold.
 
-    >>> shared([["pin", "4711", "4711"], ["pin"]], 2)
+    >>> shared_by_rows([["pin", "4711", "4711"], ["pin"]], 2)
     {'pin'}
     """
     check_min_rows(min_rows)

@@ -77,21 +77,21 @@ class LengthLimit:
     is_global: bool = False
 
     @property
-    def chosen(self) -> int | None:
+    def search_max_length(self) -> int | None:
         """The `max_length` that was chosen for the search, if any."""
         if isinstance(self.search, Mapping):
             return self.search.get("max_length")
         candidates = getattr(self.search, "candidates", None)  # `Mbr` has a search inside it.
         return getattr(self.search, "max_length", None) or getattr(candidates, "max_length", None)
 
-    def cuts(self, length: int, end_score: float) -> bool:
+    def is_cut_short(self, length: int, end_score: float) -> bool:
         """Returns whether an output that reached a limit after `length` tokens was cut short."""
         # The end token is forced at its true cost, which shows whether it would have come anyway.
         ends_by_itself = not self.is_global and end_score > math.log(0.5)
-        return not (self.open_ended or length == self.chosen or ends_by_itself)
+        return not (self.open_ended or length == self.search_max_length or ends_by_itself)
 
 
-MODEL_LIMIT = LengthLimit()
+DEFAULT_LENGTH_LIMIT = LengthLimit()
 """The `LengthLimit` of a search that has no `max_length` of its own."""
 
 
@@ -99,7 +99,7 @@ def unpack_hypotheses(
     row: Mapping[str, np.ndarray],
     decode: Callable[[list[int]], str | None],
     unknown_id: int | None = None,
-    limit: LengthLimit = MODEL_LIMIT,
+    limit: LengthLimit = DEFAULT_LENGTH_LIMIT,
 ) -> list[Hypothesis]:
     """Returns the hypotheses in one source's `row` of the search's padded outputs, best first."""
     hypotheses = []
@@ -119,7 +119,7 @@ def unpack_hypotheses(
             token_scores=token_scores,
             attention=attention,
             truncated=truncated,
-            cut_short=truncated and limit.cuts(length, float(token_scores[-1])),
+            cut_short=truncated and limit.is_cut_short(length, float(token_scores[-1])),
             unspelt=unknown_id in tokens,
             confidence=float(row["confidence"][rank]) if "confidence" in row else None,
             proven=bool(row["proven"]) if "proven" in row else None,
@@ -128,52 +128,54 @@ def unpack_hypotheses(
     return hypotheses
 
 
-def checked_answers(answers: list[list[Hypothesis]], strict: bool) -> list[list[Hypothesis]]:
+def require_complete_hypotheses(
+    answers: list[list[Hypothesis]], strict: bool
+) -> list[list[Hypothesis]]:
     """Returns `answers`. If `strict`, a best hypothesis that lacks a part is an error."""
-    return require_complete(answers, missing_parts([answer[0] for answer in answers]), strict)
+    return require_complete(answers, describe_faults([answer[0] for answer in answers]), strict)
 
 
-def outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
+def best_outputs(answers: Sequence[Sequence[Hypothesis]]) -> list[Any]:
     """Returns each source's best output, and warns of any that exact search could not prove."""
     best = [answer[0] for answer in answers]
     if lines := [line for line, hypothesis in enumerate(best, 1) if hypothesis.proven is False]:
         fault = f"{len(lines)} of {len(best)} outputs are not proven best within the search's nodes"
-        warnings.warn(f"{fault}: {name_lines(lines)}.", stacklevel=4)
+        warnings.warn(f"{fault}: {format_lines(lines)}.", stacklevel=4)
     return [hypothesis.output for hypothesis in best]
 
 
-def missing_parts(hypotheses: Sequence[Hypothesis]) -> list[str]:
+def describe_faults(hypotheses: Sequence[Hypothesis]) -> list[str]:
     """Returns a message for each kind of fault in `hypotheses`: errors, cuts and unknown text."""
-    faults = unanswered([hypothesis.error for hypothesis in hypotheses])
+    faults = describe_input_errors([hypothesis.error for hypothesis in hypotheses])
     if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.cut_short]:
         faults.append(
             f"{len(lines)} of {len(hypotheses)} outputs are cut short by the model's length limit: "
-            f"{name_lines(lines)}. If they repeat themselves, train longer. Otherwise shorten the "
+            f"{format_lines(lines)}. If they repeat themselves, train longer. Otherwise shorten the "
             "inputs, or raise max_target_length (for a .tflite file, at export)."
         )
     if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.unspelt]:
         faults.append(
             f"{len(lines)} of {len(hypotheses)} outputs lack a character that the vocabulary "
-            f"cannot spell: {name_lines(lines)}."
+            f"cannot spell: {format_lines(lines)}."
         )
     return faults
 
 
-def unanswered(errors: Sequence[str | None]) -> list[str]:
+def describe_input_errors(errors: Sequence[str | None]) -> list[str]:
     """Returns a list with one message on the inputs that have an error, or an empty list."""
     count = sum(map(bool, errors))
     summary = f"{count} of {len(errors)} inputs have no whole answer"
-    return [explained(summary, errors)] if count else []
+    return [format_errors(summary, errors)] if count else []
 
 
-def explained(summary: str, errors: Sequence[str | None]) -> str:
+def format_errors(summary: str, errors: Sequence[str | None]) -> str:
     """Returns `summary`, followed by the lines that have an error and the first few errors."""
     lines = [line for line, error in enumerate(errors, 1) if error]
     causes = list(dict.fromkeys(filter(None, errors)))[:_CAUSES_SHOWN]
-    return " ".join([f"{summary}: {name_lines(lines)}.", *causes])
+    return " ".join([f"{summary}: {format_lines(lines)}.", *causes])
 
 
-def name_lines(numbers: Sequence[int], noun: str = "line") -> str:
+def format_lines(numbers: Sequence[int], noun: str = "line") -> str:
     """Returns text such as "line 3" or "lines 3, 7", with at most ten numbers."""
     return f"{noun}{'s' * (len(numbers) > 1)} {join_first(numbers, 10)}"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from matplotlib.figure import Figure
 
-from kseq.data.files import PathLike, replacing
+from kseq.data.files import PathLike, atomic_write
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -32,11 +32,11 @@ img {{ width: 100%; display: block; margin: 1rem 0 }}
 def write_page(path: PathLike, title: str, sections: Iterable[str]) -> None:
     """Writes an HTML page. `title` is plain text, and `sections` are HTML."""
     page = _PAGE.format(title=html.escape(title), body="\n".join(sections))
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(page, "utf-8")
 
 
-def image(figure: Figure, description: str) -> str:
+def image_tag(figure: Figure, description: str) -> str:
     """Returns an `<img>` tag that embeds `figure` as a PNG, with `description` as its alt text."""
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=150)

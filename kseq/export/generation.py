@@ -41,7 +41,7 @@ TOLERANCES = {
 # On nonsense a trained model can be chaotic, and rounding then ruins one output in a few dozen.
 # So probes judge a rounded file by its median output.
 PROBE_TOLERANCES = {"float16": 0.01, "int8": 0.1}
-ARRAY_PROBES = 12  # The number of probes for a parser or a captioner.
+NUM_ARRAY_PROBES = 12  # The number of probes for a parser or a captioner.
 
 
 class Generating(Protocol):

@@ -14,7 +14,7 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.export.plan import Agreement, ExportPlan, Signature, Status
-from kseq.export.token_graph import TextGraph
+from kseq.export.token_graph import TokenizerGraph
 from kseq.layers.text.rewriting import ids_to_bytes
 from kseq.layers.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
 from kseq.layers.text.vectors import gather_clamped, last_index
@@ -27,7 +27,7 @@ BYTES_PER_TOKEN = 16
 
 NORMALIZATION: Final = "NFC"
 _UNUSUAL_TEXTS = (" A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ﬁ ½ 猫 कुत्ता 🐕", "")
-TEXT_PROBES = 24
+NUM_TEXT_PROBES = 24
 
 _Outputs = dict[str, Tensor]
 _Check = Callable[[ModelFile], Iterator[bool]]
@@ -48,7 +48,7 @@ def add_detokenize(
         return plan
     spellings = tokenizer.spellings()
     spellings += [b""] * (size - len(spellings))
-    prefix = tokenizer.opening if type(tokenizer) is Tokenizer else None
+    prefix = tokenizer.line_prefix if type(tokenizer) is Tokenizer else None
 
     def check(file: ModelFile) -> Iterator[bool]:
         for ids in _random_ids(tokenizer, limit):
@@ -63,7 +63,7 @@ def add_detokenize(
 
 def add_tokenize(
     plan: ExportPlan,
-    graph: TextGraph,
+    graph: TokenizerGraph,
     limit: int,
     texts: Sequence[str],
     expected: Callable[[str], Any],
@@ -92,7 +92,7 @@ def add_tokenize(
     return _add_signature(plan, "tokenize", signature, check)
 
 
-def _tokenize(graph: TextGraph, limit: int, bytes: Tensor, length: Tensor) -> _Outputs:
+def _tokenize(graph: TokenizerGraph, limit: int, bytes: Tensor, length: Tensor) -> _Outputs:
     """Computes the signature `tokenize`: checks a host's bytes, and runs `graph` on them."""
     text, status = _strip_padding(bytes, length)
     status = ops.where(ops.equal(status, 0) & ~is_utf8(append_end(text)), Status.BAD_TEXT, status)
@@ -167,9 +167,9 @@ def _random_ids(tokenizer: Tokenizer | BytePairTokenizer, limit: int) -> list[li
     """Returns random rows of ids for whole characters, as decoders differ on broken ones."""
     spellings, random = tokenizer.spellings(), np.random.default_rng(0)
     whole = [i for i, text in enumerate(spellings) if text.decode(errors="ignore").encode() == text]
-    return [random.choice(whole, min(limit, 1 + n % 8)).tolist() for n in range(TEXT_PROBES)]
+    return [random.choice(whole, min(limit, 1 + n % 8)).tolist() for n in range(NUM_TEXT_PROBES)]
 
 
 def probe_texts(tokenizer: Tokenizer) -> list[str]:
     """Returns short random texts made of the tokenizer's pieces."""
-    return list(map(tokenizer.decode, _random_ids(tokenizer, TEXT_PROBES)))
+    return list(map(tokenizer.decode, _random_ids(tokenizer, NUM_TEXT_PROBES)))

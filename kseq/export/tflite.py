@@ -11,7 +11,7 @@ import keras
 
 from kseq import registry
 from kseq._version import __version__
-from kseq.data.files import PathLike, check_writable, replacing
+from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.plan import Agreement, ExportPlan
@@ -91,7 +91,7 @@ def _write(
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
     copy_outputs_of_loops(graph)
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         # The limits for rounded weights would hide a small fault in the graph, so the float32
         # file is checked first.
         for stage in dict.fromkeys(["none", quantize]):

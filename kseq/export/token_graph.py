@@ -31,13 +31,13 @@ _Model = proto.ModelProto  # type: ignore[attr-defined]
 _Kind = _Model.SentencePiece
 _UNKNOWN_PENALTY = 10  # SentencePiece scores an unknown piece this far below the lowest score.
 
-TextGraph = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
+TokenizerGraph = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
 """A tokenizer on tensors. It maps bytes that end in `END` to named outputs and their length."""
 
 
 @dataclass(frozen=True)
-class TokenGraph:
-    """A `TextGraph` that turns a source text into the same ids as `Codec` does.
+class SentencePieceGraph:
+    """A `TokenizerGraph` that turns a source text into the same ids as `Codec` does.
 
     Attributes:
         tokenizer: The tokenizer, for which `can_run` must be true.
@@ -78,7 +78,7 @@ class TokenGraph:
         has_code = bool(codes) and _starts_with_language_code(text)
         if model.normalizer_spec.precompiled_charsmap:
             text = Rewriter.from_sentencepiece(model.normalizer_spec.precompiled_charsmap)(text)
-        if self.tokenizer.opening:
+        if self.tokenizer.line_prefix:
             text = ops.concatenate([ops.array([SPACE], "int32"), text])
         if by_word or model.normalizer_spec.remove_extra_whitespaces:
             text = collapse_spaces(text)

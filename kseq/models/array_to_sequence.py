@@ -7,7 +7,7 @@ import numpy as np
 
 from kseq.data.array_predictor import ArrayCodec, ArrayPredictor
 from kseq.data.batching.batcher import BatchShape, pad_steps
-from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights, teacher_forced
+from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights, teacher_forcing_batch
 from kseq.data.results import IndexedOutputs
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers.types import Config
@@ -47,16 +47,16 @@ class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
     def max_target_length(self) -> int:  # type: ignore[override]
         return self.codec.max_target_length
 
-    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+    def encode_inputs(self, x: Sequence[Any]) -> list[np.ndarray]:
         """Returns each raw input as the array of steps, shape `(time, ...)`, that `call` reads."""
         raise NotImplementedError
 
     def search_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None, search: Any = None
     ) -> IndexedOutputs:
-        search = self.checked_search(search)
+        search = self.resolve_search(search)
         key = (search, self.max_target_length)
-        graph = self._graph(key, lambda inputs: self.search_arrays(search, *inputs))
+        graph = self._cached_graph(key, lambda inputs: self.search_batch(search, *inputs))
 
         def collate(batch: list[np.ndarray], shape: BatchShape) -> tuple[np.ndarray, ...]:
             return tuple(self.codec.batch(batch, shape).values())
@@ -73,11 +73,13 @@ class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
         Returns:
             For each output, the log-probability of each of its tokens and of the end token.
         """
-        return self.score_examples(list(zip(self.steps_of(x), tokens, strict=True)))
+        return self.score_examples(list(zip(self.encode_inputs(x), tokens, strict=True)))
 
     def collate(self, examples: Sequence[Any], shape: BatchShape = None) -> Arrays:
         inputs, targets = zip(*examples, strict=True)
-        shifted, labels = teacher_forced([self.special_ids.start], targets, self.special_ids, shape)
+        shifted, labels = teacher_forcing_batch(
+            [self.special_ids.start], targets, self.special_ids, shape
+        )
         return (*pad_steps(inputs, inputs[0][0], shape), shifted), labels
 
     def example_contents(self, example: Any) -> Iterable[Any]:
@@ -90,7 +92,7 @@ class ArrayToSequence(ArrayPredictor, ConditionalGenerator):
     def _encode_example_inputs(self, examples: Sequence[tuple[Any, list[int]]]) -> list[Any]:
         """Encodes the inputs, which `encode_rows` leaves raw so that pictures go in batches."""
         inputs, targets = zip(*examples, strict=True)
-        return list(zip(self.steps_of(inputs), targets, strict=True))
+        return list(zip(self.encode_inputs(inputs), targets, strict=True))
 
     def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
         """Turns raw examples into one padded batch, for a call or for `train_on_batch`.

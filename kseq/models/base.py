@@ -20,7 +20,7 @@ from kseq._keras_internals import (
 from kseq.data.batching.batcher import BATCH_TOKENS
 from kseq.data.batching.datasets import is_dataset
 from kseq.data.batching.feeds import Arrays, Batching
-from kseq.data.files import PathLike, check_writable, replacing
+from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores
 from kseq.models.archive import record_checksums
@@ -96,14 +96,14 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         """
         return {}
 
-    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+    def make_output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
         """Returns a function that predicts text for `x` and scores it against `y`.
 
         `fit` calls that function at each validation if `monitor` is a score such as "val_bleu".
         """
         raise ValueError(f"A {type(self).__name__} writes no text to score. Monitor val_loss.")
 
-    def replica_batch(self, batch: Arrays, part: int, parts: int) -> Any:
+    def shard_batch(self, batch: Arrays, part: int, parts: int) -> Any:
         """Returns shard `part` of `parts` of a batch, for one of TensorFlow's replicas."""
         return adapter.shard_rows(batch, part, parts)
 
@@ -118,7 +118,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         """
         raise NotImplementedError
 
-    def as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def reshape_as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Reshapes targets to `(batch, time)` and outputs to `(batch, time, classes)`.
 
         Objectives and metrics need those shapes. By default both are assumed to have them already.
@@ -157,7 +157,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
             frozen = [layer for layer in all_layers(self) if not layer.trainable]
             self._freeze(weight for layer in frozen for weight in layer.weights)
 
-    def starting_point(self) -> str:
+    def changed_weights_checksum(self) -> str:
         """Returns a checksum of the weights that have changed since their random initialisation."""
         return self._initial_weights.checksum_of_changes()
 
@@ -229,13 +229,13 @@ class TaskModel(FeedMixin, ModelWithOverrides):
                     default.gradient_accumulation_steps = int(batches)
                 schedule = schedule or self.default_schedule().scaled(objective.learning_rate_scale)
             self.schedule = schedule
-            self._adopt(objective)
+            self._set_objective(objective)
             self._jit_compile_argument = jit_compile
             clear_compiled_metrics(self)
             adapted = list(map(adapt_metric, [*(metrics or ()), *(weighted_metrics or ())])) or None
             super().compile(optimizer, weighted_metrics=adapted, jit_compile=jit_compile, **kwargs)
 
-    def _adopt(self, objective: Objective) -> None:
+    def _set_objective(self, objective: Objective) -> None:
         """Installs the objective that `compile` chose. A subclass may adapt itself to it here."""
         self._replace_layer("objective", objective)
 
@@ -286,9 +286,9 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         training: bool = True,
     ) -> Tensor:
         """Returns the objective's loss plus layer penalties, and updates the loss metric."""
-        weights = self._weights_of(y, sample_weight)
+        weights = self._loss_weights(y, sample_weight)
         compute = self.objective.compute if training else self.objective.validate
-        loss = compute(self, x, *self.as_tokens(y, y_pred), weights)
+        loss = compute(self, x, *self.reshape_as_tokens(y, y_pred), weights)
         for penalty in self.losses:
             loss = loss + ops.sum(ops.cast(penalty, "float32"))
         target_count = ops.sum(self.target_weights(y) * ops.cast(weights > 0, "float32"))
@@ -305,12 +305,12 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Any:
         # Each token gets a row of its own, or Keras would average over each padded row first.
-        weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
-        y, y_pred = self.as_tokens(y, y_pred)
+        weights = ops.reshape(self._loss_weights(y, sample_weight), (-1,))
+        y, y_pred = self.reshape_as_tokens(y, y_pred)
         logits = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
         return super().compute_metrics(x, ops.reshape(y, (-1,)), logits, weights)
 
-    def _weights_of(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
+    def _loss_weights(self, targets: Tensor, sample_weight: Tensor | None) -> Tensor:
         """Returns `target_weights(targets)`, multiplied by `sample_weight` if there is one."""
         weights = self.target_weights(targets)
         if sample_weight is None:
@@ -467,7 +467,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         verbose = verbose if replicas.is_chief else 0
         batches = adapter.training_batches(self, feed, run.next_batch - first_batch)
         with (
-            self._training(batching, validation.batches),
+            self._training_scope(batching, validation.batches),
             replicas.training(self),
             progress_callbacks(run.budget, verbose == "auto") as progress,
             training_in_bfloat16(self, bfloat16),
@@ -525,7 +525,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
             x = adapter.evaluation_batches(self, feed, steps)
         return super().evaluate(x, verbose=verbose, **kwargs)
 
-    def _graph(self, name: object, function: Graph, settings: object = None) -> Graph:
+    def _cached_graph(self, name: object, function: Graph, settings: object = None) -> Graph:
         """Returns `function` compiled as a graph on NumPy arrays, and caches it under `name`.
 
         It is traced again when `settings` change, which by default are `_graph_settings()`.
@@ -538,7 +538,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         return None
 
     @contextmanager
-    def _training(
+    def _training_scope(
         self, batching: Batching | None = None, validation: adapter.BatchAdapter | None = None
     ) -> Iterator[None]:
         """Returns the context in which weights are trained.
@@ -547,29 +547,29 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         """
         yield
 
-    def _weights_replaced(self) -> None:
+    def _on_weights_replaced(self) -> None:
         """Renews or drops derived state after different weights were set or loaded."""
 
     def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
-        with self._training():
+        with self._training_scope():
             return super().train_on_batch(*args, **kwargs)
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        with self._replacing_weights():
+        with self._weight_replacement_scope():
             super().set_weights(weights)
 
     def load_weights(self, *args: Any, **kwargs: Any) -> None:
         self.ensure_built()
-        with self._replacing_weights():
+        with self._weight_replacement_scope():
             super().load_weights(*args, **kwargs)
 
     @contextmanager
-    def _replacing_weights(self) -> Iterator[None]:
-        """Returns a context that calls `_weights_replaced` at its end if any weight changed."""
+    def _weight_replacement_scope(self) -> Iterator[None]:
+        """Returns a context that calls `_on_weights_replaced` at its end if any weight changed."""
         before = Fingerprints(self.weights)
         yield
         if before.checksum_of_changes():
-            self._weights_replaced()
+            self._on_weights_replaced()
 
     def _ensure_compiled(self) -> None:
         """Builds and compiles the model if needed, and checks that its replicas can run it."""
@@ -596,7 +596,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         check_writable(filepath, ".keras")
         if not overwrite and Path(filepath).exists():
             raise FileExistsError(f"{filepath} exists, and overwrite is False.")
-        with replacing(filepath) as scratch, in_original_precision(self), undistributed():
+        with atomic_write(filepath) as scratch, in_original_precision(self), undistributed():
             super().save(scratch)
             record_checksums(scratch)
 
@@ -607,7 +607,10 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         has_options = bool(args or kwargs.keys() - {"overwrite"})
         is_one_file = str(filepath).endswith(".weights.h5") and not has_options
         is_replaced = is_one_file and kwargs.get("overwrite", True)
-        with replacing(filepath) if is_replaced else nullcontext(filepath) as path, undistributed():
+        with (
+            atomic_write(filepath) if is_replaced else nullcontext(filepath) as path,
+            undistributed(),
+        ):
             super().save_weights(path, *args, **kwargs)
 
     def export(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -10,7 +10,7 @@ from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers import GlobalScores
 from kseq.layers.types import Tensor
 from kseq.models.graphs import needs_static_shapes
-from kseq.models.shortlist import Candidates
+from kseq.models.shortlist import ShortlistCandidates
 from kseq.networks import Decoder, Step
 from kseq.search import Found, Greedy, Scorer
 from kseq.search.base import log_softmax
@@ -23,7 +23,7 @@ def decoder_scorer(
     memory_mask: Tensor,
     ids: SpecialIds,
     max_length: int,
-    candidates: Candidates | None = None,
+    candidates: ShortlistCandidates | None = None,
     global_scores: GlobalScores | None = None,
     amend: Callable[[Step, Tensor], tuple[Tensor, Tensor | None]] | None = None,
 ) -> Scorer:
@@ -74,7 +74,7 @@ def decoder_scorer(
     )
 
 
-def attention_along(scorer: Scorer, expected: Tensor) -> Tensor:
+def teacher_forced_attention(scorer: Scorer, expected: Tensor) -> Tensor:
     """Returns the attention of decoding the padded ids `expected`, `(batch, time, source)`."""
     # Padding becomes the end token, so that a row which only fills the batch ends at once.
     prefixes = ops.where(ops.equal(expected, scorer.pad_id), scorer.end_id, expected)
@@ -83,7 +83,7 @@ def attention_along(scorer: Scorer, expected: Tensor) -> Tensor:
     return padded[:, : ops.shape(expected)[1]]
 
 
-def named_arrays(results: Found, scorer: Scorer) -> dict[str, Tensor]:
+def search_outputs(results: Found, scorer: Scorer) -> dict[str, Tensor]:
     """Returns a search's results that are not None by name, and the memory's `source_length`."""
     arrays = {name: value for name, value in results._asdict().items() if value is not None}
     return {**arrays, "source_length": ops.sum(ops.cast(scorer.source_mask, "int32"), axis=1)}

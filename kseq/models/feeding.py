@@ -12,9 +12,9 @@ import numpy as np
 
 from kseq.data.batching import datasets
 from kseq.data.batching.batcher import BatchShape
-from kseq.data.batching.examples import Part, Row, Skipped, numbered
+from kseq.data.batching.examples import InputSubset, Row, Skipped, number_examples
 from kseq.data.batching.feeds import Arrays, Batching, Feed, StreamFeed, Weights, padded_feed
-from kseq.data.batching.splits import last_share, last_share_of_each
+from kseq.data.batching.splits import last_share_mask, stratified_mask
 from kseq.data.inputs import as_items
 from kseq.data.pairs.files import PairFiles
 
@@ -94,7 +94,7 @@ class FeedMixin:
             weights,
         )
 
-    def classes_in(self, target: Any, line: int) -> list[Hashable]:
+    def target_classes(self, target: Any, line: int) -> list[Hashable]:
         """Returns the class of a target, or the class of each of its steps."""
         return [" ".join(target.split()) if isinstance(target, str) else str(target)]
 
@@ -103,7 +103,7 @@ class FeedMixin:
         return ()
 
     @staticmethod
-    def is_batch(targets: Any) -> bool:
+    def is_target_batch(targets: Any) -> bool:
         """Returns whether a dataset yielded a batch of targets, and not one text or row of ids."""
         is_filled = datasets.is_sequence(targets) and len(targets) > 0
         return is_filled and not isinstance(targets[0], Integral)
@@ -118,7 +118,11 @@ class FeedMixin:
                     "A dataset may yield (x, y, sample_weight)."
                 )
             is_files = isinstance(x, PairFiles)
-            return numbered(x if is_files else datasets.examples(x, cls.has_targets, cls.is_batch))
+            return number_examples(
+                x
+                if is_files
+                else datasets.iterate_examples(x, cls.has_targets, cls.is_target_batch)
+            )
         if y is not None and not cls.has_targets:
             raise ValueError(f"A {cls.__name__} learns from x alone, so leave y out.")
         columns: dict[str, list[Any]] = {"x": as_items(x, "x")}
@@ -131,8 +135,8 @@ class FeedMixin:
                     f"x has {len(columns['x'])} examples but {name} has {len(column)}; "
                     "each needs its partner."
                 )
-        lines = x.lines if isinstance(x, Part) else None
-        return numbered(zip(*columns.values(), strict=True), lines)
+        lines = x.lines if isinstance(x, InputSubset) else None
+        return number_examples(zip(*columns.values(), strict=True), lines)
 
     @classmethod
     def as_lists(cls, x: Any, y: Any) -> tuple[Any, Any]:
@@ -155,15 +159,15 @@ class FeedMixin:
         rows = self.read_rows(x, y, sample_weight)
         if not is_stream(x) or self.stream_window is None:
             _refuse_endless(x)
-            skipped = batching.skipped()
-            usable = list(skipped.counting(self._encode_usable(rows, skipped)))
+            skipped = batching.skip_counter()
+            usable = list(skipped.count_usable(self._encode_usable(rows, skipped)))
             return self._weighted_feed(usable, batching)
         if steps is None:
             _refuse_endless(x, "Drop its repeat(), or give its steps.")
 
         def windows(first_pass: bool) -> Iterator[tuple[Feed, int]]:
             """Yields the feed and the number of examples of each window in one pass."""
-            rows, skipped = self.read_rows(x, y), batching.skipped(quiet=not first_pass)
+            rows, skipped = self.read_rows(x, y), batching.skip_counter(quiet=not first_pass)
             while window := list(islice(rows, self.stream_window)):
                 usable = list(self._encode_usable(window, skipped))
                 skipped.used += len(usable)
@@ -184,7 +188,7 @@ class FeedMixin:
         """Returns the encoded examples, of which the share `tolerance` may be skipped."""
         skipped = Skipped("example", tolerance, quiet)
         usable = self._encode_usable(self.read_rows(*self.as_lists(x, y)), skipped)
-        return [example for _, example in skipped.counting(usable)]
+        return [example for _, example in skipped.count_usable(usable)]
 
     def _weighted_feed(self, usable: Sequence[tuple[Row, Any]], batching: Batching) -> Feed:
         """Returns the feed of encoded rows, with their sample and class weights if any."""
@@ -198,7 +202,7 @@ class FeedMixin:
         weight = 1.0 if row.weight is None else row.weight
         if not class_weight:
             return weight
-        factors = [class_weight.get(name, 1.0) for name in self.classes_in(row.y, row.line)]
+        factors = [class_weight.get(name, 1.0) for name in self.target_classes(row.y, row.line)]
         return weight * np.array(factors, "float32").squeeze()
 
     def class_weights(self, value: object, x: Any, y: Any) -> dict[Hashable, float] | None:
@@ -213,7 +217,7 @@ class FeedMixin:
             raise ValueError(f"class_weight is 'balanced' or a weight by class, not {value!r:.60}.")
         is_endless = datasets.is_dataset(x) and datasets.is_endless(x)
         rows = islice(self.read_rows(x, y), _ROWS_COUNTED if is_endless else None)
-        counts = Counter(name for row in rows for name in self.classes_in(row.y, row.line))
+        counts = Counter(name for row in rows for name in self.target_classes(row.y, row.line))
         counts.pop(None, None)  # Steps with no class.
         if not isinstance(value, Mapping):
             return {name: counts.total() / (len(counts) * count) for name, count in counts.items()}
@@ -238,13 +242,13 @@ class FeedMixin:
                 "validation_data; PairFiles has hold_out."
             )
         rows = list(self.read_rows(x, y, sample_weight))
-        classes = [self.classes_in(row.y, row.line) for row in rows]
+        classes = [self.target_classes(row.y, row.line) for row in rows]
         # Targets with few distinct values, such as commands, count as classes in any model.
         distinct = len({name for names in classes for name in names})
         if self.known_classes() or (self.has_targets and distinct <= share * len(rows)):
-            held_out = last_share_of_each(classes, share)
+            held_out = stratified_mask(classes, share)
         else:
-            held_out = last_share(len(rows), share)
+            held_out = last_share_mask(len(rows), share)
         if held_out.all() or not held_out.any():
             raise ValueError(
                 f"validation_split={share} of {len(rows)} examples leaves a part empty."
@@ -252,7 +256,7 @@ class FeedMixin:
         parts = []
         for mask in (~held_out, held_out):
             part = list(compress(rows, mask))
-            inputs = Part((row.x for row in part), [row.line for row in part])
+            inputs = InputSubset((row.x for row in part), [row.line for row in part])
             targets = [row.y for row in part] if self.has_targets else None
             weights = None if sample_weight is None else [row.weight for row in part]
             parts.append((inputs, targets, weights))

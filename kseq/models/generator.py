@@ -9,7 +9,7 @@ from keras import ops
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers.types import Shape, Tensor
 from kseq.models.base import TaskModel
-from kseq.models.decoding import decoder_scorer, named_arrays
+from kseq.models.decoding import decoder_scorer, search_outputs
 from kseq.models.graphs import run_in_batches
 from kseq.networks import Decoder
 from kseq.objectives.sequence import gather_tokens
@@ -58,12 +58,12 @@ class ConditionalGenerator(TaskModel):
         """Encodes a padded batch, and returns the step function and state that a search needs."""
         return self.network_scorer(*self.encode(*inputs))
 
-    def search_arrays(self, search: Search, *inputs: Tensor) -> dict[str, Tensor]:
+    def search_batch(self, search: Search, *inputs: Tensor) -> dict[str, Tensor]:
         """Encodes and searches a padded batch, for both `predict` and the exported file."""
         scorer = self.scorer(*inputs)
-        return named_arrays(search(scorer), scorer)
+        return search_outputs(search(scorer), scorer)
 
-    def checked_search(self, search: object = None) -> Search:
+    def resolve_search(self, search: object = None) -> Search:
         """Returns `search`, or the model's own for None, after checking that it suits the model."""
         search = search or self.search
         if not isinstance(search, Search):
@@ -83,7 +83,7 @@ class ConditionalGenerator(TaskModel):
 
     def score_examples(self, examples: Sequence[tuple[Any, list[int]]]) -> list[np.ndarray]:
         """Returns the score of each target token of each encoded example, and of its end token."""
-        graph = self._graph(
+        graph = self._cached_graph(
             "score", lambda batch: {"scores": gather_tokens(self.step_scores(*batch), batch[1])}
         )
         rows = dict(run_in_batches(graph, examples, self.collate, lengths=self.example_lengths))

@@ -29,7 +29,7 @@ class GraphCache:
         name, settings = _cache_key(name), _cache_key(settings)
         entry = self._cache.pop(name, None)
         if entry is None or entry[0] != settings:
-            entry = settings, compiled(model, function)
+            entry = settings, compile_graph(model, function)
         if len(self._cache) == _MAX_GRAPHS:
             del self._cache[next(iter(self._cache))]
         self._cache[name] = entry
@@ -46,7 +46,7 @@ def _cache_key(value: object) -> str:
         return repr(value)
 
 
-def compiled(model: keras.Model, function: Graph) -> Graph:
+def compile_graph(model: keras.Model, function: Graph) -> Graph:
     """Compiles `function`, which uses the weights of `model`, into a graph on NumPy arrays.
 
     It computes in float32, as the exported file does, whatever the model trains in.

@@ -14,7 +14,7 @@ from kseq.networks import Decoder
 from kseq.search.base import IMPOSSIBLE
 
 
-class Candidates:
+class ShortlistCandidates:
     """The tokens that a search may choose for a batch: a shortlist, then each source's own.
 
     Each has one column in a step's scores. The source's own tokens let a model copy a name that

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.data.tokenizers.tokenizer import RESERVED
+from kseq.data.tokenizers.tokenizer import NUM_RESERVED_IDS
 from kseq.layers.types import Config, Tensor
 from kseq.objectives.base import Inputs, Objective, token_mean
 from kseq.objectives.likelihood import smoothed_cross_entropy
@@ -83,7 +83,7 @@ def _unused_items_scorer(batch: PairBatch, score_scale: Tensor) -> Scorer:
     size, ids, gold = batch.model.decoder.vocabulary_size, batch.ids, batch.gold[:, 0]
     gold = ops.where(ops.equal(gold, ids.pad), ids.end, gold)
     is_text = batch.model.codec.target_tokenizer is not None
-    is_item = gold >= RESERVED if is_text else ops.not_equal(gold, ids.end)
+    is_item = gold >= NUM_RESERVED_IDS if is_text else ops.not_equal(gold, ids.end)
     item_mask = ops.cast(is_item, "float32")[..., None]
     items = ops.sum(ops.one_hot(gold, size, dtype="float32") * item_mask, axis=1)
     # With the items sorted to the front, each later position holds its own byte or the end token.

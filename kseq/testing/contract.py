@@ -17,7 +17,7 @@ from kseq.models.loading import load_model
 from kseq.testing.fresh import in_fresh_process
 
 
-def needs_tensorflow() -> None:
+def skip_without_tensorflow() -> None:
     """Skips the current test unless Keras runs on TensorFlow."""
     if keras.backend.backend() != "tensorflow":
         pytest.skip("Export needs the TensorFlow backend.")
@@ -127,7 +127,7 @@ class ModelContract:
     def test_float_file_gives_keras_results_without_tensorflow(
         self, trained: TaskModel, tmp_path: Path
     ) -> None:
-        needs_tensorflow()
+        skip_without_tensorflow()
         to_tflite(trained, tmp_path / "model.tflite", quantize="none")
         first, again = in_fresh_process(
             """
@@ -145,7 +145,7 @@ class ModelContract:
         self.assert_same(again, first)
 
     def test_int8_file_stays_within_its_tolerance(self, trained: TaskModel, tmp_path: Path) -> None:
-        needs_tensorflow()
+        skip_without_tensorflow()
         report = to_tflite(trained, tmp_path / "model.tflite", "int8", check=self.inputs())
         assert report.agreement.identical >= 0.75 * report.agreement.inputs
 

@@ -135,7 +135,7 @@ class BatchAdapter(DataAdapter):
 
             def read(start: int) -> Iterator[Any]:
                 step, offset = divmod(start, len(local_replicas))
-                batches, shard = self._padded_batches(step), self._model.replica_batch
+                batches, shard = self._padded_batches(step), self._model.shard_batch
                 parts = (shard(batch, part, count) for batch in batches for part in local_replicas)
                 return islice(parts, offset, None)
 

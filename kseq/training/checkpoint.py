@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq.data.files import PathLike, remove_scratch, replacing
+from kseq.data.files import PathLike, atomic_write, remove_scratch
 from kseq.training.adapter import accumulation_steps
 from kseq.training.budget import Budget
 from kseq.training.devices import replicas_of
@@ -49,7 +49,7 @@ class Checkpoint(keras.callbacks.Callback):
         shapes = [list(variable.shape) for variable in run_variables(model)]
         method = _training_method(model)
         self._identity = [data_fingerprint, accumulation_steps(model), shapes, method]
-        self._starting_point = model.starting_point()
+        self._starting_point = model.changed_weights_checksum()
         self._compiled_rate = float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
         self._next_save_time = time.monotonic() + INTERVAL_SECONDS
 
@@ -79,12 +79,14 @@ class Checkpoint(keras.callbacks.Callback):
             Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
             for rank, loss in enumerate(state["losses"])
         ]
-        if state["starting_point"] != self._starting_point and not self._has_saved_weights(values):
+        if state[
+            "changed_weights_checksum"
+        ] != self._starting_point and not self._has_saved_weights(values):
             raise ValueError(
                 f"{self.path} is the checkpoint of a run that started from other weights, and "
                 "would replace this model's. Name another checkpoint, or delete the file."
             )
-        self._starting_point = state["starting_point"]
+        self._starting_point = state["changed_weights_checksum"]
         set_state(model, values)
         is_settable = isinstance(model.optimizer.learning_rate, keras.Variable)
         if is_settable and state["compiled_rate"] != self._compiled_rate:  # The user changed it.
@@ -119,7 +121,7 @@ class Checkpoint(keras.callbacks.Callback):
             return
         state = {
             "run": self._identity,
-            "starting_point": self._starting_point,
+            "changed_weights_checksum": self._starting_point,
             "compiled_rate": self._compiled_rate,
             "first_batch": self.first_batch,
             "steps": budget.steps,
@@ -131,7 +133,7 @@ class Checkpoint(keras.callbacks.Callback):
         arrays |= {f"variable/{index}": value for index, value in enumerate(values)}
         for rank, snapshot in enumerate(best.snapshots):
             arrays |= {f"best/{rank}/{i}": array for i, array in enumerate(snapshot.weights)}
-        with replacing(self.path) as scratch, scratch.open("wb") as file:
+        with atomic_write(self.path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
         now = time.monotonic()
         self._next_save_time = now + max(INTERVAL_SECONDS, (now - started) / _MAX_TIME_SHARE)

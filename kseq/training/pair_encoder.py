@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
-from kseq.data.prefixes import prefixed, take_prefix
+from kseq.data.prefixes import add_prefix, split_prefix
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SPACE_ID, SPACE_MARK, SPACE_MARK_IDS, Tokenizer
@@ -69,18 +69,18 @@ class PairEncoder:
         return tf.strings.regex_replace(texts, f"^{self._spaces}|{self._spaces}$", "")
 
     def _add_prefixes(self, texts: Tensor) -> Tensor:
-        """Returns `texts` with their task prefixes, as `take_prefix` and `prefixed` give them."""
+        """Returns `texts` with their task prefixes, as `split_prefix` and `prefixed` give them."""
         import tensorflow as tf
 
         prefixes = self._codec.translation_prefixes
-        default, _ = take_prefix("", self._codec.source_prefix, prefixes)
-        result = prefixed(default, "") + tf.strings.regex_replace(
+        default, _ = split_prefix("", self._codec.source_prefix, prefixes)
+        result = add_prefix(default, "") + tf.strings.regex_replace(
             texts, f"^{re.escape(default)} {self._spaces}", "", replace_global=False
         )
         for prefix in reversed(prefixes):
             pattern = f"(?is)^{re.escape(prefix)}{self._spaces}"
             rest = tf.strings.regex_replace(texts, pattern, "", replace_global=False)
-            result = tf.where(tf.not_equal(rest, texts), prefixed(prefix, "") + rest, result)
+            result = tf.where(tf.not_equal(rest, texts), add_prefix(prefix, "") + rest, result)
         return result
 
 
@@ -104,7 +104,7 @@ def _learnt_encoder(tokenizer: Tokenizer) -> Callable[[Tensor], Tensor]:
     mark = "".join(f" {token}" for token in SPACE_MARK_IDS)
 
     def encode(texts: Tensor) -> Tensor:
-        opened = tf.where(tf.equal(texts, ""), "", tokenizer.opening + texts)
+        opened = tf.where(tf.equal(texts, ""), "", tokenizer.line_prefix + texts)
         ids = sentencepiece.tokenize(tf.strings.split(opened, SPACE_MARK))
         # The ids become decimal text, in which a run of ids is easy to replace.
         parts = tf.strings.reduce_join(" " + tf.strings.as_string(ids), axis=2)

@@ -46,7 +46,9 @@ class Validation:
         x, y, weights = _unpack(data, model.has_targets)
         monitored = (self.monitor, *monitored_scores(callbacks))
         if names := [name for name in monitored if name in SCORES]:
-            self.callbacks = [ScoreOutputs(names, model.output_scorer(x, y), replicas_of(model))]
+            self.callbacks = [
+                ScoreOutputs(names, model.make_output_scorer(x, y), replicas_of(model))
+            ]
         set_modes(callbacks)
         batching = replace(batching, seed=None, purpose="validation")
         self._feed = model.feed(x, y, batching, steps, weights)

@@ -12,7 +12,7 @@ from unittest import mock
 
 import pytest
 
-from kseq.cli import opening, search_options
+from kseq.cli import loading, search_options
 from kseq.search import beam
 from tests.helpers import run_command
 from tests.stored.files import FOLDER as STORED
@@ -225,10 +225,10 @@ def test_ctrl_c_that_a_library_disguises_is_still_ctrl_c(monkeypatch, capsys):
         except KeyboardInterrupt as error:
             raise ImportError("initialization failed") from error
 
-    monkeypatch.setattr(opening, "open_model", fail)
+    monkeypatch.setattr(loading, "open_model", fail)
     assert run_command("predict v1/lm.int8.tflite line", monkeypatch, capsys) == (130, "", "")
 
 
 def test_a_lack_of_memory_is_one_line(refusal, monkeypatch):
-    monkeypatch.setattr(opening, "open_model", lambda *_, **__: bytes(2**60))
+    monkeypatch.setattr(loading, "open_model", lambda *_, **__: bytes(2**60))
     assert "not enough memory" in refusal("predict v1/lm.int8.tflite line")

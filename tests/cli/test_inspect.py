@@ -9,9 +9,9 @@ from ai_edge_litert.tools import flatbuffer_utils
 
 import kseq
 from kseq.evaluation.inspection import costs
-from kseq.evaluation.inspection.delegation import delegated
-from kseq.evaluation.inspection.graph import Graph
-from kseq.evaluation.inspection.samples import samples
+from kseq.evaluation.inspection.delegation import delegated_operators
+from kseq.evaluation.inspection.graph import FileGraph
+from kseq.evaluation.inspection.samples import make_samples
 from kseq.export.flatbuffer import Flatbuffer, Op
 from tests.cli.test_cli import process
 from tests.helpers import run_command
@@ -48,7 +48,7 @@ def test_the_parts_are_the_file(found, tflite_file, numbers_model):
 
 
 def test_the_tokenizer_s_tables_are_what_goes_with_its_signatures(found, tflite_file):
-    file, graph = Flatbuffer(tflite_file.read_bytes()), Graph(tflite_file.read_bytes())
+    file, graph = Flatbuffer(tflite_file.read_bytes()), FileGraph(tflite_file.read_bytes())
     for index in graph.reached([graph.entries["tokenize"], graph.entries["detokenize"]]):
         for tensor in file.model.subgraphs[index].tensors:
             tensor.buffer = 0
@@ -60,10 +60,10 @@ def test_the_tokenizer_s_tables_are_what_goes_with_its_signatures(found, tflite_
 
 
 def test_xnnpack_takes_the_products_inside_the_loops_and_no_search_operator(tflite_file):
-    graph = Graph(tflite_file.read_bytes())
+    graph = FileGraph(tflite_file.read_bytes())
     kinds = [
         Counter(kinds[place] for place in taken)
-        for kinds, taken in zip(graph.kinds, delegated(graph), strict=True)
+        for kinds, taken in zip(graph.kinds, delegated_operators(graph), strict=True)
     ]
     loops = graph.reached([graph.entries["generate"]]) - {graph.entries["generate"]}
     assert sum(kinds[index]["FULLY_CONNECTED"] for index in loops) > 0
@@ -74,25 +74,25 @@ def test_xnnpack_takes_the_products_inside_the_loops_and_no_search_operator(tfli
 
 def test_the_share_is_measured_and_not_told_by_the_operator_s_kind(tflite_file):
     file = Flatbuffer(tflite_file.read_bytes())
-    before = delegated(Graph(file.pack()))
+    before = delegated_operators(FileGraph(file.pack()))
     subgraph, operator = list(file.operators(Op.SOFTMAX))[-1]
     operator.builtinOptions.beta = 2.0  # XNNPACK has a softmax for 1 alone.
     before[file.model.subgraphs.index(subgraph)].remove(subgraph.operators.index(operator))
-    assert delegated(Graph(file.pack())) == before
+    assert delegated_operators(FileGraph(file.pack())) == before
 
 
 def test_time_and_memory_are_those_of_the_file_s_calls(tmp_path, tflite_file):
     """A file is made to fill 80 MB, in a test process that is far larger than that."""
     file = Flatbuffer(tflite_file.read_bytes())
-    inputs = {"generate": samples(kseq.runtime.load(tflite_file).file)["generate"].inputs}
-    subgraph = file.model.subgraphs[Graph(file.pack()).entries["generate"]]
+    inputs = {"generate": make_samples(kseq.runtime.load(tflite_file).file)["generate"].inputs}
+    subgraph = file.model.subgraphs[FileGraph(file.pack()).entries["generate"]]
     shape, one = np.array([20_000_000], "int32"), np.ones((), "float32")
     constants = [file.add_constant(subgraph, values) for values in (shape, one)]
     filled = file.add_tensor(subgraph, shape, "float32")
     subgraph.operators.append(file.operator(Op.FILL, 1, constants, filled))
     (tmp_path / "large.tflite").write_bytes(file.pack())
     small, large = (
-        costs.measure(path, inputs, 1) for path in (tflite_file, tmp_path / "large.tflite")
+        costs.measure_costs(path, inputs, 1) for path in (tflite_file, tmp_path / "large.tflite")
     )
     assert small["memory"] < 30e6
     assert 75e6 < large["memory"] - small["memory"] < 170e6  # LiteRT may hold a constant twice.
@@ -105,7 +105,7 @@ def test_time_and_memory_are_those_of_the_file_s_calls(tmp_path, tflite_file):
 @pytest.mark.parametrize("task", TASKS)
 def test_every_signature_accepts_its_made_up_input(task):
     file = kseq.runtime.load(STORED / f"{task}.int8.tflite").file
-    made_up = samples(file)
+    made_up = make_samples(file)
     assert set(made_up) == set(file.signatures)
     for name, sample in made_up.items():
         assert not file.run(name, **sample.inputs).get("status", 0), name

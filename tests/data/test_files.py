@@ -1,17 +1,17 @@
 import pytest
 
-from kseq.data.files import check_writable, replacing
+from kseq.data.files import atomic_write, check_writable
 
 
 def test_a_file_is_replaced_through_its_link_only_on_success(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.write_text("old")
     link.symlink_to(real)
-    with pytest.raises(OSError, match="disk full"), replacing(link) as scratch:
+    with pytest.raises(OSError, match="disk full"), atomic_write(link) as scratch:
         scratch.write_text("half")
         raise OSError("disk full")
     assert real.read_text() == "old"
-    with replacing(link) as scratch:
+    with atomic_write(link) as scratch:
         scratch.write_text("new")
     assert (real.read_text(), link.is_symlink(), len(list(tmp_path.iterdir()))) == ("new", True, 2)
 

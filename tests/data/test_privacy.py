@@ -5,7 +5,7 @@ import pytest
 from kseq import Tokenizer
 from kseq.data import WordReader
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
-from kseq.data.tokenizers.tokenizer import KINDS, RESERVED, SPACE_MARK
+from kseq.data.tokenizers.tokenizer import KINDS, NUM_RESERVED_IDS, SPACE_MARK
 from kseq.tasks.labels.data.label_set import refuse_private_labels
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.seq2seq.data.codec import Codec
@@ -28,7 +28,7 @@ def random_rows(seed):
 def test_every_piece_is_a_character_or_in_enough_rows_and_no_text_is_lost(kind, min_rows):
     for rows in map(random_rows, range(10)):
         tokenizer = Tokenizer.learn(rows, kind, min_rows=min_rows)
-        for piece in tokenizer.vocabulary()[RESERVED:]:
+        for piece in tokenizer.vocabulary()[NUM_RESERVED_IDS:]:
             spelt = piece.replace(SPACE_MARK, " ")
             holders = sum(any(spelt in f" {text}" for text in row) for row in rows)
             assert len(piece) == 1 or holders >= min_rows
@@ -41,7 +41,7 @@ def test_word_lists_have_exactly_the_words_of_several_rows():
         words = {word for sentence in sentences for word in sentence}
         expected = {word for word in words if sum(word in one for one in sentences) > 1}
         assert set(WordReader.learn(sentences).words) == expected
-        pieces = Tokenizer.learn(rows, "word").vocabulary()[RESERVED:]
+        pieces = Tokenizer.learn(rows, "word").vocabulary()[NUM_RESERVED_IDS:]
         assert {piece.removeprefix(SPACE_MARK) for piece in pieces} == expected
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from kseq import Tokenizer
-from kseq.data.tokenizers.tokenizer import KINDS, suitable_kind
+from kseq.data.tokenizers.tokenizer import KINDS, infer_tokenizer_kind
 
 CORPUS = ["a dog runs", "a cat runs", "कुत्ता दौड़ता है", "x <s> </s> <unk> <pad> <0x41>"] * 3
 PARTS = [
@@ -49,7 +49,7 @@ def test_a_space_that_training_never_saw_comes_back():
 def test_more_characters_than_slots_enlarge_the_vocabulary():
     characters = "".join(map(chr, range(0x4E00, 0x4E00 + 9000)))
     lines = [characters[start : start + 30] for start in range(0, 9000, 30)]
-    tokenizer = Tokenizer.learn(lines, suitable_kind(lines), vocabulary_size=1000)
+    tokenizer = Tokenizer.learn(lines, infer_tokenizer_kind(lines), vocabulary_size=1000)
     assert all(tokenizer.decode(tokenizer.encode(line)) == line for line in lines)
     assert len(tokenizer.encode(lines[0])) <= 31
 
@@ -59,9 +59,9 @@ def test_learning_is_repeatable():
 
 
 def test_the_kind_follows_the_text():
-    assert suitable_kind(["dog", "cat", "horse"]) == "character"
-    assert suitable_kind(["D AO G", "K AE T"] * 50) == "word"
-    assert suitable_kind(CORPUS) == "subword"
+    assert infer_tokenizer_kind(["dog", "cat", "horse"]) == "character"
+    assert infer_tokenizer_kind(["D AO G", "K AE T"] * 50) == "word"
+    assert infer_tokenizer_kind(CORPUS) == "subword"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import kseq
 from kseq.cli.main import run
-from kseq.data.results import checked_answers, outputs
+from kseq.data.results import best_outputs, require_complete_hypotheses
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.search import Beam
 from kseq.tasks.seq2seq.data.answers import answer
@@ -104,8 +104,8 @@ def test_an_output_with_an_unknown_token_is_reported(tmp_path):
     codec = kseq.import_model(write_t5(tmp_path)).codec
     answers = answer(codec, ["one", "Äone"], echo)
     with pytest.raises(kseq.IncompleteError, match=r"1 of 2 outputs lack a character.*line 2"):
-        checked_answers(answers, strict=True)
-    assert outputs(answers) == ["one", "one"]
+        require_complete_hypotheses(answers, strict=True)
+    assert best_outputs(answers) == ["one", "one"]
 
 
 def test_an_unknown_language_code_is_refused():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import kseq
-from kseq.evaluation.inspection.delegation import delegated
-from kseq.evaluation.inspection.graph import Graph
+from kseq.evaluation.inspection.delegation import delegated_operators
+from kseq.evaluation.inspection.graph import FileGraph
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.testing.number_words import number_words
 
@@ -60,8 +60,8 @@ def test_a_hosts_mistake_sets_the_status(model, tokens, length, status):
 
 
 def test_it_runs_on_xnnpack(tflite_file):
-    graph = Graph(tflite_file.read_bytes())
-    assert delegated(graph)[graph.entries["generate"]]
+    graph = FileGraph(tflite_file.read_bytes())
+    assert delegated_operators(graph)[graph.entries["generate"]]
 
 
 def test_threads_can_share_a_model(model):

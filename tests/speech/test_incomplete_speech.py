@@ -59,7 +59,7 @@ def test_a_text_that_the_models_limit_cuts_is_an_error_but_is_scored(monkeypatch
         model.predict(["middle.wav", *clips])
     assert raised.value.result == ["middle", "low"]
     assert kseq.evaluation.evaluate_speech(model, clips, ["low high"]).word_error_rate == 50
-    assert model.output_scorer(clips, ["middle"])().word_error_rate == 100
+    assert model.make_output_scorer(clips, ["middle"])().word_error_rate == 100
 
     model.save("short.keras")
     status, out, err = run_command(f"predict short.keras {clips[0]} --json", monkeypatch, capsys)

@@ -18,7 +18,7 @@ from kseq.layers import LocationAwareAttention, SpecAugment
 from kseq.networks import RecurrentDecoder, SpeechFrontEnd, StreamingConvEncoder
 from kseq.search import CtcBeam, Greedy
 from kseq.tasks.speech.contract import GAP_SECONDS, RATE, WORD_SECONDS, whistled, whistles
-from kseq.testing.contract import needs_tensorflow
+from kseq.testing.contract import skip_without_tensorflow
 from tests.helpers import run_command
 
 
@@ -43,7 +43,7 @@ class TestCtc(kseq.testing.RecognizerContract):
 
     @pytest.fixture(scope="class")
     def path(self, trained, tmp_path_factory):
-        needs_tensorflow()
+        skip_without_tensorflow()
         path = tmp_path_factory.mktemp("ctc") / "m.tflite"
         kseq.export.to_tflite(trained, path, check=self.inputs(), search=CtcBeam(4))
         return path

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kseq import registry
-from kseq.cli import opening, options
+from kseq.cli import loading, options
 from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
 from kseq.data.files import check_writable
@@ -58,7 +58,7 @@ class Evaluate(options.RunsModel):
     ] = False
 
     def run(self) -> None:
-        opening.check_exist(*self.files)
+        loading.check_files_exist(*self.files)
         if self.report:
             check_writable(self.report, ".html")
         elif self.widths:

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kseq import registry
-from kseq.cli import opening, options, terminal
-from kseq.cli.command import Only, refuse
+from kseq.cli import loading, options, terminal
+from kseq.cli.command import Only, refuse_options
 from kseq.cli.search_options import BeamOptions, for_search, update_search
 from kseq.data.files import check_writable, writing_to
 
@@ -55,11 +55,11 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
     def run(self) -> None:
         check_writable(self.out, ".tflite")
         paths = (self.check, self.shortlist, self.allow, self.ban, self.replies)
-        opening.check_exist(*paths)
-        opening.check_not_input(self.out, self.model, *paths)
+        loading.check_files_exist(*paths)
+        loading.check_not_input(self.out, self.model, *paths)
         if "tensorflow" not in sys.modules:  # It would claim a GPU that training may be using.
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-        model = opening.open_keras(self.model, self.imports, plain=True)
+        model = loading.load_keras_model(self.model, self.imports, plain=True)
         task = registry.task_name(model)
         settings = registry.find(task, "commands.export_options", export_options)(self, model)
         read = registry.find(task, "commands.read_check_inputs", read_check_lines)
@@ -75,19 +75,23 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
 def export_options(command: Export, model: Any) -> dict[str, Any]:
     """Applies the command's settings to `model`, and returns the options of `to_tflite`."""
     command.refuse_other_tasks(model, registry.task_name(model))
-    settings = command.given("max_source_length", "split_sentences", "language", "full_window")
-    opening.change(model, **settings, replies=command.read_optional(command.replies))
+    settings = command.options_given(
+        "max_source_length", "split_sentences", "language", "full_window"
+    )
+    loading.apply_settings(model, **settings, replies=command.read_optional_lines(command.replies))
     command.constrain(model, command.encoding)
     if command.min_rows and not command.shortlist:
         raise ValueError("--min-rows is for a --shortlist. The rest was set in training.")
     if not hasattr(model, "shortlist"):
-        refuse(model, shortlist=command.shortlist)
+        refuse_options(model, shortlist=command.shortlist)
     elif command.shortlist:
-        model.learn_shortlist(command.read_optional(command.shortlist), **command.given("min_rows"))
+        model.learn_shortlist(
+            command.read_optional_lines(command.shortlist), **command.options_given("min_rows")
+        )
     if not hasattr(model, "search"):
-        return command.given("step", "num_results")
+        return command.options_given("step", "num_results")
     search = update_search(model.search, command.beam_settings(command.num_results))
-    return {"search": search, **command.given("prefixes")}
+    return {"search": search, **command.options_given("prefixes")}
 
 
 def read_check_lines(command: Export, model: Any, path: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kseq import registry
-from kseq.cli import opening, options, terminal
+from kseq.cli import loading, options, terminal
 from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
 from kseq.cli.search_options import for_search
@@ -70,7 +70,7 @@ class Predict(options.RunsModel):
     def run(self) -> None:
         if (self.num_results or 1) > 1 and not self.json:
             raise ValueError("Several results need --json, as plain output has one on a line.")
-        opening.check_exist(self.glossary)
+        loading.check_files_exist(self.glossary)
         model = self.open(self.num_results)
         registry.find(model.task, "commands.predict", predict_lines)(self, model)
 

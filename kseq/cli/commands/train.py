@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import opening, options, terminal
+from kseq.cli import loading, options, terminal
 from kseq.cli.command import ReadsFiles, flag
-from kseq.cli.reading import Examples
+from kseq.cli.file_options import Examples
 from kseq.data.files import check_writable, remove_scratch, writing_to
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def for_run(help: str, default: str | bool = False, **settings: Any) -> Any:
     return typer.Option(help=help, show_default=default, rich_help_panel="Run", **settings)
 
 
-def choice(default: str, help: str | None = None) -> Any:
+def defaults_to(default: str, help: str | None = None) -> Any:
     """Returns an option that only displays `default`, which the Python API applies itself."""
     return typer.Option(help=help, show_default=default)
 
@@ -81,7 +81,7 @@ class Train(ReadsFiles):
         bool, for_run("Refuse data that would be lost, rather than train without it.", True)
     ] = True
 
-    def design(self, *names: str) -> dict[str, Any]:
+    def new_model_options(self, *names: str) -> dict[str, Any]:
         """Checks the output paths and run options, and returns the options set for a new model.
 
         Call it first, so that a mistake is reported before any slow work.
@@ -93,16 +93,16 @@ class Train(ReadsFiles):
         if self.tensorboard:
             self.tensorboard.mkdir(parents=True, exist_ok=True)
             check_writable(self.tensorboard / "logs")
-        for name, value in self.given("minutes", "learning_rate").items():
+        for name, value in self.options_given("minutes", "learning_rate").items():
             if not value > 0:
                 raise ValueError(f"{flag(name)} must be above 0, not {value}.")
-        options_set = self.given(*names)
+        options_set = self.options_given(*names)
         for name in options_set if self.start_from else ():
             message = f"{flag(name)} describes a new model, but --from gives one. Drop either."
             raise ValueError(message)
         return options_set
 
-    def start(self, model_class: type, *other_classes: type) -> Any:
+    def start_run(self, model_class: type, *other_classes: type) -> Any:
         """Sets the seed, joins the other workers, and returns the model of `--from` or None.
 
         Call it before any model is built. The loaded model must be of one of the given classes.
@@ -113,10 +113,10 @@ class Train(ReadsFiles):
 
         keras.utils.set_random_seed(self.seed)
         use_all_devices()
-        opening.import_modules(self.imports)
+        loading.import_modules(self.imports)
         if self.start_from is None:
             return None
-        model = opening.open_keras(self.start_from, None, compile=True)
+        model = loading.load_keras_model(self.start_from, None, compile=True)
         if not isinstance(model, (model_class, *other_classes)):
             classes = f"{type(model).__name__}, not {model_class.__name__}"
             raise ValueError(f"{self.start_from} holds a model of the class {classes}.")
@@ -131,21 +131,21 @@ class Train(ReadsFiles):
         **settings: Any,
     ) -> None:
         """Trains on `data`. If `valid` is empty, the examples of some inputs are held out."""
-        from kseq.data.batching.examples import Part
+        from kseq.data.batching.examples import InputSubset
         from kseq.data.batching.splits import held_out_sources
 
         pairs, held_out = list(zip(*data, strict=True)), list(zip(*valid, strict=True))
         lines: list[Sequence[int]] = [range(1, len(part) + 1) for part in (pairs, held_out)]
         if not held_out:
             classes = [
-                model.classes_in(target, line) if model.known_classes() else ()
+                model.target_classes(target, line) if model.known_classes() else ()
                 for line, (_, target) in enumerate(pairs, 1)
             ]
             held = held_out_sources([str(source) for source, _ in pairs], classes, most_held_out)
             pairs, held_out = (list(itertools.compress(pairs, mask)) for mask in (~held, held))
             lines = [list(itertools.compress(lines[0], mask)) for mask in (~held, held)]
         training, validation = (
-            (Part((x for x, _ in part), numbers), [y for _, y in part])
+            (InputSubset((x for x, _ in part), numbers), [y for _, y in part])
             for part, numbers in zip((pairs, held_out), lines, strict=True)
         )
         about = f"{len(pairs):,} examples, validating on {len(held_out):,}"
@@ -176,7 +176,9 @@ class Train(ReadsFiles):
             say(f"{replicas.count} devices in {replicas.workers} process(es) share each batch.")
         if self.tensorboard:
             settings["callbacks"] = [keras.callbacks.TensorBoard(self.tensorboard, update_freq=100)]
-        settings |= self.given(*(field.name for field in fields(self) if field.name in _FIT_ARGS))
+        settings |= self.options_given(
+            *(field.name for field in fields(self) if field.name in _FIT_ARGS)
+        )
         try:
             with writing_to(self.tensorboard) if self.tensorboard else nullcontext():
                 model.fit(*data, checkpoint=checkpoint, shuffle_seed=self.seed, **settings)
@@ -235,5 +237,5 @@ class TrainOnTokens(Train):
     dropout: Dropout = None
     batch_tokens: Annotated[int | None, for_run("Tokens in a batch.", min=1)] = None
 
-    def design(self, *names: str) -> dict[str, Any]:
-        return super().design(*names, "vocabulary_size", "min_rows", "dropout")
+    def new_model_options(self, *names: str) -> dict[str, Any]:
+        return super().new_model_options(*names, "vocabulary_size", "min_rows", "dropout")

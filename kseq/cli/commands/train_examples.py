@@ -12,7 +12,7 @@ import typer
 
 from kseq.cli import options
 from kseq.cli.commands.train import Train
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.file_options import Examples, FileOptions
 
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, LookupError, TypeError)
 
@@ -27,7 +27,7 @@ class TrainOnExamples(options.ReadsExamples, Train):
         typer.Option(help="The split to validate on: of --valid, or else of the training table."),
     ] = None
 
-    def reading(self, split: str | None) -> FileOptions:
+    def split_file_options(self, split: str | None) -> FileOptions:
         """Returns the options for reading `split`, by default with the columns of `--from`."""
         config = {}
         if self.start_from:
@@ -42,7 +42,7 @@ class TrainOnExamples(options.ReadsExamples, Train):
     ) -> Examples:
         """Returns the examples that `--valid` and `--valid-split` choose, or empty lists."""
         paths = self.valid or (training_files if self.valid_split else ())
-        return read(paths, self.reading(self.valid_split)) if paths else ([], [])
+        return read(paths, self.split_file_options(self.valid_split)) if paths else ([], [])
 
     def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
         """Stores `--columns` in the model, and trains it."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-def elements(dataset: Any) -> Iterator[Any]:
+def iterate_elements(dataset: Any) -> Iterator[Any]:
     """Yields the elements of one pass over a `tf.data.Dataset` or `PyDataset`."""
     if _is_py_dataset(dataset):
         dataset.on_epoch_begin()
@@ -37,28 +37,28 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def examples(
-    dataset: Any, has_targets: bool, is_batch: Callable[[Any], bool]
+def iterate_examples(
+    dataset: Any, has_targets: bool, is_target_batch: Callable[[Any], bool]
 ) -> Iterator[tuple[Any, ...]]:
     """Yields `(x, y)` or `(x, y, weight)` for each example, whether or not they come in batches.
 
     Args:
         dataset: A `tf.data.Dataset` or `PyDataset`.
         has_targets: If False, an element is `x` or `(x, weight)`, and `y` is None.
-        is_batch: Tells from an element's targets, or else its inputs, whether it is a batch.
+        is_target_batch: Tells from an element's targets, or else its inputs, whether it is a batch.
     """
     required = 1 + has_targets
-    for element in elements(dataset):
+    for element in iterate_elements(dataset):
         parts = _to_python(element if isinstance(element, tuple) else (element,))
         if len(parts) - required not in (0, 1) or any(isinstance(part, Mapping) for part in parts):
             forms = "(x, y) or (x, y, sample_weight)" if has_targets else "x or (x, sample_weight)"
             raise ValueError(f"A dataset must yield {forms}, not {element!r:.60}.")
-        for example in _unbatch(parts) if is_batch(parts[required - 1]) else [parts]:
+        for example in _unbatch(parts) if is_target_batch(parts[required - 1]) else [parts]:
             x, *rest = map(_strip_padding, example)
             yield (x, *rest) if has_targets else (x, None, *rest)
 
 
-def inputs(dataset: Any) -> list[Any]:
+def prediction_inputs(dataset: Any) -> list[Any]:
     """Returns the inputs of a dataset for `predict`, which as in Keras is in batches.
 
     Targets and weights beside them are left out. Texts and paths may also come one by one.
@@ -66,7 +66,7 @@ def inputs(dataset: Any) -> list[Any]:
     if is_endless(dataset):
         raise ValueError("The dataset never ends. Drop its repeat().")
     refuse_padded_numbers(dataset)
-    items = map(_to_python, elements(dataset))
+    items = map(_to_python, iterate_elements(dataset))
     batches = (item[0] if isinstance(item, tuple) else item for item in items)
     return [_strip_padding(x) for batch in batches for (x,) in _unbatch((batch,))]
 

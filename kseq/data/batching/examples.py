@@ -31,7 +31,7 @@ class Row(NamedTuple):
     weight: float | None = None
 
 
-class Part(list[Any]):
+class InputSubset(list[Any]):
     """A subset of the user's inputs that keeps their original `lines`, for use in messages."""
 
     def __init__(self, inputs: Iterable[Any], lines: Sequence[int]) -> None:
@@ -39,7 +39,7 @@ class Part(list[Any]):
         self.lines = lines
 
 
-def numbered(
+def number_examples(
     examples: Iterable[Sequence[Any]], lines: Sequence[int] | None = None
 ) -> Iterator[Row]:
     """Yields a `Row` for each `(x, y)` or `(x, y, weight)`, and checks the weights."""
@@ -85,7 +85,7 @@ class Skipped:
         if len(self._names[cause]) <= _NAMES_SHOWN:
             self._names[cause].append(name)
 
-    def counting(self, usable: Iterable[Encoded]) -> Iterator[Encoded]:
+    def count_usable(self, usable: Iterable[Encoded]) -> Iterator[Encoded]:
         """Yields and counts the usable examples, and calls `finish` after the last."""
         for example in usable:
             self.used += 1

@@ -55,12 +55,12 @@ class Batching:
         """Returns a batcher with these settings, for examples of these `lengths`."""
         return Batcher(lengths, self.batch_tokens, self.batch_size, self.seed, self.part)
 
-    def skipped(self, quiet: bool = False) -> Skipped:
+    def skip_counter(self, quiet: bool = False) -> Skipped:
         """Returns a new counter of skipped examples, with the tolerance of these settings."""
-        return skipped_for(self.purpose, self.strict, quiet)
+        return skip_counter_for(self.purpose, self.strict, quiet)
 
 
-def skipped_for(purpose: str, strict: bool = True, quiet: bool = False) -> Skipped:
+def skip_counter_for(purpose: str, strict: bool = True, quiet: bool = False) -> Skipped:
     """Returns a new counter of skipped examples, with the tolerance that `purpose` has."""
     advice = "Mend them, or give strict=False (--no-strict to kseq train) to go on without them."
     return Skipped(f"{purpose} example", _TOLERANCES[purpose] if strict else 1.0, quiet, advice)
@@ -119,7 +119,7 @@ def padded_feed(
 
     def collate(batch: Batch, step: int) -> Arrays:
         shape = (batch.rows, batch.length) if batching.static_shapes else None
-        return weighted(pad_batch(batch.indices, shape), weights, batch.indices)
+        return add_weights(pad_batch(batch.indices, shape), weights, batch.indices)
 
     return ExampleFeed(batching.batcher(lengths), collate, lambda: digest(contents(), weights))
 
@@ -177,7 +177,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield np.trim_zeros(value.ravel(), "b") if isinstance(value, np.ndarray) else value
 
 
-def weighted(batch: Arrays, weights: Weights, indices: Iterable[int]) -> Arrays:
+def add_weights(batch: Arrays, weights: Weights, indices: Iterable[int]) -> Arrays:
     """Adds the weights of the examples at `indices` to their batch, in the shape of its targets."""
     if weights is None:
         return batch
@@ -198,7 +198,7 @@ def digest(parts: Iterable[Any], weights: Weights) -> str:
     return hasher.hexdigest()
 
 
-def teacher_forced(
+def teacher_forcing_batch(
     prompt: list[int], targets: Sequence[list[int]], ids: SpecialIds, shape: BatchShape
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns a decoder's padded inputs and targets for teacher forcing.

@@ -10,18 +10,18 @@ _HELD_OUT_SHARE = 0.05
 _MIN_HELD_OUT = 10  # With fewer, the best checkpoint would be chosen by chance.
 
 
-def last_share(count: int, share: float) -> np.ndarray:
+def last_share_mask(count: int, share: float) -> np.ndarray:
     """Returns a mask of the last `share` of `count` examples, as Keras chooses them."""
     return np.arange(count) >= int(count * (1 - share))
 
 
-def last_share_of_each(classes: Sequence[Sequence[Hashable]], share: float) -> np.ndarray:
+def stratified_mask(classes: Sequence[Sequence[Hashable]], share: float) -> np.ndarray:
     """Returns a mask of the last `share` of each class, given each example's classes.
 
     A class with two or more examples is on both sides. An example with several classes, such as
     a tagged sentence, goes with its rarest.
 
-    >>> last_share_of_each([["a"]] * 4 + [["b"]] * 2 + [["c"]], 0.25).astype(int).tolist()
+    >>> stratified_mask([["a"]] * 4 + [["b"]] * 2 + [["c"]], 0.25).astype(int).tolist()
     [0, 0, 0, 1, 0, 1, 0]
     """
     counts = Counter(name for names in classes for name in dict.fromkeys(names))

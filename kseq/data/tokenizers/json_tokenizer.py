@@ -36,7 +36,7 @@ class JsonTokenizer(Tokenizer):
     def encode(self, text: str) -> list[int]:
         return list(self._backend.encode(text).ids)
 
-    def unknown(self, text: str) -> list[str]:
+    def unknown_parts(self, text: str) -> list[str]:
         encoding = self._backend.encode(text)
         spans = zip(encoding.ids, encoding.offsets, strict=True)
         return [text[start:end] for token, (start, end) in spans if token == self.unknown_id]

@@ -50,7 +50,7 @@ class PretrainedTokenizer(Tokenizer):
             return list(self._processor.encode(text.encode()))
         return [self.piece_id(piece) for piece in self._split(text)]
 
-    def unknown(self, text: str) -> list[str]:
+    def unknown_parts(self, text: str) -> list[str]:
         pairs = zip(self._split(text), self.encode(text), strict=True)
         return [piece.strip(SPACE_MARK) for piece, token in pairs if token == self.unknown_id]
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import sentencepiece
 
-from kseq.data.privacy import MIN_ROWS, check_min_rows, shared
+from kseq.data.privacy import MIN_ROWS, check_min_rows, shared_by_rows
 
 KINDS = {"subword": "unigram", "word": "word", "character": "char"}  # To SentencePiece's names.
 _FIRST_BYTE = 4  # After pad, start, end and SentencePiece's unknown token, which is never used.
-RESERVED = _FIRST_BYTE + 256
+NUM_RESERVED_IDS = _FIRST_BYTE + 256
 _SAMPLE_LINES = 500_000
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # How SentencePiece writes a space.
 SPACE_MARK_IDS = [_FIRST_BYTE + byte for byte in SPACE_MARK.encode()]
@@ -73,7 +73,7 @@ class Tokenizer:
         self.model = model
         self.kind = kind
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self.opening = _line_prefix(kind)
+        self.line_prefix = _line_prefix(kind)
 
     @classmethod
     def learn(
@@ -103,9 +103,9 @@ class Tokenizer:
         """
         if kind not in KINDS:
             raise ValueError(f"A tokenizer's kind is one of {', '.join(KINDS)}; got {kind!r}.")
-        if vocabulary_size is not None and vocabulary_size <= RESERVED:
+        if vocabulary_size is not None and vocabulary_size <= NUM_RESERVED_IDS:
             raise ValueError(
-                f"vocabulary_size must exceed the {RESERVED} reserved tokens, "
+                f"vocabulary_size must exceed the {NUM_RESERVED_IDS} reserved tokens, "
                 f"but is {vocabulary_size}."
             )
         check_min_rows(min_rows)
@@ -113,7 +113,7 @@ class Tokenizer:
         lines = [text for row in rows for text in row]
         size = vocabulary_size or _default_size(lines, kind)
         if kind != "word":
-            size = max(size, RESERVED + len(set().union(*lines)) + 1)
+            size = max(size, NUM_RESERVED_IDS + len(set().union(*lines)) + 1)
 
         model = io.BytesIO()
         special = SpecialIds()
@@ -141,7 +141,7 @@ class Tokenizer:
         if min_rows == 1 or kind == "character":
             return learnt
         ids = ([token for text in row for token in learnt.encode(text)] for row in rows)
-        return cls(_prune(learnt.model, shared(ids, min_rows)), kind)
+        return cls(_prune(learnt.model, shared_by_rows(ids, min_rows)), kind)
 
     @cached_property
     def vocabulary_size(self) -> int:
@@ -162,7 +162,7 @@ class Tokenizer:
             Its ids, with no start or end token.
         """
         # A space mark in the text is encoded as bytes. Otherwise it would decode to a space.
-        first, *rest = (text and self.opening + text).split(SPACE_MARK)
+        first, *rest = (text and self.line_prefix + text).split(SPACE_MARK)
         ids = self._encode_part(first)
         for part in rest:
             ids += SPACE_MARK_IDS + self._encode_part(part)
@@ -191,7 +191,7 @@ class Tokenizer:
             Their text. Special ids are dropped, and broken UTF-8 becomes U+FFFD.
         """
         text: str = self._processor.decode([int(token) for token in ids])
-        return text.removeprefix(self.opening)
+        return text.removeprefix(self.line_prefix)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """Looks up a readable name for each id, such as to label an attention map.
@@ -233,7 +233,7 @@ class Tokenizer:
         """
         return self.pieces(range(self.vocabulary_size))
 
-    def characters(self, ids: Iterable[int]) -> dict[int, list[int]]:
+    def split_into_characters(self, ids: Iterable[int]) -> dict[int, list[int]]:
         """Returns for each id the ids of single characters, or of bytes, that spell its piece."""
         pieces = self.vocabulary()
         piece_ids = {piece: token for token, piece in enumerate(pieces)}
@@ -247,7 +247,7 @@ class Tokenizer:
 
         return {token: character_ids(pieces[token]) for token in ids}
 
-    def unknown(self, text: str) -> list[str]:
+    def unknown_parts(self, text: str) -> list[str]:
         """Returns the parts of `text` that cannot be encoded. kseq's own vocabularies have none."""
         return []
 
@@ -265,7 +265,7 @@ class Tokenizer:
         return hash(self.model)
 
 
-def suitable_kind(texts: Sequence[str]) -> str:
+def infer_tokenizer_kind(texts: Sequence[str]) -> str:
     """Returns "character" for single words, "word" for a few symbols, and otherwise "subword"."""
     words = Counter(word for text in texts for word in text.split())
     single_words = words.total() < 1.1 * sum(1 for text in texts if text.strip())
@@ -292,7 +292,7 @@ def _prune(model: bytes, kept: set[int]) -> bytes:
     from sentencepiece import sentencepiece_model_pb2
 
     proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
-    kept = kept.union(range(RESERVED))
+    kept = kept.union(range(NUM_RESERVED_IDS))
     pieces = [entry for i, entry in enumerate(proto.pieces) if i in kept or len(entry.piece) == 1]
     del proto.pieces[:]
     proto.pieces.extend(pieces)
@@ -311,4 +311,4 @@ def _default_size(lines: Sequence[str], kind: str) -> int:
     # Distinct words grow about as the root of a text's length (Heaps' law), and tokens that
     # are seen only a few times cost time and teach nothing.
     characters = sum(map(len, lines))
-    return min(32_000, RESERVED + 100 * math.ceil(math.sqrt(characters) / 42))
+    return min(32_000, NUM_RESERVED_IDS + 100 * math.ceil(math.sqrt(characters) / 42))

@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter
 _MAX_SECONDS, _MAX_CALLS = 0.3, 50  # The timing of a signature ends at either limit.
 
 
-def measure(path: Path, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
+def measure_costs(path: Path, inputs: dict[str, dict[str, Any]], threads: int) -> dict[str, Any]:
     """Returns each signature's median `milliseconds` on its `inputs`, and the peak `memory`.
 
     That is the resident memory, in bytes, above what the process had before it loaded the file. It

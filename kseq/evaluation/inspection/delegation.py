@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from ai_edge_litert.interpreter import Interpreter
 
 from kseq._litert_internals import interpreter_nodes, subgraph_list_position, subgraph_position
-from kseq.evaluation.inspection.graph import Graph
+from kseq.evaluation.inspection.graph import FileGraph
 
 
-def delegated(graph: Graph) -> list[set[int]]:
+def delegated_operators(graph: FileGraph) -> list[set[int]]:
     """Returns, for each subgraph, the indices of the operators that XNNPACK runs.
 
     The interpreter shows only the nodes of the first subgraph, so each is loaded as the first.
@@ -18,7 +18,7 @@ def delegated(graph: Graph) -> list[set[int]]:
     return [set(_delegated_operators(content)) for content in files]
 
 
-def _with_first_subgraph(graph: Graph, index: int) -> bytes:
+def _with_first_subgraph(graph: FileGraph, index: int) -> bytes:
     """Returns a copy of the file in which subgraph `index` comes first."""
     # The smallest subgraph replaces the unused ones, or XNNPACK would pack their weights.
     indices = range(len(graph.subgraphs))

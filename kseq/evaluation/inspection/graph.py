@@ -18,7 +18,7 @@ _WEIGHT_PARTS = {
 }
 
 
-class Graph:
+class FileGraph:
     """The subgraphs of a file: one for each signature, and more for its loops and branches.
 
     Attributes:

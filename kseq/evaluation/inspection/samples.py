@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     text: str
 
 
-def samples(file: ModelFile) -> dict[str, Sample]:
+def make_samples(file: ModelFile) -> dict[str, Sample]:
     """Returns a sample for each signature, in the order in which a host would call them.
 
     Where a host would pass one signature's outputs to the next, so do the samples.

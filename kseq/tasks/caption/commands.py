@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import answering
+from kseq.cli import printing
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
+from kseq.cli.commands.train import Sizes, TrainOnTokens, defaults_to
 from kseq.cli.commands.train_examples import TrainOnExamples
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.file_options import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.data.array_predictor import ArrayPredictor
@@ -27,7 +27,7 @@ def _images_in(path: str, options: FileOptions) -> list[Any]:
     if path == "-":
         return [line.strip() for line in options.lines(path)]
     if has_table_suffix(path):
-        rows = options.input_rows(options.table(path), "path")
+        rows = options.input_rows(options.open_table(path), "path")
         return [image or "" for _, image in images_in(rows)]
     return [path]
 
@@ -36,7 +36,7 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
     """Returns the images and the captions of all the tables."""
     from kseq.tasks.caption.data import read_captions
 
-    return options.examples(read_captions, paths)
+    return options.read_examples(read_captions, paths)
 
 
 def read_check_inputs(command: Export, model: "ArrayPredictor", path: str) -> list[Any]:
@@ -51,7 +51,7 @@ def predict(command: Predict, model: "ArrayPredictor") -> None:
     images = []
     for path in command.paths:
         images += _images_in(path, command.file_options(model))
-    answering.print_hypotheses([(None, images)], model.generate, command.json)
+    printing.print_hypotheses([(None, images)], model.generate, command.json)
 
 
 def evaluate(command: Evaluate, model: "ArrayPredictor") -> None:
@@ -59,8 +59,8 @@ def evaluate(command: Evaluate, model: "ArrayPredictor") -> None:
     from kseq.tasks.caption.evaluation import evaluate_captions
 
     examples = read(command.files, command.file_options(model, command.split))
-    show = partial(answering.print_text_scores, as_json=command.json)
-    answering.show_scores(partial(evaluate_captions, model, *examples), show)
+    show = partial(printing.print_text_scores, as_json=command.json)
+    printing.show_scores(partial(evaluate_captions, model, *examples), show)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,18 +68,18 @@ class TrainCaptioner(TrainOnTokens, TrainOnExamples):
     """Learn to describe pictures."""
 
     table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and caption.")]
-    backbone: Annotated[str | None, choice("ResNet-18", "A keras-nlp preset.")] = None
-    architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, choice("lstm")] = None
-    size: Annotated[Sizes | None, choice("tiny")] = None
+    backbone: Annotated[str | None, defaults_to("ResNet-18", "A keras-nlp preset.")] = None
+    architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, defaults_to("lstm")] = None
+    size: Annotated[Sizes | None, defaults_to("tiny")] = None
 
     def run(self) -> None:
-        design = self.design("backbone", "architecture", "size")
-        data = read([self.table], self.reading(self.split))
+        design = self.new_model_options("backbone", "architecture", "size")
+        data = read([self.table], self.split_file_options(self.split))
         valid = self.read_valid(read, self.table)
 
         from kseq.tasks.caption.model import Captioner
 
-        model = self.start(Captioner) or Captioner.for_data(*data, **design)
+        model = self.start_run(Captioner) or Captioner.for_data(*data, **design)
         self.fit_examples(model, data, valid, most_held_out=1000)
 
 

@@ -12,7 +12,7 @@ from kseq.data.batching.batcher import BatchShape
 from kseq.data.files import PathLike
 from kseq.data.inputs import MAX_LENGTH
 from kseq.data.tables import Row, TableFile
-from kseq.data.tokenizers.choosing import tokenizer_from_config
+from kseq.data.tokenizers.factory import tokenizer_from_config
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:  # Pillow is imported on first use, so that other tasks do not wait for it.

@@ -7,7 +7,7 @@ from typing import Any
 from kseq.data.array_predictor import ArrayPredictor
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_pairs
-from kseq.evaluation.left_out import scorable
+from kseq.evaluation.scorable_pairs import find_scorable
 from kseq.metrics import TextScores, text_scores
 from kseq.tasks.caption.data import image_key
 
@@ -42,7 +42,7 @@ def evaluate_captions(
             model.codec.encode(image, line)
             readable.add(image_key(image))
 
-    kept, faults = scorable(pairs, check_once)
+    kept, faults = find_scorable(pairs, check_once)
     groups: dict[Any, tuple[Any, list[Any]]] = {}
     for image, caption in itertools.compress(pairs, kept):
         references = list(caption) if isinstance(caption, list | tuple) else [caption]

@@ -12,7 +12,7 @@ from kseq.data.batching.examples import Row, Skipped
 from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import MAX_LENGTH, as_items
 from kseq.data.privacy import MIN_ROWS
-from kseq.data.tokenizers.choosing import tokenizer_for
+from kseq.data.tokenizers.factory import make_tokenizer
 from kseq.data.tokenizers.tokenizer import SPACE_PIECES
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
@@ -119,7 +119,7 @@ class Captioner(ArrayToSequence):
         texts = as_items(captions, "captions")
         if invalid := [text for text in texts if not isinstance(text, str)]:
             raise ValueError(f"A caption is text, not {invalid[0]!r:.60}. Drop empty cells.")
-        learned = tokenizer_for(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
+        learned = make_tokenizer(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
         longest = max(len(learned.encode(str(text))) for text in texts)
         limit = min(max(longest + 1, CaptionCodec.max_target_length), MAX_LENGTH)
         if dropout is None:
@@ -177,12 +177,12 @@ class Captioner(ArrayToSequence):
         lengths = ops.sum(ops.cast(regions[..., 0] > -np.inf, "int32"), axis=1)
         return super().scorer(regions, lengths)
 
-    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+    def encode_inputs(self, x: Sequence[Any]) -> list[np.ndarray]:
         """Returns the regions' features of each image. An image that repeats is encoded once."""
         x = list(x)  # An array makes a new view on each access, and views could share an id.
         keys = list(map(image_key, x))
         firsts = list({key: index for index, key in reversed(list(enumerate(keys)))}.values())
-        graph = self._graph("regions", self.regions)
+        graph = self._cached_graph("regions", self.regions)
         regions: dict[Any, np.ndarray] = {}
         for start in range(0, len(firsts), _IMAGES_AT_ONCE):
             indices = firsts[start : start + _IMAGES_AT_ONCE]

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
-from kseq.cli import opening, options, terminal
-from kseq.cli.command import comma_separated, comma_separated_numbers, flag, refuse
+from kseq.cli import loading, options, terminal
+from kseq.cli.command import flag, refuse_options, split_commas, split_numbers
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import Train, choice
+from kseq.cli.commands.train import Train, defaults_to
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ def read_tables(command: options.ReadsTables, paths: Sequence[str], names: Seque
     """Reads one table, or several that belong together, such as a history and its future rows."""
     from kseq.tasks.forecast.data.table import Tables, read_table
 
-    formats = command.given("encoding", "sheet", "day_first", "decimal", "time_format")
+    formats = command.options_given("encoding", "sheet", "day_first", "decimal", "time_format")
     tables = {path: read_table(path, names, **formats) for path in paths}
     return Tables(tables) if len(tables) > 1 else tables[paths[0]]
 
@@ -48,12 +48,12 @@ def read_check_inputs(command: Export, model: "ForecastPredictor", path: str) ->
 
 def predict(command: Predict, model: "ForecastPredictor") -> None:
     """Writes the forecasts as CSV."""
-    refuse(model, json=command.json)
+    refuse_options(model, json=command.json)
     table = read_tables(command, command.paths, model.schema.columns.names)
     listed = command.quantiles
-    levels = None if listed is None else comma_separated_numbers(listed, "--quantiles")
-    settings = command.given("mean", "total", "strict")
-    with terminal.showing_incomplete(write_csv):
+    levels = None if listed is None else split_numbers(listed, "--quantiles")
+    settings = command.options_given("mean", "total", "strict")
+    with terminal.showing_partial_result(write_csv):
         forecasts = model.predict(table, quantiles=levels, **settings)
     write_csv(forecasts)
 
@@ -80,8 +80,10 @@ def evaluate(command: Evaluate, model: "ForecastPredictor") -> None:
 
     table = read_tables(command, command.files, model.schema.columns.names)
     write = partial(_write_scores, report=command.report, as_json=command.json)
-    with terminal.showing_incomplete(write):
-        result = backtest(model, table, **command.given("windows", "stride", "season", "strict"))
+    with terminal.showing_partial_result(write):
+        result = backtest(
+            model, table, **command.options_given("windows", "stride", "season", "strict")
+        )
     write(result)
 
 
@@ -129,35 +131,39 @@ class TrainForecaster(options.ReadsTables, Train):
     holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris, for UTC.")] = None
     absent: Annotated[
-        Literal["missing", "zero"] | None, choice("missing", "What a step with no row is.")
+        Literal["missing", "zero"] | None, defaults_to("missing", "What a step with no row is.")
     ] = None
     quantiles: options.Quantiles = None
-    frequency: Annotated[str | None, choice("found", 'Such as "15 minutes" or "business day".')] = (
+    frequency: Annotated[
+        str | None, defaults_to("found", 'Such as "15 minutes" or "business day".')
+    ] = None
+    seasons: Annotated[str | None, defaults_to("found", "In steps, such as 24,168.")] = None
+    context: Annotated[int | None, defaults_to("found", "The steps of history to read.")] = None
+    calendar: Annotated[str | None, defaults_to("found", "Any of time_of_day,weekday,month.")] = (
         None
     )
-    seasons: Annotated[str | None, choice("found", "In steps, such as 24,168.")] = None
-    context: Annotated[int | None, choice("found", "The steps of history to read.")] = None
-    calendar: Annotated[str | None, choice("found", "Any of time_of_day,weekday,month.")] = None
-    architecture: Annotated[str | None, choice("mlp", "Such as mlp,lstm,transformer,echo.")] = None
-    head: Annotated[Literal["direct", "autoregressive"] | None, choice("direct")] = None
-    size: Annotated[Literal["tiny", "small", "base"] | None, choice("tiny")] = None
+    architecture: Annotated[
+        str | None, defaults_to("mlp", "Such as mlp,lstm,transformer,echo.")
+    ] = None
+    head: Annotated[Literal["direct", "autoregressive"] | None, defaults_to("direct")] = None
+    size: Annotated[Literal["tiny", "small", "base"] | None, defaults_to("tiny")] = None
     members: Annotated[
         int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="2")
     ] = None
 
     def run(self) -> None:
         # With --from, the first run's command may be repeated as it was.
-        required = _parse_lists(self.given(*_ROLES, "horizon"))
+        required = _parse_lists(self.options_given(*_ROLES, "horizon"))
         for name in () if self.start_from else ("time", "target", "horizon"):
             if not required.get(name):
                 raise ValueError(f"Give --{name}, or a model to go on --from.")
-        design = self.design("categorical", "calendar", *_NUMBERS, *_SETTINGS, *_NETWORK)
+        design = self.new_model_options("categorical", "calendar", *_NUMBERS, *_SETTINGS, *_NETWORK)
         design = _parse_lists(design)
-        opening.check_exist(self.table, *self.valid or ())
+        loading.check_files_exist(self.table, *self.valid or ())
 
         from kseq.tasks.forecast.model.forecaster import Forecaster
 
-        if model := self.start(Forecaster):
+        if model := self.start_run(Forecaster):
             _check_matches_model(model, required)
             rows = read_tables(self, [self.table], model.schema.columns.names)
         else:
@@ -170,9 +176,9 @@ class TrainForecaster(options.ReadsTables, Train):
 
 def _parse_lists(settings: dict[str, Any]) -> dict[str, Any]:
     """Returns `settings` with each comma-separated option parsed as a list of names or numbers."""
-    lists = {name: comma_separated(settings[name]) for name in settings.keys() & _NAMES}
+    lists = {name: split_commas(settings[name]) for name in settings.keys() & _NAMES}
     for name in settings.keys() & _NUMBERS:
-        lists[name] = comma_separated_numbers(settings[name], flag(name), _NUMBERS[name])
+        lists[name] = split_numbers(settings[name], flag(name), _NUMBERS[name])
     return settings | lists
 
 

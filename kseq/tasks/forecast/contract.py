@@ -11,7 +11,7 @@ from kseq.export import to_tflite
 from kseq.networks import ForecastNetwork
 from kseq.runtime.model import load
 from kseq.tasks.forecast.model.forecaster import Forecaster
-from kseq.testing.contract import ModelContract, needs_tensorflow
+from kseq.testing.contract import ModelContract, skip_without_tensorflow
 
 HORIZON = 5
 
@@ -101,7 +101,7 @@ class ForecasterContract(ModelContract):
         assert (np.diff(outputs["total"], axis=1) >= 0).all()
 
     def test_stepping_equals_the_full_pass(self, trained: Forecaster, tmp_path: Path) -> None:
-        needs_tensorflow()
+        skip_without_tensorflow()
         to_tflite(trained, tmp_path / "model.tflite", "none", check=self.inputs(), step=True)
         stream, table = load(tmp_path / "model.tflite").stream(), shop_sales(60)
         table["day"] = (table["date"] - table["date"].min()).dt.days

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import answering, opening, options, terminal
+from kseq.cli import loading, options, printing, terminal
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
-from kseq.cli.commands.making import Calibrate
+from kseq.cli.commands.import_and_calibrate import Calibrate
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
+from kseq.cli.commands.train import Sizes, TrainOnTokens, defaults_to
 from kseq.cli.commands.train_examples import TrainOnExamples
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.file_options import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.metrics.labels import LabelScores
@@ -33,14 +33,14 @@ def read(tagged: bool, paths: Sequence[str], options: FileOptions) -> Examples:
     from kseq.tasks.labels.data.tables import read_labelled
     from kseq.tasks.labels.data.tagged import read_tagged
 
-    return options.examples(read_tagged if tagged else read_labelled, paths)
+    return options.read_examples(read_tagged if tagged else read_labelled, paths)
 
 
 def read_check_inputs(command: Export, model: "AnyPredictor", path: str) -> list[Any]:
     """Returns the inputs on which an export is checked. An error about one names the file."""
     _check_reads_text(model)
     inputs = _read_inputs(path, model.is_tagger, command.file_options(model, command.split))
-    with terminal.naming(path):
+    with terminal.naming_file_in_errors(path):
         model.reader.encode_all(inputs)
     return inputs
 
@@ -58,8 +58,8 @@ def _read_inputs(path: str, tagged: bool, options: FileOptions) -> list[Any]:
     if not (options.is_table(path) or path.lower().removesuffix(".gz").endswith(_CONLL_SUFFIXES)):
         return options.lines(path)
     if tagged:
-        return words_to_tag(options.table(path), options.columns)
-    return [row.cells[0] for row in options.input_rows(options.table(path), "text")]
+        return words_to_tag(options.open_table(path), options.columns)
+    return [row.cells[0] for row in options.input_rows(options.open_table(path), "text")]
 
 
 def _check_reads_text(model: "AnyPredictor") -> None:
@@ -89,7 +89,7 @@ def predict(command: Predict, model: "AnyPredictor") -> None:
     _check_reads_text(model)
     options = command.file_options(model)
     files = [(path, _read_inputs(path, model.is_tagger, options)) for path in command.paths]
-    answering.answer_files(files, model.decision_method(), as_line)
+    printing.print_predictions(files, model.decision_method(), as_line)
 
 
 def evaluate(command: Evaluate, model: "AnyPredictor") -> None:
@@ -99,7 +99,7 @@ def evaluate(command: Evaluate, model: "AnyPredictor") -> None:
     _check_reads_text(model)
     examples = read(model.is_tagger, command.files, command.file_options(model, command.split))
     score = partial(evaluate_labels, model, *examples)
-    answering.show_scores(score, partial(_print_scores, model.is_tagger, command.json))
+    printing.show_scores(score, partial(_print_scores, model.is_tagger, command.json))
 
 
 def _print_scores(tagged: bool, as_json: bool, scores: "LabelScores") -> None:
@@ -131,14 +131,14 @@ class _TrainOnLabels(TrainOnTokens, TrainOnExamples):
         from kseq.tasks.labels.data.label_set import distinct_labels
 
         read_files = partial(read, tagged)
-        data = read_files([path], self.reading(self.split))
-        with terminal.naming(path):
+        data = read_files([path], self.split_file_options(self.split))
+        with terminal.naming_file_in_errors(path):
             distinct_labels([tag for tags in data[1] for tag in tags] if tagged else data[1])
         return data, self.read_valid(read_files, path)
 
     def fit_labels(self, model: "Labeller", data: Examples, valid: Examples, **kwargs: Any) -> None:
         """Applies the length limit, reports the number of labels, and trains the model."""
-        opening.change(model, max_source_length=self.max_source_length)
+        loading.apply_settings(model, max_source_length=self.max_source_length)
         terminal.say(f"There are {len(model.labels):,} labels.")
         self.fit_examples(model, data, valid, **kwargs)
 
@@ -151,20 +151,22 @@ class TrainClassifier(_TrainOnLabels):
     balanced: Annotated[
         bool, typer.Option("--balanced", help="Weigh each label by how rare it is.")
     ] = False
-    architecture: Annotated[_Encoders | None, choice("gru")] = None
-    size: Annotated[Sizes | None, choice("tiny")] = None
-    tokenizer: Annotated[Literal["subword", "word", "character"] | None, choice("subword")] = None
+    architecture: Annotated[_Encoders | None, defaults_to("gru")] = None
+    size: Annotated[Sizes | None, defaults_to("tiny")] = None
+    tokenizer: Annotated[Literal["subword", "word", "character"] | None, defaults_to("subword")] = (
+        None
+    )
 
     def run(self) -> None:
         # A Seq2Seq that --from gives has no labels yet, so these two options apply to it too.
-        labelling = self.given("keep_case", "min_rows")
-        design = replace(self, min_rows=None).design("architecture", "size", "tokenizer")
+        labelling = self.options_given("keep_case", "min_rows")
+        design = replace(self, min_rows=None).new_model_options("architecture", "size", "tokenizer")
         data, valid = self.read(self.table, tagged=False)
 
         from kseq.tasks.labels.model.classifier import Classifier
         from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
-        model = self.start(Classifier, Seq2Seq)
+        model = self.start_run(Classifier, Seq2Seq)
         if model is None:
             model = Classifier.for_data(*data, **design | labelling)
         elif isinstance(model, Seq2Seq):
@@ -180,16 +182,16 @@ class TrainTagger(_TrainOnLabels):
 
     file: Annotated[str, typer.Argument(help="CoNLL-U, or a word and its tag on each line.")]
     crf: Annotated[bool, typer.Option("--crf", help="Score whole sequences of tags.")] = False
-    architecture: Annotated[_Encoders | None, choice("lstm")] = None
-    size: Annotated[Sizes | None, choice("small")] = None
+    architecture: Annotated[_Encoders | None, defaults_to("lstm")] = None
+    size: Annotated[Sizes | None, defaults_to("small")] = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size", "crf", "keep_case")
+        design = self.new_model_options("architecture", "size", "crf", "keep_case")
         data, valid = self.read(self.file, tagged=True)
 
         from kseq.tasks.labels.model.tagger import Tagger
 
-        self.fit_labels(self.start(Tagger) or Tagger.for_data(*data, **design), data, valid)
+        self.fit_labels(self.start_run(Tagger) or Tagger.for_data(*data, **design), data, valid)
 
 
 TRAIN = {"classify": TrainClassifier, "tag": TrainTagger}

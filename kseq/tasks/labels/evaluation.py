@@ -7,7 +7,7 @@ from typing import Any
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_pairs
 from kseq.data.results import Progress
-from kseq.evaluation.left_out import kept_inputs, scorable
+from kseq.evaluation.scorable_pairs import find_scorable, kept_inputs
 from kseq.metrics.labels import LabelScores, label_scores, span_f1
 from kseq.tasks.labels.data.label_set import LabelIndex, as_label, as_tags
 from kseq.tasks.labels.data.predictor import AnyPredictor, Decision, TagPredictor
@@ -37,7 +37,7 @@ def evaluate_labels(
         The accuracy, the F1 scores and the calibration error.
     """
     pairs = as_pairs(x, y)
-    kept, faults = scorable(pairs, model.reader.encode_within_limit)
+    kept, faults = find_scorable(pairs, model.reader.encode_within_limit)
     blank = [] if model.reader.name == "values" else ""
     inputs = kept_inputs(pairs, kept, blank)
     rows: Sequence[Sequence[Decision]]

@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from kseq.export.plan import Agreement, ExportPlan, Signature, Status, time_each
-from kseq.export.text import TEXT_PROBES, add_tokenize, probe_texts
-from kseq.export.token_graph import TokenGraph
+from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
+from kseq.export.token_graph import SentencePieceGraph
 from kseq.layers.types import Tensor
 from kseq.tasks.labels.data.predictor import AnyPredictor
 from kseq.tasks.labels.data.readers import Reader, TextReader, WordReader
@@ -115,10 +115,12 @@ def add_reader_tokenizer(
         return reader.encode(text.translate(str.maketrans(escapes or {})), 1)
 
     if isinstance(reader, WordReader):
-        texts = [" ".join(reader.words[i::TEXT_PROBES][:4]).title() for i in range(TEXT_PROBES)]
+        texts = [
+            " ".join(reader.words[i::NUM_TEXT_PROBES][:4]).title() for i in range(NUM_TEXT_PROBES)
+        ]
         word_graph = WordGraph(reader, escapes or {})
         return add_tokenize(plan, word_graph, reader.max_length, texts, expected)
-    if isinstance(reader, TextReader) and TokenGraph.can_run(reader.tokenizer):
-        graph = TokenGraph(reader.tokenizer)
+    if isinstance(reader, TextReader) and SentencePieceGraph.can_run(reader.tokenizer):
+        graph = SentencePieceGraph(reader.tokenizer)
         return add_tokenize(plan, graph, reader.max_length, probe_texts(reader.tokenizer), expected)
     return plan

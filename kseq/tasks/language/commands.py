@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kseq.cli import opening, terminal
+from kseq.cli import loading, terminal
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
+from kseq.cli.commands.train import Sizes, TrainOnTokens, defaults_to
 from kseq.tasks.seq2seq import commands as seq2seq_commands
 
 if TYPE_CHECKING:
@@ -61,9 +61,9 @@ class TrainLanguageModel(TrainOnTokens):
     """Learn to predict the next word."""
 
     file: Annotated[str, typer.Argument(help="Text, with a sentence or a paragraph on a line.")]
-    architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, choice("lstm")] = None
-    size: Annotated[Sizes | None, choice("small")] = None
-    tokenizer: Annotated[Literal["word", "subword", "character"] | None, choice("word")] = None
+    architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, defaults_to("lstm")] = None
+    size: Annotated[Sizes | None, defaults_to("small")] = None
+    tokenizer: Annotated[Literal["word", "subword", "character"] | None, defaults_to("word")] = None
     window: Annotated[
         int | None, typer.Option(min=1, help="Steps that a gradient spans.", show_default="32")
     ] = None
@@ -71,7 +71,7 @@ class TrainLanguageModel(TrainOnTokens):
     def run(self) -> None:
         from kseq.data.batching.splits import held_out_count
 
-        design = self.design("architecture", "size", "tokenizer")
+        design = self.new_model_options("architecture", "size", "tokenizer")
         lines = [line for line in read([self.file], self.encoding) if line.strip()]
         if self.valid:
             held_out = read(self.valid, self.encoding)
@@ -81,8 +81,8 @@ class TrainLanguageModel(TrainOnTokens):
 
         from kseq.tasks.language.model import LanguageModel
 
-        model = self.start(LanguageModel) or LanguageModel.for_data(lines, **design)
-        opening.change(model, window=self.window)
+        model = self.start_run(LanguageModel) or LanguageModel.for_data(lines, **design)
+        loading.apply_settings(model, window=self.window)
         about = f"{len(lines):,} lines, validating on {len(held_out):,}"
         self.fit(model, lines, validation_data=held_out or None, about=about)
 

@@ -11,12 +11,12 @@ from keras import ops
 
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
-from kseq.data.inputs import Item, spaced
-from kseq.data.privacy import MIN_ROWS, OPT_IN
+from kseq.data.inputs import Item, normalize_spaces
+from kseq.data.privacy import MIN_ROWS, STORE_ALL_HINT
 from kseq.data.results import Hypothesis
-from kseq.data.tokenizers.choosing import tokenizer_for
+from kseq.data.tokenizers.factory import make_tokenizer
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
-from kseq.data.tokenizers.tokenizer import RESERVED, Tokenizer, suitable_kind
+from kseq.data.tokenizers.tokenizer import NUM_RESERVED_IDS, Tokenizer, infer_tokenizer_kind
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.metrics.text import TextScores
@@ -106,7 +106,7 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         self.output_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
         self.output_dropout = keras.layers.Dropout(dropout, dtype=dtype)
         self.codec = Codec.with_one_tokenizer(tokenizer, max_source_length, max_target_length)
-        self.search = self.checked_search(search or Greedy())
+        self.search = self.resolve_search(search or Greedy())
 
     @classmethod
     def for_data(
@@ -140,16 +140,16 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         texts = as_lines(cls.as_lists(lines, None)[0])
         shape = presets.named_size(architecture, size, _ARCHITECTURES)
         words = Counter(word for text in texts for word in text.split())
-        kind = suitable_kind(texts) if tokenizer == "auto" else tokenizer
+        kind = infer_tokenizer_kind(texts) if tokenizer == "auto" else tokenizer
         if kind == "word" and vocabulary_size is None:
             repeated = sum(count > 1 for count in words.values())
-            vocabulary_size = RESERVED + int(np.clip(repeated, *_VOCABULARY_RANGE))
-        rows = [spaced(text, kind) for text in texts]
-        learnt = tokenizer_for(rows, kind, vocabulary_size, min_rows)
-        if kind == "word" and learnt.vocabulary_size == RESERVED:
+            vocabulary_size = NUM_RESERVED_IDS + int(np.clip(repeated, *_VOCABULARY_RANGE))
+        rows = [normalize_spaces(text, kind) for text in texts]
+        learnt = make_tokenizer(rows, kind, vocabulary_size, min_rows)
+        if kind == "word" and learnt.vocabulary_size == NUM_RESERVED_IDS:
             raise ValueError(
                 f"No word is in {min_rows} lines, so there would be none to suggest. Put each "
-                f"sentence on a line, or store words that may be private with {OPT_IN}."
+                f"sentence on a line, or store words that may be private with {STORE_ALL_HINT}."
             )
         if dropout is None:
             dropout = 0.25 if words.total() < 20_000 * shape.units else 0.1
@@ -280,7 +280,7 @@ class LanguageModel(NextWordPredictor, TextGenerator):
 
     def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
         state = np.zeros((1, self.state_size), "float32") if state is None else state
-        graph = self._graph(f"advance {len(tokens)}", self.advance_ids)
+        graph = self._cached_graph(f"advance {len(tokens)}", self.advance_ids)
         scores, state = graph((tokens[None], state))
         return scores[0], state
 
@@ -350,8 +350,8 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         stream = as_stream(self.tokenizer, lines)
         return np.roll(stream, 1)[None], stream[None]
 
-    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
-        return TaskModel.output_scorer(self, x, y)
+    def make_output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+        return TaskModel.make_output_scorer(self, x, y)
 
     def default_objective(self, loss: Any) -> Objective:
         return Likelihood(0.0) if loss is None else super().default_objective(loss)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kseq.cli import answering, opening, options, terminal
+from kseq.cli import loading, options, printing, terminal
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import Sizes, TrainOnTokens, choice
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.commands.train import Sizes, TrainOnTokens, defaults_to
+from kseq.cli.file_options import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.data.array_predictor import ArrayPredictor
@@ -27,13 +27,13 @@ def read(paths: Sequence[str], encoding: str | None) -> Examples:
     """Returns the sentences and the trees of all the files."""
     from kseq.tasks.parse.data.trees import read_trees
 
-    return FileOptions().examples(lambda path, **_: read_trees(path, encoding=encoding), paths)
+    return FileOptions().read_examples(lambda path, **_: read_trees(path, encoding=encoding), paths)
 
 
 def read_check_inputs(command: Export, model: "ArrayPredictor", path: str) -> list[str]:
     """Returns the distinct sentences on which an export is checked."""
     sentences = _read_sentences(path, command.file_options(model))
-    with terminal.naming(path):
+    with terminal.naming_file_in_errors(path):
         for line, sentence in enumerate(sentences, 1):
             model.codec.encode(sentence, line)
     return list(dict.fromkeys(sentences))
@@ -52,7 +52,7 @@ def _read_sentences(path: str, options: FileOptions) -> list[str]:
 def predict(command: Predict, model: "ArrayPredictor") -> None:
     """Prints the tree of each sentence."""
     files = [(path, _read_sentences(path, command.file_options(model))) for path in command.paths]
-    answering.print_hypotheses(files, model.generate, command.json)
+    printing.print_hypotheses(files, model.generate, command.json)
 
 
 def evaluate(command: Evaluate, model: "ArrayPredictor") -> None:
@@ -60,7 +60,7 @@ def evaluate(command: Evaluate, model: "ArrayPredictor") -> None:
     from kseq.tasks.parse.evaluation import evaluate_trees
 
     score = partial(evaluate_trees, model, *read(command.files, command.encoding))
-    answering.show_scores(score, partial(_print_scores, command.json))
+    printing.show_scores(score, partial(_print_scores, command.json))
 
 
 def _print_scores(as_json: bool, scores: "BracketScores") -> None:
@@ -78,18 +78,18 @@ class TrainParser(TrainOnTokens):
     """Learn to write a sentence's tree."""
 
     file: Annotated[str, typer.Argument(help="Bracketed trees, as the Penn Treebank's.")]
-    architecture: Annotated[_Architectures | None, choice("lstm")] = None
-    size: Annotated[Sizes | None, choice("small")] = None
+    architecture: Annotated[_Architectures | None, defaults_to("lstm")] = None
+    size: Annotated[Sizes | None, defaults_to("small")] = None
     max_source_length: options.MaxSourceLength = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size")
+        design = self.new_model_options("architecture", "size")
         data, valid = read([self.file], self.encoding), read(self.valid or [], self.encoding)
 
         from kseq.tasks.parse.model import Parser
 
-        model = self.start(Parser) or Parser.for_data(*data, **design)
-        opening.change(model, max_source_length=self.max_source_length)
+        model = self.start_run(Parser) or Parser.for_data(*data, **design)
+        loading.apply_settings(model, max_source_length=self.max_source_length)
         self.fit_examples(model, data, valid, most_held_out=1000)
 
 

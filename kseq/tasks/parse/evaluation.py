@@ -6,7 +6,7 @@ from typing import Any
 from kseq.data.array_predictor import ArrayPredictor
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_pairs
-from kseq.evaluation.left_out import kept_inputs, scorable
+from kseq.evaluation.scorable_pairs import find_scorable, kept_inputs
 from kseq.metrics import BracketScores, bracket_scores
 from kseq.tasks.parse.data.trees import as_tree
 
@@ -35,7 +35,7 @@ def evaluate_trees(
         The precision, recall and F1 of brackets, and the accuracy of whole trees and of tags.
     """
     pairs = as_pairs(sentences, trees)
-    kept, faults = scorable(pairs, model.codec.encode)
+    kept, faults = find_scorable(pairs, model.codec.encode)
     lines = [line for line, is_kept in enumerate(kept, 1) if is_kept]
     references = [as_tree(pairs[line - 1][1], line) for line in lines]
     outputs = model.predict(kept_inputs(pairs, kept), **options)

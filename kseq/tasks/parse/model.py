@@ -135,14 +135,14 @@ class Parser(ArrayToSequence):
         scorer, codec = super().scorer(words, length), self.codec
         return with_tree_constraint(scorer, CLOSE, codec.first_word_id, codec.max_steps(length))
 
-    def checked_search(self, search: object = None) -> Search:
-        checked = super().checked_search(search)
+    def resolve_search(self, search: object = None) -> Search:
+        checked = super().resolve_search(search)
         if checked.min_length or checked.max_length:
             advice = "Drop min_length and max_length."
             raise ValueError(f"A tree's length follows its sentence. {advice}")
         return checked
 
-    def steps_of(self, x: Sequence[Any]) -> list[np.ndarray]:
+    def encode_inputs(self, x: Sequence[Any]) -> list[np.ndarray]:
         return [self.codec.encode(sentence, line) for line, sentence in enumerate(x, 1)]
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:

@@ -32,4 +32,4 @@ def export_options(command: Export, model: object) -> dict[str, Any]:
     if command.max_length is not None:
         raise ValueError("--max-length is for a search. Did you mean --max-source-length?")
     export.export_options(replace(command, max_source_length=None), model)
-    return command.given("max_source_length")
+    return command.options_given("max_source_length")

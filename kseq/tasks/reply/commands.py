@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kseq.cli import answering, opening, options, terminal
+from kseq.cli import loading, options, printing, terminal
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import choice
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.commands.train import defaults_to
+from kseq.cli.file_options import Examples, FileOptions
 from kseq.tasks.seq2seq.commands import TrainOnPairs, read_sources
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
     """Returns the contexts and the responses of all the files."""
     from kseq.tasks.reply.data.replies import read_conversations
 
-    return options.examples(read_conversations, paths)
+    return options.read_examples(read_conversations, paths)
 
 
 def read_check_inputs(command: Export, model: "ReplyPredictor", path: str) -> list[str]:
@@ -48,7 +48,9 @@ def predict(command: Predict, model: "ReplyPredictor") -> None:
 
     options = command.file_options(model)
     files = [(path, read_sources(path, options, "context")) for path in command.paths]
-    answering.answer_files(files, partial(model.generate, **command.given("num_results")), as_line)
+    printing.print_predictions(
+        files, partial(model.generate, **command.options_given("num_results")), as_line
+    )
 
 
 def evaluate(command: Evaluate, model: "ReplyPredictor") -> None:
@@ -59,7 +61,7 @@ def evaluate(command: Evaluate, model: "ReplyPredictor") -> None:
     default_count = model.file.manifest["num_results"] if hasattr(model, "file") else 5
     count = command.num_results or default_count
     score = partial(evaluate_replies, model, *data, num_results=count)
-    answering.show_scores(score, partial(_print_scores, count, command.json))
+    printing.show_scores(score, partial(_print_scores, count, command.json))
 
 
 def _print_scores(count: int, as_json: bool, scores: "ReplyScores") -> None:
@@ -86,23 +88,23 @@ class TrainReplier(TrainOnPairs):
     max_replies: Annotated[
         int | None, typer.Option(min=1, help="The most frequent to list.", show_default="10000")
     ] = None
-    architecture: Annotated[_Architectures | None, choice("transformer")] = None
+    architecture: Annotated[_Architectures | None, defaults_to("transformer")] = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size", "tokenizer", "max_replies")
+        design = self.new_model_options("architecture", "size", "tokenizer", "max_replies")
         if self.replies and self.max_replies:
             raise ValueError("--max-replies limits a list that is learnt, but --replies gives one.")
-        data = read([self.table], self.reading(self.split))
+        data = read([self.table], self.split_file_options(self.split))
         valid = self.read_valid(read, self.table)
-        settings = self.given("max_source_length", "max_target_length")
-        settings["replies"] = self.read_optional(self.replies)
+        settings = self.options_given("max_source_length", "max_target_length")
+        settings["replies"] = self.read_optional_lines(self.replies)
 
         from kseq.tasks.reply.data import reply_list
         from kseq.tasks.reply.model import Replier
 
         counts = reply_list.count_responses(data[1])
-        if model := self.start(Replier):
-            opening.change(model, **settings)
+        if model := self.start_run(Replier):
+            loading.apply_settings(model, **settings)
             if not self.replies:
                 reply_list.refuse_stale_replies(model.replies, counts)
         else:

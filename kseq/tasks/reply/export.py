@@ -29,7 +29,7 @@ def export_plan(model: Replier, num_results: int = 5) -> ExportPlan:
 
     plan = ExportPlan(
         task="reply",
-        signatures={"reply": Signature(reply, seq2seq_export.source_inputs(codec))},
+        signatures={"reply": Signature(reply, seq2seq_export.source_input_specs(codec))},
         manifest={"codec": codec.get_config(), "num_results": count, "replies": model.replies},
         prepare=partial(seq2seq_export.prepare_sources, codec),
         probes=partial(seq2seq_export.source_probes, codec),

@@ -30,8 +30,8 @@ from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.data.replies import Reply, checked_replies, choose_replies
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.model.corpus import Corpus
-from kseq.tasks.seq2seq.model.text_generator import codec_setting, search_in_batches
+from kseq.tasks.seq2seq.model.corpus import CorpusProfile
+from kseq.tasks.seq2seq.model.text_generator import codec_property, search_in_batches
 from kseq.training import Schedule
 from kseq.training.adapter import shard_rows
 
@@ -87,8 +87,8 @@ class Replier(ReplyPredictor, TaskModel):
     saved_parts = ("context_encoder", "reply_encoder", "units")
     has_classes = True
 
-    max_source_length = codec_setting("max_source_length")
-    max_target_length = codec_setting("max_target_length")
+    max_source_length = codec_property("max_source_length")
+    max_target_length = codec_property("max_target_length")
 
     def __init__(
         self,
@@ -149,7 +149,7 @@ class Replier(ReplyPredictor, TaskModel):
         shape = presets.named_size(architecture, size, _SIZES)
         pairs = as_pairs(*cls.as_lists(contexts, responses))
         kind = "subword" if tokenizer == "auto" else tokenizer
-        corpus = Corpus(pairs, kind, vocabulary_size, min_rows)
+        corpus = CorpusProfile(pairs, kind, vocabulary_size, min_rows)
         learnt, words = corpus.model_arguments(), corpus.target_tokenizer
         limits = {name: learnt[name] for name in ("max_source_length", "max_target_length")}
         settings = {"units": shape.units, **limits, **kwargs}
@@ -233,7 +233,7 @@ class Replier(ReplyPredictor, TaskModel):
 
     def _run_encoder(self, encode: Callable[[Tensor], Tensor], ids: list[list[int]]) -> np.ndarray:
         """Runs `encode` on the sequences in batches, and returns its rows in their order."""
-        graph = self._graph(encode.__name__, lambda inputs: {"rows": encode(inputs[0])})
+        graph = self._cached_graph(encode.__name__, lambda inputs: {"rows": encode(inputs[0])})
         outputs = dict(search_in_batches(graph, _BATCH_SIZE, self.codec.special_ids.pad, ids))
         return np.stack([outputs[i]["rows"] for i in range(len(ids))])
 
@@ -262,7 +262,9 @@ class Replier(ReplyPredictor, TaskModel):
         """
         count, table, listed = self.result_count(num_results), self.reply_table(), self._listed
         version = listed.fingerprint
-        graph = self._graph(f"rank {count}", lambda x: self.rank_ids(x[0], table, count), version)
+        graph = self._cached_graph(
+            f"rank {count}", lambda x: self.rank_ids(x[0], table, count), version
+        )
         pad_id = self.codec.special_ids.pad
         rank = partial(search_in_batches, graph, batch_size or _BATCH_SIZE, pad_id)
         return choose_replies(self.codec, listed.texts, contexts, rank, strict, progress)
@@ -310,7 +312,7 @@ class Replier(ReplyPredictor, TaskModel):
     def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
         return ReplyFeed(examples, self.codec.special_ids.pad, batching, weights)
 
-    def replica_batch(self, batch: Any, part: int, parts: int) -> Any:
+    def shard_batch(self, batch: Any, part: int, parts: int) -> Any:
         """Returns one replica's share of each group of contexts, with all the batch's replies."""
         (contexts, *replies), *by_context = batch
         groups = (np.split(rows, len(contexts)) for rows in by_context)
@@ -323,7 +325,7 @@ class Replier(ReplyPredictor, TaskModel):
     def compute_metrics(
         self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Any:
-        weights = self._weights_of(y, sample_weight)[:, 0]
+        weights = self._loss_weights(y, sample_weight)[:, 0]
         return keras.Model.compute_metrics(self, x, ops.maximum(y[:, 0], 0), y_pred, weights)
 
     def default_objective(self, loss: Any) -> Objective:

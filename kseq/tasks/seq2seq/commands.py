@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import answering, opening, options, terminal
-from kseq.cli.command import Command, Imports, comma_separated_numbers, flag
+from kseq.cli import loading, options, printing, terminal
+from kseq.cli.command import Command, Imports, flag, split_numbers
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
-from kseq.cli.commands.making import Calibrate
+from kseq.cli.commands.import_and_calibrate import Calibrate
 from kseq.cli.commands.predict import Predict
-from kseq.cli.commands.train import Monitor, Sizes, Tokenizers, TrainOnTokens, choice
+from kseq.cli.commands.train import Monitor, Sizes, Tokenizers, TrainOnTokens, defaults_to
 from kseq.cli.commands.train_examples import TrainOnExamples
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.file_options import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.tasks.seq2seq import runtime
@@ -52,7 +52,7 @@ def read_sources(path: str, options: FileOptions, column: str = "source") -> lis
 
     if not options.is_table(path):
         return options.lines(path)
-    file = options.table(path)
+    file = options.open_table(path)
     if not (file.requested_columns(options.columns, 1) or file.has_columns([column])):
         names = pair_columns(file, None)
         if file.lines and not names:
@@ -79,7 +79,7 @@ def predict(command: Predict, model: "TextGenerator | runtime.Seq2Seq") -> None:
 
     options = command.file_options(model)
     files = [(path, read_sources(path, options)) for path in command.paths]
-    answering.print_hypotheses(files, generate, command.json)
+    printing.print_hypotheses(files, generate, command.json)
 
 
 def read_check_inputs(command: Export, model: "TextGenerator", path: str) -> list[str]:
@@ -102,10 +102,10 @@ def evaluate(command: Evaluate, model: Any) -> None:
     from kseq.tasks.seq2seq.evaluation.scores import evaluate_text
 
     pairs = read(command.files, command.file_options(model, command.split))
-    widths = comma_separated_numbers(command.widths, "--widths", int) if command.widths else None
+    widths = split_numbers(command.widths, "--widths", int) if command.widths else None
     score = partial(evaluate_text, model, *pairs, merge_references=command.merge_references)
-    show = partial(answering.print_text_scores, as_json=command.json)
-    stages, faults = [partial(answering.show_scores, score, show)], []
+    show = partial(printing.print_text_scores, as_json=command.json)
+    stages, faults = [partial(printing.show_scores, score, show)], []
     if command.report:
         stages.insert(0, partial(_diagnose, model, pairs, command.report, widths))
     for stage in stages:
@@ -128,7 +128,7 @@ def _diagnose(
         terminal.say(f"Wrote {path}. {result.advice}")
 
     score = partial(diagnosis.diagnose, model, *pairs, widths or diagnosis.WIDTHS)
-    answering.show_scores(score, write, "diagnosing")
+    printing.show_scores(score, write, "diagnosing")
 
 
 def _objective_option(help: str, default: str) -> Any:
@@ -138,17 +138,17 @@ def _objective_option(help: str, default: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOnPairs(TrainOnTokens, TrainOnExamples):
-    size: Annotated[Sizes | None, choice("tiny")] = None
-    tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
+    size: Annotated[Sizes | None, defaults_to("tiny")] = None
+    tokenizer: Annotated[Tokenizers | None, defaults_to("auto")] = None
     max_source_length: options.MaxSourceLength = None
     max_target_length: Annotated[int | None, typer.Option(help="The most in a target.")] = None
 
     def fit_pairs(self, model: Any, data: tuple[Any, Any], valid: Examples) -> None:
         """Trains on sources and targets in memory or, if the targets are None, on `PairFiles`."""
-        from kseq.data.batching.feeds import skipped_for
+        from kseq.data.batching.feeds import skip_counter_for
 
         def encoded(sides: Any, purpose: str, quiet: bool = False) -> Examples:
-            skipped = skipped_for(purpose, self.strict, quiet)
+            skipped = skip_counter_for(purpose, self.strict, quiet)
             pairs = list(model.codec.usable_pairs(zip(*sides, strict=True), skipped))
             return [source for source, _ in pairs], [target for _, target in pairs]
 
@@ -173,10 +173,10 @@ class TrainSeq2Seq(TrainOnPairs):
     target_file: Annotated[str | None, typer.Argument(help="A target on each line.")] = None
     architecture: Annotated[
         Literal["transformer", "lstm", "gru", "rnn", "gnmt", "convs2s"] | None,
-        choice("transformer"),
+        defaults_to("transformer"),
     ] = None
     attention: Annotated[
-        Literal["luong", "bahdanau", "none"] | None, choice("luong", "For lstm, gru and rnn.")
+        Literal["luong", "bahdanau", "none"] | None, defaults_to("luong", "For lstm, gru and rnn.")
     ] = None
     dilated: Annotated[
         bool, typer.Option("--dilated", help="For convs2s: ByteNet's convolutions.")
@@ -199,7 +199,9 @@ class TrainSeq2Seq(TrainOnPairs):
     monitor: Monitor = None
 
     def run(self) -> None:
-        design = self.design("architecture", "size", "attention", "dilated", "experts", "tokenizer")
+        design = self.new_model_options(
+            "architecture", "size", "attention", "dilated", "experts", "tokenizer"
+        )
         if self.objective == "any-order":
             design["tokenizer"] = (self.tokenizer or "auto", "word")
         if self.attention == "none":
@@ -211,9 +213,9 @@ class TrainSeq2Seq(TrainOnPairs):
         from kseq import objectives
         from kseq.tasks.seq2seq.model import Seq2Seq
 
-        limits = self.given("max_source_length", "max_target_length")
-        if model := self.start(Seq2Seq):
-            opening.change(model, **limits)
+        limits = self.options_given("max_source_length", "max_target_length")
+        if model := self.start_run(Seq2Seq):
+            loading.apply_settings(model, **limits)
         else:
             model = Seq2Seq.for_data(*data, **design | limits)
         if self.objective or settings:
@@ -225,7 +227,7 @@ class TrainSeq2Seq(TrainOnPairs):
         """Returns `x` and `y` for `fit`. Large files stay on the disk, as `PairFiles`."""
         from kseq.data.pairs.files import PairFiles
 
-        paths, reading = list(map(Path, names)), self.reading(self.split)
+        paths, reading = list(map(Path, names)), self.split_file_options(self.split)
         are_files = all(map(Path.is_file, paths))
         if are_files and sum(path.stat().st_size for path in paths) > MOST_BYTES_IN_MEMORY:
             return PairFiles(*names, **vars(reading)), None
@@ -233,7 +235,7 @@ class TrainSeq2Seq(TrainOnPairs):
 
     def _objective_settings(self) -> dict[str, Any]:
         """Returns the objective's arguments. Raises `ValueError` if a flag does not suit it."""
-        settings = self.given("reward", "label_smoothing", "mmce_weight")
+        settings = self.options_given("reward", "label_smoothing", "mmce_weight")
         if self.objective in (None, "likelihood"):
             if "reward" in settings:
                 raise ValueError("--reward is for an --objective other than likelihood.")
@@ -261,8 +263,8 @@ class MakeEnsemble(Command):
         from kseq.data.files import check_writable
 
         check_writable(self.out, ".keras")
-        opening.check_not_input(self.out, *self.models)
-        members = [opening.open_keras(path, self.imports) for path in self.models]
+        loading.check_not_input(self.out, *self.models)
+        members = [loading.load_keras_model(path, self.imports) for path in self.models]
         from kseq.tasks.seq2seq.model import Ensemble
 
         Ensemble(members).save(self.out)

@@ -7,11 +7,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.data.inputs import Item, as_items, spaced
+from kseq.data.inputs import Item, as_items, normalize_spaces
 from kseq.export.generation import compare_outputs, search_manifest, to_static_outputs
 from kseq.export.plan import ExportPlan, Signature, Status
 from kseq.export.text import add_detokenize, add_tokenize, probe_texts
-from kseq.export.token_graph import TokenGraph
+from kseq.export.token_graph import SentencePieceGraph
 from kseq.layers.types import Tensor
 from kseq.search import Constraint, Search
 from kseq.search.constraints import banned_texts
@@ -30,7 +30,7 @@ def export_plan(
         raise ValueError("A file takes its prefixes when it runs: export with prefixes=True.")
     search, constraints = model.checked_settings(search, constraints, prefixes)
     codec = model.codec_for(constraints)
-    inputs = source_inputs(codec)
+    inputs = source_input_specs(codec)
     if prefixes:
         inputs["prefix"] = keras.InputSpec("int32", (1, codec.max_target_length))
         inputs["prefix_length"] = keras.InputSpec("int32", (1,))
@@ -70,7 +70,7 @@ def export_plan(
     return add_source_tokenizer(plan, codec, model.reads_prompts)
 
 
-def source_inputs(codec: Codec) -> dict[str, keras.InputSpec]:
+def source_input_specs(codec: Codec) -> dict[str, keras.InputSpec]:
     """Returns the specs of a signature's inputs `tokens` and `length`, which hold one source."""
     return {
         "tokens": keras.InputSpec("int32", (1, codec.max_source_length)),
@@ -121,15 +121,15 @@ def source_probes(codec: Codec) -> list[list[int]]:
 
 def add_source_tokenizer(plan: ExportPlan, codec: Codec, prompts: bool = False) -> ExportPlan:
     """Returns `plan` with a `tokenize` signature, if a graph can run the source tokenizer."""
-    if not (codec.source_tokenizer and TokenGraph.can_run(codec.source_tokenizer)):
+    if not (codec.source_tokenizer and SentencePieceGraph.can_run(codec.source_tokenizer)):
         return plan
     tokenizer, prefix = codec.source_tokenizer, codec.task_prefix
 
     def expected_ids(text: str) -> list[int] | None:
-        ids = codec.encode_source(spaced(text, tokenizer.kind) if prompts else text)
+        ids = codec.encode_source(normalize_spaces(text, tokenizer.kind) if prompts else text)
         return [codec.special_ids.end] if prompts and ids == [] else ids
 
-    graph = TokenGraph(tokenizer, prefix, codec.translation_prefixes, prompts)
+    graph = SentencePieceGraph(tokenizer, prefix, codec.translation_prefixes, prompts)
     texts = probe_texts(tokenizer)
     for language_prefix in codec.translation_prefixes[:8]:
         texts += [language_prefix + texts[0], language_prefix.upper() + texts[0]]

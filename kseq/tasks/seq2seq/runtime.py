@@ -8,7 +8,13 @@ import numpy as np
 from kseq.data.batching.batcher import pad
 from kseq.data.incomplete import map_result
 from kseq.data.inputs import Item
-from kseq.data.results import Hypothesis, LengthLimit, Progress, checked_answers, outputs
+from kseq.data.results import (
+    Hypothesis,
+    LengthLimit,
+    Progress,
+    best_outputs,
+    require_complete_hypotheses,
+)
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
 from kseq.tasks.seq2seq.data.answers import Prefixed, Query, Steering, answer
@@ -58,7 +64,7 @@ class Seq2Seq(ExportedModel):
         Returns:
             A text for each source, or a list of ids if the model has no target tokenizer.
         """
-        return map_result(outputs, self.generate, x, strict=strict, **options)
+        return map_result(best_outputs, self.generate, x, strict=strict, **options)
 
     def generate(
         self,
@@ -95,7 +101,7 @@ class Seq2Seq(ExportedModel):
             )
         limit, banned = self._limit, self._banned
         answers = answer(self.codec, sources, self._search, progress, steering, limit, banned)
-        return checked_answers(answers, strict)
+        return require_complete_hypotheses(answers, strict)
 
     def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         """Runs the file's `generate` signature on each query, and yields its index and outputs."""

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from kseq.cli import answering, opening, options, terminal
-from kseq.cli.command import refuse
+from kseq.cli import loading, options, printing, terminal
+from kseq.cli.command import refuse_options
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
 from kseq.cli.commands.predict import Predict
@@ -23,11 +23,11 @@ from kseq.cli.commands.train import (
     Monitor,
     Tokenizers,
     VocabularySize,
-    choice,
+    defaults_to,
     for_run,
 )
 from kseq.cli.commands.train_examples import TrainOnExamples
-from kseq.cli.reading import Examples, FileOptions
+from kseq.cli.file_options import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.tasks.speech.data.streaming import Stream
@@ -41,11 +41,15 @@ _Architectures = Literal["ctc", "attention"]
 
 def _model_options(command: options.RunsModel, model: "Transcriber", *more: str) -> dict[str, Any]:
     """Returns the command's options for `transcribe`. Raises if the model lacks one of them."""
-    settings = command.given("language", "translate", "prompt", "phrases", "threshold", *more)
+    settings = command.options_given(
+        "language", "translate", "prompt", "phrases", "threshold", *more
+    )
     accepted = inspect.signature(model.transcribe).parameters
-    refuse(model, **{name: value for name, value in settings.items() if name not in accepted})
+    refuse_options(
+        model, **{name: value for name, value in settings.items() if name not in accepted}
+    )
     if "phrases" in settings:
-        settings["phrases"] = command.read_optional(command.phrases)
+        settings["phrases"] = command.read_optional_lines(command.phrases)
     elif "threshold" in settings:
         raise ValueError("--threshold is for a list of --phrases.")
     return settings
@@ -57,7 +61,7 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
 
     for path in filter(_is_audio, paths):
         raise ValueError(f"{path} is sound. Give a manifest: a table with columns path and text.")
-    return options.examples(read_recordings, paths)
+    return options.read_examples(read_recordings, paths)
 
 
 def read_check_inputs(command: Export, model: "Transcriber", path: str) -> list[Path]:
@@ -65,7 +69,7 @@ def read_check_inputs(command: Export, model: "Transcriber", path: str) -> list[
     options = command.file_options(model, command.split)
     if _is_audio(path):
         return [Path(path)]
-    rows = options.input_rows(options.table(path), "path")
+    rows = options.input_rows(options.open_table(path), "path")
     return [clip for row in rows if (clip := row.linked_path())]
 
 
@@ -157,7 +161,7 @@ def evaluate(command: Evaluate, model: "Transcriber") -> None:
         score: Any = partial(evaluate_commands, model, *data, **settings)
     else:
         score = partial(evaluate_speech, model, *data, exact=command.exact, **settings)
-    answering.show_scores(score, partial(_print_scores, as_json=command.json), "transcribing")
+    printing.show_scores(score, partial(_print_scores, as_json=command.json), "transcribing")
 
 
 def _print_scores(scores: Any, as_json: bool) -> None:
@@ -174,12 +178,12 @@ class TrainRecognizer(TrainOnExamples):
     """Learn to write what is said."""
 
     manifest: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and text.")]
-    architecture: Annotated[_Architectures | None, choice("ctc", "ctc streams.")] = None
-    size: Annotated[Literal["tiny", "small", "base"] | None, choice("tiny")] = None
-    tokenizer: Annotated[Tokenizers | None, choice("auto")] = None
+    architecture: Annotated[_Architectures | None, defaults_to("ctc", "ctc streams.")] = None
+    size: Annotated[Literal["tiny", "small", "base"] | None, defaults_to("tiny")] = None
+    tokenizer: Annotated[Tokenizers | None, defaults_to("auto")] = None
     vocabulary_size: VocabularySize = None
     min_rows: MinRows = None
-    sample_rate: Annotated[int | None, choice("found", "The model's, in Hz.")] = None
+    sample_rate: Annotated[int | None, defaults_to("found", "The model's, in Hz.")] = None
     dropout: Dropout = None
     ctc_weight: Annotated[
         float | None, typer.Option(min=0, help="Of attention's second loss.", show_default="0.5")
@@ -190,16 +194,16 @@ class TrainRecognizer(TrainOnExamples):
 
     def run(self) -> None:
         shape = ("architecture", "size", "tokenizer", "vocabulary_size", "sample_rate")
-        design = self.design(*shape, "min_rows", "dropout", "ctc_weight")
+        design = self.new_model_options(*shape, "min_rows", "dropout", "ctc_weight")
         if self.ctc_weight is not None and self.architecture != "attention":
             raise ValueError("--ctc-weight is for --architecture attention.")
-        data = read([self.manifest], self.reading(self.split))
+        data = read([self.manifest], self.split_file_options(self.split))
         valid = self.read_valid(read, self.manifest)
 
         from kseq.tasks.speech.model.recognizer import Recognizer
 
-        model = self.start(Recognizer) or Recognizer.for_data(*data, **design)
-        opening.change(model, language=self.language)
+        model = self.start_run(Recognizer) or Recognizer.for_data(*data, **design)
+        loading.apply_settings(model, language=self.language)
         terminal.say(f"Its tokens are {model.tokenizer.kind}s.")
         self.fit_examples(model, data, valid, most_held_out=300)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.inputs import as_items
-from kseq.data.results import name_lines
+from kseq.data.results import format_lines
 from kseq.metrics import text_scores
 from kseq.tasks.speech.data.streaming import best_match
 from kseq.tasks.speech.data.transcriber import Transcriber, read_errors
@@ -143,7 +143,7 @@ def _transcribe_readable(
     if len(clips) != len(references) or not clips:
         raise ValueError(f"Cannot score {len(clips)} clips by {len(references)} texts.")
     if lines := [n for n, text in enumerate(references, 1) if not isinstance(text, str)]:
-        raise ValueError(f"The texts must be strings, and are not in {name_lines(lines)}.")
+        raise ValueError(f"The texts must be strings, and are not in {format_lines(lines)}.")
     transcripts = allow_incomplete(model.transcribe, clips, **options)
     faults = read_errors(transcripts)
     read = [index for index, transcript in enumerate(transcripts) if not transcript.error]

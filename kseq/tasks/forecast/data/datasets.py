@@ -22,7 +22,7 @@ def in_memory(data: object) -> tuple[Any, Any]:
         return data, None
     if datasets.is_endless(data):
         raise ValueError("The dataset never ends. Drop its repeat(), as fit draws its own windows.")
-    elements = [e if isinstance(e, tuple) else (e,) for e in datasets.elements(data)]
+    elements = [e if isinstance(e, tuple) else (e,) for e in datasets.iterate_elements(data)]
     if not elements or len(elements[0]) > 2:
         raise ValueError("A forecaster's dataset must yield x or (x, sample_weight).")
     if isinstance(elements[0][0], Mapping):

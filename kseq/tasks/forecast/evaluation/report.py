@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kseq.data.files import PathLike
-from kseq.evaluation.page import image, write_page
+from kseq.evaluation.page import image_tag, write_page
 from kseq.tasks.forecast.data.forecast import Forecast
 from kseq.tasks.forecast.data.plot import BLUE, INK
 from kseq.tasks.forecast.data.schema import DECILES
@@ -35,7 +35,7 @@ def write_report(
         f'<p class="warning">{caution}</p>' if caution else "",
         scores,
         "<h2>Errors and intervals</h2>",
-        image(_plot_errors(forecasts, naive), "Error and coverage by lead, and by quantile"),
+        image_tag(_plot_errors(forecasts, naive), "Error and coverage by lead, and by quantile"),
         "<h2>Forecasts</h2>",
         *_example_sections(forecasts, naive_errors),
         f"<h2>Model</h2><table>{facts}</table>",
@@ -96,5 +96,5 @@ def _example_sections(forecasts: Forecast, naive_errors: np.ndarray) -> list[str
     for title, indices in choices.items():
         figure = Figure(figsize=(9, 3), layout="constrained")
         forecasts.plot_windows(indices, figure.subplots())
-        sections += [f"<h3>{title}</h3>", image(figure, title)]
+        sections += [f"<h3>{title}</h3>", image_tag(figure, title)]
     return sections

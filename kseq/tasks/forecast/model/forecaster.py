@@ -270,7 +270,7 @@ class Forecaster(ForecastPredictor, TaskModel):
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Runs `forecast_windows` on NumPy arrays."""
-        return dict(self._graph("forecast", self.forecast_windows)(windows))
+        return dict(self._cached_graph("forecast", self.forecast_windows)(windows))
 
     def fit(
         self,
@@ -337,7 +337,9 @@ class Forecaster(ForecastPredictor, TaskModel):
 
     def run_uncalibrated(self, windows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
         """Returns the quantiles and widths of `_uncalibrated` for raw windows, as NumPy arrays."""
-        graph = self._graph("uncalibrated", lambda inputs: self._uncalibrated(self.reader(inputs)))
+        graph = self._cached_graph(
+            "uncalibrated", lambda inputs: self._uncalibrated(self.reader(inputs))
+        )
         return tuple(graph(windows))
 
     def preprocess(self, table: object, batch_size: int = 32, *, strict: bool = True) -> Arrays:
@@ -375,7 +377,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         return FixedWindows(x, context, horizon, rows, limit)
 
     @contextmanager
-    def _training(
+    def _training_scope(
         self, batching: Batching | None = None, validation: adapter.BatchAdapter | None = None
     ) -> Iterator[None]:
         """Returns the context in which the weights are trained. Entering it drops calibration."""
@@ -388,7 +390,7 @@ class Forecaster(ForecastPredictor, TaskModel):
             self._in_training = before
 
     @contextmanager
-    def _replacing_weights(self) -> Iterator[None]:
+    def _weight_replacement_scope(self) -> Iterator[None]:
         """Returns a context that clears `trained_until` if the networks get other weights in it.
 
         Such weights do not say what they were trained on. Calibration is dropped too, unless they
@@ -411,7 +413,7 @@ class Forecaster(ForecastPredictor, TaskModel):
     ) -> Any:
         """Updates the metrics with the targets and the median forecast, in the user's units."""
         median = ops.mean(y_pred["quantiles"][..., len(self.schema.levels) // 2], axis=2)
-        weights = ops.reshape(self._weights_of(y, sample_weight), (-1,))
+        weights = ops.reshape(self._loss_weights(y, sample_weight), (-1,))
         rows = (ops.reshape(values, (-1, 1)) for values in (ops.nan_to_num(y), median))
         return keras.Model.compute_metrics(self, x, *rows, weights)
 

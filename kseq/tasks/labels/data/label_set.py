@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kseq.data.inputs import as_items
-from kseq.data.privacy import OPT_IN, shared
+from kseq.data.privacy import STORE_ALL_HINT, shared_by_rows
 
 Label: TypeAlias = str | int | float | bool
 
@@ -92,13 +92,13 @@ def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
     long number among the labels is most often a cell that slipped from another column.
     """
     tidied = [[_tidied(label) for label in row if label is not None] for row in rows]
-    kept = shared(([label.casefold() for label in row] for row in tidied), min_rows)
+    kept = shared_by_rows(([label.casefold() for label in row] for row in tidied), min_rows)
     for label in itertools.chain.from_iterable(tidied):
         if label.casefold() not in kept and not _NAME.fullmatch(label):
             raise ValueError(
                 f"The label {label!r:.60} is in fewer than {min_rows} rows and may be private "
                 "text, but the model's files would show it. Correct it, add an example of it, "
-                f"or give {OPT_IN}."
+                f"or give {STORE_ALL_HINT}."
             )
 
 

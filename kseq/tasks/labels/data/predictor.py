@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from kseq.data.incomplete import map_result, require_complete
-from kseq.data.inputs import as_items, read_each, unknown_text
-from kseq.data.results import IndexedOutputs, Progress, unanswered
+from kseq.data.inputs import as_items, encode_each, unknown_text_message
+from kseq.data.results import IndexedOutputs, Progress, describe_input_errors
 from kseq.tasks.labels.data.label_set import Label
 from kseq.tasks.labels.data.readers import Reader
 
@@ -91,7 +91,7 @@ class LabelPredictor(Generic[Answer]):
         An input that is empty or cannot be read has the length 0, and no arrays.
         """
         items, tokenizer = as_items(x, "The inputs"), getattr(self.reader, "tokenizer", None)
-        encoded, errors = read_each(self.reader.encode_within_limit, items)
+        encoded, errors = encode_each(self.reader.encode_within_limit, items)
         readable = {n: ids for n, ids in enumerate(encoded) if ids is not None and len(ids)}
         positions = list(readable)
         outputs: list[tuple[int, Mapping[str, np.ndarray]]] = [(0, {})] * len(items)
@@ -100,10 +100,10 @@ class LabelPredictor(Generic[Answer]):
             if not np.isfinite(arrays["probabilities"]).all():
                 raise ValueError(f"Line {position + 1} has no finite score. Train again.")
             outputs[position] = len(readable[position]), arrays
-            errors[position] = unknown_text(tokenizer, items[position], position + 1)
+            errors[position] = unknown_text_message(tokenizer, items[position], position + 1)
             if progress:
                 progress(done, len(positions))
-        return outputs, unanswered(errors)
+        return outputs, describe_input_errors(errors)
 
     def _decision(self, label: np.ndarray, probabilities: np.ndarray) -> Decision:
         return Decision(self.labels[int(label)], float(probabilities[label]), probabilities.copy())

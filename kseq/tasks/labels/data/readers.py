@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from kseq.data.batching.batcher import BatchShape, pad_steps
-from kseq.data.inputs import MAX_LENGTH, as_items, tidy
-from kseq.data.privacy import MIN_ROWS, by_frequency, shared
-from kseq.data.tokenizers.choosing import tokenizer_from_config
+from kseq.data.inputs import MAX_LENGTH, as_items, tidy_text
+from kseq.data.privacy import MIN_ROWS, by_frequency, shared_by_rows
+from kseq.data.tokenizers.factory import tokenizer_from_config
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
 UNKNOWN, EDGE = 1, 2  # The id 0 is padding. `EDGE` marks both ends of a spelling.
@@ -114,7 +114,7 @@ class TextReader(Reader):
             raise ValueError(f"The model reads text, but line {line} holds {item!r:.60}.")
         if len(item) > self.max_length * self.tokenizer.longest_piece:
             return None
-        text = tidy(item, "source")
+        text = tidy_text(item, "source")
         ids = [*self.tokenizer.encode(text), self.tokenizer.special_ids.end] if text else []
         return np.array(ids, "int32") if len(ids) <= self.max_length else None
 
@@ -222,7 +222,7 @@ class WordReader(Reader):
         if vocabulary_size < 1:
             raise ValueError(f"vocabulary_size must be at least 1, not {vocabulary_size}.")
         rows = [as_words(sentence, line) for line, sentence in enumerate(sentences, 1)]
-        kept = shared((map(str.casefold, row) for row in rows), min_rows)
+        kept = shared_by_rows((map(str.casefold, row) for row in rows), min_rows)
         words = Counter(word.casefold() for row in rows for word in row)
         characters = Counter(character for row in rows for word in row for character in word)
         vocabulary = [word for word in by_frequency(words) if word in kept and words[word] > 1]
@@ -260,4 +260,4 @@ def as_words(sentence: Any, line: int) -> list[str]:
     is_list = isinstance(words, list | tuple | np.ndarray)
     if not (is_list and all(isinstance(word, str) for word in words)):
         raise ValueError(f"Line {line}: expected text or a list of words, not {sentence!r:.60}.")
-    return [tidy(word, "source") for word in words]
+    return [tidy_text(word, "source") for word in words]

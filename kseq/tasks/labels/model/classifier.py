@@ -13,9 +13,9 @@ from kseq.calibration.class_logits import fit_scale_and_shift
 from kseq.data.batching.datasets import is_sequence, refuse_padded_numbers
 from kseq.data.batching.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row
 from kseq.data.batching.feeds import Batching
-from kseq.data.inputs import as_items, tidy
+from kseq.data.inputs import as_items, tidy_text
 from kseq.data.privacy import MIN_ROWS
-from kseq.data.tokenizers.choosing import tokenizer_for
+from kseq.data.tokenizers.factory import make_tokenizer
 from kseq.layers import TokenEmbedding
 from kseq.layers.memory import MAX_THRESHOLD, Memory, check_similarity, make_query, masked_sum
 from kseq.layers.types import Config, Shape, Tensor
@@ -260,7 +260,7 @@ class Classifier(ClassPredictor, Labeller):
         return [as_label(target, line)]
 
     @staticmethod
-    def is_batch(targets: Any) -> bool:
+    def is_target_batch(targets: Any) -> bool:
         return is_sequence(targets)
 
     @classmethod
@@ -271,7 +271,7 @@ class Classifier(ClassPredictor, Labeller):
         return super().read_rows(x, y, sample_weight)
 
     @contextmanager
-    def _training(
+    def _training_scope(
         self, batching: Batching | None = None, validation: BatchAdapter | None = None
     ) -> Iterator[None]:
         """Resets the calibration for a run, and then calibrates on its validation data, if any."""
@@ -289,7 +289,7 @@ class Classifier(ClassPredictor, Labeller):
     def _is_calibrated(self) -> bool:
         return bool(ops.convert_to_numpy(ops.any(self.scale != 1) | ops.any(self.shift != 0)))
 
-    def _weights_replaced(self) -> None:
+    def _on_weights_replaced(self) -> None:
         with renewing_corrections(self):  # The calibration is among the weights.
             pass
 
@@ -345,7 +345,7 @@ class Classifier(ClassPredictor, Labeller):
     def _uncorrected_graph(self, method: Callable[..., Tensor]) -> Callable[..., Any]:
         """Compiles a method that ignores the corrections. The graph names its result `rows`."""
         name = f"rows of {method.__name__}"
-        return self._graph(name, lambda inputs: {"rows": method(inputs)}, "no corrections")
+        return self._cached_graph(name, lambda inputs: {"rows": method(inputs)}, "no corrections")
 
     def _apply(
         self, method: Callable[..., Tensor], x: Any, labels: Any, tolerance: float = 0.0
@@ -374,9 +374,9 @@ def _learn_reader(
 ) -> Reader:
     """Returns a reader for the texts or arrays `x`, with room for twice the longest of them."""
     reader: Reader
-    if texts := [tidy(item, "source") for item in x if isinstance(item, str)]:
+    if texts := [tidy_text(item, "source") for item in x if isinstance(item, str)]:
         default_size = _VOCABULARY_SIZE if isinstance(kind, str) else None
-        reader = TextReader(tokenizer_for(texts, kind, vocabulary_size or default_size, min_rows))
+        reader = TextReader(make_tokenizer(texts, kind, vocabulary_size or default_size, min_rows))
     elif (kind, vocabulary_size) != ("subword", None):
         raise ValueError("tokenizer and vocabulary_size are for texts, but these are numbers.")
     else:

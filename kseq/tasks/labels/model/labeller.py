@@ -13,7 +13,7 @@ from kseq.data.batching.batcher import BatchShape, pad
 from kseq.data.batching.examples import TRAINING_TOLERANCE, Row, Skipped
 from kseq.data.batching.feeds import Arrays
 from kseq.data.results import IndexedOutputs
-from kseq.data.tokenizers.unspelt import Unspelt
+from kseq.data.tokenizers.unknown_text import UnknownTextCollector
 from kseq.layers.types import Config, Tensor
 from kseq.models.base import TaskModel
 from kseq.models.decoding import length_mask
@@ -99,10 +99,10 @@ class Labeller(LabelPredictor[Any], TaskModel):
     def run_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None
     ) -> IndexedOutputs:
-        graph = self._graph("decide", self.decide)
+        graph = self._cached_graph("decide", self.decide)
         return run_in_batches(graph, encoded, self.reader.padded, batch_size)
 
-    def classes_in(self, target: Any, line: int) -> list[Hashable]:
+    def target_classes(self, target: Any, line: int) -> list[Hashable]:
         labels = self.target_labels(target, None, line)
         return [None if label is None else self._index.canonical(label) for label in labels]
 
@@ -110,7 +110,7 @@ class Labeller(LabelPredictor[Any], TaskModel):
         return self.labels
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
-        unspelt = Unspelt(getattr(self.reader, "tokenizer", None))
+        unspelt = UnknownTextCollector(getattr(self.reader, "tokenizer", None))
         for row in rows:
             steps = self.reader.encode(row.x, row.line)
             if steps is None:
@@ -154,7 +154,7 @@ class Labeller(LabelPredictor[Any], TaskModel):
     def target_weights(self, targets: Tensor) -> Tensor:
         return ops.cast(ops.not_equal(targets, NO_LABEL), "float32")
 
-    def as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def reshape_as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         return ops.maximum(targets, 0), outputs if self.is_tagger else outputs[:, None]
 
     def default_objective(self, loss: Any) -> Objective:

@@ -141,7 +141,7 @@ class Tagger(TagPredictor, Labeller):
         return tags[:steps]
 
     @staticmethod
-    def is_batch(targets: Any) -> bool:
+    def is_target_batch(targets: Any) -> bool:
         """Returns whether `targets` holds the tags of several sentences rather than of one.
 
         One sentence's tags are a text, or a list of tags of which none has a space.

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from kseq.data.inputs import Item, as_items, spaced, tidy
+from kseq.data.inputs import Item, as_items, normalize_spaces, tidy_text
 from kseq.data.results import Progress
 from kseq.data.tokenizers.tokenizer import SPACE_MARK, Tokenizer
-from kseq.tasks.seq2seq.data.banned import banned_in
+from kseq.tasks.seq2seq.data.banned import first_banned_phrase
 from kseq.tasks.seq2seq.data.codec import Codec
 
 _CHUNK_TOKENS = 64
@@ -40,7 +40,7 @@ def as_lines(lines: Iterable[str]) -> list[str]:
     items = as_items(lines, "The lines")
     for number, line in enumerate(items, 1):
         check_text(line, number)
-    if not (texts := [text for line in items if (text := tidy(str(line), "source"))]):
+    if not (texts := [text for line in items if (text := tidy_text(str(line), "source"))]):
         raise ValueError("There is no text: every line is empty.")
     return texts
 
@@ -48,7 +48,7 @@ def as_lines(lines: Iterable[str]) -> list[str]:
 def as_stream(tokenizer: Tokenizer, lines: Iterable[str]) -> np.ndarray:
     """Returns the tokens of all the lines, with the end token after each line."""
     end = tokenizer.special_ids.end
-    encoded = (tokenizer.encode(spaced(line, tokenizer.kind)) for line in as_lines(lines))
+    encoded = (tokenizer.encode(normalize_spaces(line, tokenizer.kind)) for line in as_lines(lines))
     return np.fromiter((token for ids in encoded for token in (*ids, end)), "int32")
 
 
@@ -149,7 +149,9 @@ class NextWordPredictor:
         """Returns the prompts to search from. A blank one becomes an end token, to start a line."""
         start = [self.codec.special_ids.end]
         kind, items = self.tokenizer.kind, as_items(sources, "prompts")
-        return [spaced(x, kind).strip() or start if isinstance(x, str) else x for x in items]
+        return [
+            normalize_spaces(x, kind).strip() or start if isinstance(x, str) else x for x in items
+        ]
 
 
 class Context:
@@ -177,7 +179,9 @@ class Context:
         for number, line in enumerate(text.split("\n")):
             if number:
                 self.end_line()
-            self._read(tokenizer.encode(spaced(tidy(line, "source"), tokenizer.kind)))
+            self._read(
+                tokenizer.encode(normalize_spaces(tidy_text(line, "source"), tokenizer.kind))
+            )
         return self
 
     def end_line(self) -> "Context":
@@ -207,9 +211,9 @@ class Context:
         if num_results < 1:
             raise ValueError(f"num_results must be at least 1, not {num_results}.")
         words, ranked = self._model.words, np.argsort(-self._scores)
-        typed = tidy(starts_with, "source")
+        typed = tidy_text(starts_with, "source")
         matching = (n for n in ranked if words[n] and words[n].startswith(typed))
         banned = self._model.banned
-        allowed = (n for n in matching if not banned_in(words[n], banned))
+        allowed = (n for n in matching if not first_banned_phrase(words[n], banned))
         best = itertools.islice(allowed, num_results)
         return [Suggestion(words[token], math.exp(self._scores[token])) for token in best]

@@ -7,8 +7,8 @@ import numpy as np
 
 from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
-from kseq.data.inputs import Item, as_items, read_each, unknown_text
-from kseq.data.results import IndexedOutputs, Progress, unanswered
+from kseq.data.inputs import Item, as_items, encode_each, unknown_text_message
+from kseq.data.results import IndexedOutputs, Progress, describe_input_errors
 from kseq.data.tables import TableFile, cells_by_line
 from kseq.tasks.seq2seq.data.codec import Codec
 
@@ -92,11 +92,11 @@ def choose_replies(
     `rank` takes the ids of the other contexts, and yields each one's index and its arrays.
     """
     items = as_items(contexts, "sources")
-    encoded, errors = read_each(codec.sentence_ids, items)
+    encoded, errors = encode_each(codec.sentence_ids, items)
     readable = {index: sentences[0] for index, sentences in enumerate(encoded) if sentences}
     positions = list(readable)
     for index in positions:
-        errors[index] = unknown_text(codec.source_tokenizer, items[index], index + 1)
+        errors[index] = unknown_text_message(codec.source_tokenizer, items[index], index + 1)
     chosen: list[list[Reply]] = [[] for _ in encoded]
     ranked = rank(list(readable.values())) if positions else ()
     for done, (row_index, arrays) in enumerate(ranked, 1):
@@ -106,4 +106,4 @@ def choose_replies(
         chosen[positions[row_index]] = [Reply(replies[row[0]], *row) for row in rows]
         if progress:
             progress(done, len(positions))
-    return require_complete(chosen, unanswered(errors), strict)
+    return require_complete(chosen, describe_input_errors(errors), strict)

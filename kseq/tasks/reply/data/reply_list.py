@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from kseq.data.privacy import MIN_ROWS, OPT_IN
+from kseq.data.privacy import MIN_ROWS, STORE_ALL_HINT
 from kseq.tasks.reply.data.replies import tidy_reply
 
 _ENOUGH_REPLIES = 100
@@ -28,7 +28,7 @@ def learn_replies(
         raise ValueError(
             f"Only {len(kept)} of the {len(counts):,} different responses are in {min_rows} or "
             "more rows, and the others may be private. List the replies that the model's files "
-            f"may show with --replies FILE (in Python, replies=), or store all with {OPT_IN}."
+            f"may show with --replies FILE (in Python, replies=), or store all with {STORE_ALL_HINT}."
         )
     return list(filter(fits, kept[: max(0, max_replies)]))
 

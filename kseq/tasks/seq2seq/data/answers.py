@@ -9,8 +9,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kseq.data.inputs import Item, as_items, is_wordless, read_each, unknown_text
-from kseq.data.results import MODEL_LIMIT, Hypothesis, LengthLimit, Progress, unpack_hypotheses
+from kseq.data.inputs import Item, as_items, encode_each, is_wordless, unknown_text_message
+from kseq.data.results import (
+    DEFAULT_LENGTH_LIMIT,
+    Hypothesis,
+    LengthLimit,
+    Progress,
+    unpack_hypotheses,
+)
 from kseq.tasks.seq2seq.data.banned import without_banned
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.glossary import Glossary
@@ -51,7 +57,7 @@ def answer(
     search: IdSearch,
     progress: Progress | None = None,
     steering: Steering = _NO_STEERING,
-    limit: LengthLimit = MODEL_LIMIT,
+    limit: LengthLimit = DEFAULT_LENGTH_LIMIT,
     banned: Sequence[str] = (),
 ) -> list[list[Hypothesis]]:
     """Returns the hypotheses for each source, best first.
@@ -62,7 +68,7 @@ def answer(
     sources = as_items(sources, "sources")
     starts = _start_plans(codec, len(sources), steering)
     glossary = _as_glossary(codec, steering.glossary)
-    encoded, errors = read_each(codec.sentence_ids, sources)
+    encoded, errors = encode_each(codec.sentence_ids, sources)
     sentences = [ids or [] for ids in encoded]
     answers: list[list[Hypothesis]] = [[] for _ in sources]
     jobs, copies = [], codec.copy_wordless
@@ -85,7 +91,7 @@ def answer(
     for index, numbers in itertools.groupby(range(len(jobs)), lambda n: jobs[n].source_index):
         combinations = _best_combinations([results[number] for number in numbers])
         hypotheses = [_join_sentences(parts, codec.special_ids.end) for parts in combinations]
-        if error := unknown_text(codec.source_tokenizer, sources[index], index + 1):
+        if error := unknown_text_message(codec.source_tokenizer, sources[index], index + 1):
             hypotheses = [replace(hypothesis, error=error) for hypothesis in hypotheses]
         answers[index] = without_banned(hypotheses, banned, index + 1)
     return answers

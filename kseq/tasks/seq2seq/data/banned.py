@@ -7,7 +7,7 @@ from kseq.data.results import Hypothesis
 from kseq.tasks.seq2seq.data.glossary import Term, missing_terms
 
 
-def banned_in(text: str, banned: Sequence[str]) -> str | None:
+def first_banned_phrase(text: str, banned: Sequence[str]) -> str | None:
     """Returns the first of `banned` that stands in `text` as whole words, if any."""
     candidates = (phrase for phrase in banned if phrase in text)
     matches = (phrase for phrase in candidates if not missing_terms([Term(0, 0, phrase)], text))
@@ -18,7 +18,7 @@ def without_banned(
     hypotheses: list[Hypothesis], banned: Sequence[str], line: int
 ) -> list[Hypothesis]:
     """Returns the hypotheses with no banned phrase or, if none is left, the best without text."""
-    phrases = [banned_in(hypothesis.text or "", banned) for hypothesis in hypotheses]
+    phrases = [first_banned_phrase(hypothesis.text or "", banned) for hypothesis in hypotheses]
     if allowed := [hypotheses[rank] for rank, phrase in enumerate(phrases) if not phrase]:
         return allowed
     error = (

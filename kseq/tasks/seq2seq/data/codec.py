@@ -11,15 +11,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kseq.data.batching.examples import Row, Skipped, numbered
-from kseq.data.inputs import MAX_LENGTH, Item, as_items, as_pairs, tidy
-from kseq.data.prefixes import prefixed, take_prefix
-from kseq.data.privacy import shared
-from kseq.data.tokenizers.choosing import tokenizer_from_config
+from kseq.data.batching.examples import Row, Skipped, number_examples
+from kseq.data.inputs import MAX_LENGTH, Item, as_items, as_pairs, tidy_text
+from kseq.data.prefixes import add_prefix, split_prefix
+from kseq.data.privacy import shared_by_rows
+from kseq.data.tokenizers.factory import tokenizer_from_config
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
-from kseq.data.tokenizers.unspelt import Unspelt
+from kseq.data.tokenizers.unknown_text import UnknownTextCollector
 from kseq.tasks.seq2seq.data.sentences import split_sentences
 
 Pair: TypeAlias = tuple[list[int], list[int]]
@@ -129,7 +129,7 @@ class Codec:
         if not (isinstance(source, str) and source.strip() and self.splits(source)):
             return [source]
         prefix, text = self._take_prefix(source)
-        return [prefixed(prefix, sentence) for sentence in split_sentences(text)]
+        return [add_prefix(prefix, sentence) for sentence in split_sentences(text)]
 
     def sentences(self, source: Item) -> list[str]:
         """Returns the texts that `sentence_ids` encodes, without their task's prefix."""
@@ -155,7 +155,9 @@ class Codec:
 
     def _take_prefix(self, source: str) -> tuple[str, str]:
         """Returns the prefix that applies to `source`, and its tidied text without that prefix."""
-        return take_prefix(tidy(source, "source"), self.source_prefix, self.translation_prefixes)
+        return split_prefix(
+            tidy_text(source, "source"), self.source_prefix, self.translation_prefixes
+        )
 
     def encode_pairs(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[Pair]:
         """Returns the ids of every pair, with no start or end id on the targets.
@@ -172,11 +174,17 @@ class Codec:
 
     def usable_pairs(self, pairs: Iterable[tuple[Item, Item]], skipped: Skipped) -> Iterator[Pair]:
         """Yields the ids of the pairs that can be trained on, and adds the others to `skipped`."""
-        return (pair for _, pair in skipped.counting(self.encode_rows(numbered(pairs), skipped)))
+        return (
+            pair
+            for _, pair in skipped.count_usable(self.encode_rows(number_examples(pairs), skipped))
+        )
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Pair]]:
         """Yields each row that can be trained on with its ids, and adds the others to `skipped`."""
-        in_sources, in_targets = Unspelt(self.source_tokenizer), Unspelt(self.target_tokenizer)
+        in_sources, in_targets = (
+            UnknownTextCollector(self.source_tokenizer),
+            UnknownTextCollector(self.target_tokenizer),
+        )
         for row in rows:
             source = self._encode("source", row.x, row.line)
             target = self._encode("target", row.y, row.line)
@@ -203,10 +211,12 @@ class Codec:
         unlimited = replace(self, max_target_length=MAX_LENGTH)
         items = enumerate(as_items(targets, "outputs"), 1)
         rows = [unlimited._encode_or_raise("target", target, line) for line, target in items]
-        seen, kept = Counter(token for row in rows for token in row), shared(rows, min_rows)
+        seen, kept = Counter(token for row in rows for token in row), shared_by_rows(rows, min_rows)
         # A vocabulary that kseq learnt is public anyway, and has no piece from only one row.
         if isinstance(self.target_tokenizer, PretrainedTokenizer | JsonTokenizer):
-            for token, characters in self.target_tokenizer.characters(seen.keys() - kept).items():
+            for token, characters in self.target_tokenizer.split_into_characters(
+                seen.keys() - kept
+            ).items():
                 seen.update(characters * seen.pop(token))
         if not seen:
             raise ValueError("There is no text to learn a shortlist from: every line is empty.")
@@ -282,9 +292,9 @@ class Codec:
         elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
             return None
         elif side == "source":
-            ids = [*tokenizer.encode(prefixed(*self._take_prefix(item))), self.special_ids.end]
+            ids = [*tokenizer.encode(add_prefix(*self._take_prefix(item))), self.special_ids.end]
         else:
-            ids = tokenizer.encode(tidy(item, side))
+            ids = tokenizer.encode(tidy_text(item, side))
         return ids if len(ids) <= limit else None
 
     def _checked_ids(self, side: str, item: Item, line: int, size: int) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kseq.data.files import PathLike
-from kseq.data.inputs import tidy
+from kseq.data.inputs import tidy_text
 from kseq.data.pairs.reading import pair_rows
 from kseq.data.tables import TableFile
 
@@ -96,7 +96,7 @@ class Glossary:
         """Adds a term. Raises `ValueError` if it already has another translation."""
         if not all(isinstance(text, str) and text.strip() for text in (source, target)):
             raise ValueError(f"A term and its translation are text; got {source!r}, {target!r}.")
-        key, target = _lookup_key(tidy(source, "source")), " ".join(target.split())
+        key, target = _lookup_key(tidy_text(source, "source")), " ".join(target.split())
         key = key if key.isupper() else key.lower()
         self._longest = max(self._longest, len(key))
         if (existing := self._targets.setdefault(key, target)) != target:

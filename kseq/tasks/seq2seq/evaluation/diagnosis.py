@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from kseq.data.batching.examples import Skipped, numbered
+from kseq.data.batching.examples import Skipped, number_examples
 from kseq.data.files import PathLike
 from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.inputs import as_pairs
-from kseq.data.results import Progress, name_lines
+from kseq.data.results import Progress, format_lines
 from kseq.metrics import Reliability, text_scores
 from kseq.tasks.seq2seq.evaluation.attention_maps import AttentionMap, attention_maps
 
@@ -131,7 +131,7 @@ def diagnose(
     if not widths or min(widths) < 1 or max(widths) > 1024:
         raise ValueError(f"A diagnosis needs beam widths from 1 to 1024, not {list(widths)}.")
     all_pairs, skipped = as_pairs(sources, targets), Skipped("pair", tolerance=1.0, quiet=True)
-    rows = skipped.counting(model.codec.encode_rows(numbered(all_pairs), skipped))
+    rows = skipped.count_usable(model.codec.encode_rows(number_examples(all_pairs), skipped))
     usable = {row.line: pair for row, pair in rows}
     lines, (source_ids, target_ids) = list(usable), zip(*usable.values(), strict=True)
     texts = [_source_text(model, ids) for ids in source_ids]
@@ -166,7 +166,7 @@ def _left_out_faults(pairs: Sequence[tuple[Any, Any]], used: Container[int]) -> 
         return []
     return [
         f"The diagnosis leaves out {len(lines)} of {len(filled)} pairs, in which a side is empty "
-        f"or over the model's length limit: {name_lines(lines)}. Split or drop those."
+        f"or over the model's length limit: {format_lines(lines)}. Split or drop those."
     ]
 
 

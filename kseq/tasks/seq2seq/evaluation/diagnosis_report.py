@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kseq.data.files import PathLike
-from kseq.evaluation.page import image, write_page
+from kseq.evaluation.page import image_tag, write_page
 from kseq.metrics import Reliability
 from kseq.tasks.seq2seq.evaluation.attention_maps import AttentionMap
 
@@ -44,8 +44,8 @@ def write_report(
         f"<h2>Search</h2><p>{len(widest):,} pairs, with no length penalty. In a search error, the "
         "reference or another beam's output scores higher. In a model error, none does.</p>",
         table.to_html(border=0, classes="scores", index=False, float_format="{:.2f}".format),
-        image(_search_figure(beams), "Quality, length and errors by beam width"),
-        image(_length_figure(sentences, widest), "Predicted against true lengths"),
+        image_tag(_search_figure(beams), "Quality, length and errors by beam width"),
+        image_tag(_length_figure(sentences, widest), "Predicted against true lengths"),
         f"<h3>The shortest outputs at beam {widest.width.iloc[0]}</h3>",
         shortest[["line", "reference", "output"]].to_html(border=0, index=False, justify="left"),
     ]
@@ -54,14 +54,16 @@ def write_report(
             "<h2>Calibration</h2><p>Each token is predicted from the true ones before it. Below "
             "the diagonal the model is too sure, and above it too unsure. ECE is the mean "
             "distance.</p>",
-            image(_reliability_figure(reliability), "Reliability plots"),
+            image_tag(_reliability_figure(reliability), "Reliability plots"),
         ]
     if maps:
         sections.append("<h2>Attention</h2><p>On a reference of median length.</p>")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             for start in range(0, len(maps), 2):
-                sections.append(image(_attention_figure(maps[start : start + 2]), "Attention maps"))
+                sections.append(
+                    image_tag(_attention_figure(maps[start : start + 2]), "Attention maps")
+                )
     write_page(path, "Length bias and calibration", sections)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data.inputs import MAX_LENGTH, Item, is_wordless, tidy
+from kseq.data.inputs import MAX_LENGTH, Item, is_wordless, tidy_text
 from kseq.data.privacy import rows_of_pairs
-from kseq.data.tokenizers.choosing import tokenizer_for
-from kseq.data.tokenizers.tokenizer import suitable_kind
+from kseq.data.tokenizers.factory import make_tokenizer
+from kseq.data.tokenizers.tokenizer import infer_tokenizer_kind
 from kseq.search import Beam
 from kseq.search.beam import LENGTH_SLACK
 from kseq.tasks.seq2seq.data.sentences import split_sentences
@@ -21,7 +21,7 @@ _LENGTH_SAMPLE_PAIRS = 50_000
 _LENGTH_LIMITS = (32, MAX_LENGTH)
 
 
-class Corpus:
+class CorpusProfile:
     """Learns tokenizers for pairs of text, and derives model settings from the pairs' lengths.
 
     Args:
@@ -43,15 +43,15 @@ class Corpus:
         sources = _tidy_texts([source for source, _ in pairs], "source")
         targets = _tidy_texts([target for _, target in pairs], "target")
         source_kind, target_kind = kinds if isinstance(kinds, tuple | list) else (kinds, kinds)
-        source_kind = suitable_kind(sources) if source_kind == "auto" else source_kind
-        target_kind = suitable_kind(targets) if target_kind == "auto" else target_kind
+        source_kind = infer_tokenizer_kind(sources) if source_kind == "auto" else source_kind
+        target_kind = infer_tokenizer_kind(targets) if target_kind == "auto" else target_kind
         if source_kind == target_kind:
             rows = rows_of_pairs(sources, targets)
-            joint = tokenizer_for(rows, source_kind, vocabulary_size, min_rows)
+            joint = make_tokenizer(rows, source_kind, vocabulary_size, min_rows)
             self.source_tokenizer = self.target_tokenizer = joint
         else:
-            self.source_tokenizer = tokenizer_for(sources, source_kind, vocabulary_size, min_rows)
-            self.target_tokenizer = tokenizer_for(targets, target_kind, vocabulary_size, min_rows)
+            self.source_tokenizer = make_tokenizer(sources, source_kind, vocabulary_size, min_rows)
+            self.target_tokenizer = make_tokenizer(targets, target_kind, vocabulary_size, min_rows)
 
         stride = math.ceil(len(pairs) / _LENGTH_SAMPLE_PAIRS)
         self._source_lengths = list(map(len, map(self.source_tokenizer.encode, sources[::stride])))
@@ -96,7 +96,7 @@ def _tidy_texts(items: Sequence[Item], side: str) -> list[str]:
                 f"for_data learns from text, but line {line} holds {item!r:.60}. "
                 "Drop empty cells; for ids, build Seq2Seq from an encoder and a decoder."
             )
-    return [tidy(str(item), side) for item in items]
+    return [tidy_text(str(item), side) for item in items]
 
 
 def _length_limit(lengths: Sequence[int]) -> int:

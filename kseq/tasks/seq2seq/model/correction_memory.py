@@ -14,7 +14,7 @@ from keras import ops
 
 from kseq.layers.memory import MAX_THRESHOLD, Memory, make_query, masked_sum
 from kseq.layers.types import Tensor
-from kseq.models.decoding import attention_along
+from kseq.models.decoding import teacher_forced_attention
 from kseq.networks import Step
 from kseq.search import Scorer
 
@@ -50,7 +50,7 @@ def queries_along(
     scorer = make_scorer(amend=lambda step, scores: (scores, _step_queries(step, summary)))
     # The mask is all true, but a search's buffers can grow only if it is computed from the data.
     mask = ops.tile(source[:, :1] >= 0, (1, 2 * summary.shape[-1]))
-    return attention_along(replace(scorer, source_mask=mask, attends=True), expected)
+    return teacher_forced_attention(replace(scorer, source_mask=mask, attends=True), expected)
 
 
 def correct_step(

@@ -14,7 +14,7 @@ from keras import ops
 from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import AttentionSummary
 from kseq.calibration.fitting import fit_calibrator
-from kseq.data.batching.feeds import Arrays, Batching, skipped_for
+from kseq.data.batching.feeds import Arrays, Batching, skip_counter_for
 from kseq.data.inputs import Item, as_pairs, is_wordless
 from kseq.data.pairs.files import PairFiles
 from kseq.data.privacy import MIN_ROWS
@@ -24,9 +24,9 @@ from kseq.layers import GlobalScores, Memory, TokenEmbedding
 from kseq.layers.memory import check_similarity
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.corrections import renewing_corrections
-from kseq.models.decoding import attention_along
+from kseq.models.decoding import teacher_forced_attention
 from kseq.models.presets import named_size
-from kseq.models.shortlist import Candidates
+from kseq.models.shortlist import ShortlistCandidates
 from kseq.networks import Decoder, Encoder
 from kseq.objectives import GlobalLikelihood, Objective
 from kseq.objectives.sequence import gather_tokens
@@ -34,7 +34,7 @@ from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model import correction_memory, presets
-from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, Corpus
+from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, CorpusProfile
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
@@ -184,10 +184,10 @@ class Seq2Seq(TextGenerator):
         presets.check_options(architecture, attention, dilated, experts)
         if not isinstance(sources, PairFiles):
             pairs = as_pairs(*cls.as_lists(sources, targets))
-            corpus = Corpus(pairs, tokenizer, vocabulary_size, min_rows)
+            corpus = CorpusProfile(pairs, tokenizer, vocabulary_size, min_rows)
         elif targets is None:
             sample = sources.sample(FILE_SAMPLE_PAIRS)
-            corpus = Corpus(sample.pairs, tokenizer, vocabulary_size, min_rows, sample.total)
+            corpus = CorpusProfile(sample.pairs, tokenizer, vocabulary_size, min_rows, sample.total)
         else:
             raise ValueError("PairFiles has both sources and targets. Name the other arguments.")
         target_size = corpus.target_tokenizer.vocabulary_size
@@ -289,7 +289,7 @@ class Seq2Seq(TextGenerator):
         return self.calibrator.calibrate(scores, self.codec.special_ids.end, summary)
 
     def attention_along(self, source: Tensor, expected: Tensor) -> Tensor:
-        return attention_along(self.network_scorer(*self.encode(source)), expected)
+        return teacher_forced_attention(self.network_scorer(*self.encode(source)), expected)
 
     @property
     def shortlist(self) -> list[int] | None:
@@ -337,7 +337,9 @@ class Seq2Seq(TextGenerator):
             raise ValueError(f"The {method} method needs attention. Use temperature.")
         if self.is_global:
             raise ValueError("A globally normalised model has no token probabilities to calibrate.")
-        pairs = list(self.codec.usable_pairs(as_pairs(sources, targets), skipped_for("validation")))
+        pairs = list(
+            self.codec.usable_pairs(as_pairs(sources, targets), skip_counter_for("validation"))
+        )
         if (count := len({repr(pair) for pair in pairs})) < MIN_CALIBRATION_PAIRS:
             raise ValueError(
                 f"{count} distinct pairs are too few to calibrate on: the fit would follow chance. "
@@ -382,7 +384,7 @@ class Seq2Seq(TextGenerator):
             return queries, gather_tokens(log_softmax(self(inputs)), expected)
 
         batch = self.preprocess(sentences, [target])
-        graph = self._graph("queries", queries_and_scores, settings=self.max_target_length)
+        graph = self._cached_graph("queries", queries_and_scores, settings=self.max_target_length)
         queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
         memory = self.corrections or Memory.empty(queries.shape[1])
         memory = correction_memory.with_correction(memory, queries, scores, tokens, similarity)
@@ -407,7 +409,7 @@ class Seq2Seq(TextGenerator):
         """
         self.shortlist = self.codec.commonest_target_ids(outputs, size, min_rows)
 
-    def _candidates(self, source: Tensor) -> Candidates | None:
+    def _candidates(self, source: Tensor) -> ShortlistCandidates | None:
         """Returns the tokens that the shortlist allows for `source`, or None if all are allowed."""
         if self.shortlist is None:
             return None
@@ -419,7 +421,7 @@ class Seq2Seq(TextGenerator):
             raise ValueError(f"A shortlist holds ids from 0 to {self.decoder.vocabulary_size - 1}.")
         if self.source_embedding is not None:  # Its ids mean nothing in the target's vocabulary.
             source, slots = ops.full_like(source[:, :1], ids.pad), 1
-        return Candidates(self.decoder, allowed, source[:, :slots], slots)
+        return ShortlistCandidates(self.decoder, allowed, source[:, :slots], slots)
 
     def _graph_settings(self) -> object:
         settings = self.shortlist, self.calibrator, self.corrections, id(self.global_scores)
@@ -433,7 +435,7 @@ class Seq2Seq(TextGenerator):
             return GlobalLikelihood()
         return super().default_objective(loss)
 
-    def _adopt(self, objective: Objective) -> None:
+    def _set_objective(self, objective: Objective) -> None:
         """Sets the objective, and switches between local and global scores if it asks for that."""
         if objective.is_global != self.is_global:
             if self.corrections:
@@ -447,10 +449,10 @@ class Seq2Seq(TextGenerator):
             penalty = 0.0 if self.is_global else Beam().length_penalty
             self.search = replace(beam, length_penalty=penalty, coverage_penalty=0.0, **limits)
             self._drop_calibrator()
-        super()._adopt(objective)
+        super()._set_objective(objective)
 
     @contextmanager
-    def _training(
+    def _training_scope(
         self, batching: Batching | None = None, validation: BatchAdapter | None = None
     ) -> Iterator[None]:
         self._drop_calibrator()
@@ -460,8 +462,8 @@ class Seq2Seq(TextGenerator):
         with renewing_corrections(self):
             yield
 
-    def _weights_replaced(self) -> None:
-        with self._training():
+    def _on_weights_replaced(self) -> None:
+        with self._training_scope():
             pass
 
     def _drop_calibrator(self) -> None:

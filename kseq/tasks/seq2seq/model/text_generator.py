@@ -15,20 +15,20 @@ from kseq.data.batching.batcher import BatchShape, bucket_length, pad
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.incomplete import allow_incomplete, map_result, require_complete
-from kseq.data.inputs import Item, as_items, unknown_text
+from kseq.data.inputs import Item, as_items, unknown_text_message
 from kseq.data.pairs.files import PairFiles
 from kseq.data.results import (
     Hypothesis,
     IndexedOutputs,
     LengthLimit,
     Progress,
-    checked_answers,
-    outputs,
-    unanswered,
+    best_outputs,
+    describe_input_errors,
+    require_complete_hypotheses,
 )
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
-from kseq.models.decoding import named_arrays
+from kseq.models.decoding import search_outputs
 from kseq.models.generator import ConditionalGenerator
 from kseq.models.graphs import Graph, run_in_batches
 from kseq.search import Beam, Constraint, Scorer, Search
@@ -46,7 +46,7 @@ _SEARCH_ROWS = 64  # Hypotheses in a batch. A larger batch waits longer for its 
 _GPU_SEARCH_ROWS = 512  # On a GPU, a step takes about as long for this many.
 
 
-def codec_setting(name: str) -> Any:
+def codec_property(name: str) -> Any:
     """Returns a property that reads the field `name` of a model's codec, and can replace it."""
 
     def setter(model: Any, value: Any) -> None:
@@ -70,13 +70,13 @@ class TextGenerator(ConditionalGenerator):
     codec: Codec
 
     # No weight depends on these, so you may change them at any time.
-    max_source_length = codec_setting("max_source_length")
-    max_target_length = codec_setting("max_target_length")
-    copy_wordless = codec_setting("copy_wordless")
-    source_prefix = codec_setting("source_prefix")
-    translation_prefixes = codec_setting("translation_prefixes")
-    split_sentences = codec_setting("split_sentences")
-    special_ids = codec_setting("special_ids")
+    max_source_length = codec_property("max_source_length")
+    max_target_length = codec_property("max_target_length")
+    copy_wordless = codec_property("copy_wordless")
+    source_prefix = codec_property("source_prefix")
+    translation_prefixes = codec_property("translation_prefixes")
+    split_sentences = codec_property("split_sentences")
+    special_ids = codec_property("special_ids")
 
     def __init__(self, constraints: Sequence[Constraint] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -127,7 +127,7 @@ class TextGenerator(ConditionalGenerator):
         if scorer.token_ids:
             result = result._replace(tokens=scorer.token_ids(result.tokens))
         confidence = {"confidence": ops.exp(result.raw_score)} if self.is_calibrated else {}
-        return named_arrays(result, scorer) | confidence
+        return search_outputs(result, scorer) | confidence
 
     def preprocess(self, sources: Iterable[Item], targets: Iterable[Item]) -> Arrays:
         """Encodes pairs as one padded batch, for a call or for `train_on_batch`.
@@ -176,7 +176,7 @@ class TextGenerator(ConditionalGenerator):
                 bar.update(done)
 
         options |= {"strict": strict, "progress": progress}
-        return map_result(outputs, self.generate, x, batch_size, **options)
+        return map_result(best_outputs, self.generate, x, batch_size, **options)
 
     def generate(
         self,
@@ -216,7 +216,7 @@ class TextGenerator(ConditionalGenerator):
         def run(search: Search, queries: Sequence[Any]) -> Iterator[IndexedResult]:
             if isinstance(search, HostSearch):
                 return search.run_on_host(run, queries, self.codec.as_text)
-            graph = self._graph(
+            graph = self._cached_graph(
                 (search, [(type(rule), vars(rule)) for rule in rules], prefixed),
                 lambda inputs: self.search_ids(inputs[0], search, rules, *inputs[1:]),
             )
@@ -227,7 +227,7 @@ class TextGenerator(ConditionalGenerator):
         codec, banned = self.codec_for(rules), banned_texts(rules)
         limit = LengthLimit(search, self.reads_prompts, self.is_global)
         answers = answer(codec, sources, partial(run, search), progress, steering, limit, banned)
-        return checked_answers(answers, strict)
+        return require_complete_hypotheses(answers, strict)
 
     def codec_for(self, constraints: Sequence[Constraint]) -> Codec:
         """Returns the codec, without splitting or copying if a constraint spans a whole output."""
@@ -239,7 +239,7 @@ class TextGenerator(ConditionalGenerator):
         self, search: Search | None, constraints: Sequence[Constraint] | None, prefixed: bool
     ) -> tuple[Search, tuple[Constraint, ...]]:
         """Returns the search and constraints to use, by default the model's. Raises if unfit."""
-        search = self.checked_search(search)
+        search = self.resolve_search(search)
         if self.is_global:
             search.check_global()
         rules = self.constraints if constraints is None else constraints
@@ -274,11 +274,11 @@ class TextGenerator(ConditionalGenerator):
         sources, targets = as_items(sources, "sources"), as_items(targets, "targets")
         totals = [scores.sum() for scores in self.token_scores(sources, targets)]
         errors = [
-            unknown_text(self.codec.source_tokenizer, source, line)
-            or unknown_text(self.codec.target_tokenizer, target, line)
+            unknown_text_message(self.codec.source_tokenizer, source, line)
+            or unknown_text_message(self.codec.target_tokenizer, target, line)
             for line, (source, target) in enumerate(zip(sources, targets, strict=True), 1)
         ]
-        return require_complete(np.array(totals, "float32"), unanswered(errors), strict)
+        return require_complete(np.array(totals, "float32"), describe_input_errors(errors), strict)
 
     def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
         """Returns the score of each target token. Their sum is the pair's `score`.
@@ -307,7 +307,7 @@ class TextGenerator(ConditionalGenerator):
             return arrays
 
         pairs = self.codec.encode_pairs(sources, targets)
-        graph = self._graph("teacher_force", outputs_along)
+        graph = self._cached_graph("teacher_force", outputs_along)
         for index, row in run_in_batches(graph, pairs, self.collate, lengths=self.example_lengths):
             tokens = np.array([*pairs[index][1], self.special_ids.end])
             time, attention, summary = len(tokens), None, None
@@ -335,10 +335,10 @@ class TextGenerator(ConditionalGenerator):
     ) -> Feed:
         if not (isinstance(x, PairFiles) and y is None and sample_weight is None):
             return super().feed(x, y, batching, steps, sample_weight)
-        pairs = self.codec.usable_pairs(x, batching.skipped())
+        pairs = self.codec.usable_pairs(x, batching.skip_counter())
         return ShardFeed(pairs, self.codec.special_ids, batching)
 
-    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+    def make_output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
         pairs = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` judges what is skipped.
         sources, targets = zip(*pairs, strict=True)
         references = list(map(self.codec.as_text, targets))

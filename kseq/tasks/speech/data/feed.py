@@ -10,7 +10,7 @@ import numpy as np
 
 from kseq.data.batching.batcher import Batch, BatchShape, bucket_length, pad_steps
 from kseq.data.batching.examples import Row, Skipped
-from kseq.data.batching.feeds import Arrays, Batching, ExampleFeed, Weights, digest, weighted
+from kseq.data.batching.feeds import Arrays, Batching, ExampleFeed, Weights, add_weights, digest
 from kseq.tasks.speech.data import audio
 from kseq.tasks.speech.data.audio import Clip, UnreadableAudioError
 from kseq.tasks.speech.data.augmentation import Augmentation
@@ -84,7 +84,7 @@ class SpeechFeed(ExampleFeed):
     ) -> None:
         self._weights = weights
         self._damaged: set[Clip] = set()
-        self._skipped = batching.skipped()
+        self._skipped = batching.skip_counter()
         self._examples, self._rate, self._collate = examples, sample_rate, collate
         self._batching, self._augmentation = batching, augmentation
         tokens = (example.seconds * TOKENS_PER_SECOND for example in examples)
@@ -112,7 +112,7 @@ class SpeechFeed(ExampleFeed):
         arrays = self._collate(sounds, texts, shape if self._batching.static_shapes else None)
         if self._weights is None:
             return arrays
-        inputs, targets, weights = weighted(arrays, self._weights, indices)
+        inputs, targets, weights = add_weights(arrays, self._weights, indices)
         return (*inputs, weights[:, 0]), targets, weights
 
     def _read(self, example: Example) -> tuple[np.ndarray, str]:

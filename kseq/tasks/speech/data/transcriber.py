@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from kseq.data.incomplete import map_result, require_complete
-from kseq.data.results import LengthLimit, Progress, name_lines
+from kseq.data.results import LengthLimit, Progress, format_lines
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.speech.data.audio import UnreadableAudioError, as_clips, read_blocks
 from kseq.tasks.speech.data.pauses import Window, windows
@@ -122,7 +122,7 @@ class AttentionTranscriber(Transcriber):
             tokens = best_tokens(outputs)
             if outputs["truncated"][0, 0]:
                 end_score = float(outputs["token_scores"][0, 0, len(tokens)])
-                truncated |= LengthLimit(self.search).cuts(len(tokens), end_score)
+                truncated |= LengthLimit(self.search).is_cut_short(len(tokens), end_score)
             if text := self.tokenizer.decode(tokens).strip():
                 segments.append(Segment(text, window.start, window.start + window.seconds))
         return Transcript(join_texts(segments), tuple(segments), truncated=truncated)
@@ -138,7 +138,7 @@ def incomplete_messages(transcripts: Sequence[Transcript]) -> list[str]:
     if cut := [number for number, transcript in enumerate(transcripts, 1) if transcript.truncated]:
         faults.append(
             f"{len(cut)} of {len(transcripts)} texts are cut short by the model's length limit: "
-            f"{name_lines(cut, 'clip')}."
+            f"{format_lines(cut, 'clip')}."
         )
     return faults
 

@@ -161,7 +161,7 @@ class _RecordingDecoder:
             halves = window.split(window.quietest(length // 4, 3 * length // 4))
             return self._decode_window(halves[0]) + self._decode_window(halves[1])
         if truncated:
-            self.truncated |= len(tokens) != LengthLimit(self.model.search).chosen
+            self.truncated |= len(tokens) != LengthLimit(self.model.search).search_max_length
             text = self.model.tokenizer.decode(_trim_repeats(tokens))
             return _make_segments(text, window, 0, window.seconds)
         return self._split_at_timestamps(tokens, window)

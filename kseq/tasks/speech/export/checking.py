@@ -10,7 +10,7 @@ from keras import ops
 from kseq.data.incomplete import allow_incomplete
 from kseq.export.plan import Agreement, time_each
 from kseq.metrics.text import character_error_fraction
-from kseq.models.graphs import compiled
+from kseq.models.graphs import compile_graph
 from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, read_blocks
 from kseq.tasks.speech.data.pauses import Window
 from kseq.tasks.speech.data.synthetic import synthetic_voice
@@ -66,7 +66,7 @@ def compare(
 
     If `probed`, the clips are synthetic, and only the scores have a limit.
     """
-    full_pass = compiled(model, lambda inputs: ops.log_softmax(model(inputs)))
+    full_pass = compile_graph(model, lambda inputs: ops.log_softmax(model(inputs)))
     rate, max_samples = model.sample_rate, file.file.manifest.get("max_samples")
     # The start of a long recording is enough.
     starts = (next(read_blocks(clip, rate), np.zeros(0))[:max_samples] for clip in clips)

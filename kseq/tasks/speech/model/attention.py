@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.batcher import BatchShape
-from kseq.data.batching.feeds import Arrays, teacher_forced
+from kseq.data.batching.feeds import Arrays, teacher_forcing_batch
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import LocationAwareAttention
 from kseq.layers.types import Shape, Tensor
@@ -129,8 +129,8 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
         return self.decoder(decoder_ids, memory, memory_mask=mask, training=training)
 
     def graphs(self, search: object) -> dict[str, Graph]:
-        search = self.checked_search(search)
-        return {"transcribe": lambda audio, length: self.search_arrays(search, audio, length)}
+        search = self.resolve_search(search)
+        return {"transcribe": lambda audio, length: self.search_batch(search, audio, length)}
 
     def _graph_settings(self) -> Any:
         return self.search, self.max_target_length
@@ -161,7 +161,7 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
         ids = [self.tokenizer.encode(text) for text in texts]
         sounds = pad_for_ctc(self.front_end, sounds, ids)
         special = self.tokenizer.special_ids
-        decoder_ids, targets = teacher_forced([special.start], ids, special, shape)
+        decoder_ids, targets = teacher_forcing_batch([special.start], ids, special, shape)
         return (*pad_waveforms(sounds, shape), decoder_ids), targets
 
     def default_schedule(self) -> Schedule:

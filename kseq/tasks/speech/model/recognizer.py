@@ -108,7 +108,7 @@ class Recognizer(Transcriber, TaskModel):
             raise ValueError(f"size is one of {', '.join(SIZES)}; got {size!r}.")
         skipped = Skipped("clip", tolerance=1.0, quiet=True)  # `fit` reports skipped clips.
         rows = Recognizer.read_rows(*Recognizer.as_lists(clips, texts))
-        examples = [example for _, example in skipped.counting(usable_clips(rows, skipped))]
+        examples = [example for _, example in skipped.count_usable(usable_clips(rows, skipped))]
         texts = [example.text for example in examples]
         kind = _choose_tokenizer_kind(texts) if tokenizer == "auto" else tokenizer
         learned = Tokenizer.learn(texts, kind, vocabulary_size, min_rows=min_rows)
@@ -150,7 +150,7 @@ class Recognizer(Transcriber, TaskModel):
         augment = self.augmentation if batching.training else None
         return SpeechFeed(examples, self.sample_rate, self._collate, batching, augment, weights)
 
-    def output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
+    def make_output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
         examples = self.encode_all(x, y, tolerance=1.0, quiet=True)  # `feed` reports those skipped.
         clips, texts, *_ = zip(*examples, strict=True)
         return lambda: text_scores(allow_incomplete(self.predict, clips), texts)
@@ -184,7 +184,7 @@ class Recognizer(Transcriber, TaskModel):
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         self.ensure_built()
         function = self.graphs(self.search)[signature]
-        graph = self._graph((signature, self.search), lambda arrays: function(**arrays))
+        graph = self._cached_graph((signature, self.search), lambda arrays: function(**arrays))
         if "length" in inputs and needs_static_shapes():  # Pad, so that few shapes are compiled.
             (name,) = {"audio", "log_probabilities"} & set(inputs)
             padding = [(0, 0)] * inputs[name].ndim

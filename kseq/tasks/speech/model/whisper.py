@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.batcher import BatchShape
-from kseq.data.batching.feeds import Arrays, teacher_forced
+from kseq.data.batching.feeds import Arrays, teacher_forcing_batch
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers.types import Config, Shape, Tensor
@@ -102,12 +102,12 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
 
         Its input `opening` is the decoder prompt, padded, and `opening_length` is its length.
         """
-        search = self.checked_search(search)
+        search = self.resolve_search(search)
 
         def transcribe(
             audio: Tensor, length: Tensor, opening: Tensor, opening_length: Tensor
         ) -> dict[str, Tensor]:
-            return self.search_arrays(search, audio, length, opening, opening_length)
+            return self.search_batch(search, audio, length, opening, opening_length)
 
         return {"transcribe": transcribe}
 
@@ -141,7 +141,7 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         if any(len(sound) > self.max_samples + 1 for sound in sounds):
             raise ValueError("Augmentation made a clip longer than 30 s. Lower speed or joining.")
         prompt, targets = self.ids.decoder_prompt(self.language), [*map(self._encode_text, texts)]
-        decoder_ids, target_ids = teacher_forced(prompt, targets, self.special_ids, shape)
+        decoder_ids, target_ids = teacher_forcing_batch(prompt, targets, self.special_ids, shape)
         return (*pad_waveforms(sounds, shape), decoder_ids), target_ids
 
     def default_objective(self, loss: Any) -> Objective:

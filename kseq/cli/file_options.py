@@ -20,12 +20,12 @@ class FileOptions:
     columns: str | None = None
     split: str | None = None
 
-    def examples(self, read: Callable[..., Examples], paths: Sequence[str]) -> Examples:
+    def read_examples(self, read: Callable[..., Examples], paths: Sequence[str]) -> Examples:
         """Returns the inputs and the targets that `read` finds in all the files."""
         parts = [read(path, **vars(self)) for path in paths]
         return [x for xs, _ in parts for x in xs], [y for _, ys in parts for y in ys]
 
-    def table(self, path: str) -> TableFile:
+    def open_table(self, path: str) -> TableFile:
         """Opens a file as a table."""
         return TableFile(path, self.encoding, self.sheet)
 

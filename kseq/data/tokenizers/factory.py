@@ -6,7 +6,7 @@ from typing import Any
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
-from kseq.data.tokenizers.tokenizer import Tokenizer, suitable_kind
+from kseq.data.tokenizers.tokenizer import Tokenizer, infer_tokenizer_kind
 
 
 def tokenizer_from_config(config: dict[str, Any]) -> Tokenizer:
@@ -15,12 +15,12 @@ def tokenizer_from_config(config: dict[str, Any]) -> Tokenizer:
     return classes.get(config["kind"], Tokenizer).from_config(config)
 
 
-def tokenizer_for(
+def make_tokenizer(
     rows: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int
 ) -> Tokenizer:
     """Learns a tokenizer of this `kind` from `rows`. If `kind` is a tokenizer, converts that."""
     if isinstance(kind, str):
-        kind = suitable_kind(rows) if kind == "auto" else kind
+        kind = infer_tokenizer_kind(rows) if kind == "auto" else kind
         return Tokenizer.learn(rows, kind, vocabulary_size, min_rows=min_rows)
     if vocabulary_size is not None:
         raise ValueError("vocabulary_size is for a tokenizer to learn, not for one that is given.")

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kseq.data.inputs import read_each
-from kseq.data.results import explained, name_lines
+from kseq.data.inputs import encode_each
+from kseq.data.results import format_errors, format_lines
 
 
-def scorable(
+def find_scorable(
     pairs: Sequence[tuple[Any, Any]], encode: Callable[[Any, int], object]
 ) -> tuple[list[bool], list[str]]:
     """Returns whether each pair can be scored, and messages about those that cannot.
@@ -25,17 +25,17 @@ def scorable(
     if half_empty := [line for line, (x, y) in enumerate(filled, 1) if x != y]:
         faults.append(
             f"The scores leave out {len(half_empty)} of {total} pairs, which have one empty side: "
-            f"{name_lines(half_empty)}. Fill or drop those rows."
+            f"{format_lines(half_empty)}. Fill or drop those rows."
         )
 
     def check(item: Any, line: int) -> None:  # It drops the result, as pictures are large.
         if complete[line - 1]:
             encode(item, line)
 
-    _, errors = read_each(check, (x for x, _ in pairs))
+    _, errors = encode_each(check, (x for x, _ in pairs))
     if count := sum(map(bool, errors)):
         summary = f"The scores leave out {count} of {total} pairs, whose inputs cannot be read"
-        faults.append(explained(summary, errors))
+        faults.append(format_errors(summary, errors))
     kept = [is_complete and not error for is_complete, error in zip(complete, errors, strict=True)]
     if not any(kept):
         raise ValueError(" ".join(["There is nothing to score.", *faults]))

@@ -18,7 +18,7 @@ InputFiles = Sequence[tuple[str | None, list[Any]]]
 """Each file's path and inputs. The path is None if the inputs are themselves names of files."""
 
 
-def answer_files(
+def print_predictions(
     files: InputFiles, predict: Callable[..., list[Any]], format_line: Callable[[Any, Any], str]
 ) -> None:
     """Prints `format_line(input, result)` for each result of `predict(inputs, progress=...)`.
@@ -28,7 +28,7 @@ def answer_files(
     """
     faults = []
     for path, inputs in files:
-        naming = terminal.naming(path) if path and len(files) > 1 else nullcontext()
+        naming = terminal.naming_file_in_errors(path) if path and len(files) > 1 else nullcontext()
         with naming, terminal.progress_bar("predicting") as progress:
             try:
                 results = predict(inputs, progress=progress)
@@ -45,19 +45,19 @@ def show_scores(
     score: Callable[..., Any], show: Callable[[Any], object], activity: str = "predicting"
 ) -> None:
     """Shows the result of `score(progress=...)`, even if that raises `IncompleteError`."""
-    with terminal.showing_incomplete(show), terminal.progress_bar(activity) as progress:
+    with terminal.showing_partial_result(show), terminal.progress_bar(activity) as progress:
         scores = score(progress=progress)
     show(scores)
 
 
 def print_hypotheses(files: InputFiles, generate: Callable[..., Any], as_json: bool) -> None:
     """Prints each input's best text or, as JSON, all its hypotheses."""
-    from kseq.data.results import outputs
+    from kseq.data.results import best_outputs
 
     if as_json:
-        answer_files(files, generate, lambda _, hypotheses: _json_line(hypotheses))
+        print_predictions(files, generate, lambda _, hypotheses: _json_line(hypotheses))
     else:
-        answer_files(files, partial(map_result, outputs, generate), lambda _, text: text)
+        print_predictions(files, partial(map_result, best_outputs, generate), lambda _, text: text)
 
 
 def _json_line(hypotheses: list["Hypothesis"]) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from kseq import registry
-from kseq.cli import opening, options, terminal
+from kseq.cli import loading, options, terminal
 from kseq.cli.command import Command, Only
 from kseq.data.files import check_writable
 
@@ -36,7 +36,9 @@ class Import(Command):
             model = import_model(
                 self.checkpoint, source_prefix=self.source_prefix, revision=self.revision
             )
-            opening.change(model, **self.given("split_sentences", "language")).save(self.out)
+            loading.apply_settings(model, **self.options_given("split_sentences", "language")).save(
+                self.out
+            )
         note = ""
         if hasattr(model, "codec"):
             how = "split into sentences" if model.codec.splits() else "taken whole"
@@ -60,10 +62,10 @@ class Calibrate(options.ReadsExamples):
 
     def run(self) -> None:
         check_writable(self.out, ".keras")
-        opening.check_exist(*self.files)
-        opening.check_not_input(self.out, *self.files)  # Overwriting the model loses nothing.
+        loading.check_files_exist(*self.files)
+        loading.check_not_input(self.out, *self.files)  # Overwriting the model loses nothing.
         # The optimizer and objective are loaded too, so that the new file keeps them.
-        model = opening.open_keras(self.model, self.imports, compile=True)
+        model = loading.load_keras_model(self.model, self.imports, compile=True)
         calibrate = registry.find(model.task, "commands.calibrate", None)
         if not (calibrate and hasattr(model, "calibrate")):
             raise ValueError(

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kseq.cli.command import flag, negated_name, refuse
+from kseq.cli.command import flag, negated_name, refuse_options
 
 
-def check_exist(*paths: str | None) -> None:
+def check_files_exist(*paths: str | None) -> None:
     """Raises `OSError` for a missing file. Call it before importing Keras, which takes seconds."""
     for path in paths:
         if path not in (None, "-"):
@@ -42,7 +42,7 @@ def import_modules(names: list[str] | None) -> None:
             raise ValueError(f"Cannot import {name}: another module is called {module}. Rename it.")
 
 
-def open_keras(
+def load_keras_model(
     path: Path, imports: list[str] | None, compile: bool = False, plain: bool = False
 ) -> Any:
     """Imports the user's modules, and loads a `.keras` file. `plain` allows any Keras model."""
@@ -55,7 +55,7 @@ def open_keras(
     return load_keras_file(path, compile, plain)
 
 
-def change(model: Any, **settings: Any) -> Any:
+def apply_settings(model: Any, **settings: Any) -> Any:
     """Sets the attributes in `settings` that are not None, and returns `model`.
 
     Raises:
@@ -63,7 +63,7 @@ def change(model: Any, **settings: Any) -> Any:
     """
     for name, value in settings.items():
         if not hasattr(model, name):
-            refuse(model, **{name: value})
+            refuse_options(model, **{name: value})
         elif value is not None:
             setattr(model, name, value)
     return model
@@ -72,7 +72,7 @@ def change(model: Any, **settings: Any) -> Any:
 def open_model(path: Path, imports: list[str] | None, threads: int, plain: bool = False) -> Any:
     """Loads a `.keras` or a `.tflite` file. `plain` allows a model that is not kseq's."""
     if path.suffix == ".keras":
-        return open_keras(path, imports, plain=plain)
+        return load_keras_model(path, imports, plain=plain)
     if path.suffix != ".tflite":
         raise ValueError(f"{path} is not a model: expected a .keras or a .tflite file.")
     from kseq.runtime.model import load
@@ -99,7 +99,9 @@ def apply_exported_settings(model: Any, path: Path, **settings: Any) -> None:
     exported = {**manifest, **manifest.get("codec", {})}
     if "reader" in exported:
         exported["max_source_length"] = exported["reader"]["max_length"]
-    refuse(model, **{name: value for name, value in settings.items() if name not in exported})
+    refuse_options(
+        model, **{name: value for name, value in settings.items() if name not in exported}
+    )
     check_exported_with(path, exported, settings)
 
 

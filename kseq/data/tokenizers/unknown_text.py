@@ -4,11 +4,11 @@ import warnings
 from collections import Counter
 from collections.abc import Container
 
-from kseq.data.results import name_lines
+from kseq.data.results import format_lines
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
 
-class Unspelt:
+class UnknownTextCollector:
     """A collector of the text on one side of the data that encodes to the unknown token."""
 
     def __init__(self, tokenizer: Tokenizer | None) -> None:
@@ -23,7 +23,7 @@ class Unspelt:
             return
         if any(tokenizer.unknown_id in ids for ids in encoded):
             self._lines.append(line)
-            self._parts.update(part[:12] for part in tokenizer.unknown(item))
+            self._parts.update(part[:12] for part in tokenizer.unknown_parts(item))
 
     def warn(self, side: str) -> None:
         """Gives one warning for all that was recorded, if anything. `side` names the texts."""
@@ -31,6 +31,6 @@ class Unspelt:
             commonest = ", ".join(repr(part) for part, _ in self._parts.most_common(8))
             warnings.warn(
                 f"The vocabulary cannot spell {commonest} in {len(self._lines)} of the {side}s, "
-                f"so the model can neither read nor write that: {name_lines(self._lines)}.",
+                f"so the model can neither read nor write that: {format_lines(self._lines)}.",
                 stacklevel=3,
             )
