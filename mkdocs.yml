@@ -60,6 +60,7 @@ nav:
       - scale.md
       - pretrained.md
       - extending.md
+      - own-task.md
   - Decode:
       - search.md
       - length-bias.md

@@ -3,8 +3,8 @@
 A page's blocks run in order, in one namespace and one folder of made-up files, at a small size.
 Training, prediction and evaluation are real. These are not:
 
-- Only the README's Python, a plain Keras model and a file with prefixes are converted. Any other
-  export makes its real plan from its arguments, and then copies the stored file of its task.
+- Only the README's Python, a plain Keras model, a file with prefixes and a user's own task are
+  converted. Any other export makes its real plan, and then copies the stored file of its task.
 - An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
 - T5 is a checkpoint with random weights, and Whisper is the stored model.
@@ -103,8 +103,8 @@ def exports_copied(monkeypatch):
     real = kseq.export.to_tflite
 
     def to_tflite(model, path, quantize="int8", check=None, **options):
-        is_plain = not isinstance(model, kseq.models.TaskModel)
-        if is_plain or options.get("prefixes") or os.fspath(path) == "dates.tflite":
+        has_no_stored_file = getattr(model, "task", None) in (None, "rating")
+        if has_no_stored_file or options.get("prefixes") or os.fspath(path) == "dates.tflite":
             return real(model, path, quantize, check, **options)
         assert quantize == "int8"
         model.ensure_built()
@@ -129,7 +129,11 @@ def short_diagnosis(monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_a_pages_code_runs(page, at_a_small_size, checkpoints, exports_copied, short_diagnosis):
+def test_a_pages_code_runs(
+    page, at_a_small_size, checkpoints, exports_copied, short_diagnosis, monkeypatch
+):
+    if page == "docs/own-task.md":
+        monkeypatch.syspath_prepend(ROOT / "examples/own_task")
     for path, name in STORED_FILES.get(page, {}).items():
         made_up.copy_stored(name, path)
     names = {"__name__": "page"}
@@ -175,6 +179,6 @@ def test_the_pages_name_only_what_is_public():
     public |= {name.rpartition(".")[0] for name in public}
     topics = (ROOT / "docs/topics.md").read_text(encoding="utf-8")
     named = {f"kseq.{name}" for name in re.findall(r"`([A-Z]\w+|\w+\.[\w.]+)`", topics)}
-    for path in [*PAGES, *ROOT.glob("examples/*.py"), *ROOT.glob("export/*.py")]:
+    for path in [*PAGES, *ROOT.glob("examples/**/*.py"), *ROOT.glob("export/*.py")]:
         named |= {*re.findall(r"\bkseq(?:\.\w+)+", (ROOT / path).read_text(encoding="utf-8"))}
     assert named - public == set()

@@ -32,6 +32,8 @@ SCRIPTS = {  # The arguments, and what must be printed.
     ),
     "examples/long_memory.py": ("--lengths 2", "rnn .*lstm .*echo +100.0.*liquid"),
     "examples/own_classes.py": ("", r"rewrites \d+ of 100"),
+    "examples/own_search.py": ("--epochs 1", r"se: se\w* 0\.\d+.*ea: "),
+    "examples/own_task/train.py": ("", r"Wrote .*off by \d\.\d+ stars"),
     "examples/parse.py": ("train.trees test.trees", r"bracket F1 .*John\)"),
     "examples/parts_of_speech.py": ("train.conllu train.conllu", "accuracy .*frumiously"),
     "examples/pronounce.py": ("", "unseen words right.*phlogistic"),
@@ -47,11 +49,12 @@ SCRIPTS = {  # The arguments, and what must be printed.
 
 def run_script(script, arguments, monkeypatch):
     monkeypatch.setattr(sys, "argv", [script, *arguments.split()])
+    monkeypatch.syspath_prepend((ROOT / script).parent)  # As Python does for a script.
     runpy.run_path(str(ROOT / script), run_name="__main__")
 
 
 def test_no_script_is_left_out():
-    found = [*ROOT.glob("examples/*.py"), *ROOT.glob("export/*.py")]
+    found = [*ROOT.glob("examples/*.py"), *ROOT.glob("examples/*/*.py"), *ROOT.glob("export/*.py")]
     listed = {*SCRIPTS, "examples/length_bias_toy.py"}
     assert {path.relative_to(ROOT).as_posix() for path in found} == listed
 
