@@ -9,6 +9,9 @@ from kseq.data import results
 from kseq.export import tflite
 from kseq.models import presets
 from kseq.tasks.caption import model as captioner
+from kseq.tasks.forecast.model import presets as forecast_presets
+from kseq.tasks.language import model as language_model
+from kseq.tasks.seq2seq.model import presets as seq2seq_presets
 from kseq.tasks.speech.model import recognizer as speech_presets
 from kseq.training.run import Run
 from tests.docs import made_up
@@ -32,12 +35,12 @@ def among_made_up_files(made_up_files, tmp_path, monkeypatch):
 @pytest.fixture
 def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
     """Presets are 16 units wide, the ResNet is one convolution, and `fit` takes one step."""
-    for sizes in [*presets.ARCHITECTURES.values(), presets.LANGUAGE_SIZES]:
-        layers = 2 if sizes is presets.GNMT_SIZES else 1
+    for sizes in [*seq2seq_presets.ARCHITECTURES.values(), language_model._SIZES]:
+        layers = 2 if sizes is seq2seq_presets.GNMT_SIZES else 1
         for name in sizes:
             monkeypatch.setitem(sizes, name, presets.Size(UNITS, layers, layers, 2, UNITS))
-    for name in presets.FORECAST_UNITS:
-        monkeypatch.setitem(presets.FORECAST_UNITS, name, UNITS)
+    for name in forecast_presets.FORECAST_UNITS:
+        monkeypatch.setitem(forecast_presets.FORECAST_UNITS, name, UNITS)
     for name in speech_presets.SIZES:
         monkeypatch.setitem(speech_presets.SIZES, name, speech_presets.Size(UNITS, 4, 1))
     monkeypatch.setattr(captioner, "_load_backbone", lambda name: keras.layers.Conv2D(UNITS, 8, 64))
