@@ -58,6 +58,11 @@ def find(task: str, part: str, default: Any = _REQUIRED) -> Any:
     return found
 
 
+def package_of(task: str) -> str:
+    """Returns the name of the package that registered `task`."""
+    return _PACKAGES[task]
+
+
 def import_from_each_task(module: str) -> list[Any]:
     """Imports and returns the module of this name from each task's package that has one."""
     names = (f"{package}.{module}" for package in dict.fromkeys(_PACKAGES.values()))

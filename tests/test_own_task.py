@@ -14,22 +14,17 @@ import kseq
 from kseq.cli.main import run
 from kseq.testing.fresh import in_fresh_process
 
-pytestmark = pytest.mark.exhaustive
+pytestmark = pytest.mark.slow
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_task"
+sys.path.append(str(EXAMPLE))  # The contract runs this file in fresh processes, too.
+script = importlib.import_module("train")
 REVIEWS = ["the food was good", "the food was not good", "the view was awful and the room was fine"]
 TRUE_STARS = [4.0, 2.5, 2.5]
 
 
 @pytest.fixture(scope="module")
-def script():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(EXAMPLE)
-        yield importlib.import_module("train")
-
-
-@pytest.fixture(scope="module")
-def folder(script, tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rating")
     script.main(steps=200, folder=folder)
     (folder / "reviews.txt").write_text("\n".join(REVIEWS))
@@ -48,7 +43,7 @@ def command(folder, line):
     return subprocess.run(program, capture_output=True, text=True, cwd=EXAMPLE)
 
 
-def test_the_model_learns_the_true_stars_from_noisy_ones(script, model):
+def test_the_model_learns_the_true_stars_from_noisy_ones(model):
     reviews, stars = script.toy_reviews(200, seed=2)
     assert np.abs(model.predict(reviews) - stars).mean() < 0.1 < 0.5 < stars.std()
     assert model.predict(REVIEWS) == pytest.approx(TRUE_STARS, abs=0.25)
@@ -130,11 +125,45 @@ def test_the_commands_run_the_keras_model(folder, model, monkeypatch, capsys):
     assert "a review of at most 32 tokens" in capsys.readouterr().out
 
 
+def test_predict_answers_the_other_lines_and_names_a_bad_one(folder, model, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    Path("gap.txt").write_text(f"{REVIEWS[0]}\n\n{REVIEWS[1]}\n")
+    assert run(["predict", "rating.tflite", "gap.txt", "--import", str(EXAMPLE / "rating")]) == 2
+    written, error = capsys.readouterr()
+    first, blank, last = written.splitlines()
+    assert [float(first), float(last)] == pytest.approx(model.predict(REVIEWS[:2]), abs=0.02)
+    assert blank == "" and "line 2. A review must be text" in error
+
+
+def test_a_name_cannot_be_taken_from_another_task():
+    with pytest.raises(ValueError, match=r"belongs to kseq\.tasks\.caption"):
+        kseq.register_task("caption", "rating")
+
+
+class TestRater(kseq.testing.ModelContract):
+    steps = 100
+
+    def new_model(self):
+        reader = script.ReviewReader(kseq.Tokenizer.learn(self.training_data()[0], kind="word"))
+        return script.Rater(
+            kseq.networks.ConvEncoder(16, num_layers=1, dropout=0.0), reader, units=16
+        )
+
+    def training_data(self):
+        return script.toy_reviews(640, seed=0)
+
+    def inputs(self):
+        return REVIEWS
+
+    def assert_same(self, first, second):
+        assert first == pytest.approx(second, abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("predict rating.tflite reviews.txt", "import its package first (for commands: --import"),
-        ("evaluate rating.tflite reviews.txt --import rating", "evaluate"),
+        ("evaluate rating.tflite reviews.txt --import rating", "has no measures"),
     ],
 )
 def test_a_command_that_cannot_run_says_why_in_one_line(folder, line, message):

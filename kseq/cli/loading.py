@@ -24,11 +24,13 @@ def check_not_input(out: Path, *inputs: str | Path | None) -> None:
 
 
 def import_modules(names: list[str] | None) -> None:
-    """Imports the modules or `.py` files that `--import` names."""
+    """Imports the modules, `.py` files or package folders that `--import` names."""
     for name in names or ():
         path = Path(name)
         folder, module = Path(), name
-        if path.suffix == ".py":
+        if path.name == "__init__.py":
+            path = path.parent
+        if path.suffix == ".py" or (path / "__init__.py").exists():
             folder, module = path.resolve(strict=True).parent, path.stem
         if module.startswith("."):
             raise ValueError(f"Cannot import {name}. Give a module's name, or a path as in x.py.")

@@ -150,8 +150,8 @@ def describe_faults(hypotheses: Sequence[Hypothesis]) -> list[str]:
     if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.cut_short]:
         faults.append(
             f"{len(lines)} of {len(hypotheses)} outputs are cut short by the model's length limit: "
-            f"{format_lines(lines)}. If they repeat themselves, train longer. Otherwise shorten the "
-            "inputs, or raise max_target_length (for a .tflite file, at export)."
+            f"{format_lines(lines)}. If they repeat themselves, train longer. Otherwise shorten "
+            "the inputs, or raise max_target_length (for a .tflite file, at export)."
         )
     if lines := [line for line, hypothesis in enumerate(hypotheses, 1) if hypothesis.unspelt]:
         faults.append(

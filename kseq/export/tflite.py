@@ -20,6 +20,7 @@ from kseq.export.rewrites import QUANTIZERS, copy_outputs_of_loops, fill_zeros_a
 from kseq.models.base import TaskModel
 from kseq.runtime.manifest import METADATA_NAME
 from kseq.runtime.model import load
+from kseq.training.precision import computing_in
 from kseq.training.replicas import undistributed
 
 MAX_CHECK_INPUTS = 200
@@ -91,7 +92,7 @@ def _write(
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
     copy_outputs_of_loops(graph)
-    with atomic_write(path) as scratch:
+    with atomic_write(path) as scratch, computing_in(model, "float32"):  # As the file does.
         # The limits for rounded weights would hide a small fault in the graph, so the float32
         # file is checked first.
         for stage in dict.fromkeys(["none", quantize]):

@@ -74,7 +74,7 @@ class FeedMixin:
             try:
                 yield row, self.encode_example(row.x, row.y)
             except ValueError as error:
-                skipped.add(f"line {row.line}", f"the model refuses: {str(error).rstrip('.')}")
+                skipped.add(f"line {row.line}: {str(error).rstrip('.')}", "the model refuses")
 
     def example_lengths(self, example: Any) -> list[int]:
         """Returns the padded length of each side of an encoded example, by which it is bucketed."""

@@ -15,7 +15,8 @@ class TokenLoss(Objective):
 
     A loss of your own receives ids `(batch, time)` and logits `(batch, time, vocabulary)`, and must
     return `(batch, time)`. A built-in Keras loss receives what it expects: one-hot targets unless
-    it is sparse, and probabilities unless it has `from_logits=True`.
+    it is sparse, and probabilities unless it has `from_logits=True`. In a regression, which has one
+    output for each target, any loss receives both in the shape `(batch, time, 1)`.
 
     Args:
         loss: A Keras loss, its name, or a function of targets and logits.
@@ -36,7 +37,9 @@ class TokenLoss(Objective):
     ) -> Tensor:
         function = getattr(self.loss, "fn", self.loss)
         predictions = logits
-        if function.__module__.startswith("keras."):
+        if logits.shape[-1] == 1:  # One value for each target is a regression, with no classes.
+            targets = targets[..., None]
+        elif function.__module__.startswith("keras."):
             if not function.__name__.startswith("sparse_"):
                 targets = ops.one_hot(targets, logits.shape[-1])
             if not getattr(self.loss, "from_logits", False):

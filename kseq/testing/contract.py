@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import pytest
 
+from kseq import registry
 from kseq.data.incomplete import allow_incomplete
 from kseq.export import to_tflite
 from kseq.models.base import TaskModel
@@ -131,13 +132,15 @@ class ModelContract:
         to_tflite(trained, tmp_path / "model.tflite", quantize="none")
         first, again = in_fresh_process(
             """
-            import kseq
+            import importlib, kseq
             from kseq.data.incomplete import allow_incomplete
+            importlib.import_module(package)
             model = kseq.runtime.load(path)
             first = allow_incomplete(model.predict, inputs)
             result = first, allow_incomplete(model.predict, inputs[::-1])[::-1]
             """,
             without=["tensorflow", "keras"],
+            package=registry.package_of(trained.task),
             path=tmp_path / "model.tflite",
             inputs=self.inputs(),
         )

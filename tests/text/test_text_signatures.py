@@ -14,7 +14,7 @@ from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.export.text import add_detokenize
 from kseq.tasks.labels.data.readers import WordReader
 from kseq.tasks.labels.export import add_reader_tokenizer
-from kseq.tasks.parse.data.trees import escaped
+from kseq.tasks.parse.data.trees import ESCAPES, escaped
 from kseq.tasks.seq2seq.export import add_source_tokenizer
 from tests.text.graphs import LIMIT, NO_PLAN, TextFile, as_codec, random_texts
 
@@ -67,7 +67,7 @@ def file(codecs, tmp_path_factory):
         tokenizer = codecs[name].source_tokenizer
         plans[name] = add_detokenize(plans[name], tokenizer, LIMIT, tokenizer.vocabulary_size + 2)
     plans["prompt"] = add_source_tokenizer(NO_PLAN, codecs["word"], prompts=True)
-    plans["tree"] = add_reader_tokenizer(NO_PLAN, READER, for_trees=True)
+    plans["tree"] = add_reader_tokenizer(NO_PLAN, READER, ESCAPES)
     plans["whisper"] = add_detokenize(NO_PLAN, BYTE_PAIRS, LIMIT, 300)
     return TextFile(tmp_path_factory.mktemp("text"), **plans)
 

@@ -20,17 +20,6 @@ NO_STARS = 0  # The target of a row that only fills a batch.
 
 
 @keras.saving.register_keras_serializable("rating")
-class SquaredError(kseq.objectives.Objective):
-    """The weighted mean of the squared errors."""
-
-    def compute(
-        self, model: keras.Model, inputs: Tensor, targets: Tensor, logits: Tensor, weights: Tensor
-    ) -> Tensor:
-        errors = logits[..., 0] - targets
-        return ops.divide_no_nan(ops.sum(weights * ops.square(errors)), ops.sum(weights))
-
-
-@keras.saving.register_keras_serializable("rating")
 class Rater(kseq.models.TaskModel):
     """Predicts a review's stars from the mean of its encoded tokens.
 
@@ -92,10 +81,7 @@ class Rater(kseq.models.TaskModel):
         return ops.cast(ops.not_equal(targets, NO_STARS), "float32")
 
     def default_objective(self, loss: Any) -> kseq.objectives.Objective:
-        # The base class would treat the stars as class ids.
-        if loss is not None:
-            raise ValueError("A Rater takes no Keras loss. Give compile an objective instead.")
-        return SquaredError()
+        return kseq.objectives.TokenLoss(loss or "mean_squared_error")
 
     def default_schedule(self) -> kseq.training.Schedule:
         return kseq.training.Schedule(peak=0.01, warmup_steps=30)

@@ -64,4 +64,10 @@ class Evaluate(options.RunsModel):
         elif self.widths:
             raise ValueError("--widths is for --report.")
         model = self.open()
-        registry.find(model.task, "commands.evaluate")(self, model)
+        evaluate = registry.find(model.task, "commands.evaluate", None)
+        if evaluate is None:
+            raise ValueError(
+                f"kseq evaluate has no measures for the task {model.task!r}. "
+                "Load the .keras file in Python, and call model.evaluate(x, y)."
+            )
+        evaluate(self, model)

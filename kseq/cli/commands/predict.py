@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from kseq import registry
-from kseq.cli import loading, options, terminal
+from kseq.cli import loading, options, printing
 from kseq.cli.command import Only
 from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
 from kseq.cli.search_options import for_search
+from kseq.data.incomplete import require_complete
 
 _SEQ2SEQ = Only("seq2seq")
 
@@ -82,11 +83,23 @@ class Predict(options.RunsModel):
 
 def predict_lines(command: Predict, model: Any) -> None:
     """Prints the model's prediction for each line, for a task without its own `predict`."""
-    for path in command.paths:
-        for output in model.predict(command.file_options(model).lines(path)):
-            if command.json:
-                output = json.dumps(output, ensure_ascii=False, default=_to_json)
-            terminal.print_line(str(output))
+    from kseq.data.inputs import encode_each
+    from kseq.data.results import describe_input_errors
+
+    def predict(lines: list[str], progress: object) -> list[Any]:
+        try:
+            return list(model.predict(lines))
+        except ValueError:  # One at a time, so that only the lines at fault go unanswered.
+            outputs, errors = encode_each(lambda line, _: model.predict([line])[0], lines)
+            return require_complete(outputs, describe_input_errors(errors), strict=True)
+
+    def as_line(line: str, output: Any) -> str:
+        if command.json:
+            return json.dumps(output, ensure_ascii=False, default=_to_json)
+        return "" if output is None else str(output)
+
+    files = [(path, command.file_options(model).lines(path)) for path in command.paths]
+    printing.print_predictions(files, predict, as_line)
 
 
 def _to_json(value: Any) -> Any:

@@ -28,7 +28,8 @@ def learn_replies(
         raise ValueError(
             f"Only {len(kept)} of the {len(counts):,} different responses are in {min_rows} or "
             "more rows, and the others may be private. List the replies that the model's files "
-            f"may show with --replies FILE (in Python, replies=), or store all with {STORE_ALL_HINT}."
+            f"may show with --replies FILE (in Python, replies=), or store all with "
+            f"{STORE_ALL_HINT}."
         )
     return list(filter(fits, kept[: max(0, max_replies)]))
 
