@@ -361,7 +361,9 @@ class LanguageModel(NextWordPredictor, TextGenerator):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        model = super().from_config(Codec.constructor_config(config))
+        arguments = Codec.constructor_config(config)
+        del arguments["max_source_length"]
+        model = super().from_config(arguments)
         # The stored codec has the settings that were changed after construction.
         model.codec = Codec.from_config(config["codec"])
         return model

@@ -97,9 +97,12 @@ class TrainReplier(TrainOnPairs):
         data = read([self.table], self.split_file_options(self.split))
         valid = self.read_valid(read, self.table)
         settings = self.options_given("max_source_length", "max_target_length")
-        settings["replies"] = self.read_optional_lines(self.replies)
 
-        from kseq.tasks.reply.data import reply_list
+        from kseq.tasks.reply.data import replies, reply_list
+
+        if (listed := self.read_optional_lines(self.replies)) is not None:
+            settings["replies"] = replies.checked_replies(listed)  # Before Keras is imported.
+
         from kseq.tasks.reply.model import Replier
 
         counts = reply_list.count_responses(data[1])
