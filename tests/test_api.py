@@ -54,3 +54,16 @@ def test_editors_see_the_names_that_are_imported_on_first_use(name):
     assert sorted(declared) == package.__all__
     for name, module in declared.items():
         assert getattr(package, name) is pkgutil.resolve_name(f"{module}:{name}")
+
+
+def test_each_public_function_documents_its_arguments_and_its_result():
+    lacking = []
+    for name in (api.name_in(line) for line in api.listed("kseq.") if "(" in line):
+        if not inspect.isroutine(function := pkgutil.resolve_name(name)):
+            continue
+        text, signature = inspect.getdoc(function) or "", inspect.signature(function)
+        if signature.parameters.keys() - {"self"} and "Args:" not in text:
+            lacking.append(f"Args of {name}")
+        if signature.return_annotation is not None and "Returns:" not in text:
+            lacking.append(f"Returns of {name}")
+    assert lacking == []

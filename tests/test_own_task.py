@@ -109,6 +109,19 @@ def test_a_wrong_file_is_refused(model, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_manifest_may_have_any_keys_but_kseqs_own(model, tmp_path, monkeypatch, capsys):
+    export, path = importlib.import_module("rating.export"), tmp_path / "keys.tflite"
+    plan = export.export_plan(model)
+    monkeypatch.setattr(export, "export_plan", lambda _: plan)
+    plan.manifest.update(scores="sigmoid", search="none", lengths=[1], codec={})
+    kseq.export.to_tflite(model, path)
+    assert run(["inspect", str(path)]) == 0
+    assert "sigmoid" not in capsys.readouterr().out
+    plan.manifest["format"] = "stars"
+    with pytest.raises(kseq.export.ExportError, match="'format' is kseq's own"):
+        kseq.export.to_tflite(model, path)
+
+
 def test_the_commands_run_the_file_with_import(folder, model):
     lines = command(folder, "predict rating.tflite reviews.txt --import rating").stdout
     assert list(map(float, lines.split())) == pytest.approx(model.predict(REVIEWS), abs=0.02)

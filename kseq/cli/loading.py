@@ -38,7 +38,9 @@ def import_modules(names: list[str] | None) -> None:
         try:
             imported = importlib.import_module(module)
         except ModuleNotFoundError as error:
-            advice = " Give its path, as in x.py." * module.startswith(error.name or "")
+            advice = " Give its path, as in x.py or a package's folder." * module.startswith(
+                error.name or ""
+            )
             raise ValueError(f"Cannot import {name}: {error}.{advice}") from error
         if path.suffix == ".py" and getattr(imported, "__file__", None) != str(path.resolve()):
             raise ValueError(f"Cannot import {name}: another module is called {module}. Rename it.")
@@ -98,8 +100,10 @@ def apply_exported_settings(model: Any, path: Path, **settings: Any) -> None:
         model.codec = replace(model.codec, split_sentences=split_sentences)
     if settings.pop("replies", None) is not None:
         raise ValueError("A .tflite file gets its --replies from `kseq export`.")
+    if not settings:
+        return
     exported = {**manifest, **manifest.get("codec", {})}
-    if "reader" in exported:
+    if "max_length" in exported.get("reader", ()):
         exported["max_source_length"] = exported["reader"]["max_length"]
     refuse_options(
         model, **{name: value for name, value in settings.items() if name not in exported}

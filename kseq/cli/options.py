@@ -13,7 +13,7 @@ from kseq.cli.search_options import SearchOptions
 from kseq.data.tables import TrainingColumns
 
 
-def for_tables(*flags: str, **settings: Any) -> Any:
+def for_forecast(*flags: str, **settings: Any) -> Any:
     """Returns an option that `--help` lists under "Forecasters"."""
     return typer.Option(*flags, rich_help_panel="Forecasters", **settings)
 
@@ -65,11 +65,13 @@ SplitSentences = Annotated[
 ]
 Strict = Annotated[
     bool,
-    for_tables(help="End with status 2 if a series is faulty. The others are written either way."),
+    for_forecast(
+        help="End with status 2 if a series is faulty. The others are written either way."
+    ),
     FORECAST,
 ]
 Quantiles = Annotated[
-    str | None, for_tables(metavar="LEVELS", help="Such as 0.05,0.5,0.95."), FORECAST
+    str | None, for_forecast(metavar="LEVELS", help="Such as 0.05,0.5,0.95."), FORECAST
 ]
 Language = Annotated[
     str | None,
@@ -112,17 +114,17 @@ class ReadsTables(ReadsFiles):
     sheet: Sheet = None
     day_first: Annotated[
         bool | None,
-        for_tables(
+        for_forecast(
             "--day-first/--month-first", help="Of dates as 01/02/2024.", show_default="found"
         ),
         FORECAST,
     ] = None
     decimal: Annotated[
-        str | None, for_tables(help="The decimal mark: . or ,", show_default="found"), FORECAST
+        str | None, for_forecast(help="The decimal mark: . or ,", show_default="found"), FORECAST
     ] = None
     time_format: Annotated[
         str | None,
-        for_tables(help="Such as weeks, months, spreadsheet or steps.", show_default="found"),
+        for_forecast(help="Such as weeks, months, spreadsheet or steps.", show_default="found"),
         FORECAST,
     ] = None
 

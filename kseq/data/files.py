@@ -67,7 +67,7 @@ class _WriteError(OSError):
 
 
 def remove_scratch(path: PathLike) -> None:
-    """Removes the temporary folders that `replacing` left beside `path` in killed processes."""
+    """Removes the temporary folders that `atomic_write` left beside `path` in killed processes."""
     path = Path(path).resolve()
     for folder in path.parent.glob(glob.escape(_scratch_prefix(path)) + "*"):
         shutil.rmtree(folder, ignore_errors=True)

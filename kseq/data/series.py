@@ -1,4 +1,4 @@
-"""The public name of a forecaster's result."""
+"""`kseq.data.series.Forecast`, the public name of a forecaster's result."""
 
 from typing import TYPE_CHECKING
 

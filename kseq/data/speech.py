@@ -1,4 +1,4 @@
-"""The public names of a recogniser's settings and results."""
+"""`kseq.data.speech`, the public namespace of a recogniser's settings and results."""
 
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,15 @@
 """The export of a model to one `.tflite` file, which is checked against the model."""
 
-from kseq.export.plan import Agreement, ExportPlan, Signature
+from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
 from kseq.export.report import ExportError, Report
 from kseq.export.tflite import to_tflite
 
-__all__ = ["Agreement", "ExportError", "ExportPlan", "Report", "Signature", "to_tflite"]
+__all__ = [
+    "Agreement",
+    "ExportError",
+    "ExportPlan",
+    "Report",
+    "Signature",
+    "time_each",
+    "to_tflite",
+]

@@ -89,7 +89,15 @@ class ExportPlan:
 def time_each(
     function: Callable[[Input], Output], inputs: Iterable[Input]
 ) -> tuple[list[Output], float]:
-    """Returns the result of `function` for each input, and its median time in milliseconds."""
+    """Runs and times `function` on each input, for an `Agreement`.
+
+    Args:
+        function: Runs the exported file on one input.
+        inputs: The inputs.
+
+    Returns:
+        The result for each input, and the median time in milliseconds.
+    """
     results, seconds = [], []
     for item in inputs:
         started = time.perf_counter()

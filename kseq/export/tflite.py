@@ -108,7 +108,10 @@ def _write(
 def _pack(graph: Flatbuffer, plan: ExportPlan, quantize: str) -> bytes:
     """Adds the manifest to `graph`, and returns the file's bytes."""
     manifest = {"format": plan.format, "task": plan.task, "kseq": __version__, "quantize": quantize}
-    manifest |= {"min_runtime": graph.min_runtime, **plan.manifest}
+    manifest["min_runtime"] = graph.min_runtime
+    for key in manifest.keys() & plan.manifest.keys():
+        raise ExportError(f"The manifest's key {key!r} is kseq's own. Give yours another name.")
+    manifest |= plan.manifest
     graph.set_metadata(METADATA_NAME, json.dumps(manifest).encode())
     return graph.pack()
 

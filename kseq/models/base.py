@@ -116,7 +116,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         Returns:
             A float32 tensor of shape `(batch, time)`: usually 1 for a target and 0 for padding.
         """
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define target_weights.")
 
     def reshape_as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Reshapes targets to `(batch, time)` and outputs to `(batch, time, classes)`.
@@ -131,7 +131,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         Returns:
             A `kseq.training.Schedule` that suits this model's size.
         """
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define default_schedule.")
 
     def default_objective(self, loss: _Loss | None) -> Objective:
         """Chooses the training objective if `compile` is given none.

@@ -52,7 +52,7 @@ class FeedMixin:
         Raises:
             ValueError: If the example cannot be used. `fit` then skips it, or refuses the data.
         """
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define encode_example.")
 
     def collate(self, examples: Sequence[Any], shape: BatchShape = None) -> Arrays:
         """Pads encoded examples into one batch of NumPy arrays. A subclass implements it.
@@ -66,7 +66,7 @@ class FeedMixin:
             `(inputs, targets)`: what `call` takes, and an array of shape `(rows, time)` in which
             `target_weights` can recognise the padding.
         """
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define collate.")
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Any]]:
         """Yields each usable row with its encoded example, and adds the others to `skipped`."""

@@ -15,8 +15,8 @@ class TokenLoss(Objective):
 
     A loss of your own receives ids `(batch, time)` and logits `(batch, time, vocabulary)`, and must
     return `(batch, time)`. A built-in Keras loss receives what it expects: one-hot targets unless
-    it is sparse, and probabilities unless it has `from_logits=True`. In a regression, which has one
-    output for each target, any loss receives both in the shape `(batch, time, 1)`.
+    it is sparse, and probabilities unless it has `from_logits=True`. With one output for each target,
+    as in a regression, a loss receives both in the shape `(batch, time, 1)`.
 
     Args:
         loss: A Keras loss, its name, or a function of targets and logits.
@@ -37,12 +37,16 @@ class TokenLoss(Objective):
     ) -> Tensor:
         function = getattr(self.loss, "fn", self.loss)
         predictions = logits
-        if logits.shape[-1] == 1:  # One value for each target is a regression, with no classes.
+        is_built_in = function.__module__.startswith("keras.")
+        takes_logits = getattr(self.loss, "from_logits", False)
+        if logits.shape[-1] == 1:  # A regression, or a choice between yes and no.
             targets = targets[..., None]
-        elif function.__module__.startswith("keras."):
+            if is_built_in and function.__name__.startswith("binary_") and not takes_logits:
+                predictions = ops.sigmoid(logits)
+        elif is_built_in:
             if not function.__name__.startswith("sparse_"):
                 targets = ops.one_hot(targets, logits.shape[-1])
-            if not getattr(self.loss, "from_logits", False):
+            if not takes_logits:
                 predictions = ops.softmax(logits)
         # `call` skips the loss's own reduction, which would count padding.
         losses = getattr(self.loss, "call", self.loss)(targets, predictions)

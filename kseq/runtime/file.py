@@ -38,6 +38,14 @@ class ModelFile:
         self._lock = threading.Lock()
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-        """Runs `signature` on its named inputs, and returns its outputs by name."""
+        """Runs one signature of the file.
+
+        Args:
+            signature: The name of one of `signatures`.
+            **inputs: An array for each input, of exactly the shape and type that the file declares.
+
+        Returns:
+            Its outputs, by name.
+        """
         with self._lock:
             return dict(self.signatures[signature](**inputs))

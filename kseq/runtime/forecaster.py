@@ -1,4 +1,4 @@
-"""The public name of an exported forecaster's stream."""
+"""`kseq.runtime.forecaster.Stream`, the public name of an exported forecaster's stream."""
 
 from typing import TYPE_CHECKING
 

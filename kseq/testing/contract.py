@@ -40,19 +40,36 @@ class ModelContract:
     steps = 200
 
     def new_model(self) -> TaskModel:
-        """Returns a new, untrained model."""
+        """Makes the model to test. A subclass implements it.
+
+        Returns:
+            A new, untrained model.
+        """
         raise NotImplementedError
 
     def training_data(self) -> tuple[Any, Any]:
-        """Returns `(x, y)` for `fit`."""
+        """Makes data that the model learns in `steps` batches. A subclass implements it.
+
+        Returns:
+            `(x, y)` for `fit`.
+        """
         raise NotImplementedError
 
     def inputs(self) -> list[Any]:
-        """Returns a few inputs for `predict`, of different lengths."""
+        """Makes the inputs on which results are compared. A subclass implements it.
+
+        Returns:
+            A few inputs for `predict`, of different lengths.
+        """
         raise NotImplementedError
 
     def assert_same(self, first: Sequence[Any], second: Sequence[Any]) -> None:
-        """Asserts that two results of `predict` are the same."""
+        """Asserts that two results are the same. Override it if they may differ by rounding.
+
+        Args:
+            first: What `predict` returned.
+            second: What it returned in another process, batch or kind of file.
+        """
         assert list(first) == list(second)
 
     @pytest.fixture(scope="class")

@@ -79,14 +79,12 @@ class Checkpoint(keras.callbacks.Callback):
             Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
             for rank, loss in enumerate(state["losses"])
         ]
-        if state[
-            "changed_weights_checksum"
-        ] != self._starting_point and not self._has_saved_weights(values):
+        if state["starting_point"] != self._starting_point and not self._has_saved_weights(values):
             raise ValueError(
                 f"{self.path} is the checkpoint of a run that started from other weights, and "
                 "would replace this model's. Name another checkpoint, or delete the file."
             )
-        self._starting_point = state["changed_weights_checksum"]
+        self._starting_point = state["starting_point"]
         set_state(model, values)
         is_settable = isinstance(model.optimizer.learning_rate, keras.Variable)
         if is_settable and state["compiled_rate"] != self._compiled_rate:  # The user changed it.
@@ -121,7 +119,7 @@ class Checkpoint(keras.callbacks.Callback):
             return
         state = {
             "run": self._identity,
-            "changed_weights_checksum": self._starting_point,
+            "starting_point": self._starting_point,
             "compiled_rate": self._compiled_rate,
             "first_batch": self.first_batch,
             "steps": budget.steps,

@@ -66,6 +66,8 @@ class FromLogits(keras.metrics.Metric):
         ids, logits = ops.cast(ops.reshape(y_true, (-1,)), "int32"), ops.cast(y_pred, "float32")
         config = metric.get_config()
         takes_logits = metric_takes_logits(metric)
+        if classes == 1:  # One logit is that of the second of two classes, against 0 for the first.
+            logits, classes = ops.pad(logits, ((0, 0), (1, 0))), 2
         scores = logits if takes_logits else ops.softmax(logits)
         by_class = config.get("multi_label") or config.get("top_k")
         by_class = by_class or config.get("class_id") is not None

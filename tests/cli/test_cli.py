@@ -30,7 +30,7 @@ def process(*arguments, **options):
     """`kseq` in a process of its own, in which importing any of `without` fails."""
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({options.pop('without', [])}));"
-        "from kseq.cli.main import main; main()"
+        "from kseq.__main__ import main; main()"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
     return subprocess.Popen([sys.executable, "-c", code, *arguments], **pipes, **options)

@@ -61,7 +61,7 @@ def refusal(monkeypatch, capsys):
 
 def process(line, first="", **streams):
     """`kseq` in a process of its own, after the code `first`."""
-    code = f"{first}\nfrom kseq.cli.main import main; main()"
+    code = f"{first}\nfrom kseq.__main__ import main; main()"
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
     ended = subprocess.run([sys.executable, "-c", code, *line.split()], text=True, **streams)
     return ended.returncode, ended.stderr

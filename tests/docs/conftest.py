@@ -47,7 +47,7 @@ def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
     monkeypatch.setattr(tflite, "MAX_CHECK_INPUTS", CHECK_INPUTS)
     monkeypatch.setattr(fitting, "_STEPS", 1)
     # After one step a model writes on to its limit, which the trained model of a page does not.
-    monkeypatch.setattr(results, "missing_parts", lambda hypotheses: [])
+    monkeypatch.setattr(results, "describe_faults", lambda hypotheses: [])
     start, briefly = Run.__init__, {"steps": 1, "average_best": 0}
     monkeypatch.setattr(Run, "__init__", lambda *given, **run: start(*given, **run | briefly))
 

@@ -5,6 +5,7 @@ import tensorflow as tf
 from keras import ops
 
 from kseq.objectives import Likelihood, TokenLoss
+from kseq.training.metrics import adapt_metric
 from tests.helpers import assert_close, normal
 
 LOGITS = 3 * normal(2, 3, 7)
@@ -55,3 +56,21 @@ def test_any_keras_loss_is_averaged_over_real_tokens(loss, expected):
 def test_a_loss_that_would_count_padding_is_refused():
     with pytest.raises(ValueError, match="a value for each token"):
         value_and_gradient(TokenLoss(lambda targets, logits: ops.mean(own_loss(targets, logits))))
+
+
+@pytest.mark.parametrize(
+    "loss", ["binary_crossentropy", keras.losses.BinaryCrossentropy(from_logits=True), "mse"]
+)
+def test_a_loss_on_one_output_for_each_target_has_its_closed_form(loss):
+    targets, outputs = np.array([[1, 0]], "float32"), np.array([[2.0, -0.5]], "float32")
+    entropies = np.log1p(np.exp(outputs * (1 - 2 * targets)))
+    expected = np.mean((outputs - targets) ** 2 if loss == "mse" else entropies)
+    tensors = map(keras.ops.array, (targets, outputs[..., None], np.ones((1, 2), "float32")))
+    assert float(TokenLoss(loss).compute(None, None, *tensors)) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("binary_accuracy", 0.75), ("auc", 0.75)])
+def test_a_binary_metric_reads_one_logit_as_that_of_yes(name, expected):
+    metric = adapt_metric(name)
+    metric.update_state(np.array([1, 1, 0, 0]), np.array([[3.0], [1.0], [2.0], [-1.0]]))
+    assert float(metric.result()) == pytest.approx(expected)

@@ -1,6 +1,5 @@
 """Tells `kseq.export.to_tflite` what to put in the file, and how to check it."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -46,15 +45,11 @@ def compare(
 ) -> kseq.export.Agreement:
     """Measures how far the file is from Keras. kseq refuses a file that is over the tolerance."""
     expected = keras.ops.convert_to_numpy(model(np.stack(rows))).ravel()
-    found, seconds = [], []
-    for tokens in rows:
-        started = time.perf_counter()
-        found.append(exported.rate(tokens))
-        seconds.append(time.perf_counter() - started)
+    found, milliseconds = kseq.export.time_each(exported.rate, rows)
     errors = np.abs(expected - found)
     return kseq.export.Agreement(
         inputs=len(rows),
         identical=int(np.sum(errors < 0.05)),  # Stars are shown to one decimal place.
         errors={"largest error in stars": (float(errors.max()), TOLERANCES[quantize])},
-        milliseconds=1000 * float(np.median(seconds)),
+        milliseconds=milliseconds,
     )

@@ -9,7 +9,7 @@ import typer
 from kseq import registry
 from kseq.cli import loading, options
 from kseq.cli.command import Only
-from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
+from kseq.cli.options import FORECAST, SPEECH, for_forecast, for_speech
 from kseq.data.files import check_writable
 
 
@@ -45,13 +45,15 @@ class Evaluate(options.RunsModel):
     ] = None
     windows: Annotated[
         int | None,
-        for_tables(min=1, help="In each series.", show_default="all after training"),
+        for_forecast(min=1, help="In each series.", show_default="all after training"),
         FORECAST,
     ] = None
     stride: Annotated[
-        int | None, for_tables(min=1, help="Between origins.", show_default="the horizon"), FORECAST
+        int | None,
+        for_forecast(min=1, help="Between origins.", show_default="the horizon"),
+        FORECAST,
     ] = None
-    season: Annotated[int | None, for_tables(min=1, help="For naive and MASE."), FORECAST] = None
+    season: Annotated[int | None, for_forecast(min=1, help="For naive and MASE."), FORECAST] = None
     split: options.Split = None
     exact: Annotated[
         bool, for_speech("--exact", help="Count letter case and punctuation."), SPEECH

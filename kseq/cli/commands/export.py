@@ -47,7 +47,7 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
     ] = False
     step: Annotated[
         bool | None,
-        options.for_tables(help="Add a signature for one reading.", show_default="if recurrent"),
+        options.for_forecast(help="Add a signature for one reading.", show_default="if recurrent"),
         options.FORECAST,
     ] = None
     split: options.Split = None

@@ -9,7 +9,7 @@ import typer
 from kseq import registry
 from kseq.cli import loading, options, printing
 from kseq.cli.command import Only
-from kseq.cli.options import FORECAST, SPEECH, for_speech, for_tables
+from kseq.cli.options import FORECAST, SPEECH, for_forecast, for_speech
 from kseq.cli.search_options import for_search
 from kseq.data.incomplete import require_complete
 
@@ -49,9 +49,9 @@ class Predict(options.RunsModel):
         _SEQ2SEQ,
     ] = False
     quantiles: options.Quantiles = None
-    mean: Annotated[bool, for_tables("--mean", help="Add the mean."), FORECAST] = False
+    mean: Annotated[bool, for_forecast("--mean", help="Add the mean."), FORECAST] = False
     total: Annotated[
-        bool, for_tables("--total", help="Add quantiles of the sum up to each row."), FORECAST
+        bool, for_forecast("--total", help="Add quantiles of the sum up to each row."), FORECAST
     ] = False
     timestamps: Annotated[
         bool, for_speech("--timestamps", help="Have Whisper time its phrases, for --json."), SPEECH

@@ -252,10 +252,23 @@ class Tokenizer:
         return []
 
     def get_config(self) -> dict[str, Any]:
+        """Describes the tokenizer, for a model's config or a file's manifest.
+
+        Returns:
+            JSON values that `from_config` takes.
+        """
         return {"kind": self.kind, "sentencepiece": base64.b64encode(self.model).decode()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Tokenizer":
+        """Rebuilds a tokenizer that kseq has learnt.
+
+        Args:
+            config: What `get_config` returned.
+
+        Returns:
+            An equal tokenizer.
+        """
         return cls(base64.b64decode(config["sentencepiece"]), config["kind"])
 
     def __eq__(self, other: object) -> bool:

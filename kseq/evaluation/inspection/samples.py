@@ -35,7 +35,7 @@ def make_samples(file: ModelFile) -> dict[str, Sample]:
         fill = text_fills.get(name) or registry.find(task, "inspection.fill_inputs", _fill_sequence)
         text = fill(file, inputs, previous)
         outputs = file.run(name, **inputs)
-        if name in ("generate", "transcribe", "search"):
+        if {"tokens", "length"} <= outputs.keys() and name != "tokenize":
             text += f"; writes {_format_count(outputs['length'].flat[0], 'tokens')}"
         if name in ("tokenize", "stream", "generate", "transcribe", "search"):
             previous = outputs
@@ -67,8 +67,9 @@ def _fill_ids(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
 
 def _fill_sequence(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
     """Fills in tokens, words or values, for a task that has no `fill_inputs` of its own."""
+    ids = file.manifest.get("codec", {}).get("special_ids", {})
     if "token" in inputs:
-        inputs["token"][0] = file.manifest["codec"]["special_ids"]["end"]
+        inputs["token"][0] = ids.get("end", 0)
         return "one token"
     if not (name := next((key for key in ("tokens", "words", "values") if key in inputs), "")):
         return "zeros"
@@ -77,10 +78,9 @@ def _fill_sequence(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
         return f"the {_format_count(count, name)} above"
     count = min(USUAL_STEPS if name == "values" else _USUAL_TOKENS, inputs[name].shape[1])
     if name == "values":
-        put_steps(inputs, name, noise(count, inputs[name].shape[2]))
+        put_steps(inputs, name, noise(count, *inputs[name].shape[2:]))
         return f"{count} steps of noise"
-    pad = file.manifest.get("codec", {}).get("special_ids", {}).get("pad")
-    put_steps(inputs, name, np.full(inputs[name][0, :count].shape, 0 if pad == 1 else 1))
+    put_steps(inputs, name, np.full(inputs[name][0, :count].shape, 0 if ids.get("pad") == 1 else 1))
     return f"{count} equal {name}"
 
 

@@ -89,7 +89,7 @@ class Captioner(ArrayToSequence):
         size: str = "tiny",
         *,
         backbone: Any = RESNET_18,
-        image_size: int = 224,
+        image_size: int = CaptionCodec.image_size,
         tokenizer: Any = "subword",
         vocabulary_size: int | None = None,
         min_rows: int = MIN_ROWS,

@@ -57,6 +57,12 @@ class KerasModel(ExportedModel):
             outputs[name] = np.concatenate([row[name] for row in rows] or [empty])
         return nest_named(manifest["outputs"], outputs)
 
+    def facts(self) -> dict[str, str]:
+        return {
+            name: f"{length['min']} to {length['max']} steps of {', '.join(length['inputs'])}"
+            for name, length in self.file.manifest["lengths"].items()
+        }
+
     def _row_shape(self, name: str) -> list[int | None]:
         """Returns the shape of one row of an input, with `None` if its number of steps varies."""
         shape = self._inputs[name]["shape"][1:].tolist()

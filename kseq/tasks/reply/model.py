@@ -14,6 +14,7 @@ from keras import ops
 from kseq.data.batching.batcher import BATCH_TOKENS
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
+from kseq.data.facts import describe_parts
 from kseq.data.inputs import Item, as_pairs
 from kseq.data.privacy import MIN_ROWS
 from kseq.data.results import Progress
@@ -335,6 +336,12 @@ class Replier(ReplyPredictor, TaskModel):
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.05 / self.units**0.5)
+
+    def facts(self) -> dict[str, str]:
+        encoders = describe_parts(
+            context_encoder=self.context_encoder, reply_encoder=self.reply_encoder
+        )
+        return encoders | super().facts()
 
     def get_config(self) -> Config:
         return {**super().get_config(), "codec": self.codec.get_config(), "replies": self.replies}

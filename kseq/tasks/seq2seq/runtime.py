@@ -118,7 +118,11 @@ class Seq2Seq(ExportedModel):
             yield index, self.run_row("generate", **inputs)
 
     def facts(self) -> dict[str, str]:
-        return self.codec.facts()
+        manifest = self.file.manifest
+        size, constraints = manifest.get("shortlist_size"), manifest.get("constraints", ())
+        facts = {"shortlist": size and f"{size:,} tokens", "scores": manifest.get("scores")}
+        facts["constraints"] = ", ".join(constraints)
+        return {label: fact for label, fact in facts.items() if fact} | self.codec.facts()
 
 
 load = Seq2Seq

@@ -8,7 +8,6 @@ from typing import Any
 from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.inputs import as_items
 from kseq.data.results import format_lines
-from kseq.metrics import text_scores
 from kseq.tasks.speech.data.streaming import best_match
 from kseq.tasks.speech.data.transcriber import Transcriber, read_errors
 from kseq.tasks.speech.data.transcript import Transcript
@@ -75,6 +74,8 @@ def evaluate_speech(
     Returns:
         The word, character and sequence error rates, in percent.
     """
+    from kseq.metrics import text_scores  # A device can score commands, but lacks these scorers.
+
     transcripts, references, faults = _transcribe_readable(model, clips, texts, **options)
     outputs = [transcript.text for transcript in transcripts]
     if not exact:

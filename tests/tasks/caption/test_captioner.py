@@ -40,7 +40,7 @@ class TestCaptioner(kseq.testing.CaptionerContract):
         assert out == f"{caption}\n" * 3
 
     def test_int8_rounds_the_convolutions(self, trained, tmp_path):
-        kseq.testing.contract.needs_tensorflow()
+        kseq.testing.contract.skip_without_tensorflow()
         kseq.export.to_tflite(trained, tmp_path / "model.tflite", "int8", check=self.inputs())
         file = kseq.runtime.load(tmp_path / "model.tflite").file
         tensors = file.interpreter.get_tensor_details(file.signatures["generate"]._subgraph_index)

@@ -8,6 +8,7 @@ from kseq.data.batching.feeds import Batching
 from kseq.networks import TransformerEncoder
 from kseq.tasks.reply.data.feed import ReplyFeed
 from kseq.tasks.reply.data.replies import read_conversations
+from kseq.tasks.reply.data.reply_list import learn_replies
 from tests.helpers import LIMITS, run_command
 
 
@@ -84,3 +85,8 @@ def test_commands(tmp_path, monkeypatch, capsys):
     assert "recall at 1 " in kseq_("evaluate m.tflite chat.csv --num-results 1")[1]
     assert "replies  " in kseq_("inspect m.tflite")[1]
     assert "not an option for a Replier" in kseq_("predict m.tflite --beam 4")[2]
+
+
+def test_a_reply_that_is_too_long_takes_no_place_in_the_list():
+    responses = ["Far too long."] * 4 + ["Yes."] * 3 + ["No."] * 2
+    assert learn_replies(responses, lambda text: len(text) < 5, 2, 2) == ["Yes.", "No."]

@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.feeds import Arrays, Batching, Feed
+from kseq.data.facts import describe_parts
 from kseq.layers.scaling import shift_later
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.base import TaskModel
@@ -431,6 +432,10 @@ class Forecaster(ForecastPredictor, TaskModel):
     def default_schedule(self) -> Schedule:
         units = max(network.units for network in self.networks)
         return Schedule(peak=0.016 / units**0.5, warmup_steps=50)
+
+    def facts(self) -> dict[str, str]:
+        members = {f"network {n}": network for n, network in enumerate(self.networks, 1)}
+        return describe_parts(**members) | super().facts()
 
     def get_config(self) -> Config:
         config = super().get_config()

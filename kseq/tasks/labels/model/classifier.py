@@ -256,6 +256,10 @@ class Classifier(ClassPredictor, Labeller):
         """Returns a slower schedule than a tagger's, as an input has one label to learn from."""
         return Schedule(peak=0.02 / self.units**0.5, warmup_steps=30)
 
+    def facts(self) -> dict[str, str]:
+        slots = {"corrections": f"{len(self.corrections.keys):,} slots"} if self.corrections else {}
+        return slots | super().facts()
+
     def target_labels(self, target: Any, steps: int | None, line: int) -> list[Label]:
         return [as_label(target, line)]
 

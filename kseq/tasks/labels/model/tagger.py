@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from kseq.data.batching.datasets import is_sequence
+from kseq.data.facts import describe_parts
 from kseq.data.inputs import as_items
 from kseq.data.privacy import MIN_ROWS
 from kseq.layers import Crf, SpeltEmbedding
@@ -156,6 +157,9 @@ class Tagger(TagPredictor, Labeller):
         if loss is not None:
             raise ValueError("A loss for each word would not train the CRF. Drop either.")
         return CrfLikelihood()
+
+    def facts(self) -> dict[str, str]:
+        return describe_parts(crf=self.crf) | super().facts()
 
     def get_config(self) -> Config:
         return {**super().get_config(), "crf": self.crf is not None}

@@ -80,6 +80,7 @@ class TreeCodec:
 
     @property
     def max_target_length(self) -> int:
+        """The most steps in the tree of the longest sentence, and one for the end token."""
         return int(self.max_steps(self.reader.max_length)) + 1
 
     @staticmethod

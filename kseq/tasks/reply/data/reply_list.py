@@ -31,7 +31,7 @@ def learn_replies(
             f"may show with --replies FILE (in Python, replies=), or store all with "
             f"{STORE_ALL_HINT}."
         )
-    return list(filter(fits, kept[: max(0, max_replies)]))
+    return list(filter(fits, kept))[: max(0, max_replies)]
 
 
 def refuse_stale_replies(replies: Sequence[str], counts: Counter[str]) -> None:

@@ -84,6 +84,10 @@ class Ensemble(TextGenerator):
     def default_schedule(self) -> Schedule:
         return self.members[0].default_schedule()
 
+    def facts(self) -> dict[str, str]:
+        decoders = ", ".join(type(member.decoder).__name__ for member in self.members)
+        return {"members": decoders} | super().facts()
+
     @classmethod
     def from_config(cls, config: Config) -> Self:
         model = super().from_config({name: config[name] for name in config.keys() - {"codec"}})

@@ -430,6 +430,10 @@ class Seq2Seq(TextGenerator):
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.08 / self.decoder.units**0.5)
 
+    def facts(self) -> dict[str, str]:
+        slots = {"corrections": f"{len(self.corrections.keys):,} slots"} if self.corrections else {}
+        return slots | super().facts()
+
     def default_objective(self, loss: Any) -> Objective:
         if self.is_global and loss is None:
             return GlobalLikelihood()

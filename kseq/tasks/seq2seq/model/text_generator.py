@@ -350,7 +350,11 @@ class TextGenerator(ConditionalGenerator):
         return score
 
     def facts(self) -> dict[str, str]:
-        return self.codec.facts()
+        constraints = ", ".join(type(constraint).__name__ for constraint in self.constraints)
+        shortlist = getattr(self, "shortlist", None)
+        facts = {"scores": self.scores_kind, "constraints": constraints}
+        facts["shortlist"] = f"{len(shortlist):,} tokens" if shortlist else ""
+        return {label: fact for label, fact in facts.items() if fact} | self.codec.facts()
 
     def get_config(self) -> Config:
         constraints = keras.saving.serialize_keras_object(list(self.constraints))

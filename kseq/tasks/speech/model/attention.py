@@ -136,7 +136,14 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
         return self.search, self.max_target_length
 
     def plot_attention(self, clip: Any) -> Any:
-        """Returns a Matplotlib figure of each token's attention over the clip's spectrogram."""
+        """Draws each token's attention over the clip's spectrogram.
+
+        Args:
+            clip: The path of a recording, or a pair `(samples, rate)`.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from kseq.tasks.speech.data.plot import draw_attention
 
         sound = read_audio(clip, self.sample_rate)
