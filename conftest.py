@@ -76,6 +76,15 @@ def graphs_are_dropped():
         gc.collect()
 
 
+@pytest.fixture
+def graphs_optimised():
+    """For a model of real size, whose search would else transpose its whole table at each step."""
+    optimizer = sys.modules["tensorflow"].config.optimizer
+    optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    yield
+    optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
 @pytest.fixture(autouse=True, scope="session")
 def ctrl_c_is_heard():
     """A shell's background job ignores Ctrl-C, and so would the processes that it starts."""

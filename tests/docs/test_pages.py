@@ -150,6 +150,7 @@ def test_a_pages_code_runs(
             value().make_model(numbers_tokenizer()).score(["one two"], ["eins zwei"])
 
 
+@pytest.mark.usefixtures("graphs_optimised")
 def test_the_readmes_python_prints_what_it_says_at_its_full_size(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (code,) = (code for language, code in blocks("README.md") if language == "python")

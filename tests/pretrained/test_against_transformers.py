@@ -57,6 +57,7 @@ def randomised(peer):
     return peer
 
 
+@pytest.mark.usefixtures("graphs_optimised")
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
 def test_published_checkpoints(transformers, name):
     prefix = "translate English to German: "

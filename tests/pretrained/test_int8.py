@@ -7,6 +7,8 @@ import pytest
 import kseq
 from kseq.search import Greedy
 
+pytestmark = pytest.mark.usefixtures("graphs_optimised")
+
 
 @pytest.mark.exhaustive
 def test_a_checkpoint_with_huge_activations_passes_the_int8_check(tmp_path):

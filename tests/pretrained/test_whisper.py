@@ -16,6 +16,7 @@ NAME, RATE = "openai/whisper-tiny", 16000
 TEXT = "The weather is very nice today. We are going to the market to buy some bread and milk."
 
 
+@pytest.mark.usefixtures("graphs_optimised")
 def test_whisper_tiny(tmp_path, monkeypatch, capsys):
     """One test, as each worker would else import the checkpoint and trace its search anew."""
 
