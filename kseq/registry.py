@@ -48,8 +48,8 @@ def find(task: str, part: str, default: Any = _REQUIRED) -> Any:
     """
     if task not in _PACKAGES:
         raise ValueError(
-            f"The task {task!r} is not registered. If it is yours, import its package first "
-            "(for commands: --import PACKAGE). Otherwise upgrade kseq."
+            f"The task {task!r} is not registered. Upgrade kseq or, if the task is yours, import "
+            "its package first (for commands: --import PACKAGE)."
         )
     module, _, name = f"{_PACKAGES[task]}.{part}".rpartition(".")
     found = getattr(_import_if_exists(module), name, default)

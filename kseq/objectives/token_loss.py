@@ -15,8 +15,8 @@ class TokenLoss(Objective):
 
     A loss of your own receives ids `(batch, time)` and logits `(batch, time, vocabulary)`, and must
     return `(batch, time)`. A built-in Keras loss receives what it expects: one-hot targets unless
-    it is sparse, and probabilities unless it has `from_logits=True`. With one output for each target,
-    as in a regression, a loss receives both in the shape `(batch, time, 1)`.
+    it is sparse, and probabilities unless it has `from_logits=True`. With one output for each
+    target, as in a regression, a loss receives both in the shape `(batch, time, 1)`.
 
     Args:
         loss: A Keras loss, its name, or a function of targets and logits.

@@ -24,7 +24,8 @@ def assert_answers_as_recorded(path, model, tolerance):
 
 
 def test_every_task_and_every_format_has_stored_files():
-    assert {path.stem for path in FOLDER.glob("*.json")} == set(registry._PACKAGES) - {"speech"}
+    own = {task for task, package in registry._PACKAGES.items() if package.startswith("kseq.")}
+    assert {path.stem for path in FOLDER.glob("*.json")} == own - {"speech"}
     assert len(FOLDERS) == max(FORMAT, kseq.runtime.manifest.FORMAT)
 
 
