@@ -19,9 +19,9 @@ def main() -> None:
     options = parser.parse_args()
 
     model = kseq.load_model(options.model, compile=False)
-    print(kseq.export.to_tflite(model, options.out, options.quantize, check=options.open_table))
-    if options.open_table:
-        print(kseq.evaluation.backtest(kseq.runtime.load(options.out), options.open_table))
+    print(kseq.export.to_tflite(model, options.out, options.quantize, check=options.table))
+    if options.table:
+        print(kseq.evaluation.backtest(kseq.runtime.load(options.out), options.table))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--quantize", choices=["none", "float16", "int8"], default="int8")
     options = parser.parse_args()
 
-    clips, texts = kseq.read_recordings(options.open_table) if options.open_table else (None, None)
+    clips, texts = kseq.read_recordings(options.table) if options.table else (None, None)
     model = kseq.load_model(options.model, compile=False)
     print(kseq.export.to_tflite(model, options.out, options.quantize, check=clips))
     if clips:
