@@ -85,7 +85,8 @@ def test_the_command_resumes_after_a_lost_worker_and_after_ctrl_c_on_one(backend
     (tmp_path / "pairs").write_text("".join(map("{}\t{}\n".format, *cluster.DATA)))
     small_model(dropout=0.1).save(tmp_path / "start.keras")
     often = (
-        "from kseq.training import checkpoint as c; c.INTERVAL_SECONDS = 0; import kseq.__main__"
+        "from kseq.training import checkpoint as c; c.INTERVAL_SECONDS = 0\n"
+        "from kseq.__main__ import main; main()"
     )
 
     def start(name):
