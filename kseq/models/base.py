@@ -237,11 +237,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
 
     def _set_objective(self, objective: Objective) -> None:
         """Installs the objective that `compile` chose. A subclass may adapt itself to it here."""
-        self._replace_layer("objective", objective)
-
-    def _replace_layer(self, name: str, layer: keras.layers.Layer | None) -> None:
-        """Replaces or removes the sublayer in the attribute `name`, even in a built model."""
-        replace_sublayer(self, name, layer)
+        replace_sublayer(self, "objective", objective)
 
     def _optimized_indices(self) -> list[int]:
         """Returns the indices in `weights` for which the optimizer has state."""
@@ -520,8 +516,10 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         if not isinstance(x, adapter.BatchAdapter):  # `fit` passes batches that are ready.
             self._ensure_compiled()
             count = replicas_of(self).count
-            batching = Batching(BATCH_TOKENS, batch_size, None, self.jit_compile, strict=strict)
-            feed = self.feed(x, y, replace(batching, replicas=count), steps, sample_weight)
+            batching = Batching(
+                BATCH_TOKENS, batch_size, None, self.jit_compile, replicas=count, strict=strict
+            )
+            feed = self.feed(x, y, batching, steps, sample_weight)
             x = adapter.evaluation_batches(self, feed, steps)
         return super().evaluate(x, verbose=verbose, **kwargs)
 

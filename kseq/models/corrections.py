@@ -1,4 +1,4 @@
-"""The renewal of a user's corrections, whose keys depend on the weights, when those change."""
+"""A user's corrections: their description, and their renewal when the weights change."""
 
 import warnings
 from collections.abc import Iterator
@@ -14,6 +14,11 @@ class Correctable(Protocol):
     corrections: Memory | None
 
     def remember(self, *args: Any, **kwargs: Any) -> None: ...
+
+
+def describe_corrections(memory: Memory | None) -> dict[str, str]:
+    """Returns the entry of a model's `facts` for its corrections, if it has any."""
+    return {"corrections": f"{len(memory.keys):,} slots"} if memory else {}
 
 
 @contextmanager

@@ -143,7 +143,7 @@ class FeedMixin:
         """Reads a whole dataset into lists of inputs and targets. Other data is returned as is."""
         if not datasets.is_dataset(x):
             return x, y
-        _refuse_endless(x)
+        datasets.refuse_endless(x)
         rows = list(cls.read_rows(x, y))
         return [row.x for row in rows], [row.y for row in rows]
 
@@ -158,12 +158,12 @@ class FeedMixin:
         """Returns the feed of batches for raw data. `steps` is the length of a stream's epoch."""
         rows = self.read_rows(x, y, sample_weight)
         if not is_stream(x) or self.stream_window is None:
-            _refuse_endless(x)
+            datasets.refuse_endless(x)
             skipped = batching.skip_counter()
             usable = list(skipped.count_usable(self._encode_usable(rows, skipped)))
             return self._weighted_feed(usable, batching)
         if steps is None:
-            _refuse_endless(x, "Drop its repeat(), or give its steps.")
+            datasets.refuse_endless(x, "Drop its repeat(), or give its steps.")
 
         def windows(first_pass: bool) -> Iterator[tuple[Feed, int]]:
             """Yields the feed and the number of examples of each window in one pass."""
@@ -266,9 +266,3 @@ class FeedMixin:
 def is_stream(x: object) -> bool:
     """Returns whether `x` is a dataset or `PairFiles`, which is read anew for each pass."""
     return datasets.is_dataset(x) or isinstance(x, PairFiles)
-
-
-def _refuse_endless(x: object, advice: str = "Drop its repeat().") -> None:
-    """Raises `ValueError`, ending with `advice`, if `x` is a dataset that never ends."""
-    if datasets.is_dataset(x) and datasets.is_endless(x):
-        raise ValueError(f"The dataset never ends. {advice}")

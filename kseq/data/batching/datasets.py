@@ -32,6 +32,12 @@ def is_endless(dataset: Any) -> bool:
     return int(dataset.cardinality()) == -1  # tf.data.INFINITE_CARDINALITY
 
 
+def refuse_endless(data: object, advice: str = "Drop its repeat().") -> None:
+    """Raises `ValueError`, ending with `advice`, if `data` is a dataset that never ends."""
+    if is_dataset(data) and is_endless(data):
+        raise ValueError(f"The dataset never ends. {advice}")
+
+
 def is_sequence(value: object) -> bool:
     """Returns whether `value` is a list, a tuple, or an array with at least one axis."""
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
@@ -63,8 +69,7 @@ def prediction_inputs(dataset: Any) -> list[Any]:
 
     Targets and weights beside them are left out. Texts and paths may also come one by one.
     """
-    if is_endless(dataset):
-        raise ValueError("The dataset never ends. Drop its repeat().")
+    refuse_endless(dataset)
     refuse_padded_numbers(dataset)
     items = map(_to_python, iterate_elements(dataset))
     batches = (item[0] if isinstance(item, tuple) else item for item in items)

@@ -361,9 +361,9 @@ class LanguageModel(NextWordPredictor, TextGenerator):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        arguments = Codec.constructor_config(config)
-        del arguments["max_source_length"]
-        model = super().from_config(arguments)
-        # The stored codec has the settings that were changed after construction.
-        model.codec = Codec.from_config(config["codec"])
+        config = dict(config)
+        codec = Codec.from_config(config.pop("codec"))
+        config.update(tokenizer=codec.target_tokenizer, max_target_length=codec.max_target_length)
+        model = super().from_config(config)
+        model.codec = codec  # It has the settings that were changed after construction.
         return model

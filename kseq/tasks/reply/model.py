@@ -348,7 +348,14 @@ class Replier(ReplyPredictor, TaskModel):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        return super().from_config(Codec.constructor_config(config))
+        config = dict(config)
+        codec = Codec.from_config(config.pop("codec"))
+        config.update(
+            tokenizer=codec.target_tokenizer,
+            max_source_length=codec.max_source_length,
+            max_target_length=codec.max_target_length,
+        )
+        return super().from_config(config)
 
 
 def _normalize(vectors: Tensor) -> Tensor:

@@ -20,8 +20,7 @@ def in_memory(data: object) -> tuple[Any, Any]:
     """
     if not datasets.is_dataset(data):
         return data, None
-    if datasets.is_endless(data):
-        raise ValueError("The dataset never ends. Drop its repeat(), as fit draws its own windows.")
+    datasets.refuse_endless(data, "Drop its repeat(), as fit draws its own windows.")
     elements = [e if isinstance(e, tuple) else (e,) for e in datasets.iterate_elements(data)]
     if not elements or len(elements[0]) > 2:
         raise ValueError("A forecaster's dataset must yield x or (x, sample_weight).")

@@ -20,7 +20,7 @@ from kseq.layers import TokenEmbedding
 from kseq.layers.memory import MAX_THRESHOLD, Memory, check_similarity, make_query, masked_sum
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
-from kseq.models.corrections import renewing_corrections
+from kseq.models.corrections import describe_corrections, renewing_corrections
 from kseq.models.decoding import length_mask
 from kseq.models.graphs import run_in_batches
 from kseq.networks import Encoder
@@ -257,8 +257,7 @@ class Classifier(ClassPredictor, Labeller):
         return Schedule(peak=0.02 / self.units**0.5, warmup_steps=30)
 
     def facts(self) -> dict[str, str]:
-        slots = {"corrections": f"{len(self.corrections.keys):,} slots"} if self.corrections else {}
-        return slots | super().facts()
+        return describe_corrections(self.corrections) | super().facts()
 
     def target_labels(self, target: Any, steps: int | None, line: int) -> list[Label]:
         return [as_label(target, line)]

@@ -103,14 +103,6 @@ class Codec:
             max_target_length=max_target_length,
         )
 
-    @classmethod
-    def constructor_config(cls, config: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns a model's `config` with the arguments of `with_one_tokenizer` for its codec."""
-        codec = cls.from_config(config["codec"])
-        arguments = {name: config[name] for name in config.keys() - {"codec"}}
-        limits = {name: getattr(codec, name) for name in ("max_source_length", "max_target_length")}
-        return arguments | limits | {"tokenizer": codec.target_tokenizer}
-
     def encode_sentences(self, sources: Iterable[Item]) -> list[list[list[int]]]:
         """Returns for each source the ids of each of its sentences. A blank source has none.
 

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from kseq._keras_internals import replace_sublayer
 from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import AttentionSummary
 from kseq.calibration.fitting import fit_calibrator
@@ -23,7 +24,7 @@ from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.layers import GlobalScores, Memory, TokenEmbedding
 from kseq.layers.memory import check_similarity
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.models.corrections import renewing_corrections
+from kseq.models.corrections import describe_corrections, renewing_corrections
 from kseq.models.decoding import teacher_forced_attention
 from kseq.models.presets import named_size
 from kseq.models.shortlist import ShortlistCandidates
@@ -431,8 +432,7 @@ class Seq2Seq(TextGenerator):
         return Schedule(peak=0.08 / self.decoder.units**0.5)
 
     def facts(self) -> dict[str, str]:
-        slots = {"corrections": f"{len(self.corrections.keys):,} slots"} if self.corrections else {}
-        return slots | super().facts()
+        return describe_corrections(self.corrections) | super().facts()
 
     def default_objective(self, loss: Any) -> Objective:
         if self.is_global and loss is None:
@@ -447,7 +447,7 @@ class Seq2Seq(TextGenerator):
                     "A globally normalised model cannot heed corrections. "
                     "To forget them, set corrections to None."
                 )
-            self._replace_layer("global_scores", GlobalScores() if objective.is_global else None)
+            replace_sublayer(self, "global_scores", GlobalScores() if objective.is_global else None)
             beam = self.search if isinstance(self.search, Beam) else Beam()
             limits = {name: getattr(self.search, name) for name in ("min_length", "max_length")}
             penalty = 0.0 if self.is_global else Beam().length_penalty
