@@ -15,6 +15,7 @@ import keras
 from kseq._keras_internals import all_layers
 from kseq.export.plan import Signature
 from kseq.export.report import ExportError, short_message
+from kseq.text import ops as text_ops
 from kseq.training.patching import patched
 from kseq.training.precision import computing_in
 
@@ -41,6 +42,7 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
         with (
             computing_in(model, "float32"),
             as_on_a_cpu(model),
+            text_ops.provided_by(keras.ops),
             patched(_with_attribute("dropout", cells), "dropout", 0.0),
             patched(_with_attribute("recurrent_dropout", cells), "recurrent_dropout", 0.0),
         ):

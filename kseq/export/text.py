@@ -15,12 +15,12 @@ from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.export.plan import Agreement, ExportPlan, Signature, Status
 from kseq.export.token_graph import TokenizerGraph
-from kseq.layers.text.rewriting import ids_to_bytes
-from kseq.layers.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
-from kseq.layers.text.vectors import gather_clamped, last_index
 from kseq.layers.types import Tensor
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
+from kseq.text.rewriting import ids_to_bytes
+from kseq.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
+from kseq.text.vectors import gather_clamped, last_index
 
 BYTES_PER_TOKEN = 16
 """The input bytes of `tokenize` per token. A Hindi word needs about 16, an English subword 4."""

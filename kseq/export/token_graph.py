@@ -12,10 +12,11 @@ from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SPACE_MARK, Tokenizer
 from kseq.export.plan import Status
-from kseq.layers.text.pieces import IMPOSSIBLE_SCORE, Piece, Vocabulary
-from kseq.layers.text.prefixes import with_prefix
-from kseq.layers.text.rewriting import Rewriter, collapse_spaces
-from kseq.layers.text.unicode import (
+from kseq.layers.types import Tensor
+from kseq.text.pieces import IMPOSSIBLE_SCORE, Piece, Vocabulary
+from kseq.text.prefixes import with_prefix
+from kseq.text.rewriting import Rewriter, collapse_spaces
+from kseq.text.unicode import (
     END,
     SPACE,
     is_non_space,
@@ -24,8 +25,7 @@ from kseq.layers.text.unicode import (
     strip_to_mask,
     white_space,
 )
-from kseq.layers.text.vectors import indices_of, last_index, next_values
-from kseq.layers.types import Tensor
+from kseq.text.vectors import indices_of, last_index, next_values
 
 _Model = proto.ModelProto  # type: ignore[attr-defined]
 _Kind = _Model.SentencePiece

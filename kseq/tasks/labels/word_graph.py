@@ -6,12 +6,12 @@ from functools import cache
 
 from keras import ops
 
-from kseq.layers.text import vectors
-from kseq.layers.text.rewriting import Rewriter
-from kseq.layers.text.trie import Trie
-from kseq.layers.text.unicode import END, SPACE, character_sizes, is_non_space, white_space
 from kseq.layers.types import Tensor
 from kseq.tasks.labels.data.readers import EDGE, HALF_SPELLING, UNKNOWN, WordReader
+from kseq.text import vectors
+from kseq.text.rewriting import Rewriter
+from kseq.text.trie import Trie
+from kseq.text.unicode import END, SPACE, character_sizes, is_non_space, white_space
 
 
 @dataclass(frozen=True)

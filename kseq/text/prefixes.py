@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from keras import ops
 
-from kseq.layers.text.rewriting import ids_to_bytes
-from kseq.layers.text.unicode import END, is_non_space, strip_to_mask
-from kseq.layers.text.vectors import gather_clamped, indices_of, look_up
-from kseq.layers.types import Tensor
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.rewriting import ids_to_bytes
+from kseq.text.unicode import END, is_non_space, strip_to_mask
+from kseq.text.vectors import gather_clamped, indices_of, look_up
 
 
 def with_prefix(text: Tensor, default: str, known: Sequence[str]) -> Tensor:

@@ -4,9 +4,10 @@ import sys
 from functools import cache
 
 import numpy as np
-from keras import ops
 
-from kseq.layers.text.vectors import (
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.vectors import (
     gather,
     indices_of,
     last_index,
@@ -14,7 +15,6 @@ from kseq.layers.text.vectors import (
     next_values,
     where_true,
 )
-from kseq.layers.types import Tensor
 
 END = 0xFE  # No UTF-8 has this byte.
 SPACE = ord(" ")

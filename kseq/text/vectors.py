@@ -1,16 +1,22 @@
 """Graph operations on vectors whose length is known only at run time."""
 
 import numpy as np
-from keras import ops
 
-from kseq.layers.types import Tensor
+from kseq.text import ops
+from kseq.text.ops import Tensor
 
 
 def look_up(table: np.ndarray, indices: Tensor) -> Tensor:
-    """Returns `table[indices]` as int32. The graph stores the table in the narrowest type."""
-    dtypes = ("uint8", "int16", "int32")
-    narrow = next(dtype for dtype in dtypes if (table.astype(dtype) == table).all())
-    return ops.cast(gather(table.astype(narrow), indices), "int32")
+    """Returns `table[indices]` as int32. A graph stores the table in the narrowest type."""
+    if not isinstance(indices, np.ndarray | np.generic):
+        dtypes = ("uint8", "int16", "int32")
+        table = table.astype(next(d for d in dtypes if (table.astype(d) == table).all()))
+    return as_int(gather(table, indices))
+
+
+def as_int(values: Tensor) -> Tensor:
+    """Returns `values` as int32, with 1 for true."""
+    return ops.cast(values, "int32")
 
 
 def last_index(values: Tensor) -> Tensor:
@@ -46,7 +52,7 @@ def previous_values(values: Tensor) -> Tensor:
 def repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
     """Returns each index `i` repeated `counts[i]` times, and each copy's number within its run.
 
-    >>> [ops.convert_to_numpy(part).tolist() for part in repeat(ops.array([2, 0, 3]))]
+    >>> [part.tolist() for part in repeat(np.array([2, 0, 3]))]
     [[0, 0, 2, 2, 2], [0, 1, 0, 1, 2]]
     """
     ends = ops.cumsum(counts, axis=0)
@@ -60,12 +66,54 @@ def where_true(mask: Tensor) -> Tensor:
     return repeat(ops.cast(mask | ops.equal(indices_of(mask), last_index(mask)), "int32"))[0]
 
 
+def mask_of(indices: Tensor, like: Tensor) -> Tensor:
+    """Returns a mask as long as `like`, which is true at `indices`."""
+    return ops.scatter(indices[:, None], ops.ones_like(indices), ops.shape(like)) > 0
+
+
+def previous_true(mask: Tensor) -> Tensor:
+    """Returns for each position the last index up to it where `mask` is true, or 0."""
+    counts = ops.cumsum(as_int(mask), axis=0)
+    return ops.where(counts > 0, gather(where_true(mask), ops.maximum(counts - 1, 0)), 0)
+
+
+def next_true(mask: Tensor) -> Tensor:
+    """Returns for each position the first index from it on where `mask` is true, or the last."""
+    return gather(where_true(mask), count_before(mask))
+
+
+def first_true(mask: Tensor) -> Tensor:
+    """Returns the first index where `mask` is true, or the last index."""
+    return ops.min(ops.where(mask, indices_of(mask), last_index(mask)))
+
+
+def count_before(values: Tensor) -> Tensor:
+    """Returns for each position the sum of the values before it, where true counts as 1."""
+    return ops.cumsum(as_int(values), axis=0) - as_int(values)
+
+
+def ranges(starts: Tensor, sizes: Tensor) -> Tensor:
+    """Returns the indices of several ranges, one after another.
+
+    >>> ranges(np.array([5, 9, 1]), np.array([2, 0, 1])).tolist()
+    [5, 6, 1]
+    """
+    sources, offsets = repeat(sizes)
+    return gather(starts, sources) + offsets
+
+
+def greedy_starts(sizes: Tensor) -> Tensor:
+    """Returns the positions that a walk from 0 visits, if it skips `sizes` or else one step."""
+    pointers = indices_of(sizes) + ops.maximum(sizes, 1)
+    return follow_pointers(ops.minimum(pointers, last_index(sizes)), 0)
+
+
 def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:
     """Returns the path that `pointers` give, from `start` to an index that points to itself.
 
     It uses pointer doubling, so a path of a thousand steps takes ten rounds.
 
-    >>> ops.convert_to_numpy(follow_pointers(ops.array([2, 2, 3, 3]), 0)).tolist()
+    >>> follow_pointers(np.array([2, 2, 3, 3]), 0).tolist()
     [0, 2, 3]
     """
     steps, end = indices_of(pointers), last_index(pointers)

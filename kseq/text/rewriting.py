@@ -3,29 +3,27 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from keras import ops
 
-from kseq.layers.text.trie import NO_LABEL, Trie
-from kseq.layers.text.unicode import END, SPACE
-from kseq.layers.text.vectors import (
-    follow_pointers,
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.trie import NO_LABEL, Trie
+from kseq.text.unicode import END, SPACE
+from kseq.text.vectors import (
     gather,
-    indices_of,
-    last_index,
+    greedy_starts,
     look_up,
     next_values,
-    repeat,
+    ranges,
     where_true,
 )
-from kseq.layers.types import Tensor
 
 
 def ids_to_bytes(strings: Sequence[bytes], ids: Tensor) -> Tensor:
     """Returns the concatenated bytes of `strings[i]` for each `i` in `ids`."""
     bounds = np.cumsum([0, *map(len, strings)])
     starts = look_up(bounds, ids)
-    sources, offsets = repeat(look_up(bounds, ids + 1) - starts)
-    return look_up(np.frombuffer(b"".join(strings), "uint8"), gather(starts, sources) + offsets)
+    indices = ranges(starts, look_up(bounds, ids + 1) - starts)
+    return look_up(np.frombuffer(b"".join(strings), "uint8"), indices)
 
 
 def collapse_spaces(text: Tensor) -> Tensor:
@@ -75,7 +73,5 @@ class Rewriter:
     def __call__(self, text: Tensor) -> Tensor:
         """Returns `text` with the rules applied."""
         sizes, rules = self._rules.longest_matches(text)
-        starts = follow_pointers(
-            ops.minimum(indices_of(text) + ops.maximum(sizes, 1), last_index(text)), 0
-        )
+        starts = greedy_starts(sizes)
         return ids_to_bytes(self._strings, gather(ops.where(sizes > 0, 256 + rules, text), starts))

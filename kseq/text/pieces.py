@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from keras import ops
 
-from kseq.layers.text.trie import Trie
-from kseq.layers.text.unicode import character_sizes
-from kseq.layers.text.vectors import (
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.trie import Trie
+from kseq.text.unicode import character_sizes
+from kseq.text.vectors import (
     follow_pointers,
     gather,
     gather_clamped,
+    greedy_starts,
     indices_of,
     last_index,
     look_up,
@@ -21,7 +23,6 @@ from kseq.layers.text.vectors import (
     repeat,
     where_true,
 )
-from kseq.layers.types import Tensor
 
 IMPOSSIBLE_SCORE = -1e30
 """The score of a piece that is never chosen. It is finite, as LiteRT clamps sums of infinities."""
@@ -61,8 +62,7 @@ class Vocabulary:
         """
         sizes, pieces = self._trie().longest_matches(text)
         pieces = ops.where(gather_clamped(may_end, indices_of(text) + sizes), pieces, -1)
-        sizes = ops.where(pieces >= 0, sizes, 1)
-        starts = follow_pointers(ops.minimum(indices_of(text) + sizes, last_index(text)), 0)
+        starts = greedy_starts(ops.where(pieces >= 0, sizes, 1))
         return self._tokens(text, starts, gather(pieces, starts))
 
     def tokenize_unigram(self, text: Tensor, has_code: Tensor = False) -> Tensor:

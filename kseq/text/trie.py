@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
-from keras import ops
 
-from kseq.layers.text.vectors import gather_clamped, indices_of, look_up
-from kseq.layers.types import Tensor
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.vectors import gather_clamped, indices_of, look_up
 
 NO_LABEL = 0xFF  # No UTF-8 has this byte.
 _BLOCK = 256

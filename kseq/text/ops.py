@@ -1,0 +1,60 @@
+"""The operations of `keras.ops`, computed by NumPy except while an export traces them.
+
+The shapes of a text's vectors follow its content. JAX would compile anew for each shape, and
+TensorFlow would spend seconds on tracing, so a Keras model runs the very same functions eagerly.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Tensor: TypeAlias = Any
+"""A NumPy array, or a symbolic tensor during export."""
+
+
+def _scatter(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
+    result = np.zeros(shape, values.dtype)
+    np.add.at(result, tuple(indices.T), values)
+    return result
+
+
+def _slice_update(values: Tensor, starts: Tensor, update: Tensor) -> Tensor:
+    result = values.copy()
+    result[tuple(map(slice, starts, np.add(starts, update.shape)))] = update
+    return result
+
+
+def _while_loop(goes_on: Callable[..., Tensor], step: Callable[..., Any], state: Any) -> Any:
+    state = tuple(map(np.asarray, state))
+    while goes_on(*state):
+        state = step(*state)
+    return state
+
+
+_NUMPY = SimpleNamespace(
+    **vars(np),
+    cast=lambda values, dtype: np.asarray(values).astype(dtype),
+    cond=lambda condition, if_true, if_false: if_true() if condition else if_false(),
+    scatter=_scatter,
+    slice_update=_slice_update,
+    while_loop=_while_loop,
+)
+_backend: ContextVar[Any] = ContextVar("backend", default=_NUMPY)
+
+
+@contextmanager
+def provided_by(backend: Any) -> Iterator[None]:
+    """Returns a context in which the operations are those of `backend`, such as `keras.ops`."""
+    token = _backend.set(backend)
+    try:
+        yield
+    finally:
+        _backend.reset(token)
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(_backend.get(), name)
