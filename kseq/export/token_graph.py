@@ -35,12 +35,30 @@ TokenizerGraph = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
 """A tokenizer on tensors. It maps bytes that end in `END` to named outputs and their length."""
 
 
+def tokenizer_graph(
+    tokenizer: Tokenizer | None,
+    prefix: str = "",
+    known_prefixes: Sequence[str] = (),
+    reads_prompts: bool = False,
+) -> TokenizerGraph | None:
+    """Returns the graph that gives the ids of `tokenizer`, or None if no graph reproduces it."""
+    if isinstance(tokenizer, JsonTokenizer | None):
+        return None
+    if isinstance(tokenizer, PretrainedTokenizer):
+        model = _Model.FromString(tokenizer.model)
+        trainer, normalizer = model.trainer_spec, model.normalizer_spec
+        opens_words = normalizer.add_dummy_prefix and not trainer.treat_whitespace_as_suffix
+        if trainer.model_type != trainer.UNIGRAM or not opens_words:
+            return None
+    return SentencePieceGraph(tokenizer, prefix, known_prefixes, reads_prompts)
+
+
 @dataclass(frozen=True)
 class SentencePieceGraph:
     """A `TokenizerGraph` that turns a source text into the same ids as `Codec` does.
 
     Attributes:
-        tokenizer: The tokenizer, for which `can_run` must be true.
+        tokenizer: A tokenizer that is a SentencePiece model.
         prefix: The task prefix for a text that starts with none of `known_prefixes`.
         known_prefixes: The task prefixes that a text may start with, in any letter case.
         reads_prompts: Whether it is for a language model, which takes blank text too.
@@ -50,16 +68,6 @@ class SentencePieceGraph:
     prefix: str = ""
     known_prefixes: Sequence[str] = ()
     reads_prompts: bool = False
-
-    @staticmethod
-    def can_run(tokenizer: Tokenizer | None) -> bool:
-        """Returns whether a graph can reproduce `tokenizer`."""
-        if not isinstance(tokenizer, PretrainedTokenizer):
-            return not isinstance(tokenizer, JsonTokenizer | None)
-        model = _Model.FromString(tokenizer.model)
-        trainer, normalizer = model.trainer_spec, model.normalizer_spec
-        opens_words = normalizer.add_dummy_prefix and not trainer.treat_whitespace_as_suffix
-        return bool(trainer.model_type == trainer.UNIGRAM and opens_words)
 
     def __call__(self, text: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """Returns the outputs `tokens`, with the end id last, and the number of real tokens.

@@ -10,7 +10,7 @@ from keras import ops
 
 from kseq.export.plan import Agreement, ExportPlan, Signature, Status, time_each
 from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
-from kseq.export.token_graph import SentencePieceGraph
+from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
 from kseq.tasks.labels.data.predictor import AnyPredictor
 from kseq.tasks.labels.data.readers import Reader, TextReader, WordReader
@@ -120,7 +120,6 @@ def add_reader_tokenizer(
         ]
         word_graph = WordGraph(reader, escapes or {})
         return add_tokenize(plan, word_graph, reader.max_length, texts, expected)
-    if isinstance(reader, TextReader) and SentencePieceGraph.can_run(reader.tokenizer):
-        graph = SentencePieceGraph(reader.tokenizer)
+    if isinstance(reader, TextReader) and (graph := tokenizer_graph(reader.tokenizer)):
         return add_tokenize(plan, graph, reader.max_length, probe_texts(reader.tokenizer), expected)
     return plan

@@ -11,7 +11,7 @@ from kseq.data.inputs import Item, as_items, normalize_spaces
 from kseq.export.generation import compare_outputs, search_manifest, to_static_outputs
 from kseq.export.plan import ExportPlan, Signature, Status
 from kseq.export.text import add_detokenize, add_tokenize, probe_texts
-from kseq.export.token_graph import SentencePieceGraph
+from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
 from kseq.search import Constraint, Search
 from kseq.search.constraints import banned_texts
@@ -121,15 +121,15 @@ def source_probes(codec: Codec) -> list[list[int]]:
 
 def add_source_tokenizer(plan: ExportPlan, codec: Codec, prompts: bool = False) -> ExportPlan:
     """Returns `plan` with a `tokenize` signature, if a graph can run the source tokenizer."""
-    if not (codec.source_tokenizer and SentencePieceGraph.can_run(codec.source_tokenizer)):
+    tokenizer = codec.source_tokenizer
+    graph = tokenizer_graph(tokenizer, codec.task_prefix, codec.translation_prefixes, prompts)
+    if tokenizer is None or graph is None:
         return plan
-    tokenizer, prefix = codec.source_tokenizer, codec.task_prefix
 
     def expected_ids(text: str) -> list[int] | None:
         ids = codec.encode_source(normalize_spaces(text, tokenizer.kind) if prompts else text)
         return [codec.special_ids.end] if prompts and ids == [] else ids
 
-    graph = SentencePieceGraph(tokenizer, prefix, codec.translation_prefixes, prompts)
     texts = probe_texts(tokenizer)
     for language_prefix in codec.translation_prefixes[:8]:
         texts += [language_prefix + texts[0], language_prefix.upper() + texts[0]]
