@@ -1,9 +1,11 @@
 import random
 
 import pytest
+from tokenizers import processors
 
 from kseq import Tokenizer
 from kseq.data.tokenizers.tokenizer import KINDS, infer_tokenizer_kind
+from tests.text.definitions import as_json_tokenizer, byte_pairs, word_pieces
 
 CORPUS = ["a dog runs", "a cat runs", "कुत्ता दौड़ता है", "x <s> </s> <unk> <pad> <0x41>"] * 3
 PARTS = [
@@ -71,3 +73,34 @@ def test_the_kind_follows_the_text():
 def test_bad_settings_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Tokenizer.learn(*arguments)
+
+
+@pytest.mark.parametrize("define", [word_pieces, byte_pairs])
+def test_spellings_join_into_the_text_that_tokenizers_decodes(define):
+    backend, choose = define(), random.Random(0)
+    tokenizer = as_json_tokenizer(backend)
+    spellings = tokenizer.spellings()
+    for _ in range(500):
+        ids = [*tokenizer.encode("the"), *choose.choices(range(len(spellings)), k=6)]
+        joined = b"".join(spellings[token] for token in ids).decode(errors="replace").strip()
+        assert joined == tokenizer.decode(ids) == backend.decode(ids).strip()
+
+
+def test_a_text_that_starts_inside_a_word_shows_no_mark():
+    backend = word_pieces()
+    assert as_json_tokenizer(backend).decode([backend.token_to_id("##dog")]) == "dog"
+
+
+def test_a_definition_adds_no_special_tokens_and_cuts_nothing():
+    backend = word_pieces()
+    backend.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    backend.enable_padding(length=9)
+    backend.enable_truncation(3)
+    tokenizer = as_json_tokenizer(backend)
+    assert tokenizer.pieces(tokenizer.encode("the dog the dog")) == ["the", "dog"] * 2
+    assert 2 not in tokenizer.encode("[SEP]")
+
+
+def test_a_decoder_without_spellings_is_refused():
+    with pytest.raises(ValueError, match="WordPiece or ByteLevel decoder"):
+        as_json_tokenizer(word_pieces(), decoder={"type": "Fuse"})
