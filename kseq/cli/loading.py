@@ -94,10 +94,13 @@ def open_model(path: Path, imports: list[str] | None, threads: int, plain: bool 
 def apply_exported_settings(model: Any, path: Path, **settings: Any) -> None:
     """Applies `settings` to an exported model. Those fixed at export must match the file's."""
     manifest = model.file.manifest
-    if (split_sentences := settings.pop("split_sentences", None)) is not None:
-        if split_sentences and "OneOf" in manifest.get("constraints", ()):
-            raise ValueError(f"{path} has constraints on whole outputs, so it cannot split lines.")
-        model.codec = replace(model.codec, split_sentences=split_sentences)
+    for name in ("split_sentences", "is_translator"):
+        if (value := settings.pop(name, None)) is not None:
+            if value and "OneOf" in manifest.get("constraints", ()):
+                raise ValueError(
+                    f"{path} has constraints on whole outputs, so it cannot split lines."
+                )
+            model.codec = replace(model.codec, **{name: value})
     if settings.pop("replies", None) is not None:
         raise ValueError("A .tflite file gets its --replies from `kseq export`.")
     if not settings:

@@ -54,6 +54,15 @@ Sheet = Annotated[
     typer.Option(help="The one of a workbook to read.", show_default="all with the columns"),
     Only(*HAS_EXAMPLES, "forecast"),
 ]
+Translator = Annotated[
+    bool | None,
+    typer.Option(
+        "--translator/--no-translator",
+        help="Whether outputs keep their sources' placeholders, tags, emoji and capitals.",
+        show_default="as the model does",
+    ),
+    Only("seq2seq"),
+]
 SplitSentences = Annotated[
     bool | None,
     typer.Option(
@@ -135,6 +144,7 @@ class ModelSettings(Command):
 
     max_source_length: MaxSourceLength = None
     split_sentences: SplitSentences = None
+    translator: Translator = None
     replies: Replies = None
     language: Language = None
     full_window: Annotated[
@@ -175,6 +185,7 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
         model = loading.open_model(self.model, self.imports, self.threads)
         self.refuse_other_tasks(model, model.task)
         settings = self.options_given("max_source_length", "split_sentences", "full_window")
+        settings["is_translator"] = self.translator
         settings["replies"] = self.read_optional_lines(self.replies)
         if hasattr(model, "file"):
             loading.apply_exported_settings(model, self.model, **settings)

@@ -84,11 +84,19 @@ class LengthLimit:
         candidates = getattr(self.search, "candidates", None)  # `Mbr` has a search inside it.
         return getattr(self.search, "max_length", None) or getattr(candidates, "max_length", None)
 
-    def is_cut_short(self, length: int, end_score: float) -> bool:
-        """Returns whether an output that reached a limit after `length` tokens was cut short."""
+    def max_length(self, model_limit: int) -> int:
+        """Returns the most tokens in an output, for a model that allows `model_limit` of them."""
+        return self.search_max_length or model_limit
+
+    def is_cut_short(self, length: Any, end_score: Any) -> Any:
+        """Returns whether an output that reached a limit after `length` tokens was cut short.
+
+        The arguments may be numbers, or tensors of a graph.
+        """
         # The end token is forced at its true cost, which shows whether it would have come anyway.
-        ends_by_itself = not self.is_global and end_score > math.log(0.5)
-        return not (self.open_ended or length == self.search_max_length or ends_by_itself)
+        would_go_on = (end_score <= math.log(0.5)) | self.is_global
+        chosen = -1 if self.search_max_length is None else self.search_max_length
+        return would_go_on & ((length < chosen) | (length > chosen)) & (not self.open_ended)
 
 
 DEFAULT_LENGTH_LIMIT = LengthLimit()

@@ -15,6 +15,7 @@ import keras
 from kseq._keras_internals import all_layers
 from kseq.export.plan import Signature
 from kseq.export.report import ExportError, short_message
+from kseq.export.text_ops import TracedOps
 from kseq.text import ops as text_ops
 from kseq.training.patching import patched
 from kseq.training.precision import computing_in
@@ -42,7 +43,7 @@ def convert(model: keras.Model, signatures: dict[str, Signature]) -> bytes:
         with (
             computing_in(model, "float32"),
             as_on_a_cpu(model),
-            text_ops.provided_by(keras.ops),
+            text_ops.provided_by(TracedOps()),
             patched(_with_attribute("dropout", cells), "dropout", 0.0),
             patched(_with_attribute("recurrent_dropout", cells), "recurrent_dropout", 0.0),
         ):
@@ -101,13 +102,23 @@ def _trace(model: keras.Model, signatures: dict[str, Signature], folder: Path) -
     for name, signature in signatures.items():
         inputs = signature.inputs.items()
         specs = [keras.InputSpec(spec.dtype, spec.shape, name=key) for key, spec in inputs]
-        archive.add_endpoint(name, _positional_function(signature), input_signature=specs)
+        archive.add_endpoint(name, _traced_once(signature), input_signature=specs)
     archive.write_out(str(folder), verbose=False)
 
 
-def _positional_function(signature: Signature) -> Callable[..., Any]:
-    """Returns the signature's function in a form that takes its inputs by position."""
-    return lambda *tensors: signature.function(**dict(zip(signature.inputs, tensors, strict=True)))
+def _traced_once(signature: Signature) -> Callable[..., Any]:
+    """Returns a function of the inputs by position, which only calls the signature's traced graph.
+
+    An archive traces each of its endpoints twice.
+    """
+    import tensorflow as tf
+
+    inputs = {
+        name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in signature.inputs.items()
+    }
+    function = tf.function(lambda arrays: signature.function(**arrays), autograph=False)
+    graph = function.get_concrete_function(inputs)
+    return lambda *tensors: graph(dict(zip(inputs, tensors, strict=True)))
 
 
 def _failure_cause(run: subprocess.CompletedProcess[str]) -> str:

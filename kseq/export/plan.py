@@ -9,15 +9,10 @@ import keras
 import numpy as np
 
 from kseq.layers.types import Tensor
+from kseq.text.protocol import Status as Status
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
-
-
-class Status:
-    """The error codes in a signature's output `status`, which is 0 on success."""
-
-    BAD_LENGTH, BAD_VALUE, BAD_TEXT, TOO_LONG = 1, 2, 3, 4
 
 
 @dataclass(frozen=True)

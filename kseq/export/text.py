@@ -4,33 +4,30 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Final
+from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
-from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
+from kseq.data.tokenizers.token_facts import describe_tokens
 from kseq.data.tokenizers.tokenizer import Tokenizer
-from kseq.export.plan import Agreement, ExportPlan, Signature, Status
+from kseq.export.plan import Agreement, ExportPlan, Signature
 from kseq.export.token_graph import TokenizerGraph
 from kseq.layers.types import Tensor
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
+from kseq.text.protocol import BYTES_PER_TOKEN, NORMALIZATION, Status
 from kseq.text.rewriting import ids_to_bytes
 from kseq.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
 from kseq.text.vectors import gather_clamped, last_index
 
-BYTES_PER_TOKEN = 16
-"""The input bytes of `tokenize` per token. A Hindi word needs about 16, an English subword 4."""
-
-NORMALIZATION: Final = "NFC"
 _UNUSUAL_TEXTS = (" A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ﬁ ½ 猫 कुत्ता 🐕", "")
 NUM_TEXT_PROBES = 24
 
 _Outputs = dict[str, Tensor]
-_Check = Callable[[ModelFile], Iterator[bool]]
+_Check = Callable[[ExportedModel], Iterator[bool]]
 
 
 def add_detokenize(
@@ -40,19 +37,19 @@ def add_detokenize(
 
     Args:
         plan: The plan to extend.
-        tokenizer: The target's tokenizer. For None or a `JsonTokenizer`, nothing is added.
+        tokenizer: The target's tokenizer. For None, nothing is added.
         limit: The maximum number of ids.
         size: The size of the model's vocabulary. Ids beyond the tokenizer's give no text.
     """
-    if isinstance(tokenizer, JsonTokenizer | None):
+    if tokenizer is None:
         return plan
     spellings = tokenizer.spellings()
     spellings += [b""] * (size - len(spellings))
     prefix = tokenizer.line_prefix if type(tokenizer) is Tokenizer else None
 
-    def check(file: ModelFile) -> Iterator[bool]:
+    def check(model: ExportedModel) -> Iterator[bool]:
         for ids in _random_ids(tokenizer, limit):
-            outputs = _run(file, "detokenize", "tokens", ids, limit)
+            outputs = _run(model.file, "detokenize", "tokens", ids, limit)
             text = tokenizer.decode(ids)
             decoded = bytes(outputs["bytes"][: outputs["length"]].tolist()).decode(errors="replace")
             yield decoded == (text.strip() if prefix is None else text)
@@ -67,6 +64,7 @@ def add_tokenize(
     limit: int,
     texts: Sequence[str],
     expected: Callable[[str], Any],
+    tokenizer: Tokenizer | None = None,
 ) -> ExportPlan:
     """Returns `plan` with a checked signature `tokenize`, from UTF-8 bytes to the model's input.
 
@@ -76,30 +74,41 @@ def add_tokenize(
         limit: The maximum number of tokens.
         texts: Texts to check the signature on, in addition to a few unusual ones.
         expected: Returns the Python tokenizer's ids for a text, or None if the text is too long.
+        tokenizer: The tokenizer, if `graph` gives `tokens`. The signature then describes them too.
     """
     size = BYTES_PER_TOKEN * limit
 
-    def check(file: ModelFile) -> Iterator[bool]:
+    def check(model: ExportedModel) -> Iterator[bool]:
         for text in map(partial(unicodedata.normalize, NORMALIZATION), (*texts, *_UNUSUAL_TEXTS)):
             if len(text.encode()) <= size:
-                outputs, ids = _run(file, "tokenize", "bytes", text.encode(), size), expected(text)
+                outputs, ids = (
+                    _run(model.file, "tokenize", "bytes", text.encode(), size),
+                    expected(text),
+                )
                 steps = outputs["words" if "words" in outputs else "tokens"][: outputs["length"]]
                 is_refused = outputs["status"] == Status.TOO_LONG
                 yield is_refused if ids is None else np.array_equal(steps, ids)
 
     plan = replace(plan, manifest={**plan.manifest, "normalization": NORMALIZATION})
-    signature = Signature(partial(_tokenize, graph, limit), _input_specs("bytes", size))
+    signature = Signature(partial(_tokenize, graph, tokenizer, limit), _input_specs("bytes", size))
     return _add_signature(plan, "tokenize", signature, check)
 
 
-def _tokenize(graph: TokenizerGraph, limit: int, bytes: Tensor, length: Tensor) -> _Outputs:
+def _tokenize(
+    graph: TokenizerGraph, tokenizer: Tokenizer | None, limit: int, bytes: Tensor, length: Tensor
+) -> _Outputs:
     """Computes the signature `tokenize`: checks a host's bytes, and runs `graph` on them."""
     text, status = _strip_padding(bytes, length)
     status = ops.where(ops.equal(status, 0) & ~is_utf8(append_end(text)), Status.BAD_TEXT, status)
     steps, count = graph(append_end(text[: ops.where(status > 0, 0, length[0])]))
     status = ops.maximum(status, steps.pop("status", 0))
     status = ops.where(count > limit, Status.TOO_LONG, status)
-    return _padded_outputs(steps, ops.where(status > 0, 0, count), limit, status)
+    count, facts = ops.where(status > 0, 0, count), {}
+    if tokenizer:
+        facts = describe_tokens(tokenizer, steps["tokens"], count)
+        steps["widths"] = facts.pop("widths")
+    numbers = {name: number[None] for name, number in facts.items()}
+    return _padded_outputs(steps, count, limit, status) | numbers
 
 
 def _detokenize(
@@ -144,15 +153,22 @@ def _padded_outputs(rows: _Outputs, count: Tensor, size: int, status: Tensor) ->
     return {**padded, "length": count[None], "status": status[None]}
 
 
-def _add_signature(plan: ExportPlan, name: str, signature: Signature, check: _Check) -> ExportPlan:
-    """Returns `plan` with one more signature. The export fails if `check` yields any False."""
+def add_check(plan: ExportPlan, name: str, check: _Check) -> ExportPlan:
+    """Returns `plan` with one more check of the file. The export fails if it yields any False."""
 
-    def compare(model: ExportedModel, *args: Any) -> Agreement:
-        agreement = plan.compare(model, *args)
-        wrong = sum(not same for same in check(model.file))
+    def compare(model: ExportedModel, inputs: Any, quantize: str, probed: bool) -> Agreement:
+        agreement = plan.compare(model, inputs, quantize, probed)
+        if not probed:  # The check has inputs of its own, so once is enough.
+            return agreement
+        wrong = sum(not same for same in check(model))
         return replace(agreement, errors=agreement.errors | {f"errors of {name}": (wrong, 0)})
 
-    return replace(plan, signatures={**plan.signatures, name: signature}, compare=compare)
+    return replace(plan, compare=compare)
+
+
+def _add_signature(plan: ExportPlan, name: str, signature: Signature, check: _Check) -> ExportPlan:
+    """Returns `plan` with one more signature, and its check."""
+    return add_check(replace(plan, signatures={**plan.signatures, name: signature}), name, check)
 
 
 def _run(file: ModelFile, signature: str, name: str, ids: Sequence[int], size: int) -> _Outputs:

@@ -1,12 +1,16 @@
 """A `.tflite` file in LiteRT's interpreter."""
 
 import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from kseq.data.files import PathLike
 from kseq.runtime.manifest import read_manifest
+from kseq.text.protocol import NORMALIZATION, Step, Table, as_string
 
 
 class ModelFile:
@@ -35,6 +39,10 @@ class ModelFile:
             ) from error
         names = self.interpreter.get_signature_list()
         self.signatures = {name: self.interpreter.get_signature_runner(name) for name in names}
+        self._inputs = {
+            name: {key: (x["shape"], x["dtype"]) for key, x in runner.get_input_details().items()}
+            for name, runner in self.signatures.items()
+        }
         self._lock = threading.Lock()
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
@@ -49,3 +57,48 @@ class ModelFile:
         """
         with self._lock:
             return dict(self.signatures[signature](**inputs))
+
+    @property
+    def steps(self) -> dict[str, Step]:
+        """The signatures of the file's protocol as functions of a table, by name and in order."""
+        names = self.manifest.get("protocol", {}).get("steps", ())
+        return {name: partial(self._run_step, name) for name in names}
+
+    def answer(self, text: str) -> Iterator[tuple[str, int]]:
+        """Runs the file's whole job as a host that knows no task does, by `export/FORMAT.md`.
+
+        Args:
+            text: The input.
+
+        Yields:
+            The output and the fault of each pass.
+        """
+        steps, table = list(self.steps.items()), {"done": np.int32(0)}
+        rest = np.frombuffer(unicodedata.normalize(NORMALIZATION, text).encode(), "uint8")
+        window = self._inputs[steps[0][0]]["input"][0][1]
+        while not table["done"]:
+            size = min(window, len(rest))
+            table |= {"input": rest[:size], "input_length": size, "final": size == len(rest)}
+            step, last = 0, len(steps) - 1
+            while step <= last:
+                table |= (outputs := steps[step][1](table))
+                step = (
+                    last if step < last and outputs.get("status") else outputs.get("next", step + 1)
+                )
+            yield as_string(table["output"], table["output_length"]), int(table["fault"])
+            rest = rest[table["consumed"] :]
+
+    def _run_step(self, signature: str, table: Table) -> dict[str, np.ndarray]:
+        """Runs a signature on the arrays of `table`, padded with zeros."""
+        inputs = {}
+        for name, (shape, dtype) in self._inputs[signature].items():
+            inputs[name] = np.zeros(shape, dtype)
+            if name in table:
+                # A matrix fills the corner of the first result. Anything else fills the start.
+                values = np.asarray(table[name])
+                if values.ndim == 2:
+                    inputs[name][0, 0, : values.shape[0], : values.shape[1]] = values
+                else:
+                    inputs[name].ravel()[: values.size] = values.ravel()
+        outputs = self.run(signature, **inputs).items()
+        return {name: array[0] if array.ndim == 1 else array.ravel() for name, array in outputs}

@@ -2,6 +2,9 @@
 
 The shapes of a text's vectors follow its content. JAX would compile anew for each shape, and
 TensorFlow would spend seconds on tracing, so a Keras model runs the very same functions eagerly.
+
+Four operations are added, which Keras would spell in many nodes of a graph: `gather`, `length`,
+`indices` and `true_indices`. `kseq.export.text_ops` has them for tracing.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -35,8 +38,18 @@ def _while_loop(goes_on: Callable[..., Tensor], step: Callable[..., Any], state:
     return state
 
 
-_NUMPY = SimpleNamespace(
-    **vars(np),
+def _gather(values: Tensor, indices: Tensor) -> Tensor:
+    assert np.min(indices, initial=0) >= 0, "LiteRT would fail where NumPy counts from the end."
+    return np.asarray(values).take(indices, axis=0)
+
+
+_NUMPY = SimpleNamespace(**vars(np))
+vars(_NUMPY).update(
+    dtype=lambda values: values.dtype,
+    gather=_gather,
+    indices=lambda values: np.arange(len(values), dtype="int32"),
+    length=len,
+    true_indices=lambda mask: np.flatnonzero(mask).astype("int32"),
     cast=lambda values, dtype: np.asarray(values).astype(dtype),
     cond=lambda condition, if_true, if_false: if_true() if condition else if_false(),
     scatter=_scatter,
@@ -48,7 +61,7 @@ _backend: ContextVar[Any] = ContextVar("backend", default=_NUMPY)
 
 @contextmanager
 def provided_by(backend: Any) -> Iterator[None]:
-    """Returns a context in which the operations are those of `backend`, such as `keras.ops`."""
+    """Returns a context in which the operations are those of `backend`."""
     token = _backend.set(backend)
     try:
         yield

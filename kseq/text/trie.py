@@ -52,15 +52,23 @@ class Trie:
             ]
         return cls(*np.array([nodes.get(n, (0, NO_LABEL, -1)) for n in range(len(slots.taken))]).T)
 
-    def longest_matches(self, text: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the size and value of the longest string at each position, or 0 and -1."""
+    def longest_matches(
+        self, text: Tensor, may_start: Tensor = True, may_end: Tensor = None
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the size and value of the longest string at each position, or 0 and -1.
+
+        A string counts only if `may_start` is true at its first byte, and `may_end` after its last.
+        """
 
         def record(results: _Tensors, depth: Tensor, values: Tensor) -> _Tensors:
             """Replaces the size and the value wherever a string ends at this depth."""
             ends = values >= 0
+            if may_end is not None:
+                ends &= gather_clamped(may_end, indices_of(text) + depth + 1)
             return ops.where(ends, depth + 1, results[0]), ops.where(ends, values, results[1])
 
-        sizes, values = self._walk(text, (ops.zeros_like(text), ops.zeros_like(text) - 1), record)
+        nothing = (ops.zeros_like(text), ops.zeros_like(text) - 1)
+        sizes, values = self._walk(text, nothing, record, may_start)
         return sizes, values
 
     def matches(self, text: Tensor, max_size: int) -> Tensor:
@@ -78,7 +86,13 @@ class Trie:
         (results,) = self._walk(text, (empty,), record)
         return ops.transpose(results[:-1])
 
-    def _walk(self, text: Tensor, results: _Tensors, record: Callable[..., _Tensors]) -> _Tensors:
+    def _walk(
+        self,
+        text: Tensor,
+        results: _Tensors,
+        record: Callable[..., _Tensors],
+        may_start: Tensor = True,
+    ) -> _Tensors:
         """Descends the trie from all positions at once, a byte at a time, until none matches.
 
         At each depth, `record(results, depth, values)` updates `results`, which are then returned.
@@ -92,7 +106,7 @@ class Trie:
             values = ops.where(alive, look_up(self.values, nodes), -1)
             return depth + 1, alive, nodes, *record(results, depth, values)
 
-        start = (0, text >= 0, ops.zeros_like(text), *results)
+        start = (0, (text >= 0) & may_start, ops.zeros_like(text), *results)
         return tuple(ops.while_loop(lambda _, alive, *__: ops.any(alive), descend, start)[3:])
 
 

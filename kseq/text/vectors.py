@@ -1,5 +1,7 @@
 """Graph operations on vectors whose length is known only at run time."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from kseq.text import ops
@@ -21,32 +23,32 @@ def as_int(values: Tensor) -> Tensor:
 
 def last_index(values: Tensor) -> Tensor:
     """Returns the index of the last element of `values`."""
-    return ops.shape(values)[0] - 1
+    return ops.length(values) - 1
 
 
 def indices_of(values: Tensor) -> Tensor:
     """Returns the indices of `values`, from 0 to its length minus 1."""
-    return ops.arange(ops.shape(values)[0], dtype="int32")
+    return ops.indices(values)
 
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:
-    """Returns `values[indices]`."""
-    return ops.take(values, indices, axis=0)
+    """Returns `values[indices]`. No index may be negative."""
+    return ops.gather(values, indices)
 
 
 def gather_clamped(values: Tensor, indices: Tensor) -> Tensor:
-    """Returns `values[indices]`, where an index past the end selects the last element."""
-    return gather(values, ops.minimum(indices, last_index(values)))
+    """Returns `values[indices]`, where an index out of range selects the nearest element."""
+    return gather(values, ops.minimum(ops.maximum(indices, 0), last_index(values)))
 
 
 def next_values(values: Tensor) -> Tensor:
     """Returns the next value at each position. The last position keeps its own value."""
-    return ops.concatenate([values[1:], values[-1:]])
+    return gather(values, ops.minimum(indices_of(values) + 1, last_index(values)))
 
 
 def previous_values(values: Tensor) -> Tensor:
     """Returns the previous value at each position. The first position gets zero."""
-    return ops.concatenate([ops.zeros(1, values.dtype), values[:-1]])
+    return gather(ops.concatenate([np.zeros(1, ops.dtype(values)), values]), indices_of(values))
 
 
 def repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,7 +65,7 @@ def repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
 
 def where_true(mask: Tensor) -> Tensor:
     """Returns the indices where `mask` is true. The last index is always included."""
-    return repeat(ops.cast(mask | ops.equal(indices_of(mask), last_index(mask)), "int32"))[0]
+    return ops.true_indices(mask | ops.equal(indices_of(mask), last_index(mask)))
 
 
 def mask_of(indices: Tensor, like: Tensor) -> Tensor:
@@ -73,8 +75,8 @@ def mask_of(indices: Tensor, like: Tensor) -> Tensor:
 
 def previous_true(mask: Tensor) -> Tensor:
     """Returns for each position the last index up to it where `mask` is true, or 0."""
-    counts = ops.cumsum(as_int(mask), axis=0)
-    return ops.where(counts > 0, gather(where_true(mask), ops.maximum(counts - 1, 0)), 0)
+    mask = mask | ops.equal(indices_of(mask), 0)
+    return gather(ops.true_indices(mask), ops.cumsum(as_int(mask), axis=0) - 1)
 
 
 def next_true(mask: Tensor) -> Tensor:
@@ -89,7 +91,8 @@ def first_true(mask: Tensor) -> Tensor:
 
 def count_before(values: Tensor) -> Tensor:
     """Returns for each position the sum of the values before it, where true counts as 1."""
-    return ops.cumsum(as_int(values), axis=0) - as_int(values)
+    values = as_int(values)
+    return ops.cumsum(values, axis=0) - values
 
 
 def ranges(starts: Tensor, sizes: Tensor) -> Tensor:
@@ -102,10 +105,52 @@ def ranges(starts: Tensor, sizes: Tensor) -> Tensor:
     return gather(starts, sources) + offsets
 
 
+def interleave(vectors: Sequence[Tensor]) -> Tensor:
+    """Returns the first value of each vector, then the second value of each, and so on."""
+    return ops.reshape(ops.stack(list(vectors), axis=1), (-1,))
+
+
 def greedy_starts(sizes: Tensor) -> Tensor:
     """Returns the positions that a walk from 0 visits, if it skips `sizes` or else one step."""
     pointers = indices_of(sizes) + ops.maximum(sizes, 1)
     return follow_pointers(ops.minimum(pointers, last_index(sizes)), 0)
+
+
+def run_bounds(continues: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns for each position the start and the stop of its run.
+
+    `continues` is true wherever a position is in the same run as the one before it.
+    """
+    return previous_true(~continues), next_values(next_true(~continues))
+
+
+def sum_between(values: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
+    """Returns the sum of `values[start:stop]` for each range. The last value never counts."""
+    sums = count_before(values)
+    return gather(sums, stops) - gather(sums, starts)
+
+
+def argmax(values: Tensor) -> Tensor:
+    """Returns the first index of the largest value."""
+    return first_true(ops.equal(values, ops.max(values)))
+
+
+def argsort(keys: Tensor) -> Tensor:
+    """Returns the indices that sort a few `keys`. Equal keys keep their order."""
+    indices = indices_of(keys)
+    is_tie = ops.equal(keys, keys[:, None]) & (indices < indices[:, None])
+    ranks = ops.sum(as_int((keys < keys[:, None]) | is_tie), axis=1)
+    return ops.scatter(ranks[:, None], indices, ops.shape(keys))
+
+
+def fold(indices: Tensor, update: Callable[..., Sequence[Tensor]], *state: Tensor) -> list[Tensor]:
+    """Returns `state` after `state = update(index, *state)` for all `indices` but the last."""
+    _, *final = ops.while_loop(
+        lambda step, *_: step < last_index(indices),
+        lambda step, *values: (step + 1, *update(gather(indices, step), *values)),
+        (0, *state),
+    )
+    return final
 
 
 def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:
@@ -120,7 +165,9 @@ def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:
 
     def double(length: Tensor, path: Tensor, pointers: Tensor) -> tuple[Tensor, ...]:
         """Doubles the known length of the path, and the distance that each pointer jumps."""
-        path = ops.where(steps < length, path, gather(pointers, gather(path, steps - length)))
+        path = ops.where(
+            steps < length, path, gather(pointers, gather(path, ops.maximum(steps - length, 0)))
+        )
         return 2 * length, path, gather(pointers, pointers)
 
     initial = (1, ops.zeros_like(steps) + start, pointers)

@@ -76,7 +76,7 @@ def seq2seq():
     )
     tokenizer = Tokenizer.learn(sources + targets, "subword", 310)
     decoder = TransformerDecoder(tokenizer.vocabulary_size, 32, 1, 2, hidden_units=64, dropout=0.0)
-    options = {"copy_wordless": True, "split_sentences": True, **LIMITS}
+    options = {"copy_wordless": True, "split_sentences": True, "is_translator": True, **LIMITS}
     model = kseq.Seq2Seq(transformer_encoder(), decoder, tokenizer, tokenizer, **options)
     fitted(model, sources, targets, steps=1200).remember("three one", "fünf")
     return model

@@ -42,9 +42,14 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
     ] = None
     prefixes: Annotated[
         bool,
-        for_search("--prefixes", help="Let the file take a prefix, typed text or a glossary."),
+        for_search("--prefixes", help="Let the file take a prefix or typed text."),
         Only("seq2seq", "lm"),
     ] = False
+    glossary: Annotated[
+        str | None,
+        for_search(metavar="FILE", help="Terms and their translations, to store in the file."),
+        Only("seq2seq"),
+    ] = None
     step: Annotated[
         bool | None,
         options.for_forecast(help="Add a signature for one reading.", show_default="if recurrent"),
@@ -54,7 +59,7 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
 
     def run(self) -> None:
         check_writable(self.out, ".tflite")
-        paths = (self.check, self.shortlist, self.allow, self.ban, self.replies)
+        paths = (self.check, self.shortlist, self.allow, self.ban, self.replies, self.glossary)
         loading.check_files_exist(*paths)
         loading.check_not_input(self.out, self.model, *paths)
         if "tensorflow" not in sys.modules:  # It would claim a GPU that training may be using.
@@ -78,6 +83,7 @@ def export_options(command: Export, model: Any) -> dict[str, Any]:
     settings = command.options_given(
         "max_source_length", "split_sentences", "language", "full_window"
     )
+    settings["is_translator"] = command.translator
     loading.apply_settings(model, **settings, replies=command.read_optional_lines(command.replies))
     command.constrain(model, command.encoding)
     if command.min_rows and not command.shortlist:

@@ -41,7 +41,7 @@ class Import(Command):
             )
         note = ""
         if hasattr(model, "codec"):
-            how = "split into sentences" if model.codec.splits() else "taken whole"
+            how = "split into sentences" if model.codec.splits else "taken whole"
             note = f" Paragraphs are {how}."
         terminal.say(f"Wrote {self.out}: {model.count_params():,} parameters.{note}")
 

@@ -43,9 +43,14 @@ class Predict(options.RunsModel):
         for_search(metavar="FILE", help="Pairs of a term and its translation, which must appear."),
         _SEQ2SEQ,
     ] = None
+    task: Annotated[
+        str | None,
+        for_search(help='One of the model\'s translation prefixes, or a part such as "French".'),
+        _SEQ2SEQ,
+    ] = None
     keep_placeholders: Annotated[
         bool,
-        for_search("--keep-placeholders", help="Keep URLs and such as %1$s, as a glossary does."),
+        for_search("--keep-placeholders", help="Keep URLs and such as %1$s, as a translator does."),
         _SEQ2SEQ,
     ] = False
     quantiles: options.Quantiles = None

@@ -5,11 +5,12 @@ import numpy as np
 from keras import ops
 
 from kseq.export.generation import NUM_ARRAY_PROBES, array_to_sequence_plan, to_static_outputs
-from kseq.export.plan import ExportPlan, Signature, Status
+from kseq.export.plan import ExportPlan, Signature
 from kseq.export.text import add_detokenize
 from kseq.layers.types import Tensor
 from kseq.search import Search
 from kseq.tasks.caption.model import Captioner
+from kseq.text.protocol import Status
 
 
 def export_plan(model: Captioner, search: Search | None = None) -> ExportPlan:

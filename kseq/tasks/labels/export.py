@@ -8,7 +8,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.export.plan import Agreement, ExportPlan, Signature, Status, time_each
+from kseq.data.incomplete import allow_incomplete
+from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
+from kseq.export.protocol import add_whole_text_protocol, vector
 from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
@@ -16,6 +18,8 @@ from kseq.tasks.labels.data.predictor import AnyPredictor
 from kseq.tasks.labels.data.readers import Reader, TextReader, WordReader
 from kseq.tasks.labels.model.labeller import Labeller
 from kseq.tasks.labels.word_graph import WordGraph
+from kseq.text.protocol import Status, Table
+from kseq.text.strings import StringTable, without_first_space
 
 TOLERANCES = {"none": 0.0005, "float16": 0.005, "int8": 0.03}
 """The limit, by quantisation, on the mean probability that the file moves to other labels."""
@@ -40,7 +44,22 @@ def export_plan(model: Labeller) -> ExportPlan:
         probes=partial(_probes, reader),
         compare=partial(_compare, model),
     )
-    return add_reader_tokenizer(plan, reader)
+    plan = add_reader_tokenizer(plan, reader)
+    size = reader.max_length if model.is_tagger else 1
+    names = StringTable([f" {name}".encode() for name in model.labels])
+
+    def answer(table: Table) -> Tensor:
+        count = table["length"] if model.is_tagger else 1
+        return without_first_space(names.join(table["label"][:count])[0])
+
+    def expected(file: AnyPredictor, text: str) -> str:
+        (labels,) = allow_incomplete(file.predict, [text])
+        labels = labels if isinstance(labels, list) else [labels]
+        return " ".join(str(label) for label in labels if label is not None)
+
+    buffers = {"label": vector(size), "output": vector(size * names.longest)}
+    buffers["length"] = keras.InputSpec("int32", (1,))
+    return add_whole_text_protocol(plan, model.task, answer, buffers, expected)
 
 
 def input_specs(reader: Reader) -> dict[str, keras.InputSpec]:
@@ -121,5 +140,6 @@ def add_reader_tokenizer(
         word_graph = WordGraph(reader, escapes or {})
         return add_tokenize(plan, word_graph, reader.max_length, texts, expected)
     if isinstance(reader, TextReader) and (graph := tokenizer_graph(reader.tokenizer)):
-        return add_tokenize(plan, graph, reader.max_length, probe_texts(reader.tokenizer), expected)
+        texts = probe_texts(reader.tokenizer)
+        return add_tokenize(plan, graph, reader.max_length, texts, expected, reader.tokenizer)
     return plan

@@ -9,10 +9,11 @@ import numpy as np
 from keras import ops
 
 from kseq.export.generation import TOLERANCES
-from kseq.export.plan import Agreement, ExportPlan, Signature, Status
+from kseq.export.plan import Agreement, ExportPlan, Signature
 from kseq.layers.types import Tensor
 from kseq.tasks.language.model import LanguageModel
 from kseq.tasks.seq2seq import export as seq2seq_export
+from kseq.text.protocol import Status
 
 _CHECKED_TOKENS = 512
 

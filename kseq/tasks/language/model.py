@@ -11,9 +11,8 @@ from keras import ops
 
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
-from kseq.data.inputs import Item, normalize_spaces
+from kseq.data.inputs import Item, as_items, normalize_spaces
 from kseq.data.privacy import MIN_ROWS, STORE_ALL_HINT
-from kseq.data.results import Hypothesis
 from kseq.data.tokenizers.factory import make_tokenizer
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.tokenizer import NUM_RESERVED_IDS, Tokenizer, infer_tokenizer_kind
@@ -288,23 +287,13 @@ class LanguageModel(NextWordPredictor, TextGenerator):
     def banned(self) -> Sequence[str]:
         return banned_texts(self.constraints)
 
-    def generate(
-        self, sources: Iterable[Item], *args: Any, **options: Any
-    ) -> list[list[Hypothesis]]:
-        """Continues each prompt to the end of its line.
-
-        Args:
-            sources: The prompts. A blank one asks for a whole line.
-            *args: Positional options of `Seq2Seq.generate`.
-            **options: Options of `Seq2Seq.generate`.
-
-        Returns:
-            For each prompt its hypotheses, best first.
-        """
-        return super().generate(self.as_prompts(sources), *args, **options)
-
     def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
-        return super().token_scores(self.as_prompts(sources), targets)
+        start, kind = [self.codec.special_ids.end], self.tokenizer.kind  # It starts a line.
+        items = as_items(sources, "prompts")
+        prompts = [
+            normalize_spaces(x, kind).strip() or start if isinstance(x, str) else x for x in items
+        ]
+        return super().token_scores(prompts, targets)
 
     def nearest(self, word: str, num_results: int = 10) -> list[tuple[str, float]]:
         """Finds the words whose embeddings are closest to that of `word`.

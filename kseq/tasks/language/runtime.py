@@ -1,12 +1,10 @@
 """Suggestions and continuations, with an exported `LanguageModel`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from kseq.data.inputs import Item
-from kseq.data.results import Hypothesis
 from kseq.tasks.language.data.predictor import NextWordPredictor
 from kseq.tasks.seq2seq.runtime import Seq2Seq
 
@@ -17,18 +15,6 @@ class LanguageModel(NextWordPredictor, Seq2Seq):
     @property
     def banned(self) -> Sequence[str]:
         return self._banned
-
-    def generate(self, sources: Iterable[Item], **options: Any) -> list[list[Hypothesis]]:
-        """Continues each prompt to the end of its line.
-
-        Args:
-            sources: The prompts. A blank one asks for a whole line.
-            **options: Options of `kseq.runtime.Seq2Seq.generate`.
-
-        Returns:
-            For each prompt its hypotheses, best first.
-        """
-        return super().generate(self.as_prompts(sources), **options)
 
     def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
         if state is None:

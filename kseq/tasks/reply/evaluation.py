@@ -89,7 +89,7 @@ def evaluate_replies(
         The recall at `num_results`, and that of a baseline.
     """
     raw_pairs, known = as_pairs(contexts, responses), set(model.replies)
-    kept, faults = find_scorable(raw_pairs, lambda x, line: model.codec.sentence_ids(str(x), line))
+    kept, faults = find_scorable(raw_pairs, lambda x, line: model.codec.source_ids(str(x), line))
     pairs = [(str(context), tidy_reply(str(response))) for context, response in raw_pairs]
     findable = [is_kept and pair[1] in known for pair, is_kept in zip(pairs, kept, strict=True)]
     inputs = kept_inputs(pairs, findable)

@@ -6,11 +6,15 @@ from functools import partial
 import numpy as np
 from keras import ops
 
+from kseq.data.incomplete import allow_incomplete
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
+from kseq.export.protocol import add_whole_text_protocol, vector
 from kseq.layers.types import Tensor
 from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.model import Replier
-from kseq.tasks.seq2seq import export as seq2seq_export
+from kseq.tasks.seq2seq.export import plan as seq2seq_export
+from kseq.text.protocol import Table
+from kseq.text.strings import StringTable
 
 TOLERANCES = {"none": 0.001, "float16": 0.02, "int8": 0.15}
 """The limit on the scores' mean error, in nats. The worst error may be five times as large."""
@@ -35,7 +39,18 @@ def export_plan(model: Replier, num_results: int = 5) -> ExportPlan:
         probes=partial(seq2seq_export.source_probes, codec),
         compare=partial(_compare, model, count),
     )
-    return seq2seq_export.add_source_tokenizer(plan, codec)
+    plan = seq2seq_export.add_source_tokenizer(plan, codec)
+    texts = StringTable([text.encode() for text in model.replies])
+
+    def answer(table: Table) -> Tensor:
+        return texts.join(table["index"][:1])[0]
+
+    def expected(file: ReplyPredictor, text: str) -> str:
+        (replies,) = allow_incomplete(file.generate, [text])
+        return replies[0].text if replies else ""
+
+    buffers = {"index": vector(count), "output": vector(texts.longest)}
+    return add_whole_text_protocol(plan, "reply", answer, buffers, expected)
 
 
 def _compare(

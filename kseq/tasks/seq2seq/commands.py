@@ -12,6 +12,7 @@ from kseq.cli import loading, options, printing, terminal
 from kseq.cli.command import Command, Imports, flag, split_numbers
 from kseq.cli.commands.evaluate import Evaluate
 from kseq.cli.commands.export import Export
+from kseq.cli.commands.export import export_options as shared_export_options
 from kseq.cli.commands.import_and_calibrate import Calibrate
 from kseq.cli.commands.predict import Predict
 from kseq.cli.commands.train import Monitor, Sizes, Tokenizers, TrainOnTokens, defaults_to
@@ -75,11 +76,32 @@ def predict(command: Predict, model: "TextGenerator | runtime.Seq2Seq") -> None:
 
     def generate(sources: list[str], progress: Any) -> Any:
         texts: dict[str, Any] = {name: [text] * len(sources) for name, text in starts.items()}
-        return model.generate(sources, glossary=glossary, progress=progress, **texts)
+        return model.generate(
+            sources, glossary=glossary, task=command.task, progress=progress, **texts
+        )
 
     options = command.file_options(model)
     files = [(path, read_sources(path, options)) for path in command.paths]
+    tasks, has_task = model.codec.translation_prefixes, command.task or model.codec.task_prefix
+    if (
+        tasks
+        and not has_task
+        and not any(":" in x or ">>" in x for _, lines in files for x in lines)
+    ):
+        terminal.say(
+            f"No task is named. To translate, give --task with one of: {', '.join(map(repr, tasks))}."
+        )
     printing.print_hypotheses(files, generate, command.json)
+
+
+def export_options(command: Export, model: "TextGenerator") -> dict[str, Any]:
+    """Applies the command's settings to `model`, and returns the options of `to_tflite`."""
+    from kseq.tasks.seq2seq.data.glossary import Glossary
+
+    options = shared_export_options(command, model)
+    if command.glossary is not None:
+        options["glossary"] = Glossary.read(command.glossary, encoding=command.encoding)
+    return options
 
 
 def read_check_inputs(command: Export, model: "TextGenerator", path: str) -> list[str]:

@@ -19,7 +19,10 @@ from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
 from kseq.tasks.seq2seq.data.answers import Prefixed, Query, Steering, answer
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.data.glossary import Glossary
+from kseq.tasks.seq2seq.data.glossary import Glossary, as_glossary
+from kseq.tasks.seq2seq.data.passes import Passes
+from kseq.tasks.seq2seq.data.steps.reading import SentenceReader
+from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 
 
 class Seq2Seq(ExportedModel):
@@ -36,7 +39,8 @@ class Seq2Seq(ExportedModel):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.search = file.manifest["search"]
-        self.codec = Codec.from_config(file.manifest["codec"])
+        self.codec = self._exported_codec = Codec.from_config(file.manifest["codec"])
+        self._glossary = file.manifest.get("glossary") and Glossary(**file.manifest["glossary"])
         self._takes_prefixes = file.manifest.get("prefixes", False)
         self._banned: list[str] = file.manifest.get("banned", [])
         is_global = file.manifest.get("scores") == "global"
@@ -73,12 +77,14 @@ class Seq2Seq(ExportedModel):
         prefixes: Iterable[Item] | None = None,
         typed: Iterable[str] | None = None,
         glossary: Glossary | Mapping[str, str] | None = None,
+        task: str | None = None,
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
         """Searches for each source's best hypotheses, with their scores and attention.
 
-        `prefixes`, `typed` and `glossary` need a file that was exported with `prefixes=True`.
+        `prefixes` and `typed` need a file that was exported with `prefixes=True`. A `glossary`
+        takes the place of the one in the file.
 
         Args:
             sources: Texts, or lists of ids.
@@ -86,6 +92,8 @@ class Seq2Seq(ExportedModel):
             typed: Like `prefixes`, but texts that may stop in the middle of a word. Give only one
                 of the two.
             glossary: Terms whose translations must appear in the output if the source has them.
+            task: One of the model's `translation_prefixes`, or a part of one such as "French".
+                It applies to each text that does not start with a prefix of its own.
             strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
                 best output lacks a part. Otherwise a warning names those lines.
             progress: A function that is called with the number of sentences done, and the total.
@@ -93,15 +101,27 @@ class Seq2Seq(ExportedModel):
         Returns:
             For each source its hypotheses, best first. A blank source has one empty hypothesis.
         """
-        steering = Steering(prefixes, typed, glossary)
-        if steering.is_used and not self._takes_prefixes:
+        has_starts = prefixes is not None or typed is not None
+        if has_starts and not self._takes_prefixes:
             raise ValueError(
-                "This file takes no prefixes, which typed text and a glossary need too. "
+                "This file takes no prefixes, which typed text needs too. "
                 "Export it with prefixes=True, or --prefixes."
             )
-        limit, banned = self._limit, self._banned
-        answers = answer(self.codec, sources, self._search, progress, steering, limit, banned)
+        passes = self.passes(as_glossary(glossary), is_steered=has_starts)
+        steering = Steering(prefixes, typed, task, self._takes_prefixes)
+        answers = answer(passes, sources, self._search, progress, steering)
         return require_complete_hypotheses(answers, strict)
+
+    def passes(self, glossary: Glossary | None = None, is_steered: bool = False) -> Passes:
+        """Returns the steps around the search, which are the file's own where it has them.
+
+        NumPy computes the same steps for a call that asks for other rules than the file holds.
+        """
+        reader = SentenceReader(self.codec, glossary or self._glossary, self.task == "lm")
+        writer = SentenceWriter(reader, self._limit, self._banned)
+        if glossary or is_steered or self.codec is not self._exported_codec:
+            return Passes(writer)
+        return Passes(writer, self.file.steps)
 
     def _search(self, queries: list[Query]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         """Runs the file's `generate` signature on each query, and yields its index and outputs."""
@@ -122,6 +142,7 @@ class Seq2Seq(ExportedModel):
         size, constraints = manifest.get("shortlist_size"), manifest.get("constraints", ())
         facts = {"shortlist": size and f"{size:,} tokens", "scores": manifest.get("scores")}
         facts["constraints"] = ", ".join(constraints)
+        facts["glossary"] = self._glossary and f"{len(manifest['glossary']['terms']):,} terms"
         return {label: fact for label, fact in facts.items() if fact} | self.codec.facts()
 
 

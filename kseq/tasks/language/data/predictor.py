@@ -11,8 +11,8 @@ import numpy as np
 from kseq.data.inputs import Item, as_items, normalize_spaces, tidy_text
 from kseq.data.results import Progress
 from kseq.data.tokenizers.tokenizer import SPACE_MARK, Tokenizer
-from kseq.tasks.seq2seq.data.banned import first_banned_phrase
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.steps.banned import first_banned_phrase
 
 _CHUNK_TOKENS = 64
 
@@ -144,14 +144,6 @@ class NextWordPredictor:
             scores, state = self.advance(ids[done : done + size], state)
             done += size
             yield scores, state
-
-    def as_prompts(self, sources: Iterable[Item]) -> list[Item]:
-        """Returns the prompts to search from. A blank one becomes an end token, to start a line."""
-        start = [self.codec.special_ids.end]
-        kind, items = self.tokenizer.kind, as_items(sources, "prompts")
-        return [
-            normalize_spaces(x, kind).strip() or start if isinstance(x, str) else x for x in items
-        ]
 
 
 class Context:

@@ -1,6 +1,7 @@
 """The encoding of sentences as arrays, and of trees as the steps that build them."""
 
 import reprlib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +13,31 @@ from kseq.data.batching.batcher import BatchShape
 from kseq.data.privacy import MIN_ROWS
 from kseq.tasks.labels.data.label_set import MAX_LABELS, refuse_private_labels
 from kseq.tasks.labels.data.readers import Reader, WordReader, as_words
-from kseq.tasks.parse.data.trees import Tree, as_tree, escaped
+from kseq.tasks.parse.data.trees import ESCAPES, Tree, as_tree, escaped
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.protocol import NORMALIZATION, as_string, as_text
+from kseq.text.rewriting import Rewriter
+from kseq.text.strings import StringTable, without_first_space
+from kseq.text.unicode import append_end, is_non_space
+from kseq.text.vectors import (
+    as_int,
+    count_before,
+    gather,
+    gather_clamped,
+    interleave,
+    last_index,
+    look_up,
+    next_true,
+    previous_values,
+    ranges,
+    where_true,
+)
 
 CLOSE = 3
 """The id that closes a phrase. It follows the pad, start and end ids."""
 
+_ESCAPER = Rewriter.from_rules(ESCAPES)
 _Step = tuple[str, str | None]
 
 
@@ -126,16 +147,43 @@ class TreeCodec:
 
     def decode(self, item: Any, tokens: list[int]) -> str:
         """Returns the bracketed tree that the steps `tokens` build over the sentence `item`."""
-        words, parts = map(escaped, item.split() if isinstance(item, str) else item), []
-        for token in tokens:
-            if token == CLOSE:
-                parts.append(")")
-            elif token < self.first_word_id:
-                parts.append(f" ({self.labels[token - CLOSE - 1]}")
-            else:
-                tag, word = self.tags[token - self.first_word_id], next(words).strip()
-                parts.append(f" {word}" if tag is None else f" ({tag} {word})")
-        return "".join(parts).lstrip()
+        sentence = unicodedata.normalize(
+            NORMALIZATION, item if isinstance(item, str) else " ".join(item)
+        )
+        return as_string(self.brackets(as_text(sentence), np.array(tokens, "int32")))
+
+    def brackets(self, sentence: Tensor, tokens: Tensor) -> Tensor:
+        """Computes `decode` on a text and a vector of ids, for Python and in a file."""
+        sentence = _ESCAPER(sentence)
+        is_word = is_non_space(sentence)
+        starts = where_true(is_word & ~previous_values(is_word))
+        sizes = gather(next_true(~is_word), starts) - starts
+
+        # Each step writes a string, and may then write the next word and close its tag.
+        heads, sources = self.step_strings.join(tokens)
+        tokens = append_end(tokens, 0)
+        head_sizes = ops.scatter(sources[:, None], ops.ones_like(sources), ops.shape(tokens))
+        adds_word = tokens >= self.first_word_id
+        words = count_before(adds_word)
+        is_tagged = look_up(
+            np.array([False] * self.first_word_id + [tag is not None for tag in self.tags]),
+            ops.clip(tokens, 0, self.vocabulary_size - 1),
+        )
+        pool = ops.concatenate([ops.array([ord(")")], "int32"), heads, sentence])
+        firsts = [
+            1 + count_before(head_sizes),
+            last_index(heads) + 2 + gather_clamped(starts, words),
+            ops.zeros_like(tokens),
+        ]
+        counts = [head_sizes, gather_clamped(sizes, words) * as_int(adds_word), is_tagged]
+        return without_first_space(gather(pool, ranges(interleave(firsts), interleave(counts))))
+
+    @cached_property
+    def step_strings(self) -> StringTable:
+        """What each id writes, apart from a word and the bracket after it."""
+        strings = [*[""] * CLOSE, ")", *(f" ({label}" for label in self.labels)]
+        strings += [" " if tag is None else f" ({tag} " for tag in self.tags]
+        return StringTable([string.encode() for string in strings])
 
     def facts(self) -> dict[str, str]:
         labels = f"{len(self.labels):,} of phrases, {len(self.tags):,} of words"

@@ -9,13 +9,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.export.plan import ExportPlan, Signature, Status
+from kseq.export.plan import ExportPlan, Signature
 from kseq.export.report import ExportError
 from kseq.layers.types import Tensor
 from kseq.tasks.plain.export import builtin_layers, checking
 from kseq.tasks.plain.export.inputs import ModelCaller, make_caller, nested_names
 from kseq.tasks.plain.export.lengths import Length, find_lengths, resized
 from kseq.tasks.plain.runtime import Arrays, flatten_named
+from kseq.text.protocol import Status
 from kseq.training.precision import computing_in
 
 

@@ -92,8 +92,8 @@ def choose_replies(
     `rank` takes the ids of the other contexts, and yields each one's index and its arrays.
     """
     items = as_items(contexts, "sources")
-    encoded, errors = encode_each(codec.sentence_ids, items)
-    readable = {index: sentences[0] for index, sentences in enumerate(encoded) if sentences}
+    encoded, errors = encode_each(codec.source_ids, items)
+    readable = {index: ids for index, ids in enumerate(encoded) if ids}
     positions = list(readable)
     for index in positions:
         errors[index] = unknown_text_message(codec.source_tokenizer, items[index], index + 1)

@@ -5,23 +5,22 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kseq.data.inputs import Item, as_items, encode_each, is_wordless, unknown_text_message
+from kseq.data.inputs import Item, as_items, encode_each
 from kseq.data.results import (
-    DEFAULT_LENGTH_LIMIT,
     Hypothesis,
     LengthLimit,
     Progress,
     unpack_hypotheses,
 )
-from kseq.tasks.seq2seq.data.banned import without_banned
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.data.glossary import Glossary
-from kseq.tasks.seq2seq.data.splicing import glossary_plan
-from kseq.tasks.seq2seq.data.steering import SearchPlan, completion_plan, prefix_plan
+from kseq.tasks.seq2seq.data.passes import Pass, Passes
+from kseq.tasks.seq2seq.data.steering import SearchPlan, completion_plan, glossary_plan, prefix_plan
+from kseq.tasks.seq2seq.data.steps.banned import first_banned_phrase
 
 
 class Prefixed(NamedTuple):
@@ -37,69 +36,74 @@ IdSearch: TypeAlias = Callable[[list[Query]], Iterable[tuple[int, Mapping[str, n
 
 
 class Steering(NamedTuple):
-    """The options of `generate` that work through prefixes."""
+    """The options of `generate` that steer its outputs, and whether its search takes prefixes."""
 
     prefixes: Iterable[Item] | None = None
     typed: Iterable[str] | None = None
-    glossary: Glossary | Mapping[str, str] | None = None
-
-    @property
-    def is_used(self) -> bool:
-        return any(option is not None for option in self)
+    task: str | None = None
+    takes_prefixes: bool = False
 
 
 _NO_STEERING = Steering()
 
 
 def answer(
-    codec: Codec,
+    passes: Passes,
     sources: Iterable[Item],
     search: IdSearch,
     progress: Progress | None = None,
     steering: Steering = _NO_STEERING,
-    limit: LengthLimit = DEFAULT_LENGTH_LIMIT,
-    banned: Sequence[str] = (),
 ) -> list[list[Hypothesis]]:
     """Returns the hypotheses for each source, best first.
 
-    It splits sources into sentences, runs `search` on those that need the network, and joins the
-    results. A source that cannot be read gets one empty hypothesis, with an `error`.
+    It reads each source's sentences, runs `search` on those that need the network, and joins what
+    they write. A hypothesis that lacks a part of its source has an `error`.
     """
-    sources = as_items(sources, "sources")
-    starts = _start_plans(codec, len(sources), steering)
-    glossary = _as_glossary(codec, steering.glossary)
-    encoded, errors = encode_each(codec.sentence_ids, sources)
-    sentences = [ids or [] for ids in encoded]
-    answers: list[list[Hypothesis]] = [[] for _ in sources]
-    jobs, copies = [], codec.copy_wordless
-    for index, source in enumerate(sources):
-        if not sentences[index]:
-            answers[index] = [Hypothesis(codec.decode([]), [], error=errors[index])]
-        elif copies and not starts[index] and isinstance(source, str) and is_wordless(source):
-            assert codec.target_tokenizer is not None
-            answers[index] = [Hypothesis(source, codec.target_tokenizer.encode(source))]
-        else:
-            # A prefix belongs to its source's first sentence.
-            plans = [starts[index] or prefix_plan([])]
-            plans += [prefix_plan([]) for _ in sentences[index][1:]]
-            if glossary:
-                parts = zip(codec.sentences(source), sentences[index], plans, strict=True)
-                plans = [glossary_plan(glossary, codec, *part) for part in parts]
-            jobs += [_Job(index, *job) for job in zip(sentences[index], plans, strict=True)]
+    sources, codec, reader = as_items(sources, "sources"), passes.codec, passes.writer.reader
+    starts, task = _start_plans(codec, len(sources), steering), codec.task_number(steering.task)
+    if reader.glossary and not (codec.source_tokenizer and codec.target_tokenizer):
+        raise ValueError("A glossary needs a model that reads and writes text.")
+    readings = zip(*encode_each(partial(passes.read, task=task), sources), strict=True)
+    read = [sentences or [Pass(error=error)] for sentences, error in readings]
+    jobs = []
+    for index, (sentences, start) in enumerate(zip(read, starts, strict=True)):
+        for sentence in (one for one in sentences if one.ids):
+            plan, start = start or prefix_plan([]), None  # It belongs to the first sentence.
+            if reader.glossary and not sentence.table:
+                raise ValueError(f"Line {index + 1}: a glossary needs text, not ids.")
+            if reader.glossary and reader.glossary.has_terms:
+                plan = glossary_plan(passes, sentence, plan, steering.takes_prefixes)
+            jobs.append(_Job(index, sentence.ids, plan))
 
-    results = _run_plans(jobs, codec, search, limit, progress, steering.is_used)
-    for index, numbers in itertools.groupby(range(len(jobs)), lambda n: jobs[n].source_index):
-        combinations = _best_combinations([results[number] for number in numbers])
-        hypotheses = [_join_sentences(parts, codec.special_ids.end) for parts in combinations]
-        if error := unknown_text_message(codec.source_tokenizer, sources[index], index + 1):
-            hypotheses = [replace(hypothesis, error=error) for hypothesis in hypotheses]
-        answers[index] = without_banned(hypotheses, banned, index + 1)
+    done = _run_plans(jobs, codec, search, passes.writer.limit, progress, steering.takes_prefixes)
+    results = map(done.pop, range(len(jobs)))
+    answers = []
+    for line, sentences in enumerate(read, 1):
+        choices = [
+            _written(passes, one, next(results) if one.ids else [], line) for one in sentences
+        ]
+        answers.append([_join(codec, sentences, parts) for parts in _best_combinations(choices)])
     return answers
+
+
+def _written(
+    passes: Passes, sentence: Pass, ranked: list[Hypothesis], line: int
+) -> list[Hypothesis]:
+    """Returns a pass's outputs with no banned phrase or, if none is left, the best without text."""
+    written = [passes.write(sentence, hypothesis) for hypothesis in ranked or [None]]
+    if allowed := [hypothesis for hypothesis, is_banned in written if not is_banned]:
+        return [replace(hypothesis, error=sentence.error) for hypothesis in allowed]
+    phrase = first_banned_phrase(ranked[0].text or "", passes.writer.banned)
+    error = (
+        f"The output of line {line} is withheld, as it spells the banned {phrase!r} in other "
+        "tokens. Ask for more results, or ban the start of that word too."
+    )
+    return [replace(written[0][0], error=error)]
 
 
 def _start_plans(codec: Codec, count: int, steering: Steering) -> list[SearchPlan | None]:
     """Returns for each of `count` sources the plan that forces its prefix or typed text, if any."""
-    prefixes, typed, _ = steering
+    prefixes, typed = steering.prefixes, steering.typed
     if prefixes is not None and typed is not None:
         raise ValueError("Give prefixes or typed, not both.")
     if prefixes is None and typed is None:
@@ -113,13 +117,6 @@ def _start_plans(codec: Codec, count: int, steering: Steering) -> list[SearchPla
     if typed is None:
         return [prefix_plan(ids) if ids else None for _, ids in encoded]
     return [completion_plan(codec, str(text)) if ids else None for text, ids in encoded]
-
-
-def _as_glossary(codec: Codec, terms: Glossary | Mapping[str, str] | None) -> Glossary | None:
-    """Returns `terms` as a `Glossary`, or None. Raises `ValueError` if the model works on ids."""
-    if terms is not None and not (codec.source_tokenizer and codec.target_tokenizer):
-        raise ValueError("A glossary needs a model that reads and writes text.")
-    return terms if isinstance(terms, Glossary | None) else Glossary(terms)
 
 
 class _Job(NamedTuple):
@@ -187,15 +184,29 @@ def _best_combinations(choices: Sequence[Sequence[Hypothesis]]) -> list[Sequence
     return [parts for _, parts in beam]
 
 
-def _join_sentences(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
-    """Joins the hypotheses of a source's sentences into one."""
+def _join(codec: Codec, sentences: Sequence[Pass], parts: Sequence[Hypothesis]) -> Hypothesis:
+    """Joins what the passes over a source wrote into one hypothesis."""
+    text = "".join(part.text or "" for part in parts) if codec.target_tokenizer else None
+    error = next(filter(None, (part.error for part in parts)), None)
+    pairs = zip(sentences, parts, strict=True)
+    parts = [
+        replace(part, text=sentence.without_gap(part.text))
+        for sentence, part in pairs
+        if sentence.ids
+    ]
+    if not parts:
+        tokens = (
+            codec.target_tokenizer.encode(text)
+            if codec.target_tokenizer and text and not error
+            else []
+        )
+        return Hypothesis(text, tokens, error=error)
     if len(parts) == 1:
-        return parts[0]
-    texts = [part.text for part in parts if part.text is not None]
+        return replace(parts[0], text=text, error=error)
     confidences = [part.confidence for part in parts if part.confidence is not None]
     return Hypothesis(
-        text=" ".join(texts) if texts else None,
-        tokens=[token for part in parts for token in (*part.tokens, end_id)][:-1],
+        text=text,
+        tokens=[token for part in parts for token in (*part.tokens, codec.special_ids.end)][:-1],
         score=sum(part.score for part in parts),
         raw_score=sum(part.raw_score for part in parts),
         token_scores=np.concatenate([part.token_scores for part in parts]),
@@ -205,4 +216,5 @@ def _join_sentences(parts: Sequence[Hypothesis], end_id: int) -> Hypothesis:
         sentences=tuple(parts),
         confidence=math.prod(confidences) if confidences else None,
         proven=None if parts[0].proven is None else all(part.proven for part in parts),
+        error=error,
     )

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kseq.data.batching.examples import Row, Skipped, number_examples
-from kseq.data.inputs import MAX_LENGTH, Item, as_items, as_pairs, tidy_text
+from kseq.data.inputs import MAX_LENGTH, Item, as_items, as_pairs, normalize_spaces, tidy_text
 from kseq.data.prefixes import add_prefix, split_prefix
 from kseq.data.privacy import shared_by_rows
 from kseq.data.tokenizers.factory import tokenizer_from_config
@@ -20,7 +20,6 @@ from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.data.tokenizers.unknown_text import UnknownTextCollector
-from kseq.tasks.seq2seq.data.sentences import split_sentences
 
 Pair: TypeAlias = tuple[list[int], list[int]]
 
@@ -43,6 +42,8 @@ class Codec:
             keeps it in place of `source_prefix`.
         split_sentences: Whether to answer a text one sentence at a time, each with the prefix.
             None splits only under one of `translation_prefixes`.
+        is_translator: Whether the model translates natural language, so that a source's markup and
+            capitals are kept. None holds only under one of `translation_prefixes`.
     """
 
     source_vocabulary_size: int
@@ -56,14 +57,14 @@ class Codec:
     source_prefix: str = ""
     translation_prefixes: Sequence[str] = ()
     split_sentences: bool | None = False
+    is_translator: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.source_prefix, str):
             raise ValueError(f'source_prefix is text, or "" for none; not {self.source_prefix!r}.')
-        if self.split_sentences not in (True, False, None):
-            raise ValueError(
-                f"split_sentences is True, False or None, not {self.split_sentences!r}."
-            )
+        for name in ("split_sentences", "is_translator"):
+            if getattr(self, name) not in (True, False, None):
+                raise ValueError(f"{name} is True, False or None, not {getattr(self, name)!r}.")
         prefixes = tuple(as_items(self.translation_prefixes, "translation_prefixes"))
         object.__setattr__(self, "translation_prefixes", prefixes)  # JSON gives a list.
         for name in ("max_source_length", "max_target_length"):
@@ -81,8 +82,9 @@ class Codec:
                     f"The {side} tokenizer has {tokenizer.special_ids}, but the model has "
                     f"{self.special_ids}. Both sides need the same; leave special_ids out."
                 )
-        if self.copy_wordless and not self.target_tokenizer:
-            raise ValueError("copy_wordless copies text, so it needs a target tokenizer.")
+        for name in ("copy_wordless", "is_translator"):
+            if getattr(self, name) and not self.target_tokenizer:
+                raise ValueError(f"{name} copies text, so it needs a target tokenizer.")
         if max(asdict(self.special_ids).values()) >= self.target_vocabulary_size:
             raise ValueError(
                 f"{self.special_ids} do not fit a vocabulary of {self.target_vocabulary_size}."
@@ -103,47 +105,49 @@ class Codec:
             max_target_length=max_target_length,
         )
 
-    def encode_sentences(self, sources: Iterable[Item]) -> list[list[list[int]]]:
-        """Returns for each source the ids of each of its sentences. A blank source has none.
+    def source_ids(self, source: Item, line: int) -> list[int]:
+        """Returns the ids of a whole source, or none if it is blank. Errors name it by `line`."""
+        return self._encode_or_raise("source", source, line)
 
-        Raises `ValueError` if a sentence is too long.
-        """
-        items = enumerate(as_items(sources, "sources"), 1)
-        return [self.sentence_ids(source, line) for line, source in items]
-
-    def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
-        """Returns the ids of each sentence of one source. Errors name it by `line`."""
-        sentences = (self._encode_or_raise("source", part, line) for part in self._split(source))
-        return [ids for ids in sentences if ids]
-
-    def _split(self, source: Item) -> Sequence[Item]:
-        """Returns the sentences of `source`, each with its prefix, or else `source` whole."""
-        if not (isinstance(source, str) and source.strip() and self.splits(source)):
-            return [source]
-        prefix, text = self._take_prefix(source)
-        return [add_prefix(prefix, sentence) for sentence in split_sentences(text)]
-
-    def sentences(self, source: Item) -> list[str]:
-        """Returns the texts that `sentence_ids` encodes, without their task's prefix."""
-        if not isinstance(source, str):
-            raise ValueError(f"Expected text, not {source!r:.60}.")
-        text = self._take_prefix(source)[1]
-        return split_sentences(text) if self.splits(source) else [text]
-
-    def splits(self, source: str = "") -> bool:
-        """Returns whether `source` is split into sentences; by default, one without a prefix."""
+    @property
+    def splits(self) -> bool:
+        """Whether a source without a prefix of its own is split into sentences."""
         if self.split_sentences is None:
-            return self._take_prefix(source)[0] in self.translation_prefixes
+            return self.task_prefix in self.translation_prefixes
         return self.split_sentences
+
+    def task_number(self, task: str | None) -> int:
+        """Returns the position of `task` in `translation_prefixes`, counted from 1; or 0 for None.
+
+        Any part of a prefix names it, such as "German", unless another has that part too.
+        """
+        if task is None:
+            return 0
+        names = [prefix.lower() for prefix in self.translation_prefixes]
+        wanted = str(task).strip().lower()
+        numbers = [n for n, name in enumerate(names, 1) if name == wanted]
+        numbers = numbers or [n for n, name in enumerate(names, 1) if wanted and wanted in name]
+        if len(numbers) != 1:
+            choices = ", ".join(map(repr, self.translation_prefixes)) or "none"
+            raise ValueError(
+                f"{task!r} does not name one of the model's tasks, which are: {choices}."
+            )
+        return numbers[0]
 
     @property
     def task_prefix(self) -> str:
         """The prefix that is put before a source which has none of its own."""
         return self._take_prefix("")[0]
 
-    def encode_source(self, source: Item) -> list[int] | None:
-        """Returns the ids of `source`, not split, or None if they are over the limit."""
-        return self._encode("source", source, 1)
+    def encode_source(self, source: str, is_prompt: bool = False) -> list[int] | None:
+        """Returns the ids of `source`, not split, or None if they are over the limit.
+
+        A language model's blank prompt is the end id, which starts a line.
+        """
+        if is_prompt and self.source_tokenizer:
+            source = normalize_spaces(source, self.source_tokenizer.kind)
+        ids = self._encode("source", source, 1)
+        return [self.special_ids.end] if is_prompt and ids == [] else ids
 
     def _take_prefix(self, source: str) -> tuple[str, str]:
         """Returns the prefix that applies to `source`, and its tidied text without that prefix."""
@@ -248,6 +252,8 @@ class Codec:
             facts["translation prefixes"] = ", ".join(map(repr, self.translation_prefixes))
         splitting = {True: "one at a time", False: "not split", None: "split only to translate"}
         facts["sentences"] = splitting[self.split_sentences]
+        if self.is_translator or (self.is_translator is None and self.translation_prefixes):
+            facts["markup"] = "kept" if self.is_translator else "kept only to translate"
         return facts
 
     def _side(self, side: str) -> tuple[Tokenizer | None, int]:
@@ -260,14 +266,18 @@ class Codec:
         """Returns the length limit of the "source" or the "target" side."""
         return self.max_source_length if side == "source" else self.max_target_length
 
+    def over_limit_message(self, side: str, line: int) -> str:
+        """Returns the message for a "source" or a "target" that is too long."""
+        return (
+            f"Line {line} is over the model's limit of {self._limit(side)} {side} tokens. "
+            f"Split it, or raise max_{side}_length (for a .tflite file, at export)."
+        )
+
     def _encode_or_raise(self, side: str, item: Item, line: int) -> list[int]:
         """Returns the ids of `item`. Raises `ValueError` if they are over the limit."""
         ids = self._encode(side, item, line)
         if ids is None:
-            raise ValueError(
-                f"Line {line} is over the model's limit of {self._limit(side)} {side} tokens. "
-                f"Split it, or raise max_{side}_length (for a .tflite file, at export)."
-            )
+            raise ValueError(self.over_limit_message(side, line))
         return ids
 
     def _encode(self, side: str, item: Item, line: int) -> list[int] | None:

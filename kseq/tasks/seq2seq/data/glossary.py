@@ -1,35 +1,27 @@
 """Glossaries: terms that must appear in a translation."""
 
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 from kseq.data.files import PathLike
 from kseq.data.inputs import tidy_text
 from kseq.data.pairs.reading import pair_rows
 from kseq.data.tables import TableFile
-
-_UNSPACED = "\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef"  # Thai, Lao, Chinese and Japanese.
-UNSPACED = re.compile(f"[{_UNSPACED}]")
-_IN_URL = rf"""[^\s<>"“”„«»(){_UNSPACED}]"""
-_PLACEHOLDER_PATTERNS = [
-    rf"(?:https?://|www\.)(?:{_IN_URL}|\({_IN_URL}*\))+(?<![.,;:!?'\]])",
-    r"(?<![A-Za-z\d._+-])[A-Za-z\d._+-]+@[A-Za-z\d-]+(?:\.[A-Za-z\d-]+)+",
-    # A printf field, but not the middle of "50%discount".
-    r"(?!(?<=\d)%[a-z]{3})%(?:\d+\$|\(\w+\))?[-+#,]?\d*(?:\.\d+)?[lhz]{0,2}[scdiufegxX@%]",
-    r"\{\{ ?[\w.]+ ?\}\}|[$%]?\{[\w.]*(?:[:!][^{}\s]*)?\}",
-]
-_PLACEHOLDER = re.compile("|".join(_PLACEHOLDER_PATTERNS))
-
-
-class Term(NamedTuple):
-    """A term in a source: its range of characters there, and its required translation."""
-
-    start: int
-    stop: int
-    target: str
+from kseq.text import ops
+from kseq.text.characters import Characters
+from kseq.text.ops import Tensor
+from kseq.text.strings import Phrases, StringTable
+from kseq.text.unicode import SPACE
+from kseq.text.vectors import (
+    as_int,
+    gather,
+    greedy_starts,
+    indices_of,
+    mask_of,
+    previous_true,
+    sum_between,
+)
 
 
 class Glossary:
@@ -40,11 +32,8 @@ class Glossary:
 
     Args:
         terms: Each source term's translation.
-        placeholders: Whether URLs, e-mail addresses and fields such as `%1$s` or `{name}` are
-            terms, which translate to themselves.
-
-    >>> [term.target for term in Glossary({"dog": "Köter"}).terms_in("Dog %1$s has dogs.")]
-    ['Köter', '%1$s']
+        placeholders: Whether to keep placeholders, URLs, tags and the like unchanged too, as a
+            translator does without a glossary.
     """
 
     def __init__(self, terms: Mapping[str, str] | None = None, placeholders: bool = True) -> None:
@@ -52,7 +41,6 @@ class Glossary:
             raise ValueError(f"A glossary is a dict such as {{'dog': 'Hund'}}, not {terms!r:.60}.")
         self.placeholders = placeholders
         self._targets: dict[str, str] = {}
-        self._longest = 0
         for source, target in (terms or {}).items():
             self._add(source, target)
 
@@ -96,67 +84,76 @@ class Glossary:
         """Adds a term. Raises `ValueError` if it already has another translation."""
         if not all(isinstance(text, str) and text.strip() for text in (source, target)):
             raise ValueError(f"A term and its translation are text; got {source!r}, {target!r}.")
-        key, target = _lookup_key(tidy_text(source, "source")), " ".join(target.split())
-        key = key if key.isupper() else key.lower()
-        self._longest = max(self._longest, len(key))
+        key, target = (" ".join(tidy_text(x, "source").split()) for x in (source, target))
+        key = key.replace("’", "'")
+        if not key.isupper():  # A graph lowers only the letters that keep their size.
+            key = "".join(
+                c.lower() if len(c.lower().encode()) == len(c.encode()) else c for c in key
+            )
         if (existing := self._targets.setdefault(key, target)) != target:
             raise ValueError(f"{source!r} has two translations, {existing!r} and {target!r}.")
 
-    def terms_in(self, text: str) -> list[Term]:
-        """Returns the terms in `text` from left to right, without overlaps."""
-        terms, start = [], 0
-        matches = _PLACEHOLDER.finditer(text) if self.placeholders else ()
-        fields = {match.start(): match[0] for match in matches}
-        while start < len(text):
-            term = next(self._terms_at(text, start, fields), None)
-            terms += [term] if term else []
-            start = term.stop if term else start + 1
-        return terms
+    @property
+    def has_terms(self) -> bool:
+        """Whether the glossary lists any term."""
+        return bool(self._targets)
 
-    def _terms_at(self, text: str, start: int, fields: Mapping[int, str]) -> Iterator[Term]:
-        """Yields the terms that begin at `start`: any placeholder first, then by falling length."""
-        if start in fields:
-            yield Term(start, start + len(fields[start]), fields[start])
-        for stop in range(min(len(text), start + self._longest), start, -1):
-            key = _lookup_key(text[start:stop])
-            target = self._targets.get(key) or self._targets.get(key.lower())
-            if target and _is_boundary(text, start) and _is_boundary(text, stop):
-                yield Term(start, stop, target)
+    def find_terms(self, text: Characters, is_plain: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Finds the terms in a text from left to right, where `is_plain` is true.
+
+        Returns:
+            For each byte: whether it is in a term; whether it starts one; and the index of that
+                term's translation in `translations`.
+        """
+        spaced = Characters(ops.where(text.are_among("\t\n\r"), SPACE, text.text))
+        sizes, targets = self._terms.longest_matches(spaced, spaced.lower)
+        exact_sizes, exact_targets = self._terms.longest_matches(spaced)
+        targets = ops.where(exact_sizes >= sizes, exact_targets, targets)
+        sizes, positions = ops.maximum(sizes, exact_sizes), indices_of(sizes)
+        sizes *= as_int(ops.equal(sum_between(~is_plain, positions, positions + sizes), 0))
+        starts = mask_of(greedy_starts(sizes), sizes)
+        firsts = previous_true(starts)
+        return gather(sizes, firsts) > 0, starts, gather(targets, firsts)
+
+    def find_translations(self, text: Characters) -> tuple[Tensor, Tensor]:
+        """Returns the size and the index of the longest translation at each byte, or 0 and -1.
+
+        At the start of the text, a translation may have a capital.
+        """
+        sizes, targets = self._found.longest_matches(text)
+        is_first = ops.equal(indices_of(sizes), text.offsets)
+        lower_sizes, lower = self._found.longest_matches(
+            text, ops.where(is_first, text.lower, text.text)
+        )
+        return ops.maximum(sizes, lower_sizes), ops.where(lower_sizes > sizes, lower, targets)
+
+    @cached_property
+    def translations(self) -> StringTable:
+        """The distinct translations."""
+        return StringTable([target.encode() for target in self._indices] or [b""])
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {target: n for n, target in enumerate(dict.fromkeys(self._targets.values()))}
+
+    @cached_property
+    def _found(self) -> Phrases:
+        return Phrases(self._indices)
+
+    @cached_property
+    def _terms(self) -> Phrases:
+        indices = {source: self._indices[target] for source, target in self._targets.items()}
+        return Phrases(indices | {source.replace("'", "’"): n for source, n in indices.items()})
+
+    def get_config(self) -> dict[str, Any]:
+        """Describes the glossary, for a file's manifest.
+
+        Returns:
+            The constructor's arguments, as JSON values.
+        """
+        return {"terms": dict(self._targets), "placeholders": self.placeholders}
 
 
-def missing_terms(terms: list[Term], output: str) -> list[Term]:
-    """Returns the `terms` whose translation occurs less often in `output` than it should."""
-    counts, missing = Counter(term.target for term in terms), set()
-    for target in sorted(counts, key=len, reverse=True):
-        spans = _find_spans(target, output)
-        missing |= {target} if len(spans) < counts[target] else set()
-        for start, stop in spans[: counts[target]]:  # Blanked, or a shorter term could match it.
-            output = output[:start] + " " * (stop - start) + output[stop:]
-    return [term for term in terms if term.target in missing]
-
-
-def _find_spans(target: str, text: str) -> list[tuple[int, int]]:
-    """Returns the spans where `target` occurs in `text` as whole words, or a whole placeholder.
-
-    At the start of the text, it may have a capital.
-    """
-    if _PLACEHOLDER.fullmatch(target):
-        return [match.span() for match in _PLACEHOLDER.finditer(text) if match[0] == target]
-    pattern = f"{re.escape(target)}|^{re.escape(target[0].upper() + target[1:])}"
-    spans = (match.span() for match in re.finditer(pattern, text))
-    return [span for span in spans if all(_is_boundary(text, position) for position in span)]
-
-
-def _lookup_key(term: str) -> str:
-    """Returns `term` with straight apostrophes in place of curly ones."""
-    return term.replace("’", "'")
-
-
-def _is_boundary(text: str, position: int) -> bool:
-    """Returns whether no word continues across `position`.
-
-    Combining marks, such as Devanagari's vowels, count as letters.
-    """
-    sides = text[position - 1 : position + 1]
-    letters = [char for char in sides if unicodedata.category(char)[0] in "LMN"]
-    return not position or len(letters) < 2 or bool(UNSPACED.search(sides))
+def as_glossary(terms: Glossary | Mapping[str, str] | None) -> Glossary | None:
+    """Returns a dictionary of terms as a `Glossary`. A glossary or None is returned as it is."""
+    return terms if isinstance(terms, Glossary | None) else Glossary(terms)

@@ -12,6 +12,7 @@ import numpy as np
 from kseq.data.results import Hypothesis
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.passes import Pass, Passes
 
 Ranked: TypeAlias = list[Hypothesis]  # The results of one search, best first.
 SearchPlan: TypeAlias = Generator[list[list[int]], list[Ranked], tuple[Ranked, int]]
@@ -25,6 +26,15 @@ def prefix_plan(prefix: list[int]) -> SearchPlan:
     """Searches once, for outputs that start with the ids `prefix`."""
     (hypotheses,) = yield [prefix]
     return hypotheses, len(prefix)
+
+
+def glossary_plan(passes: Passes, sentence: Pass, first: SearchPlan, forces: bool) -> SearchPlan:
+    """Runs the `first` plan and then, if a term is missing and it `forces`, a forced search."""
+    beam, settled = yield from first
+    sentence.table["settled"] = np.int32(settled)
+    if forces and (prefix := passes.revise(sentence, beam[0])):
+        (beam,) = yield [prefix]
+    return beam, settled
 
 
 def completion_plan(codec: Codec, typed: str) -> SearchPlan:

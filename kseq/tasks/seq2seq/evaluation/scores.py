@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_pairs
 from kseq.evaluation.scorable_pairs import find_scorable, kept_inputs
+from kseq.tasks.seq2seq.data.passes import passes_of
 
 if TYPE_CHECKING:
     from kseq.metrics import TextScores
@@ -44,7 +45,7 @@ def evaluate_text(
     if model.codec.target_tokenizer is None:
         raise ValueError("This model writes ids, not text: it has no target tokenizer.")
     pairs = as_pairs(sources, targets)
-    kept, faults = find_scorable(pairs, model.codec.sentence_ids)
+    kept, faults = find_scorable(pairs, passes_of(model.codec).sentence_ids)
     outputs = model.predict(kept_inputs(pairs, kept), strict=False, **options)
     groups: dict[object, tuple[str, list[str]]] = {}
     for line, ((source, target), output) in enumerate(zip(pairs, outputs, strict=True)):

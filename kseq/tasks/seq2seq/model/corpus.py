@@ -12,12 +12,19 @@ from kseq.data.tokenizers.factory import make_tokenizer
 from kseq.data.tokenizers.tokenizer import infer_tokenizer_kind
 from kseq.search import Beam
 from kseq.search.beam import LENGTH_SLACK
-from kseq.tasks.seq2seq.data.sentences import split_sentences
+from kseq.tasks.seq2seq.data.steps.markup import find_markup
+from kseq.tasks.seq2seq.data.steps.sentences import sentence_ends
+from kseq.text.characters import Characters
+from kseq.text.protocol import as_text
+from kseq.text.vectors import next_true
 
 FILE_SAMPLE_PAIRS = 200_000
 """The size of the sample that represents a corpus which stays on the disk."""
 
 _LENGTH_SAMPLE_PAIRS = 50_000
+_TEXT_SAMPLE_PAIRS = 1000
+_SAMPLE_CHARACTERS = 1000
+_MIN_LENGTH_CORRELATION = 0.7
 _LENGTH_LIMITS = (32, MAX_LENGTH)
 
 
@@ -61,9 +68,12 @@ class CorpusProfile:
         wordless = sum(is_wordless(text) for text in sources if text.strip())
         self._copy_wordless = wordless <= len(sources) / 100
         # A network that has hardly seen paragraphs would answer only their first sentence.
-        paragraphs = [len(split_sentences(text)) > 1 for text in sources[::stride]]
-        rare_paragraphs = bool(np.mean(paragraphs) <= 0.05)
-        self._split_sentences = rare_paragraphs and self.source_tokenizer.kind != "character"
+        has_words = self.source_tokenizer.kind != "character"
+        stride = math.ceil(len(pairs) / _TEXT_SAMPLE_PAIRS)
+        sources, targets = sources[::stride], targets[::stride]
+        self._split_sentences = has_words and _share_of_paragraphs(sources) <= 0.05
+        has_words &= self.target_tokenizer.kind != "character"
+        self._is_translator = has_words and _look_like_translations(sources, targets)
 
     def model_arguments(self) -> dict[str, Any]:
         """Returns the arguments of `Seq2Seq` that suit the pairs."""
@@ -74,6 +84,7 @@ class CorpusProfile:
             "max_target_length": _length_limit(self._target_lengths),
             "copy_wordless": self._copy_wordless,
             "split_sentences": self._split_sentences,
+            "is_translator": self._is_translator,
             "search": Beam(length_ratio=self._length_ratio()),
         }
 
@@ -97,6 +108,41 @@ def _tidy_texts(items: Sequence[Item], side: str) -> list[str]:
                 "Drop empty cells; for ids, build Seq2Seq from an encoder and a decoder."
             )
     return [tidy_text(str(item), side) for item in items]
+
+
+def _scanned(texts: Sequence[str]) -> tuple[Characters, np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the texts as one, the outputs of `find_markup`, and the number of each byte's text."""
+    texts = [text[:_SAMPLE_CHARACTERS] + "\n\n" for text in texts]
+    joined = Characters(as_text("".join(texts)))
+    numbers = np.repeat(range(len(texts) + 1), [*(len(text.encode()) for text in texts), 1])
+    return joined, *find_markup(joined), numbers
+
+
+def _share_of_paragraphs(texts: Sequence[str]) -> float:
+    """Returns the share of `texts` that have more than one sentence."""
+    joined, kinds, _, numbers = _scanned(texts)
+    is_inner = numbers == numbers[next_true(joined.is_wordy)]
+    return len(set(numbers[sentence_ends(joined, kinds) & is_inner])) / len(texts)
+
+
+def _look_like_translations(sources: Sequence[str], targets: Sequence[str]) -> bool:
+    """Returns whether targets say what their sources say, in words, and keep their placeholders.
+
+    The lengths of replies, summaries and queries do not follow those of their sources so closely.
+    """
+    lengths = np.log1p([[*map(len, sources)], [*map(len, targets)]])
+    if lengths.std(axis=1).min() == 0 or np.corrcoef(lengths)[0, 1] < _MIN_LENGTH_CORRELATION:
+        return False
+    counts = []
+    for texts in (sources, targets):
+        joined, kinds, starts, numbers = _scanned(texts)
+        # Codes such as phonemes are in capitals, and programs and dates are full of other signs.
+        if joined.are("Ll", "Lo", "Lx", "M").sum() < 0.6 * (~joined.is_space).sum():
+            return False
+        counts.append(np.bincount(numbers[starts & (kinds > 0)], minlength=len(texts)))
+    # A model that reads "$5" aloud, or strips tags, has to see them.
+    dropped = np.sum((counts[0] > 0) & (counts[1] == 0))
+    return bool(dropped <= max(0.02 * len(sources), 0.5 * np.sum(counts[0] > 0)))
 
 
 def _length_limit(lengths: Sequence[int]) -> int:

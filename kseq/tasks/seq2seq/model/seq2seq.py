@@ -16,7 +16,7 @@ from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import AttentionSummary
 from kseq.calibration.fitting import fit_calibrator
 from kseq.data.batching.feeds import Arrays, Batching, skip_counter_for
-from kseq.data.inputs import Item, as_pairs, is_wordless
+from kseq.data.inputs import Item, as_pairs
 from kseq.data.pairs.files import PairFiles
 from kseq.data.privacy import MIN_ROWS
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
@@ -34,6 +34,7 @@ from kseq.objectives.sequence import gather_tokens
 from kseq.search import Beam, Constraint, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.passes import passes_of
 from kseq.tasks.seq2seq.model import correction_memory, presets
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, CorpusProfile
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
@@ -71,6 +72,8 @@ class Seq2Seq(TextGenerator):
         translation_prefixes: The prefixes with which a source may choose its target language.
         split_sentences: Whether `predict` and `generate` take a text one sentence at a time.
             None does so only under one of `translation_prefixes`.
+        is_translator: Whether the model translates natural language, so that outputs keep their
+            sources' placeholders, tags, emoji and capitals. None is as for `split_sentences`.
         search: The search that `predict` and export use by default; `Beam()` if None.
         shortlist: If given, search and `score` know only these target ids and the source's own,
             which is faster. See `learn_shortlist`.
@@ -106,6 +109,7 @@ class Seq2Seq(TextGenerator):
         source_prefix: str = "",
         translation_prefixes: Sequence[str] = (),
         split_sentences: bool | None = False,
+        is_translator: bool | None = None,
         search: Search | None = None,
         shortlist: Sequence[int] | None = None,
         **kwargs: Any,
@@ -138,6 +142,7 @@ class Seq2Seq(TextGenerator):
             source_prefix=source_prefix,
             translation_prefixes=translation_prefixes,
             split_sentences=split_sentences,
+            is_translator=is_translator,
         )
         self.calibrator: Calibrator | None = None
         self.corrections: Memory | None = None
@@ -374,9 +379,8 @@ class Seq2Seq(TextGenerator):
             raise ValueError(
                 "Corrections need the probabilities of all tokens, which this model lacks."
             )
-        (sentences,) = self.codec.encode_sentences([source])
-        is_copied = self.copy_wordless and isinstance(source, str) and is_wordless(source)
-        if len(sentences) != 1 or is_copied:
+        sentences = passes_of(self.codec).sentence_ids(source, 1)
+        if len(sentences) != 1:
             raise ValueError("A correction's source is one sentence, with a word in it.")
 
         def queries_and_scores(batch: Arrays) -> tuple[Tensor, Tensor]:

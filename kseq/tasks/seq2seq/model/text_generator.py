@@ -37,9 +37,12 @@ from kseq.search.constraints import banned_texts
 from kseq.search.wrapping import with_forced_prefixes
 from kseq.tasks.seq2seq.data.answers import Prefixed, Query, Steering, answer
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.data.glossary import Glossary
+from kseq.tasks.seq2seq.data.glossary import Glossary, as_glossary
 from kseq.tasks.seq2seq.data.packed import PackedPairs
+from kseq.tasks.seq2seq.data.passes import Passes
 from kseq.tasks.seq2seq.data.shards import ShardFeed
+from kseq.tasks.seq2seq.data.steps.reading import SentenceReader
+from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.training.devices import gpu_generation
 
 _SEARCH_ROWS = 64  # Hypotheses in a batch. A larger batch waits longer for its slowest row.
@@ -76,6 +79,7 @@ class TextGenerator(ConditionalGenerator):
     source_prefix = codec_property("source_prefix")
     translation_prefixes = codec_property("translation_prefixes")
     split_sentences = codec_property("split_sentences")
+    is_translator = codec_property("is_translator")
     special_ids = codec_property("special_ids")
 
     def __init__(self, constraints: Sequence[Constraint] = (), **kwargs: Any) -> None:
@@ -188,6 +192,7 @@ class TextGenerator(ConditionalGenerator):
         prefixes: Iterable[Item] | None = None,
         typed: Iterable[str] | None = None,
         glossary: Glossary | Mapping[str, str] | None = None,
+        task: str | None = None,
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[list[Hypothesis]]:
@@ -202,6 +207,8 @@ class TextGenerator(ConditionalGenerator):
             typed: Like `prefixes`, but texts that may stop in the middle of a word. Give only one
                 of the two.
             glossary: Terms whose translations must appear in the output if the source has them.
+            task: One of the model's `translation_prefixes`, or a part of one such as "French".
+                It applies to each text that does not start with a prefix of its own.
             strict: Whether to raise `IncompleteError` if an input cannot be read in full, or its
                 best output lacks a part. Otherwise a warning names those lines.
             progress: A function that is called with the number of sentences done, and the total.
@@ -209,8 +216,8 @@ class TextGenerator(ConditionalGenerator):
         Returns:
             For each source its hypotheses, best first. A blank source has one empty hypothesis.
         """
-        steering = Steering(prefixes, typed, glossary)
-        prefixed = steering.is_used
+        glossary = as_glossary(glossary)
+        prefixed = prefixes is not None or typed is not None or self.forces(glossary)
         search, rules = self.checked_settings(search, constraints, prefixed)
 
         def run(search: Search, queries: Sequence[Any]) -> Iterator[IndexedResult]:
@@ -224,16 +231,25 @@ class TextGenerator(ConditionalGenerator):
             rows = batch_size or max(1, max_rows // getattr(search, "width", 1))
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
-        codec, banned = self.codec_for(rules), banned_texts(rules)
-        limit = LengthLimit(search, self.reads_prompts, self.is_global)
-        answers = answer(codec, sources, partial(run, search), progress, steering, limit, banned)
+        passes = Passes(self.text_steps(search, rules, glossary))
+        steering = Steering(prefixes, typed, task, prefixed)
+        answers = answer(passes, sources, partial(run, search), progress, steering)
         return require_complete_hypotheses(answers, strict)
 
-    def codec_for(self, constraints: Sequence[Constraint]) -> Codec:
-        """Returns the codec, without splitting or copying if a constraint spans a whole output."""
+    def text_steps(
+        self, search: Search, constraints: Sequence[Constraint], glossary: Glossary | None
+    ) -> SentenceWriter:
+        """Returns the steps around the search. They serve `generate` and the exported file."""
+        codec = self.codec
         if any(constraint.whole_output for constraint in constraints):
-            return replace(self.codec, split_sentences=False, copy_wordless=False)
-        return self.codec
+            codec = replace(codec, split_sentences=False, copy_wordless=False, is_translator=False)
+        limit = LengthLimit(search, self.reads_prompts, self.is_global)
+        reader = SentenceReader(codec, glossary, self.reads_prompts)
+        return SentenceWriter(reader, limit, banned_texts(constraints))
+
+    def forces(self, glossary: Glossary | None) -> bool:
+        """Returns whether a missing term of `glossary` gets a second, forced search."""
+        return bool(glossary and glossary.has_terms and not getattr(self, "shortlist", None))
 
     def checked_settings(
         self, search: Search | None, constraints: Sequence[Constraint] | None, prefixed: bool

@@ -40,6 +40,7 @@ def convert(checkpoint: Checkpoint) -> Seq2Seq:
         source_vocabulary_size=None if shared else source_size,
         translation_prefixes=source_tokenizer.language_codes,
         split_sentences=True,
+        is_translator=True,
         **conversion.SEQ2SEQ_DEFAULTS,
     )
     model.ensure_built()

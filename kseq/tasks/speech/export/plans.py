@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from kseq.export.generation import search_manifest, to_static_outputs
-from kseq.export.plan import ExportPlan, Signature, Status
+from kseq.export.plan import ExportPlan, Signature
 from kseq.export.text import add_detokenize
 from kseq.layers.types import Tensor
 from kseq.search import Search
@@ -18,6 +18,7 @@ from kseq.tasks.speech.data.whisper import DETECT, MAX_NEW_TOKENS, MAX_PROMPT, M
 from kseq.tasks.speech.export import checking
 from kseq.tasks.speech.model import AttentionRecognizer, CtcRecognizer, Recognizer, Whisper
 from kseq.tasks.speech.model.recognizer import Graph, Outputs
+from kseq.text.protocol import Status
 
 
 def export_plan(model: Recognizer, search: Search | CtcSearch | None = None) -> ExportPlan:

@@ -1,22 +1,26 @@
 """The `generate` signature of a `Seq2Seq` file, and the check of that file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import keras
 import numpy as np
 from keras import ops
 
-from kseq.data.inputs import Item, as_items, normalize_spaces
+from kseq.data.inputs import Item, as_items
 from kseq.export.generation import compare_outputs, search_manifest, to_static_outputs
-from kseq.export.plan import ExportPlan, Signature, Status
+from kseq.export.plan import ExportPlan, Signature
 from kseq.export.text import add_detokenize, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
 from kseq.search import Constraint, Search
 from kseq.search.constraints import banned_texts
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.glossary import Glossary, as_glossary
+from kseq.tasks.seq2seq.data.passes import passes_of
+from kseq.tasks.seq2seq.export.steps import add_text_steps
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
+from kseq.text.protocol import Status
 
 
 def export_plan(
@@ -24,17 +28,22 @@ def export_plan(
     search: Search | None = None,
     constraints: Sequence[Constraint] | None = None,
     prefixes: bool = False,
+    glossary: Glossary | Mapping[str, str] | None = None,
 ) -> ExportPlan:
     """Returns the model's export plan. With `prefixes`, the file also takes each output's start."""
     if not isinstance(prefixes, bool):
         raise ValueError("A file takes its prefixes when it runs: export with prefixes=True.")
+    glossary = as_glossary(glossary)
+    prefixes = prefixes or model.forces(glossary)
     search, constraints = model.checked_settings(search, constraints, prefixes)
-    codec = model.codec_for(constraints)
+    writer = model.text_steps(search, constraints, glossary)
+    codec = writer.reader.codec
     inputs = source_input_specs(codec)
     if prefixes:
         inputs["prefix"] = keras.InputSpec("int32", (1, codec.max_target_length))
         inputs["prefix_length"] = keras.InputSpec("int32", (1,))
-    memory_length = model.scorer(ops.zeros(inputs["tokens"].shape, "int32")).source_mask.shape[1]
+    scorer = model.scorer(ops.zeros(inputs["tokens"].shape, "int32"))
+    memory_length = scorer.source_mask.shape[1]
     shortlist = getattr(model, "shortlist", None)
 
     def generate(
@@ -67,7 +76,10 @@ def export_plan(
     )
     steps = search.length_limit(codec.max_target_length) + 1
     plan = add_detokenize(plan, codec.target_tokenizer, steps, codec.target_vocabulary_size)
-    return add_source_tokenizer(plan, codec, model.reads_prompts)
+    plan = add_source_tokenizer(plan, codec, model.reads_prompts)
+    aligns = scorer.attends and memory_length == codec.max_source_length
+    results = getattr(search, "num_results", 1), steps
+    return add_text_steps(plan, writer, results, aligns, model.forces(glossary))
 
 
 def source_input_specs(codec: Codec) -> dict[str, keras.InputSpec]:
@@ -102,8 +114,8 @@ def _validate_ids(
 
 def prepare_sources(codec: Codec, sources: Sequence[Item]) -> list[list[int]]:
     """Returns the ids of each sentence of `sources`, on which an exported file is checked."""
-    lines = codec.encode_sentences(as_items(sources, "check"))
-    encoded = [ids for sentences in lines for ids in sentences]
+    lines, passes = enumerate(as_items(sources, "check"), 1), passes_of(codec)
+    encoded = [ids for line, source in lines for ids in passes.sentence_ids(source, line)]
     if not encoded:
         raise ValueError("Every check input is blank, so nothing would be checked.")
     return encoded
@@ -126,11 +138,8 @@ def add_source_tokenizer(plan: ExportPlan, codec: Codec, prompts: bool = False) 
     if tokenizer is None or graph is None:
         return plan
 
-    def expected_ids(text: str) -> list[int] | None:
-        ids = codec.encode_source(normalize_spaces(text, tokenizer.kind) if prompts else text)
-        return [codec.special_ids.end] if prompts and ids == [] else ids
-
+    expected = partial(codec.encode_source, is_prompt=prompts)
     texts = probe_texts(tokenizer)
     for language_prefix in codec.translation_prefixes[:8]:
         texts += [language_prefix + texts[0], language_prefix.upper() + texts[0]]
-    return add_tokenize(plan, graph, codec.max_source_length, texts, expected_ids)
+    return add_tokenize(plan, graph, codec.max_source_length, texts, expected, tokenizer)

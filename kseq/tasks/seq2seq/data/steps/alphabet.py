@@ -1,0 +1,78 @@
+"""The characters that a vocabulary knows, and the letters that it leaves out of its own words."""
+
+import unicodedata
+from functools import cache, lru_cache
+
+import numpy as np
+
+from kseq.data.tokenizers.tokenizer import NUM_RESERVED_IDS, Tokenizer
+from kseq.text import ops
+from kseq.text.characters import NUM_CODES, Characters, CodeTable
+from kseq.text.ops import Tensor
+from kseq.text.protocol import INVALID_BYTE
+from kseq.text.trie import Trie
+from kseq.text.vectors import gather, indices_of, look_up, previous_true, previous_values
+
+LOST_LETTER = bytes([INVALID_BYTE]) * 2
+"""The spelling of the unknown token. It has the size of each letter that can take its place."""
+
+_LAST_CASED = 0x2000
+# T5 translates into German, French and Romanian, yet has no token for these words' marked letters.
+_OPENINGS = """
+    Äb Äch Äck Äg Äh Ält Ämt Änder Ängst Äon Äpf Äqu Ära Ärg Ärm Ärzt Äs Ät Äuß Äuss Äx
+    Öd Öf Ök Öl Öre Ört Öse Öst
+    À. Âge Âme Ça. Être Êtes Œuvre Œil Œuf œuvr œil œuf œcu cœur chœur sœur bœuf mœur nœud vœu
+    manœuvr Noël Israël Citroën aiguë naï maïs Haït coïnc héroï égoï laï mosaï Thaï Jamaï
+    Și. Șe Șo Șc Știi Știu Țar Țăr Țin
+"""
+
+
+@lru_cache(maxsize=8)
+def known_characters(tokenizer: Tokenizer) -> CodeTable | None:
+    """Returns a table with 1 for each character that a network knows, or None if it knows all.
+
+    A character that kseq's own vocabulary spells only in bytes never occurred in training.
+    """
+    if tokenizer.unknown_id is None and type(tokenizer) is not Tokenizer:
+        return None
+    known = set(b" ".join(tokenizer.spellings()).decode(errors="ignore"))
+    if tokenizer.unknown_id is None:
+        known = set("".join(piece for piece in tokenizer.vocabulary()[NUM_RESERVED_IDS:]))
+    else:  # Its normaliser may turn a letter into a known one, by dropping the case or an accent.
+        letters = filter(str.isalpha, map(chr, range(_LAST_CASED)))
+        plain = (c for c in letters if unicodedata.normalize("NFD", c.lower())[0] in known)
+        known.update(letter for letter in plain if not tokenizer.unknown_parts(letter))
+    table = np.zeros(NUM_CODES, "int32")
+    table[[code for code in map(ord, known) if code < NUM_CODES - 1]] = 1
+    return CodeTable(table)
+
+
+def restore_letters(text: Tensor) -> Tensor:
+    """Puts the right letter in place of `LOST_LETTER`, wherever the word around it is listed."""
+    trie, offsets, letters = _openings()
+    characters = Characters(text)
+    is_lost = ops.equal(text, INVALID_BYTE)
+    is_letter = characters.is_wordy | is_lost
+    # All that is no letter looks alike, so that a listed word can require its end.
+    _, words = trie.longest_matches(
+        ops.where(is_letter, text, ord(".")), ~previous_values(is_letter)
+    )
+    start = previous_true(~(is_letter & previous_values(is_letter)))
+    word = gather(words, start)
+    place = indices_of(text) - start - look_up(offsets, word + 1)
+    is_listed = (word >= 0) & (place >= 0) & (place < len(LOST_LETTER))
+    return ops.where(is_listed, look_up(letters, ops.where(is_listed, 2 * word + place, 0)), text)
+
+
+@cache
+def _openings() -> tuple[Trie, np.ndarray, np.ndarray]:
+    """Returns a trie of the listed words with a letter lost, its offset in each, and its bytes."""
+    entries, offsets, letters = {}, [0], b""
+    for index, word in enumerate(_OPENINGS.split()):
+        lost = next(letter for letter in word if letter in "ÄÖÀÂÇÊŒȘȚœëï")
+        before, _, after = word.encode().partition(lost.encode())
+        entries[before + LOST_LETTER + after] = index
+        entries.setdefault(before.capitalize() + LOST_LETTER + after, index)
+        offsets.append(len(before))
+        letters += lost.encode()
+    return Trie.from_entries(entries), np.array(offsets), np.frombuffer(letters, "uint8")

@@ -1,0 +1,167 @@
+"""Puts literals and a glossary's translations into a draft, each exactly once."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from kseq.tasks.seq2seq.data.glossary import Glossary
+from kseq.tasks.seq2seq.data.steps.alignment import WHOLE, Alignment, Draft, Insertions, best_range
+from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
+from kseq.tasks.seq2seq.data.steps.spans import MAX_LITERALS, STAND_INS
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.trie import Trie
+from kseq.text.unicode import SPACE
+from kseq.text.vectors import (
+    argmax,
+    argsort,
+    as_int,
+    count_before,
+    first_true,
+    fold,
+    gather,
+    greedy_starts,
+    indices_of,
+    last_index,
+    mask_of,
+    sum_between,
+    where_true,
+)
+
+_MIN_SHARE = WHOLE // 5  # A word stands for a span if this much of its attention is on it.
+
+
+@dataclass(frozen=True)
+class LiteralRestorer:
+    """The edit that replaces stand-ins by their literals, and adds what the network left out.
+
+    Attributes:
+        glossary: The glossary whose terms the spans refer to, if any.
+        replaces_words: Whether the alignment is good enough to say which word a span replaces.
+            Otherwise a missing span is only inserted.
+        settled: How many tokens at the start must not change, as the user has typed them.
+    """
+
+    glossary: Glossary | None
+    replaces_words: bool
+    settled: Tensor = 0
+
+    def __call__(
+        self, draft: Draft, sentence: Tensor, alignment: Alignment, terms_only: bool = False
+    ) -> tuple[Draft, Tensor]:
+        """Returns the edited draft, and whether any span was missing from `draft`."""
+        spans = alignment.spans
+        is_term = has_kind(spans.kinds, Kind.TERM)
+        is_wanted = is_term if terms_only else is_term | has_kind(spans.kinds, Kind.LITERAL)
+        starts, stops, values = self._occurrences(draft)
+
+        # The nth span with a value takes the nth occurrence of that value.
+        wanted = ops.where(is_wanted, spans.values, -2)
+        pairs = ops.equal(wanted[:, None], values)
+        pairs &= ops.equal(_earlier_equals(wanted)[:, None], _earlier_equals(values))
+        is_found, is_used = ops.any(pairs, axis=1), ops.any(pairs, axis=0)
+        is_stand_in = (values >= 0) & (values < MAX_LITERALS)
+        found = [ops.sum(as_int(pairs) * bounds, axis=1) for bounds in (starts, stops)]
+        word_starts, word_stops = draft.words
+        overlaps = (word_starts[:, None] < stops) & (word_stops[:, None] > starts)
+        is_free = ~ops.any(overlaps & (is_used | is_stand_in), axis=1)
+        is_missing = is_wanted & ~is_found
+        firsts, lasts = self._places(draft, sentence, alignment, is_missing, is_free, *found)
+
+        pool, origins, sizes = sentence, spans.starts, spans.stops - spans.starts
+        if self.glossary:
+            ids = ops.where(is_term, spans.values - MAX_LITERALS, 0)
+            translations, sources = self.glossary.translations.join(ids)
+            lengths = ops.sum(as_int(ops.equal(indices_of(ids)[:, None], sources)), axis=1)
+            offset = last_index(pool) + 1
+            pool = ops.concatenate([pool, translations, draft.text])
+            # A translation that is there already stays as it is, with any capital.
+            own = offset + last_index(translations) + 1 + firsts
+            origins = ops.where(
+                is_term, ops.where(is_found, own, offset + count_before(lengths)), origins
+            )
+            sizes = ops.where(is_term, lengths, sizes)
+
+        # A stand-in that the network has repeated or invented is deleted.
+        is_extra = is_stand_in & ~is_used & (not terms_only)
+        applies = ops.concatenate([is_wanted, is_extra])
+        firsts = ops.where(applies, ops.concatenate([firsts, starts]), last_index(draft.text))
+        lasts = ops.where(applies, ops.concatenate([lasts, stops]), last_index(draft.text))
+        order = argsort(firsts + lasts)
+        firsts, lasts = gather(firsts, order), gather(lasts, order)
+        span = ops.minimum(order, last_index(wanted))
+        is_inserted = gather(is_wanted, span) & ops.equal(firsts, lasts)
+        before_mark = gather(draft.characters.are_among(".,;:!?)"), lasts)
+        sizes = gather(sizes * as_int(is_wanted), span)
+        new = Insertions(
+            pool, gather(origins, span), sizes, span, is_inserted, is_inserted & ~before_mark
+        )
+        return draft.edited(firsts, lasts, new), ops.any(is_missing)
+
+    def _occurrences(self, draft: Draft) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the bounds and the value of each stand-in and translation, and then of the end."""
+        text = draft.characters
+        sizes, values = _stand_ins().longest_matches(text.text, ~text.continues_word)
+        if self.glossary:
+            lengths, targets = self.glossary.find_translations(text)
+            values = ops.where(lengths > sizes, MAX_LITERALS + targets, values)
+            sizes = ops.maximum(sizes, lengths)
+        starts = where_true(mask_of(greedy_starts(sizes), sizes) & (sizes > 0))
+        return starts, starts + gather(sizes, starts), gather(values, starts)
+
+    def _places(
+        self,
+        draft: Draft,
+        sentence: Tensor,
+        alignment: Alignment,
+        is_missing: Tensor,
+        is_free: Tensor,
+        *bounds: Tensor,
+    ) -> list[Tensor]:
+        """Returns `bounds` with the words that each missing span replaces, or with an empty range."""
+        spans, (starts, stops) = alignment.spans, draft.words
+        words, first_open = (
+            indices_of(starts),
+            first_true(gather(draft.origins, starts) >= self.settled),
+        )
+        is_free = is_free & (words >= first_open)
+        is_word = gather(draft.characters.is_wordy, starts) & self.replaces_words
+        # A term replaces at most as many words as it has. A character is a word where no spaces are.
+        num_words = 1 + sum_between(ops.equal(sentence, SPACE), spans.starts, spans.stops)
+        num_words = ops.where(has_kind(spans.kinds, Kind.TERM), num_words, 1)
+        counts = count_before(~gather(draft.characters.are("Lx"), starts))
+
+        def place(span: Tensor, is_free: Tensor, firsts: Tensor, lasts: Tensor) -> list[Tensor]:
+            first, last = gather(spans.firsts, span), gather(spans.lasts, span)
+            shares = alignment.shares(draft, first, last)
+            fits = counts - counts[:, None] <= gather(num_words, span)
+            start, stop, gain = best_range(shares - _MIN_SHARE, is_free & is_word, fits)
+            replaces = gain >= 0
+            # Otherwise it goes before the word that attends most to it, but not into another span.
+            before = argmax(ops.where(is_free | ops.equal(words, last_index(words)), shares, -1))
+            before = ops.where(last >= spans.firsts[-1], last_index(words), before)
+            start = ops.where(replaces, start, ops.where(first > 0, before, first_open))
+            stop, is_this = ops.where(replaces, stop, start), ops.equal(indices_of(firsts), span)
+            end = ops.where(
+                replaces, gather(stops, ops.maximum(stop - 1, 0)), gather(starts, start)
+            )
+            is_free &= (words < start) | (words >= stop)
+            return [
+                is_free,
+                ops.where(is_this, gather(starts, start), firsts),
+                ops.where(is_this, end, lasts),
+            ]
+
+        return fold(where_true(is_missing), place, is_free, *bounds)[1:]
+
+
+def _earlier_equals(values: Tensor) -> Tensor:
+    """Returns for each value how many equal ones come before it."""
+    indices = indices_of(values)
+    return ops.sum(
+        as_int(ops.equal(values[:, None], values) & (indices < indices[:, None])), axis=1
+    )
+
+
+@cache
+def _stand_ins() -> Trie:
+    return Trie.from_entries({name.encode(): index for index, name in enumerate(STAND_INS)})

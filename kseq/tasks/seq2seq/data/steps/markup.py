@@ -1,0 +1,89 @@
+"""The patterns of what an app's strings hold beside natural language."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from kseq.text.characters import Characters
+from kseq.text.ops import Tensor
+from kseq.text.scanner import Scanner
+from kseq.text.vectors import look_up, next_values, previous_values
+
+
+class Kind(IntEnum):
+    """The kinds of span that a translation must keep. Plain text has the kind 0."""
+
+    BREAK = 1
+    """Syntax at which a sentence ends, such as `<p>` or that of an ICU plural. It is copied."""
+    LOOSE = 2
+    """A span with no part in the grammar, such as an emoji. The network does not see it."""
+    LITERAL = 3
+    """A span that takes a word's place, such as `{name}`. The network sees a stand-in."""
+    OPEN = 4
+    """A start tag, which the network does not see."""
+    CLOSE = 5
+    """An end tag, likewise."""
+    TERM = 6
+    """A glossary's term."""
+    CAPITALS = 7
+    """Words in capitals, which the network sees in lower case."""
+
+
+_SPACE = r"[\p{Zs}]"
+_ATTRIBUTES = r"""([\p{Zs}]([^<>"]|"[^"<]*")*)?"""
+_NAME = r"[A-Za-z0-9][A-Za-z0-9:_-]*"
+_BLOCKS = "p|div|li|[uod]l|d[dt]|h[1-6]|[bh]r|t[dhr]|table|title|body|html|blockquote|BR|P"
+_SELECTOR = rf"{_SPACE}*(=\d+|[\p{{L}}_]+){_SPACE}*\{{"
+_ARGUMENT = r"\{ *[\p{L}\p{N}_.-]+ *"
+_IN_URL = r"""[^\p{Zs}\p{Lx}\p{Sx}<>"“”„«»()，。、！？]"""
+_URL_END = r"[A-Za-z0-9/=_#%&+}\p{Ll}\p{Lu}-]"
+_NUMBER = "\\d+([.,'’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\\d+)*"
+_AMOUNT_SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]?"
+_DOMAINS = "com|org|net|edu|gov|io|co\\.uk|de|fr|app|dev"
+
+_BREAKS = (
+    rf"</?({_BLOCKS}){_ATTRIBUTES}/?>",
+    r"<!--([^-]|-[^-])*-->|<[?!][A-Za-z][^<>]*>|<!\[CDATA\[|\]\]>",
+    rf"{_ARGUMENT}, *(plural|select|selectordinal) *,({_SPACE}*offset: *\d+)?{_SELECTOR}",
+    rf"\}}({_SELECTOR}|{_SPACE}*\}})",
+    r"\\[nt]",  # As resource files write them.
+)
+_LOOSE = (
+    rf"<{_NAME}{_ATTRIBUTES}/>|<(img|input|wbr){_ATTRIBUTES}>",
+    "[\\p{Sx}]([\\p{Sx}\\p{Cf}\ufe0f])*|[0-9#*]\ufe0f?\u20e3|[\\p{So}‼⁉↔↕↩↪]\ufe0f",
+    r"&([A-Za-z][A-Za-z0-9]*|#[xX]?[0-9A-Fa-f]+);|[{}]",
+)
+_LITERALS = (
+    rf"(([A-Za-z]+://|www\.|mailto:)|[a-z0-9.-]+\.({_DOMAINS})/)"
+    rf"({_IN_URL}|\({_IN_URL}*\))*({_URL_END}|\({_IN_URL}*\))",
+    r"[\p{Ll}\p{Lu}0-9._+-]+@[\p{Ll}\p{Lu}0-9-]+(\.[\p{Ll}\p{Lu}0-9-]+)+",
+    r"%(\d+\$|\(\w+\))?[-+#,]?\d*(\.\d+)?[lhz]?l?[scdiufegxX@%]|%\d|%[A-Z_]+%",  # printf, Qt.
+    rf"\{{\{{[^{{}}]*\}}\}}|\$\{{[^{{}}]*\}}|%?(\{{\}}|({_ARGUMENT}|\{{)([:!,][^{{}}]*)?\}})",
+    r"[@#$][A-Za-z_]\w*|#",  # A lone one is the number of an ICU plural.
+    rf"[A-Z]?[A-Z]?[\p{{Sc}}]{_AMOUNT_SPACE}{_NUMBER}|{_NUMBER}[\p{{Sc}}]|[\p{{Sc}}]",
+    r"`[^`\n]+`|<code>[^<]*</code>|<kbd>[^<]*</kbd>",
+    r"X\d+",  # It would be taken for a stand-in.
+)
+_SCANNER = Scanner(
+    {
+        Kind.BREAK: "|".join(_BREAKS),
+        Kind.LOOSE: "|".join(_LOOSE),
+        Kind.LITERAL: "|".join(_LITERALS),
+        Kind.OPEN: rf"<{_NAME}{_ATTRIBUTES}>",
+        Kind.CLOSE: rf"</{_NAME} *>",
+    }
+)
+
+
+def find_markup(text: Characters) -> tuple[Tensor, Tensor]:
+    """Returns the `Kind` of each byte, and whether the byte starts a span or is in none."""
+    # A printf field does not start in the middle of "50%discount".
+    is_letter = text.are("Ll")
+    three_letters = is_letter & next_values(is_letter & next_values(is_letter))
+    is_percent = text.are_among("%") & previous_values(text.are("N")) & next_values(three_letters)
+    return _SCANNER.scan(text, may_start=~(text.continues_word | is_percent))
+
+
+def has_kind(kinds: Tensor, *wanted: Kind) -> Tensor:
+    """Returns whether each of `kinds` is one of `wanted`."""
+    return look_up(np.isin(np.arange(len(Kind) + 1), wanted), kinds) > 0

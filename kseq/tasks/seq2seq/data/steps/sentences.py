@@ -1,0 +1,147 @@
+"""The ends of sentences.
+
+A model that was trained on single sentences drops all but one of a paragraph's. So a missed
+boundary can cost a whole sentence, and a false one only some fluency.
+"""
+
+from functools import cached_property
+
+from kseq.tasks.seq2seq.data.steps.lexicon import Word, word_classes
+from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
+from kseq.text import ops
+from kseq.text.characters import Characters
+from kseq.text.ops import Tensor
+from kseq.text.vectors import (
+    as_int,
+    count_before,
+    gather,
+    gather_clamped,
+    indices_of,
+    next_true,
+    next_values,
+    previous_true,
+    previous_values,
+    sum_between,
+)
+
+_MARKS, _WIDE_MARKS = ".!?…।؟", "。！？"
+_CLOSERS = "\"'”“’»«)]」』）"
+_LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
+_WRAPPED_LINE = 50  # A line of so many bytes may well have been broken only for its length.
+
+
+def sentence_ends(text: Characters, kinds: Tensor, column: Tensor = 0) -> Tensor:
+    """Returns for each byte whether a sentence ends just before it.
+
+    Args:
+        text: The text.
+        kinds: The `Kind` of markup at each byte.
+        column: How many bytes of the first line come before `text`.
+    """
+    return _Boundaries(text, kinds, column).ends()
+
+
+class _Boundaries:
+    """The context of each position at which a sentence could end."""
+
+    def __init__(self, text: Characters, kinds: Tensor, column: Tensor) -> None:
+        self.text, self.kinds, self.column = text, kinds, column
+        self.positions, self.is_plain = indices_of(kinds), ops.equal(kinds, 0)
+        self.is_word = (text.is_wordy & self.is_plain) | has_kind(kinds, Kind.LITERAL)
+        self.is_space = text.is_space & self.is_plain
+        self.is_newline = text.are_among(_LINE_BREAKS) & self.is_plain
+        self.is_mark = text.are_among(_MARKS + _WIDE_MARKS) & self.is_plain
+        self.classes = word_classes(text)
+
+        # French puts a space before its closing quotation mark.
+        is_closer = text.are_among(_CLOSERS) | has_kind(kinds, Kind.CLOSE)
+        ends_word = gather_clamped(~self.is_word, self.positions + 4)
+        is_closer |= (
+            self.is_space & gather(text.are_among("»"), next_true(~self.is_space)) & ends_word
+        )
+        self.is_closer = is_closer
+        self.mark = previous_values(previous_true(~is_closer))
+        self.next_word = next_true(self.is_word)
+        self.next_is_lower = gather(text.are("Ll") & self.is_plain, self.next_word)
+
+    def ends(self) -> Tensor:
+        """Returns whether a sentence ends before each byte."""
+        opens_gap = self.is_space & ~previous_values(self.is_space)
+        is_wide = gather(self.text.are_among(_WIDE_MARKS), self.mark) & ~self.is_mark
+        after_mark = gather(self.is_mark, self.mark) & ~self.is_closer
+        by_mark = after_mark & (is_wide | (opens_gap & self._mark_ends_sentence()))
+        by_line = opens_gap & self._line_ends_sentence(after_mark)
+        has_words = (count_before(self.is_word) > 0) & gather(self.is_word, self.next_word)
+        return (by_mark & has_words) | by_line | has_kind(self.kinds, Kind.BREAK)
+
+    def _mark_ends_sentence(self) -> Tensor:
+        """Returns whether the punctuation before each position ends a sentence."""
+        is_dot = self.text.are_among(".")
+        is_ellipsis = gather(
+            (is_dot & previous_values(is_dot)) | self.text.are_among("…"), self.mark
+        )
+        is_quoted = gather_clamped(
+            self.is_closer & self.is_plain, self.mark + 1
+        )  # "Why?" she asked.
+        runs_on = (is_ellipsis | is_quoted) & self.next_is_lower
+        return ~runs_on & (~gather(is_dot, self.mark) | is_ellipsis | self._is_full_stop())
+
+    def _is_full_stop(self) -> Tensor:
+        """Returns whether the dot before each position ends a sentence, and not just a word."""
+        text, last = self.text, ops.maximum(self.mark - 1, 0)
+        start = gather(previous_true(~text.continues_word), last)
+        size, before = sum_between(text.is_first, start, self.mark), ops.maximum(start - 1, 0)
+        previous_word = gather(previous_values(previous_true(self.is_word)), start)
+        word, previous, following = (
+            gather(self.classes, at) for at in (last, previous_word, self.next_word)
+        )
+        is_plain, is_digit = gather(self.is_plain, last), text.are("Nd")
+        is_joined = gather(text.are_among(".,:"), before) & (start > 0)
+
+        # "1." starts an item of a list, and German writes "the 3rd" as "der 3.".
+        is_number = gather(is_digit, start) & (size <= 2) & ~is_joined
+        starts_line = ops.equal(sum_between(self.is_word, gather(self.line_start, start), start), 0)
+        is_ordinal = Word.ARTICLE.among(previous) | Word.MONTH.among(following)
+        numbers_something = is_number & (starts_line | (is_ordinal & ~Word.OPENER.among(following)))
+
+        is_initial = gather(text.are("Ll", "Lu"), start) & (size <= 1 + as_int(is_joined))
+        is_initial &= ~gather(text.are_among("'’/-&"), before) & ~Word.OPENER.among(word)
+        is_abbreviation = is_initial | Word.ABBREVIATION.among(word)
+        is_abbreviation |= Word.BEFORE_NUMBER.among(word) & gather(is_digit, self.next_word)
+        is_abbreviation |= Word.AFTER_NAME.among(word) & ~gather(text.are("Lu"), self.next_word)
+        opens_sentence = (
+            Word.OPENER.among(following) & ~self.next_is_lower & ~Word.TITLE.among(word)
+        )
+        is_abbreviation = (is_abbreviation | Word.TITLE.among(word)) & ~opens_sentence
+        return ~(is_plain & (numbers_something | is_abbreviation))
+
+    @cached_property
+    def line_start(self) -> Tensor:
+        """The index at which each byte's line starts, or 0."""
+        return previous_true(previous_values(self.is_newline))
+
+    def _line_ends_sentence(self, after_mark: Tensor) -> Tensor:
+        """Returns whether the white space at each position has a line break that is no mere wrap."""
+        text, gap_stop = self.text, next_true(~self.is_space)
+        is_break = self.is_newline & text.is_first
+        is_break &= ~(text.are_among("\n") & previous_values(text.are_among("\r")))
+        breaks = sum_between(is_break, self.positions, gap_stop)
+        paragraph_end = next_true(breaks > 1)
+        is_finished = gather(next_true(self.is_mark), gap_stop) < paragraph_end
+
+        start = self.line_start
+        is_long = self.positions - start + ops.where(start > 0, 0, self.column) >= _WRAPPED_LINE
+        has_space = sum_between(self.is_space, start, self.positions) > 0
+        after_word = previous_values(self.is_word)
+        is_dangling = after_word & Word.FUNCTION.among(previous_values(self.classes))
+        goes_on = self.next_is_lower & ((has_space & after_word) | is_dangling)
+        is_wrap = (is_long & self.next_is_lower) | (is_finished & (goes_on | is_long | is_dangling))
+
+        # An item of a list starts with a bullet, or with a number and a dot or a bracket.
+        after_digits = gather(next_true(~text.are("Nd")), gap_stop)
+        is_item = gather(text.are_among("-–—*•+>#"), gap_stop)
+        is_item |= gather(text.are_among(".)") & next_values(self.is_space), after_digits)
+        is_item |= previous_values(text.are_among(":"))
+        # After a mark that is no full stop, as in "Dr.", the sentence goes on.
+        is_wrap = (is_wrap | (after_mark & is_finished)) & ~is_item
+        return (breaks > 1) | ((breaks > 0) & ~is_wrap)
