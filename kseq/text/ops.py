@@ -25,6 +25,17 @@ def _scatter(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
     return result
 
 
+def _segment_max(values: Tensor, segments: Tensor, num_segments: Tensor) -> Tensor:
+    result = np.full(num_segments, np.iinfo(values.dtype).min, values.dtype)
+    np.maximum.at(result, segments, values)
+    return result
+
+
+def _top_k(values: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+    indices = np.argsort(-values, kind="stable")[:k]
+    return values[indices], indices
+
+
 def _slice_update(values: Tensor, starts: Tensor, update: Tensor) -> Tensor:
     result = values.copy()
     result[tuple(map(slice, starts, np.add(starts, update.shape)))] = update
@@ -53,7 +64,9 @@ vars(_NUMPY).update(
     cast=lambda values, dtype: np.asarray(values).astype(dtype),
     cond=lambda condition, if_true, if_false: if_true() if condition else if_false(),
     scatter=_scatter,
+    segment_max=_segment_max,
     slice_update=_slice_update,
+    top_k=_top_k,
     while_loop=_while_loop,
 )
 _backend: ContextVar[Any] = ContextVar("backend", default=_NUMPY)

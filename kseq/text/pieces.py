@@ -1,16 +1,20 @@
 """Graph operations that split a text into the pieces of a vocabulary, as SentencePiece does."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kseq.text import ops
+from kseq.text.merges import Merger, merges_of_pieces
 from kseq.text.ops import Tensor
 from kseq.text.trie import Trie
-from kseq.text.unicode import character_sizes
+from kseq.text.unicode import SPACE, character_sizes
 from kseq.text.vectors import (
+    as_int,
     follow_pointers,
     gather,
     gather_clamped,
@@ -29,19 +33,20 @@ IMPOSSIBLE_SCORE = -1e30
 
 
 class Piece(NamedTuple):
-    """One entry of a vocabulary: its UTF-8 bytes, its token id and its unigram score."""
+    """One entry of a vocabulary: its UTF-8 bytes, its token id and its score."""
 
     spelling: bytes
     token: int
     score: float = IMPOSSIBLE_SCORE
     is_code: bool = False  # A language code can only be the first piece, and only on request.
+    is_whole: bool = False  # Byte-pair encoding neither builds nor extends a user-defined piece.
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     """A SentencePiece vocabulary that tokenizes texts inside a graph.
 
-    Both tokenizing methods return the token ids of a text, followed by one extra id that stands for
+    Each tokenizing method returns the token ids of a text, followed by one extra id that stands for
     its end.
 
     Attributes:
@@ -55,15 +60,27 @@ class Vocabulary:
     unknown: int | Sequence[int]
     unknown_score: float
 
-    def tokenize_longest_match(self, text: Tensor, may_end: Tensor) -> Tensor:
+    def tokenize_longest_match(self, text: Tensor, is_border: Tensor) -> Tensor:
         """Tokenizes by greedy longest match, for a vocabulary of words or characters.
 
-        `may_end` is true at each byte before which a piece may end.
+        `is_border` is true at each byte before which one piece may end and another start.
         """
-        sizes, pieces = self._trie().longest_matches(text)
-        pieces = ops.where(gather_clamped(may_end, indices_of(text) + sizes), pieces, -1)
+        sizes, pieces = self._trie.longest_matches(text)
+        may_start = is_border | ops.equal(indices_of(text), 0)
+        fits = may_start & gather_clamped(is_border, indices_of(text) + sizes)
+        pieces = ops.where(fits, pieces, -1)
         starts = greedy_starts(ops.where(pieces >= 0, sizes, 1))
-        return self._tokens(text, starts, gather(pieces, starts))
+        return self._fused_tokens(text, starts, gather(pieces, starts))
+
+    def tokenize_byte_pairs(self, text: Tensor) -> Tensor:
+        """Tokenizes by merging characters, always into the piece with the highest score."""
+        sizes, pieces = self._unit_trie.longest_matches(text)
+        starts, words = greedy_starts(sizes), ops.zeros_like(text)
+        if not self._spans_words:  # Then all words can merge at once.
+            is_space = ops.equal(text, SPACE)
+            words = ops.cumsum(as_int(is_space & ~previous_values(is_space)), axis=0)
+        pieces, kept = self._merger(gather(pieces, starts), gather(words, starts))
+        return self._fused_tokens(text, gather(starts, kept), pieces)
 
     def tokenize_unigram(self, text: Tensor, has_code: Tensor = False) -> Tensor:
         """Tokenizes into the pieces with the highest total unigram score (Kudo 2018).
@@ -71,7 +88,7 @@ class Vocabulary:
         `has_code` says whether the text starts with a language code.
         """
         max_size = max(4, *(len(piece.spelling) for piece in self.pieces))
-        pieces = self._trie().matches(text, max_size)
+        pieces = self._trie.matches(text, max_size)
         scores = self._scores(pieces, has_code)
         is_character = ops.equal(character_sizes(text)[:, None], ops.arange(1, max_size + 1))
         is_unknown = is_character & (scores <= IMPOSSIBLE_SCORE)
@@ -88,9 +105,33 @@ class Vocabulary:
             starts = gather(starts, where_true(unknown + previous_values(unknown) < 2))
         return self._tokens(text, starts, per_segment(pieces, starts))
 
+    @cached_property
     def _trie(self) -> Trie:
-        """Returns a trie that maps each piece's bytes to its index in `pieces`."""
+        """A trie that maps each piece's bytes to its index in `pieces`."""
         return Trie.from_entries({piece.spelling: index for index, piece in enumerate(self.pieces)})
+
+    @cached_property
+    def _unit_trie(self) -> Trie:
+        """The part of `_trie` that merges start from: characters and user-defined pieces."""
+        units = {
+            piece.spelling: index
+            for index, piece in enumerate(self.pieces)
+            if piece.is_whole or len(piece.spelling.decode()) == 1
+        }
+        return Trie.from_entries(units)
+
+    @cached_property
+    def _merger(self) -> Merger:
+        """The merges of indices in `pieces`."""
+        pieces = enumerate(self.pieces)
+        indices = {piece.spelling.decode(): index for index, piece in pieces if not piece.is_whole}
+        ranks = {piece: -self.pieces[index].score for piece, index in indices.items()}
+        return Merger(list(merges_of_pieces(indices, ranks)))
+
+    @cached_property
+    def _spans_words(self) -> bool:
+        """Whether any piece goes on past the end of a word."""
+        return any(re.search(b"[^ ] ", piece.spelling) for piece in self.pieces)
 
     def _scores(self, pieces: Tensor, has_code: Tensor) -> Tensor:
         """Returns each piece's score, or `IMPOSSIBLE_SCORE` for -1 and for a misplaced code."""
@@ -103,6 +144,11 @@ class Vocabulary:
                 (look_up(is_code, pieces + 1) > 0) & ~allowed, IMPOSSIBLE_SCORE, scores
             )
         return scores
+
+    def _fused_tokens(self, text: Tensor, starts: Tensor, pieces: Tensor) -> Tensor:
+        """Returns `_tokens`, where a run of the piece index -1 counts as one unknown piece."""
+        kept = where_true(~((pieces < 0) & previous_values(pieces < 0)))
+        return self._tokens(text, gather(starts, kept), gather(pieces, kept))
 
     def _tokens(self, text: Tensor, starts: Tensor, pieces: Tensor) -> Tensor:
         """Returns the token id of each piece index. -1 becomes the unknown id, or byte ids."""

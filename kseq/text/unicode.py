@@ -86,6 +86,12 @@ def strip_to_mask(text: Tensor, keep: Tensor) -> Tensor:
     return append_end(text[start : ops.max(ops.where(keep, indices_of(text) + 1, start))])
 
 
+def strip_end(text: Tensor) -> Tensor:
+    """Returns `text` without the plain spaces at its end."""
+    keep = ops.not_equal(text, SPACE) & ops.not_equal(text, END)
+    return append_end(text[: ops.max(ops.where(keep, indices_of(text) + 1, 0))])
+
+
 def _is_continuation(sizes: Tensor) -> Tensor:
     """Returns, for each byte, whether it lies inside a character that starts before it."""
     second, third, fourth = (ops.pad(sizes, [(back, 0)])[:-back] > back for back in (1, 2, 3))

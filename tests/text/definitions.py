@@ -1,9 +1,11 @@
-"""Small vocabularies of the `tokenizers` package, defined as those of well-known models are."""
+"""Vocabularies of the `tokenizers` package: those of well-known models, and small ones alike."""
 
 import itertools
 import json
+from pathlib import Path
 
 import tokenizers
+from huggingface_hub import hf_hub_download
 from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
 
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
@@ -45,6 +47,17 @@ def byte_pairs(pre_tokenizer=None, lacks=""):
     backend.pre_tokenizer = pre_tokenizer or pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     return backend
+
+
+def download(model):
+    """The real tokenizer of a model on the Hugging Face Hub, and `tokenizers`' own copy of it."""
+    definition = Path(hf_hub_download(model, "tokenizer.json")).read_text(encoding="utf-8")
+    backend = tokenizers.Tokenizer.from_str(definition)
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True
+    size = backend.get_vocab_size()
+    return JsonTokenizer(definition, SpecialIds(size, size, size + 1)), backend
 
 
 def as_json_tokenizer(backend, **changes):

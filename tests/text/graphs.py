@@ -13,6 +13,7 @@ from kseq.export.convert import convert
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.plan import ExportPlan
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.text.unicode import END
 
 LIMIT = 96
 NO_PLAN = ExportPlan("none", {}, {}, list, list, None)
@@ -32,6 +33,11 @@ def as_codec(tokenizer, limit=LIMIT, **options):
         max_target_length=limit,
         **options,
     )
+
+
+def as_vector(text):
+    """The input of a tokenizer's graph, which runs on NumPy outside an export."""
+    return np.array([*unicodedata.normalize("NFC", text).encode(), END], "int32")
 
 
 class TextFile:

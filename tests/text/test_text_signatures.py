@@ -12,11 +12,12 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.export.text import add_detokenize
+from kseq.export.token_graph import tokenizer_graph
 from kseq.tasks.labels.data.readers import WordReader
 from kseq.tasks.labels.export import add_reader_tokenizer
 from kseq.tasks.parse.data.trees import ESCAPES, escaped
 from kseq.tasks.seq2seq.export import add_source_tokenizer
-from tests.text.graphs import LIMIT, NO_PLAN, TextFile, as_codec, random_texts
+from tests.text.graphs import LIMIT, NO_PLAN, TextFile, as_codec, as_vector, random_texts
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +54,9 @@ def codecs():
     marian = as_codec(PretrainedTokenizer(model, ids, listed), translation_prefixes=PREFIXES[2:])
     prefixes = {"source_prefix": "say  it", "translation_prefixes": PREFIXES[:2]}
     t5 = as_codec(PretrainedTokenizer(foreign_model(byte_fallback=True), ids), **prefixes)
-    return {**own, "marian": marian, "t5": t5}
+    merging = foreign_model(model_type="bpe", byte_fallback=True, user_defined_symbols=["og"])
+    llama = as_codec(PretrainedTokenizer(merging, ids))
+    return {**own, "marian": marian, "t5": t5, "llama": llama}
 
 
 READER = WordReader.learn([*LINES[::9], "-LRB-a-RRB- -LRB-a-RRB-"])
@@ -72,7 +75,7 @@ def file(codecs, tmp_path_factory):
     return TextFile(tmp_path_factory.mktemp("text"), **plans)
 
 
-@pytest.mark.parametrize("name", ["subword", "word", "character", "marian", "t5"])
+@pytest.mark.parametrize("name", ["subword", "word", "character", "marian", "t5", "llama"])
 def test_tokens_are_those_of_sentencepiece(file, codecs, name):
     texts = random_texts(400, [*WORDS, *PREFIXES, "say it"])
     texts += [f"{prefix}{rest}" for prefix in PREFIXES for rest in ("", "dog", "  the dog")]
@@ -156,6 +159,24 @@ def test_bad_ids_set_the_status(file):
     assert file.detokenize("whisper", np.full(LIMIT, 256)) == (b" the" * LIMIT)[1:]
 
 
-def test_a_byte_pair_model_gets_no_graph_to_read_with():
-    tokenizer = PretrainedTokenizer(foreign_model(model_type="bpe"), SpecialIds(0, 0, 1))
-    assert add_source_tokenizer(NO_PLAN, as_codec(tokenizer)).signatures == {}
+@pytest.mark.parametrize("model_type", ["unigram", "bpe", "char", "word"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"user_defined_symbols": ["og", "</s>x"], "add_dummy_prefix": False},
+        {"normalization_rule_name": "identity", "character_coverage": 0.98},
+        {"byte_fallback": True, "remove_extra_whitespaces": False, "split_by_whitespace": False},
+        {"treat_whitespace_as_suffix": True},
+    ],
+)
+def test_each_algorithm_and_option_of_sentencepiece(model_type, options):
+    model = foreign_model(model_type=model_type, **options)
+    codec = as_codec(PretrainedTokenizer(model, SpecialIds(0, 0, 1)), limit=1000)
+    graph = tokenizer_graph(codec.source_tokenizer)
+    if model_type == "word" and options.keys() & {"byte_fallback", "treat_whitespace_as_suffix"}:
+        assert graph is None
+        return
+    for text in [*random_texts(200, WORDS), *LINES[:20]]:
+        outputs, length = graph(as_vector(text))
+        assert outputs["tokens"][:length].tolist() == codec.encode_source(text), ascii(text)

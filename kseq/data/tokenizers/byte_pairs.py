@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+from kseq.text.word_splitting import GPT2_PATTERN
 
 
 class BytePairTokenizer:
@@ -30,7 +30,9 @@ class BytePairTokenizer:
         import tiktoken  # Only prompts and training need it, so a device seldom loads it.
 
         ranks = {piece: token for token, piece in enumerate(self._pieces) if piece}
-        return tiktoken.Encoding("kseq", pat_str=_PATTERN, mergeable_ranks=ranks, special_tokens={})
+        return tiktoken.Encoding(
+            "kseq", pat_str=GPT2_PATTERN, mergeable_ranks=ranks, special_tokens={}
+        )
 
     def encode(self, text: str) -> list[int]:
         """Returns the ids of `text`. No text encodes to a special id."""

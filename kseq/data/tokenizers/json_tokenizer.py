@@ -1,5 +1,6 @@
 """A WordPiece or byte-pair vocabulary, as the package `tokenizers` stores and runs it."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict, astuple
 from functools import cached_property
@@ -52,6 +53,10 @@ class JsonTokenizer(Tokenizer):
     @cached_property
     def vocabulary_size(self) -> int:
         return 1 + int(max(*self._backend.get_vocab().values(), *astuple(self.special_ids)))
+
+    def full_definition(self) -> dict[str, Any]:
+        """Returns the parsed definition, in the package's current format and with its defaults."""
+        return dict(json.loads(self._backend.to_str()))
 
     def encode(self, text: str) -> list[int]:
         return list(self._backend.encode(text, add_special_tokens=False).ids)
