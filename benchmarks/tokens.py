@@ -25,7 +25,7 @@ from kseq.data.text import read_lines
 from kseq.data.tokenizers.tokenizer import KINDS, Tokenizer
 from kseq.export.text import add_detokenize
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.export import add_source_tokenizer
+from kseq.tasks.seq2seq.export.plan import add_source_tokenizer
 from tests.text.definitions import download
 from tests.text.graphs import NO_PLAN, TextFile, as_codec, random_texts
 

@@ -16,7 +16,7 @@ from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.export.json_graph import encoder_graph
 from kseq.export.text import add_detokenize, add_tokenize
 from kseq.export.token_graph import tokenizer_graph
-from kseq.tasks.seq2seq.export import add_source_tokenizer
+from kseq.tasks.seq2seq.export.plan import add_source_tokenizer
 from kseq.text.vectors import last_index
 from tests.text.definitions import WORDS, as_json_tokenizer, byte_pairs, download, word_pieces
 from tests.text.graphs import NO_PLAN, TextFile, as_codec, as_vector, random_texts
@@ -71,6 +71,7 @@ def assert_file_agrees(folder, pairs, count):
             tidy = tidy_text(text, "source")
             ids = [*ids_of(backend, tidy), tokenizer.special_ids.end] if tidy else []
             assert file.tokenize(name, text) == ids, (name, ascii(text))
+            assert file.detokenize(name, ids).decode(errors="replace") == tokenizer.decode(ids)
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)

@@ -16,7 +16,7 @@ from kseq.export.token_graph import tokenizer_graph
 from kseq.tasks.labels.data.readers import WordReader
 from kseq.tasks.labels.export import add_reader_tokenizer
 from kseq.tasks.parse.data.trees import ESCAPES, escaped
-from kseq.tasks.seq2seq.export import add_source_tokenizer
+from kseq.tasks.seq2seq.export.plan import add_source_tokenizer
 from tests.text.graphs import LIMIT, NO_PLAN, TextFile, as_codec, as_vector, random_texts
 
 pytestmark = pytest.mark.slow
