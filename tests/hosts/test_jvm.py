@@ -1,6 +1,7 @@
-"""The Android host, on a desktop JVM, against `kseq.runtime`."""
+"""The Android library, on a desktop JVM, against `kseq.runtime`."""
 
 import json
+import unicodedata
 import warnings
 
 import numpy as np
@@ -9,16 +10,18 @@ import pytest
 import soundfile
 
 import kseq
+from export import bare
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest, with_checksum
 from kseq.tasks.forecast.data.hashing import hashed
 from kseq.tasks.speech.data.whisper import whisper_inputs
-from tests.hosts.jvm.driver import Jvm, RefusalError
-from tests.stored.files import FOLDER, record_of
+from tests.hosts.jvm.driver import RefusalError, answers, start_jvm
+from tests.stored.files import FOLDER, NEWEST, record_of
 
 pytestmark = pytest.mark.hosts
 
 RATE = 16_000
+TEXT_TASKS = ["seq2seq", "lm", "reply", "classify", "tag", "parse"]
 KINDS = ["float", "int8"]
 TRANSLATOR, FORECASTER, CTC, WHISPER = (
     FOLDER / f"{task}.float.tflite" for task in ("seq2seq", "forecast", "speech_ctc", "whisper")
@@ -26,10 +29,16 @@ TRANSLATOR, FORECASTER, CTC, WHISPER = (
 
 
 @pytest.fixture(scope="module")
-def jvm(tmp_path_factory):
-    process = Jvm(tmp_path_factory.mktemp("classes"))
+def host(tmp_path_factory):
+    process = start_jvm(tmp_path_factory.mktemp("classes"))
     yield process
     process.close()
+
+
+@pytest.fixture
+def stored():
+    """The newest stored file of a task."""
+    return lambda task: NEWEST / f"{task}.int8.tflite"
 
 
 @pytest.fixture
@@ -76,26 +85,22 @@ class TestFiles:
             (without_manifest, "no manifest"),
         ],
     )
-    def test_a_spoilt_or_foreign_one_is_refused(self, jvm, tmp_path, spoil, message):
+    def test_a_spoilt_or_foreign_one_is_refused(self, host, tmp_path, spoil, message):
         (tmp_path / "spoilt").write_bytes(spoil(TRANSLATOR.read_bytes()))
         with pytest.raises(RefusalError, match=message):
-            jvm("open", tmp_path / "spoilt")
+            host("open", tmp_path / "spoilt")
 
-    def test_damage_to_the_tables_that_lead_to_the_manifest_is_refused(self, jvm, tmp_path):
+    def test_damage_to_the_tables_that_lead_to_the_manifest_is_refused(self, host, tmp_path):
         content = (FOLDER / "classify.int8.tflite").read_bytes()
         for place in range(200):
             (tmp_path / str(place)).write_bytes(flipped(content, place))
             with pytest.raises(RefusalError, match=r"damaged|no manifest|not a \.tflite"):
-                jvm("open", tmp_path / str(place))
+                host("open", tmp_path / str(place))
 
-    def test_new_keys_are_ignored_and_a_new_format_is_refused(self, jvm, edited):
-        assert jvm("open", edited(TRANSLATOR, novelty=[1])) == "seq2seq"
+    def test_new_keys_are_ignored_and_a_new_format_is_refused(self, host, edited):
+        assert host("open", edited(TRANSLATOR, novelty=[1])) == "seq2seq"
         with pytest.raises(RefusalError, match="format 3"):
-            jvm("open", edited(TRANSLATOR, format=3))
-
-    def test_another_task_is_refused(self, jvm):
-        with pytest.raises(RefusalError, match="task is forecast, not seq2seq or lm"):
-            jvm("generate", FORECASTER, text="one")
+            host("open", edited(TRANSLATOR, format=3))
 
     @pytest.mark.parametrize(
         ("signature", "inputs", "message"),
@@ -110,85 +115,178 @@ class TestFiles:
             ("translate", {}, "no signature translate"),
         ],
     )
-    def test_a_bad_call_is_refused(self, jvm, signature, inputs, message):
+    def test_a_bad_call_is_refused(self, host, signature, inputs, message):
         with pytest.raises(RefusalError, match=message):
-            jvm("run", TRANSLATOR, signature=signature, inputs=inputs)
+            host("run", TRANSLATOR, signature=signature, inputs=inputs)
 
     @pytest.mark.parametrize(
         ("path", "signature"), [(TRANSLATOR, "generate"), (CTC, "stream"), (CTC, "search")]
     )
-    def test_every_output_is_that_of_python(self, jvm, path, signature):
+    def test_every_output_is_that_of_python(self, host, path, signature):
         file, random = kseq.runtime.ModelFile(path), np.random.default_rng(0)
         inputs = {}
         for name, tensor in file.signatures[signature].get_input_details().items():
             low, high = (4, 30) if tensor["dtype"] == np.int32 else (-1, 0)
             inputs[name] = random.uniform(low, high, tensor["shape"]).astype(tensor["dtype"])
         flat = {name: array.ravel().tolist() for name, array in inputs.items()}
-        found = jvm("run", path, signature=signature, inputs=flat)["arrays"]
+        found = host("run", path, signature=signature, inputs=flat)["arrays"]
         for name, expected in file.run(signature, **inputs).items():
             np.testing.assert_allclose(found[name], expected.ravel(), 1e-4, 1e-6, err_msg=name)
 
 
-class TestText:
-    @pytest.mark.parametrize("name", ["seq2seq.float", "seq2seq.int8", "lm.int8"])
-    def test_generates_as_python_does(self, jvm, name):
-        path = FOLDER / f"{name}.tflite"
-        texts = record_of(name.partition(".")[0])["inputs"]
-        texts += ["", " \u00a0\n", " - ", "  two\u00a0one ", "one cafe\u0301 猫", "One two. 🙂"]
-        answers = kseq.runtime.load(path).generate(texts, strict=False)
-        for text, (best, *_) in zip(texts, answers, strict=True):
-            found = jvm("generate", path, text=text)
-            assert (found["text"], found["truncated"]) == (best.text, best.truncated), text
-            assert_close(found["logProbability"], best.raw_score)
+def reference(path, text, choices=None):
+    """The answer and the faults of `export/bare.py`."""
+    protocol, file = read_manifest(path)["protocol"], kseq.runtime.ModelFile(path)
+    table = {
+        name: np.int32([protocol["choices"][name]["values"].index(value) + 1])
+        for name, value in (choices or {}).items()
+    }
+    source = np.frombuffer(unicodedata.normalize("NFC", text).encode(), np.uint8)
+    answer, faults = bare.run_job(
+        [file.signatures[step] for step in protocol["steps"]], table, source
+    )
+    return answer.decode(errors="replace"), faults
 
-    @pytest.mark.parametrize("splits", [None, False])
-    @pytest.mark.parametrize("text", ["five one. Two three.", "four one. Two three."])
-    def test_a_translation_prefix_goes_before_each_sentence(self, jvm, edited, splits, text):
-        codec = {"translation_prefixes": ["five"], "split_sentences": splits}
-        path = edited(TRANSLATOR, codec=codec)
-        ((best, *_),) = kseq.runtime.load(path).generate([text])
-        found = jvm("generate", path, text=text)
-        assert found["text"] == best.text
-        assert_close(found["logProbability"], best.raw_score)
+
+def confidences(results):
+    return [result["confidence"] for result in results]
+
+
+def outcome(job):
+    return job["passes"][-1]["answer"], [step["fault"] for step in job["passes"] if step["fault"]]
+
+
+TEXTS = ["", " \u00a0\n", " - ", "  two\u00a0one ", "one cafe\u0301 猫", "One two. 🙂\n\nThree."]
+LONG_SENTENCE = "Five " + "one " * 60 + "two."
+TOO_LONG, CUT_SHORT = 1, 3
+
+
+class TestJobs:
+    """The Swift package passes this class and the next too."""
+
+    @pytest.mark.parametrize("task", TEXT_TASKS)
+    def test_answer_as_the_reference_host_does(self, host, stored, task):
+        path, over_a_window = stored(task), "One two é. " * 160
+        for text in [*record_of(task, NEWEST)["inputs"], *TEXTS, LONG_SENTENCE, over_a_window]:
+            assert outcome(host("job", path, text=text)) == reference(path, text), text
+
+    def test_the_answer_grows_with_each_pass_and_can_be_stopped(self, host, stored):
+        text = "One two. Three four. Five one."
+        passes = host("job", stored("seq2seq"), text=text, passes=2)["passes"]
+        assert [step["answer"] for step in passes] == ["Eins zwei.", "Eins zwei. Drei vier."]
+
+    def test_a_fault_comes_with_its_stretch_and_the_job_goes_on(self, host, stored):
+        job = host("job", stored("seq2seq"), text=f"One two 🙂. {LONG_SENTENCE} Three four.")
+        (failed,) = (step for step in job["passes"] if step["fault"])
+        assert (failed["source"].strip(), failed["fault"]) == (LONG_SENTENCE, TOO_LONG)
+        assert "longer than the model reads" in failed["message"]
+        assert job["passes"][-1]["answer"].endswith("Drei vier.")
+
+    def test_a_choice_reaches_the_file_and_an_unlisted_one_is_refused(self, host, stored, edited):
+        choices = {"task": {"values": ["first", "second"], "default": None}}
+        path = edited(stored("seq2seq"), protocol={"choices": choices})
+        # The graph has no tasks, so it reports any that it is given.
+        chosen = outcome(host("job", path, text="one", choices={"task": "first"}))
+        assert chosen == reference(path, "one", {"task": "first"}) != reference(path, "one")
+        for choice in ({"task": "third"}, {"style": "first"}):
+            with pytest.raises(RefusalError, match=r"must be in \[.*\], not (third|first)"):
+                host("job", path, text="one", choices=choice)
+
+    def test_a_file_without_the_protocol_is_refused_with_the_way_up(self, host, stored, edited):
+        for path in (TRANSLATOR, edited(stored("seq2seq"), protocol={"input": "smell"})):
+            for action in ("job", "generate"):
+                with pytest.raises(RefusalError, match=r"`kseq export` on its \.keras file again"):
+                    host(action, path, text="one")
 
     @pytest.mark.parametrize(
-        ("text", "message"),
-        [("one " * 40, "longer than"), ("one " * 10**5, "longer than"), ("a\ud83d", "not valid")],
-        ids=["tokens", "bytes", "surrogate"],
+        ("delegate", "failed"),
+        [("idle", [False, False]), ("load", [True, True]), ("run", [False, True])],
     )
-    def test_text_that_cannot_be_read_is_refused(self, jvm, text, message):
-        with pytest.raises(RefusalError, match=message):
-            jvm("generate", TRANSLATOR, text=text)
+    def test_the_cpu_takes_over_from_a_delegate_that_fails(self, host, stored, delegate, failed):
+        path, text = stored("seq2seq"), "One two. Three four."
+        job = host("job", path, text=text, delegate=delegate)
+        assert outcome(job) == ("Eins zwei. Drei vier.", [])
+        assert job["delegateFailed"] == failed
 
-    @pytest.mark.parametrize("kind", KINDS)
-    def test_replies_as_python_does(self, jvm, kind):
-        path, texts = FOLDER / f"reply.{kind}.tflite", [*record_of("reply")["inputs"], " "]
+
+class TestTypedCalls:
+    @pytest.mark.parametrize("task", ["seq2seq", "lm", "parse"])
+    def test_generates_as_python_does(self, host, stored, task):
+        path, texts = stored(task), [*record_of(task, NEWEST)["inputs"], ""]
+        for text, expected in zip(texts, kseq.runtime.load(path).predict(texts), strict=True):
+            found = host("generate", path, text=text)
+            assert (found["text"], found["truncated"]) == (expected, False)
+
+    @pytest.mark.parametrize(
+        ("task", "text", "faults"),
+        [("seq2seq", "one " * 25, [CUT_SHORT]), ("lm", "One two. Three four.\n\nFive.", [])],
+    )
+    def test_an_output_at_the_length_limit_is_flagged(self, host, stored, task, text, faults):
+        found = host("generate", stored(task), text=text)
+        assert (found["text"], faults) == reference(stored(task), text)
+        assert found["truncated"]
+
+    @pytest.mark.parametrize(
+        ("action", "task"),
+        [("generate", "seq2seq"), ("reply", "reply"), ("label", "classify"), ("label", "tag")],
+    )
+    def test_any_other_fault_is_thrown_with_the_partial_answer(self, host, stored, action, task):
+        path, text = stored(task), f"One two. {LONG_SENTENCE} Three four."
+        with pytest.raises(RefusalError, match="longer than the model reads") as thrown:
+            host(action, path, text=text)
+        (fault,) = thrown.value.reply["faults"]
+        assert "Five one one" in fault["source"]
+        assert thrown.value.reply["partialAnswer"] == reference(path, text)[0]
+
+    def test_replies_as_python_does(self, host, stored):
+        path, texts = stored("reply"), [*record_of("reply", NEWEST)["inputs"], " "]
         for text, replies in zip(texts, kseq.runtime.load(path).generate(texts), strict=True):
-            found = jvm("reply", path, text=text)
-            assert [one["text"] for one in found] == [one.text for one in replies]
-            assert_close([one["confidence"] for one in found], [one.confidence for one in replies])
+            found = host("reply", path, text=text)
+            assert [reply["text"] for reply in found] == [reply.text for reply in replies]
+            assert_close(confidences(found), [reply.confidence for reply in replies])
 
-    def test_classifies_as_python_does(self, jvm):
-        path, texts = FOLDER / "classify.int8.tflite", record_of("classify")["inputs"]
+    def test_classifies_as_python_does(self, host, stored):
+        path, texts = stored("classify"), record_of("classify", NEWEST)["inputs"]
         for text, decision in zip(texts, kseq.runtime.load(path).classify(texts), strict=True):
-            (found,) = jvm("label", path, text=text)
-            assert found["label"] == decision.label
+            (found,) = host("label", path, text=text)
+            assert (found["text"], found["label"]) == (text, decision.label)
             assert_close(found["confidence"], decision.confidence)
 
-    def test_tags_as_python_does(self, jvm):
-        path, text = FOLDER / "tag.int8.tflite", " One  猫é five\ttwo"
-        (words,), found = kseq.runtime.load(path).tag([text]), jvm("label", path, text=text)
-        assert [one["text"] for one in found] == text.split()
-        assert [one["label"] for one in found] == [word.label for word in words]
-        assert_close([one["confidence"] for one in found], [word.confidence for word in words])
+    def test_tags_as_python_does(self, host, stored):
+        path, text = stored("tag"), " One  猫e\u0301 five\ttwo"
+        (words,), found = kseq.runtime.load(path).tag([text]), host("label", path, text=text)
+        assert [word["text"] for word in found] == ["One", "猫é", "five", "two"]
+        assert [word["label"] for word in found] == [word.label for word in words]
+        assert_close(confidences(found), [word.confidence for word in words])
 
-    def test_the_readmes_shortest_translator(self, jvm):
-        texts = ["one two three", "five é", ""]
-        expected = kseq.runtime.load(TRANSLATOR).predict(texts)
-        assert [jvm("minimal", TRANSLATOR, text=text) for text in texts] == expected
-        for text, status in [("one " * 40, 4), ("one " * 1000, 1)]:
-            with pytest.raises(RefusalError, match=f"status {status}"):
-                jvm("minimal", TRANSLATOR, text=text)
+    @pytest.mark.parametrize("task", ["classify", "tag"])
+    def test_blank_text_has_no_labels(self, host, stored, task):
+        assert host("label", stored(task), text=" \n") == []
+
+    def test_another_task_is_refused(self, host):
+        with pytest.raises(RefusalError, match="task is forecast, not seq2seq or lm"):
+            host("generate", FORECASTER, text="one")
+
+
+class TestJavaOnly:
+    @pytest.mark.parametrize("text", ["one two", "One two. Five three four.", "?!", ""])
+    def test_the_log_probability_is_that_of_all_the_searches(self, host, stored, text):
+        ((best, *_),) = kseq.runtime.load(stored("seq2seq")).generate([text])
+        assert_close(
+            host("generate", stored("seq2seq"), text=text)["logProbability"], best.raw_score
+        )
+
+    def test_half_of_a_surrogate_pair_is_refused(self, host, stored):
+        with pytest.raises(RefusalError, match="not valid UTF-8"):
+            host("job", stored("seq2seq"), text="a\ud83d")
+
+    def test_the_cpu_takes_over_from_a_delegate_whose_library_is_absent(self, host, stored):
+        job = host("job", stored("seq2seq"), text="one two", delegate="absent")
+        assert (outcome(job), job["delegateFailed"]) == (("eins zwei", []), [True, True])
+
+    def test_many_texts_are_answered_from_one_open_file(self):
+        path, texts = NEWEST / "seq2seq.float.tflite", [*TEXTS, LONG_SENTENCE]
+        assert answers(path, texts) == [reference(path, text) for text in texts]
 
 
 def sales(times=None):
@@ -294,10 +392,10 @@ BAD_TABLES = {
 
 class TestForecasts:
     @staticmethod
-    def assert_as_python(jvm, path, table, series=0, **options):
+    def assert_as_python(host, path, table, series=0, **options):
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as told:
             expected = kseq.runtime.load(path).forecast(table, strict=False)
-        found = jvm("forecast", path, rows=table.to_dict("records"), **options)
+        found = host("forecast", path, rows=table.to_dict("records"), **options)
         wanted = expected.rows({"lead": expected.steps - expected.origins[:, None]})
         leads = wanted["lead"].unique()
         for name in ("quantiles", "total", "mean"):
@@ -310,24 +408,24 @@ class TestForecasts:
         assert len(found["warnings"]) == sum(one.category is UserWarning for one in told)
 
     @pytest.mark.parametrize("kind", KINDS)
-    def test_are_those_of_python(self, jvm, kind):
-        self.assert_as_python(jvm, FOLDER / f"forecast.{kind}.tflite", sales())
+    def test_are_those_of_python(self, host, kind):
+        self.assert_as_python(host, FOLDER / f"forecast.{kind}.tflite", sales())
 
     @pytest.mark.parametrize("case", TABLES)
-    def test_rows_are_read_as_python_reads_them(self, jvm, edited, case):
+    def test_rows_are_read_as_python_reads_them(self, host, edited, case):
         schema, table = TABLES[case]()
-        self.assert_as_python(jvm, edited(FORECASTER, schema=schema), table)
+        self.assert_as_python(host, edited(FORECASTER, schema=schema), table)
 
-    def test_several_targets_share_an_origin(self, jvm, edited):
+    def test_several_targets_share_an_origin(self, host, edited):
         path = edited(FORECASTER, schema={"columns": {"target": ["sales", "returns"]}})
         table = sales().assign(returns=lambda rows: rows["price"].where(rows.index < 30, ""))
-        self.assert_as_python(jvm, path, table, series=1, target="returns")
+        self.assert_as_python(host, path, table, series=1, target="returns")
 
     @pytest.mark.parametrize("message", BAD_TABLES)
-    def test_a_doubtful_table_is_refused(self, jvm, edited, message):
+    def test_a_doubtful_table_is_refused(self, host, edited, message):
         schema, table = BAD_TABLES[message]()
         with pytest.raises(RefusalError, match=message):
-            jvm("forecast", edited(FORECASTER, schema=schema), rows=table.to_dict("records"))
+            host("forecast", edited(FORECASTER, schema=schema), rows=table.to_dict("records"))
 
 
 def clip(name):
@@ -342,8 +440,8 @@ def hiss(seconds):
     return np.random.default_rng(0).normal(0, 30, int(seconds * RATE)).astype("int16")
 
 
-def listen(jvm, path, pcm, piece=1600):
-    return jvm("listen", path, pcm=pcm.tolist(), rate=RATE, piece=piece)
+def listen(host, path, pcm, piece=1600):
+    return host("listen", path, pcm=pcm.tolist(), rate=RATE, piece=piece)
 
 
 def ended(heard):
@@ -357,71 +455,71 @@ def utterances(path, pcm):
 
 class TestSpeech:
     @pytest.mark.parametrize("kind", KINDS)
-    def test_a_stream_is_heard_as_python_hears_it_however_it_is_cut(self, jvm, kind):
+    def test_a_stream_is_heard_as_python_hears_it_however_it_is_cut(self, host, kind):
         path = FOLDER / f"speech_ctc.{kind}.tflite"
         pcm = np.concatenate([clip("low-high"), silence(1.5), clip("high-middle-low")[:-3300]])
-        heard = listen(jvm, path, pcm)
+        heard = listen(host, path, pcm)
         assert ended(heard) == utterances(path, pcm) == ["low high", "high middle low"]
         assert heard[0] == {"text": "low", "ended": False}
         for piece in (1, 999, len(pcm)):
-            assert listen(jvm, path, pcm, piece) == heard
+            assert listen(host, path, pcm, piece) == heard
 
-    def test_a_long_utterance_ends_between_words(self, jvm, edited):
+    def test_a_long_utterance_ends_between_words(self, host, edited):
         path = edited(CTC, framing={"max_frames": 30})
         pcm = np.tile(clip("high-middle-low"), 4)
         expected = utterances(path, pcm)
         assert len(expected) > 3
-        assert ended(listen(jvm, path, pcm)) == expected
+        assert ended(listen(host, path, pcm)) == expected
 
-    def test_a_character_that_two_tokens_spell_comes_whole(self, jvm, edited, tmp_path):
+    def test_a_character_that_two_tokens_spell_comes_whole(self, host, edited, tmp_path):
         cat, content = "猫".encode(), CTC.read_bytes()[:-32]
         for word, halved in [(b" low", b"ab" + cat[:2]), (b" high", cat[2:] + b"cdef")]:
             assert content.count(word) == 1
             content = content.replace(word, halved)
         path = tmp_path / "halved.tflite"
         path.write_bytes(with_checksum(content))
-        heard = listen(jvm, path, clip("low-high"))
+        heard = listen(host, path, clip("low-high"))
         assert [one["text"] for one in heard] == ["ab", "ab猫cdef", "ab猫cdef"]
 
         short, pcm = edited(path, framing={"max_frames": 40}), np.tile(clip("low-high"), 6)
-        parts = ended(listen(jvm, short, pcm))
+        parts = ended(listen(host, short, pcm))
         assert len(parts) > 2
         assert "".join(parts) == "ab猫cdef" * 6
 
     @pytest.mark.parametrize("name", ["whisper.float", "whisper.int8", "speech_attention.int8"])
-    def test_a_clip_is_transcribed_as_python_does_it(self, jvm, name):
+    def test_a_clip_is_transcribed_as_python_does_it(self, host, name):
         path = FOLDER / f"{name}.tflite"
         model = kseq.runtime.load(path)
         rate = model.sample_rate
         for sound in map(clip, ["low-high", "middle", "high-middle-low"]):
             pcm = sound[:: RATE // rate]
-            found = jvm("transcribe", path, pcm=pcm.tolist(), rate=rate)
+            found = host("transcribe", path, pcm=pcm.tolist(), rate=rate)
             assert found["text"] == model.predict([(pcm, rate)])[0] != ""
 
     @pytest.mark.parametrize("language", ["", "de"])
-    def test_whisper_is_told_the_language(self, jvm, language):
+    def test_whisper_is_told_the_language(self, host, language):
         model, pcm = kseq.runtime.load(WHISPER), clip("middle")
         inputs = whisper_inputs(
             np.trim_zeros(pcm, "b") / np.float32(32768), model.ids.decoder_prompt(language)
         )
-        found = jvm("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE, language=language)
+        found = host("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE, language=language)
         assert_close(found["logProbability"], model.run("transcribe", **inputs)["raw_score"])
 
-    def test_silence_has_no_text(self, jvm):
+    def test_silence_has_no_text(self, host):
         for pcm in (silence(0), silence(2), silence(2) + 500):
-            assert listen(jvm, CTC, pcm) == []
+            assert listen(host, CTC, pcm) == []
         for pcm in (silence(0), silence(2), hiss(2)):
-            assert jvm("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE)["text"] == ""
+            assert host("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE)["text"] == ""
 
-    def test_a_long_clip_is_refused_unless_the_rest_is_silence(self, jvm):
+    def test_a_long_clip_is_refused_unless_the_rest_is_silence(self, host):
         pcm = np.concatenate([clip("middle"), silence(31)])
-        assert jvm("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE)["text"] == "middle"
+        assert host("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE)["text"] == "middle"
         with pytest.raises(RefusalError, match=r"longer than the model's 30\.0 s"):
-            jvm("transcribe", WHISPER, pcm=[*pcm.tolist(), *clip("middle").tolist()], rate=RATE)
+            host("transcribe", WHISPER, pcm=[*pcm.tolist(), *clip("middle").tolist()], rate=RATE)
 
-    def test_another_rate_or_an_unknown_language_is_refused(self, jvm):
+    def test_another_rate_or_an_unknown_language_is_refused(self, host):
         for action, path in [("listen", CTC), ("transcribe", WHISPER)]:
             with pytest.raises(RefusalError, match="16000 samples a second, not 44100"):
-                jvm(action, path, pcm=[0], rate=44_100, piece=1)
+                host(action, path, pcm=[0], rate=44_100, piece=1)
         with pytest.raises(RefusalError, match="language xx"):
-            jvm("transcribe", WHISPER, pcm=[0], rate=RATE, language="xx")
+            host("transcribe", WHISPER, pcm=[0], rate=RATE, language="xx")

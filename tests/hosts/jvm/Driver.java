@@ -5,14 +5,17 @@ import java.io.File;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.lang.reflect.RecordComponent;
-import java.nio.channels.FileChannel;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import kseq.FaultException;
 import kseq.Forecaster;
 import kseq.Generator;
+import kseq.Job;
 import kseq.Json;
 import kseq.KseqException;
 import kseq.Labeller;
@@ -22,9 +25,12 @@ import kseq.Replier;
 import kseq.Transcriber;
 import org.json.JSONArray;
 import org.json.JSONObject;
+import org.tensorflow.lite.Interpreter;
 
 /** Uses the host as an app would. It answers each line of JSON with one. */
 public final class Driver {
+  private static ModelFile file;
+
   public static void main(String[] arguments) throws Exception {
     var in = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     var out = new PrintStream(System.out, true, UTF_8);
@@ -32,50 +38,77 @@ public final class Driver {
       var answer = new JSONObject();
       try {
         answer.put("result", toJson(answer(new Json(new JSONObject(line)))));
-      } catch (KseqException | IllegalArgumentException refusal) {
-        answer.put(refusal.getClass().getSimpleName(), refusal.getMessage());
+      } catch (KseqException refusal) {
+        answer.put("refusal", refusal.getMessage());
+        if (refusal instanceof FaultException failed) {
+          answer.put("partialAnswer", failed.partialAnswer);
+          answer.put("faults", toJson(failed.faults.stream().map(Driver::describe).toList()));
+        }
       }
       out.println(answer);
     }
   }
 
+  /** A request may {@code reuse} the last one's file, as a large file is slow to open. */
   private static Object answer(Json request) throws Exception {
-    var path = new File(request.get("file").text());
+    if (file == null || !request.get("reuse").isTrue()) {
+      if (file != null) file.close();
+      file = null;
+      var path = new File(request.get("file").text());
+      file = ModelFile.open(path, 1, delegate(request.get("delegate").text()));
+    }
     String text = request.get("text").text();
-    if (request.get("action").text().equals("minimal")) {
-      try (var channel = FileChannel.open(path.toPath());
-          var translator =
-              new Translator(channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size()))) {
-        return translator.translate(text);
-      }
+    return switch (request.get("action").text()) {
+      case "open" -> file.task();
+      case "run" -> file.run(request.get("signature").text(), tensors(request.get("inputs")));
+      case "job" -> stream(new Job(file, text, strings(request.get("choices"))), request);
+      case "generate" -> new Generator(file).generate(text, strings(request.get("choices")));
+      case "reply" -> new Replier(file).replies(text);
+      case "label" -> new Labeller(file).label(text);
+      case "forecast" -> forecast(new Forecaster(file), request);
+      case "listen" -> listen(request);
+      case "transcribe" -> transcribe(request);
+      default -> throw new UnsupportedOperationException(request.get("action").text());
+    };
+  }
+
+  /** Returns a delegate that is "absent", fails at "load" or at a later "run", or is "idle". */
+  private static Consumer<Interpreter.Options> delegate(String kind) {
+    if (kind.isEmpty()) return null;
+    var goodCalls = new AtomicInteger(Map.of("load", 0, "run", 3).getOrDefault(kind, 1 << 30));
+    return options -> {
+      if (kind.equals("absent")) throw new UnsatisfiedLinkError("There is no GPU library.");
+      options.addDelegate(
+          () -> {
+            if (goodCalls.getAndDecrement() > 0) return 1;
+            throw new IllegalArgumentException("Internal error: the delegate failed.");
+          });
+    };
+  }
+
+  private static Object stream(Job job, Json request) throws Exception {
+    boolean failedAtLoad = file.delegateFailure().isPresent();
+    Json limit = request.get("passes");
+    var passes = new JSONArray();
+    while (!job.isDone() && (limit.isNull() || passes.length() < limit.integer())) {
+      passes.put(new JSONObject(describe(job.next())).put("answer", job.answer()));
     }
-    try (var file = ModelFile.open(path, 1)) {
-      return switch (request.get("action").text()) {
-        case "open" -> file.task();
-        case "run" -> file.run(request.get("signature").text(), tensors(request.get("inputs")));
-        case "generate" -> new Generator(file).generate(text);
-        case "reply" -> new Replier(file).replies(text);
-        case "label" -> new Labeller(file).label(text);
-        case "forecast" -> forecast(new Forecaster(file), request);
-        case "listen" -> listen(file, request);
-        case "transcribe" -> transcribe(file, request);
-        default -> throw new UnsupportedOperationException(request.get("action").text());
-      };
-    }
+    var failed = List.of(failedAtLoad, file.delegateFailure().isPresent());
+    return Map.of("passes", passes, "delegateFailed", failed);
+  }
+
+  private static Map<String, Object> describe(Job.Pass pass) {
+    return Map.of("source", pass.source(), "fault", pass.fault(), "message", pass.message());
   }
 
   private static Object forecast(Forecaster forecaster, Json request) {
     var rows = new ArrayList<Map<String, String>>();
-    for (Json row : request.get("rows").items()) {
-      var cells = new HashMap<String, String>();
-      for (String name : keys(row)) cells.put(name, row.get(name).text());
-      rows.add(cells);
-    }
+    for (Json row : request.get("rows").items()) rows.add(strings(row));
     Json target = request.get("target");
     return target.isNull() ? forecaster.forecast(rows) : forecaster.forecast(rows, target.text());
   }
 
-  private static Object listen(ModelFile file, Json request) {
+  private static Object listen(Json request) {
     var heard = new ArrayList<Listener.Heard>();
     var listener = new Listener(file, request.get("rate").integer(), heard::add);
     short[] pcm = pcm(request);
@@ -88,7 +121,7 @@ public final class Driver {
     return heard;
   }
 
-  private static Object transcribe(ModelFile file, Json request) {
+  private static Object transcribe(Json request) {
     Json language = request.get("language");
     var transcriber =
         language.isNull() ? new Transcriber(file) : new Transcriber(file, language.text());
@@ -114,7 +147,14 @@ public final class Driver {
     return tensors;
   }
 
+  private static Map<String, String> strings(Json object) {
+    var strings = new HashMap<String, String>();
+    for (String name : keys(object)) strings.put(name, object.get(name).text());
+    return strings;
+  }
+
   private static List<String> keys(Json object) {
+    if (object.isNull()) return List.of();
     return new Json(((JSONObject) object.value()).names()).texts();
   }
 

@@ -1,9 +1,10 @@
-"""Compile the Android host for a desktop JVM, and talk to `Driver.java`."""
+"""Compile the Android library for a desktop JVM, and talk to `Driver.java`."""
 
 import json
-import re
 import select
 import subprocess
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import ai_edge_litert
@@ -15,48 +16,58 @@ PATIENCE = 60  # Seconds.
 
 
 class RefusalError(Exception):
-    """The host threw the exception that it documents."""
+    """The host threw an error that it documents. `reply` has all that the error carried."""
+
+    def __init__(self, reply):
+        super().__init__(reply["refusal"])
+        self.reply = reply
 
 
-class Jvm:
-    """One process for all requests, so a crash fails every later test too."""
+class Driver:
+    """A process that answers each line of JSON with one. A crash fails every later request too."""
 
-    def __init__(self, folder):
-        assert all(map(Path.exists, JARS)), "apt-get install libjna-java libandroid-json-java"
-        translator = folder / "Translator.java"
-        translator.write_text(_listing("class Translator"), encoding="utf-8")
-        classpath = ["-cp", ":".join(map(str, [folder, *JARS]))]
-        sources = [*ANDROID.rglob("*.java"), *HERE.rglob("*.java"), translator]
-        strict = ["--release", "17", "-encoding", "UTF-8", "-Xlint:all", "-Werror"]
-        subprocess.run(["javac", *strict, *classpath, "-d", folder, *sources], check=True)
-        library = f"-Djna.library.path={Path(ai_edge_litert.__file__).parent}"
+    def __init__(self, command):
         self._process = subprocess.Popen(
-            ["java", library, *classpath, "Driver"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=folder,
-            encoding="utf-8",
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
         )
 
     def __call__(self, action, file, **arguments):
-        request = json.dumps({"action": action, "file": str(file), **arguments})
+        request = json.dumps({"action": action, "file": str(Path(file).resolve()), **arguments})
         print(request, file=self._process.stdin, flush=True)
         if not select.select([self._process.stdout], [], [], PATIENCE)[0]:
             self._process.kill()
         line = self._process.stdout.readline()
-        assert line, "The JVM crashed or hung."
-        answer = json.loads(line)
-        refusal = "IllegalArgumentException" if action == "minimal" else "KseqException"
-        if refusal in answer:
-            raise RefusalError(answer[refusal])
-        assert "result" in answer, answer
-        return answer["result"]
+        assert line, "The host crashed or hung."
+        reply = json.loads(line)
+        if "refusal" in reply:
+            raise RefusalError(reply)
+        return reply["result"]
 
     def close(self):
         self._process.communicate(timeout=PATIENCE)
 
 
-def _listing(marker):
-    readme = (ANDROID / "README.md").read_text(encoding="utf-8")
-    (code,) = (one for one in re.findall(r"```java\n(.*?)```", readme, re.S) if marker in one)
-    return code
+def compile_library(folder):
+    """Compiles the library, the driver and LiteRT's stand-in. Returns their class path."""
+    assert all(map(Path.exists, JARS)), "apt-get install libjna-java libandroid-json-java"
+    classpath = ":".join(map(str, [folder, *JARS]))
+    sources = [*(ANDROID / "kseq/src").rglob("*.java"), *HERE.rglob("*.java")]
+    strict = ["--release", "17", "-encoding", "UTF-8", "-Xlint:all", "-Werror"]
+    subprocess.run(["javac", *strict, "-cp", classpath, "-d", folder, *sources], check=True)
+    return classpath
+
+
+def start_jvm(folder):
+    """Returns a running driver, whose classes are compiled into `folder`."""
+    library = f"-Djna.library.path={Path(ai_edge_litert.__file__).parent}"
+    return Driver(["java", library, "-cp", compile_library(folder), "Driver"])
+
+
+def answers(path, texts, choices=None) -> list[tuple[str, list[int]]]:
+    """Returns the JVM's answer to each text, and the codes of the faults in its passes."""
+    with tempfile.TemporaryDirectory() as folder, closing(start_jvm(folder)) as jvm:
+        jobs = [jvm("job", path, text=text, choices=choices, reuse=True) for text in texts]
+    return [
+        (job["passes"][-1]["answer"], [step["fault"] for step in job["passes"] if step["fault"]])
+        for job in jobs
+    ]

@@ -7,7 +7,9 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 
 /**
@@ -16,6 +18,14 @@ import java.util.Map;
  */
 public final class Interpreter implements AutoCloseable {
   public static class Options {
+    private final List<Delegate> delegates = new ArrayList<>();
+
+    /** The delegate runs no operator here. It can only fail, by throwing. */
+    public Options addDelegate(Delegate delegate) {
+      delegates.add(delegate);
+      return this;
+    }
+
     /** The stand-in always has one. */
     public Options setNumThreads(int numThreads) {
       return this;
@@ -58,12 +68,15 @@ public final class Interpreter implements AutoCloseable {
   private static final Pointer ENVIRONMENT = LiteRt.pointer("CreateEnvironment", 0, null);
 
   private final ByteBuffer content; // LiteRT reads it in place, so it must stay mapped.
+  private final List<Delegate> delegates;
   private final Pointer model;
   private final Pointer compiled;
   private final Map<String, Signature> signatures = new LinkedHashMap<>();
 
   public Interpreter(ByteBuffer byteBuffer, Options options) {
     content = byteBuffer;
+    delegates = options.delegates;
+    delegates.forEach(Delegate::getNativeHandle);
     Pointer start = Native.getDirectBufferPointer(content);
     model = LiteRt.pointer("CreateModelFromBuffer", ENVIRONMENT, start, (long) content.capacity());
     Pointer settings = LiteRt.pointer("CreateOptions");
@@ -103,6 +116,7 @@ public final class Interpreter implements AutoCloseable {
     if (!outputs.isEmpty()) throw new UnsupportedOperationException("Read the output tensors.");
     Signature signature = signatures.get(signatureKey);
     signature.inputs().forEach((name, buffer) -> buffer.write(inputs.get(name)));
+    delegates.forEach(Delegate::getNativeHandle);
     Pointer[] in = handles(signature.inputs());
     Pointer[] out = handles(signature.outputs());
     long index = signature.index();
@@ -124,6 +138,9 @@ public final class Interpreter implements AutoCloseable {
     var buffers = new LinkedHashMap<String, Buffer>();
     for (long i = 0; i < LiteRt.number("GetNumSignature" + side + "s", signature); i++) {
       String name = LiteRt.pointer("GetSignature" + side + "Name", signature, i).getString(0);
+      if (buffers.containsKey(name)) { // The C API then loses the other name.
+        throw new UnsupportedOperationException("The file gives " + name + " a second name.");
+      }
       Pointer tensor = LiteRt.pointer("GetSignature" + side + "TensorByIndex", signature, i);
       // The element type, the rank in seven bits, and then the dimensions.
       Memory type = LiteRt.result(TENSOR_TYPE_SIZE, "GetRankedTensorType", tensor);

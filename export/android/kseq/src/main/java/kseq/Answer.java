@@ -14,13 +14,6 @@ public record Answer(String text, float logProbability, boolean truncated) {
       throw new KseqException("The search's constraints leave no output.");
     }
     return new Answer(
-        Text.best(file, found), found.floats("raw_score")[0], found.first("truncated") == 1);
-  }
-
-  Answer then(Answer next) {
-    return new Answer(
-        text.isEmpty() || next.text.isEmpty() ? text + next.text : text + " " + next.text,
-        logProbability + next.logProbability,
-        truncated || next.truncated);
+        Tokens.best(file, found), found.floats("raw_score")[0], found.first("truncated") == 1);
   }
 }

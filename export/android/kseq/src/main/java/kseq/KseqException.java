@@ -1,7 +1,7 @@
 package kseq;
 
 /** A file or an input that cannot be used. The message says why. */
-public final class KseqException extends RuntimeException {
+public class KseqException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
   KseqException(String message) {

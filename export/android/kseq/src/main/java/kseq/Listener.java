@@ -112,7 +112,7 @@ public final class Listener {
     partial = "";
     Tensors found =
         file.run("search", Map.of("log_probabilities", scores.array(), "length", count));
-    report.accept(new Heard(tidy(Text.best(file, found)), true));
+    report.accept(new Heard(tidy(Tokens.best(file, found)), true));
   }
 
   /** The frame where the last word begins or, in a script without spaces, the last character. */
@@ -139,7 +139,7 @@ public final class Listener {
   private String greedyText(int frames) {
     int[] tokens =
         utterance.stream().limit(frames).mapToInt(Frame::token).filter(id -> id != 0).toArray();
-    return tidy(Text.detokenize(file, tokens, tokens.length));
+    return tidy(Tokens.detokenize(file, tokens, tokens.length));
   }
 
   private static String tidy(String text) {

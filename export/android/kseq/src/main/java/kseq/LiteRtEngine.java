@@ -6,34 +6,82 @@ import java.nio.IntBuffer;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.tensorflow.lite.DataType;
 import org.tensorflow.lite.Interpreter;
 import org.tensorflow.lite.Tensor;
 
-/** The only class that knows LiteRT. */
-final class LiteRtEngine implements Engine {
-  private final Interpreter interpreter;
+/**
+ * Runs signatures on LiteRT, and moves to the CPU for good if a delegate fails. A tensor is a flat
+ * {@code int[]} or {@code float[]}.
+ */
+final class LiteRtEngine {
+  private final ByteBuffer content;
+  private final int threads;
+  private Interpreter interpreter;
+  private boolean delegated;
+  private Throwable delegateFailure;
 
-  LiteRtEngine(ByteBuffer content, int threads) {
-    interpreter = new Interpreter(content, new Interpreter.Options().setNumThreads(threads));
+  LiteRtEngine(ByteBuffer content, int threads, Consumer<Interpreter.Options> addDelegate) {
+    this.content = content;
+    this.threads = threads;
+    if (addDelegate != null) {
+      try {
+        Interpreter.Options options = cpuOptions();
+        addDelegate.accept(options);
+        interpreter = new Interpreter(content, options);
+        delegated = true;
+      } catch (RuntimeException | LinkageError failure) { // A phone may lack the native library.
+        delegateFailure = failure;
+      }
+    }
+    if (!delegated) interpreter = new Interpreter(content, cpuOptions());
   }
 
-  @Override
-  public List<String> signatures() {
+  Throwable delegateFailure() {
+    return delegateFailure;
+  }
+
+  List<String> signatures() {
     return List.of(interpreter.getSignatureKeys());
   }
 
-  @Override
-  public Map<String, Object> emptyInputs(String signature) {
-    var inputs = new HashMap<String, Object>();
-    for (String name : interpreter.getSignatureInputs(signature)) {
-      inputs.put(name, zeros(interpreter.getInputTensorFromSignature(name, signature)));
-    }
-    return inputs;
+  /** Returns a new array of zeros for each input, by name. */
+  Map<String, Object> emptyInputs(String signature) {
+    return withFallback(
+        () -> {
+          var inputs = new HashMap<String, Object>();
+          for (String name : interpreter.getSignatureInputs(signature)) {
+            inputs.put(name, zeros(interpreter.getInputTensorFromSignature(name, signature)));
+          }
+          return inputs;
+        });
   }
 
-  @Override
-  public Map<String, Object> run(String signature, Map<String, Object> inputs) {
+  Map<String, Object> run(String signature, Map<String, Object> inputs) {
+    return withFallback(() -> invoke(signature, inputs));
+  }
+
+  void close() {
+    interpreter.close();
+  }
+
+  /** A signature leaves no state behind, so a call that failed can simply be made again. */
+  private <T> T withFallback(Supplier<T> call) {
+    try {
+      return call.get();
+    } catch (RuntimeException failure) {
+      if (!delegated) throw failure;
+      delegated = false;
+      delegateFailure = failure;
+      interpreter.close();
+      interpreter = new Interpreter(content, cpuOptions());
+      return call.get();
+    }
+  }
+
+  private Map<String, Object> invoke(String signature, Map<String, Object> inputs) {
     // Given a flat array, LiteRT would reshape the tensor to match. A buffer has no shape.
     var buffers = new HashMap<>(inputs);
     buffers.replaceAll(
@@ -52,9 +100,8 @@ final class LiteRtEngine implements Engine {
     return outputs;
   }
 
-  @Override
-  public void close() {
-    interpreter.close();
+  private Interpreter.Options cpuOptions() {
+    return new Interpreter.Options().setNumThreads(threads);
   }
 
   private static Object zeros(Tensor tensor) {

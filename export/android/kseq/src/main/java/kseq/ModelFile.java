@@ -9,17 +9,29 @@ import java.nio.channels.FileChannel;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.function.Consumer;
+import org.tensorflow.lite.Interpreter;
 
 /** An open kseq file. Threads may share it, and take turns. */
 public final class ModelFile implements AutoCloseable {
   public final Json manifest;
-  private final Engine engine;
+  private final LiteRtEngine engine;
 
-  /** {@code content} is a mapped file, or a direct buffer in native order. */
+  /** Opens {@code content}, a mapped file or a direct buffer in native order, on the CPU. */
   public ModelFile(ByteBuffer content, int threads) {
+    this(content, threads, null);
+  }
+
+  /**
+   * Opens {@code content} with a delegate. If that fails, now or later, the CPU takes over.
+   *
+   * @param addDelegate adds a delegate to LiteRT's options; or null, for none
+   */
+  public ModelFile(ByteBuffer content, int threads, Consumer<Interpreter.Options> addDelegate) {
     manifest = Manifest.read(content); // First, as a damaged graph could crash LiteRT.
     try {
-      engine = new LiteRtEngine(content, threads);
+      engine = new LiteRtEngine(content, threads, addDelegate);
     } catch (IllegalArgumentException | IllegalStateException error) {
       String needed = "TensorFlow Lite " + manifest.get("min_runtime").text() + " or later";
       throw new KseqException(
@@ -28,9 +40,20 @@ public final class ModelFile implements AutoCloseable {
   }
 
   public static ModelFile open(File path, int threads) throws IOException {
+    return open(path, threads, null);
+  }
+
+  public static ModelFile open(File path, int threads, Consumer<Interpreter.Options> addDelegate)
+      throws IOException {
     try (FileChannel channel = new FileInputStream(path).getChannel()) {
-      return new ModelFile(channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size()), threads);
+      ByteBuffer content = channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size());
+      return new ModelFile(content, threads, addDelegate);
     }
+  }
+
+  /** Returns the error that made the CPU take over from the delegate, if there was one. */
+  public synchronized Optional<Throwable> delegateFailure() {
+    return Optional.ofNullable(engine.delegateFailure());
   }
 
   public String task() {
@@ -48,7 +71,7 @@ public final class ModelFile implements AutoCloseable {
     given.forEach((name, value) -> copy(name, value, inputs.get(name)));
     var outputs = new Tensors(engine.run(signature, inputs));
     // A forecast's status holds warnings, not faults.
-    if (outputs.ints("status") != null && outputs.first("status") != 0 && !isForecaster()) {
+    if (outputs.first("status") != 0 && !isForecaster()) {
       throw new KseqException(fault(outputs.first("status")));
     }
     return outputs;
@@ -64,6 +87,13 @@ public final class ModelFile implements AutoCloseable {
   @Override
   public synchronized void close() {
     engine.close();
+  }
+
+  /** Runs a signature on those arrays of a job's table that it asks for, whatever its status. */
+  synchronized Tensors runStep(String signature, Map<String, Object> table) {
+    Map<String, Object> inputs = emptyInputs(signature);
+    inputs.forEach((name, input) -> copy(name, table.getOrDefault(name, input), input));
+    return new Tensors(engine.run(signature, inputs));
   }
 
   ModelFile expect(String... tasks) {

@@ -2,27 +2,20 @@ package kseq;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 
 /** Chooses from the replies that the file lists. */
-public final class Replier {
+public record Replier(ModelFile file) {
   public record Reply(String text, float confidence) {}
 
-  private final ModelFile file;
-  private final List<String> replies;
-
-  public Replier(ModelFile file) {
-    this.file = file.expect("reply");
-    replies = file.manifest.get("replies").texts();
-  }
-
-  /** Best first; none for a blank message. */
+  /** Returns the best replies first, and none for a blank message. */
   public List<Reply> replies(String message) {
-    Text.Tokenized tokens = Text.tokenize(file, message);
-    if (tokens.length() == 0) return List.of();
-    Tensors ranked = file.run("reply", tokens.inputs());
+    Tensors ranked = new Job(file.expect("reply"), message, Map.of()).finish(0).get(0).outputs();
+    List<Json> listed = file.manifest.get("replies").items();
     var best = new ArrayList<Reply>();
     for (int i = 0; i < ranked.first("count"); i++) {
-      best.add(new Reply(replies.get(ranked.ints("index")[i]), ranked.floats("confidence")[i]));
+      String text = listed.get(ranked.ints("index")[i]).text();
+      best.add(new Reply(text, ranked.floats("confidence")[i]));
     }
     return best;
   }
