@@ -1,0 +1,103 @@
+"""The Swift package, on Linux, against `kseq.runtime`. `swift/install.sh` sets up what it needs."""
+
+import functools
+import shutil
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kseq
+from tests.hosts import test_jvm as shared
+from tests.hosts.jvm.driver import Driver, RefusalError
+from tests.hosts.test_jvm import CTC, FORECASTER, RATE, TRANSLATOR, WHISPER, clip, silence
+from tests.stored.files import FOLDER, NEWEST, load_keras_file
+
+pytestmark = [
+    pytest.mark.hosts,
+    pytest.mark.skipif(not shutil.which("swift"), reason="Needs a Swift compiler."),
+]
+
+HERE = Path(__file__).parent
+
+edited, TestJobs, TestTypedCalls = shared.edited, shared.TestJobs, shared.TestTypedCalls
+
+
+@pytest.fixture(scope="module")
+def host():
+    package = ["--package-path", HERE / "swift", "--scratch-path", HERE.parents[1] / "build/swift"]
+    subprocess.run(["swift", "build", *package, "-Xswiftc", "-warnings-as-errors"], check=True)
+    with closing(Driver(["swift", "run", "--skip-build", *package, "Driver"])) as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A float file of each task, as Debian's TensorFlow Lite is too old for int8."""
+
+    @functools.cache
+    def float_file(task):
+        path = NEWEST / f"{task}.float.tflite"
+        if not path.exists():
+            path = tmp_path_factory.mktemp("float") / path.name
+            kseq.export.to_tflite(load_keras_file(task, NEWEST), path, "none")
+        return path
+
+    return float_file
+
+
+class TestFiles:
+    @pytest.mark.parametrize(
+        ("spoil", "message"),
+        [
+            (lambda content: b"", "not a .tflite"),
+            (lambda content: content[:-1], "damaged"),
+            (lambda content: shared.flipped(content, len(content) // 2), "damaged"),
+            (shared.without_manifest, "not written by `kseq export`"),
+        ],
+    )
+    def test_a_spoilt_or_foreign_one_is_refused(self, host, tmp_path, spoil, message):
+        (tmp_path / "spoilt").write_bytes(spoil(TRANSLATOR.read_bytes()))
+        with pytest.raises(RefusalError, match=message):
+            host("open", tmp_path / "spoilt")
+
+    def test_new_keys_are_ignored_and_a_new_format_is_refused(self, host, edited):
+        assert host("open", edited(TRANSLATOR, novelty=[1])) == "seq2seq"
+        with pytest.raises(RefusalError, match="format 3"):
+            host("open", edited(TRANSLATOR, format=3))
+
+
+class TestForecasts:
+    LEFT_OUT = ("date and hour", "clocks go")
+
+    @pytest.mark.parametrize("case", shared.TABLES)
+    def test_rows_are_read_as_python_reads_them_or_refused(self, host, edited, case, recwarn):
+        schema, table = shared.TABLES[case]()
+        path, rows = edited(FORECASTER, schema=schema), table.to_dict("records")
+        if case.startswith(self.LEFT_OUT):
+            with pytest.raises(RefusalError, match=r"one column of times|is not a time|two rows"):
+                host("forecast", path, rows=rows)
+            return
+        expected = kseq.runtime.load(path).forecast(table, strict=False)
+        leads = expected.rows({"lead": expected.steps - expected.origins[:, None]})["lead"].unique()
+        steps = host("forecast", path, rows=rows)
+        for name in ("quantiles", "mean"):
+            found = [step[name] for step in steps]
+            np.testing.assert_allclose(found, getattr(expected, name)[0, leads], 1e-4, 1e-4)
+
+
+class TestSpeech:
+    def test_a_stream_is_heard_as_python_hears_it_however_it_is_cut(self, host):
+        pcm = np.concatenate([clip("low-high"), silence(1.5), clip("high-middle-low")[:-3300]])
+        heard = shared.listen(host, CTC, pcm)
+        assert shared.ended(heard) == shared.utterances(CTC, pcm) == ["low high", "high middle low"]
+        assert shared.listen(host, CTC, pcm, piece=999) == heard
+
+    @pytest.mark.parametrize("name", ["low-high", "middle"])
+    def test_a_clip_is_transcribed_as_python_does_it(self, host, name):
+        found = host("transcribe", WHISPER, pcm=clip(name).tolist(), rate=RATE)
+        assert (
+            found["text"] == kseq.runtime.load(WHISPER).predict([FOLDER / f"{name}.wav"])[0] != ""
+        )
