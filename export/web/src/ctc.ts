@@ -1,10 +1,10 @@
 // Recognise sound as it arrives, with a CTC model.
 
-import type { ModelFile } from "./file";
-import type { Framing } from "./manifest";
-import { AUDIBLE, concatenate, pieces, power } from "./sound";
-import type { Listener, Utterance } from "./speech";
-import { bestTokens, detokenize } from "./tokens";
+import type { ModelFile } from "./file.js";
+import type { Framing } from "./manifest.js";
+import { AUDIBLE, concatenate, pieces, power } from "./sound.js";
+import type { Listener, Utterance } from "./speech.js";
+import { bestTokens, detokenize } from "./spelling.js";
 
 const PAUSE = 1; // The seconds without a new token that end an utterance.
 

@@ -1,12 +1,12 @@
 // A table's rows as the numbers that a forecaster takes.
 
-import type { Covariate, Schema } from "./manifest";
-import { categoryReader, column, quote, toNumber, type Row } from "./table";
-import { toTime, type Time } from "./times";
+import type { Covariate, Schema } from "./manifest.js";
+import { categoryReader, column, quote, rowNumber, toNumber, type Row } from "./table.js";
+import { toTime, type Time } from "./times.js";
 
 /** A parsed row. NaN is a missing value. */
 export interface Entry extends Time {
-  /** From 1, without the header. */
+  /** The row's number in a spreadsheet. */
   row: number;
   id: string[];
   targets: number[];
@@ -31,14 +31,14 @@ export function readEntries(schema: Schema, rows: Row[]): Entry[] {
       if (cells(ids).includes("")) throw new Error(`The id (${id.join(", ")}) is empty.`);
       return {
         ...toTime(cells(times), schema),
-        row: index + 1,
+        row: rowNumber(row, index),
         id: cells(ids),
         targets: cells(targets).map(toNumber),
         covariates: covariates.map((read) => read(row, warnings)),
         warnings,
       };
     } catch (cause) {
-      throw new Error(`Row ${index + 1}: ${(cause as Error).message}`, { cause });
+      throw new Error(`Row ${rowNumber(row, index)}: ${(cause as Error).message}`, { cause });
     }
   });
   entries.sort((one, other) => one.wall - other.wall);

@@ -1,10 +1,10 @@
 // Raw table rows in, and forecasts out.
 
-import { readEntries } from "./entries";
-import type { ModelFile } from "./file";
-import { hasReading, Series } from "./series";
-import type { Row } from "./table";
-import { DAY, dayOf } from "./times";
+import { readEntries } from "./entries.js";
+import type { ModelFile } from "./file.js";
+import { hasReading, Series } from "./series.js";
+import type { Row } from "./table.js";
+import { DAY, dayOf } from "./times.js";
 
 export interface Reading {
   /** Seconds since 1970 on the wall clock, so show it as UTC. Without dates, a step's number. */
@@ -38,8 +38,15 @@ const STATUS_BITS = [
   [2, "The series has no recent reading, and is forecast as a new item."],
 ] as const;
 
-/** Forecast each target of each series from its last reading on. Later rows give known columns. */
-export async function forecast(file: ModelFile, rows: Row[]): Promise<Forecast[]> {
+/**
+ * Forecasts each target of each series from its last reading on. Later rows give known columns.
+ * A series with no such rows is refused, unless `holdKnown` lets those columns keep their last values.
+ */
+export async function forecast(
+  file: ModelFile,
+  rows: Row[],
+  { holdKnown = false } = {},
+): Promise<Forecast[]> {
   const { schema } = file.manifestOf("forecast");
   const entries = readEntries(schema, rows);
   const latest = entries.findLast(hasReading)?.wall;
@@ -48,7 +55,7 @@ export async function forecast(file: ModelFile, rows: Row[]): Promise<Forecast[]
 
   const forecasts = [];
   for (const [, own] of groups.sort(([one], [other]) => compare(one, other))) {
-    const series = new Series(schema, own, latest);
+    const series = new Series(schema, own, latest, holdKnown);
     const unknown = new Set(own.flatMap(({ warnings }) => warnings));
     for (const [place, target] of schema.columns.target.entries()) {
       const found = await forecastOne(file, series, place);
@@ -97,6 +104,13 @@ async function forecastOne(file: ModelFile, series: Series, target: number) {
   const warnings: string[] = STATUS_BITS.flatMap(([bit, text]) =>
     found.status[0] & bit ? text : [],
   );
+  if (series.held.size) {
+    const names = [...series.held.keys()].map((place) => schema.covariates[place].name).join(", ");
+    warnings.push(
+      `No future rows follow, so the forecast assumes that the last values of ${names} stay. ` +
+        "To plan other values, add rows with those columns filled in, and with no target.",
+    );
+  }
   if (predictions.length < wanted.length) {
     const surplus = wanted.length - predictions.length;
     warnings.push(

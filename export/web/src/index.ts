@@ -1,7 +1,9 @@
-export { decodeAudio } from "./audio";
-export { ModelFile, StatusError } from "./file";
-export { forecast, type Forecast, type Prediction, type Reading } from "./forecast";
-export { readManifest, type Manifest } from "./manifest";
-export { listen, transcribe, type Listener, type Utterance } from "./speech";
-export { readCsv, type Row } from "./table";
-export { classify, generate, reply, tag, type Generated, type Scored } from "./text";
+export { decodeAudio } from "./audio.js";
+export { FaultError, StatusError, type Fault } from "./errors.js";
+export { ModelFile, type Execution, type OpenOptions } from "./file.js";
+export { forecast, type Forecast, type Prediction, type Reading } from "./forecast.js";
+export { passes } from "./job.js";
+export { readManifest, type Choices, type Manifest } from "./manifest.js";
+export { listen, transcribe, type Listener, type Utterance } from "./speech.js";
+export { readCsv, type Row } from "./table.js";
+export { classify, generate, reply, tag } from "./text.js";

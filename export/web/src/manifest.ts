@@ -3,12 +3,15 @@
 const FORMAT = 2;
 const DIGEST_SIZE = 32;
 
-export interface Codec {
-  copy_wordless: boolean;
-  source_prefix: string;
-  translation_prefixes: string[];
-  split_sentences: boolean | null;
+export interface Protocol {
+  steps: string[];
+  input: string;
+  choices: Record<string, { values: string[]; default: string | null }>;
+  faults: string[];
 }
+
+/** The value that a user chose for some of the protocol's `choices`, by name. */
+export type Choices = Record<string, string>;
 
 export interface Frequency {
   unit: "second" | "business day" | "month" | "step";
@@ -45,8 +48,8 @@ export interface WhisperIds {
 }
 
 interface TaskKeys {
-  seq2seq: { codec: Codec };
-  lm: { codec: Codec };
+  seq2seq: object;
+  lm: object;
   reply: { replies: string[] };
   classify: { labels: string[] };
   tag: { labels: string[] };
@@ -68,6 +71,7 @@ export type Manifest<T extends Task = Task> = {
     quantize: "none" | "float16" | "int8";
     min_runtime: string;
     normalization?: "NFC";
+    protocol?: Protocol;
   };
 }[T];
 
@@ -91,6 +95,23 @@ export async function readManifest(bytes: Uint8Array<ArrayBuffer>): Promise<Mani
     throw new Error(`This file has format ${manifest.format}; this host reads up to ${FORMAT}.`);
   }
   return manifest;
+}
+
+/** Returns a file's protocol for text, and the table with which a job starts. */
+export function startJob({ protocol }: Manifest, choices: Choices = {}) {
+  if (protocol?.input !== "text") {
+    throw new Error(
+      "This file has no protocol for text. Run `kseq export` on its .keras file again.",
+    );
+  }
+  const table: Record<string, ArrayLike<number>> = {};
+  for (const [name, value] of Object.entries(choices)) {
+    const values = protocol.choices[name]?.values ?? [];
+    table[name] = [values.indexOf(value) + 1];
+    if (values.includes(value)) continue;
+    throw new Error(`This file has no ${name} "${value}". It has: ${values.join(", ") || "none"}.`);
+  }
+  return { ...protocol, table };
 }
 
 async function matchesChecksum(bytes: Uint8Array<ArrayBuffer>): Promise<boolean> {

@@ -1,14 +1,16 @@
 // Lay one series' rows on a grid of steps.
 
-import { refuse, type Entry } from "./entries";
-import type { Schema } from "./manifest";
-import { stepsBetween, timeAfter } from "./times";
+import { refuse, type Entry } from "./entries.js";
+import type { Schema } from "./manifest.js";
+import { stepsBetween, timeAfter } from "./times.js";
 
 export class Series {
   /** The number of steps before the forecast. */
   readonly origin: number;
   /** The steps from `origin` on that have a row. */
   readonly future: number[];
+  /** The known columns' last values, by their places, if they stand in for future rows. */
+  readonly held = new Map<number, number>();
   private readonly anchor: number;
   private readonly rows = new Map<number, Entry>();
   private readonly statics: Map<number, number>;
@@ -16,11 +18,13 @@ export class Series {
   /**
    * @param entries In order of time.
    * @param latest The time of the last reading in the whole table.
+   * @param holdKnown Whether known columns keep their last values if there are no future rows.
    */
   constructor(
     private readonly schema: Schema,
     entries: Entry[],
     latest: number | undefined,
+    holdKnown: boolean,
   ) {
     this.anchor = entries[0].wall;
     for (const entry of entries) this.place(entry);
@@ -28,6 +32,7 @@ export class Series {
     this.statics = staticValues(schema, entries);
     this.origin = this.findOrigin(latest);
     this.future = [...this.rows.keys()].filter((step) => step >= this.origin);
+    if (holdKnown && !this.future.length) this.holdKnown(entries);
     this.checkFuture(entries.at(-1)!);
   }
 
@@ -45,9 +50,12 @@ export class Series {
     const { absent, covariates } = this.schema;
     const row = this.rows.get(step);
     const isZero = absent === "zero" && step >= 0 && step < this.origin;
+    const held = step >= this.origin ? this.held : undefined;
     return [
       row?.targets[target] ?? (isZero ? 0 : NaN),
-      ...covariates.map((_, place) => this.statics.get(place) ?? row?.covariates[place] ?? NaN),
+      ...covariates.map(
+        (_, place) => this.statics.get(place) ?? held?.get(place) ?? row?.covariates[place] ?? NaN,
+      ),
     ];
   }
 
@@ -88,9 +96,16 @@ export class Series {
     return Math.max(origin, Math.min(now, steps.find((step) => step >= origin) ?? now));
   }
 
+  private holdKnown(entries: Entry[]): void {
+    this.schema.covariates.forEach(({ role }, place) => {
+      const last = entries.findLast(({ covariates }) => !isNaN(covariates[place]));
+      if (role === "known" && last) this.held.set(place, last.covariates[place]);
+    });
+  }
+
   private checkFuture(last: Entry): void {
     this.schema.covariates.forEach(({ name, role }, place) => {
-      if (role !== "known") return;
+      if (role !== "known" || this.held.has(place)) return;
       if (!this.future.length) {
         refuse(last, `No future rows follow. Add some, with ${name} and with no target.`);
       }

@@ -1,8 +1,8 @@
 // Sound in, and text out. Sound is mono, from -1 to 1, at the manifest's `sample_rate`.
 
-import { CtcListener } from "./ctc";
-import type { ModelFile } from "./file";
-import { WindowListener } from "./windows";
+import { CtcListener } from "./ctc.js";
+import type { ModelFile } from "./file.js";
+import { WindowListener } from "./windows.js";
 
 export interface Utterance {
   text: string;

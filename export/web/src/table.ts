@@ -8,21 +8,36 @@ const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/;
 const MISSING = new Set(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"]);
 const LARGEST = 1e30;
 
-/** The rows of comma-separated text with a header. */
+const rowNumbers = new WeakMap<Row, number>();
+
+/** Returns the number that a spreadsheet shows beside a row: the header and blank rows count. */
+export const rowNumber = (row: Row, index: number) => rowNumbers.get(row) ?? index + 2;
+
+/** Returns the rows of comma-separated text with a header. */
 export function readCsv(text: string): Row[] {
-  const options = { header: true, delimiter: ",", skipEmptyLines: "greedy" } as const;
-  const { data, errors, meta } = Papa.parse<Row>(text, options);
+  const { data, errors } = Papa.parse<string[]>(text, { delimiter: "," });
+  const [header, ...records] = data
+    .map((cells, index) => ({ cells, number: index + 1 }))
+    .filter(({ cells }) => cells.some((cell) => cell.trim()));
+  const names = header?.cells ?? [];
   // Where semicolons are the custom, 1.234 is more than a thousand.
-  if (meta.fields?.length === 1 && /[;\t]/.test(meta.fields[0])) {
+  if (names.length === 1 && /[;\t]/.test(names[0])) {
     throw new Error("Save the table with commas between its cells, and with decimal points.");
   }
-  const repeated = Object.values(meta.renamedHeaders ?? {}).find(Boolean);
+  const repeated = names.find((name, place) => name && names.indexOf(name) < place);
   if (repeated) throw new Error(`The table has several columns named ${repeated}.`);
-  for (const { type, row = 0, message } of errors) {
-    // Papa counts the header among the rows only for a fault in quotes.
-    throw new Error(`Row ${row + Number(type !== "Quotes")} is not valid CSV. ${message}.`);
+  for (const { row = 0, message } of errors) {
+    throw new Error(`Row ${row + 1} is not valid CSV. ${message}.`);
   }
-  return data;
+  return records.map(({ cells, number }) => {
+    if (cells.length !== names.length) {
+      const counts = `It has ${cells.length} cells, but the header has ${names.length}.`;
+      throw new Error(`Row ${number} is not valid CSV. ${counts}`);
+    }
+    const row = Object.fromEntries(names.map((name, place) => [name, cells[place]]));
+    rowNumbers.set(row, number);
+    return row;
+  });
 }
 
 /** Reads the column that has this name, whatever its letter case, as trimmed text. */

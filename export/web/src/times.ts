@@ -1,8 +1,8 @@
 // A time is in seconds since 1970 on the wall clock or, without dates, a step's number.
 
 import { Temporal } from "temporal-polyfill";
-import type { Frequency, Schema } from "./manifest";
-import { quote } from "./table";
+import type { Frequency, Schema } from "./manifest.js";
+import { quote } from "./table.js";
 
 export const DAY = 86_400;
 const FIRST_MONDAY = 4; // 5 January 1970.

@@ -1,7 +1,7 @@
 // How Whisper is asked, and which of its answers to doubt (Radford et al. 2022).
 
-import type { Outputs } from "./file";
-import type { Manifest } from "./manifest";
+import type { Outputs } from "./file.js";
+import type { Manifest } from "./manifest.js";
 
 const DETECT = -1;
 // The paper's thresholds, from section 4.5.

@@ -1,11 +1,11 @@
 // Recognise sound a window at a time, with Whisper or another model that attends.
 
-import type { ModelFile } from "./file";
-import type { Manifest } from "./manifest";
-import { concatenate, isSilent, quietest, trimmed } from "./sound";
-import type { Listener, Utterance } from "./speech";
-import { bestTokens, detokenize, hasWords } from "./tokens";
-import { heardNoSpeech, isRepetitive, openingFor } from "./whisper";
+import type { ModelFile } from "./file.js";
+import type { Manifest } from "./manifest.js";
+import { concatenate, isSilent, quietest, trimmed } from "./sound.js";
+import type { Listener, Utterance } from "./speech.js";
+import { bestTokens, detokenize, hasWords } from "./spelling.js";
+import { heardNoSpeech, isRepetitive, openingFor } from "./whisper.js";
 
 const SHORTEST_TO_SPLIT = 4; // Seconds.
 
