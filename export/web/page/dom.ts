@@ -20,22 +20,3 @@ export function onFile(input: HTMLInputElement, use: (file: File) => void): void
     if (file) use(file);
   };
 }
-
-/** Shows `doing` while `work` runs, and then the note that it returns, or its error. */
-export async function attempt(
-  doing: string,
-  controls: { disabled: boolean }[],
-  work: () => Promise<string | void>,
-): Promise<void> {
-  const [status, error, start] = [find("#status"), find("#error"), performance.now()];
-  [status.textContent, error.textContent] = [`${doing}…`, ""];
-  for (const control of controls) control.disabled = true;
-  try {
-    const note = await work();
-    status.textContent = note || `Done in ${((performance.now() - start) / 1000).toFixed(2)} s.`;
-  } catch (fault) {
-    [status.textContent, error.textContent] = ["", (fault as Error).message ?? String(fault)];
-  } finally {
-    for (const control of controls) control.disabled = false;
-  }
-}

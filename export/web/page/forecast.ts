@@ -1,17 +1,14 @@
-import type { Remote } from "comlink";
 import type { Forecast, Manifest } from "../src";
+import { attempt } from "./activity";
 import { chart } from "./chart";
-import { attempt, element, find, onFile, showView } from "./dom";
-import type { Model } from "./worker";
+import { element, find, onFile, showView } from "./dom";
+import type { Session } from "./session";
+import type { View } from "./view";
 
 const LEVELS = [0.1, 0.5, 0.9]; // Every forecaster has these.
 const MOST_WARNINGS = 5;
 
-export function showForecast(
-  model: Remote<Model>,
-  { schema, levels }: Manifest<"forecast">,
-  closed: AbortSignal,
-): void {
+export function showForecast(session: Session, { schema, levels }: Manifest<"forecast">): View {
   showView("forecast");
   const [input, choice] = [
     find<HTMLInputElement>("#task input"),
@@ -23,7 +20,8 @@ export function showForecast(
 
   const { unit, count } = schema.frequency;
   const places = LEVELS.map((level) => levels.indexOf(level));
-  const draw = chart(find("#chart"), unit !== "step", closed);
+  const closed = new AbortController();
+  const draw = chart(find("#chart"), unit !== "step", closed.signal);
   const spellTime = (wall: number) => {
     if (unit === "step") return String(wall);
     const length = unit !== "second" || count >= 86_400 ? 10 : count >= 60 ? 16 : 19;
@@ -44,19 +42,23 @@ export function showForecast(
     draw(history.slice(-Math.max(3 * schema.horizon, 28)), rows);
   }
 
-  onFile(input, (table) =>
-    attempt("Forecasting", [input], async () => {
-      find("#task .picker strong").textContent = table.name;
-      find("#forecast").hidden = true;
-      const forecasts = await model.forecast(table);
-      choice.length = 0;
-      for (const one of forecasts) choice.add(new Option([...one.id, one.target].join(" · ")));
-      choice.hidden = forecasts.length === 1;
-      choice.onchange = () => show(forecasts[choice.selectedIndex]);
-      find("#forecast").hidden = false;
-      show(forecasts[0]);
-    }),
-  );
+  let latest: { table: File } | undefined;
+  async function answer(table: File, stopped: AbortSignal): Promise<void> {
+    find("#task .picker strong").textContent = table.name;
+    find("#forecast").hidden = true;
+    latest = undefined;
+    const forecasts = await session.use(stopped, (model) => model.forecast(table));
+    latest = { table };
+    choice.length = 0;
+    for (const { id, target } of forecasts) choice.add(new Option([...id, target].join(" · ")));
+    choice.hidden = forecasts.length === 1;
+    choice.onchange = () => show(forecasts[choice.selectedIndex]);
+    find("#forecast").hidden = false;
+    show(forecasts[0]);
+  }
+
+  onFile(input, (table) => attempt("Forecasting", (stopped) => answer(table, stopped)));
+  return { answer, input: () => latest, close: () => closed.abort() };
 }
 
 const tableRow = (cells: string[]) =>

@@ -1,74 +1,104 @@
-import { wrap, type Remote } from "comlink";
 import type { Manifest } from "../src";
-import { attempt, find, onFile } from "./dom";
+import { attempt, isBusy } from "./activity";
+import { report } from "./check";
+import { find, onFile } from "./dom";
 import { showForecast } from "./forecast";
+import { loadSample, SAMPLES, type Kind } from "./samples";
+import { Session } from "./session";
 import { showSpeech } from "./speech";
 import { showText } from "./text";
-import type { Model } from "./worker";
+import type { View } from "./view";
 
-const picker = find<HTMLInputElement>("#model-file");
-let current = new AbortController(); // Aborted when another model takes the page.
+let current: { session: Session; view: View } | undefined;
 
-/** Each file gets a worker of its own, so a bad one leaves the last model as it is. */
-function open(file: File): void {
-  attempt("Loading", [picker], async () => {
-    const [worker, next] = [new Worker("worker.js"), new AbortController()];
-    const failure = new Promise<never>((_, reject) => {
-      worker.onerror = () => reject(new Error("The model's worker could not start."));
-    });
-    next.signal.onabort = () => worker.terminate();
-    try {
-      const model = wrap<Model>(worker);
-      const manifest = await Promise.race([model.open(file), failure]);
-      show(model, manifest, next.signal);
-      describe(file, manifest);
-    } catch (error) {
-      next.abort();
-      throw error;
-    }
-    current.abort();
-    current = next;
+/** Shows a model in place of the last one, which stays as it is if the new file is bad. */
+async function open(file: File, stopped: AbortSignal, note = ""): Promise<View> {
+  const session = new Session(file);
+  try {
+    const manifest = await session.use(stopped, async (model) => await model.manifest());
+    const view = show(session, manifest);
+    describe(file, manifest, note);
+    current?.view.close?.();
+    current?.session.close();
+    current = { session, view };
+    return view;
+  } catch (error) {
+    session.close();
+    throw error;
+  }
+}
+
+function show(session: Session, manifest: Manifest): View {
+  if (manifest.task === "forecast") return showForecast(session, manifest);
+  if ("sample_rate" in manifest) return showSpeech(session, manifest);
+  if (manifest.normalization || manifest.protocol || manifest.task === "seq2seq") {
+    return showText(session, manifest);
+  }
+  throw new Error(`This page has no view for this file, whose task is ${manifest.task}.`);
+}
+
+function describe({ name, size }: File, { task, quantize }: Manifest, note: string): void {
+  const weights = quantize === "none" ? "float32" : quantize;
+  find("#model-name").textContent = name;
+  find("#model-facts").textContent = `${task} · ${weights} · ${(size / 1e6).toFixed(1)} MB`;
+  find("#model-note").textContent = note;
+  find("#check").hidden = false;
+  find("#report").textContent = "";
+}
+
+function openChosen(file: File): void {
+  attempt("Loading", async (stopped) => {
+    await open(file, stopped);
     return "Ready.";
   });
 }
 
-function show(model: Remote<Model>, manifest: Manifest, closed: AbortSignal): void {
-  switch (manifest.task) {
-    case "seq2seq":
-    case "lm":
-    case "reply":
-    case "classify":
-    case "tag":
-      return showText(model, manifest.task);
-    case "forecast":
-      return showForecast(model, manifest, closed);
-    case "speech_ctc":
-    case "speech_attention":
-    case "whisper":
-      return showSpeech(model, manifest, closed);
-    default:
-      throw new Error(`This page has no view for the task ${manifest.task}.`);
-  }
+onFile(find("#model-file"), openChosen);
+
+for (const kind of Object.keys(SAMPLES) as Kind[]) {
+  find(`#sample-${kind}`).onclick = () =>
+    attempt("Loading the sample", async (stopped) => {
+      const { model, input } = await loadSample(kind, stopped);
+      const view = await open(model, stopped, `This model is a toy. ${SAMPLES[kind].note}`);
+      await view.answer(input, stopped);
+      find("#model").scrollIntoView();
+    });
 }
 
-function describe({ name, size }: File, { task, quantize }: Manifest): void {
-  const weights = quantize === "none" ? "float32" : quantize;
-  find("#model-name").textContent = name;
-  find("#model-facts").textContent = `${task} · ${weights} · ${(size / 1e6).toFixed(1)} MB`;
-}
+find("#run-check").onclick = () =>
+  attempt("Checking", async (stopped) => {
+    const [{ session, view }, output] = [current!, find("#report")];
+    const input = view.input();
+    if (!input) throw new Error("Give the model an input first: a text, a table or a recording.");
+    session.close(); // A phone may lack the memory for two copies of the model.
+    const facts = find("#model-facts").textContent;
+    output.textContent = `File: ${session.file.name} · ${facts} · its checksum is right\n`;
+    for await (const line of report(session.file, input, stopped)) output.append(`${line}\n`);
+  });
 
-onFile(picker, open);
+find("#copy-report").onclick = () =>
+  attempt("Copying", async () => {
+    await navigator.clipboard.writeText(find("#report").textContent);
+    return "Copied.";
+  });
 
 // A model may be dropped anywhere, and so may the view's table or recording.
-const carriesFiles = (event: DragEvent) => event.dataTransfer!.types.includes("Files");
-document.ondragover = (event) => !carriesFiles(event);
-document.ondrop = (event) => {
-  const { files } = event.dataTransfer!;
-  if (!files.length) return;
+document.ondragover = (event) => !event.dataTransfer!.types.includes("Files");
+document.ondrop = async (event) => {
+  const [file] = event.dataTransfer!.files;
+  if (!file) return;
   event.preventDefault();
-  const own = document.querySelector<HTMLInputElement>("#task input");
-  const input = own && !files[0].name.endsWith(".tflite") ? own : picker;
-  if (input.disabled) return;
-  input.files = files;
-  input.dispatchEvent(new Event("change"));
+  if (isBusy()) return;
+  const takesFiles = document.querySelector("#task input[type=file]");
+  if (!takesFiles || (await isModel(file))) openChosen(file);
+  else attempt("Working", (stopped) => current!.view.answer(file, stopped));
 };
+
+/** A model may have any name, and a file with a model's name may be damaged. */
+async function isModel(file: File): Promise<boolean> {
+  const identifier = await file
+    .slice(4, 8)
+    .text()
+    .catch(() => "");
+  return identifier === "TFL3" || /\.tflite$/i.test(file.name);
+}

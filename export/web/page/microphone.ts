@@ -1,16 +1,29 @@
 import { concatenate } from "../src/sound";
+import { untilStopped } from "./activity";
 
 const POLL_MILLISECONDS = 100;
 // Filters made for calls distort what a recogniser listens for.
 const AS_RECORDED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
-/** Mono sound at `rate`. Each piece is all since the last, so a slow reader loses nothing. */
-export async function* microphone(rate: number, stopped: AbortSignal): AsyncIterable<Float32Array> {
-  const stream = await navigator.mediaDevices
-    .getUserMedia({ audio: AS_RECORDED })
-    .catch((cause) => {
-      throw new Error(`The microphone cannot be used: ${cause.message}`, { cause });
-    });
+/**
+ * Yields mono sound at `rate`. Each piece is all since the last, so a slow reader loses nothing.
+ * `onGranted` is called once the user has allowed the microphone.
+ */
+export async function* microphone(
+  rate: number,
+  stopped: AbortSignal,
+  onGranted: () => void,
+): AsyncIterable<Float32Array> {
+  const request = navigator.mediaDevices.getUserMedia({ audio: AS_RECORDED });
+  const stream = await untilStopped(request, stopped).catch((cause) => {
+    // The user may still allow it after Stop.
+    request.then(
+      (late) => late.getAudioTracks()[0].stop(),
+      () => {},
+    );
+    throw new Error(`The microphone cannot be used: ${cause.message}`, { cause });
+  });
+  onGranted();
   const [track] = stream.getAudioTracks();
   const context = new AudioContext({ sampleRate: rate });
   const waiting: Float32Array[] = [];

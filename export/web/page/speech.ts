@@ -1,39 +1,46 @@
 import type { Remote } from "comlink";
 import type { Manifest, Utterance } from "../src";
 import { decodeAudio } from "../src/audio";
-import { attempt, find, onFile, showView } from "./dom";
+import { attempt, untilStopped } from "./activity";
+import { find, onFile, showView } from "./dom";
 import { microphone } from "./microphone";
+import type { Session } from "./session";
+import type { View } from "./view";
 import type { Model } from "./worker";
 
 type Sound = AsyncIterable<Float32Array> | Iterable<Float32Array>;
 
 export function showSpeech(
-  model: Remote<Model>,
+  session: Session,
   manifest: Manifest<"speech_ctc" | "speech_attention" | "whisper">,
-  closed: AbortSignal,
-): void {
+): View {
   showView("speech");
-  const [input, language] = [
-    find<HTMLInputElement>("#task input"),
-    find<HTMLSelectElement>("select"),
-  ];
-  const [button, log, partial] = [
-    find<HTMLButtonElement>("button"),
+  const [log, partial, player] = [
     find("[role=log]"),
     find("#partial"),
+    find<HTMLAudioElement>("audio"),
   ];
-  const rate = manifest.sample_rate;
-  if (manifest.task === "whisper") offerLanguages(language, manifest);
+  const [select, rate] = [find<HTMLSelectElement>("select"), manifest.sample_rate];
+  if (manifest.task === "whisper") offerLanguages(select, manifest);
+  const language = () => select.value || undefined;
+  let recorded: Float32Array | undefined;
 
-  async function transcribe(sound: Sound, showsPartial: () => boolean): Promise<string | void> {
+  function clear(): void {
+    log.textContent = partial.textContent = "";
+    URL.revokeObjectURL(player.src);
+    player.pause();
+    player.hidden = true;
+    recorded = undefined;
+  }
+
+  async function transcribe(model: Remote<Model>, sound: Sound, showsPartial: () => boolean) {
     let truncated = false;
     const append = (utterances: Utterance[]) => {
-      truncated ||= utterances.some((one) => one.truncated);
+      truncated ||= utterances.some((utterance) => utterance.truncated);
       log.append(...utterances.map(({ text }) => `${text} `));
       if (utterances.length) partial.textContent = "";
     };
-    log.textContent = partial.textContent = "";
-    await model.listen(language.value || undefined);
+    await model.listen(language());
     for await (const samples of sound) {
       append(await model.push(samples));
       if (showsPartial()) partial.textContent = await model.partial();
@@ -44,27 +51,28 @@ export function showSpeech(
     if (!log.textContent) return "No speech was heard.";
   }
 
-  onFile(input, (recording) =>
-    attempt("Transcribing", [input, button, language], async () => {
-      const samples = await decodeAudio(await recording.arrayBuffer(), rate);
-      // For a model that does not stream, each partial text would cost a whole window.
-      return transcribe(seconds(samples, rate), () => manifest.task === "speech_ctc");
-    }),
-  );
+  async function answer(recording: File, stopped: AbortSignal): Promise<string | void> {
+    clear(); // First, or a damaged recording would seem to say the last one's words.
+    const samples = await untilStopped(decodeAudio(await recording.arrayBuffer(), rate), stopped);
+    [recorded, player.src, player.hidden] = [samples, URL.createObjectURL(recording), false];
+    // For a model that does not stream, each partial text would cost a whole window.
+    const streams = () => manifest.task === "speech_ctc";
+    return session.use(stopped, (model) => transcribe(model, seconds(samples, rate), streams));
+  }
 
-  let recording: AbortController | undefined;
-  button.onclick = async () => {
-    if (recording) return recording.abort();
-    recording = new AbortController();
-    const [label, stopped] = [button.textContent, AbortSignal.any([recording.signal, closed])];
-    button.textContent = "Stop";
-    button.classList.add("recording");
-    await attempt("Listening", [input, language], () =>
-      transcribe(microphone(rate, stopped), () => !stopped.aborted),
-    );
-    button.textContent = label;
-    button.classList.remove("recording");
-    recording = undefined;
+  onFile(find("#task input"), (file) =>
+    attempt("Transcribing", (stopped) => answer(file, stopped)),
+  );
+  find("#task button").onclick = () =>
+    attempt("Listening", async (stopped) => {
+      const model = await session.ready(stopped);
+      // The transcript stays until the microphone is granted. Stop ends only the sound.
+      return transcribe(model, microphone(rate, stopped, clear), () => !stopped.aborted);
+    });
+  return {
+    answer,
+    input: () => recorded && { samples: recorded, language: language() },
+    close: clear,
   };
 }
 

@@ -1,47 +1,101 @@
-import { proxy, type Remote } from "comlink";
-import type { Scored } from "../src";
-import { attempt, element, find, showView } from "./dom";
+import type { Remote } from "comlink";
+import type { Manifest } from "../src";
+import { startJob, type Protocol } from "../src/manifest";
+import { attempt } from "./activity";
+import { element, find, showView } from "./dom";
+import type { Session } from "./session";
+import type { View } from "./view";
 import type { Model } from "./worker";
 
-const ACTIONS = {
+const ACTIONS: Record<string, string> = {
   seq2seq: "Translate",
   lm: "Continue",
+  parse: "Parse",
   reply: "Suggest replies",
   classify: "Classify",
   tag: "Tag",
 };
+const QUOTED_LENGTH = 120;
 
-export function showText(model: Remote<Model>, task: keyof typeof ACTIONS): void {
+export function showText(session: Session, manifest: Manifest): View {
+  const [{ task }, protocol] = [manifest, startJob(manifest)];
   showView("text");
-  const [form, output] = [find<HTMLFormElement>("form"), find("output")];
-  const [field, button] = [
-    find<HTMLTextAreaElement>("textarea"),
-    find<HTMLButtonElement>("button"),
-  ];
-  find("h2").textContent = button.textContent = ACTIONS[task];
+  const [form, field] = [find<HTMLFormElement>("form"), find<HTMLTextAreaElement>("textarea")];
+  const [output, warnings] = [find("output"), find(".warnings")];
+  find("#task h2").textContent = find("form button").textContent = ACTIONS[task] ?? "Run";
+  const selects = Object.entries(protocol.choices).map(selectFor);
+  form.prepend(...selects.map((select) => element("label", "choice", select.name, select)));
 
-  async function answer(text: string): Promise<string | void> {
-    output.replaceChildren();
+  function input() {
+    const chosen = selects.filter(({ name, selectedIndex }) => {
+      return selectedIndex < protocol.choices[name].values.length;
+    });
+    return {
+      text: field.value,
+      choices: Object.fromEntries(chosen.map((it) => [it.name, it.value])),
+    };
+  }
+
+  async function answer(model: Remote<Model>): Promise<string | void> {
+    const { text, choices } = input();
     if (task === "tag") return output.append(...(await model.tag(text)).map(tagged));
     if (task === "reply" || task === "classify") {
       return output.append(...(await model[task](text)).map(scored));
     }
-    const show = (soFar: string) => output.replaceChildren(soFar);
-    const found = await model.generate(text, proxy(show));
-    show(found.text);
-    if (found.truncated) return "The output hit the model's length limit, and may be incomplete.";
+    await model.startJob(text, choices);
+    for (let pass; (pass = await model.nextPass());) {
+      if (pass.output) output.append(pass.output);
+      if (!pass.fault) continue;
+      // The same number marks the place in the answer, and the note under it.
+      const number = String(warnings.children.length + 1);
+      const source = element("q", "", shortened(pass.fault.source.trim()));
+      output.append(element("mark", "", number));
+      warnings.append(
+        element("li", "", element("mark", "", number), source, ` ${pass.fault.message}`),
+      );
+    }
+    if (warnings.children.length) return "Done, except for the marked parts.";
+  }
+
+  function run(stopped: AbortSignal): Promise<string | void> {
+    output.replaceChildren();
+    warnings.replaceChildren();
+    return session.use(stopped, answer);
   }
 
   form.onsubmit = (event) => {
     event.preventDefault();
-    if (!button.disabled) attempt("Working", [button], () => answer(field.value));
+    attempt("Working", run);
   };
   field.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   };
+  return {
+    async answer(file, stopped) {
+      field.value = await file.text();
+      return run(stopped);
+    },
+    input: () => (field.value.trim() ? input() : undefined),
+  };
 }
 
-function scored({ text, confidence }: Scored): HTMLElement {
+/** A file with no default seldom answers well with no choice, so its first value is preselected. */
+function selectFor([name, choice]: [string, Protocol["choices"][string]]): HTMLSelectElement {
+  const select = Object.assign(document.createElement("select"), { name });
+  select.append(...choice.values.map((value) => new Option(value, value)));
+  if (choice.default === null) select.append(new Option(`No ${name}`));
+  else select.value = choice.default;
+  return select;
+}
+
+function shortened(text: string): string {
+  const characters = [...text];
+  return characters.length > QUOTED_LENGTH
+    ? `${characters.slice(0, QUOTED_LENGTH).join("")}…`
+    : text;
+}
+
+function scored({ text, confidence }: { text: string; confidence: number }): HTMLElement {
   const share = confidence.toLocaleString(undefined, { style: "percent" });
   return element("span", "scored", element("span", "", text), element("small", "", share));
 }

@@ -3,25 +3,58 @@
 import { expose } from "comlink";
 import * as kseq from "../src";
 
+/** What a model is given: a text with the user's choices, a table, or sound. */
+export type Input =
+  | { text: string; choices: kseq.Choices }
+  | { table: Blob }
+  | { samples: Float32Array; language?: string };
+
 let file: kseq.ModelFile;
+let job: ReturnType<typeof kseq.passes>;
 let listener: kseq.Listener;
 
 const model = {
-  async open(content: Blob) {
-    file = await kseq.ModelFile.open(await content.arrayBuffer());
-    return file.manifest;
+  async open(content: Blob, options: kseq.OpenOptions) {
+    file = await kseq.ModelFile.open(await content.arrayBuffer(), "litert/", options);
   },
-  generate: (text: string, onPartial: (text: string) => void) =>
-    kseq.generate(file, text, onPartial),
+  manifest: () => file.manifest,
+  execution: () => file.execution,
+
+  startJob: (text: string, choices: kseq.Choices) => void (job = kseq.passes(file, text, choices)),
+  async nextPass() {
+    const { value } = await job.next();
+    return value && { output: value.output, fault: value.fault };
+  },
   reply: (text: string) => kseq.reply(file, text),
   classify: (text: string) => kseq.classify(file, text),
   tag: (text: string) => kseq.tag(file, text),
-  forecast: async (table: Blob) => kseq.forecast(file, kseq.readCsv(await utf8(table))),
+
+  forecast,
+
   listen: (language?: string) => void (listener = kseq.listen(file, language)),
   push: (samples: Float32Array) => listener.push(samples),
   partial: () => listener.partial(),
   finish: () => listener.finish(),
+
+  /** Returns the whole answer in a form that can be compared: a text, or a forecast's medians. */
+  async answer(input: Input): Promise<string | number[]> {
+    if ("samples" in input)
+      return (await kseq.transcribe(file, input.samples, input.language)).text;
+    if ("table" in input) {
+      const forecasts = await forecast(input.table);
+      return forecasts.flatMap(({ predictions }) => predictions.map(({ median }) => median));
+    }
+    let answer = "";
+    for await (const { output, fault } of kseq.passes(file, input.text, input.choices)) {
+      answer += fault ? `${output} [${fault.message}] ` : output;
+    }
+    return answer;
+  },
 };
+
+async function forecast(table: Blob): Promise<kseq.Forecast[]> {
+  return kseq.forecast(file, kseq.readCsv(await utf8(table)), { holdKnown: true });
+}
 
 /** `Blob.text` would turn another encoding's categories into unknown ones. */
 async function utf8(content: Blob): Promise<string> {
