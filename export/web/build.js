@@ -1,29 +1,36 @@
-// Builds the module and the page into dist/. With --serve, serves them on localhost:$PORT.
+// Builds the page and the bundled module as a static site: `node build.js [FOLDER]`.
+import { execFileSync } from "node:child_process";
 import { cp } from "node:fs/promises";
+import { basename } from "node:path";
 import * as esbuild from "esbuild";
 
-await cp("node_modules/@litertjs/core/wasm", "dist/litert", {
-  recursive: true,
-  filter: (path) => !/jspi|threaded/.test(path),
-});
+const outdir = process.argv[2] ?? "dist";
 
-const shared = { bundle: true, minify: true, sourcemap: true, target: "es2023", outdir: "dist" };
+// The page's samples are the tests' toy models, with the answers that Python gave.
+const SAMPLES = [
+  "v2/seq2seq.float.tflite",
+  "v2/seq2seq.json",
+  "v2/forecast.float.tflite",
+  "v2/forecast.json",
+  "v1/forecast.csv",
+  "v1/speech_ctc.float.tflite",
+  "v1/speech_ctc.json",
+  "v1/high-middle-low.wav",
+];
+for (const path of SAMPLES) {
+  await cp(`../../tests/stored/${path}`, `${outdir}/samples/${basename(path)}`);
+}
+await cp("README.md", `${outdir}/manual.txt`);
+execFileSync(process.execPath, ["copy-runtime.js", `${outdir}/litert`]);
+
+const shared = { bundle: true, minify: true, sourcemap: true, target: "es2023", outdir };
 await esbuild.build({ ...shared, entryPoints: { kseq: "src/index.ts" }, format: "esm" });
 
-// Classic scripts, since LiteRT.js starts in a worker with `importScripts`.
-const page = await esbuild.context({
+// These are classic scripts, since LiteRT.js starts in a worker with `importScripts`.
+await esbuild.build({
   ...shared,
   entryPoints: ["index.html", "style.css", "main.ts", "worker.ts", "worklet.js"].map(
     (name) => `page/${name}`,
   ),
   loader: { ".html": "copy" },
 });
-await page.rebuild();
-
-if (process.argv.includes("--serve")) {
-  const wanted = Number(process.env.PORT ?? 8000);
-  const { port } = await page.serve({ servedir: "dist", host: "127.0.0.1", port: wanted });
-  console.log(`http://127.0.0.1:${port}/`);
-} else {
-  await page.dispose();
-}
