@@ -1,13 +1,8 @@
-"""The web host in headless Chromium, against `kseq.runtime`. export/web/README.md has the setup."""
+"""The web module in headless Chromium, against `kseq.runtime`."""
 
-import base64
 import io
-import os
-import re
-import shutil
 import subprocess
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,36 +13,21 @@ import kseq
 from kseq.data.series import Forecast
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import with_checksum
-from tests.stored.files import FOLDER, record_of
+from tests.hosts.browser import WEB, Module, built_site, chromium, encoded, served, stored_path
+from tests.stored.files import FOLDER, NEWEST, record_of
 from tests.tables import LastValue, schema_of, series
 
 pytestmark = pytest.mark.hosts
 
-WEB = Path(__file__).parents[2] / "export" / "web"
 RATE = 16_000
 TABLE = (FOLDER / "forecast.csv").read_text()
-SPEECH = ["speech_ctc.float", "whisper.float", "speech_attention.int8"]
-
-PRELUDE = """async () => {
-  window.kseq = await import("/kseq.js");
-  window.buffer = (base64) => Uint8Array.from(atob(base64), (one) => one.charCodeAt()).buffer;
-  window.load = async (name) => kseq.ModelFile.open(await (await fetch(name)).arrayBuffer());
-  const files = {};
-  window.stored = (name) => (files[name] ??= load(name));
-}"""
-
-
-def path_of(name):
-    return FOLDER / f"{name}.tflite"
+SPEECH = ["v1/speech_ctc.float", "v1/whisper.float", "v1/speech_attention.int8"]
+TRANSLATOR = "v2/seq2seq.float"
 
 
 @cache
 def python(name):
-    return kseq.runtime.load(path_of(name))
-
-
-def encoded(content):
-    return base64.b64encode(content).decode()
+    return kseq.runtime.load(stored_path(name))
 
 
 def whistle(words):
@@ -64,59 +44,9 @@ def assert_close(found, expected):
 
 
 @pytest.fixture(scope="module")
-def site():
-    assert (WEB / "node_modules").is_dir(), f"Run `npm ci` in {WEB}."
-    options = {"cwd": WEB, "env": {**os.environ, "PORT": "0"}, "stdout": subprocess.PIPE}
-    with subprocess.Popen(["node", "build.js", "--serve"], text=True, **options) as server:
-        address = server.stdout.readline().strip()
-        assert address, "The page did not build."
-        yield address
-        server.terminate()
-
-
-@pytest.fixture(scope="module")
-def browser(site, tmp_path_factory):
-    from playwright.sync_api import sync_playwright  # Here, so that other tests need none.
-
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "Put Chromium on the PATH."
-    heard = tmp_path_factory.mktemp("microphone") / "heard.wav"
-    sound = np.concatenate([silence(1), whistle("high middle low"), silence(2)])
-    soundfile.write(heard, sound, RATE, "PCM_16")
-    flags = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={heard}%noloop",
-        "--disable-gpu",
-        "--disable-quic",
-    ]
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=flags)
-        # Far from UTC, so that a time read as local would show.
-        place = {"timezone_id": "Pacific/Auckland", "locale": "en-GB"}
-        yield launched.new_context(base_url=site, viewport={"width": 390, "height": 844}, **place)
-        launched.close()
-
-
-@pytest.fixture(scope="module")
-def js(browser):
-    """Evaluates an expression with the module `kseq`, a stored `file`, and named values."""
-    page = browser.new_page()
-    page.route("**/*.tflite", lambda to: to.fulfill(path=FOLDER / Path(to.request.url).name))
-    page.goto("/")
-    page.evaluate(PRELUDE)
-
-    def evaluate(expression, name=None, **values):
-        opening = f"const file = await stored('{name}.tflite');" if name else ""
-        code = f"async ({{{', '.join(values)}}}) => {{ {opening} return {expression}; }}"
-        return page.evaluate(code, values)
-
-    return evaluate
-
-
-def error_of(js, expression, name=None, **values):
-    caught = f"(async () => {expression})().then(() => 'No error', (error) => error.message)"
-    return js(caught, name, **values)
+def js():
+    with built_site() as folder, served(folder) as address, chromium(address) as browser:
+        yield Module(browser)
 
 
 def test_types_and_format():
@@ -125,62 +55,130 @@ def test_types_and_format():
 
 
 class TestText:
-    @pytest.mark.parametrize("name", ["seq2seq.float", "seq2seq.int8", "lm.int8"])
+    @pytest.mark.parametrize("name", [TRANSLATOR, "v2/seq2seq.int8", "v2/lm.int8", "v2/parse.int8"])
     def test_generates_as_python_does(self, js, name):
-        texts = record_of(name.partition(".")[0])["inputs"] + ["", " \t"]
-        if name == "seq2seq.float":  # int8 may turn the near ties of text that was never learnt.
+        texts = record_of(stored_path(name).name.partition(".")[0], NEWEST)["inputs"] + ["", " \t"]
+        if name == TRANSLATOR:  # int8 may turn the near ties of text that was never learnt.
             texts += ["-", " two\u00a0three\n", "fu\u0308nf 猫 🙂", "One.\n\nTwo\nfour. Five."]
+            texts += ["one two. three four. five.", "Five. 12 one two."]
         answers = python(name).generate(texts, strict=False)
         for text, (best, *_) in zip(texts, answers, strict=True):
             found = js("kseq.generate(file, text)", name, text=text)
             assert (found["text"], found["truncated"]) == (best.text, best.truncated), text
-            if name.endswith("float"):
+            if name == TRANSLATOR:
                 assert_close(found["score"], best.score)
 
-    @pytest.mark.parametrize("name", ["reply.float", "reply.int8"])
-    def test_replies_as_python_does(self, js, name):
-        texts = record_of("reply")["inputs"]
+    def test_replies_as_python_does(self, js):
+        name, texts = "v2/reply.float", record_of("reply", NEWEST)["inputs"]
         for text, expected in zip(texts, python(name).generate(texts), strict=True):
             found = js("kseq.reply(file, text)", name, text=text)
-            assert found[0]["text"] == expected[0].text
-            if name.endswith("float"):
-                assert [one["text"] for one in found] == [one.text for one in expected]
-                confidences = [one["confidence"] for one in found]
-                assert_close(confidences, [one.confidence for one in expected])
-        assert js("kseq.reply(file, ' ')", name) == []
+            assert [reply["text"] for reply in found] == [reply.text for reply in expected]
+            confidences = [reply["confidence"] for reply in found]
+            assert_close(confidences, [reply.confidence for reply in expected])
 
     def test_labels_as_python_does(self, js):
-        for text in record_of("classify")["inputs"]:
-            best, _ = js("kseq.classify(file, text)", "classify.int8", text=text)
-            assert [best["text"]] == python("classify.int8").predict([text])
+        for text in record_of("classify", NEWEST)["inputs"]:
+            best, _ = js("kseq.classify(file, text)", "v2/classify.int8", text=text)
+            assert [best["text"]] == python("v2/classify.int8").predict([text])
         text = " one fu\u0308nf  two"
-        words, labels = zip(*js("kseq.tag(file, text)", "tag.int8", text=text), strict=True)
+        words, labels = zip(*js("kseq.tag(file, text)", "v2/tag.int8", text=text), strict=True)
         assert words == ("one", "fünf", "two")
-        assert list(labels) == [word.label for word in python("tag.int8").tag([text])[0]]
+        assert list(labels) == [word.label for word in python("v2/tag.int8").tag([text])[0]]
+
+    @pytest.mark.parametrize("task", ["reply", "classify", "tag"])
+    def test_blank_text_has_no_labels_and_a_long_one_is_an_error(self, js, task):
+        name = f"v2/{task}.int8"
+        assert js(f"kseq.{task}(file, ' ')", name) == []
+        assert "longer than" in js.error(f"kseq.{task}(file, 'one '.repeat(500))", name)
+
+    def test_streams_a_text_that_is_longer_than_the_files_window(self, js):
+        streamed = """(async () => {
+          const [shown, window] = [[], file.capacity(file.manifest.protocol.steps[0], "input")];
+          const text = "Five three four." + " ".repeat(window - 20) + "One two. Five three four.";
+          await kseq.generate(file, text, (soFar) => shown.push(soFar));
+          return shown;
+        })()"""
+        shown = list(dict.fromkeys(" ".join(text.split()) for text in js(streamed, TRANSLATOR)))
+        sentences = ["Fünf drei vier.", "Eins zwei.", "Fünf drei vier."]
+        assert shown == [" ".join(sentences[:count]) for count in (1, 2, 3)]
+
+    def test_a_sentence_over_the_limit_is_named_and_costs_no_other(self, js):
+        long = "One " + "two " * 40 + "three."
+        call = "kseq.generate(file, text).catch((error) => ({ ...error }))"
+        error = js(call, TRANSLATOR, text=f"One two. {long} Five three four.")
+        assert error["name"] == "FaultError"
+        assert [fault["source"].strip() for fault in error["faults"]] == [long]
+        assert error["partial"].startswith("Eins zwei.")
+        assert error["partial"].endswith("Fünf drei vier.")
 
     @pytest.mark.parametrize(
-        ("default", "text", "expected"),
-        [
-            ("", "To fr: A b. C d.", ["to FR: A b.", "to FR: C d."]),
-            ("to FR:", "Dr. J. Li is. So am I!", ["Dr. J. Li is.", "So am I!"]),
-            ("sum up:", "A b. C d.", ["A b. C d."]),
-        ],
+        ("call", "name"),
+        [("generate", "seq2seq"), ("reply", "reply"), ("classify", "classify"), ("tag", "tag")],
     )
-    def test_a_translation_prefix_splits_sentences_and_leads_each(
-        self, js, default, text, expected
-    ):
-        spy = """(async () => {
-          const file = await load("seq2seq.float.tflite"), run = file.run.bind(file), read = [];
-          Object.assign(file.manifest.codec, codec);
-          file.run = (name, inputs) => {
-            if (name === "tokenize") read.push(new TextDecoder().decode(inputs.bytes));
-            return run(name, inputs);
-          };
-          await kseq.generate(file, text);
-          return read;
-        })()"""
-        codec = {"source_prefix": default, "translation_prefixes": ["to FR:"]}
-        assert js(spy, codec={**codec, "split_sentences": None}, text=text) == expected
+    def test_a_file_with_no_protocol_is_refused_with_the_way_up(self, js, call, name):
+        message = js.error(f"kseq.{call}(file, 'one')", f"v1/{name}.int8")
+        assert "Run `kseq export` on its .keras file again" in message
+
+
+class TestProtocol:
+    """A scripted file stands in for a model, so that each rule of the protocol shows."""
+
+    RUN = """(async () => {
+      const calls = [], choices = { task: { values: ["a", "b"], default: null } };
+      const faults = ["", "First.", "Second.", "Cut."];
+      const steps = ["read", "search", "retry", "write"];
+      const protocol = { input: "text", steps, choices, faults };
+      const file = {
+        manifest: { normalization: "NFC", protocol },
+        manifestOf() {},
+        capacity: () => 4,
+        async invoke(step, table) {
+          const copied = Object.entries(table).map(([name, array]) => [name, Array.from(array)]);
+          calls.push({ step, ...Object.fromEntries(copied) });
+          const outputs = Object.entries(script.shift());
+          return Object.fromEntries(outputs.map(([name, array]) => [name, Int32Array.from(array)]));
+        },
+      };
+      return [await (async () => { %s })(), calls];
+    })()"""
+
+    def written(self, text, consumed, fault=0, done=0, **others):
+        output = [*text.encode(), 33]
+        numbers = {"output_length": len(output) - 1, "consumed": consumed, "fault": fault}
+        numbers |= {"done": done, **others}
+        return {"output": output, **{name: [number] for name, number in numbers.items()}}
+
+    def test_follows_next_and_status_and_keeps_the_table(self, js):
+        script = [
+            *({"state": [7]}, {}, {"next": [1]}, {"next": [3]}, self.written("ü", 3)),
+            *({"status": [4], "next": [2]}, self.written("", 2, fault=2, status=1)),
+            *({"status": [0]}, {}, {}, self.written("z", 1, done=1)),
+        ]
+        body = """const job = kseq.passes(file, "ae\u0301cde", { task: "b" });
+          return (await Array.fromAsync(job)).map(({ output, fault }) => [output, fault]);"""
+        found, calls = js(self.RUN % body, script=script)
+        fault = {"code": 2, "message": "Second.", "source": "cd"}
+        assert found == [["ü", None], ["", fault], ["z", None]]
+        steps = "read search retry search write read write read search retry write"
+        assert [call["step"] for call in calls] == steps.split()
+        reads = [call for call in calls if call["step"] == "read"]
+        windows = [(bytes(call["input"]), *call["input_length"], *call["final"]) for call in reads]
+        assert windows == [("aéc".encode(), 4, 0), (b"cde", 3, 1), (b"e", 1, 1)]
+        assert (calls[0]["task"], calls[-1]["state"]) == ([2], [7])
+
+    def test_leaving_the_loop_stops_the_job(self, js):
+        body = "for await (const { output } of kseq.passes(file, 'abcdef')) return output;"
+        found, calls = js(self.RUN % body, script=[{"next": [3]}, self.written("x", 1)] * 2)
+        assert (found, len(calls)) == ("x", 2)
+
+    def test_generate_adds_the_chosen_scores_and_reports_a_cut(self, js):
+        script = [
+            *({}, {"score": [-1, -2], "next": [3]}, self.written("x", 1, fault=3, rank=1)),
+            *({"next": [3]}, self.written(" ", 1)),  # The table still holds the last score.
+            *({}, {"score": [-10, -20], "next": [3]}, self.written("y", 1, done=1, rank=0)),
+        ]
+        found, _ = js(self.RUN % "return kseq.generate(file, 'a b');", script=script)
+        assert found == {"text": "x y", "score": -12, "truncated": True}
 
 
 def assert_same_forecasts(found, expected):
@@ -196,9 +194,9 @@ def assert_same_forecasts(found, expected):
 
 
 def edited(row, **cells):
-    """The stored table, with other cells in a row that is counted from 1."""
+    """The stored table, with other cells in a row that is numbered as in a spreadsheet."""
     table = pd.read_csv(io.StringIO(TABLE), dtype=str)
-    table.loc[row - 1, list(cells)] = list(cells.values())
+    table.loc[row - 2, list(cells)] = list(cells.values())
     return table.to_csv(index=False)
 
 
@@ -233,20 +231,33 @@ class TestForecast:
     FORECAST = "kseq.forecast(file, kseq.readCsv(csv))"
 
     def test_forecasts_as_python_does(self, js, tmp_path):
-        header, *rows = edited(38, offer=" HALF price").splitlines()
+        header, *rows = edited(39, offer=" HALF price").splitlines()
         untidy = "\r\n".join(["\ufeff" + header.title(), *rows[:31:-1], *rows[:29], "", ""])
         for csv in (TABLE, untidy):
             (tmp_path / "table.csv").write_text(csv, "utf-8")
-            expected = python("forecast.float").forecast(tmp_path / "table.csv")
-            found = js(self.FORECAST, "forecast.float", csv=csv)
+            expected = python("v1/forecast.float").forecast(tmp_path / "table.csv")
+            found = js(self.FORECAST, "v1/forecast.float", csv=csv)
             assert [one["id"] for one in found] == expected.panel.keys.to_numpy().tolist()
             assert not any(one["warnings"] for one in found)
             assert_same_forecasts(found, expected)
 
+    def test_known_columns_can_keep_their_last_values(self, js):
+        table = pd.read_csv(io.StringIO(TABLE), parse_dates=["date"]).query("shop == 'north'")
+        history, last = table.dropna(), table.dropna().iloc[-1]
+        future = table[table["sales"].isna()].assign(price=last["price"], offer=last["offer"])
+        call = "kseq.forecast(file, kseq.readCsv(csv), { holdKnown: true })"
+        found = js(call, "v2/forecast.float", csv=history.to_csv(index=False))
+        expected = python("v2/forecast.float").forecast(pd.concat([history, future]))
+        assert_same_forecasts(found, expected)
+        assert "last values of price, offer stay" in found[0]["warnings"][0]
+
+        unpriced = history.assign(price=None).to_csv(index=False)
+        assert "Add some, with price" in js.error(call, "v2/forecast.float", csv=unpriced)
+
     def test_int8_runs(self, js):
-        found = js(self.FORECAST, "forecast.int8", csv=TABLE)
+        found = js(self.FORECAST, "v1/forecast.int8", csv=TABLE)
         medians = [[one["median"] for one in forecast["predictions"]] for forecast in found]
-        expected = python("forecast.int8").forecast(FOLDER / "forecast.csv")
+        expected = python("v1/forecast.int8").forecast(FOLDER / "forecast.csv")
         np.testing.assert_allclose(medians, expected.median, rtol=0.02)
 
     @pytest.mark.parametrize("kind", tables_of_every_kind())
@@ -275,35 +286,37 @@ class TestForecast:
     @pytest.mark.parametrize(
         ("csv", "message"),
         [
-            (edited(3, date="03/01/2024"), 'Row 3: "03/01/2024" is not an ISO date'),
-            (edited(3, date="2024-02-30"), 'Row 3: "2024-02-30" is not on the calendar'),
-            (edited(3, date="2024-01-02"), "Row 3: It repeats the time of row 2"),
-            (edited(3, date="2024-01-03 12:00"), "Row 3: Its time is out of step"),
-            (edited(3, date="2024-01-03T00:00Z"), "no zone, but others have one"),
-            (edited(40, date="2042-02-09"), "Row 40: Its time is far from all others"),
-            (edited(3, sales="34,49"), 'Row 3: "34,49" is not a number'),
-            (edited(3, sales="0x10"), 'Row 3: "0x10" is not a number'),
-            (edited(3, sales="1e40"), 'Row 3: "1e40" is not a number'),
-            (edited(3, shop=""), "Row 3: The id (shop) is empty"),
-            (edited(37, price=""), "Row 37: price must be known"),
-            (TABLE.replace("34.49", "34,49"), "Row 3 is not valid CSV. Too many fields"),
-            (TABLE.replace("34.49", '"34.49'), "Row 3 is not valid CSV"),
+            (edited(4, date="03/01/2024"), 'Row 4: "03/01/2024" is not an ISO date'),
+            (edited(4, date="2024-02-30"), 'Row 4: "2024-02-30" is not on the calendar'),
+            (edited(4, date="2024-01-02"), "Row 4: It repeats the time of row 3"),
+            (edited(4, date="2024-01-03 12:00"), "Row 4: Its time is out of step"),
+            (edited(4, date="2024-01-03T00:00Z"), "no zone, but others have one"),
+            (edited(41, date="2042-02-09"), "Row 41: Its time is far from all others"),
+            (edited(4, sales="34,49"), 'Row 4: "34,49" is not a number'),
+            (edited(4, sales="0x10"), 'Row 4: "0x10" is not a number'),
+            (edited(4, sales="1e40"), 'Row 4: "1e40" is not a number'),
+            (edited(4, shop=""), "Row 4: The id (shop) is empty"),
+            (edited(38, price=""), "Row 38: price must be known"),
+            (TABLE.replace("34.49", "34,49"), "Row 4 is not valid CSV. It has 6 cells"),
+            (TABLE.replace("34.49", '"34.49'), "Row 4 is not valid CSV"),
+            ("\n" + edited(4, shop="").replace("\n", "\n,,,,\n\n", 1), "Row 7: The id (shop)"),
+            (edited(4, shop="").replace("full price", '"full\nprice"', 1), "Row 4: The id (shop)"),
             (TABLE.replace(",", ";"), "with commas between its cells"),
             (TABLE.replace("price\n", "cost\n", 1), "needs one column named price"),
             (TABLE.replace("price\n", "sales\n", 1), "several columns named sales"),
-            ("\n".join(TABLE.splitlines()[:36]), "Row 35: No future rows follow"),
+            ("\n".join(TABLE.splitlines()[:36]), "Row 36: No future rows follow"),
             ("\n".join(TABLE.splitlines()[:41:2]), "The model takes a row for each day"),
             ("", "The table has no rows"),
         ],
         ids=lambda value: value if len(value) < 60 else "table",
     )
     def test_an_unclear_table_is_refused(self, js, csv, message):
-        assert message in error_of(js, self.FORECAST, "forecast.float", csv=csv)
+        assert message in js.error(self.FORECAST, "v1/forecast.float", csv=csv)
 
     @pytest.mark.parametrize(
         ("csv", "warning"),
         [
-            (edited(36, offer="free"), 'The offer "free" is new to the model'),
+            (edited(37, offer="free"), 'The offer "free" is new to the model'),
             (TABLE + "north,2024-02-15,full price,,1\n", "past the horizon of 5 steps"),
             (TABLE.replace("2024-", "2044-"), "outside the years whose holidays"),
             (TABLE + "new,2024-02-10,full price,,1\n", "forecast as a new item"),
@@ -311,7 +324,7 @@ class TestForecast:
         ids=["category", "horizon", "holidays", "history"],
     )
     def test_a_doubtful_forecast_has_a_warning(self, js, csv, warning):
-        found = js(self.FORECAST, "forecast.float", csv=csv)
+        found = js(self.FORECAST, "v1/forecast.float", csv=csv)
         assert any(warning in text for one in found for text in one["warnings"])
 
 
@@ -321,7 +334,7 @@ class TestSpeech:
         call = "kseq.transcribe(file, new Float32Array(buffer(sound)))"
         return js(call, name, sound=encoded(sound.tobytes()))["text"]
 
-    @pytest.mark.parametrize("name", [*SPEECH, "speech_ctc.int8", "whisper.int8"])
+    @pytest.mark.parametrize("name", [*SPEECH, "v1/speech_ctc.int8", "v1/whisper.int8"])
     def test_transcribes_as_python_does(self, js, name):
         for words in ("low high", "middle", "high middle low"):
             (expected,) = python(name).predict([(whistle(words), RATE)])
@@ -344,7 +357,7 @@ class TestSpeech:
     def test_a_stream_has_the_partial_texts_and_utterances_of_python(self, js):
         # The second utterance is longer than one search takes.
         sound = np.concatenate([whistle("middle"), silence(2), np.tile(whistle("low high"), 40)])
-        stream, expected, partial = python("speech_ctc.float").stream(RATE), [], ""
+        stream, expected, partial = python("v1/speech_ctc.float").stream(RATE), [], ""
         for start in range(0, len(sound), 3001):
             segments = stream.push(sound[start : start + 3001])
             if segments:
@@ -363,10 +376,10 @@ class TestSpeech:
           await note(await listener.finish());
           return steps;
         })()"""
-        assert js(streamed, "speech_ctc.float", sound=encoded(sound.tobytes())) == expected
+        assert js(streamed, "v1/speech_ctc.float", sound=encoded(sound.tobytes())) == expected
 
     def test_the_streams_numbers_are_pythons(self, js):
-        model, run = python("speech_ctc.float"), "(await file.run('stream', inputs))"
+        model, run = python("v1/speech_ctc.float"), "(await file.run('stream', inputs))"
         chunks = whistle("low high")[: 4 * model.framing.chunk_samples].reshape(4, 1, -1)
         ours, theirs = [], np.zeros((1, model.framing.state_size), "float32")
         for audio in chunks:
@@ -374,7 +387,7 @@ class TestSpeech:
             names = ["next_state", "log_probabilities"]
             ours, found = js(
                 f"[{run}].flatMap((found) => names.map((name) => [...found[name]]))",
-                "speech_ctc.float",
+                "v1/speech_ctc.float",
                 names=names,
                 inputs={"audio": audio[0].tolist(), "state": ours},
             )
@@ -383,7 +396,7 @@ class TestSpeech:
 
     def test_a_character_of_several_tokens_is_never_shown_in_part(self, js):
         scripted = """(async () => {
-          const file = await load("speech_ctc.float.tflite"), run = file.run.bind(file), shown = [];
+          const file = await load("v1/speech_ctc.float"), run = file.run.bind(file), shown = [];
           const { frame_samples, chunk_frames } = file.manifest.framing;
           const noise = new Float32Array(frame_samples * chunk_frames).map(Math.random);
           const listener = kseq.listen(file);
@@ -432,8 +445,8 @@ class TestFaults:
         ],
     )
     def test_a_bad_file_is_refused(self, js, change, message):
-        content = change(path_of("reply.int8").read_bytes())
-        assert message in error_of(js, self.OPEN, content=encoded(content))
+        content = change(stored_path("v1/reply.int8").read_bytes())
+        assert message in js.error(self.OPEN, content=encoded(content))
 
     @pytest.mark.parametrize(
         ("call", "message"),
@@ -449,17 +462,19 @@ class TestFaults:
             ("kseq.generate(file, 'one '.repeat(40))", "longer than the model reads"),
             ("kseq.generate(file, 'one '.repeat(1e5))", "longer than the model reads"),
             ("kseq.generate(file, 'one \\ud83d')", "half of a surrogate pair"),
+            ("kseq.generate(file, 'one', undefined, {tone: 'rude'})", 'no tone "rude"'),
+            ("load('v2/seq2seq.int8', 'litert/', {threads: 0})", "a whole number from 1, not 0"),
+            ("load('v2/seq2seq.int8', 'litert/', {delegate: 'gpu'})", 'delegate is "webgpu"'),
             ("kseq.reply(file, 'one')", "task is seq2seq, not reply"),
         ],
     )
     def test_a_bad_call_is_an_error_and_the_model_still_works(self, js, call, message):
-        name = "seq2seq.float"
-        assert message in error_of(js, call, name)
-        assert [js("kseq.generate(file, 'five')", name)["text"]] == python(name).predict(["five"])
+        assert message in js.error(call, TRANSLATOR)
+        assert js("kseq.generate(file, 'five')", TRANSLATOR)["text"] == "fünf"
 
     def test_a_failure_that_litert_only_logs_is_an_error(self, js):
         # With a loop's own output, which the exporter would copy, a second call fails.
-        graph = Flatbuffer(path_of("seq2seq.int8").read_bytes())
+        graph = Flatbuffer(stored_path("v2/seq2seq.int8").read_bytes())
         (signature,) = (one for one in graph.model.signatureDefs if one.signatureKey == b"generate")
         (score,) = (one for one in signature.outputs if one.name == b"score")
         subgraph = graph.model.subgraphs[signature.subgraphIndex]
@@ -470,7 +485,7 @@ class TestFaults:
         ]
         score.tensorIndex = copy.inputs[0]
         call = f"kseq.generate(await {self.OPEN}, 'One. Two.')"
-        assert "LiteRT.js failed" in error_of(js, call, content=encoded(graph.pack()))
+        assert "LiteRT.js failed" in js.error(call, content=encoded(graph.pack()))
 
     @pytest.mark.parametrize(
         ("call", "message"),
@@ -482,95 +497,4 @@ class TestFaults:
         ],
     )
     def test_bad_sound_is_an_error(self, js, call, message):
-        assert message in error_of(js, call, "whisper.float")
-
-
-class TestPage:
-    @pytest.fixture
-    def page(self, browser, site):
-        page, faults = browser.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("request", lambda one: one.url.startswith(site) or faults.append(one.url))
-        page.goto("/")
-        yield page
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        page.close()
-        assert not faults
-
-    def choose(self, page, label, file):
-        page.get_by_label(label, exact=True).set_input_files(file)
-        self.settle(page)
-
-    def settle(self, page):
-        page.locator("#status", has_text="…").wait_for(state="detached")
-
-    def ask(self, page, text, action):
-        page.get_by_label("Text").fill(text)
-        page.get_by_role("button", name=action).click()
-        self.settle(page)
-        return page.locator("output").text_content()
-
-    def test_translates_in_a_worker_and_survives_faults(self, page):
-        drop = """(content) => {
-          const bytes = Uint8Array.from(atob(content), (one) => one.charCodeAt());
-          const dataTransfer = new DataTransfer();
-          dataTransfer.items.add(new File([bytes], "<b>x</b>.tflite"));
-          document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-        }"""
-        page.evaluate(drop, encoded(path_of("seq2seq.int8").read_bytes()))
-        self.settle(page)
-        assert page.locator("#model-name").text_content() == "<b>x</b>.tflite"
-        assert self.ask(page, "<!-- & -->", "Translate") == "<!-- & -->"
-
-        assert self.ask(page, "one " * 99, "Translate") == ""
-        assert "longer than the model reads" in page.get_by_role("alert").text_content()
-        self.choose(page, "Model file", FOLDER / "forecast.csv")
-        assert "not a .tflite file" in page.get_by_role("alert").text_content()
-
-        text = "One two. Five three four."
-        assert [self.ask(page, text, "Translate")] == python("seq2seq.int8").predict([text])
-        assert not page.locator("#error").is_visible()
-        fetched = page.evaluate("performance.getEntriesByType('resource').map((one) => one.name)")
-        assert not any("litert" in name for name in fetched)
-
-    def test_suggests_replies(self, page):
-        self.choose(page, "Model file", path_of("reply.float"))
-        self.ask(page, "three one", "Suggest replies")
-        (expected,) = python("reply.float").generate(["three one"])
-        assert page.locator(".scored > span").all_text_contents() == [one.text for one in expected]
-
-    def test_forecasts_with_a_chart(self, page):
-        self.choose(page, "Model file", path_of("forecast.float"))
-        self.choose(page, "Table", FOLDER / "forecast.csv")
-        first = page.locator("#chart").screenshot()
-        page.get_by_label("Series").select_option("west · sales")
-        assert page.locator("#chart").screenshot() != first
-
-        table = python("forecast.float").predict(FOLDER / "forecast.csv").query("shop == 'west'")
-        shown = np.reshape(page.locator("td").all_text_contents(), (-1, 4))
-        assert shown[:, 0].tolist() == table["date"].astype(str).tolist()
-        numbers = np.char.replace(shown[:, 1:], ",", "").astype(float)
-        np.testing.assert_allclose(numbers, table[["q10", "q50", "q90"]], rtol=1e-3)
-
-        latin = {"name": "a.csv", "mimeType": "text/csv", "buffer": "café".encode("latin-1")}
-        self.choose(page, "Table", latin)
-        assert "UTF-8" in page.get_by_role("alert").text_content()
-        assert not page.locator("#chart").is_visible()
-
-    @pytest.mark.parametrize(
-        ("name", "heard"),
-        # After silence the tiny Whisper mixes up its words, in Python too.
-        [("speech_ctc.float", "high middle low"), ("whisper.float", "(high|middle|low| )+")],
-    )
-    def test_transcribes_a_recording_and_the_microphone(self, page, name, heard):
-        self.choose(page, "Model file", path_of(name))
-        self.choose(page, "Recording", FOLDER / "low-high.wav")
-        assert page.get_by_role("log").text_content() == "low high "
-
-        page.get_by_role("button", name="Use the microphone").click()
-        page.locator("#partial", has_text=re.compile(heard)).wait_for()
-        page.wait_for_timeout(1000)  # The rest of the whistle.
-        page.get_by_role("button", name="Stop").click()
-        self.settle(page)
-        assert re.fullmatch(heard, page.get_by_role("log").text_content().strip())
-        assert page.locator("#partial").text_content() == ""
+        assert message in js.error(call, "v1/whisper.float")
