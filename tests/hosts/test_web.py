@@ -249,7 +249,7 @@ class TestForecast:
         found = js(call, "v2/forecast.float", csv=history.to_csv(index=False))
         expected = python("v2/forecast.float").forecast(pd.concat([history, future]))
         assert_same_forecasts(found, expected)
-        assert "last values of price, offer stay" in found[0]["warnings"][0]
+        assert "last values of price and offer stay" in found[0]["warnings"][0]
 
         unpriced = history.assign(price=None).to_csv(index=False)
         assert "Add some, with price" in js.error(call, "v2/forecast.float", csv=unpriced)

@@ -16,7 +16,7 @@ export function showForecast(session: Session, { schema, levels }: Manifest<"for
   ];
   const { id, time, target } = schema.columns;
   const names = [...id, ...time, ...target, ...schema.covariates.map(({ name }) => name)];
-  find("#task .picker span").textContent = `With the columns ${names.join(", ")}`;
+  find("#task .picker span").textContent = `With the columns ${[...new Set(names)].join(", ")}`;
 
   const { unit, count } = schema.frequency;
   const places = LEVELS.map((level) => levels.indexOf(level));

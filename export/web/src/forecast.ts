@@ -105,9 +105,9 @@ async function forecastOne(file: ModelFile, series: Series, target: number) {
     found.status[0] & bit ? text : [],
   );
   if (series.held.size) {
-    const names = [...series.held.keys()].map((place) => schema.covariates[place].name).join(", ");
+    const names = [...series.held.keys()].map((place) => schema.covariates[place].name);
     warnings.push(
-      `No future rows follow, so the forecast assumes that the last values of ${names} stay. ` +
+      `No future rows follow, so the forecast assumes that the last values of ${names.join(" and ")} stay. ` +
         "To plan other values, add rows with those columns filled in, and with no target.",
     );
   }
