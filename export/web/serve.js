@@ -1,4 +1,5 @@
-// Serves a built site on 127.0.0.1:$PORT, with the headers that threads need: `node serve.js [FOLDER]`.
+// Serves a built site on 127.0.0.1:$PORT, with the headers that threads need:
+// `node serve.js [FOLDER]`.
 import { createServer } from "node:http";
 import sirv from "sirv";
 

@@ -1,4 +1,4 @@
-// The toy models that build.js copies beside the page, each with an input and Python's answer to it.
+// The toy models that build.js copies beside the page, each with an input and Python's answer.
 
 import { untilStopped } from "./activity";
 

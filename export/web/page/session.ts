@@ -3,7 +3,7 @@ import type { OpenOptions } from "../src";
 import { untilStopped } from "./activity";
 import type { Model } from "./worker";
 
-/** A model file and the worker that runs it. A bad file thus cannot harm the page or another model. */
+/** A model file and the worker that runs it. A bad file thus cannot harm another model. */
 export class Session {
   private worker?: Worker;
   private model?: Remote<Model>;

@@ -35,7 +35,7 @@ export class ModelFile {
    * Checks a file's content, and loads it.
    *
    * @param runtime The URL of the folder that `kseq-copy-runtime` wrote.
-   * @param options The first file that a page or worker opens decides which of these later ones get.
+   * @param options In a page or a worker, the first file decides which of these can be had.
    */
   static async open(
     content: ArrayBuffer,

@@ -40,7 +40,7 @@ const STATUS_BITS = [
 
 /**
  * Forecasts each target of each series from its last reading on. Later rows give known columns.
- * A series with no such rows is refused, unless `holdKnown` lets those columns keep their last values.
+ * A series with no such rows is refused, unless `holdKnown` lets their last values stay.
  */
 export async function forecast(
   file: ModelFile,
@@ -106,8 +106,9 @@ async function forecastOne(file: ModelFile, series: Series, target: number) {
   );
   if (series.held.size) {
     const names = [...series.held.keys()].map((place) => schema.covariates[place].name);
+    const assumption = `the last values of ${names.join(" and ")} stay`;
     warnings.push(
-      `No future rows follow, so the forecast assumes that the last values of ${names.join(" and ")} stay. ` +
+      `No future rows follow, so the forecast assumes that ${assumption}. ` +
         "To plan other values, add rows with those columns filled in, and with no target.",
     );
   }
