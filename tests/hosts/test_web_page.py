@@ -221,6 +221,8 @@ class TestText:
         (replies,) = kseq.runtime.load(replier).generate(["three one"])
         shown = page.locator(".scored > span").all_text_contents()
         assert shown == [reply.text for reply in replies]
+        assert ask(page, "three 猫", "Suggest replies") != "1"
+        assert "cannot spell" in page.locator(".warnings").text_content()
         choose(page, "Model file", parser)
         assert [ask(page, "five", "Parse")] == kseq.runtime.load(parser).predict(["five"])
 

@@ -38,9 +38,14 @@ export function showText(session: Session, manifest: Manifest): View {
 
   async function answer(model: Remote<Model>): Promise<string | void> {
     const { text, choices } = input();
-    if (task === "tag") return output.append(...(await model.tag(text)).map(tagged));
-    if (task === "reply" || task === "classify") {
-      return output.append(...(await model[task](text)).map(scored));
+    try {
+      if (task === "tag") return output.append(...(await model.tag(text)).map(tagged));
+      if (task === "reply" || task === "classify") {
+        return output.append(...(await model[task](text)).map(scored));
+      }
+    } catch (error) {
+      // The plain job below shows the fault beside whatever answer there is.
+      if ((error as Error).name !== "FaultError") throw error;
     }
     await model.startJob(text, choices);
     for (let pass; (pass = await model.nextPass());) {

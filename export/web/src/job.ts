@@ -18,10 +18,10 @@ export async function* passes(file: ModelFile, text: string, choices: Choices = 
       Object.assign(table, Object.assign(arrays, outputs));
       step = outputs.status?.[0] && step < last ? last : (outputs.next?.[0] ?? step + 1);
     }
-    const [code, source] = [arrays.fault[0], decode(input, 0, arrays.consumed[0])];
+    const [code, source] = [table.fault[0], decode(input, 0, table.consumed[0])];
     const fault = code ? { code, message: faults[code], source } : undefined;
-    rest = rest.subarray(arrays.consumed[0]);
-    yield { output: decode(arrays.output, 0, arrays.output_length[0]), fault, arrays };
+    rest = rest.subarray(table.consumed[0]);
+    yield { output: decode(table.output, 0, table.output_length[0]), fault, arrays };
   }
 }
 

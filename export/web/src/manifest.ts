@@ -104,10 +104,10 @@ export function startJob({ protocol }: Manifest, choices: Choices = {}) {
       "This file has no protocol for text. Run `kseq export` on its .keras file again.",
     );
   }
-  const table: Record<string, ArrayLike<number>> = {};
+  const table: Record<string, Int32Array | Float32Array> = {};
   for (const [name, value] of Object.entries(choices)) {
     const values = protocol.choices[name]?.values ?? [];
-    table[name] = [values.indexOf(value) + 1];
+    table[name] = Int32Array.of(values.indexOf(value) + 1);
     if (values.includes(value)) continue;
     throw new Error(`This file has no ${name} "${value}". It has: ${values.join(", ") || "none"}.`);
   }
