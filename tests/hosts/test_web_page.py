@@ -112,23 +112,23 @@ def test_says_what_it_is_and_has_a_sample_of_each_kind(page):
     assert page.get_by_role("log").text_content() == "high middle low "
 
 
-@pytest.mark.parametrize("url", ["*.wasm", "*_internal.js", "worker.js", "*.tflite"])
-def test_a_failed_download_is_explained_and_can_be_tried_again(page, browser, url):
-    browser.route(f"**/{url}", lambda route: route.fulfill(status=404))
-    press(page, "Text")
-    assert re.fullmatch(r"The [^()]* could not [^()]* Check the connection[^()]*", alert(page))
-    browser.unroute_all()
+def test_a_failed_download_is_explained_and_can_be_tried_again(page, browser):
+    for url in ("*.tflite", "worker.js", "*_internal.js", "*.wasm"):
+        browser.route(f"**/{url}", lambda route: route.fulfill(status=404))
+        press(page, "Text")
+        assert re.fullmatch(r"The [^()]* could not [^()]* Check the connection[^()]*", alert(page))
+        browser.unroute_all()
     press(page, "Text")
     assert (alert(page), page.locator("output").is_visible()) == ("", True)
 
 
-def test_a_dropped_model_is_known_by_its_content(page):
+def test_a_dropped_model_is_known_by_its_name_in_any_case_or_by_its_content(page):
     choose(page, "Model file", FORECASTER)
-    drop(page, "MODEL.TFLITE", FORECASTER)
     page.evaluate(DROP, ["sales.csv", encoded(TABLE.read_bytes())])
     page.locator("#chart").wait_for()
-    drop(page, "model.tflite (1)", TRANSLATOR)
-    assert ask(page, "five") == "fünf"
+    page.evaluate(DROP, ["MODEL.TFLITE", encoded(b"damaged")])
+    page.locator("#error", has_text="not a .tflite file").wait_for()
+    drop(page, "model.tflite (1)", FORECASTER)
 
 
 def test_checks_and_times_a_file_with_a_report_to_copy(page, browser):
@@ -201,18 +201,12 @@ class TestText:
         choose(page, "Model file", upload(graph.pack()))
         assert page.locator("option").all_text_contents() == ["<i>a</i>", "b", "No task", "c", "d"]
 
-        page.evaluate("""() => {
-          const post = Worker.prototype.postMessage;
-          Worker.prototype.postMessage = function (message, ...others) {
-            if (message.path[0] === "startJob") window.choices = message.argumentList[1].value;
-            post.call(this, message, ...others);
-          };
-        }""")
+        task, tone = page.locator("select[name=task]"), page.locator("select[name=tone]")
+        assert (task.input_value(), tone.input_value()) == ("<i>a</i>", "d")
+        ask(page, "five")  # The graph has no tasks, so it complains of one that reaches it.
+        assert "no such task" in page.locator(".warnings").text_content()
+        task.select_option(label="No task")
         assert ask(page, "five") == "fünf"
-        assert page.evaluate("choices") == {"task": "<i>a</i>", "tone": "d"}
-        page.locator("select[name=task]").select_option(label="No task")
-        ask(page, "five")
-        assert page.evaluate("choices") == {"tone": "d"}
 
     def test_suggests_replies_and_parses(self, page):
         replier, parser = stored_path("v2/reply.float"), stored_path("v2/parse.int8")
@@ -221,8 +215,8 @@ class TestText:
         (replies,) = kseq.runtime.load(replier).generate(["three one"])
         shown = page.locator(".scored > span").all_text_contents()
         assert shown == [reply.text for reply in replies]
-        assert ask(page, "three 猫", "Suggest replies") != "1"
-        assert "cannot spell" in page.locator(".warnings").text_content()
+        ask(page, "three " * 40, "Suggest replies")
+        assert "longer than" in page.locator(".warnings").text_content()
         choose(page, "Model file", parser)
         assert [ask(page, "five", "Parse")] == kseq.runtime.load(parser).predict(["five"])
 

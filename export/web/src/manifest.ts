@@ -1,5 +1,7 @@
 // What a file says of itself: its manifest and its checksum. ../../FORMAT.md defines both.
 
+import { metadata } from "./flatbuffer.js";
+
 const FORMAT = 2;
 const DIGEST_SIZE = 32;
 
@@ -118,33 +120,6 @@ async function matchesChecksum(bytes: Uint8Array<ArrayBuffer>): Promise<boolean>
   if (!isSecureContext) throw new Error("Serve this page over HTTPS, or on localhost.");
   const digest = await crypto.subtle.digest("SHA-256", bytes.subarray(0, -DIGEST_SIZE));
   return new Uint8Array(digest).join() === bytes.subarray(-DIGEST_SIZE).join();
-}
-
-/** LiteRT.js cannot read metadata. An offset that leads out of the file throws a RangeError. */
-function metadata(bytes: Uint8Array, name: string): Uint8Array | undefined {
-  const [MODEL_BUFFERS, MODEL_METADATA, ENTRY_NAME, ENTRY_BUFFER, BUFFER_DATA] = [4, 6, 0, 1, 0];
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-  const uint = (at: number) => view.getUint32(at, true);
-  const follow = (at: number) => at + uint(at);
-  const item = (vector: number, index: number) => follow(follow(vector) + 4 + 4 * index);
-  const content = (vector: number) =>
-    bytes.subarray(follow(vector) + 4).subarray(0, uint(follow(vector)));
-  /** Where a table's field lies, or 0 if it is absent. */
-  const field = (table: number, id: number) => {
-    const [vtable, slot] = [table - view.getInt32(table, true), 4 + 2 * id];
-    const offset = slot < view.getUint16(vtable, true) ? view.getUint16(vtable + slot, true) : 0;
-    return offset && table + offset;
-  };
-
-  const model = follow(0);
-  const entries = field(model, MODEL_METADATA);
-  for (let index = 0; entries && index < uint(follow(entries)); index++) {
-    const entry = item(entries, index);
-    const found = content(field(entry, ENTRY_NAME));
-    if (found.length !== name.length || decode(found) !== name) continue;
-    const buffer = item(field(model, MODEL_BUFFERS), uint(field(entry, ENTRY_BUFFER)));
-    return content(field(buffer, BUFFER_DATA));
-  }
 }
 
 const decode = (bytes: Uint8Array) => new TextDecoder().decode(bytes);
