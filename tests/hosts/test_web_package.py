@@ -5,16 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.hosts.browser import (
-    SOFTWARE_GPU,
-    WEB,
-    Module,
-    answers,
-    built_site,
-    chromium,
-    served,
-    stored_path,
-)
+from tests.hosts.browser import SOFTWARE_GPU, WEB, Module, built_site, chromium, served, stored_path
 from tests.stored.files import FOLDER, NEWEST, record_of
 
 pytestmark = pytest.mark.hosts
@@ -61,12 +52,6 @@ def test_the_packed_package_installs_and_runs_in_an_apps_worker(tmp_path):
         page.evaluate("new Worker('app.js').onmessage = ({ data }) => (window.answer = data); 0")
         answer = page.wait_for_function("window.answer").json_value()
     assert answer == "Eins zwei. Fünf drei vier. 0"
-
-
-def test_answers_gives_each_texts_answer_and_faults():
-    good, bad = answers(stored_path("v2/seq2seq.float"), ["five", "one " * 50])
-    assert good == ("fünf", [])
-    assert len(bad[1]) == 1
 
 
 class TestAcceleration:

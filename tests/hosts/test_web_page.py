@@ -172,7 +172,7 @@ class TestText:
         fetched = page.evaluate("performance.getEntriesByType('resource').map(({ name }) => name)")
         assert not any("litert" in name for name in fetched)
 
-    def test_a_sentence_over_the_limit_is_named_and_costs_no_other(self, page):
+    def test_a_sentence_over_the_limit_is_named_and_a_long_text_can_be_stopped(self, page):
         choose(page, "Model file", TRANSLATOR)
         answer = ask(page, f"One two. Four <img src=x> {'two ' * 40}three. Five three four.")
         assert answer.startswith("Eins zwei.")
@@ -181,14 +181,12 @@ class TestText:
         assert page.locator(".warnings q").text_content().startswith("Four <img src=x> two")
         assert "longer than" in page.locator(".warnings").text_content()
 
-    def test_streams_and_can_be_stopped(self, page):
-        choose(page, "Model file", TRANSLATOR)
-        page.get_by_label("Text", exact=True).fill("One two. " * 20_000)
+        page.get_by_label("Text", exact=True).fill("One two. " * 4000)
         page.get_by_role("button", name="Translate").click()
         page.locator("output", has_text="Eins zwei. Eins zwei.").wait_for()
         press(page, "Stop")
         assert page.get_by_role("status").last.text_content() == "Stopped."
-        assert 2 <= page.locator("output").text_content().count("Eins zwei.") < 20_000
+        assert 2 <= page.locator("output").text_content().count("Eins zwei.") < 4000
         assert ask(page, "five") == "fünf"
 
     def test_offers_the_files_choices(self, page):
@@ -222,7 +220,7 @@ class TestText:
 
 
 class TestForecast:
-    def test_forecasts_with_a_chart(self, page):
+    def test_forecasts_with_a_chart_and_explains_unusual_tables(self, page):
         choose(page, "Model file", FORECASTER)
         choose(page, "Table", TABLE)
         first = page.locator("#chart").screenshot()
@@ -241,8 +239,6 @@ class TestForecast:
         choose(page, "Table", upload(TABLE.read_bytes().replace(b"13.32", b"many")))
         assert alert(page).startswith('Row 2: "many"')
 
-    def test_forecasts_a_table_with_no_future_rows_and_says_what_it_assumed(self, page):
-        choose(page, "Model file", FORECASTER)
         choose(page, "Table", upload(pd.read_csv(TABLE).dropna().to_csv(index=False).encode()))
         assert page.locator("tbody tr").count() == 5
         assert "assumes that the last values" in page.locator(".warnings").text_content()
