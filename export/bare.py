@@ -24,7 +24,7 @@ def read_manifest(content: bytes) -> dict:
 
 def run_pass(runners: list, table: Table) -> None:
     step, last = 0, len(runners) - 1
-    while step <= last:
+    while True:
         inputs = {}
         for name, details in runners[step].get_input_details().items():
             inputs[name] = np.zeros(details["shape"], details["dtype"])
@@ -32,8 +32,9 @@ def run_pass(runners: list, table: Table) -> None:
                 inputs[name].ravel()[: table[name].size] = table[name]
         outputs = {name: array.ravel() for name, array in runners[step](**inputs).items()}
         table.update(outputs)
-        failed = step < last and outputs.get("status", [0])[0]
-        step = last if failed else outputs.get("next", [step + 1])[0]
+        if step == last:
+            return
+        step = last if outputs.get("status", [0])[0] else outputs.get("next", [step + 1])[0]
 
 
 def run_job(runners: list, table: Table, rest: np.ndarray) -> tuple[bytes, list[int]]:

@@ -9,6 +9,7 @@ from keras import ops
 import kseq
 from kseq.cli.main import run
 from kseq.networks import TransformerDecoder, TransformerEncoder
+from kseq.tasks.seq2seq.data.passes import passes_of
 from kseq.testing.number_words import number_words
 
 LIMITS = {"max_source_length": 16, "max_target_length": 16}
@@ -50,3 +51,8 @@ def assert_close(actual, expected, atol=1e-5):
     np.testing.assert_allclose(
         ops.convert_to_numpy(actual), ops.convert_to_numpy(expected), rtol=1e-4, atol=atol
     )
+
+
+def sentence_ids(codec, sources):
+    """The ids of each sentence of each source."""
+    return [passes_of(codec).sentence_ids(source, 1) for source in sources]

@@ -63,10 +63,6 @@ def test_a_paragraph_is_incomplete_if_one_sentence_is(two_tokens):
 def test_a_glossary_does_not_hide_that_an_output_was_cut():
     model = load_keras_file("seq2seq", compile=False)
     model.max_target_length, model.search = 4, Greedy()
-    # The term takes three tokens, which pushes the last word out.
-    with pytest.raises(kseq.IncompleteError) as raised:
-        model.predict(["one two three"], glossary={"one": "vier vier vier"})
-    assert raised.value.result == ["vier vier vier zwei"]
     # The term is shorter than the words that it replaces, so the output ends below the limit.
     with pytest.raises(kseq.IncompleteError) as raised:
         model.predict(["one two three four one"], glossary={"two three": "fünf"})

@@ -19,7 +19,7 @@ from kseq.text.vectors import as_int
 Buffers = Mapping[str, keras.InputSpec]
 """The type and the shape of the arrays in a table. Any other array is one int32 number."""
 
-_NUMBER = keras.InputSpec("int32", (1,))
+NUMBER = keras.InputSpec("int32", (1,))
 _HOST_INPUTS = ("input", "input_length", "final")
 _CHECKED_TEXTS = ("", " A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ½ 猫 🐕")
 
@@ -34,7 +34,7 @@ def step_signature(step: Step, inputs: Sequence[str], buffers: Buffers) -> Signa
 
     def function(**arrays: Tensor) -> dict[str, Tensor]:
         outputs = step({name: array[0] for name, array in arrays.items()})
-        shapes = {name: buffers.get(name, _NUMBER).shape for name in outputs}
+        shapes = {name: buffers.get(name, NUMBER).shape for name in outputs}
         sizes = [shape[-1] for shape in shapes.values()]
         # Cutting all outputs from one vector keeps them distinct, even those that are constant.
         joined = ops.concatenate([*map(_padded, outputs.values(), sizes)])
@@ -43,7 +43,7 @@ def step_signature(step: Step, inputs: Sequence[str], buffers: Buffers) -> Signa
             name: ops.reshape(joined[end - size : end], shape) for (name, shape), end, size in parts
         }
 
-    return Signature(function, {name: buffers.get(name, _NUMBER) for name in inputs})
+    return Signature(function, {name: buffers.get(name, NUMBER) for name in inputs})
 
 
 def _padded(values: Tensor, size: int) -> Tensor:

@@ -10,7 +10,11 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from ai_edge_litert.schema_py_generated import OperatorT, QuantizationParametersT, SubGraphT
+from ai_edge_litert.schema_py_generated import (
+    OperatorT,
+    QuantizationParametersT,
+    SubGraphT,
+)
 
 from kseq.export.flatbuffer import Flatbuffer, Op
 
@@ -39,22 +43,26 @@ def fill_zeros_at_run_time(file: Flatbuffer) -> None:
             subgraph.operators.insert(0, file.operator(Op.FILL, 1, [shape, zero], index))
 
 
-def copy_outputs_of_loops(file: Flatbuffer) -> None:
-    """Makes each signature output that comes straight from a loop a copy of the loop's output.
+def separate_outputs(file: Flatbuffer) -> None:
+    """Makes a copy of each signature output that comes straight from a loop, or has two names.
 
-    A loop reallocates its outputs, so `CompiledModel` would never fill a host's own buffer.
+    A loop reallocates its outputs, so `CompiledModel` would never fill a host's own buffer. And of
+    a tensor's two names, it knows only one.
     """
-    for subgraph, loop in file.operators(Op.WHILE):
-        index = file.model.subgraphs.index(subgraph)
-        signatures = (entry for entry in file.model.signatureDefs if entry.subgraphIndex == index)
-        for output in (output for signature in signatures for output in signature.outputs):
-            if (original := output.tensorIndex) in loop.outputs:
+    for signature in file.model.signatureDefs:
+        subgraph = file.model.subgraphs[signature.subgraphIndex]
+        loops = (loop for owner, loop in file.operators(Op.WHILE) if owner is subgraph)
+        taken = {index for loop in loops for index in loop.outputs}
+        for output in signature.outputs:
+            if (original := output.tensorIndex) in taken:
                 tensor = subgraph.tensors[original]
                 subgraph.tensors.append(copy.copy(tensor))
                 copied = output.tensorIndex = len(subgraph.tensors) - 1
+                subgraph.tensors[copied].name = b"%s copy %d" % (tensor.name, copied)
                 shape = file.add_constant(subgraph, np.array(tensor.shape, np.int32))
                 subgraph.operators.append(file.operator(Op.RESHAPE, 1, [original, shape], copied))
-                subgraph.outputs = [copied if i == original else i for i in subgraph.outputs]
+            taken.add(original)
+        subgraph.outputs = [output.tensorIndex for output in signature.outputs]
 
 
 def to_float16(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:

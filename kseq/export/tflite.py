@@ -16,7 +16,11 @@ from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.plan import Agreement, ExportPlan
 from kseq.export.report import ExportError, Report
-from kseq.export.rewrites import QUANTIZERS, copy_outputs_of_loops, fill_zeros_at_run_time
+from kseq.export.rewrites import (
+    QUANTIZERS,
+    fill_zeros_at_run_time,
+    separate_outputs,
+)
 from kseq.models.base import TaskModel
 from kseq.runtime.manifest import METADATA_NAME
 from kseq.runtime.model import load
@@ -91,7 +95,7 @@ def _write(
         graph = Flatbuffer(convert(model, plan.signatures))
     graph.refuse_foreign_operators()
     fill_zeros_at_run_time(graph)
-    copy_outputs_of_loops(graph)
+    separate_outputs(graph)
     with atomic_write(path) as scratch, computing_in(model, "float32"):  # As the file does.
         # The limits for rounded weights would hide a small fault in the graph, so the float32
         # file is checked first.

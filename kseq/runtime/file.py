@@ -4,6 +4,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -73,7 +74,8 @@ class ModelFile:
         Yields:
             The output and the fault of each pass.
         """
-        steps, table = list(self.steps.items()), {"done": np.int32(0)}
+        steps = list(self.steps.items())
+        table: dict[str, Any] = {"done": 0}
         rest = np.frombuffer(unicodedata.normalize(NORMALIZATION, text).encode(), "uint8")
         window = self._inputs[steps[0][0]]["input"][0][1]
         while not table["done"]:

@@ -51,7 +51,8 @@ class CodeTable:
 class Characters:
     """A text, with a description of the character to which each of its bytes belongs.
 
-    Bytes that are not UTF-8 count as U+FFFD.
+    Bytes that are not UTF-8 count as U+FFFD. Results are cached, so a loop's body or a branch
+    must make an instance of its own: a graph cannot use its tensors outside it.
     """
 
     text: Tensor
@@ -87,8 +88,7 @@ class Characters:
 
     def are(self, *categories: str) -> Tensor:
         """Returns whether each byte is in one of `categories`, such as "Lu", or "L" for letters."""
-        wanted = np.array([name.startswith(categories) for name in CATEGORIES])
-        return look_up(wanted, self.categories) > 0
+        return gather(_category_mask(categories), self.categories)
 
     def are_among(self, characters: str) -> Tensor:
         """Returns whether each byte belongs to one of `characters`."""
@@ -140,6 +140,11 @@ def category_indices() -> np.ndarray:
             block[np.isin(block, [index[name] for name in old])] = index[new]
     indices[-1] = index["Cf"]
     return indices
+
+
+@cache
+def _category_mask(categories: tuple[str, ...]) -> np.ndarray:
+    return np.array([name.startswith(categories) for name in CATEGORIES])
 
 
 @cache

@@ -50,8 +50,8 @@ def _while_loop(goes_on: Callable[..., Tensor], step: Callable[..., Any], state:
 
 
 def _gather(values: Tensor, indices: Tensor) -> Tensor:
-    assert np.min(indices, initial=0) >= 0, "LiteRT would fail where NumPy counts from the end."
-    return np.asarray(values).take(indices, axis=0)
+    # Unsigned, a negative index fails as it does in LiteRT, and does not count from the end.
+    return values.take(np.asarray(indices).astype("uint32"), axis=0)
 
 
 _NUMPY = SimpleNamespace(**vars(np))

@@ -111,6 +111,9 @@ def read_whole(window: int, last_step: int, table: Table) -> dict[str, Tensor]:
 def write_whole(answer: Callable[[Table], Tensor], table: Table) -> dict[str, Tensor]:
     """The last step after `read_whole`. `answer` makes a text of the network's outputs."""
     fault, text = input_fault(table), answer(table)
+    if "count" in table:  # The network is a search.
+        no_output = (table["is_read"] > 0) & (table["count"] < 1)
+        fault = first_fault((fault > 0, fault), (no_output, Fault.NO_OUTPUT))
     is_answered = (table["is_read"] > 0) & ops.equal(fault, 0)
     unknown = (is_answered & (table["num_unknown"] > 0), Fault.UNKNOWN_TEXT)
     return {

@@ -110,7 +110,7 @@ class Scanner:
         keys = [machine.alphabet[char] for char in _ASCII + _DELEGATES + self._named]
         transitions, kinds = [], []
         for state in states:
-            edges = machine.map.get(state, {})
+            edges = {} if state is None else machine.map.get(state, {})
             # A character's later bytes keep the state, and the text's end kills it.
             transitions.append([*(numbers[edges.get(key)] for key in keys), numbers[state], _DEAD])
             ends = (k for k in marks if edges.get(machine.alphabet[marks[k]]) in machine.finals)

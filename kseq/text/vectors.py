@@ -150,7 +150,7 @@ def fold(indices: Tensor, update: Callable[..., Sequence[Tensor]], *state: Tenso
         lambda step, *values: (step + 1, *update(gather(indices, step), *values)),
         (0, *state),
     )
-    return final
+    return list(final)
 
 
 def follow_pointers(pointers: Tensor, start: Tensor) -> Tensor:

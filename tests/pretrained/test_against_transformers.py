@@ -9,7 +9,7 @@ import sentencepiece
 import kseq
 from kseq.search import Greedy
 from kseq.testing.number_words import number_words
-from tests.helpers import assert_close
+from tests.helpers import assert_close, sentence_ids
 from tests.pretrained.checkpoints import sentencepiece_model, t5_vocabulary
 
 pytestmark = pytest.mark.slow
@@ -67,7 +67,7 @@ def test_published_checkpoints(transformers, name):
     ]
     model = kseq.import_model(name, source_prefix=prefix)
     tokens = transformers.AutoTokenizer.from_pretrained(name)([prefix + one for one in sources])
-    assert model.codec.encode_sentences(sources) == [[ids] for ids in tokens.input_ids]
+    assert sentence_ids(model.codec, sources) == [[ids] for ids in tokens.input_ids]
     peer = transformers.T5ForConditionalGeneration.from_pretrained(name)
     assert_like_peer(model, peer, sources, ["Das Haus ist wunderbar.", "Ja."], atol=1e-3)
 

@@ -16,7 +16,9 @@ from kseq.data.results import best_outputs, require_complete_hypotheses
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.search import Beam
 from kseq.tasks.seq2seq.data.answers import answer
+from kseq.tasks.seq2seq.data.passes import passes_of
 from kseq.testing.number_words import number_words
+from tests.helpers import sentence_ids
 from tests.pretrained.checkpoints import UNITS, VOCABULARY, t5_vocabulary, write_t5
 
 SOURCES, TARGETS = number_words(8)
@@ -67,15 +69,15 @@ def test_a_classifier_does_not_label_text_that_it_cannot_read_in_silence(tmp_pat
 
 def test_only_translation_is_split_and_each_sentence_gets_the_prefix(tmp_path):
     codec = kseq.import_model(write_t5(tmp_path)).codec
-    first, second, whole = codec.encode_sentences(["say: One.", "say: Two.", "One. Two."])
-    assert codec.encode_sentences(["say: One. Two."]) == [first + second]
+    first, second, whole = sentence_ids(codec, ["say: One.", "say: Two.", "One. Two."])
+    assert sentence_ids(codec, ["say: One. Two."]) == [first + second]
     assert len(whole) == 1
 
 
 @pytest.mark.parametrize("split", [None, True])
 def test_a_prefix_counts_however_it_is_typed_and_the_sources_own_wins(tmp_path, split):
     model = kseq.import_model(write_t5(tmp_path))
-    expected = [[ids for (ids,) in model.codec.encode_sentences(["say: One.", "say: Two."])]]
+    expected = [[ids for (ids,) in sentence_ids(model.codec, ["say: One.", "say: Two."])]]
     model.split_sentences = split
     for prefix, source in [
         (" Say:", "One. Two."),
@@ -83,7 +85,7 @@ def test_a_prefix_counts_however_it_is_typed_and_the_sources_own_wins(tmp_path, 
         ("say: ", "say: One. Two."),
     ]:
         model.source_prefix = prefix
-        assert model.codec.encode_sentences([source]) == expected
+        assert sentence_ids(model.codec, [source]) == expected
 
 
 @pytest.mark.parametrize(
@@ -102,7 +104,7 @@ def test_an_output_with_an_unknown_token_is_reported(tmp_path):
             yield index, found | {"truncated": [False]}
 
     codec = kseq.import_model(write_t5(tmp_path)).codec
-    answers = answer(codec, ["one", "Äone"], echo)
+    answers = answer(passes_of(codec), ["one", "Äone"], echo)
     with pytest.raises(kseq.IncompleteError, match=r"1 of 2 outputs lack a character.*line 2"):
         require_complete_hypotheses(answers, strict=True)
     assert best_outputs(answers) == ["one", "one"]

@@ -10,7 +10,7 @@ from keras import ops
 
 from kseq.data.incomplete import allow_incomplete
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
-from kseq.export.protocol import add_whole_text_protocol, vector
+from kseq.export.protocol import NUMBER, add_whole_text_protocol, vector
 from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
@@ -53,12 +53,11 @@ def export_plan(model: Labeller) -> ExportPlan:
         return without_first_space(names.join(table["label"][:count])[0])
 
     def expected(file: AnyPredictor, text: str) -> str:
-        (labels,) = allow_incomplete(file.predict, [text])
-        labels = labels if isinstance(labels, list) else [labels]
+        answers: Any = allow_incomplete(file.predict, [text])
+        labels = answers[0] if model.is_tagger else answers
         return " ".join(str(label) for label in labels if label is not None)
 
-    buffers = {"label": vector(size), "output": vector(size * names.longest)}
-    buffers["length"] = keras.InputSpec("int32", (1,))
+    buffers = {"label": vector(size), "output": vector(size * names.longest), "length": NUMBER}
     return add_whole_text_protocol(plan, model.task, answer, buffers, expected)
 
 

@@ -7,7 +7,7 @@ from kseq.data.array_predictor import ArrayPredictor
 from kseq.data.incomplete import allow_incomplete
 from kseq.export.generation import NUM_ARRAY_PROBES, array_to_sequence_plan, to_static_outputs
 from kseq.export.plan import ExportPlan, Signature
-from kseq.export.protocol import add_whole_text_protocol, vector
+from kseq.export.protocol import NUMBER, add_whole_text_protocol, vector
 from kseq.layers.types import Tensor
 from kseq.search import Search
 from kseq.tasks.labels.export import add_reader_tokenizer, checked_steps, input_specs
@@ -42,6 +42,10 @@ def export_plan(model: Parser, search: Search | None = None) -> ExportPlan:
         return allow_incomplete(file.predict, [text])[0]
 
     words_size = max(map(len, ESCAPES.values())) * BYTES_PER_TOKEN * reader.max_length
-    buffers = {"tokens": vector(num_results * steps), "length": vector(num_results)}
+    buffers = {
+        "tokens": vector(num_results * steps),
+        "length": vector(num_results),
+        "count": NUMBER,
+    }
     buffers["output"] = vector(words_size + steps * (codec.step_strings.longest + 1))
     return add_whole_text_protocol(plan, "generate", answer, buffers, expected)

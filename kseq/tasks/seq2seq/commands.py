@@ -89,7 +89,7 @@ def predict(command: Predict, model: "TextGenerator | runtime.Seq2Seq") -> None:
         and not any(":" in x or ">>" in x for _, lines in files for x in lines)
     ):
         terminal.say(
-            f"No task is named. To translate, give --task with one of: {', '.join(map(repr, tasks))}."
+            f"No task is named. To translate, give --task one of: {', '.join(map(repr, tasks))}."
         )
     printing.print_hypotheses(files, generate, command.json)
 

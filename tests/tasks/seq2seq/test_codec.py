@@ -7,6 +7,7 @@ from kseq.data.batching.examples import Skipped
 from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.tasks.seq2seq.data.answers import answer
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.passes import passes_of
 
 IDS = Codec(
     source_vocabulary_size=10,
@@ -56,9 +57,9 @@ def test_bad_items_are_refused_by_line(sources, targets, message):
 
 
 def test_the_source_limit_counts_the_end_id():
-    assert TEXT.encode_sentences(["a b c"]) == [[[*WORDS.encode("a b c"), 2]]]
+    assert TEXT.source_ids("a b c", 1) == [*WORDS.encode("a b c"), 2]
     with pytest.raises(ValueError, match="Line 1 is over"):
-        TEXT.encode_sentences(["a b c a"])
+        TEXT.source_ids("a b c a", 1)
 
 
 def test_differences_that_nobody_sees_give_the_same_ids():
@@ -70,7 +71,7 @@ def test_differences_that_nobody_sees_give_the_same_ids():
 def test_a_huge_line_is_refused_without_being_encoded(monkeypatch):
     monkeypatch.delattr(Tokenizer, "encode")
     with pytest.raises(ValueError, match="Line 1 is over"):
-        TEXT.encode_sentences(["a " * 10**6])
+        TEXT.source_ids("a " * 10**6, 1)
 
 
 def test_training_reports_the_pairs_that_it_skips():
@@ -82,7 +83,7 @@ def test_training_reports_the_pairs_that_it_skips():
 
 
 def test_blank_and_wordless_sources_never_reach_the_network():
-    answers = answer(TEXT, ["", " ", "-"], search=None)
+    answers = answer(passes_of(TEXT), ["", " ", "-"], search=None)
     assert [ones[0].text for ones in answers] == ["", "", "-"]
 
 

@@ -8,7 +8,9 @@ import pytest
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.seq2seq.data.answers import answer
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.data.sentences import split_sentences
+from kseq.tasks.seq2seq.data.passes import passes_of
+from kseq.text.protocol import as_string
+from tests.tasks.seq2seq.toy_translator import passes, translate
 
 WORDS = Tokenizer.learn(["Up. Down. Left."], "word", min_rows=1)
 CODEC = Codec(
@@ -20,6 +22,11 @@ CODEC = Codec(
     max_target_length=3,
     split_sentences=True,
 )
+
+
+def split_sentences(text):
+    tables = (sentence.table for sentence in passes().read(text, 1))
+    return [as_string(x["input"][x["start"] :], x["stop"] - x["start"]) for x in tables]
 
 
 @pytest.mark.parametrize(
@@ -43,6 +50,10 @@ CODEC = Codec(
         ["See No. 5 of Sept. 11 for details.", "20 people came?", "3 did."],
         ["i am tired.", "dr. lee is out.", "please go."],
         ["He left.", "- Where to?", "« Je pars. »", "Puis il part."],
+        ["hello.", "my name is tom.", "i live in london."],
+        ["It is over.", "12 people came."],
+        ["Great job! 👍", "The train leaves. :)", "See you 🎉", "We left."],
+        ["See http://a.example/b?c=D.", "<b>Stop.</b>", "Tea, milk etc. are free."],
         ["वह घर गया।", "वह सो गया।"],
         ["他回家了。", "他睡了。"],
     ],
@@ -52,9 +63,30 @@ def test_a_paragraph_falls_into_its_sentences(sentences):
     assert split_sentences(" ".join(sentences)) == sentences
 
 
-def test_a_blank_line_ends_a_sentence_and_a_line_break_does_not():
-    text = "A title\n\nto be\nread by Dr.\r\n\r\nLee"
-    assert split_sentences(text) == ["A title", "to be\nread by Dr.", "Lee"]
+@pytest.mark.parametrize(
+    ("between", "sentences"),
+    [
+        ("\n\n", ["A title", "to be\nread by Dr.", "Lee"]),
+        ("\r\n", ["Buy milk", "Call mother", "wash the car", "eggs"]),
+        ("\n", ["Dear Tom,", "thank you for the\r\nlovely present.", "Yours,", "Ann"]),
+        ("\n", ["Do this:", "- open the door", "2. close it."]),
+        (" ", ["A long line of a letter goes on until it is wrapped.", "Yesterday\nTom came."]),
+    ],
+)
+def test_a_line_break_ends_a_sentence_unless_it_only_wraps_one(between, sentences):
+    assert split_sentences(between.join(sentences)) == sentences
+
+
+def test_the_white_space_between_sentences_is_kept():
+    assert translate(" a b\r\n\r\n  c d!\te\nof f g!\n").text == "b a\r\n\r\n  d! c\te\ng! f of"
+
+
+def test_a_text_of_any_length_is_read_through_a_window():
+    sentences = [
+        f"Über {number} 猫 at http://a.example/{'b.C' * (number % 40)}." for number in range(150)
+    ]
+    assert split_sentences(" ".join(sentences)) == sentences
+    assert translate("a b" + "\n" * 9000 + "c d").text == "b a" + "\n" * 9000 + "d c"
 
 
 def test_only_white_space_is_lost():
@@ -75,10 +107,12 @@ def echo(encoded):
 
 def test_a_paragraph_over_the_limit_gets_the_best_combinations_of_its_sentences():
     sentences = ["Up.", "Down.", "Left."]
-    together, _, *alone = answer(CODEC, [" ".join(sentences), "", *sentences], echo)
+    together, _, *alone = answer(passes_of(CODEC), [" ".join(sentences), "", *sentences], echo)
     ways = sorted(itertools.product(*alone), key=lambda way: -sum(one.score for one in way))
     assert [one.text for one in together] == [" ".join(one.text for one in way) for way in ways[:2]]
     assert [(one.score, one.truncated) for one in together] == [(-3, False), (-4, True)]
     assert [one.text for one in together[0].sentences] == sentences
-    ((whole,),) = answer(replace(CODEC, split_sentences=False), [" ".join(sentences)], echo)
+    ((whole,),) = answer(
+        passes_of(replace(CODEC, split_sentences=False)), [" ".join(sentences)], echo
+    )
     assert whole.text == "" and "is over" in whole.error

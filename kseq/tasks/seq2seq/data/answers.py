@@ -90,7 +90,7 @@ def _written(
     passes: Passes, sentence: Pass, ranked: list[Hypothesis], line: int
 ) -> list[Hypothesis]:
     """Returns a pass's outputs with no banned phrase or, if none is left, the best without text."""
-    written = [passes.write(sentence, hypothesis) for hypothesis in ranked or [None]]
+    written = [passes.write(sentence, result) for result in ranked] or [passes.write(sentence)]
     if allowed := [hypothesis for hypothesis, is_banned in written if not is_banned]:
         return [replace(hypothesis, error=sentence.error) for hypothesis in allowed]
     phrase = first_banned_phrase(ranked[0].text or "", passes.writer.banned)

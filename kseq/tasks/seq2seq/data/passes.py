@@ -125,7 +125,7 @@ class Passes:
         return self.signatures.get(name, step)(defaultdict(np.int32, table))
 
     def _compact(self, table: Table) -> dict[str, Tensor]:
-        """Returns a copy of `table` that is no larger than its sentence, as all are held at once."""
+        """Returns a copy of `table` no larger than its sentence, as all are held at once."""
         table = {**table, "input": table["input"][: table["stop"]].copy()}
         if self.signatures:  # They pad their inputs with zeros again.
             table |= {name: np.trim_zeros(x, "b").copy() for name, x in table.items() if np.ndim(x)}

@@ -111,7 +111,7 @@ def _tidy_texts(items: Sequence[Item], side: str) -> list[str]:
 
 
 def _scanned(texts: Sequence[str]) -> tuple[Characters, np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the texts as one, the outputs of `find_markup`, and the number of each byte's text."""
+    """Returns the texts as one, the outputs of `find_markup`, and each byte's text number."""
     texts = [text[:_SAMPLE_CHARACTERS] + "\n\n" for text in texts]
     joined = Characters(as_text("".join(texts)))
     numbers = np.repeat(range(len(texts) + 1), [*(len(text.encode()) for text in texts), 1])

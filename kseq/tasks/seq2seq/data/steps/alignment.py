@@ -29,6 +29,10 @@ from kseq.text.vectors import (
 WHOLE = 1000
 """The share of a word that stands wholly for a span. Integers round alike on every host."""
 
+MIN_SHARE = WHOLE // 5
+"""A word stands for a span if it has this share."""
+
+_IDLE = WHOLE // 10  # A token with hardly any attention on the text stands for nothing.
 _NEVER = -(1 << 30)
 
 
@@ -102,7 +106,7 @@ class Alignment:
     """The attention of each output token on the source.
 
     Attributes:
-        weights: The attention as integers, shape `(output tokens, source tokens)`.
+        weights: The share of each source token in each output token, shape `(output, source)`.
         widths: The number of characters in each source token, white space aside.
         spans: The source's spans.
     """
@@ -122,19 +126,23 @@ class Alignment:
         if attention is None:
             centres = (2 * ops.arange(steps + 1, dtype="int32") + 1) * spans.firsts[-1]
             centres = (centres // ops.maximum(2 * steps, 1))[:, None]
-            weights = WHOLE * as_int((centres < stops) & (centres >= stops - widths))
+            weights = 100 * WHOLE * as_int((centres < stops) & (centres >= stops - widths))
         else:
             weights = as_int(attention[: steps + 1, : last_index(widths) + 1] * 100 * WHOLE)
         weights *= as_int(widths > 0)
-        weights = weights * WHOLE // ops.maximum(ops.sum(weights, axis=1, keepdims=True), 1)
+        weights = weights * WHOLE // (ops.sum(weights, axis=1, keepdims=True) + _IDLE * 100)
+        # An article attends to its noun too, but less than the noun's own translation does.
+        is_output = as_int(indices_of(weights) < steps)[:, None]
+        peaks = ops.maximum(ops.max(weights * is_output, axis=0), 1)
+        weights = weights * weights // peaks * weights // peaks
         return cls(weights, widths, spans)
 
     def shares(self, draft: Draft, first: Tensor, last: Tensor) -> Tensor:
         """Returns how much each word of `draft` stands for the source's characters in a range."""
         starts = count_before(self.widths)
         overlaps = as_int((starts < last) & (starts + self.widths > first))
-        totals = ops.maximum(ops.sum(self.weights, axis=1), 1)
-        of_tokens = ops.sum(self.weights * overlaps, axis=1) * WHOLE // totals
+        is_all = (first < 1) & (last >= self.spans.firsts[-1])
+        of_tokens = ops.where(is_all, WHOLE, ops.sum(self.weights * overlaps, axis=1))
         of_spans = WHOLE * as_int((self.spans.firsts < last) & (self.spans.lasts > first))
         origins = draft.origins
         of_bytes = ops.where(

@@ -37,7 +37,11 @@ def without_shouting(text: Characters, is_read: Tensor) -> tuple[Tensor, Tensor,
     joins = gather(is_loud, previous_true(~is_link)) & gather(is_loud, next_true(~is_link))
     run = run_bounds(joins & previous_values(joins))
     starts_word = is_loud & (capitals > 1) & ~text.continues_word
-    is_common = starts_word & Word.COMMON.among(word_classes(text))
+    is_common = ops.cond(
+        ops.any(starts_word),
+        lambda: starts_word & Word.COMMON.among(word_classes(Characters(text.text))),
+        lambda: starts_word,
+    )
     is_shouted = (sum_between(starts_word, *run) >= _MIN_SHOUTED_WORDS) | in_capitals
     is_shouted = (is_shouted | (sum_between(is_common, *run) > 0)) & is_read
 

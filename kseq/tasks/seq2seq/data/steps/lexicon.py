@@ -41,10 +41,10 @@ class Word(IntFlag):
 
 
 _WORDS = {
-    Word.TITLE: "mr mrs ms dr prof messrs vs bzw vgl sog hr fr mme mlle sra srta dra sig dott",
+    Word.TITLE: "mr mrs ms dr drs prof messrs vs bzw vgl sog mme mlle sra srta dra sig dott",
     Word.ABBREVIATION: """
         st mt ft jr sr gen gov sen rep rev col lt sgt capt hon inc corp co ltd bros approx ca cf
-        eg ie esp incl nr evtl inkl ggf mio mrd mm ste
+        hr fr eg ie esp incl nr evtl inkl ggf mio mrd mm ste pvt ps
         """,
     Word.BEFORE_NUMBER: """
         no nos art fig vol ch sec pp ext tel ref apt op abs jan feb mar apr jun jul aug sep sept oct
@@ -60,7 +60,9 @@ _WORDS = {
         am im zum zur vom beim bis das die dem den der des ein eine einem einen einer sein seine
         seinem seinen seiner ihr ihre ihrem ihren ihrer
         """,
-    Word.MONTH: "januar februar märz april mai juni juli august september oktober november dezember",
+    Word.MONTH: """
+        januar februar märz april mai juni juli august september oktober november dezember
+        """,
     Word.FUNCTION: """
         the an of to and or but by with from for at as that than is are was were der die das dem den
         des und oder von für le la les de du et el los las y il di

@@ -4,9 +4,15 @@ from dataclasses import dataclass
 from functools import cache
 
 from kseq.tasks.seq2seq.data.glossary import Glossary
-from kseq.tasks.seq2seq.data.steps.alignment import WHOLE, Alignment, Draft, Insertions, best_range
+from kseq.tasks.seq2seq.data.steps.alignment import (
+    MIN_SHARE,
+    Alignment,
+    Draft,
+    Insertions,
+    best_range,
+)
 from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
-from kseq.tasks.seq2seq.data.steps.spans import MAX_LITERALS, STAND_INS
+from kseq.tasks.seq2seq.data.steps.spans import FIRST_TERM, MAX_LITERALS, STAND_INS
 from kseq.text import ops
 from kseq.text.ops import Tensor
 from kseq.text.trie import Trie
@@ -23,11 +29,10 @@ from kseq.text.vectors import (
     indices_of,
     last_index,
     mask_of,
+    previous_values,
     sum_between,
     where_true,
 )
-
-_MIN_SHARE = WHOLE // 5  # A word stands for a span if this much of its attention is on it.
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class LiteralRestorer:
 
         pool, origins, sizes = sentence, spans.starts, spans.stops - spans.starts
         if self.glossary:
-            ids = ops.where(is_term, spans.values - MAX_LITERALS, 0)
+            ids = ops.where(is_term, spans.values - FIRST_TERM, 0)
             translations, sources = self.glossary.translations.join(ids)
             lengths = ops.sum(as_int(ops.equal(indices_of(ids)[:, None], sources)), axis=1)
             offset = last_index(pool) + 1
@@ -98,12 +103,12 @@ class LiteralRestorer:
         return draft.edited(firsts, lasts, new), ops.any(is_missing)
 
     def _occurrences(self, draft: Draft) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the bounds and the value of each stand-in and translation, and then of the end."""
+        """Returns the bounds and the value of each stand-in and translation, then of the end."""
         text = draft.characters
         sizes, values = _stand_ins().longest_matches(text.text, ~text.continues_word)
         if self.glossary:
             lengths, targets = self.glossary.find_translations(text)
-            values = ops.where(lengths > sizes, MAX_LITERALS + targets, values)
+            values = ops.where(lengths > sizes, FIRST_TERM + targets, values)
             sizes = ops.maximum(sizes, lengths)
         starts = where_true(mask_of(greedy_starts(sizes), sizes) & (sizes > 0))
         return starts, starts + gather(sizes, starts), gather(values, starts)
@@ -117,24 +122,25 @@ class LiteralRestorer:
         is_free: Tensor,
         *bounds: Tensor,
     ) -> list[Tensor]:
-        """Returns `bounds` with the words that each missing span replaces, or with an empty range."""
+        """Returns `bounds` with the words that each missing span replaces, or an empty range."""
         spans, (starts, stops) = alignment.spans, draft.words
         words, first_open = (
             indices_of(starts),
             first_true(gather(draft.origins, starts) >= self.settled),
         )
         is_free = is_free & (words >= first_open)
-        is_word = gather(draft.characters.is_wordy, starts) & self.replaces_words
-        # A term replaces at most as many words as it has. A character is a word where no spaces are.
-        num_words = 1 + sum_between(ops.equal(sentence, SPACE), spans.starts, spans.stops)
-        num_words = ops.where(has_kind(spans.kinds, Kind.TERM), num_words, 1)
-        counts = count_before(~gather(draft.characters.are("Lx"), starts))
+        text = draft.characters
+        is_word = gather(text.is_wordy | text.are_among("-'’"), starts) & self.replaces_words
+        # What a term replaces has at most as many spaces as the term.
+        num_spaces = sum_between(ops.equal(sentence, SPACE), spans.starts, spans.stops)
+        num_spaces *= as_int(has_kind(spans.kinds, Kind.TERM))
+        spaces = sum_between(text.is_space, starts[:, None], previous_values(stops))
 
         def place(span: Tensor, is_free: Tensor, firsts: Tensor, lasts: Tensor) -> list[Tensor]:
             first, last = gather(spans.firsts, span), gather(spans.lasts, span)
             shares = alignment.shares(draft, first, last)
-            fits = counts - counts[:, None] <= gather(num_words, span)
-            start, stop, gain = best_range(shares - _MIN_SHARE, is_free & is_word, fits)
+            fits = spaces <= gather(num_spaces, span)
+            start, stop, gain = best_range(shares - MIN_SHARE, is_free & is_word, fits)
             replaces = gain >= 0
             # Otherwise it goes before the word that attends most to it, but not into another span.
             before = argmax(ops.where(is_free | ops.equal(words, last_index(words)), shares, -1))

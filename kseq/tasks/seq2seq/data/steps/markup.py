@@ -1,13 +1,15 @@
 """The patterns of what an app's strings hold beside natural language."""
 
+import operator
 from enum import IntEnum
+from functools import reduce
 
-import numpy as np
+from keras import ops
 
 from kseq.text.characters import Characters
 from kseq.text.ops import Tensor
 from kseq.text.scanner import Scanner
-from kseq.text.vectors import look_up, next_values, previous_values
+from kseq.text.vectors import next_values, previous_values
 
 
 class Kind(IntEnum):
@@ -52,6 +54,7 @@ _LOOSE = (
     rf"<{_NAME}{_ATTRIBUTES}/>|<(img|input|wbr){_ATTRIBUTES}>",
     "[\\p{Sx}]([\\p{Sx}\\p{Cf}\ufe0f])*|[0-9#*]\ufe0f?\u20e3|[\\p{So}‼⁉↔↕↩↪]\ufe0f",
     r"&([A-Za-z][A-Za-z0-9]*|#[xX]?[0-9A-Fa-f]+);|[{}]",
+    r"[:;]-?[()DP]\)*",
 )
 _LITERALS = (
     rf"(([A-Za-z]+://|www\.|mailto:)|[a-z0-9.-]+\.({_DOMAINS})/)"
@@ -62,13 +65,14 @@ _LITERALS = (
     r"[@#$][A-Za-z_]\w*|#",  # A lone one is the number of an ICU plural.
     rf"[A-Z]?[A-Z]?[\p{{Sc}}]{_AMOUNT_SPACE}{_NUMBER}|{_NUMBER}[\p{{Sc}}]|[\p{{Sc}}]",
     r"`[^`\n]+`|<code>[^<]*</code>|<kbd>[^<]*</kbd>",
+    r"&amp;",
     r"X\d+",  # It would be taken for a stand-in.
 )
 _SCANNER = Scanner(
     {
         Kind.BREAK: "|".join(_BREAKS),
-        Kind.LOOSE: "|".join(_LOOSE),
         Kind.LITERAL: "|".join(_LITERALS),
+        Kind.LOOSE: "|".join(_LOOSE),
         Kind.OPEN: rf"<{_NAME}{_ATTRIBUTES}>",
         Kind.CLOSE: rf"</{_NAME} *>",
     }
@@ -81,9 +85,11 @@ def find_markup(text: Characters) -> tuple[Tensor, Tensor]:
     is_letter = text.are("Ll")
     three_letters = is_letter & next_values(is_letter & next_values(is_letter))
     is_percent = text.are_among("%") & previous_values(text.are("N")) & next_values(three_letters)
-    return _SCANNER.scan(text, may_start=~(text.continues_word | is_percent))
+    # Nor does a smiley in "note:(see".
+    is_colon = text.are_among(":;") & ~previous_values(text.is_space)
+    return _SCANNER.scan(text, may_start=~(text.continues_word | is_percent | is_colon))
 
 
 def has_kind(kinds: Tensor, *wanted: Kind) -> Tensor:
     """Returns whether each of `kinds` is one of `wanted`."""
-    return look_up(np.isin(np.arange(len(Kind) + 1), wanted), kinds) > 0
+    return reduce(operator.or_, (ops.equal(kinds, int(kind)) for kind in wanted))

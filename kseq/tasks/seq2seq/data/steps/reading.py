@@ -161,7 +161,7 @@ class SentenceReader:
     def _bounds(
         self, text: Characters, kinds: Tensor | None, splits: Tensor, protects: Tensor, table: Table
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the start and the stop of the first sentence, and whether that stop is certain."""
+        """Returns the first sentence's start and stop, and whether that stop is certain."""
         is_visible, positions = _is_visible(text), indices_of(text.text)
         is_final, start = table["final"] > 0, ops.array(0, "int32")
         limit, is_found = last_index(positions), False

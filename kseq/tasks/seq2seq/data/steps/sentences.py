@@ -15,8 +15,8 @@ from kseq.text.vectors import (
     as_int,
     count_before,
     gather,
-    gather_clamped,
     indices_of,
+    last_index,
     next_true,
     next_values,
     previous_true,
@@ -38,7 +38,14 @@ def sentence_ends(text: Characters, kinds: Tensor, column: Tensor = 0) -> Tensor
         kinds: The `Kind` of markup at each byte.
         column: How many bytes of the first line come before `text`.
     """
-    return _Boundaries(text, kinds, column).ends()
+    # Most texts are one sentence, and have no sign of an end before their last byte.
+    is_sign = text.are_among(_MARKS + _WIDE_MARKS + _LINE_BREAKS) | (kinds > 0)
+    may_end = ops.any(is_sign & (indices_of(kinds) < last_index(kinds) - 1))
+    return ops.cond(
+        may_end,
+        lambda: _Boundaries(Characters(text.text), kinds, column).ends(),
+        lambda: has_kind(kinds, Kind.BREAK),
+    )
 
 
 class _Boundaries:
@@ -53,14 +60,15 @@ class _Boundaries:
         self.is_mark = text.are_among(_MARKS + _WIDE_MARKS) & self.is_plain
         self.classes = word_classes(text)
 
-        # French puts a space before its closing quotation mark.
-        is_closer = text.are_among(_CLOSERS) | has_kind(kinds, Kind.CLOSE)
-        ends_word = gather_clamped(~self.is_word, self.positions + 4)
-        is_closer |= (
-            self.is_space & gather(text.are_among("»"), next_true(~self.is_space)) & ends_word
-        )
-        self.is_closer = is_closer
-        self.mark = previous_values(previous_true(~is_closer))
+        # An emoji belongs to the sentence before it. So does a mark that stands apart, as in
+        # ". . .", or French's closing quotation mark.
+        self.is_emoji = has_kind(kinds, Kind.LOOSE)
+        self.is_quote = text.are_among(_CLOSERS) & self.is_plain
+        is_sign = self.is_mark | text.are_among("»),")
+        is_apart = is_sign & ~gather(self.is_word, next_true(~is_sign))
+        trails = self.is_space & gather(self.is_emoji | is_apart, next_true(~self.is_space))
+        self.is_closer = self.is_quote | self.is_emoji | trails | has_kind(kinds, Kind.CLOSE)
+        self.mark = previous_values(previous_true(~self.is_closer))
         self.next_word = next_true(self.is_word)
         self.next_is_lower = gather(text.are("Ll") & self.is_plain, self.next_word)
 
@@ -70,6 +78,14 @@ class _Boundaries:
         is_wide = gather(self.text.are_among(_WIDE_MARKS), self.mark) & ~self.is_mark
         after_mark = gather(self.is_mark, self.mark) & ~self.is_closer
         by_mark = after_mark & (is_wide | (opens_gap & self._mark_ends_sentence()))
+        # People who end a sentence with an emoji often leave out the full stop.
+        is_opener = Word.OPENER.among(gather(self.classes, self.next_word)) & ~self.next_is_lower
+        by_mark |= (
+            opens_gap
+            & previous_values(self.is_emoji & ~self.text.are_among(";>}"))
+            & is_opener
+            & ~self.is_closer
+        )
         by_line = opens_gap & self._line_ends_sentence(after_mark)
         has_words = (count_before(self.is_word) > 0) & gather(self.is_word, self.next_word)
         return (by_mark & has_words) | by_line | has_kind(self.kinds, Kind.BREAK)
@@ -80,10 +96,9 @@ class _Boundaries:
         is_ellipsis = gather(
             (is_dot & previous_values(is_dot)) | self.text.are_among("…"), self.mark
         )
-        is_quoted = gather_clamped(
-            self.is_closer & self.is_plain, self.mark + 1
-        )  # "Why?" she asked.
-        runs_on = (is_ellipsis | is_quoted) & self.next_is_lower
+        is_quoted = previous_values(self.is_quote)  # "Why?" she asked.
+        has_capitals = count_before(self.text.are("Lu")) > 0
+        runs_on = (is_ellipsis | is_quoted) & has_capitals & self.next_is_lower
         return ~runs_on & (~gather(is_dot, self.mark) | is_ellipsis | self._is_full_stop())
 
     def _is_full_stop(self) -> Tensor:
@@ -108,7 +123,9 @@ class _Boundaries:
         is_initial &= ~gather(text.are_among("'’/-&"), before) & ~Word.OPENER.among(word)
         is_abbreviation = is_initial | Word.ABBREVIATION.among(word)
         is_abbreviation |= Word.BEFORE_NUMBER.among(word) & gather(is_digit, self.next_word)
-        is_abbreviation |= Word.AFTER_NAME.among(word) & ~gather(text.are("Lu"), self.next_word)
+        is_abbreviation |= Word.AFTER_NAME.among(word) & ~(
+            gather(text.are("Lu"), self.next_word) | Word.OPENER.among(following)
+        )
         opens_sentence = (
             Word.OPENER.among(following) & ~self.next_is_lower & ~Word.TITLE.among(word)
         )
@@ -121,7 +138,7 @@ class _Boundaries:
         return previous_true(previous_values(self.is_newline))
 
     def _line_ends_sentence(self, after_mark: Tensor) -> Tensor:
-        """Returns whether the white space at each position has a line break that is no mere wrap."""
+        """Returns whether the white space at each position has a line break that is no wrap."""
         text, gap_stop = self.text, next_true(~self.is_space)
         is_break = self.is_newline & text.is_first
         is_break &= ~(text.are_among("\n") & previous_values(text.are_among("\r")))

@@ -21,6 +21,7 @@ from kseq.text.vectors import (
     indices_of,
     interleave,
     last_index,
+    look_up,
     next_true,
     next_values,
     previous_true,
@@ -33,9 +34,14 @@ from kseq.text.vectors import (
 
 MAX_SPANS = 255
 MAX_LITERALS = 99
-STAND_INS = [f"X{number}" for number in range(1, MAX_LITERALS + 1)]
-"""What a network sees in place of literals. Translators copy such codes, as they copy names."""
+STAND_INS = [*(f"X{number}" for number in range(1, MAX_LITERALS + 1)), "&"]
+"""What a network sees in place of literals. Translators copy such codes, as they copy names.
 
+The last one is for `&amp;`, which means something.
+"""
+
+FIRST_TERM = len(STAND_INS)
+_STAND_IN_SIZES = np.array([*map(len, STAND_INS)])
 _STAND_IN_BYTES = np.frombuffer("".join(name.ljust(3) for name in STAND_INS).encode(), "uint8")
 
 
@@ -48,7 +54,7 @@ class Spans(NamedTuple):
         stops: The byte after its last.
         firsts: How many characters of the source come before it, white space aside.
         lasts: The same count at its end.
-        values: For a literal, the index of its stand-in. For a term, `MAX_LITERALS` plus the index
+        values: For a literal, the index of its stand-in. For a term, `FIRST_TERM` plus the index
             of its translation. For other spans, 1 if it clings to what follows it, or else 0.
     """
 
@@ -120,7 +126,7 @@ class Masker:
         if self.glossary:
             is_term, starts_term, targets = self.glossary.find_terms(text, ops.equal(kinds, 0))
             kinds, starts = _overlay(kinds, starts, is_term, Kind.TERM, starts_term)
-            values = ops.where(is_term, MAX_LITERALS + targets, 0)
+            values = ops.where(is_term, FIRST_TERM + targets, 0)
         is_read = ops.equal(kinds, 0) | has_kind(kinds, Kind.TERM)
         spelling, is_shouted, in_capitals = without_shouting(text, is_read & translates)
         kinds, starts = self._with_unknown(text, spelling, kinds, starts, protects)
@@ -131,12 +137,15 @@ class Masker:
 
         is_literal = has_kind(kinds, Kind.LITERAL)
         number = ops.minimum(count_before(is_literal & starts), MAX_LITERALS - 1)
+        first, stop = run_bounds(~starts)
+        is_ampersand = text.are_among("&") & ops.equal(stop - first, len("&amp;"))
+        number = ops.where(is_ampersand, MAX_LITERALS, number)
         values = ops.where(is_literal, number, values)
         source, widths = _source(text, spelling, kinds, starts, number)
         values = ops.where(is_read | is_literal, values, as_int(_clings_to_next(text, widths)))
 
         firsts = where_true(starts & (kinds > 0))
-        stops = gather(run_bounds(~starts)[1], firsts)
+        stops = gather(stop, firsts)
         offsets = count_before(widths)
         kinds, values = gather(kinds, firsts), gather(values, firsts)
         spans = Spans(kinds, firsts, stops, gather(offsets, firsts), gather(offsets, stops), values)
@@ -145,7 +154,7 @@ class Masker:
     def _with_unknown(
         self, text: Characters, spelling: Tensor, kinds: Tensor, starts: Tensor, protects: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Adds the characters that the network does not know, and widens literals to whole words."""
+        """Adds the characters that the network does not know, and widens literals to words."""
         is_plain, is_literal = ops.equal(kinds, 0), has_kind(kinds, Kind.LITERAL)
         is_unknown = is_plain & ~is_plain
         if self.alphabet:
@@ -178,7 +187,7 @@ class Masker:
 def _overlay(
     kinds: Tensor, starts: Tensor, mask: Tensor, kind: Kind, mask_starts: Tensor = None
 ) -> tuple[Tensor, Tensor]:
-    """Returns `kinds` and `starts` with spans of `kind` under `mask`: by default one for each run."""
+    """Returns `kinds` and `starts` with spans of `kind` under `mask`, by default one a run."""
     mask_starts = ~previous_values(mask) if mask_starts is None else mask_starts
     starts = (mask & mask_starts) | (~mask & (starts | previous_values(mask)))
     return ops.where(mask, int(kind), kinds), starts
@@ -203,7 +212,7 @@ def _source(
     )
     is_space = is_gap | (text.is_space & is_kept)
 
-    stand_in_sizes = as_int(is_literal & starts) * (2 + as_int(numbers >= 9))
+    stand_in_sizes = as_int(is_literal & starts) * look_up(_STAND_IN_SIZES, numbers)
     pool = ops.concatenate([ops.where(is_space, SPACE, spelling), as_int(_STAND_IN_BYTES)])
     origins = ops.where(is_literal, last_index(kinds) + 1 + 3 * numbers, indices_of(kinds))
     source = gather(pool, ranges(origins, stand_in_sizes + as_int(is_kept | is_gap)))

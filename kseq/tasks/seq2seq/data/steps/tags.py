@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
-from kseq.tasks.seq2seq.data.steps.alignment import WHOLE, Alignment, Draft, Insertions, best_range
+from kseq.tasks.seq2seq.data.steps.alignment import (
+    MIN_SHARE,
+    Alignment,
+    Draft,
+    Insertions,
+    best_range,
+)
 from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
 from kseq.tasks.seq2seq.data.steps.spans import Spans
 from kseq.text import ops
@@ -22,7 +28,6 @@ from kseq.text.vectors import (
     where_true,
 )
 
-_MIN_SHARE = 2 * WHOLE // 5  # An element takes the words that have this share of attention on it.
 _ROOT = -1
 
 
@@ -33,7 +38,7 @@ def restore_capitals(draft: Draft, alignment: Alignment, in_capitals: Tensor) ->
 
     def mark(span: Tensor, is_marked: Tensor) -> list[Tensor]:
         shares = alignment.shares(draft, gather(spans.firsts, span), gather(spans.lasts, span))
-        start, stop, _ = best_range(shares - _MIN_SHARE, shares >= 0)
+        start, stop, _ = best_range(shares - MIN_SHARE, shares >= 0)
         return [
             is_marked | ((positions >= gather(starts, start)) & (positions < gather(starts, stop)))
         ]
@@ -122,7 +127,7 @@ def _place_elements(
         allowed = (opener >= 0) | ops.equal(words, 0)[:, None]
         allowed = allowed & ((closer <= last_index(own)) | ops.equal(words, last_index(words)))
         shares = alignment.shares(draft, gather(firsts, head), gather(lasts, head))
-        start, stop, _ = best_range(shares - _MIN_SHARE, ops.equal(owners, parent), allowed)
+        start, stop, _ = best_range(shares - MIN_SHARE, ops.equal(owners, parent), allowed)
 
         # If no word is left, the element is empty, at its parent's end.
         fallback = ops.where(parent >= 0, gather(ends, innermost), last_index(draft.text))

@@ -1,0 +1,184 @@
+"""Nothing in a translator's source is lost, whatever its network does."""
+
+import random
+import re
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, restore_letters
+from kseq.tasks.seq2seq.model.corpus import CorpusProfile
+from kseq.text.protocol import as_string, as_text
+from tests.tasks.seq2seq.toy_translator import backwards, sources_of, translate
+
+LITERALS = [
+    *("{name}", "{{user.name}}", "{{ name }}", "${y}", "%{a}", "{}", "{0:.2f}", "{n, number}"),
+    *("%1$s", "%.2f", "%(n)d", "%,d", "%@", "%1", "%1$dMB", "%dx%d", "%USER%", "$HOME", "@ann"),
+    *("https://a.example/b?lang=en", "http://a.example/Dog_(film)", "www.b.example", "a.org/b"),
+    *("me@a.example", "€5", "£4.50", "US$ 1,000", "5€", "`git add`", "<code>a b</code>", "X1"),
+    *("Łukasz", "Zoë", "田中太郎", "कुत्ता", "a~b", "AT&amp;T"),
+]
+LOOSE = ["🎉", "👨‍👩‍👧", "👍🏽", "🇩🇪", "❤️", "1️⃣", ":-)", '<img src="a b.png"/>', "&#160;"]
+
+
+def in_order(words):
+    return backwards(words)[::-1]
+
+
+@pytest.mark.parametrize("literal", LITERALS)
+def test_the_network_sees_a_stand_in_for_a_literal(literal):
+    assert sources_of(f"see ({literal}), then.") == ["see (X1), then."]
+    assert translate(f"a {literal} b c").text == f"c b {literal} a"
+
+
+@pytest.mark.parametrize("span", LOOSE)
+def test_a_loose_span_stays_beside_its_word(span):
+    assert sources_of(f"a {span} b") == ["a b"]
+    assert translate(f"a b {span}").text == f"b a {span}"
+    assert translate(f"a b {span} c").text == f"c b {span} a"
+
+
+@pytest.mark.parametrize("text", ["50%discount, 5 % of it", "note:(see 3:1)", "US and IT", "a - b"])
+def test_what_only_looks_like_markup_is_read(text):
+    assert sources_of(text) == [text]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("aa <b>bb cc</b> dd", "dd <b>cc bb</b> aa"),
+        ("<b>aa</b> bb <i>cc</i>", "<i>cc</i> bb <b>aa</b>"),
+        ('aa <a href="x. Y">bb <i>cc</i></a> dd', 'dd <a href="x. Y"><i>cc</i> bb</a> aa'),
+        ("aa <b>{x}</b> bb", "bb <b>{x}</b> aa"),
+        ("<p>aa bb</p>\n<ul><li>cc dd</li></ul>", "<p>bb aa</p>\n<ul><li>dd cc</li></ul>"),
+        ("<b>aa bb! cc dd!</b> ee ff", "<b>bb! aa dd! cc</b> ff ee"),
+        ("aa &amp; bb", "bb &amp; aa"),
+        (
+            "{n, plural, =0 {aa bb} one {# cc} other {{who} dd #}}",
+            "{n, plural, =0 {bb aa} one {cc #} other {# dd {who}}}",
+        ),
+        ("{who} 🎉", "{who} 🎉"),
+    ],
+)
+def test_markup_follows_the_words_that_it_marked(text, expected):
+    assert translate(text).text == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "source", "expected"),
+    [
+        ("DO NOT DRINK {name}", "Do not drink X1", "{name} DRINK NOT DO"),
+        ("Do NOT drink it", "Do not drink it", "it drink NOT Do"),
+        ("MAY I GO", "May I go", "GO I MAY"),
+        ("so GROSSE ÖL TÜR ok", "so grosse öl tür ok", "ok TÜR ÖL GROSSE so"),
+        ("the US and NATO", "the US and NATO", "NATO and US the"),
+    ],
+)
+def test_capitals_are_read_as_normal_case_and_written_again(text, source, expected):
+    assert (sources_of(text), translate(text).text) == ([source], expected)
+
+
+def test_a_model_that_is_no_translator_reads_its_source_as_it_is():
+    text = "STOP <b>{x}</b> NOW"
+    assert sources_of(text, is_translator=False) == [text]
+
+
+def test_a_literal_replaces_the_word_that_the_network_made_of_it():
+    def garbled(words):
+        return [(word.replace("X", "Y"), index) for word, index in backwards(words)]
+
+    assert translate("aa {x} bb %d cc", garbled).text == "cc %d bb {x} aa"
+
+
+def random_markup(choose, depth=0):
+    parts = []
+    for _ in range(choose.randint(0 if depth else 1, 4)):
+        tag = choose.choice("biu")
+        element = f"<{tag}>{random_markup(choose, depth + 1)}</{tag}>" if depth < 3 else "x"
+        span = choose.choice(["{a}", "%d", "田中", "🎉", "<br/>", "<e/>", "$5"])
+        parts.append(choose.choice(["word", "THE END", "stop.", "go!", span, element, element]))
+    return choose.choice([" ", " ", "  ", "\n"]).join(parts)
+
+
+def test_every_span_comes_out_once_and_tags_nest_whatever_the_network_does():
+    choose = random.Random(0)
+    spans = re.compile(r"</?\w+/?>|\{a\}|%d|田中|🎉|\$5|X\d")
+
+    def unruly(words):
+        """Drops, repeats and invents words, and attends anywhere."""
+        count = choose.randint(0, 2 * len(words))
+        pool = [*words, ",", *["X7"] * ("X1" in words)]
+        return [(choose.choice(pool), choose.randrange(len(words))) for _ in range(count)]
+
+    for _ in range(300):
+        text = random_markup(choose)
+        output = translate(text, unruly).text
+        assert Counter(spans.findall(output)) == Counter(spans.findall(text)), (text, output)
+        ElementTree.fromstring(f"<text>{output}</text>")
+
+
+def test_a_sentence_over_the_limit_stays_as_it_is_and_costs_no_other():
+    for long in ("word " * 50 + "<b>end</b>.", "word " * 2000 + "end.", "{a} b " * 100 + "end."):
+        result = translate(f"Aa bb! {long} Cc dd!", in_order)
+        assert result.text == f"Aa bb! {long} Cc dd!" and "Line 1 is over" in result.error
+        assert [result.sentences[n].text for n in (0, -1)] == ["Aa bb!", "Cc dd!"]
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["Öffnen", "Österreich", "EU-Öl.", "Änderung", "Ägypten", "À la", "(cœur)", "Naïf", "Și el"],
+)
+def test_a_letter_that_the_vocabulary_lacks_is_restored(word):
+    damaged = as_text(word)
+    for match in re.finditer("|".join("ÖÄÀœïȘ").encode(), word.encode()):
+        damaged[match.start() : match.end()] = list(LOST_LETTER)
+    assert as_string(damaged) != word == as_string(restore_letters(damaged))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("A Hot Dog , hot dogs , a DOG", "Hund a , dogs hot , Würstchen A"),
+        ("see a.org/dog now", "now a.org/dog see"),
+        ("give us the US driver’s seat", "Sitz USA the us give"),
+        ("my 猫 naps", "naps cat my"),
+        ("a dog and a Hund", "Hund a and dog a"),
+        ("<b>dog</b> naps", "naps <b>Hund</b>"),
+    ],
+)
+def test_terms_are_whole_words_and_the_longest_wins(text, expected):
+    terms = {
+        "dog": "Hund",
+        "hot dog": "Würstchen",
+        "猫": "cat",
+        "US": "USA",
+        "driver's seat": "Sitz",
+    }
+    assert translate(text, glossary=terms).text == expected
+
+
+def test_a_part_of_one_translation_does_not_count_as_another():
+    def one_term(words):
+        return [("Heißer", 4), ("Hund", 5), ("und", 2), ("Hunde", 1)]
+
+    terms = {"dog": "Hund", "hot dog": "heißer Hund"}
+    assert translate("a dog and a hot dog", one_term, terms).text == "Heißer Hund und Hund"
+
+
+@pytest.mark.parametrize(
+    ("make_target", "expected"),
+    [
+        (lambda source: source[::-1].replace("5$", "$5"), True),
+        (lambda source: "Yes, I think so." if len(source) % 2 else "No.", False),
+        (lambda source: source.replace("$5", "five dollars"), False),
+        (lambda source: source.upper(), False),
+    ],
+    ids=["translations", "replies", "reading aloud", "capitals"],
+)
+def test_for_data_tells_a_translator_from_other_models(make_target, expected):
+    choose = random.Random(0)
+    words = ["the", "dog", "runs", "over", "green", "fields", "again", "$5"]
+    sources = [" ".join(choose.choices(words, k=choose.randint(2, 12))) for _ in range(200)]
+    profile = CorpusProfile([(x, make_target(x)) for x in sources], "auto", None, 2)
+    assert profile.model_arguments()["is_translator"] is expected
