@@ -1,9 +1,11 @@
 """A `.tflite` file in LiteRT's interpreter."""
 
+import sys
 import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,12 @@ class ModelFile:
             raise ValueError(f"threads must be at least 1, not {threads}.")
         self.manifest = read_manifest(path)
         try:
-            self.interpreter = Interpreter(str(path), num_threads=threads)
+            if sys.platform == "win32" and not str(path).isascii():  # LiteRT could not open it.
+                self.interpreter = Interpreter(
+                    model_content=Path(path).read_bytes(), num_threads=threads
+                )
+            else:
+                self.interpreter = Interpreter(str(path), num_threads=threads)
             self.interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ValueError(

@@ -51,7 +51,7 @@ def _while_loop(goes_on: Callable[..., Tensor], step: Callable[..., Any], state:
 
 def _gather(values: Tensor, indices: Tensor) -> Tensor:
     # Unsigned, a negative index fails as it does in LiteRT, and does not count from the end.
-    return values.take(np.asarray(indices).astype("uint32"), axis=0)
+    return np.asarray(values).take(np.asarray(indices).astype("uint32"), axis=0)
 
 
 _NUMPY = SimpleNamespace(**vars(np))

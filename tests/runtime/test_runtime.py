@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import kseq
 from kseq.evaluation.inspection.delegation import delegated_operators
 from kseq.evaluation.inspection.graph import FileGraph
 from kseq.export.flatbuffer import Flatbuffer
+from kseq.runtime import file as runtime_file
 from kseq.testing.number_words import number_words
+from tests.stored.files import FOLDER
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +108,15 @@ def test_a_runtime_that_is_too_old_is_told_which_is_needed(tflite_file, tmp_path
     (tmp_path / "new.tflite").write_bytes(file.pack())
     with pytest.raises(ValueError, match=r"TensorFlow Lite 2\.17\.0"):
         kseq.runtime.load(tmp_path / "new.tflite")
+
+
+def test_on_windows_litert_never_gets_a_path_with_accents(tmp_path, monkeypatch):
+    def narrow_open(model_path=None, **options):
+        assert model_path is None or model_path.isascii()
+        return interpreter(model_path, **options)
+
+    interpreter, path = runtime_file.Interpreter, tmp_path / "Übersetzer.tflite"
+    path.write_bytes((FOLDER / "classify.int8.tflite").read_bytes())
+    monkeypatch.setattr(runtime_file, "Interpreter", narrow_open)
+    monkeypatch.setattr(runtime_file, "sys", SimpleNamespace(platform="win32"))
+    assert kseq.runtime.load(path).predict(["one"]) == ["has one"]

@@ -86,6 +86,8 @@ def test_a_text_of_any_length_is_read_through_a_window():
         f"Über {number} 猫 at http://a.example/{'b.C' * (number % 40)}." for number in range(150)
     ]
     assert split_sentences(" ".join(sentences)) == sentences
+    assert translate(" " * 9000 + "a b").text == "b a"
+    assert translate("猫" * 3000).text == "猫" * 3000
     assert translate("a b" + "\n" * 9000 + "c d").text == "b a" + "\n" * 9000 + "d c"
 
 

@@ -19,9 +19,9 @@ from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.text.protocol import BYTES_PER_TOKEN, Table
 from kseq.text.vectors import argmax, as_int, indices_of
 
-_READ_INPUTS = ("input", "input_length", "final", "task", "started", "column", "after_mark")
+_READ_INPUTS = ("input", "input_length", "final", "task", "started", "column", "after_wide_mark")
 _SENTENCE = ("input", "input_length", "gap_start", "start", "stop", "is_read", "fault", "status")
-_FLAGS = ("translates", "follows", "num_unknown")
+_FLAGS = ("copies_failures", "lacks_space", "num_unknown")
 _SPANS = ("spans", "num_spans", "in_capitals", "widths", "num_tokens")
 _RESULTS = ("count", "tokens", "length", "truncated", "token_scores")
 _CHECKED_TEXTS = ("It runs. 12 do.\n\nSTOP <b>{name}</b> 🎉", "-")

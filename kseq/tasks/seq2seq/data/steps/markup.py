@@ -4,8 +4,7 @@ import operator
 from enum import IntEnum
 from functools import reduce
 
-from keras import ops
-
+from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.ops import Tensor
 from kseq.text.scanner import Scanner

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.alphabet import known_characters
-from kseq.tasks.seq2seq.data.steps.markup import Kind, find_markup, has_kind
-from kseq.tasks.seq2seq.data.steps.sentences import sentence_ends
+from kseq.tasks.seq2seq.data.steps.markup import find_markup
 from kseq.tasks.seq2seq.data.steps.spans import Masker
+from kseq.tasks.seq2seq.data.steps.window import LOOKAHEAD, column_at, is_visible, next_sentence
 from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.ops import Tensor
@@ -18,16 +18,10 @@ from kseq.text.unicode import SPACE, append_end, is_non_space
 from kseq.text.vectors import (
     as_int,
     first_true,
-    gather,
     gather_clamped,
     indices_of,
     last_index,
-    next_true,
-    previous_true,
 )
-
-LOOKAHEAD = 512
-"""How many bytes after a sentence's end are read before that end is trusted."""
 
 
 @dataclass(frozen=True)
@@ -64,54 +58,45 @@ class SentenceReader:
         codec, whole = self.codec, input_text(table)
         skipped, task = self._opening(whole, table)
         text = Characters(whole[skipped:])
-        is_final, is_full = table["final"] > 0, last_index(whole) >= self.window
-        splits, translates = (
-            self._holds(x, task) for x in (codec.split_sentences, codec.is_translator)
-        )
+        splits = self._holds(codec.split_sentences, task)
+        translates = self._holds(codec.is_translator, task)
         protects = translates if self.glossary is None else ops.array(self.glossary.placeholders)
+        markup = find_markup(text) if self.masks or self._may(codec.split_sentences) else None
 
-        kinds = starts = None
-        if self.masks or self._may(codec.split_sentences):
-            kinds, starts = find_markup(text)
-        start, stop, is_whole = self._bounds(text, kinds, splits, protects, table)
-        is_overlong = ~is_whole & is_full & (start < 1)
-        if kinds is not None:  # The rest is read anew, so no span may be cut.
-            is_cut = starts & text.is_first & (indices_of(kinds) <= last_index(kinds) - LOOKAHEAD)
-            cut = ops.maximum(previous_true(is_cut & text.is_space)[-1], LOOKAHEAD)
-            stop = ops.where(is_overlong & splits, gather_clamped(next_true(is_cut), cut), stop)
-        stop = ops.where(is_whole | is_overlong, stop, start)
-        is_last = ~ops.any(_is_visible(text) & (indices_of(text.text) >= stop))
-        is_done = (is_final & is_last) | (is_overlong & ~splits)
+        # Nothing is too long until it has had a whole window to itself.
+        fills_window = (last_index(whole) >= self.window) & (skipped < 1)
+        kinds = markup[0] if markup and self._may(codec.split_sentences) else None
+        start, stop, is_overlong = next_sentence(text, kinds, splits, protects, fills_window, table)
+        is_last = ~ops.any(is_visible(text) & (indices_of(text.text) >= stop))
+        is_done = ((table["final"] > 0) & is_last) | (is_overlong & ~splits)
 
         sentence = Characters(append_end(text.text[start:stop]))
-        source, has_words = sentence.text, ops.any(sentence.are("L", "N"))
-        is_copied, outputs = ~has_words & codec.copy_wordless, {}
-        if self.masks:
-            assert kinds is not None and starts is not None
-            kinds, starts = (
-                append_end(kinds[start:stop], 0),
-                append_end(as_int(starts)[start:stop], 1),
-            )
+        source = _either(splits, _unwrapped(sentence), sentence.text)
+        is_copied, outputs = ~ops.any(sentence.are("L", "N")) & codec.copy_wordless, {}
+        if markup and self.masks:
+            kinds, starts = (append_end(as_int(values)[start:stop], 0) for values in markup)
             masked = self._masker(sentence, kinds, starts > 0, protects, translates)
-            count = last_index(masked.spans.kinds)
-            # Text that is not split keeps its white space, unless it has spans.
-            source = _either(splits | (count > 0) | masked.in_capitals, masked.source, source)
+            count, in_capitals = last_index(masked.spans.kinds), masked.in_capitals
+            source = _either((count > 0) | in_capitals, masked.source, source)
             is_copied |= ~masked.has_words & (count > 0)
             is_overlong |= ~masked.spans.fit() & ~is_copied
-            outputs = {"spans": masked.spans.packed(), "num_spans": count}
-            outputs |= {"in_capitals": masked.in_capitals}
-        elif self._may(codec.split_sentences):
-            source = _either(splits, _unwrapped(sentence), source)
-
+            outputs = {
+                "spans": masked.spans.packed(),
+                "num_spans": count,
+                "in_capitals": in_capitals,
+            }
         source = add_task_prefix(source, task, codec.task_prefix, codec.translation_prefixes)
-        is_unknown = ops.not_equal(
-            ops.clip(table["task"], 0, len(codec.translation_prefixes)), table["task"]
-        )
-        fault = first_fault((is_unknown, Fault.BAD_CHOICE), (is_overlong, Fault.TOO_LONG))
-        is_read = ((stop > start) & ~is_copied) | (is_final & self.reads_prompts)
+
+        is_bad_task = (table["task"] < 0) | (table["task"] > len(codec.translation_prefixes))
+        fault = first_fault((is_bad_task, Fault.BAD_CHOICE), (is_overlong, Fault.TOO_LONG))
+        is_read = ((stop > start) & ~is_copied) | (is_done & self.reads_prompts)
         is_read &= ops.equal(fault, 0)
-        line = previous_true(text.are_among("\n") & (indices_of(text.text) < stop))[-1]
         return outputs | {
+            # For the host.
+            "consumed": ops.where(is_done, last_index(whole), skipped + stop),
+            "done": is_done | is_bad_task,
+            "next": ops.where(is_read, 1, self.last_step),
+            # For the other steps of this pass.
             "bytes": source,
             "length": last_index(source),
             "source_size": last_index(source),
@@ -119,17 +104,15 @@ class SentenceReader:
             "start": skipped + start,
             "stop": skipped + stop,
             "is_read": is_read,
-            "translates": translates,
-            "follows": table["after_mark"],
-            "after_mark": gather(text.are_among("。！？」』”"), ops.maximum(stop - 1, 0)),
-            "started": (table["started"] > 0) | (stop > 0),
-            "column": stop - line + ops.where(line > 0, 0, table["column"]),
-            "task": task,
-            "consumed": ops.where(is_done, last_index(whole), skipped + stop),
-            "done": is_done | is_unknown,
             "fault": fault,
-            "next": ops.where(is_read, 1, self.last_step),
+            "copies_failures": translates & splits,
+            "lacks_space": table["after_wide_mark"] * as_int(start < 1),
             **dict.fromkeys(["status", "rank", "is_revised", "prefix_length"], 0),
+            # For the next pass.
+            "task": task,
+            "started": (table["started"] > 0) | (stop > 0),
+            "column": column_at(text, stop, table["column"]),
+            "after_wide_mark": gather_clamped(text.are_among("。！？」』”"), stop - 1),
         }
 
     @property
@@ -150,40 +133,13 @@ class SentenceReader:
     def _opening(self, text: Tensor, table: Table) -> tuple[Tensor, Tensor]:
         """Returns how many bytes to skip, and the task. A job skips its prefix and white space."""
         default, known = self.codec.task_prefix, self.codec.translation_prefixes
-        is_visible, is_first = is_non_space(text), table["started"] < 1
-        start, task = first_true(is_visible), ops.clip(table["task"], 0, len(known))
+        visible, is_first = is_non_space(text), table["started"] < 1
+        start, task = first_true(visible), ops.clip(table["task"], 0, len(known))
         if default or known:
             named, size = find_prefix(text[start:], default, known)
-            start = first_true(is_visible & (indices_of(text) >= start + size))
+            start = first_true(visible & (indices_of(text) >= start + size))
             task = ops.where(is_first & (named > 0), named, task)
         return ops.where(is_first, start, 0), task
-
-    def _bounds(
-        self, text: Characters, kinds: Tensor | None, splits: Tensor, protects: Tensor, table: Table
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the first sentence's start and stop, and whether that stop is certain."""
-        is_visible, positions = _is_visible(text), indices_of(text.text)
-        is_final, start = table["final"] > 0, ops.array(0, "int32")
-        limit, is_found = last_index(positions), False
-        if kinds is not None and self._may(self.codec.split_sentences):
-            kinds = ops.where(has_kind(kinds, Kind.BREAK) & ~protects, 0, kinds)
-            start = first_true(is_visible & ~has_kind(kinds, Kind.BREAK)) * as_int(splits)
-            rest = Characters(text.text[start:])
-            column = ops.where(
-                ops.any(text.are_among("\n") & (positions < start)), 0, table["column"]
-            )
-            ends = sentence_ends(rest, kinds[start:], column) & (indices_of(rest.text) > 0) & splits
-            end = start + first_true(ends)
-            is_found = ops.any(ends) & (is_final | (end <= limit - LOOKAHEAD))
-            limit = ops.where(is_found, end, limit)
-        stop = ops.max(ops.where(is_visible & (positions < limit), positions + 1, 0))
-        # White space at the very end is dropped.
-        return ops.where(is_final, ops.minimum(start, stop), start), stop, is_final | is_found
-
-
-def _is_visible(text: Characters) -> Tensor:
-    """Returns whether each byte is neither white space nor the end."""
-    return ~text.is_space & (indices_of(text.text) < last_index(text.text))
 
 
 def _unwrapped(sentence: Characters) -> Tensor:

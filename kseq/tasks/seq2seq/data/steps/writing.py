@@ -63,13 +63,12 @@ class SentenceWriter:
         has_result = is_searched & (table["count"] > 0)
         is_answered = has_result & ~is_banned
         # A sentence that a translator cannot answer stays as it is, so that no tag is lost.
-        is_copied = ops.where(is_searched | (fault > 0), table["translates"] > 0, True)
+        is_copied = ops.where(is_searched | (fault > 0), table["copies_failures"] > 0, True)
         is_copied &= ~has_result
         answer = append_end(answer[: last_index(answer) * as_int(is_answered)])
         sentence = sentence[: last_index(sentence) * as_int(is_copied)]
         # Chinese puts no space between its sentences, but English does.
-        needs_space = is_answered & (table["gap_start"] >= table["start"]) & (table["follows"] > 0)
-        needs_space &= answer[0] < 0x80
+        needs_space = is_answered & (table["lacks_space"] > 0) & (answer[0] < 0x80)
         output = ops.concatenate(
             [gap, ops.full((1,), SPACE, "int32")[: as_int(needs_space)], sentence, answer]
         )
