@@ -12,6 +12,8 @@ from tests.stored.files import FOLDER
 
 WEB = Path(__file__).parents[2] / "export" / "web"
 SOFTWARE_GPU = ("--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader")
+NO_OPTIMIZER = "--js-flags=--no-wasm-dynamic-tiering --no-wasm-tier-up"
+"""For tests that start LiteRT often and run it briefly, where optimising it would take longest."""
 
 _PRELUDE = """async () => {
   window.kseq = await import("/kseq.js");

@@ -5,7 +5,16 @@ import subprocess
 
 import pytest
 
-from tests.hosts.browser import SOFTWARE_GPU, WEB, Module, built_site, chromium, served, stored_path
+from tests.hosts.browser import (
+    NO_OPTIMIZER,
+    SOFTWARE_GPU,
+    WEB,
+    Module,
+    built_site,
+    chromium,
+    served,
+    stored_path,
+)
 from tests.stored.files import FOLDER, NEWEST, record_of
 
 pytestmark = pytest.mark.hosts
@@ -62,7 +71,7 @@ class TestAcceleration:
         with (
             built_site() as folder,
             served(folder) as address,
-            chromium(address, SOFTWARE_GPU) as browser,
+            chromium(address, [*SOFTWARE_GPU, NO_OPTIMIZER]) as browser,
         ):
             yield browser
 

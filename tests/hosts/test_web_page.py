@@ -11,7 +11,7 @@ import soundfile
 import kseq
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest
-from tests.hosts.browser import built_site, chromium, encoded, served, stored_path
+from tests.hosts.browser import NO_OPTIMIZER, built_site, chromium, encoded, served, stored_path
 from tests.stored.files import FOLDER
 
 pytestmark = pytest.mark.hosts
@@ -44,23 +44,31 @@ def browser(site, tmp_path_factory):
         "--use-fake-device-for-media-stream",
         f"--use-file-for-fake-audio-capture={heard}%noloop",
         "--disable-gpu",
+        NO_OPTIMIZER,
     ]
     with chromium(site, flags) as context:
         yield context
 
 
-@pytest.fixture
-def page(browser, site):
-    """Yields the page, which must not overflow, throw, or ask another site for anything."""
+@pytest.fixture(scope="module")
+def tab(browser, site):
+    """Returns one tab for all tests, as a new one is slow to open, and the list of its faults."""
     page, faults = browser.new_page(), []
     page.on("pageerror", faults.append)
     page.on("request", lambda request: site in request.url or faults.append(request.url))
+    return page, faults
+
+
+@pytest.fixture
+def page(browser, tab):
+    """Yields the page, which must not overflow, throw, or ask another site for anything."""
+    page, faults = tab
+    faults.clear()
     page.goto("/")
     yield page
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    page.close()
     browser.unroute_all()
     browser.clear_permissions()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert not faults
 
 
