@@ -30,7 +30,6 @@ from tests.text.definitions import download
 from tests.text.graphs import NO_PLAN, TextFile, as_codec, random_texts
 
 LIMIT = 1024
-HUB_LIMIT = 2048  # GPT-2 needs two ids for each letter of Hindi.
 
 
 def main() -> None:
@@ -61,7 +60,7 @@ def main() -> None:
     for name in options.hub:
         tokenizer, backend = download(name)
         judge = partial(_against_tokenizers, backend, tokenizer.special_ids.end)
-        _compare(name, as_codec(tokenizer, HUB_LIMIT), sets, judge)
+        _compare(name, as_codec(tokenizer, LIMIT), sets, judge)
 
 
 def _compare(
