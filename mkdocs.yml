@@ -63,6 +63,7 @@ nav:
       - own-task.md
   - Decode:
       - search.md
+      - Paragraphs and markup: app-text.md
       - length-bias.md
       - Glossaries and corrections: control.md
   - Ship:

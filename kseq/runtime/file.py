@@ -97,17 +97,18 @@ class ModelFile:
             yield as_string(table["output"], table["output_length"]), int(table["fault"])
             rest = rest[table["consumed"] :]
 
-    def _run_step(self, signature: str, table: Table) -> dict[str, np.ndarray]:
-        """Runs a signature on the arrays of `table`, padded with zeros."""
+    def inputs_from(self, table: Table, signature: str) -> dict[str, np.ndarray]:
+        """Returns the arrays of a protocol's `table` that a signature takes, padded with zeros."""
         inputs = {}
         for name, (shape, dtype) in self._inputs[signature].items():
-            inputs[name] = np.zeros(shape, dtype)
-            if name in table:
-                # A matrix fills the corner of the first result. Anything else fills the start.
-                values = np.asarray(table[name])
-                if values.ndim == 2:
-                    inputs[name][0, 0, : values.shape[0], : values.shape[1]] = values
-                else:
-                    inputs[name].ravel()[: values.size] = values.ravel()
-        outputs = self.run(signature, **inputs).items()
+            inputs[name], values = np.zeros(shape, dtype), np.asarray(table.get(name, 0))
+            if values.ndim == 2:  # One result's attention fills a corner of the first result's.
+                inputs[name][0, 0, : values.shape[0], : values.shape[1]] = values
+            else:
+                inputs[name].ravel()[: values.size] = values.ravel()
+        return inputs
+
+    def _run_step(self, signature: str, table: Table) -> dict[str, np.ndarray]:
+        """Runs a signature on `table`, and returns its outputs as numbers and flat vectors."""
+        outputs = self.run(signature, **self.inputs_from(table, signature)).items()
         return {name: array[0] if array.ndim == 1 else array.ravel() for name, array in outputs}

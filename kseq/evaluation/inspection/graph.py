@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from kseq.runtime.manifest import METADATA_NAME
 
-TEXT_SIGNATURES = ("tokenize", "detokenize")
+TEXT_SIGNATURES = ("read", "tokenize", "detokenize", "revise", "write")
 
 _OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _WEIGHT_PARTS = {

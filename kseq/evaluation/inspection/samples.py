@@ -8,6 +8,7 @@ from kseq import registry
 from kseq.runtime.file import ModelFile
 
 SENTENCE = "A man in a blue shirt is standing on a ladder and cleaning a window."
+STEPS_ON_TEXT = ("read", "revise", "write")
 _USUAL_TOKENS, USUAL_STEPS = 16, 32
 
 Arrays = dict[str, np.ndarray]
@@ -29,7 +30,10 @@ def make_samples(file: ModelFile) -> dict[str, Sample]:
     previous: Arrays = {}
     task, text_fills = file.manifest["task"], {"tokenize": _fill_text, "detokenize": _fill_ids}
     order = {"tokenize": 0, "stream": 1, "search": 3, "detokenize": 4}
-    for name in sorted(file.signatures, key=lambda name: order.get(name, 2)):
+    steps = [name for name in file.steps if name in STEPS_ON_TEXT]
+    for name in sorted(
+        (name for name in file.signatures if name not in steps), key=lambda name: order.get(name, 2)
+    ):
         details = file.signatures[name].get_input_details()
         inputs = {key: np.zeros(spec["shape"], spec["dtype"]) for key, spec in details.items()}
         fill = text_fills.get(name) or registry.find(task, "inspection.fill_inputs", _fill_sequence)
@@ -40,7 +44,22 @@ def make_samples(file: ModelFile) -> dict[str, Sample]:
         if name in ("tokenize", "stream", "generate", "transcribe", "search"):
             previous = outputs
         by_signature[name] = Sample(inputs, text)
-    return by_signature
+    if not steps:
+        return by_signature
+    first, *others = _step_samples(file, by_signature["tokenize"]).items()
+    return dict([first, *by_signature.items(), *others])
+
+
+def _step_samples(file: ModelFile, tokenized: Sample) -> dict[str, Sample]:
+    """Returns a sample for each of the protocol's own steps, from a pass over the same text."""
+    size = tokenized.inputs["length"][0]
+    table = {"input": tokenized.inputs["bytes"][0, :size], "input_length": size, "final": 1}
+    samples = {}
+    for name, step in file.steps.items():
+        if name in STEPS_ON_TEXT:
+            samples[name] = Sample(file.inputs_from(table, name), f"a pass over {tokenized.text}")
+        table |= step(table)
+    return samples
 
 
 # Each `_fill_` function fills `inputs`, which start as zeros, and returns a description of them.
