@@ -57,10 +57,11 @@ def main(path: str, *options: str) -> int:
         sys.exit("This file has no protocol for text. Run `kseq export` on its .keras file again.")
     protocol, file, status = manifest["protocol"], Interpreter(model_content=content), 0
     runners = [file.get_signature_runner(name) for name in protocol["steps"]]
-    choices = {
-        name: np.int32([protocol["choices"][name]["values"].index(value) + 1])
-        for name, value in (option.split("=", 1) for option in options)
-    }
+    choices = {}
+    for name, _, value in (option.partition("=") for option in options):
+        if value not in (values := protocol["choices"].get(name, {}).get("values", [])):
+            sys.exit(f"This file's choices are {protocol['choices']}.")
+        choices[name] = np.int32([values.index(value) + 1])
     for number, line in enumerate(sys.stdin.buffer, 1):
         text = unicodedata.normalize(manifest["normalization"], line.decode("utf-8-sig"))
         answer, faults = run_job(runners, dict(choices), np.frombuffer(text.encode(), np.uint8))

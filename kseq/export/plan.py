@@ -9,7 +9,6 @@ import keras
 import numpy as np
 
 from kseq.layers.types import Tensor
-from kseq.text.protocol import Status as Status
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")

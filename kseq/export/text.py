@@ -21,7 +21,7 @@ from kseq.runtime.model import ExportedModel
 from kseq.text.protocol import BYTES_PER_TOKEN, NORMALIZATION, Status
 from kseq.text.rewriting import ids_to_bytes
 from kseq.text.unicode import END, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
-from kseq.text.vectors import gather_clamped, last_index
+from kseq.text.vectors import last_index
 
 _UNUSUAL_TEXTS = (" A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ﬁ ½ 猫 कुत्ता 🐕", "")
 NUM_TEXT_PROBES = 24
@@ -146,10 +146,12 @@ def _strip_padding(buffer: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
 
 def _padded_outputs(rows: _Outputs, count: Tensor, size: int, status: Tensor) -> _Outputs:
     """Returns the first `count` of each row, zero-padded to `size`, with the length and status."""
-    slots, padded = ops.arange(size, dtype="int32"), {}
+    padded = {}
     for name, values in rows.items():
-        real = ops.reshape(slots < count, (size, *[1] * (len(values.shape) - 1)))
-        padded[name] = ops.where(real, gather_clamped(values, slots), 0)[None]
+        # The zeros are made at run time, or the file would store them.
+        zeros = ops.zeros((size + 1 - count, *values.shape[1:]), "int32")
+        joined = ops.concatenate([values[:count], zeros])
+        padded[name] = ops.reshape(joined[:size], (1, size, *values.shape[1:]))
     return {**padded, "length": count[None], "status": status[None]}
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.export.json_graph import encoder_graph
-from kseq.export.plan import Status
 from kseq.export.sentencepiece_graph import sentencepiece_graph, starts_with_language_code
 from kseq.text import ops
 from kseq.text.ops import Tensor
 from kseq.text.prefixes import with_prefix
+from kseq.text.protocol import Status
 from kseq.text.rewriting import collapse_spaces
 from kseq.text.unicode import is_non_space, replace_with_spaces, strip_to_mask, white_space
 from kseq.text.vectors import indices_of, last_index

@@ -89,11 +89,10 @@ class ModelFile:
             size = min(window, len(rest))
             table |= {"input": rest[:size], "input_length": size, "final": size == len(rest)}
             step, last = 0, len(steps) - 1
-            while step <= last:
+            while step < last:
                 table |= (outputs := steps[step][1](table))
-                step = (
-                    last if step < last and outputs.get("status") else outputs.get("next", step + 1)
-                )
+                step = last if outputs.get("status") else outputs.get("next", step + 1)
+            table |= steps[last][1](table)
             yield as_string(table["output"], table["output_length"]), int(table["fault"])
             rest = rest[table["consumed"] :]
 

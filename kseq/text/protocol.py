@@ -44,6 +44,7 @@ class Fault(IntEnum):
     UNSPELT = 6
     BANNED = 7
     BAD_CHOICE = 8
+    REORDERED = 9
 
 
 FAULT_MESSAGES = {
@@ -55,6 +56,7 @@ FAULT_MESSAGES = {
     Fault.UNSPELT: "The output lacks a character that the vocabulary cannot spell.",
     Fault.BANNED: "The output is withheld, as it spells a banned phrase.",
     Fault.BAD_CHOICE: "The model has no such task or language.",
+    Fault.REORDERED: "The placeholders have changed places. Number them, as in %1$s or {0}.",
 }
 _FAULT_OF_STATUS = np.array([0, Fault.TOO_LONG, Fault.BAD_CHOICE, Fault.BAD_TEXT, Fault.TOO_LONG])
 

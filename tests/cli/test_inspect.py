@@ -49,7 +49,9 @@ def test_the_parts_are_the_file(found, tflite_file, numbers_model):
 
 def test_the_tokenizer_s_tables_are_what_goes_with_its_signatures(found, tflite_file):
     file, graph = Flatbuffer(tflite_file.read_bytes()), FileGraph(tflite_file.read_bytes())
-    for index in graph.reached([graph.entries["tokenize"], graph.entries["detokenize"]]):
+    for index in graph.reached(
+        [index for name, index in graph.entries.items() if name != "generate"]
+    ):
         for tensor in file.model.subgraphs[index].tensors:
             tensor.buffer = 0
     stored = [

@@ -1,5 +1,6 @@
 """The flatbuffer's rewrites, on a small file with known numbers."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,7 +8,10 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from kseq.export import ExportError, rewrites
+from kseq.export.convert import convert as convert_signatures
 from kseq.export.flatbuffer import Flatbuffer, Op
+from kseq.export.plan import Signature
+from kseq.export.rewrites import separate_outputs
 from tests.helpers import normal
 
 # Rows of very different sizes: with one scale for all, the small ones would round to zero.
@@ -103,3 +107,19 @@ def test_a_flex_operator_is_refused():
     )
     with pytest.raises(ExportError, match="FlexErf"):
         Flatbuffer(content).refuse_foreign_operators()
+
+
+def test_an_output_with_two_names_gets_two_tensors():
+    def twice(x):
+        return dict.fromkeys(["first", "second"], x + 1)
+
+    signature = Signature(twice, {"x": keras.InputSpec("int32", (1,))})
+    graph = Flatbuffer(
+        convert_signatures(
+            keras.Sequential([keras.Input((1,)), keras.layers.Identity()]), {"twice": signature}
+        )
+    )
+    separate_outputs(graph)
+    runner = Interpreter(model_content=graph.pack()).get_signature_runner("twice")
+    assert len({output["index"] for output in runner.get_output_details().values()}) == 2
+    assert [value.tolist() for value in runner(x=np.int32([1])).values()] == [[2], [2]]

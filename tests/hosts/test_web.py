@@ -472,23 +472,6 @@ class TestFaults:
         assert message in js.error(call, TRANSLATOR)
         assert js("kseq.generate(file, 'five')", TRANSLATOR)["text"] == "fünf"
 
-    def test_outputs_that_share_a_tensor_are_all_returned(self, js):
-        graph = Flatbuffer(stored_path("v1/reply.float").read_bytes())
-        (signature,) = (one for one in graph.model.signatureDefs if one.signatureKey == b"reply")
-        score, confidence = (
-            next(output for output in signature.outputs if output.name == name)
-            for name in (b"score", b"confidence")
-        )
-        subgraph = graph.model.subgraphs[signature.subgraphIndex]
-        subgraph.outputs = [
-            score.tensorIndex if i == confidence.tensorIndex else i for i in subgraph.outputs
-        ]
-        confidence.tensorIndex = score.tensorIndex
-        call = f"(await {self.OPEN}).run('reply', {{ tokens: [261, 2], length: [2] }})"
-        found = js(call, content=encoded(graph.pack()))
-        assert list(found["score"]) == list(found["confidence"])
-        assert max(found["score"]) > 1
-
     def test_a_failure_that_litert_only_logs_is_an_error(self, js):
         # With a loop's own output, which the exporter would copy, a second call fails.
         graph = Flatbuffer(stored_path("v2/seq2seq.int8").read_bytes())

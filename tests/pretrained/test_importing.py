@@ -104,10 +104,10 @@ def test_an_output_with_an_unknown_token_is_reported(tmp_path):
             yield index, found | {"truncated": [False]}
 
     codec = kseq.import_model(write_t5(tmp_path)).codec
-    answers = answer(passes_of(codec), ["one", "Äone"], echo)
+    answers = answer(passes_of(codec), ["one", "Äzone"], echo)
     with pytest.raises(kseq.IncompleteError, match=r"1 of 2 outputs lack a character.*line 2"):
         require_complete_hypotheses(answers, strict=True)
-    assert best_outputs(answers) == ["one", "one"]
+    assert best_outputs(answers) == ["one", "zone"]
 
 
 def test_an_unknown_language_code_is_refused():

@@ -73,7 +73,7 @@ def test_no_bytes_crash_a_file_or_keep_it_from_ending(name):
     file, random = kseq.runtime.load(NEWEST / f"{name}.tflite").file, np.random.default_rng(0)
     window = file.signatures["read"].get_input_details()["input"]["shape"][1]
     alphabet = [*b"one two. <b>{}\n", *"ü猫🎉".encode(), 0, 0xFE, 0xFF, -1, 1000]
-    for size in [*range(12), 40, 300, window]:
+    for size in [*range(12), 40, 200, window]:
         table = {
             "input": random.choice(alphabet, size),
             "input_length": size,

@@ -26,7 +26,7 @@ def run(model, tokens, length):
 
 def test_the_signature_is_as_documented(model):
     runner = model.file.signatures["generate"]
-    assert sorted(model.file.signatures) == ["detokenize", "generate", "tokenize"]
+    assert sorted(model.file.signatures) == ["detokenize", "generate", "read", "tokenize", "write"]
     shapes = [
         {name: (one["dtype"].__name__, *one["shape_signature"]) for name, one in details.items()}
         for details in (runner.get_input_details(), runner.get_output_details())

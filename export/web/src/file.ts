@@ -2,7 +2,6 @@
 
 import * as litert from "@litertjs/core";
 import { messageOf, StatusError } from "./errors.js";
-import { outputTensors } from "./flatbuffer.js";
 import { readManifest, type Manifest, type Task } from "./manifest.js";
 import { inTurn, loadRuntime, throwingLoggedErrors } from "./runtime.js";
 
@@ -30,10 +29,7 @@ export class ModelFile {
   /** The file, kept only while a delegate runs, so that the CPU can take over. */
   private spareBytes?: Uint8Array;
 
-  private constructor(
-    readonly manifest: Manifest,
-    private readonly outputTensors: Map<string, Map<string, number>>,
-  ) {}
+  private constructor(readonly manifest: Manifest) {}
 
   /**
    * Checks a file's content, and loads it.
@@ -53,7 +49,7 @@ export class ModelFile {
       throw new Error(`The only delegate is "webgpu", not "${delegate}".`);
     }
     const bytes = new Uint8Array(content);
-    const file = new ModelFile(await readManifest(bytes), outputTensors(bytes));
+    const file = new ModelFile(await readManifest(bytes));
     const build = await loadRuntime(runtime, delegate ? "jspi" : threads > 1 ? "threads" : "plain");
     if (build === "threads") {
       // LiteRT.js starts one worker for each core. Waiting for a further one would never end.
@@ -100,14 +96,13 @@ export class ModelFile {
   async invoke(signature: string, inputs: Inputs): Promise<Outputs> {
     const arrays = this.inputsOf(signature).map((input) => padded(input, inputs[input.name]));
     const call = () => execute(this.model.signatures[signature], arrays);
-    const outputs = await inTurn(() =>
+    return inTurn(() =>
       call().catch(async (error) => {
         if (!this.spareBytes) throw error;
         await this.leaveGpu(this.spareBytes, error);
         return call();
       }),
     );
-    return withSharedOutputs(outputs, this.outputTensors.get(signature)!);
   }
 
   /** Frees the model's memory. */
@@ -174,14 +169,6 @@ async function execute(runner: litert.SignatureRunner, arrays: Outputs[string][]
     // The garbage collector does not reach WebAssembly's memory.
     for (const tensor of [inputs, tensors].flatMap(Object.values)) tensor.delete();
   }
-}
-
-/** Where several outputs are one tensor, LiteRT.js returns it under only one of their names. */
-function withSharedOutputs(outputs: Outputs, tensors: Map<string, number>): Outputs {
-  const arrays = new Map(
-    Object.entries(outputs).map(([name, array]) => [tensors.get(name), array]),
-  );
-  return Object.fromEntries([...tensors].map(([name, tensor]) => [name, arrays.get(tensor)!]));
 }
 
 function padded(input: litert.TensorDetails, values: ArrayLike<number> = []): Outputs[string] {

@@ -1,11 +1,9 @@
 // Reads the parts of a .tflite file that LiteRT.js does not show.
 
 // The ids of fields in LiteRT's schema.
-const MODEL = { buffers: 4, metadata: 6, signatures: 7 };
+const MODEL = { buffers: 4, metadata: 6 };
 const METADATA = { name: 0, buffer: 1 };
 const BUFFER = { data: 0 };
-const SIGNATURE = { outputs: 1, key: 2 };
-const TENSOR_MAP = { name: 0, tensor: 1 };
 
 /** Returns the content of a metadata entry. An offset out of the file throws a RangeError. */
 export function metadata(bytes: Uint8Array, name: string): Uint8Array | undefined {
@@ -14,19 +12,6 @@ export function metadata(bytes: Uint8Array, name: string): Uint8Array | undefine
     if (entry.text(METADATA.name) !== name) continue;
     return model.tables(MODEL.buffers)[entry.number(METADATA.buffer)].bytes(BUFFER.data);
   }
-}
-
-/** Returns the index of each output's tensor, by the names of the signature and the output. */
-export function outputTensors(bytes: Uint8Array): Map<string, Map<string, number>> {
-  const signatures = new Map<string, Map<string, number>>();
-  for (const signature of new Table(bytes, 0).tables(MODEL.signatures)) {
-    const tensors = new Map<string, number>();
-    for (const output of signature.tables(SIGNATURE.outputs)) {
-      tensors.set(output.text(TENSOR_MAP.name), output.number(TENSOR_MAP.tensor));
-    }
-    signatures.set(signature.text(SIGNATURE.key), tensors);
-  }
-  return signatures;
 }
 
 class Table {

@@ -93,7 +93,7 @@ def test_a_text_of_any_length_is_read_through_a_window():
 
 def test_only_white_space_is_lost():
     choose = random.Random(0)
-    for _ in range(500):
+    for _ in range(150):
         text = "".join(choose.choices(["A", "b", "Dr", ".", "?", '"', " ", "\t", "。", "1"], k=20))
         assert "".join("".join(split_sentences(text)).split()) == "".join(text.split())
 

@@ -7,9 +7,12 @@ from xml.etree import ElementTree
 
 import pytest
 
+import kseq
+from kseq.data.incomplete import allow_incomplete
 from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, restore_letters
 from kseq.tasks.seq2seq.model.corpus import CorpusProfile
 from kseq.text.protocol import as_string, as_text
+from tests.stored.files import NEWEST, load_keras_file
 from tests.tasks.seq2seq.toy_translator import backwards, sources_of, translate
 
 LITERALS = [
@@ -17,8 +20,10 @@ LITERALS = [
     *("%1$s", "%.2f", "%(n)d", "%,d", "%@", "%1", "%1$dMB", "%dx%d", "%USER%", "$HOME", "@ann"),
     *("https://a.example/b?lang=en", "http://a.example/Dog_(film)", "www.b.example", "a.org/b"),
     *("me@a.example", "€5", "£4.50", "US$ 1,000", "5€", "`git add`", "<code>a b</code>", "X1"),
-    *("Łukasz", "Zoë", "田中太郎", "कुत्ता", "a~b", "AT&amp;T"),
+    *("Łukasz", "Zoë", "田中太郎", "कुत्ता", "a~b", "r&eacute;sum&eacute;"),
 ]
+LITERALS += ["{first name}", "{items[0]}", r"\(name)", "<%= name %>", "$t(key)", "example.com"]
+LITERALS += ["9,99 €", '<code class="py">a < <b>b</b></code>']
 LOOSE = ["🎉", "👨‍👩‍👧", "👍🏽", "🇩🇪", "❤️", "1️⃣", ":-)", '<img src="a b.png"/>', "&#160;"]
 
 
@@ -58,6 +63,14 @@ def test_what_only_looks_like_markup_is_read(text):
             "{n, plural, =0 {aa bb} one {# cc} other {{who} dd #}}",
             "{n, plural, =0 {bb aa} one {cc #} other {# dd {who}}}",
         ),
+        (r"aa don\'t \"bb\"", r"\"bb\" don\'t aa"),
+        ("aa don&#39;t AT&amp;T", "AT&amp;T don&#39;t aa"),
+        ("aa bb&nbsp;cc", "cc bb&nbsp;aa"),
+        ("{a, select, en-US {aa bb} tier1 {cc dd}}", "{a, select, en-US {bb aa} tier1 {dd cc}}"),
+        ("<button>aa</button><button>bb</button>", "<button>aa</button><button>bb</button>"),
+        ("<a>aa</a> <a>bb</a>", "<a>aa</a> <a>bb</a>"),
+        ("aa bb\n```\ncc dd\n```\n<pre>ee ff</pre>", "bb aa\n```\ncc dd\n```\n<pre>ee ff</pre>"),
+        ("aa <a><img/> bb</a> cc", "cc <a><img/> bb</a> aa"),
         ("{who} 🎉", "{who} 🎉"),
     ],
 )
@@ -71,7 +84,8 @@ def test_markup_follows_the_words_that_it_marked(text, expected):
         ("DO NOT DRINK {name}", "Do not drink X1", "{name} DRINK NOT DO"),
         ("Do NOT drink it", "Do not drink it", "it drink NOT Do"),
         ("MAY I GO", "May I go", "GO I MAY"),
-        ("so GROSSE ÖL TÜR ok", "so grosse öl tür ok", "ok TÜR ÖL GROSSE so"),
+        ("so GROSSE ÖLTÜR ok", "so grosse öltür ok", "ok ÖLTÜR GROSSE so"),
+        ("in US AND UK", "in US and UK", "UK AND US in"),
         ("the US and NATO", "the US and NATO", "NATO and US the"),
     ],
 )
@@ -119,10 +133,10 @@ def test_every_span_comes_out_once_and_tags_nest_whatever_the_network_does():
 
 
 def test_a_sentence_over_the_limit_stays_as_it_is_and_costs_no_other():
-    for long in ("word " * 50 + "<b>end</b>.", "word " * 2000 + "end.", "{a} b " * 100 + "end."):
+    for long in ("word " * 50 + "<b>end</b>.", "word " * 850 + "end.", "{a} b " * 100 + "end."):
         result = translate(f"Aa bb! {long} Cc dd!", in_order)
         assert result.text == f"Aa bb! {long} Cc dd!" and "Line 1 is over" in result.error
-        assert [result.sentences[n].text for n in (0, -1)] == ["Aa bb!", "Cc dd!"]
+        assert [sentence.text for sentence in result.sentences] == ["Aa bb!", "Cc dd!"]
 
 
 @pytest.mark.parametrize(
@@ -144,6 +158,7 @@ def test_a_letter_that_the_vocabulary_lacks_is_restored(word):
         ("give us the US driver’s seat", "Sitz USA the us give"),
         ("my 猫 naps", "naps cat my"),
         ("a dog and a Hund", "Hund a and dog a"),
+        ("use Wi-Fi , C# now", "now Cis , WLAN use"),
         ("<b>dog</b> naps", "naps <b>Hund</b>"),
     ],
 )
@@ -155,6 +170,7 @@ def test_terms_are_whole_words_and_the_longest_wins(text, expected):
         "US": "USA",
         "driver's seat": "Sitz",
     }
+    terms |= {"Wi-Fi": "WLAN", "C#": "Cis"}
     assert translate(text, glossary=terms).text == expected
 
 
@@ -182,3 +198,38 @@ def test_for_data_tells_a_translator_from_other_models(make_target, expected):
     sources = [" ".join(choose.choices(words, k=choose.randint(2, 12))) for _ in range(200)]
     profile = CorpusProfile([(x, make_target(x)) for x in sources], "auto", None, 2)
     assert profile.model_arguments()["is_translator"] is expected
+
+
+@pytest.mark.parametrize(
+    ("text", "is_fault"),
+    [("%s has %d", True), ("{} of {}", True), ("%1$s has %2$d", False), ("%s has {n} %%", False)],
+)
+def test_fields_without_numbers_must_not_change_places(text, is_fault):
+    assert ("Number them" in (translate(text).error or "")) == is_fault
+    assert translate(text, in_order).error is None
+
+
+def test_a_code_like_a_stand_in_is_text_if_placeholders_are_not_kept():
+    glossary = kseq.data.Glossary({"dog": "Hund"}, placeholders=False)
+    assert translate("X1 dog", glossary=glossary).text == "Hund X1"
+
+
+@pytest.fixture
+def translator():
+    return load_keras_file("seq2seq", NEWEST, compile=False)
+
+
+def test_a_correction_may_have_markup(translator):
+    translator.remember("one %s <b>two</b>", "fünf %s <b>fünf</b>")
+    (output,) = translator.predict(["one %s <b>two</b>"])
+    assert re.sub("</?b>", "", output) == "fünf %s fünf" and output.count("b>") == 2
+
+
+def test_an_output_starts_with_what_was_typed_whatever_the_source_holds(translator):
+    sources, typed = ["one {n} two", "ONE TWO", "🎉 one two"], ["eins {n} z", "eins zw", "eins"]
+    outputs = allow_incomplete(translator.predict, sources, typed=typed)
+    assert all(map(str.startswith, outputs, typed)) and outputs[0].count("{n}") == 1
+
+
+def test_no_sentence_ends_inside_a_term():
+    assert translate("Get Yahoo! Mail.", in_order, {"Yahoo! Mail": "Post"}).text == "Get Post."

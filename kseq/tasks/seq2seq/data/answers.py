@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.passes import Pass, Passes
 from kseq.tasks.seq2seq.data.steering import SearchPlan, completion_plan, glossary_plan, prefix_plan
 from kseq.tasks.seq2seq.data.steps.banned import first_banned_phrase
+from kseq.text.protocol import FAULT_MESSAGES, Fault
 
 
 class Prefixed(NamedTuple):
@@ -60,15 +60,21 @@ def answer(
     they write. A hypothesis that lacks a part of its source has an `error`.
     """
     sources, codec, reader = as_items(sources, "sources"), passes.codec, passes.writer.reader
-    starts, task = _start_plans(codec, len(sources), steering), codec.task_number(steering.task)
+    starts, task = _starts(codec, len(sources), steering), codec.task_number(steering.task)
     if reader.glossary and not (codec.source_tokenizer and codec.target_tokenizer):
         raise ValueError("A glossary needs a model that reads and writes text.")
-    readings = zip(*encode_each(partial(passes.read, task=task), sources), strict=True)
+
+    def read_source(source: Item, line: int) -> list[Pass]:
+        has_start = starts[line - 1] is not None
+        return (passes.read_for_start if has_start else passes.read)(source, line, task)
+
+    readings = zip(*encode_each(read_source, sources), strict=True)
     read = [sentences or [Pass(error=error)] for sentences, error in readings]
     jobs = []
     for index, (sentences, start) in enumerate(zip(read, starts, strict=True)):
         for sentence in (one for one in sentences if one.ids):
-            plan, start = start or prefix_plan([]), None  # It belongs to the first sentence.
+            plan = _start_plan(codec, sentence, start, steering.typed is not None)
+            start = None  # It belongs to the first sentence.
             if reader.glossary and not sentence.table:
                 raise ValueError(f"Line {index + 1}: a glossary needs text, not ids.")
             if reader.glossary and reader.glossary.has_terms:
@@ -91,8 +97,11 @@ def _written(
 ) -> list[Hypothesis]:
     """Returns a pass's outputs with no banned phrase or, if none is left, the best without text."""
     written = [passes.write(sentence, result) for result in ranked] or [passes.write(sentence)]
-    if allowed := [hypothesis for hypothesis, is_banned in written if not is_banned]:
-        return [replace(hypothesis, error=sentence.error) for hypothesis in allowed]
+    errors = {int(Fault.REORDERED): f"Line {line}: {FAULT_MESSAGES[Fault.REORDERED]}"}
+    if allowed := [(result, fault) for result, fault in written if fault != Fault.BANNED]:
+        return [
+            replace(result, error=errors.get(fault, sentence.error)) for result, fault in allowed
+        ]
     phrase = first_banned_phrase(ranked[0].text or "", passes.writer.banned)
     error = (
         f"The output of line {line} is withheld, as it spells the banned {phrase!r} in other "
@@ -101,8 +110,8 @@ def _written(
     return [replace(written[0][0], error=error)]
 
 
-def _start_plans(codec: Codec, count: int, steering: Steering) -> list[SearchPlan | None]:
-    """Returns for each of `count` sources the plan that forces its prefix or typed text, if any."""
+def _starts(codec: Codec, count: int, steering: Steering) -> list[Item | None]:
+    """Returns for each of `count` sources its prefix or typed text, or None."""
     prefixes, typed = steering.prefixes, steering.typed
     if prefixes is not None and typed is not None:
         raise ValueError("Give prefixes or typed, not both.")
@@ -113,10 +122,19 @@ def _start_plans(codec: Codec, count: int, steering: Steering) -> list[SearchPla
         raise ValueError(f"There are {count} sources but {len(starts)} prefixes.")
     if typed is not None and not all(isinstance(start, str) for start in starts):
         raise ValueError("typed is a list of texts. Give ids as prefixes.")
-    encoded = zip(starts, map(codec.encode_phrase, starts), strict=True)
-    if typed is None:
-        return [prefix_plan(ids) if ids else None for _, ids in encoded]
-    return [completion_plan(codec, str(text)) if ids else None for text, ids in encoded]
+    is_blank = (
+        not start.strip() if isinstance(start, str) else not codec.encode_phrase(start)
+        for start in starts
+    )
+    return [None if blank else start for start, blank in zip(starts, is_blank, strict=True)]
+
+
+def _start_plan(codec: Codec, sentence: Pass, start: Item | None, is_typed: bool) -> SearchPlan:
+    """Returns the plan that makes the output of `sentence` begin with `start`, if there is one."""
+    if isinstance(start, str):
+        start = sentence.masked(start)
+    ids = [] if start is None else codec.encode_phrase(start)
+    return completion_plan(codec, str(start)) if is_typed and ids else prefix_plan(ids)
 
 
 class _Job(NamedTuple):

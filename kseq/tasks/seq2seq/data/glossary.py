@@ -98,8 +98,10 @@ class Glossary:
         """Whether the glossary lists any term."""
         return bool(self._targets)
 
-    def find_terms(self, text: Characters, is_plain: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Finds the terms in a text from left to right, where `is_plain` is true.
+    def find_terms(
+        self, text: Characters, may_cover: Tensor, is_edge: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Finds terms from left to right, that lie within `may_cover` and between two `is_edge`.
 
         Returns:
             For each byte: whether it is in a term; whether it starts one; and the index of that
@@ -110,7 +112,8 @@ class Glossary:
         exact_sizes, exact_targets = self._terms.longest_matches(spaced)
         targets = ops.where(exact_sizes >= sizes, exact_targets, targets)
         sizes, positions = ops.maximum(sizes, exact_sizes), indices_of(sizes)
-        sizes *= as_int(ops.equal(sum_between(~is_plain, positions, positions + sizes), 0))
+        fits = ops.equal(sum_between(~may_cover, positions, positions + sizes), 0)
+        sizes *= as_int(fits & is_edge & gather(is_edge, positions + sizes))
         starts = mask_of(greedy_starts(sizes), sizes)
         firsts = previous_true(starts)
         return gather(sizes, firsts) > 0, starts, gather(targets, firsts)
@@ -126,6 +129,10 @@ class Glossary:
             text, ops.where(is_first, text.lower, text.text)
         )
         return ops.maximum(sizes, lower_sizes), ops.where(lower_sizes > sizes, lower, targets)
+
+    def find_copies(self, text: Characters) -> tuple[Tensor, Tensor]:
+        """Returns as `find_translations` does the terms such as "Wi-Fi" that were only copied."""
+        return self._copyable.longest_matches(text, text.lower)
 
     @cached_property
     def translations(self) -> StringTable:
@@ -143,7 +150,15 @@ class Glossary:
     @cached_property
     def _terms(self) -> Phrases:
         indices = {source: self._indices[target] for source, target in self._targets.items()}
-        return Phrases(indices | {source.replace("'", "’"): n for source, n in indices.items()})
+        for plain, typeset in ("'’", " \N{NO-BREAK SPACE}"):
+            indices |= {source.replace(plain, typeset): n for source, n in indices.items()}
+        return Phrases(indices)
+
+    @cached_property
+    def _copyable(self) -> Phrases:
+        # A plain word in an output may be another language's word that only looks the same.
+        terms = self._targets.items()
+        return Phrases({term.lower(): self._indices[x] for term, x in terms if not term.isalpha()})
 
     def get_config(self) -> dict[str, Any]:
         """Describes the glossary, for a file's manifest.

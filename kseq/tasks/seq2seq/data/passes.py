@@ -1,5 +1,7 @@
 """The passes over a source, as Python runs them: all are read first, so that searches can batch."""
 
+import itertools
+import re
 import reprlib
 import unicodedata
 from collections import defaultdict
@@ -13,8 +15,11 @@ from kseq.data.inputs import Item, tidy_text, unknown_text_message
 from kseq.data.results import Hypothesis
 from kseq.data.tokenizers.token_facts import describe_tokens
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.banned import first_banned_phrase
+from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind
 from kseq.tasks.seq2seq.data.steps.reading import SentenceReader
+from kseq.tasks.seq2seq.data.steps.spans import STAND_INS, Spans
 from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.text.ops import Tensor
 from kseq.text.protocol import (
@@ -48,6 +53,35 @@ class Pass:
         if not (output and self.table):
             return output
         return output.encode()[self.table["start"] - self.table["gap_start"] :].decode().lstrip(" ")
+
+    @property
+    def spans(self) -> list[tuple[int, str, int]]:
+        """The kind, the text and the value of each span. It needs the table of NumPy's steps."""
+        if "spans" not in self.table:
+            return []
+        spans, text = (
+            Spans.unpacked(self.table["spans"], self.table["num_spans"]),
+            self.table["input"][self.table["start"] :],
+        )
+        rows = zip(spans.kinds[:-1], spans.starts, spans.stops, spans.values, strict=False)
+        return [
+            (kind, as_string(text[start:], stop - start), value)
+            for kind, start, stop, value in rows
+        ]
+
+    def masked(self, output: str) -> str:
+        """Returns an output, or its start, as the network would write it: with the stand-ins."""
+        stand_ins = defaultdict(list)
+        for kind, text, value in self.spans:
+            if kind == Kind.LITERAL:
+                stand_ins[text].append(STAND_INS[value])
+            elif kind not in (Kind.TERM, Kind.CAPITALS):
+                stand_ins[text].append(ESCAPES.get(Kind(kind), ""))
+        if not stand_ins:
+            return output
+        pattern = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True)))
+        unused = {text: itertools.cycle(names) for text, names in stand_ins.items()}
+        return re.sub(" +", " ", re.sub(pattern, lambda match: next(unused[match[0]]), output))
 
 
 @dataclass(frozen=True)
@@ -88,6 +122,22 @@ class Passes:
             passes.append(Pass(self._compact(table), ids, self._read_error(table, line)))
         return passes
 
+    def read_for_start(self, source: Item, line: int, task: int = 0) -> list[Pass]:
+        """Returns `read` for a source whose output must start with a text of the user's.
+
+        Tags, emoji or capitals would change that text, so a source with any is read as it is.
+        """
+        passes = self.read(source, line, task)
+        kinds, table = {kind for kind, *_ in passes[0].spans}, passes[0].table
+        is_plain = not table.get("in_capitals") and table.get("start") == table.get("gap_start")
+        if passes[0].ids and is_plain and kinds <= {Kind.LITERAL, Kind.TERM}:
+            return passes
+        reader = self.writer.reader
+        codec = replace(reader.codec, is_translator=False, copy_wordless=False)
+        glossary = reader.glossary and Glossary(reader.glossary.get_config()["terms"], False)
+        reader = replace(reader, codec=codec, glossary=glossary)
+        return Passes(replace(self.writer, reader=reader)).read(source, line, task)
+
     def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
         """Returns the ids of each sentence to search. Raises `ValueError` if one is too long."""
         passes = self.read(source, line)
@@ -101,24 +151,17 @@ class Passes:
         outputs = self._run("revise", step, sentence.table | _result(best, sentence))
         return list(outputs["prefix"][: outputs["prefix_length"]].tolist())
 
-    def write(
-        self, sentence: Pass, hypothesis: Hypothesis | None = None
-    ) -> tuple[Hypothesis, bool]:
-        """Returns the hypothesis with the pass's whole output, and whether that is withheld."""
-        hypothesis = hypothesis or Hypothesis(self.codec.decode([]), [])
+    def write(self, sentence: Pass, result: Hypothesis | None = None) -> tuple[Hypothesis, int]:
+        """Returns a search's result with the pass's whole output as its text, and the fault."""
+        result = result or Hypothesis(self.codec.decode([]), [])
         if not (sentence.table and self.codec.target_tokenizer):
-            is_banned = bool(first_banned_phrase(hypothesis.text or "", self.writer.banned))
-            return replace(hypothesis, text="" if is_banned else hypothesis.text), is_banned
-        outputs = self._run(
-            "write", self.writer.write, sentence.table | _result(hypothesis, sentence)
+            is_banned = first_banned_phrase(result.text or "", self.writer.banned)
+            return (replace(result, text=""), Fault.BANNED) if is_banned else (result, 0)
+        outputs = self._run("write", self.writer.write, sentence.table | _result(result, sentence))
+        text = as_string(outputs["output"], outputs["output_length"])
+        return replace(result, text=text, unspelt=bool(outputs["is_unspelt"])), int(
+            outputs["fault"]
         )
-        text, is_unspelt = (
-            as_string(outputs["output"], outputs["output_length"]),
-            outputs["is_unspelt"],
-        )
-        return replace(hypothesis, text=text, unspelt=bool(is_unspelt)), outputs[
-            "fault"
-        ] == Fault.BANNED
 
     def _run(self, name: str, step: Step, table: Table) -> dict[str, Tensor]:
         """Runs a step. As in any host, an array that the table lacks is zero."""

@@ -19,7 +19,8 @@ from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.text.protocol import BYTES_PER_TOKEN, Table
 from kseq.text.vectors import argmax, as_int, indices_of
 
-_READ_INPUTS = ("input", "input_length", "final", "task", "started", "column", "after_wide_mark")
+_READ_INPUTS = ("input", "input_length", "final", "task")
+_CARRIED = ("started", "column", "after_wide_mark", "runs_over")
 _SENTENCE = ("input", "input_length", "gap_start", "start", "stop", "is_read", "fault", "status")
 _FLAGS = ("copies_failures", "lacks_space", "num_unknown")
 _SPANS = ("spans", "num_spans", "in_capitals", "widths", "num_tokens")
@@ -78,7 +79,7 @@ def add_text_steps(
     # For `read`, `length` is that of its source. After the search there is one for each result.
     read_buffers = {name: spec for name, spec in buffers.items() if name != "length"}
     signatures = plan.signatures | {
-        "read": step_signature(reader, _READ_INPUTS, read_buffers),
+        "read": step_signature(reader, [*_READ_INPUTS, *_CARRIED], read_buffers),
         "revise": step_signature(revise, [*inputs, "is_revised", "source_size"], buffers),
         "write": step_signature(write, inputs, buffers),
     }

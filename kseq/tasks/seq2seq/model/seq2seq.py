@@ -379,7 +379,8 @@ class Seq2Seq(TextGenerator):
             raise ValueError(
                 "Corrections need the probabilities of all tokens, which this model lacks."
             )
-        sentences = passes_of(self.codec).sentence_ids(source, 1)
+        passes = passes_of(self.codec)
+        sentences = passes.sentence_ids(source, 1)
         if len(sentences) != 1:
             raise ValueError("A correction's source is one sentence, with a word in it.")
 
@@ -388,7 +389,10 @@ class Seq2Seq(TextGenerator):
             queries = self._queries(inputs[0], expected)
             return queries, gather_tokens(log_softmax(self(inputs)), expected)
 
-        batch = self.preprocess(sentences, [target])
+        (sentence,) = (one for one in passes.read(source, 1) if one.ids)
+        batch = self.preprocess(
+            sentences, [sentence.masked(target) if isinstance(target, str) else target]
+        )
         graph = self._cached_graph("queries", queries_and_scores, settings=self.max_target_length)
         queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
         memory = self.corrections or Memory.empty(queries.shape[1])

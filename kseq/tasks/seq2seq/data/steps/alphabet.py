@@ -21,7 +21,8 @@ _LAST_CASED = 0x2000
 _OPENINGS = """
     Äb Äch Äck Äg Äh Ält Ämt Änder Ängst Äon Äpf Äqu Ära Ärg Ärm Ärzt Äs Ät Äuß Äuss Äx
     Öd Öf Ök Öl Öre Ört Öse Öst
-    À. Âge Âme Ça. Être Êtes Œuvre Œil Œuf œuvr œil œuf œcu cœur chœur sœur bœuf mœur nœud vœu
+    À.ce À.l À.m À.no À.p À.qu À.titre À.un À.vo Âge Âme Ça. Être Êtes Œuvre Œil Œuf œuvr œil œuf
+    œcu cœur chœur sœur bœuf mœur nœud vœu
     manœuvr Noël Israël Citroën aiguë naï maïs Haït coïnc héroï égoï laï mosaï Thaï Jamaï
     Și. Șe Șo Șc Știi Știu Țar Țăr Țin
 """

@@ -16,7 +16,7 @@ from kseq.text.vectors import (
     sum_between,
 )
 
-_MIN_SHOUTED_WORDS = 3  # Fewer words in capitals are taken for acronyms, unless one is common.
+_LONGEST_ACRONYM = 3  # Among lower-case words, a word so short is read as it is, unless common.
 
 
 def without_shouting(text: Characters, is_read: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -42,10 +42,12 @@ def without_shouting(text: Characters, is_read: Tensor) -> tuple[Tensor, Tensor,
         lambda: starts_word & Word.COMMON.among(word_classes(Characters(text.text))),
         lambda: starts_word,
     )
-    is_shouted = (sum_between(starts_word, *run) >= _MIN_SHOUTED_WORDS) | in_capitals
+    is_long = capitals > _LONGEST_ACRONYM
+    is_shouted = (sum_between(starts_word & is_long, *run) > 1) | in_capitals
     is_shouted = (is_shouted | (sum_between(is_common, *run) > 0)) & is_read
+    is_acronym = (capitals > 1) & ~is_long & ~gather(is_common, word[0]) & ~in_capitals
 
     # A sentence keeps its first capital, and English its "I".
     is_first = ops.equal(indices_of(is_read) - text.offsets, first_true(text.is_wordy & is_read))
-    stays = is_first | (text.are_among("I") & ops.equal(capitals, 1))
+    stays = is_first | is_acronym | (text.are_among("I") & ops.equal(capitals, 1))
     return ops.where(is_shouted & ~stays, text.lower, text.text), is_shouted, in_capitals

@@ -69,7 +69,8 @@ _WORDS = {
         """,
     Word.COMMON: """
         the and not never no only all always must do don does cannot can will you your this that is
-        are be to of with without very please stop warning danger caution important nicht nie kein
+        are be to of for in on any use with without very please stop warning danger caution
+        important nicht nie kein
         keine nur und der die das pas jamais nunca non mai
         """,
 }

@@ -11,9 +11,10 @@ from kseq.tasks.seq2seq.data.steps.alignment import (
     Insertions,
     best_range,
 )
-from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
-from kseq.tasks.seq2seq.data.steps.spans import FIRST_TERM, MAX_LITERALS, STAND_INS
+from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind, has_kind
+from kseq.tasks.seq2seq.data.steps.spans import FIRST_TERM, MAX_LITERALS, STAND_INS, Spans
 from kseq.text import ops
+from kseq.text.characters import Characters
 from kseq.text.ops import Tensor
 from kseq.text.trie import Trie
 from kseq.text.unicode import SPACE
@@ -29,6 +30,7 @@ from kseq.text.vectors import (
     indices_of,
     last_index,
     mask_of,
+    next_values,
     previous_values,
     sum_between,
     where_true,
@@ -57,14 +59,16 @@ class LiteralRestorer:
         spans = alignment.spans
         is_term = has_kind(spans.kinds, Kind.TERM)
         is_wanted = is_term if terms_only else is_term | has_kind(spans.kinds, Kind.LITERAL)
-        starts, stops, values = self._occurrences(draft)
+        starts, stops, values, is_copy = self._occurrences(draft)
 
         # The nth span with a value takes the nth occurrence of that value.
         wanted = ops.where(is_wanted, spans.values, -2)
         pairs = ops.equal(wanted[:, None], values)
         pairs &= ops.equal(_earlier_equals(wanted)[:, None], _earlier_equals(values))
         is_found, is_used = ops.any(pairs, axis=1), ops.any(pairs, axis=0)
+        is_right = ops.any(pairs & ~is_copy, axis=1)
         is_stand_in = (values >= 0) & (values < MAX_LITERALS)
+        is_stand_in &= ops.any(has_kind(spans.kinds, Kind.LITERAL))
         found = [ops.sum(as_int(pairs) * bounds, axis=1) for bounds in (starts, stops)]
         word_starts, word_stops = draft.words
         overlaps = (word_starts[:, None] < stops) & (word_stops[:, None] > starts)
@@ -82,7 +86,7 @@ class LiteralRestorer:
             # A translation that is there already stays as it is, with any capital.
             own = offset + last_index(translations) + 1 + firsts
             origins = ops.where(
-                is_term, ops.where(is_found, own, offset + count_before(lengths)), origins
+                is_term, ops.where(is_right, own, offset + count_before(lengths)), origins
             )
             sizes = ops.where(is_term, lengths, sizes)
 
@@ -100,18 +104,34 @@ class LiteralRestorer:
         new = Insertions(
             pool, gather(origins, span), sizes, span, is_inserted, is_inserted & ~before_mark
         )
-        return draft.edited(firsts, lasts, new), ops.any(is_missing)
+        return draft.edited(firsts, lasts, new), ops.any(is_wanted & ~is_right)
 
-    def _occurrences(self, draft: Draft) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the bounds and the value of each stand-in and translation, then of the end."""
+    def _occurrences(self, draft: Draft) -> tuple[Tensor, ...]:
+        """Finds the stand-ins, the translations and the terms that were copied, and then the end.
+
+        Returns:
+            The start, the stop and the value of each, and whether it is such a copy.
+        """
         text = draft.characters
         sizes, values = _stand_ins().longest_matches(text.text, ~text.continues_word)
+        is_copy = sizes < 0
         if self.glossary:
             lengths, targets = self.glossary.find_translations(text)
+            copy_lengths, copied = self.glossary.find_copies(text)
+            is_copy = (copy_lengths > lengths) & (copy_lengths > sizes)
+            lengths, targets = (
+                ops.maximum(lengths, copy_lengths),
+                ops.where(is_copy, copied, targets),
+            )
             values = ops.where(lengths > sizes, FIRST_TERM + targets, values)
             sizes = ops.maximum(sizes, lengths)
         starts = where_true(mask_of(greedy_starts(sizes), sizes) & (sizes > 0))
-        return starts, starts + gather(sizes, starts), gather(values, starts)
+        return (
+            starts,
+            starts + gather(sizes, starts),
+            gather(values, starts),
+            gather(is_copy, starts),
+        )
 
     def _places(
         self,
@@ -124,10 +144,8 @@ class LiteralRestorer:
     ) -> list[Tensor]:
         """Returns `bounds` with the words that each missing span replaces, or an empty range."""
         spans, (starts, stops) = alignment.spans, draft.words
-        words, first_open = (
-            indices_of(starts),
-            first_true(gather(draft.origins, starts) >= self.settled),
-        )
+        words = indices_of(starts)
+        first_open = first_true(gather(draft.origins, starts) >= self.settled)
         is_free = is_free & (words >= first_open)
         text = draft.characters
         is_word = gather(text.is_wordy | text.are_among("-'’"), starts) & self.replaces_words
@@ -158,6 +176,37 @@ class LiteralRestorer:
             ]
 
         return fold(where_true(is_missing), place, is_free, *bounds)[1:]
+
+
+def reorders_fields(draft: Draft, sentence: Tensor, spans: Spans) -> Tensor:
+    """Returns whether fields with no number or name, such as `%s` or `{}`, have changed places.
+
+    A program would then give each of them another's value.
+    """
+    text, following = Characters(sentence), Characters(next_values(sentence))
+    is_field = text.are_among("%") & ~following.are_among("%") & ~following.are("Nd", "Lu", "Ps")
+    is_field |= text.are_among("{") & following.are_among("}")
+    is_field = gather(is_field, spans.starts) & has_kind(spans.kinds, Kind.LITERAL)
+    # The spans' last bytes in the draft, which must be in the order of the spans.
+    own = indices_of(is_field)
+    places = ops.max(
+        as_int(ops.equal(draft.origins, -1 - own[:, None])) * indices_of(draft.text), axis=1
+    )
+    return ops.any(is_field & is_field[:, None] & (own[:, None] < own) & (places[:, None] > places))
+
+
+def restore_escapes(draft: Draft, sentence: Tensor, spans: Spans) -> Draft:
+    """Escapes each apostrophe, quotation mark and ampersand as the sentence did, if it had any."""
+    span = ops.zeros_like(draft.text) - 1
+    for kind, character in ESCAPES.items():
+        is_kind = has_kind(spans.kinds, kind)
+        is_escaped = ops.equal(draft.text, ord(character)) & (draft.origins >= 0) & ops.any(is_kind)
+        span = ops.where(is_escaped, first_true(is_kind), span)
+    places = where_true(span >= 0)
+    is_real, span = gather(span >= 0, places), ops.maximum(gather(span, places), 0)
+    sizes, no_space = gather(spans.stops - spans.starts, span) * as_int(is_real), places < 0
+    new = Insertions(sentence, gather(spans.starts, span), sizes, span, no_space, no_space)
+    return draft.edited(places, places + as_int(is_real), new)
 
 
 def _earlier_equals(values: Tensor) -> Tensor:

@@ -28,50 +28,73 @@ class Kind(IntEnum):
     """A glossary's term."""
     CAPITALS = 7
     """Words in capitals, which the network sees in lower case."""
+    APOSTROPHE = 8
+    """An escaped apostrophe, such as `&#39;`. The network sees the character itself."""
+    QUOTE = 9
+    AMPERSAND = 10
+
+
+ESCAPES = {Kind.APOSTROPHE: "'", Kind.QUOTE: '"', Kind.AMPERSAND: "&"}
+"""The character for which each kind of escape stands."""
 
 
 _SPACE = r"[\p{Zs}]"
 _ATTRIBUTES = r"""([\p{Zs}]([^<>"]|"[^"<]*")*)?"""
 _NAME = r"[A-Za-z0-9][A-Za-z0-9:_-]*"
-_BLOCKS = "p|div|li|[uod]l|d[dt]|h[1-6]|[bh]r|t[dhr]|table|title|body|html|blockquote|BR|P"
-_SELECTOR = rf"{_SPACE}*(=\d+|[\p{{L}}_]+){_SPACE}*\{{"
-_ARGUMENT = r"\{ *[\p{L}\p{N}_.-]+ *"
+_BLOCKS = (
+    "p|div|li|[uod]l|d[dt]|h[1-6]|[bh]r|t[dhr]|table|title|body|html|blockquote|button|option"
+    "|label|section|header|footer|nav|article|caption|legend|summary"
+)
+_SELECTOR = rf"{_SPACE}*(=\d+|[\p{{L}}\p{{N}}_-]+){_SPACE}*\{{"
 _IN_URL = r"""[^\p{Zs}\p{Lx}\p{Sx}<>"“”„«»()，。、！？]"""
 _URL_END = r"[A-Za-z0-9/=_#%&+}\p{Ll}\p{Lu}-]"
 _NUMBER = "\\d+([.,'’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\\d+)*"
 _AMOUNT_SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]?"
-_DOMAINS = "com|org|net|edu|gov|io|co\\.uk|de|fr|app|dev"
+_DOMAIN = r"[a-z0-9.-]+\.(com|org|net|edu|gov|io|co\.uk)"
+
+
+def _verbatim(*names: str) -> str:
+    """Returns the pattern of elements whose content is code, up to their end tags."""
+    content = "([^<]|<+[^/<]|</[^{}])*<*"
+    return "|".join(f"<{name}{_ATTRIBUTES}>{content.format(name[0])}</{name}>" for name in names)
+
 
 _BREAKS = (
-    rf"</?({_BLOCKS}){_ATTRIBUTES}/?>",
+    rf"</?({_BLOCKS}|P|BR|DIV|LI|T[DR]){_ATTRIBUTES}/?>",
+    rf"</a>{_SPACE}*<a{_ATTRIBUTES}>",  # Links side by side are a menu, not a sentence.
+    _verbatim("pre", "script", "style"),
+    r"```([^`]|``?[^`])*```",
     r"<!--([^-]|-[^-])*-->|<[?!][A-Za-z][^<>]*>|<!\[CDATA\[|\]\]>",
-    rf"{_ARGUMENT}, *(plural|select|selectordinal) *,({_SPACE}*offset: *\d+)?{_SELECTOR}",
+    rf"\{{[^{{}},]+, *(plural|select|selectordinal) *,({_SPACE}*offset: *\d+)?{_SELECTOR}",
     rf"\}}({_SELECTOR}|{_SPACE}*\}})",
     r"\\[nt]",  # As resource files write them.
 )
 _LOOSE = (
     rf"<{_NAME}{_ATTRIBUTES}/>|<(img|input|wbr){_ATTRIBUTES}>",
     "[\\p{Sx}]([\\p{Sx}\\p{Cf}\ufe0f])*|[0-9#*]\ufe0f?\u20e3|[\\p{So}‼⁉↔↕↩↪]\ufe0f",
-    r"&([A-Za-z][A-Za-z0-9]*|#[xX]?[0-9A-Fa-f]+);|[{}]",
+    r"&(nbsp|hellip|[mn]dash|[lr]dquo|reg|trade|#160|#x[aA]0|#8\d\d\d);|\\u(00[aA]0|20\w\w)|[{}]",
     r"[:;]-?[()DP]\)*",
 )
 _LITERALS = (
-    rf"(([A-Za-z]+://|www\.|mailto:)|[a-z0-9.-]+\.({_DOMAINS})/)"
-    rf"({_IN_URL}|\({_IN_URL}*\))*({_URL_END}|\({_IN_URL}*\))",
+    rf"([A-Za-z]+://|www\.|mailto:|{_DOMAIN}/)"
+    rf"({_IN_URL}|\({_IN_URL}*\))*({_URL_END}|\({_IN_URL}*\))|{_DOMAIN}",
     r"[\p{Ll}\p{Lu}0-9._+-]+@[\p{Ll}\p{Lu}0-9-]+(\.[\p{Ll}\p{Lu}0-9-]+)+",
     r"%(\d+\$|\(\w+\))?[-+#,]?\d*(\.\d+)?[lhz]?l?[scdiufegxX@%]|%\d|%[A-Z_]+%",  # printf, Qt.
-    rf"\{{\{{[^{{}}]*\}}\}}|\$\{{[^{{}}]*\}}|%?(\{{\}}|({_ARGUMENT}|\{{)([:!,][^{{}}]*)?\}})",
+    r"\{\{[^{}]*\}\}|[$%]?\{[^{}\n]*\}|(\\|\$t)\([^()\n]*\)|<%[^<>]*%>",  # Swift, i18next, EJS.
     r"[@#$][A-Za-z_]\w*|#",  # A lone one is the number of an ICU plural.
-    rf"[A-Z]?[A-Z]?[\p{{Sc}}]{_AMOUNT_SPACE}{_NUMBER}|{_NUMBER}[\p{{Sc}}]|[\p{{Sc}}]",
-    r"`[^`\n]+`|<code>[^<]*</code>|<kbd>[^<]*</kbd>",
-    r"&amp;",
+    rf"[A-Z]?[A-Z]?[\p{{Sc}}]({_AMOUNT_SPACE}{_NUMBER})?|{_NUMBER}{_AMOUNT_SPACE}[\p{{Sc}}]({_NUMBER})?",
+    r"`[^`\n]+`|" + _verbatim("code", "kbd"),
+    r"&([A-Za-z][A-Za-z0-9]*|#[xX]?[0-9A-Fa-f]+);|\\u\w\w\w\w",
     r"X\d+",  # It would be taken for a stand-in.
 )
 _SCANNER = Scanner(
     {
+        Kind.APOSTROPHE: r"\\'|&(apos|rsquo|#0?39|#x27|#8217);|\\u2019",
+        Kind.QUOTE: r'\\"|&(quot|#34);',
+        Kind.AMPERSAND: r"&amp;",
         Kind.BREAK: "|".join(_BREAKS),
-        Kind.LITERAL: "|".join(_LITERALS),
         Kind.LOOSE: "|".join(_LOOSE),
+        Kind.LITERAL: "|".join(_LITERALS),
         Kind.OPEN: rf"<{_NAME}{_ATTRIBUTES}>",
         Kind.CLOSE: rf"</{_NAME} *>",
     }

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.alphabet import known_characters
-from kseq.tasks.seq2seq.data.steps.markup import find_markup
-from kseq.tasks.seq2seq.data.steps.spans import Masker
+from kseq.tasks.seq2seq.data.steps.markup import Kind, find_markup
+from kseq.tasks.seq2seq.data.steps.spans import Masker, find_terms
 from kseq.tasks.seq2seq.data.steps.window import LOOKAHEAD, column_at, is_visible, next_sentence
 from kseq.text import ops
 from kseq.text.characters import Characters
@@ -14,13 +14,14 @@ from kseq.text.ops import Tensor
 from kseq.text.prefixes import add_task_prefix, find_prefix
 from kseq.text.protocol import BYTES_PER_TOKEN, Fault, Table, first_fault, input_text
 from kseq.text.rewriting import collapse_spaces
-from kseq.text.unicode import SPACE, append_end, is_non_space
+from kseq.text.unicode import SPACE, append_end, is_non_space, is_utf8
 from kseq.text.vectors import (
     as_int,
     first_true,
     gather_clamped,
     indices_of,
     last_index,
+    next_values,
 )
 
 
@@ -66,9 +67,16 @@ class SentenceReader:
         # Nothing is too long until it has had a whole window to itself.
         fills_window = (last_index(whole) >= self.window) & (skipped < 1)
         kinds = markup[0] if markup and self._may(codec.split_sentences) else None
-        start, stop, is_overlong = next_sentence(text, kinds, splits, protects, fills_window, table)
+        if markup and kinds is not None and self.glossary:  # No sentence ends in "Yahoo! Mail".
+            is_term = find_terms(self.glossary, text, *markup)[0]
+            kinds = ops.where(
+                is_term & next_values(is_term) & ~text.is_wordy, int(Kind.TERM), kinds
+            )
+        start, stop, runs_over = next_sentence(text, kinds, splits, protects, fills_window, table)
         is_last = ~ops.any(is_visible(text) & (indices_of(text.text) >= stop))
-        is_done = ((table["final"] > 0) & is_last) | (is_overlong & ~splits)
+        is_done = ((table["final"] > 0) & is_last) | (runs_over & ~splits)
+        is_rest = table["runs_over"] > 0  # The last pass had only the start of this sentence.
+        is_overlong = runs_over | (is_rest & (stop > start))
 
         sentence = Characters(append_end(text.text[start:stop]))
         source = _either(splits, _unwrapped(sentence), sentence.text)
@@ -88,7 +96,11 @@ class SentenceReader:
         source = add_task_prefix(source, task, codec.task_prefix, codec.translation_prefixes)
 
         is_bad_task = (table["task"] < 0) | (table["task"] > len(codec.translation_prefixes))
-        fault = first_fault((is_bad_task, Fault.BAD_CHOICE), (is_overlong, Fault.TOO_LONG))
+        fault = first_fault(
+            (is_bad_task, Fault.BAD_CHOICE),
+            (is_overlong, Fault.TOO_LONG),
+            (~is_utf8(sentence.text), Fault.BAD_TEXT),
+        )
         is_read = ((stop > start) & ~is_copied) | (is_done & self.reads_prompts)
         is_read &= ops.equal(fault, 0)
         return outputs | {
@@ -100,7 +112,7 @@ class SentenceReader:
             "bytes": source,
             "length": last_index(source),
             "source_size": last_index(source),
-            "gap_start": skipped,
+            "gap_start": skipped + start * as_int(is_rest & ~translates),
             "start": skipped + start,
             "stop": skipped + stop,
             "is_read": is_read,
@@ -110,6 +122,7 @@ class SentenceReader:
             **dict.fromkeys(["status", "rank", "is_revised", "prefix_length"], 0),
             # For the next pass.
             "task": task,
+            "runs_over": runs_over | (is_rest & (stop <= start)),
             "started": (table["started"] > 0) | (stop > 0),
             "column": column_at(text, stop, table["column"]),
             "after_wide_mark": gather_clamped(text.are_among("。！？」』”"), stop - 1),

@@ -63,7 +63,7 @@ class _Boundaries:
         # An emoji belongs to the sentence before it. So does a mark that stands apart, as in
         # ". . .", or French's closing quotation mark.
         self.is_emoji = has_kind(kinds, Kind.LOOSE)
-        self.is_quote = text.are_among(_CLOSERS) & self.is_plain
+        self.is_quote = (text.are_among(_CLOSERS) & self.is_plain) | has_kind(kinds, Kind.QUOTE)
         is_sign = self.is_mark | text.are_among("»),")
         is_apart = is_sign & ~gather(self.is_word, next_true(~is_sign))
         trails = self.is_space & gather(self.is_emoji | is_apart, next_true(~self.is_space))

@@ -7,7 +7,8 @@ import numpy as np
 
 from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.capitals import without_shouting
-from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
+from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind, has_kind
+from kseq.tasks.seq2seq.data.steps.window import is_visible
 from kseq.text import ops
 from kseq.text.characters import Characters, CodeTable
 from kseq.text.ops import Tensor
@@ -34,15 +35,13 @@ from kseq.text.vectors import (
 
 MAX_SPANS = 255
 MAX_LITERALS = 99
-STAND_INS = [*(f"X{number}" for number in range(1, MAX_LITERALS + 1)), "&"]
-"""What a network sees in place of literals. Translators copy such codes, as they copy names.
+STAND_INS = [f"X{number}" for number in range(1, MAX_LITERALS + 1)]
+"""What a network sees in place of literals. Translators copy such codes, as they copy names."""
 
-The last one is for `&amp;`, which means something.
-"""
-
-FIRST_TERM = len(STAND_INS)
-_STAND_IN_SIZES = np.array([*map(len, STAND_INS)])
-_STAND_IN_BYTES = np.frombuffer("".join(name.ljust(3) for name in STAND_INS).encode(), "uint8")
+FIRST_TERM = MAX_LITERALS
+_SUBSTITUTES = [*STAND_INS, *ESCAPES.values()]
+_SUBSTITUTE_SIZES = np.array([*map(len, _SUBSTITUTES)])
+_SUBSTITUTE_BYTES = np.frombuffer("".join(x.ljust(3) for x in _SUBSTITUTES).encode(), "uint8")
 
 
 class Spans(NamedTuple):
@@ -124,7 +123,7 @@ class Masker:
         kinds = ops.where(has_kind(kinds, Kind.BREAK), int(Kind.LOOSE), kinds) * as_int(protects)
         starts, values = starts | ops.equal(kinds, 0), ops.zeros_like(kinds)
         if self.glossary:
-            is_term, starts_term, targets = self.glossary.find_terms(text, ops.equal(kinds, 0))
+            is_term, starts_term, targets = find_terms(self.glossary, text, kinds, starts)
             kinds, starts = _overlay(kinds, starts, is_term, Kind.TERM, starts_term)
             values = ops.where(is_term, FIRST_TERM + targets, 0)
         is_read = ops.equal(kinds, 0) | has_kind(kinds, Kind.TERM)
@@ -137,15 +136,12 @@ class Masker:
 
         is_literal = has_kind(kinds, Kind.LITERAL)
         number = ops.minimum(count_before(is_literal & starts), MAX_LITERALS - 1)
-        first, stop = run_bounds(~starts)
-        is_ampersand = text.are_among("&") & ops.equal(stop - first, len("&amp;"))
-        number = ops.where(is_ampersand, MAX_LITERALS, number)
         values = ops.where(is_literal, number, values)
         source, widths = _source(text, spelling, kinds, starts, number)
         values = ops.where(is_read | is_literal, values, as_int(_clings_to_next(text, widths)))
 
         firsts = where_true(starts & (kinds > 0))
-        stops = gather(stop, firsts)
+        stops = gather(run_bounds(~starts)[1], firsts)
         offsets = count_before(widths)
         kinds, values = gather(kinds, firsts), gather(values, firsts)
         spans = Spans(kinds, firsts, stops, gather(offsets, firsts), gather(offsets, stops), values)
@@ -156,15 +152,8 @@ class Masker:
     ) -> tuple[Tensor, Tensor]:
         """Adds the characters that the network does not know, and widens literals to words."""
         is_plain, is_literal = ops.equal(kinds, 0), has_kind(kinds, Kind.LITERAL)
-        is_unknown = is_plain & ~is_plain
-        if self.alphabet:
-            is_unknown = (
-                is_plain
-                & ~text.is_space
-                & ops.equal(self.alphabet(Characters(spelling).codes), 0)
-                & protects
-            )
-            is_unknown &= indices_of(kinds) < last_index(kinds)
+        is_known = self.alphabet(Characters(spelling).codes) > 0 if self.alphabet else is_plain
+        is_unknown = is_plain & ~is_known & is_visible(text) & protects
         is_letter = text.are("L", "M", "Nd") & is_plain
 
         # A symbol within a word is part of it, and one between spaces is a word of its own.
@@ -184,6 +173,13 @@ class Masker:
         return _overlay(kinds, starts, is_literal, Kind.LITERAL)
 
 
+def find_terms(
+    glossary: Glossary, text: Characters, kinds: Tensor, starts: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns `glossary.find_terms`. A term may hold a whole literal, as "C#" does, but no tag."""
+    return glossary.find_terms(text, ops.equal(kinds, 0) | has_kind(kinds, Kind.LITERAL), starts)
+
+
 def _overlay(
     kinds: Tensor, starts: Tensor, mask: Tensor, kind: Kind, mask_starts: Tensor = None
 ) -> tuple[Tensor, Tensor]:
@@ -199,7 +195,8 @@ def _source(
     """Returns the network's source, and how many of its visible characters each byte gives."""
     is_literal = has_kind(kinds, Kind.LITERAL)
     is_hidden = has_kind(kinds, Kind.LOOSE, Kind.OPEN, Kind.CLOSE)
-    is_kept = ~is_literal & ~is_hidden
+    is_escape = has_kind(kinds, *ESCAPES)
+    is_kept = ~(is_literal | is_hidden | is_escape)
 
     # What is hidden still parts two words, unless it is one tag inside a word.
     first, stop = run_bounds(is_hidden & previous_values(is_hidden))
@@ -212,9 +209,11 @@ def _source(
     )
     is_space = is_gap | (text.is_space & is_kept)
 
-    stand_in_sizes = as_int(is_literal & starts) * look_up(_STAND_IN_SIZES, numbers)
-    pool = ops.concatenate([ops.where(is_space, SPACE, spelling), as_int(_STAND_IN_BYTES)])
-    origins = ops.where(is_literal, last_index(kinds) + 1 + 3 * numbers, indices_of(kinds))
+    numbers = ops.where(is_escape, MAX_LITERALS + kinds - int(min(ESCAPES)), numbers)
+    is_substitute = is_literal | is_escape
+    stand_in_sizes = as_int(is_substitute & starts) * look_up(_SUBSTITUTE_SIZES, numbers)
+    pool = ops.concatenate([ops.where(is_space, SPACE, spelling), as_int(_SUBSTITUTE_BYTES)])
+    origins = ops.where(is_substitute, last_index(kinds) + 1 + 3 * numbers, indices_of(kinds))
     source = gather(pool, ranges(origins, stand_in_sizes + as_int(is_kept | is_gap)))
     source = without_first_space(collapse_spaces(source))
     return source, stand_in_sizes + as_int(is_kept & text.is_first & ~is_space)

@@ -14,6 +14,7 @@ from kseq.tasks.seq2seq.data.steps.spans import Spans
 from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.ops import Tensor
+from kseq.text.unicode import SPACE
 from kseq.text.vectors import (
     argmax,
     argsort,
@@ -60,8 +61,20 @@ def restore_tags(draft: Draft, sentence: Tensor, alignment: Alignment) -> Draft:
     places = ops.where(is_open, opens, closes)
     places = _place_loose(draft, alignment, is_loose, ops.where(is_tag & ~is_loose, places, end))
 
+    # A loose span stays within the elements that held it, and at their edge if it was there.
+    own = indices_of(places)[:, None]
+    holds = is_tag & ~is_loose & (elements.opens < own) & (elements.closes > own)
+    first = ops.max(ops.where(holds, opens, 0), axis=1)
+    last = ops.min(ops.where(holds, closes, end), axis=1)
+    is_first, is_last = (
+        ops.any(holds & ops.equal(edges, spans.firsts[:, None]), axis=1)
+        for edges in (elements.firsts, elements.lasts)
+    )
+    within = ops.where(is_last, last, ops.minimum(ops.maximum(places, first), last))
+    places = ops.where(is_loose, ops.where(is_first, first, within), places)
+
     # At one place, whatever ends there comes before whatever starts there.
-    comes_later = (is_open & (opens < closes)) | (is_loose & (spans.firsts < 1) & (end > 0))
+    comes_later = (is_open & (opens < closes)) | (is_loose & (places <= first) & (first < last))
     is_inserted = is_tag | is_loose
     order = argsort(2 * places + as_int(comes_later | ~is_inserted))
     is_space = Characters(sentence).is_space
@@ -70,7 +83,11 @@ def restore_tags(draft: Draft, sentence: Tensor, alignment: Alignment) -> Draft:
     space_after = is_loose & gather(is_space, spans.stops)
     columns = spans.starts, sizes, indices_of(sizes), space_before, space_after
     new = Insertions(sentence, *(gather(column, order) for column in columns))
-    return draft.edited(gather(places, order), gather(places, order), new)
+    # A span that alone parted two words, as `&nbsp;` does, takes the place of a space.
+    is_wordy = Characters(sentence).is_wordy
+    parts_words = gather(previous_values(is_wordy), spans.starts) & gather(is_wordy, spans.stops)
+    stops = places + as_int(is_loose & parts_words & ops.equal(gather(draft.text, places), SPACE))
+    return draft.edited(gather(places, order), gather(stops, order), new)
 
 
 class _Elements(NamedTuple):

@@ -10,7 +10,7 @@ from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.steps.alignment import Alignment, Draft
 from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, restore_letters
 from kseq.tasks.seq2seq.data.steps.banned import find_banned
-from kseq.tasks.seq2seq.data.steps.literals import LiteralRestorer
+from kseq.tasks.seq2seq.data.steps.literals import LiteralRestorer, reorders_fields, restore_escapes
 from kseq.tasks.seq2seq.data.steps.reading import SentenceReader
 from kseq.tasks.seq2seq.data.steps.spans import MAX_SPANS, Spans
 from kseq.tasks.seq2seq.data.steps.tags import restore_capitals, restore_tags
@@ -28,6 +28,8 @@ from kseq.text.vectors import (
     last_index,
     next_values,
 )
+
+_ESCAPES_PER_TOKEN = 4
 
 Encode = Callable[[Tensor], tuple[Tensor, Tensor]]
 """A function from a text to its target ids, with the end id, and their number."""
@@ -58,7 +60,9 @@ class SentenceWriter:
         length = table["length"] * as_int(is_searched)
         draft, is_unspelt = self._draft(table, length)
         is_banned = find_banned(self.banned, draft.characters) >= 0
-        answer = self._restore(draft, sentence, table, length) if self.reader.masks else draft.text
+        answer, is_reordered = draft.text, False
+        if self.reader.masks:
+            answer, is_reordered = self._restore(draft, sentence, table, length)
 
         has_result = is_searched & (table["count"] > 0)
         is_answered = has_result & ~is_banned
@@ -80,6 +84,7 @@ class SentenceWriter:
             (~has_result, Fault.NO_OUTPUT),
             (is_banned, Fault.BANNED),
             (table["num_unknown"] > 0, Fault.UNKNOWN_TEXT),
+            (is_reordered, Fault.REORDERED),
             (is_unspelt, Fault.UNSPELT),
             (is_cut, Fault.CUT_SHORT),
         )
@@ -120,6 +125,7 @@ class SentenceWriter:
         codec, glossary = self.reader.codec, self.reader.glossary
         spellings = _spellings(codec.target_tokenizer, codec.target_vocabulary_size)
         size = self.reader.window + steps * spellings.longest + 2 * MAX_SPANS + 1
+        size += steps * _ESCAPES_PER_TOKEN * len("&#8217;")
         terms = min(MAX_SPANS, codec.max_source_length)
         return size + (terms * glossary.translations.longest if glossary else 0)
 
@@ -144,21 +150,23 @@ class SentenceWriter:
         seen = count_before(is_non_space(draft.text))
         return draft.only((next_values(seen) > 0) & (seen < seen[-1])), is_unspelt
 
-    def _restore(self, draft: Draft, sentence: Tensor, table: Table, length: Tensor) -> Tensor:
-        """Returns the text of `draft` with all the sentence's spans."""
+    def _restore(
+        self, draft: Draft, sentence: Tensor, table: Table, length: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the text of `draft` with all the spans, and whether fields changed places."""
 
-        def restore() -> Tensor:
+        def restore() -> tuple[Tensor, Tensor]:
             alignment = self._alignment(table, length)
             whole, _ = self._restorer(table)(draft, sentence, alignment)
+            is_reordered = reorders_fields(whole, sentence, alignment.spans)
             whole = restore_capitals(whole, alignment, table["in_capitals"] > 0)
-            return restore_tags(whole, sentence, alignment).text
+            whole = restore_tags(whole, sentence, alignment)
+            return restore_escapes(whole, sentence, alignment.spans).text, is_reordered
 
         has_spans = (table["num_spans"] > 0) | (table["in_capitals"] > 0)
-        return ops.cond(
-            has_spans & (table["is_read"] > 0) & (input_fault(table) < 1),
-            restore,
-            lambda: draft.text,
-        )
+        has_spans &= (table["is_read"] > 0) & (input_fault(table) < 1)
+        text, is_reordered = ops.cond(has_spans, restore, lambda: (draft.text, has_spans))
+        return text, is_reordered
 
     def _restorer(self, table: Table) -> LiteralRestorer:
         return LiteralRestorer(self.reader.glossary, "attention" in table, table.get("settled", 0))
@@ -171,9 +179,8 @@ class SentenceWriter:
 
 def _parts(text: Tensor, table: Table) -> tuple[Tensor, Tensor]:
     """Returns the bytes of the gap before the sentence, and the sentence as a text."""
-    return text[table["gap_start"] : table["start"]], append_end(
-        text[table["start"] : table["stop"]]
-    )
+    start = table["start"]
+    return text[table["gap_start"] : start], append_end(text[start : table["stop"]])
 
 
 def _unknown_id(codec: Codec) -> int:
