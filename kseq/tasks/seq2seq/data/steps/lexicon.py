@@ -1,4 +1,4 @@
-"""The words by which sentences and shouting are recognised.
+"""The words by which sentences, shouting and the edges of phrases are recognised.
 
 The lists cover English, German, French, Spanish and Italian, and match in any letter case.
 """
@@ -32,6 +32,8 @@ class Word(IntFlag):
     MONTH = auto()
     FUNCTION = auto()
     """A word with which a sentence does not end."""
+    MINOR = auto()
+    """Another word that grammar adds to a translation, such as a preposition."""
     COMMON = auto()
     """A word that is no acronym, even in capitals."""
 
@@ -66,6 +68,10 @@ _WORDS = {
     Word.FUNCTION: """
         the an of to and or but by with from for at as that than is are was were der die das dem den
         des und oder von für le la les de du et el los las y il di
+        """,
+    Word.MINOR: """
+        sie auf in im zu zum zur mit an am aus bei unter ein eine einen einem einer vous sur à au
+        aux un une dans pour en con su on a
         """,
     Word.COMMON: """
         the and not never no only all always must do don does cannot can will you your this that is

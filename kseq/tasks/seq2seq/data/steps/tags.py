@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from kseq.tasks.seq2seq.data.steps.alignment import (
     MIN_SHARE,
+    WHOLE,
     Alignment,
     Draft,
     Insertions,
     best_range,
 )
+from kseq.tasks.seq2seq.data.steps.lexicon import Word, word_classes
 from kseq.tasks.seq2seq.data.steps.markup import Kind, has_kind
 from kseq.tasks.seq2seq.data.steps.spans import Spans
 from kseq.text import ops
@@ -30,6 +32,7 @@ from kseq.text.vectors import (
 )
 
 _ROOT = -1
+_MINOR_SHARE = 7 * WHOLE // 10  # An article attends to its noun too, so it needs a larger share.
 
 
 def restore_capitals(draft: Draft, alignment: Alignment, in_capitals: Tensor) -> Draft:
@@ -136,6 +139,10 @@ def _place_elements(
     order = argsort(ops.where(is_head, opens, last_index(own) + 1))
     order = order[: ops.sum(as_int(is_head)) + 1]
 
+    classes = gather(word_classes(draft.characters), starts)
+    is_minor = Word.FUNCTION.among(classes) | Word.MINOR.among(classes)
+    thresholds = ops.where(is_minor, _MINOR_SHARE, MIN_SHARE)
+
     def place(head: Tensor, owners: Tensor, begins: Tensor, ends: Tensor) -> list[Tensor]:
         opener, closer = gather(opens, head), gather(closes, head)
         encloses = is_head & (opens < opener) & (closes > closer)
@@ -144,7 +151,7 @@ def _place_elements(
         allowed = (opener >= 0) | ops.equal(words, 0)[:, None]
         allowed = allowed & ((closer <= last_index(own)) | ops.equal(words, last_index(words)))
         shares = alignment.shares(draft, gather(firsts, head), gather(lasts, head))
-        start, stop, _ = best_range(shares - MIN_SHARE, ops.equal(owners, parent), allowed)
+        start, stop, _ = best_range(shares - thresholds, ops.equal(owners, parent), allowed)
 
         # If no word is left, the element is empty, at its parent's end.
         fallback = ops.where(parent >= 0, gather(ends, innermost), last_index(draft.text))
