@@ -7,7 +7,6 @@ models on the Hugging Face Hub are compared with the package `tokenizers`.
 
 import argparse
 import math
-import statistics
 import tempfile
 import time
 from collections import Counter
@@ -109,25 +108,21 @@ def _against_tokenizers(
 
 
 def _time(file: kseq.runtime.ModelFile, lines: Sequence[str]) -> None:
-    seconds: dict[str, list[float]] = {"tokenize": [], "generate": [], "detokenize": []}
+    """Prints each step's milliseconds for a line, and its share of the whole job."""
+    seconds: Counter[str] = Counter()
+    run = file.run
 
-    def run(signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+    def timed(signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         started = time.perf_counter()
-        outputs = file.run(signature, **inputs)
-        seconds[signature].append(time.perf_counter() - started)
+        outputs = run(signature, **inputs)
+        seconds[signature] += time.perf_counter() - started
         return outputs
 
-    for line in map(str.encode, lines):
-        buffer = np.zeros(
-            file.signatures["tokenize"].get_input_details()["bytes"]["shape"], "int32"
-        )
-        buffer[0, : len(line)] = list(line)
-        source = run("tokenize", bytes=buffer, length=np.array([len(line)], "int32"))
-        found = run("generate", tokens=source["tokens"], length=source["length"])
-        run("detokenize", tokens=found["tokens"][:, 0], length=found["length"][:, 0])
-    total = sum(map(sum, seconds.values()))
-    for signature, times in seconds.items():
-        print(f"{signature}: {1000 * statistics.mean(times):.2f} ms, {sum(times) / total:.1%}")
+    file.run = timed
+    for line in lines:
+        list(file.answer(line))
+    for signature, total in seconds.items():
+        print(f"{signature}: {1000 * total / len(lines):.2f} ms, {total / seconds.total():.1%}")
 
 
 if __name__ == "__main__":

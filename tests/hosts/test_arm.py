@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import kseq
+from tests.hosts.hard_texts import hard_texts
 from tests.stored.exercise import exercise
-from tests.stored.files import FOLDER, LITERT_FILES, task_of
+from tests.stored.files import FOLDER, LITERT_FILES, NEWEST, task_of
 
 pytestmark = pytest.mark.hosts
 
@@ -78,3 +79,11 @@ def test_a_file_gives_the_same_text_and_close_numbers(run_on_arm, name):
     largest = {label: np.max(each) for label, each in differences.items()}
     print(name, *(f"{label}: {one:.1e}" for label, one in largest.items()), sep="\n  ")
     assert np.max([*largest.values()]) <= TOLERANCES[model.file.manifest["quantize"]], largest
+
+
+def test_the_protocol_gives_the_same_text(run_on_arm):
+    path, texts = NEWEST / "seq2seq.float.tflite", hard_texts(40)[::4]
+    file = kseq.runtime.load(path).file
+    expected = [list(file.answer(text)) for text in texts]
+    file.run = lambda signature, **inputs: run_on_arm(path, signature, inputs)
+    assert [list(file.answer(text)) for text in texts] == expected
