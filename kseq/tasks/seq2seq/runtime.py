@@ -107,8 +107,9 @@ class Seq2Seq(ExportedModel):
                 "This file takes no prefixes, which typed text needs too. "
                 "Export it with prefixes=True, or --prefixes."
             )
-        passes = self.passes(as_glossary(glossary), is_steered=has_starts)
-        steering = Steering(prefixes, typed, task, self._takes_prefixes)
+        glossary = as_glossary(glossary)
+        passes = self.passes(glossary, is_steered=has_starts)
+        steering = Steering(prefixes, typed, glossary, task, self._takes_prefixes)
         answers = answer(passes, sources, self._search, progress, steering)
         return require_complete_hypotheses(answers, strict)
 

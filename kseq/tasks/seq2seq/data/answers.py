@@ -17,6 +17,7 @@ from kseq.data.results import (
     unpack_hypotheses,
 )
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.passes import Pass, Passes
 from kseq.tasks.seq2seq.data.steering import SearchPlan, completion_plan, glossary_plan, prefix_plan
 from kseq.tasks.seq2seq.data.steps.banned import first_banned_phrase
@@ -40,6 +41,7 @@ class Steering(NamedTuple):
 
     prefixes: Iterable[Item] | None = None
     typed: Iterable[str] | None = None
+    glossary: Glossary | None = None
     task: str | None = None
     takes_prefixes: bool = False
 
@@ -75,9 +77,9 @@ def answer(
         for sentence in (one for one in sentences if one.ids):
             plan = _start_plan(codec, sentence, start, steering.typed is not None)
             start = None  # It belongs to the first sentence.
-            if reader.glossary and not sentence.table:
+            if steering.glossary and not sentence.table:
                 raise ValueError(f"Line {index + 1}: a glossary needs text, not ids.")
-            if reader.glossary and reader.glossary.has_terms:
+            if reader.glossary and reader.glossary.has_terms and sentence.table:
                 plan = glossary_plan(passes, sentence, plan, steering.takes_prefixes)
             jobs.append(_Job(index, sentence.ids, plan))
 

@@ -232,7 +232,7 @@ class TextGenerator(ConditionalGenerator):
             return search_in_batches(graph, rows, self.codec.special_ids.pad, queries)
 
         passes = Passes(self.text_steps(search, rules, glossary))
-        steering = Steering(prefixes, typed, task, prefixed)
+        steering = Steering(prefixes, typed, glossary, task, prefixed)
         answers = answer(passes, sources, partial(run, search), progress, steering)
         return require_complete_hypotheses(answers, strict)
 
