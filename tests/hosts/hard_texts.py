@@ -10,7 +10,13 @@ SENTENCES = [
     *("Tap <b>one two</b> three", '<a href="a.html?b=1">one <i>four</i></a>', "<p>Five.</p>"),
     *("<b>One two. Three</b> four.", "one<br/>two", "{n, plural, one {# one} other {# two}}"),
     *("See https://a.example/b?lang=en.", "me@a.example, two", "`one` two", "X1 two", "a < b"),
-    *(r"one\'s \"two\"", "one&nbsp;two&#39;s", "%s one %d", "<button>One</button><pre>two</pre>"),
+    *(
+        r"one\'s \"two\"",
+        "one&nbsp;two&#39;s",
+        "%s one %d",
+        "one $5 two",
+        "<button>One</button><pre>two</pre>",
+    ),
     *("DO NOT DRINK", "ONE TWO THREE", "one NOT two", "Łukasz and Zoë", "Straße ﬁ ½ m²"),
     *(
         "他回家了。他睡了。",

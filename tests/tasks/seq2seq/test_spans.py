@@ -117,7 +117,7 @@ def random_markup(choose, depth=0):
 
 def test_every_span_comes_out_once_and_tags_nest_whatever_the_network_does():
     choose = random.Random(0)
-    spans = re.compile(r"</?\w+/?>|\{a\}|%d|田中|🎉|\$5|X\d")
+    spans = re.compile(r"</?\w+/?>|\{a\}|%d|田中|🎉|\$|X\d")
 
     def unruly(words):
         """Drops, repeats and invents words, and attends anywhere."""
@@ -233,3 +233,21 @@ def test_an_output_starts_with_what_was_typed_whatever_the_source_holds(translat
 
 def test_no_sentence_ends_inside_a_term():
     assert translate("Get Yahoo! Mail.", in_order, {"Yahoo! Mail": "Post"}).text == "Get Post."
+
+
+@pytest.mark.parametrize(
+    ("source", "written", "expected"),
+    [
+        ("pay $1,500 now", "zahle 1.500 Euro", "zahle 1.500 $"),
+        ("pay $1,500 now", "zahle 1.500 US-Dollar", "zahle 1.500 $"),
+        ("pay $1,500 now", "zahle $1.500 Dollar", "zahle $1.500"),
+        ("pay $1,500 now", "zahle 1.500 jetzt", "zahle $ 1.500 jetzt"),
+        ("pay $5 or $4", "zahle X1 X2", "zahle $5 $4"),
+        ("pay $5 in euros", "zahle X1 Euro", "zahle $5 Euro"),
+    ],
+)
+def test_a_lone_amount_is_translated_but_keeps_its_currency(source, written, expected):
+    assert (
+        translate(source, lambda _: [*zip(written.split(), [0, 1, 1], strict=True)]).text
+        == expected
+    )

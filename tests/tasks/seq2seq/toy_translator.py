@@ -13,7 +13,7 @@ from kseq.tasks.seq2seq.data.passes import Passes
 from kseq.tasks.seq2seq.data.steps.reading import SentenceReader
 from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 
-_ROWS = [string.ascii_letters + string.digits + " .,!?:;'\"()-/%&äöüßÄÖÜÉ„“«»…"]
+_ROWS = [string.ascii_letters + string.digits + " .,!?:;'\"()-/%&$äöüßÄÖÜÉ„“«»…"]
 TOKENIZER = Tokenizer.learn(_ROWS, "character")
 CODEC = replace(
     Codec.with_one_tokenizer(TOKENIZER, 200, 400),

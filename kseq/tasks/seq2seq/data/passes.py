@@ -75,7 +75,7 @@ class Pass:
         for kind, text, value in self.spans:
             if kind == Kind.LITERAL:
                 stand_ins[text].append(STAND_INS[value])
-            elif kind not in (Kind.TERM, Kind.CAPITALS):
+            elif kind not in (Kind.TERM, Kind.CAPITALS, Kind.CURRENCY):
                 stand_ins[text].append(ESCAPES.get(Kind(kind), ""))
         if not stand_ins:
             return output

@@ -11,8 +11,15 @@ from kseq.tasks.seq2seq.data.steps.alignment import (
     Insertions,
     best_range,
 )
+from kseq.tasks.seq2seq.data.steps.currencies import find_currencies
 from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind, has_kind
-from kseq.tasks.seq2seq.data.steps.spans import FIRST_TERM, MAX_LITERALS, STAND_INS, Spans
+from kseq.tasks.seq2seq.data.steps.spans import (
+    ANY_CURRENCY,
+    FIRST_TERM,
+    MAX_LITERALS,
+    STAND_INS,
+    Spans,
+)
 from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.ops import Tensor
@@ -58,8 +65,10 @@ class LiteralRestorer:
         """Returns the edited draft, and whether any span was missing from `draft`."""
         spans = alignment.spans
         is_term = has_kind(spans.kinds, Kind.TERM)
-        is_wanted = is_term if terms_only else is_term | has_kind(spans.kinds, Kind.LITERAL)
-        starts, stops, values, is_copy = self._occurrences(draft)
+        is_wanted = (
+            is_term if terms_only else is_term | has_kind(spans.kinds, Kind.LITERAL, Kind.CURRENCY)
+        )
+        starts, stops, values, is_copy = self._occurrences(draft, spans)
 
         # The nth span with a value takes the nth occurrence of that value.
         wanted = ops.where(is_wanted, spans.values, -2)
@@ -69,6 +78,7 @@ class LiteralRestorer:
         is_right = ops.any(pairs & ~is_copy, axis=1)
         is_stand_in = (values >= 0) & (values < MAX_LITERALS)
         is_stand_in &= ops.any(has_kind(spans.kinds, Kind.LITERAL))
+        is_stand_in |= ops.equal(values, ANY_CURRENCY)
         found = [ops.sum(as_int(pairs) * bounds, axis=1) for bounds in (starts, stops)]
         word_starts, word_stops = draft.words
         overlaps = (word_starts[:, None] < stops) & (word_stops[:, None] > starts)
@@ -106,14 +116,19 @@ class LiteralRestorer:
         )
         return draft.edited(firsts, lasts, new), ops.any(is_wanted & ~is_right)
 
-    def _occurrences(self, draft: Draft) -> tuple[Tensor, ...]:
-        """Finds the stand-ins, the translations and the terms that were copied, and then the end.
+    def _occurrences(self, draft: Draft, spans: Spans) -> tuple[Tensor, ...]:
+        """Finds the stand-ins, currencies, translations and copied terms, and then the end.
 
         Returns:
             The start, the stop and the value of each, and whether it is such a copy.
         """
         text = draft.characters
         sizes, values = _stand_ins().longest_matches(text.text, ~text.continues_word)
+        currencies = find_currencies(text) * as_int(ops.any(has_kind(spans.kinds, Kind.CURRENCY)))
+        sizes, values = (
+            ops.maximum(sizes, currencies),
+            ops.where(currencies > 0, ANY_CURRENCY, values),
+        )
         is_copy = sizes < 0
         if self.glossary:
             lengths, targets = self.glossary.find_translations(text)
@@ -159,7 +174,7 @@ class LiteralRestorer:
             shares = alignment.shares(draft, first, last)
             fits = spaces <= gather(num_spaces, span)
             start, stop, gain = best_range(shares - MIN_SHARE, is_free & is_word, fits)
-            replaces = gain >= 0
+            replaces = (gain >= 0) & ~has_kind(gather(spans.kinds, span), Kind.CURRENCY)
             # Otherwise it goes before the word that attends most to it, but not into another span.
             before = argmax(ops.where(is_free | ops.equal(words, last_index(words)), shares, -1))
             before = ops.where(last >= spans.firsts[-1], last_index(words), before)

@@ -32,6 +32,8 @@ class Kind(IntEnum):
     """An escaped apostrophe, such as `&#39;`. The network sees the character itself."""
     QUOTE = 9
     AMPERSAND = 10
+    CURRENCY = 11
+    """The sign of a sentence's only amount, which the network sees."""
 
 
 ESCAPES = {Kind.APOSTROPHE: "'", Kind.QUOTE: '"', Kind.AMPERSAND: "&"}

@@ -7,6 +7,7 @@ import numpy as np
 
 from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.capitals import without_shouting
+from kseq.tasks.seq2seq.data.steps.currencies import release_amount
 from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind, has_kind
 from kseq.tasks.seq2seq.data.steps.window import is_visible
 from kseq.text import ops
@@ -38,7 +39,7 @@ MAX_LITERALS = 99
 STAND_INS = [f"X{number}" for number in range(1, MAX_LITERALS + 1)]
 """What a network sees in place of literals. Translators copy such codes, as they copy names."""
 
-FIRST_TERM = MAX_LITERALS
+ANY_CURRENCY, FIRST_TERM = MAX_LITERALS, MAX_LITERALS + 1
 _SUBSTITUTES = [*STAND_INS, *ESCAPES.values()]
 _SUBSTITUTE_SIZES = np.array([*map(len, _SUBSTITUTES)])
 _SUBSTITUTE_BYTES = np.frombuffer("".join(x.ljust(3) for x in _SUBSTITUTES).encode(), "uint8")
@@ -54,7 +55,8 @@ class Spans(NamedTuple):
         firsts: How many characters of the source come before it, white space aside.
         lasts: The same count at its end.
         values: For a literal, the index of its stand-in. For a term, `FIRST_TERM` plus the index
-            of its translation. For other spans, 1 if it clings to what follows it, or else 0.
+            of its translation. For a currency, `ANY_CURRENCY`. For other spans, 1 if
+            it clings to what follows it, or else 0.
     """
 
     kinds: Tensor
@@ -128,7 +130,10 @@ class Masker:
             values = ops.where(is_term, FIRST_TERM + targets, 0)
         is_read = ops.equal(kinds, 0) | has_kind(kinds, Kind.TERM)
         spelling, is_shouted, in_capitals = without_shouting(text, is_read & translates)
-        kinds, starts = self._with_unknown(text, spelling, kinds, starts, protects)
+        is_known = self.alphabet(Characters(spelling).codes) > 0 if self.alphabet else kinds >= 0
+        kinds = release_amount(text, kinds, starts, is_known & translates)
+        starts |= ops.equal(kinds, 0)
+        kinds, starts = _with_unknown(text, kinds, starts, ~is_known & protects)
 
         is_read = ops.equal(kinds, 0) | has_kind(kinds, Kind.TERM)
         is_capitals = is_shouted & ops.equal(kinds, 0) & ~in_capitals
@@ -144,33 +149,9 @@ class Masker:
         stops = gather(run_bounds(~starts)[1], firsts)
         offsets = count_before(widths)
         kinds, values = gather(kinds, firsts), gather(values, firsts)
+        values = ops.where(has_kind(kinds, Kind.CURRENCY), ANY_CURRENCY, values)
         spans = Spans(kinds, firsts, stops, gather(offsets, firsts), gather(offsets, stops), values)
         return Masked(source, spans, in_capitals, ops.any(is_read & text.are("L", "N")))
-
-    def _with_unknown(
-        self, text: Characters, spelling: Tensor, kinds: Tensor, starts: Tensor, protects: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Adds the characters that the network does not know, and widens literals to words."""
-        is_plain, is_literal = ops.equal(kinds, 0), has_kind(kinds, Kind.LITERAL)
-        is_known = self.alphabet(Characters(spelling).codes) > 0 if self.alphabet else is_plain
-        is_unknown = is_plain & ~is_known & is_visible(text) & protects
-        is_letter = text.are("L", "M", "Nd") & is_plain
-
-        # A symbol within a word is part of it, and one between spaces is a word of its own.
-        is_symbol = is_unknown & ~is_letter
-        first, stop = run_bounds(is_symbol & previous_values(is_symbol))
-
-        def on_both_sides(mask: Tensor) -> Tensor:
-            return gather(previous_values(mask), first) & gather(mask, stop)
-
-        is_wordlike = on_both_sides(is_letter | is_literal) | on_both_sides(text.is_space)
-        is_literal |= is_unknown & (is_letter | is_wordlike)
-
-        is_solid = is_literal | (is_letter & ~text.are("Lx"))
-        word_bounds = run_bounds(is_solid & previous_values(is_solid))
-        is_literal = is_solid & (sum_between(is_literal, *word_bounds) > 0)
-        kinds, starts = _overlay(kinds, starts, is_symbol, Kind.LOOSE)
-        return _overlay(kinds, starts, is_literal, Kind.LITERAL)
 
 
 def find_terms(
@@ -178,6 +159,31 @@ def find_terms(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Returns `glossary.find_terms`. A term may hold a whole literal, as "C#" does, but no tag."""
     return glossary.find_terms(text, ops.equal(kinds, 0) | has_kind(kinds, Kind.LITERAL), starts)
+
+
+def _with_unknown(
+    text: Characters, kinds: Tensor, starts: Tensor, is_unknown: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Adds the characters that the network does not know, and widens literals to words."""
+    is_plain, is_literal = ops.equal(kinds, 0), has_kind(kinds, Kind.LITERAL)
+    is_unknown = is_unknown & is_plain & is_visible(text)
+    is_letter = text.are("L", "M", "Nd") & is_plain
+
+    # A symbol within a word is part of it, and one between spaces is a word of its own.
+    is_symbol = is_unknown & ~is_letter
+    first, stop = run_bounds(is_symbol & previous_values(is_symbol))
+
+    def on_both_sides(mask: Tensor) -> Tensor:
+        return gather(previous_values(mask), first) & gather(mask, stop)
+
+    is_wordlike = on_both_sides(is_letter | is_literal) | on_both_sides(text.is_space)
+    is_literal |= is_unknown & (is_letter | is_wordlike)
+
+    is_solid = is_literal | (is_letter & ~text.are("Lx"))
+    word_bounds = run_bounds(is_solid & previous_values(is_solid))
+    is_literal = is_solid & (sum_between(is_literal, *word_bounds) > 0)
+    kinds, starts = _overlay(kinds, starts, is_symbol, Kind.LOOSE)
+    return _overlay(kinds, starts, is_literal, Kind.LITERAL)
 
 
 def _overlay(
