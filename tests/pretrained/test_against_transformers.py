@@ -67,7 +67,10 @@ def test_published_checkpoints(transformers, name):
     ]
     model = kseq.import_model(name, source_prefix=prefix)
     tokens = transformers.AutoTokenizer.from_pretrained(name)([prefix + one for one in sources])
-    assert sentence_ids(model.codec, sources) == [[ids] for ids in tokens.input_ids]
+    assert [model.codec.source_ids(source, 1) for source in sources] == tokens.input_ids
+    # A translator's network reads a ligature, but not what its vocabulary would lose or change.
+    masked = model.codec.source_ids("X1’s café sold X2 of its 1,200 figs on Monday, she said.", 1)
+    assert sentence_ids(model.codec, sources[1:]) == [[masked]]
     peer = transformers.T5ForConditionalGeneration.from_pretrained(name)
     assert_like_peer(model, peer, sources, ["Das Haus ist wunderbar.", "Ja."], atol=1e-3)
 

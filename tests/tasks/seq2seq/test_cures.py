@@ -155,7 +155,7 @@ def test_only_a_list_of_outputs_keeps_a_paragraph_whole(keras_file):
     model, lines = kseq.load_model(keras_file), ["one two\n\nthree", "-"]
     model.split_sentences = True
     outputs = model.predict(lines, constraints=[NoRepeats(4)], prefixes=["eins zwei", ""])
-    assert outputs == ["eins zwei drei", "-"]
+    assert outputs == ["eins zwei\n\ndrei", "-"]
     assert model.predict(lines, constraints=[OneOf(["vier"])]) == ["vier", "vier"]
 
 

@@ -16,7 +16,7 @@ from kseq.text.vectors import gather, indices_of, look_up, previous_true, previo
 LOST_LETTER = bytes([INVALID_BYTE]) * 2
 """The spelling of the unknown token. It has the size of each letter that can take its place."""
 
-_LAST_CASED = 0x2000
+_CASED_AND_LIGATURES = (*range(0x2000), *range(0xFB00, 0xFB07))
 # T5 translates into German, French and Romanian, yet has no token for these words' marked letters.
 _OPENINGS = """
     Äb Äch Äck Äg Äh Ält Ämt Änder Ängst Äon Äpf Äqu Ära Ärg Ärm Ärzt Äs Ät Äuß Äuss Äx
@@ -39,9 +39,9 @@ def known_characters(tokenizer: Tokenizer) -> CodeTable | None:
     known = set(b" ".join(tokenizer.spellings()).decode(errors="ignore"))
     if tokenizer.unknown_id is None:
         known = set("".join(piece for piece in tokenizer.vocabulary()[NUM_RESERVED_IDS:]))
-    else:  # Its normaliser may turn a letter into a known one, by dropping the case or an accent.
-        letters = filter(str.isalpha, map(chr, range(_LAST_CASED)))
-        plain = (c for c in letters if unicodedata.normalize("NFD", c.lower())[0] in known)
+    else:  # Its normaliser may turn a letter into a known one, such as by dropping an accent.
+        letters = filter(str.isalpha, map(chr, _CASED_AND_LIGATURES))
+        plain = (c for c in letters if unicodedata.normalize("NFKD", c.lower())[0] in known)
         known.update(letter for letter in plain if not tokenizer.unknown_parts(letter))
     table = np.zeros(NUM_CODES, "int32")
     table[[code for code in map(ord, known) if code < NUM_CODES - 1]] = 1
