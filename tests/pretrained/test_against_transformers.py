@@ -71,6 +71,7 @@ def test_published_checkpoints(transformers, name):
     # A translator's network reads a ligature, but not what its vocabulary would lose or change.
     masked = model.codec.source_ids("X1’s café sold X2 of its 1,200 figs on Monday, she said.", 1)
     assert sentence_ids(model.codec, sources[1:]) == [[masked]]
+    model.is_translator = False
     peer = transformers.T5ForConditionalGeneration.from_pretrained(name)
     assert_like_peer(model, peer, sources, ["Das Haus ist wunderbar.", "Ja."], atol=1e-3)
 
