@@ -3,7 +3,7 @@
 A page's blocks run in order, in one namespace and one folder of made-up files, at a small size.
 Training, prediction and evaluation are real. These are not:
 
-- Only the README's Python, a plain Keras model, a file with prefixes and a user's own task are
+- Only the README's Python, a plain Keras model, a file with a glossary and a user's own task are
   converted. Any other export makes its real plan, and then copies the stored file of its task.
 - An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
@@ -62,7 +62,7 @@ def own_variables(page):
                 "classifier": classifier,
                 "port_scan": scans[1],
             }
-        case "docs/export.md" | "docs/length-bias.md":
+        case "docs/app-text.md" | "docs/export.md" | "docs/length-bias.md":
             return {"model": made_up.stored_model()}
         case "docs/search.md":
             return {name: made_up.stored_model() for name in ("model", "transformer", "lstm")}
@@ -104,7 +104,7 @@ def exports_copied(monkeypatch):
 
     def to_tflite(model, path, quantize="int8", check=None, **options):
         has_no_stored_file = getattr(model, "task", None) in (None, "rating")
-        if has_no_stored_file or options.get("prefixes") or os.fspath(path) == "dates.tflite":
+        if has_no_stored_file or options.get("glossary") or os.fspath(path) == "dates.tflite":
             return real(model, path, quantize, check, **options)
         assert quantize == "int8"
         model.ensure_built()

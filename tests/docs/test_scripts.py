@@ -55,7 +55,7 @@ def run_script(script, arguments, monkeypatch):
 
 def test_no_script_is_left_out():
     found = [*ROOT.glob("examples/*.py"), *ROOT.glob("examples/*/*.py"), *ROOT.glob("export/*.py")]
-    listed = {*SCRIPTS, "examples/length_bias_toy.py"}
+    listed = {*SCRIPTS, "examples/length_bias_toy.py", "export/bare.py"}  # They have own tests.
     assert {path.relative_to(ROOT).as_posix() for path in found} == listed
 
 
