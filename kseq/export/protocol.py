@@ -20,7 +20,7 @@ Buffers = Mapping[str, keras.InputSpec]
 """The type and the shape of the arrays in a table. Any other array is one int32 number."""
 
 NUMBER = keras.InputSpec("int32", (1,))
-_HOST_INPUTS = ("input", "input_length", "final")
+HOST_INPUTS = ("input", "input_length", "final")
 _CHECKED_TEXTS = ("", " A  dog\N{NO-BREAK SPACE}(runs).\n", "Straße ½ 猫 🐕")
 
 
@@ -107,7 +107,7 @@ def add_whole_text_protocol(
     inputs += [name for name in buffers if name != "output"]
     buffers = {"input": window, "bytes": window, **buffers}
     steps = {
-        "read": step_signature(partial(read_whole, window.shape[1], 3), _HOST_INPUTS, buffers),
+        "read": step_signature(partial(read_whole, window.shape[1], 3), HOST_INPUTS, buffers),
         "tokenize": tokenize,
         network: plan.signatures[network],
         "write": step_signature(partial(write_whole, answer), inputs, buffers),

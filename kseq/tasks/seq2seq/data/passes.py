@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -132,11 +132,16 @@ class Passes:
         is_plain = not table.get("in_capitals") and table.get("start") == table.get("gap_start")
         if passes[0].ids and is_plain and kinds <= {Kind.LITERAL, Kind.TERM}:
             return passes
+        return self._verbatim.read(source, line, task)
+
+    @cached_property
+    def _verbatim(self) -> "Passes":
+        """The same passes with nothing kept from the network. They build their tries only once."""
         reader = self.writer.reader
         codec = replace(reader.codec, is_translator=False, copy_wordless=False)
         glossary = reader.glossary and Glossary(reader.glossary.get_config()["terms"], False)
         reader = replace(reader, codec=codec, glossary=glossary)
-        return Passes(replace(self.writer, reader=reader)).read(source, line, task)
+        return Passes(replace(self.writer, reader=reader))
 
     def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
         """Returns the ids of each sentence to search. Raises `ValueError` if one is too long."""
@@ -159,9 +164,8 @@ class Passes:
             return (replace(result, text=""), Fault.BANNED) if is_banned else (result, 0)
         outputs = self._run("write", self.writer.write, sentence.table | _result(result, sentence))
         text = as_string(outputs["output"], outputs["output_length"])
-        return replace(result, text=text, unspelt=bool(outputs["is_unspelt"])), int(
-            outputs["fault"]
-        )
+        result = replace(result, text=text, unspelt=bool(outputs["is_unspelt"]))
+        return result, int(outputs["fault"])
 
     def _run(self, name: str, step: Step, table: Table) -> dict[str, Tensor]:
         """Runs a step. As in any host, an array that the table lacks is zero."""

@@ -9,7 +9,7 @@ from keras import ops
 
 from kseq.data.incomplete import allow_incomplete
 from kseq.export.plan import ExportPlan
-from kseq.export.protocol import Buffers, add_protocol, step_signature, vector
+from kseq.export.protocol import HOST_INPUTS, Buffers, add_protocol, step_signature, vector
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
 from kseq.tasks.seq2seq import runtime
@@ -19,7 +19,7 @@ from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.text.protocol import BYTES_PER_TOKEN, Table
 from kseq.text.vectors import argmax, as_int, indices_of
 
-_READ_INPUTS = ("input", "input_length", "final", "task")
+_READ_INPUTS = (*HOST_INPUTS, "task")
 _CARRIED = ("started", "column", "after_wide_mark", "runs_over")
 _SENTENCE = ("input", "input_length", "gap_start", "start", "stop", "is_read", "fault", "status")
 _FLAGS = ("copies_failures", "lacks_space", "num_unknown")
@@ -53,9 +53,9 @@ def add_text_steps(
         inputs += [*_SPANS, *["attention"] * aligns]
 
     def write(table: Table) -> dict[str, Tensor]:
+        if not writer.banned or results[0] == 1:
+            return writer.write(_with_result(table, results, 0))
         choices = [_with_result(table, results, rank) for rank in range(results[0])]
-        if not writer.banned or len(choices) == 1:
-            return writer.write(choices[0])
         is_allowed = ops.stack([~writer.is_banned(choice) for choice in choices])
         rank = argmax(as_int(is_allowed & (indices_of(is_allowed) < table["count"])))
         return writer.write(_with_result(table, results, rank)) | {"rank": rank}

@@ -36,10 +36,11 @@ def known_characters(tokenizer: Tokenizer) -> CodeTable | None:
     """
     if tokenizer.unknown_id is None and type(tokenizer) is not Tokenizer:
         return None
-    known = set(b" ".join(tokenizer.spellings()).decode(errors="ignore"))
     if tokenizer.unknown_id is None:
-        known = set("".join(piece for piece in tokenizer.vocabulary()[NUM_RESERVED_IDS:]))
-    else:  # Its normaliser may turn a letter into a known one, such as by dropping an accent.
+        known = set("".join(tokenizer.vocabulary()[NUM_RESERVED_IDS:]))
+    else:
+        known = set(b" ".join(tokenizer.spellings()).decode(errors="ignore"))
+        # Its normaliser may turn a letter into a known one, such as by dropping an accent.
         letters = filter(str.isalpha, map(chr, _CASED_AND_LIGATURES))
         plain = (c for c in letters if unicodedata.normalize("NFKD", c.lower())[0] in known)
         known.update(letter for letter in plain if not tokenizer.unknown_parts(letter))

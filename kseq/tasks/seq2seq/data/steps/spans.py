@@ -230,6 +230,6 @@ def _clings_to_next(text: Characters, widths: Tensor) -> Tensor:
 
     All the spans between two characters get one answer, so that a pair of tags stays together.
     """
-    is_visible = gather(widths, indices_of(widths) - text.offsets) > 0
-    is_apart = gather(next_values(text.is_space), previous_true(is_visible))
-    return is_apart & ~gather(previous_values(text.is_space), next_true(is_visible))
+    in_source = gather(widths, indices_of(widths) - text.offsets) > 0
+    is_apart = gather(next_values(text.is_space), previous_true(in_source))
+    return is_apart & ~gather(previous_values(text.is_space), next_true(in_source))
