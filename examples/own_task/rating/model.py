@@ -56,12 +56,14 @@ class Rater(kseq.models.TaskModel):
         total = ops.sum(ops.cast(memory, "float32") * is_real, axis=1, keepdims=True)
         return self.head(total / ops.maximum(ops.sum(is_real, axis=1, keepdims=True), 1))
 
-    def predict(self, reviews: Iterable[str], batch_size: int | None = None) -> list[float]:
+    def predict(self, reviews: Iterable[str], batch_size: int = 32) -> list[float]:
         """Returns the number of stars for each review."""
-        tokens = self.reader.encode_all(reviews)
-        if not len(tokens):
-            return []
-        return super().predict(tokens, batch_size, verbose=0).ravel().tolist()
+        tokens, stars = self.reader.encode_all(reviews), []
+        # On several JAX devices, Keras's own `predict` refuses a batch that they cannot share.
+        for start in range(0, len(tokens), batch_size):
+            outputs = self(tokens[start : start + batch_size])
+            stars += ops.convert_to_numpy(outputs).ravel().tolist()
+        return stars
 
     def encode_example(self, x: str, y: float) -> Example:
         if not (isinstance(y, Real) and MIN_STARS <= y <= MAX_STARS):
