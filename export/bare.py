@@ -3,6 +3,7 @@
 It follows the protocol of FORMAT.md, and prints what `kseq predict` prints.
 """
 
+import hashlib
 import json
 import sys
 import unicodedata
@@ -13,9 +14,12 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.schema_py_generated import Model
 
 Table = dict[str, np.ndarray]
+ESCAPE = "surrogateescape"  # The file itself reports bytes that are not UTF-8.
 
 
 def read_manifest(content: bytes) -> dict:
+    if hashlib.sha256(content[:-32]).digest() != content[-32:]:
+        sys.exit("This file is damaged, or is not from kseq.")
     model = Model.GetRootAs(content)
     entries = map(model.Metadata, range(model.MetadataLength()))
     (buffer,) = (entry.Buffer() for entry in entries if entry.Name() == b"kseq")
@@ -54,7 +58,7 @@ def main(path: str, *options: str) -> int:
     content = Path(path).read_bytes()
     manifest = read_manifest(content)
     if manifest.get("protocol", {}).get("input") != "text":
-        sys.exit("This file has no protocol for text. Run `kseq export` on its .keras file again.")
+        sys.exit("No protocol for text. For a text model, run `kseq export` on its .keras file.")
     protocol, file, status = manifest["protocol"], Interpreter(model_content=content), 0
     runners = [file.get_signature_runner(name) for name in protocol["steps"]]
     choices = {}
@@ -63,8 +67,8 @@ def main(path: str, *options: str) -> int:
             sys.exit(f"This file's choices are {protocol['choices']}.")
         choices[name] = np.int32([values.index(value) + 1])
     for number, line in enumerate(sys.stdin.buffer, 1):
-        text = unicodedata.normalize(manifest["normalization"], line.decode("utf-8-sig"))
-        answer, faults = run_job(runners, dict(choices), np.frombuffer(text.encode(), np.uint8))
+        text = unicodedata.normalize(manifest["normalization"], line.decode("utf-8-sig", ESCAPE))
+        answer, faults = run_job(runners, dict(choices), np.uint8([*text.encode(errors=ESCAPE)]))
         print(" ".join(answer.decode(errors="replace").splitlines()), flush=True)
         for fault in faults:
             print(f"Line {number}: {protocol['faults'][fault]}", file=sys.stderr)
@@ -73,4 +77,4 @@ def main(path: str, *options: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]) if sys.argv[1:] else __doc__)

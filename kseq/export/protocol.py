@@ -106,10 +106,11 @@ def add_whole_text_protocol(
     inputs = ["input", "input_length", "is_read", "fault", "status", "num_unknown"]
     inputs += [name for name in buffers if name != "output"]
     buffers = {"input": window, "bytes": window, **buffers}
-    steps = {
-        "read": step_signature(partial(read_whole, window.shape[1], 3), HOST_INPUTS, buffers),
+    later_steps = {
         "tokenize": tokenize,
         network: plan.signatures[network],
         "write": step_signature(partial(write_whole, answer), inputs, buffers),
     }
+    read = partial(read_whole, window.shape[1], len(later_steps))
+    steps = {"read": step_signature(read, HOST_INPUTS, buffers), **later_steps}
     return add_protocol(plan, steps, expected)

@@ -15,6 +15,7 @@ SENTENCES = [
         "one&nbsp;two&#39;s",
         "%s one %d",
         "one $5 two",
+        "[one](a/b) <Two>, €1,500!Three",
         "<button>One</button><pre>two</pre>",
     ),
     *("DO NOT DRINK", "ONE TWO THREE", "one NOT two", "Łukasz and Zoë", "Straße ﬁ ½ m²"),

@@ -19,7 +19,7 @@ TEXT_FILES = ["seq2seq.float", "lm.int8", "reply.float", "classify.int8", "tag.i
 
 
 def run_bare(path, lines):
-    text = "".join(f"{line}\n" for line in lines).encode()
+    text = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
     return subprocess.run([sys.executable, BARE, path], input=text, capture_output=True)
 
 
@@ -33,6 +33,13 @@ def test_the_bare_host_prints_what_the_command_prints(name, monkeypatch, capsys)
     status, printed, _ = run_command(f"predict {path}", monkeypatch, capsys, text)
     assert (bare.returncode, bare.stdout.decode()) == (status, printed)
     assert len(set(printed.splitlines())) > 2
+
+
+def test_the_bare_host_names_a_damaged_file_and_bytes_that_are_not_text(tmp_path):
+    path = NEWEST / "classify.int8.tflite"
+    (tmp_path / "cut.tflite").write_bytes(path.read_bytes()[:-1])
+    assert b"is damaged" in run_bare(tmp_path / "cut.tflite", []).stderr
+    assert b"Line 2: The bytes are not UTF-8" in run_bare(path, ["one", "\udcfc"]).stderr
 
 
 def test_the_bare_host_is_short_and_needs_only_litert_and_numpy():

@@ -71,6 +71,11 @@ def test_a_paragraph_falls_into_its_sentences(sentences):
         ("\n", ["Dear Tom,", "thank you for the\r\nlovely present.", "Yours,", "Ann"]),
         ("\n", ["Do this:", "- open the door", "2. close it."]),
         (" ", ["A long line of a letter goes on until it is wrapped.", "Yesterday\nTom came."]),
+        (" ", ["A long line of a letter goes on until it comes to meet\nTom there."]),
+        ("\n", ["What are you looking for", "We can help."]),
+        ("\n", ["Light " * 9 + "frame", "Small " * 9 + "battery", "Do not use it."]),
+        ("\t", ["Name", "Age", "City"]),
+        ("", ["Great job!👍", "Trains leave.", "We are in Yahoo.Mail?", "See it🎉", "The end"]),
     ],
 )
 def test_a_line_break_ends_a_sentence_unless_it_only_wraps_one(between, sentences):
@@ -118,3 +123,11 @@ def test_a_paragraph_over_the_limit_gets_the_best_combinations_of_its_sentences(
         passes_of(replace(CODEC, split_sentences=False)), [" ".join(sentences)], echo
     )
     assert whole.text == "" and "is over" in whole.error
+
+
+def test_a_task_is_named_by_whole_words_of_its_prefix():
+    codec = replace(CODEC, translation_prefixes=("English to German:", "English to French:"))
+    assert [*map(codec.task_number, [None, "german", "to French"])] == [0, 1, 2]
+    for name in ("fr", "English", ""):
+        with pytest.raises(ValueError, match="does not name one of the model's tasks"):
+            codec.task_number(name)

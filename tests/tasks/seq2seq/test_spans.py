@@ -9,7 +9,7 @@ import pytest
 
 import kseq
 from kseq.data.incomplete import allow_incomplete
-from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, restore_letters
+from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, language_of, restore_letters
 from kseq.tasks.seq2seq.model.corpus import CorpusProfile
 from kseq.text.protocol import as_string, as_text
 from tests.stored.files import NEWEST, load_keras_file
@@ -24,6 +24,8 @@ LITERALS = [
 ]
 LITERALS += ["{first name}", "{items[0]}", r"\(name)", "<%= name %>", "$t(key)", "example.com"]
 LITERALS += ["9,99 €", '<code class="py">a < <b>b</b></code>']
+LITERALS += ["Example.com/Help", "NOT_SET", r"C:\new\to.txt", "~/a/b.c", "<Enter>", "$1,000,000"]
+LITERALS += ['<xliff:g id="a">Google Maps</xliff:g>']
 LOOSE = ["🎉", "👨‍👩‍👧", "👍🏽", "🇩🇪", "❤️", "1️⃣", ":-)", '<img src="a b.png"/>', "&#160;"]
 
 
@@ -44,7 +46,9 @@ def test_a_loose_span_stays_beside_its_word(span):
     assert translate(f"a b {span} c").text == f"c b {span} a"
 
 
-@pytest.mark.parametrize("text", ["50%discount, 5 % of it", "note:(see 3:1)", "US and IT", "a - b"])
+@pytest.mark.parametrize(
+    "text", ["50%discount, 5 % of it", "note:(see 3:1)", "US and IT", "a - b", "he/she/it", "WHO"]
+)
 def test_what_only_looks_like_markup_is_read(text):
     assert sources_of(text) == [text]
 
@@ -72,6 +76,14 @@ def test_what_only_looks_like_markup_is_read(text):
         ("aa bb\n```\ncc dd\n```\n<pre>ee ff</pre>", "bb aa\n```\ncc dd\n```\n<pre>ee ff</pre>"),
         ("aa <a><img/> bb</a> cc", "cc <a><img/> bb</a> aa"),
         ("{who} 🎉", "{who} 🎉"),
+        ("aa <1>bb cc</1> dd", "dd <1>cc bb</1> aa"),
+        ("aa <2 bb >50 cc", "cc >50 bb <2 aa"),
+        ('aa [bb cc](a/b_(c) "T") ![dd](e.png)', '![dd](e.png) [cc bb](a/b_(c) "T") aa'),
+        (r"aa bb\r\ncc dd", r"bb aa\r\ndd cc"),
+        (
+            '<string name="a">aa bb</string> <item>cc dd</item>',
+            '<string name="a">bb aa</string> <item>dd cc</item>',
+        ),
     ],
 )
 def test_markup_follows_the_words_that_it_marked(text, expected):
@@ -83,6 +95,7 @@ def test_markup_follows_the_words_that_it_marked(text, expected):
     [
         ("DO NOT DRINK {name}", "Do not drink X1", "{name} DRINK NOT DO"),
         ("Do NOT drink it", "Do not drink it", "it drink NOT Do"),
+        ("YES", "Yes", "YES"),
         ("MAY I GO", "May I go", "GO I MAY"),
         ("so GROSSE ÖLTÜR ok", "so grosse öltür ok", "ok ÖLTÜR GROSSE so"),
         ("in US AND UK", "in US and UK", "UK AND US in"),
@@ -140,14 +153,19 @@ def test_a_sentence_over_the_limit_stays_as_it_is_and_costs_no_other():
 
 
 @pytest.mark.parametrize(
-    "word",
-    ["Öffnen", "Österreich", "EU-Öl.", "Änderung", "Ägypten", "À la", "(cœur)", "Naïf", "Și el"],
+    ("prefix", "words"),
+    [
+        ("translate English to German:", "Öffnen Österreich Ästhetik EU-Öl. Änderung Ägypten"),
+        ("translate English to French: ", "À faire, Âgés Ôtez (cœur) Naïf Ça va"),
+        ("translate English to Romanian:", "Și Șase Șapte Știți Țesătură Țara Șarpe"),
+        ("", "Öffnen (cœur) Naïf Și el"),
+    ],
 )
-def test_a_letter_that_the_vocabulary_lacks_is_restored(word):
-    damaged = as_text(word)
-    for match in re.finditer("|".join("ÖÄÀœïȘ").encode(), word.encode()):
+def test_a_letter_that_the_vocabulary_lacks_is_restored(prefix, words):
+    damaged = as_text(words)
+    for match in re.finditer("|".join("ÖÄÀÂÇÔœïȘȚ").encode(), words.encode()):
         damaged[match.start() : match.end()] = list(LOST_LETTER)
-    assert as_string(damaged) != word == as_string(restore_letters(damaged))
+    assert as_string(damaged) != words == as_string(restore_letters(damaged, language_of(prefix)))
 
 
 @pytest.mark.parametrize(
@@ -202,7 +220,10 @@ def test_for_data_tells_a_translator_from_other_models(make_target, expected):
 
 @pytest.mark.parametrize(
     ("text", "is_fault"),
-    [("%s has %d", True), ("{} of {}", True), ("%1$s has %2$d", False), ("%s has {n} %%", False)],
+    [
+        *((text, True) for text in ("%s has %d", "{} of {}", "%s has %02d", "%5.1f of %@")),
+        *((text, False) for text in ("%1$s has %2$d", "%s has {n} %%", "%1 of %2", "%(a)d %(b)s")),
+    ],
 )
 def test_fields_without_numbers_must_not_change_places(text, is_fault):
     assert ("Number them" in (translate(text).error or "")) == is_fault
@@ -241,13 +262,24 @@ def test_no_sentence_ends_inside_a_term():
         ("pay $1,500 now", "zahle 1.500 Euro", "zahle 1.500 $"),
         ("pay $1,500 now", "zahle 1.500 US-Dollar", "zahle 1.500 $"),
         ("pay $1,500 now", "zahle $1.500 Dollar", "zahle $1.500"),
-        ("pay $1,500 now", "zahle 1.500 jetzt", "zahle $ 1.500 jetzt"),
+        ("pay $1,500 now", "zahle 1.500 jetzt", "zahle 1.500 $ jetzt"),
         ("pay $5 or $4", "zahle X1 X2", "zahle $5 $4"),
         ("pay $5 in euros", "zahle X1 Euro", "zahle $5 Euro"),
+        ("book $5 now", "livre 5 $", "livre 5 $"),
+        ("pay $5 for 2", "2 livres 5 dollars", "2 livres 5 $"),
+        ("pay $3 now", "payez 3 pour lire", "payez 3 $ pour lire"),
+        ("pay $5 now", "zahle EUR 5", "zahle $ 5"),
+        ("pay $2.5 million", "payez 2,5 millions de dollars", "payez 2,5 millions de $"),
+        ("pay $5k now", "zahle 5.000 Euro", "zahle 5.000 $"),
+        ("pay $500 for 2", "pour 2 500 $", "pour 2 500 $"),
+        ("pay $980,000 now", "payez 98 000 $", "payez 980,000 $"),
+        ("pay $200.05 in 2014", "2014 205,05 Pfund", "2014 200.05 $"),
+        ("pay $50 now", "zahle $500 jetzt", "zahle $50 jetzt"),
+        ("pay $5 now", "zahle fünf Dollar", "zahle 5 $"),
     ],
 )
-def test_a_lone_amount_is_translated_but_keeps_its_currency(source, written, expected):
-    assert (
-        translate(source, lambda _: [*zip(written.split(), [0, 1, 1], strict=True)]).text
-        == expected
-    )
+def test_a_lone_amount_is_translated_but_keeps_its_currency_and_digits(source, written, expected):
+    def translation(_):
+        return [(word, min(index, 1)) for index, word in enumerate(written.split())]
+
+    assert translate(source, translation).text == expected

@@ -3,6 +3,7 @@
 The Keras model and the exported file share this code, so they treat users' text alike.
 """
 
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -119,14 +120,15 @@ class Codec:
     def task_number(self, task: str | None) -> int:
         """Returns the position of `task` in `translation_prefixes`, counted from 1; or 0 for None.
 
-        Any part of a prefix names it, such as "German", unless another has that part too.
+        Words of a prefix name it, such as "German", unless another has those words too.
         """
         if task is None:
             return 0
         names = [prefix.lower() for prefix in self.translation_prefixes]
         wanted = str(task).strip().lower()
         numbers = [n for n, name in enumerate(names, 1) if name == wanted]
-        numbers = numbers or [n for n, name in enumerate(names, 1) if wanted and wanted in name]
+        words = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)")
+        numbers = numbers or [n for n, name in enumerate(names, 1) if wanted and words.search(name)]
         if len(numbers) != 1:
             choices = ", ".join(map(repr, self.translation_prefixes)) or "none"
             raise ValueError(

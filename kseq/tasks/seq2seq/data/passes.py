@@ -75,7 +75,7 @@ class Pass:
         for kind, text, value in self.spans:
             if kind == Kind.LITERAL:
                 stand_ins[text].append(STAND_INS[value])
-            elif kind not in (Kind.TERM, Kind.CAPITALS, Kind.CURRENCY):
+            elif kind not in (Kind.TERM, Kind.CAPITALS, Kind.CURRENCY, Kind.AMOUNT):
                 stand_ins[text].append(ESCAPES.get(Kind(kind), ""))
         if not stand_ins:
             return output
@@ -146,8 +146,8 @@ class Passes:
     def sentence_ids(self, source: Item, line: int) -> list[list[int]]:
         """Returns the ids of each sentence to search. Raises `ValueError` if one is too long."""
         passes = self.read(source, line)
-        for error in (one.error for one in passes if one.error and not one.ids):
-            raise ValueError(error)
+        if errors := [one.error for one in passes if one.error and not one.ids]:
+            raise ValueError(errors[0])
         return [one.ids for one in passes if one.ids]
 
     def revise(self, sentence: Pass, best: Hypothesis) -> list[int]:

@@ -22,7 +22,7 @@ from kseq.text.vectors import argmax, as_int, indices_of
 _READ_INPUTS = (*HOST_INPUTS, "task")
 _CARRIED = ("started", "column", "after_wide_mark", "runs_over")
 _SENTENCE = ("input", "input_length", "gap_start", "start", "stop", "is_read", "fault", "status")
-_FLAGS = ("copies_failures", "lacks_space", "num_unknown")
+_FLAGS = ("copies_failures", "lacks_space", "num_unknown", "task")
 _SPANS = ("spans", "num_spans", "in_capitals", "widths", "num_tokens")
 _RESULTS = ("count", "tokens", "length", "truncated", "token_scores")
 _CHECKED_TEXTS = ("It runs. 12 do.\n\nSTOP <b>{name}</b> 🎉", "-")

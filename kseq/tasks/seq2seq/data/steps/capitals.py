@@ -28,7 +28,6 @@ def without_shouting(text: Characters, is_read: Tensor) -> tuple[Tensor, Tensor,
     """
     is_upper, is_lower = text.are("Lu") & is_read, text.are("Ll") & is_read
     is_capital = is_upper & text.is_first
-    in_capitals = ~ops.any(is_lower) & (ops.sum(as_int(is_capital)) > 1)
 
     word = run_bounds(text.continues_word)
     capitals = sum_between(is_capital, *word)
@@ -43,6 +42,10 @@ def without_shouting(text: Characters, is_read: Tensor) -> tuple[Tensor, Tensor,
         lambda: starts_word,
     )
     is_long = capitals > _LONGEST_ACRONYM
+    # A short word alone, such as "US", is an acronym too.
+    total = ops.sum(as_int(is_capital))
+    is_one_acronym = ops.equal(ops.max(capitals), total) & ~ops.any(is_long | is_common)
+    in_capitals = ~ops.any(is_lower) & (total > 1) & ~is_one_acronym
     is_shouted = (sum_between(starts_word & is_long, *run) > 1) | in_capitals
     is_shouted = (is_shouted | (sum_between(is_common, *run) > 0)) & is_read
     is_acronym = (capitals > 1) & ~is_long & ~gather(is_common, word[0]) & ~in_capitals

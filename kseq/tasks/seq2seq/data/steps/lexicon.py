@@ -17,7 +17,7 @@ from kseq.text.vectors import gather, previous_true
 class Word(IntFlag):
     """The classes of a word."""
 
-    TITLE = auto()
+    NEVER_LAST = auto()
     """An abbreviation that never ends a sentence."""
     ABBREVIATION = auto()
     """One that seldom does."""
@@ -36,6 +36,10 @@ class Word(IntFlag):
     """Another word that grammar adds to a translation, such as a preposition."""
     COMMON = auto()
     """A word that is no acronym, even in capitals."""
+    SCALE = auto()
+    """A word that multiplies the number before it."""
+    PARTITIVE = auto()
+    """A word that joins a number to its unit."""
 
     def among(self, classes: Tensor) -> Tensor:
         """Returns whether each of `classes` includes this one."""
@@ -43,7 +47,7 @@ class Word(IntFlag):
 
 
 _WORDS = {
-    Word.TITLE: "mr mrs ms dr drs prof messrs vs bzw vgl sog mme mlle sra srta dra sig dott",
+    Word.NEVER_LAST: "mr mrs ms dr drs prof messrs vs bzw vgl sog mme mlle sra srta dra sig dott",
     Word.ABBREVIATION: """
         st mt ft jr sr gen gov sen rep rev col lt sgt capt hon inc corp co ltd bros approx ca cf
         hr fr eg ie esp incl nr evtl inkl ggf mio mrd mm ste pvt ps
@@ -76,9 +80,15 @@ _WORDS = {
     Word.COMMON: """
         the and not never no only all always must do don does cannot can will you your this that is
         are be to of for in on any use with without very please stop warning danger caution
-        important nicht nie kein
-        keine nur und der die das pas jamais nunca non mai
+        important yes off new add buy nicht nie kein keine nur und der die das pas jamais nunca non
+        mai
         """,
+    Word.SCALE: """
+        thousand million millions billion billions trillion k m bn tausend millionen mio milliarde
+        milliarden mrd billionen mille milliard milliards mii milion milioane miliard miliarde mil
+        millón millones mila milione milioni miliardo miliardi
+        """,
+    Word.PARTITIVE: "de d di",
 }
 
 

@@ -1,4 +1,4 @@
-"""Puts literals and a glossary's translations into a draft, each exactly once."""
+"""Puts literals, an amount and a glossary's translations into a draft, each exactly once."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,9 +11,10 @@ from kseq.tasks.seq2seq.data.steps.alignment import (
     Insertions,
     best_range,
 )
-from kseq.tasks.seq2seq.data.steps.currencies import find_currencies
+from kseq.tasks.seq2seq.data.steps.amounts import find_amount
 from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind, has_kind
 from kseq.tasks.seq2seq.data.steps.spans import (
+    ANY_AMOUNT,
     ANY_CURRENCY,
     FIRST_TERM,
     MAX_LITERALS,
@@ -37,6 +38,7 @@ from kseq.text.vectors import (
     indices_of,
     last_index,
     mask_of,
+    next_true,
     next_values,
     previous_values,
     sum_between,
@@ -65,17 +67,17 @@ class LiteralRestorer:
         """Returns the edited draft, and whether any span was missing from `draft`."""
         spans = alignment.spans
         is_term = has_kind(spans.kinds, Kind.TERM)
-        is_wanted = (
-            is_term if terms_only else is_term | has_kind(spans.kinds, Kind.LITERAL, Kind.CURRENCY)
-        )
-        starts, stops, values, is_copy = self._occurrences(draft, spans)
+        is_other = has_kind(spans.kinds, Kind.LITERAL, Kind.CURRENCY, Kind.AMOUNT)
+        is_wanted = is_term if terms_only else is_term | is_other
+        starts, stops, values, is_wrong = self._occurrences(draft, sentence, spans)
 
         # The nth span with a value takes the nth occurrence of that value.
         wanted = ops.where(is_wanted, spans.values, -2)
         pairs = ops.equal(wanted[:, None], values)
         pairs &= ops.equal(_earlier_equals(wanted)[:, None], _earlier_equals(values))
         is_found, is_used = ops.any(pairs, axis=1), ops.any(pairs, axis=0)
-        is_right = ops.any(pairs & ~is_copy, axis=1)
+        is_right = ops.any(pairs & ~is_wrong, axis=1)
+        is_wanted &= ~(is_right & has_kind(spans.kinds, Kind.AMOUNT))  # It keeps its separators.
         is_stand_in = (values >= 0) & (values < MAX_LITERALS)
         is_stand_in &= ops.any(has_kind(spans.kinds, Kind.LITERAL))
         is_stand_in |= ops.equal(values, ANY_CURRENCY)
@@ -116,36 +118,41 @@ class LiteralRestorer:
         )
         return draft.edited(firsts, lasts, new), ops.any(is_wanted & ~is_right)
 
-    def _occurrences(self, draft: Draft, spans: Spans) -> tuple[Tensor, ...]:
-        """Finds the stand-ins, currencies, translations and copied terms, and then the end.
+    def _occurrences(self, draft: Draft, sentence: Tensor, spans: Spans) -> tuple[Tensor, ...]:
+        """Finds the stand-ins, the amount, translations and copied terms, and then the end.
 
         Returns:
-            The start, the stop and the value of each, and whether it is such a copy.
+            The start, the stop and the value of each, and whether it is wrong: a term that is only
+                copied, or an amount with other digits.
         """
-        text = draft.characters
+        text, is_currency = draft.characters, has_kind(spans.kinds, Kind.CURRENCY)
         sizes, values = _stand_ins().longest_matches(text.text, ~text.continues_word)
-        currencies = find_currencies(text) * as_int(ops.any(has_kind(spans.kinds, Kind.CURRENCY)))
-        sizes, values = (
-            ops.maximum(sizes, currencies),
-            ops.where(currencies > 0, ANY_CURRENCY, values),
+
+        def with_amount() -> tuple[Tensor, ...]:
+            source = sentence[gather(spans.stops, first_true(is_currency)) :]
+            currencies, numbers, is_wrong = find_amount(Characters(draft.text), source)
+            found = ops.where(numbers > 0, ANY_AMOUNT, values)
+            found = ops.where(currencies > 0, ANY_CURRENCY, found)
+            return ops.maximum(sizes, currencies + numbers), found, is_wrong & (numbers > 0)
+
+        sizes, values, is_wrong = ops.cond(
+            ops.any(is_currency), with_amount, lambda: (sizes, values, sizes < 0)
         )
-        is_copy = sizes < 0
         if self.glossary:
             lengths, targets = self.glossary.find_translations(text)
             copy_lengths, copied = self.glossary.find_copies(text)
-            is_copy = (copy_lengths > lengths) & (copy_lengths > sizes)
-            lengths, targets = (
-                ops.maximum(lengths, copy_lengths),
-                ops.where(is_copy, copied, targets),
-            )
-            values = ops.where(lengths > sizes, FIRST_TERM + targets, values)
+            is_copy = copy_lengths > lengths
+            lengths = ops.maximum(lengths, copy_lengths)
+            is_term = lengths > sizes
+            values = ops.where(is_term, FIRST_TERM + ops.where(is_copy, copied, targets), values)
             sizes = ops.maximum(sizes, lengths)
+            is_wrong = (is_term & is_copy) | (~is_term & is_wrong)
         starts = where_true(mask_of(greedy_starts(sizes), sizes) & (sizes > 0))
         return (
             starts,
             starts + gather(sizes, starts),
             gather(values, starts),
-            gather(is_copy, starts),
+            gather(is_wrong, starts),
         )
 
     def _places(
@@ -199,7 +206,11 @@ def reorders_fields(draft: Draft, sentence: Tensor, spans: Spans) -> Tensor:
     A program would then give each of them another's value.
     """
     text, following = Characters(sentence), Characters(next_values(sentence))
-    is_field = text.are_among("%") & ~following.are_among("%") & ~following.are("Nd", "Lu", "Ps")
+    # Digits are a width in "%02d", but a number in "%1$s" and "%1".
+    is_digit = text.are("Nd")
+    has_type = gather(text.are("Ll") | text.are_among(".X@"), next_values(next_true(~is_digit)))
+    is_named = following.are_among("%") | following.are("Lu", "Ps")
+    is_field = text.are_among("%") & ~is_named & (has_type | ~next_values(is_digit))
     is_field |= text.are_among("{") & following.are_among("}")
     is_field = gather(is_field, spans.starts) & has_kind(spans.kinds, Kind.LITERAL)
     # The spans' last bytes in the draft, which must be in the order of the spans.

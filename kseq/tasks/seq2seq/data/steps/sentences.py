@@ -39,7 +39,7 @@ def sentence_ends(text: Characters, kinds: Tensor, column: Tensor = 0) -> Tensor
         column: How many bytes of the first line come before `text`.
     """
     # Most texts are one sentence, and have no sign of an end before their last byte.
-    is_sign = text.are_among(_MARKS + _WIDE_MARKS + _LINE_BREAKS) | (kinds > 0)
+    is_sign = text.are_among(_MARKS + _WIDE_MARKS + _LINE_BREAKS + "\t") | (kinds > 0)
     may_end = ops.any(is_sign & (indices_of(kinds) < last_index(kinds) - 1))
     return ops.cond(
         may_end,
@@ -62,12 +62,12 @@ class _Boundaries:
 
         # An emoji belongs to the sentence before it. So does a mark that stands apart, as in
         # ". . .", or French's closing quotation mark.
-        self.is_emoji = has_kind(kinds, Kind.LOOSE)
+        self.is_loose = has_kind(kinds, Kind.LOOSE)
         self.is_quote = (text.are_among(_CLOSERS) & self.is_plain) | has_kind(kinds, Kind.QUOTE)
         is_sign = self.is_mark | text.are_among("»),")
         is_apart = is_sign & ~gather(self.is_word, next_true(~is_sign))
-        trails = self.is_space & gather(self.is_emoji | is_apart, next_true(~self.is_space))
-        self.is_closer = self.is_quote | self.is_emoji | trails | has_kind(kinds, Kind.CLOSE)
+        trails = self.is_space & gather(self.is_loose | is_apart, next_true(~self.is_space))
+        self.is_closer = self.is_quote | self.is_loose | trails | has_kind(kinds, Kind.CLOSE)
         self.mark = previous_values(previous_true(~self.is_closer))
         self.next_word = next_true(self.is_word)
         self.next_is_lower = gather(text.are("Ll") & self.is_plain, self.next_word)
@@ -77,16 +77,20 @@ class _Boundaries:
         opens_gap = self.is_space & ~previous_values(self.is_space)
         is_wide = gather(self.text.are_among(_WIDE_MARKS), self.mark) & ~self.is_mark
         after_mark = gather(self.is_mark, self.mark) & ~self.is_closer
-        by_mark = after_mark & (is_wide | (opens_gap & self._mark_ends_sentence()))
-        # People who end a sentence with an emoji often leave out the full stop.
         is_opener = Word.OPENER.among(gather(self.classes, self.next_word)) & ~self.next_is_lower
+        # People in a hurry leave out the space, as in "Thanks!See you".
+        is_capitalised = self.text.are("Lu") & self.is_plain & ~self.text.continues_word
+        is_capitalised &= gather(self.text.are("Ll"), next_values(next_true(self.text.is_first)))
+        lacks_gap = is_capitalised & (is_opener | gather(self.text.are_among("!?"), self.mark))
+        by_mark = after_mark & (is_wide | ((opens_gap | lacks_gap) & self._mark_ends_sentence()))
+        # People who end a sentence with an emoji often leave out the full stop.
         by_mark |= (
-            opens_gap
-            & previous_values(self.is_emoji & ~self.text.are_among(";>}"))
+            (opens_gap | lacks_gap)
+            & previous_values(self.is_loose & ~self.text.are_among(";>}"))
             & is_opener
             & ~self.is_closer
         )
-        by_line = opens_gap & self._line_ends_sentence(after_mark)
+        by_line = opens_gap & self._line_ends_sentence(after_mark, is_opener)
         has_words = (count_before(self.is_word) > 0) & gather(self.is_word, self.next_word)
         return (by_mark & has_words) | by_line | has_kind(self.kinds, Kind.BREAK)
 
@@ -127,9 +131,9 @@ class _Boundaries:
             gather(text.are("Lu"), self.next_word) | Word.OPENER.among(following)
         )
         opens_sentence = (
-            Word.OPENER.among(following) & ~self.next_is_lower & ~Word.TITLE.among(word)
+            Word.OPENER.among(following) & ~self.next_is_lower & ~Word.NEVER_LAST.among(word)
         )
-        is_abbreviation = (is_abbreviation | Word.TITLE.among(word)) & ~opens_sentence
+        is_abbreviation = (is_abbreviation | Word.NEVER_LAST.among(word)) & ~opens_sentence
         return ~(is_plain & (numbers_something | is_abbreviation))
 
     @cached_property
@@ -137,14 +141,15 @@ class _Boundaries:
         """The index at which each byte's line starts, or 0."""
         return previous_true(previous_values(self.is_newline))
 
-    def _line_ends_sentence(self, after_mark: Tensor) -> Tensor:
-        """Returns whether the white space at each position has a line break that is no wrap."""
+    def _line_ends_sentence(self, after_mark: Tensor, before_opener: Tensor) -> Tensor:
+        """Returns whether the space at each position is a tab, or a line break that is no wrap."""
         text, gap_stop = self.text, next_true(~self.is_space)
         is_break = self.is_newline & text.is_first
         is_break &= ~(text.are_among("\n") & previous_values(text.are_among("\r")))
         breaks = sum_between(is_break, self.positions, gap_stop)
         paragraph_end = next_true(breaks > 1)
-        is_finished = gather(next_true(self.is_mark), gap_stop) < paragraph_end
+        next_mark = gather(next_true(self.is_mark), gap_stop)
+        is_finished = next_mark < paragraph_end
 
         start = self.line_start
         is_long = self.positions - start + ops.where(start > 0, 0, self.column) >= _WRAPPED_LINE
@@ -152,7 +157,14 @@ class _Boundaries:
         after_word = previous_values(self.is_word)
         is_dangling = after_word & Word.FUNCTION.among(previous_values(self.classes))
         goes_on = self.next_is_lower & ((has_space & after_word) | is_dangling)
-        is_wrap = (is_long & self.next_is_lower) | (is_finished & (goes_on | is_long | is_dangling))
+        # Before a capital, a long line may be an item of a list, so a wrap needs one more sign.
+        next_break = gather(next_true(is_break), gap_stop)
+        among_wraps = gather(self.next_is_lower, next_break) & (next_break < paragraph_end)
+        among_wraps |= (start > 0) | (self.column > 0) | previous_values(text.are_among(","))
+        before_name = ~(before_opener | Word.COMMON.among(gather(self.classes, self.next_word)))
+        goes_on |= is_long & (among_wraps | (before_name & (next_mark < next_break)))
+        goes_on |= is_dangling & (is_long | before_name)
+        is_wrap = (is_long & self.next_is_lower) | (is_finished & goes_on)
 
         # An item of a list starts with a bullet, or with a number and a dot or a bracket.
         after_digits = gather(next_true(~text.are("Nd")), gap_stop)
@@ -161,4 +173,5 @@ class _Boundaries:
         is_item |= previous_values(text.are_among(":"))
         # After a mark that is no full stop, as in "Dr.", the sentence goes on.
         is_wrap = (is_wrap | (after_mark & is_finished)) & ~is_item
-        return (breaks > 1) | ((breaks > 0) & ~is_wrap)
+        has_tab = sum_between(text.are_among("\t"), self.positions, gap_stop) > 0
+        return (breaks > 1) | ((breaks > 0) & ~is_wrap) | ((breaks < 1) & has_tab)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kseq.tasks.seq2seq.data.glossary import Glossary
+from kseq.tasks.seq2seq.data.steps.amounts import release_amount
 from kseq.tasks.seq2seq.data.steps.capitals import without_shouting
-from kseq.tasks.seq2seq.data.steps.currencies import release_amount
 from kseq.tasks.seq2seq.data.steps.markup import ESCAPES, Kind, has_kind
 from kseq.tasks.seq2seq.data.steps.window import is_visible
 from kseq.text import ops
@@ -39,7 +39,7 @@ MAX_LITERALS = 99
 STAND_INS = [f"X{number}" for number in range(1, MAX_LITERALS + 1)]
 """What a network sees in place of literals. Translators copy such codes, as they copy names."""
 
-ANY_CURRENCY, FIRST_TERM = MAX_LITERALS, MAX_LITERALS + 1
+ANY_CURRENCY, ANY_AMOUNT, FIRST_TERM = range(MAX_LITERALS, MAX_LITERALS + 3)
 _SUBSTITUTES = [*STAND_INS, *ESCAPES.values()]
 _SUBSTITUTE_SIZES = np.array([*map(len, _SUBSTITUTES)])
 _SUBSTITUTE_BYTES = np.frombuffer("".join(x.ljust(3) for x in _SUBSTITUTES).encode(), "uint8")
@@ -54,9 +54,9 @@ class Spans(NamedTuple):
         stops: The byte after its last.
         firsts: How many characters of the source come before it, white space aside.
         lasts: The same count at its end.
-        values: For a literal, the index of its stand-in. For a term, `FIRST_TERM` plus the index
-            of its translation. For a currency, `ANY_CURRENCY`. For other spans, 1 if
-            it clings to what follows it, or else 0.
+        values: What to look for in the translation: the index of a literal's stand-in,
+            `ANY_CURRENCY`, `ANY_AMOUNT`, or `FIRST_TERM` plus the index of a term's translation.
+            A span that the network does not see has 1 if it clings to what follows it, or else 0.
     """
 
     kinds: Tensor
@@ -132,7 +132,7 @@ class Masker:
         spelling, is_shouted, in_capitals = without_shouting(text, is_read & translates)
         is_known = self.alphabet(Characters(spelling).codes) > 0 if self.alphabet else kinds >= 0
         kinds = release_amount(text, kinds, starts, is_known & translates)
-        starts |= ops.equal(kinds, 0)
+        starts |= ops.equal(kinds, 0) | ops.not_equal(kinds, previous_values(kinds))
         kinds, starts = _with_unknown(text, kinds, starts, ~is_known & protects)
 
         is_read = ops.equal(kinds, 0) | has_kind(kinds, Kind.TERM)
@@ -150,6 +150,7 @@ class Masker:
         offsets = count_before(widths)
         kinds, values = gather(kinds, firsts), gather(values, firsts)
         values = ops.where(has_kind(kinds, Kind.CURRENCY), ANY_CURRENCY, values)
+        values = ops.where(has_kind(kinds, Kind.AMOUNT), ANY_AMOUNT, values)
         spans = Spans(kinds, firsts, stops, gather(offsets, firsts), gather(offsets, stops), values)
         return Masked(source, spans, in_capitals, ops.any(is_read & text.are("L", "N")))
 

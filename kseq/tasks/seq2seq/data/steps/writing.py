@@ -8,7 +8,7 @@ from kseq.data.results import DEFAULT_LENGTH_LIMIT, LengthLimit
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.steps.alignment import Alignment, Draft
-from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, restore_letters
+from kseq.tasks.seq2seq.data.steps.alphabet import LOST_LETTER, language_of, restore_letters
 from kseq.tasks.seq2seq.data.steps.banned import find_banned
 from kseq.tasks.seq2seq.data.steps.literals import LiteralRestorer, reorders_fields, restore_escapes
 from kseq.tasks.seq2seq.data.steps.reading import SentenceReader
@@ -139,7 +139,9 @@ class SentenceWriter:
         if _unknown_id(codec) >= 0:
             is_lost = ops.equal(gather(append_end(ids, 0), draft.origins), _unknown_id(codec))
             if self.reader.masks:
-                draft = Draft(restore_letters(draft.text), draft.origins)
+                prefixes = (codec.task_prefix, *codec.translation_prefixes)
+                language = gather_clamped(ops.array([*map(language_of, prefixes)]), table["task"])
+                draft = Draft(restore_letters(draft.text, as_int(language)), draft.origins)
             is_lost &= ops.equal(draft.text, INVALID_BYTE)
             draft, is_unspelt = draft.only(~is_lost), ops.any(is_lost)
 
