@@ -19,7 +19,10 @@ from kseq.text.vectors import (
 
 
 def ids_to_bytes(strings: Sequence[bytes], ids: Tensor) -> Tensor:
-    """Returns the concatenated bytes of `strings[i]` for each `i` in `ids`."""
+    """Returns the concatenated bytes of `strings[i]` for each `i` in `ids`.
+
+    Unlike `StringTable.join`, it adds no end, and a string may hold the byte `END`.
+    """
     bounds = np.cumsum([0, *map(len, strings)])
     starts = look_up(bounds, ids)
     indices = ranges(starts, look_up(bounds, ids + 1) - starts)
