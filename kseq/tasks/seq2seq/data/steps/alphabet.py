@@ -23,7 +23,7 @@ _CASED_AND_LIGATURES = (*range(0x2000), *range(0xFB00, 0xFB07))
 _OPENINGS = {
     "German": """
         Äb Äch Äck Äder Äg Äh Ält Ämt Änd Ängst Äon Äpf Äqu Är Äs Ästh Ät Äug Äuß Äuss Äx Öd Öf
-        Ök Öl Öre Ört Öse Öst
+        Ök Öl Öre Ört Öse Öst Œuvre
         """,
     "French": """
         À. Âg Âm Ân Âp Ça. Èr Êt Ôtez Ôter Œuvre Œil Œuf œuvr œil œuf œcu cœur chœur sœur bœuf mœur
