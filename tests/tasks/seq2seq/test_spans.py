@@ -156,7 +156,7 @@ def test_a_sentence_over_the_limit_stays_as_it_is_and_costs_no_other():
     ("prefix", "words"),
     [
         ("translate English to German:", "Öffnen Österreich Ästhetik EU-Öl. Änderung Ägypten"),
-        ("translate English to French: ", "À faire, Âgés Ôtez (cœur) Naïf Ça va"),
+        ("translate English to French: ", "À la, À faire, Âgés Ôtez (cœur) Naïf Ça va"),
         ("translate English to Romanian:", "Și Șase Șapte Știți Țesătură Țara Șarpe"),
         ("", "Öffnen (cœur) Naïf Și el"),
     ],

@@ -30,6 +30,7 @@ from kseq.text.vectors import (
     where_true,
 )
 
+_SEPARATORS = ".,'’"
 _NAMES = """
     dollar dollars dolar dolari dólar dólares dollaro dollari us-dollar usd euro euros eur pound
     pounds pfund livre livres lire libra libras sterline gbp yen jpy
@@ -105,11 +106,12 @@ def _in_number(text: Characters) -> Tensor:
     is_digit = text.are("Nd")
     start, stop = run_bounds(is_digit & previous_values(is_digit))
     sizes = (stop - start) * as_int(is_digit)
-    before = gather(sizes, previous_values(previous_true(text.is_first)))
-    before = gather(before, indices_of(sizes) - text.offsets)
+    before = gather(previous_values(sizes), indices_of(sizes) - text.offsets)
     after = gather(sizes, next_values(next_true(text.is_first)))
     groups_thousands = text.is_space & (before <= 3) & ops.equal(after, 3)
-    return is_digit | ((before > 0) & (after > 0) & (text.are_among(".,'’") | groups_thousands))
+    return is_digit | (
+        (before > 0) & (after > 0) & (text.are_among(_SEPARATORS) | groups_thousands)
+    )
 
 
 def _has_digits_of(source: Characters, text: Characters, stop: Tensor) -> Tensor:
@@ -123,7 +125,7 @@ def _has_digits_of(source: Characters, text: Characters, stop: Tensor) -> Tensor
     remaining = sum_between(is_digit, positions, stop)
     expected = gather_clamped(wanted, last_index(wanted) - remaining)
     differences = sum_between(is_digit & ops.not_equal(text.text, expected), positions, stop)
-    is_inside = text.continues_word | previous_values(text.are_among(".,'’"))
+    is_inside = text.continues_word | previous_values(text.are_among(_SEPARATORS))
     return is_digit & ~is_inside & ops.equal(remaining, last_index(wanted)) & (differences < 1)
 
 

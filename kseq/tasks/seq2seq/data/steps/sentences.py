@@ -71,26 +71,28 @@ class _Boundaries:
         self.mark = previous_values(previous_true(~self.is_closer))
         self.next_word = next_true(self.is_word)
         self.next_is_lower = gather(text.are("Ll") & self.is_plain, self.next_word)
+        self.next_classes = gather(self.classes, self.next_word)
+        self.before_opener = Word.OPENER.among(self.next_classes) & ~self.next_is_lower
 
     def ends(self) -> Tensor:
         """Returns whether a sentence ends before each byte."""
         opens_gap = self.is_space & ~previous_values(self.is_space)
         is_wide = gather(self.text.are_among(_WIDE_MARKS), self.mark) & ~self.is_mark
         after_mark = gather(self.is_mark, self.mark) & ~self.is_closer
-        is_opener = Word.OPENER.among(gather(self.classes, self.next_word)) & ~self.next_is_lower
         # People in a hurry leave out the space, as in "Thanks!See you".
         is_capitalised = self.text.are("Lu") & self.is_plain & ~self.text.continues_word
         is_capitalised &= gather(self.text.are("Ll"), next_values(next_true(self.text.is_first)))
-        lacks_gap = is_capitalised & (is_opener | gather(self.text.are_among("!?"), self.mark))
+        after_strong_mark = gather(self.text.are_among("!?"), self.mark)
+        lacks_gap = is_capitalised & (self.before_opener | after_strong_mark)
         by_mark = after_mark & (is_wide | ((opens_gap | lacks_gap) & self._mark_ends_sentence()))
         # People who end a sentence with an emoji often leave out the full stop.
         by_mark |= (
             (opens_gap | lacks_gap)
             & previous_values(self.is_loose & ~self.text.are_among(";>}"))
-            & is_opener
+            & self.before_opener
             & ~self.is_closer
         )
-        by_line = opens_gap & self._line_ends_sentence(after_mark, is_opener)
+        by_line = opens_gap & self._line_ends_sentence(after_mark)
         has_words = (count_before(self.is_word) > 0) & gather(self.is_word, self.next_word)
         return (by_mark & has_words) | by_line | has_kind(self.kinds, Kind.BREAK)
 
@@ -111,9 +113,8 @@ class _Boundaries:
         start = gather(previous_true(~text.continues_word), last)
         size, before = sum_between(text.is_first, start, self.mark), ops.maximum(start - 1, 0)
         previous_word = gather(previous_values(previous_true(self.is_word)), start)
-        word, previous, following = (
-            gather(self.classes, at) for at in (last, previous_word, self.next_word)
-        )
+        word, previous = (gather(self.classes, at) for at in (last, previous_word))
+        following = self.next_classes
         is_plain, is_digit = gather(self.is_plain, last), text.are("Nd")
         is_joined = gather(text.are_among(".,:"), before) & (start > 0)
 
@@ -130,9 +131,7 @@ class _Boundaries:
         is_abbreviation |= Word.AFTER_NAME.among(word) & ~(
             gather(text.are("Lu"), self.next_word) | Word.OPENER.among(following)
         )
-        opens_sentence = (
-            Word.OPENER.among(following) & ~self.next_is_lower & ~Word.NEVER_LAST.among(word)
-        )
+        opens_sentence = self.before_opener & ~Word.NEVER_LAST.among(word)
         is_abbreviation = (is_abbreviation | Word.NEVER_LAST.among(word)) & ~opens_sentence
         return ~(is_plain & (numbers_something | is_abbreviation))
 
@@ -141,7 +140,7 @@ class _Boundaries:
         """The index at which each byte's line starts, or 0."""
         return previous_true(previous_values(self.is_newline))
 
-    def _line_ends_sentence(self, after_mark: Tensor, before_opener: Tensor) -> Tensor:
+    def _line_ends_sentence(self, after_mark: Tensor) -> Tensor:
         """Returns whether the space at each position is a tab, or a line break that is no wrap."""
         text, gap_stop = self.text, next_true(~self.is_space)
         is_break = self.is_newline & text.is_first
@@ -161,7 +160,7 @@ class _Boundaries:
         next_break = gather(next_true(is_break), gap_stop)
         among_wraps = gather(self.next_is_lower, next_break) & (next_break < paragraph_end)
         among_wraps |= (start > 0) | (self.column > 0) | previous_values(text.are_among(","))
-        before_name = ~(before_opener | Word.COMMON.among(gather(self.classes, self.next_word)))
+        before_name = ~(self.before_opener | Word.COMMON.among(self.next_classes))
         goes_on |= is_long & (among_wraps | (before_name & (next_mark < next_break)))
         goes_on |= is_dangling & (is_long | before_name)
         is_wrap = (is_long & self.next_is_lower) | (is_finished & goes_on)
