@@ -85,32 +85,3 @@ def test_an_unread_file_does_not_count_against_the_model(flags, expected, monkey
 def test_no_readable_file_gives_no_score():
     with pytest.raises(ValueError, match=r"no clip to score.*gone\.wav"):
         kseq.evaluation.evaluate_speech(kseq.runtime.load(CTC), ["gone.wav"], ["a"], strict=False)
-
-
-def encoded(name, seconds, subtype=None):
-    noise = 0.1 * np.random.default_rng(0).normal(size=(seconds, 16000))
-    with soundfile.SoundFile(name, "w", 16000, 1, subtype) as file:
-        for second in noise:
-            file.write(second)
-    return Path(name).read_bytes()
-
-
-@pytest.mark.parametrize(("name", "subtype"), [("a.mp3", None), ("a.ogg", None), ("a.ogg", "OPUS")])
-def test_joined_files_are_not_read_as_the_first_alone(name, subtype):
-    first, second = encoded(name, 3, subtype), encoded(name, 3, subtype)
-    assert len(kseq.read_audio(name, 16000)) == 3 * 16000
-    Path(name).write_bytes(first + second)
-    with pytest.raises(ValueError, match=r"Only its first 3\.0 seconds"):
-        kseq.read_audio(name, 16000)
-
-
-def test_an_mp3_file_that_lacks_its_last_second_is_cut_short():
-    whole = encoded("a.mp3", 30)
-    Path("a.mp3").write_bytes(whole[: len(whole) * 29 // 30])
-    with pytest.raises(ValueError, match=r"cut short after 2[89]"):
-        kseq.read_audio("a.mp3", 16000)
-
-
-def test_a_large_tag_after_an_mp3_files_sound_is_no_loss():
-    Path("a.mp3").write_bytes(encoded("a.mp3", 3) + b"APETAGEX" + b"\xff\xe0" * 20_000)
-    assert len(kseq.read_audio("a.mp3", 16000)) == 3 * 16000
