@@ -28,14 +28,13 @@ from kseq.cli.commands.train import (
 )
 from kseq.cli.commands.train_examples import TrainOnExamples
 from kseq.cli.file_options import Examples, FileOptions
+from kseq.tasks.speech.data.audio_formats import has_audio_header, has_audio_suffix
 
 if TYPE_CHECKING:
     from kseq.tasks.speech.data.streaming import Stream
     from kseq.tasks.speech.data.transcriber import Transcriber
     from kseq.tasks.speech.data.transcript import Segment, Transcript
 
-_AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus")
-_AUDIO_HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")
 _Architectures = Literal["ctc", "attention"]
 
 
@@ -59,7 +58,7 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
     """Returns the clips and the texts of all the manifests."""
     from kseq.tasks.speech.data.recordings import read_recordings
 
-    for path in filter(_is_audio, paths):
+    for path in filter(has_audio_suffix, paths):
         raise ValueError(f"{path} is sound. Give a manifest: a table with columns path and text.")
     return options.read_examples(read_recordings, paths)
 
@@ -67,14 +66,10 @@ def read(paths: Sequence[str], options: FileOptions) -> Examples:
 def read_check_inputs(command: Export, model: "Transcriber", path: str) -> list[Path]:
     """Returns the recording, or the manifest's recordings, on which an export is checked."""
     options = command.file_options(model, command.split)
-    if _is_audio(path):
+    if has_audio_suffix(path):
         return [Path(path)]
     rows = options.input_rows(options.open_table(path), "path")
     return [clip for row in rows if (clip := row.linked_path())]
-
-
-def _is_audio(path: str) -> bool:
-    return path.lower().endswith(_AUDIO_SUFFIXES)
 
 
 def predict(command: Predict, model: "Transcriber") -> None:
@@ -118,7 +113,7 @@ def _stdin_samples() -> Iterator[Any]:
     import numpy as np
 
     data = sys.stdin.buffer.read(64)
-    if data.startswith(_AUDIO_HEADERS) or b"Xing" in data or b"Info" in data:  # Last two: MP3.
+    if has_audio_header(data):
         raise ValueError("Standard input is an audio file, not raw sound. Give the file's name.")
     while data := data + (more := sys.stdin.buffer.read1(1 << 16)):  # type: ignore[union-attr]
         yield np.frombuffer(data, "<i2", len(data) // 2)
