@@ -14,7 +14,6 @@ from kseq.export.text import add_check
 from kseq.layers.types import Tensor
 from kseq.runtime.model import ExportedModel
 from kseq.text.protocol import FAULT_MESSAGES, Fault, Step, Table, read_whole, write_whole
-from kseq.text.vectors import as_int
 
 Buffers = Mapping[str, keras.InputSpec]
 """The type and the shape of the arrays in a table. Any other array is one int32 number."""
@@ -34,25 +33,36 @@ def step_signature(step: Step, inputs: Sequence[str], buffers: Buffers) -> Signa
 
     def function(**arrays: Tensor) -> dict[str, Tensor]:
         outputs = step({name: array[0] for name, array in arrays.items()})
-        shapes = {name: buffers.get(name, NUMBER).shape for name in outputs}
-        sizes = [shape[-1] for shape in shapes.values()]
-        # Cutting all outputs from one vector keeps them distinct, even those that are constant.
-        joined = ops.concatenate([*map(_padded, outputs.values(), sizes)])
-        parts = zip(shapes.items(), itertools.accumulate(sizes), sizes, strict=True)
-        return {
-            name: ops.reshape(joined[end - size : end], shape) for (name, shape), end, size in parts
-        }
+        specs, results = {name: buffers.get(name, NUMBER) for name in outputs}, {}
+        for dtype in dict.fromkeys(spec.dtype for spec in specs.values()):
+            sizes = {name: spec.shape[-1] for name, spec in specs.items() if spec.dtype == dtype}
+            # Cutting all outputs from one vector keeps them distinct, even those that are constant.
+            joined = ops.concatenate([_padded(outputs[name], specs[name]) for name in sizes])
+            ends = itertools.accumulate(sizes.values())
+            for (name, size), end in zip(sizes.items(), ends, strict=True):
+                results[name] = ops.reshape(joined[end - size : end], specs[name].shape)
+        return results
 
     return Signature(function, {name: buffers.get(name, NUMBER) for name in inputs})
 
 
-def _padded(values: Tensor, size: int) -> Tensor:
-    """Returns a number or a vector as int32, cut or padded with zeros to `size`."""
-    values = ops.reshape(as_int(ops.convert_to_tensor(values)), (-1,))
+def _padded(values: Tensor, spec: keras.InputSpec) -> Tensor:
+    """Returns a number or a vector in the type of `spec`, cut or padded with zeros to its size."""
+    values, size = ops.reshape(ops.cast(values, spec.dtype), (-1,)), spec.shape[-1]
     if values.shape[0] == size:
         return values
-    zeros = ops.zeros((ops.maximum(size - ops.shape(values)[0], 1),), "int32")
+    zeros = ops.zeros((ops.maximum(size - ops.shape(values)[0], 1),), spec.dtype)
     return ops.reshape(ops.concatenate([values, zeros])[:size], (size,))
+
+
+def with_steps(
+    plan: ExportPlan, steps: Mapping[str, Signature], kind: str, choices: Mapping[str, Any]
+) -> ExportPlan:
+    """Returns `plan` with the signatures of a pass, and the `protocol` for input of that `kind`."""
+    faults = ["", *(FAULT_MESSAGES[fault] for fault in Fault)]
+    protocol = {"steps": list(steps), "input": kind, "choices": choices, "faults": faults}
+    manifest = {**plan.manifest, "protocol": protocol}
+    return replace(plan, signatures=plan.signatures | dict(steps), manifest=manifest)
 
 
 def add_protocol(
@@ -76,11 +86,7 @@ def add_protocol(
         for text in (*texts, *_CHECKED_TEXTS):
             yield "".join(part for part, _ in model.file.answer(text)) == expected(model, text)
 
-    faults = ["", *(FAULT_MESSAGES[fault] for fault in Fault)]
-    protocol = {"steps": list(steps), "input": "text", "choices": choices or {}, "faults": faults}
-    manifest = {**plan.manifest, "protocol": protocol}
-    plan = replace(plan, signatures=plan.signatures | dict(steps), manifest=manifest)
-    return add_check(plan, "the protocol", check)
+    return add_check(with_steps(plan, steps, "text", choices or {}), "the protocol", check)
 
 
 def add_whole_text_protocol(

@@ -14,6 +14,7 @@ from kseq.networks.streaming import StreamingConvEncoder, StreamingEncoder
 from kseq.networks.streaming_recurrent import StreamingRecurrentEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
 from kseq.networks.trees import TreeDecoder
+from kseq.networks.voice_detector import VoiceDetector
 from kseq.networks.whisper_front_end import WhisperFrontEnd
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "TransformerDecoder",
     "TransformerEncoder",
     "TreeDecoder",
+    "VoiceDetector",
     "WhisperFrontEnd",
     "ridge_readout",
 ]

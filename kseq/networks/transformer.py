@@ -1,5 +1,6 @@
 """The Transformer of Vaswani et al. (2017), "Attention Is All You Need"."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -194,8 +195,8 @@ class TransformerEncoder(Encoder):
 class TransformerDecoder(Decoder):
     """A Transformer decoder, with causal self-attention and attention to the memory.
 
-    `step` caches keys and values, and reports the last layer's attention to the memory, averaged
-    over its heads.
+    `step` caches keys and values, and reports the mean attention to the memory of the
+    `alignment_heads`.
 
     Args:
         vocabulary_size: The number of token ids.
@@ -208,6 +209,7 @@ class TransformerDecoder(Decoder):
         style: Normalisation, positions and other options. See `kseq.layers.TransformerStyle`.
         tie_output: Whether the embedding also scores the tokens. If false, a second table does.
         output_bias: Whether each token's score has a bias.
+        alignment_heads: Pairs `(layer, head)`. By default they are all the last layer's heads.
         **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> decoder = TransformerDecoder(vocabulary_size=50, units=16, num_layers=2)
@@ -226,11 +228,16 @@ class TransformerDecoder(Decoder):
         style: TransformerStyle | None = None,
         tie_output: bool = True,
         output_bias: bool = False,
+        alignment_heads: Sequence[Sequence[int]] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocabulary_size, units, **kwargs)
         self.tie_output = tie_output
         self.output_bias = output_bias
+        self.alignment_heads = alignment_heads and tuple(map(tuple, alignment_heads))
+        for layer, head in alignment_heads or ():
+            if not (0 <= layer < num_layers and 0 <= head < num_heads):
+                raise ValueError(f"The decoder has no head {head} in layer {layer} to align by.")
         if not tie_output:
             self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=self.dtype_policy)
         style, dtype = style or TransformerStyle(), self.dtype_policy
@@ -284,10 +291,13 @@ class TransformerDecoder(Decoder):
         hidden, bias = self.stack.add_positions(
             self.embedding(tokens[:, None]), position, state[0].positions()
         )
-        caches = []
+        caches, by_layer = [], []
         for block, cache, memory in zip(self.stack.blocks, state, projected, strict=True):
             hidden, cache, weights = block.step(hidden, position, cache, memory, memory_mask, bias)
             caches.append(cache)
+            by_layer.append(weights)
+        if self.alignment_heads:
+            weights = ops.stack([by_layer[i][:, head] for i, head in self.alignment_heads], axis=1)
         # Slice after the norm. Otherwise the converter folds its scale into a second output table.
         features = self.stack.norm(hidden)[:, 0]
         attention = ops.reshape(ops.mean(weights, axis=1), (-1, ops.shape(memory_mask)[1]))
@@ -309,6 +319,7 @@ class TransformerDecoder(Decoder):
             **self.stack.settings,
             "tie_output": self.tie_output,
             "output_bias": self.output_bias,
+            **({"alignment_heads": [*map(list, heads)]} if (heads := self.alignment_heads) else {}),
         }
 
     @classmethod

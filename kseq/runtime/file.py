@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from kseq.data.files import PathLike
 from kseq.runtime.manifest import read_manifest
-from kseq.text.protocol import NORMALIZATION, Step, Table, as_string
+from kseq.text.protocol import NORMALIZATION, Step, Table, as_string, fitted, run_pass
 
 
 class ModelFile:
@@ -72,6 +72,11 @@ class ModelFile:
         names = self.manifest.get("protocol", {}).get("steps", ())
         return {name: partial(self._run_step, name) for name in names}
 
+    @property
+    def capacity(self) -> int:
+        """The number of elements that the protocol's `input` holds."""
+        return int(self._inputs[self.manifest["protocol"]["steps"][0]]["input"][0][1])
+
     def answer(self, text: str) -> Iterator[tuple[str, int]]:
         """Runs the file's whole job as a host that knows no task does, by `export/FORMAT.md`.
 
@@ -81,18 +86,14 @@ class ModelFile:
         Yields:
             The output and the fault of each pass.
         """
-        steps = list(self.steps.items())
+        steps = self.steps
         table: dict[str, Any] = {"done": 0}
         rest = np.frombuffer(unicodedata.normalize(NORMALIZATION, text).encode(), "uint8")
-        window = self._inputs[steps[0][0]]["input"][0][1]
+        window = self.capacity
         while not table["done"]:
             size = min(window, len(rest))
             table |= {"input": rest[:size], "input_length": size, "final": size == len(rest)}
-            step, last = 0, len(steps) - 1
-            while step < last:
-                table |= (outputs := steps[step][1](table))
-                step = last if outputs.get("status") else outputs.get("next", step + 1)
-            table |= steps[last][1](table)
+            run_pass(list(steps.values()), table)
             yield as_string(table["output"], table["output_length"]), int(table["fault"])
             rest = rest[table["consumed"] :]
 
@@ -100,11 +101,12 @@ class ModelFile:
         """Returns the arrays of a protocol's `table` that a signature takes, padded with zeros."""
         inputs = {}
         for name, (shape, dtype) in self._inputs[signature].items():
-            inputs[name], values = np.zeros(shape, dtype), np.asarray(table.get(name, 0))
+            values = np.asarray(table.get(name, 0))
             if values.ndim == 2:  # One result's attention fills a corner of the first result's.
+                inputs[name] = np.zeros(shape, dtype)
                 inputs[name][0, 0, : values.shape[0], : values.shape[1]] = values
             else:
-                inputs[name].ravel()[: values.size] = values.ravel()
+                inputs[name] = fitted(values, shape, dtype)
         return inputs
 
     def _run_step(self, signature: str, table: Table) -> dict[str, np.ndarray]:

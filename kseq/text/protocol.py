@@ -1,12 +1,14 @@
-"""The parts of the protocol between a file and its host that every task on text shares.
+"""The parts of the protocol between a file and its host that the tasks share.
 
 `export/FORMAT.md` defines the protocol. A *step* is a function from a table of arrays to new
 entries for that table. Its arrays have no batch axis, and a vector may or may not be padded.
 """
 
-from collections.abc import Callable, Mapping
+import math
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 
@@ -45,6 +47,7 @@ class Fault(IntEnum):
     BANNED = 7
     BAD_CHOICE = 8
     REORDERED = 9
+    BAD_SOUND = 10
 
 
 FAULT_MESSAGES = {
@@ -57,8 +60,41 @@ FAULT_MESSAGES = {
     Fault.BANNED: "The output is withheld, as it spells a banned phrase.",
     Fault.BAD_CHOICE: "The model has no such task or language.",
     Fault.REORDERED: "The placeholders have changed places. Number them, as in %1$s or {0}.",
+    Fault.BAD_SOUND: "Samples lie between -1 and 1. Some are far larger, or NaN, and are left out.",
 }
 _FAULT_OF_STATUS = np.array([0, Fault.TOO_LONG, Fault.BAD_CHOICE, Fault.BAD_TEXT, Fault.TOO_LONG])
+
+
+def run_pass(steps: Sequence[Step], table: dict[str, Any]) -> None:
+    """Runs one pass as a host does, and puts the outputs of its steps in `table`."""
+    step, last = 0, len(steps) - 1
+    while step < last:
+        table |= (outputs := steps[step](table))
+        step = last if outputs.get("status") else int(outputs.get("next", step + 1))
+    table |= steps[last](table)
+
+
+def chosen_entries(choices: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the table with which a job starts. A choice of None is left to the file."""
+    table: dict[str, Any] = {}
+    for name, value in chosen.items():
+        if value is None:
+            continue
+        if "values" in choices[name]:
+            table[name] = choices[name]["values"].index(value) + 1
+        elif choices[name]["kind"] == "text":
+            text = np.frombuffer(unicodedata.normalize(NORMALIZATION, value).encode(), "uint8")
+            table |= {name: text, f"{name}_length": len(text)}
+        else:
+            table |= {name: float(value), f"{name}_length": 1}
+    return table
+
+
+def fitted(values: Any, shape: Sequence[int], dtype: Any) -> np.ndarray:
+    """Returns `values` as a signature's input: cut to its size, or filled up with zeros."""
+    array, flat = np.zeros(shape, dtype), np.ravel(values)[: math.prod(shape)]
+    array.ravel()[: flat.size] = flat
+    return array
 
 
 def as_text(text: str) -> np.ndarray:

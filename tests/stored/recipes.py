@@ -35,7 +35,7 @@ from kseq.tasks.forecast.contract import HORIZON, shop_sales
 from kseq.tasks.parse.contract import number_trees
 from kseq.tasks.parse.data.codec import CLOSE
 from kseq.tasks.speech.contract import PITCHES, whistles
-from kseq.tasks.speech.data.whisper import (
+from kseq.tasks.speech.data.whisper_ids import (
     MAX_NEW_TOKENS,
     MAX_PROMPT,
     TIMESTAMPS_PER_SECOND,

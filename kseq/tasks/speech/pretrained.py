@@ -6,11 +6,11 @@ import numpy as np
 
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.layers import TransformerStyle
-from kseq.networks import TransformerDecoder, TransformerEncoder, WhisperFrontEnd
+from kseq.networks import TransformerDecoder, TransformerEncoder, VoiceDetector, WhisperFrontEnd
 from kseq.pretrained import conversion
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.tasks.speech.data.synthetic import synthetic_voice
-from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, MAX_PROMPT, SAMPLE_RATE, WhisperIds
+from kseq.tasks.speech.data.whisper_ids import MAX_NEW_TOKENS, MAX_PROMPT, SAMPLE_RATE, WhisperIds
 from kseq.tasks.speech.model.whisper import Whisper
 
 # The vocabulary's file writes these bytes as themselves, and the rest as U+0100 onward.
@@ -33,8 +33,10 @@ def convert(checkpoint: Checkpoint) -> Whisper:
     encoder = TransformerEncoder(units, **conversion.bart_arguments(checkpoint, "encoder", style))
     style = TransformerStyle(activation=activation, positions="learned", max_positions=positions)
     arguments = conversion.bart_arguments(checkpoint, "decoder", style)
-    decoder = TransformerDecoder(setting("vocab_size"), units, **arguments)
-    model = Whisper(front_end, encoder, decoder, *_read_vocabulary(checkpoint))
+    heads = _alignment_heads(checkpoint, arguments["num_layers"], arguments["num_heads"])
+    decoder = TransformerDecoder(setting("vocab_size"), units, alignment_heads=heads, **arguments)
+    vocabulary, detector = _read_vocabulary(checkpoint), VoiceDetector(SAMPLE_RATE)
+    model = Whisper(front_end, encoder, decoder, *vocabulary, detector=detector)
     model.ensure_built()
 
     for number, dense in enumerate(front_end.convolutions, 1):
@@ -60,6 +62,15 @@ def convert(checkpoint: Checkpoint) -> Whisper:
     # This is half of the weights. Tuned on a small corpus, it would forget every word not in it.
     decoder.embedding.trainable = False
     return model
+
+
+def _alignment_heads(checkpoint: Checkpoint, layers: int, heads: int) -> list[list[int]]:
+    """Returns the heads that the checkpoint lists, or else, as OpenAI does, the upper layers'."""
+    listed = checkpoint.json("generation_config.json").get("alignment_heads") or []
+    # A distilled checkpoint may list its teacher's.
+    if listed and all(layer < layers and head < heads for layer, head in listed):
+        return list(listed)
+    return [[layer, head] for layer in range(layers // 2, layers) for head in range(heads)]
 
 
 def _read_vocabulary(checkpoint: Checkpoint) -> tuple[BytePairTokenizer, WhisperIds]:

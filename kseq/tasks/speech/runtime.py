@@ -1,5 +1,6 @@
 """The exported speech recognisers, which run without Keras."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
+from kseq.tasks.speech.data.stream import Protocol
 from kseq.tasks.speech.data.streaming import CtcTranscriber, Framing
 from kseq.tasks.speech.data.transcriber import AttentionTranscriber, Transcriber
-from kseq.tasks.speech.data.whisper import WhisperIds, WhisperTranscriber
+from kseq.tasks.speech.data.whisper import WhisperTranscriber
+from kseq.tasks.speech.data.whisper_ids import WhisperIds
 
 
 class ExportedRecognizer(Transcriber, ExportedModel):
@@ -25,6 +28,16 @@ class ExportedRecognizer(Transcriber, ExportedModel):
     def search(self) -> dict[str, Any]:
         """The name and the settings of the search, which is fixed in the file."""
         return dict(self.file.manifest["search"])
+
+    def protocol(self) -> Protocol:
+        return self._protocol
+
+    @cached_property
+    def _protocol(self) -> Protocol:
+        if not (steps := self.file.steps):
+            return super().protocol()
+        choices = self.file.manifest["protocol"]["choices"]
+        return Protocol(list(steps.values()), choices, self.sample_rate, self.file.capacity)
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Pads the inputs with zeros to the signature's static shapes, and runs it."""
@@ -51,10 +64,12 @@ class AttentionRecognizer(ExportedRecognizer, AttentionTranscriber):
         super().__init__(file)
         self.tokenizer = Tokenizer.from_config(file.manifest["tokenizer"])
         self.max_samples = file.manifest["max_samples"]
+        tokens = file.signatures["transcribe"].get_output_details()["tokens"]
+        self.max_target_length = int(tokens["shape"][-1]) - 1
 
 
 class Whisper(ExportedRecognizer, WhisperTranscriber):
-    """An exported `kseq.Whisper`, with `predict` and `transcribe`."""
+    """An exported `kseq.Whisper`, with `predict`, `transcribe` and `stream`."""
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
@@ -62,6 +77,8 @@ class Whisper(ExportedRecognizer, WhisperTranscriber):
         ids = file.manifest["ids"]
         self.ids = WhisperIds(**{name: ids[name] for name in WhisperIds.__annotations__})
         self.language = file.manifest["language"]
+        self.translates = file.manifest.get("translates", True)
+        self.is_aligned = "token_starts" in file.signatures["transcribe"].get_output_details()
 
     @property
     def full_window(self) -> bool:  # type: ignore[override]

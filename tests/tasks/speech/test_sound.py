@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from kseq.tasks.speech.data.pauses import Window, windows
 
 import kseq
 from kseq.data.speech import Stream
 from kseq.tasks.speech.contract import RATE, whistled
-from kseq.tasks.speech.data.pauses import Window, windows
 from kseq.tasks.speech.data.streaming import Framing
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from kseq.data.incomplete import IncompleteError
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
-from kseq.tasks.speech.data.whisper import WhisperIds, WhisperTranscriber
+from kseq.tasks.speech.data.whisper import WhisperTranscriber
+from kseq.tasks.speech.data.whisper_ids import WhisperIds
 
 IDS = WhisperIds(
     **{"end": 256, "start": 257, "translate": 260, "transcribe": 261, "pad": 262},
@@ -20,7 +21,7 @@ class Scripted(WhisperTranscriber):
     """`answer(seconds)` gives text and times. It hears German, if asked which language."""
 
     tokenizer = BytePairTokenizer([bytes([byte]) for byte in range(256)])
-    ids, language, search = IDS, None, None
+    ids, language, search, translates, is_aligned = IDS, None, None, True, False
 
     def __init__(self, answer, speech=1.0, score=-0.1):
         self.answer, self.speech, self.score, self.calls = answer, speech, score, []

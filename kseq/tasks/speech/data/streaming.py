@@ -10,9 +10,9 @@ from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.results import Progress
 from kseq.data.tokenizers.tokenizer import SPACE_PIECES, Tokenizer
 from kseq.tasks.speech.data.audio import AudioConverter
-from kseq.tasks.speech.data.pauses import AUDIBLE
 from kseq.tasks.speech.data.phrases import THRESHOLD, PhraseMatcher
-from kseq.tasks.speech.data.transcriber import Transcriber, incomplete_messages, join_texts
+from kseq.tasks.speech.data.steps.hearing import AUDIBLE
+from kseq.tasks.speech.data.transcriber import Transcriber, incomplete_messages
 from kseq.tasks.speech.data.transcript import Match, Segment, Transcript, Word
 
 PAUSE = 1.0
@@ -107,10 +107,12 @@ class CtcTranscriber(Transcriber):
             segments = [segment for segment in results if segment.final] + stream.finish()
             matches = (segment.match for segment in segments)
             accepted = (match.phrase for match in matches if match and match.phrase)
-            text = " ".join(accepted) if matcher else join_texts(segments)
+            text = " ".join(accepted) if matcher else " ".join(s.text for s in segments)
             return Transcript(text, tuple(segments))
 
-        return self._transcribe_each(clips, rate, strict, progress, transcribe)
+        from kseq.tasks.speech.data.audio import as_clips, read_blocks
+
+        return [transcribe(read_blocks(clip, self.sample_rate)) for clip in as_clips(clips, rate)]
 
     def match(
         self,

@@ -1,7 +1,8 @@
 """The steps from clips to transcripts that a Keras recogniser and its exported file share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,15 +11,21 @@ from kseq.data.incomplete import map_result, require_complete
 from kseq.data.results import LengthLimit, Progress, format_lines
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.speech.data.audio import UnreadableAudioError, as_clips, read_blocks
-from kseq.tasks.speech.data.pauses import Window, windows
-from kseq.tasks.speech.data.transcript import Segment, Transcript
+from kseq.tasks.speech.data.steps.attention import attention_job
+from kseq.tasks.speech.data.steps.cutting import Windows
+from kseq.tasks.speech.data.steps.hearing import Detector, Frames
+from kseq.tasks.speech.data.steps.job import Entries, Job
+from kseq.tasks.speech.data.stream import Protocol, transcribe_sound
+from kseq.tasks.speech.data.transcript import Transcript
+
+_ATTENTION_PAUSE = 2.0  # The seconds without speech that end a window.
 
 
 class Transcriber:
     """A mixin that turns clips into transcripts, with the signatures that `run` provides.
 
-    A clip is the path of a WAV, FLAC, MP3 or OGG file, or a pair `(samples, rate)`. It may have
-    any rate and length, and several channels.
+    A clip is the path of a recording or a video, or a pair `(samples, rate)`. It may have any rate
+    and length, and several channels.
     """
 
     task: ClassVar[str] = "speech"
@@ -30,6 +37,20 @@ class Transcriber:
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Runs one signature, and returns its named outputs. `export/FORMAT.md` lists them."""
         raise NotImplementedError
+
+    def job(self) -> Job:
+        """Returns the steps that turn sound into text. They call the network through `run`."""
+        raise NotImplementedError
+
+    def voice_detector(self) -> Detector | None:
+        """Returns the detector for the steps of `job`, if the model has one."""
+        return None
+
+    def protocol(self) -> Protocol:
+        """Returns the steps of `job`, to run in NumPy. A file that holds them gives its own."""
+        job = self.job()
+        steps = [partial(job.run, name) for name in job.steps]
+        return Protocol(steps, job.choices, self.sample_rate, len(job.buffers["input"]))
 
     def transcribe(self, clips: Any, **options: Any) -> list[Transcript]:
         """Returns a `Transcript` for each clip. It takes `strict`, as `predict` does."""
@@ -72,13 +93,14 @@ class Transcriber:
         rate: float | None,
         strict: bool,
         progress: Progress | None,
-        transcribe: Callable[[Iterator[np.ndarray]], Transcript],
+        choices: Mapping[str, Any],
     ) -> list[Transcript]:
-        """Calls `transcribe` on each clip's blocks of samples, and reports incomplete results."""
-        checked, transcripts = as_clips(clips, rate), []
+        """Runs the job on each clip with the user's `choices`, and reports incomplete results."""
+        checked, protocol, transcripts = as_clips(clips, rate), self.protocol(), []
         for clip in checked:
             errors: list[str] = []
-            transcript = transcribe(_until_error(read_blocks(clip, self.sample_rate), errors))
+            blocks = _until_error(read_blocks(clip, self.sample_rate), errors)
+            transcript = transcribe_sound(protocol, choices, blocks)
             transcripts.append(replace(transcript, error=errors[0]) if errors else transcript)
             if progress:
                 progress(len(transcripts), len(checked))
@@ -90,6 +112,7 @@ class AttentionTranscriber(Transcriber):
 
     tokenizer: Tokenizer
     search: Any
+    max_target_length: int
 
     def transcribe(  # type: ignore[override]
         self,
@@ -99,7 +122,7 @@ class AttentionTranscriber(Transcriber):
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Transcript]:
-        """Transcribes each clip. One that is longer than the model reads is cut at its pauses.
+        """Transcribes each clip, with a segment for each stretch between long pauses.
 
         Args:
             clips: A list of audio paths, pairs `(samples, rate)` or bare arrays.
@@ -110,22 +133,23 @@ class AttentionTranscriber(Transcriber):
         Returns:
             A `Transcript` for each clip.
         """
-        return self._transcribe_each(clips, rate, strict, progress, self._transcribe)
+        return self._transcribe_each(clips, rate, strict, progress, {})
 
-    def _transcribe(self, sound: Iterator[np.ndarray]) -> Transcript:
-        """Transcribes one recording, with a segment for each window that has speech."""
-        segments, truncated = [], False
-        for window in map(Window.trimmed, windows(sound, self.sample_rate, self.max_samples)):
-            if window.is_silent():
-                continue
-            outputs = self.run("transcribe", **audio_inputs(window.samples))
-            tokens = best_tokens(outputs)
-            if outputs["truncated"][0, 0]:
-                end_score = float(outputs["token_scores"][0, 0, len(tokens)])
-                truncated |= LengthLimit(self.search).is_cut_short(len(tokens), end_score)
-            if text := self.tokenizer.decode(tokens).strip():
-                segments.append(Segment(text, window.start, window.start + window.seconds))
-        return Transcript(join_texts(segments), tuple(segments), truncated=truncated)
+    def job(self) -> Job:
+        def transcribe(audio: np.ndarray, length: np.ndarray) -> Entries:
+            return self.run("transcribe", **audio_inputs(audio[:length]))
+
+        frames, limit = Frames(self.sample_rate, self.max_samples), LengthLimit(self.search)
+        windows = Windows(frames, self.voice_detector(), _ATTENTION_PAUSE)
+        max_tokens = limit.max_length(self.max_target_length)
+        return attention_job(windows, transcribe, self.tokenizer.spellings(), max_tokens, limit)
+
+
+def checked_pause(pause: float | None) -> float | None:
+    """Returns `pause`. Raises `ValueError` if it is neither a positive number nor None."""
+    if pause is not None and not pause > 0:
+        raise ValueError(f"pause is a number of seconds above 0, not {pause}.")
+    return pause
 
 
 def _texts(transcripts: Sequence[Transcript]) -> list[str]:
@@ -166,7 +190,3 @@ def audio_inputs(samples: np.ndarray) -> dict[str, np.ndarray]:
 def best_tokens(outputs: dict[str, np.ndarray]) -> list[int]:
     """Returns the best hypothesis's tokens from the outputs of the signature `transcribe`."""
     return list(outputs["tokens"][0, 0, : outputs["length"][0, 0]].tolist())
-
-
-def join_texts(segments: list[Segment]) -> str:
-    return " ".join(segment.text for segment in segments)

@@ -12,7 +12,7 @@ from kseq.export.plan import Agreement, time_each
 from kseq.metrics.text import character_error_fraction
 from kseq.models.graphs import compile_graph
 from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, read_blocks
-from kseq.tasks.speech.data.pauses import Window
+from kseq.tasks.speech.data.steps.hearing import AUDIBLE
 from kseq.tasks.speech.data.synthetic import synthetic_voice
 from kseq.tasks.speech.data.transcriber import audio_inputs, best_tokens
 from kseq.tasks.speech.data.whisper import whisper_inputs
@@ -70,7 +70,7 @@ def compare(
     rate, max_samples = model.sample_rate, file.file.manifest.get("max_samples")
     # The start of a long recording is enough.
     starts = (next(read_blocks(clip, rate), np.zeros(0))[:max_samples] for clip in clips)
-    sounds = [sound for sound in starts if not Window(sound, rate).is_silent()]
+    sounds = [sound for sound in starts if len(sound) and sound.var() >= AUDIBLE]
     if not sounds:
         raise ValueError("Every check clip is silent, so nothing would be checked.")
     clip_errors = [score_errors(model, file, full_pass, sound).mean() for sound in sounds]

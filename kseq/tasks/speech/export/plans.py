@@ -1,6 +1,6 @@
 """The signatures of the recognisers' files. `checking.py` compares them with Keras."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, cast
 
@@ -8,17 +8,20 @@ import keras
 from keras import ops
 
 from kseq.export.generation import search_manifest, to_static_outputs
+from kseq.export.json_graph import encoder_graph
 from kseq.export.plan import ExportPlan, Signature
+from kseq.export.protocol import step_signature, with_steps
 from kseq.export.text import add_detokenize
 from kseq.layers.types import Tensor
 from kseq.search import Search
 from kseq.search.ctc import CtcSearch
 from kseq.tasks.speech.data.phrases import MAX_PHRASE_TOKENS, PHRASES_PER_CALL
-from kseq.tasks.speech.data.whisper import DETECT, MAX_NEW_TOKENS, MAX_PROMPT, MAX_SAMPLES
+from kseq.tasks.speech.data.steps.job import Job
+from kseq.tasks.speech.data.whisper_ids import DETECT, MAX_NEW_TOKENS, MAX_PROMPT, MAX_SAMPLES
 from kseq.tasks.speech.export import checking
 from kseq.tasks.speech.model import AttentionRecognizer, CtcRecognizer, Recognizer, Whisper
 from kseq.tasks.speech.model.recognizer import Graph, Outputs
-from kseq.text.protocol import Status
+from kseq.text.protocol import NORMALIZATION, Status
 
 
 def export_plan(model: Recognizer, search: Search | CtcSearch | None = None) -> ExportPlan:
@@ -55,6 +58,8 @@ def attention_plan(model: AttentionRecognizer, search: Any) -> ExportPlan:
     manifest = {"max_samples": model.max_samples}
     plan = _plan("speech_attention", model, search, signatures, manifest, checking.attention_errors)
     steps = search.length_limit(model.max_target_length) + 1
+    with model.using_search(search):
+        plan = add_job(plan, model.job())
     return add_detokenize(plan, model.tokenizer, steps, model.decoder.vocabulary_size)
 
 
@@ -68,11 +73,26 @@ def whisper_plan(model: Whisper, search: Any) -> ExportPlan:
         "ids": asdict(model.ids),
         "language": model.language,
         "full_window": model.full_window,
+        "translates": model.translates,
     }
     signatures = {"transcribe": Signature(graph, inputs)}
     plan = _plan("whisper", model, search, signatures, manifest, checking.whisper_errors)
     steps = MAX_PROMPT + search.length_limit(MAX_NEW_TOKENS)
+    with model.using_search(search):
+        plan = add_job(plan, model.job(encoder_graph(model.tokenizer)))
     return add_detokenize(plan, model.tokenizer, steps, model.decoder.vocabulary_size)
+
+
+def add_job(plan: ExportPlan, job: Job) -> ExportPlan:
+    """Returns `plan` with the protocol of `job`. Its networks are signatures of `plan` already."""
+    specs = {name: keras.InputSpec(x.dtype.name, (1, *x.shape)) for name, x in job.buffers.items()}
+    steps = {
+        name: plan.signatures.get(name)
+        or step_signature(partial(job.call, name), job.inputs(name), specs)
+        for name in job.steps
+    }
+    plan = replace(plan, manifest={**plan.manifest, "normalization": NORMALIZATION})
+    return with_steps(plan, steps, "sound", job.choices)
 
 
 def _plan(

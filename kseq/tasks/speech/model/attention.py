@@ -21,6 +21,7 @@ from kseq.networks import (
     SpeechFrontEnd,
     StreamingConvEncoder,
     StreamingEncoder,
+    VoiceDetector,
 )
 from kseq.objectives.ctc import ctc_loss
 from kseq.search import Beam, Search
@@ -54,6 +55,7 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
         max_target_length: The most tokens to generate for that much sound.
         search: The search that decodes, or None for `Beam()`.
         augmentation: The random changes that `fit` makes to the clips, or None.
+        detector: The voice detector, or None to take all that is audible for speech.
         **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
@@ -79,9 +81,10 @@ class AttentionRecognizer(AttentionTranscriber, Recognizer, ConditionalGenerator
         max_target_length: int = 512,
         search: Search | None = None,
         augmentation: Augmentation | None = Augmentation(),
+        detector: VoiceDetector | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(augmentation, **kwargs)
+        super().__init__(augmentation, detector, **kwargs)
         if not (1 <= max_seconds <= MAX_SECONDS and ctc_weight >= 0):
             raise ValueError(
                 f"max_seconds must be 1 to {MAX_SECONDS}, and ctc_weight at least 0; "

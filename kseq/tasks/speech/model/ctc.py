@@ -14,7 +14,7 @@ from kseq.data.batching.feeds import Arrays
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers.types import Shape, Tensor
 from kseq.models.graphs import needs_static_shapes
-from kseq.networks import SpeechFrontEnd, StreamingConvEncoder, StreamingEncoder
+from kseq.networks import SpeechFrontEnd, StreamingConvEncoder, StreamingEncoder, VoiceDetector
 from kseq.objectives import Ctc, Objective
 from kseq.search import CtcGreedy, CtcSearch
 from kseq.search.ctc import BLANK, collapsed_best_path, phrase_scores
@@ -44,6 +44,7 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         search: The search for utterances that have ended, or None for `CtcGreedy()`. Partial
             results are always greedy.
         augmentation: The random changes that `fit` makes to the clips, or None.
+        detector: The voice detector, or None to take all that is audible for speech.
         **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
@@ -58,9 +59,10 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         chunk_frames: int = 4,
         search: CtcSearch | None = None,
         augmentation: Augmentation | None = Augmentation(),
+        detector: VoiceDetector | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(augmentation, **kwargs)
+        super().__init__(augmentation, detector, **kwargs)
         if not isinstance(encoder, StreamingEncoder):
             raise ValueError(f"A {type(encoder).__name__} cannot stream. Give a StreamingEncoder.")
         if not 1 <= chunk_frames <= _UTTERANCE_FRAMES:

@@ -1,14 +1,18 @@
 """The base class of the speech recognisers."""
 
 import statistics
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
+import keras
 import numpy as np
 
+from kseq._keras_internals import replace_sublayer
 from kseq.data.batching.batcher import BatchShape, bucket_length
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
@@ -20,11 +24,13 @@ from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores, text_scores
 from kseq.models.base import TaskModel
 from kseq.models.graphs import needs_static_shapes
-from kseq.networks import SpeechFrontEnd
+from kseq.networks import SpeechFrontEnd, VoiceDetector
 from kseq.tasks.speech.data.audio import read_audio
 from kseq.tasks.speech.data.augmentation import Augmentation
 from kseq.tasks.speech.data.feed import TOKENS_PER_SECOND, Example, SpeechFeed, usable_clips
+from kseq.tasks.speech.data.steps.hearing import Detector
 from kseq.tasks.speech.data.transcriber import Transcriber
+from kseq.tasks.speech.model.detection import detector_for, is_deaf_to, step_detector
 
 Outputs: TypeAlias = dict[str, Tensor]
 """A signature's outputs, by name."""
@@ -49,8 +55,8 @@ ARCHITECTURES: dict[str, Callable[..., Any]] = {}
 class Recognizer(Transcriber, TaskModel):
     """The base class of the models that turn waveforms into text. `for_data` builds one.
 
-    `fit(clips, texts)`, `predict` and `transcribe` take lists of clips: paths of WAV, FLAC, MP3
-    or OGG files, or pairs `(samples, rate)`.
+    `fit(clips, texts)`, `predict` and `transcribe` take lists of clips: paths of recordings or
+    videos, or pairs `(samples, rate)`.
 
     Attributes:
         search: The search that `predict`, `transcribe` and export use.
@@ -64,9 +70,14 @@ class Recognizer(Transcriber, TaskModel):
 
     search: Any
 
-    def __init__(self, augmentation: Augmentation | None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        augmentation: Augmentation | None,
+        detector: VoiceDetector | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(autocast=False, **kwargs)  # Half precision is too coarse for a waveform.
-        self.augmentation = augmentation
+        self.augmentation, self._detector = augmentation, detector
 
     @staticmethod
     def for_data(
@@ -97,7 +108,8 @@ class Recognizer(Transcriber, TaskModel):
             sample_rate: The model's rate, in Hz. By default it is 8 kHz if most clips have no
                 more, and otherwise 16 kHz.
             dropout: The dropout rate of the encoder, and of the decoder if there is one.
-            **kwargs: Arguments for the model's constructor, such as `augmentation`.
+            **kwargs: Arguments for the model's constructor, such as `augmentation`. By default
+                the model gets a `detector` if that hears speech in 98% of the clips.
 
         Returns:
             A built `CtcRecognizer` or `AttentionRecognizer`.
@@ -115,6 +127,8 @@ class Recognizer(Transcriber, TaskModel):
         narrowband = statistics.median(example.rate for example in examples) <= 8000
         units, filters, layers = SIZES[size]
         front_end = SpeechFrontEnd(sample_rate or (8000 if narrowband else 16000), units, filters)
+        if "detector" not in kwargs:
+            kwargs["detector"] = detector_for(examples, front_end.sample_rate)
         model = ARCHITECTURES[architecture](front_end, learned, examples, layers, dropout, **kwargs)
         model.ensure_built()
         return model
@@ -127,6 +141,8 @@ class Recognizer(Transcriber, TaskModel):
         **kwargs: Any,
     ) -> Any:
         """Trains the model as `TaskModel.fit` does, but with no early stopping by default.
+
+        The model loses its `detector` if that misses a quarter of the first clips.
 
         Args:
             *args: The positional arguments of `TaskModel.fit`, first the clips and their texts.
@@ -141,6 +157,14 @@ class Recognizer(Transcriber, TaskModel):
         """
         if batch_seconds is not None:
             kwargs["batch_tokens"] = round(batch_seconds * TOKENS_PER_SECOND)
+        data = dict(zip(("x", "y"), args, strict=False)) | kwargs
+        if self.detector and is_deaf_to(
+            self.detector, self.read_rows(data.get("x"), data.get("y"))
+        ):
+            warnings.warn(
+                "These clips are not speech, so the voice detector is dropped.", stacklevel=2
+            )
+            self.detector = None
         return super().fit(*args, patience=patience, **kwargs)
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
@@ -192,6 +216,25 @@ class Recognizer(Transcriber, TaskModel):
             inputs[name] = np.pad(inputs[name], padding)
         return dict(graph(inputs))
 
+    @property
+    def detector(self) -> VoiceDetector | None:
+        """The voice detector, which keeps other sound from the model, or None. It may be set."""
+        return self._detector
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "detector":
+            super().__setattr__(name, value)
+            return
+        self.ensure_built()
+        replace_sublayer(self, "_detector", value)  # Keras refuses it before any setter would run.
+
+    def voice_detector(self) -> Detector | None:
+        if (layer := self.detector) is None:
+            return None
+        if layer.sample_rate != self.sample_rate:
+            raise ValueError(f"This model's detector must be a VoiceDetector({self.sample_rate}).")
+        return step_detector(layer, partial(self._cached_graph, "hear", settings=id(layer)))
+
     @contextmanager
     def using_search(self, search: Any) -> Iterator[None]:
         """Returns a context in which the model uses `search` in place of its own."""
@@ -207,7 +250,10 @@ class Recognizer(Transcriber, TaskModel):
     def get_config(self) -> Config:
         augmentation = self.augmentation and asdict(self.augmentation)
         tokenizer = self.tokenizer.get_config()
-        return {**super().get_config(), "tokenizer": tokenizer, "augmentation": augmentation}
+        config = {**super().get_config(), "tokenizer": tokenizer, "augmentation": augmentation}
+        if self.detector is not None:
+            config["detector"] = keras.saving.serialize_keras_object(self.detector)
+        return config
 
     @classmethod
     def from_config(cls, config: Config) -> Self:

@@ -13,12 +13,15 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.generator import ConditionalGenerator
-from kseq.networks import Decoder, Encoder, WhisperFrontEnd
+from kseq.networks import Decoder, Encoder, VoiceDetector, WhisperFrontEnd
+from kseq.networks.whisper_front_end import FRAME_SAMPLES
 from kseq.objectives import Likelihood, Objective, TokenLoss
 from kseq.search import Beam, Scorer, Search
 from kseq.tasks.speech.data.augmentation import Augmentation
 from kseq.tasks.speech.data.feed import Example, pad_waveforms
-from kseq.tasks.speech.data.whisper import MAX_NEW_TOKENS, WhisperIds, WhisperTranscriber
+from kseq.tasks.speech.data.whisper import WhisperTranscriber, spoken_ids
+from kseq.tasks.speech.data.whisper_ids import MAX_NEW_TOKENS, WhisperIds
+from kseq.tasks.speech.model.alignment import token_bounds
 from kseq.tasks.speech.model.recognizer import Graph, Recognizer
 from kseq.tasks.speech.model.whisper_rules import with_whisper_rules
 from kseq.training import Schedule
@@ -43,6 +46,7 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
             the published model, and several times slower. See `WhisperFrontEnd`.
         search: The search that decodes, or None for a beam of 5.
         augmentation: The random changes that `fit` makes to the clips, or None.
+        detector: The voice detector, or None to take all that is audible for speech.
         **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
@@ -62,9 +66,10 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         full_window: bool = False,
         search: Search | None = None,
         augmentation: Augmentation | None = None,
+        detector: VoiceDetector | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(augmentation, **kwargs)
+        super().__init__(augmentation, detector, **kwargs)
         self.front_end, self.encoder, self.decoder = front_end, encoder, decoder
         self.tokenizer, self.ids = tokenizer, ids
         self.special_ids = SpecialIds(pad=ids.pad, start=ids.pad, end=ids.end)
@@ -81,6 +86,18 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
     def language(self, code: str | None) -> None:
         self.ids.decoder_prompt(code)  # Raises if the code is unknown.
         self._language = code.lower() if code and code.lower() != "auto" else None
+
+    @property
+    def translates(self) -> bool:  # type: ignore[override]
+        """Whether it was trained to translate. One with a pruned decoder, like turbo, was not."""
+        stacks = [getattr(network, "stack", None) for network in (self.decoder, self.encoder)]
+        is_pruned = all(stacks) and len(stacks[0].blocks) < len(stacks[1].blocks)  # type: ignore[union-attr]
+        return bool(self.ids.languages) and not is_pruned
+
+    @property
+    def is_aligned(self) -> bool:  # type: ignore[override]
+        """Whether the decoder has `alignment_heads`, by which the words are timed."""
+        return bool(getattr(self.decoder, "alignment_heads", None))
 
     def build(self, input_shape: Shape | None = None) -> None:
         audio, lengths = keras.KerasTensor((None, None)), keras.KerasTensor((None,), "int32")
@@ -107,9 +124,27 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         def transcribe(
             audio: Tensor, length: Tensor, opening: Tensor, opening_length: Tensor
         ) -> dict[str, Tensor]:
-            return self.search_batch(search, audio, length, opening, opening_length)
+            found = self.search_batch(search, audio, length, opening, opening_length)
+            if self.is_aligned:
+                attention = found.pop("attention")[0, 0]
+                found |= self._token_times(attention, found["tokens"][0, 0], length[0])
+            return found
 
         return {"transcribe": transcribe}
+
+    def _token_times(self, attention: Tensor, tokens: Tensor, length: Tensor) -> dict[str, Tensor]:
+        """Returns the samples at which the tokens of the best result start and end."""
+        steps, spoken = ops.arange(ops.shape(attention)[0]), spoken_ids(self.tokenizer)
+        start = ops.min(ops.where(ops.equal(tokens, self.ids.start), steps, len(spoken)))
+        is_prompt = (steps < start) & (start < len(spoken))
+        is_spoken = ops.take(spoken.astype("uint8"), ops.minimum(tokens, len(spoken) - 1))
+        rows = ops.cast(is_spoken, "float32") * ops.cast(~is_prompt, "float32")
+        columns = ops.arange(ops.shape(attention)[1]) <= length // FRAME_SAMPLES
+        starts, ends = token_bounds(attention * rows[:, None] * ops.cast(columns, "float32"))
+        return {
+            "token_starts": FRAME_SAMPLES * starts[None],
+            "token_ends": FRAME_SAMPLES * ends[None],
+        }
 
     def scorer(self, *inputs: Tensor) -> Scorer:
         audio, length, prompt, prompt_length = inputs
@@ -117,7 +152,7 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         # The search's length limit must follow the clip's length, without the silence after it.
         positions = ops.arange(ops.shape(scorer.source_mask)[1])
         frames = length[:, None] // (self.sample_rate // 50)
-        scorer = replace(scorer, source_mask=positions <= frames)
+        scorer = replace(scorer, source_mask=positions <= frames, attends=self.is_aligned)
         return with_whisper_rules(scorer, self.ids, prompt[0], prompt_length[0])
 
     def _graph_settings(self) -> Any:

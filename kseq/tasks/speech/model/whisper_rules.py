@@ -12,7 +12,7 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.search import Scorer
 from kseq.search.base import IMPOSSIBLE, take_rows
-from kseq.tasks.speech.data.whisper import MAX_PROMPT, TIMESTAMPS_PER_SECOND, WhisperIds
+from kseq.tasks.speech.data.whisper_ids import MAX_PROMPT, TIMESTAMPS_PER_SECOND, WhisperIds
 
 
 class _State(NamedTuple):
@@ -25,25 +25,27 @@ class _State(NamedTuple):
 def with_whisper_rules(scorer: Scorer, ids: WhisperIds, prompt: Tensor, length: Tensor) -> Scorer:
     """Returns a scorer for one clip that forces the decoder prompt, and then allows only speech.
 
-    The forced tokens are `prompt[1:length]`. Timestamps follow too, unless the prompt ends in the
-    token that turns them off.
+    The forced tokens are `prompt[1:length]`. Timestamps follow too, unless the prompt has the token
+    that turns them off. The prompt may end in the first timestamp or, without any, in text.
     """
-    timed = ops.not_equal(ops.take(prompt, length - 1), ids.no_stamps)
+    timed = ~ops.any(ops.equal(prompt, ids.no_stamps) & (ops.arange(MAX_PROMPT) < length))
+    stamped = ops.cast(ops.take(prompt, length - 1) >= ids.first_stamp, "int32")
 
     def initial_state(beams: int, steps: int) -> Any:
         zeros = ops.zeros((beams,), "int32")
         return scorer.initial_state(beams, steps), _State(zeros, zeros)
 
-    def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any, None]:
+    def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any, Tensor | None]:
         tokens = ops.where(ops.equal(position, 0), prompt[0], tokens)
-        scores, decoder_state, _ = scorer.step(tokens, position, state[0])
+        scores, decoder_state, attention = scorer.step(tokens, position, state[0])
         generated = position - (length - 1)
         speech = _ban_non_speech(scores, ids, generated)
-        free, timestamps = _apply_timestamp_rules(speech, ids, tokens, state[1], generated, timed)
+        written = generated + stamped
+        free, timestamps = _apply_timestamp_rules(speech, ids, tokens, state[1], written, timed)
         prompt_token = ops.take(prompt, ops.minimum(position + 1, MAX_PROMPT - 1))
         is_free = ops.cast(generated >= 0, "float32")
         forced = (1 - is_free) * _force_token(scores[0], ids, tokens[0], prompt_token)
-        return is_free * free + forced, (decoder_state, timestamps), None
+        return is_free * free + forced, (decoder_state, timestamps), attention
 
     return replace(
         scorer,
@@ -51,7 +53,6 @@ def with_whisper_rules(scorer: Scorer, ids: WhisperIds, prompt: Tensor, length: 
         step=step,
         grow=lambda state, position, count: (scorer.grow(state[0], position, count), state[1]),
         reorder=lambda state, rows: (scorer.reorder(state[0], rows), take_rows(state[1], rows)),
-        attends=False,
         prefix_length=length - 1,
         max_prefix_length=MAX_PROMPT - 1,
     )

@@ -1,0 +1,238 @@
+"""The steps around a network that reads a whole window of sound at once.
+
+`cut` chooses the frames of the next window, `excerpt` joins them, and `finish` ends the pass. A
+window starts just before speech. It ends at a pause, at the end of the sound or, if the input is
+full, where the sound is quietest. None of that depends on the pieces in which live sound arrives.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kseq.tasks.speech.data.steps.hearing import (
+    AUDIBLE,
+    FRAME_SECONDS,
+    MAX_AMPLITUDE,
+    Detector,
+    Frames,
+    Hearing,
+)
+from kseq.tasks.speech.data.steps.job import FLOAT, Entries, Job, floats, integers
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.protocol import Fault, first_fault
+from kseq.text.vectors import (
+    as_int,
+    first_true,
+    gather,
+    gather_clamped,
+    indices_of,
+    last_index,
+    next_true,
+    previous_true,
+    previous_values,
+    where_true,
+)
+
+LIVE_PAUSE = 0.8
+"""The seconds without speech that end an utterance of live sound."""
+
+SECOND = round(1 / FRAME_SECONDS)
+# All of these count frames.
+_BEFORE, _AFTER = 13, 8  # The detector notices speech late, and a faint ending not at all.
+_SHORT_GAP = 48  # A gap of up to 1.5 s is kept, as it may hold a word that the detector missed.
+_SAME_SPEAKER = 6  # Speech on both sides of a shorter gap has one level.
+_AROUND = np.arange(-15, 16, dtype="int32")
+_NEARNESS = np.exp(-abs(_AROUND) / 4, dtype="float32")  # Peaked, so a short gap is cut midway.
+_LEVEL_RANGE, _MAX_GAIN = 4, 100  # A stretch is raised to 6 dB below the loudest, by at most 40.
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The steps that cut sound into windows.
+
+    Attributes:
+        frames: The frames of the input, which holds the longest window.
+        detector: Tells speech from other sound. With None, all that is audible counts as speech.
+        pause: The seconds without speech that end a window, unless the sound is live.
+        min_power: The power to which faint speech is raised, even if all of the window is faint.
+    """
+
+    frames: Frames
+    detector: Detector | None
+    pause: float
+    min_power: float = 0.0
+
+    def job(
+        self,
+        steps: Mapping[str, Callable[..., Entries]],
+        buffers: Mapping[str, np.ndarray],
+        choices: Mapping[str, Any] | None = None,
+    ) -> Job:
+        """Returns the job in which `steps` turn each window's `audio` and `length` into results.
+
+        One of them is called `judge`. If the network has already read the same window, to give a
+        partial result, the pass goes straight there. `judge` may have the window cut again, between
+        the frames `earliest` and `latest`, by returning those and going back to `cut`.
+        """
+        rows, capacity = self.frames.rows, self.frames.capacity
+        own = {name: integers(rows) for name in ("voice", "speech", "kept")}
+        own |= {"input": floats(capacity), "audio": floats(capacity), "power": floats(rows)}
+        first = {}
+        if self.detector:
+            hearing = Hearing(self.frames, self.detector)
+            first, own = {"hear": hearing.hear}, own | hearing.buffers
+        return Job(
+            {**first, "cut": self.cut, "excerpt": self.excerpt, **steps, "finish": self.finish},
+            {**own, "pause": FLOAT, **buffers},
+            {**(choices or {}), "pause": {"kind": "number"}},
+        )
+
+    def cut(
+        self,
+        input: Tensor,
+        input_length: Tensor,
+        final: Tensor,
+        voice: Tensor,
+        pause: Tensor,
+        is_live: Tensor,
+        earliest: Tensor,
+        latest: Tensor,
+        last_read: Tensor,
+        reusable: Tensor,
+    ) -> Entries:
+        """Chooses the frames `kept` of the next window, or skips to speech, or waits for more."""
+        count = self.frames.count(input_length, final)
+        length = ops.clip(input_length, 0, self.frames.capacity)
+        is_final, index = final > 0, ops.arange(count + 1)
+        is_full = ~is_final & (length >= self.frames.capacity)
+        is_live = (is_live > 0) | ~(is_final | is_full)
+
+        sound = self.frames.take(input, index)
+        power = ops.mean(ops.square(sound - ops.mean(sound, axis=1, keepdims=True)), axis=1)
+        is_valid = power <= MAX_AMPLITUDE**2  # So that NaN fails.
+        power = ops.where(is_valid, power, 0.0)
+        speech = (power >= AUDIBLE) & (index < count)
+        if self.detector:
+            speech &= gather(voice, index) > 0
+        first = first_true(speech)
+        skipped = ops.where(is_final & (first >= count), count, ops.maximum(first - _BEFORE, 0))
+
+        pause = ops.where(pause > 0, pause, ops.where(is_live, LIVE_PAUSE, self.pause))
+        silence = ops.cast(index - previous_true(speech), "float32") * FRAME_SECONDS
+        paused = first_true((index > first) & (silence >= pause))
+        must_cut = (latest > 0) | (is_full & (paused >= count))
+        earliest = ops.maximum(ops.where(latest > 0, earliest, count // 3), first + 1)
+        quietest = _quietest(power, speech, earliest, ops.where(latest > 0, latest, count))
+        stop = ops.where(must_cut, quietest, ops.minimum(paused + 1, count))
+        speech &= index < stop
+        is_kept = _with_margins(speech) & is_valid & (index < stop)
+        end = ops.max(ops.where(is_kept, index + 1, 0))
+
+        has_ended = is_final | must_cut | (paused < count)
+        is_running = ~has_ended & (end >= count)
+        # Each partial result reads all of the window, so they grow rarer to keep the cost level.
+        is_due = end - last_read >= ops.maximum(SECOND, end // 4)
+        is_due = ops.where(is_running, as_int(is_due), as_int(ops.not_equal(end, reusable))) > 0
+        is_idle = (skipped > 0) | (first >= count) | ~(has_ended | is_due)
+        used = ops.where(is_idle, skipped, ops.where(has_ended, end, 0))
+        kept = where_true(is_kept)
+        return {
+            "speech": speech,
+            "power": power,
+            "kept": kept,
+            "kept_count": last_index(kept),
+            "end": end,
+            "used": used,
+            "is_live": is_live,
+            "is_running": is_running,
+            "is_partial": ~has_ended,
+            "last_read": ops.where(is_idle, last_read, end),
+            "reusable": ops.where(is_idle, reusable, ops.where(is_running, 0, end)),
+            "fault": first_fault((ops.any(~is_valid & (index < used)), Fault.BAD_SOUND)),
+            **dict.fromkeys(("output_length", "segment_count", "word_count", "partial"), 0),
+            "next": {"finish": is_idle, "judge": ops.equal(end, reusable) & has_ended},
+        }
+
+    def excerpt(
+        self, input: Tensor, kept: Tensor, kept_count: Tensor, speech: Tensor, power: Tensor
+    ) -> Entries:
+        """Joins the kept frames into the network's `audio`, each stretch at its own level."""
+        kept = kept[: ops.maximum(kept_count, 1)]
+        sound = self.frames.take(input, kept)
+        if self.detector:  # Without one, noise would be raised too.
+            sound *= gather(_gains(power, speech > 0, self.min_power), kept)[:, None]
+        # Zeros at the end are left out, as they are a recorder's padding or the host's.
+        last = ops.max(ops.where(ops.max(ops.abs(sound), axis=1) > 0, indices_of(kept), 0))
+        ending = ops.not_equal(gather(sound, last), 0.0)
+        length = last * self.frames.size + ops.max(ops.where(ending, indices_of(ending), 0)) + 1
+        return {"audio": ops.reshape(sound, (-1,)), "length": length, "excerpt_length": length}
+
+    def place_in_input(self, kept: Tensor, excerpt_length: Tensor, samples: Tensor) -> Tensor:
+        """Returns the index in the input of each of the excerpt's `samples`."""
+        samples, size = ops.clip(samples, 0, ops.maximum(excerpt_length - 1, 0)), self.frames.size
+        return gather(kept, samples // size) * size + samples % size
+
+    def finish(
+        self,
+        input_length: Tensor,
+        final: Tensor,
+        used: Tensor,
+        voice: Tensor,
+        heard: Tensor,
+        last_read: Tensor,
+        reusable: Tensor,
+    ) -> Entries:
+        """Consumes the `used` frames, and forgets what is known of them."""
+        length = ops.clip(input_length, 0, self.frames.capacity)
+        consumed, is_waiting = ops.minimum(used * self.frames.size, length), as_int(used < 1)
+        return {
+            "consumed": consumed,
+            "done": (final > 0) & (consumed >= length),
+            "voice": gather_clamped(voice, indices_of(voice) + used),
+            "heard": ops.maximum(heard - used, 0),
+            "last_read": last_read * is_waiting,
+            "reusable": reusable * is_waiting,
+            "latest": 0,
+        }
+
+
+def _quietest(power: Tensor, speech: Tensor, earliest: Tensor, latest: Tensor) -> Tensor:
+    """Returns the frame with the least speech around it, from `earliest` to `latest`."""
+    index = indices_of(power)
+    loudness = ops.where(speech, ops.sqrt(power), 0.0)[: ops.maximum(last_index(power), 1)]
+    nearby = ops.sum(gather_clamped(loudness, index[:, None] + _AROUND) * _NEARNESS, axis=1)
+    is_allowed = (index >= earliest) & (index <= ops.maximum(latest, earliest))
+    nearby = ops.where(is_allowed, nearby, np.float32(1e9))
+    return ops.max(ops.where(nearby <= ops.min(nearby), index, 0))
+
+
+def _distances(speech: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the frames since speech, and until speech. With none, they are beyond any window."""
+    index, never = indices_of(speech), 1 << 20
+    before, after = previous_true(speech), next_true(speech)
+    since = ops.where(gather(as_int(speech), before) > 0, index - before, never)
+    return since, ops.where(gather(as_int(speech), after) > 0, after - index, never)
+
+
+def _with_margins(speech: Tensor) -> Tensor:
+    """Returns whether each frame is speech, or is near it, or lies in a short gap."""
+    since, until = _distances(speech)
+    return (since <= _AFTER) | (until <= _BEFORE) | (since + until <= _SHORT_GAP)
+
+
+def _gains(power: Tensor, speech: Tensor, min_power: float) -> Tensor:
+    """Returns the gain of each frame, which is that of the nearest stretch of speech."""
+    since, until = _distances(speech)
+    leads_in = (until < since) & (since + until > _SAME_SPEAKER)
+    stretch = ops.cumsum(as_int(leads_in & ~previous_values(leads_in)), axis=0)
+    weight = ops.cast(speech, "float32")
+    energy, count = (
+        ops.scatter(stretch[:, None], values, ops.shape(power))
+        for values in (power * weight, weight)
+    )
+    levels = gather(energy / ops.maximum(count, 1.0), stretch)
+    target = ops.maximum(ops.max(levels) / _LEVEL_RANGE, min_power)
+    return ops.clip(ops.sqrt(target / ops.maximum(levels, AUDIBLE)), 1.0, _MAX_GAIN)

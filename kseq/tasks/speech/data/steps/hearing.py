@@ -1,0 +1,103 @@
+"""The step `hear`, which finds the frames of the host's sound in which someone speaks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kseq.tasks.speech.data.steps.job import Entries, floats, integers
+from kseq.text import ops
+from kseq.text.ops import Tensor
+from kseq.text.vectors import as_int, gather, gather_clamped, indices_of
+
+FRAME_SECONDS = 0.032
+AUDIBLE = 1e-7
+"""The least power that counts as sound: 70 dB below full scale."""
+
+MAX_AMPLITUDE = 16
+VOICED = 0.3
+"""The detector's least probability for speech. Its makers' 0.5 loses more of a faint speaker."""
+
+MIN_VOICED_FRAMES = 3  # A click or a first note can fool the detector for a frame or two.
+
+
+class Detector(NamedTuple):
+    """A `kseq.networks.VoiceDetector`, as a step calls it."""
+
+    call: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+    state_size: int
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The division into frames of the host's `input`, which holds `capacity` samples."""
+
+    sample_rate: int
+    capacity: int
+
+    @property
+    def size(self) -> int:
+        """The number of samples in a frame."""
+        return round(FRAME_SECONDS * self.sample_rate)
+
+    @property
+    def rows(self) -> int:
+        """The length of a vector with a value for each frame. The last one is never real."""
+        return -(-self.capacity // self.size) + 1
+
+    def count(self, input_length: Tensor, final: Tensor) -> Tensor:
+        """Returns the number of whole frames. At the end of the sound, a part counts too."""
+        length = ops.clip(input_length, 0, self.capacity)
+        return (length + ops.where(final > 0, self.size - 1, 0)) // self.size
+
+    def take(self, input: Tensor, indices: Tensor) -> Tensor:
+        """Returns the frames at `indices`, shape `(len(indices), size)`."""
+        padded = ops.pad(input, [(0, self.rows * self.size - self.capacity)])
+        return gather(ops.reshape(padded, (self.rows, self.size)), indices)
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """Runs the detector once on each frame, however many passes the frame stays in the input.
+
+    The table's `voice` is 1 for those of the first `heard` frames that are speech.
+    """
+
+    frames: Frames
+    detector: Detector
+
+    @property
+    def buffers(self) -> dict[str, np.ndarray]:
+        return {
+            "voice": integers(self.frames.rows),
+            "detector_state": floats(self.detector.state_size),
+            "last_voiced": integers(MIN_VOICED_FRAMES - 1),
+        }
+
+    def hear(
+        self,
+        input: Tensor,
+        input_length: Tensor,
+        final: Tensor,
+        heard: Tensor,
+        voice: Tensor,
+        detector_state: Tensor,
+        last_voiced: Tensor,
+    ) -> Entries:
+        """Extends `voice` over the new frames. A frame depends on no later one."""
+        count = self.frames.count(input_length, final)
+        heard = ops.clip(heard, 0, count)
+        new = self.frames.take(input, ops.arange(heard, count + 1))
+        new = ops.where(ops.abs(new) <= MAX_AMPLITUDE, new, 0.0)  # NaN would stay in the state.
+        probabilities, detector_state = self.detector.call(new, count - heard, detector_state)
+        voiced = ops.concatenate([last_voiced, as_int(probabilities > VOICED)])
+        run = np.arange(MIN_VOICED_FRAMES, dtype="int32")
+        is_speech = ops.min(gather(voiced, indices_of(probabilities)[:, None] + run), axis=1)
+        places = indices_of(voice) - heard
+        return {
+            "voice": ops.where(places < 0, voice, gather_clamped(is_speech, places)),
+            "heard": count,
+            "detector_state": detector_state,
+            "last_voiced": gather(voiced, count - heard + run[:-1]),
+        }
