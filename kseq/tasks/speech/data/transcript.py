@@ -1,11 +1,8 @@
 """The results of speech recognition. Times are seconds from the start of the recording."""
 
-import html
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-_SHORTEST_CUE = 1.0  # A subtitle stays for this many seconds, unless the next one starts.
+from kseq.tasks.speech.data.subtitles import format_srt, format_vtt, make_cues
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Segment:
         text: The recognised text.
         start: Its start, in seconds from the start of the recording.
         end: Its end, in seconds from the start of the recording.
-        words: The words with their times. Only a CTC model gives them.
+        words: The words with their times. An attention model gives none.
         final: False for a stream's partial result, which a later segment replaces.
         match: The `Match` of an ended utterance, if a list of phrases was given.
     """
@@ -69,11 +66,11 @@ class Transcript:
         segments: The parts of the text, with their times.
         language: The code of the language that Whisper detected or was given.
         truncated: Whether the model's length limit cut a part of the text short.
-        error: Why the file could not be read, if so. The text is then what came before the fault.
+        error: Why the file could not be read in full, if so. The text is then that of the rest.
 
-    >>> print(Transcript("Hello.", (Segment("Hello.", 0.5, 61.25),)).to_srt())
+    >>> print(Transcript("Hello.", (Segment("Hello.", 59.5, 61.25),)).to_srt())
     1
-    00:00:00,500 --> 00:01:01,250
+    00:00:59,500 --> 00:01:01,250
     Hello.
     <BLANKLINE>
     """
@@ -85,35 +82,17 @@ class Transcript:
     error: str | None = None
 
     def to_srt(self) -> str:
-        """Formats the segments as SubRip subtitles.
+        """Formats the text as SubRip subtitles, which break at pauses and at a readable length.
 
         Returns:
             The contents of an `.srt` file.
         """
-        # SubRip cannot quote text, and players obey tags in brackets and braces.
-        escapes = str.maketrans("<>{}", "‹›()")
-        cues = enumerate(self._cues(","), 1)
-        return "\n".join(f"{n}\n{times}\n{text.translate(escapes)}\n" for n, (times, text) in cues)
+        return format_srt(make_cues((segment, segment.words) for segment in self.segments))
 
     def to_vtt(self) -> str:
-        """Formats the segments as WebVTT subtitles.
+        """Formats the text as WebVTT subtitles, which break at pauses and at a readable length.
 
         Returns:
             The contents of a `.vtt` file.
         """
-        cues = (f"{times}\n{html.escape(text, quote=False)}\n" for times, text in self._cues("."))
-        return "\n".join(["WEBVTT\n", *cues])
-
-    def _cues(self, mark: str) -> Iterator[tuple[str, str]]:
-        """Yields the time range and the text of each subtitle. `mark` is the decimal mark."""
-        following = [*(segment.start for segment in self.segments[1:]), math.inf]
-        for segment, next_start in zip(self.segments, following, strict=False):
-            end = max(segment.end, min(segment.start + _SHORTEST_CUE, next_start))
-            times = f"{_format_time(segment.start, mark)} --> {_format_time(end, mark)}"
-            yield times, " ".join(segment.text.split())
-
-
-def _format_time(seconds: float, mark: str) -> str:
-    """Formats a time as `HH:MM:SS`, then the decimal `mark` and the milliseconds."""
-    whole, milliseconds = divmod(round(1000 * seconds), 1000)
-    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{mark}{milliseconds:03}"
+        return format_vtt(make_cues((segment, segment.words) for segment in self.segments))
