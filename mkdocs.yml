@@ -49,6 +49,7 @@ nav:
       - translation.md
       - forecasting.md
       - speech.md
+      - sound.md
       - whisper.md
       - labels.md
       - language.md

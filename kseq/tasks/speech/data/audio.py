@@ -1,28 +1,24 @@
 """Reads audio files and arrays as mono float32 samples, at a model's sample rate."""
 
 import os
-import re
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from numbers import Real
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import soundfile
 import soxr
 
 from kseq.data.inputs import as_items
+from kseq.tasks.speech.data import audio_decoding
+from kseq.tasks.speech.data.channels import ChannelMixer
 
 RATES = (1_000, 768_000)
 MAX_CHANNELS = 16
 _BLOCK_SECONDS = 30
-_MIN_READ_SHARE = 0.95  # The header's length is only an estimate in some MP3 files.
-_PADDING_SECONDS = 0.5  # More than an MP3 encoder adds at the ends.
-_HEADER_BYTES = 4096
-_LONGEST_OGG_PAGE = 65_307
-_UNKNOWN_BYTES = 0x7F000000  # A program that writes to a pipe puts at least this in the header.
 _MAX_AMPLITUDE = 16  # Floats may exceed 1 a little. Larger ones are integers cast to float.
 
 
@@ -86,7 +82,7 @@ def read_audio(clip: Any, sample_rate: int) -> np.ndarray:
     """Reads a clip as mono samples at `sample_rate`.
 
     Args:
-        clip: The path of a WAV, FLAC, MP3 or OGG file, or a pair `(samples, rate)`.
+        clip: The path of a recording or a video, or a pair `(samples, rate)`.
         sample_rate: The rate to resample to, in Hz.
 
     Returns:
@@ -102,107 +98,51 @@ def read_audio(clip: Any, sample_rate: int) -> np.ndarray:
 
 
 def read_blocks(clip: Clip, sample_rate: int) -> Iterator[np.ndarray]:
-    """Yields a clip as blocks of mono float32 samples, so that memory use stays constant."""
+    """Yields a clip as blocks of mono float32 samples, so that memory use stays constant.
+
+    A file that is cut short or damaged gives the sound that it has, and then raises
+    `UnreadableAudioError`.
+    """
     if isinstance(clip, Samples):
         size = int(_BLOCK_SECONDS * clip.rate)
-        pieces = (clip.array[start : start + size] for start in range(0, len(clip.array), size))
-        yield from _convert(pieces, clip.rate, sample_rate)
+        starts = range(0, len(clip.array), size)
+        yield from _convert(((clip.array[at : at + size], clip.rate) for at in starts), sample_rate)
         return
-    with _open_audio(clip) as file:
-        size = _BLOCK_SECONDS * file.samplerate
-        yield from _convert(_read_frames(file, size), file.samplerate, sample_rate)
-
-
-def _read_frames(file: soundfile.SoundFile, size: int) -> Iterator[np.ndarray]:
-    """Yields `size` frames at a time. Raises `ValueError` at the end if a part is missing."""
-    # Not `file.blocks`, which trusts the header's length and fills the rest with stale memory.
-    frames_read = 0
-    while len(piece := file.read(size, "float32")):
-        frames_read += len(piece)
-        yield piece
-    seconds = frames_read / file.samplerate
-    # An MP3 file's length is exact if a header says that its bit rate varies.
-    is_exact = re.search(r"bitrate mode +: (variable|average)", file.extra_info)
-    min_frames = file.frames - _PADDING_SECONDS * file.samplerate if is_exact else 0
-    min_frames = max(min_frames, _MIN_READ_SHARE * file.frames)
-    if frames_read < min_frames or _is_truncated(file.extra_info):
-        raise ValueError(f"It is cut short after {seconds:.1f} seconds.")
-    if _has_unread_sound(file, seconds):
-        raise ValueError(
-            f"Only its first {seconds:.1f} seconds can be read, as when files are joined or the "
-            "header has no length. Convert it to WAV or FLAC."
-        )
-
-
-def _has_unread_sound(file: soundfile.SoundFile, seconds: float) -> bool:
-    """Returns whether more audio follows the place at which reading stopped.
-
-    libsndfile stops at the length that it expects of an MP3 or OGG file, whatever follows.
-    """
-    descriptor = file.name
-    if file.format not in ("MP3", "OGG") or not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        return False
-    bytes_read = os.lseek(descriptor, 0, os.SEEK_CUR)
-    bytes_left = os.fstat(descriptor).st_size - bytes_read
-    if bytes_left * seconds <= _PADDING_SECONDS * bytes_read:
-        return False
-    rest = os.read(descriptor, _LONGEST_OGG_PAGE + _HEADER_BYTES)
-    if file.format == "OGG":
-        return b"OggS" in rest
-    # After the first file's closing tag, if any, comes a frame or the second file's opening tag.
-    return re.match(rb"(TAG.{125})?(\xff[\xe0-\xff]|ID3)", rest, re.DOTALL) is not None
-
-
-def _is_truncated(log: str) -> bool:
-    """Returns whether libsndfile's `log` shows that the file is truncated.
-
-    libsndfile fits the length of a WAV, AIFF or OGG file to what is left, and only logs that.
-    """
-    if sizes := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log):
-        return int(sizes[2]) + _HEADER_BYTES < int(sizes[1]) < _UNKNOWN_BYTES
-    # Some recorders never mark the end, but only a cut leaves half a page.
-    return "lacks an end-of-stream" in log and "Junk after the last page" in log
+    with _reading(clip):
+        yield from _convert(audio_decoding.decode(clip, _BLOCK_SECONDS), sample_rate)
 
 
 def duration_and_rate(clip: Clip) -> tuple[float, float]:
-    """Returns a clip's duration in seconds, and its rate. Only a file's header is read."""
+    """Returns a clip's duration in seconds, and its rate. A file is measured, but not decoded."""
     if isinstance(clip, Samples):
         return len(clip.array) / clip.rate, clip.rate
-    with _open_audio(clip) as file:
-        return file.frames / file.samplerate, file.samplerate
-
-
-class _ForwardOnlyFile(soundfile.SoundFile):
-    """A sound file that is read from start to end, without seeking."""
-
-    def seekable(self) -> bool:
-        return False  # Otherwise it seeks after each read, which disturbs the MP3 decoder.
+    with _reading(clip):
+        seconds, rate = audio_decoding.measure(clip)
+        return seconds, checked_rate(rate)
 
 
 @contextmanager
-def _open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
-    """Opens an audio file. Errors in opening or reading it become `UnreadableAudioError`."""
+def _reading(path: Path) -> Iterator[None]:
+    """Returns a context in which errors in reading `path` become `UnreadableAudioError`."""
     try:
-        with path.open("rb") as raw, _ForwardOnlyFile(raw.fileno(), closefd=False) as file:
-            checked_rate(file.samplerate)
-            if not file.frames and file.format == "WAV" and path.stat().st_size > _HEADER_BYTES:
-                raise ValueError("Its header is unfinished, as when a recorder is killed.")
-            yield file
+        yield
     except OSError as error:
         raise UnreadableAudioError(f"Cannot read {path}: {error.strerror}.") from error
-    except soundfile.LibsndfileError as error:
-        raise UnreadableAudioError(
-            f"Cannot read {path}: it is damaged, or is not WAV, FLAC, MP3 or OGG."
-        ) from error
     except ValueError as error:
-        raise UnreadableAudioError(f"Cannot read {path}. {error}") from error
+        cause = str(error)[:1].lower() + str(error)[1:]
+        raise UnreadableAudioError(f"Cannot read {path}: {cause}") from error
 
 
-def _convert(pieces: Iterable[np.ndarray], rate: float, new_rate: int) -> Iterator[np.ndarray]:
-    """Yields the consecutive `pieces` of one recording as mono float32 samples at `new_rate`."""
-    converter = AudioConverter(rate, new_rate)
-    yield from map(converter.push, pieces)
-    yield converter.finish()
+def _convert(pieces: Iterable[tuple[np.ndarray, float]], new_rate: int) -> Iterator[np.ndarray]:
+    """Yields consecutive `pieces`, each with its rate, as mono float32 samples at `new_rate`."""
+    for rate, run in groupby(pieces, itemgetter(1)):
+        converter = AudioConverter(rate, new_rate)
+        try:
+            yield from (converter.push(samples) for samples, _ in run)
+        except ValueError:
+            yield converter.finish()  # The sound up to a fault is still of use.
+            raise
+        yield converter.finish()
 
 
 class AudioConverter:
@@ -212,21 +152,30 @@ class AudioConverter:
     """
 
     def __init__(self, rate: float, new_rate: int) -> None:
-        same = checked_rate(rate) == new_rate
-        self._resampler = None if same else soxr.ResampleStream(rate, new_rate, 1)
+        self._rate, self._mixer = checked_rate(rate), ChannelMixer(rate, 1)
+        self._resampler = None if rate == new_rate else soxr.ResampleStream(rate, new_rate, 1)
 
     def push(self, samples: np.ndarray, last: bool = False) -> np.ndarray:
         """Takes the next samples, and returns the converted ones that are ready."""
-        mono = _to_mono(np.asarray(samples))
+        sound = _to_float(np.asarray(samples))
+        mixed = [np.zeros(0, "float32")]
+        if sound.size:
+            if sound.shape[1] != self._mixer.channels:
+                mixed.append(self._mixer.finish())
+                self._mixer = ChannelMixer(self._rate, sound.shape[1])
+            mixed.append(self._mixer.push(sound))
+        if last:
+            mixed.append(self._mixer.finish())
+        mono = np.concatenate(mixed)
         return self._resampler.resample_chunk(mono, last) if self._resampler else mono
 
     def finish(self) -> np.ndarray:
-        """Returns the samples that the resampler still holds."""
+        """Returns the samples that the mixer and the resampler still hold."""
         return self.push(np.zeros(0, "float32"), last=True)
 
 
-def _to_mono(samples: np.ndarray) -> np.ndarray:
-    """Returns `samples` as float32 with full scale at 1, averaged over the channels."""
+def _to_float(samples: np.ndarray) -> np.ndarray:
+    """Returns `samples` as float32 with full scale at 1, shape `(time, channels)`."""
     if samples.dtype.kind in "SU":
         raise ValueError("Sound is an array. Read raw bytes with numpy.frombuffer(data, 'int16').")
     if samples.ndim not in (1, 2) or samples.shape[1:] > (MAX_CHANNELS,):
@@ -243,4 +192,4 @@ def _to_mono(samples: np.ndarray) -> np.ndarray:
         scaled = samples.astype("float32") / half - (samples.dtype.kind == "u")
     else:
         raise ValueError(f"No sound is stored as {samples.dtype}. Give its own type, as int16.")
-    return np.ascontiguousarray(scaled.mean(axis=1) if scaled.ndim == 2 else scaled)
+    return scaled if scaled.ndim == 2 else scaled[:, None]
