@@ -63,6 +63,8 @@ def test_breaks_prefer_the_ends_of_sentences_and_clauses():
         ["We met at the old mill."],
         ["When the rain had stopped at last,", "we walked to Dr. Lee's house."],
     ]
+    text = "It was the best of times, it was the worst of times, it was the age of wisdom."
+    assert all(line[-1] in ",." for cue in lines(text) for line in cue)
     assert lines("Yes. No. Maybe.") == [["Yes. No. Maybe."]]
     assert "Dr." not in lines("We all went over to see Dr. Lee at his new house")[0][0][-3:]
 

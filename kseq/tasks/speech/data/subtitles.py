@@ -198,12 +198,18 @@ def _group(pieces: list[_Piece]) -> list[Cue]:
     gaps = [max(0, after.start - before.end) for before, after in pairwise(pieces)] + [0]
     best = [(0.0, 0)] * (len(pieces) + 1)  # From each piece on: the cost, and its cue's end.
     for first in reversed(range(len(pieces))):
-        choices = []
+        choices, has_sentence = [], False
         for last in range(first, max(first + 1, overflow[overflow[first]])):
             if last > first and pieces[last].end - pieces[first].start > _MAX_SECONDS:
                 break
             fullness = (rights[last] - lefts[first]) / (2 * _LINE_WIDTH)
             cost = pieces[last].cost * max(0, 1 - gaps[last] / _PAUSE_SECONDS)
+            if has_sentence and cost:  # A long sentence had better start a cue of its own.
+                cost += _CLAUSE
+            has_sentence |= pieces[last].cost == _SENTENCE
+            if last >= overflow[first] > first:  # The cue also has a break between its lines.
+                second_lines = range(bisect_right(overflow, last), overflow[first] + 1)
+                cost += min(pieces[at - 1].cost for at in second_lines)
             choices.append((1 + cost + fullness**2 + best[last + 1][0], last + 1))
             if gaps[last] >= _PAUSE_SECONDS:
                 break
