@@ -368,3 +368,15 @@ def test_the_command_line_tells_a_recording_from_a_table_and_from_raw_samples(ki
     assert has_audio_suffix(f"A.{kind.upper()}") and not has_audio_suffix(f"{kind}.tsv")
     assert has_audio_header(recording(kind)[:64])
     assert not has_audio_header(np.full(32, -1, "int16").tobytes())
+
+
+def test_a_big_endian_wav_is_not_read_as_noise():
+    soundfile.write("a.wav", SOUND, RATE, "PCM_16", "BIG")
+    np.testing.assert_allclose(kseq.read_audio("a.wav", RATE), SOUND, atol=1e-4)
+
+
+@pytest.mark.parametrize("encoding", [("NMS_ADPCM_16", "FILE"), ("PCM_24", "BIG")])
+def test_an_encoding_that_would_be_read_as_noise_is_refused(encoding):
+    soundfile.write("a.wav", tone(8000), 8000, *encoding)
+    with pytest.raises(UnreadableAudioError, match="encoding that cannot be decoded"):
+        kseq.read_audio("a.wav", RATE)

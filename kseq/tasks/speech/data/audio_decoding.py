@@ -130,12 +130,12 @@ def _open_track(file: BinaryIO, part: Part) -> Iterator[av.AudioStream]:
         _PartFile(file, part),
         "r",
         part.format,
-        container_options=_WAV_OPTIONS if part.format == "wav" else _OPTIONS,
+        container_options=_WAV_OPTIONS if str(part.format).startswith("wav") else _OPTIONS,
         metadata_errors="ignore",
     ) as container:
         tracks = [track for track in container.streams.audio if track.codec_context]
         if container.streams.audio and not tracks:
-            raise ValueError("Its sound has an unknown encoding.")
+            raise ValueError("Its sound has an encoding that cannot be decoded.")
         if not tracks:
             raise ValueError("It has no sound track.") if part.whole else _unreadable(part)
         track = max(tracks, key=lambda track: Disposition.default in track.disposition)

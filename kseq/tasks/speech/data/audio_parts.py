@@ -15,6 +15,7 @@ _HEAD_BYTES = 48  # Enough to tell a format, and to find the Xing header of an M
 _TAG_BYTES = 128  # An ID3 tag of version 1.
 _UNKNOWN_SIZE = 0x7F000000  # A program that writes to a pipe puts at least this in a WAV header.
 _WAV_UNCOMPRESSED = (1, 3, 6, 7, 0xFFFE)  # Integers, floats, A-law, mu-law and "extensible".
+_WAV_MISREAD = (0x38, 0x40)  # FFmpeg decodes NMS and G.721 ADPCM wrongly.
 _NAME = re.compile(rb"[ -~]{4}")
 _FLAC = rb"fLaC[\0\x80]\0\0\x22"
 _MP3_FRAME = rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]"
@@ -33,7 +34,7 @@ class Part(NamedTuple):
     Attributes:
         start: The offset of its first byte.
         end: The offset after its last byte.
-        format: The name of FFmpeg's demuxer, or None if FFmpeg must find it.
+        format: The name of FFmpeg's demuxer, perhaps with a codec, or None if FFmpeg must find it.
         whole: False if its framing shows that something is missing.
         samples: How many samples each channel should have, or 0 if the framing does not say.
         rate: The rate of those samples, in Hz.
@@ -138,12 +139,17 @@ def _wav(data: _Bytes, start: int) -> Part:
     """Measures a WAV or RF64 file. Its part ends with the samples, whatever the header says."""
     order: Literal["big", "little"] = "big" if data.read(start, 4) == b"RIFX" else "little"
     rate = width = long_size = 0
+    # FFmpeg takes big-endian samples for little-endian ones, and can be corrected only for 16 bits.
+    demuxer = "wav:pcm_s16be" if order == "big" else "wav"
     for name, body, size in _chunks(data, start + 12, order):
         if name == b"ds64":
             long_size = data.number(body + 8, 8, order)
-        elif name == b"fmt " and data.number(body, 2, order) in _WAV_UNCOMPRESSED:
-            rate = data.number(body + 4, 4, order)
-            width = data.number(body + 2, 2, order) * -(-data.number(body + 14, 2, order) // 8)
+        elif name == b"fmt ":
+            encoding, channels, bits = (data.number(body + at, 2, order) for at in (0, 2, 14))
+            if encoding in _WAV_MISREAD or (order == "big" and (encoding, bits) != (1, 16)):
+                raise ValueError("Its sound has an encoding that cannot be decoded.")
+            if encoding in _WAV_UNCOMPRESSED:
+                rate, width = data.number(body + 4, 4, order), channels * -(-bits // 8)
         elif name == b"data":
             end = body + (long_size or size)
             is_unknown = not long_size and size >= _UNKNOWN_SIZE
@@ -151,7 +157,7 @@ def _wav(data: _Bytes, start: int) -> Part:
             whole = is_unknown or end <= data.size + body - start
             if end > data.size or not _is_end_of_samples(data, start, end, order):
                 end = data.find(_ANY_START, body)
-            return Part(start, end, "wav", whole, (end - body) // width if width else 0, rate)
+            return Part(start, end, demuxer, whole, (end - body) // width if width else 0, rate)
     return Part(start, data.size, "wav", whole=False)
 
 
