@@ -1,13 +1,10 @@
-"""Race Whisper's int8 file against faster-whisper int8: a file in, text out, on one thread."""
+"""Race a Whisper file against faster-whisper and whisper.cpp: sound in, text out, one thread."""
 
 import argparse
-import json
 import subprocess
 import sys
 from pathlib import Path
 
-import jiwer
-import numpy as np
 import soundfile
 
 import kseq
@@ -21,14 +18,9 @@ from benchmarks.race import (
     run_kseq,
     speedup,
 )
+from benchmarks.recordings import RATE, joined, word_errors
 
-ROUND, RATE = 10, 16_000
-_NORMALISE = """
-import json, sys
-from transformers import WhisperTokenizer
-normalise = WhisperTokenizer.from_pretrained(sys.argv[1]).normalize
-print(json.dumps([normalise(text) for text in json.load(sys.stdin)]))
-"""
+ROUND = 10
 
 
 def main() -> None:
@@ -37,8 +29,12 @@ def main() -> None:
     parser.add_argument("--beam", type=int, nargs="+", default=[1, 5])
     parser.add_argument("--model", default="openai/whisper-tiny")
     parser.add_argument("--full-window", action="store_true", help="Pad each clip to 30 s.")
+    parser.add_argument("--file", type=Path, help="A file of that model, for a single --beam.")
     parser.add_argument("--joined", action="store_true", help="Make one recording of them all.")
-    parser.add_argument("--alone", action="store_true", help="Leave the peer out.")
+    parser.add_argument("--quiet", action="store_true", help="Join, every second one 20 dB down.")
+    parser.add_argument("--music", action="store_true", help="Join, with music between them.")
+    parser.add_argument("--alone", action="store_true", help="Leave the peers out.")
+    parser.add_argument("--whisper-cpp", metavar="FOLDER", help="Where its programs are.")
     parser.add_argument("--folder", type=Path, default=ROOT / "runs/speech")
     parser.add_argument("--peer-python", type=Path, default=PEER_PYTHON)
     options = parser.parse_args()
@@ -47,32 +43,40 @@ def main() -> None:
     clips, texts = kseq.read_recordings(options.manifest)
     paths = [str(clip.resolve()) for clip in clips]
     warm_up = paths[:2]
-    if options.joined:
+    if options.joined or options.quiet or options.music:
         paths, texts = [str(folder / "joined.flac")], [" ".join(texts)]
-        soundfile.write(
-            paths[0], np.concatenate([kseq.read_audio(one, RATE) for one in clips]), RATE
-        )
+        soundfile.write(paths[0], joined(clips, options.quiet, options.music), RATE)
     rounds = [paths[start : start + ROUND] for start in range(0, len(paths), ROUND)]
     print(f"{hardware()}; {len(paths)} recordings")
     for beam in options.beam:
-        engines = [Engine(sys.executable, "kseq_file", 1, path=str(_file(options, folder, beam)))]
-        if not options.alone:
-            settings = {"folder": str(_peer_folder(options, folder)), "beam": beam}
-            engines.append(Engine(options.peer_python, "faster_whisper_int8", 1, **settings))
+        ours, *peers = engines = _engines(options, folder, beam)
         race(engines, warm_up, rounds)
         print(f"\nbeam {beam}")
         for engine in engines:
-            outputs = [text for texts in engine.results for text in texts]
+            errors = word_errors(options, texts, [one for part in engine.results for one in part])
+            memory = f"  peak memory {engine.peak_megabytes:.0f} MB"
             print(
                 f"  {engine.facts['name']:<28}"
                 f"{1000 * sum(engine.seconds) / len(paths):7.0f} ms a recording"
-                f"  word error rate {_word_error_rate(options, texts, outputs):.2f}"
+                f"  word error rate {100 * errors.wer:.2f} ({errors.insertions} words inserted)"
                 f"  size {engine.facts['bytes'] / 1e6:.1f} MB"
-                f"  peak memory {engine.peak_megabytes:.0f} MB",
+                f"{'' if engine.facts.get('has_children') else memory}",
                 flush=True,
             )
-        if len(engines) == 2 and len(rounds) > 1:
-            print(f"  speed of the first over the second: {speedup(*engines)}", flush=True)
+        for peer in peers if len(rounds) > 1 else ():
+            print(f"  speed over {peer.facts['name']}: {speedup(ours, peer)}", flush=True)
+
+
+def _engines(options: argparse.Namespace, folder: Path, beam: int) -> list[Engine]:
+    path = options.file or _file(options, folder, beam)
+    engines = [Engine(sys.executable, "kseq_file", 1, path=str(path.resolve()))]
+    if not options.alone:
+        settings = {"folder": str(_peer_folder(options, folder)), "beam": beam}
+        engines.append(Engine(options.peer_python, "faster_whisper_int8", 1, **settings))
+    if options.whisper_cpp:
+        settings = {"programs": options.whisper_cpp, "model": options.model, "folder": str(folder)}
+        engines.append(Engine(options.peer_python, "whisper_cpp", 1, beam=beam, **settings))
+    return engines
 
 
 def _file(options: argparse.Namespace, folder: Path, beam: int) -> Path:
@@ -94,17 +98,6 @@ def _peer_folder(options: argparse.Namespace, folder: Path) -> Path:
             [converter, "--model", options.model, "--output_dir", converted, *settings], check=True
         )
     return converted
-
-
-def _word_error_rate(
-    options: argparse.Namespace, references: list[str], outputs: list[str]
-) -> float:
-    """After Whisper's own normaliser for English, as in its paper."""
-    command = [options.peer_python, "-c", _NORMALISE, options.model]
-    texts = json.loads(
-        subprocess.check_output(command, input=json.dumps(references + outputs), text=True)
-    )
-    return 100 * jiwer.wer(texts[: len(references)], texts[len(references) :])
 
 
 if __name__ == "__main__":

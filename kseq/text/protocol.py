@@ -48,6 +48,8 @@ class Fault(IntEnum):
     BAD_CHOICE = 8
     REORDERED = 9
     BAD_SOUND = 10
+    BAD_NUMBER = 11
+    LONG_PROMPT = 12
 
 
 FAULT_MESSAGES = {
@@ -61,6 +63,8 @@ FAULT_MESSAGES = {
     Fault.BAD_CHOICE: "The model has no such task or language.",
     Fault.REORDERED: "The placeholders have changed places. Number them, as in %1$s or {0}.",
     Fault.BAD_SOUND: "Samples lie between -1 and 1. Some are far larger, or NaN, and are left out.",
+    Fault.BAD_NUMBER: "The pause must be above 0, and the threshold from 0 to 1.",
+    Fault.LONG_PROMPT: "The prompt is longer than the model reads. Shorten it.",
 }
 _FAULT_OF_STATUS = np.array([0, Fault.TOO_LONG, Fault.BAD_CHOICE, Fault.BAD_TEXT, Fault.TOO_LONG])
 

@@ -8,7 +8,7 @@ import numpy as np
 import kseq
 
 FOLDERS = [Path(__file__).parent / name for name in ("v1", "v2")]
-"""One for each format. The first has every task and all inputs; a later one has what changed."""
+"""One for each format. The first has every task; a later one has what changed."""
 
 FOLDER, NEWEST = FOLDERS[0], FOLDERS[-1]
 LITERT_FILES = sorted(path.name for path in FOLDER.glob("*.tflite"))
@@ -38,7 +38,15 @@ def as_inputs(task, stored):
     if task == "forecast":
         (name,) = stored
         return kseq.read_table(FOLDER / name)
-    return [FOLDER / name for name in stored] if task in TASKS_THAT_READ_FILES else stored
+    if task not in TASKS_THAT_READ_FILES:
+        return stored
+    return [next(path for folder in FOLDERS for path in folder.glob(name)) for name in stored]
+
+
+def said(text):
+    """A clip of `text` in espeak-ng's voice, made of the words "low", "middle" and "high"."""
+    words = (kseq.read_audio(NEWEST / f"said-{word}.wav", 16000) for word in text.split())
+    return np.concatenate([np.pad(word, (1920, 0)) for word in words]), 16000
 
 
 def answers(task, model, stored):

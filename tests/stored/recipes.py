@@ -27,6 +27,7 @@ from kseq.networks import (
     TransformerDecoder,
     TransformerEncoder,
     TreeDecoder,
+    VoiceDetector,
     WhisperFrontEnd,
 )
 from kseq.search import Beam, CtcBeam
@@ -42,10 +43,12 @@ from kseq.tasks.speech.data.whisper_ids import (
     WhisperIds,
 )
 from kseq.testing.number_words import number_words
+from tests.stored.files import said
 
 LIMITS = {"max_source_length": 32, "max_target_length": 32}
 NUMBERS = ["one two three", "five", "four four one five two", "three one", "two five four"]
 WHISTLES = ["low-high.wav", "middle.wav", "high-middle-low.wav"]
+WORDS = ["said-low-high.wav", "said-middle.wav", "said-high-middle-low.wav"]
 PICTURES = ["flag-1.png", "flag-2.png", "flag-3.png"]
 TABLE = "forecast.csv"
 ROWS_OF_IDS = [[1, 2, 3, 4], [5, 1, 2, 0], [3, 3, 0, 0], [2, 5, 5, 1]]
@@ -196,18 +199,23 @@ def whisper():
         WhisperFrontEnd(units),
         TransformerEncoder(units, style=unplaced, **shape),
         TransformerDecoder(
-            ids.first_stamp + 30 * TIMESTAMPS_PER_SECOND + 1, units, style=placed, **shape
+            ids.first_stamp + 30 * TIMESTAMPS_PER_SECOND + 1,
+            units,
+            style=placed,
+            alignment_heads=[[0, 0], [0, 1]],
+            **shape,
         ),
         BytePairTokenizer(pieces),
         ids,
         language="en",
+        detector=VoiceDetector(16000),
     )
     model.ensure_built()
     # A checkpoint brings these sinusoids, without which the order of the words is lost.
     angles = np.arange(1500)[:, None] / np.geomspace(4, 400, units // 2)
     model.front_end.positions.set_weights([np.hstack([np.sin(angles), np.cos(angles)])])
     model.front_end.encoded_silence.set_weights([np.zeros((1500, units))])
-    # Random filters tell these tones apart, and so high a rate would silence them.
+    # Random filters tell these words apart, and so high a rate would silence them.
     for convolution in model.front_end.convolutions:
         convolution.set_weights([3 * one for one in convolution.get_weights()])
         convolution.trainable = False
@@ -217,11 +225,15 @@ def whisper():
         memory, counts = encode(*arguments)
         return memory, keras.ops.minimum(counts, 1)
 
+    texts = whistles(320)[1]
+    random = np.random.default_rng(0)
+    # A window starts some way before its speech.
+    clips = [(np.pad(said(text)[0], (random.integers(4000), 0)), 16000) for text in texts]
     # Untrained attention would not find a second of sound among thirty of silence.
     for stage, steps, rate in [(with_little_silence, 400, 5e-3), (encode, 240, 3e-3)]:
         model.encode = stage
         model.compile(keras.optimizers.Adam(rate, global_clipnorm=1.0))
-        model.fit(*whistles(320), steps=steps, batch_size=8, bfloat16=False, verbose=0)
+        model.fit(clips, texts, steps=steps, batch_size=8, bfloat16=False, verbose=0)
     return model
 
 
@@ -246,7 +258,7 @@ RECIPES = {
     "forecast": Recipe(forecast, [TABLE], True, {"step": True}),
     "speech_ctc": Recipe(speech_ctc, WHISTLES, True, {"search": CtcBeam(4)}),
     "reply": Recipe(reply, NUMBERS, True, {"num_results": 3}),
-    "whisper": Recipe(whisper, WHISTLES, True, {"search": Beam(2, length_ratio=0.1)}),
+    "whisper": Recipe(whisper, WORDS, True, {"search": Beam(2, length_ratio=0.1)}),
     "speech_attention": Recipe(speech_attention, WHISTLES),
     "classify": Recipe(classify, NUMBERS),
     "tag": Recipe(tag, NUMBERS),

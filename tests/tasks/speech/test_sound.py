@@ -1,14 +1,13 @@
-"""Manifests and pauses, with no model."""
+"""Manifests, with no model."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from kseq.tasks.speech.data.pauses import Window, windows
 
 import kseq
 from kseq.data.speech import Stream
-from kseq.tasks.speech.contract import RATE, whistled
+from kseq.tasks.speech.contract import RATE
 from kseq.tasks.speech.data.streaming import Framing
 
 
@@ -40,29 +39,6 @@ def test_a_manifests_splits_are_not_mixed_in_silence(tmp_path):
     path.write_text("path,text\na,one, two\n")
     with pytest.raises(ValueError, match=r"line 2.*Put quotes"):
         kseq.read_recordings(path)
-
-
-def test_windows_hold_each_sample_once_and_meet_between_words():
-    clean, _ = whistled("low high middle " * 80)
-    sound = clean + 0.01 * np.random.default_rng(0).standard_normal(len(clean), "float32")
-    parts = list(windows(np.array_split(sound, 7), RATE, 10 * RATE))
-    np.testing.assert_array_equal(np.concatenate([part.samples for part in parts]), sound)
-    assert len(parts) > 7 and max(part.seconds for part in parts) <= 10
-    assert not any(clean[part.offset - 50 : part.offset + 50].any() for part in parts[1:])
-
-
-def test_hiss_and_hum_are_silent_but_faint_speech_is_not():
-    hiss = 0.05 * np.random.default_rng(0).standard_normal(5 * RATE)
-    speech = whistled("low high low middle")[0]
-    sounds = [hiss, np.tile(tone(RATE), 3), np.ones(99), speech / 100, speech + hiss[: len(speech)]]
-    assert [Window(one, RATE).is_silent() for one in sounds] == [True, True, True, False, False]
-
-
-def test_speech_under_hum_is_kept_and_long_background_is_trimmed():
-    speech = np.pad(whistled("middle high")[0], 5 * RATE)
-    window = Window(speech + 0.6 * np.sin(2 * np.pi * 50 * np.arange(len(speech)) / RATE), RATE)
-    assert not window.is_silent()
-    assert (window.trimmed().start, window.trimmed().seconds) == pytest.approx((4.12, 2.5), abs=0.1)
 
 
 def test_a_character_of_three_tokens_is_never_shown_in_part():

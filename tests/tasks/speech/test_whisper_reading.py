@@ -1,105 +1,135 @@
-"""How Whisper's answers are read, from a stand-in that gives the answers that a test needs."""
+"""How Whisper is prompted, and how its answers are judged and written."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from kseq.data.incomplete import IncompleteError
-from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
-from kseq.tasks.speech.data.whisper import WhisperTranscriber
-from kseq.tasks.speech.data.whisper_ids import WhisperIds
-
-IDS = WhisperIds(
-    **{"end": 256, "start": 257, "translate": 260, "transcribe": 261, "pad": 262},
-    **{"previous": 263, "no_speech": 264, "no_stamps": 265, "first_stamp": 266},
-    languages={"en": 258, "de": 259},
-    banned=[],
-    banned_first=[],
-)
+from kseq.text.protocol import Fault, chosen_entries, run_pass
+from tests.tasks.speech.scripted import DE, IDS, RATE, Scripted, clip, music, silence, speech
 
 
-class Scripted(WhisperTranscriber):
-    """`answer(seconds)` gives text and times. It hears German, if asked which language."""
-
-    tokenizer = BytePairTokenizer([bytes([byte]) for byte in range(256)])
-    ids, language, search, translates, is_aligned = IDS, None, None, True, False
-
-    def __init__(self, answer, speech=1.0, score=-0.1):
-        self.answer, self.speech, self.score, self.calls = answer, speech, score, []
-
-    def run(self, signature, audio, length, opening, opening_length):
-        opening = opening[0, : opening_length[0]].tolist()
-        self.calls.append((length[0] / 16000, opening))
-        said = []
-        for part in self.answer(length[0] / 16000):
-            said += part.encode() if isinstance(part, str) else [IDS.first_stamp + int(50 * part)]
-        tokens = [259 if token < 0 else token for token in opening[1:]] + said[:224]
-        scores = np.full(len(tokens) + 1, self.score)
-        scores[opening.index(IDS.start)] = np.log(self.speech)
-        return {
-            "tokens": np.array([[tokens]]),
-            "length": np.array([[len(tokens)]]),
-            "token_scores": scores[None, None],
-            "truncated": np.array([[len(said) >= 224]]),
-        }
+def spans(parts):
+    return [(one.text, round(one.start, 1), round(one.end, 1)) for one in parts]
 
 
-def clip(seconds, silence=0):
-    times = np.arange(16000 * seconds) / 16000
-    return np.pad(np.sin(2000 * times) * np.sin(3 * times) ** 8, (0, 16000 * silence)), 16000
-
-
-def test_the_language_is_detected_once_and_times_run_on_through_windows():
-    model = Scripted(lambda seconds: [0.0, " Ja.", 2.0, 2.0, " Nein.", 29.0])
-    (heard,) = model.transcribe([clip(70)], timestamps=True, translate=True, prompt="x")
+def test_the_language_is_detected_once_with_no_prompt_and_times_run_on_through_windows():
+    model = Scripted(lambda sound: [0.0, " Ja.", 2.0, 2.0, " Nein.", 29.0])
+    (heard,) = model.transcribe([clip(speech(70))], timestamps=True, translate=True, prompt="x")
     assert heard.language == "de"
-    assert [opening for _, opening in model.calls[:2]] == [
-        [263, 32, 120, 257, n, 260] for n in (-1, 259)
-    ]
-    assert sum(seconds for seconds, _ in model.calls) == pytest.approx(70)
-    assert heard.text == " ".join(["Ja. Nein."] * len(model.calls))
+    first, *others = (opening for _, opening in model.calls)
+    assert first == [IDS.start, -1, IDS.translate]
+    assert others == [[IDS.previous, *b" x", IDS.start, DE, IDS.translate]] * len(others)
+    assert sum(model.seconds[1:]) == pytest.approx(70)
+    assert heard.text == " ".join(["Ja. Nein."] * len(others))
     times = [time for one in heard.segments for time in (one.start, one.end)]
     assert times == sorted(times) and times[-1] <= 70
 
 
 def test_a_phrase_that_is_left_open_is_read_from_its_start():
-    model = Scripted(lambda seconds: [0.0, " A", 4.0, 6.0] if seconds > 5 else [1.0, " B", 3.0])
-    (heard,) = model.transcribe([clip(10)], timestamps=True)
-    assert [(one.text, one.start, one.end) for one in heard.segments] == [("A", 0, 4), ("B", 7, 9)]
+    def answer(sound):
+        return [0.0, " A", 4.0, 6.0] if len(sound) > 5 * RATE else [1.0, " B", 3.0]
+
+    (heard,) = Scripted(answer).transcribe([clip(speech(10))], timestamps=True)
+    assert spans(heard.segments) == [("A", 0, 4), ("B", 7, 9)]
 
 
-def test_silence_is_never_shown_to_the_model():
-    model = Scripted(lambda seconds: [" Thank you."])
-    assert model.predict([clip(0, 10), clip(3, 70)]) == ["", "Thank you."]
+def test_words_are_timed_in_the_recording_although_its_music_was_left_out():
+    def answer(sound):
+        end = len(sound) / RATE
+        return [(" go", 0, 1.5), ".", ' "', (" on", end - 1.3, end), '"']
+
+    model = Scripted(answer, hears=True, is_aligned=True)
+    (heard,) = model.transcribe([clip(music(5), speech(1), music(9), speech(1), music(40))])
+    assert heard.text == 'go. " on"' and max(model.seconds) < 3.5
+    assert spans(heard.segments) == [("go.", 5, 6), ('" on"', 15, 16)]
+    assert spans(heard.segments[1].words) == [('"', 15, 15), ('on"', 15, 16)]
+
+
+def test_a_script_without_spaces_has_a_word_for_each_token_and_its_marks():
+    model = Scripted(lambda _: [("谢谢", 0, 1), ("大家", 1, 2), ("。", 2, 2)], is_aligned=True)
+    ((segment,),) = (one.segments for one in model.transcribe([clip(speech(2))]))
+    assert segment.text == "谢谢大家。"
+    assert spans(segment.words) == [("谢谢", 0, 1), ("大家。", 1, 2)]
+
+
+@pytest.mark.parametrize("skips_first", [False, True])
+def test_a_speaker_that_the_model_skips_is_read_again_alone(skips_first):
+    def answer(sound):
+        end = len(sound) / RATE
+        return [(" go", end - 4, end) if skips_first and end > 6 else (" go", 0, min(end, 4.3))]
+
+    model = Scripted(answer, is_aligned=True)
+    assert model.predict([clip(speech(4), silence(0.3), speech(4))]) == ["go go"]
+    assert len(model.calls) == 3
 
 
 @pytest.mark.parametrize(
-    ("speech", "score", "text"), [(0.3, -2, ""), (0.3, -0.2, "you"), (1, -2, "you")]
+    ("chance", "score", "text"), [(0.3, -2, ""), (0.3, -0.2, "you"), (1, -2, "you")]
 )
-def test_words_are_dropped_only_if_the_model_doubts_both_them_and_speech(speech, score, text):
-    assert Scripted(lambda seconds: [" you"], speech, score).predict([clip(3)]) == [text]
+def test_words_are_dropped_only_if_the_model_doubts_both_them_and_speech(chance, score, text):
+    assert Scripted(lambda _: [" you"], chance, score).predict([clip(speech(3))]) == [text]
 
 
-def test_a_stock_phrase_for_long_noise_is_dropped():
-    answers = [" Thank you.", " Thank you very much.", "谢谢大家"]
-    heard = [
-        Scripted(lambda _, one=one: [one], speech=0.4).predict([clip(8)])[0] for one in answers
-    ]
-    assert heard == ["", "Thank you very much.", "谢谢大家"]
+def test_a_model_with_no_language_token_can_doubt_speech_with_timestamps_too():
+    model = Scripted(lambda _: [(" you", 0, 3), 3.0], 0.3, -2, is_aligned=True)
+    model.ids = replace(IDS, languages={})
+    (heard,) = model.transcribe([clip(speech(3))], timestamps=True)
+    assert (heard.text, heard.language) == ("", "en")
+    assert model.calls[0][1] == [IDS.start, IDS.first_stamp]
 
 
-def test_a_loop_is_read_again_in_halves_and_at_last_cut_with_an_error():
-    assert Scripted(lambda seconds: [" go on" * (99 if seconds > 16 else 1)]).predict(
-        [clip(20)]
-    ) == ["go on go on"]
+def test_a_stock_phrase_for_long_noise_is_dropped_and_so_are_mere_marks():
+    answers = {" Thank you.": "", " Thank you very much.": "Thank you very much.", " ...": ""}
+    for answer, text in answers.items():
+        assert Scripted(lambda _, one=answer: [one], 0.4).predict([clip(speech(8))]) == [text]
+    assert Scripted(lambda _: [" ..."]).predict([clip(speech(2))]) == [""]
+
+
+@pytest.mark.parametrize("repeats", [30, 200])
+def test_a_loop_is_read_again_in_halves(repeats):
+    model = Scripted(lambda sound: [" go on" * (repeats if len(sound) > 16 * RATE else 1)])
+    assert model.predict([clip(speech(9), silence(0.5), speech(9))]) == ["go on go on"]
+
+
+def test_a_loop_in_a_short_window_is_cut_with_an_error():
     with pytest.raises(IncompleteError, match=r"cut short.*clip 1") as raised:
-        Scripted(lambda seconds: ["1000..." + " go on" * 99]).predict([clip(3)])
+        Scripted(lambda _: ["1000..." + " go on" * 200]).predict([clip(speech(3))])
     assert raised.value.result == ["1000... go on"]
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"language": "german"}, "one of auto, en, de"), ({"prompt": "x" * 219}, "1 tokens too long")],
+    [
+        ({"language": "german"}, "one of auto, en, de"),
+        ({"prompt": "x" * 219}, "1 tokens too long"),
+        ({"translate": True}, "not trained to translate"),
+        ({"pause": 0}, "above 0"),
+    ],
 )
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
-        Scripted(None).predict([], **options)
+        Scripted(None, translates=False).predict([], **options)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "sample", "fault"),
+    [
+        ({"prompt": "x" * 218}, 0, 0),
+        ({"prompt": "x" * 219}, 0, Fault.LONG_PROMPT),
+        ({"prompt": " " * 4000 + "x"}, 0, Fault.LONG_PROMPT),
+        ({"pause": -1}, 0, Fault.BAD_NUMBER),
+        ({}, np.nan, Fault.BAD_SOUND),
+        ({}, 30000, Fault.BAD_SOUND),
+    ],
+)
+def test_the_steps_tell_a_host_of_its_mistakes(chosen, sample, fault):
+    model = Scripted(lambda _: [" go"], hears=True)
+    protocol, (sound, _) = model.protocol(), clip(speech(1), [sample], speech(1))
+    table = chosen_entries(protocol.choices, chosen | {"language": "en"})
+    run_pass(
+        protocol.steps, table := table | {"input": sound, "input_length": len(sound), "final": 1}
+    )
+    assert (table["fault"], table["done"]) == (fault, True)
+    assert all(abs(heard).max() < 1 for heard, _ in model.calls)

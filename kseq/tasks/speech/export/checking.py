@@ -1,6 +1,6 @@
 """Compares a recogniser's exported file with its Keras model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,11 +13,14 @@ from kseq.metrics.text import character_error_fraction
 from kseq.models.graphs import compile_graph
 from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, read_blocks
 from kseq.tasks.speech.data.steps.hearing import AUDIBLE
+from kseq.tasks.speech.data.steps.job import Job
+from kseq.tasks.speech.data.stream import transcribe_sound
 from kseq.tasks.speech.data.synthetic import synthetic_voice
 from kseq.tasks.speech.data.transcriber import audio_inputs, best_tokens
 from kseq.tasks.speech.data.whisper import whisper_inputs
 from kseq.tasks.speech.model import Recognizer, Whisper
 from kseq.tasks.speech.runtime import CtcRecognizer, ExportedRecognizer
+from kseq.text.protocol import Step, Table, fitted
 
 FullPass: TypeAlias = Callable[[tuple[np.ndarray, ...]], np.ndarray]
 """Returns the Keras model's log-probabilities for a whole batch of inputs."""
@@ -39,6 +42,7 @@ TOLERANCES = {
     "int8": Tolerance(score_error=0.15, text_error=0.2),
 }
 _PROBE_SLACK = 4
+_STEP_ERROR = 1e-4
 
 
 def prepare(clips: Any) -> list[Clip]:
@@ -90,6 +94,29 @@ def compare(
         errors["text error"] = character_error_fraction(file_texts, keras_texts), limits.text_error
     identical = sum(map(str.__eq__, file_texts, keras_texts))
     return Agreement(len(sounds), identical, errors, milliseconds)
+
+
+def step_agreements(job: Job, names: Sequence[str], file: ExportedRecognizer) -> Iterator[bool]:
+    """Runs the file's job, and yields whether each output of the steps `names` is NumPy's too.
+
+    Both get the same table, so that rounding in one step cannot lead the two apart in later ones.
+    """
+    if file.file.manifest["quantize"] != "none":  # The detector's rounding would tip a few frames.
+        return
+    agreements: list[bool] = []
+
+    def checked(name: str, step: Step, table: Table) -> dict[str, Any]:
+        outputs = step(table)
+        for key, expected in job.run(name, table).items() if name in names else ():
+            found = outputs[key]
+            expected = fitted(expected, found.shape, found.dtype)
+            agreements.append(bool(np.allclose(found, expected, atol=1e-3, rtol=_STEP_ERROR)))
+        return outputs
+
+    steps = [partial(checked, name, step) for name, step in file.file.steps.items()]
+    voice = np.pad(synthetic_voice(2.5, file.sample_rate), (file.sample_rate, 0))
+    transcribe_sound(file.protocol()._replace(steps=steps), {}, [voice])
+    yield from agreements
 
 
 def ctc_errors(

@@ -11,7 +11,7 @@ from kseq.export.generation import search_manifest, to_static_outputs
 from kseq.export.json_graph import encoder_graph
 from kseq.export.plan import ExportPlan, Signature
 from kseq.export.protocol import step_signature, with_steps
-from kseq.export.text import add_detokenize
+from kseq.export.text import add_check, add_detokenize
 from kseq.layers.types import Tensor
 from kseq.search import Search
 from kseq.search.ctc import CtcSearch
@@ -84,7 +84,7 @@ def whisper_plan(model: Whisper, search: Any) -> ExportPlan:
 
 
 def add_job(plan: ExportPlan, job: Job) -> ExportPlan:
-    """Returns `plan` with the protocol of `job`. Its networks are signatures of `plan` already."""
+    """Returns `plan` with the checked protocol of `job`, whose networks it has already."""
     specs = {name: keras.InputSpec(x.dtype.name, (1, *x.shape)) for name, x in job.buffers.items()}
     steps = {
         name: plan.signatures.get(name)
@@ -92,7 +92,9 @@ def add_job(plan: ExportPlan, job: Job) -> ExportPlan:
         for name in job.steps
     }
     plan = replace(plan, manifest={**plan.manifest, "normalization": NORMALIZATION})
-    return with_steps(plan, steps, "sound", job.choices)
+    own = [name for name in job.steps if name not in plan.signatures]
+    check = partial(checking.step_agreements, job, own)
+    return add_check(with_steps(plan, steps, "sound", job.choices), "the protocol", check)
 
 
 def _plan(

@@ -4,23 +4,37 @@ from keras import ops
 
 from kseq.layers.types import Tensor
 
-_FAINT = 0.01  # A frame with less attention than this is part of a pause.
+_BACKGROUND = 0.1  # Attention below this share of a token's highest says nothing.
+_FAINT = 0.01  # A frame with less attention than this counts for less.
+_SLACK = 0.05  # Boundaries that misplace this much more of a frame are as good.
 
 
-def token_bounds(attention: Tensor) -> tuple[Tensor, Tensor]:
+def token_bounds(attention: Tensor, is_real: Tensor, is_spoken: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the first frame of each token, and the frame after its last.
 
-    `attention` has the shape `(tokens, frames)`, with zeros for the tokens that have no sound. A
-    boundary lies where the least attention falls on its wrong side. That keeps the boundaries in
-    order, as dynamic time warping does, but needs no loop.
+    Each frame is shared among the tokens that attend to it, and a boundary lies where the least
+    falls on its wrong side. That keeps boundaries in order, as dynamic time warping does, but needs
+    no loop. In a pause many places are as good: a token ends at the first, and starts at the last.
 
-    >>> bounds = token_bounds(ops.array([[0.5, 0.5, 0, 0, 0], [0.1, 0, 0, 0.9, 0]]))
-    >>> [ops.convert_to_numpy(frames).tolist() for frames in bounds]
+    Args:
+        attention: The weights, shape `(tokens, frames)`.
+        is_real: 1 for each token, and 0 for padding, shape `(tokens,)`.
+        is_spoken: 1 for each token that has a sound, and 0 for the others, such as punctuation.
+
+    >>> attention = ops.array([[0.5, 0.5, 0, 0, 0], [0.05, 0, 0, 0.95, 0]])
+    >>> [ops.convert_to_numpy(x).tolist() for x in token_bounds(attention, *ops.ones((2, 2)))]
     [[0, 3], [2, 4]]
     """
-    so_far = ops.cumsum(ops.pad(attention, ((1, 0), (1, 0))), axis=0)
-    # For each boundary and frame: the attention of the tokens before it, less that of the others.
+    # Heads rest on a few frames whatever the token, so the mean over the tokens is taken away.
+    attention -= ops.sum(attention * is_real[:, None], axis=0) / (ops.sum(is_real) + 1)
+    highest = ops.max(attention, axis=1, keepdims=True)
+    attention = ops.relu(attention - _BACKGROUND * highest) * is_spoken[:, None]
+    shares = attention / (ops.sum(attention, axis=0) + _FAINT)
+    so_far = ops.cumsum(ops.pad(shares, ((1, 0), (1, 0))), axis=0)
+    # For each boundary and frame: the shares of the tokens before it, less those of the others.
     balance = ops.cumsum(2 * so_far - so_far[-1:], axis=1)
-    drift = _FAINT * ops.cast(ops.arange(ops.shape(balance)[1]), "float32")
-    starts, ends = (ops.top_k(x, 1)[1][:, 0] for x in (balance[:-1] + drift, balance[1:] - drift))
-    return starts, ends
+    is_best = ops.cast(balance >= ops.max(balance, axis=1, keepdims=True) - _SLACK, "float32")
+    frames = ops.cast(ops.arange(ops.shape(balance)[1]), "float32")
+    last = ops.max(is_best * frames, axis=1)
+    first = frames[-1] - ops.max(is_best * (frames[-1] - frames), axis=1)
+    return ops.cast(last[:-1], "int32"), ops.cast(first[1:], "int32")

@@ -13,6 +13,7 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.generator import ConditionalGenerator
+from kseq.models.graphs import needs_static_shapes
 from kseq.networks import Decoder, Encoder, VoiceDetector, WhisperFrontEnd
 from kseq.networks.whisper_front_end import FRAME_SAMPLES
 from kseq.objectives import Likelihood, Objective, TokenLoss
@@ -20,9 +21,9 @@ from kseq.search import Beam, Scorer, Search
 from kseq.tasks.speech.data.augmentation import Augmentation
 from kseq.tasks.speech.data.feed import Example, pad_waveforms
 from kseq.tasks.speech.data.whisper import WhisperTranscriber, spoken_ids
-from kseq.tasks.speech.data.whisper_ids import MAX_NEW_TOKENS, WhisperIds
+from kseq.tasks.speech.data.whisper_ids import MAX_NEW_TOKENS, MAX_PROMPT, WhisperIds
 from kseq.tasks.speech.model.alignment import token_bounds
-from kseq.tasks.speech.model.recognizer import Graph, Recognizer
+from kseq.tasks.speech.model.recognizer import Graph, Outputs, Recognizer
 from kseq.tasks.speech.model.whisper_rules import with_whisper_rules
 from kseq.training import Schedule
 
@@ -126,25 +127,33 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         ) -> dict[str, Tensor]:
             found = self.search_batch(search, audio, length, opening, opening_length)
             if self.is_aligned:
-                attention = found.pop("attention")[0, 0]
-                found |= self._token_times(attention, found["tokens"][0, 0], length[0])
+                found |= self._token_times(found.pop("attention"), found, length, opening)
             return found
 
         return {"transcribe": transcribe}
 
-    def _token_times(self, attention: Tensor, tokens: Tensor, length: Tensor) -> dict[str, Tensor]:
+    def _token_times(
+        self, attention: Tensor, found: Outputs, length: Tensor, opening: Tensor
+    ) -> Outputs:
         """Returns the samples at which the tokens of the best result start and end."""
-        steps, spoken = ops.arange(ops.shape(attention)[0]), spoken_ids(self.tokenizer)
-        start = ops.min(ops.where(ops.equal(tokens, self.ids.start), steps, len(spoken)))
-        is_prompt = (steps < start) & (start < len(spoken))
+        tokens, count, frames = (
+            found["tokens"][0, 0],
+            found["length"][0, 0] + 1,
+            length[0] // FRAME_SAMPLES + 1,
+        )
+        attention, spoken, size = attention[0, 0], spoken_ids(self.tokenizer), tokens.shape[0]
+        if not needs_static_shapes():
+            attention, tokens = attention[:count, :frames], tokens[:count]
+        steps = ops.arange(ops.shape(attention)[0])
+        is_start = ops.equal(opening[0], self.ids.start)
+        is_new = steps >= ops.min(ops.where(is_start, ops.arange(MAX_PROMPT), MAX_PROMPT))
         is_spoken = ops.take(spoken.astype("uint8"), ops.minimum(tokens, len(spoken) - 1))
-        rows = ops.cast(is_spoken, "float32") * ops.cast(~is_prompt, "float32")
-        columns = ops.arange(ops.shape(attention)[1]) <= length // FRAME_SAMPLES
-        starts, ends = token_bounds(attention * rows[:, None] * ops.cast(columns, "float32"))
-        return {
-            "token_starts": FRAME_SAMPLES * starts[None],
-            "token_ends": FRAME_SAMPLES * ends[None],
-        }
+        is_real = ops.cast(is_new & (steps < count), "float32")
+        attention *= ops.cast(ops.arange(ops.shape(attention)[1]) < frames, "float32")
+        bounds = token_bounds(attention, is_real, is_real * ops.cast(is_spoken, "float32"))
+        places = ops.minimum(ops.arange(size), count - 1)
+        starts, ends = (FRAME_SAMPLES * ops.take(frame, places)[None] for frame in bounds)
+        return {"token_starts": starts, "token_ends": ends}
 
     def scorer(self, *inputs: Tensor) -> Scorer:
         audio, length, prompt, prompt_length = inputs

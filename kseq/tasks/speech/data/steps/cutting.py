@@ -15,9 +15,11 @@ from kseq.tasks.speech.data.steps.hearing import (
     AUDIBLE,
     FRAME_SECONDS,
     MAX_AMPLITUDE,
+    MIN_VOICED_FRAMES,
     Detector,
     Frames,
     Hearing,
+    frame_powers,
 )
 from kseq.tasks.speech.data.steps.job import FLOAT, Entries, Job, floats, integers
 from kseq.text import ops
@@ -46,6 +48,7 @@ _SHORT_GAP = 48  # A gap of up to 1.5 s is kept, as it may hold a word that the 
 _SAME_SPEAKER = 6  # Speech on both sides of a shorter gap has one level.
 _AROUND = np.arange(-15, 16, dtype="int32")
 _NEARNESS = np.exp(-abs(_AROUND) / 4, dtype="float32")  # Peaked, so a short gap is cut midway.
+_STEADY = 4  # Hiss and hum vary by less than this factor in power. Speech varies by hundreds.
 _LEVEL_RANGE, _MAX_GAIN = 4, 100  # A stretch is raised to 6 dB below the loudest, by at most 40.
 
 
@@ -55,7 +58,7 @@ class Windows:
 
     Attributes:
         frames: The frames of the input, which holds the longest window.
-        detector: Tells speech from other sound. With None, all that is audible counts as speech.
+        detector: Tells speech from other sound. With None, all that is audible and not steady is.
         pause: The seconds without speech that end a window, unless the sound is live.
         min_power: The power to which faint speech is raised, even if all of the window is faint.
     """
@@ -97,6 +100,7 @@ class Windows:
         final: Tensor,
         voice: Tensor,
         pause: Tensor,
+        pause_length: Tensor,
         is_live: Tensor,
         earliest: Tensor,
         latest: Tensor,
@@ -111,7 +115,7 @@ class Windows:
         is_live = (is_live > 0) | ~(is_final | is_full)
 
         sound = self.frames.take(input, index)
-        power = ops.mean(ops.square(sound - ops.mean(sound, axis=1, keepdims=True)), axis=1)
+        power = frame_powers(sound)
         is_valid = power <= MAX_AMPLITUDE**2  # So that NaN fails.
         power = ops.where(is_valid, power, 0.0)
         speech = (power >= AUDIBLE) & (index < count)
@@ -120,6 +124,8 @@ class Windows:
         first = first_true(speech)
         skipped = ops.where(is_final & (first >= count), count, ops.maximum(first - _BEFORE, 0))
 
+        is_refused = (pause_length > 0) & ~(pause > 0)
+        skipped = ops.where(is_refused, count, skipped)
         pause = ops.where(pause > 0, pause, ops.where(is_live, LIVE_PAUSE, self.pause))
         silence = ops.cast(index - previous_true(speech), "float32") * FRAME_SECONDS
         paused = first_true((index > first) & (silence >= pause))
@@ -138,7 +144,7 @@ class Windows:
         is_due = ops.where(is_running, as_int(is_due), as_int(ops.not_equal(end, reusable))) > 0
         is_idle = (skipped > 0) | (first >= count) | ~(has_ended | is_due)
         used = ops.where(is_idle, skipped, ops.where(has_ended, end, 0))
-        kept = where_true(is_kept)
+        kept, has_bad_sound = where_true(is_kept), ops.any(~is_valid & (index < used))
         return {
             "speech": speech,
             "power": power,
@@ -151,13 +157,19 @@ class Windows:
             "is_partial": ~has_ended,
             "last_read": ops.where(is_idle, last_read, end),
             "reusable": ops.where(is_idle, reusable, ops.where(is_running, 0, end)),
-            "fault": first_fault((ops.any(~is_valid & (index < used)), Fault.BAD_SOUND)),
+            "fault": first_fault((is_refused, Fault.BAD_NUMBER), (has_bad_sound, Fault.BAD_SOUND)),
             **dict.fromkeys(("output_length", "segment_count", "word_count", "partial"), 0),
             "next": {"finish": is_idle, "judge": ops.equal(end, reusable) & has_ended},
         }
 
     def excerpt(
-        self, input: Tensor, kept: Tensor, kept_count: Tensor, speech: Tensor, power: Tensor
+        self,
+        input: Tensor,
+        kept: Tensor,
+        kept_count: Tensor,
+        speech: Tensor,
+        power: Tensor,
+        reusable: Tensor,
     ) -> Entries:
         """Joins the kept frames into the network's `audio`, each stretch at its own level."""
         kept = kept[: ops.maximum(kept_count, 1)]
@@ -168,12 +180,31 @@ class Windows:
         last = ops.max(ops.where(ops.max(ops.abs(sound), axis=1) > 0, indices_of(kept), 0))
         ending = ops.not_equal(gather(sound, last), 0.0)
         length = last * self.frames.size + ops.max(ops.where(ending, indices_of(ending), 0)) + 1
-        return {"audio": ops.reshape(sound, (-1,)), "length": length, "excerpt_length": length}
+        entries = {"audio": ops.reshape(sound, (-1,)), "length": length, "excerpt_length": length}
+        if self.detector:
+            return entries
+        is_noise = (length >= self.frames.sample_rate) & _is_steady(sound[: last + 1])
+        return entries | {
+            "reusable": ops.where(is_noise, 0, reusable),
+            "next": {"finish": is_noise},
+        }
 
     def place_in_input(self, kept: Tensor, excerpt_length: Tensor, samples: Tensor) -> Tensor:
         """Returns the index in the input of each of the excerpt's `samples`."""
         samples, size = ops.clip(samples, 0, ops.maximum(excerpt_length - 1, 0)), self.frames.size
         return gather(kept, samples // size) * size + samples % size
+
+    def trim_to_speech(self, speech: Tensor, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns spans of samples without the pauses at their ends. One with no speech stays."""
+        size = self.frames.size
+        first = gather_clamped(next_true(speech), starts // size)
+        last = gather_clamped(previous_true(speech), (ends - 1) // size)
+        has_speech = first * size < ends
+        onsets = (first - (MIN_VOICED_FRAMES if self.detector else 0)) * size
+        return (
+            ops.where(has_speech, ops.maximum(starts, onsets), starts),
+            ops.where(has_speech, ops.minimum(ends, (last + 1) * size), ends),
+        )
 
     def finish(
         self,
@@ -197,6 +228,16 @@ class Windows:
             "reusable": reusable * is_waiting,
             "latest": 0,
         }
+
+
+def _is_steady(sound: Tensor) -> Tensor:
+    """Returns whether nearly all frames are as loud as the loudest, as in hiss or hum.
+
+    Speech shows under hiss in the samples, and under hum in their differences.
+    """
+    powers = ops.stack([frame_powers(sound), frame_powers(sound[:, 1:] - sound[:, :-1])])
+    is_faint = _STEADY * powers < ops.max(powers, axis=1, keepdims=True)
+    return ops.max(ops.mean(ops.cast(is_faint, "float32"), axis=1)) < 0.05
 
 
 def _quietest(power: Tensor, speech: Tensor, earliest: Tensor, latest: Tensor) -> Tensor:

@@ -22,6 +22,11 @@ VOICED = 0.3
 MIN_VOICED_FRAMES = 3  # A click or a first note can fool the detector for a frame or two.
 
 
+def frame_powers(frames: Tensor) -> Tensor:
+    """Returns the variance of each row of samples."""
+    return ops.mean(ops.square(frames - ops.mean(frames, axis=1, keepdims=True)), axis=1)
+
+
 class Detector(NamedTuple):
     """A `kseq.networks.VoiceDetector`, as a step calls it."""
 

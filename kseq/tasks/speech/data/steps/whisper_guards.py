@@ -107,6 +107,11 @@ class Guards:
             starts, ends = self._stamped_times(pieces, excerpt_length)
         starts = self.windows.place_in_input(kept, excerpt_length, starts)
         ends = self.windows.place_in_input(kept, excerpt_length, ends - 1) + 1
+        if self.is_aligned:
+            starts, ends = self.windows.trim_to_speech(speech > 0, starts, ends)
+            # A mark starts with the word after it, and ends with the word before it.
+            ends, following = gather(ends, previous_true(is_spoken)), next_true(is_spoken)
+            starts = ops.where(following < last_index(pieces), gather(starts, following), ends)
 
         # A different window gives different scores, so a fault seldom recurs in both parts.
         is_loop = ((truncated > 0) | _is_repetitive(pieces)) & (end >= _SHORTEST_TO_SPLIT)

@@ -88,7 +88,7 @@ class Prompting:
         context, prompt_fault = self._context(prompt, prompt_length)
         has_context = last_index(context) > 1
         size = ops.where(has_context, last_index(context), 0) + len(head) - as_int(is_timed)
-        prompt_fault = first_fault((size > MAX_PROMPT, Fault.TOO_LONG), (True, prompt_fault))
+        prompt_fault = first_fault((size > MAX_PROMPT, Fault.LONG_PROMPT), (True, prompt_fault))
         # A prompt would sway the detection of the language, so it waits until that is known.
         is_postponed = has_context & (language <= AUTO)
         start_place = ops.where(has_context & ~is_postponed, last_index(context), 0)
@@ -113,7 +113,7 @@ class Prompting:
         def encode() -> tuple[Tensor, Tensor]:
             text = input_text({"input": prompt, "input_length": prompt_length})
             fault = first_fault(
-                (prompt_length > _PROMPT_BYTES, Fault.TOO_LONG), (~is_utf8(text), Fault.BAD_TEXT)
+                (prompt_length > _PROMPT_BYTES, Fault.LONG_PROMPT), (~is_utf8(text), Fault.BAD_TEXT)
             )
             text = strip_to_mask(text, is_non_space(text) & (fault < 1))
             spaced = ops.concatenate([np.int32([SPACE]), text])[as_int(last_index(text) < 1) :]
