@@ -118,7 +118,7 @@ class Windows:
         power = frame_powers(sound)
         is_valid = power <= MAX_AMPLITUDE**2  # So that NaN fails.
         power = ops.where(is_valid, power, 0.0)
-        speech = (power >= AUDIBLE) & (index < count)
+        speech = (power >= AUDIBLE) & (index < length // self.frames.size)
         if self.detector:
             speech &= gather(voice, index) > 0
         first = first_true(speech)
