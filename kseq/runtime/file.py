@@ -1,5 +1,6 @@
 """A `.tflite` file in LiteRT's interpreter."""
 
+import math
 import sys
 import threading
 import unicodedata
@@ -48,7 +49,10 @@ class ModelFile:
         names = self.interpreter.get_signature_list()
         self.signatures = {name: self.interpreter.get_signature_runner(name) for name in names}
         self._inputs = {
-            name: {key: (x["shape"], x["dtype"]) for key, x in runner.get_input_details().items()}
+            name: {
+                key: (x["shape"].tolist(), x["dtype"])
+                for key, x in runner.get_input_details().items()
+            }
             for name, runner in self.signatures.items()
         }
         self._lock = threading.Lock()
@@ -105,6 +109,8 @@ class ModelFile:
             if values.ndim == 2:  # One result's attention fills a corner of the first result's.
                 inputs[name] = np.zeros(shape, dtype)
                 inputs[name][0, 0, : values.shape[0], : values.shape[1]] = values
+            elif values.dtype == dtype and values.size == shape[-1] == math.prod(shape):
+                inputs[name] = values.reshape(shape)  # Most arrays are another step's outputs.
             else:
                 inputs[name] = fitted(values, shape, dtype)
         return inputs

@@ -32,8 +32,8 @@ def _segment_max(values: Tensor, segments: Tensor, num_segments: Tensor) -> Tens
 
 
 def _top_k(values: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-    indices = np.argsort(-values, kind="stable")[:k]
-    return values[indices], indices
+    indices = np.argsort(-values, kind="stable")[..., :k]
+    return np.take_along_axis(values, indices, -1), indices
 
 
 def _slice_update(values: Tensor, starts: Tensor, update: Tensor) -> Tensor:

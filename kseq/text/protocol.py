@@ -50,6 +50,7 @@ class Fault(IntEnum):
     BAD_SOUND = 10
     BAD_NUMBER = 11
     LONG_PROMPT = 12
+    BAD_PHRASES = 13
 
 
 FAULT_MESSAGES = {
@@ -65,6 +66,7 @@ FAULT_MESSAGES = {
     Fault.BAD_SOUND: "Samples lie between -1 and 1. Some are far larger, or NaN, and are left out.",
     Fault.BAD_NUMBER: "The pause must be above 0, and the threshold from 0 to 1.",
     Fault.LONG_PROMPT: "The prompt is longer than the model reads. Shorten it.",
+    Fault.BAD_PHRASES: "The list of phrases is blank, too long, or more than the model can spell.",
 }
 _FAULT_OF_STATUS = np.array([0, Fault.TOO_LONG, Fault.BAD_CHOICE, Fault.BAD_TEXT, Fault.TOO_LONG])
 
@@ -87,7 +89,9 @@ def chosen_entries(choices: Mapping[str, Any], chosen: Mapping[str, Any]) -> dic
         if "values" in choices[name]:
             table[name] = choices[name]["values"].index(value) + 1
         elif choices[name]["kind"] == "text":
-            text = np.frombuffer(unicodedata.normalize(NORMALIZATION, value).encode(), "uint8")
+            if isinstance(value, str):  # Bytes are taken as they are.
+                value = unicodedata.normalize(NORMALIZATION, value).encode()
+            text = np.frombuffer(value, "uint8")
             table |= {name: text, f"{name}_length": len(text)}
         else:
             table |= {name: float(value), f"{name}_length": 1}

@@ -31,7 +31,7 @@ from kseq.cli.file_options import Examples, FileOptions
 from kseq.tasks.speech.data.audio_formats import has_audio_header, has_audio_suffix
 
 if TYPE_CHECKING:
-    from kseq.tasks.speech.data.streaming import Stream
+    from kseq.tasks.speech.data.stream import Stream
     from kseq.tasks.speech.data.transcriber import Transcriber
     from kseq.tasks.speech.data.transcript import Segment, Transcript
 

@@ -8,6 +8,7 @@ from typing import Any
 from kseq.data.incomplete import allow_incomplete, require_complete
 from kseq.data.inputs import as_items
 from kseq.data.results import format_lines
+from kseq.tasks.speech.data.steps.ctc_tokens import is_border
 from kseq.tasks.speech.data.streaming import best_match
 from kseq.tasks.speech.data.transcriber import Transcriber, read_errors
 from kseq.tasks.speech.data.transcript import Transcript
@@ -99,10 +100,12 @@ def evaluate_commands(
     Args:
         model: A `kseq.CtcRecognizer`, or its exported form.
         clips: A list of audio paths, or of pairs `(samples, rate)`.
-        texts: What is said in each clip. One that is not in `phrases` should match nothing.
+        texts: What is said in each clip. One that has none of `phrases` should match nothing.
+            For one that has several, any of them is right.
         phrases: The commands to listen for.
         strict: As for `evaluate_speech`.
-        **options: Arguments for the model's `transcribe`, such as `threshold`.
+        **options: Arguments for the model's `transcribe`, such as `threshold`, or
+            `whole_utterance`, with which a text must be a phrase and no more.
 
     Returns:
         The number of clips with each outcome.
@@ -112,17 +115,30 @@ def evaluate_commands(
     transcripts, references, faults = _transcribe_readable(model, clips, texts, **options)
     listed = {normalize_text(phrase) for phrase in phrases} - {""}
     matches = [best.phrase and normalize_text(best.phrase) for best in map(best_match, transcripts)]
-    pairs = list(zip(map(normalize_text, references), matches, strict=True))
-    commands = [(reference, match) for reference, match in pairs if reference in listed]
-    unrelated = [match for reference, match in pairs if reference not in listed]
+    is_whole = options.get("whole_utterance", False)
+    said = (_phrases_in(normalize_text(text), listed, is_whole) for text in references)
+    pairs = list(zip(said, matches, strict=True))
+    commands = [(expected, match) for expected, match in pairs if expected]
+    unrelated = [match for expected, match in pairs if not expected]
     scores = CommandScores(
         commands=len(commands),
         missed=sum(match is None for _, match in commands),
-        confused=sum(match not in (None, reference) for reference, match in commands),
+        confused=sum(match not in (None, *expected) for expected, match in commands),
         unrelated=len(unrelated),
         false_accepts=sum(match is not None for match in unrelated),
     )
     return require_complete(scores, faults, strict)
+
+
+def _phrases_in(text: str, phrases: set[str], is_whole: bool) -> set[str]:
+    """Returns the phrases that a model should find in `text`: the first and longest ones."""
+    inner = (n for n in range(1, len(text)) if is_border(text[n - 1]) or is_border(text[n]))
+    borders, found, end = [0, *(() if is_whole else inner), len(text)], set(), 0
+    for start in borders:
+        stops = [stop for stop in borders if start >= end and text[start:stop] in phrases]
+        if stops:
+            found.add(text[start : (end := stops[-1])])
+    return found
 
 
 def normalize_text(text: str) -> str:

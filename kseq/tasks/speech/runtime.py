@@ -9,8 +9,9 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
+from kseq.tasks.speech.data.steps.ctc_scoring import Framing
 from kseq.tasks.speech.data.stream import Protocol
-from kseq.tasks.speech.data.streaming import CtcTranscriber, Framing
+from kseq.tasks.speech.data.streaming import CtcTranscriber
 from kseq.tasks.speech.data.transcriber import AttentionTranscriber, Transcriber
 from kseq.tasks.speech.data.whisper import WhisperTranscriber
 from kseq.tasks.speech.data.whisper_ids import WhisperIds

@@ -1,53 +1,55 @@
-"""Matches an utterance against a list of phrases, such as voice commands."""
+"""Checks a user's list of phrases, such as voice commands, and makes it a job's choice."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from kseq.data.batching.batcher import pad
 from kseq.data.inputs import as_items
 from kseq.data.tokenizers.tokenizer import Tokenizer
-from kseq.tasks.speech.data.transcript import Match
+from kseq.text.ops import Tensor
+from kseq.text.protocol import Step, Table, as_string
 
-THRESHOLD = 0.5
 PHRASES_PER_CALL, MAX_PHRASE_TOKENS = 32, 64
 _MAX_PHRASES = 10_000
 
 
-class PhraseMatcher:
-    """A list of tokenized phrases, with the least probability at which one is accepted."""
+class PhraseList:
+    """Phrases that the model can spell. A job's fault could not name the one that it cannot.
 
-    def __init__(self, phrases: Iterable[str], tokenizer: Tokenizer, threshold: float) -> None:
-        if not 0 <= threshold <= 1:
-            raise ValueError(f"threshold is a probability from 0 to 1, not {threshold}.")
-        self.threshold = threshold
-        self.texts = [text for item in as_items(phrases, "phrases") if (text := str(item).strip())]
-        if not 1 <= len(self.texts) <= _MAX_PHRASES:
-            raise ValueError(f"Give 1 to {_MAX_PHRASES:,} phrases, not {len(self.texts):,}.")
-        self._ids = [_encode_phrase(text, tokenizer) for text in self.texts]
+    Attributes:
+        text: The choice `phrases`, with each phrase as the model spells it.
+        size: No less than the number of its bytes, and of its tokens.
+    """
 
-    def match(self, run: Callable[..., dict[str, np.ndarray]], **utterance: Any) -> Match:
-        """Scores each phrase with the signature `match`, and returns the best as a `Match`."""
-        scores = []
-        for first in range(0, len(self._ids), PHRASES_PER_CALL):
-            group = self._ids[first : first + PHRASES_PER_CALL]
-            phrases = pad(group, 0, (PHRASES_PER_CALL, MAX_PHRASE_TOKENS))
-            scores += run("match", **utterance, phrases=phrases[None])["scores"][0].tolist()
-        best = int(np.argmax(scores[: len(self._ids)]))
-        confidence = min(1.0, float(np.exp(scores[best])))
-        return Match(self.texts[best] if confidence >= self.threshold else None, confidence)
+    def __init__(self, phrases: Iterable[str], tokenizer: Tokenizer) -> None:
+        texts = [text for item in as_items(phrases, "phrases") if (text := str(item).strip())]
+        if not 1 <= len(texts) <= _MAX_PHRASES:
+            raise ValueError(f"Give 1 to {_MAX_PHRASES:,} phrases, not {len(texts):,}.")
+        self._given: dict[str, str] = {}
+        for text in texts:
+            self._given.setdefault(_spelling(text, tokenizer), text)
+        self.text = "\n".join(self._given).encode()
+        self.size = len(self.text) + len(self._given) + 2
+
+    def name_as_given(self, last_step: Step, table: Table) -> dict[str, Tensor]:
+        """Runs the last step of a pass, and gives its accepted phrase the user's own spelling."""
+        outputs = last_step(table)
+        if not table["output_length"]:
+            return outputs
+        spaced = as_string(table["output"], table["output_length"])
+        text = spaced.replace(spaced.lstrip(), self._given[spaced.lstrip()]).encode()
+        return outputs | {"output": np.frombuffer(text, "uint8"), "output_length": len(text)}
 
 
-def _encode_phrase(text: str, tokenizer: Tokenizer) -> list[int]:
-    """Returns the ids of a phrase, in the letter case that the model was trained on."""
+def _spelling(text: str, tokenizer: Tokenizer) -> str:
+    """Returns a phrase in the letter case that the model was trained on."""
     tidy = " ".join(text.split())
     for spelling in (tidy, tidy.lower(), tidy.upper()):
         ids = tokenizer.encode(spelling)
         if not any(map(tokenizer.is_byte, ids)):
             if len(ids) > MAX_PHRASE_TOKENS:
                 raise ValueError(f"The phrase {text!r:.60} is over {MAX_PHRASE_TOKENS} tokens.")
-            return ids
+            return spelling
     raise ValueError(
         f"The phrase {text!r:.60} has a {tokenizer.kind} or mark that was in no training "
         "transcript, or in too few to be stored, so the model cannot recognise it."

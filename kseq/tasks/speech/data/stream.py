@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kseq.tasks.speech.data.audio import AudioConverter
+from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.steps.writing import SPAN
 from kseq.tasks.speech.data.transcript import Match, Segment, Transcript, Word
 from kseq.text.protocol import FAULT_MESSAGES, Fault, Step, as_string, chosen_entries, run_pass
@@ -19,6 +21,13 @@ class Protocol(NamedTuple):
     choices: Mapping[str, Any]
     sample_rate: int
     capacity: int  # The samples that `input` holds.
+    min_samples: int = 1  # With fewer samples, a pass on live sound would only wait.
+
+
+def numpy_protocol(job: Job, sample_rate: int) -> Protocol:
+    """Returns the steps of `job`, to run in NumPy."""
+    steps = [partial(job.run, name) for name in job.steps]
+    return Protocol(steps, job.choices, sample_rate, len(job.buffers["input"]))
 
 
 class _Passes:
@@ -33,6 +42,11 @@ class _Passes:
 
     def add(self, sound: np.ndarray) -> None:
         self._rest = np.concatenate([self._rest, sound])
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether too little sound has come for a pass to be of use."""
+        return len(self._rest) < self._protocol.min_samples
 
     def run(self, final: bool, min_samples: int = 0) -> Iterator[tuple[str, list[Segment]]]:
         """Yields the output and the segments of each pass, while `min_samples` are left."""
@@ -133,6 +147,8 @@ class Stream:
         if self._finished:
             raise ValueError("This stream has finished. Start another.")
         self._passes.add(self._converter.push(samples))
+        if self._passes.is_waiting:
+            return []
         results = [segments for _, segments in self._passes.run(False, min_samples=1) if segments]
         ended = [segment for segments in results[:-1] for segment in segments if segment.final]
         return ended + (results[-1] if results else [])

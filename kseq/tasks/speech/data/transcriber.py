@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from kseq.tasks.speech.data.steps.attention import attention_job
 from kseq.tasks.speech.data.steps.cutting import Windows
 from kseq.tasks.speech.data.steps.hearing import Detector, Frames
 from kseq.tasks.speech.data.steps.job import Entries, Job
-from kseq.tasks.speech.data.stream import Protocol, transcribe_sound
+from kseq.tasks.speech.data.stream import Protocol, numpy_protocol, transcribe_sound
 from kseq.tasks.speech.data.transcript import Transcript
 
 _ATTENTION_PAUSE = 2.0  # The seconds without speech that end a window.
@@ -48,9 +47,7 @@ class Transcriber:
 
     def protocol(self) -> Protocol:
         """Returns the steps of `job`, to run in NumPy. A file that holds them gives its own."""
-        job = self.job()
-        steps = [partial(job.run, name) for name in job.steps]
-        return Protocol(steps, job.choices, self.sample_rate, len(job.buffers["input"]))
+        return numpy_protocol(self.job(), self.sample_rate)
 
     def transcribe(self, clips: Any, **options: Any) -> list[Transcript]:
         """Returns a `Transcript` for each clip. It takes `strict`, as `predict` does."""
@@ -94,9 +91,10 @@ class Transcriber:
         strict: bool,
         progress: Progress | None,
         choices: Mapping[str, Any],
+        protocol: Protocol | None = None,
     ) -> list[Transcript]:
         """Runs the job on each clip with the user's `choices`, and reports incomplete results."""
-        checked, protocol, transcripts = as_clips(clips, rate), self.protocol(), []
+        checked, protocol, transcripts = as_clips(clips, rate), protocol or self.protocol(), []
         for clip in checked:
             errors: list[str] = []
             blocks = _until_error(read_blocks(clip, self.sample_rate), errors)

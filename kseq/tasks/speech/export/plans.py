@@ -11,6 +11,7 @@ from kseq.export.generation import search_manifest, to_static_outputs
 from kseq.export.json_graph import encoder_graph
 from kseq.export.plan import ExportPlan, Signature
 from kseq.export.protocol import step_signature, with_steps
+from kseq.export.sentencepiece_graph import sentencepiece_graph
 from kseq.export.text import add_check, add_detokenize
 from kseq.layers.types import Tensor
 from kseq.search import Search
@@ -34,7 +35,7 @@ def export_plan(model: Recognizer, search: Search | CtcSearch | None = None) -> 
 
 
 def ctc_plan(model: CtcRecognizer, search: Any) -> ExportPlan:
-    """Returns the plan of a file with the signatures `stream`, `search` and `match`."""
+    """Returns the plan of a file with the signatures `stream`, `search` and `match`, and a job."""
     graphs, framing, size = model.graphs(search), model.framing, model.tokenizer.vocabulary_size
     chunk = {"audio": _float_spec(framing.chunk_samples), "state": _float_spec(framing.state_size)}
     utterance = {"log_probabilities": _float_spec(framing.max_frames, size), "length": _int_spec()}
@@ -46,6 +47,9 @@ def ctc_plan(model: CtcRecognizer, search: Any) -> ExportPlan:
     }
     manifest = {"framing": asdict(framing)}
     plan = _plan("speech_ctc", model, search, signatures, manifest, checking.ctc_errors)
+    traced: dict[str, Any] = {"search": graphs["search"], "chunks": 1}
+    traced["encode"] = sentencepiece_graph(model.tokenizer)
+    plan = add_job(plan, replace(model.job_parts(), **traced).job())
     return add_detokenize(plan, model.tokenizer, framing.max_frames, size)
 
 

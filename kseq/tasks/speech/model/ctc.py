@@ -20,7 +20,8 @@ from kseq.search import CtcGreedy, CtcSearch
 from kseq.search.ctc import BLANK, collapsed_best_path, phrase_scores
 from kseq.tasks.speech.data.augmentation import Augmentation
 from kseq.tasks.speech.data.feed import Example, pad_waveforms
-from kseq.tasks.speech.data.streaming import CtcTranscriber, Framing
+from kseq.tasks.speech.data.steps.ctc_scoring import Framing
+from kseq.tasks.speech.data.streaming import CtcTranscriber
 from kseq.tasks.speech.model.ctc_lengths import ctc_skip_reason, pad_for_ctc
 from kseq.tasks.speech.model.recognizer import ARCHITECTURES, Graph, Recognizer
 from kseq.training import Schedule
@@ -101,8 +102,8 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
         """Returns the state's shapes: the last samples, the last greedy step, the encoder's."""
         return [(self.front_end.context,), (1,), *self.encoder.state_shapes()]
 
-    def max_samples_per_call(self) -> int:
-        return self.framing.chunk_samples * (1 if needs_static_shapes() else _UTTERANCE_FRAMES)
+    def max_chunks_per_call(self) -> int:
+        return 1 if needs_static_shapes() else -(-_UTTERANCE_FRAMES // self.chunk_frames)
 
     def graphs(self, search: object) -> dict[str, Graph]:
         if not isinstance(search, CtcSearch):
