@@ -14,7 +14,7 @@ from kseq.text.protocol import Fault, chosen_entries
 from tests.stored.files import NEWEST
 from tests.tasks.speech.scripted_ctc import FRAME, RATE, Scripted, in_pieces, run_job, said
 
-TEXTS = ["lights on", "lights off", "don't stop now", "only salon on top", "NASA é, 开灯 吧"] * 3
+TEXTS = ["lights on", "lights off", "don't stop now", "only salon on top", "XYZ é, 开灯 吧"] * 3
 TOKENIZERS = {kind: kseq.Tokenizer.learn(TEXTS, kind) for kind in ("word", "character", "subword")}
 WORDS, LETTERS = TOKENIZERS["word"], TOKENIZERS["character"]
 CASES = [
@@ -186,9 +186,9 @@ def test_a_file_of_subwords_with_a_detector_spells_and_spots(tmp_path):
     model = kseq.CtcRecognizer(*parts, tokenizer, chunk_frames=3, detector=VoiceDetector(RATE))
     kseq.export.to_tflite(model, tmp_path / "m.tflite", "none")
     file = kseq.runtime.load(tmp_path / "m.tflite")
-    choices = {"phrases": "Lights  ON\n\nNasa\n开灯\ndon't stop now"}
+    choices = {"phrases": "Lights  ON\n\nXyz\n开灯\ndon't stop now"}
     found = file.file.steps["spell"](chosen_entries(file.protocol().choices, choices))
-    lines = ["lights on", "", "NASA", "开灯", "don't stop now"]
+    lines = ["lights on", "", "XYZ", "开灯", "don't stop now"]
     expected = [0, *(token for line in lines for token in (*tokenizer.encode(line), 0))]
     assert found["phrase_tokens"][: found["phrase_tokens_length"]].tolist() == expected
     assert (

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kseq.tasks.speech.data.steps.forgetting import forgetful
 from kseq.tasks.speech.data.steps.hearing import (
     AUDIBLE,
     MAX_AMPLITUDE,
@@ -116,7 +117,7 @@ class Scoring:
         """Hears the `audio`, after what the detector's last whole frame left over."""
         assert self.detector
         capacity = self.chunks * self.framing.chunk_samples + Frames(self.sample_rate, 0).size
-        return Hearing(Frames(self.sample_rate, capacity), self.detector)
+        return Hearing(Frames(self.sample_rate, capacity), forgetful(self.detector))
 
     def feed(
         self,
