@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jiwer
 import numpy as np
+from scipy import signal
 
 import kseq
 
@@ -32,9 +33,10 @@ def joined(clips: Sequence[Path], quiet: bool = False, music: bool = False) -> n
 
 
 def _on_the_telephone(sound: np.ndarray) -> np.ndarray:
-    """The band from 300 to 3,400 Hz, 20 dB quieter."""
-    hertz = np.fft.rfftfreq(len(sound), 1 / RATE)
-    return np.fft.irfft(np.fft.rfft(sound) * ((hertz >= 300) & (hertz <= 3400)), len(sound)) / 10
+    """The band from 300 to 3,400 Hz, by a Butterworth filter of order 4, and 20 dB quieter."""
+    return (
+        signal.sosfilt(signal.butter(4, [300, 3400], "bandpass", fs=RATE, output="sos"), sound) / 10
+    )
 
 
 def _tune(random: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,7 @@ from tests.tasks.speech.scripted import END, RATE, Scripted, clip, music, silenc
 
 def counting(sound):
     """Answers with a word for each second."""
-    return [(" go" if n % 2 else " on", n, n + 1) for n in range(max(1, round(len(sound) / RATE)))]
+    return [(f" {chr(97 + n % 26)}", n, n + 1) for n in range(max(1, round(len(sound) / RATE)))]
 
 
 def pushed(stream, sound, sizes):
@@ -62,7 +62,7 @@ def test_each_stretch_of_speech_is_raised_to_its_own_level(levels, raised):
 def test_ended_utterances_are_those_of_the_recording_however_it_is_pushed():
     parts = [music(1), speech(2), silence(0.5), speech(1), music(1), speech(33), silence(2)]
     sound, _ = clip(*parts, speech(0.5))
-    model = Scripted(lambda sound: [(" go", 0, len(sound) / RATE)], hears=True, is_aligned=True)
+    model = Scripted(counting, hears=True, is_aligned=True)
     (whole,) = model.transcribe([(sound, RATE)], pause=0.8)
     assert len(whole.segments) == 4
     for most in (3000, 100_000, 2_000_000):
@@ -82,7 +82,7 @@ def test_partial_results_settle_and_the_final_one_needs_no_further_search():
         ]
     assert shown == [*((False, words, 1) for words in (1, 2, 3, 4, 5, 7, 8)), (True, 8, 0)]
     forced = [sum(0 <= token < END for token in opening) for _, opening in model.calls]
-    assert forced == [0, 0, 0, 1, 2, 3, 0]  # What two results agree on, until the pause.
+    assert forced == [0, 0, 0, 2, 4, 6, 0]  # What two results agree on, until the pause.
     assert stream.finish() == []
 
 

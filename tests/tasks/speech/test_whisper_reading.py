@@ -54,15 +54,15 @@ def test_a_script_without_spaces_has_a_word_for_each_token_and_its_marks():
     assert spans(segment.words) == [("谢谢", 0, 1), ("大家。", 1, 2)]
 
 
-@pytest.mark.parametrize("skips_first", [False, True])
-def test_a_speaker_that_the_model_skips_is_read_again_alone(skips_first):
+@pytest.mark.parametrize(("offset", "stretch"), [(0, 0), (0, 4.3), (4.3, 0)])
+def test_a_speaker_that_the_model_skips_is_read_again_alone(offset, stretch):
     def answer(sound):
-        end = len(sound) / RATE
-        return [(" go", end - 4, end) if skips_first and end > 6 else (" go", 0, min(end, 4.3))]
+        start, extra = (offset, stretch) if len(sound) > 6 * RATE else (0, 0)
+        return [(" go", start + n, start + n + 1 + extra * (n == 3)) for n in range(4)]
 
     model = Scripted(answer, is_aligned=True)
-    assert model.predict([clip(speech(4), silence(0.3), speech(4))]) == ["go go"]
-    assert len(model.calls) == 3
+    assert model.predict([clip(speech(4), silence(0.3), speech(4))]) == [" ".join(["go"] * 8)]
+    assert model.seconds == pytest.approx([8.3, 4, 4.15], abs=0.1)
 
 
 @pytest.mark.parametrize(

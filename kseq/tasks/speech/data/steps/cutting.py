@@ -115,22 +115,24 @@ class Windows:
         is_live = (is_live > 0) | ~(is_final | is_full)
 
         sound = self.frames.take(input, index)
-        power = frame_powers(sound)
-        is_valid = power <= MAX_AMPLITUDE**2  # So that NaN fails.
-        power = ops.where(is_valid, power, 0.0)
+        # NaN fails this test. It would not survive XNNPACK's arithmetic to fail a later one.
+        is_valid = ops.all(ops.abs(sound) <= MAX_AMPLITUDE, axis=1)
+        power = ops.where(is_valid, frame_powers(sound), 0.0)
         speech = (power >= AUDIBLE) & (index < length // self.frames.size)
         if self.detector:
             speech &= gather(voice, index) > 0
         first = first_true(speech)
         skipped = ops.where(is_final & (first >= count), count, ops.maximum(first - _BEFORE, 0))
 
+        # Live silence is dropped a second at a time, as each drop costs the host another pass.
+        skipped *= as_int(is_final | is_full | (first < count) | (skipped >= SECOND))
         is_refused = (pause_length > 0) & ~(pause > 0)
         skipped = ops.where(is_refused, count, skipped)
         pause = ops.where(pause > 0, pause, ops.where(is_live, LIVE_PAUSE, self.pause))
         silence = ops.cast(index - previous_true(speech), "float32") * FRAME_SECONDS
         paused = first_true((index > first) & (silence >= pause))
         must_cut = (latest > 0) | (is_full & (paused >= count))
-        earliest = ops.maximum(ops.where(latest > 0, earliest, count // 3), first + 1)
+        earliest = ops.maximum(ops.where(latest > 0, earliest, count // 2), first + 1)
         quietest = _quietest(power, speech, earliest, ops.where(latest > 0, latest, count))
         stop = ops.where(must_cut, quietest, ops.minimum(paused + 1, count))
         speech &= index < stop
@@ -276,4 +278,7 @@ def _gains(power: Tensor, speech: Tensor, min_power: float) -> Tensor:
     )
     levels = gather(energy / ops.maximum(count, 1.0), stretch)
     target = ops.maximum(ops.max(levels) / _LEVEL_RANGE, min_power)
-    return ops.clip(ops.sqrt(target / ops.maximum(levels, AUDIBLE)), 1.0, _MAX_GAIN)
+    gains = ops.clip(ops.sqrt(target / ops.maximum(levels, AUDIBLE)), 1.0, _MAX_GAIN)
+    # Music beside a faint speaker must not be raised with them, and drown them.
+    ceilings = gains * ops.sqrt(_LEVEL_RANGE * levels / ops.maximum(power, AUDIBLE))
+    return ops.where(speech, gains, ops.minimum(gains, ceilings))

@@ -20,6 +20,10 @@ VOICED = 0.3
 """The detector's least probability for speech. Its makers' 0.5 loses more of a faint speaker."""
 
 MIN_VOICED_FRAMES = 3  # A click or a first note can fool the detector for a frame or two.
+# After loud music the detector stays deaf to a faint speaker. So faint sound is raised, by up to
+# 30 dB, to 20 dB below full scale. The level that counts as loud falls by 20 dB a second.
+_HEARD_POWER, _MAX_GAIN = 1e-2, 30
+_RELEASE = np.float32(10 ** (-2 * FRAME_SECONDS * np.arange(63, -1, -1)))
 
 
 def frame_powers(frames: Tensor) -> Tensor:
@@ -58,8 +62,9 @@ class Frames:
 
     def take(self, input: Tensor, indices: Tensor) -> Tensor:
         """Returns the frames at `indices`, shape `(len(indices), size)`."""
-        padded = ops.pad(input, [(0, self.rows * self.size - self.capacity)])
-        return gather(ops.reshape(padded, (self.rows, self.size)), indices)
+        size = (ops.max(indices) + 1) * self.size  # Live, most of the input is empty.
+        padded = ops.pad(input[:size], [(0, 2 * self.size)])[:size]
+        return gather(ops.reshape(padded, (-1, self.size)), indices)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ class Hearing:
         return {
             "voice": integers(self.frames.rows),
             "detector_state": floats(self.detector.state_size),
+            "last_powers": floats(len(_RELEASE) - 1),
             "last_voiced": integers(MIN_VOICED_FRAMES - 1),
         }
 
@@ -88,6 +94,7 @@ class Hearing:
         heard: Tensor,
         voice: Tensor,
         detector_state: Tensor,
+        last_powers: Tensor,
         last_voiced: Tensor,
     ) -> Entries:
         """Extends `voice` over the new frames. A frame depends on no later one."""
@@ -95,14 +102,26 @@ class Hearing:
         heard = ops.clip(heard, 0, count)
         new = self.frames.take(input, ops.arange(heard, count + 1))
         new = ops.where(ops.abs(new) <= MAX_AMPLITUDE, new, 0.0)  # NaN would stay in the state.
+        powers, last_powers = _with_past(last_powers, frame_powers(new))
+        level = ops.maximum(ops.max(powers * _RELEASE, axis=1, keepdims=True), AUDIBLE)
+        new *= ops.clip(ops.sqrt(_HEARD_POWER / level), 1.0, _MAX_GAIN)
         probabilities, detector_state = self.detector.call(new, count - heard, detector_state)
-        voiced = ops.concatenate([last_voiced, as_int(probabilities > VOICED)])
-        run = np.arange(MIN_VOICED_FRAMES, dtype="int32")
-        is_speech = ops.min(gather(voiced, indices_of(probabilities)[:, None] + run), axis=1)
-        places = indices_of(voice) - heard
+        voiced, last_voiced = _with_past(last_voiced, as_int(probabilities > VOICED))
+        is_speech, places = ops.min(voiced, axis=1), indices_of(voice) - heard
         return {
             "voice": ops.where(places < 0, voice, gather_clamped(is_speech, places)),
             "heard": count,
             "detector_state": detector_state,
-            "last_voiced": gather(voiced, count - heard + run[:-1]),
+            "last_powers": last_powers,
+            "last_voiced": last_voiced,
         }
+
+
+def _with_past(past: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns a row for each value, with as many before it as `past` has; and the next `past`.
+
+    The last of `values` is not real, and so is not part of the next `past`.
+    """
+    lags = np.arange(past.shape[0] + 1, dtype="int32")
+    rows = gather(ops.concatenate([past, values]), indices_of(values)[:, None] + lags)
+    return rows, rows[-1, :-1]

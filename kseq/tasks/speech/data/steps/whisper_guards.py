@@ -116,7 +116,8 @@ class Guards:
         # A different window gives different scores, so a fault seldom recurs in both parts.
         is_loop = ((truncated > 0) | _is_repetitive(pieces)) & (end >= _SHORTEST_TO_SPLIT)
         edge = self._edge_of_missed_speech(speech > 0, is_spoken, starts, ends)
-        has_missed = (edge >= SECOND) & (edge <= end - SECOND) & (is_translation < 1)
+        has_missed = (edge > 0) & (end >= _SHORTEST_TO_SPLIT) & (is_translation < 1)
+        around = ops.clip(edge + _MISSED_FRAMES * np.int32([-1, 1]), SECOND, end - SECOND)
         is_split = is_final & has_words & (is_loop | (has_missed & self.is_aligned))
         is_repeated = is_final & has_words & (is_postponed > 0)
 
@@ -143,8 +144,8 @@ class Guards:
             "draft": pieces * is_drafted,
             # The last word may be half spoken, and the full stop after it is a guess.
             "settled": ops.maximum(ops.minimum(agreed, count - 2), 0) * is_drafted,
-            "earliest": ops.where(is_loop, end // 4, edge - SECOND // 3),
-            "latest": as_int(is_split) * ops.where(is_loop, 3 * end // 4, edge + SECOND // 3),
+            "earliest": ops.where(is_loop, end // 4, around[0]),
+            "latest": as_int(is_split) * ops.where(is_loop, 3 * end // 4, around[1]),
             "reusable": ops.where(is_final, 0, reusable),
             "fault": first_fault(
                 (fault > 0, fault), (is_cut & has_words & is_final, Fault.CUT_SHORT)
@@ -176,8 +177,11 @@ class Guards:
     ) -> Tensor:
         """Returns a frame between the words and the first long speech that has none, or 0."""
         index, size = indices_of(speech), self.windows.frames.size
-        is_inside = (index[:, None] >= starts // size) & (index[:, None] <= ends // size)
-        is_covered = ops.any(is_inside & is_spoken, axis=1)
+        starts, ends = (ops.minimum(times // size, last_index(speech)) for times in (starts, ends))
+        # A token beside the missed speech may be stretched over it.
+        is_brief = sum_between(speech, starts, ends) < _MISSED_FRAMES
+        is_inside = (index[:, None] >= starts) & (index[:, None] <= ends)
+        is_covered = ops.any(is_inside & is_spoken & is_brief, axis=1)
         before, after = previous_true(is_covered), next_true(is_covered)
         is_missed = sum_between(speech, before, after) >= _MISSED_FRAMES
         first = first_true(is_missed)
