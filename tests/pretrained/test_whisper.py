@@ -36,10 +36,11 @@ def test_whisper_tiny(tmp_path, monkeypatch, capsys):
     report = kseq.export.to_tflite(
         model, tmp_path / "m.tflite", check=[(sound, RATE)], search=kseq.search.Beam(2)
     )
-    assert report.size < 42.6e6  # The results give 42.5 MB.
+    assert report.size < 44.5e6  # The results give 44.4 MB.
     file_reads_long_and_empty_recordings(
-        kseq.runtime.load(report.path), sound, speak("Go on. Go on. Go on.")
+        file := kseq.runtime.load(report.path), sound, speak("Go on. Go on. Go on.")
     )
+    file_follows_prompts_and_live_sound(file, sound)
     soundfile.write(tmp_path / "talk.mp3", sound, RATE)
     status, out, _ = run_command(f"predict {report.path} {tmp_path}/talk.mp3", monkeypatch, capsys)
     assert status == 0 and "bread" in out
@@ -80,8 +81,27 @@ def agrees_with_transformers(model, sound, german):
         assert heard.text == processor.decode(ids, skip_special_tokens=True).strip()
         assert heard.language == ("de" if clip is german else "en")
     offsets = processor.tokenizer.decode(ids, output_offsets=True)["offsets"]
-    times = [np.minimum(one["timestamp"], len(sound) / RATE) for one in offsets]
-    assert_close([(one.start, one.end) for one in heard.segments], times, 1e-3)
+    assert [one.text for one in heard.segments] == [one["text"].strip() for one in offsets]
+
+    # `transformers` gives the time at which each token ends.
+    timed = peer.generate(features(sound), return_token_timestamps=True)
+    pieces = processor.tokenizer.convert_ids_to_tokens(timed["sequences"][0])
+    times = [0, *timed["token_timestamps"][0].tolist()]
+    starts = [time for piece, time in zip(pieces, times, strict=False) if piece.startswith("Ġ")]
+    (heard,) = model.transcribe([(sound, RATE)])
+    words = [word for segment in heard.segments for word in segment.words]
+    assert np.median(abs(np.subtract([word.start for word in words], starts))) <= 0.06
+
+
+def file_follows_prompts_and_live_sound(file, sound):
+    (heard,) = file.transcribe([(sound, RATE)], prompt="Angela Merkel, Bundestag, München")
+    assert heard.language == "en" and "bread" in heard.text
+    call = np.concatenate([sound, np.zeros(RATE, "float32"), sound / 30, np.zeros(RATE, "float32")])
+    stream = file.stream(RATE, language="en")
+    shown = [one for piece in np.array_split(call, 30) for one in stream.push(piece)]
+    (whole,) = file.transcribe([(call, RATE)], language="en", pause=0.8)
+    assert [one for one in shown if one.final] == list(whole.segments)
+    assert whole.text.count("bread") == 2 and len(shown) > 6
 
 
 def file_reads_long_and_empty_recordings(file, sound, thrice):

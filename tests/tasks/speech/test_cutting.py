@@ -82,7 +82,7 @@ def test_partial_results_settle_and_the_final_one_needs_no_further_search():
         ]
     assert shown == [*((False, words, 1) for words in (1, 2, 3, 4, 5, 7, 8)), (True, 8, 0)]
     forced = [sum(0 <= token < END for token in opening) for _, opening in model.calls]
-    assert forced == [0, 0, 0, 2, 4, 6, 0]  # What two results agree on, until the pause.
+    assert forced == [0, 0, 2, 4, 6, 8, 0]  # What two results agree on, until the pause.
     assert stream.finish() == []
 
 

@@ -133,6 +133,8 @@ class Guards:
         count = ops.where(truncated > 0, _length_without_repeats(pieces), last_index(pieces))
         is_cut = (truncated > 0) & self.limit.is_cut_short(length - opening_length + 1, -1.0)
         agreed = first_true(ops.not_equal(pieces, gather(draft, indices_of(pieces))))
+        # The last word may be half spoken, and the full stop after it is a guess.
+        settled = ops.maximum(ops.minimum(agreed, count - 2), opening_length - text_place)
         is_drafted = as_int(has_words & ~is_final)
         return {
             "pieces": pieces,
@@ -142,8 +144,7 @@ class Guards:
             "used": ops.where(is_left, stop, used),
             "language": self._language(tokens, start_place, language, is_final & has_words),
             "draft": pieces * is_drafted,
-            # The last word may be half spoken, and the full stop after it is a guess.
-            "settled": ops.maximum(ops.minimum(agreed, count - 2), 0) * is_drafted,
+            "settled": settled * is_drafted,
             "earliest": ops.where(is_loop, end // 4, around[0]),
             "latest": as_int(is_split) * ops.where(is_loop, 3 * end // 4, around[1]),
             "reusable": ops.where(is_final, 0, reusable),
