@@ -1,12 +1,14 @@
-"""A whole host in LiteRT and NumPy: `python bare.py MODEL.tflite [task=...] < lines`.
+"""A whole host in LiteRT and NumPy, which prints what `kseq predict` prints. See FORMAT.md.
 
-It follows the protocol of FORMAT.md, and prints what `kseq predict` prints.
+Run `python bare.py MODEL.tflite [NAME=VALUE ...] < lines`, or put a WAV file after a speech model.
 """
 
 import hashlib
 import json
 import sys
 import unicodedata
+import wave
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,6 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.schema_py_generated import Model
 
 Table = dict[str, np.ndarray]
-ESCAPE = "surrogateescape"  # The file itself reports bytes that are not UTF-8.
 
 
 def read_manifest(content: bytes) -> dict:
@@ -26,52 +27,69 @@ def read_manifest(content: bytes) -> dict:
     return json.loads(model.Buffers(buffer).DataAsNumpy().tobytes())
 
 
+def read_sound(path: str, rate: int) -> np.ndarray:
+    with suppress(OSError, EOFError, wave.Error), wave.open(path) as wav:
+        is_whole = Path(path).stat().st_size == 8 + int(np.fromfile(path, "<u4", 2)[1])
+        if is_whole and wav.getparams()[:3] == (1, 2, rate):
+            return np.frombuffer(wav.readframes(wav.getnframes()), "<i2") / np.float32(32768)
+    sys.exit(f"After the model, name a whole WAV file of mono 16-bit PCM at {rate} Hz.")
+
+
+def encode(text: str) -> np.ndarray:  # The file itself reports bytes that are not UTF-8.
+    return np.uint8([*unicodedata.normalize("NFC", text).encode(errors="surrogateescape")])
+
+
+def choose(choices: dict, name: str, value: str) -> Table:
+    with suppress(KeyError, ValueError):
+        if "values" in choices[name]:
+            return {name: np.int32([choices[name]["values"].index(value) + 1])}
+        array = encode(value) if choices[name]["kind"] == "text" else np.float32([value])
+        return {name: array, f"{name}_length": np.int32([array.size])}
+    sys.exit(f"This file's choices are {choices}.")
+
+
 def run_pass(runners: list, table: Table) -> None:
     step, last = 0, len(runners) - 1
-    while True:
+    while step <= last:
         inputs = {}
         for name, details in runners[step].get_input_details().items():
             inputs[name] = np.zeros(details["shape"], details["dtype"])
-            if name in table:
-                inputs[name].ravel()[: table[name].size] = table[name]
-        outputs = {name: array.ravel() for name, array in runners[step](**inputs).items()}
-        table.update(outputs)
-        if step == last:
-            return
-        step = last if outputs.get("status", [0])[0] else outputs.get("next", [step + 1])[0]
+            values = table.get(name, [])[: inputs[name].size]
+            inputs[name].ravel()[: len(values)] = values
+        table |= (outputs := {name: x.ravel() for name, x in runners[step](**inputs).items()})
+        has_failed = step < last and outputs.get("status", [0])[0]
+        step = last if has_failed else outputs.get("next", [step + 1])[0]
 
 
 def run_job(runners: list, table: Table, rest: np.ndarray) -> tuple[bytes, list[int]]:
     window, answer, faults = runners[0].get_input_details()["input"]["shape"][1], [], []
     while not table.get("done", [0])[0]:
-        table["input"] = rest[:window]
+        table["input"], table["final"] = rest[:window], np.int32([rest.size <= window])
         table["input_length"] = np.int32([table["input"].size])
-        table["final"] = np.int32([rest.size <= window])
         run_pass(runners, table)
-        answer += table["output"][: table["output_length"][0]].tolist()
+        answer += map(int, table.get("output", [])[: table["output_length"][0]])
         faults += filter(None, table["fault"])
         rest = rest[table["consumed"][0] :]
     return bytes(answer), faults
 
 
 def main(path: str, *options: str) -> int:
-    content = Path(path).read_bytes()
-    manifest = read_manifest(content)
-    if manifest.get("protocol", {}).get("input") != "text":
-        sys.exit("No protocol for text. For a text model, run `kseq export` on its .keras file.")
-    protocol, file, status = manifest["protocol"], Interpreter(model_content=content), 0
-    runners = [file.get_signature_runner(name) for name in protocol["steps"]]
-    choices = {}
+    manifest, status, table = read_manifest(content := Path(path).read_bytes()), 0, {}
+    if (protocol := manifest.get("protocol", {})).get("input") == "sound":
+        inputs, options = [read_sound("".join(options[:1]), manifest["sample_rate"])], options[1:]
+    elif protocol.get("input") == "text":
+        inputs = (encode(line.decode("utf-8-sig", "surrogateescape")) for line in sys.stdin.buffer)
+    else:
+        sys.exit("No protocol. For text or speech, run `kseq export` on its .keras file again.")
+    runners = [*map(Interpreter(model_content=content).get_signature_runner, protocol["steps"])]
     for name, _, value in (option.partition("=") for option in options):
-        if value not in (values := protocol["choices"].get(name, {}).get("values", [])):
-            sys.exit(f"This file's choices are {protocol['choices']}.")
-        choices[name] = np.int32([values.index(value) + 1])
-    for number, line in enumerate(sys.stdin.buffer, 1):
-        text = unicodedata.normalize(manifest["normalization"], line.decode("utf-8-sig", ESCAPE))
-        answer, faults = run_job(runners, dict(choices), np.uint8([*text.encode(errors=ESCAPE)]))
+        table |= choose(protocol["choices"], name, value)
+    for number, values in enumerate(inputs, 1):
+        answer, faults = run_job(runners, dict(table), values)
         print(" ".join(answer.decode(errors="replace").splitlines()), flush=True)
         for fault in faults:
-            print(f"Line {number}: {protocol['faults'][fault]}", file=sys.stderr)
+            place = f"Line {number}: " if protocol["input"] == "text" else ""
+            print(place + protocol["faults"][fault], file=sys.stderr)
             status = 2
     return status
 

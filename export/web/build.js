@@ -13,8 +13,8 @@ const SAMPLES = [
   "v2/forecast.float.tflite",
   "v2/forecast.json",
   "v1/forecast.csv",
-  "v1/speech_ctc.float.tflite",
-  "v1/speech_ctc.json",
+  "v2/speech_ctc.float.tflite",
+  "v2/speech_ctc.json",
   "v1/high-middle-low.wav",
 ];
 for (const path of SAMPLES) {

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.hosts.jvm.driver import RefusalError
 from tests.stored.files import FOLDER
 
 WEB = Path(__file__).parents[2] / "export" / "web"
@@ -18,10 +19,12 @@ NO_OPTIMIZER = "--js-flags=--no-wasm-dynamic-tiering --no-wasm-tier-up"
 _PRELUDE = """async () => {
   window.kseq = await import("/kseq.js");
   window.buffer = (base64) => Uint8Array.from(atob(base64), (one) => one.charCodeAt()).buffer;
-  window.load = async (name, ...options) =>
-    kseq.ModelFile.open(await (await fetch(`stored/${name}.tflite`)).arrayBuffer(), ...options);
+  const open = async (url, ...options) =>
+    kseq.ModelFile.open(await (await fetch(url)).arrayBuffer(), ...options);
+  window.load = (name, ...options) => open(`stored/${name}.tflite`, ...options);
   const files = {};
-  window.stored = (name) => (files[name] ??= load(name));
+  window.fetched = (url) => (files[url] ??= open(url));
+  window.stored = (name) => fetched(`stored/${name}.tflite`);
 }"""
 
 _ANSWERS = """async ({ texts, choices }) => {
@@ -36,6 +39,27 @@ _ANSWERS = """async ({ texts, choices }) => {
     answers.push([answer, codes]);
   }
   return answers;
+}"""
+
+_HEARD = """async ({ action, url, samples, choices, pieces, live }) => {
+  const file = await fetched(url);
+  let rest = new Float32Array(buffer(samples));
+  try {
+    if (action === "transcribe") return { result: await kseq.transcribe(file, rest, choices) };
+    const [listener, steps] = [kseq.listen(file, choices, { live }), []];
+    const note = async (segments) =>
+      steps.push([{ ended: true, segments }, { ended: false, text: await listener.partial() }]);
+    for (const count of pieces) {
+      const piece = rest.slice(0, count);
+      await note(await listener.push(piece));
+      piece.fill(1); // A caller may use its buffer again.
+      rest = rest.subarray(count);
+    }
+    await note(await listener.finish());
+    return { result: steps };
+  } catch ({ message, faults, partial }) {
+    return { refusal: message, faults, partialAnswer: partial };
+  }
 }"""
 
 
@@ -111,6 +135,13 @@ class Module:
         opening = f"const file = await stored('{name}');" if name else ""
         code = f"async ({{{', '.join(values)}}}) => {{ {opening} return {expression}; }}"
         return self.page.evaluate(code, values)
+
+    def hear(self, action, url, **arguments):
+        """Answers a request about sound as `Driver.java` does, with the site's file at `url`."""
+        reply = self.page.evaluate(_HEARD, {"action": action, "url": url, **arguments})
+        if "refusal" in reply:
+            raise RefusalError(reply)
+        return reply["result"]
 
     def error(self, expression, name=None, **values):
         """Returns the message of the error that `expression` throws."""

@@ -7,25 +7,25 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-import soundfile
 
 import kseq
 from export import bare
 from kseq.export.flatbuffer import Flatbuffer
-from kseq.runtime.manifest import METADATA_NAME, read_manifest, with_checksum
+from kseq.runtime.manifest import METADATA_NAME, read_manifest
 from kseq.tasks.forecast.data.hashing import hashed
-from kseq.tasks.speech.data.whisper import whisper_inputs
+from tests.hosts import speech_cases as speech
 from tests.hosts.jvm.driver import RefusalError, answers, start_jvm
 from tests.stored.files import FOLDER, NEWEST, record_of
 
 pytestmark = pytest.mark.hosts
 
-RATE = 16_000
 TEXT_TASKS = ["seq2seq", "lm", "reply", "classify", "tag", "parse"]
 KINDS = ["float", "int8"]
-TRANSLATOR, FORECASTER, CTC, WHISPER = (
-    FOLDER / f"{task}.float.tflite" for task in ("seq2seq", "forecast", "speech_ctc", "whisper")
+TRANSLATOR, FORECASTER, CTC = (
+    FOLDER / f"{task}.float.tflite" for task in ("seq2seq", "forecast", "speech_ctc")
 )
+
+TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
 
 
 @pytest.fixture(scope="module")
@@ -276,6 +276,22 @@ class TestJavaOnly:
             host("generate", stored("seq2seq"), text=text)["logProbability"], best.raw_score
         )
 
+    @pytest.mark.parametrize("language", ["", "de"])
+    def test_whisper_takes_a_bare_language_and_gives_its_log_probability(self, host, language):
+        sound, model = speech.talk(speech.WHISPER, "middle"), kseq.runtime.load(speech.WHISPER)
+        scores, run = [], model.file.run
+
+        def spy(signature, **inputs):
+            outputs = run(signature, **inputs)
+            scores.extend(outputs.get("raw_score", []))
+            return outputs
+
+        model.file.run = spy
+        (expected,) = model.transcribe([(sound, speech.RATE)], language=language or "auto")
+        found = speech.ask(host, "transcribe", speech.WHISPER, sound, language=language)
+        assert (found["text"], found["language"]) == (expected.text, expected.language)
+        assert_close(found["logProbability"], scores[-1][0])
+
     def test_half_of_a_surrogate_pair_is_refused(self, host, stored):
         with pytest.raises(RefusalError, match="not valid UTF-8"):
             host("job", stored("seq2seq"), text="a\ud83d")
@@ -426,100 +442,3 @@ class TestForecasts:
         schema, table = BAD_TABLES[message]()
         with pytest.raises(RefusalError, match=message):
             host("forecast", edited(FORECASTER, schema=schema), rows=table.to_dict("records"))
-
-
-def clip(name):
-    return soundfile.read(FOLDER / f"{name}.wav", dtype="int16")[0]
-
-
-def silence(seconds):
-    return np.zeros(int(seconds * RATE), "int16")
-
-
-def hiss(seconds):
-    return np.random.default_rng(0).normal(0, 30, int(seconds * RATE)).astype("int16")
-
-
-def listen(host, path, pcm, piece=1600):
-    return host("listen", path, pcm=pcm.tolist(), rate=RATE, piece=piece)
-
-
-def ended(heard):
-    return [one["text"] for one in heard if one["ended"] and one["text"]]
-
-
-def utterances(path, pcm):
-    (transcript,) = kseq.runtime.load(path).transcribe([(pcm, RATE)])
-    return [segment.text for segment in transcript.segments]
-
-
-class TestSpeech:
-    @pytest.mark.parametrize("kind", KINDS)
-    def test_a_stream_is_heard_as_python_hears_it_however_it_is_cut(self, host, kind):
-        path = FOLDER / f"speech_ctc.{kind}.tflite"
-        pcm = np.concatenate([clip("low-high"), silence(1.5), clip("high-middle-low")[:-3300]])
-        heard = listen(host, path, pcm)
-        assert ended(heard) == utterances(path, pcm) == ["low high", "high middle low"]
-        assert heard[0] == {"text": "low", "ended": False}
-        for piece in (1, 999, len(pcm)):
-            assert listen(host, path, pcm, piece) == heard
-
-    def test_a_long_utterance_ends_between_words(self, host, edited):
-        path = edited(CTC, framing={"max_frames": 30})
-        pcm = np.tile(clip("high-middle-low"), 4)
-        expected = utterances(path, pcm)
-        assert len(expected) > 3
-        assert ended(listen(host, path, pcm)) == expected
-
-    def test_a_character_that_two_tokens_spell_comes_whole(self, host, edited, tmp_path):
-        cat, content = "猫".encode(), CTC.read_bytes()[:-32]
-        for word, halved in [(b" low", b"ab" + cat[:2]), (b" high", cat[2:] + b"cdef")]:
-            assert content.count(word) == 1
-            content = content.replace(word, halved)
-        path = tmp_path / "halved.tflite"
-        path.write_bytes(with_checksum(content))
-        heard = listen(host, path, clip("low-high"))
-        assert [one["text"] for one in heard] == ["ab", "ab猫cdef", "ab猫cdef"]
-
-        short, pcm = edited(path, framing={"max_frames": 40}), np.tile(clip("low-high"), 6)
-        parts = ended(listen(host, short, pcm))
-        assert len(parts) > 2
-        assert "".join(parts) == "ab猫cdef" * 6
-
-    @pytest.mark.parametrize("name", ["whisper.float", "whisper.int8", "speech_attention.int8"])
-    def test_a_clip_is_transcribed_as_python_does_it(self, host, name):
-        path = FOLDER / f"{name}.tflite"
-        model = kseq.runtime.load(path)
-        rate = model.sample_rate
-        for sound in map(clip, ["low-high", "middle", "high-middle-low"]):
-            pcm = sound[:: RATE // rate]
-            found = host("transcribe", path, pcm=pcm.tolist(), rate=rate)
-            assert found["text"] == model.predict([(pcm, rate)])[0] != ""
-
-    @pytest.mark.parametrize("language", ["", "de"])
-    def test_whisper_is_told_the_language(self, host, language):
-        model, pcm = kseq.runtime.load(WHISPER), clip("middle")
-        inputs = whisper_inputs(
-            np.trim_zeros(pcm, "b") / np.float32(32768), model.ids.decoder_prompt(language)
-        )
-        found = host("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE, language=language)
-        assert_close(found["logProbability"], model.run("transcribe", **inputs)["raw_score"])
-
-    def test_silence_has_no_text(self, host):
-        for pcm in (silence(0), silence(2), silence(2) + 500):
-            assert listen(host, CTC, pcm) == []
-        for pcm in (silence(0), silence(2), hiss(2)):
-            assert host("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE)["text"] == ""
-
-    def test_a_long_clip_is_refused_unless_the_rest_is_silence(self, host):
-        pcm = np.concatenate([clip("middle"), silence(31)])
-        assert host("transcribe", WHISPER, pcm=pcm.tolist(), rate=RATE)["text"] == "middle"
-        with pytest.raises(RefusalError, match=r"longer than the model's 30\.0 s"):
-            host("transcribe", WHISPER, pcm=[*pcm.tolist(), *clip("middle").tolist()], rate=RATE)
-
-    def test_another_rate_or_an_unknown_language_is_refused(self, host):
-        for action, path in [("listen", CTC), ("transcribe", WHISPER)]:
-            with pytest.raises(RefusalError, match="16000 samples a second, not 44100"):
-                host(action, path, pcm=[0], rate=44_100, piece=1)
-        with pytest.raises(RefusalError, match="language xx"):
-            host("transcribe", WHISPER, pcm=[0], rate=RATE, language="xx")

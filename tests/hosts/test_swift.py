@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import kseq
+from tests.hosts import speech_cases as speech
 from tests.hosts import test_jvm as shared
 from tests.hosts.jvm.driver import Driver, RefusalError
-from tests.hosts.test_jvm import CTC, FORECASTER, RATE, TRANSLATOR, WHISPER, clip, silence
-from tests.stored.files import FOLDER, NEWEST, load_keras_file
+from tests.hosts.test_jvm import FORECASTER, TRANSLATOR
+from tests.stored.files import NEWEST, load_keras_file
 
 pytestmark = [
     pytest.mark.hosts,
@@ -23,6 +24,7 @@ pytestmark = [
 HERE = Path(__file__).parent
 
 edited, TestJobs, TestTypedCalls = shared.edited, shared.TestJobs, shared.TestTypedCalls
+TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
 
 
 @pytest.fixture(scope="module")
@@ -88,16 +90,6 @@ class TestForecasts:
             np.testing.assert_allclose(found, getattr(expected, name)[0, leads], 1e-4, 1e-4)
 
 
-class TestSpeech:
-    def test_a_stream_is_heard_as_python_hears_it_however_it_is_cut(self, host):
-        pcm = np.concatenate([clip("low-high"), silence(1.5), clip("high-middle-low")[:-3300]])
-        heard = shared.listen(host, CTC, pcm)
-        assert shared.ended(heard) == shared.utterances(CTC, pcm) == ["low high", "high middle low"]
-        assert shared.listen(host, CTC, pcm, piece=999) == heard
-
-    @pytest.mark.parametrize("name", ["low-high", "middle"])
-    def test_a_clip_is_transcribed_as_python_does_it(self, host, name):
-        found = host("transcribe", WHISPER, pcm=clip(name).tolist(), rate=RATE)
-        assert (
-            found["text"] == kseq.runtime.load(WHISPER).predict([FOLDER / f"{name}.wav"])[0] != ""
-        )
+def test_a_listener_can_report_only_texts(host):
+    sound = speech.talk(speech.CTC, "low high", 2, "middle")
+    assert speech.ask(host, "texts", speech.CTC, sound) == ["low high", "middle"]

@@ -13,29 +13,20 @@ import kseq
 from kseq.data.series import Forecast
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import with_checksum
+from tests.hosts import speech_cases as speech
 from tests.hosts.browser import WEB, Module, built_site, chromium, encoded, served, stored_path
 from tests.stored.files import FOLDER, NEWEST, record_of
 from tests.tables import LastValue, schema_of, series
 
 pytestmark = pytest.mark.hosts
 
-RATE = 16_000
 TABLE = (FOLDER / "forecast.csv").read_text()
-SPEECH = ["v1/speech_ctc.float", "v1/whisper.float", "v1/speech_attention.int8"]
 TRANSLATOR = "v2/seq2seq.float"
 
 
 @cache
 def python(name):
     return kseq.runtime.load(stored_path(name))
-
-
-def whistle(words):
-    return kseq.read_audio(FOLDER / f"{words.replace(' ', '-')}.wav", RATE)
-
-
-def silence(seconds):
-    return np.zeros(int(seconds * RATE), "float32")
 
 
 def assert_close(found, expected):
@@ -47,6 +38,19 @@ def assert_close(found, expected):
 def js():
     with built_site() as folder, served(folder) as address, chromium(address) as browser:
         yield Module(browser)
+
+
+@pytest.fixture
+def host(js):
+    return lambda action, path, **arguments: js.hear(
+        action, f"stored/{path.relative_to(FOLDER.parent)}", **arguments
+    )
+
+
+@pytest.fixture
+def stored():
+    """A task's float file if it has one, as WebAssembly's int8 kernels round in another way."""
+    return lambda task: min(NEWEST.glob(f"{task}.*.tflite"))
 
 
 def test_types_and_format():
@@ -170,6 +174,27 @@ class TestProtocol:
         body = "for await (const { output } of kseq.passes(file, 'abcdef')) return output;"
         found, calls = js(self.RUN % body, script=[{"next": [3]}, self.written("x", 1)] * 2)
         assert (found, len(calls)) == ("x", 2)
+
+    def test_sound_has_times_from_its_start_and_reports_a_cut(self, js):
+        spans = {"text": [*" né no".encode()], "segments": [1, 7, -2, 3], "segment_count": [1]}
+        spans |= {"words": [1, 4, -2, 0, 5, 7, 1, 3], "word_count": [2]}
+        script = [
+            *({"next": [3]}, self.written("", 4)),
+            *({"next": [3]}, self.written("né no", 4, fault=3, done=1) | spans),
+        ]
+        body = """Object.assign(file, { manifestOf: () => ({ sample_rate: 2 }) });
+          protocol.input = "sound";
+          return kseq.transcribe(file, new Float32Array(8));"""
+        found, calls = js(self.RUN % body, script=script)
+        words = [{"text": "né", "start": 1, "end": 2}, {"text": "no", "start": 2.5, "end": 3.5}]
+        segment = {"text": "né no", "start": 1, "end": 3.5, "words": words, "truncated": True}
+        assert found == {
+            "text": "né no",
+            "segments": [segment],
+            "truncated": True,
+            "language": None,
+        }
+        assert [call["final"] for call in calls[::2]] == [[0], [1]]
 
     def test_generate_adds_the_chosen_scores_and_reports_a_cut(self, js):
         script = [
@@ -328,96 +353,39 @@ class TestForecast:
         assert any(warning in text for one in found for text in one["warnings"])
 
 
-class TestSpeech:
-    def transcribed(self, js, name, sound):
-        sound = kseq.read_audio((sound, RATE), python(name).sample_rate)
-        call = "kseq.transcribe(file, new Float32Array(buffer(sound)))"
-        return js(call, name, sound=encoded(sound.tobytes()))["text"]
+class TestSpeech(speech.TestSpeech):
+    @pytest.mark.parametrize("task", ["speech_ctc", "whisper"])
+    def test_int8_runs(self, host, task):
+        path = NEWEST / f"{task}.int8.tflite"
+        found = speech.ask(host, "transcribe", path, speech.talk(path, "high middle low"))
+        assert found["text"] == "high middle low"
 
-    @pytest.mark.parametrize("name", [*SPEECH, "v1/speech_ctc.int8", "v1/whisper.int8"])
-    def test_transcribes_as_python_does(self, js, name):
-        for words in ("low high", "middle", "high middle low"):
-            (expected,) = python(name).predict([(whistle(words), RATE)])
-            assert expected
-            assert self.transcribed(js, name, whistle(words)) == expected
+    def test_a_string_chooses_the_language(self, js):
+        call = "kseq.transcribe(file, new Float32Array(), 'de')"
+        assert js(call, "v2/whisper.float")["language"] == "de"
 
-    @pytest.mark.parametrize("name", SPEECH)
-    def test_silence_has_no_text(self, js, name):
-        assert self.transcribed(js, name, silence(0)) == ""
-        assert self.transcribed(js, name, silence(5)) == ""
-
-    @pytest.mark.parametrize("name", SPEECH)
-    def test_a_long_recording_is_heard_to_its_end(self, js, name):
-        clips = [whistle("low high"), silence(31), whistle("middle"), silence(31)]
-        sound = np.concatenate([*clips, whistle("high middle low")])
-        (expected,) = python(name).predict([(sound, RATE)])
-        assert len(expected.split()) >= 3
-        assert self.transcribed(js, name, sound) == expected
-
-    def test_a_stream_has_the_partial_texts_and_utterances_of_python(self, js):
-        # The second utterance is longer than one search takes.
-        sound = np.concatenate([whistle("middle"), silence(2), np.tile(whistle("low high"), 40)])
-        stream, expected, partial = python("v1/speech_ctc.float").stream(RATE), [], ""
-        for start in range(0, len(sound), 3001):
-            segments = stream.push(sound[start : start + 3001])
-            if segments:
-                partial = "" if segments[-1].final else segments[-1].text
-            expected.append([[one.text for one in segments if one.final], partial])
-        expected.append([[one.text for one in stream.finish()], ""])
-        assert sum(len(ended) for ended, _ in expected) == 3
-
-        streamed = """(async () => {
-          const [listener, all, steps] = [kseq.listen(file), new Float32Array(buffer(sound)), []];
-          const note = async (ended) =>
-            steps.push([ended.map((one) => one.text), await listener.partial()]);
-          for (let at = 0; at < all.length; at += 3001) {
-            await note(await listener.push(all.subarray(at, at + 3001)));
-          }
-          await note(await listener.finish());
-          return steps;
-        })()"""
-        assert js(streamed, "v1/speech_ctc.float", sound=encoded(sound.tobytes())) == expected
-
-    def test_the_streams_numbers_are_pythons(self, js):
-        model, run = python("v1/speech_ctc.float"), "(await file.run('stream', inputs))"
-        chunks = whistle("low high")[: 4 * model.framing.chunk_samples].reshape(4, 1, -1)
-        ours, theirs = [], np.zeros((1, model.framing.state_size), "float32")
-        for audio in chunks:
-            expected = model.run("stream", audio=audio, state=theirs)
-            names = ["next_state", "log_probabilities"]
-            ours, found = js(
-                f"[{run}].flatMap((found) => names.map((name) => [...found[name]]))",
-                "v1/speech_ctc.float",
-                names=names,
-                inputs={"audio": audio[0].tolist(), "state": ours},
-            )
-            theirs = expected["next_state"]
-            assert_close(found, expected["log_probabilities"].ravel())
-
-    def test_a_character_of_several_tokens_is_never_shown_in_part(self, js):
+    def test_a_listener_goes_on_after_a_fault_and_loses_no_utterance(self, js):
         scripted = """(async () => {
-          const file = await load("v1/speech_ctc.float"), run = file.run.bind(file), shown = [];
-          const { frame_samples, chunk_frames } = file.manifest.framing;
-          const noise = new Float32Array(frame_samples * chunk_frames).map(Math.random);
-          const listener = kseq.listen(file);
-          for (const byte of new TextEncoder().encode("a猫")) {
-            file.run = async (name, inputs) => {
-              const found = await run(name, inputs);
-              if (name === "stream") found.tokens.fill(0)[0] = 4 + byte;
-              return found;
-            };
-            await listener.push(noise);
-            shown.push(await listener.partial());
-          }
-          return shown;
+          const [listener, spoilt] = [kseq.listen(file), new Float32Array(buffer(sound))];
+          spoilt[spoilt.length - 24000] = 32767;
+          const error = await listener.push(spoilt).catch((error) => error.name);
+          const ended = [...(await listener.push(spoilt.fill(0))), ...(await listener.finish())];
+          const late = await listener.push(spoilt).catch((error) => error.message);
+          return [error, ended.map(({ text }) => text), late];
         })()"""
-        assert js(scripted) == ["a", "a", "a", "a猫"]
+        sound = encoded(speech.talk(speech.WHISPER, "low high", 4).tobytes())
+        expected = ["FaultError", ["low high"], "This listener has finished. Start another."]
+        assert js(scripted, "v2/whisper.float", sound=sound) == expected
 
     def test_a_stereo_recording_is_mixed_and_resampled(self, js):
-        mono, recording = kseq.read_audio((whistle("low high"), RATE), 44_100), io.BytesIO()
+        mono, recording = kseq.read_audio(FOLDER / "low-high.wav", 44_100), io.BytesIO()
         soundfile.write(recording, np.stack([0 * mono, mono], axis=1), 44_100, format="FLAC")
         call = "kseq.transcribe(file, await kseq.decodeAudio(buffer(flac), 16000))"
-        assert js(call, SPEECH[0], flac=encoded(recording.getvalue()))["text"] == "low high"
+        found = js(call, "v2/speech_ctc.float", flac=encoded(recording.getvalue()))
+        assert found["text"] == "low high"
+
+    def test_a_damaged_recording_is_an_error(self, js):
+        assert "is damaged" in js.error("kseq.decodeAudio(new ArrayBuffer(99), 16000)")
 
 
 def flipped(content, place):
@@ -486,15 +454,3 @@ class TestFaults:
         score.tensorIndex = copy.inputs[0]
         call = f"kseq.generate(await {self.OPEN}, 'One. Two.')"
         assert "LiteRT.js failed" in js.error(call, content=encoded(graph.pack()))
-
-    @pytest.mark.parametrize(
-        ("call", "message"),
-        [
-            ("kseq.transcribe(file, Float32Array.of(0, NaN))", "between -1 and 1"),
-            ("kseq.transcribe(file, Float32Array.of(0, 32767))", "between -1 and 1"),
-            ("kseq.listen(file, 'xx')", "The language is one of auto, en, de"),
-            ("kseq.decodeAudio(new ArrayBuffer(99), 16000)", "This recording is damaged"),
-        ],
-    )
-    def test_bad_sound_is_an_error(self, js, call, message):
-        assert message in js.error(call, "v1/whisper.float")

@@ -12,11 +12,11 @@ import kseq
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest
 from tests.hosts.browser import NO_OPTIMIZER, built_site, chromium, encoded, served, stored_path
-from tests.stored.files import FOLDER
+from tests.hosts.speech_cases import CTC, RATE, WHISPER, talk
+from tests.stored.files import FOLDER, NEWEST
 
 pytestmark = pytest.mark.hosts
 
-RATE = 16_000
 TRANSLATOR = stored_path("v2/seq2seq.float")
 FORECASTER = stored_path("v2/forecast.float")
 TABLE = FOLDER / "forecast.csv"
@@ -36,10 +36,13 @@ def site():
 
 
 @pytest.fixture(scope="module")
-def browser(site, tmp_path_factory):
-    heard = tmp_path_factory.mktemp("microphone") / "heard.wav"
-    whistle = kseq.read_audio(FOLDER / "high-middle-low.wav", RATE)
-    soundfile.write(heard, np.pad(whistle, (RATE, 2 * RATE)), RATE, "PCM_16")
+def heard(tmp_path_factory):
+    """The recording that stands in for the microphone, which a test writes before it listens."""
+    return tmp_path_factory.mktemp("microphone") / "heard.wav"
+
+
+@pytest.fixture(scope="module")
+def browser(site, heard):
     flags = [
         "--use-fake-device-for-media-stream",
         f"--use-file-for-fake-audio-capture={heard}%noloop",
@@ -147,7 +150,7 @@ def test_checks_and_times_a_file_with_a_report_to_copy(page, browser):
 
     page.get_by_label("Text", exact=True).fill("five")
     # Python's answer is changed for one sample, as if this device computed wrongly.
-    record = (FOLDER / "speech_ctc.json").read_text().replace('"high middle low"', '"low"')
+    record = (NEWEST / "speech_ctc.json").read_text().replace('"high middle low"', '"low"')
     browser.route("**/speech_ctc.json", lambda route: route.fulfill(body=record))
     press(page, "Run the check")
     browser.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -268,24 +271,48 @@ class TestForecast:
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def recording(path, sound):
+    soundfile.write(path, sound, RATE, "PCM_16")
+    return path
+
+
 class TestSpeech:
-    @pytest.mark.parametrize(
-        ("name", "heard"),
-        # After silence the tiny Whisper mixes up its words, in Python too.
-        [("v1/speech_ctc.float", "high middle low"), ("v1/whisper.float", "(high|middle|low| )+")],
-    )
-    def test_transcribes_a_recording_and_the_microphone(self, page, browser, name, heard):
-        choose(page, "Model file", stored_path(name))
-        choose(page, "Recording", FOLDER / "low-high.wav")
+    @pytest.mark.parametrize("path", [CTC, WHISPER], ids=lambda path: path.stem)
+    def test_transcribes_a_recording_and_the_microphone(self, page, browser, heard, path):
+        choose(page, "Model file", path)
+        choose(page, "Recording", recording(heard, talk(path, "low high")))
         assert page.get_by_role("log").text_content() == "low high "
 
+        recording(heard, talk(path, 1, "high middle low", 2))
         browser.grant_permissions(["microphone"])
         page.get_by_role("button", name="Use the microphone").click()
-        page.locator("#partial", has_text=re.compile(heard)).wait_for()
-        page.wait_for_timeout(1000)  # The rest of the whistle.
+        page.locator("#partial", has_text="high").wait_for()
+        page.locator("[role=log]", has_text="high middle low").wait_for()  # A pause ends it.
         press(page, "Stop")
-        assert re.fullmatch(heard, page.get_by_role("log").text_content().strip())
+        assert page.get_by_role("log").text_content() == "high middle low "
         assert page.locator("#partial").text_content() == ""
+
+    def test_offers_the_files_choices_and_shows_times_and_commands(self, page, heard):
+        def shown(name):
+            lines = page.locator(".utterance")
+            return lines.evaluate_all("(all, name) => all.map((it) => it.dataset[name])", name)
+
+        choose(page, "Model file", WHISPER)
+        page.get_by_text("Options").click()
+        page.get_by_label("language").select_option(label="German")
+        page.get_by_label("prompt").fill("low " * 300)
+        choose(page, "Recording", recording(heard, talk(WHISPER, "middle")))
+        assert "longer than the model reads" in alert(page)
+
+        choose(page, "Model file", CTC)
+        page.get_by_text("Options").click()
+        page.get_by_label("phrases").fill("low high\nhigh low")
+        choose(page, "Recording", recording(heard, talk(CTC, "low high", 3.2, "middle")))
+        assert [text.split(",")[0] for text in shown("match")] == ["“low high”", "No command"]
+        assert shown("time") == ["0:00", "0:04"]
+
+        choose(page, "Model file", FOLDER / CTC.name)
+        assert "Run `kseq export` on its .keras file again" in alert(page)
 
     def test_a_refused_microphone_keeps_the_transcript_and_a_damaged_recording_clears_it(
         self, page, browser

@@ -6,21 +6,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 import kseq
+from export import bare
 from kseq.data.incomplete import allow_incomplete
 from kseq.text.protocol import Fault
 from tests.helpers import run_command
 from tests.hosts.hard_texts import hard_texts
+from tests.hosts.speech_cases import CTC, RATE, WHISPER, long_pause, python, talk
 from tests.stored.files import FOLDER, NEWEST, load_keras_file, record_of
 
 BARE = Path(__file__).parents[2] / "export" / "bare.py"
 TEXT_FILES = ["seq2seq.float", "lm.int8", "reply.float", "classify.int8", "tag.int8", "parse.int8"]
 
 
-def run_bare(path, lines):
+def run_bare(path, lines, *options):
     text = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
-    return subprocess.run([sys.executable, BARE, path], input=text, capture_output=True)
+    return subprocess.run([sys.executable, BARE, path, *options], input=text, capture_output=True)
 
 
 @pytest.mark.parametrize("name", TEXT_FILES)
@@ -29,9 +32,9 @@ def test_the_bare_host_prints_what_the_command_prints(name, monkeypatch, capsys)
         [" ".join(text.splitlines()) for text in hard_texts(80)],
         NEWEST / f"{name}.tflite",
     )
-    bare, text = run_bare(path, lines), "".join(f"{line}\n" for line in lines).encode()
+    found, text = run_bare(path, lines), "".join(f"{line}\n" for line in lines).encode()
     status, printed, _ = run_command(f"predict {path}", monkeypatch, capsys, text)
-    assert (bare.returncode, bare.stdout.decode()) == (status, printed)
+    assert (found.returncode, found.stdout.decode()) == (status, printed)
     assert len(set(printed.splitlines())) > 2
 
 
@@ -42,12 +45,58 @@ def test_the_bare_host_names_a_damaged_file_and_bytes_that_are_not_text(tmp_path
     assert b"Line 2: The bytes are not UTF-8" in run_bare(path, ["one", "\udcfc"]).stderr
 
 
+@pytest.mark.parametrize(
+    ("path", "choices", "flags"),
+    [
+        (WHISPER, [], ""),
+        (
+            WHISPER,
+            ["language=de", "prompt=high", "pause=0.5"],
+            "--language de --prompt high --pause 0.5",
+        ),
+        (NEWEST / "speech_attention.int8.tflite", [], ""),
+        (CTC, [], ""),
+    ],
+)
+def test_the_bare_host_transcribes_as_the_command(
+    path, choices, flags, tmp_path, monkeypatch, capsys
+):
+    sound = talk(path, "low high", 1.2, "middle", long_pause(path), "high middle low")
+    soundfile.write(wav := tmp_path / "talk.wav", sound, python(path).sample_rate, "PCM_16")
+    found = run_bare(path, [], wav, *choices)
+    status, printed, _ = run_command(f"predict {path} {wav} {flags}", monkeypatch, capsys)
+    assert (found.returncode, found.stdout.decode()) == (status, printed)
+    assert len(printed.split()) >= 3
+
+
+def test_the_bare_host_refuses_sound_that_it_would_misread(tmp_path):
+    sound = talk(WHISPER, "middle")
+    soundfile.write(tmp_path / "good.wav", sound, RATE, "PCM_16")
+    soundfile.write(tmp_path / "fast.wav", sound, 44_100, "PCM_16")
+    soundfile.write(tmp_path / "stereo.wav", np.stack([sound, sound], 1), RATE, "PCM_16")
+    for name, subtype in [("float.wav", "FLOAT"), ("deep.wav", "PCM_24"), ("a.flac", "PCM_16")]:
+        soundfile.write(tmp_path / name, sound, RATE, subtype)
+    good = (tmp_path / "good.wav").read_bytes()
+    for name, content in [("empty.wav", b""), ("cut.wav", good[:-2]), ("joined.wav", good * 2)]:
+        (tmp_path / name).write_bytes(content)
+    assert bare.main(WHISPER, str(tmp_path / "good.wav")) == 0
+    bad = [[str(path)] for path in tmp_path.iterdir() if path.name != "good.wav"]
+    for options in [*bad, ["absent.wav"], []]:
+        with pytest.raises(SystemExit, match="WAV file of mono 16-bit PCM at 16000 Hz"):
+            bare.main(WHISPER, *options)
+    for choice in ("language=xx", "pause=long", "tone=rude"):
+        with pytest.raises(SystemExit, match="choices are"):
+            bare.main(WHISPER, str(tmp_path / "good.wav"), choice)
+    with pytest.raises(SystemExit, match=r"`kseq export` on its \.keras file"):
+        bare.main(FOLDER / WHISPER.name, str(tmp_path / "good.wav"))
+
+
 def test_the_bare_host_is_short_and_needs_only_litert_and_numpy():
     lines = BARE.read_text().splitlines()
     packages = {
         line.split()[1].split(".")[0] for line in lines if line.startswith(("import", "from"))
     }
-    assert len(lines) <= 80 and packages - sys.stdlib_module_names == {"numpy", "ai_edge_litert"}
+    assert len(lines) <= 100 and packages - sys.stdlib_module_names == {"numpy", "ai_edge_litert"}
 
 
 @pytest.mark.slow

@@ -79,7 +79,10 @@ async function readInput(file: File, model: Remote<Model>): Promise<Input> {
   const manifest = await model.manifest();
   if (manifest.task === "forecast") return { table: file };
   if (!("sample_rate" in manifest)) return { text: await file.text(), choices: {} };
-  return { samples: await decodeAudio(await file.arrayBuffer(), manifest.sample_rate) };
+  return {
+    samples: await decodeAudio(await file.arrayBuffer(), manifest.sample_rate),
+    choices: {},
+  };
 }
 
 /** Each setting needs a worker of its own, as it needs another build of LiteRT.js. */

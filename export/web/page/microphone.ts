@@ -1,4 +1,3 @@
-import { concatenate } from "../src/sound";
 import { untilStopped } from "./activity";
 
 const POLL_MILLISECONDS = 100;
@@ -26,7 +25,7 @@ export async function* microphone(
   onGranted();
   const [track] = stream.getAudioTracks();
   const context = new AudioContext({ sampleRate: rate });
-  const waiting: Float32Array[] = [];
+  const waiting: number[] = [];
   const release = () => {
     track.stop();
     if (context.state !== "closed") context.close();
@@ -36,10 +35,10 @@ export async function* microphone(
     await context.audioWorklet.addModule("worklet.js");
     const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 } as const;
     const tap = new AudioWorkletNode(context, "tap", mono);
-    tap.port.onmessage = ({ data }) => waiting.push(data);
+    tap.port.onmessage = ({ data }) => waiting.push(...data);
     context.createMediaStreamSource(stream).connect(tap);
     while (waiting.length || (!stopped.aborted && track.readyState === "live")) {
-      if (waiting.length) yield concatenate(...waiting.splice(0));
+      if (waiting.length) yield Float32Array.from(waiting.splice(0));
       await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
     }
   } finally {

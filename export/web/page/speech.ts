@@ -1,8 +1,10 @@
 import type { Remote } from "comlink";
 import type { Manifest, Utterance } from "../src";
 import { decodeAudio } from "../src/audio";
+import { protocolOf } from "../src/manifest";
 import { attempt, untilStopped } from "./activity";
-import { find, onFile, showView } from "./dom";
+import { choiceFields } from "./choices";
+import { element, find, onFile, showView } from "./dom";
 import { microphone } from "./microphone";
 import type { Session } from "./session";
 import type { View } from "./view";
@@ -14,15 +16,15 @@ export function showSpeech(
   session: Session,
   manifest: Manifest<"speech_ctc" | "speech_attention" | "whisper">,
 ): View {
+  const { labels, chosen } = choiceFields(protocolOf(manifest, "sound"));
   showView("speech");
+  find("#choices").append(...labels);
   const [log, partial, player] = [
     find("[role=log]"),
     find("#partial"),
     find<HTMLAudioElement>("audio"),
   ];
-  const [select, rate] = [find<HTMLSelectElement>("select"), manifest.sample_rate];
-  if (manifest.task === "whisper") offerLanguages(select, manifest);
-  const language = () => select.value || undefined;
+  const rate = manifest.sample_rate;
   let recorded: Float32Array | undefined;
 
   function clear(): void {
@@ -33,17 +35,16 @@ export function showSpeech(
     recorded = undefined;
   }
 
-  async function transcribe(model: Remote<Model>, sound: Sound, showsPartial: () => boolean) {
+  async function transcribe(model: Remote<Model>, sound: Sound, live: boolean) {
     let truncated = false;
     const append = (utterances: Utterance[]) => {
       truncated ||= utterances.some((utterance) => utterance.truncated);
-      log.append(...utterances.map(({ text }) => `${text} `));
-      if (utterances.length) partial.textContent = "";
+      log.append(...utterances.map(line));
     };
-    await model.listen(language());
+    await model.listen(chosen(), live);
     for await (const samples of sound) {
       append(await model.push(samples));
-      if (showsPartial()) partial.textContent = await model.partial();
+      partial.textContent = await model.partial();
     }
     append(await model.finish());
     partial.textContent = "";
@@ -55,23 +56,21 @@ export function showSpeech(
     clear(); // First, or a damaged recording would seem to say the last one's words.
     const samples = await untilStopped(decodeAudio(await recording.arrayBuffer(), rate), stopped);
     [recorded, player.src, player.hidden] = [samples, URL.createObjectURL(recording), false];
-    // For a model that does not stream, each partial text would cost a whole window.
-    const streams = () => manifest.task === "speech_ctc";
-    return session.use(stopped, (model) => transcribe(model, seconds(samples, rate), streams));
+    return session.use(stopped, (model) => transcribe(model, seconds(samples, rate), false));
   }
 
-  onFile(find("#task input"), (file) =>
+  onFile(find("#task input[type=file]"), (file) =>
     attempt("Transcribing", (stopped) => answer(file, stopped)),
   );
   find("#task button").onclick = () =>
     attempt("Listening", async (stopped) => {
       const model = await session.ready(stopped);
       // The transcript stays until the microphone is granted. Stop ends only the sound.
-      return transcribe(model, microphone(rate, stopped, clear), () => !stopped.aborted);
+      return transcribe(model, microphone(rate, stopped, clear), true);
     });
   return {
     answer,
-    input: () => recorded && { samples: recorded, language: language() },
+    input: () => recorded && { samples: recorded, choices: chosen() },
     close: clear,
   };
 }
@@ -82,11 +81,14 @@ function* seconds(samples: Float32Array, rate: number): Iterable<Float32Array> {
     yield samples.slice(start, start + rate);
 }
 
-function offerLanguages(select: HTMLSelectElement, { ids, language }: Manifest<"whisper">): void {
-  const names = new Intl.DisplayNames("en", { type: "language" });
-  const options = Object.keys(ids.languages)
-    .map((code) => new Option(names.of(code), code, false, code === language))
-    .sort((one, other) => one.text.localeCompare(other.text));
-  select.append(new Option("Detect the language", "auto"), ...options);
-  select.hidden = !options.length;
+/** The style sheet shows the time and the match, so that a copy of the text has neither. */
+function line({ text, start, match }: Utterance): HTMLElement {
+  const made = element("p", "utterance", `${text} `);
+  const [minutes, seconds] = [Math.floor(start / 60), Math.floor(start % 60)];
+  made.dataset.time = `${minutes}:${String(seconds).padStart(2, "0")}`;
+  if (match) {
+    const share = match.confidence.toLocaleString(undefined, { style: "percent" });
+    made.dataset.match = match.phrase === null ? "No command" : `“${match.phrase}”, ${share}`;
+  }
+  return made;
 }

@@ -1,7 +1,8 @@
 import type { Remote } from "comlink";
 import type { Manifest } from "../src";
-import { startJob, type Protocol } from "../src/manifest";
+import { protocolOf } from "../src/manifest";
 import { attempt } from "./activity";
+import { choiceFields } from "./choices";
 import { element, find, showView } from "./dom";
 import type { Session } from "./session";
 import type { View } from "./view";
@@ -18,23 +19,13 @@ const ACTIONS: Record<string, string> = {
 const QUOTED_LENGTH = 120;
 
 export function showText(session: Session, manifest: Manifest): View {
-  const [{ task }, protocol] = [manifest, startJob(manifest)];
+  const [{ task }, { labels, chosen }] = [manifest, choiceFields(protocolOf(manifest, "text"))];
   showView("text");
   const [form, field] = [find<HTMLFormElement>("form"), find<HTMLTextAreaElement>("textarea")];
   const [output, warnings] = [find("output"), find(".warnings")];
   find("#task h2").textContent = find("form button").textContent = ACTIONS[task] ?? "Run";
-  const selects = Object.entries(protocol.choices).map(selectFor);
-  form.prepend(...selects.map((select) => element("label", "choice", select.name, select)));
-
-  function input() {
-    const chosen = selects.filter(({ name, selectedIndex }) => {
-      return selectedIndex < protocol.choices[name].values.length;
-    });
-    return {
-      text: field.value,
-      choices: Object.fromEntries(chosen.map((it) => [it.name, it.value])),
-    };
-  }
+  form.prepend(...labels);
+  const input = () => ({ text: field.value, choices: chosen() });
 
   async function answer(model: Remote<Model>): Promise<string | void> {
     const { text, choices } = input();
@@ -82,15 +73,6 @@ export function showText(session: Session, manifest: Manifest): View {
     },
     input: () => (field.value.trim() ? input() : undefined),
   };
-}
-
-/** A file with no default seldom answers well with no choice, so its first value is preselected. */
-function selectFor([name, choice]: [string, Protocol["choices"][string]]): HTMLSelectElement {
-  const select = Object.assign(document.createElement("select"), { name });
-  select.append(...choice.values.map((value) => new Option(value, value)));
-  if (choice.default === null) select.append(new Option(`No ${name}`));
-  else select.value = choice.default;
-  return select;
 }
 
 function shortened(text: string): string {

@@ -3,11 +3,11 @@
 import { expose } from "comlink";
 import * as kseq from "../src";
 
-/** What a model is given: a text with the user's choices, a table, or sound. */
+/** What a model is given: a table, or else a text or sound with the user's choices. */
 export type Input =
   | { text: string; choices: kseq.Choices }
   | { table: Blob }
-  | { samples: Float32Array; language?: string };
+  | { samples: Float32Array; choices: kseq.Choices };
 
 let file: kseq.ModelFile;
 let job: ReturnType<typeof kseq.passes>;
@@ -31,15 +31,15 @@ const model = {
 
   forecast,
 
-  listen: (language?: string) => void (listener = kseq.listen(file, language)),
+  listen: (choices: kseq.Choices, live: boolean) =>
+    void (listener = kseq.listen(file, choices, { live })),
   push: (samples: Float32Array) => listener.push(samples),
   partial: () => listener.partial(),
   finish: () => listener.finish(),
 
   /** Returns the whole answer in a form that can be compared: a text, or a forecast's medians. */
   async answer(input: Input): Promise<string | number[]> {
-    if ("samples" in input)
-      return (await kseq.transcribe(file, input.samples, input.language)).text;
+    if ("samples" in input) return (await kseq.transcribe(file, input.samples, input.choices)).text;
     if ("table" in input) {
       const forecasts = await forecast(input.table);
       return forecasts.flatMap(({ predictions }) => predictions.map(({ median }) => median));

@@ -16,10 +16,13 @@ export class StatusError extends Error {
   }
 }
 
-/** A fault that a file reports, and the `source`: the stretch of input that it concerns. */
+/** This fault leaves an answer, so it is reported as `truncated`, and is not thrown. */
+export const CUT_SHORT = 3;
+
+/** A fault that a file reports, and its `source`: the text that it concerns, or a sound's times. */
 export type Fault = { code: number; message: string; source: string };
 
-/** Parts of a text had `faults`. `partial` is the answer to the rest. */
+/** Parts of the input had `faults`. `partial` is the answer to the rest. */
 export class FaultError extends Error {
   override name = "FaultError";
 

@@ -82,8 +82,12 @@ export class ModelFile {
    * that the signature lacks is ignored, so one call's outputs can be given to the next.
    */
   async run(signature: string, inputs: Inputs): Promise<Outputs> {
-    const missing = this.inputsOf(signature).find(({ name }) => !inputs[name]);
-    if (missing) throw new Error(`The input ${missing.name} is missing.`);
+    for (const input of this.inputsOf(signature)) {
+      const [{ name }, size] = [input, sizeOf(input)];
+      if (!inputs[name]) throw new Error(`The input ${name} is missing.`);
+      if (inputs[name].length <= size) continue;
+      throw new Error(`The input ${name} holds ${size} values, not ${inputs[name].length}.`);
+    }
     const outputs = await this.invoke(signature, inputs);
     // A forecast's status holds warnings, not a fault.
     if (outputs.status?.[0] && this.manifest.task !== "forecast") {
@@ -92,9 +96,9 @@ export class ModelFile {
     return outputs;
   }
 
-  /** Works as `run` does, but a missing input is all zeros, and `status` is only an output. */
+  /** Works as `run` does, but cuts a long input, takes zeros for none, and ignores `status`. */
   async invoke(signature: string, inputs: Inputs): Promise<Outputs> {
-    const arrays = this.inputsOf(signature).map((input) => padded(input, inputs[input.name]));
+    const arrays = this.inputsOf(signature).map((input) => fitted(input, inputs[input.name]));
     const call = () => execute(this.model.signatures[signature], arrays);
     return inTurn(() =>
       call().catch(async (error) => {
@@ -171,12 +175,9 @@ async function execute(runner: litert.SignatureRunner, arrays: Outputs[string][]
   }
 }
 
-function padded(input: litert.TensorDetails, values: ArrayLike<number> = []): Outputs[string] {
+function fitted(input: litert.TensorDetails, values: ArrayLike<number> = []): Outputs[string] {
   const array = new (input.dtype === "int32" ? Int32Array : Float32Array)(sizeOf(input));
-  if (values.length > array.length) {
-    throw new Error(`The input ${input.name} holds ${array.length} values, not ${values.length}.`);
-  }
-  array.set(values);
+  array.set(values.length > array.length ? (values as number[]).slice(0, array.length) : values);
   return array;
 }
 

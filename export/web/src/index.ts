@@ -4,6 +4,6 @@ export { ModelFile, type Execution, type OpenOptions } from "./file.js";
 export { forecast, type Forecast, type Prediction, type Reading } from "./forecast.js";
 export { passes } from "./job.js";
 export { readManifest, type Choices, type Manifest } from "./manifest.js";
-export { listen, transcribe, type Listener, type Utterance } from "./speech.js";
+export { listen, transcribe, type Listener, type Utterance, type Word } from "./speech.js";
 export { readCsv, type Row } from "./table.js";
 export { classify, generate, reply, tag } from "./text.js";

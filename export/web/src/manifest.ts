@@ -5,15 +5,18 @@ import { metadata } from "./flatbuffer.js";
 const FORMAT = 2;
 const DIGEST_SIZE = 32;
 
+/** A choice has a list of `values` and a `default`, or else a `kind`. */
+export type Choice = { values?: string[]; default?: string | null; kind?: "text" | "number" };
+
 export interface Protocol {
   steps: string[];
   input: string;
-  choices: Record<string, { values: string[]; default: string | null }>;
+  choices: Record<string, Choice>;
   faults: string[];
 }
 
 /** The value that a user chose for some of the protocol's `choices`, by name. */
-export type Choices = Record<string, string>;
+export type Choices = Record<string, string | number | undefined>;
 
 export interface Frequency {
   unit: "second" | "business day" | "month" | "step";
@@ -35,20 +38,6 @@ export interface Schema {
   absent: "missing" | "zero";
 }
 
-export interface Framing {
-  frame_samples: number;
-  chunk_frames: number;
-  delay_frames: number;
-  max_frames: number;
-}
-
-export interface WhisperIds {
-  start: number;
-  transcribe: number;
-  no_stamps: number;
-  languages: Record<string, number>;
-}
-
 interface TaskKeys {
   seq2seq: object;
   lm: object;
@@ -58,9 +47,9 @@ interface TaskKeys {
   parse: object;
   caption: object;
   forecast: { schema: Schema; levels: number[] };
-  speech_ctc: { sample_rate: number; framing: Framing };
-  speech_attention: { sample_rate: number; max_samples: number };
-  whisper: { sample_rate: number; max_samples: number; ids: WhisperIds; language: string | null };
+  speech_ctc: { sample_rate: number };
+  speech_attention: { sample_rate: number };
+  whisper: { sample_rate: number };
 }
 
 export type Task = keyof TaskKeys;
@@ -99,21 +88,12 @@ export async function readManifest(bytes: Uint8Array<ArrayBuffer>): Promise<Mani
   return manifest;
 }
 
-/** Returns a file's protocol for text, and the table with which a job starts. */
-export function startJob({ protocol }: Manifest, choices: Choices = {}) {
-  if (protocol?.input !== "text") {
-    throw new Error(
-      "This file has no protocol for text. Run `kseq export` on its .keras file again.",
-    );
-  }
-  const table: Record<string, Int32Array | Float32Array> = {};
-  for (const [name, value] of Object.entries(choices)) {
-    const values = protocol.choices[name]?.values ?? [];
-    table[name] = Int32Array.of(values.indexOf(value) + 1);
-    if (values.includes(value)) continue;
-    throw new Error(`This file has no ${name} "${value}". It has: ${values.join(", ") || "none"}.`);
-  }
-  return { ...protocol, table };
+/** Returns a file's protocol, which must be for this kind of input. */
+export function protocolOf({ protocol }: Manifest, input: "text" | "sound"): Protocol {
+  if (protocol?.input === input) return protocol;
+  throw new Error(
+    `This file has no protocol for ${input}. Run \`kseq export\` on its .keras file again.`,
+  );
 }
 
 async function matchesChecksum(bytes: Uint8Array<ArrayBuffer>): Promise<boolean> {

@@ -1,12 +1,11 @@
 // Typed answers for the tasks that read text.
 
-import { FaultError } from "./errors.js";
+import { CUT_SHORT, FaultError } from "./errors.js";
 import type { ModelFile, Outputs } from "./file.js";
 import { decode, passes } from "./job.js";
 import type { Choices } from "./manifest.js";
 
 type Options = [onPartial?: (text: string) => void, choices?: Choices];
-const TRUNCATED = 3; // This fault leaves an answer, so it is reported and not thrown.
 
 /** Returns the best translation, continuation or tree. `onPartial` gets the text so far. */
 export async function generate(file: ModelFile, text: string, ...options: Options) {
@@ -47,6 +46,6 @@ async function finishJob(file: ModelFile, text: string, ...[onPartial, choices]:
     if (fault) faults.push(fault);
     onPartial?.(answer);
   }
-  if (faults.some(({ code }) => code !== TRUNCATED)) throw new FaultError(faults, answer);
+  if (faults.some(({ code }) => code !== CUT_SHORT)) throw new FaultError(faults, answer);
   return { answer, results, truncated: faults.length > 0 };
 }

@@ -5,8 +5,11 @@ import java.io.File;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.lang.reflect.RecordComponent;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -108,31 +111,61 @@ public final class Driver {
     return target.isNull() ? forecaster.forecast(rows) : forecaster.forecast(rows, target.text());
   }
 
+  /** Returns what was reported for each of the {@code pieces}, and then at the end. */
   private static Object listen(Json request) {
-    var heard = new ArrayList<Listener.Heard>();
-    var listener = new Listener(file, request.get("rate").integer(), heard::add);
+    var steps = new ArrayList<List<Listener.Heard>>();
+    Consumer<Listener.Heard> report = heard -> steps.get(steps.size() - 1).add(heard);
+    int rate = request.get("rate").integer();
+    Map<String, String> choices = strings(request.get("choices"));
+    Listener listener;
+    if (!request.get("live").isNull()) listener = Listener.ofRecording(file, rate, choices, report);
+    else if (choices.isEmpty()) listener = new Listener(file, rate, report);
+    else listener = new Listener(file, rate, choices, report);
     short[] pcm = pcm(request);
-    int piece = request.get("piece").integer();
-    for (int start = 0; start < pcm.length; start += piece) {
-      short[] buffer = Arrays.copyOfRange(pcm, start, start + piece);
-      listener.push(buffer, Math.min(piece, pcm.length - start));
+    float[] samples = samples(request);
+    int start = 0;
+    for (Json piece : request.get("pieces").items()) {
+      steps.add(new ArrayList<>());
+      int count = piece.integer();
+      int end = start + count + 9; // A buffer is seldom full.
+      if (pcm.length > 0) listener.push(Arrays.copyOfRange(pcm, start, end), count);
+      else listener.push(Arrays.copyOfRange(samples, start, end), count);
+      start += count;
     }
+    steps.add(new ArrayList<>());
     listener.finish();
-    return heard;
+    return steps;
   }
 
   private static Object transcribe(Json request) {
     Json language = request.get("language");
     var transcriber =
-        language.isNull() ? new Transcriber(file) : new Transcriber(file, language.text());
-    return transcriber.transcribe(pcm(request), request.get("rate").integer());
+        language.isNull()
+            ? new Transcriber(file, strings(request.get("choices")))
+            : new Transcriber(file, language.text());
+    int rate = request.get("rate").integer();
+    return request.get("pcm").isNull()
+        ? transcriber.transcribe(samples(request), rate)
+        : transcriber.transcribe(pcm(request), rate);
   }
 
   private static short[] pcm(Json request) {
-    List<Json> samples = request.get("pcm").items();
-    short[] pcm = new short[samples.size()];
-    for (int i = 0; i < pcm.length; i++) pcm[i] = (short) samples.get(i).integer();
+    ByteBuffer bytes = decoded(request.get("pcm"));
+    short[] pcm = new short[bytes.capacity() / 2];
+    bytes.asShortBuffer().get(pcm);
     return pcm;
+  }
+
+  private static float[] samples(Json request) {
+    ByteBuffer bytes = decoded(request.get("samples"));
+    float[] samples = new float[bytes.capacity() / 4];
+    bytes.asFloatBuffer().get(samples);
+    return samples;
+  }
+
+  private static ByteBuffer decoded(Json base64) {
+    byte[] bytes = Base64.getDecoder().decode(base64.text());
+    return ByteBuffer.wrap(bytes).order(ByteOrder.nativeOrder());
   }
 
   private static Map<String, Object> tensors(Json inputs) {

@@ -27,6 +27,7 @@ class Driver:
     """A process that answers each line of JSON with one. A crash fails every later request too."""
 
     def __init__(self, command):
+        self.patience = PATIENCE
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
         )
@@ -34,7 +35,7 @@ class Driver:
     def __call__(self, action, file, **arguments):
         request = json.dumps({"action": action, "file": str(Path(file).resolve()), **arguments})
         print(request, file=self._process.stdin, flush=True)
-        if not select.select([self._process.stdout], [], [], PATIENCE)[0]:
+        if not select.select([self._process.stdout], [], [], self.patience)[0]:
             self._process.kill()
         line = self._process.stdout.readline()
         assert line, "The host crashed or hung."

@@ -2,4 +2,8 @@
 public struct Answer {
   public var text = ""
   public var truncated = false
+  /// A transcript's parts, with their times.
+  public var segments: [Segment] = []
+  /// The code of the language that Whisper was given or detected.
+  public var language: String?
 }

@@ -4,21 +4,16 @@ import Foundation
 public struct Manifest: Decodable {
   /// The manifest's key `protocol`, which says how to run a job.
   public struct JobProtocol: Decodable {
-    public struct Choice: Decodable { public let values: [String], `default`: String? }
+    /// A choice has a list of `values` and a `default`, or else the `kind` "text" or "number".
+    public struct Choice: Decodable { public let values: [String]?, `default`, kind: String? }
     public let choices: [String: Choice]
     let input: String, steps: [String], faults: [String]
-  }
-  struct Framing: Decodable { let frameSamples, chunkFrames, delayFrames, maxFrames: Int }
-  struct WhisperIds: Decodable {
-    let start, transcribe, noStamps: Int32
-    let languages: [String: Int32]
   }
 
   public let task: String, minRuntime: String
   public let `protocol`: JobProtocol?, replies: [String]?, labels: [String]?
   public let levels: [Double]?, sampleRate: Int?
   let schema: Schema?
-  let framing: Framing?, maxSamples: Int?, ids: WhisperIds?, language: String?
 
   /// Checks that `file` is whole, as a damaged graph could crash LiteRT.
   static func read(_ file: Data) throws -> Manifest {

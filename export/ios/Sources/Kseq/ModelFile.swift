@@ -37,8 +37,13 @@ public final class ModelFile {
   /// Zeros fill up a short input, and stand in for one that is left out.
   public func run(_ signature: String, _ given: [String: Data]) throws -> Tensors {
     let sizes = try inputSizes(signature)
-    for name in given.keys where sizes[name] == nil {
-      throw KseqError("The signature \(signature) has no input \(name).")
+    for (name, data) in given {
+      guard let size = sizes[name] else {
+        throw KseqError("The signature \(signature) has no input \(name).")
+      }
+      guard data.count <= size else {
+        throw KseqError("The input \(name) holds \(size / 4), not \(data.count / 4).")
+      }
     }
     let outputs = try runStep(signature, given)
     // A forecast's status holds warnings, not faults.
@@ -51,10 +56,7 @@ public final class ModelFile {
   func runStep(_ signature: String, _ table: [String: Data]) throws -> Tensors {
     var inputs: [String: Data] = [:]
     for (name, size) in try inputSizes(signature) {
-      let data = table[name] ?? Data()
-      guard data.count <= size else {
-        throw KseqError("The input \(name) holds \(size / 4), not \(data.count / 4).")
-      }
+      let data = table[name]?.prefix(size) ?? Data()
       inputs[name] = data + Data(count: size - data.count)
     }
     do {

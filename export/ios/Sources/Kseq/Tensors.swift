@@ -22,8 +22,14 @@ public struct Tensors: Sendable {
   /// Returns the only value or, after a search, that of the best result; or 0 if it is absent.
   public func first(_ name: String) -> Int { Int(ints(name).first ?? 0) }
 
-  /// Returns an array of bytes, one in each element, up to the output that gives its `length`.
-  func bytes(_ name: String, length: String) -> [UInt8] {
-    ints(name).prefix(first(length)).map { UInt8($0) }
+  /// Returns a range of an array of bytes, which has one in each element.
+  func bytes(_ name: String, _ range: Range<Int>) -> [UInt8] {
+    let part = (data[name] ?? Data()).dropFirst(4 * range.lowerBound).prefix(4 * range.count)
+    return unpack(part, as: Int32.self).map { UInt8($0) }
+  }
+
+  /// Returns such a range as text, in which broken bytes become U+FFFD.
+  func text(_ name: String, _ range: Range<Int>) -> String {
+    String(decoding: bytes(name, range), as: UTF8.self)
   }
 }

@@ -2,8 +2,7 @@ extension ModelFile {
   /// Returns a translation, a summary, a continuation or a parse.
   public func generate(_ source: String, choices: [String: String] = [:]) throws -> Answer {
     let job = try Job(expect("seq2seq", "lm", "parse"), source, choices: choices)
-    let cutShort = 3  // The answer has a flag for this fault.
-    let results = try job.finish(tolerating: cutShort).map(\.outputs)
+    let results = try job.finish(tolerating: Table.cutShort).map(\.outputs)
     let flags = results.map { $0.ints("truncated").dropFirst($0.first("rank")).first }
     return Answer(text: job.answer, truncated: flags.contains(1))
   }

@@ -6,7 +6,15 @@ import Kseq
 struct Request: Decodable {
   let action: String, file: String
   let text: String?, choices: [String: String]?, passes: Int?, delegate: String?
-  let rows: [[String: String]]?, pcm: [Int16]?, rate: Int?, piece: Int?
+  let rows: [[String: String]]?, pcm: Data?, samples: Data?, rate: Int?, pieces: [Int]?, live: Bool?
+}
+
+func values<Value>(_ data: Data) -> [Value] {
+  data.withUnsafeBytes { Array($0.bindMemory(to: Value.self)) }
+}
+
+func json(_ value: some Encodable) throws -> Any {
+  try JSONSerialization.jsonObject(with: JSONEncoder().encode(value))
 }
 
 func describe(_ pass: Job.Pass) -> [String: Any] {
@@ -23,16 +31,42 @@ func stream(_ file: ModelFile, _ request: Request) throws -> Any {
   return ["passes": passes, "delegateFailed": [failedAtLoad, file.delegateFailure != nil]]
 }
 
+/// Returns what was reported for each of the `pieces`, and then at the end.
 func listen(_ file: ModelFile, _ request: Request) throws -> Any {
-  var heard: [[String: Any]] = []
-  let listener = try Listener(file, rate: request.rate!) {
-    heard.append(["text": $0, "ended": $1])
+  var steps: [[Listener.Heard]] = []
+  let listener = try Listener(
+    file, rate: request.rate!, choices: request.choices ?? [:], isLive: request.live ?? true
+  ) { heard in steps[steps.count - 1].append(heard) }
+  var rest = request.pcm ?? request.samples!
+  for count in request.pieces! {
+    steps.append([])
+    let piece = rest.prefix(count * (request.pcm == nil ? 4 : 2))
+    try request.pcm == nil ? listener.push(samples: values(piece)) : listener.push(values(piece))
+    rest = rest.dropFirst(piece.count)
   }
-  for start in stride(from: 0, to: request.pcm!.count, by: request.piece!) {
-    try listener.push(Array(request.pcm![start...].prefix(request.piece!)))
-  }
+  steps.append([])
   try listener.finish()
-  return heard
+  return try json(steps)
+}
+
+func listenForTexts(_ file: ModelFile, _ request: Request) throws -> Any {
+  var texts: [String] = []
+  let listener = try Listener(file, rate: request.rate!) { text, ended in
+    if ended { texts.append(text) }
+  }
+  try listener.push(samples: values(request.samples!))
+  try listener.finish()
+  return texts
+}
+
+func transcribe(_ file: ModelFile, _ request: Request) throws -> Any {
+  let (rate, choices) = (request.rate!, request.choices ?? [:])
+  let found =
+    try request.pcm.map { try file.transcribe(values($0), rate: rate, choices: choices) }
+    ?? file.transcribe(samples: values(request.samples!), rate: rate, choices: choices)
+  var result = ["text": found.text, "truncated": found.truncated] as [String: Any]
+  (result["language"], result["segments"]) = (found.language, try json(found.segments))
+  return result
 }
 
 func answer(_ request: Request) throws -> Any {
@@ -51,7 +85,8 @@ func answer(_ request: Request) throws -> Any {
   case "forecast":
     return try file.forecast(request.rows!).steps.map { ["time": $0, "quantiles": $1, "mean": $2] }
   case "listen": return try listen(file, request)
-  case "transcribe": return ["text": try file.transcribe(request.pcm!, rate: request.rate!).text]
+  case "texts": return try listenForTexts(file, request)
+  case "transcribe": return try transcribe(file, request)
   default: fatalError("There is no action \(request.action).")
   }
 }

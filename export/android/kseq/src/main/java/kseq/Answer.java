@@ -1,19 +1,18 @@
 package kseq;
 
+import java.util.List;
+
 /**
  * What a model wrote.
  *
- * @param logProbability of the whole text; 0 if the model was not needed
+ * @param logProbability of the whole text; 0 if the model was not needed, or is a CTC model
  * @param truncated whether the text hit the length limit, and so may be incomplete
+ * @param segments a transcript's parts, with their times
+ * @param language the code of the language that Whisper was given or detected; otherwise null
  */
-public record Answer(String text, float logProbability, boolean truncated) {
-  static final Answer EMPTY = new Answer("", 0, false);
-
-  static Answer best(ModelFile file, Tensors found) {
-    if (found.first("count") == 0) {
-      throw new KseqException("The search's constraints leave no output.");
-    }
-    return new Answer(
-        Tokens.best(file, found), found.floats("raw_score")[0], found.first("truncated") == 1);
+public record Answer(
+    String text, float logProbability, boolean truncated, List<Segment> segments, String language) {
+  public Answer(String text, float logProbability, boolean truncated) {
+    this(text, logProbability, truncated, List.of(), null);
   }
 }

@@ -2,7 +2,7 @@ package kseq;
 
 import java.util.List;
 
-/** Some stretches of a text had {@code faults}. The rest is in the {@code partialAnswer}. */
+/** Some stretches of the input had {@code faults}. The rest is in the {@code partialAnswer}. */
 public final class FaultException extends KseqException {
   private static final long serialVersionUID = 1;
   public final String partialAnswer;

@@ -4,17 +4,15 @@ import java.util.Map;
 
 /** Writes text for a text: a translation, a summary, a continuation or a parse. */
 public record Generator(ModelFile file) {
-  private static final int CUT_SHORT = 3; // The answer has a flag for this fault.
-
   public Answer generate(String source) {
     return generate(source, Map.of());
   }
 
-  public Answer generate(String source, Map<String, String> choices) {
+  public Answer generate(String source, Map<String, ?> choices) {
     var job = new Job(file.expect("seq2seq", "lm", "parse"), source, choices);
     float logProbability = 0;
     boolean truncated = false;
-    for (Job.Pass pass : job.finish(CUT_SHORT)) {
+    for (Job.Pass pass : job.finish(Table.CUT_SHORT)) {
       Tensors found = pass.outputs();
       if (!found.has("raw_score")) continue;
       logProbability += found.floats("raw_score")[found.first("rank")];

@@ -1,148 +1,179 @@
 package kseq;
 
-import java.nio.FloatBuffer;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.joining;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.function.Consumer;
+import java.util.function.IntToDoubleFunction;
 
 /**
- * Recognises one source of live sound with a CTC model, in constant memory. What it reports does
- * not depend on how the sound is cut into pieces. Use it from one thread.
+ * Recognises one source of sound, in constant memory. The utterances that end do not depend on how
+ * the sound is cut into pieces. Use it from one thread.
  */
 public final class Listener {
-  /** The utterance so far or, once it has {@code ended}, its final text, which may be empty. */
-  public record Heard(String text, boolean ended) {}
+  /**
+   * The utterance so far or, once it has {@code ended}, its final text. With the choice {@code
+   * phrases}, that is the accepted one, or is empty.
+   */
+  public record Heard(String text, boolean ended, List<Segment> segments) {}
 
-  private record Frame(int token, float[] logProbabilities) {}
+  static final double FULL_SCALE = 32768;
+  float logProbability;
 
-  private static final double PAUSE_SECONDS = 1; // With no new token, this ends an utterance.
-  private static final String BROKEN = "\uFFFD";
-
-  private final ModelFile file;
+  private final Table table;
+  private final int rate;
+  private final boolean isLive;
   private final Consumer<Heard> report;
-  private final int frameSamples;
-  private final int delayFrames;
-  private final int maxFrames;
-  private final double pauseFrames;
+  private final float[] window; // Its first `length` samples are not yet consumed.
+  private int length;
+  private long consumed;
+  private boolean truncated;
+  // These two are of the current call.
+  private final StringBuilder output = new StringBuilder();
+  private final List<Job.Pass> faults = new ArrayList<>();
 
-  private final FloatBuffer chunk;
-  private final List<Frame> utterance = new ArrayList<>();
-  private float[] state = {};
-  private long framesSinceSound = Integer.MAX_VALUE;
-  private String partial = "";
-  private boolean finished;
-
+  /** Listens to live sound, and leaves every choice to the file. */
   public Listener(ModelFile file, int rate, Consumer<Heard> report) {
-    this.file = file.expect("speech_ctc");
+    this(file, rate, Map.of(), report);
+  }
+
+  /** Listens to live sound. */
+  public Listener(ModelFile file, int rate, Map<String, ?> choices, Consumer<Heard> report) {
+    this(file, rate, choices, report, true);
+    runPass(false); // A pass that is not full tells the file that the sound is live.
+  }
+
+  /** Takes a recording in pieces. It gets the results of {@link Transcriber}, none partial. */
+  public static Listener ofRecording(
+      ModelFile file, int rate, Map<String, ?> choices, Consumer<Heard> report) {
+    return new Listener(file, rate, choices, report, false);
+  }
+
+  private Listener(
+      ModelFile file, int rate, Map<String, ?> choices, Consumer<Heard> report, boolean isLive) {
+    table = new Table(file.expect("speech_ctc", "speech_attention", "whisper"), "sound", choices);
+    this.rate = file.manifest.get("sample_rate").integer();
+    if (rate != this.rate) {
+      throw new KseqException(
+          "The model hears " + this.rate + " samples a second, not " + rate + ".");
+    }
     this.report = report;
-    Sound.checkRate(file, rate);
-    Json framing = file.manifest.get("framing");
-    frameSamples = framing.get("frame_samples").integer();
-    delayFrames = framing.get("delay_frames").integer();
-    maxFrames = framing.get("max_frames").integer();
-    pauseFrames = PAUSE_SECONDS * rate / frameSamples;
-    chunk = FloatBuffer.allocate(framing.get("chunk_frames").integer() * frameSamples);
+    this.isLive = isLive;
+    window = new float[table.capacity];
   }
 
   /** Hears the first {@code count} samples of mono 16-bit PCM. */
   public void push(short[] pcm, int count) {
-    if (finished) throw new KseqException("This listener has finished. Start another.");
-    if (count < 0 || count > pcm.length) throw new KseqException(ModelFile.fault(1));
-    for (int i = 0; i < count; i++) {
-      chunk.put(Sound.sample(pcm[i]));
-      if (!chunk.hasRemaining()) hearChunk();
-    }
+    check(count, pcm.length);
+    hear(i -> pcm[i] / FULL_SCALE, count, false);
   }
 
-  /** The sound has ended. Reports the last utterance. */
+  /** Hears the first {@code count} mono samples, which lie from -1 to 1. */
+  public void push(float[] samples, int count) {
+    check(count, samples.length);
+    hear(i -> samples[i], count, false);
+  }
+
+  /** Ends the sound, and reports the last utterances. */
   public void finish() {
-    if (finished) return;
-    int silence = delayFrames * frameSamples;
-    silence += Math.floorMod(chunk.remaining() - silence, chunk.capacity());
-    push(new short[silence], silence);
-    finished = true;
-    if (lastToken() >= 0) end(utterance.size());
+    hear(i -> 0, 0, true);
   }
 
-  private void hearChunk() {
-    float[] audio = chunk.array();
-    chunk.clear();
-    Tensors heard = file.run("stream", Map.of("audio", audio, "state", state));
-    state = heard.floats("next_state");
-    int[] tokens = heard.ints("tokens");
-    float[] scores = heard.floats("log_probabilities");
-    int width = scores.length / tokens.length;
-    for (int i = 0; i < tokens.length; i++) {
-      double power = Sound.power(audio, i * frameSamples, (i + 1) * frameSamples);
-      framesSinceSound = power >= Sound.AUDIBLE ? 0 : framesSinceSound + 1;
-      int token = framesSinceSound <= 2 * delayFrames + 1 ? tokens[i] : 0; // Silence says nothing.
-      advance(new Frame(token, Arrays.copyOfRange(scores, i * width, (i + 1) * width)));
+  /** Returns whether the model's length limit has cut the text of an utterance short. */
+  public boolean truncated() {
+    return truncated;
+  }
+
+  /** Returns the code of the language that Whisper was given or has detected by now, or null. */
+  public String language() {
+    Json choice = table.protocol.get("choices").get("language");
+    int number = first("language");
+    String code =
+        number > 0 ? choice.get("values").texts().get(number - 1) : choice.get("default").text();
+    return code.isEmpty() || code.equals("auto") ? null : code;
+  }
+
+  /** Returns what the sound adds to the answer. It throws for a fault only when all is heard. */
+  String hear(IntToDoubleFunction sound, int count, boolean isFinal) {
+    output.setLength(0);
+    faults.clear();
+    for (int i = 0; i < count; i++) {
+      while (length == window.length) runPass(false);
+      window[length++] = (float) sound.applyAsDouble(i);
     }
-    if (Arrays.stream(tokens).anyMatch(token -> token != 0)) reportPartial();
+    while (isFinal && first("done") == 0) runPass(true);
+    for (boolean goesOn = isLive; goesOn && length > 0; ) goesOn = runPass(false) > 0;
+    if (faults.stream().allMatch(pass -> pass.fault() == Table.CUT_SHORT)) return output.toString();
+    throw new FaultException(output.toString(), new ArrayList<>(faults));
   }
 
-  private void advance(Frame frame) {
-    utterance.add(frame);
-    int size = utterance.size();
-    if (lastToken() < 0) { // Only what may belong to the next utterance is kept.
-      utterance.subList(0, Math.max(0, size - delayFrames - 1)).clear();
-    } else if (size - 1 - lastToken() >= pauseFrames) {
-      end(size);
-    } else if (size == maxFrames) {
-      end(lastBreak());
+  private void check(int count, int size) {
+    if (first("done") == 1) throw new KseqException("This listener has finished. Start another.");
+    if (count < 0 || count > size) throw new KseqException(ModelFile.fault(1));
+  }
+
+  /** Returns how many samples the pass consumed. */
+  private int runPass(boolean isFinal) {
+    table.runPass(Arrays.copyOf(window, length), length, isFinal);
+    int used = first("consumed");
+    if (first("fault") != 0) {
+      String times = String.format(Locale.ROOT, "%.2f s to %.2f s", seconds(0), seconds(used));
+      faults.add(table.describe(times, new Tensors(Map.of()))); // Its arrays are too large to keep.
     }
-  }
+    truncated |= first("fault") == Table.CUT_SHORT;
+    String text = new String(table.output(), UTF_8);
+    output.append(text);
+    List<Segment> segments = segments(text.trim());
+    length -= used;
+    consumed += used;
+    System.arraycopy(window, used, window, 0, length);
 
-  private void reportPartial() {
-    String text = greedyText(utterance.size());
-    // A character of several bytes waits for its last one.
-    while (text.endsWith(BROKEN)) text = text.substring(0, text.length() - 1).strip();
-    if (!text.isEmpty() && !text.equals(partial)) report.accept(new Heard(text, false));
-    partial = text;
-  }
-
-  /** Searches the first {@code count} frames, and keeps the rest for the next utterance. */
-  private void end(int count) {
-    List<Frame> frames = utterance.subList(0, count);
-    FloatBuffer scores = FloatBuffer.allocate(count * frames.get(0).logProbabilities().length);
-    for (Frame frame : frames) scores.put(frame.logProbabilities());
-    frames.clear();
-    partial = "";
-    Tensors found =
-        file.run("search", Map.of("log_probabilities", scores.array(), "length", count));
-    report.accept(new Heard(tidy(Tokens.best(file, found)), true));
-  }
-
-  /** The frame where the last word begins or, in a script without spaces, the last character. */
-  private int lastBreak() {
-    String whole = greedyText(utterance.size());
-    int lastCharacter = 0;
-    for (int frame = lastToken(); frame > 0; frame--) {
-      if (utterance.get(frame).token() == 0) continue;
-      String before = greedyText(frame);
-      if (before.isEmpty() || before.endsWith(BROKEN)) continue;
-      if (whole.startsWith(before + " ")) return frame;
-      lastCharacter = Math.max(lastCharacter, frame);
+    if (first("partial") == 1) {
+      String soFar = segments.stream().map(Segment::text).collect(joining(" "));
+      if (isLive) report.accept(new Heard(soFar, false, segments));
+    } else if (!segments.isEmpty()) {
+      if (table.arrays.has("raw_score")) logProbability += table.arrays.floats("raw_score")[0];
+      report.accept(new Heard(text.trim(), true, segments));
     }
-    return lastCharacter > 0 ? lastCharacter : utterance.size();
+    return used;
   }
 
-  /** Its frame, or -1. */
-  private int lastToken() {
-    int frame = utterance.size() - 1;
-    while (frame >= 0 && utterance.get(frame).token() == 0) frame--;
-    return frame;
+  private List<Segment> segments(String phrase) {
+    var segments = new ArrayList<Segment>();
+    for (int row = 0, count = first("segment_count"); row < count; row++) {
+      int[] spans = table.arrays.ints("segments");
+      var words = new ArrayList<Segment.Word>();
+      for (int word = 0; word < first("word_count"); word++) {
+        int place = table.arrays.ints("words")[4 * word];
+        if (spans[4 * row] <= place && place < spans[4 * row + 1]) words.add(timed("words", word));
+      }
+      Segment.Match match = null;
+      if (row == count - 1 && first("matched") == 1 && first("partial") == 0) {
+        float confidence = table.arrays.floats("confidence")[0];
+        match = new Segment.Match(phrase.isEmpty() ? null : phrase, confidence);
+      }
+      Segment.Word whole = timed("segments", row);
+      segments.add(new Segment(whole.text(), whole.start(), whole.end(), words, match));
+    }
+    return segments;
   }
 
-  private String greedyText(int frames) {
-    int[] tokens =
-        utterance.stream().limit(frames).mapToInt(Frame::token).filter(id -> id != 0).toArray();
-    return tidy(Tokens.detokenize(file, tokens, tokens.length));
+  private Segment.Word timed(String name, int row) {
+    int[] span = Arrays.copyOfRange(table.arrays.ints(name), 4 * row, 4 * row + 4);
+    String text = new String(table.bytes("text", span[0], span[1]), UTF_8);
+    return new Segment.Word(text, seconds(span[2]), seconds(span[3]));
   }
 
-  private static String tidy(String text) {
-    return text.strip().replaceAll(" +", " ");
+  private double seconds(int sample) {
+    return (double) (consumed + sample) / rate;
+  }
+
+  private int first(String name) {
+    return table.arrays.first(name);
   }
 }

@@ -68,7 +68,13 @@ public final class ModelFile implements AutoCloseable {
    */
   public synchronized Tensors run(String signature, Map<String, ?> given) {
     Map<String, Object> inputs = emptyInputs(signature);
-    given.forEach((name, value) -> copy(name, value, inputs.get(name)));
+    given.forEach(
+        (name, value) -> {
+          int size = copy(name, value, inputs.get(name));
+          int room = Array.getLength(inputs.get(name));
+          if (size <= room) return;
+          throw new KseqException("The input " + name + " holds " + room + ", not " + size + ".");
+        });
     var outputs = new Tensors(engine.run(signature, inputs));
     // A forecast's status holds warnings, not faults.
     if (outputs.first("status") != 0 && !isForecaster()) {
@@ -122,16 +128,14 @@ public final class ModelFile implements AutoCloseable {
         "The file has no signature " + signature + ", only " + engine.signatures() + ".");
   }
 
-  private static void copy(String name, Object value, Object input) {
+  /** Copies as much of {@code value} as {@code input} holds. Returns the size of all of it. */
+  private static int copy(String name, Object value, Object input) {
     Object array = value instanceof Integer number ? new int[] {number} : value;
     if (input == null || input.getClass() != array.getClass()) {
       throw new KseqException("There is no " + array.getClass().getSimpleName() + " " + name + ".");
     }
     int size = Array.getLength(array);
-    int room = Array.getLength(input);
-    if (size > room) {
-      throw new KseqException("The input " + name + " holds " + room + ", not " + size + ".");
-    }
-    System.arraycopy(array, 0, input, 0, size);
+    System.arraycopy(array, 0, input, 0, Math.min(size, Array.getLength(input)));
+    return size;
   }
 }
