@@ -50,6 +50,7 @@ nav:
       - forecasting.md
       - speech.md
       - sound.md
+      - live.md
       - whisper.md
       - labels.md
       - language.md

@@ -178,6 +178,9 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
         for_speech(help="The probability that a phrase needs.", show_default="0.5"),
         SPEECH,
     ] = None
+    whole_utterance: Annotated[
+        bool, for_speech("--whole-utterance", help="Accept no phrase among other words."), SPEECH
+    ] = False
 
     def open(self, num_results: int | None = None) -> Any:
         """Loads the model, and gives it the settings, search and constraints of the options."""

@@ -47,6 +47,7 @@ STORED_FILES = {  # For the pages that go on from another page's files.
     "docs/control.md": {"en-de.keras": "seq2seq.keras"},
     "docs/forecasting.md": {"meter.tflite": "forecast.int8.tflite"},
     "docs/length-bias.md": {"en-de.keras": "seq2seq.keras"},
+    "docs/live.md": {"digits.tflite": "speech_ctc.int8.tflite"},
     "docs/search.md": dict.fromkeys(["transformer.keras", "lstm.keras"], "seq2seq.keras"),
 }
 
@@ -64,6 +65,8 @@ def own_variables(page):
             }
         case "docs/app-text.md" | "docs/export.md" | "docs/length-bias.md":
             return {"model": made_up.stored_model()}
+        case "docs/live.md":
+            return {"model": kseq.Recognizer.for_data(*kseq.read_recordings("train.tsv"))}
         case "docs/search.md":
             return {name: made_up.stored_model() for name in ("model", "transformer", "lstm")}
         case "docs/scale.md":

@@ -41,7 +41,7 @@ _Architectures = Literal["ctc", "attention"]
 def _model_options(command: options.RunsModel, model: "Transcriber", *more: str) -> dict[str, Any]:
     """Returns the command's options for `transcribe`. Raises if the model lacks one of them."""
     settings = command.options_given(
-        "language", "translate", "prompt", "phrases", "threshold", *more
+        "language", "translate", "prompt", "phrases", "threshold", "whole_utterance", *more
     )
     accepted = inspect.signature(model.transcribe).parameters
     refuse_options(
@@ -49,8 +49,8 @@ def _model_options(command: options.RunsModel, model: "Transcriber", *more: str)
     )
     if "phrases" in settings:
         settings["phrases"] = command.read_optional_lines(command.phrases)
-    elif "threshold" in settings:
-        raise ValueError("--threshold is for a list of --phrases.")
+    elif settings.keys() & {"threshold", "whole_utterance"}:
+        raise ValueError("--threshold and --whole-utterance are for a list of --phrases.")
     return settings
 
 

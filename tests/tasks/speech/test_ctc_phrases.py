@@ -89,6 +89,14 @@ def test_a_phrase_is_found_across_the_cut_of_a_long_utterance(kind):
     assert accepted(model, ["don't stop now now"]) == ["don't stop now now"] * 11
 
 
+@pytest.mark.parametrize("max_frames", [32, 36, 43, 44])
+def test_a_slow_phrase_spans_a_cut_but_not_a_pause(max_frames):
+    now, lights, on = WORDS.encode("now lights on")
+    for gap, expected in [(12, ["lights on"]), (40, [])]:
+        frames = [*[now, 0] * 15, lights, *[0] * gap, on]
+        assert accepted(Scripted(WORDS, frames, max_frames=max_frames), ["lights on"]) == expected
+
+
 def test_a_low_threshold_takes_the_likeliest_phrase_and_not_the_first():
     lights, on, off, now = WORDS.encode("lights on off now")
     model = Scripted(WORDS, [lights, *[0] * 6, {on: 0.2, off: 0.3, now: 0.5}, 0])

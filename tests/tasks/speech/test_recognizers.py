@@ -86,11 +86,12 @@ class TestCtc(kseq.testing.RecognizerContract):
 
     def test_phrases_change_without_a_new_export(self, trained, file):
         clips = [whistled("low high"), whistled("middle middle"), (np.zeros(800), RATE)]
-        many = [*["low low low"] * 40, "LOW  High", "middle"]  # More than one call takes.
-        matches = file.match(clips, many)
+        many = [*["low low low"] * 40, "LOW  High", "middle"]
+        assert file.match(clips, many)[1].phrase == "middle"
+        matches = file.match(clips, many, whole_utterance=True)
         assert [*map(bool, matches)] == [True, False, False]
         with pytest.warns(UserWarning, match="gone.wav"):
-            assert file.match(["gone.wav", clips[0]], many, strict=False)[1] == matches[0]
+            assert file.match(["gone.wav", clips[0]], many, strict=False)[1].phrase == "LOW  High"
         assert [one.phrase for one in matches] == ["LOW  High", None, None]
         assert matches[0].confidence == pytest.approx(
             trained.match(clips, many)[0].confidence, abs=0.05
@@ -128,9 +129,10 @@ class TestCtc(kseq.testing.RecognizerContract):
 
     def test_a_file_that_writes_only_blanks_is_not_written(self, trained, path, file):
         mute = kseq.runtime.load(path)
-        mute.run = lambda signature, **inputs: (
-            (found := file.run(signature, **inputs)) | {"tokens": 0 * found["tokens"]}
-        )
+        mute.file.run = lambda signature, **inputs: {
+            name: 0 * array if name == "tokens" else array
+            for name, array in file.file.run(signature, **inputs).items()
+        }
         plan = plan_for(trained)
         error, limit = plan.compare(mute, plan.prepare(self.inputs()), "int8", False).errors[
             "text error"
@@ -154,6 +156,10 @@ class TestCtc(kseq.testing.RecognizerContract):
         assert [word["text"] for word in last["words"]] == ["high", "low"]
         assert command("predict {} 0.wav --subtitles vtt")[1].endswith(f"\n{texts[0]}\n")
         assert json.loads(command("evaluate {} all.tsv --json")[1])["word_error_rate"] == 0
+        (tmp_path / "phrases.txt").write_text("HIGH\n")
+        line = "predict {} --rate 8000 --phrases phrases.txt"
+        assert command(line, raw) == (0, "HIGH\n\n", "")
+        assert command(line + " --whole-utterance", raw) == (0, "\n", "")
         assert "CtcBeam(width=4)" in command("inspect {}")[1]
         for line, cause in [
             ("predict {}", "give its --rate"),

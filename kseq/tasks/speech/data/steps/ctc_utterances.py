@@ -79,11 +79,14 @@ class Utterances:
             known = ops.minimum(first_true(is_pending), count)
         is_token = (greedy > 0) & is_open & (index >= base) & (index < known)
         first = ops.minimum(first_true(is_token), known)
-        start = ops.maximum(first - framing.delay_frames - 1, base)
-
         # The margin keeps float32's rounding from adding a frame.
         wait = ops.where(pause > 0, pause, PAUSE) * (0.99999 / self.scoring.frame_seconds)
-        is_recent = any_within(is_token, as_int(ops.minimum(wait, float(len(index)))), 0)
+        wait = as_int(ops.minimum(wait, float(len(index))))
+        # The blanks before an utterance are dropped, unless a phrase may span the last cut.
+        goes_on = (is_spotting > 0) & (first - base <= ops.minimum(wait, framing.max_frames // 2))
+        start = ops.where(goes_on, base, ops.maximum(first - framing.delay_frames - 1, base))
+
+        is_recent = any_within(is_token, wait, 0)
         paused = first_true((index > first) & ~is_recent) + 1
         stop = ops.minimum(paused, start + framing.max_frames)
         has_tokens, is_full = first < known, (stop <= known) & (stop < paused)
