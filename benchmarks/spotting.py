@@ -55,7 +55,7 @@ def _wait(model: Any, sound: np.ndarray, phrases: list[str]) -> float | None:
     stream, padded = model.stream(rate, phrases=phrases), np.pad(sound, (0, 2 * rate))
     for stop in range(size, len(padded), size):
         if any(segment.match for segment in stream.push(padded[stop - size : stop])):
-            return (stop - len(sound)) / rate
+            return float(stop - len(sound)) / int(rate)
     return None
 
 

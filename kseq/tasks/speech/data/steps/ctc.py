@@ -62,7 +62,7 @@ class CtcParts:
         utterances = Utterances(scoring, facts, self.search, writer)
         phrasing = Phrasing(self.tokenizer, facts, self.encode, self.phrase_bytes, writer)
         spotting = Spotting(scoring, facts, self.phrase_bytes)
-        steps = {
+        steps: dict[str, Callable[..., Entries]] = {
             "feed": scoring.feed,
             **({"hear": scoring.hear} if self.detector else {}),
             "stream": partial(_stream, self.stream, self.framing.frame_samples),

@@ -123,7 +123,7 @@ class Phrasing:
         space = as_int(has_answered > 0)
         length = ops.minimum(space + last_index(line), len(self.writer.buffers["output"]))
         return {
-            "output": ops.concatenate([np.int32([SPACE]), line])[1 - space :],
+            "output": ops.concatenate([np.array([SPACE], "int32"), line])[1 - space :],
             "output_length": ops.where(is_accepted, length, 0),
             "matched": segment_count > 0,
             "confidence": best_confidence,
@@ -135,7 +135,8 @@ class Phrasing:
 
 def _spaced(text: Tensor) -> Tensor:
     """Returns `text` between two line breaks, with exactly one space between words and breaks."""
-    text = append_end(append_end(ops.concatenate([np.int32([_NEWLINE]), text[:-1]]), _NEWLINE))
+    newline = np.array([_NEWLINE], "int32")
+    text = append_end(ops.concatenate([newline, text[:-1], newline]))
     is_visible, is_break = is_non_space(text), ops.equal(text, _NEWLINE)
     is_spaced = (is_break & (indices_of(text) > 0)) | (is_visible & ~previous_values(is_visible))
     kept = where_true(is_visible | is_break)

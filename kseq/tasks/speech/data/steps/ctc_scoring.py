@@ -188,6 +188,7 @@ class Scoring:
         unheard: Tensor,
         voice: Tensor,
         detector_state: Tensor,
+        last_powers: Tensor,
         last_voiced: Tensor,
     ) -> Entries:
         """Leaves in `speech` only the frames within which the detector reports a voice."""
@@ -195,16 +196,15 @@ class Scoring:
         size, capacity, samples = hearing.frames.size, hearing.frames.capacity, new_count * step
         joined = ops.concatenate([last_samples, audio, floats(size)])
         sound = ops.reshape(joined[size - unheard : size - unheard + capacity], (capacity,))
-        state = voice, detector_state, last_voiced
-        heard = hearing.hear(sound, unheard + samples, np.int32(0), np.int32(0), *state)
+        state = detector_state, last_powers, last_voiced
+        heard = hearing.hear(sound, unheard + samples, np.int32(0), np.int32(0), voice, *state)
         starts = unheard + indices_of(speech) * step
         voiced = sum_between(heard["voice"], starts // size, (starts + step) // size)
         return {
             "speech": (speech > 0) & (voiced > 0),
             "last_samples": joined[samples : samples + size],
             "unheard": (unheard + samples) % size,
-            "detector_state": heard["detector_state"],
-            "last_voiced": heard["last_voiced"],
+            **{name: heard[name] for name in ("detector_state", "last_powers", "last_voiced")},
         }
 
     def keep(

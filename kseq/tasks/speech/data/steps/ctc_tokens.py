@@ -55,10 +55,15 @@ class TokenFacts:
             is_word = are_words and len(spelling) > 1
             return is_word or not spelling or is_border(spelling.decode(errors="replace")[-1])
 
-        tests = bool, bytes.isspace, lambda spelling: spelling[:1].isspace(), opens, closes
         single_bytes = [spelling[0] if len(spelling) == 1 else 0 for spelling in spellings]
-        sets = [TokenSet(spellings, test) for test in tests]
-        return cls(*sets, character_sizes(np.int32(single_bytes)))  # type: ignore[call-arg,arg-type]
+        return cls(
+            has_text=TokenSet(spellings, bool),
+            is_space=TokenSet(spellings, bytes.isspace),
+            is_spaced=TokenSet(spellings, lambda spelling: spelling[:1].isspace()),
+            opens_word=TokenSet(spellings, opens),
+            closes_word=TokenSet(spellings, closes),
+            sizes=character_sizes(np.array(single_bytes, "int32")),
+        )
 
 
 def is_border(character: str) -> bool:
