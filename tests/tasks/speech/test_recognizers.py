@@ -4,7 +4,6 @@ import json
 import tracemalloc
 from dataclasses import replace
 
-import keras
 import numpy as np
 import pytest
 import soundfile
@@ -193,7 +192,7 @@ class TestAttention(kseq.testing.RecognizerContract):
         inputs, expected = trained.preprocess([clip], ["low high high"])
         with trained.using_search(Greedy()):
             found = trained.run("transcribe", audio=sound[None], length=inputs[1])
-        full = np.array(keras.ops.log_softmax(trained(inputs)))[0, range(4), expected[0]]
+        full = trained.full_pass(inputs)[0, range(4), expected[0]]
         np.testing.assert_allclose(found["token_scores"][0, 0, :4], full, atol=1e-3)
 
     def test_the_plot_has_a_row_for_each_token(self, trained):

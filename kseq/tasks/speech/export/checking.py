@@ -18,7 +18,7 @@ from kseq.tasks.speech.data.stream import transcribe_sound
 from kseq.tasks.speech.data.synthetic import synthetic_voice
 from kseq.tasks.speech.data.transcriber import audio_inputs, best_tokens
 from kseq.tasks.speech.data.whisper import whisper_inputs
-from kseq.tasks.speech.model import Recognizer, Whisper
+from kseq.tasks.speech.model import AttentionRecognizer, Recognizer, Whisper
 from kseq.tasks.speech.runtime import CtcRecognizer, ExportedRecognizer
 from kseq.text.protocol import Step, Table, fitted
 
@@ -139,11 +139,14 @@ def ctc_errors(
 
 
 def attention_errors(
-    model: Recognizer, file: ExportedRecognizer, full_pass: FullPass, sound: np.ndarray
+    model: AttentionRecognizer, file: ExportedRecognizer, _: FullPass, sound: np.ndarray
 ) -> np.ndarray:
-    """Returns the error in the score of each token that the file generates."""
+    """Returns the error in the score of each token that the file generates.
+
+    It uses the model's own full pass, which adds the CTC head's scores as its search does.
+    """
     inputs, start = audio_inputs(sound), model.tokenizer.special_ids.start
-    return _rescoring_errors(file.run("transcribe", **inputs), full_pass, inputs, start)
+    return _rescoring_errors(file.run("transcribe", **inputs), model.full_pass, inputs, start)
 
 
 def whisper_errors(
