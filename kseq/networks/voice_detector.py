@@ -13,6 +13,8 @@ from kseq.layers.types import Config, Shape, Tensor
 RATES = (8_000, 16_000, 32_000)  # LiteRT's FFT needs a window whose length is a power of two.
 _WEIGHTS = Path(__file__).with_name("silero") / "silero_vad_16k.safetensors"
 _BINS, _UNITS = 129, 128
+_SPEECH, _PAUSE = 0.5, 0.3  # Speech has been heard above one probability, and ends below the other.
+_MIN_AGE = 32
 _CONVOLUTIONS = ((128, 1), (64, 2), (64, 2), (_UNITS, 1))  # The filters and the stride of each.
 
 
@@ -23,6 +25,10 @@ class VoiceDetector(keras.layers.Layer):
     The design and the weights are those of Silero VAD 6.3, by the Silero Team, under the MIT
     licence. Four convolutions read a frame's spectrogram, and an LSTM runs over the frames. The
     weights are frozen.
+
+    Left to run, the LSTM comes to take a long series of single words for noise. So its state is
+    cleared after speech, at most once a second. Cleared during music, it would hear
+    speech in that for a moment.
 
     A call takes `frames` of shape `(time, frame_samples)`, the number of them that are real, and
     a flat `state`, which is zeros at first. It returns the probabilities, shape `(time,)`, and the
@@ -48,7 +54,7 @@ class VoiceDetector(keras.layers.Layer):
             raise ValueError(f"A voice detector's sample_rate is in {RATES}, not {sample_rate}.")
         self.sample_rate, self.frame_samples = sample_rate, sample_rate * 32 // 1000
         self._context = self.frame_samples // 8
-        self.state_size = 2 * _UNITS + self._context
+        self.state_size = 2 * _UNITS + 2 + self._context
         settings = {"dtype": "float32", "trainable": False}
         self.convolutions = [
             keras.layers.Conv1D(filters, 3, stride, activation="relu", **settings)
@@ -72,24 +78,33 @@ class VoiceDetector(keras.layers.Layer):
             layer.set_weights([weights[kernel].T.reshape(layer.kernel.shape), weights[bias]])
 
     def call(self, frames: Tensor, count: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        hidden, cell, context = ops.split(state[None], [_UNITS, 2 * _UNITS], axis=1)
+        bounds = np.cumsum([_UNITS, _UNITS, 1, 1]).tolist()
+        *memory, context = ops.split(state[None], bounds, axis=1)
         contexts = ops.concatenate([context, frames[:, -self._context :]])
         features = self._spectrograms(ops.concatenate([contexts[:-1], frames], axis=1))
         for convolution in self.convolutions:
             features = convolution(ops.pad(features, ((0, 0), (1, 1), (0, 0))))
         inputs = self.input_gates(features[:, 0])
 
-        def advance(time: Tensor, hidden: Tensor, cell: Tensor, voice: Tensor) -> Any:
-            gates = ops.take(inputs, time[None], axis=0) + self.recurrent_gates(hidden)
-            write, forget, candidate, read = ops.split(gates, 4, axis=1)
-            cell = ops.sigmoid(forget) * cell + ops.sigmoid(write) * ops.tanh(candidate)
-            hidden = ops.sigmoid(read) * ops.tanh(cell)
-            voice = ops.slice_update(voice, time[None], self.output_layer(ops.relu(hidden))[0])
-            return time + 1, hidden, cell, voice
+        def advance(time: Tensor, voice: Tensor, *memory: Tensor) -> tuple[Tensor, ...]:
+            probability, *rest = self._step(ops.take(inputs, time[None], axis=0), *memory)
+            return time + 1, ops.slice_update(voice, time[None], probability[0]), *rest
 
-        start = ops.array(0, "int32"), hidden, cell, ops.zeros_like(frames[:, 0])
-        _, hidden, cell, voice = ops.while_loop(lambda time, *_: time < count, advance, start)
-        return voice, ops.concatenate([hidden[0], cell[0], ops.take(contexts, count, axis=0)])
+        start = ops.array(0, "int32"), ops.zeros_like(frames[:, 0]), *memory
+        _, voice, *memory = ops.while_loop(lambda time, *_: time < count, advance, start)
+        return voice, ops.concatenate([*memory, ops.take(contexts, count[None], axis=0)], axis=1)[0]
+
+    def _step(
+        self, inputs: Tensor, hidden: Tensor, cell: Tensor, age: Tensor, has_heard: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Returns one frame's probability, and then the next value of each part of the state."""
+        write, forget, candidate, read = ops.split(inputs + self.recurrent_gates(hidden), 4, axis=1)
+        cell = ops.sigmoid(forget) * cell + ops.sigmoid(write) * ops.tanh(candidate)
+        hidden = ops.sigmoid(read) * ops.tanh(cell)
+        probability, age = self.output_layer(ops.relu(hidden)), ops.minimum(age + 1, _MIN_AGE)
+        has_heard = ops.maximum(has_heard, ops.cast(probability > _SPEECH, "float32"))
+        stays = 1 - has_heard * ops.cast((probability < _PAUSE) & (age >= _MIN_AGE), "float32")
+        return probability, *(stays * part for part in (hidden, cell, age, has_heard))
 
     def _spectrograms(self, frames: Tensor) -> Tensor:
         """Returns the magnitudes of four overlapping windows in each frame, `(time, 4, bins)`."""

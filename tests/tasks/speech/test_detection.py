@@ -6,6 +6,7 @@ import pytest
 from keras import ops
 
 import kseq
+from kseq.models.graphs import compile_graph
 from kseq.networks import VoiceDetector
 from kseq.tasks.speech.contract import whistles
 from kseq.tasks.speech.model.alignment import token_bounds
@@ -48,7 +49,17 @@ def test_the_detector_is_sileros_in_any_pieces(pieces):
 @pytest.mark.parametrize("rate", [8000, 32000])
 def test_the_detector_hears_the_same_at_other_rates(rate):
     found = probabilities(VoiceDetector(rate), kseq.read_audio(said("low"), rate))
-    np.testing.assert_allclose(found, SILERO, atol=0.2)
+    np.testing.assert_allclose(found[:8], SILERO[:8], atol=0.07)  # Later, the missing treble tells.
+    assert found[8:].min() > 0.5
+
+
+def test_the_detector_hears_every_word_of_a_long_series():
+    word = np.pad(said("low")[0], (0, 3000))[: 20 * 512]
+    detector = VoiceDetector(16000)
+    graph = compile_graph(
+        detector, lambda x: detector(x, ops.array(800), ops.zeros(detector.state_size))[0]
+    )
+    assert graph(np.tile(word, 40).reshape(800, 512)).reshape(40, 20).max(axis=1).min() > 0.3
 
 
 def test_hiss_hum_a_tune_and_a_click_give_no_text_but_a_word_among_them_does():

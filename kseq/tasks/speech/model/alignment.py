@@ -26,7 +26,7 @@ def token_bounds(attention: Tensor, is_real: Tensor, is_spoken: Tensor) -> tuple
     [[0, 3], [2, 4]]
     """
     # Heads rest on a few frames whatever the token, so the mean over the tokens is taken away.
-    attention -= ops.sum(attention * is_real[:, None], axis=0) / (ops.sum(is_real) + 1)
+    attention -= ops.sum(attention * is_real[:, None], axis=0) / ops.sum(is_real)
     highest = ops.max(attention, axis=1, keepdims=True)
     attention = ops.relu(attention - _BACKGROUND * highest) * is_spoken[:, None]
     shares = attention / (ops.sum(attention, axis=0) + _FAINT)

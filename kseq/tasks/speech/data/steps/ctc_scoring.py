@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.tasks.speech.data.steps.forgetting import forgetful
 from kseq.tasks.speech.data.steps.hearing import (
     AUDIBLE,
     MAX_AMPLITUDE,
@@ -117,7 +116,7 @@ class Scoring:
         """Hears the `audio`, after what the detector's last whole frame left over."""
         assert self.detector
         capacity = self.chunks * self.framing.chunk_samples + Frames(self.sample_rate, 0).size
-        return Hearing(Frames(self.sample_rate, capacity), forgetful(self.detector))
+        return Hearing(Frames(self.sample_rate, capacity), self.detector)
 
     def feed(
         self,
