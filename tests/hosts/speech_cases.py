@@ -166,7 +166,7 @@ class TestSpeech:
         found = listened(host, CTC, sound, pieces, choices=choices)
         assert found == streamed(CTC, sound, pieces, **options)
 
-    @pytest.mark.parametrize(("path", "value"), [(WHISPER, 32767), (CTC, np.nan)], ids=TASKS[:2])
+    @pytest.mark.parametrize(("path", "value"), [(WHISPER, np.nan), (CTC, np.nan)], ids=TASKS[:2])
     def test_bad_samples_are_a_fault_that_costs_no_other_sound(self, host, path, value):
         sound = talk(path, "low high", long_pause(path), "middle")
         (expected,) = python(path).predict([(sound, RATE)])

@@ -377,9 +377,10 @@ class TestSpeech(speech.TestSpeech):
         expected = ["FaultError", ["low high"], "This listener has finished. Start another."]
         assert js(scripted, "v2/whisper.float", sound=sound) == expected
 
-    def test_a_stereo_recording_is_mixed_and_resampled(self, js):
+    @pytest.mark.parametrize("left", [0, -1])
+    def test_a_stereo_recording_is_mixed_and_resampled(self, js, left):
         mono, recording = kseq.read_audio(FOLDER / "low-high.wav", 44_100), io.BytesIO()
-        soundfile.write(recording, np.stack([0 * mono, mono], axis=1), 44_100, format="FLAC")
+        soundfile.write(recording, np.stack([left * mono, mono], axis=1), 44_100, format="FLAC")
         call = "kseq.transcribe(file, await kseq.decodeAudio(buffer(flac), 16000))"
         found = js(call, "v2/speech_ctc.float", flac=encoded(recording.getvalue()))
         assert found["text"] == "low high"

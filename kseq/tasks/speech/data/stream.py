@@ -103,7 +103,8 @@ def transcribe_sound(
     protocol: Protocol, choices: Mapping[str, Any], blocks: Iterable[np.ndarray]
 ) -> Transcript:
     """Returns the transcript of one recording, which comes as blocks at the model's rate."""
-    passes, results = _Passes(protocol, choices), []
+    passes = _Passes(protocol, choices)
+    results: list[tuple[str, list[Segment]]] = []
     for block in blocks:
         passes.add(block)
         results += filter(any, passes.run(final=False, min_samples=protocol.capacity + 1))

@@ -29,7 +29,7 @@ def step_detector(layer: VoiceDetector, compile_: Callable[[Graph], Graph]) -> D
             return tuple(layer(frames, count, state))
         rows = bucket_length(len(frames)) if needs_static_shapes() else len(frames)
         padded = np.pad(frames, ((0, rows - len(frames)), (0, 0))).astype("float32")
-        voice, state = graph((padded, np.int32([count]), state))
+        voice, state = graph((padded, np.array([count], "int32"), state))
         return voice[: len(frames)], state
 
     return Detector(call, layer.state_size)

@@ -164,7 +164,7 @@ class Recognizer(Transcriber, TaskModel):
             warnings.warn(
                 "These clips are not speech, so the voice detector is dropped.", stacklevel=2
             )
-            self.detector = None
+            replace_sublayer(self, "_detector", None)
         return super().fit(*args, patience=patience, **kwargs)
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:

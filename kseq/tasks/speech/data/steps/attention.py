@@ -24,7 +24,7 @@ def attention_job(
 ) -> Job:
     """Returns the job around the signature `transcribe`, which writes up to `max_tokens`."""
     writer = Writer(spellings, max_tokens, has_words=False)
-    steps = {
+    steps: dict[str, Callable[..., Entries]] = {
         "transcribe": transcribe,
         "judge": partial(_judge, windows, limit),
         "write": writer.write,
@@ -46,7 +46,9 @@ def _judge(
     fault: Tensor,
 ) -> Entries:
     """Gives each token the window's times, and reports a text that was cut short."""
-    start, last = ops.split(windows.place_in_input(kept, excerpt_length, np.int32([0, 1 << 30])), 2)
+    start, last = ops.split(
+        windows.place_in_input(kept, excerpt_length, np.array([0, 1 << 30], "int32")), 2
+    )
     is_cut = (truncated > 0) & limit.is_cut_short(length, gather(token_scores, length))
     return {
         "pieces": tokens,

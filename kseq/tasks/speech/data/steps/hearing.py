@@ -23,7 +23,7 @@ MIN_VOICED_FRAMES = 3  # A click or a first note can fool the detector for a fra
 # After loud music the detector stays deaf to a faint speaker. So faint sound is raised, by up to
 # 30 dB, to 20 dB below full scale. The level that counts as loud falls by 20 dB a second.
 _HEARD_POWER, _MAX_GAIN = 1e-2, 30
-_RELEASE = np.float32(10 ** (-2 * FRAME_SECONDS * np.arange(63, -1, -1)))
+_RELEASE = 10 ** (-2 * FRAME_SECONDS * np.arange(63, -1, -1, dtype="float32"))
 
 
 def frame_powers(frames: Tensor) -> Tensor:

@@ -117,12 +117,12 @@ class Guards:
         is_loop = ((truncated > 0) | _is_repetitive(pieces)) & (end >= _SHORTEST_TO_SPLIT)
         edge = self._edge_of_missed_speech(speech > 0, is_spoken, starts, ends)
         has_missed = (edge > 0) & (end >= _SHORTEST_TO_SPLIT) & (is_translation < 1)
-        around = ops.clip(edge + _MISSED_FRAMES * np.int32([-1, 1]), SECOND, end - SECOND)
+        around = ops.clip(edge + _MISSED_FRAMES * np.array([-1, 1], "int32"), SECOND, end - SECOND)
         is_split = is_final & has_words & (is_loop | (has_missed & self.is_aligned))
         is_repeated = is_final & has_words & (is_postponed > 0)
 
         # A phrase that is opened but not written is one that the model leaves for its next call.
-        last_two = gather_clamped(pieces, last_index(pieces) - np.int32([2, 1]))
+        last_two = gather_clamped(pieces, last_index(pieces) - np.array([2, 1], "int32"))
         resumes = (last_two[1] - self.ids.first_stamp) * _STAMP_SAMPLES
         is_left = has_words & is_final & (ops.min(last_two) >= self.ids.first_stamp)
         is_left &= (resumes > 0) & (resumes < excerpt_length - SAMPLE_RATE)
@@ -160,7 +160,7 @@ class Guards:
         """Returns the choice `language` for later windows: that of the first words."""
         if not self.ids.languages:
             return old
-        known = np.int32([*self.ids.languages.values()])
+        known = np.array([*self.ids.languages.values()], "int32")
         detected = AUTO + 1 + first_true(ops.equal(known, gather(tokens, start_place)))
         return ops.where(is_sure, detected, old)
 

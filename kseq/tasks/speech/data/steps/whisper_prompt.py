@@ -116,11 +116,13 @@ class Prompting:
                 (prompt_length > _PROMPT_BYTES, Fault.LONG_PROMPT), (~is_utf8(text), Fault.BAD_TEXT)
             )
             text = strip_to_mask(text, is_non_space(text) & (fault < 1))
-            spaced = ops.concatenate([np.int32([SPACE]), text])[as_int(last_index(text) < 1) :]
+            spaced = ops.concatenate([np.array([SPACE], "int32"), text])[
+                as_int(last_index(text) < 1) :
+            ]
             return self.encode(spaced), fault
 
         def nothing() -> tuple[Tensor, Tensor]:
             return ops.array([END], "int32"), ops.array(0, "int32")
 
         tokens, fault = ops.cond(prompt_length > 0, encode, nothing)
-        return ops.concatenate([np.int32([self.ids.previous]), tokens]), fault
+        return ops.concatenate([np.array([self.ids.previous], "int32"), tokens]), fault

@@ -88,7 +88,7 @@ class Writer:
             "segment_count": last_index(opening),
             "words": interleave([firsts, stops, starts, ends]),
             "word_count": ops.minimum(last_index(firsts), self._max_words),
-            "output": ops.concatenate([np.int32([SPACE]), text[first:]])[1 - space :],
+            "output": ops.concatenate([np.array([SPACE], "int32"), text[first:]])[1 - space :],
             "output_length": ops.where(has_text & is_final, space + stop - first, 0),
             # An utterance that comes to nothing must still take back what was shown of it.
             "partial": (has_text & ~is_final) | (~has_text & (shows_partial > 0)),
