@@ -63,6 +63,8 @@ class Scorer:
             fewer. All ids here are then column numbers, and this function maps a tensor
             `(batch, ...)` of them to token ids.
         attends: Whether `step` returns attention.
+        attention_size: If given, `step` returns so many numbers that sum up its attention, which is
+            cheaper to keep than a weight for each place in a long source.
         never_positive: Whether a step can only lower a score, as log-probabilities do. If not, beam
             search cannot stop before the length limit.
         static_shapes: Whether the loop must keep its shapes, as under XLA. Buffers then have their
@@ -84,6 +86,7 @@ class Scorer:
     forced_lengths: Tensor | None = None
     token_ids: Callable[[Tensor], Tensor] | None = None
     attends: bool = True
+    attention_size: int | None = None
     never_positive: bool = True
     static_shapes: bool = True
 

@@ -101,7 +101,7 @@ class Beam(Search):
             )
 
     def __call__(self, scorer: Scorer) -> Found:
-        if self.coverage_penalty and not scorer.attends:
+        if self.coverage_penalty and (not scorer.attends or scorer.attention_size):
             raise ValueError("coverage_penalty needs attention, and this decoder has none.")
         steps = self.max_steps(scorer)
         batch = ops.shape(scorer.source_mask)[0]

@@ -22,7 +22,9 @@ def empty_history(scorer: Scorer, beams: int) -> History:
         "token_scores": ops.zeros((batch * beams, 1), "float32"),
     }
     if scorer.attends:
-        history["attention"] = ops.zeros((batch * beams, 1, source), "float32")
+        history["attention"] = ops.zeros(
+            (batch * beams, 1, scorer.attention_size or source), "float32"
+        )
     return history
 
 

@@ -66,7 +66,7 @@ class Predict(options.RunsModel):
     ] = None
     pause: Annotated[
         float | None,
-        for_speech(help="Seconds that end an utterance, for CTC.", show_default="1"),
+        for_speech(help="Seconds that end an utterance.", show_default="1; live Whisper 0.8"),
         SPEECH,
     ] = None
     rate: Annotated[

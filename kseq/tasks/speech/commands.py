@@ -139,6 +139,9 @@ def _stream_stdin(stream: "Stream", as_json: bool) -> None:
             show(stream.push(samples))
     finally:  # Ctrl-C is how a microphone's stream ends.
         show(stream.finish())
+    if stream.truncated:
+        terminal.say("kseq: The text of standard input is cut short by the model's length limit.")
+        raise typer.Exit(2)
 
 
 def _to_json(result: "Segment | Transcript") -> str:

@@ -30,6 +30,10 @@ class ExportedRecognizer(Transcriber, ExportedModel):
         """The name and the settings of the search, which is fixed in the file."""
         return dict(self.file.manifest["search"])
 
+    @property
+    def has_detector(self) -> bool:
+        return "hear" in self.file.signatures
+
     def protocol(self) -> Protocol:
         return self._protocol
 

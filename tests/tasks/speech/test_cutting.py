@@ -92,6 +92,28 @@ def test_a_partial_result_that_comes_to_nothing_is_taken_back():
     assert [(one.text, one.final) for one in shown] == [("go", False), ("", False)]
 
 
+@pytest.mark.parametrize("interrupted", [1, 2, 3, 4])
+def test_a_push_that_is_interrupted_loses_no_utterance(interrupted):
+    def answer(sound):
+        if len(model.calls) == interrupted:
+            raise KeyboardInterrupt
+        return [" go"]
+
+    model, ended = Scripted(answer), []
+    stream, (sound, _) = model.stream(RATE), clip(speech(1), silence(0.4))
+    pieces = iter(
+        [
+            sound,
+            np.concatenate([silence(1), sound]),
+            np.concatenate([silence(1), sound, silence(1), sound]),
+        ]
+    )
+    with pytest.raises(KeyboardInterrupt):
+        for piece in pieces:
+            ended += [segment for segment in stream.push(piece) if segment.final]
+    assert len(ended + stream.finish()) == {1: 1, 2: 2}.get(interrupted, 4)
+
+
 def test_a_stream_keeps_no_more_sound_than_a_window():
     stream = Scripted(lambda _: [" go"], hears=True).stream(RATE)
     for part in [music(40), speech(70), silence(40)]:

@@ -87,7 +87,24 @@ def test_a_stock_phrase_for_long_noise_is_dropped_and_so_are_mere_marks():
     assert Scripted(lambda _: [" ..."]).predict([clip(speech(2))]) == [""]
 
 
-@pytest.mark.parametrize("repeats", [30, 200])
+def test_a_few_words_that_the_detector_hears_are_kept():
+    model = Scripted(lambda _: [" go" * 5], speech=0.3, hears=True)
+    assert model.predict([clip(speech(8))]) == ["go go go go go"]
+
+
+def test_a_word_that_touches_the_speech_before_a_pause_does_not_span_that_pause():
+    model = Scripted(lambda _: [(" go", 0, 0.9), (" on", 0.9, 2.7)], hears=True, is_aligned=True)
+    (heard,) = model.transcribe([clip(speech(1), silence(4), speech(1))])
+    assert spans(heard.segments) == [("go", 0, 0.9), ("on", 5, 6)]
+
+
+def test_what_is_translated_is_not_taken_for_the_default_english():
+    model = Scripted(lambda _: [" go"], language="en")
+    assert model.transcribe([clip(speech(1))])[0].language == "en"
+    assert model.transcribe([clip(speech(1))], translate=True)[0].language == "de"
+
+
+@pytest.mark.parametrize("repeats", [10, 200])
 def test_a_loop_is_read_again_in_halves(repeats):
     model = Scripted(lambda sound: [" go on" * (repeats if len(sound) > 16 * RATE else 1)])
     assert model.predict([clip(speech(9), silence(0.5), speech(9))]) == ["go on go on"]

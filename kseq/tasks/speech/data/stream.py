@@ -11,7 +11,15 @@ from kseq.tasks.speech.data.audio import AudioConverter
 from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.steps.writing import SPAN
 from kseq.tasks.speech.data.transcript import Match, Segment, Transcript, Word
-from kseq.text.protocol import FAULT_MESSAGES, Fault, Step, as_string, chosen_entries, run_pass
+from kseq.text.protocol import (
+    FAULT_MESSAGES,
+    Fault,
+    Step,
+    Table,
+    as_string,
+    chosen_entries,
+    run_pass,
+)
 
 
 class Protocol(NamedTuple):
@@ -36,6 +44,7 @@ class _Passes:
     def __init__(self, protocol: Protocol, choices: Mapping[str, Any]) -> None:
         self._protocol = protocol
         self.table = chosen_entries(protocol.choices, choices)
+        self.results: list[tuple[str, list[Segment]]] = []  # Each pass's output and segments.
         self.truncated = False
         self._rest = np.zeros(0, "float32")
         self._offset = 0
@@ -48,29 +57,36 @@ class _Passes:
         """Whether too little sound has come for a pass to be of use."""
         return len(self._rest) < self._protocol.min_samples
 
-    def run(self, final: bool, min_samples: int = 0) -> Iterator[tuple[str, list[Segment]]]:
-        """Yields the output and the segments of each pass, while `min_samples` are left."""
-        table, capacity = self.table, self._protocol.capacity
-        while not table.get("done") and len(self._rest) >= min_samples:
-            sound = self._rest[:capacity]
+    def run(self, final: bool, min_samples: int = 0) -> None:
+        """Runs passes while `min_samples` are left and get consumed, and adds to `results`."""
+        while not self.table.get("done") and len(self._rest) >= min_samples:
+            sound = self._rest[: self._protocol.capacity]
             is_last = final and len(sound) == len(self._rest)
-            table |= {"input": sound, "input_length": len(sound), "final": is_last}
+            # A pass works on a copy, so that one which Ctrl-C stops leaves no trace.
+            table = self.table | {"input": sound, "input_length": len(sound), "final": is_last}
             run_pass(self._protocol.steps, table)
             fault, consumed = int(table["fault"]), int(table["consumed"])
             if fault not in (0, Fault.CUT_SHORT):
                 raise ValueError(FAULT_MESSAGES[Fault(fault)])
-            self.truncated |= fault == Fault.CUT_SHORT
             output = as_string(table["output"], size) if (size := table["output_length"]) else ""
-            segments = self._segments(output)
-            self._rest, self._offset = self._rest[consumed:], self._offset + consumed
-            yield output, segments
+            if segments := self._segments(table, output):
+                self.results.append((output, segments))
+            self.table, self._rest = table, self._rest[consumed:]
+            self._offset += consumed
+            self.truncated |= fault == Fault.CUT_SHORT
             if not (consumed or final):
                 return
 
-    def _segments(self, output: str) -> list[Segment]:
-        """Returns the segments of the pass that has just run."""
-        table, words, segments = self.table, [*self._spans("words", "word_count")], []
-        for bytes_, (text, start, end) in self._spans("segments", "segment_count"):
+    def take_segments(self) -> list[Segment]:
+        """Empties `results`, and returns the ended segments, and partial ones that still hold."""
+        results, self.results = self.results, []
+        ended = [segment for _, found in results[:-1] for segment in found if segment.final]
+        return ended + (results[-1][1] if results else [])
+
+    def _segments(self, table: Table, output: str) -> list[Segment]:
+        """Returns the segments of the pass that made `table`."""
+        words, segments = [*self._spans(table, "words", table["word_count"])], []
+        for bytes_, (text, start, end) in self._spans(table, "segments", table["segment_count"]):
             inside = tuple(Word(*word) for place, word in words if place.start in bytes_)
             segments.append(Segment(text, start, end, inside, final=not table["partial"]))
         if table["partial"]:
@@ -81,13 +97,14 @@ class _Passes:
             segments[-1] = replace(segments[-1], match=match)
         return segments
 
-    def _spans(self, name: str, count: str) -> Iterator[tuple[range, tuple[str, float, float]]]:
+    def _spans(
+        self, table: Table, name: str, count: int
+    ) -> Iterator[tuple[range, tuple[str, float, float]]]:
         """Yields the bytes, and the text and the times, of each word or segment in the table."""
-        for row in range(self.table[count]):
-            first, stop, *times = self.table[name][SPAN * row : SPAN * (row + 1)].tolist()
+        for row in range(count):
+            first, stop, *times = table[name][SPAN * row : SPAN * (row + 1)].tolist()
             start, end = ((self._offset + time) / self._protocol.sample_rate for time in times)
-            text = as_string(self.table["text"][first:], stop - first)
-            yield range(first, stop), (text, start, end)
+            yield range(first, stop), (as_string(table["text"][first:], stop - first), start, end)
 
     @property
     def language(self) -> str | None:
@@ -104,13 +121,12 @@ def transcribe_sound(
 ) -> Transcript:
     """Returns the transcript of one recording, which comes as blocks at the model's rate."""
     passes = _Passes(protocol, choices)
-    results: list[tuple[str, list[Segment]]] = []
     for block in blocks:
         passes.add(block)
-        results += filter(any, passes.run(final=False, min_samples=protocol.capacity + 1))
-    results += passes.run(final=True)
-    segments = tuple(segment for _, found in results for segment in found if segment.final)
-    text = "".join(output for output, _ in results)
+        passes.run(final=False, min_samples=protocol.capacity + 1)
+    passes.run(final=True)
+    text = "".join(output for output, _ in passes.results)
+    segments = tuple(segment for segment in passes.take_segments() if segment.final)
     return Transcript(text, segments, passes.language, passes.truncated)
 
 
@@ -148,11 +164,9 @@ class Stream:
         if self._finished:
             raise ValueError("This stream has finished. Start another.")
         self._passes.add(self._converter.push(samples))
-        if self._passes.is_waiting:
-            return []
-        results = [segments for _, segments in self._passes.run(False, min_samples=1) if segments]
-        ended = [segment for segments in results[:-1] for segment in segments if segment.final]
-        return ended + (results[-1] if results else [])
+        if not self._passes.is_waiting:
+            self._passes.run(final=False, min_samples=1)
+        return self._passes.take_segments()
 
     def finish(self) -> list[Segment]:
         """Ends the stream, and recognises the sound that is still buffered.
@@ -163,4 +177,5 @@ class Stream:
         if not self._finished:
             self._finished = True
             self._passes.add(self._converter.finish())
-        return [one for _, segments in self._passes.run(True) for one in segments if one.final]
+        self._passes.run(final=True)
+        return [segment for segment in self._passes.take_segments() if segment.final]

@@ -45,6 +45,11 @@ class Transcriber:
         """Returns the detector for the steps of `job`, if the model has one."""
         return None
 
+    @property
+    def has_detector(self) -> bool:
+        """Whether a voice detector keeps other sound from the network."""
+        return self.voice_detector() is not None
+
     def protocol(self) -> Protocol:
         """Returns the steps of `job`, to run in NumPy. A file that holds them gives its own."""
         return numpy_protocol(self.job(), self.sample_rate)
@@ -82,7 +87,12 @@ class Transcriber:
         """Returns what `kseq inspect` shows about the model's input and output, by label."""
         tokens = f"{self.tokenizer.vocabulary_size:,} {self.tokenizer.kind} tokens"
         seconds = self.max_samples and f", {self.max_samples / self.sample_rate:g} s at a time"
-        return {"sound": f"{self.sample_rate} Hz{seconds or ''}", "text": tokens}
+        detector = "Silero VAD" if self.has_detector else "none"
+        return {
+            "sound": f"{self.sample_rate} Hz{seconds or ''}",
+            "voice detector": detector,
+            "text": tokens,
+        }
 
     def _transcribe_each(
         self,

@@ -107,7 +107,8 @@ class WhisperTranscriber(Transcriber):
         pause: float | None,
     ) -> dict[str, Any]:
         """Returns the protocol's choices. Raises `ValueError` for those that the model lacks."""
-        language = language or self.language
+        if not (translate and self.language == "en"):  # What is to be translated is not English.
+            language = language or self.language
         size = len(self.ids.decoder_prompt(language, translate, timestamps))
         if translate and not self.translates:
             raise ValueError(

@@ -1,12 +1,39 @@
 """The times of a decoder's tokens, from its attention to the frames of sound."""
 
+from dataclasses import replace
+from typing import Any
+
 from keras import ops
 
 from kseq.layers.types import Tensor
+from kseq.search import Scorer
 
+_PEAKS = 64  # A search copies its attention at each step, so it keeps only so many frames of each.
 _BACKGROUND = 0.1  # Attention below this share of a token's highest says nothing.
 _FAINT = 0.01  # A frame with less attention than this counts for less.
 _SLACK = 0.05  # Boundaries that misplace this much more of a frame are as good.
+
+
+def with_attention_peaks(scorer: Scorer) -> Scorer:
+    """Returns a scorer that reports only its highest attention weights, and then their frames."""
+
+    def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any, Tensor]:
+        scores, state, attention = scorer.step(tokens, position, state)
+        weights, frames = ops.top_k(attention, _PEAKS)
+        return scores, state, ops.concatenate([weights, ops.cast(frames, weights.dtype)], axis=1)
+
+    return replace(scorer, step=step, attention_size=2 * _PEAKS)
+
+
+def attention_of(peaks: Tensor, count: Tensor, size: Tensor) -> Tensor:
+    """Returns the weights `(tokens, size)` of the `peaks` that lie in the first `count` frames."""
+    weights, frames = peaks[:, :_PEAKS], ops.cast(peaks[:, _PEAKS:], "int32")
+    rows = ops.shape(peaks)[0]
+    places = ops.arange(rows)[:, None] * size + ops.minimum(frames, size - 1)
+    weights = ops.reshape(weights * ops.cast(frames < count, weights.dtype), (-1,))
+    return ops.reshape(
+        ops.scatter(ops.reshape(places, (-1, 1)), weights, (rows * size,)), (rows, size)
+    )
 
 
 def token_bounds(attention: Tensor, is_real: Tensor, is_spoken: Tensor) -> tuple[Tensor, Tensor]:

@@ -135,6 +135,8 @@ class Recognizer(Transcriber, TaskModel):
 
     def fit(
         self,
+        x: Any = None,
+        y: Any = None,
         *args: Any,
         batch_seconds: float | None = None,
         patience: int | None = None,
@@ -145,7 +147,9 @@ class Recognizer(Transcriber, TaskModel):
         The model loses its `detector` if that misses a quarter of the first clips.
 
         Args:
-            *args: The positional arguments of `TaskModel.fit`, first the clips and their texts.
+            x: The clips, or a dataset of clips and texts.
+            y: The transcript of each clip, or None with a dataset.
+            *args: The further positional arguments of `TaskModel.fit`.
             batch_seconds: The seconds of sound in a batch, 60 by default. `batch_tokens` sets
                 the same, at 50 tokens to a second.
             patience: As for `TaskModel.fit`. None never stops early, because most of a
@@ -157,15 +161,13 @@ class Recognizer(Transcriber, TaskModel):
         """
         if batch_seconds is not None:
             kwargs["batch_tokens"] = round(batch_seconds * TOKENS_PER_SECOND)
-        data = dict(zip(("x", "y"), args, strict=False)) | kwargs
-        if self.detector and is_deaf_to(
-            self.detector, self.read_rows(data.get("x"), data.get("y"))
-        ):
+        x, y = (list(data) if isinstance(data, Iterator) else data for data in (x, y))
+        if self.detector and is_deaf_to(self.detector, self.read_rows(x, y)):
             warnings.warn(
                 "These clips are not speech, so the voice detector is dropped.", stacklevel=2
             )
             replace_sublayer(self, "_detector", None)
-        return super().fit(*args, patience=patience, **kwargs)
+        return super().fit(x, y, *args, patience=patience, **kwargs)
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
         return usable_clips(rows, skipped, self._skip_reason)

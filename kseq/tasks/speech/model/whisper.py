@@ -15,14 +15,14 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.generator import ConditionalGenerator
 from kseq.models.graphs import needs_static_shapes
 from kseq.networks import Decoder, Encoder, VoiceDetector, WhisperFrontEnd
-from kseq.networks.whisper_front_end import FRAME_SAMPLES
+from kseq.networks.whisper_front_end import FRAME_SAMPLES, FRAMES
 from kseq.objectives import Likelihood, Objective, TokenLoss
 from kseq.search import Beam, Scorer, Search
 from kseq.tasks.speech.data.augmentation import Augmentation
 from kseq.tasks.speech.data.feed import Example, pad_waveforms
 from kseq.tasks.speech.data.whisper import WhisperTranscriber, spoken_ids
 from kseq.tasks.speech.data.whisper_ids import MAX_NEW_TOKENS, MAX_PROMPT, WhisperIds
-from kseq.tasks.speech.model.alignment import token_bounds
+from kseq.tasks.speech.model.alignment import attention_of, token_bounds, with_attention_peaks
 from kseq.tasks.speech.model.recognizer import Graph, Outputs, Recognizer
 from kseq.tasks.speech.model.whisper_rules import with_whisper_rules
 from kseq.training import Schedule
@@ -133,23 +133,21 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         return {"transcribe": transcribe}
 
     def _token_times(
-        self, attention: Tensor, found: Outputs, length: Tensor, opening: Tensor
+        self, peaks: Tensor, found: Outputs, length: Tensor, opening: Tensor
     ) -> Outputs:
         """Returns the samples at which the tokens of the best result start and end."""
-        tokens, count, frames = (
-            found["tokens"][0, 0],
-            found["length"][0, 0] + 1,
-            length[0] // FRAME_SAMPLES + 1,
-        )
-        attention, spoken, size = attention[0, 0], spoken_ids(self.tokenizer), tokens.shape[0]
-        if not needs_static_shapes():
-            attention, tokens = attention[:count, :frames], tokens[:count]
+        tokens, count = found["tokens"][0, 0], found["length"][0, 0] + 1
+        peaks, spoken, size = peaks[0, 0], spoken_ids(self.tokenizer), tokens.shape[0]
+        frames = length[0] // FRAME_SAMPLES + 1
+        if needs_static_shapes():
+            attention = attention_of(peaks, frames, FRAMES + 1)
+        else:
+            attention, tokens = attention_of(peaks[:count], frames, frames), tokens[:count]
         steps = ops.arange(ops.shape(attention)[0])
         is_start = ops.equal(opening[0], self.ids.start)
         is_new = steps >= ops.min(ops.where(is_start, ops.arange(MAX_PROMPT), MAX_PROMPT))
         is_spoken = ops.take(spoken.astype("uint8"), ops.minimum(tokens, len(spoken) - 1))
         is_real = ops.cast(is_new & (steps < count), "float32")
-        attention *= ops.cast(ops.arange(ops.shape(attention)[1]) < frames, "float32")
         bounds = token_bounds(attention, is_real, is_real * ops.cast(is_spoken, "float32"))
         places = ops.minimum(ops.arange(size), count - 1)
         starts, ends = (FRAME_SAMPLES * ops.take(frame, places)[None] for frame in bounds)
@@ -162,6 +160,8 @@ class Whisper(WhisperTranscriber, Recognizer, ConditionalGenerator):
         positions = ops.arange(ops.shape(scorer.source_mask)[1])
         frames = length[:, None] // (self.sample_rate // 50)
         scorer = replace(scorer, source_mask=positions <= frames, attends=self.is_aligned)
+        if self.is_aligned:
+            scorer = with_attention_peaks(scorer)
         return with_whisper_rules(scorer, self.ids, prompt[0], prompt_length[0])
 
     def _graph_settings(self) -> Any:

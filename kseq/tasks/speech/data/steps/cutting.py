@@ -3,6 +3,13 @@
 `cut` chooses the frames of the next window, `excerpt` joins them, and `finish` ends the pass. A
 window starts just before speech. It ends at a pause, at the end of the sound or, if the input is
 full, where the sound is quietest. None of that depends on the pieces in which live sound arrives.
+
+These entries of the table count frames from the start of the input:
+
+- `end`: the window's, and `used`: those that the pass will consume.
+- `last_read`: the end of the window at its latest partial result.
+- `reusable`: that end again if speech had stopped there, so that the result may become final.
+- `earliest` and `latest`: where `judge` wants the window cut again. `latest` is otherwise 0.
 """
 
 from collections.abc import Callable, Mapping
@@ -27,6 +34,7 @@ from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
 from kseq.text.vectors import (
     as_int,
+    count_before,
     first_true,
     gather,
     gather_clamped,
@@ -45,6 +53,7 @@ SECOND = round(1 / FRAME_SECONDS)
 # All of these count frames.
 _BEFORE, _AFTER = 13, 8  # The detector notices speech late, and a faint ending not at all.
 _SHORT_GAP = 48  # A gap of up to 1.5 s is kept, as it may hold a word that the detector missed.
+_SAME_WORD = 16  # No word has a longer gap.
 _SAME_SPEAKER = 6  # Speech on both sides of a shorter gap has one level.
 _AROUND = np.arange(-15, 16, dtype="int32")
 _NEARNESS = np.exp(-abs(_AROUND) / 4, dtype="float32")  # Peaked, so a short gap is cut midway.
@@ -158,7 +167,8 @@ class Windows:
             "is_running": is_running,
             "is_partial": ~has_ended,
             "last_read": ops.where(is_idle, last_read, end),
-            "reusable": ops.where(is_idle, reusable, ops.where(is_running, 0, end)),
+            "reusable": reusable * as_int(is_idle),
+            "is_whole": ~is_idle & ~is_running,
             "fault": first_fault((is_refused, Fault.BAD_NUMBER), (has_bad_sound, Fault.BAD_SOUND)),
             **dict.fromkeys(("output_length", "segment_count", "word_count", "partial"), 0),
             "next": {"finish": is_idle, "judge": ops.equal(end, reusable) & has_ended},
@@ -171,7 +181,7 @@ class Windows:
         kept_count: Tensor,
         speech: Tensor,
         power: Tensor,
-        reusable: Tensor,
+        is_whole: Tensor,
     ) -> Entries:
         """Joins the kept frames into the network's `audio`, each stretch at its own level."""
         kept = kept[: ops.maximum(kept_count, 1)]
@@ -187,7 +197,7 @@ class Windows:
             return entries
         is_noise = (length >= self.frames.sample_rate) & _is_steady(sound[: last + 1])
         return entries | {
-            "reusable": ops.where(is_noise, 0, reusable),
+            "is_whole": ~is_noise & (is_whole > 0),
             "next": {"finish": is_noise},
         }
 
@@ -197,15 +207,20 @@ class Windows:
         return gather(kept, samples // size) * size + samples % size
 
     def trim_to_speech(self, speech: Tensor, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns spans of samples without the pauses at their ends. One with no speech stays."""
-        size = self.frames.size
-        first = gather_clamped(next_true(speech), starts // size)
-        last = gather_clamped(previous_true(speech), (ends - 1) // size)
-        has_speech = first * size < ends
-        onsets = (first - (MIN_VOICED_FRAMES if self.detector else 0)) * size
+        """Cuts each span of samples to the stretch of speech in its middle, if it holds any."""
+        size, before = self.frames.size, count_before(speech)
+        first, stop = (
+            gather_clamped(before, frames) for frames in (starts // size, (ends + size - 1) // size)
+        )
+        middle = gather_clamped(where_true(speech), (first + stop) // 2)
+        since, until = _distances(speech)
+        is_gap = ~speech & (since + until > _SAME_WORD)
+        first_frame = gather(next_true(speech), gather(previous_true(is_gap), middle))
+        last_frame = gather(previous_true(speech), gather(next_true(is_gap), middle))
+        onsets = (first_frame - (MIN_VOICED_FRAMES if self.detector else 0)) * size
         return (
-            ops.where(has_speech, ops.maximum(starts, onsets), starts),
-            ops.where(has_speech, ops.minimum(ends, (last + 1) * size), ends),
+            ops.where(stop > first, ops.maximum(starts, onsets), starts),
+            ops.where(stop > first, ops.minimum(ends, (last_frame + 1) * size), ends),
         )
 
     def finish(
@@ -217,6 +232,8 @@ class Windows:
         heard: Tensor,
         last_read: Tensor,
         reusable: Tensor,
+        is_whole: Tensor,
+        end: Tensor,
     ) -> Entries:
         """Consumes the `used` frames, and forgets what is known of them."""
         length = ops.clip(input_length, 0, self.frames.capacity)
@@ -227,7 +244,7 @@ class Windows:
             "voice": gather_clamped(voice, indices_of(voice) + used),
             "heard": ops.maximum(heard - used, 0),
             "last_read": last_read * is_waiting,
-            "reusable": reusable * is_waiting,
+            "reusable": ops.where(is_whole > 0, end, reusable) * is_waiting,
             "latest": 0,
         }
 

@@ -37,7 +37,7 @@ MAX_TOKENS = MAX_PROMPT + MAX_NEW_TOKENS
 _NO_SPEECH, _LOW_SCORE = 0.6, -1.0  # From section 4.5 of Radford et al. (2022).
 # For noise, Whisper writes "Thank you" or "oh, oh" with confidence, but doubts that it is speech.
 _WEAK_NO_SPEECH, _FEW_WORDS, _LONG_SAMPLES = 0.5, 2, 4 * SAMPLE_RATE
-_MIN_LOOP_TOKENS, _LOOP_PERCENT = 20, 60
+_LOOP_REPEATS = 16  # Few speakers repeat so many runs of three tokens in a window.
 _SHORTEST_TO_SPLIT, _MISSED_FRAMES = 4 * SECOND, 3 * SECOND // 2
 _STAMP_SAMPLES = SAMPLE_RATE // TIMESTAMPS_PER_SECOND
 
@@ -86,7 +86,6 @@ class Guards:
         used: Tensor,
         is_partial: Tensor,
         draft: Tensor,
-        reusable: Tensor,
         fault: Tensor,
     ) -> Entries:
         """Returns the timed `pieces` to write, or goes back to `cut`."""
@@ -97,74 +96,94 @@ class Guards:
         scores = token_scores[ops.clip(opening_length - 1, 0, length) : length + 1]
         no_speech = 1 - ops.exp(gather(token_scores, start_place))
         no_speech = ops.where(start_place < opening_length - 1, no_speech, 0.0)
-        is_sparse = (_distinct(pieces, is_spoken) <= _FEW_WORDS) & (excerpt_length > _LONG_SAMPLES)
-        is_invented = (no_speech > _NO_SPEECH) & (ops.mean(scores) < _LOW_SCORE)
-        has_words = ops.any(is_spoken) & ~is_invented & ~((no_speech > _WEAK_NO_SPEECH) & is_sparse)
+        has_words = ops.any(is_spoken) & ~self._is_invented(
+            pieces, is_spoken, scores, no_speech, excerpt_length
+        )
+        is_accepted = has_words & is_final
 
         if self.is_aligned:
-            starts, ends = gather(token_starts, places), gather(token_ends, places)
+            times = gather(token_starts, places), gather(token_ends, places)
         else:
-            starts, ends = self._stamped_times(pieces, excerpt_length)
-        starts = self.windows.place_in_input(kept, excerpt_length, starts)
-        ends = self.windows.place_in_input(kept, excerpt_length, ends - 1) + 1
-        if self.is_aligned:
-            starts, ends = self.windows.trim_to_speech(speech > 0, starts, ends)
-            # A mark starts with the word after it, and ends with the word before it.
-            ends, following = gather(ends, previous_true(is_spoken)), next_true(is_spoken)
-            starts = ops.where(following < last_index(pieces), gather(starts, following), ends)
+            times = self._timestamp_spans(pieces, excerpt_length)
+        starts, ends = self._spans_in_input(
+            times[0], times[1], is_spoken, speech > 0, kept, excerpt_length
+        )
 
         # A different window gives different scores, so a fault seldom recurs in both parts.
-        is_loop = ((truncated > 0) | _is_repetitive(pieces)) & (end >= _SHORTEST_TO_SPLIT)
+        is_loop = (truncated > 0) | (_count_repeats(pieces) >= _LOOP_REPEATS)
         edge = self._edge_of_missed_speech(speech > 0, is_spoken, starts, ends)
-        has_missed = (edge > 0) & (end >= _SHORTEST_TO_SPLIT) & (is_translation < 1)
-        around = ops.clip(edge + _MISSED_FRAMES * np.array([-1, 1], "int32"), SECOND, end - SECOND)
-        is_split = is_final & has_words & (is_loop | (has_missed & self.is_aligned))
-        is_repeated = is_final & has_words & (is_postponed > 0)
+        has_missed = (edge > 0) & (is_translation < 1) & self.is_aligned
+        is_split = is_accepted & (is_loop | has_missed) & (end >= _SHORTEST_TO_SPLIT)
+        around = ops.clip(edge + np.array([-1, 1], "int32") * _MISSED_FRAMES, SECOND, end - SECOND)
 
-        # A phrase that is opened but not written is one that the model leaves for its next call.
-        last_two = gather_clamped(pieces, last_index(pieces) - np.array([2, 1], "int32"))
-        resumes = (last_two[1] - self.ids.first_stamp) * _STAMP_SAMPLES
-        is_left = has_words & is_final & (ops.min(last_two) >= self.ids.first_stamp)
-        is_left &= (resumes > 0) & (resumes < excerpt_length - SAMPLE_RATE)
-        resumes = self.windows.place_in_input(kept, excerpt_length, resumes)
-        size = self.windows.frames.size
-        stop = ops.where(is_left, ops.maximum(resumes // size, 1), end)
-
+        open_phrase = self._open_phrase(pieces, kept, excerpt_length) * as_int(is_accepted)
+        stop = ops.where(open_phrase > 0, open_phrase, end) * self.windows.frames.size
         count = ops.where(truncated > 0, _length_without_repeats(pieces), last_index(pieces))
         is_cut = (truncated > 0) & self.limit.is_cut_short(length - opening_length + 1, -1.0)
         agreed = first_true(ops.not_equal(pieces, gather(draft, indices_of(pieces))))
         # The last word may be half spoken, and the full stop after it is a guess.
         settled = ops.maximum(ops.minimum(agreed, count - 2), opening_length - text_place)
-        is_drafted = as_int(has_words & ~is_final)
+        is_draft = as_int(has_words & ~is_final)
         return {
             "pieces": pieces,
             "piece_count": count * as_int(has_words),
-            "piece_starts": ops.minimum(starts, stop * size),
-            "piece_ends": ops.minimum(ends, stop * size),
-            "used": ops.where(is_left, stop, used),
-            "language": self._language(tokens, start_place, language, is_final & has_words),
-            "draft": pieces * is_drafted,
-            "settled": settled * is_drafted,
+            "piece_starts": ops.minimum(starts, stop),
+            "piece_ends": ops.minimum(ends, stop),
+            "used": ops.where(open_phrase > 0, open_phrase, used),
+            "language": ops.where(is_accepted, self._language(tokens, start_place), language),
+            "draft": pieces * is_draft,
+            "settled": settled * is_draft,
             "earliest": ops.where(is_loop, end // 4, around[0]),
             "latest": as_int(is_split) * ops.where(is_loop, 3 * end // 4, around[1]),
-            "reusable": ops.where(is_final, 0, reusable),
-            "fault": first_fault(
-                (fault > 0, fault), (is_cut & has_words & is_final, Fault.CUT_SHORT)
-            ),
-            "next": {"cut": is_split | is_repeated},
+            "fault": first_fault((fault > 0, fault), (is_cut & is_accepted, Fault.CUT_SHORT)),
+            "next": {"cut": is_split | (is_accepted & (is_postponed > 0))},
         }
 
-    def _language(
-        self, tokens: Tensor, start_place: Tensor, old: Tensor, is_sure: Tensor
+    def _is_invented(
+        self, pieces: Tensor, is_spoken: Tensor, scores: Tensor, no_speech: Tensor, samples: Tensor
     ) -> Tensor:
-        """Returns the choice `language` for later windows: that of the first words."""
-        if not self.ids.languages:
-            return old
-        known = np.array([*self.ids.languages.values()], "int32")
-        detected = AUTO + 1 + first_true(ops.equal(known, gather(tokens, start_place)))
-        return ops.where(is_sure, detected, old)
+        """Returns whether the model doubts that there is speech, and its text looks made up."""
+        is_invented = (no_speech > _NO_SPEECH) & (ops.mean(scores) < _LOW_SCORE)
+        if self.windows.detector:  # It has heard speech, so a few words are really all there is.
+            return is_invented
+        is_sparse = (_distinct(pieces, is_spoken) <= _FEW_WORDS) & (samples > _LONG_SAMPLES)
+        return is_invented | ((no_speech > _WEAK_NO_SPEECH) & is_sparse)
 
-    def _stamped_times(self, pieces: Tensor, excerpt_length: Tensor) -> tuple[Tensor, Tensor]:
+    def _spans_in_input(
+        self,
+        starts: Tensor,
+        ends: Tensor,
+        is_spoken: Tensor,
+        speech: Tensor,
+        kept: Tensor,
+        excerpt_length: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Turns the pieces' spans in the excerpt into spans in the input, with no pauses."""
+        starts = self.windows.place_in_input(kept, excerpt_length, starts)
+        ends = self.windows.place_in_input(kept, excerpt_length, ends - 1) + 1
+        if not self.is_aligned:
+            return starts, ends
+        starts, ends = self.windows.trim_to_speech(speech, starts, ends)
+        # A mark starts with the word after it, and ends with the word before it.
+        ends, following = gather(ends, previous_true(is_spoken)), next_true(is_spoken)
+        return ops.where(following < last_index(ends), gather(starts, following), ends), ends
+
+    def _open_phrase(self, pieces: Tensor, kept: Tensor, excerpt_length: Tensor) -> Tensor:
+        """Returns the frame of a phrase that the model opened but left for its next call, or 0."""
+        last_two = gather_clamped(pieces, last_index(pieces) - np.array([2, 1], "int32"))
+        are_timestamps = ops.min(last_two) >= self.ids.first_stamp
+        time = as_int(are_timestamps) * (last_two[1] - self.ids.first_stamp) * _STAMP_SAMPLES
+        frame = self.windows.place_in_input(kept, excerpt_length, time) // self.windows.frames.size
+        return ops.where(
+            (time > 0) & (time < excerpt_length - SAMPLE_RATE), ops.maximum(frame, 1), 0
+        )
+
+    def _language(self, tokens: Tensor, start_place: Tensor) -> Tensor:
+        """Returns the value of the choice `language` that the token after the start stands for."""
+        known = np.array([*self.ids.languages.values()] or [0], "int32")
+        return AUTO + 1 + first_true(ops.equal(known, gather(tokens, start_place)))
+
+    def _timestamp_spans(self, pieces: Tensor, excerpt_length: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the timestamps on both sides of each piece, or else the window's bounds."""
         times = (pieces - self.ids.first_stamp) * _STAMP_SAMPLES
         starts, ends = (
@@ -204,11 +223,10 @@ def _distinct(pieces: Tensor, counts: Tensor) -> Tensor:
     return ops.sum(as_int(counts & ~_occurs_earlier(pieces)))
 
 
-def _is_repetitive(pieces: Tensor) -> Tensor:
-    """Returns whether most runs of three tokens have occurred before."""
-    following, count = next_values(pieces), last_index(pieces)
-    repeats = ops.sum(as_int(_occurs_earlier(pieces, following, next_values(following))))
-    return (count >= _MIN_LOOP_TOKENS) & (100 * repeats > _LOOP_PERCENT * count)
+def _count_repeats(pieces: Tensor) -> Tensor:
+    """Returns the number of runs of three tokens that have occurred before."""
+    following = next_values(pieces)
+    return ops.sum(as_int(_occurs_earlier(pieces, following, next_values(following))))
 
 
 def _length_without_repeats(pieces: Tensor) -> Tensor:

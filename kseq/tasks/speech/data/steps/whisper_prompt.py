@@ -69,9 +69,10 @@ class Prompting:
         """
         ids, choice = self.ids, self.choices["language"]
         default = choice["values"].index(choice["default"]) + 1
-        language = ops.where(language > 0, ops.minimum(language, len(choice["values"])), default)
         is_timed = ops.equal(timestamps, TIMESTAMPS)
         is_translation = ops.equal(task, TRANSLATE) & self.translates
+        default = ops.where(is_translation & (self.language == "en"), AUTO, default)
+        language = ops.where(language > 0, ops.minimum(language, len(choice["values"])), default)
         head = [ids.start]
         if ids.languages:
             head.append(look_up(np.array([0, DETECT, *ids.languages.values()]), language))
