@@ -21,6 +21,8 @@ class Augmentation:
         silence: The most seconds of silence to add before a clip, and after it.
         joining: The share of batches whose clips are joined in pairs. A model that was trained
             only on single utterances would fail on a second one.
+        nonwords: The share of clips that are altered, most of them into made-up words, which the
+            model learns to reject. `Recognizer.for_data` sets it for a list of spoken commands.
     """
 
     speed: float = 0.2
@@ -29,10 +31,11 @@ class Augmentation:
     noise: float = 0.5
     silence: float = 0.2
     joining: float = 0.5
+    nonwords: float = 0.0
 
     def __post_init__(self) -> None:
         limits = {"speed": 0.5, "gain": 60, "tilt": 0.95, "noise": 1, "silence": 10, "joining": 1}
-        for name, limit in limits.items():
+        for name, limit in (limits | {"nonwords": 0.9}).items():
             if not 0 <= getattr(self, name) <= limit:
                 raise ValueError(f"{name} must be 0 to {limit}, not {getattr(self, name)}.")
 

@@ -14,6 +14,7 @@ from kseq.data.batching.feeds import Arrays, Batching, ExampleFeed, Weights, add
 from kseq.tasks.speech.data import audio
 from kseq.tasks.speech.data.audio import Clip, UnreadableAudioError
 from kseq.tasks.speech.data.augmentation import Augmentation
+from kseq.tasks.speech.data.nonwords import NonwordMaker, Spoken
 
 TOKENS_PER_SECOND = 50
 """How many of `batch_tokens` one second of sound counts as."""
@@ -71,6 +72,7 @@ class SpeechFeed(ExampleFeed):
     """A feed of augmented speech batches, each of which depends only on the seed and its step.
 
     Sample weights are also a batch's last input, as CTC needs those of clips with no tokens too.
+    A word that augmentation makes up has the text `unknown_word`.
     """
 
     def __init__(
@@ -81,8 +83,9 @@ class SpeechFeed(ExampleFeed):
         batching: Batching,
         augmentation: Augmentation | None,
         weights: Weights = None,
+        unknown_word: str = "",
     ) -> None:
-        self._weights = weights
+        self._weights, self._unknown_word = weights, unknown_word
         self._damaged: set[Clip] = set()
         self._skipped = batching.skip_counter()
         self._examples, self._rate, self._collate = examples, sample_rate, collate
@@ -96,15 +99,18 @@ class SpeechFeed(ExampleFeed):
         """Reads, augments and collates the clips of `batch`."""
         random = np.random.default_rng([self._batching.seed or 0, step])
         indices = random.permutation(batch.indices)
-        examples = [self._examples[index] for index in indices]
+        spoken = [self._read(self._examples[index]) for index in indices]
         seconds, count, augmentation = batch.length / TOKENS_PER_SECOND, 1, self._augmentation
         if augmentation:
             # Clips that are joined would have to share one weight.
             count += random.random() < augmentation.joining and self._weights is None
             seconds = count * augmentation.max_seconds(seconds)
+        if augmentation and (share := augmentation.nonwords):
+            maker = NonwordMaker(spoken, self._rate, self._unknown_word, random)
+            spoken = [maker.alter(*clip) if random.random() < share else clip for clip in spoken]
         sounds, texts = [], []
-        for first in range(0, len(examples), count):
-            clips, clip_texts = zip(*map(self._read, examples[first : first + count]), strict=True)
+        for first in range(0, len(spoken), count):
+            clips, clip_texts = zip(*spoken[first : first + count], strict=True)
             sound = augmentation.apply(clips, self._rate, random) if augmentation else clips[0]
             sounds.append(sound)
             texts.append(" ".join(clip_texts).strip())
@@ -115,7 +121,7 @@ class SpeechFeed(ExampleFeed):
         inputs, targets, weights = add_weights(arrays, self._weights, indices)
         return (*inputs, weights[:, 0]), targets, weights
 
-    def _read(self, example: Example) -> tuple[np.ndarray, str]:
+    def _read(self, example: Example) -> Spoken:
         """Returns an example's waveform and text. A damaged clip is reported, and gives neither."""
         try:
             return audio.read_audio(example.clip, self._rate), example.text

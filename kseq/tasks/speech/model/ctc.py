@@ -10,8 +10,9 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.batcher import BatchShape, bucket_length, pad
-from kseq.data.batching.feeds import Arrays
+from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.tokenizers.tokenizer import Tokenizer
+from kseq.layers import SpecAugment
 from kseq.layers.types import Shape, Tensor
 from kseq.models.graphs import needs_static_shapes
 from kseq.networks import SpeechFrontEnd, StreamingConvEncoder, StreamingEncoder, VoiceDetector
@@ -19,15 +20,19 @@ from kseq.objectives import Ctc, Objective
 from kseq.search import CtcGreedy, CtcSearch
 from kseq.search.ctc import BLANK, collapsed_best_path, phrase_scores
 from kseq.tasks.speech.data.augmentation import Augmentation
-from kseq.tasks.speech.data.feed import Example, pad_waveforms
+from kseq.tasks.speech.data.feed import Example, SpeechFeed, pad_waveforms
+from kseq.tasks.speech.data.nonwords import are_commands
 from kseq.tasks.speech.data.steps.ctc_scoring import Framing
 from kseq.tasks.speech.data.streaming import CtcTranscriber
 from kseq.tasks.speech.model.ctc_lengths import ctc_skip_reason, pad_for_ctc
+from kseq.tasks.speech.model.detection import is_deaf_to
 from kseq.tasks.speech.model.recognizer import ARCHITECTURES, Graph, Recognizer
 from kseq.training import Schedule
 
 MAX_TRAINING_SECONDS = 300
 _UTTERANCE_FRAMES = 750  # 30 seconds.
+_UNKNOWN_WORD = "\uffff"  # Not a character, so no transcript has it.
+_NONWORDS = 0.6
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -129,8 +134,17 @@ class CtcRecognizer(CtcTranscriber, Recognizer):
             return f"last over {MAX_TRAINING_SECONDS} seconds"
         return ctc_skip_reason(self.front_end, self.tokenizer.encode(example.text), example.seconds)
 
+    def batches(self, examples: Sequence[Example], weights: Weights, batching: Batching) -> Feed:
+        augment, rate = self.augmentation if batching.training else None, self.sample_rate
+        return SpeechFeed(examples, rate, self._collate, batching, augment, weights, _UNKNOWN_WORD)
+
+    def _encode_text(self, text: str) -> list[int]:
+        """Returns the ids of `text`. A made-up word is the unknown token, which spells nothing."""
+        first, *rest = (self.tokenizer.encode(part.strip()) for part in text.split(_UNKNOWN_WORD))
+        return first + [token for ids in rest for token in (self.tokenizer.piece_id("<unk>"), *ids)]
+
     def _collate(self, sounds: list[np.ndarray], texts: list[str], shape: BatchShape) -> Arrays:
-        ids = [self.tokenizer.encode(text) for text in texts]
+        ids = [self._encode_text(text) for text in texts]
         sounds = pad_for_ctc(self.front_end, sounds, ids)
         longest = max(1, *map(len, ids))
         target_shape = (shape[0], bucket_length(longest)) if shape else (len(ids), longest)
@@ -174,8 +188,21 @@ def _build_for_corpus(
     **settings: Any,
 ) -> CtcRecognizer:
     """Builds the model that `Recognizer.for_data` returns for the architecture "ctc"."""
+    if "augmentation" not in settings and tokenizer.kind == "word" and _are_commands(examples):
+        settings["augmentation"] = Augmentation(nonwords=_NONWORDS)
+    if settings.get("augmentation") and settings["augmentation"].nonwords:
+        # A wide mask would hide the one sound in which a made-up word differs from a command.
+        sizes = front_end.sample_rate, front_end.units, front_end.filters
+        front_end = SpeechFrontEnd(*sizes, SpecAugment(0.04, 4, 0.08, 4))
     encoder = StreamingConvEncoder(front_end.units, layers, dropout=dropout)
     return CtcRecognizer(front_end, encoder, tokenizer, **settings)
+
+
+def _are_commands(examples: Sequence[Example]) -> bool:
+    """Returns whether the clips are spoken commands. A tone that is reversed is still that tone."""
+    clips, texts, *_ = zip(*examples, strict=True)
+    rows = Recognizer.read_rows([*clips], [*texts])
+    return are_commands(texts) and not is_deaf_to(VoiceDetector(), rows)
 
 
 ARCHITECTURES["ctc"] = _build_for_corpus
