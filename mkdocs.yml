@@ -51,6 +51,7 @@ nav:
       - speech.md
       - sound.md
       - live.md
+      - enrolment.md
       - whisper.md
       - labels.md
       - language.md

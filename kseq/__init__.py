@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from kseq.tasks.speech.data.recordings import read_recordings as read_recordings
     from kseq.tasks.speech.model import AttentionRecognizer as AttentionRecognizer
     from kseq.tasks.speech.model import CtcRecognizer as CtcRecognizer
+    from kseq.tasks.speech.model import EnrolledCommands as EnrolledCommands
     from kseq.tasks.speech.model import Recognizer as Recognizer
     from kseq.tasks.speech.model import Whisper as Whisper
 
@@ -67,7 +68,7 @@ _HOMES = {
     "tasks.seq2seq.model": "Ensemble Seq2Seq",
     "tasks.speech.data.audio": "read_audio",
     "tasks.speech.data.recordings": "read_recordings",
-    "tasks.speech.model": "AttentionRecognizer CtcRecognizer Recognizer Whisper",
+    "tasks.speech.model": "AttentionRecognizer CtcRecognizer EnrolledCommands Recognizer Whisper",
 }
 __getattr__, __all__ = lazy_names(__name__, _HOMES)
 

@@ -13,6 +13,7 @@ _PACKAGES = {
     "forecast": "kseq.tasks.forecast",
     # An exported recogniser is named by its architecture, which decides its signatures.
     **dict.fromkeys(["speech", "speech_ctc", "speech_attention", "whisper"], "kseq.tasks.speech"),
+    "speech_enrolled": "kseq.tasks.speech",
     "reply": "kseq.tasks.reply",
     **dict.fromkeys(["classify", "tag"], "kseq.tasks.labels"),
     "lm": "kseq.tasks.language",

@@ -179,8 +179,14 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
         SPEECH,
     ] = None
     whole_utterance: Annotated[
-        bool, for_speech("--whole-utterance", help="Accept no phrase among other words."), SPEECH
-    ] = False
+        bool | None,
+        for_speech(
+            "--whole-utterance/--no-whole-utterance",
+            help="Accept no phrase among other words.",
+            show_default="for enrolled commands",
+        ),
+        SPEECH,
+    ] = None
 
     def open(self, num_results: int | None = None) -> Any:
         """Loads the model, and gives it the settings, search and constraints of the options."""

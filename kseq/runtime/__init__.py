@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kseq.tasks.seq2seq.runtime import Seq2Seq as Seq2Seq
     from kseq.tasks.speech.runtime import AttentionRecognizer as AttentionRecognizer
     from kseq.tasks.speech.runtime import CtcRecognizer as CtcRecognizer
+    from kseq.tasks.speech.runtime import EnrolledCommands as EnrolledCommands
     from kseq.tasks.speech.runtime import Whisper as Whisper
 
 _HOMES = {
@@ -36,6 +37,6 @@ _HOMES = {
     "tasks.plain.runtime": "KerasModel",
     "tasks.reply.runtime": "Replier",
     "tasks.seq2seq.runtime": "Seq2Seq",
-    "tasks.speech.runtime": "AttentionRecognizer CtcRecognizer Whisper",
+    "tasks.speech.runtime": "AttentionRecognizer CtcRecognizer EnrolledCommands Whisper",
 }
 __getattr__, __all__ = lazy_names(__name__, _HOMES)

@@ -15,6 +15,7 @@ from kseq.tasks.parse.contract import number_trees
 from kseq.tasks.speech.contract import whistled, whistles
 from kseq.testing.number_words import number_words
 from tests.stored.files import FOLDER as STORED
+from tests.stored.files import FOLDERS
 from tests.stored.recipes import priced_sales
 
 SPLITS = {"train": 120, "dev": 150, "test": 4}
@@ -27,7 +28,7 @@ def write_files(folder):
 
 
 def copy_stored(name, path):
-    shutil.copy(STORED / name, path)
+    shutil.copy(next(found for folder in FOLDERS for found in folder.glob(name)), path)
 
 
 def stored_model(task="seq2seq"):
@@ -125,6 +126,7 @@ def _sounds(folder):
     commands = ["long.wav\tlights on", "long.wav\tlights off"]
     _write(folder / "train.tsv", ["path\ttext", *rows, *commands])
     _write(folder / "test.tsv", ["path\ttext", *rows[:4]])
+    _write(folder / "commands.tsv", ["path\ttext", *[f"{n}.wav\tlights on" for n in range(3)]])
     _write(folder / "phrases.txt", ["low high", "middle"])
     for name in ("hello.wav", "a.wav", "talk.mp3"):
         soundfile.write(folder / name, *whistled("low high"))

@@ -8,11 +8,12 @@ import numpy as np
 import kseq
 
 FOLDERS = [Path(__file__).parent / name for name in ("v1", "v2")]
-"""One for each format. The first has every task; a later one has what changed."""
+"""One for each format. The first has every task of its time; a later one has what changed."""
 
 FOLDER, NEWEST = FOLDERS[0], FOLDERS[-1]
 LITERT_FILES = sorted(path.name for path in FOLDER.glob("*.tflite"))
-TASKS_THAT_READ_FILES = ("caption", "forecast", "speech_ctc", "speech_attention", "whisper")
+SPEECH_TASKS = ("speech_ctc", "speech_attention", "speech_enrolled", "whisper")
+TASKS_THAT_READ_FILES = ("caption", "forecast", *SPEECH_TASKS)
 
 
 def task_of(file_name):
@@ -67,7 +68,7 @@ def answers(task, model, stored):
         )
     elif task == "reply":
         found = ((best.text, [best.score, best.confidence]) for best, *_ in model.generate(inputs))
-    elif task in ("speech_ctc", "speech_attention", "whisper"):
+    elif task in SPEECH_TASKS:
         found = (
             (one.text, [segment.end for segment in one.segments])
             for one in model.transcribe(inputs)

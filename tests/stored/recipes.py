@@ -43,7 +43,7 @@ from kseq.tasks.speech.data.whisper_ids import (
     WhisperIds,
 )
 from kseq.testing.number_words import number_words
-from tests.stored.files import said
+from tests.stored.files import NEWEST, load_keras_file, said
 
 LIMITS = {"max_source_length": 32, "max_target_length": 32}
 NUMBERS = ["one two three", "five", "four four one five two", "three one", "two five four"]
@@ -237,6 +237,12 @@ def whisper():
     return model
 
 
+def speech_enrolled():
+    random, texts = np.random.default_rng(0), [*PITCHES] * 3
+    clips = [(said(text)[0], int(random.integers(15000, 17000))) for text in texts]
+    return kseq.EnrolledCommands.enrol(load_keras_file("whisper", NEWEST), clips, texts)
+
+
 def plain_keras():
     """Names the first of some ids."""
     model = keras.Sequential(
@@ -260,6 +266,7 @@ RECIPES = {
     "reply": Recipe(reply, NUMBERS, True, {"num_results": 3}),
     "whisper": Recipe(whisper, WORDS, True, {"search": Beam(2, length_ratio=0.1)}),
     "speech_attention": Recipe(speech_attention, WHISTLES),
+    "speech_enrolled": Recipe(speech_enrolled, [f"said-{word}.wav" for word in PITCHES]),
     "classify": Recipe(classify, NUMBERS),
     "tag": Recipe(tag, NUMBERS),
     "lm": Recipe(lm, ["one", "two three", "four five", "three"]),

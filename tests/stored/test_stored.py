@@ -6,7 +6,7 @@ import pytest
 import kseq
 from kseq import registry
 from kseq.models.base import FORMAT
-from tests.stored.files import FOLDER, FOLDERS, NEWEST, answers, load_keras_file, record_of, task_of
+from tests.stored.files import FOLDERS, NEWEST, answers, load_keras_file, record_of, task_of
 
 
 def every(pattern):
@@ -25,7 +25,7 @@ def assert_answers_as_recorded(path, model, tolerance):
 
 def test_every_task_and_every_format_has_stored_files():
     own = {task for task, package in registry._PACKAGES.items() if package.startswith("kseq.")}
-    assert {path.stem for path in FOLDER.glob("*.json")} == own - {"speech"}
+    assert {path.stem for folder in FOLDERS for path in folder.glob("*.json")} == own - {"speech"}
     assert len(FOLDERS) == max(FORMAT, kseq.runtime.manifest.FORMAT)
 
 

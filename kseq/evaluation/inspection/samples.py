@@ -9,7 +9,7 @@ from kseq.runtime.file import ModelFile
 
 SENTENCE = "A man in a blue shirt is standing on a ladder and cleaning a window."
 STEPS_ON_TEXT = ("read", "revise", "write")
-_NETWORKS_ON_SOUND = ("stream", "transcribe")
+_NETWORKS_ON_SOUND = ("stream", "transcribe", "compare")
 _USUAL_TOKENS, USUAL_STEPS = 16, 32
 
 Arrays = dict[str, np.ndarray]

@@ -28,6 +28,7 @@ from kseq.cli.commands.train import (
 )
 from kseq.cli.commands.train_examples import TrainOnExamples
 from kseq.cli.file_options import Examples, FileOptions
+from kseq.data.files import check_writable
 from kseq.tasks.speech.data.audio_formats import has_audio_header, has_audio_suffix
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _model_options(command: options.RunsModel, model: "Transcriber", *more: str)
     )
     if "phrases" in settings:
         settings["phrases"] = command.read_optional_lines(command.phrases)
-    elif settings.keys() & {"threshold", "whole_utterance"}:
+    elif settings.keys() & {"threshold", "whole_utterance"} and not hasattr(model, "commands"):
         raise ValueError("--threshold and --whole-utterance are for a list of --phrases.")
     return settings
 
@@ -155,6 +156,8 @@ def evaluate(command: Evaluate, model: "Transcriber") -> None:
     settings = _model_options(command, model)
     data = read(command.files, command.file_options(model, command.split))
 
+    if hasattr(model, "commands"):
+        settings.setdefault("phrases", model.commands)
     if "phrases" in settings:
         score: Any = partial(evaluate_commands, model, *data, **settings)
     else:
@@ -186,24 +189,67 @@ class TrainRecognizer(TrainOnExamples):
     ctc_weight: Annotated[
         float | None, typer.Option(min=0, help="Of attention's second loss.", show_default="0.5")
     ] = None
+    nonwords: Annotated[
+        float | None,
+        defaults_to(
+            "0.6 for a list of commands", "The share of clips to alter, to learn to reject."
+        ),
+    ] = None
     language: Annotated[str | None, typer.Option(help="Of the texts, for Whisper.")] = None
     batch_seconds: Annotated[float | None, for_run("Of sound in a batch.", "60", min=1)] = None
     monitor: Monitor = None
 
     def run(self) -> None:
         shape = ("architecture", "size", "tokenizer", "vocabulary_size", "sample_rate")
-        design = self.new_model_options(*shape, "min_rows", "dropout", "ctc_weight")
+        design = self.new_model_options(*shape, "min_rows", "dropout", "ctc_weight", "nonwords")
         if self.ctc_weight is not None and self.architecture != "attention":
             raise ValueError("--ctc-weight is for --architecture attention.")
         data = read([self.manifest], self.split_file_options(self.split))
         valid = self.read_valid(read, self.manifest)
 
+        from kseq.tasks.speech.data.augmentation import Augmentation
         from kseq.tasks.speech.model.recognizer import Recognizer
 
+        if "nonwords" in design:
+            design["augmentation"] = Augmentation(nonwords=design.pop("nonwords"))
         model = self.start_run(Recognizer) or Recognizer.for_data(*data, **design)
         loading.apply_settings(model, language=self.language)
         terminal.say(f"Its tokens are {model.tokenizer.kind}s.")
         self.fit_examples(model, data, valid, most_held_out=300)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enrol(options.ReadsExamples):
+    """Make a model of voice commands from five recordings of each, with no training."""
+
+    manifest: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and text.")]
+    out: options.Out
+    pretrained: Annotated[
+        str, typer.Option(help="A Whisper: its .keras file, its name on the hub, or its folder.")
+    ] = "openai/whisper-tiny"
+    layers: Annotated[
+        int | None,
+        typer.Option(min=1, help="Of its encoder, to keep.", show_default="three quarters"),
+    ] = None
+    split: options.Split = None
+
+    def run(self) -> None:
+        check_writable(self.out, ".keras")
+        loading.check_not_input(self.out, self.manifest, self.pretrained)
+        data = read([self.manifest], self.with_training_columns(None, self.split))
+
+        from kseq.pretrained import import_model
+        from kseq.tasks.speech.model import EnrolledCommands
+
+        with terminal.progress_bar("enrolling"):
+            if self.pretrained.endswith(".keras"):
+                whisper = loading.load_keras_model(Path(self.pretrained), self.imports)
+            else:
+                whisper = import_model(self.pretrained)
+            model = EnrolledCommands.enrol(whisper, *data, layers=self.layers)
+        model.table_columns = self.columns
+        model.save(self.out)
+        terminal.say(f"Wrote {self.out}, with the commands {', '.join(model.commands)}.")
 
 
 TRAIN = {"speech": TrainRecognizer}

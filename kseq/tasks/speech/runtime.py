@@ -9,6 +9,7 @@ from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
+from kseq.tasks.speech.data.enrolled import EnrolledTranscriber
 from kseq.tasks.speech.data.steps.ctc_scoring import Framing
 from kseq.tasks.speech.data.stream import Protocol
 from kseq.tasks.speech.data.streaming import CtcTranscriber
@@ -91,11 +92,20 @@ class Whisper(ExportedRecognizer, WhisperTranscriber):
         return bool(self.file.manifest["full_window"])
 
 
+class EnrolledCommands(ExportedRecognizer, EnrolledTranscriber):
+    """An exported `kseq.EnrolledCommands`, with `predict`, `transcribe`, `match` and `stream`."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.commands = tuple(file.manifest["commands"])
+
+
 def load(file: ModelFile) -> Transcriber:
     """Returns the kind of recogniser that `file` holds."""
     kinds = {
         "speech_ctc": CtcRecognizer,
         "speech_attention": AttentionRecognizer,
+        "speech_enrolled": EnrolledCommands,
         "whisper": Whisper,
     }
     return kinds[file.manifest["task"]](file)

@@ -20,13 +20,25 @@ from kseq.tasks.speech.data.phrases import MAX_PHRASE_TOKENS, PHRASES_PER_CALL
 from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.whisper_ids import DETECT, MAX_NEW_TOKENS, MAX_PROMPT, MAX_SAMPLES
 from kseq.tasks.speech.export import checking
-from kseq.tasks.speech.model import AttentionRecognizer, CtcRecognizer, Recognizer, Whisper
+from kseq.tasks.speech.export.enrolled import network_plan
+from kseq.tasks.speech.model import (
+    AttentionRecognizer,
+    CtcRecognizer,
+    EnrolledCommands,
+    Recognizer,
+    Whisper,
+)
 from kseq.tasks.speech.model.recognizer import Graph, Outputs
 from kseq.text.protocol import NORMALIZATION, Status
 
 
-def export_plan(model: Recognizer, search: Search | CtcSearch | None = None) -> ExportPlan:
+def export_plan(
+    model: Recognizer | EnrolledCommands, search: Search | CtcSearch | None = None
+) -> ExportPlan:
     """Returns the plan of a recogniser's file, with `search` in place of the model's own."""
+    if isinstance(model, EnrolledCommands):
+        model.search = search or model.search  # Refuses any other.
+        return add_job(network_plan(model), model.job())
     if isinstance(model, CtcRecognizer):
         return ctc_plan(model, search or model.search)
     if isinstance(model, Whisper):
