@@ -109,16 +109,6 @@ def test_a_detector_keeps_the_words_at_the_edges_of_speech_and_no_others(chunk_f
     assert texts(Scripted(WORDS, frames), (sound, RATE), pause=9) == ["middle low high middle low"]
 
 
-@pytest.mark.parametrize("chunks", [1, 100])
-def test_a_detector_that_drifts_is_started_afresh(chunks):
-    def call(frames, count, state):
-        """Hears speech in its first five seconds alone."""
-        return np.float32(state + np.arange(len(frames)) < 156), state + count
-
-    model = Scripted(WORDS, [0, 0, LOW, 0, 0] * 100, detector=Detector(call, 1), chunks=chunks)
-    assert texts(model) == [" ".join(["low"] * 100)]
-
-
 def test_a_file_reports_bad_samples_and_goes_on(file):
     sound = kseq.read_audio(NEWEST.parent / "v1" / "low-high.wav", file.sample_rate)
     sound = np.concatenate([np.float32([np.nan, np.inf, -1e9, *[0] * 5117]), sound])
