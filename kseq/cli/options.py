@@ -183,7 +183,7 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
         for_speech(
             "--whole-utterance/--no-whole-utterance",
             help="Accept no phrase among other words.",
-            show_default="for enrolled commands",
+            show_default="whole-utterance",
         ),
         SPEECH,
     ] = None

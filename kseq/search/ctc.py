@@ -106,13 +106,13 @@ class CtcBeam(CtcSearch):
             lambda frame, old: (frame + 1, self._advance(old, log_probabilities[frame], frame)),
             (ops.array(0, "int32"), start),
         )
-        score = _log_add(final.ends_blank, final.ends_token)[0]
+        score = log_add(final.ends_blank, final.ends_token)[0]
         return CtcResult(final.tokens[0], final.frames[0], final.length[0], score)
 
     def _advance(self, old: _Prefixes, scores: Tensor, frame: Tensor) -> _Prefixes:
         """Returns the `width` best prefixes after a frame with the log-probabilities `scores`."""
         size, steps = scores.shape[0], ops.arange(ops.shape(old.tokens)[1])
-        total = _log_add(old.ends_blank, old.ends_token)
+        total = log_add(old.ends_blank, old.ends_token)
         is_last = ops.equal(np.arange(size, dtype="int32"), old.last[:, None])
         # A token that equals the last one is new only after a blank.
         extended = ops.where(is_last, old.ends_blank[:, None], total[:, None]) + scores
@@ -127,7 +127,7 @@ class CtcBeam(CtcSearch):
         extended += IMPOSSIBLE * ops.matmul(
             ops.cast(is_stem, "float32"), ops.cast(is_last, "float32")
         )
-        ends_token = _log_add(old.ends_token + ops.take(scores, old.last), inherited)
+        ends_token = log_add(old.ends_token + ops.take(scores, old.last), inherited)
         ends_blank = total + scores[BLANK]
         # A prefix enters the beam long before it is likely. Its frames follow most of its paths.
         is_end = ops.cast(ops.equal(steps, old.length[:, None] - 1), "int32")
@@ -135,7 +135,7 @@ class CtcBeam(CtcSearch):
         frames = ops.where((inherited > total)[:, None], stem_frames, old.frames)
 
         # The blank's column holds the prefixes that stay as they are.
-        options = ops.concatenate([_log_add(ends_blank, ends_token)[:, None], extended[:, 1:]], 1)
+        options = ops.concatenate([log_add(ends_blank, ends_token)[:, None], extended[:, 1:]], 1)
         top, indices = ops.top_k(ops.reshape(ops.maximum(options, IMPOSSIBLE), (-1,)), self.width)
         parents, tokens = indices // size, indices % size
         stays, length = ops.equal(tokens, BLANK), ops.take(old.length, parents)
@@ -167,8 +167,8 @@ def phrase_scores(log_probabilities: Tensor, length: Tensor, phrases: Tensor) ->
     no_skip = ops.cast(ops.equal(labels, shifted(labels, 2, 0)), "float32") * IMPOSSIBLE
 
     def advance(frame: Tensor, forward: Tensor) -> tuple[Tensor, Tensor]:
-        moved = _log_add(shifted(forward, 1, IMPOSSIBLE), shifted(forward, 2, IMPOSSIBLE) + no_skip)
-        return frame + 1, _log_add(forward, moved) + ops.take(log_probabilities[frame], labels)
+        moved = log_add(shifted(forward, 1, IMPOSSIBLE), shifted(forward, 2, IMPOSSIBLE) + no_skip)
+        return frame + 1, log_add(forward, moved) + ops.take(log_probabilities[frame], labels)
 
     states = ops.arange(2 * width + 1) + labels * 0
     start = ops.cast(states > 0, "float32") * IMPOSSIBLE
@@ -176,9 +176,9 @@ def phrase_scores(log_probabilities: Tensor, length: Tensor, phrases: Tensor) ->
     _, forward = ops.while_loop(lambda frame, _: frame < length, advance, (first_frame, start))
     last = 2 * ops.sum(ops.cast(phrases > 0, "int32"), axis=1, keepdims=True)
     ends = (ops.where(ops.equal(states, end), forward, IMPOSSIBLE) for end in (last, last - 1))
-    return _log_add(*(ops.max(end, axis=1) for end in ends))
+    return log_add(*(ops.max(end, axis=1) for end in ends))
 
 
-def _log_add(first: Tensor, second: Tensor) -> Tensor:
+def log_add(first: Tensor, second: Tensor) -> Tensor:
     """Returns `log(exp(first) + exp(second))`, using only operators that LiteRT has."""
     return ops.maximum(first, second) + ops.log(1 + ops.exp(-ops.abs(first - second)))

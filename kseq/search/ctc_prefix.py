@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from kseq.search.base import IMPOSSIBLE, Scorer, Tensor, log_softmax, take_rows
-from kseq.search.ctc import BLANK, _log_add
+from kseq.search.ctc import BLANK, log_add
 from kseq.search.wrapping import wrapped
 
 _BLOCK = 16  # The frames whose running sums are computed together.
@@ -104,7 +104,7 @@ class CtcPrefixScores:
         """Returns each prefix with its one of `tokens` appended. The start id appends nothing."""
         # A token that equals the last one is new only after a blank.
         repeats = ops.cast(ops.equal(tokens, old.last), "float32")
-        before = _log_add(old.ends_blank, old.ends_token + repeats * IMPOSSIBLE)
+        before = log_add(old.ends_blank, old.ends_token + repeats * IMPOSSIBLE)
         ends_token = _enter_and_stay(before, self._frame_scores(tokens))
         ends_blank = _enter_and_stay(ends_token, self._blanks)
         is_start = ops.equal(tokens, self._start_id)
@@ -116,7 +116,7 @@ class CtcPrefixScores:
 
     def _next_scores(self, prefixes: _Prefixes) -> Tensor:
         """Returns the log-probabilities of the next token, `(batch, prefixes, vocabulary)`."""
-        total = _log_add(prefixes.ends_blank, prefixes.ends_token)
+        total = log_add(prefixes.ends_blank, prefixes.ends_token)
         highest = ops.max(total, axis=2, keepdims=True)
         # A token can begin at any frame, so one product sums the paths of the whole vocabulary.
         before = ops.swapaxes(ops.exp(_delayed(total) - highest), 1, 2)
@@ -149,7 +149,7 @@ def _log_cumsum(scores: Tensor) -> Tensor:
     blocks = shape[2] // _BLOCK
     within = _log_sum(ops.reshape(scores, (-1, 1, _BLOCK)) + ruled_out(_BLOCK, 0))
     earlier = _log_sum(ops.reshape(within[:, -1:], (-1, 1, blocks)) + ruled_out(blocks, 1))
-    return ops.reshape(_log_add(within, ops.reshape(earlier, (-1, 1, 1))), shape)
+    return ops.reshape(log_add(within, ops.reshape(earlier, (-1, 1, 1))), shape)
 
 
 def _delayed(scores: Tensor) -> Tensor:

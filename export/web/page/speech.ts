@@ -14,7 +14,7 @@ type Sound = AsyncIterable<Float32Array> | Iterable<Float32Array>;
 
 export function showSpeech(
   session: Session,
-  manifest: Manifest<"speech_ctc" | "speech_attention" | "whisper">,
+  manifest: Manifest<"speech_ctc" | "speech_attention" | "speech_enrolled" | "whisper">,
 ): View {
   const { labels, chosen } = choiceFields(protocolOf(manifest, "sound"));
   showView("speech");

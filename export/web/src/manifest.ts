@@ -49,6 +49,7 @@ interface TaskKeys {
   forecast: { schema: Schema; levels: number[] };
   speech_ctc: { sample_rate: number };
   speech_attention: { sample_rate: number };
+  speech_enrolled: { sample_rate: number };
   whisper: { sample_rate: number };
 }
 

@@ -36,7 +36,12 @@ export class Listener {
     choices: Choices | string,
     private readonly live: boolean,
   ) {
-    this.rate = file.manifestOf("speech_ctc", "speech_attention", "whisper").sample_rate;
+    this.rate = file.manifestOf(
+      "speech_ctc",
+      "speech_attention",
+      "speech_enrolled",
+      "whisper",
+    ).sample_rate;
     this.job = new Job(
       file,
       "sound",

@@ -187,7 +187,7 @@ class TrainRecognizer(TrainOnExamples):
     sample_rate: Annotated[int | None, defaults_to("found", "The model's, in Hz.")] = None
     dropout: Dropout = None
     ctc_weight: Annotated[
-        float | None, typer.Option(min=0, help="Of attention's second loss.", show_default="0.5")
+        float | None, typer.Option(min=0, help="Of attention's second loss.", show_default="1")
     ] = None
     nonwords: Annotated[
         float | None,
@@ -196,7 +196,9 @@ class TrainRecognizer(TrainOnExamples):
         ),
     ] = None
     language: Annotated[str | None, typer.Option(help="Of the texts, for Whisper.")] = None
-    batch_seconds: Annotated[float | None, for_run("Of sound in a batch.", "60", min=1)] = None
+    batch_seconds: Annotated[
+        float | None, for_run("Of sound in a batch.", "60; attention 30", min=1)
+    ] = None
     monitor: Monitor = None
 
     def run(self) -> None:

@@ -105,7 +105,7 @@ def evaluate_commands(
         phrases: The commands to listen for.
         strict: As for `evaluate_speech`.
         **options: Arguments for the model's `transcribe`, such as `threshold`, or
-            `whole_utterance`, with which a text must be a phrase and no more.
+            `whole_utterance=False`, with which a text may have other words too.
 
     Returns:
         The number of clips with each outcome.
@@ -115,7 +115,7 @@ def evaluate_commands(
     transcripts, references, faults = _transcribe_readable(model, clips, texts, **options)
     listed = {normalize_text(phrase) for phrase in phrases} - {""}
     matches = [best.phrase and normalize_text(best.phrase) for best in map(best_match, transcripts)]
-    is_whole = options.get("whole_utterance", False)
+    is_whole = options.get("whole_utterance", True)
     said = (_phrases_in(normalize_text(text), listed, is_whole) for text in references)
     pairs = list(zip(said, matches, strict=True))
     commands = [(expected, match) for expected, match in pairs if expected]

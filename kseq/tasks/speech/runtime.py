@@ -11,7 +11,7 @@ from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
 from kseq.tasks.speech.data.enrolled import EnrolledTranscriber
 from kseq.tasks.speech.data.steps.ctc_scoring import Framing
-from kseq.tasks.speech.data.stream import Protocol
+from kseq.tasks.speech.data.stream import JobSteps
 from kseq.tasks.speech.data.streaming import CtcTranscriber
 from kseq.tasks.speech.data.transcriber import AttentionTranscriber, Transcriber
 from kseq.tasks.speech.data.whisper import WhisperTranscriber
@@ -35,15 +35,15 @@ class ExportedRecognizer(Transcriber, ExportedModel):
     def has_detector(self) -> bool:
         return "hear" in self.file.signatures
 
-    def protocol(self) -> Protocol:
+    def protocol(self) -> JobSteps:
         return self._protocol
 
     @cached_property
-    def _protocol(self) -> Protocol:
+    def _protocol(self) -> JobSteps:
         if not (steps := self.file.steps):
             return super().protocol()
         choices = self.file.manifest["protocol"]["choices"]
-        return Protocol(list(steps.values()), choices, self.sample_rate, self.file.capacity)
+        return JobSteps(list(steps.values()), choices, self.sample_rate, self.file.capacity)
 
     def run(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """Pads the inputs with zeros to the signature's static shapes, and runs it."""

@@ -37,6 +37,7 @@ CASES = [
 
 
 def accepted(model, phrases, **options):
+    options.setdefault("whole_utterance", False)
     (transcript,) = model.transcribe([model.sound()], phrases=phrases, **options)
     found = [segment.match.phrase for segment in transcript.segments if segment.match]
     assert transcript.text == " ".join(found)
@@ -46,8 +47,12 @@ def accepted(model, phrases, **options):
 def check_case(tokenizer, phrases, text, expected, **settings):
     model, phrases = Scripted(tokenizer, said(tokenizer, text), **settings), phrases.split("|")
     assert accepted(model, phrases) == expected
-    (whole,) = model.transcribe([model.sound()], phrases=phrases)
-    live = in_pieces(model.stream(model.sample_rate, phrases=phrases), model.sound()[0], 999)
+    (whole,) = model.transcribe([model.sound()], phrases=phrases, whole_utterance=False)
+    live = in_pieces(
+        model.stream(model.sample_rate, phrases=phrases, whole_utterance=False),
+        model.sound()[0],
+        999,
+    )
     assert tuple(one for _, one in live if one.final) == whole.segments
 
 
@@ -62,10 +67,10 @@ def test_punctuation_and_letters_without_spaces_end_words_but_an_apostrophe_does
     assert accepted(model, ["don", "stop", "开灯"]) == ["stop", "开灯"]
 
 
-def test_a_whole_utterance_may_be_asked_for():
+def test_by_default_a_phrase_must_be_the_whole_utterance():
     model = Scripted(WORDS, said(WORDS, "don't stop _ stop now _ ? stop _ stop"))
     assert accepted(model, ["stop"]) == ["stop"] * 4
-    assert accepted(model, ["stop"], whole_utterance=True) == ["stop"]
+    assert model.predict([model.sound()], phrases=["stop"]) == ["stop"]
 
 
 @pytest.mark.parametrize(("kind", "frames"), [("word", 3), ("character", 10)])
@@ -73,7 +78,9 @@ def test_a_phrase_is_reported_soon_unless_a_longer_one_may_follow(kind, frames):
     script = said(TOKENIZERS[kind], "now lights _ _")
     model, last = Scripted(TOKENIZERS[kind], script, chunk_frames=1), np.flatnonzero(script)[-1]
     for phrases, wait in [(["lights", "on lights"], frames), (["lights", "lights on"], 25)]:
-        live = in_pieces(model.stream(RATE, phrases=phrases), model.sound()[0], FRAME)
+        live = in_pieces(
+            model.stream(RATE, phrases=phrases, whole_utterance=False), model.sound()[0], FRAME
+        )
         assert [pushed // FRAME - 1 - last for pushed, one in live if one.match] == [wait]
 
 
@@ -101,7 +108,9 @@ def test_a_low_threshold_takes_the_likeliest_phrase_and_not_the_first():
     lights, on, off, now = WORDS.encode("lights on off now")
     model = Scripted(WORDS, [lights, *[0] * 6, {on: 0.2, off: 0.3, now: 0.5}, 0])
     for threshold, phrase in [(0, "lights off"), (0.29, "lights off"), (0.31, None)]:
-        (match,) = model.match([model.sound()], ["lights on", "lights off"], threshold=threshold)
+        (match,) = model.match(
+            [model.sound()], ["lights on", "lights off"], threshold=threshold, whole_utterance=False
+        )
         assert (match.phrase, match.confidence) == (phrase, pytest.approx(0.3, abs=1e-4))
 
 
@@ -125,7 +134,9 @@ def test_the_confidence_is_the_sum_over_the_paths(phrase, whole):
 def test_a_word_that_may_follow_takes_nothing_from_the_confidence():
     stop, now = WORDS.encode("stop now")
     model = Scripted(WORDS, [{stop: 0.8}, {now: 0.45}, now])
-    assert model.match([model.sound()], ["stop"])[0].confidence == pytest.approx(0.8, abs=1e-4)
+    assert model.match([model.sound()], ["stop"], whole_utterance=False)[
+        0
+    ].confidence == pytest.approx(0.8, abs=1e-4)
 
 
 def test_python_returns_a_phrase_as_it_was_given_and_names_one_that_cannot_be_spelt():
@@ -135,7 +146,7 @@ def test_python_returns_a_phrase_as_it_was_given_and_names_one_that_cannot_be_sp
     phrases = [decomposed, "ΟΔΟΣ", "A\n  a", "a a"]
     assert accepted(model, phrases) == phrases[:3]
     with pytest.raises(ValueError, match="'ab' has a character or mark that was in no training"):
-        model.stream(RATE, phrases=["a", "ab"])
+        model.stream(RATE, phrases=["a", "ab"], whole_utterance=False)
 
 
 @pytest.fixture(scope="module")
@@ -150,15 +161,18 @@ def test_a_long_list_works_whether_or_not_the_file_holds_it(file, count, words):
     clips = [
         (np.concatenate([kseq.read_audio(NEWEST.parent / "v1" / "low-high.wav", RATE)] * 2), RATE)
     ]
-    assert file.predict(clips, phrases=phrases) == ["high low"]
+    assert file.predict(clips, phrases=phrases, whole_utterance=False) == ["high low"]
 
 
 @pytest.mark.parametrize(
     ("choices", "expected"),
     [
         ({}, ("low high middle", [])),
-        ({"phrases": "\n LOW \t High\r\n\nmiddle\n"}, ("LOW \t High middle", [])),
-        ({"phrases": "middle", "scope": "utterance"}, ("", [])),
+        (
+            {"phrases": "\n LOW \t High\r\n\nmiddle\n", "scope": "anywhere"},
+            ("LOW \t High middle", []),
+        ),
+        ({"phrases": "middle"}, ("", [])),
         ({"phrases": "loud\nmiddle"}, ("", [Fault.BAD_PHRASES])),
         ({"phrases": " \n"}, ("", [Fault.BAD_PHRASES])),
         ({"phrases": b"low\n\xff"}, ("", [Fault.BAD_PHRASES])),
@@ -178,9 +192,9 @@ def test_scores_count_a_phrase_among_other_words_as_a_command():
     model = Scripted(WORDS, said(WORDS, "now stop"))
     data = [model.sound()] * 4, ["Now, stop!", "don't stop", "lights on now", "nonstop"]
     phrases = ["stop", "don't stop", "lights on"]
-    scores = kseq.evaluation.evaluate_commands(model, *data, phrases)
+    scores = kseq.evaluation.evaluate_commands(model, *data, phrases, whole_utterance=False)
     assert [*vars(scores).values()] == [3, 0, 2, 1, 1]
-    scores = kseq.evaluation.evaluate_commands(model, *data, phrases, whole_utterance=True)
+    scores = kseq.evaluation.evaluate_commands(model, *data, phrases)
     assert [*vars(scores).values()] == [1, 1, 0, 3, 0]
 
 

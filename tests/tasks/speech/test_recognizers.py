@@ -86,8 +86,8 @@ class TestCtc(kseq.testing.RecognizerContract):
     def test_phrases_change_without_a_new_export(self, trained, file):
         clips = [whistled("low high"), whistled("middle middle"), (np.zeros(800), RATE)]
         many = [*["low low low"] * 40, "LOW  High", "middle"]
-        assert file.match(clips, many)[1].phrase == "middle"
-        matches = file.match(clips, many, whole_utterance=True)
+        assert file.match(clips, many, whole_utterance=False)[1].phrase == "middle"
+        matches = file.match(clips, many)
         assert [*map(bool, matches)] == [True, False, False]
         with pytest.warns(UserWarning, match="gone.wav"):
             assert file.match(["gone.wav", clips[0]], many, strict=False)[1].phrase == "LOW  High"
@@ -157,8 +157,8 @@ class TestCtc(kseq.testing.RecognizerContract):
         assert json.loads(command("evaluate {} all.tsv --json")[1])["word_error_rate"] == 0
         (tmp_path / "phrases.txt").write_text("HIGH\n")
         line = "predict {} --rate 8000 --phrases phrases.txt"
-        assert command(line, raw) == (0, "HIGH\n\n", "")
-        assert command(line + " --whole-utterance", raw) == (0, "\n", "")
+        assert command(line + " --no-whole-utterance", raw) == (0, "HIGH\n\n", "")
+        assert command(line, raw) == (0, "\n", "")
         assert "CtcBeam(width=4)" in command("inspect {}")[1]
         for line, cause in [
             ("predict {}", "give its --rate"),

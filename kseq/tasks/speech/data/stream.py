@@ -22,7 +22,7 @@ from kseq.text.protocol import (
 )
 
 
-class Protocol(NamedTuple):
+class JobSteps(NamedTuple):
     """A recogniser's steps, which are a file's signatures or their NumPy forms."""
 
     steps: Sequence[Step]
@@ -32,16 +32,16 @@ class Protocol(NamedTuple):
     min_samples: int = 1  # With fewer samples, a pass on live sound would only wait.
 
 
-def numpy_protocol(job: Job, sample_rate: int) -> Protocol:
+def numpy_protocol(job: Job, sample_rate: int) -> JobSteps:
     """Returns the steps of `job`, to run in NumPy."""
     steps = [partial(job.run, name) for name in job.steps]
-    return Protocol(steps, job.choices, sample_rate, len(job.buffers["input"]))
+    return JobSteps(steps, job.choices, sample_rate, len(job.buffers["input"]))
 
 
 class _Passes:
     """One job: its table, and the sound that it has not yet consumed."""
 
-    def __init__(self, protocol: Protocol, choices: Mapping[str, Any]) -> None:
+    def __init__(self, protocol: JobSteps, choices: Mapping[str, Any]) -> None:
         self._protocol = protocol
         self.table = chosen_entries(protocol.choices, choices)
         self.results: list[tuple[str, list[Segment]]] = []  # Each pass's output and segments.
@@ -117,7 +117,7 @@ class _Passes:
 
 
 def transcribe_sound(
-    protocol: Protocol, choices: Mapping[str, Any], blocks: Iterable[np.ndarray]
+    protocol: JobSteps, choices: Mapping[str, Any], blocks: Iterable[np.ndarray]
 ) -> Transcript:
     """Returns the transcript of one recording, which comes as blocks at the model's rate."""
     passes = _Passes(protocol, choices)
@@ -137,7 +137,7 @@ class Stream:
     cut into pieces.
     """
 
-    def __init__(self, protocol: Protocol, rate: float, choices: Mapping[str, Any]) -> None:
+    def __init__(self, protocol: JobSteps, rate: float, choices: Mapping[str, Any]) -> None:
         self._passes = _Passes(protocol, choices)
         self._converter = AudioConverter(rate, protocol.sample_rate)
         self._finished = False

@@ -16,7 +16,7 @@ from kseq.tasks.speech.data.steps.ctc_phrases import PHRASE_BYTES, THRESHOLD
 from kseq.tasks.speech.data.steps.ctc_scoring import Framing
 from kseq.tasks.speech.data.steps.ctc_utterances import PAUSE
 from kseq.tasks.speech.data.steps.job import Job
-from kseq.tasks.speech.data.stream import Protocol, Stream, numpy_protocol
+from kseq.tasks.speech.data.stream import JobSteps, Stream, numpy_protocol
 from kseq.tasks.speech.data.transcriber import Transcriber, checked_pause, incomplete_messages
 from kseq.tasks.speech.data.transcript import Match, Transcript
 from kseq.text.protocol import as_string
@@ -35,7 +35,7 @@ class CtcTranscriber(Transcriber):
         pause: float = PAUSE,
         phrases: Iterable[str] | None = None,
         threshold: float = THRESHOLD,
-        whole_utterance: bool = False,
+        whole_utterance: bool = True,
     ) -> Stream:
         """Starts to recognise live sound.
 
@@ -61,7 +61,7 @@ class CtcTranscriber(Transcriber):
         pause: float = PAUSE,
         phrases: Iterable[str] | None = None,
         threshold: float = THRESHOLD,
-        whole_utterance: bool = False,
+        whole_utterance: bool = True,
         strict: bool = True,
         progress: Progress | None = None,
     ) -> list[Transcript]:
@@ -90,23 +90,22 @@ class CtcTranscriber(Transcriber):
         phrases: Iterable[str],
         *,
         threshold: float = THRESHOLD,
-        whole_utterance: bool = False,
+        whole_utterance: bool = True,
         strict: bool = True,
         **options: Any,
     ) -> list[Match]:
         """Finds which of `phrases` was said in each clip, if any.
 
-        A phrase is found as whole words, with any speech before and after it. The confidence is
-        the probability that it was said at that place, out of all the texts that the model can
-        write. If a clip has several phrases, the most confident one counts; `transcribe` returns
-        them all.
+        The confidence is the probability that the phrase was said, out of all the texts that the
+        model can write. If a clip has several phrases, the most confident one counts; `transcribe`
+        returns them all.
 
         Args:
             clips: A list of audio paths, or of pairs `(samples, rate)`.
             phrases: The phrases to listen for.
             threshold: The least confidence to accept. Below it, the match's phrase is None.
             whole_utterance: Whether a phrase counts only if nothing else is said between two
-                pauses. Then "stop" is not found in "don't stop".
+                pauses. With False it is found among other words too, as a wake word.
             strict: As for `predict`.
             **options: Arguments for `transcribe`.
 
@@ -142,7 +141,7 @@ class CtcTranscriber(Transcriber):
 
     def _set_up(
         self, pause: float, phrases: Iterable[str] | None, threshold: float, whole_utterance: bool
-    ) -> tuple[Protocol, dict[str, Any]]:
+    ) -> tuple[JobSteps, dict[str, Any]]:
         """Checks the user's options, and returns the steps and the choices of a job."""
         choices: dict[str, Any] = {"pause": checked_pause(pause)}
         if phrases is None:
@@ -157,7 +156,7 @@ class CtcTranscriber(Transcriber):
             protocol = numpy_protocol(job, self.sample_rate)
         *steps, last = protocol.steps
         choices |= {"phrases": listed.text, "threshold": threshold}
-        choices["scope"] = "utterance" if whole_utterance else None
+        choices["scope"] = "utterance" if whole_utterance else "anywhere"
         return protocol._replace(steps=[*steps, partial(listed.name_as_given, last)]), choices
 
 

@@ -14,7 +14,7 @@ from kseq.tasks.speech.data.steps.attention import attention_job
 from kseq.tasks.speech.data.steps.cutting import Windows
 from kseq.tasks.speech.data.steps.hearing import Detector, Frames
 from kseq.tasks.speech.data.steps.job import Entries, Job
-from kseq.tasks.speech.data.stream import Protocol, numpy_protocol, transcribe_sound
+from kseq.tasks.speech.data.stream import JobSteps, numpy_protocol, transcribe_sound
 from kseq.tasks.speech.data.transcript import Transcript
 
 _ATTENTION_PAUSE = 2.0  # The seconds without speech that end a window.
@@ -50,7 +50,7 @@ class Transcriber:
         """Whether a voice detector keeps other sound from the network."""
         return self.voice_detector() is not None
 
-    def protocol(self) -> Protocol:
+    def protocol(self) -> JobSteps:
         """Returns the steps of `job`, to run in NumPy. A file that holds them gives its own."""
         return numpy_protocol(self.job(), self.sample_rate)
 
@@ -101,7 +101,7 @@ class Transcriber:
         strict: bool,
         progress: Progress | None,
         choices: Mapping[str, Any],
-        protocol: Protocol | None = None,
+        protocol: JobSteps | None = None,
     ) -> list[Transcript]:
         """Runs the job on each clip with the user's `choices`, and reports incomplete results."""
         checked, protocol, transcripts = as_clips(clips, rate), protocol or self.protocol(), []

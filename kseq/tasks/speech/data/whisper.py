@@ -12,8 +12,8 @@ from kseq.tasks.speech.data.steps.cutting import LIVE_PAUSE, Windows
 from kseq.tasks.speech.data.steps.hearing import Frames
 from kseq.tasks.speech.data.steps.job import Entries, Job
 from kseq.tasks.speech.data.steps.whisper_guards import MAX_TOKENS, Guards
-from kseq.tasks.speech.data.steps.whisper_prompt import Prompting
-from kseq.tasks.speech.data.steps.writing import Writer
+from kseq.tasks.speech.data.steps.whisper_prompt import DecoderPrompt
+from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.tasks.speech.data.stream import Stream
 from kseq.tasks.speech.data.transcriber import Transcriber, audio_inputs, checked_pause
 from kseq.tasks.speech.data.transcript import Transcript
@@ -141,18 +141,20 @@ class WhisperTranscriber(Transcriber):
 
         frames, ids, aligned = Frames(SAMPLE_RATE, MAX_SAMPLES), self.ids, self.is_aligned
         windows = Windows(frames, self.voice_detector(), MAX_SAMPLES / SAMPLE_RATE, _MIN_POWER)
-        prompting = Prompting(
+        prompting = DecoderPrompt(
             ids, encode or encode_in_python, self.language, self.translates, aligned
         )
         guards = Guards(windows, ids, spoken_ids(self.tokenizer), LengthLimit(self.search), aligned)
-        writer = Writer(self.tokenizer.spellings(), MAX_TOKENS, aligned, _SEGMENT_GAP)
+        detokenizer = TimedDetokenizer(
+            self.tokenizer.spellings(), MAX_TOKENS, aligned, _SEGMENT_GAP
+        )
         steps: dict[str, Callable[..., Entries]] = {
             "instruct": prompting.instruct,
             "transcribe": transcribe,
             "judge": guards.judge,
-            "write": writer.write,
+            "write": detokenizer.write,
         }
-        buffers = prompting.buffers | guards.buffers | writer.buffers
+        buffers = prompting.buffers | guards.buffers | detokenizer.buffers
         return windows.job(steps, buffers, prompting.choices)
 
     def facts(self) -> dict[str, str]:

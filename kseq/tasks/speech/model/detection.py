@@ -14,7 +14,7 @@ from kseq.models.graphs import Graph, compile_graph, needs_static_shapes
 from kseq.networks.voice_detector import RATES, VoiceDetector
 from kseq.tasks.speech.data.audio import UnreadableAudioError, read_blocks
 from kseq.tasks.speech.data.feed import Example, usable_clips
-from kseq.tasks.speech.data.steps.hearing import Detector, Frames, Hearing
+from kseq.tasks.speech.data.steps.hearing import Detector, Frames, VoiceActivity
 
 _SAMPLE, _MIN_HEARD = 200, 0.98  # A clip that the detector misses would lose all its words.
 _FIRST_CLIPS, _MIN_FIRST_HEARD = 32, 0.75
@@ -57,6 +57,6 @@ def _hears_speech(detector: VoiceDetector, examples: Iterable[Example]) -> Itera
     for example in examples:
         with contextlib.suppress(UnreadableAudioError):
             sound = next(read_blocks(example.clip, detector.sample_rate), np.zeros(0, "float32"))
-            hearing = Hearing(Frames(detector.sample_rate, len(sound)), steps)
+            hearing = VoiceActivity(Frames(detector.sample_rate, len(sound)), steps)
             heard = hearing.hear(sound, len(sound), final=1, heard=0, **hearing.buffers)
             yield bool(heard["voice"][: heard["heard"]].any())

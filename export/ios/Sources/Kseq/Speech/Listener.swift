@@ -30,7 +30,7 @@ public final class Listener {
     _ file: ModelFile, rate: Int, choices: [String: String] = [:], isLive: Bool = true,
     onHeard: @escaping (Heard) -> Void
   ) throws {
-    let file = try file.expect("speech_ctc", "speech_attention", "whisper")
+    let file = try file.expect("speech_ctc", "speech_attention", "speech_enrolled", "whisper")
     table = try Table(file, input: "sound", choices: choices)
     guard rate == file.manifest.sampleRate else {
       let needed = file.manifest.sampleRate ?? 0

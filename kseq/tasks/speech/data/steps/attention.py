@@ -8,7 +8,7 @@ import numpy as np
 from kseq.data.results import LengthLimit
 from kseq.tasks.speech.data.steps.cutting import Windows
 from kseq.tasks.speech.data.steps.job import Entries, Job, floats, integers
-from kseq.tasks.speech.data.steps.writing import Writer
+from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
@@ -23,14 +23,14 @@ def attention_job(
     limit: LengthLimit,
 ) -> Job:
     """Returns the job around the signature `transcribe`, which writes up to `max_tokens`."""
-    writer = Writer(spellings, max_tokens, has_words=False)
+    detokenizer = TimedDetokenizer(spellings, max_tokens, has_words=False)
     steps: dict[str, Callable[..., Entries]] = {
         "transcribe": transcribe,
         "judge": partial(_judge, windows, limit),
-        "write": writer.write,
+        "write": detokenizer.write,
     }
     buffers = {"tokens": integers(max_tokens + 1), "token_scores": floats(max_tokens + 1)}
-    return windows.job(steps, buffers | writer.buffers)
+    return windows.job(steps, buffers | detokenizer.buffers)
 
 
 def _judge(

@@ -7,21 +7,21 @@ from functools import partial
 import numpy as np
 
 from kseq.data.tokenizers.tokenizer import Tokenizer
-from kseq.tasks.speech.data.steps.ctc_phrases import PHRASE_BYTES, Phrasing
-from kseq.tasks.speech.data.steps.ctc_scoring import Framing, Scoring
-from kseq.tasks.speech.data.steps.ctc_spotting import Spotting
+from kseq.tasks.speech.data.steps.ctc_phrases import PHRASE_BYTES, PhraseList
+from kseq.tasks.speech.data.steps.ctc_scoring import FrameScorer, Framing
+from kseq.tasks.speech.data.steps.ctc_spotting import KeywordSpotter
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts
 from kseq.tasks.speech.data.steps.ctc_utterances import Utterances
 from kseq.tasks.speech.data.steps.hearing import Detector
 from kseq.tasks.speech.data.steps.job import Entries, Job
-from kseq.tasks.speech.data.steps.writing import Writer
+from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text.ops import Tensor
 
 CHOICES = {
     "pause": {"kind": "number"},
     "phrases": {"kind": "text"},
     "threshold": {"kind": "number"},
-    "scope": {"values": ["anywhere", "utterance"], "default": "anywhere"},
+    "scope": {"values": ["anywhere", "utterance"], "default": "utterance"},
 }
 
 
@@ -55,13 +55,13 @@ class CtcParts:
         """Returns the job. Most passes take only `feed`, `stream`, `keep`, `advance`, `finish`."""
         spellings = self.tokenizer.spellings()
         facts = TokenFacts.of(spellings, are_words=self.tokenizer.kind == "word")
-        scoring = Scoring(
+        scoring = FrameScorer(
             self.framing, self.sample_rate, len(spellings), self.detector, self.chunks
         )
-        writer = Writer(spellings, self.framing.max_frames, has_words=True)
-        utterances = Utterances(scoring, facts, self.search, writer)
-        phrasing = Phrasing(self.tokenizer, facts, self.encode, self.phrase_bytes, writer)
-        spotting = Spotting(scoring, facts, self.phrase_bytes)
+        detokenizer = TimedDetokenizer(spellings, self.framing.max_frames, has_words=True)
+        utterances = Utterances(scoring, facts, self.search, detokenizer)
+        phrasing = PhraseList(self.tokenizer, facts, self.encode, self.phrase_bytes, detokenizer)
+        spotting = KeywordSpotter(scoring, facts, self.phrase_bytes)
         steps: dict[str, Callable[..., Entries]] = {
             "feed": scoring.feed,
             **({"hear": scoring.hear} if self.detector else {}),

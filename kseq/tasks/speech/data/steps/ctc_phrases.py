@@ -11,7 +11,7 @@ import numpy as np
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts, TokenSet
 from kseq.tasks.speech.data.steps.job import FLOAT, Entries, integers
-from kseq.tasks.speech.data.steps.writing import Writer
+from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.code_points import insert_before
@@ -39,7 +39,7 @@ _CASES = 3  # As given, in lower case, and in upper case.
 
 
 @dataclass(frozen=True)
-class Phrasing:
+class PhraseList:
     """The steps that read the choices `phrases` and `threshold`.
 
     Attributes:
@@ -47,14 +47,14 @@ class Phrasing:
         facts: The facts of its vocabulary.
         encode: Maps a text to its ids, followed by one more.
         capacity: The most bytes, and the most tokens, in the list.
-        writer: Owns the `output`, which a phrase must fit.
+        detokenizer: Owns the `output`, which a phrase must fit.
     """
 
     tokenizer: Tokenizer
     facts: TokenFacts
     encode: Callable[[Tensor], Tensor]
     capacity: int
-    writer: Writer
+    detokenizer: TimedDetokenizer
 
     @property
     def buffers(self) -> dict[str, np.ndarray]:
@@ -121,7 +121,7 @@ class Phrasing:
         least = ops.where(threshold_length > 0, threshold, THRESHOLD)
         is_accepted = (segment_count > 0) & (best_line > 0) & (best_confidence >= least)
         space = as_int(has_answered > 0)
-        length = ops.minimum(space + last_index(line), len(self.writer.buffers["output"]))
+        length = ops.minimum(space + last_index(line), len(self.detokenizer.buffers["output"]))
         return {
             "output": ops.concatenate([np.array([SPACE], "int32"), line])[1 - space :],
             "output_length": ops.where(is_accepted, length, 0),

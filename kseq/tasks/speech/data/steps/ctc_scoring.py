@@ -15,7 +15,7 @@ from kseq.tasks.speech.data.steps.hearing import (
     MAX_AMPLITUDE,
     Detector,
     Frames,
-    Hearing,
+    VoiceActivity,
     frame_powers,
 )
 from kseq.tasks.speech.data.steps.job import Entries, floats, integers
@@ -55,7 +55,7 @@ class Framing:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class FrameScorer:
     """The steps around the signature `stream`.
 
     Attributes:
@@ -112,11 +112,11 @@ class Scoring:
         return buffers
 
     @property
-    def _hearing(self) -> Hearing:
+    def _hearing(self) -> VoiceActivity:
         """Hears the `audio`, after what the detector's last whole frame left over."""
         assert self.detector
         capacity = self.chunks * self.framing.chunk_samples + Frames(self.sample_rate, 0).size
-        return Hearing(Frames(self.sample_rate, capacity), self.detector)
+        return VoiceActivity(Frames(self.sample_rate, capacity), self.detector)
 
     def feed(
         self,

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.tasks.speech.data.steps.ctc_scoring import Scoring, candidates_of
+from kseq.tasks.speech.data.steps.ctc_scoring import FrameScorer, candidates_of
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts
 from kseq.tasks.speech.data.steps.job import FLOAT, Entries, floats
 from kseq.text import ops
@@ -29,14 +29,14 @@ from kseq.text.vectors import (
     previous_values,
 )
 
-WHOLE_UTTERANCE = 2  # A value of the choice `scope`, which counts from 1.
+ANYWHERE = 1  # A value of the choice `scope`, which counts from 1.
 _LIKELY, _UNDER_WAY = 0.5, 0.25
 # The seconds of blanks that make a border after a whole word's token, and after any other.
 _AFTER_WORD, _AFTER_PIECE = 0.12, 0.4
 
 
 @dataclass(frozen=True)
-class Spotting:
+class KeywordSpotter:
     """The steps `mark` and `spot`, which take turns until no border is left.
 
     The utterance's first `spotted` frames have been read. If a phrase is held, it ends after
@@ -48,7 +48,7 @@ class Spotting:
         capacity: The most tokens in the list of phrases.
     """
 
-    scoring: Scoring
+    scoring: FrameScorer
     facts: TokenFacts
     capacity: int
 
@@ -80,7 +80,7 @@ class Spotting:
         wait = ops.where(self.facts.closes_word(gather(path, last)), after_word, after_piece)
         is_border = (is_token & self.facts.opens_word(spoken)) | ops.equal(index - last, wait)
         is_new = index > ops.maximum(first_true(is_token), base + spotted)
-        border = first_true(is_border & is_new & ops.not_equal(scope, WHOLE_UTTERANCE))
+        border = first_true(is_border & is_new & ops.equal(scope, ANYWHERE))
         is_last = border >= known
         return {
             "border": ops.where(is_last, ops.maximum(stop, base + spotted), border),
@@ -118,7 +118,7 @@ class Spotting:
             phrase_tokens[:phrase_tokens_length],
             ops.arange(base + spotted, border + 1),
         )
-        is_anywhere, is_held = ops.not_equal(scope, WHOLE_UTTERANCE), held > 0
+        is_anywhere, is_held = ops.equal(scope, ANYWHERE), held > 0
         goes_on = ops.cast(is_spotting > 0, "float32")
         on_token, on_blank, at_border, ended = self._forward(
             tokens,

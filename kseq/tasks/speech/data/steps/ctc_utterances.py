@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.tasks.speech.data.steps.ctc_scoring import Scoring, any_within, candidates_of
+from kseq.tasks.speech.data.steps.ctc_scoring import FrameScorer, any_within, candidates_of
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts
 from kseq.tasks.speech.data.steps.job import FLOAT, Entries, integers
-from kseq.tasks.speech.data.steps.writing import Writer
+from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
 from kseq.text.ops import Tensor
 from kseq.text.unicode import append_end
@@ -38,19 +38,19 @@ class Utterances:
         scoring: The steps that keep the frames.
         facts: The facts of the vocabulary.
         search: The signature `search`, as a function of its inputs.
-        writer: Spells the timed tokens.
+        detokenizer: Spells the timed tokens.
     """
 
-    scoring: Scoring
+    scoring: FrameScorer
     facts: TokenFacts
     search: Callable[..., Entries]
-    writer: Writer
+    detokenizer: TimedDetokenizer
 
     @property
     def buffers(self) -> dict[str, np.ndarray]:
         buffers = dict.fromkeys(("spoken", "muted"), integers(self.scoring.rows))
-        own = {"pause": FLOAT, "piece_frames": self.writer.buffers["pieces"]}
-        return buffers | own | self.writer.buffers
+        own = {"pause": FLOAT, "piece_frames": self.detokenizer.buffers["pieces"]}
+        return buffers | own | self.detokenizer.buffers
 
     def advance(
         self,
@@ -186,7 +186,7 @@ class Utterances:
             self.scoring.time_of(frames + offset, count, scored, age, sound_length)
             for offset in (0, 1)
         )
-        results = self.writer.write(
+        results = self.detokenizer.write(
             ids, last_index(ids), starts, ends, is_partial, has_written, shows_partial
         )
         return results | {"next": {"finish": (is_partial > 0) | (phrase_tokens_length < 1)}}

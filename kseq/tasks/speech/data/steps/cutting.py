@@ -25,7 +25,7 @@ from kseq.tasks.speech.data.steps.hearing import (
     MIN_VOICED_FRAMES,
     Detector,
     Frames,
-    Hearing,
+    VoiceActivity,
     frame_powers,
 )
 from kseq.tasks.speech.data.steps.job import FLOAT, Entries, Job, floats, integers
@@ -94,7 +94,7 @@ class Windows:
         own |= {"input": floats(capacity), "audio": floats(capacity), "power": floats(rows)}
         first = {}
         if self.detector:
-            hearing = Hearing(self.frames, self.detector)
+            hearing = VoiceActivity(self.frames, self.detector)
             first, own = {"hear": hearing.hear}, own | hearing.buffers
         return Job(
             {**first, "cut": self.cut, "excerpt": self.excerpt, **steps, "finish": self.finish},

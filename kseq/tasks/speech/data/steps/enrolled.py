@@ -8,7 +8,7 @@ import numpy as np
 from kseq.tasks.speech.data.steps.cutting import LIVE_PAUSE, Windows
 from kseq.tasks.speech.data.steps.hearing import Detector, Frames
 from kseq.tasks.speech.data.steps.job import FLOAT, Entries, Job, floats, integers
-from kseq.tasks.speech.data.steps.writing import Writer
+from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
@@ -38,16 +38,16 @@ def enrolled_job(
     """Returns the job around the signature `compare`."""
     windows = Windows(Frames(SAMPLE_RATE, MAX_FRAMES * FRAME_SAMPLES), detector, LIVE_PAUSE)
     spellings = [command.encode() for command in commands]
-    writer, size = Writer(spellings, 1, has_words=False), len(commands) * MAX_FRAMES
+    detokenizer, size = TimedDetokenizer(spellings, 1, has_words=False), len(commands) * MAX_FRAMES
     steps: dict[str, Callable[..., Entries]] = {
         "compare": compare,
         "judge": _Judge(windows, spellings).judge,
-        "write": writer.write,
+        "write": detokenizer.write,
     }
     buffers = {"logits": floats(size), "starts": integers(size)}
     buffers |= {"phrases": integers(sum(map(len, spellings)) + 2 * len(spellings))}
     buffers |= {"threshold": FLOAT, "confidence": FLOAT}
-    return windows.job(steps, buffers | writer.buffers, _CHOICES)
+    return windows.job(steps, buffers | detokenizer.buffers, _CHOICES)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Frames:
 
 
 @dataclass(frozen=True)
-class Hearing:
+class VoiceActivity:
     """Runs the detector once on each frame, however many passes the frame stays in the input.
 
     The table's `voice` is 1 for those of the first `heard` frames that are speech.

@@ -19,7 +19,7 @@ _PROMPT_BYTES = BYTES_PER_TOKEN * MAX_PROMPT
 
 
 @dataclass(frozen=True)
-class Prompting:
+class DecoderPrompt:
     """The choices of a Whisper, and the step that follows them.
 
     Attributes:

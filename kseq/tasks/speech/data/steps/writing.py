@@ -26,7 +26,7 @@ SPAN = 4
 """The numbers for a word or a segment: its first byte, the byte after it, its start and its end."""
 
 
-class Writer:
+class TimedDetokenizer:
     """Turns the table's `pieces`, with their `piece_starts` and `piece_ends`, into its results.
 
     Args:

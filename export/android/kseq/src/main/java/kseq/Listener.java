@@ -56,7 +56,7 @@ public final class Listener {
 
   private Listener(
       ModelFile file, int rate, Map<String, ?> choices, Consumer<Heard> report, boolean isLive) {
-    table = new Table(file.expect("speech_ctc", "speech_attention", "whisper"), "sound", choices);
+    table = new Table(file.expect("speech_ctc", "speech_attention", "speech_enrolled", "whisper"), "sound", choices);
     this.rate = file.manifest.get("sample_rate").integer();
     if (rate != this.rate) {
       throw new KseqException(
