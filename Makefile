@@ -92,5 +92,5 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 	touch $@
 
 .venv-peers/faster-whisper: .venv-peers/installed
-	.venv-peers/bin/pip install --quiet -r requirements-peers.txt faster-whisper==1.2.1
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt faster-whisper==1.2.1 pywhispercpp==1.5.1 soundfile
 	touch $@

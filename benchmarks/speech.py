@@ -34,7 +34,6 @@ def main() -> None:
     parser.add_argument("--quiet", action="store_true", help="Join, every second one 20 dB down.")
     parser.add_argument("--music", action="store_true", help="Join, with music between them.")
     parser.add_argument("--alone", action="store_true", help="Leave the peers out.")
-    parser.add_argument("--whisper-cpp", metavar="FOLDER", help="Where its programs are.")
     parser.add_argument("--folder", type=Path, default=ROOT / "runs/speech")
     parser.add_argument("--peer-python", type=Path, default=PEER_PYTHON)
     options = parser.parse_args()
@@ -60,7 +59,7 @@ def main() -> None:
                 f"{1000 * sum(engine.seconds) / len(paths):7.0f} ms a recording"
                 f"  word error rate {100 * errors.wer:.2f} ({errors.insertions} words inserted)"
                 f"  size {engine.facts['bytes'] / 1e6:.1f} MB"
-                f"{'' if engine.facts.get('has_children') else memory}",
+                f"{'' if engine.facts.get('holds_converter') else memory}",
                 flush=True,
             )
         for peer in peers if len(rounds) > 1 else ():
@@ -73,8 +72,7 @@ def _engines(options: argparse.Namespace, folder: Path, beam: int) -> list[Engin
     if not options.alone:
         settings = {"folder": str(_peer_folder(options, folder)), "beam": beam}
         engines.append(Engine(options.peer_python, "faster_whisper_int8", 1, **settings))
-    if options.whisper_cpp:
-        settings = {"programs": options.whisper_cpp, "model": options.model, "folder": str(folder)}
+        settings = {"model": options.model, "folder": str(folder)}
         engines.append(Engine(options.peer_python, "whisper_cpp", 1, beam=beam, **settings))
     return engines
 

@@ -1,17 +1,20 @@
-"""whisper.cpp at q8_0, with one process a round: English, temperature 0, no timestamps."""
+"""whisper.cpp at q8_0, through pywhispercpp: English, temperature 0, no timestamps."""
 
 import re
 import struct
-import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import soundfile
 import transformers
+from pywhispercpp.model import Model
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from benchmarks.engines import Work, serve
 
+_Q8_0, _MOSTLY_Q8_0 = 8, 2007  # The type of a tensor, and that of the file.
 # The patterns, in order, that turn the name of a weight in `transformers` into ggml's.
 _NAMES = {
     r"^model\.": "",
@@ -30,7 +33,7 @@ _NAMES = {
 
 
 def write_ggml(name: str, path: Path) -> None:
-    """Writes a checkpoint in whisper.cpp's format, in float16."""
+    """Writes a checkpoint in whisper.cpp's format, with its matrices at q8_0."""
     model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
     processor, config = transformers.WhisperProcessor.from_pretrained(name), model.config
     filters = processor.feature_extractor.mel_filters.T.astype("float32")
@@ -38,7 +41,7 @@ def write_ggml(name: str, path: Path) -> None:
     sizes = [config.vocab_size, config.max_source_positions, config.d_model]
     sizes += [config.encoder_attention_heads, config.encoder_layers, config.max_target_positions]
     sizes += [config.d_model, config.decoder_attention_heads, config.decoder_layers, len(filters)]
-    parts = [b"lmgg", struct.pack("13i", *sizes, 1, *filters.shape), filters.tobytes()]
+    parts = [b"lmgg", struct.pack("13i", *sizes, _MOSTLY_Q8_0, *filters.shape), filters.tobytes()]
     parts.append(struct.pack("i", len(pieces)))
     byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
     for piece in pieces:
@@ -46,37 +49,45 @@ def write_ggml(name: str, path: Path) -> None:
     for key, weight in model.model.state_dict().items():
         for old, new in _NAMES.items():
             key = re.sub(old, new, key)
-        is_half = weight.ndim > 1 and "positional" not in key
-        array = np.asarray(weight, "float16" if is_half else "float32")
+        array = weight.numpy()
         shape = (1, len(array)) if re.search(r"conv\d\.bias", key) else array.shape[::-1]
-        header = struct.pack(f"{3 + len(shape)}i", len(shape), len(key), is_half, *shape)
-        parts += [header, key.encode(), array.tobytes()]
+        if array.ndim == 2 and "positional" not in key:
+            kind, data = _Q8_0, _q8_0(array)
+        else:  # The type 1 is float16, and 0 is float32.
+            kind = int(array.ndim == 3)
+            data = array.astype("float16" if kind else "float32").tobytes()
+        parts += [struct.pack(f"{3 + len(shape)}i", len(shape), len(key), kind, *shape)]
+        parts += [key.encode(), data]
     path.write_bytes(b"".join(parts))
 
 
-def start(
-    threads: int, programs: str, model: str, folder: str, beam: int
-) -> tuple[Work, dict[str, Any]]:
-    half, file = Path(folder, "ggml-f16.bin"), Path(folder, "ggml-q8_0.bin")
-    if not file.exists():
-        write_ggml(model, half)
-        quantize = [Path(programs, "whisper-quantize"), half, file, "q8_0"]
-        subprocess.run(quantize, check=True, capture_output=True)
-    command = [Path(programs, "whisper-cli"), "-m", file, "-t", str(threads), "-l", "en"]
-    command += ["-bs", str(beam), "-bo", "1", "--no-fallback", "--no-timestamps", "--no-prints"]
+def _q8_0(matrix: np.ndarray) -> bytes:
+    """Returns blocks of 32 weights, each as a float16 scale and 32 signed bytes."""
+    weights = matrix.reshape(-1, 32)
+    scales = abs(weights).max(axis=1) / 127
+    blocks = np.zeros(len(weights), [("scale", "float16"), ("weights", "int8", 32)])
+    blocks["scale"], blocks["weights"] = (
+        scales,
+        np.round(weights / np.maximum(scales, 1e-30)[:, None]),
+    )
+    return blocks.tobytes()
 
-    def transcribe(paths: list[str]) -> list[str]:
-        outputs = [Path(folder, f"text{number}") for number in range(len(paths))]
-        files = [
-            part
-            for pair in zip(paths, outputs, strict=True)
-            for part in ("-f", pair[0], "-of", pair[1])
-        ]
-        subprocess.run([*command, "--output-txt", *files], check=True, capture_output=True)
-        return [output.with_suffix(".txt").read_text() for output in outputs]
 
-    facts = {"name": "whisper.cpp q8_0", "bytes": file.stat().st_size, "has_children": True}
-    return transcribe, facts
+def start(threads: int, model: str, folder: str, beam: int) -> tuple[Work, dict[str, Any]]:
+    file = Path(folder, "ggml-q8_0.bin")
+    write_ggml(model, file)
+    settings = {"n_threads": threads, "language": "en", "temperature_inc": 0.0, "no_context": True}
+    settings |= {"no_timestamps": True, "print_progress": False}
+    search = {"beam_search": {"beam_size": beam, "patience": -1.0}, "greedy": {"best_of": 1}}
+    whisper = Model(str(file), None, int(beam > 1), None, **settings, **search)
+
+    def transcribe(path: str) -> str:
+        sound, _ = soundfile.read(path, dtype="float32")
+        return " ".join(segment.text for segment in whisper.transcribe(sound))
+
+    print(Model.system_info(), file=sys.stderr)  # A build without AVX is many times slower.
+    facts = {"name": "whisper.cpp q8_0", "bytes": file.stat().st_size, "holds_converter": True}
+    return lambda paths: [transcribe(path) for path in paths], facts
 
 
 serve(start)
