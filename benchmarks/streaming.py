@@ -1,4 +1,4 @@
-"""Time a CTC file's stream on one thread, compare it with whole clips, and try it on commands."""
+"""Time a CTC file's stream on one thread, and compare it with whole clips."""
 
 import argparse
 import time
@@ -14,16 +14,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="A .tflite file.")
     parser.add_argument("manifest")
-    parser.add_argument(
-        "--unrelated",
-        metavar="MANIFEST",
-        help="Take the texts for commands, and each second of this speech for none.",
-    )
     options = parser.parse_args()
 
     model = kseq.runtime.load(options.file)
     rate = model.sample_rate
-    clips, texts = kseq.read_recordings(options.manifest)
+    clips, _ = kseq.read_recordings(options.manifest)
     sounds = [kseq.read_audio(clip, rate) for clip in clips]
     whole = model.transcribe(sounds, rate=rate)
     random = np.random.default_rng(0)
@@ -36,14 +31,6 @@ def main() -> None:
     _streamed(model, joined, rate // 50)
     milliseconds = 1000 * (time.perf_counter() - started) * rate / len(joined)
     print(f"{milliseconds:.1f} ms for a second of sound, in pieces of 20 ms")
-
-    if options.unrelated:
-        others = [kseq.read_audio(one, rate) for one in kseq.read_recordings(options.unrelated)[0]]
-        seconds = [one for sound in others for one in sound[len(sound) % rate :].reshape(-1, rate)]
-        data = [*sounds, *seconds], [*texts, *[""] * len(seconds)], sorted(set(texts))
-        for threshold in (0.5, 0.9, 0.99):
-            scores = kseq.evaluation.evaluate_commands(model, *data, threshold=threshold, rate=rate)
-            print(f"threshold {threshold}: {scores}")
 
 
 def _streamed(model: Any, sound: np.ndarray, size: int) -> tuple[Any, ...]:

@@ -63,7 +63,8 @@ class _Passes:
             sound = self._rest[: self._protocol.capacity]
             is_last = final and len(sound) == len(self._rest)
             # A pass works on a copy, so that one which Ctrl-C stops leaves no trace.
-            table = dict(self.table, input=sound, input_length=len(sound), final=is_last)
+            table = self.table.copy()
+            table |= {"input": sound, "input_length": len(sound), "final": is_last}
             run_pass(self._protocol.steps, table)
             fault, consumed = int(table["fault"]), int(table["consumed"])
             if fault not in (0, Fault.CUT_SHORT):
