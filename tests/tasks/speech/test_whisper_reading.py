@@ -110,9 +110,15 @@ def test_a_loop_is_read_again_in_halves(repeats):
     assert model.predict([clip(speech(9), silence(0.5), speech(9))]) == ["go on go on"]
 
 
-def test_a_loop_in_a_short_window_is_cut_with_an_error():
+def test_a_few_repeated_words_that_set_off_a_loop_are_counted_one_by_one():
+    model = Scripted(lambda sound: [" go on" * (70 if len(sound) > 1.2 * RATE else 1)])
+    assert model.predict([clip(*[speech(0.7), silence(0.3)] * 3)]) == ["go on go on go on"]
+
+
+@pytest.mark.parametrize("repeats", [70, 200])
+def test_a_loop_in_a_short_window_is_cut_with_an_error(repeats):
     with pytest.raises(IncompleteError, match=r"cut short.*clip 1") as raised:
-        Scripted(lambda _: ["1000..." + " go on" * 200]).predict([clip(speech(3))])
+        Scripted(lambda _: ["1000..." + " go on" * repeats]).predict([clip(speech(1))])
     assert raised.value.result == ["1000... go on"]
 
 

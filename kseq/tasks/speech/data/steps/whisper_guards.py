@@ -38,7 +38,8 @@ _NO_SPEECH, _LOW_SCORE = 0.6, -1.0  # From section 4.5 of Radford et al. (2022).
 # For noise, Whisper writes "Thank you" or "oh, oh" with confidence, but doubts that it is speech.
 _WEAK_NO_SPEECH, _FEW_WORDS, _LONG_SAMPLES = 0.5, 2, 4 * SAMPLE_RATE
 _LOOP_REPEATS = 16  # Few speakers repeat so many runs of three tokens in a window.
-_SHORTEST_TO_SPLIT, _MISSED_FRAMES = 4 * SECOND, 3 * SECOND // 2
+_SHORTEST_TO_SPLIT, _SHORTEST_LOOP_TO_SPLIT = 4 * SECOND, 3 * SECOND // 2
+_MISSED_FRAMES = 3 * SECOND // 2
 _STAMP_SAMPLES = SAMPLE_RATE // TIMESTAMPS_PER_SECOND
 
 
@@ -110,16 +111,19 @@ class Guards:
         )
 
         # A different window gives different scores, so a fault seldom recurs in both parts.
-        is_loop = (truncated > 0) | (_count_repeats(pieces) >= _LOOP_REPEATS)
+        is_repetitive = _count_repeats(pieces) >= _LOOP_REPEATS
+        is_loop = (truncated > 0) | is_repetitive
         edge = self._edge_of_missed_speech(speech > 0, is_spoken, starts, ends)
         has_missed = (edge > 0) & (is_translation < 1) & self.is_aligned
-        is_split = is_accepted & (is_loop | has_missed) & (end >= _SHORTEST_TO_SPLIT)
+        shortest = ops.where(is_repetitive, _SHORTEST_LOOP_TO_SPLIT, _SHORTEST_TO_SPLIT)
+        is_split = is_accepted & (is_loop | has_missed) & (end >= shortest)
         around = ops.clip(edge + np.array([-1, 1], "int32") * _MISSED_FRAMES, SECOND, end - SECOND)
 
         open_phrase = self._open_phrase(pieces, kept, excerpt_length) * as_int(is_accepted)
         stop = ops.where(open_phrase > 0, open_phrase, end) * self.windows.frames.size
-        count = ops.where(truncated > 0, _length_without_repeats(pieces), last_index(pieces))
+        count = ops.where(is_loop, _length_without_repeats(pieces), last_index(pieces))
         is_cut = (truncated > 0) & self.limit.is_cut_short(length - opening_length + 1, -1.0)
+        is_cut |= is_repetitive  # It was too short to split, so the true count is unknown.
         agreed = first_true(ops.not_equal(pieces, gather(draft, indices_of(pieces))))
         # The last word may be half spoken, and the full stop after it is a guess.
         settled = ops.maximum(ops.minimum(agreed, count - 2), opening_length - text_place)
