@@ -115,6 +115,16 @@ def test_a_few_repeated_words_that_set_off_a_loop_are_counted_one_by_one():
     assert model.predict([clip(*[speech(0.7), silence(0.3)] * 3)]) == ["go on go on go on"]
 
 
+def test_a_repeat_that_takes_no_time_has_its_window_read_again():
+    def answer(sound):
+        if len(sound) < 1.2 * RATE:
+            return [(" go on", 0, 0.7)]
+        return [(" go on", 0, 0.7), (" go on", 1, 1.7), (" go on", 1.7, 1.7)]
+
+    model = Scripted(answer, is_aligned=True)
+    assert model.predict([clip(speech(0.7), silence(0.3), speech(0.7))]) == ["go on go on"]
+
+
 @pytest.mark.parametrize("repeats", [70, 200])
 def test_a_loop_in_a_short_window_is_cut_with_an_error(repeats):
     with pytest.raises(IncompleteError, match=r"cut short.*clip 1") as raised:

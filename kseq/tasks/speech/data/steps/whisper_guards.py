@@ -27,8 +27,8 @@ from kseq.text.vectors import (
     last_index,
     look_up,
     next_true,
-    next_values,
     previous_true,
+    previous_values,
     sum_between,
 )
 
@@ -111,12 +111,18 @@ class Guards:
         )
 
         # A different window gives different scores, so a fault seldom recurs in both parts.
-        is_repetitive = _count_repeats(pieces) >= _LOOP_REPEATS
+        is_repeat = _ends_repeat(pieces)
+        is_repetitive = ops.sum(as_int(is_repeat)) >= _LOOP_REPEATS
         is_loop = (truncated > 0) | is_repetitive
+        # A repeat that takes no time was written once more than it was said.
+        has_echo = (
+            ops.any(is_repeat & is_spoken & (ends - starts < _STAMP_SAMPLES)) & self.is_aligned
+        )
+        is_halved = is_loop | has_echo
         edge = self._edge_of_missed_speech(speech > 0, is_spoken, starts, ends)
         has_missed = (edge > 0) & (is_translation < 1) & self.is_aligned
-        shortest = ops.where(is_repetitive, _SHORTEST_LOOP_TO_SPLIT, _SHORTEST_TO_SPLIT)
-        is_split = is_accepted & (is_loop | has_missed) & (end >= shortest)
+        shortest = ops.where(is_repetitive | has_echo, _SHORTEST_LOOP_TO_SPLIT, _SHORTEST_TO_SPLIT)
+        is_split = is_accepted & (is_halved | has_missed) & (end >= shortest)
         around = ops.clip(edge + np.array([-1, 1], "int32") * _MISSED_FRAMES, SECOND, end - SECOND)
 
         open_phrase = self._open_phrase(pieces, kept, excerpt_length) * as_int(is_accepted)
@@ -137,8 +143,8 @@ class Guards:
             "language": ops.where(is_accepted, self._language(tokens, start_place), language),
             "draft": pieces * is_draft,
             "settled": settled * is_draft,
-            "earliest": ops.where(is_loop, end // 4, around[0]),
-            "latest": as_int(is_split) * ops.where(is_loop, 3 * end // 4, around[1]),
+            "earliest": ops.where(is_halved, end // 4, around[0]),
+            "latest": as_int(is_split) * ops.where(is_halved, 3 * end // 4, around[1]),
             "fault": first_fault((fault > 0, fault), (is_cut & is_accepted, Fault.CUT_SHORT)),
             "next": {"cut": is_split | (is_accepted & (is_postponed > 0))},
         }
@@ -227,10 +233,10 @@ def _distinct(pieces: Tensor, counts: Tensor) -> Tensor:
     return ops.sum(as_int(counts & ~_occurs_earlier(pieces)))
 
 
-def _count_repeats(pieces: Tensor) -> Tensor:
-    """Returns the number of runs of three tokens that have occurred before."""
-    following = next_values(pieces)
-    return ops.sum(as_int(_occurs_earlier(pieces, following, next_values(following))))
+def _ends_repeat(pieces: Tensor) -> Tensor:
+    """Returns for each piece whether it ends a run of three that has occurred before."""
+    previous = previous_values(pieces)
+    return _occurs_earlier(pieces, previous, previous_values(previous))
 
 
 def _length_without_repeats(pieces: Tensor) -> Tensor:
