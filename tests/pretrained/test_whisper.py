@@ -94,7 +94,7 @@ def agrees_with_transformers(model, sound, german):
 
 
 def file_follows_prompts_and_live_sound(file, sound):
-    (heard,) = file.transcribe([(sound, RATE)], prompt="Angela Merkel, Bundestag, München")
+    (heard,) = file.transcribe([(sound, RATE)], prompt="Bundestag, München")
     assert heard.language == "en" and "bread" in heard.text
     call = np.concatenate([sound, np.zeros(RATE, "float32"), sound / 30, np.zeros(RATE, "float32")])
     stream = file.stream(RATE, language="en")
