@@ -75,6 +75,12 @@ def test_a_file_gives_the_same_text_and_close_numbers(run_on_arm, name):
 
     model.file.run = run_on_both
     assert exercise(task_of(name), model) == expected_texts
+    if "match" in model.file.signatures:  # It is for hosts alone, so `exercise` does not call it.
+        size = model.tokenizer.vocabulary_size
+        frames = np.log(np.random.default_rng(0).dirichlet([1] * size, (1, 9))).astype("float32")
+        phrases = np.full((1, 32, 1), size - 1, "int32")
+        padded = np.pad(phrases, ((0, 0), (0, 0), (0, 63)))
+        model.run("match", log_probabilities=frames, length=np.int32([9]), phrases=padded)
     assert called == set(model.file.signatures)
     largest = {label: np.max(each) for label, each in differences.items()}
     print(name, *(f"{label}: {one:.1e}" for label, one in largest.items()), sep="\n  ")
