@@ -123,7 +123,8 @@ class Guards:
         has_missed = (edge > 0) & (is_translation < 1) & self.is_aligned
         shortest = ops.where(is_repetitive | has_echo, _SHORTEST_LOOP_TO_SPLIT, _SHORTEST_TO_SPLIT)
         is_split = is_accepted & (is_halved | has_missed) & (end >= shortest)
-        around = ops.clip(edge + np.array([-1, 1], "int32") * _MISSED_FRAMES, SECOND, end - SECOND)
+        around = edge + np.array([-1, 1], "int32") * _MISSED_FRAMES
+        around = ops.clip(around, SECOND, ops.maximum(end - SECOND, SECOND))
 
         open_phrase = self._open_phrase(pieces, kept, excerpt_length) * as_int(is_accepted)
         stop = ops.where(open_phrase > 0, open_phrase, end) * self.windows.frames.size
