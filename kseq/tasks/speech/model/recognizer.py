@@ -77,7 +77,8 @@ class Recognizer(Transcriber, TaskModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)  # Half precision is too coarse for a waveform.
-        self.augmentation, self._detector = augmentation, detector
+        self.augmentation = augmentation
+        self._detector = detector
 
     @staticmethod
     def for_data(
