@@ -1,16 +1,12 @@
-"""The `forecast` and `step` signatures of a `Forecaster` file, and the check of that file."""
+"""The signatures of a `Forecaster` file, and the check of that file."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
-import keras
 import numpy as np
-from keras import ops
 
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
-from kseq.layers.types import Tensor
-from kseq.networks import RecurrentEncoder
 from kseq.tasks.forecast import runtime
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.grid import checked_panel
@@ -18,6 +14,7 @@ from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.windows import Span
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.window_reader import input_specs
+from kseq.tasks.forecast.stream_export import stream_errors, stream_signatures
 
 Inputs: TypeAlias = dict[str, np.ndarray]
 
@@ -36,12 +33,7 @@ def export_plan(model: Forecaster, step: bool | None = None) -> ExportPlan:
     schema = model.schema
     specs = input_specs(schema, schema.context + schema.horizon, 1)
     signatures = {"forecast": Signature(lambda **inputs: model.forecast_windows(inputs), specs)}
-    if step is None:
-        step = any(isinstance(network.encoder, RecurrentEncoder) for network in model.networks)
-    if step:
-        state = keras.InputSpec("float32", (1, schema.context, 2 * schema.width + 1))
-        specs = {**input_specs(schema, 1 + schema.horizon, 1), "state": state}
-        signatures["step"] = Signature(partial(_step, model), specs)
+    signatures |= stream_signatures(model, step)
     manifest = {"schema": schema.get_config(), "levels": schema.levels}
     return ExportPlan(
         task="forecast",
@@ -52,27 +44,6 @@ def export_plan(model: Forecaster, step: bool | None = None) -> ExportPlan:
         compare=partial(_compare, model),
         format=2,  # An older host would take a hashed category for an unknown one.
     )
-
-
-def _step(
-    model: Forecaster, values: Tensor, observed: Tensor, day: Tensor, second: Tensor, state: Tensor
-) -> dict[str, Tensor]:
-    """Appends one reading to `state`, and returns the forecast from there with the `next_state`.
-
-    The state is the context window itself. Scaling and lags change as the context slides, which a
-    recurrent cell's state could not follow. So after any number of readings, the result is exactly
-    that of `forecast`.
-    """
-    context, width = model.schema.context, model.schema.width
-    rows = [values, ops.cast(observed, "float32"), ops.cast(day[..., None], "float32")]
-    rows = ops.concatenate([state, ops.concatenate(rows, axis=2)], axis=1)[:, 1:]
-    inputs = {
-        "values": rows[..., :width],
-        "observed": ops.cast(rows[..., width:-1], "int32"),
-        "day": ops.cast(rows[..., -1], "int32"),
-        "second": ops.pad(second, ((0, 0), (context - 1, 0))),  # The model reads only future ones.
-    }
-    return {**model.forecast_windows(inputs), "next_state": rows[:, :context]}
 
 
 def _check_windows(schema: Schema, table: object) -> list[Inputs]:
@@ -128,21 +99,11 @@ def _compare(
         "worst window's error": (float(np.max(errors)), worst_limit),
         "wrong statuses": (float(wrong_statuses), 0.0),
     }
-    if "step" in exported.file.signatures:
-        inputs = windows[len(windows) // 2]
-        actual, expected = _run_steps(exported, inputs), model.run_windows(inputs)
-        measures["error of step"] = (_relative_error(model.schema, actual, expected), worst_limit)
+    error = partial(_relative_error, model.schema)
+    streamed = stream_errors(model, exported.file, windows[len(windows) // 2], error)
+    measures |= {name: (value, worst_limit) for name, value in streamed.items()}
     identical = sum(error <= _NEGLIGIBLE_ERROR for error in errors)
     return Agreement(len(windows), identical, measures, milliseconds)
-
-
-def _run_steps(exported: runtime.Forecaster, inputs: Inputs) -> Inputs:
-    """Feeds a window's context to the `step` signature row by row, and returns the last outputs."""
-    schema, outputs = exported.schema, {"next_state": exported.empty_state()}
-    for row in range(schema.context):
-        rows = {name: array[:, row : row + 1 + schema.horizon] for name, array in inputs.items()}
-        outputs = exported.file.run("step", **rows, state=outputs["next_state"])
-    return outputs
 
 
 def _relative_error(schema: Schema, actual: Inputs, expected: Inputs) -> float:
