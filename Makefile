@@ -10,7 +10,7 @@ WORKERS := -n 2 --dist worksteal
 CONTRACTS = $(shell grep -rlE '^class .*Contract' tests --include='test_*.py' | sort)
 ON_JAX = KERAS_BACKEND=jax .venv-jax/bin/pytest $(WORKERS) -k "not trains_on_jax" $(CONTRACTS)
 
-.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-speech
+.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-speech
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -53,6 +53,9 @@ benchmark-decoding benchmark-training: benchmark-%: .venv/installed .venv-peers/
 benchmark-forecasting: .venv/installed .venv-peers/neuralforecast
 	$(BIN)/python -m benchmarks.forecasting $(ARGS)
 
+benchmark-zero-shot: .venv/installed .venv-peers/statsforecast
+	$(BIN)/python -m benchmarks.zero_shot $(ARGS)
+
 benchmark-speech: .venv/installed .venv-peers/faster-whisper
 	$(BIN)/python -m benchmarks.speech $(ARGS)
 
@@ -89,6 +92,10 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 
 .venv-peers/neuralforecast: .venv-peers/installed
 	.venv-peers/bin/pip install --quiet -r requirements-peers.txt neuralforecast==3.3.0
+	touch $@
+
+.venv-peers/statsforecast: .venv-peers/installed
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt statsforecast==2.1.1
 	touch $@
 
 .venv-peers/faster-whisper: .venv-peers/installed
