@@ -11,7 +11,6 @@ from kseq.data.inputs import as_items
 from kseq.data.results import Progress
 from kseq.tasks.speech.data.steps.cutting import LIVE_PAUSE
 from kseq.tasks.speech.data.steps.enrolled import SAMPLE_RATE, THRESHOLD, enrolled_job
-from kseq.tasks.speech.data.steps.job import Entries, Job
 from kseq.tasks.speech.data.stream import Stream
 from kseq.tasks.speech.data.streaming import best_match
 from kseq.tasks.speech.data.transcriber import (
@@ -21,6 +20,7 @@ from kseq.tasks.speech.data.transcriber import (
     incomplete_messages,
 )
 from kseq.tasks.speech.data.transcript import Match, Transcript
+from kseq.text.job import Entries, Job
 from kseq.text.protocol import NORMALIZATION
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq.tasks.speech.data.audio import AudioConverter
-from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.steps.writing import SPAN
 from kseq.tasks.speech.data.transcript import Match, Segment, Transcript, Word
+from kseq.text.job import Job
 from kseq.text.protocol import (
     FAULT_MESSAGES,
     Fault,

@@ -15,10 +15,10 @@ from kseq.tasks.speech.data.steps.ctc import CtcParts
 from kseq.tasks.speech.data.steps.ctc_phrases import PHRASE_BYTES, THRESHOLD
 from kseq.tasks.speech.data.steps.ctc_scoring import Framing
 from kseq.tasks.speech.data.steps.ctc_utterances import PAUSE
-from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.stream import JobSteps, Stream, numpy_protocol
 from kseq.tasks.speech.data.transcriber import Transcriber, checked_pause, incomplete_messages
 from kseq.tasks.speech.data.transcript import Match, Transcript
+from kseq.text.job import Job
 from kseq.text.protocol import as_string
 
 

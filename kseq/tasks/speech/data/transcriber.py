@@ -13,9 +13,9 @@ from kseq.tasks.speech.data.audio import UnreadableAudioError, as_clips, read_bl
 from kseq.tasks.speech.data.steps.attention import attention_job
 from kseq.tasks.speech.data.steps.cutting import Windows
 from kseq.tasks.speech.data.steps.hearing import Detector, Frames
-from kseq.tasks.speech.data.steps.job import Entries, Job
 from kseq.tasks.speech.data.stream import JobSteps, numpy_protocol, transcribe_sound
 from kseq.tasks.speech.data.transcript import Transcript
+from kseq.text.job import Entries, Job
 
 _ATTENTION_PAUSE = 2.0  # The seconds without speech that end a window.
 

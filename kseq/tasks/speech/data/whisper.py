@@ -10,7 +10,6 @@ from kseq.data.results import LengthLimit, Progress
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.tasks.speech.data.steps.cutting import LIVE_PAUSE, Windows
 from kseq.tasks.speech.data.steps.hearing import Frames
-from kseq.tasks.speech.data.steps.job import Entries, Job
 from kseq.tasks.speech.data.steps.whisper_guards import MAX_TOKENS, Guards
 from kseq.tasks.speech.data.steps.whisper_prompt import DecoderPrompt
 from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
@@ -18,6 +17,7 @@ from kseq.tasks.speech.data.stream import Stream
 from kseq.tasks.speech.data.transcriber import Transcriber, audio_inputs, checked_pause
 from kseq.tasks.speech.data.transcript import Transcript
 from kseq.tasks.speech.data.whisper_ids import MAX_PROMPT, MAX_SAMPLES, SAMPLE_RATE, WhisperIds
+from kseq.text.job import Entries, Job
 from kseq.text.ops import Tensor
 from kseq.text.protocol import as_string
 

@@ -13,13 +13,13 @@ from kseq.metrics.text import character_error_fraction
 from kseq.models.graphs import compile_graph
 from kseq.tasks.speech.data.audio import Clip, Samples, as_clips, read_blocks
 from kseq.tasks.speech.data.steps.hearing import AUDIBLE
-from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.stream import transcribe_sound
 from kseq.tasks.speech.data.synthetic import synthetic_voice
 from kseq.tasks.speech.data.transcriber import audio_inputs, best_tokens
 from kseq.tasks.speech.data.whisper import whisper_inputs
 from kseq.tasks.speech.model import AttentionRecognizer, Recognizer, Whisper
 from kseq.tasks.speech.runtime import CtcRecognizer, ExportedRecognizer
+from kseq.text.job import Job
 from kseq.text.protocol import Step, Table, fitted
 
 FullPass: TypeAlias = Callable[[tuple[np.ndarray, ...]], np.ndarray]

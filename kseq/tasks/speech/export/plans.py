@@ -17,7 +17,6 @@ from kseq.layers.types import Tensor
 from kseq.search import Search
 from kseq.search.ctc import CtcSearch
 from kseq.tasks.speech.data.phrases import MAX_PHRASE_TOKENS, PHRASES_PER_CALL
-from kseq.tasks.speech.data.steps.job import Job
 from kseq.tasks.speech.data.whisper_ids import DETECT, MAX_NEW_TOKENS, MAX_PROMPT, MAX_SAMPLES
 from kseq.tasks.speech.export import checking
 from kseq.tasks.speech.export.enrolled import network_plan
@@ -29,6 +28,7 @@ from kseq.tasks.speech.model import (
     Whisper,
 )
 from kseq.tasks.speech.model.recognizer import Graph, Outputs
+from kseq.text.job import Job
 from kseq.text.protocol import NORMALIZATION, Status
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from kseq.data.results import LengthLimit
 from kseq.tasks.speech.data.steps.cutting import Windows
-from kseq.tasks.speech.data.steps.job import Entries, Job, floats, integers
 from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
+from kseq.text.job import Entries, Job, floats, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
 from kseq.text.vectors import gather

@@ -13,8 +13,8 @@ from kseq.tasks.speech.data.steps.ctc_spotting import KeywordSpotter
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts
 from kseq.tasks.speech.data.steps.ctc_utterances import Utterances
 from kseq.tasks.speech.data.steps.hearing import Detector
-from kseq.tasks.speech.data.steps.job import Entries, Job
 from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
+from kseq.text.job import Entries, Job
 from kseq.text.ops import Tensor
 
 CHOICES = {

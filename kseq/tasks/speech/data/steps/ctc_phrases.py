@@ -10,11 +10,11 @@ import numpy as np
 
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts, TokenSet
-from kseq.tasks.speech.data.steps.job import FLOAT, Entries, integers
 from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.code_points import insert_before
+from kseq.text.job import FLOAT, Entries, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import input_text
 from kseq.text.unicode import SPACE, append_end, is_non_space, is_utf8, strip_to_mask

@@ -14,8 +14,8 @@ import numpy as np
 
 from kseq.tasks.speech.data.steps.ctc_scoring import FrameScorer, candidates_of
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts
-from kseq.tasks.speech.data.steps.job import FLOAT, Entries, floats
 from kseq.text import ops
+from kseq.text.job import FLOAT, Entries, floats
 from kseq.text.ops import Tensor
 from kseq.text.vectors import (
     argmax,

@@ -7,9 +7,9 @@ import numpy as np
 
 from kseq.tasks.speech.data.steps.ctc_scoring import FrameScorer, any_within, candidates_of
 from kseq.tasks.speech.data.steps.ctc_tokens import TokenFacts
-from kseq.tasks.speech.data.steps.job import FLOAT, Entries, integers
 from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
+from kseq.text.job import FLOAT, Entries, integers
 from kseq.text.ops import Tensor
 from kseq.text.unicode import append_end
 from kseq.text.vectors import (

@@ -28,8 +28,8 @@ from kseq.tasks.speech.data.steps.hearing import (
     VoiceActivity,
     frame_powers,
 )
-from kseq.tasks.speech.data.steps.job import FLOAT, Entries, Job, floats, integers
 from kseq.text import ops
+from kseq.text.job import FLOAT, Entries, Job, floats, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
 from kseq.text.vectors import (

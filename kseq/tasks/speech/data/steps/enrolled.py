@@ -7,9 +7,9 @@ import numpy as np
 
 from kseq.tasks.speech.data.steps.cutting import LIVE_PAUSE, Windows
 from kseq.tasks.speech.data.steps.hearing import Detector, Frames
-from kseq.tasks.speech.data.steps.job import FLOAT, Entries, Job, floats, integers
 from kseq.tasks.speech.data.steps.writing import TimedDetokenizer
 from kseq.text import ops
+from kseq.text.job import FLOAT, Entries, Job, floats, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
 from kseq.text.vectors import as_int, first_true, gather, gather_clamped, indices_of

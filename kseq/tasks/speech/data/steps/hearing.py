@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kseq.tasks.speech.data.steps.job import Entries, floats, integers
 from kseq.text import ops
+from kseq.text.job import Entries, floats, integers
 from kseq.text.ops import Tensor
 from kseq.text.vectors import as_int, gather, gather_clamped, indices_of
 

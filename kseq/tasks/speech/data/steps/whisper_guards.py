@@ -6,7 +6,6 @@ import numpy as np
 
 from kseq.data.results import LengthLimit
 from kseq.tasks.speech.data.steps.cutting import SECOND, Windows
-from kseq.tasks.speech.data.steps.job import Entries, floats, integers
 from kseq.tasks.speech.data.steps.whisper_prompt import AUTO
 from kseq.tasks.speech.data.whisper_ids import (
     MAX_NEW_TOKENS,
@@ -16,6 +15,7 @@ from kseq.tasks.speech.data.whisper_ids import (
     WhisperIds,
 )
 from kseq.text import ops
+from kseq.text.job import Entries, floats, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
 from kseq.text.vectors import (

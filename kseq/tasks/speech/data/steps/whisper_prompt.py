@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kseq.tasks.speech.data.steps.job import Entries, integers
 from kseq.tasks.speech.data.whisper_ids import DETECT, MAX_PROMPT, WhisperIds
 from kseq.text import ops
+from kseq.text.job import Entries, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import BYTES_PER_TOKEN, Fault, first_fault, input_text
 from kseq.text.unicode import END, SPACE, is_non_space, is_utf8, strip_to_mask

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kseq.tasks.speech.data.steps.job import Entries, integers
 from kseq.text import ops
+from kseq.text.job import Entries, integers
 from kseq.text.ops import Tensor
 from kseq.text.strings import StringTable
 from kseq.text.unicode import SPACE, append_end, is_non_space

@@ -1,4 +1,4 @@
-"""The steps of a recogniser's job, with the arrays that they share."""
+"""The steps of a job on sound or on rows, with the arrays that they share."""
 
 import inspect
 from collections.abc import Callable, Mapping
