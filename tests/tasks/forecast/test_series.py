@@ -125,6 +125,14 @@ def test_future_rows_do_not_reach_the_scaling():
     assert schema_of(changed, known="x") == schema_of(table, known="x")
 
 
+@pytest.mark.parametrize("length", [48, 500])
+def test_a_spike_hides_no_season(length):
+    steps = np.arange(length)
+    values = 100 + steps / 4 + 9 * np.sin(2 * np.pi * steps / 12)
+    values[17::100] *= 100
+    assert schema_of(series(steps, y=values)).seasons == (12,)
+
+
 @pytest.mark.parametrize("season", [None, 4, 7, 12, 50])
 def test_seasons_are_measured_where_there_are_no_dates(season):
     random, steps = np.random.default_rng(0), np.arange(600)

@@ -1,13 +1,19 @@
-"""Detects the seasonal periods of time series."""
+"""Detects the seasonal periods of time series, in NumPy or in an exported file."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+
+from kseq.text import ops
+from kseq.text.ops import Tensor
 
 MAX_CONTEXT = 4096
 
 _MAX_SERIES = 200  # A larger sample would not change the result.
 _MIN_CORRELATION = 0.15
+_VALUES_PER_OUTLIER = 60
+_STEPS_IN_A_DAY = np.array([24, 48, 96, 144, 288], "int32")
 
 
 def calendar_seasons(cycles: Sequence[int], length: int) -> tuple[int, ...]:
@@ -22,31 +28,71 @@ def measured_seasons(series: Sequence[np.ndarray], length: int) -> tuple[int, ..
     """
     longest = min(length // 3, MAX_CONTEXT // 2)
     sample = [y[-8 * MAX_CONTEXT :] for y in series[:: -(-len(series) // _MAX_SERIES)]]
-    curves = [_autocorrelation(y, longest + 2) for y in sample if len(y) > 2 * longest]
-    if longest < 2 or not curves:
+    sample = [y.astype("float32") for y in sample if len(y) > 2 * longest]
+    if longest < 2 or not sample:
         return ()
-    curve = np.mean(curves, axis=0)
+    curves = [autocorrelation(np.nan_to_num(y), ~np.isnan(y), longest + 2) for y in sample]
+    seasons = seasons_at_peak(np.mean(curves, axis=0), length, len(curves))
+    return tuple(int(season) for season in seasons if season > 1)
+
+
+def autocorrelation(values: Tensor, seen: Tensor, lags: int) -> Tensor:
+    """Returns the autocorrelation of a series without its outliers and its linear trend.
+
+    Args:
+        values: A float32 vector of a static size, with zero where a value is missing.
+        seen: The mask of the values that are not missing.
+        lags: The size of the result, which starts with the lag 0.
+    """
+    size, weights = values.shape[0], ops.cast(seen, "float32")
+    count = ops.maximum(ops.sum(weights), 1.0)
+    values = _without_outliers(values, seen)
+    values = values / ops.maximum(ops.max(ops.abs(values)), 1e-30)  # Squares must not overflow.
+    steps = np.arange(size, dtype="int32")
+    time = ops.cumsum(weights + ops.cast(~seen, "float32"), axis=0)
+    time, values = ((x - ops.sum(x * weights) / count) * weights for x in (time, values))
+    residuals = values - time * (ops.sum(time * values) / ops.maximum(ops.sum(time * time), 1e-9))
+    residuals = _without_outliers(residuals, seen)  # A steep trend has hidden some of them.
+
+    # LiteRT has no inverse FFT. The lag `side * a + b` is the product of the series moved back by
+    # `side * a` and that moved on by `b`, so one matrix product gives all lags.
+    side = math.isqrt(lags - 1) + 1
+    shifts = np.arange(side, dtype="int32")[:, None]
+    padded = ops.pad(residuals, [(side, side * side)])
+    # An offset that is known only at run time keeps these large indices out of the file.
+    steps = steps + ops.minimum(ops.cast(count, "int32") * side, side)
+    later, earlier = ops.gather(padded, steps + side * shifts), ops.gather(padded, steps - shifts)
+    products = ops.reshape(ops.matmul(later, ops.transpose(earlier)), (-1,))[:lags]
+    return products / ops.maximum(products[0], 1e-10 * count)  # Less is only rounding.
+
+
+def seasons_at_peak(curve: Tensor, length: Tensor, num_series: int = 1) -> Tensor:
+    """Returns two seasons, of which either may be 1 for none.
+
+    Args:
+        curve: The mean `autocorrelation` of some series.
+        length: The number of steps in a series.
+        num_series: The number of those series.
+    """
+    lags, heights = np.arange(2, curve.shape[0] - 1, dtype="int32"), curve[2:-1]
     # Score a peak by its rise above the lowest earlier point, because a trend gives no such rise.
-    rise = (curve - np.minimum.accumulate(curve)) / 2
-    lags = np.arange(2, longest + 1)
-    peaks = lags[(curve[lags] >= curve[lags - 1]) & (curve[lags] >= curve[lags + 1])]
-    noise = 3 / np.sqrt(length * len(curves))
-    peaks = peaks[np.minimum(rise, curve)[peaks] > max(_MIN_CORRELATION, noise)]
-    if not len(peaks):
-        return ()
-    first = int(peaks[curve[peaks] >= 0.8 * curve[peaks].max()][0])
+    is_earlier = ops.minimum(lags, length)[:, None] >= lags - 1
+    lowest = ops.min(ops.where(is_earlier, curve[1:-2], 1.0), axis=1)
+    noise = 3.0 / ops.sqrt(ops.cast(ops.maximum(length, 1) * num_series, "float32"))
+    is_strong = ops.minimum((heights - lowest) / 2, heights) > ops.maximum(noise, _MIN_CORRELATION)
+    is_peak = (heights >= ops.maximum(curve[1:-2], curve[3:])) & (lags <= length // 3) & is_strong
+    is_high = is_peak & (heights >= 0.8 * ops.max(ops.where(is_peak, heights, 0.0)))
+    first = ops.where(ops.any(is_high), ops.min(ops.where(is_high, lags, MAX_CONTEXT)), 1)
     # A period that is a usual number of steps in a day suggests a weekly season too.
-    daily = first in (24, 48, 96, 144, 288)
-    return calendar_seasons([first, 7 * first][: 1 + daily], length)
+    has_week = ops.any(ops.equal(first, _STEPS_IN_A_DAY)) & (14 * first < length)
+    return ops.stack([first, ops.where(has_week, 7 * first, 1)])
 
 
-def _autocorrelation(values: np.ndarray, lags: int) -> np.ndarray:
-    """Returns the autocorrelation of a linearly detrended series, with missing values as zero."""
-    steps = np.flatnonzero(~np.isnan(values))
-    residuals = np.zeros(len(values))
-    if len(steps) > 2 and np.ptp(values[steps]):
-        line = np.polynomial.Polynomial.fit(steps, values[steps].astype("float64"), 1)
-        residuals[steps] = values[steps] - line(steps)
-    power = abs(np.fft.rfft(residuals, 2 * len(values) + lags)) ** 2
-    products = np.fft.irfft(power)[:lags]
-    return np.asarray(products / (products[0] or 1))
+def _without_outliers(values: Tensor, seen: Tensor) -> Tensor:
+    """Returns `values`, clipped to a little beyond the range of all but the few most extreme."""
+    last = ops.maximum(ops.sum(ops.cast(seen, "int32")) - 1, 0)
+    extreme = ops.minimum(1 + last // _VALUES_PER_OUTLIER, last // 2)
+    descending, _ = ops.top_k(ops.where(seen, values, -1e31), values.shape[0])
+    high, low = ops.gather(descending, extreme), ops.gather(descending, last - extreme)
+    clipped = ops.minimum(ops.maximum(values, low - (high - low) / 2), high + (high - low) / 2)
+    return ops.where(seen & (high > low), clipped, values)
