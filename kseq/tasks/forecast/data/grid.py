@@ -113,6 +113,7 @@ def _place_rows(rows: Rows, frequency: Frequency) -> _Placement:
     order = rows.usable_order()
     _, firsts, series = np.unique(rows.series[order], return_index=True, return_inverse=True)
     wall, anchor = rows.times.wall[order], rows.times.wall[order[firsts]]
+    anchor = frequency.time_after(anchor, np.zeros_like(anchor))  # The nearest slot of a cycle.
     steps = frequency.steps(anchor[series], wall)
     if frequency.unit == "second" and (steps % 1).any():  # The first row may itself be off grid.
         lateness = pd.Series(steps - np.rint(steps)).groupby(series).median().to_numpy()
@@ -148,7 +149,8 @@ def _check_times(rows: Rows, schema: Schema) -> None:
     inferred = Frequency.infer(wall, series, frequency.dated)
     if inferred and schema.absent != "zero" and len(order) >= len(anchor) + 10:
         ten_rows_later = inferred.time_after(anchor[:1], np.array([10]))
-        if frequency.steps(anchor[:1], ten_rows_later)[0] > 15:
+        is_sparse = np.median(np.diff(step)[np.diff(series) == 0]) > 1
+        if is_sparse and frequency.steps(anchor[:1], ten_rows_later)[0] > 15:
             raise ValueError(
                 f"The table has a row for each {inferred}, but the model for each {frequency}."
             )

@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.hashing import hashed
@@ -142,12 +141,12 @@ class Panel:
         values[..., self.static] = self.values[self.start[series], None][..., self.static]
         observed = ~np.isnan(values)
         values[~observed] = 0
-        day, second = np.divmod(self.wall_times(series[:, None], steps) * self.frequency.dated, DAY)
+        day, second = self.frequency.day_and_second(self.anchor[series, None], steps)
         return {
             "values": values,
             "observed": observed.astype("int32"),
-            "day": day.astype("int32"),
-            "second": second.astype("int32"),
+            "day": day.astype("int32") * self.frequency.dated,
+            "second": second.astype("int32") * self.frequency.dated,
         }
 
     def fingerprint(self) -> str:

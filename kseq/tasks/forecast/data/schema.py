@@ -79,6 +79,7 @@ class Schema:
     counts: bool = False
     floor: str = "none"
     spelling: TableFormat = field(default_factory=TableFormat)
+    aggregate: str | None = None
 
     def __post_init__(self) -> None:
         ordered = sorted(self.covariates, key=lambda c: (ROLES.index(c.role), not c.is_numeric))
@@ -94,6 +95,8 @@ class Schema:
             )
         if self.absent not in ("missing", "zero"):
             raise ValueError(f"absent is 'missing' or 'zero', not {self.absent!r}.")
+        if self.aggregate not in (None, "sum", "mean", "last"):
+            raise ValueError(f"aggregate is 'sum', 'mean' or 'last', not {self.aggregate!r}.")
         if not all(0.001 <= level <= 0.999 for level in self.quantiles):
             raise ValueError(f"Quantiles lie from 0.001 to 0.999; got {list(self.quantiles)}.")
 
@@ -118,7 +121,7 @@ class Schema:
         """The time formats to prefer if a table's times fit several, most likely first."""
         if not self.frequency.dated:
             return ["steps"]
-        period = "months" if self.frequency.unit == "month" else "weeks"
+        period = "months" if self.frequency.unit in ("month", "calendar") else "weeks"
         return [self.spelling.order, self.spelling.time_format, period, "spreadsheet"]
 
     def check_percentages(self, numbers: Mapping[str, np.ndarray], spelling: TableFormat) -> None:
@@ -159,6 +162,7 @@ class Schema:
             "calendar": ", ".join(self.calendar),
             "holidays": self.holidays and f"{self.holidays.country}, to {self.holidays.last_year}",
             **{role: self._describe_covariates(role) for role in ("known", "past", "static")},
+            "aggregate": self.aggregate,
             "absent rows": self.absent,
         }
         return {label: fact for label, fact in facts.items() if fact}
@@ -178,7 +182,7 @@ class Schema:
     def from_config(cls, config: dict[str, Any]) -> "Schema":
         fields = _known_fields(cls, config)
         fields["columns"] = Columns(**_known_fields(Columns, config["columns"]))
-        fields["frequency"] = Frequency(**config["frequency"])
+        fields["frequency"] = Frequency(**_known_fields(Frequency, config["frequency"]))
         fields["covariates"] = tuple(
             Covariate(**_known_fields(Covariate, covariate)) for covariate in config["covariates"]
         )

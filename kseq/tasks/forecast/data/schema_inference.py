@@ -14,6 +14,7 @@ from kseq.data.tables import normalize_column_name
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import Frequency
+from kseq.tasks.forecast.data.frequency_inference import infer_frequency
 from kseq.tasks.forecast.data.grid import build_panel, describe_faulty_series
 from kseq.tasks.forecast.data.hashing import hashed_label
 from kseq.tasks.forecast.data.holidays import Holidays
@@ -35,6 +36,7 @@ class SchemaOptions:
     """The arguments of `Forecaster.for_data` that guide how a schema is inferred.
 
     `frequency`, `seasons`, `context` and `calendar` are inferred from the table if left as `None`.
+    `min_values` is the fewest targets that a table must have. Without training, 1 is enough.
     """
 
     categorical: Names = ()
@@ -45,6 +47,7 @@ class SchemaOptions:
     country: str | None = None
     holidays_until: int | None = None
     strict: bool = True
+    min_values: int = MIN_TARGET_VALUES
 
 
 def infer_schema(
@@ -67,7 +70,7 @@ def infer_schema(
         describe_faulty_series(rows)
     schema = Schema(
         columns,
-        Frequency.from_name(options.frequency) if options.frequency else _infer_frequency(rows),
+        _frequency(rows, options.frequency, settings.get("absent") == "zero"),
         covariates=_infer_covariates(rows),
         spelling=rows.spelling,
         **settings,
@@ -76,10 +79,10 @@ def infer_schema(
     if options.strict:  # Otherwise `fit` warns of the faults.
         require_no_faults(panel)
     series = [panel.target(i) for i in np.flatnonzero(panel.history).tolist()]
-    if (count := sum(np.isfinite(y).sum() for y in series)) < MIN_TARGET_VALUES:
+    if (count := sum(np.isfinite(y).sum() for y in series)) < options.min_values:
         raise ValueError(
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
-            f"It takes at least {MIN_TARGET_VALUES}."
+            f"It takes at least {options.min_values}."
         )
     if (empty := 1 - count / panel.history.sum()) > 0.5:
         message = (
@@ -139,11 +142,18 @@ def _infer_timezone(rows: Rows) -> str | None:
     return getattr(zone, "key", "UTC" if zone is datetime.UTC else None)
 
 
-def _infer_frequency(rows: Rows) -> Frequency:
+def _frequency(rows: Rows, name: str | None, sparse: bool) -> Frequency:
+    """Returns the frequency with that name, or else the one that the rows follow."""
+    if name:
+        return Frequency.from_name(name)
     order = rows.usable_order()
-    frequency = Frequency.infer(rows.times.wall[order], rows.series[order], rows.times.dated)
+    wall, series = rows.times.wall[order], rows.series[order]
+    frequency = infer_frequency(wall, series, rows.times.dated, sparse)
     if frequency is None:
-        raise ValueError("No series in the table has two different times, so none can be learnt.")
+        raise ValueError(
+            "No series in the table has two different times, so its time step is unknown. "
+            'Give --frequency (in Python, frequency=), such as "day".'
+        )
     return frequency
 
 
