@@ -47,7 +47,7 @@ def scale_context(
     seasons: Sequence[int],
     horizon: int,
     typical_size: float,
-    min_unit: float,
+    min_unit: float | Tensor,
 ) -> ScaledContext:
     """Scales each series by statistics of its own context, and collects its seasonal lags.
 
@@ -60,7 +60,7 @@ def scale_context(
         seasons: The lengths of the seasons, in steps.
         horizon: The number of future steps.
         typical_size: The size to assume for a context that is empty or all zeros.
-        min_unit: The smallest unit, such as half an item.
+        min_unit: The smallest unit, such as half an item: one number, or shape `(batch, 1)`.
     """
     season = min(seasons, default=1)
 
@@ -96,6 +96,28 @@ def scale_context(
         lags_seen=lags_seen,
         pulls=ops.concatenate(pulls, axis=2),
     )
+
+
+def fill_short_gaps(context: Tensor, seen: Tensor, season: int) -> tuple[Tensor, Tensor]:
+    """Returns the context and its mask, with a value for each gap that is next to a reading.
+
+    The value is that of one season earlier, plus the change that its neighbours had since then. It
+    is not negative unless a reading is. Without a season, it is the mean of the neighbours.
+    """
+    earlier, earlier_seen = 0.0, 1.0
+    if season > 1:
+        earlier, earlier_seen = shift_later(context, season), shift_later(seen, season)
+
+    def sum_of_neighbours(values: Tensor) -> Tensor:
+        padded = ops.pad(values, ((0, 0), (1, 1)))
+        return padded[:, :-2] + padded[:, 2:]
+
+    paired = seen * earlier_seen
+    count = sum_of_neighbours(paired)
+    guess = earlier + sum_of_neighbours((context - earlier) * paired) / ops.maximum(count, 1.0)
+    guess = ops.maximum(guess, ops.min(context, axis=1, keepdims=True))
+    filled = (1.0 - seen) * earlier_seen * ops.minimum(count, 1.0)
+    return context + filled * guess, seen + filled
 
 
 def lag_indices(seasons: Sequence[int], context: int, horizon: int) -> np.ndarray:

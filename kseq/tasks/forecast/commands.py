@@ -105,7 +105,7 @@ def _write_scores(result: "Backtest", report: Path | None, as_json: bool) -> Non
 _ROLES = ("time", "target", "id", "known", "past", "static")
 _NAMES = (*_ROLES, "categorical", "calendar", "architecture")
 _NUMBERS = {"quantiles": float, "seasons": int}
-_SETTINGS = ("country", "holidays_until", "timezone", "absent", "frequency", "context")
+_SETTINGS = ("country", "holidays_until", "timezone", "absent", "glitches", "frequency", "context")
 _NETWORK = ("architecture", "head", "size", "members")
 
 
@@ -133,6 +133,9 @@ class TrainForecaster(options.ReadsTables, Train):
     absent: Annotated[
         Literal["missing", "zero"] | None, defaults_to("missing", "What a step with no row is.")
     ] = None
+    glitches: Annotated[
+        bool, typer.Option(help="Count a reading far outside the rest of its series as missing.")
+    ] = True
     quantiles: options.Quantiles = None
     frequency: Annotated[
         str | None, defaults_to("found", 'Such as "15 minutes" or "business day".')

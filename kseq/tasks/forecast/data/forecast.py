@@ -11,6 +11,7 @@ import pandas as pd
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.dates import DAY
+from kseq.tasks.forecast.data.glitch_report import describe_readings, input_rows, marked_readings
 from kseq.tasks.forecast.data.grid import read_panel
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.schema import Schema, as_levels
@@ -42,6 +43,7 @@ class Forecast:
         total: The quantiles of the sum from the first step to each step, in the same shape.
         mean: The mean of each step, shape `(forecasts, horizon)`.
         status: The status bits of each forecast, shape `(forecasts,)`.
+        set_aside: The series, step and mark of each of the `glitches`, shape `(3, readings)`.
         faults: One sentence for each kind of problem, such as a series that could not be used.
     """
 
@@ -53,6 +55,7 @@ class Forecast:
     total: np.ndarray
     mean: np.ndarray
     status: np.ndarray
+    set_aside: np.ndarray
     faults: tuple[str, ...] = ()
 
     @classmethod
@@ -94,6 +97,9 @@ class Forecast:
                 warnings.warn(note, stacklevel=5)
         else:
             faults += describe(NO_HISTORY, "have no target in their context to go by")
+        arrays["set_aside"] = marked_readings(panel, series, origins, batches)
+        for note in describe_readings(panel, arrays["set_aside"]):
+            warnings.warn(note, stacklevel=5)
         return cls(schema, panel, series, origins, **arrays, faults=faults)
 
     @classmethod
@@ -142,6 +148,16 @@ class Forecast:
     def actual(self) -> np.ndarray:
         """The targets that the table holds, shape `(forecasts, horizon)`, with NaN if missing."""
         return self.panel.cut(self.series, self.steps, 0)
+
+    @property
+    def glitches(self) -> pd.DataFrame:
+        """The id, time and `value` of each glitch or odd last reading that was set aside."""
+        panel, (series, steps, _) = self.panel, self.set_aside
+        rows = input_rows(panel, series, steps)
+        wall = np.where(rows >= 0, panel.times.wall[rows], panel.wall_times(series, steps))
+        times = _time_columns(self.schema, panel.times.to_timestamps(wall, rows))
+        values = pd.DataFrame({"value": panel.values[panel.start[series] + steps, 0]})
+        return pd.concat([panel.keys.iloc[series].reset_index(drop=True), times, values], axis=1)
 
     def quantile(self, level: float, *, total: bool = False) -> np.ndarray:
         """Returns one quantile of each step, interpolating between the model's own levels.

@@ -105,6 +105,7 @@ def build_panel(rows: Rows, schema: Schema, forecasting: bool) -> Panel:
         spelling=rows.spelling,
         row_is_kept=rows.kept,
         faults=faults,
+        location=rows.location,
     )
 
 

@@ -1,7 +1,7 @@
 """A set of time series on a regular grid, from which windows are cut on demand."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -44,6 +44,7 @@ class Panel:
         spelling: The number and date formats of the first table.
         row_is_kept: For each row of the input tables, whether it has an entry in `times`.
         faults: One sentence for each kind of problem, such as series that could not be used.
+        location: Returns how messages refer to the row at an index of `times`, such as "line 7".
         weights: Each step's weight in the loss, if the user gave weights.
     """
 
@@ -59,6 +60,7 @@ class Panel:
     spelling: TableFormat
     row_is_kept: np.ndarray
     faults: tuple[str, ...]
+    location: Callable[[int], str]
     weights: np.ndarray | None = None
 
     def __len__(self) -> int:

@@ -59,10 +59,13 @@ class Schema:
         covariates: The columns of a model's `values` after the target: past, known and then static
             ones, with numeric columns before categorical ones in each role.
         typical: The typical magnitude of a target, used as the scale of a series without history.
-        counts: Whether all targets were non-negative integers. Quantiles are then integers too.
+        counts: Whether all targets were non-negative integers. A context of integers then gets
+            quantiles that are integers too.
         floor: Which forecasts are clipped at zero if their context has no negative value: "all",
             those of "counts", or "none".
         spelling: The training table's formats, which resolve ambiguities in later tables.
+        unit_free: Whether forecasts follow a change of units. It is false for an older model, whose
+            networks read a series' size, and which takes every context for counts if `counts`.
     """
 
     columns: Columns
@@ -80,6 +83,8 @@ class Schema:
     floor: str = "none"
     spelling: TableFormat = field(default_factory=TableFormat)
     aggregate: str | None = None
+    glitches: bool = True
+    unit_free: bool = True
 
     def __post_init__(self) -> None:
         ordered = sorted(self.covariates, key=lambda c: (ROLES.index(c.role), not c.is_numeric))
@@ -104,6 +109,12 @@ class Schema:
     def width(self) -> int:
         """The number of columns in a model's `values`: the target and the covariates."""
         return 1 + len(self.covariates)
+
+    @property
+    def known_columns(self) -> slice | None:
+        """The known columns' places in a model's `values`, or `None` if there are none."""
+        places = [i for i, column in enumerate(self.covariates, 1) if column.role == "known"]
+        return slice(places[0], places[-1] + 1) if places else None
 
     @property
     def season(self) -> int:
@@ -180,7 +191,8 @@ class Schema:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
-        fields = _known_fields(cls, config)
+        # A model from before these fields must keep its outputs.
+        fields = {"glitches": False, "unit_free": False} | _known_fields(cls, config)
         fields["columns"] = Columns(**_known_fields(Columns, config["columns"]))
         fields["frequency"] = Frequency(**_known_fields(Frequency, config["frequency"]))
         fields["covariates"] = tuple(

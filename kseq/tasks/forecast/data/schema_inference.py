@@ -11,6 +11,7 @@ import pandas as pd
 
 from kseq.data.incomplete import IncompleteError
 from kseq.data.tables import normalize_column_name
+from kseq.tasks.forecast.data.cleaning import cleaned_targets
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import Frequency
@@ -96,17 +97,20 @@ def infer_schema(
     if seasons is not None:
         seasons = np.atleast_1d(seasons).astype(int).tolist()
     else:
-        seasons = _seasons(schema.frequency, series, length)
+        # Glitches can hide a season or feign one, but a season's own peaks must not pass for them.
+        guess = _seasons(schema.frequency, series, length)
+        guessed = replace(schema, seasons=guess, context=max(guess, default=1))
+        seasons = _seasons(schema.frequency, cleaned_targets(guessed, panel), length)
         seasons = [season for season in seasons if season <= (context or season)]
     first, last = panel.anchor.min(), panel.wall_times(np.arange(len(panel)), panel.length).max()
-    return replace(
+    schema = replace(
         schema,
         seasons=tuple(sorted(set(seasons))),
         context=_default_context(seasons, schema.horizon, length) if context is None else context,
         calendar=_calendar_features(panel, options.calendar),
         holidays=_holidays(options.country, schema.frequency, first, last, options.holidays_until),
-        **target_statistics(series),
     )
+    return replace(schema, **target_statistics(cleaned_targets(schema, panel)))
 
 
 def require_no_faults(panel: Panel) -> None:

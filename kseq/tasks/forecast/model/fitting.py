@@ -14,6 +14,7 @@ import pandas as pd
 from keras.callbacks import Callback, History, LambdaCallback
 
 from kseq.data.incomplete import require_complete
+from kseq.tasks.forecast.data.cleaning import without_glitches
 from kseq.tasks.forecast.data.datasets import weighted_tables
 from kseq.tasks.forecast.data.formats import FORMAT_OPTIONS
 from kseq.tasks.forecast.data.grid import checked_panel, read_panel
@@ -23,6 +24,7 @@ from kseq.tasks.forecast.data.schema_inference import require_no_faults, target_
 from kseq.tasks.forecast.data.table import Tables
 from kseq.tasks.forecast.data.windows import HELD_OUT_SHARE, RandomWindows, Span
 from kseq.tasks.forecast.model.held_out import Calibratable, HeldOutErrors
+from kseq.tasks.forecast.model.window_reader import WindowReader
 from kseq.training import DivergedError, Interrupted, Schedule
 from kseq.training.devices import replicas_of
 
@@ -37,6 +39,7 @@ _MIN_HELD_OUT = 30  # With fewer targets, an interval cannot be estimated well.
 class Trainable(Calibratable, Protocol):
     """The parts of a `Forecaster` that `fit_forecaster` uses."""
 
+    reader: WindowReader
     trained_until: Cutoff
     schedule: Schedule | None
     history: History
@@ -89,6 +92,7 @@ def fit_forecaster(
     refit = refit and validation_data is None and held.size > 0
     if verbose == "auto" and replicas.is_chief:
         _print_summary(model, training, held)
+    model.reader.fit_holidays(training)
 
     batch_size = batch_size or max(_MIN_BATCH_SIZE, batch_tokens // schema.horizon)
     share = _FIRST_STAGE_SHARE if refit else 1
@@ -122,6 +126,8 @@ def fit_forecaster(
             HeldOutErrors(model, unseen).calibrate()
         raise
     errors = HeldOutErrors(model, unseen) if unseen else None
+    if refit:
+        model.reader.fit_holidays(whole)
 
     # The refit shows each held-out window as often as the best weights saw each of the others.
     refit_steps = round(2 * history.params["best_step"] * held.size / training.size) if refit else 0
@@ -148,7 +154,7 @@ def fit_forecaster(
 def read_weighted_panel(schema: Schema, data: object, sample_weight: object, strict: bool) -> Panel:
     """Reads `data` as a panel, with `sample_weight` as `Forecaster.fit` takes it."""
     tables, row_weights = weighted_tables(schema, data, sample_weight)
-    panel = checked_panel(schema, tables, strict=strict)
+    panel = without_glitches(schema, checked_panel(schema, tables, strict=strict))
     return panel if row_weights is None else panel.with_weights(row_weights)
 
 
@@ -162,6 +168,7 @@ def _training_panel(
     require_complete(None, panel.faults, strict=False)
     if not panel.history.any():
         raise ValueError(f"The table has no values of {', '.join(schema.columns.target)}.")
+    panel = without_glitches(schema, panel)
     return panel if row_weights is None else panel.with_weights(row_weights)
 
 

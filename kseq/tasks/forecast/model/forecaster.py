@@ -28,6 +28,7 @@ from kseq.tasks.forecast.data.windows import FixedWindows, RandomWindows, Span
 from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted_panel
 from kseq.tasks.forecast.model.held_out import HeldOutErrors
 from kseq.tasks.forecast.model.presets import forecast_networks
+from kseq.tasks.forecast.model.restoring import rounded, stretched, with_holidays
 from kseq.tasks.forecast.model.window_reader import ScaledWindow, WindowReader, input_specs
 from kseq.training import Schedule, adapter
 from kseq.training.fingerprints import Fingerprints
@@ -117,6 +118,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         day_first: bool | None = None,
         time_format: str | None = None,
         absent: str = "missing",
+        glitches: bool = True,
         quantiles: Iterable[float] = DECILES,
         frequency: str | None = None,
         seasons: Sequence[int] | None = None,
@@ -152,6 +154,7 @@ class Forecaster(ForecastPredictor, TaskModel):
             day_first: Whether 01/02/2024 is in February.
             time_format: The format of the times, such as "weeks" or "months" for 202405.
             absent: Whether a step with no row is "missing" or "zero".
+            glitches: Whether a reading far outside the rest of its series counts as missing.
             quantiles: The levels that `predict` gives by default.
             frequency: The time step, such as "15 minutes". By default it is inferred, as are the
                 next three.
@@ -193,7 +196,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         )
         columns = Columns.from_table(table, names, timezone)
         settings = {"horizon": horizon, "absent": absent, "quantiles": as_levels(quantiles)}
-        schema = infer_schema(table, columns, options, **settings)
+        schema = infer_schema(table, columns, options, glitches=glitches, **settings)
         networks = networks or forecast_networks(as_names(architecture), head, size, members)
         model = cls(schema, networks, **kwargs)
         model.ensure_built()
@@ -222,11 +225,9 @@ class Forecaster(ForecastPredictor, TaskModel):
         members = [network(scaled.window, training=training) for network in self.networks]
         steps, totals = (ops.stack(parts, axis=2) for parts in zip(*members, strict=True))
         base, unit = (part[..., None, None] for part in self._base_and_unit(scaled))
-        return {
-            "quantiles": base[:, 0] + unit[:, 0] * steps,
-            "total": base[:, 1] + unit[:, 1] * totals,
-            "unit": scaled.unit,
-        }
+        steps, totals = base[:, 0] + unit[:, 0] * steps, base[:, 1] + unit[:, 1] * totals
+        steps, totals = with_holidays(steps, totals, scaled.factors)
+        return {"quantiles": steps, "total": totals, "unit": scaled.unit}
 
     def _base_and_unit(self, scaled: ScaledWindow) -> tuple[Tensor, Tensor]:
         """Returns the base and the unit of steps and of totals, each `(batch, 2, horizon)`."""
@@ -244,13 +245,19 @@ class Forecaster(ForecastPredictor, TaskModel):
         low, high = (self.schema.levels.index(level) for level in (0.1, 0.9))
         width = ops.abs(mean[..., high] - mean[..., low]) + _MIN_WIDTH
         base, unit = self._base_and_unit(scaled)
-        return base[..., None] + unit[..., None] * mean, unit * width
+        quantiles, width = base[..., None] + unit[..., None] * mean, unit * width
+        if scaled.factors is not None:
+            parts = with_holidays(quantiles[:, 0], quantiles[:, 1], scaled.factors)
+            quantiles = ops.stack(parts, axis=1)
+            width = ops.abs(quantiles[..., high] - quantiles[..., low]) + _MIN_WIDTH * unit
+        return quantiles, width
 
     def forecast_windows(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Scales, forecasts and calibrates raw windows. The exported file holds this same graph.
 
         Returns:
-            `quantiles` and `total`, each `(batch, horizon, levels)`, `mean` and `status`.
+            `quantiles` and `total`, each `(batch, horizon, levels)`, `mean`, `status` and
+                `glitches`.
         """
         scaled, levels = self.reader(inputs), np.array(self.schema.levels)
         quantiles, width = self._uncalibrated(scaled)
@@ -261,13 +268,17 @@ class Forecaster(ForecastPredictor, TaskModel):
         floor = ops.reshape(ops.where(scaled.floored, 0.0, -np.inf), (-1, 1, 1))
         quantiles = ops.maximum(quantiles, floor[:, None])
         mean = ops.sum(quantiles[:, 0] * mean_weights(levels), axis=2)
+        if self.schema.glitches:  # After the mean, which an odd last reading must not move.
+            parts = stretched(quantiles[:, 0], quantiles[:, 1], scaled.jump, self.schema.levels)
+            quantiles = ops.maximum(ops.stack(parts, axis=1), floor[:, None])
         if self.schema.counts:
-            quantiles = ops.floor(quantiles + 0.5)
+            quantiles = rounded(quantiles, scaled.whole)
         steps = quantiles[:, 0]
         total = ops.concatenate([steps[:, :1], quantiles[:, 1, 1:]], axis=1)
         if self.schema.floor != "none":
             total = ops.maximum(total, _running_maximum(total) + floor)
-        return {"quantiles": steps, "total": total, "mean": mean, "status": scaled.status}
+        outputs = {"quantiles": steps, "total": total, "mean": mean, "status": scaled.status}
+        return outputs | ({"glitches": scaled.glitches} if self.schema.glitches else {})
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Runs `forecast_windows` on NumPy arrays."""

@@ -8,17 +8,25 @@ import numpy as np
 from keras import ops
 
 from kseq.layers import Calendar, HolidayCounts
-from kseq.layers.scaling import ScaledContext, scale_context, soft_clip
+from kseq.layers.scaling import ScaledContext, fill_short_gaps, scale_context, soft_clip
 from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
-from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
+from kseq.tasks.forecast.data.glitches import LEEWAY, known_leeway, season_pair
+from kseq.tasks.forecast.data.holiday_factors import holiday_factors
+from kseq.tasks.forecast.data.holidays import MIN_POSITIVE_SHARE, step_days
 from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.model.holiday_scaling import HolidayScaling
+from kseq.tasks.forecast.model.restoring import CleanContext, clean_context, is_whole
+from kseq.text.ops import provided_by
 
 _KNOWN_LAGS = 3  # A step also sees the known values of this many earlier steps, as effects linger.
 _CATEGORY_DROPOUT = 0.05  # Training hides this share of categories, to learn the unknown one.
 _NO_FLOOR = 1e9  # A floor this many units below the base has no effect.
+_MIN_FACTOR = 0.2  # A holiday that leaves less than this says too little about an ordinary day.
+_LARGE_COUNT = 100.0  # Counts that spread this much are read like any other amounts.
 
 
 class ScaledWindow(NamedTuple):
@@ -30,6 +38,16 @@ class ScaledWindow(NamedTuple):
         unit: The scale, shape `(batch, 1)`. A network's output `x` stands for `base + unit * x`.
         floored: Whether forecasts are clipped at zero, shape `(batch, 1)`.
         status: The status bits of each window, shape `(batch,)`.
+        context: The target's history in the user's units, without glitches and divided by its
+            holiday factors, shape `(batch, context)`. It is zero where `seen` is zero.
+        seen: One where `context` has a value, and zero elsewhere.
+        factors: The holiday factor of each future step, shape `(batch, horizon)`, for
+            `with_holidays`. It is `None` if the model has none. `base` does not include it.
+        jump: The change of level that odd last readings suggest, shape `(batch, 1)`, for
+            `stretched`. It is `None` if the model does not look for glitches.
+        glitches: The marks of `CleanContext`, shape `(batch, context)`, or `None` like `jump`.
+        whole: One where forecasts are whole numbers, and else zero, shape `(batch, 1)`, for
+            `rounded`.
     """
 
     window: Window
@@ -37,6 +55,12 @@ class ScaledWindow(NamedTuple):
     unit: Tensor
     floored: Tensor
     status: Tensor
+    context: Tensor
+    seen: Tensor
+    factors: Tensor | None
+    jump: Tensor | None
+    glitches: Tensor | None
+    whole: Tensor
 
 
 def input_specs(schema: Schema, rows: int, batch: int | None) -> dict[str, keras.InputSpec]:
@@ -61,9 +85,12 @@ class WindowReader(keras.layers.Layer):
         self.schema = schema
         self.calendar = Calendar(schema.calendar) if schema.calendar else None
         self.holidays = None
+        self.holiday_scaling = None
         if schema.holidays:
-            period = max(1, round(schema.frequency.seconds / DAY))
+            period = step_days(schema.frequency)
             self.holidays = HolidayCounts(schema.holidays.days, period)
+            if schema.holidays.names:
+                self.holiday_scaling = HolidayScaling(schema.holidays, period)
         sizes = [len(column.categories) for column in schema.covariates if column.categories]
         self.embeddings = [keras.layers.Embedding(size + 1, min(size, 8)) for size in sizes]
         self.seeds = keras.random.SeedGenerator()
@@ -71,6 +98,13 @@ class WindowReader(keras.layers.Layer):
     def build(self, inputs_shape: Shape | None = None) -> None:
         for embedding in self.embeddings:
             embedding.build()
+        if self.holiday_scaling:
+            self.holiday_scaling.build()
+
+    def fit_holidays(self, span: Span) -> None:
+        """Estimates the holiday factors from the targets in `span`, if the model has holidays."""
+        if self.holiday_scaling:
+            self.holiday_scaling.update(*holiday_factors(self.schema, span))
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> ScaledWindow:
         """Returns the scaled features of the raw windows that `Panel.windows` gives."""
@@ -85,11 +119,17 @@ class WindowReader(keras.layers.Layer):
         seen = ops.cast(usable, "float32")
         values = ops.where(usable, values, seen)
         target, target_seen = values[..., 0], seen[..., 0]
-        context, context_seen = target[:, :now], target_seen[:, :now]
-        min_unit = 0.5 * schema.counts
-        scaled = scale_context(
-            context, context_seen, schema.seasons, schema.horizon, schema.typical, min_unit
-        )
+        factors, near_holiday = self.holiday_scaling(day) if self.holiday_scaling else (None, None)
+        context, context_seen, glitches, jump = self._cleaned(values, seen, near_holiday)
+        floored, whole = self._has_floor(context), self._is_whole(context)
+        is_empty, future_target = ops.max(context_seen, axis=1) < 1, target[:, now:]
+        if factors is not None:
+            context, context_seen, factors = _without_holidays(context, context_seen, factors)
+            future_target = future_target / ops.maximum(factors, _MIN_FACTOR)
+        filled = (context, context_seen)
+        if schema.glitches:
+            filled = fill_short_gaps(context, context_seen, schema.season)
+        scaled = scale_context(*filled, schema.seasons, schema.horizon, schema.typical, 0.5 * whole)
 
         columns = self._covariate_features(values, seen, training)
         changes, missing = soft_clip(scaled.changes), 1.0 - context_seen
@@ -107,8 +147,8 @@ class WindowReader(keras.layers.Layer):
             history.append(holidays[:, :now, 1:2] * context_seen[..., None])
             future.append(holidays[:, now:])
 
-        floored, unit = self._has_floor(context), scaled.unit
-        static = [*self._scale_features(scaled), changes[:, -3:], *columns["static"]]
+        unit = scaled.unit
+        static = [*self._scale_features(scaled, whole), changes[:, -3:], *columns["static"]]
         window = Window(
             history=ops.concatenate(history, axis=2),
             static=ops.concatenate(static, axis=1),
@@ -116,19 +156,33 @@ class WindowReader(keras.layers.Layer):
             changes=scaled.changes,
             pulls=scaled.pulls,
             lowest=ops.where(floored, -scaled.base / unit, -_NO_FLOOR),
-            targets=ops.clip((target[:, now:] - scaled.base) / unit, -1e4, 1e4)
+            targets=ops.clip((future_target - scaled.base) / unit, -1e4, 1e4)
             * target_seen[:, now:],
             seen=target_seen[:, now:],
         )
         faults = {
-            NO_HISTORY: ops.max(context_seen, axis=1) < 1,
+            NO_HISTORY: is_empty,
             BAD_INPUT: ops.max(claimed - seen, axis=(1, 2)) > 0,
         }
         if schema.holidays:
             span = schema.holidays.span
             faults[OUTSIDE_HOLIDAYS] = (day[:, now] < span.start) | (day[:, -1] >= span.stop)
         status = sum(bit * ops.cast(fault, "int32") for bit, fault in faults.items())
-        return ScaledWindow(window, scaled.base, unit, floored, status)
+        history_parts = (context, context_seen, factors, jump, glitches, whole)
+        return ScaledWindow(window, scaled.base, unit, floored, status, *history_parts)
+
+    def _cleaned(self, values: Tensor, seen: Tensor, near_holiday: Tensor | None) -> CleanContext:
+        """Returns the target's context without its glitches, if the model looks for those."""
+        schema, now = self.schema, self.schema.context
+        context, context_seen = values[:, :now, 0], seen[:, :now, 0]
+        if not schema.glitches:
+            return CleanContext(context, context_seen, None, None)
+        leeway = None if near_holiday is None else 1.0 + (LEEWAY - 1.0) * near_holiday[:, :now]
+        if known := schema.known_columns:
+            with provided_by(keras.ops):
+                by_known = known_leeway(values[:, :now, known], seen[:, :now, known])
+            leeway = by_known if leeway is None else ops.maximum(leeway, by_known)
+        return clean_context(context, context_seen, season_pair(schema.seasons), leeway)
 
     def _covariate_features(
         self, values: Tensor, seen: Tensor, training: bool
@@ -161,19 +215,42 @@ class WindowReader(keras.layers.Layer):
         # The factor makes embeddings as large as the other features, and as quick to learn.
         return 10.0 * ops.cast(vectors, "float32")
 
-    def _scale_features(self, scaled: ScaledContext) -> list[Tensor]:
+    def _scale_features(self, scaled: ScaledContext, whole: Tensor) -> list[Tensor]:
         """Returns log-ratios of the context's unit, spread and size, which scaling would hide.
 
-        Where values have a true zero, as sales do, their size is informative.
+        Where values have a true zero, as sales do, their size relative to their spread is
+        informative. Only small counts have a spread that means something by itself.
         """
         ratios = [scaled.unit / scaled.spread]
         if self.schema.floor != "none":
-            ratios += [scaled.spread / self.schema.typical, 1.0 + scaled.size / scaled.spread]
+            absolute = scaled.spread / self.schema.typical
+            if self.schema.unit_free:
+                smallness = ops.relu(1.0 - scaled.spread / _LARGE_COUNT) / (1.0 + scaled.spread)
+                absolute = ops.exp(-4.0 * whole * smallness)
+            ratios += [absolute, 1.0 + scaled.size / scaled.spread]
         return [soft_clip(0.5 * ops.log(ops.clip(ops.concatenate(ratios, axis=1), 1e-9, 1e9)))]
+
+    def _is_whole(self, context: Tensor) -> Tensor:
+        """Returns 1 for each window whose forecasts are whole numbers, shape `(batch, 1)`."""
+        if self.schema.counts and self.schema.unit_free:
+            return is_whole(context)
+        return ops.ones_like(context[:, :1]) * float(self.schema.counts)
 
     def _has_floor(self, context: Tensor) -> Tensor:
         """Returns whether each window's forecasts are clipped at zero, shape `(batch, 1)`."""
         unsigned = ops.min(context, axis=1, keepdims=True) >= 0
         if self.schema.floor == "counts":
-            return unsigned & (ops.max(context - ops.floor(context), axis=1, keepdims=True) <= 0)
+            return unsigned & (is_whole(context) > 0)
         return unsigned & (self.schema.floor == "all")
+
+
+def _without_holidays(context: Tensor, seen: Tensor, factors: Tensor) -> tuple[Tensor, ...]:
+    """Returns the context divided by its holiday factors, its mask, and the future's factors.
+
+    A factor means nothing to a series that lies on both sides of zero, so there it is 1.
+    """
+    now = context.shape[1]
+    surplus = ops.sum(context - MIN_POSITIVE_SHARE * ops.abs(context), axis=1, keepdims=True)
+    factors = 1.0 + (factors - 1.0) * ops.cast(surplus >= 0, "float32")
+    seen = seen * ops.cast(factors[:, :now] >= _MIN_FACTOR, "float32")
+    return context * seen / ops.maximum(factors[:, :now], _MIN_FACTOR), seen, factors[:, now:]

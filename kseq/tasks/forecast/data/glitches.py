@@ -1,0 +1,243 @@
+"""Finds the readings in a context that are glitches, such as a spike, a sentinel or a dropout.
+
+The same functions run on NumPy and in a model's graph: see `kseq.text.ops`. They use only ratios
+of values, so units do not matter.
+
+The *edges* of a context are its highest and lowest values once a few at each end are set aside.
+Those few are the candidates, and all later steps work on them alone, which keeps a long context
+cheap. Low candidates are negated, so that one formula serves both sides. Masks are floats.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kseq.text import ops
+from kseq.text.ops import Tensor
+
+GLITCH, ODD_LAST = 1, 2
+"""The marks of readings that a forecast sets aside. Every other reading is marked 0."""
+
+LEEWAY = 10.0
+"""A peak that may well be true must be this many times further out to count as a glitch."""
+
+_MIN_READINGS = 8
+_MAX_RUN = 3  # More odd readings in a row are a change of level.
+_MISSING = -4e30  # It is below every usable value.
+_NEVER = 1e15  # No excess reaches this limit.
+_CYCLES = np.array([-3, -2, -1, 1, 2, 3], "int32")
+_NEIGHBOURS = np.array([*range(-_MAX_RUN, 0), *range(1, _MAX_RUN + 1)], "int32")
+
+
+class Glitches(NamedTuple):
+    """The readings of a batch of contexts that a forecast sets aside.
+
+    Attributes:
+        marks: `GLITCH`, `ODD_LAST` or 0 for each reading, as floats of shape `(batch, steps)`.
+        jump: The change of level if the odd last readings are true, shape `(batch, 1)`. Without
+            such readings it is zero.
+    """
+
+    marks: Tensor
+    jump: Tensor
+
+
+class _Limits(NamedTuple):
+    """How far past an edge a reading must be, in units of `reach`. Shapes are `(batch, 2, 1)`."""
+
+    reach: Tensor  # The larger magnitude of the two edges.
+    span: Tensor  # From one edge to the other.
+    odd: Tensor
+    far: Tensor
+    dropout: Tensor
+
+
+def find_glitches(
+    values: Tensor, seen: Tensor, seasons: Tensor, leeway: Tensor | None = None
+) -> Glitches:
+    """Marks the readings that lie far outside the rest of their context, and that nothing explains.
+
+    A reading stays if it is part of a run of four, or recurs with a season. The limits rise with
+    the context's own roughness, so the bursts of a heavy-tailed or mostly-zero series stay too.
+
+    Args:
+        values: The contexts, latest last, shape `(batch, steps)`. They are zero where missing.
+        seen: One where a value was observed, and zero elsewhere.
+        seasons: Two seasons in steps, the shorter first and 1 for none, as int32 of shape
+            `(batch or 1, 2)`.
+        leeway: A factor of 1 or more on each reading's limits, shape `(batch, steps)`. Above 1, it
+            also keeps a drop to zero.
+
+    >>> values = np.float32([[5, 6, 5, 7, 600, 5, 6, 7, 5, 6, 5, 0]])
+    >>> found = find_glitches(values, np.ones_like(values), np.int32([[1, 1]]))
+    >>> found.marks.astype(int).tolist(), found.jump.tolist()
+    ([[0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 2]], [[-5.0]])
+    """
+    steps = values.shape[1]
+    if steps < _MIN_READINGS:
+        return Glitches(ops.zeros_like(values), ops.zeros_like(values[:, :1]))
+    absent = (1.0 - seen) * _MISSING
+    sides = ops.stack([absent + values, absent - values], axis=1)
+    top, places = ops.top_k(sides, 1 + min(4 + 3 * steps // 100, steps // 4))
+    places = ops.cast(places, "int32")
+    edges = _edges(top, ops.sum(seen, axis=1)[:, None, None])
+    limits = _limits(values, seen, edges)
+    excess = ops.clip((top - edges) / limits.reach, 0.0, 1e12)
+
+    # Each candidate is compared with its neighbours, and with the same point of other seasons.
+    offsets = _offsets(seasons)[:, None, None]
+    others = _take(ops.pad(sides, ((0, 0), (0, 0), (1, 1)), constant_values=_MISSING),
+                   ops.clip(places[..., None] + (offsets + 1), 0, steps + 1))  # fmt: skip
+    others_excess = (others - edges[..., None]) / limits.reach[..., None]
+    count = len(_NEIGHBOURS)
+    beside = others_excess[..., :count]
+    odd_beside = _above(beside, ops.minimum(limits.odd, limits.dropout)[..., None])
+    far_beside = _above(beside, ops.minimum(limits.far, limits.dropout)[..., None])
+    runs = np.float32(np.tri(count, _MAX_RUN + 1) - np.tri(count, _MAX_RUN + 1, -_MAX_RUN))
+    in_run = _above(ops.max(ops.matmul(odd_beside, runs), axis=3), _MAX_RUN - 0.5)
+    has_shoulder = ops.max((odd_beside - far_beside)[..., 1:-1], axis=3)
+    is_far = _above(excess, ops.minimum(limits.far, limits.dropout))
+    recurs, may_recur = _recurrence(
+        others[..., count:], others_excess[..., count:], excess, is_far, seasons
+    )
+    factor = 1.0 + (LEEWAY - 1.0) * ops.maximum(has_shoulder, may_recur)
+    if leeway is not None:
+        factor = ops.maximum(factor, _take(leeway, places))
+    is_dropout = _above(excess, limits.dropout * factor * factor) * _above(1.5, factor)
+    unexplained = (1.0 - in_run) * (1.0 - recurs)
+
+    # Each lesser burst makes a large one more credible.
+    is_odd = _above(excess, ops.minimum(limits.odd, limits.dropout))
+    lesser = ops.minimum(ops.sum(is_odd * (1.0 - is_far), axis=2, keepdims=True), 3.0)
+    factor_of_far = ops.maximum(factor, ops.exp(0.7 * lesser))
+    is_glitch = ops.maximum(_above(excess, limits.far * factor_of_far), is_dropout) * unexplained
+
+    # Odd readings with no ordinary one after them may be the start of a new level.
+    ordinary = seen - _spread_out(is_odd, places, steps)
+    latest = ops.max(ordinary * np.arange(steps, dtype="float32"), axis=1)[:, None, None]
+    before = _take(values, ops.cast(latest, "int32")) * np.float32([[1], [-1]])
+    is_last = is_odd * _above(ops.cast(places, "float32"), latest)
+    is_sudden = _above(limits.span + 0.2 * limits.odd, (before - edges) / limits.reach)
+    is_startling = _above(excess, limits.odd * factor) * is_sudden * unexplained
+    is_new = _above(2.5, ops.sum(is_last, axis=(1, 2), keepdims=True))
+    odd_last = is_last * is_new * ops.maximum(is_startling, is_glitch)
+    jumps = ops.sum(odd_last * (top - before), axis=2)
+    jump = (jumps[:, :1] - jumps[:, 1:]) / ops.maximum(ops.sum(odd_last, axis=(1, 2))[:, None], 1.0)
+    marks = GLITCH * is_glitch * (1.0 - is_last) + ODD_LAST * odd_last
+    return Glitches(_spread_out(marks, places, steps), jump)
+
+
+def known_leeway(known: Tensor, seen: Tensor) -> Tensor:
+    """Returns a `leeway` that keeps any reading at which a known column has a rare value.
+
+    `known` holds numbers and category codes. It and `seen` have the shape `(batch, steps, any)`.
+    """
+    count = ops.maximum(ops.sum(seen, axis=1, keepdims=True), 1.0)
+    mean = ops.sum(known, axis=1, keepdims=True) / count
+    distance = ops.abs(known - mean) * seen
+    # A flag passes this limit if it is set on under a seventh of the steps.
+    limit = 3.5 * ops.sum(distance, axis=1, keepdims=True) / count + 1e-5 * ops.abs(mean)
+    return 1.0 + 1e6 * _above(ops.max(distance - limit, axis=2), 0.0)
+
+
+def season_pair(seasons: tuple[int, ...]) -> np.ndarray:
+    """Returns a schema's seasons as `find_glitches` takes them: the shortest and the longest."""
+    pair = [min(seasons, default=1), max(seasons) if len(seasons) > 1 else 1]
+    return np.array([pair], "int32")
+
+
+def _edges(top: Tensor, count: Tensor) -> Tensor:
+    """Returns the edges of contexts of `count` readings, or zeros if those are too few to judge."""
+    rank = ops.floor(ops.minimum(4.005 + 0.03 * count, 0.25 * count))
+    chosen = ops.maximum(1.0 - ops.abs(rank - np.arange(top.shape[2], dtype="float32")), 0.0)
+    return ops.sum(top * (chosen * _above(count, _MIN_READINGS - 0.5)), axis=2, keepdims=True)
+
+
+def _limits(values: Tensor, seen: Tensor, edges: Tensor) -> _Limits:
+    """Returns the limits on each side, from the context with its candidates clipped to `edges`."""
+
+    def total(terms: Tensor) -> Tensor:
+        return ops.sum(terms, axis=1, keepdims=True)
+
+    largest = ops.max(ops.abs(edges), axis=1)
+    reach = ops.maximum(largest, 1e-25)
+    body = ops.minimum(ops.maximum(values, -edges[:, 1]), edges[:, 0]) * seen / reach
+    edge = edges[..., 0] / reach
+    span, count, pairs = total(edge), ops.maximum(total(seen), 1.0), seen[:, 1:] * seen[:, :-1]
+    mean, size = total(body) / count, total(ops.abs(body)) / count
+    change = (total(ops.abs(body[:, 1:] - body[:, :-1]) * pairs) + 0.5 * span) / (total(pairs) + 1)
+
+    # Roughness is 0.1 for a smooth series, 0.65 for normal noise around zero, and over 1 for a
+    # heavy tail. A series that is mostly near zero counts as rough.
+    depth = ops.minimum(edge[:, :1] - mean, edge[:, 1:] + mean)
+    roughness = change / ops.maximum(ops.maximum(size, depth), 1e-6)
+    roughness = ops.minimum(ops.maximum(roughness, 2.0 - 8.0 * size), 2.0)
+    tail = ops.exp(3.7 * roughness * roughness)
+    # An edge faces either away from zero, or towards it.
+    away, towards = ops.maximum(edge, 0.0), ops.maximum(-edge, 0.0)
+    never = _NEVER * _above(1e-25, largest)
+    odd = ops.maximum(2.05 * span * tail, 1.05 * away + 0.52 * towards) + never
+    far = ops.maximum(4.1 * away, 2.05 * span) * tail + 1.05 * towards + never
+    is_near_zero = _above(ops.maximum(1.5 * change, 0.151), towards)
+    dropout = 0.951 * towards + _NEVER * is_near_zero
+    return _Limits(*(part[..., None] for part in (reach, span, odd, far, dropout)))
+
+
+def _offsets(seasons: Tensor) -> Tensor:
+    """Returns the steps from a reading to its neighbours and to its other seasons.
+
+    The shape is `(batch or 1, offsets)`. A year is no whole number of weeks, and its peaks move by
+    a day, so each lag of a long season comes with a step to either side.
+    """
+    is_inexact = ops.cast(seasons > 40, "int32") * ops.minimum(seasons % 24, 1)
+    slack = is_inexact[..., None, None] * np.array([[-1], [0], [1]], "int32")
+    lags = ops.reshape(seasons[..., None, None] * _CYCLES + slack, (-1, 6 * len(_CYCLES)))
+    return ops.concatenate([ops.minimum(seasons[:, :1], 1) * _NEIGHBOURS, lags], axis=1)
+
+
+def _recurrence(
+    others: Tensor, others_excess: Tensor, excess: Tensor, is_far: Tensor, seasons: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Returns which candidates recur with a season, and which may do so for all the context shows.
+
+    `others` holds the readings at the seasonal `_offsets` from each candidate.
+    """
+
+    def count_cycles(is_so: Tensor) -> Tensor:
+        by_slack = ops.reshape(is_so, (-1, 3, len(_CYCLES)))
+        return ops.reshape(ops.sum(ops.max(by_slack, axis=1), axis=1), (-1, 2, excess.shape[2], 2))
+
+    is_season = ops.cast(ops.minimum(seasons - 1, 1), "float32")[:, None, None]
+    cycles = count_cycles(_above(others, 0.5 * _MISSING))
+    peaks = count_cycles(_above(others_excess, 0.2 * excess[..., None]))
+    agreed = _above(peaks, ops.maximum(0.6 * cycles - 0.3, 0.5)) * is_season
+    untested = ops.max(_above(0.5, cycles) * is_season, axis=3)
+    # Two glitches may be a long season apart by chance, but then there are usually others too.
+    only_twice = agreed[..., 1] * _above(1.5, peaks[..., 1])
+    most = _above(ops.sum(is_far * (only_twice - 0.5), axis=(1, 2), keepdims=True), -0.25)
+    recurs = ops.maximum(agreed[..., 0], agreed[..., 1] - only_twice)
+    return recurs, ops.maximum(untested, only_twice * most)
+
+
+def _above(values: Tensor, limit: Tensor) -> Tensor:
+    return ops.cast(values - limit > 0, "float32")
+
+
+def _flat_places(places: Tensor, outer: Tensor, steps: int) -> Tensor:
+    """Returns `places` as indices of a flattened array, whose rows have the shape of `outer`."""
+    rows = ops.cumsum(ops.reshape(ops.cast(ops.ones_like(outer), "int32"), (-1,)), axis=0) - 1
+    shape = (-1, *outer.shape[1:], *[1] * (len(places.shape) - len(outer.shape)))
+    return places + ops.reshape(rows * steps, shape)
+
+
+def _take(values: Tensor, places: Tensor) -> Tensor:
+    """Returns `values` at `places` along their last axis. The leading axes of both agree."""
+    flat = _flat_places(places, values[..., 0], values.shape[-1])
+    return ops.take(ops.reshape(values, (-1,)), flat, axis=0)
+
+
+def _spread_out(numbers: Tensor, places: Tensor, steps: int) -> Tensor:
+    """Returns the candidates' `numbers` at their `places` among zeros, shape `(batch, steps)`."""
+    flat = ops.reshape(_flat_places(places, places[:, 0, 0], steps), (-1, 1))
+    size = ops.shape(places)[0] * steps
+    return ops.reshape(ops.scatter(flat, ops.reshape(numbers, (-1,)), (size,)), (-1, steps))

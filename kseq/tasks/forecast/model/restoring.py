@@ -1,0 +1,94 @@
+"""Takes glitches out of a context, and puts back into a forecast what its context was rid of.
+
+No function here needs a static horizon.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.layers.types import Tensor
+from kseq.tasks.forecast.data.glitches import find_glitches
+from kseq.text.ops import provided_by
+
+
+class CleanContext(NamedTuple):
+    """A context in which glitches and odd last readings are missing.
+
+    Attributes:
+        context: The values, shape `(batch, steps)`. They are zero where `seen` is zero.
+        seen: One where a value was observed and kept, and zero elsewhere.
+        glitches: 1 for a glitch, 2 for an odd last reading, and 0 elsewhere, as int32.
+        jump: The change of level if the odd last readings are true, shape `(batch, 1)`.
+    """
+
+    context: Tensor
+    seen: Tensor
+    glitches: Tensor
+    jump: Tensor
+
+
+def clean_context(
+    context: Tensor, seen: Tensor, seasons: Tensor, leeway: Tensor | None = None
+) -> CleanContext:
+    """Sets aside the glitches of a context. It takes the arguments of `find_glitches`."""
+    with provided_by(keras.ops):
+        marks, jump = find_glitches(context, seen, ops.convert_to_tensor(seasons), leeway)
+    kept = ops.relu(1.0 - marks)
+    return CleanContext(context * kept, seen * kept, ops.cast(marks, "int32"), jump)
+
+
+def is_whole(context: Tensor) -> Tensor:
+    """Returns 1 for each context that has only whole numbers, and else 0, shape `(batch, 1)`."""
+    return ops.cast(ops.max(context - ops.floor(context), axis=1, keepdims=True) <= 0, "float32")
+
+
+def with_holidays(steps: Tensor, totals: Tensor, factors: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Returns the quantiles of steps and of running totals, with each step scaled by its factor.
+
+    A total moves as the steps' medians do, and its interval is scaled by their mean factor.
+
+    Args:
+        steps: The quantiles of each step, shape `(batch, horizon, ..., levels)`. The middle level
+            is the median.
+        totals: The quantiles of the running totals, in the same shape.
+        factors: The holiday factors, shape `(batch, horizon)`, or `None` for none.
+    """
+    if factors is None:
+        return steps, totals
+    factors = factors[(..., *[None] * (len(steps.shape) - 2))]
+    median = ops.stop_gradient(steps[..., steps.shape[-1] // 2][..., None])
+    excess = factors - 1.0
+    mean_excess = ops.cumsum(excess, axis=1) / ops.cumsum(ops.ones_like(excess), axis=1)
+    moved = ops.cumsum(median * excess, axis=1)
+    return steps * factors, totals + moved + mean_excess * (totals - ops.cumsum(median, axis=1))
+
+
+def stretched(
+    steps: Tensor, totals: Tensor, jump: Tensor, levels: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """Returns the quantiles of steps and totals, with those on the side of `jump` moved by it.
+
+    The levels from 0.9 up, or from 0.1 down, take all of the jump, and those up to the quartile
+    none. So the quantiles stay in order.
+
+    Args:
+        steps: The quantiles of each step, shape `(batch, horizon, levels)`.
+        totals: The quantiles of the running totals, in the same shape.
+        jump: The change of level that odd last readings suggest, shape `(batch, 1)`.
+        levels: The quantiles' levels.
+    """
+    upper, lower = np.float32(
+        np.clip((np.outer([1, -1], np.subtract(levels, 0.5)) - 0.25) / 0.15, 0, 1)
+    )
+    shift = (ops.relu(jump) * upper - ops.relu(-jump) * lower)[:, None]
+    return steps + shift, totals + shift * ops.cumsum(ops.ones_like(steps[..., :1]), axis=1)
+
+
+def rounded(quantiles: Tensor, whole: Tensor) -> Tensor:
+    """Rounds the quantiles `(batch, ...)` of each window whose `whole`, `(batch, 1)`, is 1."""
+    whole = whole[(..., *[None] * (len(quantiles.shape) - 2))]
+    return whole * ops.floor(quantiles + 0.5) + (1.0 - whole) * quantiles
