@@ -10,13 +10,14 @@ from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schem
 from kseq.tasks.forecast.data.table import as_table
 
 
-def schema_of(table, time="time", target="y", horizon=4, absent="missing", **options):
+def schema_of(table, time="time", target="y", horizon=4, absent=None, aggregate=None, **options):
     roles = ("id", "known", "past", "static", "timezone")
     columns = Columns(
         time, target, **{role: options.pop(role) for role in roles if role in options}
     )
     table = as_table(table, columns.names)
-    return infer_schema(table, columns, SchemaOptions(**options), horizon=horizon, absent=absent)
+    settings = {"horizon": horizon, "absent": absent, "aggregate": aggregate}
+    return infer_schema(table, columns, SchemaOptions(**options), **settings)
 
 
 def panel_of(table, *args, forecasting=False, **options):

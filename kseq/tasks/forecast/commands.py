@@ -105,7 +105,8 @@ def _write_scores(result: "Backtest", report: Path | None, as_json: bool) -> Non
 _ROLES = ("time", "target", "id", "known", "past", "static")
 _NAMES = (*_ROLES, "categorical", "calendar", "architecture")
 _NUMBERS = {"quantiles": float, "seasons": int}
-_SETTINGS = ("country", "holidays_until", "timezone", "absent", "glitches", "frequency", "context")
+_STEPS = ("timezone", "absent", "aggregate", "frequency")
+_SETTINGS = (*_STEPS, "country", "holidays_until", "glitches", "context")
 _NETWORK = ("architecture", "head", "size", "members")
 
 
@@ -131,7 +132,12 @@ class TrainForecaster(options.ReadsTables, Train):
     holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris, for UTC.")] = None
     absent: Annotated[
-        Literal["missing", "zero"] | None, defaults_to("missing", "What a step with no row is.")
+        Literal["missing", "zero"] | None,
+        defaults_to("missing, or zero in a sum", "What a step with no row is."),
+    ] = None
+    aggregate: Annotated[
+        Literal["sum", "mean", "last"] | None,
+        typer.Option(help="Gather a log or uneven readings into steps."),
     ] = None
     glitches: Annotated[
         bool, typer.Option(help="Count a reading far outside the rest of its series as missing.")

@@ -7,6 +7,7 @@ from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import JITTER, Frequency
 from kseq.tasks.forecast.data.opening_hours import weekly_timetable
 
+_MIN_PERIOD = 9 * DAY  # Shorter steps follow a week, and longer ones a month or a year.
 _MIN_EXACT = 0.7  # Holidays move the other rows of a calendar by a few days.
 
 
@@ -22,13 +23,29 @@ def infer_frequency(
     if plain is None or not dated:
         return plain
     gaps = np.diff(wall)[np.diff(series) == 0]
-    if np.median(gaps[gaps > 0]) >= 9 * DAY:
-        return best_calendar(plain, wall, series, sparse)
+    if np.median(gaps[gaps > 0]) >= _MIN_PERIOD:
+        return _best_calendar(plain, wall, series, sparse)
     return plain if sparse else weekly_timetable(plain, wall, series) or plain
 
 
-def best_calendar(
-    plain: Frequency, wall: np.ndarray, series: np.ndarray, sparse: bool = False
+def refitted(frequency: Frequency, wall: np.ndarray, series: np.ndarray) -> Frequency:
+    """Returns `frequency`, or the rows' own calendar if its steps are as long and it fits better.
+
+    So a model of months goes on by last business days if a table does, and takes a 53rd week.
+    """
+    if not frequency.dated or frequency.seconds < _MIN_PERIOD or not len(wall):
+        return frequency
+    exact, score, places_all = _fit(frequency, wall, series)
+    own = infer_frequency(wall, series, True) if exact < 1 else None
+    if own is None or own.seasonal_periods() != frequency.seasonal_periods():
+        return frequency
+    _, own_score, own_places_all = _fit(own, wall, series)
+    is_better = own_places_all and (own_score > score or not places_all)
+    return own if is_better and abs(own.seconds / frequency.seconds - 1) < 0.02 else frequency
+
+
+def _best_calendar(
+    plain: Frequency, wall: np.ndarray, series: np.ndarray, sparse: bool
 ) -> Frequency:
     """Returns the calendar that has the rows' days best, or `plain` if none does better."""
     exact, score, _ = _fit(plain, wall, series)

@@ -1,13 +1,16 @@
 """Reads a table as a panel, by placing its parsed rows on a regular grid of time steps."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import require_complete
+from kseq.tasks.forecast.data.aggregation import ADVICE, aggregated
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import JITTER, Frequency
+from kseq.tasks.forecast.data.frequency_inference import refitted
 from kseq.tasks.forecast.data.panel import Panel, RowPositions, sentence_listing, series_names
 from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.schema import Schema
@@ -51,10 +54,19 @@ def build_panel(rows: Rows, schema: Schema, forecasting: bool) -> Panel:
 
     With `forecasting`, a series also needs future rows for its known covariates.
     """
+    if rows.is_usable().any():
+        _check_kind_of_times(rows, schema.frequency)
+        mark_outlying_times(rows)
+        _check_static(rows)
+    if schema.aggregate:
+        rows = aggregated(rows, schema, forecasting)
+    elif schema.frequency.seconds > DAY:
+        order = rows.usable_order()
+        fitted = refitted(schema.frequency, rows.times.wall[order], rows.series[order])
+        schema = replace(schema, frequency=fitted)
     frequency = schema.frequency
     if rows.is_usable().any():
-        _check_times(rows, schema)
-        _check_static(rows)
+        _check_steps(rows, schema)
     if forecasting and rows.columns.known:
         _check_future(rows, schema)
     faults = describe_faulty_series(rows) + _describe_new_labels(rows, schema, forecasting)
@@ -66,7 +78,8 @@ def build_panel(rows: Rows, schema: Schema, forecasting: bool) -> Panel:
     if (cells := length.sum() * len(targets) * schema.width) > MAX_CELLS:
         raise ValueError(
             f"With a row for each {frequency} the table has {cells:,} cells, and the limit is "
-            f"{MAX_CELLS:,}. Check its times and the frequency, or take fewer series at once."
+            f"{MAX_CELLS:,}. Check its times and the frequency, or take fewer series at once; "
+            f"{ADVICE}."
         )
 
     start = length.cumsum() - length
@@ -105,6 +118,7 @@ def build_panel(rows: Rows, schema: Schema, forecasting: bool) -> Panel:
         spelling=rows.spelling,
         row_is_kept=rows.kept,
         faults=faults,
+        merged_into=rows.merged_into,
         location=rows.location,
     )
 
@@ -127,24 +141,33 @@ def _place_rows(rows: Rows, frequency: Frequency) -> _Placement:
     return _Placement(order, series, step, anchor, length)
 
 
-def _check_times(rows: Rows, schema: Schema) -> None:
-    """Marks the series with an outlying, off-grid or repeated time, or a huge gap, as faulty.
-
-    Raises:
-        ValueError: If the table has another kind of time than the model, or a coarser frequency.
-    """
-    frequency, time = schema.frequency, rows.columns.time
+def _check_kind_of_times(rows: Rows, frequency: Frequency) -> None:
+    """Raises `ValueError` if the table has dates and the model step numbers, or the reverse."""
     if rows.times.dated != frequency.dated:
         actual, expected = ("dates", "step numbers")[:: 1 if rows.times.dated else -1]
         raise ValueError(
-            f"The column {time[0]} holds {actual}, but the model takes {expected}. "
+            f"The column {rows.columns.time[0]} holds {actual}, but the model takes {expected}. "
             "In a spreadsheet, check the column's format."
         )
-    if frequency.dated:
+
+
+def mark_outlying_times(rows: Rows) -> None:
+    """Marks the series with a date that is far from all others as faulty."""
+    time = rows.columns.time
+    if rows.times.dated:
         rows.mark_faulty(
             np.isin(rows.times.wall, _outlying_times(rows.times.wall[rows.is_usable()])),
             lambda row: f"{rows.cite(row, time)} is far from all other times: check its year",
         )
+
+
+def _check_steps(rows: Rows, schema: Schema) -> None:
+    """Marks the series with an off-grid or repeated time, or a huge gap, as faulty.
+
+    Raises:
+        ValueError: If the table has a coarser frequency than the model.
+    """
+    frequency, time = schema.frequency, rows.columns.time
     order, series, step, anchor, _ = _place_rows(rows, frequency)
     wall = rows.times.wall[order]
     inferred = Frequency.infer(wall, series, frequency.dated)
@@ -158,12 +181,16 @@ def _check_times(rows: Rows, schema: Schema) -> None:
 
     off_grid = abs(frequency.steps(anchor[series], wall) - step) > JITTER
     fault = f"is out of step with its series, which has a row for each {frequency}"
+    if frequency.slots or frequency.unit == "business day":
+        fault += '; to allow any time, train with a plain --frequency such as "day" or "hour"'
+    fault += f"; {ADVICE}" * (not schema.aggregate)
     rows.mark_faulty(order[off_grid], lambda row: f"{rows.cite(row, time)} {fault}")
     repeats = np.flatnonzero((np.diff(series) == 0) & (np.diff(step) == 0)) + 1
     if frequency.dated and frequency.seconds <= 3600:
         repeats = repeats[~_is_clock_change(rows, order, repeats)]
     earlier = dict(zip(order[repeats].tolist(), order[repeats - 1].tolist(), strict=True))
     advice = "" if rows.columns.id else " (for several series, name their id column)"
+    advice += f"; {ADVICE}"
     rows.mark_faulty(
         order[repeats],
         lambda row: (
@@ -240,7 +267,7 @@ def describe_faulty_series(rows: Rows) -> tuple[str, ...]:
     Raises:
         ValueError: If the table has no rows, or every series is faulty.
     """
-    if not len(rows):
+    if not len(rows) and not rows.faults:
         raise ValueError("The table has no rows.")
     if not rows.faults:
         return ()
@@ -280,6 +307,8 @@ def _history_lengths(rows: Rows, placement: _Placement, schema: Schema) -> np.nd
     if not has_target.any():
         return history
     latest = rows.times.wall[order[has_target]].max(keepdims=True)
+    if rows.now is not None:
+        latest = rows.now[np.unique(rows.series[order])]
     now = np.floor(schema.frequency.steps(anchor, latest) + JITTER).astype(int) + 1
     # Trailing empty rows are missing history if they exceed the horizon and other series are later.
     history = np.maximum(history, np.minimum(now, length - schema.horizon))

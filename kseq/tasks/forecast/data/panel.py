@@ -45,6 +45,7 @@ class Panel:
         row_is_kept: For each row of the input tables, whether it has an entry in `times`.
         faults: One sentence for each kind of problem, such as series that could not be used.
         location: Returns how messages refer to the row at an index of `times`, such as "line 7".
+        merged_into: If rows were aggregated, the entry in `times` that each kept one went into.
         weights: Each step's weight in the loss, if the user gave weights.
     """
 
@@ -61,6 +62,7 @@ class Panel:
     row_is_kept: np.ndarray
     faults: tuple[str, ...]
     location: Callable[[int], str]
+    merged_into: np.ndarray | None = None
     weights: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -119,7 +121,11 @@ class Panel:
         if not (np.isfinite(row_weights) & (row_weights >= 0)).all() or not row_weights.any():
             raise ValueError("sample_weight must be finite, not negative, and not all zero.")
         weights, rows = np.ones(len(self.values), "float32"), self.positions
-        weights[self.start[rows.series] + rows.step] = row_weights[self.row_is_kept][rows.row]
+        row_weights = row_weights[self.row_is_kept]
+        if self.merged_into is not None:  # A period has the mean weight of its rows.
+            means = pd.Series(row_weights).groupby(self.merged_into).mean()
+            row_weights = means.drop(-1, errors="ignore").to_numpy()
+        weights[self.start[rows.series] + rows.step] = row_weights[rows.row]
         return replace(self, weights=weights)
 
     def cut(

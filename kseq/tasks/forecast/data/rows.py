@@ -1,6 +1,8 @@
 """Parses the cells of a forecaster's columns, and records which series have faults."""
 
+import copy
 import re
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -111,6 +113,8 @@ class Rows:
         faults: A description of the first fault of each faulty series.
         spelling: The number and date formats of the first table.
         kept: For each row of the concatenated tables, whether it is one of these rows.
+        merged_into: If these rows are aggregated, the one that each kept row went into, or -1.
+        now: If these rows are sums, the time of each series' last finished period.
     """
 
     def __init__(
@@ -131,6 +135,8 @@ class Rows:
         self.columns, self.spelling = columns, self._parts[0].spelling
         self.kept = np.concatenate([part.used for part in self._parts])
         self.faults: dict[int, str] = {}
+        self.merged_into: np.ndarray | None = None
+        self.now: np.ndarray | None = None
         self.times = Times.concatenate([part.times for part in self._parts])
         self.values: dict[str, Any] = {}
         for name in (*columns.target, *columns.covariates):
@@ -143,7 +149,7 @@ class Rows:
             for name, errors in sorted(part.errors.items()):
                 self.mark_faulty(start + np.flatnonzero(errors), partial(self._error_fault, name))
         if several:
-            self._drop_overlap()
+            self._drop_overlap(is_log=bool(schema and schema.aggregate))
         self.mark_faulty(
             self.times.wall == NO_TIME,
             lambda row: f"{self.cite(row, columns.time)} is not a time like the others: mend it",
@@ -154,6 +160,20 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self._source)
+
+    def merged(
+        self,
+        firsts: np.ndarray,
+        times: Times,
+        values: dict[str, Any],
+        merged_into: np.ndarray,
+        now: np.ndarray | None,
+    ) -> "Rows":
+        """Returns rows that each stand for several of these. Messages cite those at `firsts`."""
+        rows = copy.copy(self)
+        rows._source, rows.series = self._source[firsts], self.series[firsts]
+        rows.times, rows.values, rows.merged_into, rows.now = times, values, merged_into, now
+        return rows
 
     def _assign_series(self) -> None:
         """Sets `ids` and `series` from the id columns, and marks an empty id as a fault."""
@@ -180,7 +200,7 @@ class Rows:
             if all(part.cells[name].dtype in ("int32", "int64") for part in self._parts):
                 self.ids[name] = self.ids[name].astype("int64")
 
-    def _drop_overlap(self) -> None:
+    def _drop_overlap(self, is_log: bool) -> None:
         """Drops the rows that overlapping tables repeat for the same series and time.
 
         A row without a target gives way to one with a target, or to one of a later table. Of rows
@@ -192,11 +212,40 @@ class Rows:
         rank = part + len(self._parts) * ~empty
         replaced = empty & (rank < rank.groupby(keys).transform("max"))
         keys_and_targets = [*keys, *(targets[name].astype("float32") for name in targets)]
+        if is_log:  # Each row of an earlier table accounts for only one copy.
+            keys_and_targets.append(
+                part.groupby([part, *keys_and_targets], dropna=False).cumcount()
+            )
         repeated = ~empty & (part != part.groupby(keys_and_targets, dropna=False).transform("min"))
+        if is_log:
+            repeated &= part.isin(self._overlapping_logs(part[~empty], repeated[~empty]))
         self.kept[self.kept.copy()] = ~(replaced | repeated)
         kept = np.flatnonzero(~(replaced | repeated))
         self._source, self.series, self.times = kept, self.series[kept], self.times.take(kept)
         self.values = {name: values[kept] for name, values in self.values.items()}
+
+    def _overlapping_logs(self, part: pd.Series, repeated: pd.Series) -> list[int]:
+        """Returns the tables that have just the same rows as earlier ones, where their times meet.
+
+        In other tables, such as the logs of two tills, equal rows are different events.
+        """
+        wall, overlapping = self.times.wall[part.index], []
+        for number, copies in part[repeated].value_counts().items():
+            sides = wall[(part < number) & ~repeated], wall[part == number]
+            start, end = max(side.min() for side in sides), min(side.max() for side in sides)
+            # A table may begin or end among the rows of one time, such as a date.
+            inner = (wall > start) & (wall < end)
+            judged = inner if inner.any() else (wall >= start) & (wall <= end)
+            earlier, later = (judged & (part < number) & ~repeated), judged & (part == number)
+            if earlier.sum() == later.sum() == repeated[later].sum():
+                overlapping.append(number)
+            elif inner.any() and 2 * repeated[later].sum() > later.sum():
+                warnings.warn(
+                    f"In {self._names[number - 1]}{copies:,} rows equal rows of an earlier table, "
+                    "but others of those times differ, so all count. Remove any that are copies.",
+                    stacklevel=2,
+                )
+        return overlapping
 
     def _error_fault(self, name: str, row: int) -> str:
         """Returns the message for a cell that holds a spreadsheet error."""

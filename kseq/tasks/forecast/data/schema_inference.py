@@ -11,16 +11,18 @@ import pandas as pd
 
 from kseq.data.incomplete import IncompleteError
 from kseq.data.tables import normalize_column_name
+from kseq.tasks.forecast.data.aggregation import ADVICE, aggregated
 from kseq.tasks.forecast.data.cleaning import cleaned_targets
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.frequency_inference import infer_frequency
-from kseq.tasks.forecast.data.grid import build_panel, describe_faulty_series
+from kseq.tasks.forecast.data.grid import build_panel, describe_faulty_series, mark_outlying_times
 from kseq.tasks.forecast.data.hashing import hashed_label
 from kseq.tasks.forecast.data.holidays import Holidays
 from kseq.tasks.forecast.data.numbers import is_categorical
 from kseq.tasks.forecast.data.panel import Panel
+from kseq.tasks.forecast.data.periods import Periods, infer_periods
 from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.schema import Covariate, Schema
 from kseq.tasks.forecast.data.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
@@ -67,16 +69,17 @@ def infer_schema(
         if normalize_column_name(name) not in declared:
             _check_for_units(rows, name)
     columns = replace(columns, timezone=columns.timezone or _infer_timezone(rows))
+    mark_outlying_times(rows)
     if not rows.is_usable().any():
         describe_faulty_series(rows)
-    schema = Schema(
-        columns,
-        _frequency(rows, options.frequency, settings.get("absent") == "zero"),
-        covariates=_infer_covariates(rows),
-        spelling=rows.spelling,
-        **settings,
-    )
+    aggregate = settings.get("aggregate")
+    settings["absent"] = settings.get("absent") or ("zero" if aggregate == "sum" else "missing")
+    frequency, due = _steps(rows, options.frequency, aggregate, settings["absent"])
+    schema = Schema(columns, frequency, due=due, spelling=rows.spelling, **settings)
+    steps = aggregated(rows, schema) if aggregate and columns.covariates else rows
+    schema = replace(schema, covariates=_infer_covariates(steps))
     panel = build_panel(rows, schema, forecasting=False)
+    schema = replace(schema, frequency=panel.frequency)
     if options.strict:  # Otherwise `fit` warns of the faults.
         require_no_faults(panel)
     series = [panel.target(i) for i in np.flatnonzero(panel.history).tolist()]
@@ -88,7 +91,8 @@ def infer_schema(
     if (empty := 1 - count / panel.history.sum()) > 0.5:
         message = (
             f"With a row for each {schema.frequency}, {empty:.0%} of the steps have no target. "
-            "Check the times for swapped days and months, or set the frequency, or absent to zero."
+            "Check the times for swapped days and months, or set the frequency, or absent to zero"
+            + (f"; {ADVICE}." if not aggregate else ".")
         )
         if empty > _MAX_EMPTY_SHARE and not options.frequency:
             raise ValueError(message)
@@ -146,19 +150,22 @@ def _infer_timezone(rows: Rows) -> str | None:
     return getattr(zone, "key", "UTC" if zone is datetime.UTC else None)
 
 
-def _frequency(rows: Rows, name: str | None, sparse: bool) -> Frequency:
-    """Returns the frequency with that name, or else the one that the rows follow."""
-    if name:
-        return Frequency.from_name(name)
+def _steps(rows: Rows, name: str | None, aggregate: str | None, absent: str) -> Periods:
+    """Returns the frequency with that name or else that of the rows, and when rows are due."""
+    frequency = Frequency.from_name(name) if name else None
     order = rows.usable_order()
-    wall, series = rows.times.wall[order], rows.series[order]
-    frequency = infer_frequency(wall, series, rows.times.dated, sparse)
-    if frequency is None:
+    wall, series, dated = rows.times.wall[order], rows.series[order], rows.times.dated
+    if aggregate:
+        periods = infer_periods(wall, series, dated, aggregate, frequency)
+    else:
+        frequency = frequency or infer_frequency(wall, series, dated, absent == "zero")
+        periods = Periods(frequency) if frequency else None
+    if periods is None:
         raise ValueError(
             "No series in the table has two different times, so its time step is unknown. "
             'Give --frequency (in Python, frequency=), such as "day".'
         )
-    return frequency
+    return periods
 
 
 def _infer_covariates(rows: Rows) -> tuple[Covariate, ...]:

@@ -117,7 +117,8 @@ class Forecaster(ForecastPredictor, TaskModel):
         decimal: str | None = None,
         day_first: bool | None = None,
         time_format: str | None = None,
-        absent: str = "missing",
+        absent: str | None = None,
+        aggregate: str | None = None,
         glitches: bool = True,
         quantiles: Iterable[float] = DECILES,
         frequency: str | None = None,
@@ -153,7 +154,10 @@ class Forecaster(ForecastPredictor, TaskModel):
                 fit several formats, and the model remembers it. See `kseq.read_table`.
             day_first: Whether 01/02/2024 is in February.
             time_format: The format of the times, such as "weeks" or "months" for 202405.
-            absent: Whether a step with no row is "missing" or "zero".
+            absent: Whether a step with no row is "missing" or "zero". By default it is missing,
+                but zero in a sum.
+            aggregate: "sum", "mean" or "last", to gather a log or uneven readings into one value
+                for each step. The model does the same to every later table.
             glitches: Whether a reading far outside the rest of its series counts as missing.
             quantiles: The levels that `predict` gives by default.
             frequency: The time step, such as "15 minutes". By default it is inferred, as are the
@@ -196,7 +200,9 @@ class Forecaster(ForecastPredictor, TaskModel):
         )
         columns = Columns.from_table(table, names, timezone)
         settings = {"horizon": horizon, "absent": absent, "quantiles": as_levels(quantiles)}
-        schema = infer_schema(table, columns, options, glitches=glitches, **settings)
+        schema = infer_schema(
+            table, columns, options, aggregate=aggregate, glitches=glitches, **settings
+        )
         networks = networks or forecast_networks(as_names(architecture), head, size, members)
         model = cls(schema, networks, **kwargs)
         model.ensure_built()
