@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from kseq.data.series import Forecast
 from kseq.tasks.forecast.data.columns import Columns
 from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
 from kseq.tasks.forecast.data.table import as_table
 
@@ -29,7 +29,7 @@ def series(times, **columns):
     return pd.DataFrame({"time": times, "y": np.arange(len(times)) + 0.5, **columns})
 
 
-class LastValue:
+class LastValue(ForecastPredictor):
     """Forecasts the context's last step plus the lead, and quantiles at 10 * (level - 0.5)."""
 
     def __init__(self, schema, trained_until=None):
@@ -41,9 +41,3 @@ class LastValue:
         quantiles = median[..., None] + 10 * (np.array(schema.levels) - 0.5)
         found = {"quantiles": quantiles, "total": quantiles.cumsum(axis=1), "mean": median}
         return {**found, "status": np.zeros(len(median), int)}
-
-    def forecast(self, table, strict=True):
-        return Forecast.from_data(self.schema, table, self.run_windows).checked(strict)
-
-    def predict(self, table, strict=True):
-        return self.forecast(table, strict).table()

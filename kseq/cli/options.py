@@ -79,6 +79,11 @@ Strict = Annotated[
     ),
     FORECAST,
 ]
+Horizon = Annotated[
+    int | None,
+    for_forecast(min=1, help="How many steps ahead.", show_default="as in training"),
+    FORECAST,
+]
 Quantiles = Annotated[
     str | None, for_forecast(metavar="LEVELS", help="Such as 0.05,0.5,0.95."), FORECAST
 ]

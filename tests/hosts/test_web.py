@@ -290,7 +290,7 @@ class TestForecast:
         table, options = tables_of_every_kind()[kind]
         schema, expected = schema_of(table, context=12, **options), {}
 
-        def run(windows):
+        def run(windows, steps):
             expected.update(windows)
             return LastValue(schema).run_windows(windows)
 

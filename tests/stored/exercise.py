@@ -16,7 +16,7 @@ def exercise(task, model):
     stored = record_of(task)["inputs"]
     texts = [one["text"] for one in answers(task, model, stored)]
     if task == "forecast":
-        model.stream().update(as_inputs(task, stored))
+        _stream(model, as_inputs(task, stored))
     elif task == "lm":
         texts += [best.word for best, *_ in model.suggest(stored)]
     elif task == "speech_ctc":
@@ -47,6 +47,14 @@ def same_arrays(first, second):
     return first.keys() == second.keys() and all(
         np.array_equal(first[name], second[name]) for name in first
     )
+
+
+def _stream(model, table):
+    schema, panel = model.schema, model.stream().update(table).panel
+    state = np.zeros((1, schema.context, 2 * schema.width + 1), "float32")
+    for origin in range(1, schema.context + 2):
+        rows = panel.windows(np.array([0]), np.array([origin]), 1, schema.horizon)
+        state = model.file.run("step", **rows, state=state)["next_state"]
 
 
 def _tokenize(file):

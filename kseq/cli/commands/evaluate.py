@@ -43,6 +43,7 @@ class Evaluate(options.RunsModel):
         typer.Option(min=1, help="How many replies count.", show_default="5"),
         Only("reply"),
     ] = None
+    horizon: options.Horizon = None
     windows: Annotated[
         int | None,
         for_forecast(min=1, help="In each series.", show_default="all after training"),

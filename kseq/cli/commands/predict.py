@@ -53,6 +53,7 @@ class Predict(options.RunsModel):
         for_search("--keep-placeholders", help="Keep URLs and such as %1$s, as a translator does."),
         _SEQ2SEQ,
     ] = False
+    horizon: options.Horizon = None
     quantiles: options.Quantiles = None
     mean: Annotated[bool, for_forecast("--mean", help="Add the mean."), FORECAST] = False
     total: Annotated[

@@ -52,7 +52,7 @@ def predict(command: Predict, model: "ForecastPredictor") -> None:
     table = read_tables(command, command.paths, model.schema.columns.names)
     listed = command.quantiles
     levels = None if listed is None else split_numbers(listed, "--quantiles")
-    settings = command.options_given("mean", "total", "strict")
+    settings = command.options_given("horizon", "mean", "total", "strict")
     with terminal.showing_partial_result(write_csv):
         forecasts = model.predict(table, quantiles=levels, **settings)
     write_csv(forecasts)
@@ -80,10 +80,9 @@ def evaluate(command: Evaluate, model: "ForecastPredictor") -> None:
 
     table = read_tables(command, command.files, model.schema.columns.names)
     write = partial(_write_scores, report=command.report, as_json=command.json)
+    settings = command.options_given("horizon", "windows", "stride", "season", "strict")
     with terminal.showing_partial_result(write):
-        result = backtest(
-            model, table, **command.options_given("windows", "stride", "season", "strict")
-        )
+        result = backtest(model, table, **settings)
     write(result)
 
 

@@ -103,7 +103,7 @@ class ForecasterContract(ModelContract):
     def test_stepping_equals_the_full_pass(self, trained: Forecaster, tmp_path: Path) -> None:
         skip_without_tensorflow()
         to_tflite(trained, tmp_path / "model.tflite", "none", check=self.inputs(), step=True)
-        stream, table = load(tmp_path / "model.tflite").stream(), shop_sales(60)
+        stream, table = load(tmp_path / "model.tflite").stream(adapt=False), shop_sales(60)
         table["day"] = (table["date"] - table["date"].min()).dt.days
         table = table[table["day"] != 30]  # A gap between two updates.
         for first, now in [(0, 1), (1, 2), (2, 30), (31, 32), (32, 50)]:

@@ -28,16 +28,17 @@ class Forecaster(ForecastPredictor, ExportedModel):
         parts = [self.file.run("forecast", **window) for window in split_batch(windows)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def stream(self) -> Stream:
+    def stream(self, *, adapt: bool | None = None) -> Stream:
         """Starts a stream, for readings that arrive one at a time.
+
+        Args:
+            adapt: Whether the intervals follow the stream's own errors. By default they do, unless
+                the file is too old to have the signature `update`.
 
         Returns:
             A `Stream` that has no readings yet.
-
-        Raises:
-            ValueError: If the file was exported without the `step` signature.
         """
-        return Stream(self.schema, self.file)
+        return Stream(self.schema, self.file, self.run_steps, adapt)
 
 
 def split_batch(windows: Mapping[str, np.ndarray]) -> list[dict[str, np.ndarray]]:

@@ -147,3 +147,12 @@ def test_the_converter_script(folder):
     script = [sys.executable, "export/forecast.py", folder / "m.keras", folder / "s.tflite"]
     out = subprocess.run([*script, folder / "all.csv"], capture_output=True, text=True).stdout
     assert "12 windows of 5 steps" in out
+
+
+def test_any_horizon(command):
+    status, out, err = command("predict m.tflite ask.csv --horizon 2")
+    assert (status, out.count("\n")) == (0, 1 + 3 * 2)
+    status, out, err = command("predict m.tflite ask.csv --horizon 8")
+    assert (status, out.count("\n")) == (2, 1 + 3 * 3)
+    assert "3 of 8 in series west" in err
+    assert "3 windows of 15 steps" in command("evaluate m.tflite all.csv --horizon 15")[1]

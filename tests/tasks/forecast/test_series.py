@@ -35,15 +35,6 @@ def test_future_rows_choose_the_forecast_and_none_give_the_horizon():
     assert list(found["forecast"]) == [27.5, 29.5, 30.5, 31.5, 32.5, 33.5]
 
 
-def test_rows_past_the_horizon_are_named():
-    table = emptied(emptied(shops(), "A", slice(24, None)), "B", slice(24, None)).drop([28, 29])
-    model = LastValue(schema_of(table, id="id"))
-    with pytest.warns(UserWarning, match="past the horizon of 4.*the last 2 of series B"):
-        assert list(model.predict(table, strict=False)["time"].dt.day) == [25, 26, 27, 28] * 2
-    with pytest.raises(ValueError, match="the last 2 of series B"):
-        model.predict(table)
-
-
 def test_a_series_that_went_silent_is_forecast_with_the_others():
     table = emptied(emptied(shops(), "A", slice(26, None)), "B", slice(None))
     found = LastValue(schema_of(table, id="id")).predict(table)

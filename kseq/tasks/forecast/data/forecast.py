@@ -1,10 +1,10 @@
 """The result of a forecaster, whether that is a Keras model or an exported file."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.glitch_report import describe_readings, input_rows, marked_readings
-from kseq.tasks.forecast.data.grid import read_panel
+from kseq.tasks.forecast.data.horizons import RunSteps, read_future, run_ahead
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.schema import Schema, as_levels
 
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 
 OUTSIDE_HOLIDAYS, NO_HISTORY, BAD_INPUT = 1, 2, 4
 """The bits of a forecast's `status`."""
-
-RunWindows: TypeAlias = Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]]
-"""A function that returns a model's outputs for a batch from `Panel.windows`."""
 
 _BATCH_CELLS = 500_000
 
@@ -39,6 +36,7 @@ class Forecast:
         panel: The series that were forecast.
         series: The index in `panel` of each forecast's series, shape `(forecasts,)`.
         origins: The first step of each forecast within its series, shape `(forecasts,)`.
+        reach: The number of steps that `table` shows of each forecast, shape `(forecasts,)`.
         quantiles: The quantiles at `schema.levels`, shape `(forecasts, horizon, levels)`.
         total: The quantiles of the sum from the first step to each step, in the same shape.
         mean: The mean of each step, shape `(forecasts, horizon)`.
@@ -51,6 +49,7 @@ class Forecast:
     panel: Panel
     series: np.ndarray
     origins: np.ndarray
+    reach: np.ndarray
     quantiles: np.ndarray
     total: np.ndarray
     mean: np.ndarray
@@ -60,16 +59,26 @@ class Forecast:
 
     @classmethod
     def from_origins(
-        cls, schema: Schema, panel: Panel, series: np.ndarray, origins: np.ndarray, run: RunWindows
+        cls,
+        schema: Schema,
+        panel: Panel,
+        series: np.ndarray,
+        origins: np.ndarray,
+        run: RunSteps,
+        reach: np.ndarray | int,
     ) -> "Forecast":
-        """Forecasts each of `series` from its step in `origins`, calling `run` on batches."""
-        context, horizon = schema.context, schema.horizon
-        batch_size = max(1, _BATCH_CELLS // (context * schema.width + 64 * horizon))
-        outputs = []
-        for start in range(0, len(series), batch_size):
-            batch = slice(start, start + batch_size)
-            outputs.append(run(panel.windows(series[batch], origins[batch], context, horizon)))
-        return cls.from_outputs(schema, panel, series, origins, outputs)
+        """Forecasts `reach` steps of each of `series` from its step in `origins`, in batches."""
+        reach = np.broadcast_to(reach, series.shape)
+
+        def cut(batch: slice, later: int) -> dict[str, np.ndarray]:
+            starts = origins[batch] + later
+            return panel.windows(series[batch], starts, schema.context, schema.horizon)
+
+        outputs = [
+            run_ahead(schema, partial(cut, batch), run, int(reach.max()))
+            for batch in batches_of(schema, len(series))
+        ]
+        return cls.from_outputs(schema, panel, series, origins, reach, outputs)
 
     @classmethod
     def from_outputs(
@@ -78,11 +87,16 @@ class Forecast:
         panel: Panel,
         series: np.ndarray,
         origins: np.ndarray,
+        reach: np.ndarray,
         batches: Sequence[Mapping[str, np.ndarray]],
     ) -> "Forecast":
         """Builds a forecast from batches of model outputs, reporting status bits as faults."""
         keys = ("quantiles", "total", "mean", "status")
         arrays = {key: np.concatenate([batch[key] for batch in batches]) for key in keys}
+        if schema.holidays:  # One call's status covers the model's horizon, not the one asked for.
+            first, last = (panel.wall_times(series, origins + n) // DAY for n in (0, reach - 1))
+            beyond = (first < schema.holidays.span.start) | (last >= schema.holidays.span.stop)
+            arrays["status"] = arrays["status"] & ~OUTSIDE_HOLIDAYS | beyond * OUTSIDE_HOLIDAYS
 
         def describe(bit: int, what: str) -> tuple[str, ...]:
             names = [panel.names[n] for n in np.unique(series[arrays["status"] & bit > 0])]
@@ -100,39 +114,27 @@ class Forecast:
         arrays["set_aside"] = marked_readings(panel, series, origins, batches)
         for note in describe_readings(panel, arrays["set_aside"]):
             warnings.warn(note, stacklevel=5)
-        return cls(schema, panel, series, origins, **arrays, faults=faults)
+        return cls(schema, panel, series, origins, reach, **arrays, faults=faults)
 
     @classmethod
-    def from_data(cls, schema: Schema, data: object, run: RunWindows) -> "Forecast":
+    def from_data(
+        cls, schema: Schema, data: object, run: RunSteps, horizon: int | None = None
+    ) -> "Forecast":
         """Forecasts from the end of each series' history. The caller must report the `faults`."""
-        panel = read_panel(schema, data, forecasting=True)
-        forecast = cls.from_origins(schema, panel, np.arange(len(panel)), panel.history, run)
-        return forecast.check_horizon()
-
-    def check_horizon(self) -> "Forecast":
-        """Returns the forecast, with a fault added if future rows lie beyond the horizon.
-
-        Raises:
-            ValueError: If no row at all would get a forecast.
-        """
-        panel, horizon = self.panel, self.schema.horizon
-        surplus = panel.length - panel.history - horizon
-        if not (surplus > 0).any():
-            return self
-        lead = f"The table has future steps past the horizon of {horizon}, which get no forecast"
-        names = {n: panel.names[n] for n in np.flatnonzero(surplus > 0)}
-        parts = (f"the last {surplus[n]}" + f" of series {s}" * bool(s) for n, s in names.items())
-        fault = sentence_listing(lead, parts)
-        if not _has_rows_to_forecast(panel, horizon).any():
-            raise ValueError(fault)
-        return replace(self, faults=(*self.faults, fault))
+        panel, reach = read_future(schema, data, horizon)
+        return cls.from_origins(schema, panel, np.arange(len(panel)), panel.history, run, reach)
 
     def checked(self, strict: bool) -> "Forecast":
         """Returns the forecast. Any `faults` raise `IncompleteError` if `strict`, or else warn."""
         return require_complete(self, self.faults, strict)
 
     def __repr__(self) -> str:
-        return f"<Forecast: {len(self.series):,} of {self.schema.horizon} steps>"
+        return f"<Forecast: {len(self.series):,} of {self.horizon} steps>"
+
+    @property
+    def horizon(self) -> int:
+        """The number of steps in the arrays."""
+        return int(self.mean.shape[1])
 
     @property
     def median(self) -> np.ndarray:
@@ -142,7 +144,7 @@ class Forecast:
     @property
     def steps(self) -> np.ndarray:
         """The index of each forecast step within its series, shape `(forecasts, horizon)`."""
-        return np.asarray(self.origins[:, None] + np.arange(self.schema.horizon))
+        return np.asarray(self.origins[:, None] + np.arange(self.horizon))
 
     @cached_property
     def actual(self) -> np.ndarray:
@@ -153,11 +155,8 @@ class Forecast:
     def glitches(self) -> pd.DataFrame:
         """The id, time and `value` of each glitch or odd last reading that was set aside."""
         panel, (series, steps, _) = self.panel, self.set_aside
-        rows = input_rows(panel, series, steps)
-        wall = np.where(rows >= 0, panel.times.wall[rows], panel.wall_times(series, steps))
-        times = _time_columns(self.schema, panel.times.to_timestamps(wall, rows))
         values = pd.DataFrame({"value": panel.values[panel.start[series] + steps, 0]})
-        return pd.concat([panel.keys.iloc[series].reset_index(drop=True), times, values], axis=1)
+        return pd.concat([step_keys(self.schema, panel, series, steps), values], axis=1)
 
     def quantile(self, level: float, *, total: bool = False) -> np.ndarray:
         """Returns one quantile of each step, interpolating between the model's own levels.
@@ -188,7 +187,7 @@ class Forecast:
         """Returns the forecasts as a table.
 
         A series with future rows gets a forecast for those rows, and a series without any gets the
-        whole horizon.
+        whole horizon. A `horizon` that was asked for cuts those rows short, or goes on after them.
 
         Args:
             quantiles: The levels to include. By default, those chosen in training.
@@ -234,15 +233,15 @@ class Forecast:
         panel, positions = self.panel, self.panel.positions
         cells = panel.start[positions.series] + positions.step
         first = panel.start[self.series] + self.origins
-        ahead = np.clip(panel.length[self.series] - self.origins, 0, self.schema.horizon)
-        ahead *= not every_step
+        ahead = np.clip(panel.length[self.series] - self.origins, 0, self.reach) * (not every_step)
         low, high = np.searchsorted(cells, [first, first + ahead])
-        counts = np.where(ahead > 0, high - low, self.schema.horizon)
+        counts = high - low + self.reach - ahead  # The table's rows, and then the steps after them.
         forecast = np.repeat(np.arange(len(counts)), counts)
         offset = np.arange(len(forecast)) - (counts.cumsum() - counts)[forecast]
-        in_table = ahead[forecast] > 0
+        after = offset - (high - low)[forecast]
+        in_table = after < 0
         position = (low[forecast] + offset) * in_table
-        lead = np.where(in_table, cells[position] - first[forecast], offset)
+        lead = np.where(in_table, cells[position] - first[forecast], ahead[forecast] + after)
         return forecast, lead, np.where(in_table, positions.row[position], -1)
 
     def plot(self, series: object = None, axes: "Axes | None" = None) -> "Axes":
@@ -270,17 +269,25 @@ class Forecast:
         """Draws the forecasts at `indices`, which must be of one series and in time order."""
         from kseq.tasks.forecast.data.plot import plot_forecasts  # It imports matplotlib.
 
-        series, steps = self.series[indices[:1]], self.steps[indices]
+        shown = (indices, slice(self.reach[indices].max()))
+        series, steps = self.series[indices[:1]], self.steps[shown]
         return plot_forecasts(
-            self.schema, self.panel, series, steps, lambda q: self.quantile(q)[indices], axes
+            self.schema, self.panel, series, steps, lambda q: self.quantile(q)[shown], axes
         )
 
 
-def _has_rows_to_forecast(panel: Panel, horizon: int) -> np.ndarray:
-    """Returns a mask of the series that have a future row within the horizon, or no future rows."""
-    lead = panel.positions.step - panel.history[panel.positions.series]
-    within = panel.positions.series[(lead >= 0) & (lead < horizon)]
-    return np.asarray(np.isin(np.arange(len(panel)), within) | (panel.length == panel.history))
+def step_keys(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> pd.DataFrame:
+    """Returns the id and time columns of single steps, with a row's own time where it has one."""
+    row = np.where(steps >= 0, input_rows(panel, series, steps), -1)
+    wall = np.where(row >= 0, panel.times.wall[row], panel.wall_times(series, steps))
+    times = _time_columns(schema, panel.times.to_timestamps(wall, row))
+    return pd.concat([panel.keys.iloc[series].reset_index(drop=True), times], axis=1)
+
+
+def batches_of(schema: Schema, windows: int) -> list[slice]:
+    """Splits a number of windows into batches of a size that suits the model's memory."""
+    size = max(1, _BATCH_CELLS // (schema.context * schema.width + 64 * schema.horizon))
+    return [slice(start, start + size) for start in range(0, windows, size)]
 
 
 def _time_columns(schema: Schema, times: pd.Index | np.ndarray) -> pd.DataFrame:

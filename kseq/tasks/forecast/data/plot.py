@@ -40,7 +40,8 @@ def plot_forecasts(
         wall = panel.wall_times(series, steps)
         return wall.astype("datetime64[s]") if schema.frequency.dated else wall
 
-    before = min(schema.context, max(3 * schema.horizon, 2 * schema.season))
+    horizon = steps.shape[1]
+    before = min(max(schema.context, horizon), max(3 * horizon, 2 * schema.season))
     shown = np.arange(max(0, steps.min() - before), steps.max() + 1)
     actual = panel.cut(series, shown[None], 0)[0]
     axes.plot(
@@ -50,11 +51,11 @@ def plot_forecasts(
         hide = "_" * (i > 0)  # The legend omits labels that start with an underscore.
         for label, (tail, opacity) in _BANDS.items():
             band = (quantile(level)[i] for level in (tail, 1 - tail))
-            width = 6 * (schema.horizon == 1)
+            width = 6 * (horizon == 1)
             axes.fill_between(
                 times(ahead), *band, color=BLUE, alpha=opacity, linewidth=width, label=hide + label
             )
-        dot = "." if schema.horizon < 5 else ""
+        dot = "." if horizon < 5 else ""
         axes.plot(times(ahead), quantile(0.5)[i], color=BLUE, marker=dot, label=hide + "median")
     if schema.frequency.dated:
         locator = axes.xaxis.get_major_locator()

@@ -25,12 +25,20 @@ class ForecastPredictor:
         """Returns the outputs of the `forecast` graph for a batch of windows."""
         raise NotImplementedError
 
-    def forecast(self, table: object, *, strict: bool = True) -> Forecast:
+    def run_steps(self, windows: Mapping[str, np.ndarray], steps: int) -> dict[str, np.ndarray]:
+        """Runs `run_windows`, of whose outputs only the first `steps` steps will be read."""
+        return self.run_windows(windows)
+
+    def forecast(
+        self, table: object, *, horizon: int | None = None, strict: bool = True
+    ) -> Forecast:
         """Forecasts each series from the step after its last target.
 
         Args:
             table: The history, as a DataFrame, a path, a list of either, arrays or a dataset. Rows
                 after a series' last target give the future values of the known columns.
+            horizon: The number of steps to forecast, fewer or more than in training. By default,
+                a series' future rows or, if it has none, the horizon of training.
             strict: Whether a series or a row that cannot be used is an error, or only a warning.
 
         Returns:
@@ -40,7 +48,7 @@ class ForecastPredictor:
             IncompleteError: If `strict`, and a series or a row cannot be used. Its `result` is
                 the forecast of the rest.
         """
-        forecast = Forecast.from_data(self.schema, in_memory(table)[0], self.run_windows)
+        forecast = Forecast.from_data(self.schema, in_memory(table)[0], self.run_steps, horizon)
         return forecast.checked(strict)
 
     def predict(
@@ -49,6 +57,7 @@ class ForecastPredictor:
         batch_size: int | None = None,
         verbose: int | str = "auto",
         *,
+        horizon: int | None = None,
         quantiles: Iterable[float] | None = None,
         mean: bool = False,
         total: bool = False,
@@ -60,6 +69,8 @@ class ForecastPredictor:
             x: The history and any future rows, as `forecast` takes them.
             batch_size: Ignored. It is accepted because Keras's `predict` has it.
             verbose: Ignored, for the same reason.
+            horizon: The number of steps to forecast, fewer or more than in training. By default,
+                a series' future rows or, if it has none, the horizon of training.
             quantiles: The levels to include. By default, those chosen in training.
             mean: Whether to add the column `mean`.
             total: Whether to add `total_q10` and so on: the quantiles of the sum up to and
@@ -74,7 +85,7 @@ class ForecastPredictor:
             IncompleteError: If `strict`, and a series or a row cannot be used. Its `result` is
                 the table of the rest.
         """
-        forecast = Forecast.from_data(self.schema, in_memory(x)[0], self.run_windows)
+        forecast = Forecast.from_data(self.schema, in_memory(x)[0], self.run_steps, horizon)
         table = forecast.table(quantiles, mean=mean, total=total)
         return require_complete(table, forecast.faults, strict)
 

@@ -13,12 +13,10 @@ from kseq.data.incomplete import require_complete
 from kseq.metrics import ForecastScores, forecast_scores
 from kseq.tasks.forecast.data.forecast import Forecast
 from kseq.tasks.forecast.data.grid import read_panel
+from kseq.tasks.forecast.data.horizons import MAX_FORECAST_STEPS, check_horizon
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES
-
-MAX_FORECAST_STEPS = 10_000_000
-"""The limit on the windows times the horizon. That many steps take 1.3 GB of quantiles."""
 
 _FALLBACK_WINDOWS = 5
 
@@ -103,7 +101,7 @@ class Backtest:
         """A phrase that counts the windows, series and true values that were scored."""
         series = len(np.unique(self.forecasts.series))
         return (
-            f"{len(self.naive_errors):,} windows of {self.forecasts.schema.horizon} steps in "
+            f"{len(self.naive_errors):,} windows of {self.forecasts.horizon} steps in "
             f"{series:,} series, with {self.scores.values:,} true values"
         )
 
@@ -120,6 +118,7 @@ def backtest(
     model: ForecastPredictor,
     table: object,
     *,
+    horizon: int | None = None,
     windows: int | None = None,
     stride: int | None = None,
     season: int | None = None,
@@ -133,6 +132,7 @@ def backtest(
     Args:
         model: A `kseq.Forecaster`, or an exported one that `kseq.runtime.load` returns.
         table: The history and the steps to score.
+        horizon: The number of steps in a window. By default, the horizon of training.
         windows: The number of windows in each series, of which the last ends with the series. By
             default, all that come after the training data.
         stride: The number of steps between origins. By default, the horizon.
@@ -148,7 +148,8 @@ def backtest(
         IncompleteError: If `strict`, and a series is faulty or gets no window. Its `result` is the
             backtest of the other series.
     """
-    schema = model.schema
+    check_horizon(horizon)
+    schema, horizon = model.schema, horizon or model.schema.horizon
     for name, value in {"windows": windows, "stride": stride, "season": season}.items():
         if value is not None and (not isinstance(value, int | np.integer) or value < 1):
             raise ValueError(f"{name} is a whole number from 1, not {value!r}.")
@@ -156,7 +157,7 @@ def backtest(
     trained = panel.steps_until(model.trained_until)
     # A series that starts after the training data must give its own first steps as history.
     first = np.where(trained > 0, trained, np.clip(panel.history // 2, 1, schema.context))
-    series, origins = _windows(panel, first, schema.horizon, windows, stride or schema.horizon)
+    series, origins = _windows(panel, first, horizon, windows, stride or horizon)
     if model.trained_until is not None and not trained.any():
         warnings.warn(
             "The table starts after the training data, so its first steps serve as history. "
@@ -176,7 +177,7 @@ def backtest(
         )
     if caution:
         warnings.warn(caution, stacklevel=2)
-    forecasts = Forecast.from_origins(schema, panel, series, origins, model.run_windows)
+    forecasts = Forecast.from_origins(schema, panel, series, origins, model.run_steps, horizon)
     seasons = [season] if season else schema.seasons or [1]
     deciles, errors = zip(*(_seasonal_naive(forecasts, lag) for lag in seasons), strict=True)
     best = np.bincount(np.nan_to_num(errors, nan=np.inf).argmin(axis=0)).argmax()
@@ -220,7 +221,7 @@ def _seasonal_naive(forecasts: Forecast, season: int) -> tuple[dict[float, np.nd
     Its median is the last value seen at the same point of a season, and its errors are the normal
     ones of a random walk. See Hyndman and Athanasopoulos, "Forecasting: Principles and Practice".
     """
-    leads = np.arange(forecasts.schema.horizon)
+    leads = np.arange(forecasts.horizon)
     median, lowest = np.zeros(forecasts.steps.shape), np.zeros((len(forecasts.series), 1))
     mae, mse = np.zeros((2, len(forecasts.series)))
     present, firsts = np.unique(forecasts.series, return_index=True)

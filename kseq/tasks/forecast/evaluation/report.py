@@ -86,7 +86,7 @@ def _example_sections(forecasts: Forecast, naive_errors: np.ndarray) -> list[str
     typical = np.flatnonzero(forecasts.series == forecasts.series[order[len(order) // 2]])
     apart = [typical[-1]]
     for window in typical[::-1]:  # Windows that overlap would hide each other.
-        if forecasts.origins[apart[0]] - forecasts.origins[window] >= forecasts.schema.horizon:
+        if forecasts.origins[apart[0]] - forecasts.origins[window] >= forecasts.horizon:
             apart.insert(0, window)
     several = len(forecasts.panel) > 1
     choices = {"The latest" + " of a typical series" * several: np.array(apart[-_MAX_WINDOWS:])}
