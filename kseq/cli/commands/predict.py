@@ -59,6 +59,22 @@ class Predict(options.RunsModel):
     total: Annotated[
         bool, for_forecast("--total", help="Add quantiles of the sum up to each row."), FORECAST
     ] = False
+    explain: Annotated[
+        bool, for_forecast("--explain", help="Split each forecast into its causes."), FORECAST
+    ] = False
+    anomalies: Annotated[
+        bool, for_forecast("--anomalies", help="List the table's odd readings instead."), FORECAST
+    ] = False
+    coverage: Annotated[
+        float | None,
+        for_forecast(help="Of the interval that an anomaly lies outside.", show_default="0.999"),
+        FORECAST,
+    ] = None
+    last: Annotated[
+        int | None,
+        for_forecast(min=1, help="The steps to check for anomalies.", show_default="all"),
+        FORECAST,
+    ] = None
     timestamps: Annotated[
         bool, for_speech("--timestamps", help="Have Whisper time its phrases, for --json."), SPEECH
     ] = False

@@ -31,6 +31,13 @@ if TYPE_CHECKING:
 # A spreadsheet runs a cell that starts like this as a formula, unless it is just a number.
 _FORMULA = r"(?![-+]?[0-9.]+$)[=+\-@\t\r]"
 
+# The options of `kseq predict` that each of a forecaster's methods takes.
+_MODES = {
+    "predict": ("horizon", "quantiles", "mean", "total"),
+    "explain": ("horizon", "mean"),
+    "anomalies": ("coverage", "last"),
+}
+
 
 def read_tables(command: options.ReadsTables, paths: Sequence[str], names: Sequence[str]) -> "Data":
     """Reads one table, or several that belong together, such as a history and its future rows."""
@@ -47,15 +54,25 @@ def read_check_inputs(command: Export, model: "ForecastPredictor", path: str) ->
 
 
 def predict(command: Predict, model: "ForecastPredictor") -> None:
-    """Writes the forecasts as CSV."""
+    """Writes the forecasts, their parts or the table's anomalies as CSV."""
     refuse_options(model, json=command.json)
+    mode = "anomalies" if command.anomalies else "explain" if command.explain else "predict"
+    given = command.options_given("explain", *{name for names in _MODES.values() for name in names})
+    for name in sorted(given.keys() - {mode, *_MODES[mode]}):
+        if given[name] is not False:
+            how = "without --anomalies" if mode == "predict" else f"with --{mode}"
+            raise ValueError(f"{flag(name)} has no meaning {how}.")
     table = read_tables(command, command.paths, model.schema.columns.names)
-    listed = command.quantiles
-    levels = None if listed is None else split_numbers(listed, "--quantiles")
-    settings = command.options_given("horizon", "mean", "total", "strict")
-    with terminal.showing_partial_result(write_csv):
-        forecasts = model.predict(table, quantiles=levels, **settings)
-    write_csv(forecasts)
+    settings = command.options_given(*_MODES[mode], "strict")
+    if command.quantiles is not None:
+        settings["quantiles"] = split_numbers(command.quantiles, "--quantiles")
+
+    def write(result: Any) -> None:
+        write_csv(result if mode == "predict" else result.table())
+
+    with terminal.showing_partial_result(write):
+        result = getattr(model, mode)(table, **settings)
+    write(result)
 
 
 def write_csv(table: "pd.DataFrame") -> None:

@@ -68,5 +68,5 @@ def test_users_text_stays_text_in_the_report(tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page
-    assert page.count("data:image/png") == 4
+    assert page.count("data:image/png") == 6
     assert result.forecasts.plot(name).get_title("left") == name

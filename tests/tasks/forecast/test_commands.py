@@ -156,3 +156,23 @@ def test_any_horizon(command):
     assert (status, out.count("\n")) == (2, 1 + 3 * 3)
     assert "3 of 8 in series west" in err
     assert "3 windows of 15 steps" in command("evaluate m.tflite all.csv --horizon 15")[1]
+
+
+def test_a_trained_model_explains_the_offers_and_weekends(command):
+    parts = pd.read_csv(io.StringIO(command("predict m.tflite ask.csv --explain")[1]))
+    assert list(parts)[2:] == ["forecast", "baseline", "weekly", "holidays", "offer"]
+    np.testing.assert_allclose(parts.iloc[:, 3:].sum(axis=1), parts["forecast"], rtol=1e-4)
+    asked = shop_sales(150, future=3).query("sales != sales and shop == 'west'")
+    west = parts[parts["shop"] == "west"]
+    np.testing.assert_allclose(west["offer"], 5000 * (asked["offer"] == "half price"), atol=1000)
+    np.testing.assert_allclose(west["weekly"], -5000 / 7, atol=600)  # These are weekdays.
+    assert (west["holidays"][1:] == 0).all()
+
+
+def test_anomalies_are_listed(command, folder):
+    table = pd.read_csv(folder / "all.csv")
+    table.loc[290, "sales"] *= 3
+    table.to_csv(folder / "odd.csv", index=False)
+    rows = pd.read_csv(io.StringIO(command("predict m.tflite odd.csv --anomalies --last 20")[1]))
+    assert rows[["shop", "date", "flag"]].to_numpy().tolist() == [["south", "2024-05-20", "high"]]
+    assert "--last has no meaning without" in command("predict m.tflite odd.csv --last 5")[2]

@@ -258,11 +258,7 @@ class Forecast:
         Raises:
             ValueError: If there is no such series.
         """
-        parts: Sequence[object] = series if isinstance(series, tuple) else [series]
-        name = self.panel.names[self.series[0]] if series is None else " / ".join(map(str, parts))
-        matches = np.flatnonzero(np.array(self.panel.names)[self.series] == name)
-        if not len(matches):
-            raise ValueError(f"There is no series {name!r}; the first is {self.panel.names[0]!r}.")
+        matches = np.flatnonzero(self.series == find_series(self.panel, series, self.series))
         return self.plot_windows(matches[-1:], axes)
 
     def plot_windows(self, indices: np.ndarray, axes: "Axes | None" = None) -> "Axes":
@@ -274,6 +270,16 @@ class Forecast:
         return plot_forecasts(
             self.schema, self.panel, series, steps, lambda q: self.quantile(q)[shown], axes
         )
+
+
+def find_series(panel: Panel, wanted: object, among: np.ndarray) -> int:
+    """Returns the index of the series with the `wanted` ids, or else the first of `among`."""
+    if wanted is None:
+        return int(among[0])
+    name = " / ".join(map(str, wanted if isinstance(wanted, tuple) else [wanted]))
+    if name not in panel.names or panel.names.index(name) not in among:
+        raise ValueError(f"There is no series {name!r}; the first is {panel.names[among[0]]!r}.")
+    return panel.names.index(name)
 
 
 def step_keys(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> pd.DataFrame:

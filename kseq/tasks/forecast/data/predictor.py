@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import require_complete
+from kseq.tasks.forecast.data.anomalies import Anomalies
 from kseq.tasks.forecast.data.datasets import in_memory
+from kseq.tasks.forecast.data.explanation import Explanation
 from kseq.tasks.forecast.data.forecast import Forecast
+from kseq.tasks.forecast.data.grid import read_panel
+from kseq.tasks.forecast.data.intervals import ANOMALY_COVERAGE
 from kseq.tasks.forecast.data.panel import Cutoff
 from kseq.tasks.forecast.data.schema import Schema
 
 
 class ForecastPredictor:
-    """Provides `forecast` and `predict` to a model that has `schema` and `run_windows`."""
+    """Provides `predict` and its relatives to a model that has `schema` and `run_windows`."""
 
     task: ClassVar[str] = "forecast"
 
@@ -88,6 +92,61 @@ class ForecastPredictor:
         forecast = Forecast.from_data(self.schema, in_memory(x)[0], self.run_steps, horizon)
         table = forecast.table(quantiles, mean=mean, total=total)
         return require_complete(table, forecast.faults, strict)
+
+    def explain(
+        self, table: object, *, horizon: int | None = None, mean: bool = False, strict: bool = True
+    ) -> Explanation:
+        """Splits each forecast into a baseline, the seasons, the holidays and the known columns.
+
+        The effect of a known column is how far the forecast moves from what it would be with that
+        column at its usual value. That of a season is the distance from the mean over its cycle.
+
+        Args:
+            table: The history and any future rows, as `forecast` takes them.
+            horizon: The number of steps to forecast, as for `forecast`.
+            mean: Whether to explain the mean and not the median, which for rare sales is always 0.
+            strict: Whether a series or a row that cannot be used is an error, or only a warning.
+
+        Returns:
+            An `Explanation`, whose `table` and `plot` show the parts.
+
+        Raises:
+            IncompleteError: If `strict`, and a series or a row cannot be used. Its `result` is
+                the explanation of the rest.
+        """
+        forecast = Forecast.from_data(self.schema, in_memory(table)[0], self.run_steps, horizon)
+        explanation = Explanation.of(forecast, self.run_steps, mean)
+        return require_complete(explanation, forecast.faults, strict)
+
+    def anomalies(
+        self,
+        table: object,
+        *,
+        coverage: float = ANOMALY_COVERAGE,
+        last: int | None = None,
+        strict: bool = True,
+    ) -> Anomalies:
+        """Finds the readings that lie outside their interval, as forecast from just before them.
+
+        It runs the model once for each reading. A series' first few readings are only history.
+
+        Args:
+            table: The readings, in any form that `forecast` takes. It needs no future rows.
+            coverage: The share of ordinary readings that an interval should hold. A higher one
+                flags fewer.
+            last: The number of steps to check at the end of each series. By default, all.
+            strict: Whether a series that is faulty or too short is an error, or only a warning.
+
+        Returns:
+            An `Anomalies`, whose `table` and `plot` show them.
+
+        Raises:
+            IncompleteError: If `strict`, and a series is faulty or too short. Its `result` has the
+                anomalies of the rest.
+        """
+        panel = read_panel(self.schema, in_memory(table)[0])
+        found = Anomalies.among_last(self.schema, panel, self.run_steps, coverage, last)
+        return require_complete(found, found.faults, strict)
 
     def facts(self) -> dict[str, str]:
         return self.schema.facts()

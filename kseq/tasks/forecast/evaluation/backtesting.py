@@ -13,7 +13,7 @@ from kseq.data.incomplete import require_complete
 from kseq.metrics import ForecastScores, forecast_scores
 from kseq.tasks.forecast.data.forecast import Forecast
 from kseq.tasks.forecast.data.grid import read_panel
-from kseq.tasks.forecast.data.horizons import MAX_FORECAST_STEPS, check_horizon
+from kseq.tasks.forecast.data.horizons import MAX_FORECAST_STEPS, RunSteps, check_horizon
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES
@@ -33,6 +33,7 @@ class Backtest:
         naive: The naive forecast's deciles by level, each of shape `(windows, horizon)`.
         naive_errors: The divisor of MASE for each window.
         caution: A warning if the model may have been trained on some windows, or else empty.
+        run: The model, which the report runs again for explanations and anomalies.
     """
 
     forecasts: Forecast
@@ -40,6 +41,7 @@ class Backtest:
     naive: dict[float, np.ndarray] = field(repr=False)
     naive_errors: np.ndarray = field(repr=False)
     caution: str
+    run: RunSteps = field(repr=False)
 
     @cached_property
     def deciles(self) -> dict[float, np.ndarray]:
@@ -84,7 +86,7 @@ class Backtest:
         return forecasts.rows(arrays | forecasts.columns(), every_step=True)
 
     def write_report(self, path: PathLike) -> None:
-        """Writes one HTML page with the scores and plots.
+        """Writes one HTML page with the scores, plots, the forecasts' causes and any anomalies.
 
         Args:
             path: The file to write.
@@ -92,9 +94,8 @@ class Backtest:
         from kseq.tasks.forecast.evaluation.report import write_report  # It imports matplotlib.
 
         scores = self.summary().to_html(border=0, classes="scores", float_format=_format_score)
-        write_report(
-            path, self.forecasts, self.naive, self.naive_errors, self.extent, self.caution, scores
-        )
+        texts = (self.extent, self.caution, scores)
+        write_report(path, self.forecasts, self.run, self.naive, self.naive_errors, *texts)
 
     @property
     def extent(self) -> str:
@@ -185,7 +186,7 @@ def backtest(
     if unscored := np.delete(panel.names, series).tolist():
         what = f"{len(unscored):,} series are too short or too old to have a window"
         faults.append(sentence_listing(what, unscored))
-    result = Backtest(forecasts, seasons[best], deciles[best], errors[0], caution)
+    result = Backtest(forecasts, seasons[best], deciles[best], errors[0], caution, model.run_steps)
     return require_complete(result, faults, strict)
 
 
