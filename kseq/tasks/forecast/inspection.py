@@ -8,6 +8,9 @@ from kseq.runtime.file import ModelFile
 
 def fill_inputs(file: ModelFile, inputs: Arrays, earlier_outputs: Arrays) -> str:
     """Fills a signature's `inputs` with a made-up series, and returns a description."""
+    if "reading" in inputs:
+        inputs["reading"][:], inputs["observed"][:] = 10, 1
+        return "one reading and its forecast"
     rows, schema = np.arange(inputs["day"].size), file.manifest["schema"]
     inputs["values"][0, :, 0], inputs["observed"][:] = 10 + np.sin(rows), 1
     year = (schema["holidays"] or {}).get("first_year", 2020)

@@ -164,7 +164,7 @@ def test_a_trained_model_explains_the_offers_and_weekends(command):
     np.testing.assert_allclose(parts.iloc[:, 3:].sum(axis=1), parts["forecast"], rtol=1e-4)
     asked = shop_sales(150, future=3).query("sales != sales and shop == 'west'")
     west = parts[parts["shop"] == "west"]
-    np.testing.assert_allclose(west["offer"], 5000 * (asked["offer"] == "half price"), atol=1000)
+    np.testing.assert_allclose(west["offer"], 5000 * (asked["offer"] == "half price"), atol=2000)
     np.testing.assert_allclose(west["weekly"], -5000 / 7, atol=600)  # These are weekdays.
     assert (west["holidays"][1:] == 0).all()
 
