@@ -156,6 +156,23 @@ def test_a_day_without_sales_is_a_step_if_absent_rows_are_zero():
     assert str(schema_of(table).frequency) == "day but Sunday"
     assert str(schema_of(table, absent="zero").frequency) == "day"
     assert str(schema_of(table, frequency="day").frequency) == "day"
+    few = pd.to_datetime(["2024-01-02", "2024-01-03", "2024-01-11", "2024-01-12", "2024-01-18"])
+    assert str(inferred(few, sparse=True)) == "day"
+    assert str(inferred(every("B"), sparse=True)) == "business day"
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        ("the 30th", "last business day"),
+        ("last business day", "first business day"),
+        ("4-4-5 of 52 weeks", "4-4-5"),
+        ("13 weeks", "a long last quarter"),
+    ],
+)
+def test_a_model_takes_up_the_calendar_of_a_table(trained, given):
+    model, times = LastValue(schema_of(series(CASES[trained][0]))), CASES[given][0]
+    assert list(model.predict(series(times[:-4]))["time"]) == list(times[-4:])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 from kseq.tasks.forecast.data.calendars import calendars
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import JITTER, Frequency
-from kseq.tasks.forecast.data.opening_hours import weekly_timetable
+from kseq.tasks.forecast.data.opening_hours import closed_weekdays, weekly_timetable
 
 _MIN_PERIOD = 9 * DAY  # Shorter steps follow a week, and longer ones a month or a year.
 _MIN_EXACT = 0.7  # Holidays move the other rows of a calendar by a few days.
@@ -25,7 +25,11 @@ def infer_frequency(
     gaps = np.diff(wall)[np.diff(series) == 0]
     if np.median(gaps[gaps > 0]) >= _MIN_PERIOD:
         return _best_calendar(plain, wall, series, sparse)
-    return plain if sparse else weekly_timetable(plain, wall, series) or plain
+    if not sparse:
+        return weekly_timetable(plain, wall, series) or plain
+    if plain.unit == "business day" and not closed_weekdays(np.unique(wall // DAY)).any():
+        return Frequency("second", DAY)  # A few sales miss the weekends by chance.
+    return plain
 
 
 def refitted(frequency: Frequency, wall: np.ndarray, series: np.ndarray) -> Frequency:

@@ -67,7 +67,10 @@ def _timetable(times: np.ndarray, clocks: np.ndarray, plain: Frequency | None) -
         np.stack([counts[days % 7 == day].sum(axis=0) for day in range(7)])
         for counts in (seen, chances)
     )
-    is_open = _open_weekdays(days)[:, None] & ~never_open(seen.sum(axis=0), chances.sum(axis=0))
+    closed_days = closed_weekdays(days)
+    if days[-1] - days[0] >= 7 and (weekday_of(days) < 5).all():
+        closed_days |= _WEEKDAYS >= 5  # Business days are so common that one weekend is enough.
+    is_open = ~closed_days[:, None] & ~never_open(seen.sum(axis=0), chances.sum(axis=0))
     is_open[is_open] = ~never_open(seen[is_open], chances[is_open])
     is_sparse = seen.sum() < _MIN_FILL * chances[is_open].sum()
     if is_sparse or is_open.sum() > MAX_SLOTS or (plain and is_open.all()):
@@ -89,15 +92,12 @@ def _timetable(times: np.ndarray, clocks: np.ndarray, plain: Frequency | None) -
     return Frequency("timetable", 7, slots, name=name)
 
 
-def _open_weekdays(days: np.ndarray) -> np.ndarray:
-    """Returns a mask of the days of a week's cycle that are open, given the days with a row."""
+def closed_weekdays(days: np.ndarray) -> np.ndarray:
+    """Returns a mask of the days of a week's cycle that are closed, given the days with a row."""
     possible = (np.unique(days // 7)[:, None] * 7 + np.arange(7)).ravel()
     possible = possible[(possible >= days[0]) & (possible <= days[-1])]
     seen, chances = (np.bincount(some % 7, minlength=7) for some in (days, possible))
-    is_open = ~never_open(seen, chances)
-    if days[-1] - days[0] >= 7 and not seen[_WEEKDAYS >= 5].any():
-        is_open &= _WEEKDAYS < 5  # Business days are so common that one weekend is enough.
-    return np.asarray(is_open)
+    return never_open(seen, chances)
 
 
 def never_open(seen: np.ndarray, chances: np.ndarray) -> np.ndarray:

@@ -83,14 +83,15 @@ def infer_periods(
     is_busy_log = how == "sum" and repeats and own.seconds < 300
     if is_filled and not is_busy_log and (own.time_after(times[:1], steps) == times).all():
         periods = Periods.of(own, None)
-        if how == "sum" and periods.frequency == _DAILY:  # A day without a sale is a zero.
-            own = _DAILY
         is_aligned = not own.slots or own.is_weekly_timetable
         is_aligned = is_aligned and (periods.time(periods.number(times)) == times).all()
-        return Periods(own, None if is_aligned or own.seconds == DAY else int(times[0]))
+        if not is_aligned and periods.frequency != _DAILY:
+            return Periods(own, int(times[0]))
+        return periods if how == "sum" else Periods(own)  # A time without a sale is a zero.
 
     gaps = np.diff(wall)[np.diff(series) == 0]
-    if how == "sum" and (abs(gaps / np.median(gaps) - 1) < 0.3).mean() < 0.7:
+    are_events = (abs(gaps / np.median(gaps) - 1) < 0.3).mean() < 0.7
+    if how == "sum" and are_events:
         return _event_periods(times)
     periods = _reading_periods(wall, series)
     if how == "sum" or periods.due is not None:
@@ -98,6 +99,8 @@ def infer_periods(
     starts = periods.time(periods.number(wall))
     distinct = np.append(True, (np.diff(starts) != 0) | (np.diff(series) != 0))
     timetable = weekly_timetable(periods.frequency, starts[distinct], series[distinct])
+    if are_events and timetable and timetable.timetable.timed:  # Such as a shop's sales.
+        return Periods(_DAILY)
     return Periods(timetable) if timetable and Periods.of(timetable, None) == periods else periods
 
 
