@@ -1,5 +1,6 @@
 """Runs an exported `Forecaster` on readings as they arrive."""
 
+import warnings
 from functools import partial
 from typing import NamedTuple
 
@@ -9,10 +10,12 @@ import pandas as pd
 from kseq.data.incomplete import require_complete
 from kseq.runtime.file import ModelFile
 from kseq.tasks.forecast.data import tracking
+from kseq.tasks.forecast.data.aggregation import UNFINISHED
 from kseq.tasks.forecast.data.forecast import Forecast, step_keys
 from kseq.tasks.forecast.data.horizons import Arrays, RunSteps, read_future, run_ahead
 from kseq.tasks.forecast.data.intervals import FLAGS, median_of
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
+from kseq.tasks.forecast.data.recent_rows import RecentRows
 from kseq.tasks.forecast.data.schema import Schema
 
 
@@ -62,13 +65,15 @@ class Stream:
         self._run = run
         self._adapt = in_file if adapt is None else adapt
         self._memories: dict[str, _Memory] = {}
+        self._recent = RecentRows(schema)
         self.flags = pd.DataFrame()
 
     def update(self, table: object, *, horizon: int | None = None, strict: bool = True) -> Forecast:
         """Adds new readings, and forecasts from the last reading of each series.
 
         A reading cannot be changed: rows up to a series' last stored reading are ignored. The first
-        rows of a series are its history, and are not judged.
+        rows of a series are its history, and are not judged. With `aggregate`, a period takes more
+        rows until a later one has a row, and only then is it stored and judged.
 
         Args:
             table: The new readings, followed by any future rows.
@@ -84,27 +89,36 @@ class Stream:
                 is then unchanged.
             ValueError: If no series has a new reading.
         """
-        schema = self._schema
-        panel, reach = read_future(schema, table, horizon)
+        schema, recent = self._schema, self._recent
+        faults: tuple[str, ...] = ()
+        if schema.aggregate:
+            table, recent, faults = recent.joined(table)
+        with warnings.catch_warnings():  # A stream's last period is nearly always unfinished.
+            warnings.filterwarnings("ignore", UNFINISHED)
+            panel, reach = read_future(schema, table, horizon)
         is_new = [self._first_new_step(panel, n) < panel.history[n] for n in range(len(panel))]
-        series = np.flatnonzero(is_new)
+        series = np.flatnonzero(np.array(is_new) | bool(schema.aggregate))
         stale = np.delete(panel.names, series).tolist()
         if not len(series):
             raise ValueError(f"The table has no new reading{f' of {stale[0]}' * bool(stale[0])}.")
         verdicts: list[_Verdict] = []
         memories, parts, reach = {}, [], reach[series]
         for n in series:
-            memories[panel.names[n]] = memory = self._advance(panel, n, verdicts)
+            memory, end = self._memories.get(panel.names[n]), recent.settled_steps(panel, n)
+            if end > self._first_new_step(panel, n):
+                memories[panel.names[n]] = memory = self._advance(panel, n, end, verdicts)
             cut = partial(self._window, panel, n, panel.history[n])
-            run = partial(self._forecast, state=memory.state)
+            state = memory.state if memory else tracking.empty_tracker(schema)
+            run = partial(self._forecast, state=state)
             parts.append(run_ahead(schema, cut, run, int(reach.max())))
         forecast = Forecast.from_outputs(schema, panel, series, panel.history[series], reach, parts)
-        faults = forecast.faults
+        faults += forecast.faults
         if stale:
             faults += (sentence_listing("The table has no new reading of these series", stale),)
         # The error has no result, as a forecast from readings that were not kept would mislead.
         require_complete(None, faults, strict)
         self._memories |= memories
+        self._recent = recent
         self.flags = _flags(schema, panel, verdicts)
         return forecast
 
@@ -116,8 +130,10 @@ class Stream:
         """
         if series is None:
             self._memories.clear()
+            self._recent = RecentRows(self._schema)
         else:
             self._memories.pop(series, None)
+            self._recent = self._recent.without(series)
 
     def _first_new_step(self, panel: Panel, series: int) -> int:
         """Returns the step after the last stored reading, which may be before the table."""
@@ -140,9 +156,9 @@ class Stream:
                 window["observed"][:, stored : max(context - max(origin, 0), 0), 0] = 1
         return window
 
-    def _advance(self, panel: Panel, series: int, verdicts: list[_Verdict]) -> _Memory:
-        """Judges a series' new readings into `verdicts`, and returns what to keep of them."""
-        context, end = self._schema.context, int(panel.history[series])
+    def _advance(self, panel: Panel, series: int, end: int, verdicts: list[_Verdict]) -> _Memory:
+        """Judges a series' new readings before step `end` into `verdicts`, and keeps them."""
+        context = self._schema.context
         first, memory = self._first_new_step(panel, series), self._memories.get(panel.names[series])
         state = memory.state if memory else tracking.empty_tracker(self._schema)
         start = max(first, end - context - 1) if memory else end - 1

@@ -1,6 +1,7 @@
 """Logs and uneven readings are gathered into periods as pandas resamples them."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.stream import Stream
 from tests.tables import LastValue, panel_of, schema_of, series
 
 START = pd.Timestamp("2024-01-01")  # A Monday.
@@ -205,3 +207,22 @@ def test_a_schema_needs_only_one_value_without_training(how, alias):
         assert list(LastValue(schema).predict(table)["time"]) == list(times[size:][:4])
     with pytest.raises(ValueError, match="Give --frequency"):
         schema_of(table[:1], aggregate=how, min_values=1)
+
+
+@pytest.mark.filterwarnings("ignore:The rows end")
+@pytest.mark.parametrize("how", ["sum", "mean", "last"])
+def test_a_stream_of_raw_rows_forecasts_as_the_whole_log_does(how):
+    table = log(days=40, a_day=10).assign(time=lambda t: t["time"].dt.floor("h"), id="007")
+    table = table.assign(y=table["y"] // 25 + 0.5, time=table["time"].dt.tz_localize("Asia/Tokyo"))
+    schema = schema_of(table, id="id", aggregate=how, frequency="day", context=35)
+    model = LastValue(schema)
+    model.run_windows = lambda windows: LastValue.run_windows(
+        model, windows | {"values": windows["values"].cumsum(axis=1)}
+    )
+    stream, judged = Stream(schema, SimpleNamespace(signatures={}), model.run_steps, False), []
+    for start, end in [(0, 330), (330, 331), (331, 332), (332, 345), (300, 370), (370, 400)]:
+        found = stream.update(table[start:end]).table()
+        pd.testing.assert_frame_equal(found, model.predict(table[:end]), check_dtype=False)
+        judged += stream.flags["value"].tolist()
+    expected = resampled(table, "D", how)[table["time"][329].normalize() :][:-1]
+    np.testing.assert_allclose(judged, expected, rtol=1e-6)

@@ -183,3 +183,18 @@ def test_a_row_outside_the_timetable_is_named(name, extra):
     for others in (times, times[times > extra]):
         with pytest.raises(ValueError, match=f"{extra}.* is out of step"):
             checked_panel(schema_of(series(times)), series(others.insert(0, pd.Timestamp(extra))))
+
+
+def test_a_series_gets_no_forecast_for_a_day_that_only_others_have():
+    days = every("D", 70)
+    sundays, random = days.day_of_week == 6, np.random.default_rng(0).random(70)
+    shops = {
+        "mall": days,
+        "shop": days[~sundays],
+        "stall": days[(random < 0.7) | (days == days[-1])],
+    }
+    table = pd.concat(series(times, id=name) for name, times in shops.items())
+    with pytest.warns(UserWarning, match="never have a row at some times .*: shop.$"):
+        forecast = LastValue(schema_of(table, id="id", horizon=7)).predict(table)
+    weekdays = forecast.groupby("id")["time"].agg(lambda times: sorted(times.dt.day_of_week))
+    assert weekdays.tolist() == [list(range(7)), list(range(6)), list(range(7))]

@@ -21,6 +21,9 @@ ADVICE = (
 )
 """The end of each refusal that `aggregate` would mend."""
 
+UNFINISHED = "The rows end before the last"
+"""The start of the warning of an unfinished period."""
+
 _MAX_BLANK_SHARE = 0.1  # With more of its cells empty, a period's sum is missing.
 _SORTED_SHARE = 0.9
 
@@ -105,7 +108,7 @@ def _mend_sums(
         rows.mark_faulty(order[is_new[group]], lambda row: fault)
     if forecasting and len(cut := np.unique(owner[unfinished & had_target])):
         lead = (
-            f"The rows end before the last {periods.frequency} does, so it is forecast and not "
+            f"{UNFINISHED} {periods.frequency} does, so it is forecast and not "
             "read. If it is over, add a row with 0 at its end"
         )
         warnings.warn(sentence_listing(lead, series_names(rows.ids.iloc[cut])), stacklevel=2)

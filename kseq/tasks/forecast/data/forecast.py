@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import require_complete
+from kseq.tasks.forecast.data.closed_steps import closed_steps
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.glitch_report import describe_readings, input_rows, marked_readings
 from kseq.tasks.forecast.data.horizons import RunSteps, read_future, run_ahead
@@ -222,11 +223,15 @@ class Forecast:
         wall = self.panel.wall_times(series, self.origins[forecast] + lead)
         wall = np.where(row >= 0, self.panel.times.wall[row], wall)
         timestamps = self.panel.times.to_timestamps(wall, row)
-        times = _time_columns(self.schema, timestamps)
+        times = time_columns(self.schema, timestamps)
         keys = self.panel.keys.iloc[series].reset_index(drop=True)
         values = pd.DataFrame({name: array[forecast, lead] for name, array in arrays.items()})
         table = pd.concat([keys, times, values], axis=1)
-        return table[pd.notna(timestamps)].reset_index(drop=True)  # Drop hours that DST skips.
+        kept, added = np.array(pd.notna(timestamps)), row < 0  # Drop hours that DST skips.
+        if not every_step:
+            steps = (self.origins[forecast] + lead)[added]
+            kept[added] &= ~closed_steps(self.schema, self.panel, series[added], steps)
+        return table[kept].reset_index(drop=True)
 
     def _output_rows(self, every_step: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns each output row's forecast index, its lead time, and its input row or -1."""
@@ -286,7 +291,7 @@ def step_keys(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarra
     """Returns the id and time columns of single steps, with a row's own time where it has one."""
     row = np.where(steps >= 0, input_rows(panel, series, steps), -1)
     wall = np.where(row >= 0, panel.times.wall[row], panel.wall_times(series, steps))
-    times = _time_columns(schema, panel.times.to_timestamps(wall, row))
+    times = time_columns(schema, panel.times.to_timestamps(wall, row))
     return pd.concat([panel.keys.iloc[series].reset_index(drop=True), times], axis=1)
 
 
@@ -296,7 +301,7 @@ def batches_of(schema: Schema, windows: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, windows, size)]
 
 
-def _time_columns(schema: Schema, times: pd.Index | np.ndarray) -> pd.DataFrame:
+def time_columns(schema: Schema, times: pd.Index | np.ndarray) -> pd.DataFrame:
     """Returns `times` as the schema's one time column, or as its date and hour columns."""
     time, *hour = schema.columns.time
     if not hour:

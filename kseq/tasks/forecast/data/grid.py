@@ -36,9 +36,13 @@ class _Placement(NamedTuple):
 
 def read_panel(schema: Schema, data: object, *, forecasting: bool = False) -> Panel:
     """Reads the usable series of a table, a file or arrays. The caller must report the `faults`."""
+    return build_panel(read_rows(schema, data), schema, forecasting)
+
+
+def read_rows(schema: Schema, data: object) -> Rows:
+    """Parses a table, a file or arrays as the columns of a model."""
     categorical = [covariate.name for covariate in schema.covariates if not covariate.is_numeric]
-    tables = as_tables(data, schema.columns.names)
-    return build_panel(Rows(tables, schema.columns, categorical, schema), schema, forecasting)
+    return Rows(as_tables(data, schema.columns.names), schema.columns, categorical, schema)
 
 
 def checked_panel(

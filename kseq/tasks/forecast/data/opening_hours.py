@@ -100,12 +100,13 @@ def closed_weekdays(days: np.ndarray) -> np.ndarray:
     return never_open(seen, chances)
 
 
-def never_open(seen: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def never_open(seen: np.ndarray, chances: np.ndarray, trials: int = 1) -> np.ndarray:
     """Returns a mask of the slots of a cycle that have no row, and not by chance.
 
     Args:
         seen: The number of rows in each slot.
         chances: The number of times that each slot came round.
+        trials: The number of series that are asked about, any of which could be unlucky.
     """
     filled = seen > 0
     missed = 1 - seen.sum() / chances[filled].sum()
@@ -114,7 +115,7 @@ def never_open(seen: np.ndarray, chances: np.ndarray) -> np.ndarray:
     rows, everywhere, outside = seen.sum(), chances.sum(), chances[~closed].sum()
     patterns = _log_choose(len(seen), closed.sum())
     log_chance = patterns + _log_choose(outside, rows) - _log_choose(everywhere, rows)
-    return np.asarray(closed & (log_chance < math.log(_CHANCE)))
+    return np.asarray(closed & (log_chance < math.log(_CHANCE / trials)))
 
 
 def _log_choose(n: int, k: int) -> float:

@@ -1,0 +1,46 @@
+"""Finds the times of the week that one series never has, although its table's timetable does."""
+
+import warnings
+
+import numpy as np
+
+from kseq.tasks.forecast.data.dates import DAY
+from kseq.tasks.forecast.data.opening_hours import never_open
+from kseq.tasks.forecast.data.panel import Panel, sentence_listing
+from kseq.tasks.forecast.data.schema import Schema
+
+
+def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Returns a mask of the `steps` at which their `series` is closed, and warns of any."""
+    closed, size = np.zeros(len(steps), bool), _steps_in_week(panel)
+    if not (size and len(steps) and schema.columns.id) or schema.absent == "zero":
+        return closed
+    positions = panel.positions
+    bounds = np.searchsorted(positions.series, np.arange(len(panel) + 1))
+    gappy = np.flatnonzero((np.diff(bounds) < panel.length) & (panel.length >= 2 * size))
+    timetables = np.zeros((len(gappy) + 1, size), bool)  # The last is for all other series.
+    for timetable, n in zip(timetables, gappy, strict=False):
+        own = np.unique(positions.step[bounds[n] : bounds[n + 1]])
+        seen, chances = (np.bincount(s % size, None, size) for s in (own, np.arange(own[-1] + 1)))
+        timetable[:] = never_open(seen, chances, trials=len(gappy))
+    index = np.full(len(panel), -1)
+    index[gappy] = np.arange(len(gappy))
+    closed = timetables[index[series], steps % size]
+    if closed.any():
+        lead = (
+            "These series never have a row at some times of the week, so those get no forecast, "
+            "although a total counts them"
+        )
+        names = (panel.names[n] for n in np.unique(series[closed]))
+        warnings.warn(sentence_listing(lead, names), stacklevel=4)
+    return closed
+
+
+def _steps_in_week(panel: Panel) -> int:
+    """Returns the number of steps in a week, or 0 if it is no whole number."""
+    frequency = panel.frequency
+    if frequency.is_weekly_timetable:
+        return len(frequency.slots) * 7 // frequency.count
+    if frequency.unit == "business day":
+        return 5 * (frequency.count == 1)
+    return 7 * DAY // frequency.count * (frequency.unit == "second" and not DAY % frequency.count)
