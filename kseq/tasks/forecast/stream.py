@@ -103,7 +103,7 @@ class Stream:
             raise ValueError(f"The table has no new reading{f' of {stale[0]}' * bool(stale[0])}.")
         verdicts: list[_Verdict] = []
         memories, parts, reach = {}, [], reach[series]
-        for n in series:
+        for n in series.tolist():
             memory, end = self._memories.get(panel.names[n]), recent.settled_steps(panel, n)
             if end > self._first_new_step(panel, n):
                 memories[panel.names[n]] = memory = self._advance(panel, n, end, verdicts)

@@ -136,6 +136,9 @@ def test_empty_cells_make_a_sum_missing_unless_they_are_few():
     table.loc[[30, *range(50, 60)], "y"] = np.nan
     found = panel_of(table, aggregate="sum", frequency="day").target(0)
     np.testing.assert_array_equal(found[:4], [24, 23, np.nan, 24])
+    for absent, outage in {"zero": 14, "missing": np.nan}.items():
+        panel = panel_of(table.dropna(), aggregate="sum", frequency="day", absent=absent)
+        np.testing.assert_array_equal(panel.target(0)[:4], [24, 23, outage, 24])
 
 
 @pytest.mark.filterwarnings("ignore:The rows end")

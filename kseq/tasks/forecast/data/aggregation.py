@@ -25,6 +25,7 @@ UNFINISHED = "The rows end before the last"
 """The start of the warning of an unfinished period."""
 
 _MAX_BLANK_SHARE = 0.1  # With more of its cells empty, a period's sum is missing.
+_MIN_ROW_SHARE = 0.85  # A short month has this share of the usual rows, with no outage.
 _SORTED_SHARE = 0.9
 
 
@@ -82,7 +83,7 @@ def _mend_sums(
     """
     periods, size = Periods.of(schema.frequency, schema.due), len(rows.ids)
     wall, series, filled = rows.times.wall[order], rows.series[order], rows.has_target()[order]
-    first, last = coverage(periods, wall[filled], series[filled], size)
+    first, last, regular = coverage(periods, wall[filled], series[filled], size)
     latest = np.full(size, np.iinfo(int).min)
     np.maximum.at(latest, series[filled], wall[filled])
     # Empty rows after a series' last target are future rows, so their period is still going on.
@@ -92,9 +93,12 @@ def _mend_sums(
     owner = series[np.append(True, np.diff(group) > 0)]
     unfinished = number > last[owner]
     had_target = np.bincount(group, filled) > 0
+    counts = pd.Series(np.bincount(group))
+    is_short = (counts < _MIN_ROW_SHARE * counts.groupby(owner).transform("median")).to_numpy()
+    has_outage = is_short & regular[owner] & (schema.absent == "missing")
     for name in rows.columns.target:
         blank = np.bincount(group, np.isnan(rows.values[name][order])) / np.bincount(group)
-        patchy = (blank > _MAX_BLANK_SHARE) & (number < last[owner])
+        patchy = ((blank > _MAX_BLANK_SHARE) | has_outage) & (number < last[owner])
         sums[name][unfinished | patchy | (number < first[owner])] = np.nan
     # An unfinished period is forecast. As a row, it would ask for no other period to be.
     kept = ~unfinished | np.isin(owner, series[is_future])

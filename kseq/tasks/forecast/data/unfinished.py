@@ -18,6 +18,7 @@ class Coverage(NamedTuple):
 
     first: np.ndarray
     last: np.ndarray
+    regular: np.ndarray  # Whether the series has rows at a steady step, shorter than a period.
 
 
 def coverage(periods: Periods, wall: np.ndarray, series: np.ndarray, size: int) -> Coverage:
@@ -42,7 +43,7 @@ def coverage(periods: Periods, wall: np.ndarray, series: np.ndarray, size: int) 
     if not dated:  # Step numbers share no clock.
         first[present], last[present] = periods.number(earliest), periods.number(latest)
     if own is None:
-        return Coverage(first, last)
+        return Coverage(first, last, np.zeros(size, bool))
 
     advances = np.diff(own.steps(sample[:1], wall))
     moves = (np.diff(series) == 0) & (np.diff(wall) > 0)
@@ -57,7 +58,7 @@ def coverage(periods: Periods, wall: np.ndarray, series: np.ndarray, size: int) 
         periods.number(before) + 1, periods.number(earliest[regular]) + 1
     )
     last[present[regular]] = np.minimum(periods.number(after) - 1, periods.number(latest[regular]))
-    return Coverage(first, last)
+    return Coverage(first, last, np.isin(np.arange(size), present[regular]))
 
 
 def _is_cut(periods: Periods, times: np.ndarray, last: bool) -> int:

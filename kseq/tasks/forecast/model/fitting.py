@@ -231,7 +231,7 @@ def _validation_span(
     panel = _training_panel(schema, Tables(parts), weights, strict)
     series = pd.Index(training.panel.names).get_indexer(panel.names)  # -1 for a new series.
     last = training.panel.wall_times(series, training.end[series] - 1)
-    first = np.where(series < 0, 0, np.rint(schema.frequency.steps(panel.anchor, last)) + 1)
+    first = np.where(series < 0, 0, np.rint(panel.frequency.steps(panel.anchor, last)) + 1)
     held = Span(panel, np.minimum(first.astype(int), panel.history), panel.history)
     if not held.size:
         raise ValueError("The validation table has no targets after those of the training table.")
