@@ -1,0 +1,1 @@
+"""The scripts that make the pretrained forecaster which comes with kseq."""
