@@ -38,7 +38,7 @@ class Pool:
             return random.random((rows, columns), "float32")
 
         # Most windows forecast the next steps. The others sample a horizon of up to a third.
-        stride = np.maximum(length / (3 * steps), 1) ** (uniform() * (uniform() < 0.55))
+        stride = np.maximum(length / (3 * steps), 1) ** (uniform() ** 1.5 * (uniform() < 0.6))
         leads = (np.arange(steps) * stride + uniform(steps) * (stride - 1)).astype("int32")
         leads[:, 0] = 0
         room = np.maximum(length - leads[:, -1:] // 2 - 1, 1)
@@ -113,12 +113,12 @@ def shapes(folder: Path, ninths: Sequence[int], scale: float, seed: int = 0) -> 
     fine |= {(1, 1): 0.4, (0, 1): 0.6}
     short = synthetic(40_000, 70, {**common, (1, 1): 3, (4, 1): 2.5, (52, 1): 0.3})
     middle = synthetic(50_000, 180, {**common, (12, 1): 3, (4, 1): 0.7, (24, 168): 0.6})
-    longer = synthetic(25_000, 720, {**common, (52, 1): 2, (24, 168): 2, (48, 336): 0.4})
+    longer = synthetic(25_000, 720, {**common, (52, 1): 2, (24, 168): 4, (48, 336): 1})
     return [
-        Shape(64, 8, 256, 3, [(varied(60_000, brief), 0.5), (short, 0.47), (parts, 0.03)]),
-        Shape(144, 18, 192, 4, [(varied(60_000, medium), 0.4), (middle, 0.58), (parts, 0.02)]),
-        Shape(576, 24, 128, 2, [(hours, 0.15), (longer, 0.85)]),
-        Shape(2048, 32, 96, 1, [(hours, 0.1), (synthetic(16_000, 2600, fine), 0.9)]),
+        Shape(64, 8, 256, 2, [(varied(60_000, brief), 0.5), (short, 0.47), (parts, 0.03)]),
+        Shape(144, 18, 192, 3, [(varied(60_000, medium), 0.4), (middle, 0.58), (parts, 0.02)]),
+        Shape(576, 24, 128, 3, [(hours, 0.15), (longer, 0.85)]),
+        Shape(2048, 32, 96, 2, [(hours, 0.1), (synthetic(16_000, 2600, fine), 0.9)]),
     ]
 
 

@@ -10,6 +10,7 @@ class Synthesizer:
     def __init__(self, random: np.random.Generator, length: int, seasons: tuple[int, int]) -> None:
         self.random, self.length, (self.short, self.long) = random, length, seasons
         self.time = np.arange(length)
+        self.is_physical = self.chance(0.5 if self.short >= 24 and self.long > 1 else 0.12)
 
     def series(self) -> np.ndarray:
         """Returns one series."""
@@ -20,7 +21,8 @@ class Synthesizer:
         signal = slow + season
         scale = np.std(signal + noise) + 1e-9
         signal, noise = (signal - signal.mean()) / scale, noise / scale
-        kind = random.choice(5, p=[0.25, 0.4, 0.08, 0.2, 0.07])
+        shares = [0.5, 0.33, 0.09, 0.07, 0.01] if self.is_physical else [0.22, 0.43, 0.08, 0.2, 0.07]
+        kind = random.choice(5, p=shares)
         if kind == 0:  # Amounts that add up, and may be negative.
             values = signal + noise + self.size(0.3, 50) * random.choice([1, -1], p=[0.9, 0.1])
         elif kind == 1:  # Amounts that multiply.
@@ -42,6 +44,10 @@ class Synthesizer:
         random, time, length = self.random, self.time, self.length
         cycle = max(self.short, 2)
         parts = np.zeros(length)
+        if self.is_physical:  # Weather, or what it drives: smooth within hours, and lasting days.
+            parts += self.size(0.7, 8) * self.turbulence(self.size(0.3, 10) * cycle)
+        elif self.chance(0.15):
+            parts += self.size(0.2, 4) * self.turbulence(self.size(1, 30) * cycle)
         if self.chance(0.6):  # A random walk.
             parts += self.size(0.03, 1.5) * np.cumsum(self.shocks()) / cycle**0.5
         if self.chance(0.6):  # Swings around a level.
@@ -69,8 +75,8 @@ class Synthesizer:
         random, short, long = self.random, self.short, self.long
         parts = np.zeros(self.length)
         if short > 1 and self.chance(0.72 if short < 24 or long == 1 else 0.9):
-            parts += self.size(0.15, 8) * self.season(short)
-        if long > 1 and self.chance(0.6):
+            parts += self.size(0.15 if short < 24 else 0.6, 8) * self.season(short)
+        if long > 1 and self.chance(0.45 if self.is_physical else 0.7):
             if long % short:
                 return parts + self.size(0.2, 6) * self.season(long, smooth=True)
             day = (self.time + random.integers(long)) // short % (long // short)
@@ -88,7 +94,7 @@ class Synthesizer:
 
         def pattern() -> np.ndarray:
             orders = np.arange(1, period // 2 + 1)
-            decay = random.uniform(1 if smooth or period > 20 else 0, 3)
+            decay = random.uniform(0.7 if smooth or period > 20 else 0, 3)
             waves = random.normal(size=(2, len(orders))) / orders**decay
             shape = np.fft.irfft(np.r_[0, waves[0] + 1j * waves[1]], period)
             shape /= shape.std() + 1e-9
@@ -103,6 +109,11 @@ class Synthesizer:
         effect = pattern()
         if self.chance(0.55):
             effect += self.size(0.05, 0.6) * self.wander(self.size(1, 30) * period) * pattern()
+        if self.chance(0.4):  # Each cycle passes some of its own quirks on to the next.
+            quirks = np.resize(self.turbulence(self.size(0.02, 0.3) * period), (self.length // period + 1, period))
+            keep = 1 - self.size(0.02, 0.8)
+            quirks = lfilter([(1 - keep**2) ** 0.5], [1, -keep], quirks, axis=0)
+            effect += self.size(0.05, 0.6) * quirks.ravel()[: self.length]
         return effect
 
     def noise(self) -> np.ndarray:
@@ -120,7 +131,8 @@ class Synthesizer:
             events = (random.random(self.length) < self.size(0.003, 0.08)) * self.size(3, 15)
             events = events * random.exponential(size=self.length) * random.choice([1, 1, -1])
             noise += lfilter([1], [1, -random.uniform(0, 0.8) * self.chance(0.4)], events)
-        return noise * (self.size(0.15, 2) if self.chance(0.85) else self.size(0.003, 0.2))
+        is_quiet = self.chance(0.6 if self.is_physical else 0.15)
+        return noise * (self.size(0.003, 0.3) if is_quiet else self.size(0.15, 2))
 
     def counts(self, rate: np.ndarray) -> np.ndarray:
         """Returns Poisson or negative binomial counts, at a multiple of `rate`."""
@@ -140,6 +152,13 @@ class Synthesizer:
         keep = np.exp(-1 / memory)
         start = [keep * self.random.normal()]
         return lfilter([(1 - keep**2) ** 0.5], [1, -keep], self.shocks(0.15), zi=start)[0]
+
+    def turbulence(self, memory: float) -> np.ndarray:
+        """Returns noise of variance 1 whose spectrum falls by a power law, from `memory` steps on."""
+        shocks = np.r_[self.shocks(), self.shocks()]
+        frequencies = 2 * np.pi * np.fft.rfftfreq(len(shocks))
+        gains = (1 + (memory * frequencies) ** 2) ** -self.random.uniform(0.3, 0.8)
+        return np.fft.irfft(np.fft.rfft(shocks) * gains / np.mean(gains**2) ** 0.5)[: self.length]
 
     def shocks(self, heavy: float = 0.4) -> np.ndarray:
         """Returns white noise, whose tails are heavy with the probability `heavy`."""
