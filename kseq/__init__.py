@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from kseq.tasks.caption.model import Captioner as Captioner
     from kseq.tasks.forecast.data.table import read_table as read_table
     from kseq.tasks.forecast.model import Forecaster as Forecaster
+    from kseq.tasks.forecast.model import GeneralForecaster as GeneralForecaster
+    from kseq.tasks.forecast.runtime import forecast as forecast
     from kseq.tasks.labels.data.tables import read_labelled as read_labelled
     from kseq.tasks.labels.data.tagged import read_tagged as read_tagged
     from kseq.tasks.labels.model import Classifier as Classifier
@@ -56,7 +58,8 @@ _HOMES = {
     "tasks.caption.data": "read_captions read_image",
     "tasks.caption.model": "Captioner",
     "tasks.forecast.data.table": "read_table",
-    "tasks.forecast.model": "Forecaster",
+    "tasks.forecast.model": "Forecaster GeneralForecaster",
+    "tasks.forecast.runtime": "forecast",
     "tasks.labels.data.tables": "read_labelled",
     "tasks.labels.data.tagged": "read_tagged",
     "tasks.labels.model": "Classifier Tagger",

@@ -134,7 +134,7 @@ def batches(shapes: Sequence[Shape], seed: int = 0) -> Iterator[tuple[dict, np.n
 
 
 def as_inputs(past: np.ndarray, seasons: np.ndarray, leads: np.ndarray) -> dict[str, np.ndarray]:
-    """Returns the arguments of a `PretrainedForecaster`, for a past with NaN where it is missing."""
+    """Returns the arguments of a `PretrainedForecaster`, for a past with NaN where missing."""
     seen = ~np.isnan(past)
     context = np.where(seen, past, 0).astype("float32")
     return {"context": context, "seen": seen.astype("float32"), "seasons": seasons, "leads": leads}

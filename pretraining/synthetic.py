@@ -21,7 +21,9 @@ class Synthesizer:
         signal = slow + season
         scale = np.std(signal + noise) + 1e-9
         signal, noise = (signal - signal.mean()) / scale, noise / scale
-        shares = [0.5, 0.33, 0.09, 0.07, 0.01] if self.is_physical else [0.22, 0.43, 0.08, 0.2, 0.07]
+        shares = (
+            [0.5, 0.33, 0.09, 0.07, 0.01] if self.is_physical else [0.22, 0.43, 0.08, 0.2, 0.07]
+        )
         kind = random.choice(5, p=shares)
         if kind == 0:  # Amounts that add up, and may be negative.
             values = signal + noise + self.size(0.3, 50) * random.choice([1, -1], p=[0.9, 0.1])
@@ -110,7 +112,9 @@ class Synthesizer:
         if self.chance(0.55):
             effect += self.size(0.05, 0.6) * self.wander(self.size(1, 30) * period) * pattern()
         if self.chance(0.4):  # Each cycle passes some of its own quirks on to the next.
-            quirks = np.resize(self.turbulence(self.size(0.02, 0.3) * period), (self.length // period + 1, period))
+            quirks = np.resize(
+                self.turbulence(self.size(0.02, 0.3) * period), (self.length // period + 1, period)
+            )
             keep = 1 - self.size(0.02, 0.8)
             quirks = lfilter([(1 - keep**2) ** 0.5], [1, -keep], quirks, axis=0)
             effect += self.size(0.05, 0.6) * quirks.ravel()[: self.length]
@@ -154,7 +158,7 @@ class Synthesizer:
         return lfilter([(1 - keep**2) ** 0.5], [1, -keep], self.shocks(0.15), zi=start)[0]
 
     def turbulence(self, memory: float) -> np.ndarray:
-        """Returns noise of variance 1 whose spectrum falls by a power law, from `memory` steps on."""
+        """Returns noise of variance 1 whose spectrum falls as a power within `memory` steps."""
         shocks = np.r_[self.shocks(), self.shocks()]
         frequencies = 2 * np.pi * np.fft.rfftfreq(len(shocks))
         gains = (1 + (memory * frequencies) ** 2) ** -self.random.uniform(0.3, 0.8)

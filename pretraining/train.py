@@ -36,7 +36,9 @@ class Pretrainer(keras.Model):
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Any:
         return tuple(self.network(**inputs, training=training))
 
-    def compute_loss(self, x: dict[str, Tensor], y: Tensor, y_pred: Any, *_: Any, **__: Any) -> Tensor:
+    def compute_loss(
+        self, x: dict[str, Tensor], y: Tensor, y_pred: Any, *_: Any, **__: Any
+    ) -> Tensor:
         """Returns the pinball loss of the steps and of their running mean."""
         (steps, running), levels = y_pred, np.array(self.network.levels, "float32")
         known, context = ops.cast(~ops.isnan(y), "float32"), x["context"]
@@ -102,7 +104,10 @@ def main(folder: Path, out: Path, steps: int, scale: float) -> None:
         feed,
         epochs=-(-steps // _EPOCH_STEPS),
         steps_per_epoch=min(steps, _EPOCH_STEPS),
-        callbacks=[Validation(folder), keras.callbacks.ModelCheckpoint(out, save_weights_only=True)],
+        callbacks=[
+            Validation(folder),
+            keras.callbacks.ModelCheckpoint(out, save_weights_only=True),
+        ],
         shuffle=False,
         verbose=0,
     )

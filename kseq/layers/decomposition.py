@@ -125,7 +125,7 @@ def seasonal_effects(history: History, drift: Tensor, leads: Tensor) -> Seasons:
         """Returns `parts` and `seen` at the same point of `cycles` around each age, and those."""
         recent = np.arange(RECENT, dtype="int32") + ops.zeros_like(season)
         ages = ops.concatenate([recent, -1 - leads % season], axis=1)
-        ages = ages[..., None] + cycles * season[..., None]
+        ages = ops.expand_dims(ages, 2) + cycles * season[..., None]
         return ops.unstack(gather(ops.stack([*parts, seen], axis=2), ages), axis=3), ages
 
     def over_cycles(effects: Tensor, seen: Tensor, cycles: np.ndarray, decay: float) -> Tensor:
@@ -140,7 +140,7 @@ def seasonal_effects(history: History, drift: Tensor, leads: Tensor) -> Seasons:
         for part, decay in [(0, 0.92), (0, 0.6), (0, 0.05), (1, 0.85), (2, 0.9), (2, 0.5)]
     )
     # A year is no whole number of weeks, so last year's date had another weekday's effect.
-    weekday = gather(usual[:, :RECENT], far_ages % short[..., None])[..., 0]
+    weekday = gather(recent_part(usual), far_ages % short[..., None])[..., 0]
     whole, last, proportion, slow_wave, dated = (
         over_cycles(part, far_parts[3], _LONG_CYCLES, decay)
         for part, decay in [
@@ -148,7 +148,7 @@ def seasonal_effects(history: History, drift: Tensor, leads: Tensor) -> Seasons:
             *((far_parts[1], 0.8), (far_parts[0] - weekday, 0.8)),
         ]
     )
-    ages = ops.concatenate([np.arange(RECENT, dtype="int32") + short * 0, leads * 0], axis=1)
+    ages = ops.maximum(far_ages[:, :, -_LONG_CYCLES[0]], 0)  # The future takes the latest size.
     sizes = gather(ops.stack([fast_size, slow_size], axis=2), ages)
     profiles = [
         *(ops.zeros_like(usual), usual, *others[:3]),
@@ -168,6 +168,11 @@ def seasonal_effects(history: History, drift: Tensor, leads: Tensor) -> Seasons:
     )
 
 
+def recent_part(effects: Tensor) -> Tensor:
+    """Returns the `RECENT` ages of `effects`, with a static shape even if the leads have none."""
+    return ops.reshape(effects[:, :RECENT], (-1, RECENT, effects.shape[2]))
+
+
 def block_means(history: History, edges: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the mean between each two ages of `edges`, and whether a value was seen there."""
     sums = gather(history.sums, ops.minimum(edges, history.span))
@@ -176,7 +181,7 @@ def block_means(history: History, edges: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def gather(table: Tensor, rows: Tensor) -> Tensor:
-    """Returns each series' `rows` of a `table` `(batch, length, columns)`, with zeros outside it."""
+    """Returns each series' `rows` of `table` `(batch, length, columns)`, with zeros outside it."""
     _, length, columns = table.shape
     padded = ops.reshape(ops.pad(table, ((0, 0), (1, 1), (0, 0))), (-1, columns))
     starts = ops.arange(ops.shape(table)[0], dtype="int32") * (length + 2) + 1

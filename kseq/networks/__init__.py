@@ -8,8 +8,10 @@ from kseq.networks.front_end import SpeechFrontEnd
 from kseq.networks.gnmt import GnmtDecoder, GnmtEncoder
 from kseq.networks.heads import AutoregressiveHead, DirectHead, Head
 from kseq.networks.mlp import MlpEncoder
+from kseq.networks.pretrained_forecaster import PretrainedForecaster
 from kseq.networks.readout import ridge_readout
 from kseq.networks.recurrent import RecurrentDecoder, RecurrentEncoder
+from kseq.networks.smoothing import SmoothingNetwork
 from kseq.networks.streaming import StreamingConvEncoder, StreamingEncoder
 from kseq.networks.streaming_recurrent import StreamingRecurrentEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
@@ -30,8 +32,10 @@ __all__ = [
     "GnmtEncoder",
     "Head",
     "MlpEncoder",
+    "PretrainedForecaster",
     "RecurrentDecoder",
     "RecurrentEncoder",
+    "SmoothingNetwork",
     "SpeechFrontEnd",
     "Step",
     "StreamingConvEncoder",

@@ -17,6 +17,7 @@ from kseq.layers.decomposition import (
     block_means,
     gather,
     recency,
+    recent_part,
     seasonal_effects,
     standardize,
     variogram,
@@ -103,7 +104,7 @@ class SmoothingNetwork(PretrainedForecaster):
         leads = leads + history.gap
         facts, drifts, least_change = _describe(history)
         effects = seasonal_effects(history, drifts[:, :1], leads)
-        recent = gather(history.steps, _AGES.astype("int32") + history.gap * 0)
+        recent = gather(history.steps, _AGES.astype("int32") + ops.zeros_like(history.gap))
         values, seen = recent[..., 0], recent[..., 1]
 
         misfit, fit = _profile_fit(values, seen, effects)
@@ -111,8 +112,8 @@ class SmoothingNetwork(PretrainedForecaster):
         choice = self.choose_profile(self.read_fit(facts))
         preference = choice[:, 1:] - (4.0 + 4.0 * choice[:, :1]) * misfit
         shares = ops.softmax(preference)[:, None]
-        season = ops.sum(shares * effects.profiles, axis=2)
-        rest = values - season[:, :RECENT]
+        season = _weigh(shares, effects.profiles)
+        rest = values - recent_part(season)[..., 0]
         past = _estimate(history, values, rest, seen, effects.trend, drifts, least_change)
 
         hidden = self.read_past(ops.concatenate([facts, shares[:, 0], past.features], axis=1))
@@ -129,7 +130,7 @@ class SmoothingNetwork(PretrainedForecaster):
         outputs = ops.split(self.decide(_normalize(hidden)), sections, axis=2)
         levels, slopes, profiles, damping, offset, scale, correlation, shape = outputs
 
-        ahead = ops.cast(leads[..., None], "float32") + 1.0
+        ahead = ops.cast(ops.expand_dims(leads, 2), "float32") + 1.0
         width = past.unit[:, None] * ops.exp(ops.clip(scale + 0.25 * ops.log(ahead), -9.0, 9.0))
         levels = ops.softmax(levels + np.linspace(1, -2, _LEVELS, dtype="float32"))
         distance = ahead + _weigh(levels, past.ages[:, None])
@@ -159,7 +160,7 @@ class SmoothingNetwork(PretrainedForecaster):
 def _describe(history: History) -> tuple[Tensor, Tensor, Tensor]:
     """Returns features of a whole series, its drift over each season, and its least change."""
     short, long, (values, seen) = history.short, history.long, ops.unstack(history.steps, axis=2)
-    fixed = np.array([1, 2, 4, 9], "int32") + short * 0
+    fixed = np.array([1, 2, 4, 9], "int32") + ops.zeros_like(short)
     seasonal = [short, long, short + 1, 2 * short, short // 2 + 1, long + short]
     lags = ops.concatenate([*seasonal, fixed], axis=1)
     changes, drifts, pairs = variogram(history, lags)
@@ -185,10 +186,10 @@ def _describe(history: History) -> tuple[Tensor, Tensor, Tensor]:
 
 def _profile_fit(values: Tensor, seen: Tensor, effects: Seasons) -> tuple[Tensor, Tensor]:
     """Returns how rough the recent steps are without each profile, and more features of that."""
-    profiles = ops.transpose(effects.profiles[:, :RECENT], (0, 2, 1))
+    profiles = ops.transpose(recent_part(effects.profiles), (0, 2, 1))
     rests = values[:, None] - profiles
     # A step whose profile comes from its own cycle would fit by construction.
-    weights = (seen * ops.minimum(effects.cycles[:, :RECENT, 0], 1.0) * _KERNELS[-1])[:, None]
+    weights = (seen * ops.minimum(recent_part(effects.cycles)[..., 0], 1.0) * _KERNELS[-1])[:, None]
 
     def roughness(lag: int, power: int) -> Tensor:
         pairs = weights[..., lag:] * weights[..., :-lag]
@@ -198,7 +199,9 @@ def _profile_fit(values: Tensor, seen: Tensor, effects: Seasons) -> tuple[Tensor
 
     misfits = [roughness(1, 1), roughness(1, 2), roughness(3, 1), roughness(10, 1)]
     sizes = average(ops.abs(profiles[:, 1:]), seen[:, None])[..., 0]
-    return 0.5 * (misfits[0] + misfits[2]), ops.concatenate([_compress(2.0 * m) for m in misfits] + [sizes], axis=1)
+    return 0.5 * (misfits[0] + misfits[2]), ops.concatenate(
+        [_compress(2.0 * m) for m in misfits] + [sizes], axis=1
+    )
 
 
 def _estimate(
@@ -260,7 +263,7 @@ def _fit_lines(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]
 
 def _describe_leads(history: History, leads: Tensor) -> Tensor:
     """Returns features of how far ahead each step is, in steps, seasons and lengths of history."""
-    ahead = ops.cast(leads[..., None], "float32") + 1.0
+    ahead = ops.cast(ops.expand_dims(leads, 2), "float32") + 1.0
     sizes = ops.cast(ops.concatenate([history.short, history.long, history.span], 1), "float32")
     relative = ahead / sizes[:, None]
     fading = ops.exp(-ahead / np.array([1, 2, 4, 8, 16, 48, 200], "float32"))
@@ -273,7 +276,7 @@ def _describe_leads(history: History, leads: Tensor) -> Tensor:
 def _describe_steps(history: History, effects: Seasons, season: Tensor, past: _Estimates) -> Tensor:
     """Returns features of what earlier cycles did at each future step's point in the seasons."""
     profiles, scatter, cycles, latest = (part[:, RECENT:] for part in effects[:4])
-    now, season, unit = season[:, :1, None], season[:, RECENT:, None], past.unit[:, None]
+    now, season, unit = season[:, :1], season[:, RECENT:], past.unit[:, None]
     amounts = [profiles - season, latest - season, scatter, season - now]
     height = past.levels[:, 1:2] - history.zero
     heights = ops.relu(height[:, None] + season) + unit
@@ -294,7 +297,9 @@ def _weigh(shares: Tensor, rivals: Tensor) -> Tensor:
 
 def _compress(values: Tensor) -> Tensor:
     """Leaves small values as they are, and turns large ones into about their fourth root."""
-    return values * ops.rsqrt(1.0 + ops.abs(values)) * ops.rsqrt(ops.sqrt(1.0 + 0.1 * ops.abs(values)))
+    return (
+        values * ops.rsqrt(1.0 + ops.abs(values)) * ops.rsqrt(ops.sqrt(1.0 + 0.1 * ops.abs(values)))
+    )
 
 
 def _normalize(vectors: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kseq.runtime.model import load as load
     from kseq.tasks.caption.runtime import Captioner as Captioner
     from kseq.tasks.forecast.runtime import Forecaster as Forecaster
+    from kseq.tasks.forecast.runtime import GeneralForecaster as GeneralForecaster
     from kseq.tasks.labels.runtime import Classifier as Classifier
     from kseq.tasks.labels.runtime import Tagger as Tagger
     from kseq.tasks.language.runtime import LanguageModel as LanguageModel
@@ -30,7 +31,7 @@ _HOMES = {
     "runtime.file": "ModelFile",
     "runtime.model": "ExportedModel load",
     "tasks.caption.runtime": "Captioner",
-    "tasks.forecast.runtime": "Forecaster",
+    "tasks.forecast.runtime": "Forecaster GeneralForecaster",
     "tasks.labels.runtime": "Classifier Tagger",
     "tasks.language.runtime": "LanguageModel",
     "tasks.parse.runtime": "Parser",

@@ -56,6 +56,7 @@ def read_check_inputs(command: Export, model: "ForecastPredictor", path: str) ->
 def predict(command: Predict, model: "ForecastPredictor") -> None:
     """Writes the forecasts, their parts or the table's anomalies as CSV."""
     refuse_options(model, json=command.json)
+    _refuse_general(model, command.model)
     mode = "anomalies" if command.anomalies else "explain" if command.explain else "predict"
     given = command.options_given("explain", *{name for names in _MODES.values() for name in names})
     for name in sorted(given.keys() - {mode, *_MODES[mode]}):
@@ -73,6 +74,14 @@ def predict(command: Predict, model: "ForecastPredictor") -> None:
     with terminal.showing_partial_result(write):
         result = getattr(model, mode)(table, **settings)
     write(result)
+
+
+def _refuse_general(model: "ForecastPredictor", path: Path) -> None:
+    if model.schema.general:
+        raise ValueError(
+            f"{path} belongs to no table, so it must be told the columns. Run kseq forecast TABLE "
+            f"--time COL --target COL --horizon H --model {path}."
+        )
 
 
 def write_csv(table: "pd.DataFrame") -> None:
@@ -95,6 +104,7 @@ def evaluate(command: Evaluate, model: "ForecastPredictor") -> None:
     """Prints the scores of a backtest, and writes its report if one is asked for."""
     from kseq.tasks.forecast.evaluation.backtesting import backtest
 
+    _refuse_general(model, command.model)
     table = read_tables(command, command.files, model.schema.columns.names)
     write = partial(_write_scores, report=command.report, as_json=command.json)
     settings = command.options_given("horizon", "windows", "stride", "season", "strict")
@@ -123,7 +133,7 @@ _NAMES = (*_ROLES, "categorical", "calendar", "architecture")
 _NUMBERS = {"quantiles": float, "seasons": int}
 _STEPS = ("timezone", "absent", "aggregate", "frequency")
 _SETTINGS = (*_STEPS, "country", "holidays_until", "glitches", "context")
-_NETWORK = ("architecture", "head", "size", "members")
+_NETWORK = ("architecture", "head", "size", "members", "pretrained")
 
 
 def _columns(help: str) -> Any:
@@ -132,20 +142,14 @@ def _columns(help: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainForecaster(options.ReadsTables, Train):
-    """Learn to forecast a table's series."""
+class _DescribesTable(options.ReadsTables):
+    """The options that say what a new table holds."""
 
     table: Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or xlsx file.")]
     time: Annotated[str | None, _columns("Dates or step numbers; or a date and an hour.")] = None
     target: Annotated[str | None, _columns("What to forecast.")] = None
     horizon: Annotated[int | None, typer.Option(min=1, help="How many steps ahead.")] = None
     id: Annotated[str | None, _columns("What tells series apart.")] = None
-    known: Annotated[str | None, _columns("Those whose future values will be given.")] = None
-    past: Annotated[str | None, _columns("Those known only up to the forecast.")] = None
-    static: Annotated[str | None, _columns("Those with one value for each series.")] = None
-    categorical: Annotated[str | None, _columns("Those whose numbers are labels.")] = None
-    country: Annotated[str | None, typer.Option(help="For holidays: US, AU-VIC, ...")] = None
-    holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris, for UTC.")] = None
     absent: Annotated[
         Literal["missing", "zero"] | None,
@@ -155,14 +159,61 @@ class TrainForecaster(options.ReadsTables, Train):
         Literal["sum", "mean", "last"] | None,
         typer.Option(help="Gather a log or uneven readings into steps."),
     ] = None
-    glitches: Annotated[
-        bool, typer.Option(help="Count a reading far outside the rest of its series as missing.")
-    ] = True
     quantiles: options.Quantiles = None
     frequency: Annotated[
         str | None, defaults_to("found", 'Such as "15 minutes" or "business day".')
     ] = None
     seasons: Annotated[str | None, defaults_to("found", "In steps, such as 24,168.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForecastTable(_DescribesTable):
+    """Forecast a table's series at once, with no training."""
+
+    model: Annotated[
+        Path | None, defaults_to("kseq's own", "A general forecaster, such as Chronos-Bolt's file.")
+    ] = None
+    mean: Annotated[bool, typer.Option("--mean", help="Add the mean.")] = False
+    total: Annotated[
+        bool, typer.Option("--total", help="Add quantiles of the sum up to each row.")
+    ] = False
+    strict: options.Strict = True
+
+    def run(self) -> None:
+        for name in ("time", "target", "horizon"):
+            if not getattr(self, name):
+                raise ValueError(f"Give --{name}.")
+        settings = self.options_given("time", "target", "id", "horizon", *_STEPS, *_NUMBERS)
+        settings = _parse_lists(settings) | self.options_given("mean", "total", "strict")
+
+        from kseq.tasks.forecast.data.general import GeneralPredictor
+        from kseq.tasks.forecast.runtime import GeneralForecaster
+
+        model = (
+            loading.open_model(self.model, self.imports, 1) if self.model else GeneralForecaster()
+        )
+        if not isinstance(model, GeneralPredictor):
+            raise ValueError(f"{self.model} is no general forecaster. Run it with kseq predict.")
+        columns = [name for role in ("time", "target", "id") for name in settings.get(role, ())]
+        table = read_tables(self, [self.table], columns)
+        with terminal.showing_partial_result(write_csv):
+            forecasts = model.predict(table, **settings)
+        write_csv(forecasts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainForecaster(_DescribesTable, Train):
+    """Learn to forecast a table's series."""
+
+    known: Annotated[str | None, _columns("Those whose future values will be given.")] = None
+    past: Annotated[str | None, _columns("Those known only up to the forecast.")] = None
+    static: Annotated[str | None, _columns("Those with one value for each series.")] = None
+    categorical: Annotated[str | None, _columns("Those whose numbers are labels.")] = None
+    country: Annotated[str | None, typer.Option(help="For holidays: US, AU-VIC, ...")] = None
+    holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None
+    glitches: Annotated[
+        bool, typer.Option(help="Count a reading far outside the rest of its series as missing.")
+    ] = True
     context: Annotated[int | None, defaults_to("found", "The steps of history to read.")] = None
     calendar: Annotated[str | None, defaults_to("found", "Any of time_of_day,weekday,month.")] = (
         None
@@ -174,6 +225,14 @@ class TrainForecaster(options.ReadsTables, Train):
     size: Annotated[Literal["tiny", "small", "base"] | None, defaults_to("tiny")] = None
     members: Annotated[
         int | None, typer.Option(min=1, max=64, help="Of the ensemble.", show_default="2")
+    ] = None
+    pretrained: Annotated[
+        bool | None,
+        typer.Option(
+            "--pretrained/--no-pretrained",
+            help="Start from kseq's pretrained forecaster.",
+            show_default="under 10,000 targets",
+        ),
     ] = None
 
     def run(self) -> None:

@@ -1,18 +1,22 @@
 """The signatures of a `Forecaster` file, and the check of that file."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
+import keras
 import numpy as np
 
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
+from kseq.runtime.model import ExportedModel
 from kseq.tasks.forecast import runtime
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.windows import Span
 from kseq.tasks.forecast.model.forecaster import Forecaster
+from kseq.tasks.forecast.model.general import GeneralForecaster
 from kseq.tasks.forecast.model.window_reader import input_specs
 from kseq.tasks.forecast.stream_export import stream_errors, stream_signatures
 
@@ -22,9 +26,10 @@ Inputs: TypeAlias = dict[str, np.ndarray]
 TOLERANCES = {"none": (0.001, 0.03), "float16": (0.005, 0.05), "int8": (0.03, 0.2)}
 _NEGLIGIBLE_ERROR = 0.02  # Up to this error, the report counts an output as the same.
 _MAX_WINDOWS, _NUM_PROBES = 200, 24
+_GENERAL_STEPS, _GENERAL_SEASONS = 70, [(4, 1), (1, 1), (4, 28), (24, 168), (7, 365)]
 
 
-def export_plan(model: Forecaster, step: bool | None = None) -> ExportPlan:
+def export_plan(model: Forecaster | GeneralForecaster, step: bool | None = None) -> ExportPlan:
     """Returns the export plan of a forecaster.
 
     `step` adds the signature that takes one reading at a time. By default, a model with a recurrent
@@ -32,6 +37,11 @@ def export_plan(model: Forecaster, step: bool | None = None) -> ExportPlan:
     """
     schema = model.schema
     specs = input_specs(schema, schema.context + schema.horizon, 1)
+    if schema.general:
+        specs |= {
+            "seasons": keras.InputSpec("int32", (1, 2)),
+            "steps": keras.InputSpec("int32", (1,)),
+        }
     signatures = {"forecast": Signature(lambda **inputs: model.forecast_windows(inputs), specs)}
     signatures |= stream_signatures(model, step)
     manifest = {"schema": schema.get_config(), "levels": schema.levels}
@@ -52,7 +62,7 @@ def _check_windows(schema: Schema, table: object) -> list[Inputs]:
     if not span.size:
         raise ValueError("The check table has no targets, so nothing would be checked.")
     windows, _ = span.sample(1, _MAX_WINDOWS).batch(span.panel, schema.context, schema.horizon)
-    return runtime.split_batch(windows)
+    return _with_general_inputs(schema, runtime.split_batch(windows))
 
 
 def _random_probes(schema: Schema) -> list[Inputs]:
@@ -76,12 +86,23 @@ def _random_probes(schema: Schema) -> list[Inputs]:
         arrays = (values, observed, *np.divmod(wall * schema.frequency.dated, DAY))
         pairs = zip(input_specs(schema, len(steps), 1).items(), arrays, strict=True)
         probes.append({name: array[None].astype(spec.dtype) for (name, spec), array in pairs})
-    return probes
+    return _with_general_inputs(schema, probes)
+
+
+def _with_general_inputs(schema: Schema, windows: list[Inputs]) -> list[Inputs]:
+    """Returns `windows` with a variety of the inputs that only a general model takes."""
+    if not schema.general:
+        return windows
+    steps = np.array([min(schema.horizon, _GENERAL_STEPS)], "int32")
+    return [
+        window | {"seasons": np.array([seasons], "int32"), "steps": steps}
+        for window, seasons in zip(windows, itertools.cycle(_GENERAL_SEASONS))
+    ]
 
 
 def _compare(
-    model: Forecaster,
-    exported: runtime.Forecaster,
+    model: Forecaster | GeneralForecaster,
+    exported: ExportedModel,
     windows: Sequence[Inputs],
     quantize: str,
     probed: bool,

@@ -34,6 +34,10 @@ def stream_signatures(model: Forecaster, step: bool | None) -> dict[str, Signatu
         "state": keras.InputSpec("float32", tracking.empty_tracker(schema).shape),
     }
     signatures = {"update": Signature(partial(tracking.update, schema), specs)}
+    if schema.general:
+        if step:
+            raise ValueError("A general forecaster has no step signature. Leave step out.")
+        return signatures
     if step is None:
         step = any(isinstance(network.encoder, RecurrentEncoder) for network in model.networks)
     if step:

@@ -106,7 +106,8 @@ class Forecast:
 
         outside = "lie outside the years whose holidays the model has, and ignore them"
         faults = panel.faults + describe(OUTSIDE_HOLIDAYS, outside)
-        if schema.columns.id:  # Only a model of several series has learnt to forecast new ones.
+        # Only a model that was trained on several series has learnt to forecast new ones.
+        if schema.columns.id and not schema.general:
             notes = describe(NO_HISTORY, "have no target in their context, and are of new items")
             for note in notes:
                 warnings.warn(note, stacklevel=5)

@@ -22,7 +22,8 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 RunSteps: TypeAlias = Callable[[Arrays, int], Mapping[str, np.ndarray]]
 """A function from a batch of windows and a number of steps to outputs for at least those steps."""
 
-_BY_STEP = ("quantiles", "total", "mean")
+BY_STEP = ("quantiles", "total", "mean")
+"""The outputs that have an axis of future steps."""
 
 
 def check_horizon(horizon: int | None) -> None:
@@ -92,7 +93,7 @@ def run_ahead(schema: Schema, cut: Callable[[int], Arrays], run: RunSteps, horiz
     window = cut(0)
     outputs = first = run(window, min(horizon, schema.horizon))
     if horizon <= schema.horizon:  # Copies let go of the longer arrays.
-        return {**first, **{name: first[name][:, :horizon].copy() for name in _BY_STEP}}
+        return {**first, **{name: first[name][:, :horizon].copy() for name in BY_STEP}}
     state, parts = RollState.zeros(schema, len(window["day"])), []
     for done in range(schema.horizon, horizon + schema.horizon, schema.horizon):
         part, history, state = roll(schema, window, outputs, state)
@@ -102,5 +103,5 @@ def run_ahead(schema: Schema, cut: Callable[[int], Arrays], run: RunSteps, horiz
             for name, rows in history.items():
                 window[name][:, : schema.context] = rows
             outputs = run(window, schema.horizon)
-    joined = {name: np.concatenate([p[name] for p in parts], 1)[:, :horizon] for name in _BY_STEP}
+    joined = {name: np.concatenate([p[name] for p in parts], 1)[:, :horizon] for name in BY_STEP}
     return {**first, **joined}

@@ -64,6 +64,8 @@ class Schema:
         floor: Which forecasts are clipped at zero if their context has no negative value: "all",
             those of "counts", or "none".
         spelling: The training table's formats, which resolve ambiguities in later tables.
+        general: Whether the model needs no training, and so belongs to no table.
+        pretrained: Whether the model starts from a pretrained network.
         due: With `aggregate`, a time at which a reading is due, if each row goes to the nearest
             step from there. With `None`, it goes to the period of the calendar that it is in.
         unit_free: Whether forecasts follow a change of units. It is false for an older model, whose
@@ -84,6 +86,8 @@ class Schema:
     counts: bool = False
     floor: str = "none"
     spelling: TableFormat = field(default_factory=TableFormat)
+    general: bool = False
+    pretrained: bool = False
     aggregate: str | None = None
     due: int | None = None
     glitches: bool = True

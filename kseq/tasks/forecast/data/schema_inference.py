@@ -2,7 +2,7 @@
 
 import datetime
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from kseq.data.tables import normalize_column_name
 from kseq.tasks.forecast.data.aggregation import ADVICE, aggregated
 from kseq.tasks.forecast.data.cleaning import cleaned_targets
 from kseq.tasks.forecast.data.columns import Columns, Names, as_names
+from kseq.tasks.forecast.data.datasets import in_memory
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.frequency_inference import infer_frequency
@@ -25,11 +26,19 @@ from kseq.tasks.forecast.data.panel import Panel
 from kseq.tasks.forecast.data.periods import Periods, infer_periods
 from kseq.tasks.forecast.data.rows import Rows
 from kseq.tasks.forecast.data.schema import Covariate, Schema
-from kseq.tasks.forecast.data.seasons import MAX_CONTEXT, calendar_seasons, measured_seasons
-from kseq.tasks.forecast.data.table import Tables, find_column
+from kseq.tasks.forecast.data.seasons import (
+    MAX_CONTEXT,
+    calendar_pair,
+    calendar_seasons,
+    measured_seasons,
+)
+from kseq.tasks.forecast.data.table import ARRAY_COLUMNS, Tables, as_table, find_column, is_arrays
 
 CALENDAR = ("time_of_day", "weekday", "month")
 MIN_TARGET_VALUES = 8
+SMALL_TABLE = 10_000
+"""With fewer targets than this, a model starts from the pretrained forecaster by default."""
+
 _MAX_EMPTY_SHARE = 0.9  # With more of the steps empty, the times are probably misread.
 _BLANK_SHARE = 0.1  # With more empty cells than this, "" is a category of a known column.
 
@@ -40,6 +49,8 @@ class SchemaOptions:
 
     `frequency`, `seasons`, `context` and `calendar` are inferred from the table if left as `None`.
     `min_values` is the fewest targets that a table must have. Without training, 1 is enough.
+    `pretrained` says whether the model starts from a pretrained network, which gains from a longer
+    context. With `None`, it does so if the table is small.
     """
 
     categorical: Names = ()
@@ -51,6 +62,30 @@ class SchemaOptions:
     holidays_until: int | None = None
     strict: bool = True
     min_values: int = MIN_TARGET_VALUES
+    pretrained: bool | None = False
+
+
+def schema_for_data(
+    data: object,
+    roles: Mapping[str, Names | None],
+    formats: Mapping[str, object],
+    timezone: str | None,
+    options: SchemaOptions,
+    **settings: Any,
+) -> Schema:
+    """Infers the schema of a table, a path, arrays or a dataset.
+
+    `roles` names the columns, `formats` holds options of `read_table`, and the rest is as for
+    `infer_schema`.
+    """
+    data, _ = in_memory(data)
+    if is_arrays(data):
+        roles = {**roles, **ARRAY_COLUMNS}
+    names = {role: as_names(columns) for role, columns in roles.items()}
+    table = as_table(data, [name for role in names for name in names[role]])
+    table = table.copy(deep=False)  # The caller's `attrs` stay as they are.
+    table.attrs |= {name: flag for name, flag in formats.items() if flag is not None}
+    return infer_schema(table, Columns.from_table(table, names, timezone), options, **settings)
 
 
 def infer_schema(
@@ -107,10 +142,15 @@ def infer_schema(
         seasons = _seasons(schema.frequency, cleaned_targets(guessed, panel), length)
         seasons = [season for season in seasons if season <= (context or season)]
     first, last = panel.anchor.min(), panel.wall_times(np.arange(len(panel)), panel.length).max()
+    pretrained = count < SMALL_TABLE if options.pretrained is None else options.pretrained
+    if context is None:
+        context = _default_context(seasons, schema.horizon, length)
+        context = max(context, pretrained * _pretrained_context(schema, seasons, length))
     schema = replace(
         schema,
         seasons=tuple(sorted(set(seasons))),
-        context=_default_context(seasons, schema.horizon, length) if context is None else context,
+        context=context,
+        pretrained=pretrained,
         calendar=_calendar_features(panel, options.calendar),
         holidays=_holidays(options.country, schema.frequency, first, last, options.holidays_until),
     )
@@ -216,6 +256,13 @@ def _default_context(seasons: Sequence[int], horizon: int, length: int) -> int:
     shortest, longest = max(1, min(seasons, default=1)), max([1, *seasons])
     steps = min(max(2 * longest, 8 * shortest, 3 * horizon, 32), max(length // 2, longest))
     return max(longest, min(-(-steps // shortest), MAX_CONTEXT // shortest) * shortest)
+
+
+def _pretrained_context(schema: Schema, seasons: Sequence[int], length: int) -> int:
+    """Returns a context of a few of the longest seasons, or of the series with room to grow."""
+    by_calendar = calendar_pair(schema.frequency) if schema.frequency.dated else ()
+    longest = max([*by_calendar, *seasons], default=1)
+    return min(max(128, 3 * length // 2), max(256, 4 * longest), 2048)
 
 
 def _calendar_features(panel: Panel, requested: Names | None) -> tuple[str, ...]:

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kseq.tasks.forecast.data.dates import DAY
+from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
 MAX_CONTEXT = 4096
 
+_MAX_TOLD = 1024  # A pretrained network reads two such seasons.
 _MAX_SERIES = 200  # A larger sample would not change the result.
 _MIN_CORRELATION = 0.15
 _VALUES_PER_OUTLIER = 60
@@ -19,6 +22,17 @@ _STEPS_IN_A_DAY = np.array([24, 48, 96, 144, 288], "int32")
 def calendar_seasons(cycles: Sequence[int], length: int) -> tuple[int, ...]:
     """Returns the calendar cycles that repeat often enough in `length` steps to be learnt."""
     return tuple(cycle for cycle in cycles if 2 * cycle < length and cycle <= MAX_CONTEXT // 2)
+
+
+def calendar_pair(frequency: Frequency) -> tuple[int, ...]:
+    """Returns the seasons that a pretrained network is told of, for dates with this frequency.
+
+    The network itself judges whether a series has them, so its length does not matter.
+    """
+    seasons = frequency.seasonal_periods()
+    if seasons and DAY <= frequency.seconds < 7 * DAY and seasons[-1] <= 7:  # A week of days.
+        seasons.append(365 if seasons[-1] == 7 else round(seasons[-1] * 365.25 / 7))
+    return tuple(season for season in seasons if season <= _MAX_TOLD)
 
 
 def measured_seasons(series: Sequence[np.ndarray], length: int) -> tuple[int, ...]:

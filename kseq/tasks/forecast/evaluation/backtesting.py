@@ -12,6 +12,7 @@ from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
 from kseq.metrics import ForecastScores, forecast_scores
 from kseq.tasks.forecast.data.forecast import Forecast
+from kseq.tasks.forecast.data.general import GeneralPredictor
 from kseq.tasks.forecast.data.grid import read_panel
 from kseq.tasks.forecast.data.horizons import MAX_FORECAST_STEPS, RunSteps, check_horizon
 from kseq.tasks.forecast.data.panel import Panel, sentence_listing
@@ -150,6 +151,8 @@ def backtest(
             backtest of the other series.
     """
     check_horizon(horizon)
+    if isinstance(model, GeneralPredictor):
+        raise ValueError("Name the columns first: backtest(model.for_table(table, ...), table).")
     schema, horizon = model.schema, horizon or model.schema.horizon
     for name, value in {"windows": windows, "stride": stride, "season": season}.items():
         if value is not None and (not isinstance(value, int | np.integer) or value < 1):
@@ -166,7 +169,7 @@ def backtest(
             stacklevel=2,
         )
     caution = ""
-    if model.trained_until is None:
+    if model.trained_until is None and not schema.general:
         caution = (
             "The model does not know which rows it was trained on, as its weights were not made "
             "by its own fit. Any that it has seen flatter it."

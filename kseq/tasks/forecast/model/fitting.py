@@ -93,6 +93,8 @@ def fit_forecaster(
     if verbose == "auto" and replicas.is_chief:
         _print_summary(model, training, held)
     model.reader.fit_holidays(training)
+    if model.modesty:
+        model.modesty.survey(schema, whole)
 
     batch_size = batch_size or max(_MIN_BATCH_SIZE, batch_tokens // schema.horizon)
     share = _FIRST_STAGE_SHARE if refit else 1

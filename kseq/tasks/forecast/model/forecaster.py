@@ -11,24 +11,32 @@ from keras import ops
 
 from kseq.data.batching.feeds import Arrays, Batching, Feed
 from kseq.data.facts import describe_parts
-from kseq.layers.scaling import shift_later
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.base import TaskModel
-from kseq.networks import ForecastNetwork
-from kseq.networks.heads import mean_weights, sort_ascending
+from kseq.networks import ForecastNetwork, PretrainedForecaster
 from kseq.objectives import Objective, Pinball
-from kseq.tasks.forecast.data.columns import Columns, Names, as_names
-from kseq.tasks.forecast.data.datasets import in_memory
+from kseq.tasks.forecast.data.columns import Names, as_names
 from kseq.tasks.forecast.data.panel import Cutoff, with_hashed_ids
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
-from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
-from kseq.tasks.forecast.data.table import ARRAY_COLUMNS, as_table, is_arrays
+from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
 from kseq.tasks.forecast.data.windows import FixedWindows, RandomWindows, Span
 from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted_panel
 from kseq.tasks.forecast.model.held_out import HeldOutErrors
-from kseq.tasks.forecast.model.presets import forecast_networks
-from kseq.tasks.forecast.model.restoring import rounded, stretched, with_holidays
+from kseq.tasks.forecast.model.modesty import Modesty, modest_forecast
+from kseq.tasks.forecast.model.presets import (
+    forecast_networks,
+    packaged_network,
+    pretrained_network,
+)
+from kseq.tasks.forecast.model.restoring import finished, with_holidays
+from kseq.tasks.forecast.model.starting import (
+    Start,
+    naive_start,
+    pretrained_quantiles,
+    pretrained_start,
+    seasons_to_tell,
+)
 from kseq.tasks.forecast.model.window_reader import ScaledWindow, WindowReader, input_specs
 from kseq.training import Schedule, adapter
 from kseq.training.fingerprints import Fingerprints
@@ -54,6 +62,8 @@ class Forecaster(ForecastPredictor, TaskModel):
         networks: The members of the ensemble, whose quantiles are averaged.
         trained_until: The last time that `fit` saw or, for series with step numbers, each series'
             last step by the hash of its id. It is `None` once other weights are set or loaded.
+        pretrained: A network whose forecast the members correct, in place of the seasonal naive
+            one. It is frozen, unless there are no members.
         **kwargs: The arguments of `keras.Model`, such as `name`.
 
     >>> demand = np.tile([5, 9, 14, 9], 30)
@@ -63,26 +73,32 @@ class Forecaster(ForecastPredictor, TaskModel):
     [5.0, 9.0, 14.0]
     """
 
-    saved_parts = ("networks",)
+    saved_parts = ("networks", "pretrained")
 
     def __init__(
         self,
         schema: Schema,
         networks: ForecastNetwork | Sequence[ForecastNetwork],
         trained_until: Cutoff = None,
+        pretrained: PretrainedForecaster | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.autocast = False  # Raw values need all of float32.
         self.networks = [networks] if isinstance(networks, ForecastNetwork) else list(networks)
-        if not self.networks or not all(isinstance(n, ForecastNetwork) for n in self.networks):
+        are_networks = all(isinstance(network, ForecastNetwork) for network in self.networks)
+        if not (are_networks and (self.networks or pretrained)):
             raise ValueError("networks takes one or more kseq.networks.ForecastNetwork(encoder).")
         if any(network.built for network in self.networks):
             raise ValueError("A network serves one forecaster. Make a new one.")
         if isinstance(trained_until, Mapping):
             trained_until = with_hashed_ids(trained_until)
         self.trained_until = trained_until
+        self.pretrained = pretrained
         self.reader = WindowReader(schema)
+        self.modesty = (
+            Modesty() if schema.unit_free else None
+        )  # An older model has no such weights.
         self._in_training = False
 
     @property
@@ -130,6 +146,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         size: str = "tiny",
         members: int | None = None,
         networks: ForecastNetwork | Sequence[ForecastNetwork] | None = None,
+        pretrained: object = None,
         strict: bool = True,
         **kwargs: Any,
     ) -> "Forecaster":
@@ -172,22 +189,21 @@ class Forecaster(ForecastPredictor, TaskModel):
             members: The number of networks in the ensemble. By default 2, or one for each of
                 several architectures.
             networks: Your own networks, in place of the previous four arguments.
+            pretrained: Whether the networks correct the forecast of kseq's pretrained model. By
+                default they do if the table has under 10,000 targets, and `networks` is not given.
+                It may also be a `GeneralForecaster`, its `.keras` file, or a name such as
+                "amazon/chronos-bolt-tiny". A copy of that is fine-tuned or, if there are other
+                columns or `members`, corrected.
             strict: Whether a faulty series is an error. Otherwise it is left out.
             **kwargs: The arguments of `keras.Model`, such as `name`.
 
         Returns:
             A built `Forecaster`.
         """
-        table, _ = in_memory(table)
-        if is_arrays(table):
-            id, time, target = (ARRAY_COLUMNS[role] for role in ("id", "time", "target"))
         roles = {"time": time, "target": target, "id": id}
         roles |= {"past": past, "known": known, "static": static}
-        names = {role: as_names(columns) for role, columns in roles.items()}
-        table = as_table(table, [name for role in names for name in names[role]])
-        flags = {"decimal": decimal, "day_first": day_first, "time_format": time_format}
-        table = table.copy(deep=False)  # The caller's `attrs` stay as they are.
-        table.attrs |= {name: flag for name, flag in flags.items() if flag is not None}
+        formats = {"decimal": decimal, "day_first": day_first, "time_format": time_format}
+        given = None if pretrained in (None, False, True) else pretrained_network(pretrained)
         options = SchemaOptions(
             categorical=categorical,
             frequency=frequency,
@@ -197,14 +213,17 @@ class Forecaster(ForecastPredictor, TaskModel):
             country=country,
             holidays_until=holidays_until,
             strict=strict,
+            pretrained=None if pretrained is None and not networks else bool(pretrained),
         )
-        columns = Columns.from_table(table, names, timezone)
         settings = {"horizon": horizon, "absent": absent, "quantiles": as_levels(quantiles)}
-        schema = infer_schema(
-            table, columns, options, aggregate=aggregate, glitches=glitches, **settings
-        )
-        networks = networks or forecast_networks(as_names(architecture), head, size, members)
-        model = cls(schema, networks, **kwargs)
+        settings |= {"aggregate": aggregate, "glitches": glitches}
+        schema = schema_for_data(table, roles, formats, timezone, options, **settings)
+        if given and not (networks or members or schema.covariates):
+            networks = []  # With nothing else to learn from, the pretrained network is fine-tuned.
+        else:
+            networks = networks or forecast_networks(as_names(architecture), head, size, members)
+        start = given or (packaged_network() if schema.pretrained else None)
+        model = cls(schema, networks, pretrained=start, **kwargs)
         model.ensure_built()
         return model
 
@@ -213,7 +232,17 @@ class Forecaster(ForecastPredictor, TaskModel):
         self.reader.build()
         specs = input_specs(schema, schema.context + schema.horizon, 1)
         zeros = {name: ops.zeros(spec.shape, spec.dtype) for name, spec in specs.items()}
-        window = self.reader(zeros).window
+        scaled = self.reader(zeros)
+        window = scaled.window
+        if self.pretrained:
+            if not self.pretrained.built:
+                self.pretrained.build()
+            if self.networks:
+                self.pretrained.trainable = False
+            prior = ops.zeros((1, 2, schema.horizon, len(schema.levels)))
+            window = pretrained_start(schema, scaled, prior).window
+        if self.modesty:
+            self.modesty.build()
         for network in self.networks:
             network.head.levels = np.array(schema.levels)
             network.build(tuple((None, *part.shape[1:]) for part in window))
@@ -228,35 +257,53 @@ class Forecaster(ForecastPredictor, TaskModel):
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
         """Returns each member's uncalibrated `quantiles` and `total`, and the windows' `unit`."""
         scaled = self.reader(inputs, training=training)
-        members = [network(scaled.window, training=training) for network in self.networks]
-        steps, totals = (ops.stack(parts, axis=2) for parts in zip(*members, strict=True))
-        base, unit = (part[..., None, None] for part in self._base_and_unit(scaled))
-        steps, totals = base[:, 0] + unit[:, 0] * steps, base[:, 1] + unit[:, 1] * totals
-        steps, totals = with_holidays(steps, totals, scaled.factors)
+        start, prior = self._start(scaled, training)
+        if self.networks:
+            members = [network(start.window, training=training) for network in self.networks]
+            outputs = ops.stack([ops.stack(member, axis=1) for member in members], axis=3)
+            quantiles = start.base[:, :, :, None] + start.unit[..., None] * outputs
+        else:
+            quantiles = prior[:, :, :, None]
+        steps, totals = with_holidays(quantiles[:, 0], quantiles[:, 1], scaled.factors)
         return {"quantiles": steps, "total": totals, "unit": scaled.unit}
 
-    def _base_and_unit(self, scaled: ScaledWindow) -> tuple[Tensor, Tensor]:
-        """Returns the base and the unit of steps and of totals, each `(batch, 2, horizon)`."""
-        counts = np.arange(1, self.schema.horizon + 1, dtype="float32")
-        base = ops.stack([scaled.base, ops.cumsum(scaled.base, axis=1)], axis=1)
-        return base, scaled.unit[..., None] * np.stack([np.ones_like(counts), counts])
+    def _start(self, scaled: ScaledWindow, training: bool = False) -> tuple[Start, Tensor | None]:
+        """Returns what the networks start from, and the pretrained quantiles if there are any."""
+        schema = self.schema
+        if not self.pretrained:
+            return naive_start(schema, scaled), None
+        seasons = seasons_to_tell(schema) + ops.zeros_like(scaled.status)[:, None]
+        history, is_tuned = (scaled.context, scaled.seen), training and not self.networks
+        prior = pretrained_quantiles(
+            self.pretrained, schema, history, seasons, schema.horizon, is_tuned
+        )
+        return pretrained_start(schema, scaled, prior), prior
 
-    def _uncalibrated(self, scaled: ScaledWindow) -> tuple[Tensor, Tensor]:
-        """Returns the ensemble's mean quantiles, and the widths of their 80% intervals.
+    def _uncalibrated(self, scaled: ScaledWindow) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the ensemble's quantiles, the widths of their 80% intervals, and modest ones.
 
-        The quantiles have the shape `(batch, 2, horizon, levels)`, with steps and then totals.
+        The quantiles have the shape `(batch, 2, horizon, levels)`, with steps and then totals. The
+        modest ones owe nothing to the networks.
         """
-        members = [ops.stack(net.forecast(scaled.window), axis=1) for net in self.networks]
-        mean = sum(members[1:], members[0]) * (1 / len(members))
-        low, high = (self.schema.levels.index(level) for level in (0.1, 0.9))
-        width = ops.abs(mean[..., high] - mean[..., low]) + _MIN_WIDTH
-        base, unit = self._base_and_unit(scaled)
-        quantiles, width = base[..., None] + unit[..., None] * mean, unit * width
-        if scaled.factors is not None:
-            parts = with_holidays(quantiles[:, 0], quantiles[:, 1], scaled.factors)
-            quantiles = ops.stack(parts, axis=1)
-            width = ops.abs(quantiles[..., high] - quantiles[..., low]) + _MIN_WIDTH * unit
-        return quantiles, width
+        start, prior = self._start(scaled)
+        quantiles = prior
+        if self.networks:
+            members = [ops.stack(net.forecast(start.window), axis=1) for net in self.networks]
+            quantiles = start.base + start.unit * (
+                sum(members[1:], members[0]) * (1 / len(members))
+            )
+        if prior is None:
+            prior = modest_forecast(self.schema, scaled)
+        elif self.networks and self.modesty:
+            # A pretrained network can say nothing of a new item, which has no history.
+            is_new = 1.0 - ops.max(scaled.seen, axis=1)[:, None, None, None]
+            quantiles = prior + ops.maximum(self.modesty.merit, is_new) * (quantiles - prior)
+        quantiles, prior = (
+            ops.stack(with_holidays(both[:, 0], both[:, 1], scaled.factors), axis=1)
+            for both in (quantiles, prior)
+        )
+        low, high = (quantiles[..., self.schema.levels.index(level)] for level in (0.1, 0.9))
+        return quantiles, ops.abs(high - low) + _MIN_WIDTH * start.unit[..., 0], prior
 
     def forecast_windows(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Scales, forecasts and calibrates raw windows. The exported file holds this same graph.
@@ -266,24 +313,16 @@ class Forecaster(ForecastPredictor, TaskModel):
                 `glitches`.
         """
         scaled, levels = self.reader(inputs), np.array(self.schema.levels)
-        quantiles, width = self._uncalibrated(scaled)
+        quantiles, width, modest = self._uncalibrated(scaled)
         median = quantiles[..., len(levels) // 2][..., None]
         side = np.sign(levels - 0.5).astype("float32")
         widened = quantiles + self.widening * width[..., None]
-        quantiles = sort_ascending(median + side * ops.relu(side * (widened - median)))
-        floor = ops.reshape(ops.where(scaled.floored, 0.0, -np.inf), (-1, 1, 1))
-        quantiles = ops.maximum(quantiles, floor[:, None])
-        mean = ops.sum(quantiles[:, 0] * mean_weights(levels), axis=2)
-        if self.schema.glitches:  # After the mean, which an odd last reading must not move.
-            parts = stretched(quantiles[:, 0], quantiles[:, 1], scaled.jump, self.schema.levels)
-            quantiles = ops.maximum(ops.stack(parts, axis=1), floor[:, None])
-        if self.schema.counts:
-            quantiles = rounded(quantiles, scaled.whole)
-        steps = quantiles[:, 0]
-        total = ops.concatenate([steps[:, :1], quantiles[:, 1, 1:]], axis=1)
-        if self.schema.floor != "none":
-            total = ops.maximum(total, _running_maximum(total) + floor)
-        outputs = {"quantiles": steps, "total": total, "mean": mean, "status": scaled.status}
+        quantiles = median + side * ops.relu(side * (widened - median))
+        if self.modesty:
+            trust = self.modesty.trust(self.schema, scaled)[..., None, None]
+            quantiles = trust * quantiles + (1.0 - trust) * modest
+        outputs = finished(self.schema, quantiles, scaled.floored, scaled.whole, scaled.jump)
+        outputs["status"] = scaled.status
         return outputs | ({"glitches": scaled.glitches} if self.schema.glitches else {})
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -354,7 +393,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         HeldOutErrors(self, span).calibrate()
 
     def run_uncalibrated(self, windows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
-        """Returns the quantiles and widths of `_uncalibrated` for raw windows, as NumPy arrays."""
+        """Returns the results of `_uncalibrated` for raw windows, as NumPy arrays."""
         graph = self._cached_graph(
             "uncalibrated", lambda inputs: self._uncalibrated(self.reader(inputs))
         )
@@ -401,6 +440,8 @@ class Forecaster(ForecastPredictor, TaskModel):
         """Returns the context in which the weights are trained. Entering it drops calibration."""
         self.ensure_built()
         self.widening.assign(ops.zeros(self.widening.shape))  # It was fitted to the old weights.
+        if self.modesty:
+            self.modesty.merit.assign(1.0)
         before, self._in_training = self._in_training, True
         try:
             yield
@@ -415,7 +456,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         bring a `widening` of their own.
         """
         self.ensure_built()
-        weights = Fingerprints(w for network in self.networks for w in network.weights)
+        weights = Fingerprints(w for part in self._parts().values() for w in part.weights)
         widening = Fingerprints([self.widening])
         yield
         if weights.checksum_of_changes() and not self._in_training:
@@ -447,12 +488,18 @@ class Forecaster(ForecastPredictor, TaskModel):
         return keras.optimizers.AdamW(weight_decay=0.05, global_clipnorm=1.0)
 
     def default_schedule(self) -> Schedule:
+        if not self.networks:
+            return Schedule(peak=self.pretrained.learning_rate, warmup_steps=20)
         units = max(network.units for network in self.networks)
         return Schedule(peak=0.016 / units**0.5, warmup_steps=50)
 
     def facts(self) -> dict[str, str]:
+        return describe_parts(**self._parts()) | super().facts()
+
+    def _parts(self) -> dict[str, keras.layers.Layer]:
+        """Returns the members and any pretrained network, by label."""
         members = {f"network {n}": network for n, network in enumerate(self.networks, 1)}
-        return describe_parts(**members) | super().facts()
+        return members | ({"pretrained": self.pretrained} if self.pretrained else {})
 
     def get_config(self) -> Config:
         config = super().get_config()
@@ -468,13 +515,3 @@ class Forecaster(ForecastPredictor, TaskModel):
             # Such an old file stores every label as text, and does not say which are ids or rare.
             schema = schema.with_hashed_labels()
         return super().from_config({**config, "schema": schema, "trained_until": until})
-
-
-def _running_maximum(values: Tensor) -> Tensor:
-    """Returns the running maximum over the steps of `values`, shape `(batch, steps, any)`.
-
-    It takes doubling strides and pads with zeros, so it is right only for non-negative values.
-    """
-    for power in range((values.shape[1] - 1).bit_length()):
-        values = ops.maximum(values, shift_later(values, 2**power))
-    return values

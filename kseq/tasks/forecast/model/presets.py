@@ -1,9 +1,14 @@
 """The named architectures and sizes of `Forecaster.for_data`."""
 
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
+import numpy as np
+
+from kseq.models.loading import load_model
 from kseq.models.presets import CELLS, cell_encoder
 from kseq.networks import (
     AutoregressiveHead,
@@ -11,9 +16,13 @@ from kseq.networks import (
     Encoder,
     ForecastNetwork,
     MlpEncoder,
+    PretrainedForecaster,
     RecurrentEncoder,
+    SmoothingNetwork,
     TransformerEncoder,
 )
+from kseq.pretrained import import_model
+from kseq.tasks.forecast.data.general import PACKAGED
 
 FORECAST_UNITS = {"tiny": 64, "small": 128, "base": 256}
 DEFAULT_MEMBERS = 2
@@ -24,6 +33,34 @@ _ENCODERS: dict[str, Callable[[int], Encoder]] = {
     **{name: partial(cell_encoder, name) for name in CELLS},
     "transformer": lambda units: TransformerEncoder(units, 2, hidden_units=2 * units),
 }
+
+
+def packaged_network() -> SmoothingNetwork:
+    """Returns kseq's own pretrained network, with its weights."""
+    network = SmoothingNetwork()
+    network.build()
+    with np.load(PACKAGED / "general.npz") as arrays:
+        network.set_weights([array.astype("float32") for array in arrays.values()])
+    return network
+
+
+def pretrained_network(source: object) -> PretrainedForecaster:
+    """Returns a copy of the network of a `GeneralForecaster`, or of one in a file or on the hub."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        source = (
+            load_model(path, compile=False) if path.suffix == ".keras" else import_model(source)
+        )
+    network = getattr(source, "pretrained", None)
+    if not isinstance(network, PretrainedForecaster):
+        raise ValueError(
+            "pretrained is True, False, a GeneralForecaster, its .keras file, or a name such as "
+            f"amazon/chronos-bolt-tiny; got {source!r:.60}."
+        )
+    copy = type(network).from_config({**network.get_config(), "name": None, "trainable": True})
+    copy.build()
+    copy.set_weights(network.get_weights())
+    return copy  # type: ignore[no-any-return]
 
 
 def forecast_networks(

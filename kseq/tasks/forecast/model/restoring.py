@@ -10,8 +10,11 @@ import keras
 import numpy as np
 from keras import ops
 
+from kseq.layers.scaling import shift_later
 from kseq.layers.types import Tensor
+from kseq.networks.heads import mean_weights, sort_ascending
 from kseq.tasks.forecast.data.glitches import find_glitches
+from kseq.tasks.forecast.data.schema import Schema
 from kseq.text.ops import provided_by
 
 
@@ -65,6 +68,36 @@ def with_holidays(steps: Tensor, totals: Tensor, factors: Tensor | None) -> tupl
     mean_excess = ops.cumsum(excess, axis=1) / ops.cumsum(ops.ones_like(excess), axis=1)
     moved = ops.cumsum(median * excess, axis=1)
     return steps * factors, totals + moved + mean_excess * (totals - ops.cumsum(median, axis=1))
+
+
+def finished(
+    schema: Schema, quantiles: Tensor, floored: Tensor, whole: Tensor, jump: Tensor | None
+) -> dict[str, Tensor]:
+    """Sorts, clips and rounds the quantiles of steps and totals, `(batch, 2, horizon, levels)`.
+
+    The other tensors are as in `ScaledWindow`.
+
+    Returns:
+        `quantiles` and `total`, each `(batch, horizon, levels)`, and `mean`.
+    """
+    floor = ops.reshape(ops.where(floored, 0.0, -np.inf), (-1, 1, 1))
+    quantiles = ops.maximum(sort_ascending(quantiles), floor[:, None])
+    mean = ops.sum(quantiles[:, 0] * mean_weights(schema.levels), axis=2)
+    if jump is not None:  # After the mean, which an odd last reading must not move.
+        parts = stretched(quantiles[:, 0], quantiles[:, 1], jump, schema.levels)
+        quantiles = ops.maximum(ops.stack(parts, axis=1), floor[:, None])
+    if schema.counts:
+        quantiles = rounded(quantiles, whole)
+    steps = quantiles[:, 0]
+    is_later = ops.minimum(ops.cumsum(ops.ones_like(steps[..., :1]), axis=1) - 1.0, 1.0)
+    total = is_later * quantiles[:, 1] + (1.0 - is_later) * steps
+    if schema.floor != "none":
+        # Strides that double give the running maximum. Their zeros suit only totals with a floor.
+        highest = total
+        for power in range((schema.horizon - 1).bit_length()):
+            highest = ops.maximum(highest, shift_later(highest, 2**power))
+        total = ops.maximum(total, highest + floor)
+    return {"quantiles": steps, "total": total, "mean": mean}
 
 
 def stretched(

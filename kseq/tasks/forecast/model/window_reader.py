@@ -73,6 +73,15 @@ def input_specs(schema: Schema, rows: int, batch: int | None) -> dict[str, keras
     }
 
 
+def usable_values(values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns `values` with zeros where missing, their mask, and a mask of the unusable ones."""
+    # The operands have one shape, as LiteRT is slow to compare or select with a broadcast.
+    claimed = ops.clip(ops.cast(observed, "float32"), 0.0, 1.0)
+    usable = ops.abs(values) <= (2.0 * claimed - 1.0) * MAX_MAGNITUDE  # False for NaN.
+    seen = ops.cast(usable, "float32")
+    return ops.where(usable, values, seen), seen, claimed - seen
+
+
 class WindowReader(keras.layers.Layer):
     """A layer that scales raw windows, and builds the features that the networks read.
 
@@ -113,11 +122,7 @@ class WindowReader(keras.layers.Layer):
         values, observed, day, second = (
             ops.reshape(inputs[name], (-1, *specs[name].shape[1:])) for name in specs
         )
-        # The operands have one shape, as LiteRT is slow to compare or select with a broadcast.
-        claimed = ops.clip(ops.cast(observed, "float32"), 0.0, 1.0)
-        usable = ops.abs(values) <= (2.0 * claimed - 1.0) * MAX_MAGNITUDE  # False for NaN.
-        seen = ops.cast(usable, "float32")
-        values = ops.where(usable, values, seen)
+        values, seen, is_bad = usable_values(values, observed)
         target, target_seen = values[..., 0], seen[..., 0]
         factors, near_holiday = self.holiday_scaling(day) if self.holiday_scaling else (None, None)
         context, context_seen, glitches, jump = self._cleaned(values, seen, near_holiday)
@@ -162,7 +167,7 @@ class WindowReader(keras.layers.Layer):
         )
         faults = {
             NO_HISTORY: is_empty,
-            BAD_INPUT: ops.max(claimed - seen, axis=(1, 2)) > 0,
+            BAD_INPUT: ops.max(is_bad, axis=(1, 2)) > 0,
         }
         if schema.holidays:
             span = schema.holidays.span

@@ -1,0 +1,200 @@
+"""Forecasts without training: what a general forecaster and its exported file share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from kseq.tasks.forecast.data.columns import Columns, Names
+from kseq.tasks.forecast.data.forecast import Forecast
+from kseq.tasks.forecast.data.frequency import Frequency
+from kseq.tasks.forecast.data.glitches import season_pair
+from kseq.tasks.forecast.data.horizons import BY_STEP, Arrays, check_horizon
+from kseq.tasks.forecast.data.predictor import ForecastPredictor
+from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
+from kseq.tasks.forecast.data.seasons import calendar_pair, measured_seasons
+from kseq.tasks.forecast.data.table import ARRAY_COLUMNS
+
+PACKAGED = Path(__file__).parents[1] / "weights"
+"""The folder of kseq's own pretrained forecaster, as `general.tflite` and as Keras weights."""
+
+
+def general_schema(context: int, horizon: int, floor: bool, glitches: bool) -> Schema:
+    """Returns the schema of a general forecaster, which belongs to no table."""
+    columns = Columns(**{role: (name,) for role, name in ARRAY_COLUMNS.items()})
+    rules: dict[str, Any] = {"counts": floor, "floor": "all" if floor else "none"}
+    schema = Schema(columns, Frequency("step"), horizon, context, **rules)
+    return replace(schema, general=True, glitches=glitches, typical=1000.0)
+
+
+class GeneralPredictor:
+    """Provides `predict` to a model that needs no training, and so is told of each table."""
+
+    task: ClassVar[str] = "forecast"
+
+    schema: Schema
+
+    def run_windows(self, windows: Mapping[str, np.ndarray]) -> Arrays:
+        """Returns the outputs of the `forecast` graph for a batch of windows."""
+        raise NotImplementedError
+
+    def for_table(
+        self,
+        table: object,
+        time: Names | None = None,
+        target: Names | None = None,
+        *,
+        horizon: int,
+        id: Names = (),
+        aggregate: str | None = None,
+        frequency: str | None = None,
+        absent: str | None = None,
+        seasons: Sequence[int] | None = None,
+        timezone: str | None = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        time_format: str | None = None,
+    ) -> ForecastPredictor:
+        """Returns this model as a forecaster of tables like `table`. Nothing is trained.
+
+        The result has a trained forecaster's `predict`, `forecast`, `explain` and `anomalies`, and
+        `backtest` takes it. `Forecaster.for_data` describes the arguments.
+
+        Args:
+            table: A table from which to infer the frequency and the formats.
+            time: The column of dates or step numbers, or a date column and an hour column.
+            target: The column to forecast, or several.
+            horizon: The number of steps to forecast by default.
+            id: The columns that tell series apart.
+            aggregate: "sum", "mean" or "last", for a log or uneven readings.
+            frequency: The time step, such as "15 minutes". By default it is inferred.
+            absent: Whether a step with no row is "missing" or "zero".
+            seasons: One or two seasons in steps. By default they follow from the dates or, without
+                dates, are measured in each series.
+            timezone: The series' local time zone, if times come in UTC.
+            decimal: The decimal mark, if the cells fit both.
+            day_first: Whether 01/02/2024 is in February, if the cells fit both.
+            time_format: The format of the times, if the cells fit several.
+
+        Returns:
+            A forecaster that runs this model.
+        """
+        if horizon is None:
+            raise ValueError("Give a horizon: the number of steps to forecast.")
+        check_horizon(horizon)
+        own = self.schema
+        schema = schema_for_data(
+            table,
+            {"time": time, "target": target, "id": id},
+            {"decimal": decimal, "day_first": day_first, "time_format": time_format},
+            timezone,
+            SchemaOptions(
+                frequency=frequency,
+                seasons=seasons,
+                context=own.context,
+                strict=False,
+                min_values=1,
+            ),
+            horizon=min(horizon, own.horizon),
+            aggregate=aggregate,
+            absent=absent,
+            glitches=own.glitches,
+        )
+        schema = replace(schema, general=True, counts=own.counts, floor=own.floor, calendar=())
+        if seasons is not None:
+            return TableForecaster(self, schema, schema.seasons)
+        by_calendar = calendar_pair(schema.frequency) if schema.frequency.dated else None
+        return TableForecaster(self, schema, by_calendar)
+
+    def forecast(
+        self, table: object, *columns: Any, horizon: int, strict: bool = True, **options: Any
+    ) -> Forecast:
+        """Forecasts each series from the step after its last target.
+
+        Args:
+            table: The history, as a DataFrame, a path or arrays.
+            *columns: The time and the target, as for `for_table`.
+            horizon: The number of steps to forecast.
+            strict: Whether a series that cannot be used is an error, or only a warning.
+            **options: The other arguments of `for_table`.
+
+        Returns:
+            A `Forecast`, which holds the quantiles and can plot them.
+        """
+        model = self.for_table(table, *columns, horizon=horizon, **options)
+        return model.forecast(table, horizon=horizon, strict=strict)
+
+    def predict(
+        self,
+        x: object,
+        *columns: Any,
+        horizon: int,
+        quantiles: Iterable[float] | None = None,
+        mean: bool = False,
+        total: bool = False,
+        strict: bool = True,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Forecasts each series and returns a table, as a trained forecaster's `predict` does.
+
+        Args:
+            x: The history, as a DataFrame, a path or arrays.
+            *columns: The time and the target, as for `for_table`.
+            horizon: The number of steps to forecast.
+            quantiles: The levels to include, from 0.01 to 0.99. By default, the deciles.
+            mean: Whether to add the column `mean`.
+            total: Whether to add the quantiles of the sum up to and including each row.
+            strict: Whether a series that cannot be used is an error, or only a warning.
+            **options: The other arguments of `for_table`.
+
+        Returns:
+            A DataFrame with the id and time columns, `forecast` (the median), and a column such as
+                `q10` for each quantile.
+        """
+        model = self.for_table(x, *columns, horizon=horizon, **options)
+        shown: dict[str, Any] = {"quantiles": quantiles, "mean": mean, "total": total}
+        return model.predict(x, horizon=horizon, strict=strict, **shown)
+
+    def facts(self) -> dict[str, str]:
+        return {"target": "any series, with no training", "context": f"{self.schema.context} steps"}
+
+
+class TableForecaster(ForecastPredictor):
+    """A general forecaster with the schema of one table.
+
+    Without `seasons`, it measures those of each window.
+    """
+
+    trained_until = None
+
+    def __init__(
+        self, model: GeneralPredictor, schema: Schema, seasons: tuple[int, ...] | None
+    ) -> None:
+        self.schema = schema
+        self._model = model
+        self._seasons = seasons
+
+    def run_windows(self, windows: Mapping[str, np.ndarray]) -> Arrays:
+        return self.run_steps(windows, self.schema.horizon)
+
+    def run_steps(self, windows: Mapping[str, np.ndarray], steps: int) -> Arrays:
+        context, rows = self.schema.context, len(windows["day"])
+        surplus = self._model.schema.horizon - self.schema.horizon
+        inputs = {
+            name: np.pad(array, [(0, 0), (0, surplus), (0, 0)][: array.ndim])
+            for name, array in windows.items()
+        }
+        if self._seasons is None:
+            histories = np.where(inputs["observed"] > 0, inputs["values"], np.nan)[:, :context, 0]
+            histories = [y[np.isfinite(y).argmax() :] for y in histories]
+            seasons = [season_pair(measured_seasons([y], len(y))) for y in histories]
+        else:
+            seasons = [season_pair(self._seasons)] * rows
+        inputs |= {"seasons": np.concatenate(seasons), "steps": np.full(rows, steps, "int32")}
+        outputs = self._model.run_windows(inputs)
+        ahead = {name: outputs[name][:, : self.schema.horizon] for name in BY_STEP}
+        return outputs | ahead
