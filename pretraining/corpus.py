@@ -115,7 +115,7 @@ def shapes(folder: Path, ninths: Sequence[int], scale: float, seed: int = 0) -> 
     middle = synthetic(50_000, 180, {**common, (12, 1): 3, (4, 1): 0.7, (24, 168): 0.6})
     longer = synthetic(25_000, 720, {**common, (52, 1): 2, (24, 168): 4, (48, 336): 1})
     return [
-        Shape(64, 8, 256, 2, [(varied(60_000, brief), 0.5), (short, 0.47), (parts, 0.03)]),
+        Shape(64, 8, 256, 2, [(varied(60_000, brief), 0.55), (short, 0.42), (parts, 0.03)]),
         Shape(144, 18, 192, 3, [(varied(60_000, medium), 0.4), (middle, 0.58), (parts, 0.02)]),
         Shape(576, 24, 128, 3, [(hours, 0.15), (longer, 0.85)]),
         Shape(2048, 32, 96, 2, [(hours, 0.1), (synthetic(16_000, 2600, fine), 0.9)]),
@@ -160,7 +160,7 @@ def _vary(random: np.random.Generator, series: Sequence[np.ndarray], season: int
     maker = Synthesizer(random, len(values), (season, 1))
     if season > 1 and random.random() < 0.25:
         values = values * np.exp(maker.size(0.3, 4) * min(roughness, 0.06) * maker.season(season))
-    if random.random() < 0.4:
+    if random.random() < 0.3:
         values = values * np.exp(maker.size(0.1, 0.8) * min(roughness, 0.2) * maker.shocks(0))
     if random.random() < 0.07:
         values = 1 / values

@@ -36,7 +36,9 @@ class Synthesizer:
         else:
             rate = np.exp(self.size(0.1, 1) * np.clip(signal + noise, -8, 8))
             values = self.counts(rate) if kind == 3 else self.lumps(rate)
-        if kind < 2 and self.chance(0.08):  # A coarse instrument.
+        if kind == 0 and self.chance(0.15):  # Amounts that level off, as a share does at 100%.
+            values = 1 + np.tanh(self.size(0.3, 1.2) * (signal + noise + random.normal(0, 0.7)))
+        if kind < 2 and self.chance(0.12):  # A coarse instrument.
             step = self.size(0.05, 1) * values.std() + 1e-9
             values = np.round(values / step) * step
         return values
@@ -47,14 +49,14 @@ class Synthesizer:
         cycle = max(self.short, 2)
         parts = np.zeros(length)
         if self.is_physical:  # Weather, or what it drives: smooth within hours, and lasting days.
-            parts += self.size(0.7, 8) * self.turbulence(self.size(0.3, 10) * cycle)
+            parts += self.size(0.7, 8) * self.turbulence(self.size(0.1, 4) * cycle)
         elif self.chance(0.15):
             parts += self.size(0.2, 4) * self.turbulence(self.size(1, 30) * cycle)
-        if self.chance(0.6):  # A random walk.
+        if self.chance(0.25 if self.is_physical else 0.6):  # A random walk.
             parts += self.size(0.03, 1.5) * np.cumsum(self.shocks()) / cycle**0.5
-        if self.chance(0.6):  # Swings around a level.
+        if self.chance(0.4 if self.is_physical else 0.6):  # Swings around a level.
             parts += self.size(0.1, 3) * self.wander(self.size(1, 20 * cycle))
-        if self.chance(0.5 if self.long == 1 else 0.25):  # Growth, whose rate may wander.
+        if self.chance(0.5 if self.long == 1 else 0.15):  # Growth, whose rate may wander.
             rate = random.normal(0.3, 1) + self.size(0.1, 2) * self.wander(self.size(1, 10) * cycle)
             parts += self.size(0.02, 2) * np.cumsum(rate) / max(cycle, self.long / 4)
         if self.chance(0.2):  # Changes of level.

@@ -67,7 +67,7 @@ class SmoothingNetwork(PretrainedForecaster):
     levels = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
 
     def __init__(
-        self, units: int = 224, step_units: int = 80, dropout: float = 0.05, **kwargs: Any
+        self, units: int = 224, step_units: int = 80, dropout: float = 0.1, **kwargs: Any
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.units = units
