@@ -31,7 +31,7 @@ from kseq.training.devices import replicas_of
 BATCH_TARGETS = 2000
 EPOCH_STEPS = 100
 PASSES, MIN_STEPS, MAX_STEPS = 5, 600, 6000
-_MIN_BATCH_SIZE = 32
+_MIN_BATCH_SIZE, _MIN_BATCHES_IN_A_PASS = 32, 100
 _FIRST_STAGE_SHARE = 0.8  # The share of `steps` and `minutes`, if a refit follows.
 _MIN_HELD_OUT = 30  # With fewer targets, an interval cannot be estimated well.
 
@@ -96,7 +96,11 @@ def fit_forecaster(
     if model.modesty:
         model.modesty.survey(schema, whole)
 
-    batch_size = batch_size or max(_MIN_BATCH_SIZE, batch_tokens // schema.horizon)
+    if batch_size is None:
+        batch_size = batch_tokens // schema.horizon
+        if model.pretrained:  # It makes each window dear, and leaves less to learn.
+            batch_size = min(batch_size, training.size // _MIN_BATCHES_IN_A_PASS)
+        batch_size = max(batch_size, _MIN_BATCH_SIZE)
     share = _FIRST_STAGE_SHARE if refit else 1
     first_steps = steps and math.ceil(share * steps)
     if steps is None and options.get("epochs") is None:
@@ -211,6 +215,8 @@ def _calibration_span(model: Trainable, held: Span) -> Span:
             "An earlier run has seen the held-out steps, so the intervals may be too narrow. "
             "Give later rows as validation data, or to calibrate."
         )
+    elif model.pretrained:  # Its own intervals stand in for the errors that are lacking.
+        return held
     else:
         message = f"Only {held.size} steps could be held out, so the intervals are a rough guess."
     warnings.warn(message, stacklevel=4)
