@@ -20,7 +20,7 @@ from kseq.layers.types import Tensor
 from kseq.networks.smoothing import SmoothingNetwork
 from pretraining import corpus
 
-_TRAINING_NINTHS, _VALIDATION_NINTHS = (2, 4, 5, 7, 8), (1,)
+TRAINING_NINTHS, VALIDATION_NINTHS = (2, 4, 5, 7, 8), (1,)
 _M3_HORIZONS = {"monthly": 18, "quarterly": 8, "yearly": 6}
 _EPOCH_STEPS = 4000
 
@@ -71,7 +71,7 @@ class Validation(keras.callbacks.Callback):
         super().__init__()
         self.started, self.sets = time.monotonic(), {}
         for name, season in corpus.M3_SEASONS.items():
-            horizon, series = _M3_HORIZONS[name], corpus.m3(folder, name, _VALIDATION_NINTHS)
+            horizon, series = _M3_HORIZONS[name], corpus.m3(folder, name, VALIDATION_NINTHS)
             self.sets[name] = [(y[:-horizon], y[-horizon:], season) for y in series]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
@@ -95,7 +95,7 @@ class Validation(keras.callbacks.Callback):
 
 def main(folder: Path, out: Path, steps: int, scale: float) -> None:
     keras.utils.set_random_seed(0)
-    feed = corpus.batches(corpus.shapes(folder, _TRAINING_NINTHS, scale))
+    feed = corpus.batches(corpus.shapes(folder, TRAINING_NINTHS, scale))
     model = Pretrainer()
     rate = keras.optimizers.schedules.PolynomialDecay(2e-3, steps, 2e-5)
     optimizer = keras.optimizers.AdamW(rate, weight_decay=0.05, beta_2=0.99, global_clipnorm=1.0)

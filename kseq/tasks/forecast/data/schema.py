@@ -118,6 +118,12 @@ class Schema:
         return 1 + len(self.covariates)
 
     @property
+    def recent(self) -> int:
+        """The number of past steps that the members read. Only a pretrained network reads more."""
+        enough = max(8 * self.season, 2 * max(self.seasons, default=1), 32)
+        return min(self.context, enough) if self.pretrained else self.context
+
+    @property
     def known_columns(self) -> slice | None:
         """The known columns' places in a model's `values`, or `None` if there are none."""
         places = [i for i, column in enumerate(self.covariates, 1) if column.role == "known"]

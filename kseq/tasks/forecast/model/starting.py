@@ -48,16 +48,12 @@ def pretrained_start(schema: Schema, scaled: ScaledWindow, prior: Tensor) -> Sta
     window, features = scaled.window, [shift, ops.log(ratio), ops.log1p(height)]
     # A pull in proportion to the forecast lets a known column multiply it.
     pulls = [(window.pulls - shift[..., None]) * ratio[..., None], 0.2 * height[..., None]]
-    recent = max(8 * schema.season, 2 * max(schema.seasons, default=1), 32)
-    window = Window(
-        history=window.history[:, -recent:],  # Only the pretrained network gains from more.
-        static=window.static,
+    window = window._replace(
         future=ops.concatenate([window.future, soft_clip(ops.stack(features, axis=2))], axis=2),
         changes=window.changes[:, -schema.season :],
         pulls=ops.concatenate(pulls, axis=2),
         lowest=(window.lowest - shift) * ratio,
         targets=(window.targets - shift) * ratio * window.seen,
-        seen=window.seen,
     )
     unit, counts = _with_totals(spread), np.arange(1, schema.horizon + 1, dtype="float32")
     untrained = np.stack([np.ones_like(counts), counts**-0.25])[..., None]

@@ -131,6 +131,13 @@ class WindowReader(keras.layers.Layer):
         if factors is not None:
             context, context_seen, factors = _without_holidays(context, context_seen, factors)
             future_target = future_target / ops.maximum(factors, _MIN_FACTOR)
+        history_parts = (context, context_seen, factors, jump, glitches, whole)
+        if older := now - schema.recent:
+            rows = (values, seen, target_seen, context, context_seen, day, second)
+            values, seen, target_seen, context, context_seen, day, second = (
+                x[:, older:] for x in rows
+            )
+            now = schema.recent
         filled = (context, context_seen)
         if schema.glitches:
             filled = fill_short_gaps(context, context_seen, schema.season)
@@ -143,6 +150,10 @@ class WindowReader(keras.layers.Layer):
         future = [soft_clip(scaled.pulls), soft_clip(scaled.lags), 1.0 - scaled.lags_seen]
         if columns["known"]:
             known = ops.concatenate(columns["known"], 2)
+            if schema.pretrained:  # Its forecast already reflects the latest values of each column.
+                latest = known[:, max(0, now - max(2 * schema.season, 14)) : now]
+                future.append(known[:, now:])
+                known = known - ops.mean(latest, axis=1, keepdims=True)
             known = ops.pad(known, ((0, 0), (_KNOWN_LAGS, 0), (0, 0)))
             future += [known[:, now + k : now + k + schema.horizon] for k in range(_KNOWN_LAGS + 1)]
         if self.calendar:
@@ -173,7 +184,6 @@ class WindowReader(keras.layers.Layer):
             span = schema.holidays.span
             faults[OUTSIDE_HOLIDAYS] = (day[:, now] < span.start) | (day[:, -1] >= span.stop)
         status = sum(bit * ops.cast(fault, "int32") for bit, fault in faults.items())
-        history_parts = (context, context_seen, factors, jump, glitches, whole)
         return ScaledWindow(window, scaled.base, unit, floored, status, *history_parts)
 
     def _cleaned(self, values: Tensor, seen: Tensor, near_holiday: Tensor | None) -> CleanContext:
@@ -200,7 +210,7 @@ class WindowReader(keras.layers.Layer):
         embeddings = iter(self.embeddings)
         for role in features:
             columns = {i: c for i, c in enumerate(self.schema.covariates, 1) if c.role == role}
-            rows = self.schema.context if role == "static" else slice(None)
+            rows = self.schema.recent if role == "static" else slice(None)
             if numeric := [i for i, column in columns.items() if column.is_numeric]:
                 mean = np.array([columns[i].mean for i in numeric], "float32")
                 deviation = np.array([columns[i].deviation for i in numeric], "float32")

@@ -1,0 +1,165 @@
+"""The packaged forecaster, on series whose future is known by construction."""
+
+import subprocess
+import sys
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kseq
+from kseq.tasks.forecast.data.general import PACKAGED
+
+
+@pytest.fixture(scope="module")
+def model():
+    return kseq.runtime.GeneralForecaster()
+
+
+def dated(values, frequency="D"):
+    return pd.Series(values, pd.date_range("2021-01-01", periods=len(values), freq=frequency))
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def test_the_package_holds_at_most_2_mb():
+    assert sum(path.stat().st_size for path in PACKAGED.iterdir()) <= 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("frequency", "season", "length"),
+    [
+        ("15min", 96, 700),
+        ("h", 24, 300),
+        ("D", 7, 60),
+        ("B", 5, 60),
+        ("W", 52, 200),
+        ("MS", 12, 50),
+        ("QS", 4, 20),
+    ],
+)
+def test_a_trend_and_a_season_go_on(model, frequency, season, length):
+    time = np.arange(length + season)
+    truth = 100 + 10 * time / length + 20 * np.sin(2 * np.pi * time / season + 1)
+    series = dated(truth, frequency)
+    found = model.predict(series[:length] + 0.3 * noise(length), horizon=season)
+    assert found["time"].tolist() == series.index[length:].tolist()
+    assert abs(found["forecast"] - truth[length:]).mean() < 1.5
+
+
+def test_each_series_without_dates_gets_its_own_season(model):
+    waves = np.array([50.5 + 10 * np.sin(2 * np.pi * np.arange(140) / n) for n in (5, 11, 17)])
+    found = model.forecast(list(waves[:, :120] + 0.3 * noise(3, 120)), horizon=20)
+    assert abs(found.median - waves[:, 120:]).max() < 2
+
+
+@pytest.mark.parametrize("factor", [1e-20, 1e-3, 1e3, 1e20])
+def test_units_do_not_matter(model, factor):
+    series = dated(np.exp(7 + 0.03 * noise(90).cumsum() + 0.2 * (np.arange(90) % 7 > 4)))
+    plain, scaled = (model.forecast(series * f, horizon=9) for f in (1, factor))
+    np.testing.assert_allclose(scaled.quantiles / factor, plain.quantiles, rtol=1e-3)
+    np.testing.assert_allclose(scaled.total / factor, plain.total, rtol=1e-3)
+
+
+@pytest.mark.parametrize("is_walk", [False, True])
+def test_intervals_cover_steps_and_totals(model, is_walk):
+    values = 500 + (noise(300, 120).cumsum(axis=1) if is_walk else noise(300, 120))
+    found, future = model.forecast(values[:, :100], horizon=20), values[:, 100:]
+    for total, truth in [(False, future), (True, future.cumsum(axis=1))]:
+        low, high = (found.quantile(level, total=total) for level in (0.1, 0.9))
+        coverage = ((low <= truth) & (truth <= high)).mean(axis=0)
+        assert coverage[[0, -1]] == pytest.approx(0.8, abs=0.12)
+
+
+def test_intervals_widen_with_the_level(model):
+    months = np.arange(36)
+    sales = 20_000 * (1 + 0.8 * (months % 12 == 11)) * (1 + 0.05 * noise(36))
+    found = model.predict(dated(sales, "MS"), horizon=12)
+    widths = (found["q90"] - found["q10"]).to_numpy()
+    assert found["forecast"].iloc[-1] == pytest.approx(36_000, rel=0.1)
+    assert widths[-1] > 1.3 * widths[:-1].max()
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 10])
+def test_a_short_history_gets_a_modest_forecast(model, length):
+    values = [503.5, 494, 508, 499, 491, 506, 497, 510, 492, 501][:length]
+    found = model.predict(values, horizon=12, frequency="step")
+    assert found["forecast"].to_numpy() == pytest.approx(500, rel=0.1)
+    assert (found["q10"] < 496).all() and (found["q90"] > 504).all()
+
+
+def test_a_spike_is_named_and_a_new_level_is_followed(model):
+    clean = dated(1000.5 + 30 * noise(100))
+    spiked, shifted = clean.copy(), clean.copy()
+    spiked.iloc[90], shifted.iloc[90:] = 350_000, clean.iloc[90:] + 1000
+    with pytest.warns(UserWarning, match="350000"):
+        assert model.forecast(spiked, horizon=7).median == pytest.approx(1000, rel=0.03)
+    assert model.forecast(shifted, horizon=7).median == pytest.approx(2000, rel=0.1)
+
+
+def test_a_yearly_peak_of_daily_sales_comes_again(model):
+    series = dated(100.5 + 5 * noise(4 * 365))
+    series[(series.index.month == 2) & (series.index.day == 14)] *= 2.5
+    found = model.predict(series[: 3 * 365 + 20], horizon=40).set_index("time")["forecast"]
+    assert found["2024-02-14"] > 170
+    assert found.drop(pd.Timestamp("2024-02-14")).median() == pytest.approx(100, rel=0.05)
+
+
+def test_rare_sales_stay_whole_and_rare(model):
+    sales = np.random.default_rng(0).poisson(0.3, (20, 200))
+    found = model.forecast(sales, horizon=30)
+    assert not (found.quantiles % 1).any() and found.quantiles.min() == 0
+    assert found.mean.mean() == pytest.approx(0.3, rel=0.25)
+    assert found.quantile(0.5, total=True)[:, -1].mean() == pytest.approx(9, rel=0.3)
+
+
+def test_a_step_does_not_depend_on_the_horizon(model):
+    series = dated(100.5 + noise(400).cumsum())
+    short, long = (model.predict(series, horizon=steps, total=True) for steps in (3, 2100))
+    pd.testing.assert_frame_equal(short, long[:3], rtol=1e-4, check_dtype=False)
+    assert len(long) == 2100 and np.isfinite(long["total_q90"]).all()
+
+
+def test_a_series_with_no_value_is_refused(model):
+    table = pd.DataFrame(
+        {"shop": list("aaabbb"), "day": [1, 2, 3] * 2, "y": [4, 5, 6, *[None] * 3]}
+    )
+    with pytest.raises(kseq.IncompleteError, match="no target"):
+        model.predict(table, "day", "y", id="shop", horizon=2)
+
+
+def test_the_command_sums_a_log_without_keras(tmp_path):
+    random = np.random.default_rng(0)
+    times = pd.Timestamp("2024-03-01") + pd.to_timedelta(
+        random.integers(60 * 86_400, size=900), "s"
+    )
+    log = pd.DataFrame({"sold at": times, "amount": random.uniform(2, 9, 900).round(2)})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    script = (
+        "import sys; from kseq.cli.main import run; status = run(sys.argv[1:]); "
+        "assert not {'keras', 'tensorflow'} & set(sys.modules); sys.exit(status)"
+    )
+    flags = ["--time", "sold at", "--target", "amount", "--horizon", "4"]
+    command = [sys.executable, "-c", script, "forecast", tmp_path / "log.csv", *flags]
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert refused.returncode == 2 and "--aggregate" in refused.stderr
+    written = subprocess.check_output(
+        [*command, "--aggregate", "sum", "--frequency", "day"], text=True
+    )
+    daily = log.set_index("sold at").resample("D").sum()
+    found = pd.read_csv(StringIO(written), parse_dates=["sold at"])
+    pd.testing.assert_frame_equal(
+        found, kseq.forecast(daily, horizon=4), check_dtype=False, rtol=1e-4
+    )
+
+
+def test_a_backtest_needs_the_columns_and_gives_no_warning(model, recwarn):
+    series = dated(100.5 + 10 * (np.arange(120) % 7) + noise(120))
+    with pytest.raises(ValueError, match="for_table"):
+        kseq.evaluation.backtest(model, series)
+    result = kseq.evaluation.backtest(model.for_table(series, horizon=7), series)
+    assert result.scores.mae < result.naive_scores.mae and not result.caution
+    assert not [warning for warning in recwarn if warning.category is UserWarning]
