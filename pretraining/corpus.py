@@ -17,6 +17,8 @@ from pretraining.synthetic import Synthesizer
 M3_SEASONS = {"monthly": 12, "quarterly": 4, "yearly": 1}
 Seasons = tuple[int, int]
 
+_PEAKS = 4
+
 
 class Pool:
     """Series in one array, with their seasons."""
@@ -52,6 +54,9 @@ class Pool:
         hidden[gappy] |= (ages > first) & (ages < first + size)
         now = self.start[series, None] + origin
         past = np.where(hidden, np.float32("nan"), self.values.take(now - ages, mode="clip"))
+        has_a_year = ~hidden[:, :-371].all(axis=1) & (self.seasons[series, 1] == 365)
+        for row in np.flatnonzero(has_a_year):
+            leads[row, -_PEAKS:] = _last_peaks(past[row])
         future = self.values.take(now + leads, mode="clip")
         future[origin + leads >= length] = np.nan
         return past, self.seasons[series], leads, future
@@ -138,6 +143,16 @@ def as_inputs(past: np.ndarray, seasons: np.ndarray, leads: np.ndarray) -> dict[
     seen = ~np.isnan(past)
     context = np.where(seen, past, 0).astype("float32")
     return {"context": context, "seen": seen.astype("float32"), "seasons": seasons, "leads": leads}
+
+
+def _last_peaks(past: np.ndarray) -> np.ndarray:
+    """Returns the leads of the days that stood out most from their weeks a year earlier.
+
+    Such days are too rare to be learnt from by chance. They are chosen by the past alone, so the
+    network still learns how often a peak comes again.
+    """
+    excess = abs(past[-365:-7] - (past[-372:-14] + past[-358:]) / 2)
+    return np.sort(np.argpartition(np.nan_to_num(excess), -_PEAKS)[-_PEAKS:])
 
 
 def _sums(series: Sequence[np.ndarray], steps: int) -> list[np.ndarray]:

@@ -104,10 +104,14 @@ class Synthesizer:
             shape /= shape.std() + 1e-9
             if period > 20 and not smooth and self.chance(0.3):  # Opening hours.
                 shape = np.tanh(self.size(1, 6) * (shape + random.normal(0, 0.5)))
-            if self.chance(0.4 if smooth else 0.25):  # Peaks or dips, such as Christmas.
+            if self.chance(0.6 if smooth else 0.25):  # Peaks or dips, such as Christmas.
                 for start in random.integers(period, size=random.integers(1, 2 + 3 * smooth)):
-                    days = np.arange(start, start + random.integers(1, 2 + (period > 20) * 3))
-                    shape[days % period] += self.size(1, 10) * random.choice([1, 1, -0.5])
+                    days = np.arange(
+                        start, start + random.choice([1, 1, 2, 4]) if period > 20 else start + 1
+                    )
+                    shape[days % period] += self.size(1, 30 if smooth else 10) * random.choice(
+                        [1, 1, -0.5]
+                    )
             return (shape - shape.mean())[self.time % period]
 
         effect = pattern()

@@ -60,7 +60,10 @@ class Pretrainer(keras.Model):
             errors -= ops.stop_gradient(errors - ops.clip(errors, -10, 10))  # For the log alone.
             return ops.mean(weights * ops.maximum(levels * errors, (levels - 1) * errors), axis=2)
 
-        losses = pinball(y, steps) + 0.1 * pinball(means, running)
+        # A mean over sampled leads is only a stand-in for that over all steps.
+        counts = np.arange(y.shape[1])
+        share = ops.where(x["leads"] == counts, 0.3, 0.02) * (ops.cumsum(known, axis=1) > counts)
+        losses = pinball(y, steps) + share * pinball(means, running)
         return 10 * ops.mean(losses * known * ops.cast(size > 0, "float32"))
 
 
