@@ -127,3 +127,15 @@ def test_steps_past_the_last_year_of_holidays_are_reported():
     assert len(model.predict(table, horizon=326)) == 326
     with pytest.raises(IncompleteError, match="outside the years"):
         model.predict(table, horizon=327)
+
+
+@pytest.mark.parametrize(("wanders", "low", "high"), [(False, 1, 1.5), (True, 3, 8)])
+def test_a_long_context_tells_whether_errors_go_on_adding_up(wanders, low, high):
+    noise = np.random.default_rng(0).normal(size=(20, 200))
+    arrays = noise.cumsum(axis=1) if wanders else noise
+    table = pd.concat([series(np.arange(200), id=n).assign(y=y) for n, y in enumerate(arrays)])
+    schema = schema_of(table, id="id", horizon=4, seasons=[], context=200)
+    model = Gaussian(schema, lambda windows: history(schema, windows)[:, -1:], walk=True)
+    found = model.forecast(table, horizon=100)
+    widths = np.median(found.quantile(0.9) - found.quantile(0.1), axis=0)
+    assert low < widths[-1] / widths[3] < high  # A random walk gives 5.

@@ -5,6 +5,7 @@ give the centre and the shape of the intervals, but their width goes on from the
 The operations are those of `kseq.text.ops`, so that an export can trace them.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -22,6 +23,8 @@ Tensors: TypeAlias = Mapping[str, Tensor]
 _RANDOM_WALK = 0.72
 _MIN_CORRELATION, _MAX_CORRELATION = 0.05, 0.9
 _UNKNOWN_CORRELATION = 0.4  # A horizon of one step does not show it.
+_POWERS = (0.05, 0.7)
+_PRIOR_CYCLES = 1.5  # The first call's power counts for as much as this many seasons of changes.
 _SMALL_COUNT = 5  # Below this, a median of whole numbers is a poor stand-in for the mean.
 _TINY = 1e-30
 
@@ -37,6 +40,7 @@ class RollState(NamedTuple):
         whole: One if they are whole numbers.
         correlation: The mean correlation between the errors of two steps, in the first call.
         slope: The power of the lead by which that call's own spreads grew.
+        far_power: The power of the lead by which spreads grow after the first season.
         unit: The mean spread over the first season, while the history was still mostly real.
         spreads: The model's own spreads over the latest season, shape `(batch, season)`.
         spread_sum: The sum of the spreads so far.
@@ -53,6 +57,7 @@ class RollState(NamedTuple):
     whole: Tensor
     correlation: Tensor
     slope: Tensor
+    far_power: Tensor
     unit: Tensor
     spreads: Tensor
     spread_sum: Tensor
@@ -134,11 +139,32 @@ def _begun(
         "whole": ops.cast(whole, "float32"),
         "correlation": correlation,
         "slope": ops.maximum(slope, 0.0),
+        "far_power": _far_power(schema, context, seen, correlation * (0.5 / _RANDOM_WALK)),
         "first_spread": size * ops.sqrt(correlation + (1.0 - correlation) * independent),
         "offsets": last[:, 0] - _sum(outputs["mean"]),
     }
     kept = state._asdict()
     return state._replace(**{n: ops.where(state.steps < 1, found[n], kept[n]) for n in found})
+
+
+def _far_power(schema: Schema, context: Tensor, seen: Tensor, near_power: Tensor) -> Tensor:
+    """Returns the power by which errors grow from one season to the next, shape `(batch, 1)`.
+
+    Errors that add up within hours may still fade by the next day. The first call cannot show that,
+    but the context does, by how its changes grow with their lag. It counts for more if it is long.
+    """
+    near = -(-max(schema.season, schema.horizon) // schema.season) * schema.season
+    far = schema.context // 2 // schema.season * schema.season
+    if far < 2 * near:
+        return near_power
+    sizes = []
+    for lag in (near, far):
+        pairs = seen[:, lag:] * seen[:, :-lag]
+        roots = ops.sqrt(ops.abs(context[:, lag:] - context[:, :-lag]))  # They tame a glitch.
+        sizes.append(ops.log(_sum(roots * pairs) / ops.maximum(_sum(pairs), 1.0) + _TINY))
+    power = ops.clip(2.0 * (sizes[1] - sizes[0]) / math.log(far / near), *_POWERS)
+    weight = _sum(pairs) / (_sum(pairs) + _PRIOR_CYCLES * near)
+    return weight * power + (1.0 - weight) * near_power
 
 
 def _widening(schema: Schema, spreads: Tensor, state: RollState) -> tuple[Tensor, RollState]:
@@ -157,7 +183,9 @@ def _widening(schema: Schema, spreads: Tensor, state: RollState) -> tuple[Tensor
     power = state.correlation * (0.5 / _RANDOM_WALK)
     # Each call starts narrow again. But within a season, a steep slope may be that of a morning.
     own_growth = ops.power(leads, ops.minimum(state.slope, power if schema.seasons else 1.0))
-    growth = ops.power(leads + state.steps / schema.horizon, power) / own_growth
+    ahead, knee = leads + state.steps / schema.horizon, span / schema.horizon
+    growth = ops.power(ops.minimum(ahead, knee), power) / own_growth
+    growth = growth * ops.power(ops.maximum(ahead / knee, 1.0), state.far_power)
     return restoring * growth, state._replace(spreads=latest, unit=unit)
 
 
