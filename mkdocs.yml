@@ -48,6 +48,7 @@ nav:
   - Jobs:
       - translation.md
       - forecasting.md
+      - without-training.md
       - speech.md
       - sound.md
       - live.md

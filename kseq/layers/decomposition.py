@@ -18,6 +18,9 @@ RECENT = 64
 PROPORTIONAL = np.isin(np.arange(12), [5, 6, 9]).astype("float32")
 """One for each of the `Seasons.profiles` that grows with the level."""
 
+LEAP_CYCLE = 1461
+"""The number of days from one 29 February to the next."""
+
 _VARIOGRAM_STEPS = 400
 _SHORT_CYCLES, _LONG_CYCLES = np.arange(-3, 11, dtype="int32"), np.arange(-1, 6, dtype="int32")
 
@@ -36,6 +39,7 @@ class History(NamedTuple):
         span: The number of steps from the first value to the last.
         short: The shorter season, or 1 if the series does not outlast it.
         long: The longer season, or `short` if the series does not outlast it.
+        leap: The age of the latest 29 February if `long` is a year of days, and else -1.
     """
 
     steps: Tensor
@@ -48,6 +52,7 @@ class History(NamedTuple):
     span: Tensor
     short: Tensor
     long: Tensor
+    leap: Tensor
 
 
 class Seasons(NamedTuple):
@@ -79,7 +84,11 @@ def standardize(context: Tensor, seen: Tensor, seasons: Tensor) -> History:
     steps = gather(ops.stack([context, seen], axis=2), last - 1 - ages)
     values, seen = steps[..., 0], steps[..., 1]
     short = ops.where(seasons[:, :1] < span, seasons[:, :1], 1)
-    long = ops.where(seasons[:, 1:] < span, ops.maximum(seasons[:, 1:], short), short)
+    long = ops.where(seasons[:, 1:2] < span, ops.maximum(seasons[:, 1:2], short), short)
+    leap = ops.zeros_like(gap) - 1
+    if seasons.shape[1] > 2:
+        has_leaps = (seasons[:, 2:] >= 0) & ops.equal(long, 365)
+        leap = ops.where(has_leaps, (seasons[:, 2:] - gap) % LEAP_CYCLE, leap)
 
     weights = seen * recency(length, 32.0 + 4.0 * ops.cast(long, "float32"))
     mean, count = average(values, weights), ops.sum(seen, axis=1, keepdims=True)
@@ -89,7 +98,8 @@ def standardize(context: Tensor, seen: Tensor, seasons: Tensor) -> History:
     steps = ops.stack([(values - mean) / spread * seen, seen], axis=2)
     sums = ops.pad(ops.cumsum(steps, axis=1), ((0, 0), (1, 0), (0, 0)))
     unsigned = ops.cast(ops.min(values, axis=1, keepdims=True) >= 0, "float32")
-    return History(steps, sums, mean, spread, -mean / spread, unsigned, gap, span, short, long)
+    zero = -mean / spread
+    return History(steps, sums, mean, spread, zero, unsigned, gap, span, short, long, leap)
 
 
 def variogram(history: History, lags: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -121,20 +131,17 @@ def seasonal_effects(history: History, drift: Tensor, leads: Tensor) -> Seasons:
     by_short = [values - fast, smooth - fast, (values - fast) / fast_size]
     by_long = [values - slow, fast - slow, (values - slow) / slow_size]
 
-    def cycles_of(parts: list[Tensor], season: Tensor, cycles: np.ndarray) -> tuple[Any, Tensor]:
-        """Returns `parts` and `seen` at the same point of `cycles` around each age, and those."""
-        recent = np.arange(RECENT, dtype="int32") + ops.zeros_like(season)
-        ages = ops.concatenate([recent, -1 - leads % season], axis=1)
-        ages = ops.expand_dims(ages, 2) + cycles * season[..., None]
-        return ops.unstack(gather(ops.stack([*parts, seen], axis=2), ages), axis=3), ages
+    def parts_at(parts: list[Tensor], ages: Tensor) -> Any:
+        return ops.unstack(gather(ops.stack([*parts, seen], axis=2), ages), axis=3)
 
     def over_cycles(effects: Tensor, seen: Tensor, cycles: np.ndarray, decay: float) -> Tensor:
         """Averages over cycles. A step's own cycle counts only if there is no other."""
         weights = np.where(cycles == 0, 1e-4, decay ** (abs(cycles) - 1.0) + 1e-3)
         return average(effects, seen * weights.astype("float32"))
 
-    near_parts, _ = cycles_of(by_short, short, _SHORT_CYCLES)
-    far_parts, far_ages = cycles_of(by_long, long, _LONG_CYCLES)
+    near_parts = parts_at(by_short, _same_points(leads, short, _SHORT_CYCLES))
+    far_ages = _same_points(leads, long, _LONG_CYCLES, history.leap)
+    far_parts = parts_at(by_long, far_ages)
     usual, *others = (
         over_cycles(near_parts[part], near_parts[3], _SHORT_CYCLES, decay)
         for part, decay in [(0, 0.92), (0, 0.6), (0, 0.05), (1, 0.85), (2, 0.9), (2, 0.5)]
@@ -198,6 +205,28 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
     """Returns the weighted mean over the last axis, which is kept. Without weights it is zero."""
     total = ops.sum(weights, axis=-1, keepdims=True)
     return ops.sum(values * weights, axis=-1, keepdims=True) / (total + 1e-20)
+
+
+def _same_points(
+    leads: Tensor, season: Tensor, cycles: np.ndarray, leap: Tensor | None = None
+) -> Tensor:
+    """Returns the ages at the same point of `cycles` around each recent step and each lead.
+
+    Given `History.leap`, it counts as if no year had a 29 February, so that a date meets itself.
+    """
+
+    def leap_days(ages: Tensor, cycle: int) -> Tensor:
+        """Returns the number of leap days between now and `ages`."""
+        if leap is None:
+            return 0
+        first = ops.reshape(leap, (-1,) + (1,) * (len(ages.shape) - 1))
+        return (ages - first + (LEAP_CYCLE - 1)) // cycle * ops.minimum(first + 1, 1)
+
+    recent, future = np.arange(RECENT, dtype="int32") + ops.zeros_like(season), -1 - leads
+    recent, future = (ages - leap_days(ages, LEAP_CYCLE) for ages in (recent, future))
+    ages = ops.concatenate([recent, -1 - (-1 - future) % season], axis=1)
+    ages = ops.expand_dims(ages, 2) + cycles * season[..., None]
+    return ages + leap_days(ages, LEAP_CYCLE - 1)
 
 
 def _moving_average(history: History, width: Tensor, drift: Tensor) -> Tensor:

@@ -45,7 +45,8 @@ class PretrainedForecaster(keras.layers.Layer):
                 zero where `seen` is zero.
             seen: One where a value was observed, and zero elsewhere, in float32.
             seasons: The lengths of two seasons, the shorter first and 1 for none, shape
-                `(batch, 2)`.
+                `(batch, 2)`. For daily steps, a third column may give the steps from the latest
+                29 February to the end of `context`, or -1 for other steps.
             leads: The future steps to forecast, counted from 0, shape `(batch or 1, steps)`. A
                 forecaster asks for 0, 1, 2 and so on.
             training: Whether to apply dropout.

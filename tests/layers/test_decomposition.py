@@ -1,6 +1,7 @@
 """The classical decomposition behind the pretrained forecaster, against closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from keras import ops
 
@@ -40,6 +41,17 @@ def test_missing_steps_at_the_end_count_as_a_gap():
         5,
         5,
     ]
+
+
+@pytest.mark.parametrize("today", ["2024-02-20", "2024-02-28", "2024-11-30", "2025-03-10"])
+def test_a_date_meets_itself_across_a_leap_day(today):
+    days = pd.date_range(end=today, periods=1200).union(pd.date_range(today, periods=401))
+    is_peak = days.strftime("%m-%d").isin(["01-01", "02-25", "03-01", "12-25"])
+    leap = (pd.Timestamp(today) - pd.Timestamp("2020-02-29")).days % 1461
+    history = history_of(10.0 + is_peak[:1200], (7, 365, leap))
+    effects = seasonal_effects(history, ops.zeros((1, 1)), ops.arange(400, dtype="int32")[None])
+    profiles, spread = as_numpy(effects.profiles, history.spread)
+    np.testing.assert_allclose(profiles[RECENT:, 7] * spread, is_peak[1200:], atol=0.05)
 
 
 def test_normal_quantiles_stay_normal_at_other_levels():

@@ -102,10 +102,10 @@ def test_a_spike_is_named_and_a_new_level_is_followed(model):
 
 def test_a_yearly_peak_of_daily_sales_comes_again(model):
     series = dated(100.5 + 5 * noise(4 * 365))
-    series[(series.index.month == 2) & (series.index.day == 14)] *= 2.5
-    found = model.predict(series[: 3 * 365 + 20], horizon=40).set_index("time")["forecast"]
-    assert found["2024-02-14"] > 170
-    assert found.drop(pd.Timestamp("2024-02-14")).median() == pytest.approx(100, rel=0.05)
+    series[(series.index.month == 3) & (series.index.day == 14)] *= 2.5
+    found = model.predict(series[: 3 * 365 + 50], horizon=40).set_index("time")["forecast"]
+    assert found["2024-03-14"] > 170
+    assert found.drop(pd.Timestamp("2024-03-14")).median() == pytest.approx(100, rel=0.05)
 
 
 def test_rare_sales_stay_whole_and_rare(model):

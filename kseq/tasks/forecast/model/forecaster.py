@@ -36,6 +36,7 @@ from kseq.tasks.forecast.model.starting import (
     pretrained_quantiles,
     pretrained_start,
     seasons_to_tell,
+    with_leap_day,
 )
 from kseq.tasks.forecast.model.window_reader import ScaledWindow, WindowReader, input_specs
 from kseq.training import Schedule, adapter
@@ -272,7 +273,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         schema = self.schema
         if not self.pretrained:
             return naive_start(schema, scaled), None
-        seasons = seasons_to_tell(schema) + ops.zeros_like(scaled.status)[:, None]
+        seasons = with_leap_day(seasons_to_tell(schema), scaled.day, schema.context)
         history, is_tuned = (scaled.context, scaled.seen), training and not self.networks
         prior = pretrained_quantiles(
             self.pretrained, schema, history, seasons, schema.horizon, is_tuned

@@ -18,7 +18,7 @@ from kseq.tasks.forecast.data.horizons import BY_STEP
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.presets import packaged_network
 from kseq.tasks.forecast.model.restoring import clean_context, finished, is_whole
-from kseq.tasks.forecast.model.starting import pretrained_quantiles
+from kseq.tasks.forecast.model.starting import pretrained_quantiles, with_leap_day
 from kseq.tasks.forecast.model.window_reader import usable_values
 
 
@@ -82,6 +82,8 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
         seasons, jump = ops.clip(ops.reshape(inputs["seasons"], (-1, 2)), 1, schema.context), None
         if schema.glitches:
             context, seen, outputs["glitches"], jump = clean_context(context, seen, seasons)
+        day = ops.reshape(inputs["day"], (-1, schema.context + schema.horizon))
+        seasons = with_leap_day(seasons, day, schema.context)
         quantiles = pretrained_quantiles(self.pretrained, schema, (context, seen), seasons, count)
         floored = (ops.min(context, axis=1, keepdims=True) >= 0) & self.floor
         whole = is_whole(context) * ops.cast(floored, "float32")

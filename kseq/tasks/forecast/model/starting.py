@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
+from kseq.layers.decomposition import LEAP_CYCLE
 from kseq.layers.scaling import soft_clip
 from kseq.layers.types import Tensor
 from kseq.networks.forecasting import Window
@@ -13,6 +14,8 @@ from kseq.tasks.forecast.data.glitches import season_pair
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.seasons import calendar_pair
 from kseq.tasks.forecast.model.window_reader import ScaledWindow
+
+_LEAP_DAY = 789  # 29 February 1972, in days since 1970.
 
 
 class Start(NamedTuple):
@@ -77,6 +80,14 @@ def pretrained_quantiles(
     quantiles, means = network(context, seen, seasons, leads, training=training)
     totals = means * ops.cast(ops.expand_dims(leads, 2) + 1, "float32")
     return at_levels(ops.stack([quantiles, totals], axis=1), network.levels, schema.levels)
+
+
+def with_leap_day(seasons: Tensor, day: Tensor, context: int) -> Tensor:
+    """Adds to `seasons` the column that places 29 February, from the windows' `day` input."""
+    today, tomorrow = day[:, context - 1 : context], day[:, context : context + 1]
+    is_daily = ops.equal(tomorrow - today, 1) & ops.equal(seasons[:, :1], 7)
+    leap = ops.where(is_daily, (today - _LEAP_DAY) % LEAP_CYCLE, -1)
+    return ops.concatenate([seasons + ops.zeros_like(leap), leap], axis=1)
 
 
 def seasons_to_tell(schema: Schema) -> np.ndarray:

@@ -48,6 +48,7 @@ class ScaledWindow(NamedTuple):
         glitches: The marks of `CleanContext`, shape `(batch, context)`, or `None` like `jump`.
         whole: One where forecasts are whole numbers, and else zero, shape `(batch, 1)`, for
             `rounded`.
+        day: The input of that name.
     """
 
     window: Window
@@ -61,6 +62,7 @@ class ScaledWindow(NamedTuple):
     jump: Tensor | None
     glitches: Tensor | None
     whole: Tensor
+    day: Tensor
 
 
 def input_specs(schema: Schema, rows: int, batch: int | None) -> dict[str, keras.InputSpec]:
@@ -131,7 +133,7 @@ class WindowReader(keras.layers.Layer):
         if factors is not None:
             context, context_seen, factors = _without_holidays(context, context_seen, factors)
             future_target = future_target / ops.maximum(factors, _MIN_FACTOR)
-        history_parts = (context, context_seen, factors, jump, glitches, whole)
+        history_parts = (context, context_seen, factors, jump, glitches, whole, day)
         if older := now - schema.recent:
             rows = (values, seen, target_seen, context, context_seen, day, second)
             values, seen, target_seen, context, context_seen, day, second = (
