@@ -59,6 +59,22 @@ class GeneralForecaster(GeneralPredictor, ExportedModel):
         """Runs the `forecast` signature on each window of a batch, and joins the outputs."""
         return _run_each(self.file, windows)
 
+    def stream(self, table: object, *columns: Any, adapt: bool = True, **options: Any) -> Stream:
+        """Starts a stream, for readings that arrive one at a time.
+
+        Args:
+            table: Some rows, from which to infer the frequency. The stream does not keep them.
+            *columns: The time and the target, as for `for_table`.
+            adapt: Whether the intervals follow the stream's own errors.
+            **options: `horizon`, and the other arguments of `for_table`.
+
+        Returns:
+            A `Stream` that has no readings yet.
+        """
+        model = self.for_table(table, *columns, **options)
+        # The file's own `update` works on its whole horizon, which is far longer.
+        return Stream(model.schema, None, model.run_steps, adapt)
+
 
 def forecast(
     table: object,

@@ -45,7 +45,7 @@ class Stream:
 
     Args:
         schema: The schema of the exported forecaster.
-        file: Its file.
+        file: Its file, or `None` to judge readings in NumPy.
         run: The function that runs it.
         adapt: Whether the intervals follow the errors. By default they do, unless the file is too
             old to have the signature `update`.
@@ -57,10 +57,12 @@ class Stream:
     """
 
     def __init__(
-        self, schema: Schema, file: ModelFile, run: RunSteps, adapt: bool | None = None
+        self, schema: Schema, file: ModelFile | None, run: RunSteps, adapt: bool | None = None
     ) -> None:
-        in_file = "update" in file.signatures
-        self._update = partial(file.run, "update") if in_file else partial(tracking.update, schema)
+        in_file = bool(file and "update" in file.signatures)
+        self._update = partial(tracking.update, schema)
+        if file and in_file:
+            self._update = partial(file.run, "update")
         self._schema = schema
         self._run = run
         self._adapt = in_file if adapt is None else adapt

@@ -163,3 +163,11 @@ def test_a_backtest_needs_the_columns_and_gives_no_warning(model, recwarn):
     result = kseq.evaluation.backtest(model.for_table(series, horizon=7), series)
     assert result.scores.mae < result.naive_scores.mae and not result.caution
     assert not [warning for warning in recwarn if warning.category is UserWarning]
+
+
+def test_a_stream_flags_an_odd_reading(model):
+    series = dated(100.5 + noise(61))
+    stream = model.stream(series[:60], horizon=3)
+    stream.update(series[:60])
+    stream.update(series[60:] + 12)
+    assert stream.flags["anomaly"].tolist() == ["high"]
