@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import matplotlib.dates
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from kseq.tasks.forecast.data.panel import Panel
@@ -75,7 +76,8 @@ def plot_parts(
         effects[len(_PART_COLOURS) - 1 :] = [("others", rest)]
     around = _times(panel, series, np.arange(steps[0] - 1, steps[-1] + 2))
     edges = np.repeat(around[:-1] + np.diff(around) / 2, 2)[1:-1]
-    handles = axes.plot(around[1:-1], sum(parts.values()), color=INK, marker=".", markersize=4)
+    handles: list[Artist] = []
+    handles += axes.plot(around[1:-1], sum(parts.values()), color=INK, marker=".", markersize=4)
     handles += axes.plot(edges, np.repeat(baseline, 2), color=INK, linestyle="--", linewidth=1)
     top = bottom = np.repeat(baseline, 2)
     for (_, effect), colour in zip(effects, _PART_COLOURS, strict=False):
