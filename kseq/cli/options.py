@@ -144,6 +144,33 @@ class ReadsTables(ReadsFiles):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ShowsForecasts(Command):
+    """The options that choose what is written of a forecast."""
+
+    quantiles: Quantiles = None
+    mean: Annotated[bool, for_forecast("--mean", help="Add the mean."), FORECAST] = False
+    total: Annotated[
+        bool, for_forecast("--total", help="Add quantiles of the sum up to each row."), FORECAST
+    ] = False
+    explain: Annotated[
+        bool, for_forecast("--explain", help="Split each forecast into its causes."), FORECAST
+    ] = False
+    anomalies: Annotated[
+        bool, for_forecast("--anomalies", help="List the table's odd readings instead."), FORECAST
+    ] = False
+    coverage: Annotated[
+        float | None,
+        for_forecast(help="Of the interval that an anomaly lies outside.", show_default="0.999"),
+        FORECAST,
+    ] = None
+    last: Annotated[
+        int | None,
+        for_forecast(min=1, help="The steps to check for anomalies.", show_default="all"),
+        FORECAST,
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSettings(Command):
     """The options that can change after training, because no weight depends on them."""
 

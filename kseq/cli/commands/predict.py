@@ -9,7 +9,7 @@ import typer
 from kseq import registry
 from kseq.cli import loading, options, printing
 from kseq.cli.command import Only
-from kseq.cli.options import FORECAST, SPEECH, for_forecast, for_speech
+from kseq.cli.options import SPEECH, for_speech
 from kseq.cli.search_options import for_search
 from kseq.data.incomplete import require_complete
 
@@ -17,7 +17,7 @@ _SEQ2SEQ = Only("seq2seq")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Predict(options.RunsModel):
+class Predict(options.ShowsForecasts, options.RunsModel):
     """Write a line for each line of text or recording, with more if --json; or a forecast."""
 
     inputs: Annotated[
@@ -54,27 +54,6 @@ class Predict(options.RunsModel):
         _SEQ2SEQ,
     ] = False
     horizon: options.Horizon = None
-    quantiles: options.Quantiles = None
-    mean: Annotated[bool, for_forecast("--mean", help="Add the mean."), FORECAST] = False
-    total: Annotated[
-        bool, for_forecast("--total", help="Add quantiles of the sum up to each row."), FORECAST
-    ] = False
-    explain: Annotated[
-        bool, for_forecast("--explain", help="Split each forecast into its causes."), FORECAST
-    ] = False
-    anomalies: Annotated[
-        bool, for_forecast("--anomalies", help="List the table's odd readings instead."), FORECAST
-    ] = False
-    coverage: Annotated[
-        float | None,
-        for_forecast(help="Of the interval that an anomaly lies outside.", show_default="0.999"),
-        FORECAST,
-    ] = None
-    last: Annotated[
-        int | None,
-        for_forecast(min=1, help="The steps to check for anomalies.", show_default="all"),
-        FORECAST,
-    ] = None
     timestamps: Annotated[
         bool, for_speech("--timestamps", help="Have Whisper time its phrases, for --json."), SPEECH
     ] = False

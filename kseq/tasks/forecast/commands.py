@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # A spreadsheet runs a cell that starts like this as a formula, unless it is just a number.
 _FORMULA = r"(?![-+]?[0-9.]+$)[=+\-@\t\r]"
 
-# The options of `kseq predict` that each of a forecaster's methods takes.
+# The options of `kseq predict` and `kseq forecast` that each of a forecaster's methods takes.
 _MODES = {
     "predict": ("horizon", "quantiles", "mean", "total"),
     "explain": ("horizon", "mean"),
@@ -57,14 +57,23 @@ def predict(command: Predict, model: "ForecastPredictor") -> None:
     """Writes the forecasts, their parts or the table's anomalies as CSV."""
     refuse_options(model, json=command.json)
     _refuse_general(model, command.model)
-    mode = "anomalies" if command.anomalies else "explain" if command.explain else "predict"
-    given = command.options_given("explain", *{name for names in _MODES.values() for name in names})
-    for name in sorted(given.keys() - {mode, *_MODES[mode]}):
-        if given[name] is not False:
-            how = "without --anomalies" if mode == "predict" else f"with --{mode}"
-            raise ValueError(f"{flag(name)} has no meaning {how}.")
     table = read_tables(command, command.paths, model.schema.columns.names)
-    settings = command.options_given(*_MODES[mode], "strict")
+    _write_result(command, model, table, command.options_given("strict", "horizon"))
+
+
+def _write_result(
+    command: options.ShowsForecasts,
+    model: "ForecastPredictor",
+    table: "Data",
+    given: dict[str, Any],
+) -> None:
+    """Runs the method that the options choose, with any `horizon` and `strict` in `given`."""
+    mode = "anomalies" if command.anomalies else "explain" if command.explain else "predict"
+    given = given | command.options_given(*(field.name for field in fields(options.ShowsForecasts)))
+    for name in sorted(given.keys() - {mode, "strict", *_MODES[mode]}):
+        how = "without --anomalies" if mode == "predict" else f"with --{mode}"
+        raise ValueError(f"{flag(name)} has no meaning {how}.")
+    settings = {name: value for name, value in given.items() if name != mode}
     if command.quantiles is not None:
         settings["quantiles"] = split_numbers(command.quantiles, "--quantiles")
 
@@ -167,24 +176,19 @@ class _DescribesTable(options.ReadsTables):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForecastTable(_DescribesTable):
+class ForecastTable(options.ShowsForecasts, _DescribesTable):
     """Forecast a table's series at once, with no training."""
 
     model: Annotated[
         Path | None, defaults_to("kseq's own", "A general forecaster, such as Chronos-Bolt's file.")
     ] = None
-    mean: Annotated[bool, typer.Option("--mean", help="Add the mean.")] = False
-    total: Annotated[
-        bool, typer.Option("--total", help="Add quantiles of the sum up to each row.")
-    ] = False
     strict: options.Strict = True
 
     def run(self) -> None:
-        for name in ("time", "target", "horizon"):
+        for name in ("time", "target", *["horizon"] * (not self.anomalies)):
             if not getattr(self, name):
                 raise ValueError(f"Give --{name}.")
-        settings = self.options_given("time", "target", "id", "horizon", *_STEPS, *_NUMBERS)
-        settings = _parse_lists(settings) | self.options_given("mean", "total", "strict")
+        settings = _parse_lists(self.options_given("time", "target", "id", "seasons", *_STEPS))
 
         from kseq.tasks.forecast.data.general import GeneralPredictor
         from kseq.tasks.forecast.runtime import GeneralForecaster
@@ -196,9 +200,8 @@ class ForecastTable(_DescribesTable):
             raise ValueError(f"{self.model} is no general forecaster. Run it with kseq predict.")
         columns = [name for role in ("time", "target", "id") for name in settings.get(role, ())]
         table = read_tables(self, [self.table], columns)
-        with terminal.showing_partial_result(write_csv):
-            forecasts = model.predict(table, **settings)
-        write_csv(forecasts)
+        forecaster = model.for_table(table, horizon=self.horizon or 1, **settings)
+        _write_result(self, forecaster, table, self.options_given("strict", "horizon"))
 
 
 @dataclass(frozen=True, kw_only=True)

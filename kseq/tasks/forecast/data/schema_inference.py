@@ -142,7 +142,7 @@ def infer_schema(
         seasons = _seasons(schema.frequency, cleaned_targets(guessed, panel), length)
         seasons = [season for season in seasons if season <= (context or season)]
     first, last = panel.anchor.min(), panel.wall_times(np.arange(len(panel)), panel.length).max()
-    pretrained = count < SMALL_TABLE if options.pretrained is None else options.pretrained
+    pretrained = bool(count < SMALL_TABLE) if options.pretrained is None else options.pretrained
     if context is None:
         context = _default_context(seasons, schema.horizon, length)
         context = max(context, pretrained * _pretrained_context(schema, seasons, length))
