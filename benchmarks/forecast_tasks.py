@@ -61,6 +61,25 @@ def car_parts(folder: Path, tuning: bool) -> Task:
     return Task(whole, training, columns, windows=1, stride=12)
 
 
+def with_glitches(task: Task, seed: int) -> Task:
+    """Returns the task with one target in a hundred, at random, replaced by 100 times itself."""
+    random = np.random.default_rng(seed)
+
+    def corrupted(values: Any) -> Any:
+        return values * np.where(random.random(values.shape) < 0.01, 100, 1)
+
+    if isinstance(task.whole, list):
+        whole = list(map(corrupted, task.whole))
+        training = [series[: len(part)] for series, part in zip(whole, task.training, strict=True)]
+        return task._replace(whole=whole, training=training)
+    table, target = task.whole.copy(), task.columns["target"]
+    table[target] = corrupted(table[target])
+    validation = None if task.validation is None else table.loc[task.validation.index]
+    return task._replace(
+        whole=table, training=table.loc[task.training.index], validation=validation
+    )
+
+
 TASKS: dict[str, Callable[[Path, bool], Task]] = {
     task.__name__: task for task in (bikes, m4, etth1, car_parts)
 }

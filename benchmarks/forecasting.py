@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import kseq
-from benchmarks.forecast_tasks import TASKS, Task
+from benchmarks.forecast_tasks import TASKS, Task, with_glitches
 from benchmarks.race import PEER_PYTHON, Engine, hardware, race, speedup
 from kseq.tasks.forecast.data.schema import DECILES
 
@@ -36,6 +37,16 @@ def train(task: Task, file: Path, seed: int, steps: int | None, **design: Any) -
     )
     print(f"kseq trained for {time.monotonic() - started:.0f} s")
     print(kseq.export.to_tflite(model, file, "int8", check=task.training))
+
+
+def backtest_of(model: Any, task: Task, seen: Task) -> Any:
+    """The forecasts from the history of `seen`, with the truth and MASE divisors of `task`."""
+    windows = {"windows": task.windows, "stride": task.stride}
+    backtest = kseq.evaluation.backtest(model, task.whole, **windows)
+    if seen is task:
+        return backtest
+    forecasts = kseq.evaluation.backtest(model, seen.whole, **windows).forecasts
+    return replace(backtest, forecasts=replace(forecasts, panel=backtest.forecasts.panel))
 
 
 def peer_scores(task: Task, backtest: Any, scratch: Path) -> Any:
@@ -91,21 +102,24 @@ def main() -> None:
         "--tuning", action="store_true", help="score earlier windows, without NHITS"
     )
     parser.add_argument("--no-peer", action="store_true", help="do not train NHITS")
+    parser.add_argument(
+        "--glitches",
+        action="store_true",
+        help="multiply one reading in a hundred by 100, but score on clean ones, without NHITS",
+    )
     options = parser.parse_args()
     design = {name: getattr(options, name) for name in ("architecture", "head", "members")}
     print(hardware())
     for name in options.tasks:
         print(f"\n{name}", flush=True)
         task = TASKS[name](options.folder, options.tuning)
+        seen = with_glitches(task, options.seed) if options.glitches else task
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "model.tflite")
-            train(task, file, options.seed, options.steps, **design)
-            model = kseq.runtime.load(file)
-            backtest = kseq.evaluation.backtest(
-                model, task.whole, windows=task.windows, stride=task.stride
-            )
+            train(seen, file, options.seed, options.steps, **design)
+            backtest = backtest_of(kseq.runtime.load(file), task, seen)
             print(backtest, flush=True)
-            if options.tuning:
+            if options.tuning or options.glitches:
                 continue
             if name == "bikes":
                 latency(file)

@@ -47,9 +47,10 @@ class _Limits(NamedTuple):
 
     reach: Tensor  # The larger magnitude of the two edges.
     span: Tensor  # From one edge to the other.
-    odd: Tensor
-    far: Tensor
-    dropout: Tensor
+    tail: Tensor  # The factor, from 1, by which the context's roughness raises the limits.
+    odd: Tensor  # For a last reading.
+    far: Tensor  # For a glitch.
+    dropout: Tensor  # For a glitch at or past zero, in a series that is otherwise far from it.
 
 
 def find_glitches(
@@ -81,38 +82,35 @@ def find_glitches(
     top, places = ops.top_k(sides, 1 + min(4 + 3 * steps // 100, steps // 4))
     places = ops.cast(places, "int32")
     edges = _edges(top, ops.sum(seen, axis=1)[:, None, None])
-    limits = _limits(values, seen, edges)
-    excess = ops.clip((top - edges) / limits.reach, 0.0, 1e12)
+    limits = _limits(values, seen, edges, seasons[:, :1])
+    excess = ops.maximum(top - edges, 0.0) / limits.reach
 
     # Each candidate is compared with its neighbours, and with the same point of other seasons.
-    offsets = _offsets(seasons)[:, None, None]
-    others = _take(ops.pad(sides, ((0, 0), (0, 0), (1, 1)), constant_values=_MISSING),
-                   ops.clip(places[..., None] + (offsets + 1), 0, steps + 1))  # fmt: skip
-    others_excess = (others - edges[..., None]) / limits.reach[..., None]
-    count = len(_NEIGHBOURS)
-    beside = others_excess[..., :count]
-    odd_beside = _above(beside, ops.minimum(limits.odd, limits.dropout)[..., None])
-    far_beside = _above(beside, ops.minimum(limits.far, limits.dropout)[..., None])
-    runs = np.float32(np.tri(count, _MAX_RUN + 1) - np.tri(count, _MAX_RUN + 1, -_MAX_RUN))
-    in_run = _above(ops.max(ops.matmul(odd_beside, runs), axis=3), _MAX_RUN - 0.5)
-    has_shoulder = ops.max((odd_beside - far_beside)[..., 1:-1], axis=3)
-    is_far = _above(excess, ops.minimum(limits.far, limits.dropout))
+    padded = ops.pad(sides, ((0, 0), (0, 0), (1, 1)), constant_values=_MISSING)
+    others = places[..., None] + (_offsets(seasons)[:, None, None] + 1)
+    others = _take(padded, ops.minimum(ops.maximum(others, 0), steps + 1))
+    others_excess = ops.maximum(others - edges[..., None], 0.0) / limits.reach[..., None]
+    beside, seasonal = (..., slice(len(_NEIGHBOURS))), (..., slice(len(_NEIGHBOURS), None))
+    edge, stark = edges / limits.reach, _stark_limit(others, edges, limits.reach)
+    far = ops.minimum(limits.far, limits.tail * ops.maximum(stark, 1.51 * edge) - edge)
+    is_odd = _above(excess, ops.minimum(limits.odd, limits.dropout))
+    is_far = _above(excess, ops.minimum(far, limits.dropout))
+    in_run, has_shoulder = _surroundings(others_excess[beside], limits)
     recurs, may_recur = _recurrence(
-        others[..., count:], others_excess[..., count:], excess, is_far, seasons
+        others[seasonal], others_excess[seasonal], excess, is_far, seasons
     )
+    unexplained = (1.0 - in_run) * (1.0 - recurs)
     factor = 1.0 + (LEEWAY - 1.0) * ops.maximum(has_shoulder, may_recur)
     if leeway is not None:
         factor = ops.maximum(factor, _take(leeway, places))
-    is_dropout = _above(excess, limits.dropout * factor * factor) * _above(1.5, factor)
-    unexplained = (1.0 - in_run) * (1.0 - recurs)
-
     # Each lesser burst makes a large one more credible.
-    is_odd = _above(excess, ops.minimum(limits.odd, limits.dropout))
-    lesser = ops.minimum(ops.sum(is_odd * (1.0 - is_far), axis=2, keepdims=True), 3.0)
-    factor_of_far = ops.maximum(factor, ops.exp(0.7 * lesser))
-    is_glitch = ops.maximum(_above(excess, limits.far * factor_of_far), is_dropout) * unexplained
+    lesser = ops.sum(is_odd * (1.0 - is_far) * _above(stark, edge + excess), axis=2, keepdims=True)
+    far = far * ops.exp(0.6 * lesser)
+    is_dropout = _above(excess, limits.dropout) * _above(1.5, factor)
+    is_glitch = ops.maximum(_above(excess, far * factor), is_dropout) * unexplained
 
-    # Odd readings with no ordinary one after them may be the start of a new level.
+    # One or two odd readings with no ordinary one after them may be the start of a new level.
+    is_odd = ops.maximum(is_odd, is_glitch)
     ordinary = seen - _spread_out(is_odd, places, steps)
     latest = ops.max(ordinary * np.arange(steps, dtype="float32"), axis=1)[:, None, None]
     before = _take(values, ops.cast(latest, "int32")) * np.float32([[1], [-1]])
@@ -153,34 +151,50 @@ def _edges(top: Tensor, count: Tensor) -> Tensor:
     return ops.sum(top * (chosen * _above(count, _MIN_READINGS - 0.5)), axis=2, keepdims=True)
 
 
-def _limits(values: Tensor, seen: Tensor, edges: Tensor) -> _Limits:
+def _limits(values: Tensor, seen: Tensor, edges: Tensor, season: Tensor) -> _Limits:
     """Returns the limits on each side, from the context with its candidates clipped to `edges`."""
 
     def total(terms: Tensor) -> Tensor:
         return ops.sum(terms, axis=1, keepdims=True)
 
     largest = ops.max(ops.abs(edges), axis=1)
-    reach = ops.maximum(largest, 1e-25)
+    is_blank = _above(1e-25, largest)
+    reach = largest + is_blank
     body = ops.minimum(ops.maximum(values, -edges[:, 1]), edges[:, 0]) * seen / reach
     edge = edges[..., 0] / reach
-    span, count, pairs = total(edge), ops.maximum(total(seen), 1.0), seen[:, 1:] * seen[:, :-1]
+    span, count = total(edge), ops.maximum(total(seen), 1.0)
     mean, size = total(body) / count, total(ops.abs(body)) / count
-    change = (total(ops.abs(body[:, 1:] - body[:, :-1]) * pairs) + 0.5 * span) / (total(pairs) + 1)
+
+    def mean_change(earlier: Tensor, earlier_seen: Tensor) -> Tensor:
+        pairs = seen * earlier_seen
+        return (total(ops.abs(body - earlier) * pairs) + 0.5 * span) / (total(pairs) + 1.0)
+
+    # It is the error of the better naive forecast, from the last step or from the last season. The
+    # second must be clearly better, or chance would make noise look smoother than it is.
+    padded = [ops.pad(part, ((0, 0), (1, 0))) for part in (body, seen)]
+    lagged = ops.maximum(np.arange(1, values.shape[1] + 1, dtype="int32") - season, 0)
+    change = ops.minimum(
+        mean_change(*(part[:, :-1] for part in padded)),
+        1.25 * mean_change(*(_take(part, lagged) for part in padded)),
+    )
 
     # Roughness is 0.1 for a smooth series, 0.65 for normal noise around zero, and over 1 for a
-    # heavy tail. A series that is mostly near zero counts as rough.
+    # heavy tail. A series that is mostly zero counts as rough.
     depth = ops.minimum(edge[:, :1] - mean, edge[:, 1:] + mean)
     roughness = change / ops.maximum(ops.maximum(size, depth), 1e-6)
-    roughness = ops.minimum(ops.maximum(roughness, 2.0 - 8.0 * size), 2.0)
-    tail = ops.exp(3.7 * roughness * roughness)
+    zeros = total(_above(1e-3, ops.abs(body)) * seen) / count
+    roughness = ops.maximum(roughness, 4.0 * zeros - 2.4)
+    skew = ops.clip((span - depth) / ops.maximum(1.5 * depth, 1e-6), 1.0, 3.0)
+    tail = ops.exp(ops.minimum(8.0 * ops.square(ops.square(roughness)) * skew, 15.0))
     # An edge faces either away from zero, or towards it.
     away, towards = ops.maximum(edge, 0.0), ops.maximum(-edge, 0.0)
-    never = _NEVER * _above(1e-25, largest)
+    tail = ops.minimum(tail, 10.0 + 1e9 * away)  # Values of one sign have no tail past zero.
+    never = _NEVER * is_blank
     odd = ops.maximum(2.05 * span * tail, 1.05 * away + 0.52 * towards) + never
     far = ops.maximum(4.1 * away, 2.05 * span) * tail + 1.05 * towards + never
-    is_near_zero = _above(ops.maximum(1.5 * change, 0.151), towards)
+    is_near_zero = _above(ops.maximum(1.5 * change, 0.151) + _above(roughness, 0.33), towards)
     dropout = 0.951 * towards + _NEVER * is_near_zero
-    return _Limits(*(part[..., None] for part in (reach, span, odd, far, dropout)))
+    return _Limits(*(part[..., None] for part in (reach, span, tail, odd, far, dropout)))
 
 
 def _offsets(seasons: Tensor) -> Tensor:
@@ -193,6 +207,36 @@ def _offsets(seasons: Tensor) -> Tensor:
     slack = is_inexact[..., None, None] * np.array([[-1], [0], [1]], "int32")
     lags = ops.reshape(seasons[..., None, None] * _CYCLES + slack, (-1, 6 * len(_CYCLES)))
     return ops.concatenate([ops.minimum(seasons[:, :1], 1) * _NEIGHBOURS, lags], axis=1)
+
+
+def _surroundings(beside: Tensor, limits: _Limits) -> tuple[Tensor, Tensor]:
+    """Returns which candidates are in a run of odd readings, and which have a shoulder.
+
+    A true peak or trough often builds up or dies away, but a glitch stands alone. `beside` holds
+    the excess of each candidate's `_NEIGHBOURS`.
+    """
+    is_odd = _above(beside, ops.minimum(limits.odd, 0.25 * limits.dropout)[..., None])
+    is_far = _above(beside, ops.minimum(limits.far, limits.dropout)[..., None])
+    shape = (len(_NEIGHBOURS), _MAX_RUN + 1)
+    runs = np.float32(np.tri(*shape) - np.tri(*shape, -_MAX_RUN))
+    in_run = _above(ops.max(ops.matmul(is_odd, runs), axis=3), _MAX_RUN - 0.5)
+    return in_run, ops.max((is_odd - is_far)[..., 1:-1], axis=3)
+
+
+def _stark_limit(others: Tensor, edges: Tensor, reach: Tensor) -> Tensor:
+    """Returns the value, over `reach`, at which a candidate dwarfs a neighbour and its seasons.
+
+    A hundred times a quiet hour's reading may be only a few times the busiest one's. `others` holds
+    the readings at the `_offsets`.
+    """
+    start = len(_NEIGHBOURS) + len(_CYCLES)  # The shorter season, without slack.
+    cycles = others[..., start : start + len(_CYCLES)]
+    count = ops.sum(_above(cycles, 0.5 * _MISSING), axis=3)
+    usual = ops.sum(ops.minimum(ops.maximum(cycles, 0.0), edges[..., None]), axis=3)
+    neighbour = ops.min(others[..., _MAX_RUN - 1 : _MAX_RUN + 1], axis=3)
+    usual = ops.maximum(usual / ops.maximum(count, 1.0), neighbour) / reach
+    # It holds only on a side that faces away from zero, and with a few seasons to go by.
+    return 15.1 * usual + _NEVER * (_above(2.5, count) + _above(0.99, edges / reach))
 
 
 def _recurrence(

@@ -44,7 +44,7 @@ class ScaledWindow(NamedTuple):
         factors: The holiday factor of each future step, shape `(batch, horizon)`, for
             `with_holidays`. It is `None` if the model has none. `base` does not include it.
         jump: The change of level that odd last readings suggest, shape `(batch, 1)`, for
-            `stretched`. It is `None` if the model does not look for glitches.
+            `stretched`. It is `None` in training, or if the model does not look for glitches.
         glitches: The marks of `CleanContext`, shape `(batch, context)`, or `None` like `jump`.
         whole: One where forecasts are whole numbers, and else zero, shape `(batch, 1)`, for
             `rounded`.
@@ -127,7 +127,7 @@ class WindowReader(keras.layers.Layer):
         values, seen, is_bad = usable_values(values, observed)
         target, target_seen = values[..., 0], seen[..., 0]
         factors, near_holiday = self.holiday_scaling(day) if self.holiday_scaling else (None, None)
-        context, context_seen, glitches, jump = self._cleaned(values, seen, near_holiday)
+        context, context_seen, glitches, jump = self._cleaned(values, seen, near_holiday, training)
         floored, whole = self._has_floor(context), self._is_whole(context)
         is_empty, future_target = ops.max(context_seen, axis=1) < 1, target[:, now:]
         if factors is not None:
@@ -188,11 +188,13 @@ class WindowReader(keras.layers.Layer):
         status = sum(bit * ops.cast(fault, "int32") for bit, fault in faults.items())
         return ScaledWindow(window, scaled.base, unit, floored, status, *history_parts)
 
-    def _cleaned(self, values: Tensor, seen: Tensor, near_holiday: Tensor | None) -> CleanContext:
+    def _cleaned(
+        self, values: Tensor, seen: Tensor, near_holiday: Tensor | None, training: bool
+    ) -> CleanContext:
         """Returns the target's context without its glitches, if the model looks for those."""
         schema, now = self.schema, self.schema.context
         context, context_seen = values[:, :now, 0], seen[:, :now, 0]
-        if not schema.glitches:
+        if not schema.glitches or training:  # Training windows are cut from cleaned series.
             return CleanContext(context, context_seen, None, None)
         leeway = None if near_holiday is None else 1.0 + (LEEWAY - 1.0) * near_holiday[:, :now]
         if known := schema.known_columns:
