@@ -1,0 +1,164 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kseq.tasks.forecast.data.cleaning import panel_glitches, without_glitches
+from kseq.tasks.forecast.data.glitches import GLITCH, ODD_LAST, find_glitches, season_pair
+from kseq.tasks.forecast.data.grid import checked_panel
+from tests.tables import LastValue, schema_of
+
+
+def wave(steps=56, season=7, seed=0):
+    """From about 700 to 1,300."""
+    noise = np.random.default_rng(seed).normal(0, 20, steps)
+    return 1000 + 300 * np.sin(2 * np.pi * np.arange(steps) / season) + noise
+
+
+def changed(values, changes):
+    values = np.array(values, float)
+    values[list(changes)] = list(changes.values())
+    return values
+
+
+def search(contexts, *seasons):
+    contexts = np.atleast_2d(np.float32(contexts))
+    seen = np.float32(~np.isnan(contexts))
+    return find_glitches(np.nan_to_num(contexts), seen, season_pair(seasons))
+
+
+def marked(values, *seasons):
+    marks = search(values, *seasons).marks[0]
+    return {int(step): marks[step] for step in np.flatnonzero(marks)}
+
+
+def daily(values, **columns):
+    times = pd.date_range("2021-01-01", periods=len(values))
+    return pd.DataFrame({"time": times, "y": values, **columns})
+
+
+def found_in(table, **options):
+    schema = schema_of(table, **options)
+    return panel_glitches(schema, checked_panel(schema, table))[1].tolist()
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12, -1e12])
+@pytest.mark.parametrize(
+    "glitches",
+    [
+        {20: 1e5},
+        {0: 1e5},
+        {54: 1e5},
+        {20: -999},
+        {20: 9999},
+        {20: 0},
+        {20: 1e5, 21: 9e4},
+        {20: 0, 21: 0, 22: 0},
+        {5: 1e5, 18: -999, 30: 0, 41: 2e4, 50: 1e9},
+    ],
+)
+def test_glitches_are_found_in_any_unit(glitches, unit):
+    assert marked(unit * changed(wave(), glitches), 7) == dict.fromkeys(glitches, GLITCH)
+
+
+def test_a_short_history_in_a_long_context():
+    values = np.r_[np.full(2000, np.nan), changed(wave(48), {3: np.nan, 20: 1e5, 21: np.nan})]
+    assert marked(values) == {2020: GLITCH}
+    assert not marked(np.r_[np.full(2042, np.nan), 5, 5, 500, 5, 5, 5])
+
+
+def test_a_quiet_hour_is_judged_by_other_quiet_hours():
+    values = np.tile(np.r_[np.full(6, 30.0), np.full(18, 1000)], 14)
+    assert marked(changed(values, {98: 3000}), 24, 168) == {98: GLITCH}
+    assert not marked(changed(values, {108: 3000}), 24, 168)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        wave() * np.where(np.arange(56) < 53, 1, 100),
+        wave() * np.where(np.arange(56) < 53, 1, 0),
+        wave() * np.where(np.arange(56) < 4, 100, 1),
+        changed(wave(), dict.fromkeys(range(20, 24), 1e5)),
+        changed(wave(), {19: 4000, 20: 15_000, 21: 4000}),
+        changed(wave(), {20: 4000}),
+        changed(np.zeros(56), {20: 1000}),
+        changed(np.zeros(56), {3: 1, 9: 2, 14: 1, 22: 1, 30: 3, 37: 1, 44: 1, 55: 400}),
+        2.0 ** np.arange(56),
+        np.full(56, np.nan),
+    ],
+    ids=["up", "down", "was", "run", "shoulders", "mild", "sale", "sales", "growth", "empty"],
+)
+def test_true_changes_stay(values):
+    assert not marked(values, 7)
+
+
+def test_heavy_tails_stay():
+    random, shape = np.random.default_rng(0), (300, 100)
+    sparse = (random.random(shape) < 0.1) * random.lognormal(1, 1.5, shape)
+    for values in (random.lognormal(0, 2, shape), random.pareto(1.5, shape), sparse):
+        assert search(values, 7).marks.any(axis=1).mean() < 0.01
+
+
+def test_a_seasonal_peak_stays_but_not_a_glitch_beside_it_or_on_it():
+    months = wave(36, 12)
+    assert not marked(changed(months[:14], {5: 20_000}), 12)
+    assert not marked(changed(months[:24], {11: 1e5, 23: 1.3e5}), 12)
+    assert marked(changed(months, {11: 2e4, 23: 2e6, 35: 2e4}), 12) == {23: GLITCH}
+    assert marked(changed(months, {15: 2e4}), 12) == {15: GLITCH}
+    assert not marked(changed(wave(156, 52), {50: 2e4, 103: 2e4, 155: 2e4}), 52)
+    hours = wave(336, 24)
+    assert not marked(changed(hours, {30: 2e4, 198: 2e4}), 24, 168)
+    # Among other glitches, a pair that is a week apart is chance.
+    assert len(marked(changed(hours, dict.fromkeys([30, 198, 7, 90, 250], 2e4)), 24, 168)) == 5
+
+
+@pytest.mark.parametrize("last", [{55: 1e5}, {55: 3500}, {55: 0}, {54: 5000, 55: 5000}])
+def test_odd_last_readings_give_the_jump_to_their_level(last):
+    values = changed(wave(), last)
+    assert marked(values, 7) == dict.fromkeys(last, ODD_LAST)
+    assert search(values, 7).jump.item() == pytest.approx(last[55] - values[min(last) - 1])
+
+
+def test_training_keeps_what_the_year_a_holiday_or_a_known_column_explains():
+    yearly = changed(wave(800), {44: 2e4, 409: 3e4, 774: 2e4, 500: 1e5})
+    assert found_in(daily(yearly)) == [500]
+    table = daily(changed(wave(300), {100: 1e5, 184: 2e4, 200: 2e4}), sale=np.arange(300) == 100)
+    assert found_in(table) == [100, 184, 200]
+    assert found_in(table, known="sale", country="US") == [200]  # Step 184 is 4 July.
+
+
+def test_the_schema_is_that_of_the_clean_series(tmp_path):
+    clean = wave(400, 10).round()
+    table = pd.DataFrame({"time": range(400), "y": changed(clean, {50: 1e7, 77: -999, 150: 1e7})})
+    schema = schema_of(table)
+    assert (schema.seasons, schema.counts, schema.floor) == ((10,), True, "all")
+    assert schema.typical == pytest.approx(clean.mean(), rel=0.01)
+    table.to_csv(tmp_path / "y.csv", index=False)
+    with pytest.warns(UserWarning, match=r"in line 52; -999 in line 79; 1e\+07 in line 152\."):
+        panel = without_glitches(schema, checked_panel(schema, tmp_path / "y.csv"))
+    assert np.flatnonzero(np.isnan(panel.target(0))).tolist() == [50, 77, 150]
+
+
+class Marking(LastValue):
+    def run_windows(self, windows):
+        values, seen = (
+            windows[name][:, : self.schema.context, 0] for name in ("values", "observed")
+        )
+        marks = find_glitches(values, np.float32(seen), season_pair(self.schema.seasons)).marks
+        return super().run_windows(windows) | {"glitches": marks.astype("int32")}
+
+
+def test_a_forecast_names_what_it_set_aside():
+    shops = {"a": {790: 1e5}, "b": {799: 0}, "yearly": {415: 2e4, 780: 2e4}}
+    parts = [daily(changed(wave(800), changes), id=shop) for shop, changes in shops.items()]
+    table = pd.concat(parts, ignore_index=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        forecast = Marking(schema_of(table, id="id", context=56)).forecast(table)
+    glitch, last = (str(warning.message) for warning in caught)
+    assert "missing: 100000 in row 790 (series a)." in glitch
+    assert last.endswith("forecast: 0 in row 1599 (series b).")
+    expected = table.loc[[790, 1599], ["id", "time", "y"]]
+    assert forecast.glitches.to_numpy().tolist() == expected.to_numpy().tolist()
