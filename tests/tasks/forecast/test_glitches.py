@@ -85,10 +85,10 @@ def test_a_quiet_hour_is_judged_by_other_quiet_hours():
         changed(wave(), {20: 4000}),
         changed(np.zeros(56), {20: 1000}),
         changed(np.zeros(56), {3: 1, 9: 2, 14: 1, 22: 1, 30: 3, 37: 1, 44: 1, 55: 400}),
+        changed(np.ones(56), {20: 0} | dict.fromkeys(range(2, 56, 8), 2)),
         2.0 ** np.arange(56),
         np.full(56, np.nan),
     ],
-    ids=["up", "down", "was", "run", "shoulders", "mild", "sale", "sales", "growth", "empty"],
 )
 def test_true_changes_stay(values):
     assert not marked(values, 7)
@@ -108,6 +108,8 @@ def test_a_seasonal_peak_stays_but_not_a_glitch_beside_it_or_on_it():
     assert marked(changed(months, {11: 2e4, 23: 2e6, 35: 2e4}), 12) == {23: GLITCH}
     assert marked(changed(months, {15: 2e4}), 12) == {15: GLITCH}
     assert not marked(changed(wave(156, 52), {50: 2e4, 103: 2e4, 155: 2e4}), 52)
+    days = changed(wave(300), {20: 2e4, 50: -999, 280: 2e4})  # Only the first is due again soon.
+    assert marked(days, 7, 365) == {50: GLITCH, 280: GLITCH}
     hours = wave(336, 24)
     assert not marked(changed(hours, {30: 2e4, 198: 2e4}), 24, 168)
     # Among other glitches, a pair that is a week apart is chance.

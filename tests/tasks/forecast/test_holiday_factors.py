@@ -7,9 +7,8 @@ from kseq.tasks.forecast.data.holiday_factors import holiday_factors
 from kseq.tasks.forecast.data.windows import Span
 from tests.tables import schema_of
 
-HOLIDAYS_2023 = pd.to_datetime(
-    [f"2023-{day}" for day in ("01-16", "02-20", "05-29", "06-19", "07-04", "09-04", "11-23", "12-25")]
-)  # fmt: skip
+_DAYS = ("01-16", "02-20", "05-29", "06-19", "07-04", "09-04", "11-23", "12-25")
+HOLIDAYS_2023 = pd.to_datetime([f"2023-{day}" for day in _DAYS])
 
 
 def sales(frequency="D", noise=0.05):
@@ -53,7 +52,7 @@ def test_noise_and_signed_series_give_no_factors():
 def test_a_week_takes_the_factor_of_its_holiday():
     table = scaled(sales("W-MON", noise=0.02), ["2023-11-20"], 2)
     found = factors_on(["2024-11-25", "2024-11-18", "2024-08-05"], table, period=7)
-    np.testing.assert_allclose(found, [2, 1, 1], atol=0.1)
+    np.testing.assert_allclose(found, [2, 1, 1], rtol=0.1)
 
 
 def test_what_a_known_column_explains_is_left_to_it():

@@ -13,7 +13,7 @@ from kseq.tasks.forecast.data.glitches import (
     LEEWAY,
     find_glitches,
     known_leeway,
-    season_pair,
+    seasons_to_tell,
 )
 from kseq.tasks.forecast.data.holidays import step_days
 from kseq.tasks.forecast.data.panel import Panel
@@ -56,7 +56,7 @@ def panel_glitches(schema: Schema, panel: Panel) -> tuple[np.ndarray, np.ndarray
     counts = -(-panel.history // stretch)
     series = np.repeat(np.arange(len(panel)), counts)
     firsts = (np.arange(len(series)) - np.repeat(counts.cumsum() - counts, counts)) * stretch
-    starts = np.clip(firsts - stretch // 2, 0, np.maximum(panel.history[series] - width, 0))
+    starts = np.minimum(np.maximum(firsts - stretch // 2, 0), panel.history[series] - width)
     found = [np.zeros((2, 0), int)]
     for batch in np.array_split(np.arange(len(series)), 1 + len(series) * width // _BATCH_CELLS):
         if not len(batch):
@@ -82,6 +82,5 @@ def _is_glitch(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarr
         days = panel.wall_times(series[:, None], steps) // DAY
         kinds = schema.holidays.kinds_at(days, step_days(schema.frequency))
         leeway = np.maximum(leeway, np.float32(LEEWAY) * (kinds > 0))
-    with np.errstate(over="ignore"):  # A series of zeros has no scale, and an excess is clipped.
-        found = find_glitches(values[..., 0], seen[..., 0], season_pair(schema.seasons), leeway)
+    found = find_glitches(values[..., 0], seen[..., 0], seasons_to_tell(schema), leeway)
     return np.asarray(found.marks == GLITCH)

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.seasons import calendar_pair
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
@@ -96,18 +98,19 @@ def find_glitches(
     is_odd = _above(excess, ops.minimum(limits.odd, limits.dropout))
     is_far = _above(excess, ops.minimum(far, limits.dropout))
     in_run, has_shoulder = _surroundings(others_excess[beside], limits)
-    recurs, may_recur = _recurrence(
-        others[seasonal], others_excess[seasonal], excess, is_far, seasons
-    )
+    cycles, peaks = _count_cycles(others[seasonal], others_excess[seasonal], excess)
+    ages = ops.cast(steps - places, "float32")
+    recurs, may_recur = _recurrence(cycles, peaks, ages, is_far, edge, seasons)
     unexplained = (1.0 - in_run) * (1.0 - recurs)
-    factor = 1.0 + (LEEWAY - 1.0) * ops.maximum(has_shoulder, may_recur)
+    factor = 1.0 + (LEEWAY - 1.0) * may_recur
     if leeway is not None:
         factor = ops.maximum(factor, _take(leeway, places))
     # Each lesser burst makes a large one more credible.
     lesser = ops.sum(is_odd * (1.0 - is_far) * _above(stark, edge + excess), axis=2, keepdims=True)
-    far = far * ops.exp(0.6 * lesser)
-    is_dropout = _above(excess, limits.dropout) * _above(1.5, factor)
-    is_glitch = ops.maximum(_above(excess, far * factor), is_dropout) * unexplained
+    doubt = ops.maximum(factor, LEEWAY * has_shoulder)
+    is_spike = _above(excess, far * ops.exp(0.6 * lesser) * doubt)
+    is_dropout = _above(excess, limits.dropout) * _above(1.5, doubt)
+    is_glitch = ops.maximum(is_spike, is_dropout) * unexplained
 
     # One or two odd readings with no ordinary one after them may be the start of a new level.
     is_odd = ops.maximum(is_odd, is_glitch)
@@ -142,6 +145,16 @@ def season_pair(seasons: tuple[int, ...]) -> np.ndarray:
     """Returns a schema's seasons as `find_glitches` takes them: the shortest and the longest."""
     pair = [min(seasons, default=1), max(seasons) if len(seasons) > 1 else 1]
     return np.array([pair], "int32")
+
+
+def seasons_to_tell(schema: Schema) -> np.ndarray:
+    """Returns a trained model's seasons for `find_glitches` and for a pretrained network.
+
+    They are the calendar's, unless others were found or given. The shape is `(1, 2)`.
+    """
+    by_calendar = calendar_pair(schema.frequency) if schema.frequency.dated else ()
+    seasons = by_calendar if set(schema.seasons) <= set(by_calendar) else schema.seasons
+    return season_pair(seasons)
 
 
 def _edges(top: Tensor, count: Tensor) -> Tensor:
@@ -192,7 +205,10 @@ def _limits(values: Tensor, seen: Tensor, edges: Tensor, season: Tensor) -> _Lim
     never = _NEVER * is_blank
     odd = ops.maximum(2.05 * span * tail, 1.05 * away + 0.52 * towards) + never
     far = ops.maximum(4.1 * away, 2.05 * span) * tail + 1.05 * towards + never
-    is_near_zero = _above(ops.maximum(1.5 * change, 0.151) + _above(roughness, 0.33), towards)
+    # Small counts seldom change, but when they do, one step can take them to zero.
+    moves = total(_above(ops.abs(body - padded[0][:, :-1]), 0.0) * seen) / count
+    step = change / ops.maximum(moves, 1e-6)
+    is_near_zero = _above(ops.maximum(1.5 * step, 0.151) + _above(roughness, 0.33), towards)
     dropout = 0.951 * towards + _NEVER * is_near_zero
     return _Limits(*(part[..., None] for part in (reach, span, tail, odd, far, dropout)))
 
@@ -239,23 +255,30 @@ def _stark_limit(others: Tensor, edges: Tensor, reach: Tensor) -> Tensor:
     return 15.1 * usual + _NEVER * (_above(2.5, count) + _above(0.99, edges / reach))
 
 
-def _recurrence(
-    others: Tensor, others_excess: Tensor, excess: Tensor, is_far: Tensor, seasons: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Returns which candidates recur with a season, and which may do so for all the context shows.
+def _count_cycles(others: Tensor, others_excess: Tensor, excess: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns how many other cycles show a candidate's point of a season, and how many peak there.
 
-    `others` holds the readings at the seasonal `_offsets` from each candidate.
+    `others` holds the readings at the seasonal `_offsets`. The results have a last axis of seasons.
     """
 
-    def count_cycles(is_so: Tensor) -> Tensor:
+    def count(is_so: Tensor) -> Tensor:
         by_slack = ops.reshape(is_so, (-1, 3, len(_CYCLES)))
         return ops.reshape(ops.sum(ops.max(by_slack, axis=1), axis=1), (-1, 2, excess.shape[2], 2))
 
-    is_season = ops.cast(ops.minimum(seasons - 1, 1), "float32")[:, None, None]
-    cycles = count_cycles(_above(others, 0.5 * _MISSING))
-    peaks = count_cycles(_above(others_excess, 0.2 * excess[..., None]))
+    is_peak = _above(others_excess, 0.2 * excess[..., None])
+    return count(_above(others, 0.5 * _MISSING)), count(is_peak)
+
+
+def _recurrence(
+    cycles: Tensor, peaks: Tensor, ages: Tensor, is_far: Tensor, edge: Tensor, seasons: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Returns which candidates recur with a season, and which may, for all the context shows."""
+    lengths = ops.cast(seasons, "float32")[:, None, None]
+    is_season = _above(lengths, 1.5)
     agreed = _above(peaks, ops.maximum(0.6 * cycles - 0.3, 0.5)) * is_season
-    untested = ops.max(_above(0.5, cycles) * is_season, axis=3)
+    # A peak with no other cycle to go by is worth the risk only if it would be due again soon.
+    is_due = _above(ages[..., None], ops.minimum(0.5 * lengths, lengths - 12.0))
+    untested = ops.max(_above(0.5, cycles) * is_season * is_due, axis=3) * _above(edge, 0.99)
     # Two glitches may be a long season apart by chance, but then there are usually others too.
     only_twice = agreed[..., 1] * _above(1.5, peaks[..., 1])
     most = _above(ops.sum(is_far * (only_twice - 0.5), axis=(1, 2), keepdims=True), -0.25)

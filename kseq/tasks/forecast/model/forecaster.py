@@ -16,6 +16,7 @@ from kseq.models.base import TaskModel
 from kseq.networks import ForecastNetwork, PretrainedForecaster
 from kseq.objectives import Objective, Pinball
 from kseq.tasks.forecast.data.columns import Names, as_names
+from kseq.tasks.forecast.data.glitches import seasons_to_tell
 from kseq.tasks.forecast.data.panel import Cutoff, with_hashed_ids
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
@@ -35,7 +36,6 @@ from kseq.tasks.forecast.model.starting import (
     naive_start,
     pretrained_quantiles,
     pretrained_start,
-    seasons_to_tell,
     with_leap_day,
 )
 from kseq.tasks.forecast.model.window_reader import ScaledWindow, WindowReader, input_specs

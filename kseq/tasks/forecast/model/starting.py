@@ -10,9 +10,7 @@ from kseq.layers.scaling import soft_clip
 from kseq.layers.types import Tensor
 from kseq.networks.forecasting import Window
 from kseq.networks.pretrained_forecaster import PretrainedForecaster, at_levels, normal_scores
-from kseq.tasks.forecast.data.glitches import season_pair
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.seasons import calendar_pair
 from kseq.tasks.forecast.model.window_reader import ScaledWindow
 
 _LEAP_DAY = 789  # 29 February 1972, in days since 1970.
@@ -88,16 +86,6 @@ def with_leap_day(seasons: Tensor, day: Tensor, context: int) -> Tensor:
     is_daily = ops.equal(tomorrow - today, 1) & ops.equal(seasons[:, :1], 7)
     leap = ops.where(is_daily, (today - _LEAP_DAY) % LEAP_CYCLE, -1)
     return ops.concatenate([seasons + ops.zeros_like(leap), leap], axis=1)
-
-
-def seasons_to_tell(schema: Schema) -> np.ndarray:
-    """Returns the seasons of a trained model as a pretrained network takes them, shape `(1, 2)`.
-
-    They are the calendar's, unless others were found or given.
-    """
-    by_calendar = calendar_pair(schema.frequency) if schema.frequency.dated else ()
-    seasons = by_calendar if set(schema.seasons) <= set(by_calendar) else schema.seasons
-    return season_pair(seasons)
 
 
 def _with_totals(steps: Tensor) -> Tensor:
