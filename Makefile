@@ -10,7 +10,7 @@ WORKERS := -n 2 --dist worksteal
 CONTRACTS = $(shell grep -rlE '^class .*Contract' tests --include='test_*.py' | sort)
 ON_JAX = KERAS_BACKEND=jax .venv-jax/bin/pytest $(WORKERS) -k "not trains_on_jax" $(CONTRACTS)
 
-.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-speech
+.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -47,7 +47,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark-decoding benchmark-training: benchmark-%: .venv/installed .venv-peers/installed
+benchmark-decoding benchmark-training benchmark-chronos: benchmark-%: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-forecasting: .venv/installed .venv-peers/neuralforecast

@@ -49,6 +49,7 @@ nav:
       - translation.md
       - forecasting.md
       - without-training.md
+      - chronos.md
       - speech.md
       - sound.md
       - live.md

@@ -2,6 +2,7 @@
 
 from kseq.networks.base import Decoder, Encoder, Step
 from kseq.networks.cell_encoder import CellEncoder
+from kseq.networks.chronos_bolt import ChronosBolt
 from kseq.networks.convolutional import ConvDecoder, ConvEncoder
 from kseq.networks.forecasting import ForecastNetwork
 from kseq.networks.front_end import SpeechFrontEnd
@@ -22,6 +23,7 @@ from kseq.networks.whisper_front_end import WhisperFrontEnd
 __all__ = [
     "AutoregressiveHead",
     "CellEncoder",
+    "ChronosBolt",
     "ConvDecoder",
     "ConvEncoder",
     "Decoder",

@@ -7,7 +7,7 @@ Training, prediction and evaluation are real. These are not:
   converted. Any other export makes its real plan, and then copies the stored file of its task.
 - An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
-- T5 is a checkpoint with random weights, and Whisper is the stored model.
+- T5 and Chronos-Bolt are checkpoints with random weights, and Whisper is the stored model.
 - The lines for several workers run as one, on TensorFlow.
 - The commands of results.md need real corpora, so they are only parsed.
 """
@@ -29,7 +29,7 @@ from kseq.testing.contract import ModelContract
 from tests.docs import made_up
 from tests.docs.blocks import ROOT, blocks, run_shell
 from tests.helpers import numbers_tokenizer
-from tests.pretrained.checkpoints import write_t5
+from tests.pretrained.checkpoints import write_chronos_bolt, write_t5
 
 pytestmark = pytest.mark.docs
 
@@ -89,10 +89,15 @@ def checkpoints(among_made_up_files, monkeypatch):
     folder, real = Path("google-t5/t5-small"), kseq.pretrained.import_model
     folder.mkdir(parents=True)
     write_t5(folder)
+    bolt = Path("amazon/chronos-bolt-tiny")
+    bolt.mkdir(parents=True)
+    write_chronos_bolt(bolt)
 
     def import_model(name, **options):
         if name == "openai/whisper-tiny":
             return made_up.stored_model("whisper")
+        if Path(name) == bolt:
+            return real(name, **options)
         assert Path(name) == folder, f"The tests have no stand-in for {name}."
         model = real(name, **options)
         model.max_target_length = 8  # Random weights would write to the limit.

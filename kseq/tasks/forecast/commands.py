@@ -143,6 +143,7 @@ _NUMBERS = {"quantiles": float, "seasons": int}
 _STEPS = ("timezone", "absent", "aggregate", "frequency")
 _SETTINGS = (*_STEPS, "country", "holidays_until", "glitches", "context")
 _NETWORK = ("architecture", "head", "size", "members", "pretrained")
+_DESIGN = ("categorical", "calendar", *_NUMBERS, *_SETTINGS, *_NETWORK)
 
 
 def _columns(help: str) -> Any:
@@ -237,28 +238,51 @@ class TrainForecaster(_DescribesTable, Train):
             show_default="under 10,000 targets",
         ),
     ] = None
+    start_from: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            help="A .keras file to go on from, or a model to fine-tune: amazon/chronos-bolt-tiny.",
+        ),
+    ] = None
 
     def run(self) -> None:
-        # With --from, the first run's command may be repeated as it was.
+        anew = dataclasses.replace(self, start_from=None)
+        design = _parse_lists(anew.new_model_options(*_DESIGN))
         required = _parse_lists(self.options_given(*_ROLES, "horizon"))
-        for name in () if self.start_from else ("time", "target", "horizon"):
-            if not required.get(name):
-                raise ValueError(f"Give --{name}, or a model to go on --from.")
-        design = self.new_model_options("categorical", "calendar", *_NUMBERS, *_SETTINGS, *_NETWORK)
-        design = _parse_lists(design)
+        source = self.start_from
+        is_saved = source is not None and (source.suffix == ".keras" or source.is_file())
+        if not is_saved:
+            _require_columns(required)
+        if source and self.pretrained is not None:
+            raise ValueError("--pretrained chooses a start, but --from gives one. Drop either.")
         loading.check_files_exist(self.table, *self.valid or ())
 
         from kseq.tasks.forecast.model.forecaster import Forecaster
+        from kseq.tasks.forecast.model.general import GeneralForecaster
 
-        if model := self.start_run(Forecaster):
-            _check_matches_model(model, required)
+        command = self if is_saved else anew
+        model = command.start_run(Forecaster, GeneralForecaster)
+        if isinstance(model, Forecaster):
+            self.new_model_options(*_DESIGN)  # This refuses them.
+            _check_matches_model(model, required)  # The first run's columns may be repeated.
             rows = read_tables(self, [self.table], model.schema.columns.names)
         else:
+            _require_columns(required)
+            if source:
+                design["pretrained"] = model or source.as_posix()
             columns = [name for role in _ROLES for name in required.get(role, ())]
             rows = read_tables(self, [self.table], columns)
             model = Forecaster.for_data(rows, **required, **design, strict=self.strict)
         valid = read_tables(self, self.valid, model.schema.columns.names) if self.valid else None
-        self.fit(model, rows, validation_data=valid)
+        command.fit(model, rows, validation_data=valid)
+
+
+def _require_columns(settings: dict[str, Any]) -> None:
+    """Raises `ValueError` if `settings` lack an option that a new model needs."""
+    for name in ("time", "target", "horizon"):
+        if not settings.get(name):
+            raise ValueError(f"Give --{name}, or a model of this table to go on --from.")
 
 
 def _parse_lists(settings: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,8 @@ Inputs: TypeAlias = dict[str, np.ndarray]
 TOLERANCES = {"none": (0.001, 0.03), "float16": (0.005, 0.05), "int8": (0.03, 0.2)}
 _NEGLIGIBLE_ERROR = 0.02  # Up to this error, the report counts an output as the same.
 _MAX_WINDOWS, _NUM_PROBES = 200, 24
-_GENERAL_STEPS, _GENERAL_SEASONS = 70, [(4, 1), (1, 1), (4, 28), (24, 168), (7, 365)]
+_GENERAL_STEPS = (48, 48, 48, 70)  # Past 64 steps, Chronos-Bolt takes ten times as long.
+_GENERAL_SEASONS = [(4, 1), (1, 1), (4, 28), (24, 168), (7, 365)]
 
 
 def export_plan(model: Forecaster | GeneralForecaster, step: bool | None = None) -> ExportPlan:
@@ -93,10 +94,10 @@ def _with_general_inputs(schema: Schema, windows: list[Inputs]) -> list[Inputs]:
     """Returns `windows` with a variety of the inputs that only a general model takes."""
     if not schema.general:
         return windows
-    steps = np.array([min(schema.horizon, _GENERAL_STEPS)], "int32")
+    counts = itertools.cycle(np.minimum(_GENERAL_STEPS, schema.horizon))
     return [
-        window | {"seasons": np.array([seasons], "int32"), "steps": steps}
-        for window, seasons in zip(windows, itertools.cycle(_GENERAL_SEASONS))
+        window | {"seasons": np.array([seasons], "int32"), "steps": np.array([steps], "int32")}
+        for window, seasons, steps in zip(windows, itertools.cycle(_GENERAL_SEASONS), counts)
     ]
 
 
