@@ -1,6 +1,7 @@
 """An editable form of a `.tflite` file."""
 
 import copy
+import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -148,12 +149,17 @@ class Flatbuffer:
             for index, buffer in enumerate(self.model.buffers)
             if buffer.data is not None and (index in constants or index in metadata)
         }
+        numbers = {index: number for number, index in enumerate(stored, 1)}  # 0 is the empty one.
         model = copy.copy(self.model)
-        model.buffers = [_AlignedBuffer(stored.get(index)) for index in range(len(model.buffers))]
+        model.buffers = [_AlignedBuffer(data) for data in (None, *stored.values())]
+        model.metadata = [
+            schema.MetadataT(x.name, numbers.get(x.buffer, 0)) for x in model.metadata
+        ]
+        model.subgraphs = [_with_shared_tables(subgraph, numbers) for subgraph in model.subgraphs]
         if sum(map(len, stored.values())) <= MAX_INLINE_BYTES:
             return with_checksum(_serialize(model))
         # The manifest stays inside, where hosts look for it.
-        outside = {index: data for index, data in stored.items() if index not in metadata}
+        outside = {numbers[index]: data for index, data in stored.items() if index not in metadata}
         return with_checksum(*_with_external_data(model, outside))
 
     def _buffer_index(self, content: bytes) -> int:
@@ -165,7 +171,7 @@ class Flatbuffer:
 
 
 def _serialize(model: schema.ModelT) -> bytes:
-    builder = flatbuffers.Builder()
+    builder = _Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
 
@@ -184,6 +190,45 @@ def _with_external_data(model: schema.ModelT, buffers: dict[int, np.ndarray]) ->
         parts += [bytes(padding), data]
         end += padding + len(data)
     return [_serialize(model), *parts]
+
+
+def _with_shared_tables(subgraph: schema.SubGraphT, numbers: dict[int, int]) -> schema.SubGraphT:
+    """Returns a copy in which equal tensors and equal options are each stored once.
+
+    Most tensors have no name and no data, so this about halves the size of a graph. `numbers` has
+    the new index of each buffer with data.
+    """
+    subgraph = copy.copy(subgraph)
+    tensors = [copy.copy(tensor) for tensor in subgraph.tensors]
+    for tensor in tensors:
+        tensor.buffer = numbers.get(tensor.buffer, 0)
+    subgraph.tensors = [_SharedTable(tensor) for tensor in tensors]
+    subgraph.operators = [copy.copy(operator) for operator in subgraph.operators or ()]
+    for operator in subgraph.operators:
+        operator.builtinOptions = operator.builtinOptions and _SharedTable(operator.builtinOptions)
+    return subgraph
+
+
+class _SharedTable:
+    """A table that refers to an equal one, if the builder has written that already."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def Pack(self, builder: "_Builder") -> int:  # noqa: N802 (the schema's name)
+        """Returns the offset of the table in `builder`."""
+        key = pickle.dumps(self.table)
+        if key not in builder.tables:
+            builder.tables[key] = self.table.Pack(builder)
+        return builder.tables[key]
+
+
+class _Builder(flatbuffers.Builder):  # type: ignore[misc]
+    """A builder that knows the offset of each shared table, by its content."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tables: dict[bytes, int] = {}
 
 
 class _AlignedBuffer:
