@@ -20,6 +20,7 @@ const SAMPLES = [
 for (const path of SAMPLES) {
   await cp(`../../tests/stored/${path}`, `${outdir}/samples/${basename(path)}`);
 }
+await cp("../../kseq/tasks/forecast/weights/general.tflite", `${outdir}/samples/general.tflite`);
 await cp("README.md", `${outdir}/manual.txt`);
 execFileSync(process.execPath, ["copy-runtime.js", `${outdir}/litert`]);
 

@@ -13,6 +13,7 @@ from kseq.export.plan import ExportPlan, Signature
 from kseq.export.text import add_check
 from kseq.layers.types import Tensor
 from kseq.runtime.model import ExportedModel
+from kseq.text.job import Job
 from kseq.text.protocol import FAULT_MESSAGES, Fault, Step, Table, read_whole, write_whole
 
 Buffers = Mapping[str, keras.InputSpec]
@@ -55,13 +56,30 @@ def _padded(values: Tensor, spec: keras.InputSpec) -> Tensor:
     return ops.reshape(ops.concatenate([values, zeros])[:size], (size,))
 
 
+def job_signatures(plan: ExportPlan, job: Job) -> dict[str, Signature]:
+    """Returns the signature of each step of `job`. Those of its networks are already in `plan`."""
+    specs = {name: keras.InputSpec(x.dtype.name, (1, *x.shape)) for name, x in job.buffers.items()}
+    return {
+        name: plan.signatures.get(name)
+        or step_signature(partial(job.call, name), job.inputs(name), specs)
+        for name in job.steps
+    }
+
+
 def with_steps(
-    plan: ExportPlan, steps: Mapping[str, Signature], kind: str, choices: Mapping[str, Any]
+    plan: ExportPlan,
+    steps: Mapping[str, Signature],
+    kind: str,
+    choices: Mapping[str, Any],
+    **sentences: Sequence[str],
 ) -> ExportPlan:
-    """Returns `plan` with the signatures of a pass, and the `protocol` for input of that `kind`."""
+    """Returns `plan` with the signatures of a pass, and the `protocol` for input of that `kind`.
+
+    `sentences` are further lists of messages, or other `faults` than those of text and sound.
+    """
     faults = ["", *(FAULT_MESSAGES[fault] for fault in Fault)]
     protocol = {"steps": list(steps), "input": kind, "choices": choices, "faults": faults}
-    manifest = {**plan.manifest, "protocol": protocol}
+    manifest = {**plan.manifest, "protocol": protocol | sentences}
     return replace(plan, signatures=plan.signatures | dict(steps), manifest=manifest)
 
 

@@ -26,7 +26,7 @@ def _scatter(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def _segment_max(values: Tensor, segments: Tensor, num_segments: Tensor) -> Tensor:
-    result = np.full(num_segments, np.iinfo(values.dtype).min, values.dtype)
+    result = np.full((num_segments, *values.shape[1:]), np.iinfo(values.dtype).min, values.dtype)
     np.maximum.at(result, segments, values)
     return result
 

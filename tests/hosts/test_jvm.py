@@ -12,6 +12,7 @@ import kseq
 from export import bare
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest
+from kseq.tasks.forecast.data.general import PACKAGED
 from kseq.tasks.forecast.data.hashing import hashed
 from tests.hosts import speech_cases as speech
 from tests.hosts.jvm.driver import RefusalError, answers, start_jvm
@@ -21,9 +22,8 @@ pytestmark = pytest.mark.hosts
 
 TEXT_TASKS = ["seq2seq", "lm", "reply", "classify", "tag", "parse"]
 KINDS = ["float", "int8"]
-TRANSLATOR, FORECASTER, CTC = (
-    FOLDER / f"{task}.float.tflite" for task in ("seq2seq", "forecast", "speech_ctc")
-)
+TRANSLATOR, CTC = (FOLDER / f"{task}.float.tflite" for task in ("seq2seq", "speech_ctc"))
+FORECASTER, GENERAL = NEWEST / "forecast.float.tflite", PACKAGED / "general.tflite"
 
 TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
 
@@ -318,127 +318,152 @@ def with_cell(table, row, column, text):
     return table
 
 
-def every(count, unit, **columns):
-    return {"frequency": {"unit": unit, "count": count}, "columns": columns}
-
-
-def with_roles(price, offer, categories=("full price", "half price")):
-    covariates = [
-        {"name": "price", "role": price, "categories": None},
-        {"name": "offer", "role": offer, "categories": categories},
-    ]
-    roles = ("past", "known", "static")
-    columns = {role: [one["name"] for one in covariates if one["role"] == role] for role in roles}
-    return {"covariates": covariates, "columns": columns}
+def with_offers(*categories):
+    price, offer, shop = read_manifest(FORECASTER)["schema"]["covariates"]
+    return {"covariates": [price, offer | {"categories": categories}, shop]}
 
 
 def dates(start, step, zone=None):
     return pd.date_range(start, periods=60, freq=step, tz=zone)
 
 
+def log():
+    """Returns more sales than one pass takes, the newest first."""
+    random = np.random.default_rng(0)
+    seconds = np.sort(random.integers(40 * 86_400, size=2500))[::-1]
+    times = pd.Timestamp("2024-03-01") + pd.to_timedelta(seconds, "s")
+    return pd.DataFrame({"date": times, "sales": random.integers(1, 9, 2500)}).astype(str)
+
+
 AUTUMN = dates("2024-10-26", "h", "Europe/Paris")  # Its 27th and 28th are both 02:00.
 TABLES = {
     "shuffled, with gaps": lambda: ({}, sales().drop([20, 21, 30]).sample(frac=1, random_state=0)),
     "empty cells": lambda: ({}, with_cell(with_cell(sales(), 30, "sales", ""), 31, "offer", "")),
-    "short history": lambda: ({}, sales().tail(8)),
     "no history": lambda: ({}, sales().tail(5)),
     "part of the future": lambda: ({}, sales().drop(sales().index[[-1, -4]])),
-    "absent is zero": lambda: ({"absent": "zero"}, sales().drop([28, 29]).tail(16)),
-    "new category": lambda: ({}, with_cell(sales(), -2, "offer", "free")),
+    "past the horizon": lambda: ({}, with_cell(sales(), -6, "sales", "")),
     "folded category": lambda: (
-        with_roles("known", "known", ["strasse", "1"]),
+        with_offers("strasse", "1"),
         sales().replace({"full price": " Straße ", "half price": "TRUE"}),
     ),
     "hashed category": lambda: (
-        with_roles("known", "known", [hashed("zoë strasse"), "half price"]),
+        with_offers(hashed("zoë strasse"), "half price"),
         sales().replace({"full price": "Zoe\u0308\u00a0Straße"}),
     ),
-    "blank category": lambda: (
-        with_roles("known", "known", ["", "half price"]),
-        sales().replace({"full price": ""}),
-    ),
-    "past and static": lambda: (
-        with_roles("past", "static"),
-        with_cell(sales().assign(offer=""), 2, "offer", "half price").head(-5),
-    ),
+    "blank category": lambda: (with_offers("", "half price"), sales().replace({"full price": ""})),
     "outside the holidays": lambda: ({}, sales(dates("1969-12-01", "D"))),
-    "business days": lambda: (every(1, "business day"), sales(dates("2024-03-01", "B")).tail(12)),
-    "ends of months": lambda: (every(1, "month"), sales(dates("2024-02-29", "ME"))),
-    "quarters": lambda: (every(3, "month"), sales(dates("2020-01-01", "QS")).drop([30])),
-    "step numbers": lambda: (every(10, "step"), sales(range(70, 700, 10)).drop([30])),
-    "date and hour": lambda: (
-        every(3600, "second", time=["date", "hour"]),
-        sales(dates("2024-03-01", "h").date).assign(hour=lambda rows: (rows.index % 24).map(str)),
-    ),
-    "clocks go back": lambda: (every(3600, "second"), sales(AUTUMN)),
-    "clocks go back, in UTC": lambda: (
-        every(3600, "second", timezone="Europe/Paris"),
-        sales(AUTUMN.tz_convert("UTC")),
-    ),
-    "clocks go back, unmarked": lambda: (
-        every(3600, "second", timezone="Europe/Paris"),
-        sales(AUTUMN.tz_localize(None)),
-    ),
-    "clocks go forward": lambda: (
-        every(3600, "second"),
-        sales(dates("2024-03-30", "h", "Europe/Paris")),
+}
+UNTRAINED_TABLES = {
+    "business days": lambda: (sales(dates("1969-12-01", "B")).head(-5), {}),
+    "ends of months": lambda: (sales(dates("2024-02-29", "ME")).head(-5), {}),
+    "step numbers": lambda: (sales(range(-70, 700, 10)).drop([30]).head(-5), {}),
+    "a glitch": lambda: (with_cell(sales(), 20, "sales", "90000").head(-5), {}),
+    "a sum": lambda: (log(), {"aggregate": "sum", "frequency": "week"}),
+    "the last": lambda: (
+        log().assign(date=log()["date"].str[:10]),
+        {"aggregate": "last", "frequency": "day"},
     ),
 }
 BAD_TABLES = {
-    "no rows": lambda: ({}, sales().head(0)),
-    "no column price": lambda: ({}, sales().drop(columns="price")),
-    "one series at a time": lambda: ({}, with_cell(sales(), 3, "shop", "south")),
-    '"01/04/2024" is not a time': lambda: ({}, with_cell(sales(), 3, "date", "01/04/2024")),
-    '"2024-02-30" is not a time': lambda: ({}, with_cell(sales(), 3, "date", "2024-02-30")),
-    '"1,234" is not a number': lambda: ({}, with_cell(sales(), 3, "sales", "1,234")),
-    '"1e39" is not a number': lambda: ({}, with_cell(sales(), 3, "price", "1e39")),
-    "T12:00 is out of step": lambda: ({}, with_cell(sales(), 3, "date", "2024-01-04 12:00")),
-    "06T00:00 is out of step": lambda: (every(1, "business day"), sales()),
-    "others have none": lambda: ({}, with_cell(sales(), 3, "date", "2024-01-04T00:00Z")),
-    "two rows for 2024-01-03": lambda: ({}, with_cell(sales(), 3, "date", "2024-01-03")),
-    "two rows for 2024-10-27": lambda: (every(3600, "second"), sales(AUTUMN.tz_localize(None))),
-    "too far apart": lambda: ({}, sales(dates("2024-01-01", "W"))),
-    "Add future rows": lambda: ({}, sales().head(-5)),
-    "price is empty": lambda: ({}, with_cell(sales(), -2, "price", "")),
-    "past the horizon": lambda: ({}, with_cell(sales(), -6, "sales", "")),
-    "offer is static": lambda: (with_roles("past", "static"), sales()),
-    "Name one of the targets": lambda: ({"columns": {"target": ["sales", "returns"]}}, sales()),
+    "no column price": lambda: sales().drop(columns="price"),
+    "one series at a time": lambda: with_cell(sales(), 3, "shop", "south"),
+    '"01/04/2024" is not a time': lambda: with_cell(sales(), 3, "date", "01/04/2024"),
+    '"2024-02-30" is not a time': lambda: with_cell(sales(), 3, "date", "2024-02-30"),
+    '"1,234" is not a number': lambda: with_cell(sales(), 3, "sales", "1,234"),
+    '"1e39" is not a number': lambda: with_cell(sales(), 3, "price", "1e39"),
+    "04T12:00.*out of step": lambda: with_cell(sales(), 3, "date", "2024-01-04 12:00"),
+    "2024-01-03.*repeats": lambda: with_cell(sales(), 3, "date", "2024-01-03"),
+    "^The rows are too far apart": lambda: sales(dates("2024-01-01", "W")),
+    "No future rows": lambda: sales().head(-5),
+    "price must be known": lambda: with_cell(sales(), -2, "price", ""),
 }
 
 
-class TestForecasts:
-    @staticmethod
-    def assert_as_python(host, path, table, series=0, **options):
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as told:
-            expected = kseq.runtime.load(path).forecast(table, strict=False)
-        found = host("forecast", path, rows=table.to_dict("records"), **options)
-        wanted = expected.rows({"lead": expected.steps - expected.origins[:, None]})
-        leads = wanted["lead"].unique()
-        for name in ("quantiles", "total", "mean"):
-            steps = [step[name] for step in found["steps"]]
-            assert_close(steps, getattr(expected, name)[series, leads])
-        walls = expected.panel.wall_times(expected.series[[series]], expected.steps[series, leads])
-        times = [step["time"] for step in found["steps"]]
-        dated = expected.schema.frequency.dated
-        assert np.array(times, "datetime64[s]" if dated else int).astype(int).tolist() == [*walls]
-        assert len(found["warnings"]) == sum(one.category is UserWarning for one in told)
+def assert_as_python(host, path, table, **options):
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as told:
+        expected = kseq.runtime.load(path).forecast(table, strict=False, **options)
+    choices = {name: str(value) for name, value in options.items()}
+    found = host("forecast", path, rows=table.to_dict("records"), choices=choices)
+    wanted = expected.rows({"lead": expected.steps - expected.origins[:, None]})
+    leads = wanted["lead"].unique()
+    for name in found["steps"][0].keys() - {"time"}:
+        steps = [step[name] for step in found["steps"]]
+        np.testing.assert_allclose(steps, getattr(expected, name)[0, leads], 1e-3, 1e-3)
+    walls = expected.panel.wall_times(expected.series[:1], expected.steps[0, leads])
+    times = [step["time"] for step in found["steps"]]
+    dated = expected.schema.frequency.dated
+    assert np.array(times, "datetime64[s]" if dated else int).astype(int).tolist() == [*walls]
+    assert len(found["warnings"]) == sum(one.category is UserWarning for one in told)
 
-    @pytest.mark.parametrize("kind", KINDS)
-    def test_are_those_of_python(self, host, kind):
-        self.assert_as_python(host, FOLDER / f"forecast.{kind}.tflite", sales())
+
+class TestForecasts:
+    """What the Swift package does too."""
 
     @pytest.mark.parametrize("case", TABLES)
     def test_rows_are_read_as_python_reads_them(self, host, edited, case):
         schema, table = TABLES[case]()
-        self.assert_as_python(host, edited(FORECASTER, schema=schema), table)
+        assert_as_python(host, edited(FORECASTER, schema=schema), table)
+
+    @pytest.mark.parametrize("case", UNTRAINED_TABLES)
+    def test_a_general_file_takes_any_table(self, host, case):
+        table, options = UNTRAINED_TABLES[case]()
+        assert_as_python(host, GENERAL, table, time="date", target="sales", horizon=7, **options)
+
+    @pytest.mark.parametrize("message", BAD_TABLES)
+    def test_a_doubtful_table_is_refused(self, host, message):
+        with pytest.raises(RefusalError, match=message):
+            host("forecast", FORECASTER, rows=BAD_TABLES[message]().to_dict("records"))
+
+    def test_a_reading_is_judged_by_the_forecast_before_it(self, host):
+        found = {"memory": []}
+        for rows, value in enumerate(["36", "9000"], 30):
+            table = sales().head(rows + 5)
+            table.loc[rows - 1 :, "sales"] = [value, *[""] * 5]
+            found = host(
+                "forecast", FORECASTER, rows=table.to_dict("records"), memory=found["memory"]
+            )
+        assert (found["verdict"]["outside"], found["verdict"]["anomaly"]) == (1, 1)
+
+    def test_a_file_without_the_protocol_is_refused(self, host):
+        with pytest.raises(RefusalError, match="no protocol for rows"):
+            host("forecast", FOLDER / "forecast.float.tflite", rows=sales().to_dict("records"))
+
+
+class TestForecastsOfTheJvm:
+    def test_int8_runs(self, host):
+        assert_as_python(host, NEWEST / "forecast.int8.tflite", sales())
+
+    def test_a_new_category_has_a_warning(self, host):
+        assert_as_python(host, FORECASTER, with_cell(sales(), -2, "offer", "free"))
+
+    def test_an_hour_may_come_twice_if_offsets_or_the_zone_show_it(self, host, edited):
+        options, table = {"time": "date", "target": "sales", "horizon": 3}, sales(AUTUMN).head(-5)
+        assert_as_python(host, GENERAL, table, **options)
+        path, choices = edited(GENERAL, schema={"columns": {"timezone": "Europe/Paris"}}), options
+        expected = host("forecast", GENERAL, rows=table.to_dict("records"), choices=choices)
+        for times in (AUTUMN.tz_convert("UTC"), AUTUMN.tz_localize(None)):
+            rows = sales(times).head(-5).to_dict("records")
+            assert host("forecast", path, rows=rows, choices=choices) == expected
+        with pytest.raises(RefusalError, match=r"27T02:00.*repeats"):
+            host("forecast", GENERAL, rows=rows, choices=choices)
+        with pytest.raises(RefusalError, match="others have none"):
+            host(
+                "forecast",
+                GENERAL,
+                rows=[*rows[:9], *table[9:].to_dict("records")],
+                choices=choices,
+            )
+
+    def test_a_time_may_have_a_column_of_hours(self, host, edited):
+        path = edited(FORECASTER, schema={"columns": {"time": ["date", "hour"]}})
+        assert_as_python(host, path, sales().assign(hour="7"))
 
     def test_several_targets_share_an_origin(self, host, edited):
         path = edited(FORECASTER, schema={"columns": {"target": ["sales", "returns"]}})
         table = sales().assign(returns=lambda rows: rows["price"].where(rows.index < 30, ""))
-        self.assert_as_python(host, path, table, series=1, target="returns")
-
-    @pytest.mark.parametrize("message", BAD_TABLES)
-    def test_a_doubtful_table_is_refused(self, host, edited, message):
-        schema, table = BAD_TABLES[message]()
-        with pytest.raises(RefusalError, match=message):
-            host("forecast", edited(FORECASTER, schema=schema), rows=table.to_dict("records"))
+        rows = table.to_dict("records")
+        found = host("forecast", path, rows=rows, choices={"target": "returns"})
+        expected = kseq.runtime.load(path).forecast(table).quantiles[1]
+        assert_close([step["quantiles"] for step in found["steps"]], expected)
+        with pytest.raises(RefusalError, match="Name one of the targets"):
+            host("forecast", path, rows=rows)

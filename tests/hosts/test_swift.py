@@ -6,14 +6,13 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import kseq
 from tests.hosts import speech_cases as speech
 from tests.hosts import test_jvm as shared
 from tests.hosts.jvm.driver import Driver, RefusalError
-from tests.hosts.test_jvm import FORECASTER, TRANSLATOR
+from tests.hosts.test_jvm import TRANSLATOR
 from tests.stored.files import NEWEST, load_keras_file
 
 pytestmark = [
@@ -24,6 +23,7 @@ pytestmark = [
 HERE = Path(__file__).parent
 
 edited, TestJobs, TestTypedCalls = shared.edited, shared.TestJobs, shared.TestTypedCalls
+TestForecasts = shared.TestForecasts
 TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
 
 
@@ -69,25 +69,6 @@ class TestFiles:
         assert host("open", edited(TRANSLATOR, novelty=[1])) == "seq2seq"
         with pytest.raises(RefusalError, match="format 3"):
             host("open", edited(TRANSLATOR, format=3))
-
-
-class TestForecasts:
-    LEFT_OUT = ("date and hour", "clocks go")
-
-    @pytest.mark.parametrize("case", shared.TABLES)
-    def test_rows_are_read_as_python_reads_them_or_refused(self, host, edited, case, recwarn):
-        schema, table = shared.TABLES[case]()
-        path, rows = edited(FORECASTER, schema=schema), table.to_dict("records")
-        if case.startswith(self.LEFT_OUT):
-            with pytest.raises(RefusalError, match=r"one column of times|is not a time|two rows"):
-                host("forecast", path, rows=rows)
-            return
-        expected = kseq.runtime.load(path).forecast(table, strict=False)
-        leads = expected.rows({"lead": expected.steps - expected.origins[:, None]})["lead"].unique()
-        steps = host("forecast", path, rows=rows)
-        for name in ("quantiles", "mean"):
-            found = [step[name] for step in steps]
-            np.testing.assert_allclose(found, getattr(expected, name)[0, leads], 1e-4, 1e-4)
 
 
 def test_a_listener_can_report_only_texts(host):

@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import warnings
 from functools import cache
 
 import numpy as np
@@ -10,13 +11,12 @@ import pytest
 import soundfile
 
 import kseq
-from kseq.data.series import Forecast
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import with_checksum
 from tests.hosts import speech_cases as speech
 from tests.hosts.browser import WEB, Module, built_site, chromium, encoded, served, stored_path
 from tests.stored.files import FOLDER, NEWEST, record_of
-from tests.tables import LastValue, schema_of, series
+from tests.tables import series
 
 pytestmark = pytest.mark.hosts
 
@@ -226,29 +226,20 @@ def edited(row, **cells):
 
 
 def tables_of_every_kind():
-    days = pd.date_range("2024-01-01", periods=40)
+    """Returns tables whose cells a host must parse, each with the options of a general file."""
     autumn = pd.date_range("2024-10-25 12:00", periods=44, freq="h", tz="Europe/Berlin")
-    spring = pd.date_range("2024-03-29 12:00", periods=44, freq="h", tz="Europe/Berlin")
-    hours = pd.date_range("2024-01-01", periods=60, freq="h")
-    items = pd.concat([series(days[::3], item="a 10"), series(days[4:30:2], item="a 9")])
-    described = series(days, size=[7.5, *[None] * 39], z=np.arange(40.0), heat=np.sin(range(40)))
-    events = series(days, event=["Straße", "", "", "SALE ", "sale"] * 8, open=[True, False] * 20)
-    events.loc[37:, "y"] = np.nan
+    hours = pd.date_range("2024-01-01", periods=2200, freq="h")
+    items = pd.concat(
+        [series(hours[::5], item="a 10"), series(hours[np.arange(30) ** 2], item="a 9")]
+    )
+    summed = {"id": "item", "aggregate": "sum", "frequency": "week"}
     return {
-        "steps": (series(range(100, 300, 5)).drop([33, 34]), {}),
-        "month ends": (series(pd.date_range("2021-01-31", periods=37, freq="ME")).drop(33), {}),
+        "steps": (series(range(-100, 100, 5)).drop([33, 34]), {}),
         "quarters": (series(pd.period_range("1962-01", periods=30, freq="3M").astype(str)), {}),
-        "business days": (series(pd.bdate_range("1969-11-12", periods=42)).drop(38), {}),
         "clocks go back": (series(autumn), {}),
-        "clocks go forward": (series(spring.tz_convert("UTC")), {"timezone": "Europe/Berlin"}),
         "a column of hours": (series(hours.date, hour=hours.hour + 1), {"time": ["time", "hour"]}),
-        "absent is zero": (items, {"id": "item", "absent": "zero", "frequency": "day"}),
-        "two targets": (described, {"target": ["y", "z"], "static": "size", "past": "heat"}),
-        "hashed categories": (
-            series(days, name=[*["usual"] * 38, "Zoë Straße", "ΟΔΟΣ\u00a01"], item="A"),
-            {"id": "item", "static": "item", "past": "name"},
-        ),
-        "known categories": (events, {"known": ["event", "open"]}),
+        "items of a log": (items, summed),
+        "two targets": (series(hours[:40], z=np.sin(range(40))), {"target": ["y", "z"]}),
     }
 
 
@@ -258,10 +249,10 @@ class TestForecast:
     def test_forecasts_as_python_does(self, js, tmp_path):
         header, *rows = edited(39, offer=" HALF price").splitlines()
         untidy = "\r\n".join(["\ufeff" + header.title(), *rows[:31:-1], *rows[:29], "", ""])
-        for csv in (TABLE, untidy):
+        for csv in (TABLE, untidy, edited(36, sales="").replace(",", "\t")):
             (tmp_path / "table.csv").write_text(csv, "utf-8")
-            expected = python("v1/forecast.float").forecast(tmp_path / "table.csv")
-            found = js(self.FORECAST, "v1/forecast.float", csv=csv)
+            expected = python("v2/forecast.float").forecast(tmp_path / "table.csv")
+            found = js(self.FORECAST, "v2/forecast.float", csv=csv)
             assert [one["id"] for one in found] == expected.panel.keys.to_numpy().tolist()
             assert not any(one["warnings"] for one in found)
             assert_same_forecasts(found, expected)
@@ -280,40 +271,54 @@ class TestForecast:
         assert "Add some, with price" in js.error(call, "v2/forecast.float", csv=unpriced)
 
     def test_int8_runs(self, js):
-        found = js(self.FORECAST, "v1/forecast.int8", csv=TABLE)
+        found = js(self.FORECAST, "v2/forecast.int8", csv=TABLE)
         medians = [[one["median"] for one in forecast["predictions"]] for forecast in found]
-        expected = python("v1/forecast.int8").forecast(FOLDER / "forecast.csv")
+        expected = python("v2/forecast.int8").forecast(FOLDER / "forecast.csv")
         np.testing.assert_allclose(medians, expected.median, rtol=0.02)
 
     @pytest.mark.parametrize("kind", tables_of_every_kind())
-    def test_gives_the_model_the_inputs_that_python_does(self, js, kind):
+    def test_a_general_file_takes_any_table(self, js, kind):
         table, options = tables_of_every_kind()[kind]
-        schema, expected = schema_of(table, context=12, **options), {}
+        options = {"time": "time", "target": "y", "horizon": 5} | options
+        call = "kseq.forecast(await fetched('samples/general.tflite'), kseq.readCsv(csv), options)"
+        found = js(call, csv=table.to_csv(index=False), options=options)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            expected = kseq.runtime.GeneralForecaster().forecast(table, **options)
+        walls = expected.panel.wall_times(expected.series[:, None], expected.steps)
+        for key, values in {"time": walls, "quantiles": expected.quantiles}.items():
+            steps = [[step[key] for step in one["predictions"]] for one in found]
+            np.testing.assert_allclose(steps, values, 0, 1e-3 * (key != "time") * abs(values).max())
 
-        def run(windows, steps):
-            expected.update(windows)
-            return LastValue(schema).run_windows(windows)
+    def test_a_glitch_is_named_by_its_row(self, js):
+        call = "kseq.forecast(await fetched('samples/general.tflite'), kseq.readCsv(csv), options)"
+        options = {"time": "date", "target": "sales", "id": "shop", "horizon": 2}
+        north, *others = js(call, csv=edited(20, sales="90000"), options=options)
+        assert [text[:39] for text in north["warnings"]] == [
+            "Row 20: The reading looks like a glitch"
+        ]
+        assert not any(one["warnings"] for one in others)
 
-        Forecast.from_data(schema, table, run).checked(strict=True)
-        spy = """(async () => {
-          const calls = [], empty = new Float32Array(1000);
-          const outputs = { quantiles: empty, total: empty, mean: empty, status: [0] };
-          const file = { manifestOf: () => manifest, run: (_, one) => (calls.push(one), outputs) };
-          await kseq.forecast(file, kseq.readCsv(csv));
-          return calls;
-        })()"""
-        manifest = {"schema": schema.get_config(), "levels": schema.levels}
-        calls = js(spy, manifest=manifest, csv=table.to_csv(index=False))
-        for name, arrays in expected.items():
-            for call, array in zip(calls, arrays, strict=True):
-                assert_close(call[name] or np.zeros(array.size), array.ravel())
+    def test_readings_one_at_a_time_are_judged_as_by_a_stream(self, js):
+        table, stream = pd.read_csv(io.StringIO(TABLE)), python("v2/forecast.float").stream()
+        table.loc[(table["date"] == "2024-01-31") & (table["shop"] == "west"), "sales"] *= 3
+        call, found = "kseq.forecast(file, kseq.readCsv(csv), { previous, horizon: 5 })", []
+        for today in ("2024-01-29", "2024-01-30", "2024-01-31"):
+            rows = table.assign(sales=table["sales"].where(table["date"] <= today))
+            found = js(call, "v2/forecast.float", csv=rows.to_csv(index=False), previous=found)
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                assert_same_forecasts(found, stream.update(rows, horizon=5))
+        assert [one["verdict"]["anomaly"] for one in found] == [0, 0, 1]
+        assert_close([one["verdict"]["expected"] for one in found], stream.flags["expected"])
+
+    def test_a_file_without_the_protocol_is_refused(self, js):
+        assert "no protocol for rows" in js.error(self.FORECAST, "v1/forecast.float", csv=TABLE)
 
     @pytest.mark.parametrize(
         ("csv", "message"),
         [
             (edited(4, date="03/01/2024"), 'Row 4: "03/01/2024" is not an ISO date'),
             (edited(4, date="2024-02-30"), 'Row 4: "2024-02-30" is not on the calendar'),
-            (edited(4, date="2024-01-02"), "Row 4: It repeats the time of row 3"),
+            (edited(4, date="2024-01-02"), "Row 4: It repeats the time of the row before"),
             (edited(4, date="2024-01-03 12:00"), "Row 4: Its time is out of step"),
             (edited(4, date="2024-01-03T00:00Z"), "no zone, but others have one"),
             (edited(41, date="2042-02-09"), "Row 41: Its time is far from all others"),
@@ -327,29 +332,32 @@ class TestForecast:
             ("\n" + edited(4, shop="").replace("\n", "\n,,,,\n\n", 1), "Row 7: The id (shop)"),
             (edited(4, shop="").replace("full price", '"full\nprice"', 1), "Row 4: The id (shop)"),
             (TABLE.replace(",", ";"), "with commas between its cells"),
+            ("date\tsales\n2024-01-01\t987\n2024-01-02\t1.234", "with decimal points"),
             (TABLE.replace("price\n", "cost\n", 1), "needs one column named price"),
             (TABLE.replace("price\n", "sales\n", 1), "several columns named sales"),
             ("\n".join(TABLE.splitlines()[:36]), "Row 36: No future rows follow"),
-            ("\n".join(TABLE.splitlines()[:41:2]), "The model takes a row for each day"),
+            (
+                "\n".join(TABLE.splitlines()[:41:2]),
+                "too far apart. The model takes a row for each day",
+            ),
             ("", "The table has no rows"),
         ],
         ids=lambda value: value if len(value) < 60 else "table",
     )
     def test_an_unclear_table_is_refused(self, js, csv, message):
-        assert message in js.error(self.FORECAST, "v1/forecast.float", csv=csv)
+        assert message in js.error(self.FORECAST, "v2/forecast.float", csv=csv)
 
     @pytest.mark.parametrize(
         ("csv", "warning"),
         [
             (edited(37, offer="free"), 'The offer "free" is new to the model'),
-            (TABLE + "north,2024-02-15,full price,,1\n", "past the horizon of 5 steps"),
             (TABLE.replace("2024-", "2044-"), "outside the years whose holidays"),
             (TABLE + "new,2024-02-10,full price,,1\n", "forecast as a new item"),
         ],
-        ids=["category", "horizon", "holidays", "history"],
+        ids=["category", "holidays", "history"],
     )
     def test_a_doubtful_forecast_has_a_warning(self, js, csv, warning):
-        found = js(self.FORECAST, "v1/forecast.float", csv=csv)
+        found = js(self.FORECAST, "v2/forecast.float", csv=csv)
         assert any(warning in text for one in found for text in one["warnings"])
 
 

@@ -120,12 +120,15 @@ class TestAcceleration:
           GPUAdapter.prototype.requestDevice,
           { apply: async (...call) => (window.device = await Reflect.apply(...call)) },
         ))""")
-        self.open(js, delegate="webgpu")
-        self.assert_forecasts_rightly(js)
+        # The GPU compiles a network alone, but not the steps of a protocol.
+        inputs = "{ values: [5, 1, 1, 7, 1, 1], observed: [1, 1, 1, 1], day: [], second: [] }"
+        call = f"[...(await window.file.run('forecast', {inputs})).mean]"
+        self.open(js, "v1/forecast.float", delegate="webgpu")
+        on_gpu = js(call)
         assert js("window.file.execution") == {"threads": 1, "delegate": "webgpu", "warnings": []}
 
         js("device.destroy()")
-        self.assert_forecasts_rightly(js)
+        assert js(call) == pytest.approx(on_gpu, rel=1e-4)
         execution = js("window.file.execution")
         assert execution["delegate"] is None
         assert "WebGPU failed, so the CPU runs" in execution["warnings"][0]

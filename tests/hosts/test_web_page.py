@@ -28,6 +28,12 @@ DROP = """([name, content]) => {
   document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
 }"""
 
+PASTE = """(text) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text/plain", text);
+  document.body.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+}"""
+
 
 @pytest.fixture(scope="module")
 def site():
@@ -253,6 +259,25 @@ class TestForecast:
         choose(page, "Table", upload(pd.read_csv(TABLE).dropna().to_csv(index=False).encode()))
         assert page.locator("tbody tr").count() == 5
         assert "assumes that the last values" in page.locator(".warnings").text_content()
+
+    def test_forecasts_a_dropped_or_pasted_table_with_no_model(self, page):
+        page.evaluate(DROP, ["sales.csv", encoded(TABLE.read_bytes())])
+        page.locator("#chart").wait_for()
+        page.get_by_label("Horizon").fill("3")
+        page.get_by_label("Horizon").press("Tab")
+        settle(page)
+        table = kseq.forecast(TABLE, "date", "sales", id="shop", horizon=3)[:3]
+        shown = np.reshape(page.locator("td").all_text_contents(), (-1, 4))
+        assert shown[:, 0].tolist() == table["date"].astype(str).tolist()
+        np.testing.assert_allclose(shown[:, 2].astype(float), table["q50"], rtol=1e-3)
+
+        page.get_by_label("Series id").select_option("")
+        settle(page)
+        assert "repeats the time" in alert(page)
+
+        page.evaluate(PASTE, "visits\n" + "5\n9\n14\n9\n" * 10)
+        page.locator("td", has_text="41").first.wait_for()
+        assert page.locator("td:nth-child(3)").all_text_contents()[:3] == ["5", "9", "14"]
 
     def test_a_long_number_stays_on_one_line(self, page):
         lines_of_each_cell = """(cells) => cells.map((cell) => {

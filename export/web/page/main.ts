@@ -1,9 +1,9 @@
 import type { Manifest } from "../src";
-import { attempt, isBusy } from "./activity";
+import { attempt, isBusy, untilStopped } from "./activity";
 import { report } from "./check";
 import { find, onFile } from "./dom";
 import { showForecast } from "./forecast";
-import { loadSample, SAMPLES, type Kind } from "./samples";
+import { download, loadSample, SAMPLES, type Kind } from "./samples";
 import { Session } from "./session";
 import { showSpeech } from "./speech";
 import { showText } from "./text";
@@ -55,6 +55,37 @@ function openChosen(file: File): void {
 
 onFile(find("#model-file"), openChosen);
 
+/** Forecasts a table with the visitor's own forecaster, if one is open, or else with kseq's. */
+function forecastTable(table: File, withOpenModel = true): void {
+  attempt("Forecasting", async (stopped) => {
+    if (!withOpenModel || !document.querySelector("#forecast")) {
+      const model = await untilStopped(download("general.tflite"), stopped);
+      await open(model, stopped, "This model needs no training. It reads only the target's past.");
+    }
+    find("#model").scrollIntoView();
+    await current!.view.answer(table, stopped);
+  });
+}
+
+const pasted = (text: string) => new File([text], "Pasted table");
+
+onFile(find("#table-file"), (table) => forecastTable(table, false));
+
+find("#paste-table").onclick = () =>
+  navigator.clipboard.readText().then(
+    (text) => forecastTable(pasted(text), false),
+    () =>
+      (find("#error").textContent =
+        "The browser keeps its clipboard shut. Paste with the keyboard."),
+  );
+
+document.onpaste = ({ target, clipboardData }) => {
+  const text = clipboardData!.getData("text");
+  const isTyped =
+    target instanceof HTMLElement && target.matches("textarea, input:not([type=file])");
+  if (!isTyped && text.trim().includes("\n")) forecastTable(pasted(text));
+};
+
 for (const kind of Object.keys(SAMPLES) as Kind[]) {
   find(`#sample-${kind}`).onclick = () =>
     attempt("Loading the sample", async (stopped) => {
@@ -82,7 +113,7 @@ find("#copy-report").onclick = () =>
     return "Copied.";
   });
 
-// A model may be dropped anywhere, and so may the view's table or recording.
+// A model may be dropped anywhere, and so may a table, or the view's recording.
 document.ondragover = (event) => !event.dataTransfer!.types.includes("Files");
 document.ondrop = async (event) => {
   const [file] = event.dataTransfer!.files;
@@ -90,7 +121,9 @@ document.ondrop = async (event) => {
   event.preventDefault();
   if (isBusy()) return;
   const takesFiles = document.querySelector("#task input[type=file]");
-  if (!takesFiles || (await isModel(file))) openChosen(file);
+  if (await isModel(file)) openChosen(file);
+  else if (/\.[ct]sv$/i.test(file.name)) forecastTable(file);
+  else if (!takesFiles) openChosen(file);
   else attempt("Working", (stopped) => current!.view.answer(file, stopped));
 };
 

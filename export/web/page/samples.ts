@@ -46,13 +46,13 @@ export async function loadSample(kind: Kind, stopped: AbortSignal): Promise<Samp
   return { model, input: inputFile, expected };
 }
 
-async function download(name: string): Promise<File> {
+export async function download(name: string): Promise<File> {
   try {
     const response = await fetch(`samples/${name}`);
     if (!response.ok) throw new Error(`The server answered ${response.status}.`);
     return new File([await response.blob()], name);
   } catch (cause) {
     const mend = "Check the connection, and try again.";
-    throw new Error(`The sample ${name} could not be downloaded. ${mend}`, { cause });
+    throw new Error(`The file ${name} could not be downloaded. ${mend}`, { cause });
   }
 }

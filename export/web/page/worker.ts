@@ -2,11 +2,12 @@
 
 import { expose } from "comlink";
 import * as kseq from "../src";
+import { guessColumns, ROW_NUMBER } from "./columns";
 
 /** What a model is given: a table, or else a text or sound with the user's choices. */
 export type Input =
   | { text: string; choices: kseq.Choices }
-  | { table: Blob }
+  | { table: Blob; options?: kseq.ForecastOptions }
   | { samples: Float32Array; choices: kseq.Choices };
 
 let file: kseq.ModelFile;
@@ -30,6 +31,7 @@ const model = {
   tag: (text: string) => kseq.tag(file, text),
 
   forecast,
+  columns: async (table: Blob) => guessColumns(kseq.readCsv(await utf8(table))),
 
   listen: (choices: kseq.Choices, live: boolean) =>
     void (listener = kseq.listen(file, choices, { live })),
@@ -41,7 +43,7 @@ const model = {
   async answer(input: Input): Promise<string | number[]> {
     if ("samples" in input) return (await kseq.transcribe(file, input.samples, input.choices)).text;
     if ("table" in input) {
-      const forecasts = await forecast(input.table);
+      const forecasts = await forecast(input.table, input.options);
       return forecasts.flatMap(({ predictions }) => predictions.map(({ median }) => median));
     }
     let answer = "";
@@ -52,8 +54,10 @@ const model = {
   },
 };
 
-async function forecast(table: Blob): Promise<kseq.Forecast[]> {
-  return kseq.forecast(file, kseq.readCsv(await utf8(table)), { holdKnown: true });
+async function forecast(table: Blob, options: kseq.ForecastOptions = {}) {
+  const rows = kseq.readCsv(await utf8(table));
+  if (options.time === ROW_NUMBER) rows.forEach((row, index) => (row[ROW_NUMBER] = index + 1));
+  return kseq.forecast(file, rows, { ...options, holdKnown: true });
 }
 
 /** `Blob.text` would turn another encoding's categories into unknown ones. */

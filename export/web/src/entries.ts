@@ -16,13 +16,16 @@ export interface Entry extends Time {
 }
 
 /** In order of time. */
-export function readEntries(schema: Schema, rows: Row[]): Entry[] {
-  if (!rows.length) throw new Error("The table has no rows.");
-  const { id, time, target } = schema.columns;
+export function readEntries(
+  rows: Row[],
+  { id, time, target, timezone }: Schema["columns"],
+  covariates: Covariate[],
+  dated: boolean,
+): Entry[] {
   const [ids, times, targets] = [id, time, target].map((names) =>
     names.map((name) => column(rows, name)),
   );
-  const covariates = schema.covariates.map((one) => covariateReader(one, rows));
+  const readers = covariates.map((one) => covariateReader(one, rows));
 
   const entries = rows.map((row, index): Entry => {
     const cells = (columns: typeof ids) => columns.map((read) => read(row));
@@ -30,19 +33,23 @@ export function readEntries(schema: Schema, rows: Row[]): Entry[] {
     try {
       if (cells(ids).includes("")) throw new Error(`The id (${id.join(", ")}) is empty.`);
       return {
-        ...toTime(cells(times), schema),
+        ...toTime(cells(times), dated, timezone),
         row: rowNumber(row, index),
         id: cells(ids),
         targets: cells(targets).map(toNumber),
-        covariates: covariates.map((read) => read(row, warnings)),
+        covariates: readers.map((read) => read(row, warnings)),
         warnings,
       };
     } catch (cause) {
       throw new Error(`Row ${rowNumber(row, index)}: ${(cause as Error).message}`, { cause });
     }
   });
+  if (entries[0].wall > entries.at(-1)!.wall) entries.reverse(); // Rows may share a time.
   entries.sort((one, other) => one.wall - other.wall);
-  checkTimes(entries);
+  const unzoned = entries.find(({ offset }) => offset === undefined);
+  if (unzoned && entries.some(({ offset }) => offset !== undefined)) {
+    throw new Error(`Row ${unzoned.row}: Its time has no zone, but others have one.`);
+  }
   return entries;
 }
 
@@ -58,22 +65,4 @@ function covariateReader({ name, categories }: Covariate, rows: Row[]) {
     }
     return value;
   };
-}
-
-function checkTimes(entries: Entry[]): void {
-  const unzoned = entries.find(({ instant }) => instant === undefined);
-  if (unzoned && entries.some(({ instant }) => instant !== undefined)) {
-    refuse(unzoned, "Its time has no zone, but others have one.");
-  }
-  // One mistyped year would move the start of a history, or that of every forecast.
-  const times = [...new Set(entries.map(({ wall }) => wall))];
-  if (times.length < 10) return;
-  const [first, second, beforeLast, last] = [0, 1, -2, -1].map((place) => times.at(place)!);
-  const far = "Its time is far from all others. Is it mistyped?";
-  if (second - first > last - second) refuse(entries[0], far);
-  if (last - beforeLast > beforeLast - first) refuse(entries.at(-1)!, far);
-}
-
-export function refuse(entry: Entry, reason: string): never {
-  throw new Error(`Row ${entry.row}: ${reason}`);
 }

@@ -1,7 +1,14 @@
 export { decodeAudio } from "./audio.js";
 export { FaultError, StatusError, type Fault } from "./errors.js";
 export { ModelFile, type Execution, type OpenOptions } from "./file.js";
-export { forecast, type Forecast, type Prediction, type Reading } from "./forecast.js";
+export {
+  forecast,
+  type Forecast,
+  type ForecastOptions,
+  type Prediction,
+  type Reading,
+  type Verdict,
+} from "./forecast.js";
 export { passes } from "./job.js";
 export { readManifest, type Choices, type Manifest } from "./manifest.js";
 export { listen, transcribe, type Listener, type Utterance, type Word } from "./speech.js";

@@ -1,7 +1,7 @@
 // Runs a file's job, and knows no task. ../../FORMAT.md defines the protocol.
 
 import type { ModelFile, Outputs } from "./file.js";
-import { protocolOf, type Choices, type Protocol } from "./manifest.js";
+import { protocolOf, type Choices, type InputKind, type Protocol } from "./manifest.js";
 
 /** The table of one job, on which it runs passes. The caller keeps the input. */
 export class Job {
@@ -12,7 +12,7 @@ export class Job {
 
   constructor(
     private readonly file: ModelFile,
-    input: "text" | "sound",
+    input: InputKind,
     choices: Choices,
   ) {
     this.protocol = protocolOf(file.manifest, input);

@@ -8,20 +8,19 @@ const DIGEST_SIZE = 32;
 /** A choice has a list of `values` and a `default`, or else a `kind`. */
 export type Choice = { values?: string[]; default?: string | null; kind?: "text" | "number" };
 
+export type InputKind = "text" | "sound" | "rows";
+
 export interface Protocol {
   steps: string[];
   input: string;
   choices: Record<string, Choice>;
   faults: string[];
+  warnings?: string[];
+  notes?: string[];
 }
 
 /** The value that a user chose for some of the protocol's `choices`, by name. */
 export type Choices = Record<string, string | number | undefined>;
-
-export interface Frequency {
-  unit: "second" | "business day" | "month" | "step";
-  count: number;
-}
 
 export interface Covariate {
   name: string;
@@ -32,10 +31,11 @@ export interface Covariate {
 export interface Schema {
   context: number;
   horizon: number;
-  frequency: Frequency;
+  /** Whether the file forecasts any table, so that the caller names the columns. */
+  general?: boolean;
+  frequency: { unit: string };
   covariates: Covariate[];
   columns: { time: string[]; target: string[]; id: string[]; timezone: string | null };
-  absent: "missing" | "zero";
 }
 
 interface TaskKeys {
@@ -90,7 +90,7 @@ export async function readManifest(bytes: Uint8Array<ArrayBuffer>): Promise<Mani
 }
 
 /** Returns a file's protocol, which must be for this kind of input. */
-export function protocolOf({ protocol }: Manifest, input: "text" | "sound"): Protocol {
+export function protocolOf({ protocol }: Manifest, input: InputKind): Protocol {
   if (protocol?.input === input) return protocol;
   throw new Error(
     `This file has no protocol for ${input}. Run \`kseq export\` on its .keras file again.`,

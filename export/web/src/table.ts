@@ -13,15 +13,18 @@ const rowNumbers = new WeakMap<Row, number>();
 /** Returns the number that a spreadsheet shows beside a row: the header and blank rows count. */
 export const rowNumber = (row: Row, index: number) => rowNumbers.get(row) ?? index + 2;
 
-/** Returns the rows of comma-separated text with a header. */
+/** Returns the rows of text with a header. Its cells have commas between them, or tabs. */
 export function readCsv(text: string): Row[] {
-  const { data, errors } = Papa.parse<string[]>(text, { delimiter: "," });
+  const delimiter = /^[\r\n]*[^\n,]*\t/.test(text) ? "\t" : ","; // A spreadsheet copies with tabs.
+  const { data, errors } = Papa.parse<string[]>(text, { delimiter });
   const [header, ...records] = data
     .map((cells, index) => ({ cells, number: index + 1 }))
     .filter(({ cells }) => cells.some((cell) => cell.trim()));
   const names = header?.cells ?? [];
   // Where semicolons are the custom, 1.234 is more than a thousand.
-  if (names.length === 1 && /[;\t]/.test(names[0])) {
+  const columns =
+    delimiter === "\t" ? names.map((_, at) => records.map(({ cells }) => cells[at])) : [];
+  if ((names.length === 1 && names[0].includes(";")) || columns.some(mayHaveThousands)) {
     throw new Error("Save the table with commas between its cells, and with decimal points.");
   }
   const repeated = names.find((name, place) => name && names.indexOf(name) < place);
@@ -38,6 +41,14 @@ export function readCsv(text: string): Row[] {
     rowNumbers.set(row, number);
     return row;
   });
+}
+
+/** Whether a column such as 987, 1.234 would change its shape if its points marked thousands. */
+function mayHaveThousands(cells: string[]): boolean {
+  const numbers = cells.filter((cell) => NUMBER.test(cell));
+  const marked = numbers.filter((cell) => cell.includes("."));
+  const isMixed = marked.length > 0 && marked.length < numbers.length;
+  return isMixed && marked.every((cell) => /^-?[1-9]\d{0,2}\.\d{3}$/.test(cell));
 }
 
 /** Reads the column that has this name, whatever its letter case, as trimmed text. */

@@ -1,28 +1,28 @@
 // A time is in seconds since 1970 on the wall clock or, without dates, a step's number.
 
 import { Temporal } from "temporal-polyfill";
-import type { Frequency, Schema } from "./manifest.js";
 import { quote } from "./table.js";
 
 export const DAY = 86_400;
-const FIRST_MONDAY = 4; // 5 January 1970.
 
 const ISO = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?<zone>Z|[+-]\d\d:?\d\d)?)?$/;
+const STEP = /^-?\d{1,12}$/;
+const COMPACT_DATE = /^(19|20)\d{4}(\d\d){0,2}$/;
 const HOUR = /^(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)?$/;
 
 export interface Time {
   wall: number;
-  /** Only if the cell has a zone. It tells apart the two readings of an hour that came twice. */
-  instant?: number;
+  /** The seconds ahead of UTC, if the cell has a zone. */
+  offset?: number;
 }
 
 /** From a row's time cell and, if the model has one, its cell of hours. */
-export function toTime([cell, hour]: string[], { frequency, columns }: Schema): Time {
-  if (frequency.unit === "step") {
-    if (!/^-?\d{1,15}$/.test(cell)) throw new Error(`${quote(cell)} is not a step's number.`);
+export function toTime([cell, hour]: string[], dated: boolean, timezone: string | null): Time {
+  if (!dated) {
+    if (!STEP.test(cell)) throw new Error(`${quote(cell)} is not a step's number.`);
     return { wall: Number(cell) };
   }
-  const time = toDate(cell, columns.timezone);
+  const time = toDate(cell, timezone);
   if (hour === undefined) return time;
   const [, hours, minutes = 0, seconds = 0] = HOUR.exec(hour) ?? [];
   const clock = 3600 * Number(hours) + 60 * Number(minutes) + Number(seconds);
@@ -39,54 +39,25 @@ function toDate(cell: string, timezone: string | null): Time {
     if (!zone) return { wall: toWall(Temporal.PlainDateTime.from(text)) };
     const instant = Temporal.Instant.from(text);
     const local = instant.toZonedDateTimeISO(timezone ?? (zone === "Z" ? "UTC" : zone));
-    return { wall: toWall(local.toPlainDateTime()), instant: instant.epochMilliseconds };
+    return { wall: toWall(local.toPlainDateTime()), offset: local.offsetNanoseconds / 1e9 };
   } catch (cause) {
     throw new Error(`${quote(cell)} is not on the calendar.`, { cause });
   }
 }
 
-/** How many steps `wall` is after `anchor`; not whole if it lies between two. */
-export function stepsBetween({ unit, count }: Frequency, anchor: number, wall: number): number {
-  if (unit === "month") return (monthOf(wall) - monthOf(anchor)) / count;
-  if (unit === "business day") {
-    return (businessDayOf(wall) - Math.floor(businessDayOf(anchor))) / count;
-  }
-  return (wall - anchor) / count;
+/** Whether a table of no known form counts its steps. */
+export function areStepNumbers(cells: string[]): boolean {
+  if (!cells.every((cell) => COMPACT_DATE.test(cell))) return STEP.test(cells[0]);
+  throw new Error(`${quote(cells[0])} may be a date or a number. Write dates as in 2024-01-31.`);
 }
 
-/** The time `steps` after `anchor`. The end of a month leads to the ends of months. */
-export function timeAfter({ unit, count }: Frequency, anchor: number, steps: number): number {
-  if (unit === "month") {
-    const start = fromWall(anchor);
-    const later = start.add({ months: steps * count });
-    return toWall(start.day === start.daysInMonth ? later.with({ day: later.daysInMonth }) : later);
-  }
-  if (unit === "business day") {
-    const later = businessDayOf(anchor) + steps * count;
-    const day = later + 2 * Math.floor(later / 5) + FIRST_MONDAY;
-    return anchor + (day - dayOf(anchor)) * DAY;
-  }
-  return anchor + steps * count;
-}
+/** Returns the day and the second, as a file takes a time. */
+export const splitTime = (wall: number) => [dayOf(wall), wall - dayOf(wall) * DAY];
 
-export const dayOf = (wall: number) => Math.floor(wall / DAY);
+export const spellTime = (wall: number, dated: boolean) =>
+  dated ? new Date(1000 * wall).toISOString().replace("T", " ").slice(0, 19) : String(wall);
 
-/** Counts Mondays to Fridays. A weekend lies between two of them. */
-function businessDayOf(wall: number): number {
-  const days = dayOf(wall) - FIRST_MONDAY;
-  const weeks = Math.floor(days / 7);
-  return 5 * weeks + Math.min(days - 7 * weeks, 4.5);
-}
-
-function monthOf(wall: number): number {
-  const date = new Date(1000 * wall);
-  return 12 * date.getUTCFullYear() + date.getUTCMonth();
-}
+const dayOf = (wall: number) => Math.floor(wall / DAY);
 
 const toWall = (time: Temporal.PlainDateTime) =>
   Math.round(time.toZonedDateTime("UTC").epochMilliseconds / 1000);
-
-const fromWall = (wall: number) =>
-  Temporal.Instant.fromEpochMilliseconds(1000 * wall)
-    .toZonedDateTimeISO("UTC")
-    .toPlainDateTime();

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
+from kseq.layers.types import Tensor
 from kseq.runtime.model import ExportedModel
 from kseq.tasks.forecast import runtime
 from kseq.tasks.forecast.data.dates import DAY
@@ -18,6 +19,7 @@ from kseq.tasks.forecast.data.windows import Span
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.general import GeneralForecaster
 from kseq.tasks.forecast.model.window_reader import input_specs
+from kseq.tasks.forecast.rows_export import add_rows_protocol
 from kseq.tasks.forecast.stream_export import stream_errors, stream_signatures
 
 Inputs: TypeAlias = dict[str, np.ndarray]
@@ -43,10 +45,10 @@ def export_plan(model: Forecaster | GeneralForecaster, step: bool | None = None)
             "seasons": keras.InputSpec("int32", (1, 2)),
             "steps": keras.InputSpec("int32", (1,)),
         }
-    signatures = {"forecast": Signature(lambda **inputs: model.forecast_windows(inputs), specs)}
+    signatures = {"forecast": Signature(partial(_forecast, model), specs)}
     signatures |= stream_signatures(model, step)
     manifest = {"schema": schema.get_config(), "levels": schema.levels}
-    return ExportPlan(
+    plan = ExportPlan(
         task="forecast",
         signatures=signatures,
         manifest=manifest | {"trained_until": model.trained_until},
@@ -55,6 +57,13 @@ def export_plan(model: Forecaster | GeneralForecaster, step: bool | None = None)
         compare=partial(_compare, model),
         format=2,  # An older host would take a hashed category for an unknown one.
     )
+    return add_rows_protocol(plan, schema, model.run_windows)
+
+
+def _forecast(model: Forecaster | GeneralForecaster, **inputs: Tensor) -> dict[str, Tensor]:
+    """Returns the model's outputs with a static batch axis, without which some hosts fail."""
+    outputs = model.forecast_windows(inputs)
+    return {name: keras.ops.reshape(x, (1, *x.shape[1:])) for name, x in outputs.items()}
 
 
 def _check_windows(schema: Schema, table: object) -> list[Inputs]:

@@ -107,8 +107,12 @@ public final class Driver {
   private static Object forecast(Forecaster forecaster, Json request) {
     var rows = new ArrayList<Map<String, String>>();
     for (Json row : request.get("rows").items()) rows.add(strings(row));
-    Json target = request.get("target");
-    return target.isNull() ? forecaster.forecast(rows) : forecaster.forecast(rows, target.text());
+    Map<String, String> options = strings(request.get("choices"));
+    if (request.get("memory").isNull()) return forecaster.forecast(rows, options);
+    List<Json> numbers = request.get("memory").items();
+    float[] memory = new float[numbers.size()];
+    for (int i = 0; i < memory.length; i++) memory[i] = (float) numbers.get(i).number();
+    return forecaster.update(rows, options, memory);
   }
 
   /** Returns what was reported for each of the {@code pieces}, and then at the end. */

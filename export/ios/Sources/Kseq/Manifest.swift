@@ -7,7 +7,7 @@ public struct Manifest: Decodable {
     /// A choice has a list of `values` and a `default`, or else the `kind` "text" or "number".
     public struct Choice: Decodable { public let values: [String]?, `default`, kind: String? }
     public let choices: [String: Choice]
-    let input: String, steps: [String], faults: [String]
+    let input: String, steps: [String], faults: [String], warnings: [String]?, notes: [String]?
   }
 
   public let task: String, minRuntime: String

@@ -66,7 +66,7 @@ struct Table {
     }
   }
 
-  private mutating func put(_ name: String, _ values: Data) {
+  mutating func put(_ name: String, _ values: Data) {
     arrays.data[name] = values
     arrays.data["\(name)_length"] = pack(values.count / 4)
   }

@@ -30,7 +30,7 @@ _UNITS = {
     "step": ("step", 1),
 }
 _BUSINESS_DAYS = tuple(day * DAY for day in (0, 1, 4, 5, 6))  # 1970 began on a Thursday.
-_ROUND_SECONDS = 60 * np.array(
+ROUND_SECONDS = 60 * np.array(
     [1, 2, 5, 10, 15, 20, 30, *(60 * np.array([1, 2, 3, 4, 6, 8, 12, 24, 168]))]
 )
 
@@ -93,7 +93,7 @@ class Frequency:
             return cls("month", _common_step(months[monthly].astype(int)))
         uneven = len(np.unique(gaps)) > min(len(gaps) / 2, 100) and np.gcd.reduce(gaps) <= 60
         step = int(np.median(gaps)) if uneven else _common_step(gaps)
-        nearest = int(_ROUND_SECONDS[abs(_ROUND_SECONDS / step - 1).argmin()])
+        nearest = int(ROUND_SECONDS[abs(ROUND_SECONDS / step - 1).argmin()])
         step = nearest if abs(nearest / step - 1) < 0.08 else step
         if (
             step == DAY

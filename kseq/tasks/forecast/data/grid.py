@@ -20,7 +20,7 @@ from kseq.tasks.forecast.data.times import in_repeated_hour
 MAX_CELLS = 1_000_000_000
 """The limit on a panel's steps, gaps included, times its columns. That many floats take 4 GB."""
 
-_MAX_GAP_PER_ROW, _ALLOWED_GAP = 100, 20_000  # A gap beyond both limits is a mistyped date.
+MAX_GAP_PER_ROW, ALLOWED_GAP = 100, 20_000  # A gap beyond both limits is a mistyped date.
 _MAX_CLOCK_CHANGES = 100
 
 
@@ -202,7 +202,7 @@ def _check_steps(rows: Rows, schema: Schema) -> None:
         ),
     )
     gaps = np.diff(step, prepend=0)
-    max_gap = np.maximum(_ALLOWED_GAP, _MAX_GAP_PER_ROW * np.bincount(series))[series]
+    max_gap = np.maximum(ALLOWED_GAP, MAX_GAP_PER_ROW * np.bincount(series))[series]
     rows.mark_faulty(
         order[gaps > max_gap],
         lambda row: f"{rows.cite(row, time)} comes after a gap far longer than its series",

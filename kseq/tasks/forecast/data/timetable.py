@@ -70,7 +70,7 @@ def time_after(table: Timetable, anchor: Pair, steps: Tensor) -> Pair:
         month = month_of(day)
         date = ops.where(month_of(day + 1) > month, LAST_DATE, day - first_day(month))
         later = day_in(month + steps * table.months, date)
-        return later, second + ops.zeros_like(later)
+        return later, (second + later) - later  # Zeros in that shape would be stored in a file.
 
     def by_slots() -> Pair:
         later, clock = slot_time(table, nearest_slot(table, anchor)[0] + steps * table.stride)
@@ -135,11 +135,15 @@ def nearest_slot(table: Timetable, time: Pair) -> Pair:
         lambda: _divmod(month_of(day), _at_least_one(table.months)),
         lambda: _divmod(day, table.days),
     )
+
     # A slot may lie in a neighbour of its own cycle, so the binary search covers four cycles.
-    slot = (cycle - 2) * table.size
-    for bit in reversed(range((4 * table.slots.shape[0] - 1).bit_length())):
-        later = ops.minimum(slot + 2**bit, (cycle + 2) * table.size)
-        slot = ops.where(lateness(later) >= 0, later, slot)
+    def halve(stride: Tensor, slot: Tensor) -> Pair:
+        later = ops.minimum(slot + stride, (cycle + 2) * table.size)
+        return stride // 2, ops.where(lateness(later) >= 0, later, slot)
+
+    widest = np.int32(2 ** ((4 * table.slots.shape[0] - 1).bit_length() - 1))
+    start = widest, (cycle - 2) * table.size
+    _, slot = ops.while_loop(lambda stride, _: stride > 0, halve, start)
     late, early = lateness(slot), lateness(slot + 1)
     return ops.where(late > -early, slot + 1, slot), ops.where(late > -early, early, late)
 

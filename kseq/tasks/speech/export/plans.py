@@ -10,7 +10,7 @@ from keras import ops
 from kseq.export.generation import search_manifest, to_static_outputs
 from kseq.export.json_graph import encoder_graph
 from kseq.export.plan import ExportPlan, Signature
-from kseq.export.protocol import step_signature, with_steps
+from kseq.export.protocol import job_signatures, with_steps
 from kseq.export.sentencepiece_graph import sentencepiece_graph
 from kseq.export.text import add_check, add_detokenize
 from kseq.layers.types import Tensor
@@ -101,12 +101,7 @@ def whisper_plan(model: Whisper, search: Any) -> ExportPlan:
 
 def add_job(plan: ExportPlan, job: Job) -> ExportPlan:
     """Returns `plan` with the checked protocol of `job`, whose networks it has already."""
-    specs = {name: keras.InputSpec(x.dtype.name, (1, *x.shape)) for name, x in job.buffers.items()}
-    steps = {
-        name: plan.signatures.get(name)
-        or step_signature(partial(job.call, name), job.inputs(name), specs)
-        for name in job.steps
-    }
+    steps = job_signatures(plan, job)
     plan = replace(plan, manifest={**plan.manifest, "normalization": NORMALIZATION})
     own = [name for name in job.steps if name not in plan.signatures]
     check = partial(checking.step_agreements, job, own)

@@ -2,8 +2,9 @@ import Foundation
 
 struct Schema: Decodable {
   struct Columns: Decodable { let time, target, id: [String] }
+  struct Frequency: Decodable { let unit: String }
   let context, horizon: Int
-  let frequency: Frequency, columns: Columns, covariates: [Column], absent: String
+  let frequency: Frequency, columns: Columns, covariates: [Column], general: Bool?
 }
 
 /// What a file lists in place of an id or a rare category.
@@ -18,7 +19,7 @@ private func hashed(_ text: String) -> String {
 
 /// The target or a covariate. One of numbers has no `categories`.
 struct Column: Decodable {
-  let name: String, role: String, categories: [String]?
+  let name: String, categories: [String]?
 
   /// As the model takes it: nil if it is missing, and 0 for a new category.
   func value(in row: [String: String]) throws -> Float? {

@@ -5,7 +5,7 @@ import Kseq
 
 struct Request: Decodable {
   let action: String, file: String
-  let text: String?, choices: [String: String]?, passes: Int?, delegate: String?
+  let text: String?, choices: [String: String]?, passes: Int?, delegate: String?, memory: [Float]?
   let rows: [[String: String]]?, pcm: Data?, samples: Data?, rate: Int?, pieces: [Int]?, live: Bool?
 }
 
@@ -83,7 +83,12 @@ func answer(_ request: Request) throws -> Any {
   case "label":
     return try file.label(request.text!).map { ["text": $0, "label": $1, "confidence": $2] }
   case "forecast":
-    return try file.forecast(request.rows!).steps.map { ["time": $0, "quantiles": $1, "mean": $2] }
+    let choices = request.choices ?? [:]
+    let found = try file.forecast(request.rows!, options: choices, memory: request.memory)
+    let steps = found.steps.map { ["time": $0, "quantiles": $1, "mean": $2] as [String: Any] }
+    var result: [String: Any] = ["steps": steps, "warnings": found.warnings, "memory": found.memory]
+    result["verdict"] = found.verdict.map { ["outside": $0.outside, "anomaly": $0.anomaly] }
+    return result
   case "listen": return try listen(file, request)
   case "texts": return try listenForTexts(file, request)
   case "transcribe": return try transcribe(file, request)

@@ -9,7 +9,7 @@ import java.util.regex.Pattern;
 import java.util.zip.CRC32;
 
 /** The target or a covariate. One of numbers has no {@code categories}. */
-record Column(String name, String role, List<String> categories) {
+record Column(String name, List<String> categories) {
   // No thousands marks and no decimal commas, as 1,234 has two meanings.
   private static final Pattern NUMBER =
       Pattern.compile("[-+]?([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(e[-+]?[0-9]+)?");
@@ -19,10 +19,7 @@ record Column(String name, String role, List<String> categories) {
     Json listed = covariate.get("categories");
     List<String> categories = listed.texts();
     categories.replaceAll(Column::folded);
-    return new Column(
-        covariate.get("name").text(),
-        covariate.get("role").text(),
-        listed.isNull() ? null : categories);
+    return new Column(covariate.get("name").text(), listed.isNull() ? null : categories);
   }
 
   /** A row's cell, trimmed; "" if it has none. */
@@ -45,12 +42,6 @@ record Column(String name, String role, List<String> categories) {
     }
     throw new KseqException(
         "In " + name + ", \"" + cell(row, name) + "\" is not a number such as -1234.5.");
-  }
-
-  /** The two readings of a time that came twice, in either order. */
-  float merged(float one, float other) {
-    if (Float.isNaN(one) || Float.isNaN(other)) return Float.isNaN(one) ? other : one;
-    return categories == null ? (one + other) / 2 : Math.max(one, other);
   }
 
   /** What a file lists in place of an id or a rare category. */

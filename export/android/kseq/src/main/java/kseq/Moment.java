@@ -13,10 +13,12 @@ import java.time.temporal.TemporalAccessor;
 /**
  * A row's time.
  *
- * @param wall as {@link Frequency} counts it
+ * @param wall the seconds since 1970 on the wall clock, or a step's number
  * @param offset from UTC, or null if the cell has none
  */
 record Moment(long wall, ZoneOffset offset) {
+  static final long DAY = 86_400;
+
   /** Takes ISO 8601 alone, as 03/04/2025 has two meanings. {@code zone} may be null. */
   static Moment parse(String cell, boolean dated, ZoneId zone) {
     try {
@@ -36,11 +38,21 @@ record Moment(long wall, ZoneOffset offset) {
     }
   }
 
-  /** Whether the two are the same time on a clock that was put back between them. */
-  boolean cameTwice(Moment other, ZoneId zone) {
-    if (wall != other.wall) return false;
-    if (offset != null) return !offset.equals(other.offset);
-    return zone != null
-        && zone.getRules().getValidOffsets(LocalDateTime.ofEpochSecond(wall, 0, UTC)).size() > 1;
+  /** Whether a table of no known form counts its steps. 20250331 is more likely a date. */
+  static boolean isStepNumber(String cell) {
+    return cell.matches("-?[0-9]{1,12}") && !cell.matches("(19|20)[0-9]{4}([0-9]{2}){0,2}");
+  }
+
+  /** Returns a time in ISO 8601, or as a number. */
+  static String spell(long wall, boolean dated) {
+    return dated ? LocalDateTime.ofEpochSecond(wall, 0, UTC).toString() : Long.toString(wall);
+  }
+
+  /** Returns the offset in seconds, or NaN if the cell has none and the time came twice. */
+  float offsetIn(ZoneId zone) {
+    if (offset != null) return offset.getTotalSeconds();
+    if (zone == null) return 0;
+    var offsets = zone.getRules().getValidOffsets(LocalDateTime.ofEpochSecond(wall, 0, UTC));
+    return offsets.size() > 1 ? Float.NaN : 0;
   }
 }
