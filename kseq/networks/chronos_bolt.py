@@ -131,7 +131,8 @@ class ChronosBolt(PretrainedForecaster):
 
         With a batch axis, a file would copy them before and after each dense layer.
         """
-        stack, (batch, time, _) = self.encoder.stack, ops.shape(vectors)
+        stack: Any = self.encoder.stack
+        batch, time, _ = ops.shape(vectors)
         positions = ops.arange(-(-self.context // self.patch_length) + 1)
         bias = stack.positions(positions, positions)[:, :time, :time] + ops.expand_dims(mask, 1)
         hidden = stack.input_dropout(ops.reshape(vectors, (-1, self.units)), training=training)
@@ -276,7 +277,7 @@ class _DecoderBlock(keras.layers.Layer):
 
     def call(self, hidden: Tensor, memory: Tensor, mask: Tensor, training: bool) -> Tensor:
         attend = partial(self._attend, memory=memory, mask=mask)
-        branches = (self.self_attention, attend, self.feed_forward)
+        branches: tuple[Any, ...] = (self.self_attention, attend, self.feed_forward)
         for norm, branch in zip(self.norms, branches, strict=True):
             hidden = hidden + self.dropout(branch(norm(hidden)), training=training)
         return hidden

@@ -120,17 +120,19 @@ def test_the_command_rolls_a_saved_model_on_past_one_block(folder, tmp_path, mon
 
 
 @pytest.mark.slow
-def test_the_command_fine_tunes_a_checkpoint(folder, tmp_path, monkeypatch):
+def test_the_command_fine_tunes_an_imported_model(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    table = pd.DataFrame({"t": range(612), "y": wave(612)})
+    table = pd.DataFrame({"t": range(612), "y": np.arange(612) + normal(612)})
     table[:600].to_csv("t.csv", index=False)
     line = "train forecast t.csv --time t --target y --horizon 8 --context 48 --out m.keras"
-    assert run([*line.split(), "--from", str(folder), "--steps=60", "--learning-rate=0.01"]) == 0
+    kseq.import_model(folder).save("bolt.keras")
+    assert run([*line.split(), "--from=bolt.keras", "--steps=60", "--learning-rate=0.01"]) == 0
+    assert run([*line.split(), "--from=m.keras"]) == 2  # A trained model keeps its context.
     model, future = kseq.load_model("m.keras"), table["y"][600:608]
     before = by_equations(folder, table["y"][552:600].to_numpy(), 8)[:, 4]
     after = model.predict(table[:600])["forecast"].to_numpy()
     assert not model.networks
-    assert abs(after - future).mean() < 0.8 * abs(before - future).mean()
+    assert abs(after - future).mean() < 0.3 * abs(before - future).mean()
 
 
 @pytest.mark.exhaustive
