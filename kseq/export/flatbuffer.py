@@ -223,7 +223,7 @@ class _SharedTable:
         return builder.tables[key]
 
 
-class _Builder(flatbuffers.Builder):  # type: ignore[misc]
+class _Builder(flatbuffers.Builder):
     """A builder that knows the offset of each shared table, by its content."""
 
     def __init__(self) -> None:

@@ -78,7 +78,8 @@ def _monthly(days: np.ndarray, gap: float) -> Frequency:
         unmoved = dates[..., rule.dates]
         hits = np.isin(unmoved + np.take(rule.shift, weekday_of(unmoved)), days).sum(axis=0)
         month = int(hits.max(axis=1).argmax())
-        hits, chosen, total = hits[month], [], 0
+        chosen: list[int] = []
+        hits, total = hits[month], 0
         while len(chosen) < times and hits.max() >= 0:
             chosen.append(rule.dates[hits.argmax()])
             total += hits.max()
@@ -104,7 +105,8 @@ def _open_months(monthly: Frequency, days: np.ndarray) -> Iterator[Frequency]:
     seen, chances = (np.bincount(m % 12, minlength=12) for m in (months, span))
     is_open = ~never_open(seen, chances)
     if 1 < is_open.sum() < 12:
-        slots = tuple(n for month in np.flatnonzero(is_open) for n in (month, *monthly.slots[1:]))
+        open_months: list[int] = np.flatnonzero(is_open).tolist()
+        slots = tuple(n for month in open_months for n in (month, *monthly.slots[1:]))
         name = f"month of a season ({is_open.sum()} a year)"
         yield Frequency("calendar", 12, slots, monthly.shift, name)
 

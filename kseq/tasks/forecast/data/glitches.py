@@ -116,7 +116,7 @@ def find_glitches(
     is_odd = ops.maximum(is_odd, is_glitch)
     ordinary = seen - _spread_out(is_odd, places, steps)
     latest = ops.max(ordinary * np.arange(steps, dtype="float32"), axis=1)[:, None, None]
-    before = _take(values, ops.cast(latest, "int32")) * np.float32([[1], [-1]])
+    before = _take(values, ops.cast(latest, "int32")) * np.array([[1], [-1]], "float32")
     is_last = is_odd * _above(ops.cast(places, "float32"), latest)
     is_sudden = _above(limits.span + 0.2 * limits.odd, (before - edges) / limits.reach)
     is_startling = _above(excess, limits.odd * factor) * is_sudden * unexplained

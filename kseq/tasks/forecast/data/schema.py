@@ -205,7 +205,7 @@ class Schema:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
         # A model from before these fields must keep its outputs.
-        fields = {"glitches": False, "unit_free": False} | _known_fields(cls, config)
+        fields = _known_fields(cls, {"glitches": False, "unit_free": False, **config})
         fields["columns"] = Columns(**_known_fields(Columns, config["columns"]))
         fields["frequency"] = Frequency(**_known_fields(Frequency, config["frequency"]))
         fields["covariates"] = tuple(
