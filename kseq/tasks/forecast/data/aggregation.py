@@ -136,9 +136,8 @@ def _in_time_order(rows: Rows, periods: Periods) -> np.ndarray:
 
     is_last = np.append((np.diff(number) != 0) | (np.diff(series) != 0), True)
     last = np.flatnonzero(is_last)[is_last.cumsum() - is_last]
-    differs = [
-        abs(y[order] - y[order[last]]) > 0 for y in map(rows.values.get, rows.columns.target)
-    ]
+    targets = (rows.values[name] for name in rows.columns.target)
+    differs = [abs(y[order] - y[order[last]]) > 0 for y in targets]
     shuffled = np.maximum(up, down) < _SORTED_SHARE * (up + down)
     rows.mark_faulty(
         order[(instant == instant[last]) & np.any(differs, axis=0) & shuffled[series]],

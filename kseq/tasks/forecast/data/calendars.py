@@ -87,7 +87,7 @@ def _monthly(days: np.ndarray, gap: float) -> Frequency:
             hits = np.where(np.minimum(apart, 31 - apart) < 7, -1, hits)
         if total > most and len(chosen) == times:
             period = (str(Frequency("month", count)), "half month", "third of a month")[times - 1]
-            ends = {(0,): "the first", (LAST_DATE,): "the last"}
+            ends: dict[tuple[int, ...], str] = {(0,): "the first", (LAST_DATE,): "the last"}
             is_end = rule.name == "a business day" and 0 in rule.shift and tuple(chosen) in ends
             day = f"{ends[tuple(chosen)]} business day" if is_end else rule.name
             slots = tuple(number for date in sorted(chosen) for number in (month, date, 0))

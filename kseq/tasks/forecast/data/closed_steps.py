@@ -33,7 +33,7 @@ def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.nda
         )
         names = (panel.names[n] for n in np.unique(series[closed]))
         warnings.warn(sentence_listing(lead, names), stacklevel=4)
-    return closed
+    return np.asarray(closed)
 
 
 def _steps_in_week(panel: Panel) -> int:

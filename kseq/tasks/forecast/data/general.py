@@ -25,7 +25,7 @@ PACKAGED = Path(__file__).parents[1] / "weights"
 
 def general_schema(context: int, horizon: int, floor: bool, glitches: bool) -> Schema:
     """Returns the schema of a general forecaster, which belongs to no table."""
-    columns = Columns(**{role: (name,) for role, name in ARRAY_COLUMNS.items()})
+    columns = Columns.from_table(pd.DataFrame(), ARRAY_COLUMNS, None)
     rules: dict[str, Any] = {"counts": floor, "floor": "all" if floor else "none"}
     schema = Schema(columns, Frequency("step"), horizon, context, **rules)
     return replace(schema, general=True, glitches=glitches, typical=1000.0)
@@ -190,8 +190,8 @@ class TableForecaster(ForecastPredictor):
         }
         if self._seasons is None:
             histories = np.where(inputs["observed"] > 0, inputs["values"], np.nan)[:, :context, 0]
-            histories = [y[np.isfinite(y).argmax() :] for y in histories]
-            seasons = [season_pair(measured_seasons([y], len(y))) for y in histories]
+            begun = (y[np.isfinite(y).argmax() :] for y in histories)
+            seasons = [season_pair(measured_seasons([y], len(y))) for y in begun]
         else:
             seasons = [season_pair(self._seasons)] * rows
         inputs |= {"seasons": np.concatenate(seasons), "steps": np.full(rows, steps, "int32")}

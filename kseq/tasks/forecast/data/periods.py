@@ -75,7 +75,7 @@ def infer_periods(
         return _aligned(frequency, wall, series)
     own = infer_frequency(wall, series, dated)
     if own is None or not dated:
-        return own and Periods(own, int(wall[0]) % own.count or None)
+        return Periods(own, int(wall[0]) % own.count or None) if own else None
 
     times = np.unique(wall)
     steps = np.rint(own.steps(times[:1], times)).astype(int)

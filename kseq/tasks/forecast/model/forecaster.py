@@ -268,11 +268,11 @@ class Forecaster(ForecastPredictor, TaskModel):
         steps, totals = with_holidays(quantiles[:, 0], quantiles[:, 1], scaled.factors)
         return {"quantiles": steps, "total": totals, "unit": scaled.unit}
 
-    def _start(self, scaled: ScaledWindow, training: bool = False) -> tuple[Start, Tensor | None]:
-        """Returns what the networks start from, and the pretrained quantiles if there are any."""
+    def _start(self, scaled: ScaledWindow, training: bool = False) -> tuple[Start, Tensor]:
+        """Returns what the networks start from, and quantiles that owe nothing to them."""
         schema = self.schema
         if not self.pretrained:
-            return naive_start(schema, scaled), None
+            return naive_start(schema, scaled), modest_forecast(schema, scaled)
         seasons = with_leap_day(seasons_to_tell(schema), scaled.day, schema.context)
         history, is_tuned = (scaled.context, scaled.seen), training and not self.networks
         prior = pretrained_quantiles(
@@ -293,9 +293,7 @@ class Forecaster(ForecastPredictor, TaskModel):
             quantiles = start.base + start.unit * (
                 sum(members[1:], members[0]) * (1 / len(members))
             )
-        if prior is None:
-            prior = modest_forecast(self.schema, scaled)
-        elif self.networks and self.modesty:
+        if self.pretrained and self.networks and self.modesty:
             # A pretrained network can say nothing of a new item, which has no history.
             is_new = 1.0 - ops.max(scaled.seen, axis=1)[:, None, None, None]
             quantiles = prior + ops.maximum(self.modesty.merit, is_new) * (quantiles - prior)
@@ -489,7 +487,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         return keras.optimizers.AdamW(weight_decay=0.05, global_clipnorm=1.0)
 
     def default_schedule(self) -> Schedule:
-        if not self.networks:
+        if self.pretrained and not self.networks:
             return Schedule(peak=self.pretrained.learning_rate, warmup_steps=20)
         units = max(network.units for network in self.networks)
         return Schedule(peak=0.016 / units**0.5, warmup_steps=50)

@@ -114,9 +114,8 @@ def stretched(
         jump: The change of level that odd last readings suggest, shape `(batch, 1)`.
         levels: The quantiles' levels.
     """
-    upper, lower = np.float32(
-        np.clip((np.outer([1, -1], np.subtract(levels, 0.5)) - 0.25) / 0.15, 0, 1)
-    )
+    distances = np.outer([1, -1], np.subtract(levels, 0.5))
+    upper, lower = np.clip((distances - 0.25) / 0.15, 0, 1).astype("float32")
     shift = (ops.relu(jump) * upper - ops.relu(-jump) * lower)[:, None]
     return steps + shift, totals + shift * ops.cumsum(ops.ones_like(steps[..., :1]), axis=1)
 

@@ -42,8 +42,8 @@ def rows_job(chunks: Chunks, run: Callable[[dict[str, Tensor]], Mapping[str, Ten
     def update(
         reading: Tensor, observed: Tensor, quantiles: Tensor, total: Tensor, state: Tensor
     ) -> Entries:
-        forecasts = (ops.reshape(x, (1, schema.horizon, -1)) for x in (quantiles, total))
-        outputs = tracking.update(schema, reading[None], observed[:1], *forecasts, state[None])
+        steps, total = (ops.reshape(x, (1, schema.horizon, -1)) for x in (quantiles, total))
+        outputs = tracking.update(schema, reading[None], observed[:1], steps, total, state[None])
         return {name: array[0] for name, array in outputs.items()}
 
     overview, writer = Overview(chunks), Writer(chunks)
