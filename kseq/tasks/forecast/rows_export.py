@@ -46,7 +46,7 @@ def _step_agreements(job: Job, schema: Schema, exported: ExportedModel) -> Itera
         return outputs
 
     steps = [partial(checked, name, step) for name, step in file.steps.items()]
-    horizon = _PROBE_ROWS if schema.general else schema.horizon + 1
+    horizon = min(_PROBE_ROWS, schema.horizon) if schema.general else schema.horizon + 1
     table = {"dated": schema.frequency.dated, "horizon": horizon, "horizon_length": 1, "adapt": YES}
     windows = sum(1 for _ in answer_rows(steps, file.capacity, _probe(schema, horizon), table))
     yield from (windows > 0, *agreements)
