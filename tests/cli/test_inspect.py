@@ -16,6 +16,7 @@ from kseq.export.flatbuffer import Flatbuffer, Op
 from tests.cli.test_cli import process
 from tests.helpers import run_command
 from tests.stored.files import FOLDER as STORED
+from tests.stored.files import NEWEST
 
 TASKS = ["seq2seq", "reply", "classify", "tag", "lm", "parse", "caption", "forecast"]
 TASKS += ["speech_ctc", "speech_attention", "whisper"]
@@ -72,6 +73,11 @@ def test_xnnpack_takes_the_products_inside_the_loops_and_no_search_operator(tfli
     whole = sum(kinds, Counter())
     assert whole["FULLY_CONNECTED"] == graph.count_operators()["FULLY_CONNECTED"]
     assert not {"WHILE", "TOPK_V2", "GATHER"} & set(whole)
+
+
+def test_a_forecaster_is_timed_without_the_steps_of_its_protocol():
+    file = kseq.runtime.load(NEWEST / "forecast.int8.tflite").file
+    assert set(make_samples(file)) == {"forecast", "step", "update"}
 
 
 def test_the_share_is_measured_and_not_told_by_the_operator_s_kind(tflite_file):

@@ -9,6 +9,7 @@ from kseq.runtime.file import ModelFile
 
 SENTENCE = "A man in a blue shirt is standing on a ladder and cleaning a window."
 STEPS_ON_TEXT = ("read", "revise", "write")
+_ON_WINDOWS = ("forecast", "update")
 _NETWORKS_ON_SOUND = ("stream", "transcribe", "compare")
 _USUAL_TOKENS, USUAL_STEPS = 16, 32
 
@@ -26,15 +27,16 @@ def make_samples(file: ModelFile) -> dict[str, Sample]:
     """Returns a sample for each signature, in the order in which a host would call them.
 
     Where a host would pass one signature's outputs to the next, so do the samples. Of the steps
-    on sound only the network has one, as the others cost little or depend on what was said.
+    on sound or rows only the networks have one, as the others cost little or depend on the input.
     """
     by_signature: dict[str, Sample] = {}
     previous: Arrays = {}
     task, text_fills = file.manifest["task"], {"tokenize": _fill_text, "detokenize": _fill_ids}
     order = {"tokenize": 0, "stream": 1, "search": 3, "detokenize": 4}
     steps = [name for name in file.steps if name in STEPS_ON_TEXT]
-    if is_sound := file.manifest.get("protocol", {}).get("input") == "sound":
-        steps = [name for name in file.steps if name not in _NETWORKS_ON_SOUND]
+    kind = file.manifest.get("protocol", {}).get("input", "text")
+    if kind != "text":
+        steps = [name for name in file.steps if name not in (*_NETWORKS_ON_SOUND, *_ON_WINDOWS)]
     for name in sorted(
         (name for name in file.signatures if name not in steps), key=lambda name: order.get(name, 2)
     ):
@@ -48,7 +50,7 @@ def make_samples(file: ModelFile) -> dict[str, Sample]:
         if name in ("tokenize", "stream", "generate", "transcribe", "search"):
             previous = outputs
         by_signature[name] = Sample(inputs, text)
-    if is_sound or not steps:
+    if kind != "text" or not steps:
         return by_signature
     first, *others = _step_samples(file, by_signature["tokenize"]).items()
     return dict([first, *by_signature.items(), *others])
