@@ -98,6 +98,35 @@ def scale_context(
     )
 
 
+def describe_changes(
+    scaled: ScaledContext, seen: Tensor, seasons: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """Returns what kind of series a context is, and how far it has lately run above its seasons.
+
+    Both have the shape `(batch, any)` and are free of units. The first describes the changes over
+    a step and over each season: their size, and how they go on. The second holds the latest
+    seasonal changes, averaged over several spans, in multiples of `scaled.unit`.
+    """
+    season, values = min(seasons, default=1), scaled.values * (scaled.spread / scaled.unit)
+    kinds, runs = [], []
+    for lag in sorted({1, *seasons}):
+        paired = seen * shift_later(seen, lag)
+        changes = (values - shift_later(values, lag)) * paired
+
+        def mean(terms: Tensor, span: int = seen.shape[1], paired: Tensor = paired) -> Tensor:
+            total, count = (ops.sum(x[:, -span:], 1, keepdims=True) for x in (terms, paired))
+            return total / (count + 0.5)
+
+        size = mean(ops.abs(changes)) + 1e-3
+        shape = soft_clip(changes / size)
+        kinds += [0.5 * ops.log(size), mean(shape * shape) - 1.0]
+        kinds += [mean(shape * shift_later(shape, step)) for step in sorted({1, season})]
+        if lag >= season:
+            kinds.append(mean(ops.abs(shape), max(season, 4)) - 1.0)
+            runs += [mean(changes, span) for span in (1, 4, max(season, 8), seen.shape[1])]
+    return soft_clip(ops.concatenate(kinds, axis=1)), ops.concatenate(runs, axis=1)
+
+
 def fill_short_gaps(context: Tensor, seen: Tensor, season: int) -> tuple[Tensor, Tensor]:
     """Returns the context and its mask, with a value for each gap that is next to a reading.
 

@@ -8,7 +8,13 @@ import numpy as np
 from keras import ops
 
 from kseq.layers import Calendar, HolidayCounts
-from kseq.layers.scaling import ScaledContext, fill_short_gaps, scale_context, soft_clip
+from kseq.layers.scaling import (
+    ScaledContext,
+    describe_changes,
+    fill_short_gaps,
+    scale_context,
+    soft_clip,
+)
 from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
 from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
@@ -167,12 +173,18 @@ class WindowReader(keras.layers.Layer):
 
         unit = scaled.unit
         static = [*self._scale_features(scaled, whole), changes[:, -3:], *columns["static"]]
+        pulls = scaled.pulls
+        if schema.unit_free:
+            kinds, runs = describe_changes(scaled, filled[1], schema.seasons)
+            static += [kinds, soft_clip(runs)]
+            runs = ops.tile(runs[:, None], (1, schema.horizon, 1))
+            pulls = ops.concatenate([pulls, runs], axis=2)
         window = Window(
             history=ops.concatenate(history, axis=2),
             static=ops.concatenate(static, axis=1),
             future=ops.concatenate(future, axis=2),
             changes=scaled.changes,
-            pulls=scaled.pulls,
+            pulls=pulls,
             lowest=ops.where(floored, -scaled.base / unit, -_NO_FLOOR),
             targets=ops.clip((future_target - scaled.base) / unit, -1e4, 1e4)
             * target_seen[:, now:],
