@@ -38,6 +38,8 @@ class Synthesizer:
             values = self.counts(rate) if kind == 3 else self.lumps(rate)
         if kind == 0 and self.chance(0.15):  # Amounts that level off, as a share does at 100%.
             values = 1 + np.tanh(self.size(0.3, 1.2) * (signal + noise + random.normal(0, 0.7)))
+        if kind < 2 and self.chance(0.25):  # Amounts far from zero, such as an air pressure.
+            values = values + self.size(10, 3000) * values.std()
         if kind < 2 and self.chance(0.12):  # A coarse instrument.
             step = self.size(0.05, 1) * values.std() + 1e-9
             values = np.round(values / step) * step

@@ -120,6 +120,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("out", type=Path, help="the .weights.h5 file to write")
-    parser.add_argument("--steps", type=int, default=36_000)
+    parser.add_argument("--steps", type=int, default=24_000)
     parser.add_argument("--scale", type=float, default=1.0, help="of the number of series")
     main(**vars(parser.parse_args()))

@@ -68,10 +68,11 @@ def test_units_do_not_matter(model, factor):
 def test_intervals_cover_steps_and_totals(model, is_walk):
     values = 500 + (noise(300, 120).cumsum(axis=1) if is_walk else noise(300, 120))
     found, future = model.forecast(values[:, :100], horizon=20), values[:, 100:]
-    for total, truth in [(False, future), (True, future.cumsum(axis=1))]:
+    # A total's interval also allows for a drift that a hundred steps cannot rule out.
+    for total, truth, most in [(False, future, 0.92), (True, future.cumsum(axis=1), 0.98)]:
         low, high = (found.quantile(level, total=total) for level in (0.1, 0.9))
         coverage = ((low <= truth) & (truth <= high)).mean(axis=0)
-        assert coverage[[0, -1]] == pytest.approx(0.8, abs=0.12)
+        assert 0.7 < coverage[0] < most and 0.7 < coverage[-1] < most
 
 
 def test_intervals_widen_with_the_level(model):
