@@ -7,6 +7,7 @@ import kseq
 from kseq import registry
 from kseq.models.base import FORMAT
 from tests.stored.files import FOLDERS, NEWEST, answers, load_keras_file, record_of, task_of
+from tests.stored.pretrained_forecasters import FOLDER_OF_SAMPLES, NAMES, deciles
 
 
 def every(pattern):
@@ -53,6 +54,13 @@ def test_a_litert_file_answers_as_recorded(path):
 @every("*.keras")
 def test_a_keras_file_answers_as_recorded(path):
     assert_answers_as_recorded(path, load_keras_file(path.stem, path.parent), 1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_forecaster_with_a_pretrained_network_answers_as_recorded(name):
+    np.testing.assert_allclose(
+        deciles(name), np.load(FOLDER_OF_SAMPLES / "deciles.npz")[name], 1e-3
+    )
 
 
 def test_a_keras_file_keeps_its_columns_and_the_texts_of_its_corrections():

@@ -140,8 +140,8 @@ def _write_scores(result: "Backtest", report: Path | None, as_json: bool) -> Non
 _ROLES = ("time", "target", "id", "known", "past", "static")
 _NAMES = (*_ROLES, "categorical", "calendar", "architecture")
 _NUMBERS = {"quantiles": float, "seasons": int}
-_STEPS = ("timezone", "absent", "aggregate", "frequency")
-_SETTINGS = (*_STEPS, "country", "holidays_until", "glitches", "context")
+_STEPS = ("timezone", "absent", "aggregate", "frequency", "glitches")
+_SETTINGS = (*_STEPS, "country", "holidays_until", "context")
 _NETWORK = ("architecture", "head", "size", "members", "pretrained")
 _DESIGN = ("categorical", "calendar", *_NUMBERS, *_SETTINGS, *_NETWORK)
 
@@ -169,7 +169,9 @@ class _DescribesTable(options.ReadsTables):
         Literal["sum", "mean", "last"] | None,
         typer.Option(help="Gather a log or uneven readings into steps."),
     ] = None
-    quantiles: options.Quantiles = None
+    glitches: Annotated[
+        bool, typer.Option(help="Count a reading far outside the rest of its series as missing.")
+    ] = True
     frequency: Annotated[
         str | None, defaults_to("found", 'Such as "15 minutes" or "business day".')
     ] = None
@@ -215,9 +217,7 @@ class TrainForecaster(_DescribesTable, Train):
     categorical: Annotated[str | None, _columns("Those whose numbers are labels.")] = None
     country: Annotated[str | None, typer.Option(help="For holidays: US, AU-VIC, ...")] = None
     holidays_until: Annotated[int | None, typer.Option(help="Their last year.")] = None
-    glitches: Annotated[
-        bool, typer.Option(help="Count a reading far outside the rest of its series as missing.")
-    ] = True
+    quantiles: options.Quantiles = None
     context: Annotated[int | None, defaults_to("found", "The steps of history to read.")] = None
     calendar: Annotated[str | None, defaults_to("found", "Any of time_of_day,weekday,month.")] = (
         None

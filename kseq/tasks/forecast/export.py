@@ -43,7 +43,7 @@ def export_plan(model: Forecaster | GeneralForecaster, step: bool | None = None)
     if schema.general:
         specs |= {
             "seasons": keras.InputSpec("int32", (1, 2)),
-            "steps": keras.InputSpec("int32", (1,)),
+            **dict.fromkeys(["steps", "keep_glitches"], keras.InputSpec("int32", (1,))),
         }
     signatures = {"forecast": Signature(partial(_forecast, model), specs)}
     signatures |= stream_signatures(model, step)
@@ -105,7 +105,9 @@ def _with_general_inputs(schema: Schema, windows: list[Inputs]) -> list[Inputs]:
         return windows
     counts = itertools.cycle(np.minimum(_GENERAL_STEPS, schema.horizon))
     return [
-        window | {"seasons": np.array([seasons], "int32"), "steps": np.array([steps], "int32")}
+        window
+        | {"seasons": np.array([seasons], "int32"), "steps": np.array([steps], "int32")}
+        | {"keep_glitches": np.zeros(1, "int32")}
         for window, seasons, steps in zip(windows, itertools.cycle(_GENERAL_SEASONS), counts)
     ]
 

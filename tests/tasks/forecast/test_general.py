@@ -98,6 +98,8 @@ def test_a_spike_is_named_and_a_new_level_is_followed(model):
     spiked.iloc[90], shifted.iloc[90:] = 350_000, clean.iloc[90:] + 1000
     with pytest.warns(UserWarning, match="350000"):
         assert model.forecast(spiked, horizon=7).median == pytest.approx(1000, rel=0.03)
+    kept = model.forecast(spiked, horizon=7, glitches=False)
+    assert kept.glitches.empty and kept.quantile(0.99).max() > 2000
     assert model.forecast(shifted, horizon=7).median == pytest.approx(2000, rel=0.1)
 
 

@@ -53,6 +53,7 @@ class GeneralPredictor:
         aggregate: str | None = None,
         frequency: str | None = None,
         absent: str | None = None,
+        glitches: bool = True,
         seasons: Sequence[int] | None = None,
         timezone: str | None = None,
         decimal: str | None = None,
@@ -73,6 +74,8 @@ class GeneralPredictor:
             aggregate: "sum", "mean" or "last", for a log or uneven readings.
             frequency: The time step, such as "15 minutes". By default it is inferred.
             absent: Whether a step with no row is "missing" or "zero".
+            glitches: Whether a reading far outside the rest of its series counts as missing, if
+                the model looks for those.
             seasons: One or two seasons in steps. By default they follow from the dates or, without
                 dates, are measured in each series.
             timezone: The series' local time zone, if times come in UTC.
@@ -102,7 +105,7 @@ class GeneralPredictor:
             horizon=min(horizon, own.horizon),
             aggregate=aggregate,
             absent=absent,
-            glitches=own.glitches,
+            glitches=own.glitches and glitches,
         )
         schema = replace(schema, general=True, counts=own.counts, floor=own.floor, calendar=())
         if seasons is not None:
@@ -195,6 +198,7 @@ class TableForecaster(ForecastPredictor):
         else:
             seasons = [season_pair(self._seasons)] * rows
         inputs |= {"seasons": np.concatenate(seasons), "steps": np.full(rows, steps, "int32")}
+        inputs["keep_glitches"] = np.full(rows, not self.schema.glitches, "int32")
         outputs = self._model.run_windows(inputs)
         ahead = {name: outputs[name][:, : self.schema.horizon] for name in BY_STEP}
         return outputs | ahead

@@ -80,7 +80,7 @@ def describe_readings(panel: Panel, readings: np.ndarray) -> list[str]:
 def describe_glitches(panel: Panel, series: np.ndarray, steps: np.ndarray, outcome: str) -> str:
     """Returns a warning that names the glitches at `steps` of `series`, and says what follows."""
     lead = f"Some readings look like glitches, {outcome}"
-    advice = "To keep them, make the model with --no-glitches (in Python, glitches=False)."
+    advice = "To keep them, give --no-glitches (in Python, glitches=False) to train or forecast."
     return f"{sentence_listing(lead, _cite(panel, series, steps))} {advice}"
 
 

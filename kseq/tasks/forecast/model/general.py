@@ -81,7 +81,10 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
         outputs = {"status": status + BAD_INPUT * ops.cast(ops.max(is_bad, axis=1), "int32")}
         seasons, jump = ops.clip(ops.reshape(inputs["seasons"], (-1, 2)), 1, schema.context), None
         if schema.glitches:
-            context, seen, outputs["glitches"], jump = clean_context(context, seen, seasons)
+            kept = ops.cast(ops.reshape(inputs["keep_glitches"], (-1, 1)) > 0, "float32")
+            cleaned = clean_context(context * (1.0 - kept), seen * (1.0 - kept), seasons)
+            context, seen = cleaned.context + context * kept, cleaned.seen + seen * kept
+            outputs["glitches"], jump = cleaned.glitches, cleaned.jump
         day = ops.reshape(inputs["day"], (-1, schema.context + schema.horizon))
         seasons = with_leap_day(seasons, day, schema.context)
         quantiles = pretrained_quantiles(self.pretrained, schema, (context, seen), seasons, count)

@@ -31,11 +31,13 @@ def rows_job(chunks: Chunks, run: Callable[[dict[str, Tensor]], Mapping[str, Ten
         second: Tensor,
         seasons: Tensor,
         steps: Tensor,
+        keep_glitches: Tensor,
     ) -> Entries:
         cells = {"values": values, "observed": observed}
         inputs = {name: ops.reshape(x, (-1, schema.width)) for name, x in cells.items()}
         inputs |= {"day": day, "second": second}
-        inputs |= {"seasons": seasons, "steps": steps} if schema.general else {}
+        if schema.general:
+            inputs |= {"seasons": seasons, "steps": steps, "keep_glitches": keep_glitches}
         outputs = run({name: array[None] for name, array in inputs.items()})
         return {name: array[0] for name, array in outputs.items()}
 
