@@ -66,7 +66,12 @@ class PretrainedForecaster(keras.layers.Layer):
         together = ops.cumsum(quantiles, axis=1) / count
         mean = ops.sum(together * mean_weights(self.levels), axis=2, keepdims=True)
         share = ops.exp(-0.5 * ops.log(count) / (1.0 + ops.exp(correlation)))
-        return Quantiles(quantiles, mean + share * (together - mean))
+        # As errors cancel, their sum also loses its skew.
+        scores, weights = normal_scores(self.levels), mean_weights(self.levels)
+        deviations = together - mean
+        slope = ops.sum(deviations * (weights * scores), axis=2, keepdims=True)
+        normal = slope * (scores / (weights @ scores**2))
+        return Quantiles(quantiles, mean + share * (normal + share * (deviations - normal)))
 
 
 def normal_scores(levels: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -143,7 +143,8 @@ class SmoothingNetwork(PretrainedForecaster):
         median = trend + _weigh(ops.softmax(preference[:, None] + profiles), grown)
         quantiles = median + width * (offset + self._standard_quantiles(shape))
         quantiles = history.mean[:, None] + history.spread[:, None] * quantiles
-        return self.with_running_mean(quantiles, correlation)
+        floored = ops.maximum(quantiles, (history.unsigned[:, None] - 1.0) * 1e38)
+        return Quantiles(quantiles, self.with_running_mean(floored, correlation).running)
 
     def _standard_quantiles(self, shape: Tensor) -> Tensor:
         """Returns rising quantiles around a median of 0. A `shape` of zeros gives normal ones."""

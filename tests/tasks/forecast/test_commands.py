@@ -25,7 +25,9 @@ def folder(tmp_path_factory):
     shop_sales(150).to_csv(folder / "all.csv", index=False)
     ask = shop_sales(150, future=3).replace({"north": "=1+1", "south": "007"})
     ask.to_csv(folder / "ask.csv", index=False)
-    design = "--members 1 --steps 150 --country GB --holidays-until 2025 --out m.keras"
+    design = (
+        "--members 1 --steps 150 --country GB --holidays-until 2025 --no-pretrained --out m.keras"
+    )
     with contextlib.chdir(folder):
         assert run(f"{TRAIN} {design}".split()) == 0
         assert run(["export", "m.keras", "m.tflite"]) == 0
@@ -94,7 +96,7 @@ def test_the_file_reports_what_it_cannot_vouch_for(folder):
     inputs = panel.windows(np.array([0]), np.array([100]), schema.context, schema.horizon)
     sound = model.run_windows(inputs)
     hole = np.zeros_like(inputs["observed"])
-    hole[0, 3, 0] = 1
+    hole[0, schema.context - 3, 0] = 1
     broken = np.where(hole, np.float32("nan"), inputs["values"])
     for changes, status in [
         ({"day": inputs["day"] + 700}, 1),

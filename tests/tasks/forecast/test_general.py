@@ -87,7 +87,7 @@ def test_intervals_widen_with_the_level(model):
 @pytest.mark.parametrize("length", [1, 2, 3, 10])
 def test_a_short_history_gets_a_modest_forecast(model, length):
     values = [503.5, 494, 508, 499, 491, 506, 497, 510, 492, 501][:length]
-    found = model.predict(values, horizon=12, frequency="step")
+    found = model.predict(values, horizon=12)
     assert found["forecast"].to_numpy() == pytest.approx(500, rel=0.1)
     assert (found["q10"] < 496).all() and (found["q90"] > 504).all()
 
@@ -111,12 +111,31 @@ def test_a_yearly_peak_of_daily_sales_comes_again(model):
     assert found.drop(pd.Timestamp("2024-03-14")).median() == pytest.approx(100, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("frequency", "period", "length"), [("min", 1440, 5000), ("D", 10, 200), ("D", 28, 200)]
+)
+def test_a_long_cycle_or_one_that_is_not_the_calendars_goes_on(model, frequency, period, length):
+    truth = 100 + 40 * np.sin(2 * np.pi * np.arange(length + period) / period)
+    found = model.forecast(dated(truth[:length] + 2 * noise(length), frequency), horizon=period)
+    assert abs(found.median - truth[length:]).mean() < 10  # A flat forecast errs by 25.
+
+
+@pytest.mark.parametrize("rows", [range(170, 175), np.random.default_rng(0).choice(190, 14, False)])
+def test_a_stuck_sensor_and_frequent_sentinels_are_ignored(model, rows):
+    series = dated(100.5 + 10 * (np.arange(200) % 7) + noise(200))
+    expected = model.forecast(series, horizon=14).median
+    series.iloc[list(rows)] = -999
+    with pytest.warns(UserWarning, match="-999"):
+        assert model.forecast(series, horizon=14).median == pytest.approx(expected, rel=0.02)
+
+
 def test_rare_sales_stay_whole_and_rare(model):
     sales = np.random.default_rng(0).poisson(0.3, (20, 200))
     found = model.forecast(sales, horizon=30)
     assert not (found.quantiles % 1).any() and found.quantiles.min() == 0
     assert found.mean.mean() == pytest.approx(0.3, rel=0.25)
-    assert found.quantile(0.5, total=True)[:, -1].mean() == pytest.approx(9, rel=0.3)
+    totals = [found.quantile(level, total=True)[:, -1].mean() for level in (0.1, 0.5, 0.9)]
+    assert totals == pytest.approx([5, 9, 13], abs=2.5)  # Those of a Poisson count of mean 9.
 
 
 def test_a_step_does_not_depend_on_the_horizon(model):
@@ -124,6 +143,8 @@ def test_a_step_does_not_depend_on_the_horizon(model):
     short, long = (model.predict(series, horizon=steps, total=True) for steps in (3, 2100))
     pd.testing.assert_frame_equal(short, long[:3], rtol=1e-4, check_dtype=False)
     assert len(long) == 2100 and np.isfinite(long["total_q90"]).all()
+    widths = (long["q90"] - long["q10"]).to_numpy()
+    assert widths[2048:].min() > 0.9 * widths[2040:2048].min()  # The second call starts there.
 
 
 def test_a_series_with_no_value_is_refused(model):
@@ -132,6 +153,13 @@ def test_a_series_with_no_value_is_refused(model):
     )
     with pytest.raises(kseq.IncompleteError, match="no target"):
         model.predict(table, "day", "y", id="shop", horizon=2)
+
+
+def test_a_weekly_series_among_daily_ones_does_not_vanish_in_silence(model):
+    days = pd.date_range("2024-01-01", periods=280)
+    table = pd.DataFrame({"shop": ["daily"] * 280 + ["weekly"] * 40, "day": days.append(days[::7])})
+    with pytest.raises(kseq.IncompleteError, match=r"no forecast.*weekly"):
+        model.predict(table.assign(y=9.5 + noise(320)), "day", "y", id="shop", horizon=3)
 
 
 def test_the_command_sums_a_log_without_keras(tmp_path):

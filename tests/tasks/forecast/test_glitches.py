@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from kseq.tasks.forecast.data.cleaning import panel_glitches, without_glitches
-from kseq.tasks.forecast.data.glitches import GLITCH, ODD_LAST, find_glitches, season_pair
+from kseq.tasks.forecast.data.glitches import GLITCH, ODD_LAST, find_glitches
 from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.seasons import season_pair
 from tests.tables import LastValue, schema_of
 
 
@@ -80,7 +81,7 @@ def test_a_quiet_hour_is_judged_by_other_quiet_hours():
         wave() * np.where(np.arange(56) < 53, 1, 100),
         wave() * np.where(np.arange(56) < 53, 1, 0),
         wave() * np.where(np.arange(56) < 4, 100, 1),
-        changed(wave(), dict.fromkeys(range(20, 24), 1e5)),
+        changed(wave(), {step: 1e5 + step for step in range(20, 24)}),
         changed(wave(), {19: 4000, 20: 15_000, 21: 4000}),
         changed(wave(), {20: 4000}),
         changed(np.zeros(56), {20: 1000}),

@@ -13,7 +13,6 @@ from kseq.tasks.forecast.data.glitches import (
     LEEWAY,
     find_glitches,
     known_leeway,
-    seasons_to_tell,
 )
 from kseq.tasks.forecast.data.holidays import step_days
 from kseq.tasks.forecast.data.panel import Panel
@@ -82,5 +81,5 @@ def _is_glitch(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarr
         days = panel.wall_times(series[:, None], steps) // DAY
         kinds = schema.holidays.kinds_at(days, step_days(schema.frequency))
         leeway = np.maximum(leeway, np.float32(LEEWAY) * (kinds > 0))
-    found = find_glitches(values[..., 0], seen[..., 0], seasons_to_tell(schema), leeway)
+    found = find_glitches(values[..., 0], seen[..., 0], schema.season_pair, leeway)
     return np.asarray(found.marks == GLITCH)

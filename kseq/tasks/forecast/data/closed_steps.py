@@ -12,6 +12,31 @@ from kseq.tasks.forecast.data.schema import Schema
 
 def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Returns a mask of the `steps` at which their `series` is closed, and warns of any."""
+    closed = _is_closed(schema, panel, series, steps)
+    if closed.any():
+        lead = (
+            "These series never have a row at some times of the week, so those get no forecast, "
+            "although a total counts them"
+        )
+        names = (panel.names[n] for n in np.unique(series[closed]))
+        warnings.warn(sentence_listing(lead, names), stacklevel=4)
+    return closed
+
+
+def describe_closed_series(schema: Schema, panel: Panel, reach: np.ndarray) -> tuple[str, ...]:
+    """Returns a sentence on the series that are closed for all of their `reach`, if any are."""
+    ahead = np.minimum(reach, _steps_in_week(panel)) * (panel.length == panel.history)
+    series = np.repeat(np.arange(len(panel)), ahead)
+    steps = panel.history[series] + np.arange(len(series)) - (ahead.cumsum() - ahead)[series]
+    closed = np.setdiff1d(series, series[~_is_closed(schema, panel, series, steps)])
+    lead = (
+        "These series never have a row at the times within the horizon, so they get no forecast. "
+        "Give a longer horizon, or a table for each frequency"
+    )
+    return (sentence_listing(lead, (panel.names[n] for n in closed)),) if len(closed) else ()
+
+
+def _is_closed(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
     closed, size = np.zeros(len(steps), bool), _steps_in_week(panel)
     if not (size and len(steps) and schema.columns.id) or schema.absent == "zero":
         return closed
@@ -26,13 +51,6 @@ def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.nda
     index = np.full(len(panel), -1)
     index[gappy] = np.arange(len(gappy))
     closed = timetables[index[series], steps % size]
-    if closed.any():
-        lead = (
-            "These series never have a row at some times of the week, so those get no forecast, "
-            "although a total counts them"
-        )
-        names = (panel.names[n] for n in np.unique(series[closed]))
-        warnings.warn(sentence_listing(lead, names), stacklevel=4)
     return np.asarray(closed)
 
 

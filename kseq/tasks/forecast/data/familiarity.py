@@ -62,7 +62,7 @@ def trust(schema: Schema, context: Tensor, seen: Tensor, landmarks: Tensor, full
     return ops.maximum(known, 1.0 - ops.minimum(count, ops.minimum(full, 1.0)))
 
 
-def survey(schema: Schema, span: Span, earlier: np.ndarray) -> tuple[np.ndarray, float]:
+def find_landmarks(schema: Schema, span: Span, earlier: np.ndarray) -> tuple[np.ndarray, float]:
     """Returns landmarks for the windows of `span` and for `earlier` ones, and a full length.
 
     Each landmark is the window farthest from those before it, so that rare kinds get one too.

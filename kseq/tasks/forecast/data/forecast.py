@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import require_complete
-from kseq.tasks.forecast.data.closed_steps import closed_steps
+from kseq.tasks.forecast.data.closed_steps import closed_steps, describe_closed_series
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.glitch_report import describe_readings, input_rows, marked_readings
 from kseq.tasks.forecast.data.horizons import RunSteps, read_future, run_ahead
@@ -124,6 +124,7 @@ class Forecast:
     ) -> "Forecast":
         """Forecasts from the end of each series' history. The caller must report the `faults`."""
         panel, reach = read_future(schema, data, horizon)
+        panel = replace(panel, faults=panel.faults + describe_closed_series(schema, panel, reach))
         return cls.from_origins(schema, panel, np.arange(len(panel)), panel.history, run, reach)
 
     def checked(self, strict: bool) -> "Forecast":
@@ -177,7 +178,7 @@ class Forecast:
         if not levels[0] <= level <= levels[-1]:
             raise ValueError(
                 f"The model has quantiles from {levels[0]} to {levels[-1]}, not {level}. "
-                "A level is a share, such as 0.9; for one further out, ask in training."
+                "A level is a share, such as 0.9; for one further out, train a model with it."
             )
         below, weight = divmod(float(np.interp(level, levels, range(len(levels)))), 1)
         low, high = values[..., int(below)], values[..., int(below) + (weight > 0)]

@@ -11,12 +11,11 @@ import pandas as pd
 from kseq.tasks.forecast.data.columns import Columns, Names
 from kseq.tasks.forecast.data.forecast import Forecast
 from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.glitches import season_pair
 from kseq.tasks.forecast.data.horizons import BY_STEP, Arrays, check_horizon
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
-from kseq.tasks.forecast.data.seasons import calendar_pair, measured_seasons
+from kseq.tasks.forecast.data.seasons import calendar_pair, season_pair, seasons_in
 from kseq.tasks.forecast.data.table import ARRAY_COLUMNS
 
 PACKAGED = Path(__file__).parents[1] / "weights"
@@ -108,10 +107,9 @@ class GeneralPredictor:
             glitches=own.glitches and glitches,
         )
         schema = replace(schema, general=True, counts=own.counts, floor=own.floor, calendar=())
-        if seasons is not None:
-            return TableForecaster(self, schema, schema.seasons)
-        by_calendar = calendar_pair(schema.frequency) if schema.frequency.dated else None
-        return TableForecaster(self, schema, by_calendar)
+        if seasons is not None and len(schema.seasons) > 2:
+            raise ValueError(f"Without training, give one or two seasons, not {schema.seasons}.")
+        return TableForecaster(self, schema, has_seasons=seasons is not None)
 
     def forecast(
         self, table: object, *columns: Any, horizon: int, strict: bool = True, **options: Any
@@ -169,17 +167,15 @@ class GeneralPredictor:
 class TableForecaster(ForecastPredictor):
     """A general forecaster with the schema of one table.
 
-    Without `seasons`, it measures those of each window.
+    Unless the schema `has_seasons` that were given, it finds those of each window.
     """
 
     trained_until = None
 
-    def __init__(
-        self, model: GeneralPredictor, schema: Schema, seasons: tuple[int, ...] | None
-    ) -> None:
+    def __init__(self, model: GeneralPredictor, schema: Schema, has_seasons: bool) -> None:
         self.schema = schema
         self._model = model
-        self._seasons = seasons
+        self._has_seasons = has_seasons
 
     def run_windows(self, windows: Mapping[str, np.ndarray]) -> Arrays:
         return self.run_steps(windows, self.schema.horizon)
@@ -191,12 +187,12 @@ class TableForecaster(ForecastPredictor):
             name: np.pad(array, [(0, 0), (0, surplus), (0, 0)][: array.ndim])
             for name, array in windows.items()
         }
-        if self._seasons is None:
+        seasons = [season_pair(self.schema.seasons)] * rows
+        if not self._has_seasons:
+            frequency = self.schema.frequency
+            by_calendar = calendar_pair(frequency) if frequency.dated else None
             histories = np.where(inputs["observed"] > 0, inputs["values"], np.nan)[:, :context, 0]
-            begun = (y[np.isfinite(y).argmax() :] for y in histories)
-            seasons = [season_pair(measured_seasons([y], len(y))) for y in begun]
-        else:
-            seasons = [season_pair(self._seasons)] * rows
+            seasons = [seasons_in(history, by_calendar)[None] for history in histories]
         inputs |= {"seasons": np.concatenate(seasons), "steps": np.full(rows, steps, "int32")}
         inputs["keep_glitches"] = np.full(rows, not self.schema.glitches, "int32")
         outputs = self._model.run_windows(inputs)

@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.seasons import calendar_pair
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
@@ -60,8 +58,9 @@ def find_glitches(
 ) -> Glitches:
     """Marks the readings that lie far outside the rest of their context, and that nothing explains.
 
-    A reading stays if it is part of a run of four, or recurs with a season. The limits rise with
-    the context's own roughness, so the bursts of a heavy-tailed or mostly-zero series stay too.
+    A reading stays if it is part of a run of four that is not stuck, or recurs with a season. The
+    limits rise with the context's own roughness, so the bursts of a heavy-tailed or mostly-zero
+    series stay too.
 
     Args:
         values: The contexts, latest last, shape `(batch, steps)`. They are zero where missing.
@@ -79,6 +78,8 @@ def find_glitches(
     steps = values.shape[1]
     if steps < _MIN_READINGS:
         return Glitches(ops.zeros_like(values), ops.zeros_like(values[:, :1]))
+    sentinels = _sentinels(values, seen)
+    values, seen = values * (1.0 - sentinels), seen - sentinels
     absent = (1.0 - seen) * _MISSING
     sides = ops.stack([absent + values, absent - values], axis=1)
     top, places = ops.top_k(sides, 1 + min(4 + 3 * steps // 100, steps // 4))
@@ -98,6 +99,12 @@ def find_glitches(
     is_odd = _above(excess, ops.minimum(limits.odd, limits.dropout))
     is_far = _above(excess, ops.minimum(far, limits.dropout))
     in_run, has_shoulder = _surroundings(others_excess[beside], limits)
+    # A run of one exact value that has ended is a stuck sensor.
+    next_door = others[..., _MAX_RUN - 1 : _MAX_RUN + 1]
+    is_stuck = 1.0 - _above(ops.min(ops.abs(next_door - top[..., None]), axis=3), 0.0)
+    end = ops.max(seen * np.arange(steps, dtype="float32"), axis=1)[:, None, None]
+    goes_on = ops.max(is_odd * _above(ops.cast(places, "float32"), end - 0.5), axis=2)[..., None]
+    in_run = in_run * (1.0 - is_stuck * (1.0 - goes_on))
     cycles, peaks = _count_cycles(others[seasonal], others_excess[seasonal], excess)
     ages = ops.cast(steps - places, "float32")
     recurs, may_recur = _recurrence(cycles, peaks, ages, is_far, edge, seasons)
@@ -125,7 +132,7 @@ def find_glitches(
     jumps = ops.sum(odd_last * (top - before), axis=2)
     jump = (jumps[:, :1] - jumps[:, 1:]) / ops.maximum(ops.sum(odd_last, axis=(1, 2))[:, None], 1.0)
     marks = GLITCH * is_glitch * (1.0 - is_last) + ODD_LAST * odd_last
-    return Glitches(_spread_out(marks, places, steps), jump)
+    return Glitches(_spread_out(marks, places, steps) + GLITCH * sentinels, jump)
 
 
 def known_leeway(known: Tensor, seen: Tensor) -> Tensor:
@@ -141,20 +148,19 @@ def known_leeway(known: Tensor, seen: Tensor) -> Tensor:
     return 1.0 + 1e6 * _above(ops.max(distance - limit, axis=2), 0.0)
 
 
-def season_pair(seasons: tuple[int, ...]) -> np.ndarray:
-    """Returns a schema's seasons as `find_glitches` takes them: the shortest and the longest."""
-    pair = [min(seasons, default=1), max(seasons) if len(seasons) > 1 else 1]
-    return np.array([pair], "int32")
+def _sentinels(values: Tensor, seen: Tensor) -> Tensor:
+    """Marks a value such as -999 that repeats far below an otherwise unsigned, varying context.
 
-
-def seasons_to_tell(schema: Schema) -> np.ndarray:
-    """Returns a trained model's seasons for `find_glitches` and for a pretrained network.
-
-    They are the calendar's, unless others were found or given. The shape is `(1, 2)`.
+    There may be too many of them for the candidates.
     """
-    by_calendar = calendar_pair(schema.frequency) if schema.frequency.dated else ()
-    seasons = by_calendar if set(schema.seasons) <= set(by_calendar) else schema.seasons
-    return season_pair(seasons)
+    lowest, highest = (pick(values, axis=1, keepdims=True) for pick in (ops.min, ops.max))
+    others = _above(values, lowest) * seen
+    least = ops.min(values * others + highest * (1.0 - others), axis=1, keepdims=True)
+    count, total = (ops.sum(mask, axis=1, keepdims=True) for mask in (seen - others, seen))
+    is_apart = (
+        _above(-lowest, highest - least) * (1.0 - _above(0.0, least)) * _above(highest, least)
+    )
+    return (seen - others) * is_apart * _above(count, 3.5) * _above(0.3 * total, count)
 
 
 def _edges(top: Tensor, count: Tensor) -> Tensor:

@@ -43,6 +43,7 @@ class RollState(NamedTuple):
         far_power: The power of the lead by which spreads grow after the first season.
         unit: The mean spread over the first season, while the history was still mostly real.
         spreads: The model's own spreads over the latest season, shape `(batch, season)`.
+        shown: The widened spreads of the latest season, in a call of over two seasons.
         spread_sum: The sum of the spreads so far.
         spread_norm: The square root of the sum of their squares.
         first_spread: The spread of the first call's last total, as those two sums give it.
@@ -60,6 +61,7 @@ class RollState(NamedTuple):
     far_power: Tensor
     unit: Tensor
     spreads: Tensor
+    shown: Tensor
     spread_sum: Tensor
     spread_norm: Tensor
     first_spread: Tensor
@@ -72,7 +74,7 @@ class RollState(NamedTuple):
     def zeros(cls, schema: Schema, batch: int) -> "RollState":
         """Returns the state before the first call."""
         sizes = dict.fromkeys(["offsets", "total"], len(schema.levels))
-        sizes["spreads"] = max(schema.season, schema.horizon)
+        sizes |= {"spreads": max(schema.season, schema.horizon), "shown": schema.season}
         return cls(*(np.zeros((batch, sizes.get(name, 1)), "float32") for name in cls._fields))
 
 
@@ -186,7 +188,13 @@ def _widening(schema: Schema, spreads: Tensor, state: RollState) -> tuple[Tensor
     ahead, knee = leads + state.steps / schema.horizon, span / schema.horizon
     growth = ops.power(ops.minimum(ahead, knee), power) / own_growth
     growth = growth * ops.power(ops.maximum(ahead / knee, 1.0), state.far_power)
-    return restoring * growth, state._replace(spreads=latest, unit=unit)
+    factors, season = restoring * growth, schema.season
+    if schema.horizon > 2 * season:  # A long call ends far wider than the next one starts.
+        earlier = ops.take(state.shown, np.arange(schema.horizon, dtype="int32") % season, axis=1)
+        factors = ops.maximum(factors, earlier / (spreads + 1e-3 * earlier + _TINY))
+        shown = ops.where(state.steps < 1, spreads, factors * spreads)[:, -season:]
+        state = state._replace(shown=shown)
+    return factors, state._replace(spreads=latest, unit=unit)
 
 
 def _totals(

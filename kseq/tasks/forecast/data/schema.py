@@ -11,7 +11,7 @@ from kseq.tasks.forecast.data.formats import TableFormat
 from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.hashing import hashed_label
 from kseq.tasks.forecast.data.holidays import Holidays
-from kseq.tasks.forecast.data.seasons import MAX_CONTEXT
+from kseq.tasks.forecast.data.seasons import MAX_CONTEXT, calendar_pair, season_pair
 
 MAX_HORIZON = 2048
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -122,6 +122,12 @@ class Schema:
         """The number of past steps that the members read. Only a pretrained network reads more."""
         enough = max(8 * self.season, 2 * max(self.seasons, default=1), 32)
         return min(self.context, enough) if self.pretrained else self.context
+
+    @property
+    def season_pair(self) -> np.ndarray:
+        """Two seasons, shape `(1, 2)`: the calendar's, unless others were found or given."""
+        by_calendar = calendar_pair(self.frequency) if self.frequency.dated else ()
+        return season_pair(by_calendar if set(self.seasons) <= set(by_calendar) else self.seasons)
 
     @property
     def known_columns(self) -> slice | None:

@@ -119,6 +119,8 @@ def infer_schema(
         require_no_faults(panel)
     series = [panel.target(i) for i in np.flatnonzero(panel.history).tolist()]
     if (count := sum(np.isfinite(y).sum() for y in series)) < options.min_values:
+        if not count:
+            raise ValueError(f"The table has no values of {', '.join(columns.target)}.")
         raise ValueError(
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
             f"It takes at least {options.min_values}."
@@ -200,6 +202,8 @@ def _steps(rows: Rows, name: str | None, aggregate: str | None, absent: str) -> 
     else:
         frequency = frequency or infer_frequency(wall, series, dated, absent == "zero")
         periods = Periods(frequency) if frequency else None
+    if periods is None and not dated:
+        return Periods(Frequency("step"))
     if periods is None:
         raise ValueError(
             "No series in the table has two different times, so its time step is unknown. "

@@ -12,7 +12,8 @@ from kseq.text.ops import Tensor
 
 MAX_CONTEXT = 4096
 
-_MAX_TOLD = 1024  # A pretrained network reads two such seasons.
+_MAX_TOLD = 1440  # A day of minutes, which a pretrained network's context still outlasts.
+_CLEARLY_BETTER = 0.6
 _MAX_SERIES = 200  # A larger sample would not change the result.
 _MIN_CORRELATION = 0.15
 _VALUES_PER_OUTLIER = 60
@@ -33,6 +34,44 @@ def calendar_pair(frequency: Frequency) -> tuple[int, ...]:
     if seasons and DAY <= frequency.seconds < 7 * DAY and seasons[-1] <= 7:  # A week of days.
         seasons.append(365 if seasons[-1] == 7 else round(seasons[-1] * 365.25 / 7))
     return tuple(season for season in seasons if season <= _MAX_TOLD)
+
+
+def season_pair(seasons: tuple[int, ...]) -> np.ndarray:
+    """Returns the shortest and the longest season, with 1 for none, in the shape `(1, 2)`."""
+    pair = [min(seasons, default=1), max(seasons) if len(seasons) > 1 else 1]
+    return np.array([pair], "int32")
+
+
+def seasons_in(history: np.ndarray, by_calendar: tuple[int, ...] | None) -> np.ndarray:
+    """Returns two seasons of one history, with NaN where missing. `by_calendar` is for dates."""
+    history = history[np.isfinite(history).argmax() :]
+    measured = season_pair(measured_seasons([history], len(history)))[0]
+    if by_calendar is None:
+        return np.asarray(measured)
+    values, seen = np.nan_to_num(history).astype("float32"), ~np.isnan(history)
+    return np.asarray(better_seasons(values, seen, season_pair(by_calendar)[0], measured[0]))
+
+
+def better_seasons(values: Tensor, seen: Tensor, by_calendar: Tensor, measured: Tensor) -> Tensor:
+    """Returns the calendar's two seasons, unless the `measured` one repeats far more closely.
+
+    `values` and `seen` are as for `autocorrelation`.
+    """
+    values, weights = _without_outliers(values, seen), ops.cast(seen, "float32")
+    short, long = by_calendar[0], ops.max(by_calendar)
+    earlier = (
+        np.arange(values.shape[0], dtype="int32") - ops.stack([measured, short, long])[:, None]
+    )
+    places = ops.maximum(earlier, 0)
+    pairs = weights * ops.gather(weights, places) * ops.cast(earlier >= 0, "float32")
+    counts = ops.sum(pairs, axis=1)
+    errors = ops.sum(ops.abs(values - ops.gather(values, places)) * pairs, axis=1)
+    errors = ops.where(counts > 0, errors / ops.maximum(counts, 1.0), 1e31)
+    is_own = (ops.min(10 * ops.abs(by_calendar - measured) - by_calendar) >= 0) & (measured > 1)
+    is_better = is_own & (long % measured > 0) & (errors[0] < _CLEARLY_BETTER * ops.min(errors[1:]))
+    keeps_short = (short > 1) & ops.equal(measured % short, 0)
+    found = ops.where(keeps_short, ops.stack([short, measured]), ops.stack([measured, 1]))
+    return ops.cast(ops.where(is_better, found, by_calendar), "int32")
 
 
 def measured_seasons(series: Sequence[np.ndarray], length: int) -> tuple[int, ...]:

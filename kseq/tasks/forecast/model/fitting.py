@@ -94,7 +94,7 @@ def fit_forecaster(
         _print_summary(model, training, held)
     model.reader.fit_holidays(training)
     if model.modesty:
-        model.modesty.survey(schema, whole)
+        model.modesty.remember(schema, whole)
 
     if batch_size is None:
         batch_size = batch_tokens // schema.horizon

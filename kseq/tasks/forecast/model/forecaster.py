@@ -16,7 +16,6 @@ from kseq.models.base import TaskModel
 from kseq.networks import ForecastNetwork, PretrainedForecaster
 from kseq.objectives import Objective, Pinball
 from kseq.tasks.forecast.data.columns import Names, as_names
-from kseq.tasks.forecast.data.glitches import seasons_to_tell
 from kseq.tasks.forecast.data.panel import Cutoff, with_hashed_ids
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
@@ -273,7 +272,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         schema = self.schema
         if not self.pretrained:
             return naive_start(schema, scaled), modest_forecast(schema, scaled)
-        seasons = with_leap_day(seasons_to_tell(schema), scaled.day, schema.context)
+        seasons = with_leap_day(schema.season_pair, scaled.day, schema.context)
         history, is_tuned = (scaled.context, scaled.seen), training and not self.networks
         prior = pretrained_quantiles(
             self.pretrained, schema, history, seasons, schema.horizon, is_tuned

@@ -36,10 +36,10 @@ class Modesty(keras.layers.Layer):
         self.full = self.add_weight(name="full", shape=(), initializer="zeros", **fixed)
         self.merit = self.add_weight(name="merit", shape=(), initializer="ones", **fixed)
 
-    def survey(self, schema: Schema, span: Span) -> None:
+    def remember(self, schema: Schema, span: Span) -> None:
         """Adds the windows of `span` to those that the model is familiar with."""
         earlier, full = map(ops.convert_to_numpy, (self.landmarks, self.full))
-        landmarks, full = familiarity.survey(schema, span, earlier if full else earlier[:0])
+        landmarks, full = familiarity.find_landmarks(schema, span, earlier if full else earlier[:0])
         self.landmarks.assign(landmarks)
         self.full.assign(full)
 

@@ -18,7 +18,7 @@ from kseq.layers.scaling import (
 from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
 from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
-from kseq.tasks.forecast.data.glitches import LEEWAY, known_leeway, seasons_to_tell
+from kseq.tasks.forecast.data.glitches import LEEWAY, known_leeway
 from kseq.tasks.forecast.data.holiday_factors import holiday_factors
 from kseq.tasks.forecast.data.holidays import MIN_POSITIVE_SHARE, step_days
 from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE
@@ -213,7 +213,7 @@ class WindowReader(keras.layers.Layer):
             with provided_by(keras.ops):
                 by_known = known_leeway(values[:, :now, known], seen[:, :now, known])
             leeway = by_known if leeway is None else ops.maximum(leeway, by_known)
-        return clean_context(context, context_seen, seasons_to_tell(schema), leeway)
+        return clean_context(context, context_seen, schema.season_pair, leeway)
 
     def _covariate_features(
         self, values: Tensor, seen: Tensor, training: bool

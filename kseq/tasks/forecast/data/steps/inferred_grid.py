@@ -10,7 +10,7 @@ import numpy as np
 
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import ROUND_SECONDS, YEAR, Frequency
-from kseq.tasks.forecast.data.seasons import autocorrelation, seasons_at_peak
+from kseq.tasks.forecast.data.seasons import autocorrelation, better_seasons, seasons_at_peak
 from kseq.tasks.forecast.data.steps.chunks import (
     SURVEYING,
     Chunks,
@@ -59,7 +59,7 @@ _BUSINESS_DAY = 1 + FREQUENCIES.index("business day")
 _DAY_DIVISORS = np.flatnonzero(DAY % np.arange(1, DAY + 1) == 0).astype("int32") + 1
 _PHASES = np.arange(MAX_CYCLE, dtype="int32")
 _MEAN_MONTH, _WEEK = round(YEAR / 12), 7 * DAY
-_MAX_SEASON, _CHANCE, _MONDAY = 1024, 0.01, 4
+_MAX_SEASON, _CHANCE, _MONDAY = 1440, 0.01, 4
 
 
 @dataclass(frozen=True)
@@ -174,11 +174,16 @@ class InferredGrid:
         late = ops.where(is_moved | (ops.gather(is_open, phases) < 1), -table.gap, late)
         return located(steps, late, table, (day[count:], second[count:]), overview, stage)
 
-    def measure(self, values: Tensor, observed: Tensor, origin: Tensor) -> Entries:
-        """Finds the seasons of a series without dates."""
+    def measure(
+        self, values: Tensor, observed: Tensor, origin: Tensor, dated: Tensor, seasons: Tensor
+    ) -> Entries:
+        """Finds the seasons of a series without dates, or a better one than the calendar's."""
         context = self.chunks.schema.context
-        curve = autocorrelation(values[:context], observed[:context] > 0, context // 3 + 2)
-        return {"seasons": seasons_at_peak(curve, ops.minimum(origin, context))}
+        values, seen = values[:context], observed[:context] > 0
+        curve = autocorrelation(values, seen, context // 3 + 2)
+        measured = seasons_at_peak(curve, ops.minimum(origin, context))
+        by_dates = better_seasons(values, seen, ops.maximum(seasons, 1), measured[0])
+        return {"seasons": ops.where(dated > 0, by_dates, measured)}
 
 
 def _timetable(months: Tensor, seconds: Tensor) -> Timetable:

@@ -119,7 +119,6 @@ class Windows:
         first_step: Tensor,
         origin: Tensor,
         reach: Tensor,
-        dated: Tensor,
         past_values: Tensor,
         past_observed: Tensor,
     ) -> Entries:
@@ -148,7 +147,7 @@ class Windows:
         entries = {"targets": ops.where(seen[:, 0], values[:, 0], np.nan), "stage": WRITING}
         window = {"values": values, "observed": ops.cast(seen, "int32")}
         if schema.general:
-            return entries | window | {"steps": reach, "next": {"forecast": dated > 0}}
+            return entries | window | {"steps": reach}
         for name, past in {"values": past_values, "observed": past_observed}.items():
             rolled = ops.concatenate([ops.reshape(past, (now, -1)), window[name][now:]])
             entries[name] = ops.where(first_step + now > origin, rolled, window[name])
