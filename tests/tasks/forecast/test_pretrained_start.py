@@ -74,6 +74,9 @@ def test_a_known_column_is_learnt_and_the_file_follows_units(tmp_path):
     frozen = model.pretrained.get_weights()
     model.fit(table, steps=200, verbose=0)
     assert all(map(np.array_equal, frozen, model.pretrained.get_weights()))
+    before = kseq.evaluation.backtest(model, whole).forecasts.median
+    model.calibrate(whole)
+    np.testing.assert_allclose(kseq.evaluation.backtest(model, whole).forecasts.median, before)
     model.save(tmp_path / "model.keras")
     kseq.export.to_tflite(kseq.load_model(tmp_path / "model.keras"), tmp_path / "model.tflite")
     exported = kseq.runtime.load(tmp_path / "model.tflite")
@@ -91,3 +94,16 @@ def test_a_known_column_is_learnt_and_the_file_follows_units(tmp_path):
         np.testing.assert_allclose(
             scaled.forecasts.median / factor, trained.forecasts.median, rtol=1e-3
         )
+
+
+@pytest.mark.slow
+def test_a_general_forecaster_is_fine_tuned_in_place():
+    keras.utils.set_random_seed(0)
+    # Each value foretells the one five steps later, which no pretraining has shown.
+    walks = np.random.default_rng(0).normal(size=(40, 60))
+    for step in range(5, 60):
+        walks[:, step] -= 0.9 * walks[:, step - 5]
+    model, past, future = kseq.GeneralForecaster(), walks[:, :55], walks[:, 55:]
+    before = abs(model.forecast(past, horizon=5).median - future).mean()
+    model.fit(past, horizon=5, steps=150, refit=False, verbose=0)
+    assert abs(model.forecast(past, horizon=5).median - future).mean() < 0.95 * before

@@ -129,9 +129,9 @@ def fit_forecaster(
         )
     except (Interrupted, DivergedError):  # The model is still kept, so it needs calibration too.
         if unseen:
-            HeldOutErrors(model, unseen).calibrate()
+            HeldOutErrors(model, unseen, weigh=True).calibrate()
         raise
-    errors = HeldOutErrors(model, unseen) if unseen else None
+    errors = HeldOutErrors(model, unseen, weigh=True) if unseen else None
     if refit:
         model.reader.fit_holidays(whole)
 

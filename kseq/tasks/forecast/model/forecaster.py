@@ -365,6 +365,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         """
         if y is not None:
             raise ValueError("A forecaster's table holds its target, so leave y out.")
+        self.ensure_built()
         kwargs |= {"batch_size": batch_size, "epochs": epochs, "callbacks": callbacks}
         return fit_forecaster(self, super().fit, x, verbose=verbose, **kwargs)
 

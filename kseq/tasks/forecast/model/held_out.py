@@ -33,17 +33,18 @@ class HeldOutErrors:
     """The errors of a model's median on windows of `span`, recorded before it trains on them.
 
     The model may then train on those windows. That makes its errors there small and its intervals
-    narrow, so `calibrate` makes the intervals cover the recorded errors instead.
+    narrow, so `calibrate` makes the intervals cover the recorded errors instead. With `weigh`, the
+    errors also decide how much of its correction of a pretrained forecast the model keeps.
     """
 
-    def __init__(self, model: Calibratable, span: Span) -> None:
+    def __init__(self, model: Calibratable, span: Span, *, weigh: bool = False) -> None:
         context, horizon = model.schema.context, model.schema.horizon
         limit = min(_MAX_WINDOWS, _MAX_TARGETS // horizon)
         self._model = model
         self._windows = FixedWindows(span, context, horizon, _BATCH_SIZE, limit)
         steps = np.concatenate([_mask_unweighted(*batch[1:]) for batch in self._windows])
         self._actual = np.stack([steps, steps.cumsum(axis=1)], axis=1)
-        self._merit = self._find_merit(span.sample(horizon, limit))
+        self._merit = self._find_merit(span.sample(horizon, limit)) if weigh else None
         self._apply_merit()
         self._errors = self._actual - median_of(self._forecast()[0])
         # Windows that overlap repeat each other's errors.
@@ -59,9 +60,8 @@ class HeldOutErrors:
             widening(quantiles[:, n], width[:, n], actual[:, n], schema.levels, schema.counts)
             for n in range(2)  # Steps, then totals.
         ])  # fmt: skip
-        if (
-            self._model.pretrained
-        ):  # Its intervals are about right, so it takes evidence to move them.
+        if self._model.pretrained:
+            # Its intervals are about right, so it takes evidence to move them.
             doubt = np.where(shifts * (np.array(schema.levels) - 0.5) > 0, 2, 10)
             shifts = shifts * self._independent / (self._independent + doubt)
         self._model.widening.assign(shifts)
@@ -82,9 +82,8 @@ class HeldOutErrors:
             np.maximum(levels * (actual - q), (levels - 1) * (actual - q)).mean(axis=2)
             for q in (prior, quantiles)
         )
-        gains = np.nan_to_num(
-            (before - after) / (np.ptp(prior, axis=2) + np.ptp(quantiles, axis=2) + 1e-30)
-        )
+        widths = np.ptp(prior, axis=2) + np.ptp(quantiles, axis=2) + 1e-30
+        gains = np.nan_to_num((before - after) / widths)
         steps = windows.origins[:, None] + np.arange(model.schema.horizon)
         blocks = windows.series[:, None] * (steps.max() + 1) + steps // _BLOCK_STEPS
         sums = np.bincount(np.unique(blocks.ravel(), return_inverse=True)[1], gains.ravel())
