@@ -203,11 +203,11 @@ def test_what_was_derived_from_old_weights_or_data_goes_with_them(tmp_path):
     other.set_weights([w.numpy() + (w.trainable and 0.1) for w in other.weights])
     assert not other.widening.numpy().any()
 
-    assert not (model.forecast(NOISE / 8).quantiles % 1).any()
+    assert not (model.forecast(NOISE).quantiles % 1).any()
     with pytest.warns(UserWarning, match="undo calibration"):
         model.fit(NOISE / 8, steps=1, validation_split=0, verbose=0)
     assert not model.widening.numpy().any()
-    assert (model.forecast(NOISE / 8).quantiles % 1).any()
+    assert (model.forecast(NOISE).quantiles % 1).any()
 
 
 def test_sample_weight_weighs_each_rows_target():
