@@ -169,7 +169,7 @@ def test_a_trained_model_explains_the_offers_and_weekends(command):
     np.testing.assert_allclose(west["offer"], 5000 * (asked["offer"] == "half price"), atol=2000)
     # Weekdays lie 714 below the week's mean, but so short a training leaves past offers in it.
     assert west["weekly"].between(-2500, 0).all()
-    assert (west["holidays"][1:] == 0).all()
+    assert (west["holidays"] != 0).tolist() == [True, True, False]  # A holiday, and the day after.
 
 
 def test_anomalies_are_listed(command, folder):
