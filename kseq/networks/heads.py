@@ -90,10 +90,6 @@ class Head(keras.layers.Layer):
         layer.build((None, input_units))
         return layer
 
-    def _normal_quantiles(self) -> np.ndarray:
-        """Returns the quantiles of the standard normal distribution at `levels`."""
-        return np.array([NormalDist().inv_cdf(level) for level in self.levels], "float32")
-
 
 @keras.saving.register_keras_serializable("kseq")
 class DirectHead(Head):
@@ -113,7 +109,7 @@ class DirectHead(Head):
     def call(self, steps: Steps, training: bool = False) -> Quantiles:
         """Returns the quantiles of each step and of the running mean. It reads no targets."""
         offsets = ops.cast(self.step_output(steps.features), "float32")
-        quantiles = steps.centre[..., None] + offsets + self._normal_quantiles()
+        quantiles = steps.centre[..., None] + offsets + normal_scores(self.levels)
 
         # The running mean's quantiles lie between those for errors that move together and for
         # errors that cancel. No gradient flows from them into the quantiles of the steps.
@@ -205,7 +201,7 @@ class AutoregressiveHead(Head):
         outputs = self.step_output(ops.concatenate([states, features], axis=-1))
         outputs = ops.cast(outputs, "float32")
         # A fraction of the last residual carries over. It is below 1, or paths would explode.
-        return ops.tanh(outputs[..., :1]) * residual + outputs[..., 1:] + self._normal_quantiles()
+        return ops.tanh(outputs[..., :1]) * residual + outputs[..., 1:] + normal_scores(self.levels)
 
     def _path_quantiles(self, paths: Tensor) -> Tensor:
         """Returns the empirical quantiles of `paths`, shape `(batch, horizon, levels)`."""
@@ -224,6 +220,11 @@ def sort_ascending(values: Tensor) -> Tensor:
 def running_mean(values: Tensor) -> Tensor:
     """Returns the mean of the steps up to each step, for `values` `(batch, horizon, any)`."""
     return ops.cumsum(values, axis=1) / _step_numbers(values)
+
+
+def normal_scores(levels: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Returns the quantiles of the standard normal distribution at `levels`."""
+    return np.array([NormalDist().inv_cdf(level) for level in levels], "float32")
 
 
 def mean_weights(levels: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The base class of networks that forecast any series from its past alone."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Any
 
 import keras
@@ -9,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kseq.layers.types import Tensor
-from kseq.networks.heads import Quantiles, mean_weights
+from kseq.networks.heads import Quantiles, mean_weights, normal_scores
 
 
 class PretrainedForecaster(keras.layers.Layer):
@@ -72,11 +71,6 @@ class PretrainedForecaster(keras.layers.Layer):
         slope = ops.sum(deviations * (weights * scores), axis=2, keepdims=True)
         normal = slope * (scores / (weights @ scores**2))
         return Quantiles(quantiles, mean + share * (normal + share * (deviations - normal)))
-
-
-def normal_scores(levels: Sequence[float] | np.ndarray) -> np.ndarray:
-    """Returns the quantiles of the standard normal distribution at `levels`."""
-    return np.array([NormalDist().inv_cdf(level) for level in levels], "float32")
 
 
 def at_levels(quantiles: Tensor, known: Sequence[float], wanted: Sequence[float]) -> Tensor:

@@ -23,8 +23,8 @@ from kseq.layers.decomposition import (
     variogram,
 )
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.networks.heads import Quantiles
-from kseq.networks.pretrained_forecaster import PretrainedForecaster, normal_scores
+from kseq.networks.heads import Quantiles, normal_scores
+from kseq.networks.pretrained_forecaster import PretrainedForecaster
 
 _AGES = np.arange(RECENT, dtype="float32")
 # Each row weighs the recent steps as exponential smoothing does, but with a tail to bridge gaps.

@@ -6,7 +6,8 @@ import pytest
 from keras import ops
 
 from kseq.layers.decomposition import RECENT, seasonal_effects, standardize, variogram
-from kseq.networks.pretrained_forecaster import at_levels, normal_scores
+from kseq.networks.heads import normal_scores
+from kseq.networks.pretrained_forecaster import at_levels
 
 PATTERN = np.array([3, -1, 0, 4, -6], "float32")
 

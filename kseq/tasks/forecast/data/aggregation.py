@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kseq.tasks.forecast.data.frequency_inference import starts_a_run
 from kseq.tasks.forecast.data.panel import sentence_listing, series_names
 from kseq.tasks.forecast.data.periods import Periods
 from kseq.tasks.forecast.data.rows import Rows
@@ -40,7 +41,7 @@ def aggregated(rows: Rows, schema: Schema, forecasting: bool = False) -> Rows:
     if not len(order):
         return rows
     number, series = periods.number(rows.times.wall[order]), rows.series[order]
-    is_first = np.append(True, (np.diff(number) != 0) | (np.diff(series) != 0))
+    is_first = starts_a_run(number, series)
     group, number = is_first.cumsum() - 1, number[is_first]
 
     values: dict[str, Any] = {}

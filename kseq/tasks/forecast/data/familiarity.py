@@ -5,6 +5,7 @@ The functions run on NumPy and in a model's graph: see `kseq.text.ops`.
 
 import numpy as np
 
+from kseq.tasks.forecast.data.intervals import sum_over_time
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.windows import Span
 from kseq.text import ops
@@ -22,7 +23,7 @@ def traits(schema: Schema, context: Tensor, seen: Tensor) -> Tensor:
 
     They are free of units, and scaled so that a difference of 1 is slight.
     """
-    size = _total(ops.abs(context)) / ops.maximum(_total(seen), 1.0) + 1e-30
+    size = sum_over_time(ops.abs(context)) / ops.maximum(sum_over_time(seen), 1.0) + 1e-30
     _, step = mean_change(context / size, seen, 1)
     drift, seasonal = mean_change(context / size, seen, schema.season)
     step, seasonal = step + 1e-4, seasonal + 1e-4
@@ -36,8 +37,8 @@ def mean_change(context: Tensor, seen: Tensor, lag: int) -> tuple[Tensor, Tensor
     lag = min(lag, context.shape[1] - 1) or 1
     paired = seen[:, lag:] * seen[:, :-lag]
     changes = (context[:, lag:] - context[:, :-lag]) * paired
-    pairs = ops.maximum(_total(paired), 1.0)
-    return _total(changes) / pairs, _total(ops.abs(changes)) / pairs
+    pairs = ops.maximum(sum_over_time(paired), 1.0)
+    return sum_over_time(changes) / pairs, sum_over_time(ops.abs(changes)) / pairs
 
 
 def trust(schema: Schema, context: Tensor, seen: Tensor, landmarks: Tensor, full: Tensor) -> Tensor:
@@ -55,7 +56,7 @@ def trust(schema: Schema, context: Tensor, seen: Tensor, landmarks: Tensor, full
     """
     offsets = traits(schema, context, seen)[:, None] - landmarks
     distance = ops.sqrt(ops.min(ops.sum(offsets * offsets, axis=2), axis=1, keepdims=True))
-    count = _total(seen)
+    count = sum_over_time(seen)
     length = (count / ops.maximum(full, 1.0) - _TOO_SHORT) / (_LONG_ENOUGH - _TOO_SHORT)
     known = ops.clip(ops.minimum((_FAR - distance) / (_FAR - _NEAR), length), 0.0, 1.0)
     # With no history at all, only the model can say anything, from a new item's other columns.
@@ -84,7 +85,3 @@ def find_landmarks(schema: Schema, span: Span, earlier: np.ndarray) -> tuple[np.
         distances = np.minimum(distances, np.square(points - points[chosen[-1]]).sum(axis=1))
         chosen.append(int(distances.argmax()))
     return points[chosen], full
-
-
-def _total(values: Tensor) -> Tensor:
-    return ops.sum(values, axis=1, keepdims=True)

@@ -48,6 +48,11 @@ def refitted(frequency: Frequency, wall: np.ndarray, series: np.ndarray) -> Freq
     return own if is_better and abs(own.seconds / frequency.seconds - 1) < 0.02 else frequency
 
 
+def starts_a_run(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Returns a mask of the sorted rows whose time or series differs from the row before."""
+    return np.append(True, (np.diff(times) != 0) | (np.diff(series) != 0))
+
+
 def _best_calendar(
     plain: Frequency, wall: np.ndarray, series: np.ndarray, sparse: bool
 ) -> Frequency:
@@ -71,7 +76,7 @@ def _fit(frequency: Frequency, wall: np.ndarray, series: np.ndarray) -> tuple[fl
         The share of the rows that are on the very day of their step, the share of the steps that
             have such a row, and whether every distinct time is near a step of its own.
     """
-    distinct = np.append(True, (np.diff(wall) != 0) | (np.diff(series) != 0))
+    distinct = starts_a_run(wall, series)
     wall, series = wall[distinct], series[distinct]
     is_first = np.diff(series, prepend=-1) != 0
     anchor = wall[is_first][is_first.cumsum() - 1]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kseq.tasks.forecast.data.intervals import sum_over_time
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
@@ -173,20 +174,19 @@ def _edges(top: Tensor, count: Tensor) -> Tensor:
 def _limits(values: Tensor, seen: Tensor, edges: Tensor, season: Tensor) -> _Limits:
     """Returns the limits on each side, from the context with its candidates clipped to `edges`."""
 
-    def total(terms: Tensor) -> Tensor:
-        return ops.sum(terms, axis=1, keepdims=True)
-
     largest = ops.max(ops.abs(edges), axis=1)
     is_blank = _above(1e-25, largest)
     reach = largest + is_blank
     body = ops.minimum(ops.maximum(values, -edges[:, 1]), edges[:, 0]) * seen / reach
     edge = edges[..., 0] / reach
-    span, count = total(edge), ops.maximum(total(seen), 1.0)
-    mean, size = total(body) / count, total(ops.abs(body)) / count
+    span, count = sum_over_time(edge), ops.maximum(sum_over_time(seen), 1.0)
+    mean, size = sum_over_time(body) / count, sum_over_time(ops.abs(body)) / count
 
     def mean_change(earlier: Tensor, earlier_seen: Tensor) -> Tensor:
         pairs = seen * earlier_seen
-        return (total(ops.abs(body - earlier) * pairs) + 0.5 * span) / (total(pairs) + 1.0)
+        return (sum_over_time(ops.abs(body - earlier) * pairs) + 0.5 * span) / (
+            sum_over_time(pairs) + 1.0
+        )
 
     # It is the error of the better naive forecast, from the last step or from the last season. The
     # second must be clearly better, or chance would make noise look smoother than it is.
@@ -201,7 +201,7 @@ def _limits(values: Tensor, seen: Tensor, edges: Tensor, season: Tensor) -> _Lim
     # heavy tail. A series that is mostly zero counts as rough.
     depth = ops.minimum(edge[:, :1] - mean, edge[:, 1:] + mean)
     roughness = change / ops.maximum(ops.maximum(size, depth), 1e-6)
-    zeros = total(_above(1e-3, ops.abs(body)) * seen) / count
+    zeros = sum_over_time(_above(1e-3, ops.abs(body)) * seen) / count
     roughness = ops.maximum(roughness, 4.0 * zeros - 2.4)
     skew = ops.clip((span - depth) / ops.maximum(1.5 * depth, 1e-6), 1.0, 3.0)
     tail = ops.exp(ops.minimum(8.0 * ops.square(ops.square(roughness)) * skew, 15.0))
@@ -212,7 +212,7 @@ def _limits(values: Tensor, seen: Tensor, edges: Tensor, season: Tensor) -> _Lim
     odd = ops.maximum(2.05 * span * tail, 1.05 * away + 0.52 * towards) + never
     far = ops.maximum(4.1 * away, 2.05 * span) * tail + 1.05 * towards + never
     # Small counts seldom change, but when they do, one step can take them to zero.
-    moves = total(_above(ops.abs(body - padded[0][:, :-1]), 0.0) * seen) / count
+    moves = sum_over_time(_above(ops.abs(body - padded[0][:, :-1]), 0.0) * seen) / count
     step = change / ops.maximum(moves, 1e-6)
     is_near_zero = _above(ops.maximum(1.5 * step, 0.151) + _above(roughness, 0.33), towards)
     dropout = 0.951 * towards + _NEVER * is_near_zero

@@ -71,9 +71,8 @@ def _known_steps(schema: Schema, panel: Panel) -> np.ndarray:
     """Returns each series' number of future steps before its rows end, or lack a known value."""
     series, step, _ = panel.positions
     steps, lead = panel.length - panel.history, step - panel.history[series]
-    known = [n for n, column in enumerate(schema.covariates, 1) if column.role == "known"]
     series, step, lead = series[lead >= 0], step[lead >= 0], lead[lead >= 0]
-    empty = np.isnan(panel.values[panel.start[series] + step][:, known]).any(axis=1)
+    empty = np.isnan(panel.values[panel.start[series] + step][:, schema.known_columns]).any(axis=1)
     np.minimum.at(steps, series[empty], lead[empty])
     return np.asarray(steps)
 

@@ -22,6 +22,11 @@ def median_of(quantiles: Tensor) -> Tensor:
     return quantiles[..., quantiles.shape[-1] // 2]
 
 
+def sum_over_time(values: Tensor) -> Tensor:
+    """Returns the sum over the second axis, which is kept."""
+    return ops.sum(values, axis=1, keepdims=True)
+
+
 def level_shares(levels: Sequence[float]) -> np.ndarray:
     """Returns the share of a distribution that is nearest to each of its quantiles."""
     edges = np.concatenate([[0], np.convolve(levels, [0.5, 0.5], "valid"), [1]])

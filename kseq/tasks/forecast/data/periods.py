@@ -6,7 +6,7 @@ import numpy as np
 
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import JITTER, Frequency
-from kseq.tasks.forecast.data.frequency_inference import infer_frequency
+from kseq.tasks.forecast.data.frequency_inference import infer_frequency, starts_a_run
 from kseq.tasks.forecast.data.opening_hours import weekly_timetable
 
 _MONDAY = 4 * DAY
@@ -68,7 +68,7 @@ def infer_periods(
     with about one reading each, and a log of events is summed by day. Returns `None` if it takes a
     frequency to tell, as no series has two different times.
     """
-    distinct = np.append(True, (np.diff(wall) != 0) | (np.diff(series) != 0))
+    distinct = starts_a_run(wall, series)
     repeats = not distinct.all()
     wall, series = wall[distinct][-_SAMPLE:], series[distinct][-_SAMPLE:]
     if frequency:
@@ -97,7 +97,7 @@ def infer_periods(
     if how == "sum" or periods.due is not None:
         return periods
     starts = periods.time(periods.number(wall))
-    distinct = np.append(True, (np.diff(starts) != 0) | (np.diff(series) != 0))
+    distinct = starts_a_run(starts, series)
     timetable = weekly_timetable(periods.frequency, starts[distinct], series[distinct])
     if are_events and timetable and timetable.timetable.timed:  # Such as a shop's sales.
         return Periods(_DAILY)

@@ -11,7 +11,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kseq.tasks.forecast.data.intervals import are_whole, level_shares, median_of, running_maximum
+from kseq.tasks.forecast.data.intervals import (
+    are_whole,
+    level_shares,
+    median_of,
+    running_maximum,
+    sum_over_time,
+)
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.text import ops
 from kseq.text.ops import Tensor
@@ -125,8 +131,8 @@ def _begun(
 
     # The total's spread lies between that of independent errors and the sum of the spreads.
     last = outputs["total"][:, -1:]
-    size = _sum(spreads) + _TINY
-    independent = _sum(ops.square(spreads / size))
+    size = sum_over_time(spreads) + _TINY
+    independent = sum_over_time(ops.square(spreads / size))
     excess = ops.square(ops.minimum(_spread(schema, last), size) / size) - independent
     correlation = excess / ops.maximum(1.0 - independent, 0.01)
     bounds = (_MIN_CORRELATION, _MAX_CORRELATION)
@@ -135,7 +141,7 @@ def _begun(
     correlation = ops.clip(correlation, *bounds)
     logs = np.log(np.arange(1, schema.horizon + 1, dtype="float32"))
     sizes = ops.log(ops.maximum(spreads / size, 0.1 / schema.horizon))
-    slope = _sum(sizes * (logs - logs.mean())) / max(float(logs.var()) * len(logs), 0.1)
+    slope = sum_over_time(sizes * (logs - logs.mean())) / max(float(logs.var()) * len(logs), 0.1)
     found = {
         "floored": ops.cast(floored, "float32"),
         "whole": ops.cast(whole, "float32"),
@@ -143,7 +149,7 @@ def _begun(
         "slope": ops.maximum(slope, 0.0),
         "far_power": _far_power(schema, context, seen, correlation * (0.5 / _RANDOM_WALK)),
         "first_spread": size * ops.sqrt(correlation + (1.0 - correlation) * independent),
-        "offsets": last[:, 0] - _sum(outputs["mean"]),
+        "offsets": last[:, 0] - sum_over_time(outputs["mean"]),
     }
     kept = state._asdict()
     return state._replace(**{n: ops.where(state.steps < 1, found[n], kept[n]) for n in found})
@@ -163,9 +169,11 @@ def _far_power(schema: Schema, context: Tensor, seen: Tensor, near_power: Tensor
     for lag in (near, far):
         pairs = seen[:, lag:] * seen[:, :-lag]
         roots = ops.sqrt(ops.abs(context[:, lag:] - context[:, :-lag]))  # They tame a glitch.
-        sizes.append(ops.log(_sum(roots * pairs) / ops.maximum(_sum(pairs), 1.0) + _TINY))
+        sizes.append(
+            ops.log(sum_over_time(roots * pairs) / ops.maximum(sum_over_time(pairs), 1.0) + _TINY)
+        )
     power = ops.clip(2.0 * (sizes[1] - sizes[0]) / math.log(far / near), *_POWERS)
-    weight = _sum(pairs) / (_sum(pairs) + _PRIOR_CYCLES * near)
+    weight = sum_over_time(pairs) / (sum_over_time(pairs) + _PRIOR_CYCLES * near)
     return weight * power + (1.0 - weight) * near_power
 
 
@@ -178,7 +186,7 @@ def _widening(schema: Schema, spreads: Tensor, state: RollState) -> tuple[Tensor
     """
     span = max(schema.season, schema.horizon)
     latest = ops.concatenate([state.spreads, spreads], axis=1)[:, -span:]
-    recent = _sum(latest) / ops.minimum(state.steps + schema.horizon, float(span))
+    recent = sum_over_time(latest) / ops.minimum(state.steps + schema.horizon, float(span))
     unit = ops.where(state.steps < span, recent, state.unit)
     restoring = ops.maximum(unit, recent) / ops.maximum(recent, 1e-6 * unit + _TINY)
     leads = np.arange(1, schema.horizon + 1, dtype="float32") / schema.horizon
@@ -265,7 +273,3 @@ def _spread(schema: Schema, quantiles: Tensor) -> Tensor:
     scaled = (quantiles - quantiles[..., :1]) / extent  # Squares of raw values could overflow.
     centred = scaled - ops.sum(shares * scaled, axis=2, keepdims=True)
     return extent[..., 0] * ops.sqrt(ops.sum(shares * ops.square(centred), axis=2))
-
-
-def _sum(values: Tensor) -> Tensor:
-    return ops.sum(values, axis=1, keepdims=True)

@@ -12,7 +12,7 @@ from kseq.text.ops import Tensor
 
 MAX_CONTEXT = 4096
 
-_MAX_TOLD = 1440  # A day of minutes, which a pretrained network's context still outlasts.
+MAX_SEASON = 1440  # A day of minutes, which a pretrained network's context still outlasts.
 _CLEARLY_BETTER = 0.6
 _MAX_SERIES = 200  # A larger sample would not change the result.
 _MIN_CORRELATION = 0.15
@@ -33,7 +33,7 @@ def calendar_pair(frequency: Frequency) -> tuple[int, ...]:
     seasons = frequency.seasonal_periods()
     if seasons and DAY <= frequency.seconds < 7 * DAY and seasons[-1] <= 7:  # A week of days.
         seasons.append(365 if seasons[-1] == 7 else round(seasons[-1] * 365.25 / 7))
-    return tuple(season for season in seasons if season <= _MAX_TOLD)
+    return tuple(season for season in seasons if season <= MAX_SEASON)
 
 
 def season_pair(seasons: tuple[int, ...]) -> np.ndarray:

@@ -96,9 +96,8 @@ class Forecaster(ForecastPredictor, TaskModel):
         self.trained_until = trained_until
         self.pretrained = pretrained
         self.reader = WindowReader(schema)
-        self.modesty = (
-            Modesty() if schema.unit_free else None
-        )  # An older model has no such weights.
+        # An older model has no such weights.
+        self.modesty = Modesty() if schema.unit_free else None
         self._in_training = False
 
     @property

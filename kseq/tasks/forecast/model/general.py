@@ -15,6 +15,7 @@ from kseq.tasks.forecast.data.columns import Names
 from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY
 from kseq.tasks.forecast.data.general import GeneralPredictor, general_schema
 from kseq.tasks.forecast.data.horizons import BY_STEP
+from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.presets import packaged_network
 from kseq.tasks.forecast.model.restoring import clean_context, finished, is_whole
@@ -129,7 +130,8 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
             The Keras `History`.
         """
         self.ensure_built()
-        schema = Forecaster.for_data(
-            x, time, target, horizon=horizon, id=id, pretrained=self
-        ).schema
+        roles = {"time": time, "target": target, "id": id}
+        schema = schema_for_data(
+            x, roles, {}, None, SchemaOptions(pretrained=True), horizon=horizon
+        )
         return Forecaster(schema, [], pretrained=self.pretrained).fit(x, **kwargs)

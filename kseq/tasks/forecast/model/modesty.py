@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from kseq.layers.types import Shape, Tensor
-from kseq.networks.pretrained_forecaster import normal_scores
+from kseq.networks.heads import normal_scores
 from kseq.tasks.forecast.data import familiarity
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.windows import Span

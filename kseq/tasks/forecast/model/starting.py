@@ -9,7 +9,8 @@ from kseq.layers.decomposition import LEAP_CYCLE
 from kseq.layers.scaling import soft_clip
 from kseq.layers.types import Tensor
 from kseq.networks.forecasting import Window
-from kseq.networks.pretrained_forecaster import PretrainedForecaster, at_levels, normal_scores
+from kseq.networks.heads import normal_scores
+from kseq.networks.pretrained_forecaster import PretrainedForecaster, at_levels
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.model.window_reader import ScaledWindow
 

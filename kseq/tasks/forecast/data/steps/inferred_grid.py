@@ -10,7 +10,12 @@ import numpy as np
 
 from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.frequency import ROUND_SECONDS, YEAR, Frequency
-from kseq.tasks.forecast.data.seasons import autocorrelation, better_seasons, seasons_at_peak
+from kseq.tasks.forecast.data.seasons import (
+    MAX_SEASON,
+    autocorrelation,
+    better_seasons,
+    seasons_at_peak,
+)
 from kseq.tasks.forecast.data.steps.chunks import (
     SURVEYING,
     Chunks,
@@ -59,7 +64,7 @@ _BUSINESS_DAY = 1 + FREQUENCIES.index("business day")
 _DAY_DIVISORS = np.flatnonzero(DAY % np.arange(1, DAY + 1) == 0).astype("int32") + 1
 _PHASES = np.arange(MAX_CYCLE, dtype="int32")
 _MEAN_MONTH, _WEEK = round(YEAR / 12), 7 * DAY
-_MAX_SEASON, _CHANCE, _MONDAY = 1440, 0.01, 4
+_CHANCE, _MONDAY = 0.01, 4
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ class InferredGrid:
         in_a_year = (in_a_week * 1461 + 14) // 28  # Four years have 1,461 days.
         pairs = ops.stack([in_a_day, in_a_week]), ops.stack([in_a_week, in_a_year])
         seasons = ops.where(open_steps < cycle, ops.where(seconds < DAY, *pairs), seasons)
-        seasons = ops.where(seasons > _MAX_SEASON, 1, seasons)
+        seasons = ops.where(seasons > MAX_SEASON, 1, seasons)
         is_exact = ops.cast(is_inferred & (seconds > DAY), "int32")
         is_misplaced = (is_chosen | (aggregate > 0)) & ~is_dated
         is_lacking = ~is_chosen & ((found[1] < 1) | (aggregate > 0))
