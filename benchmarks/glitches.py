@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from examples.forecast_m4 import read_series
-from kseq.tasks.forecast.data.glitches import GLITCH, ODD_LAST, find_glitches
-from kseq.tasks.forecast.data.seasons import season_pair
+from kseq.tasks.forecast.data.timing.seasons import season_pair
+from kseq.tasks.forecast.data.traced.glitches import GLITCH, ODD_LAST, find_glitches
 
 _CONTEXTS = 3000
 

@@ -29,9 +29,9 @@ table.to_csv({path!r}, index=False, **{spelling!r})
 """
 _READ = """
 import resource, sys, time
-from kseq.tasks.forecast.data.columns import Columns
-from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.parsing.columns import Columns
+from kseq.tasks.forecast.data.timing.frequency import Frequency
+from kseq.tasks.forecast.data.series.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Covariate, Schema
 columns = Columns("time", "sales", id="shop", known="price")
 schema = Schema(columns, Frequency.from_name("hour"), 24, covariates=(Covariate("price", "known"),))

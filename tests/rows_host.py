@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.rows import Rows
+from kseq.tasks.forecast.data.parsing.table import as_tables
+from kseq.tasks.forecast.data.series.rows import Rows
 from kseq.tasks.forecast.data.steps.chunks import Chunks
 from kseq.tasks.forecast.data.steps.job import answer_rows, rows_job
 from kseq.tasks.forecast.data.steps.writing import FORECAST
-from kseq.tasks.forecast.data.table import as_tables
+from kseq.tasks.forecast.data.timing.dates import DAY
 from kseq.text.protocol import chosen_entries
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from kseq.tasks.forecast.data.columns import Columns
-from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.parsing.columns import Columns
+from kseq.tasks.forecast.data.parsing.table import as_table
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, infer_schema
-from kseq.tasks.forecast.data.table import as_table
+from kseq.tasks.forecast.data.series.grid import checked_panel
 
 
 def schema_of(table, time="time", target="y", horizon=4, absent=None, aggregate=None, **options):

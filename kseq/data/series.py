@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from kseq._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from kseq.tasks.forecast.data.anomalies import Anomalies as Anomalies
-    from kseq.tasks.forecast.data.explanation import Explanation as Explanation
-    from kseq.tasks.forecast.data.forecast import Forecast as Forecast
+    from kseq.tasks.forecast.data.results.anomalies import Anomalies as Anomalies
+    from kseq.tasks.forecast.data.results.explanation import Explanation as Explanation
+    from kseq.tasks.forecast.data.results.forecast import Forecast as Forecast
 
 _HOMES = {
-    "tasks.forecast.data.anomalies": "Anomalies",
-    "tasks.forecast.data.explanation": "Explanation",
-    "tasks.forecast.data.forecast": "Forecast",
+    "tasks.forecast.data.results.anomalies": "Anomalies",
+    "tasks.forecast.data.results.explanation": "Explanation",
+    "tasks.forecast.data.results.forecast": "Forecast",
 }
 __getattr__, __all__ = lazy_names(__name__, _HOMES)

@@ -7,7 +7,7 @@ from keras import ops
 from kseq.layers import Calendar, HolidayCounts
 from kseq.layers.calendar import month_of
 from kseq.layers.scaling import scale_context
-from kseq.tasks.forecast.data.holidays import Holidays
+from kseq.tasks.forecast.data.timing.holidays import Holidays
 
 DAYS = np.arange(-90_000, 90_000, dtype="int32")  # 1723 to 2216.
 

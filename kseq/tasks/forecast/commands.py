@@ -22,8 +22,8 @@ from kseq.cli.commands.train import Train, defaults_to
 if TYPE_CHECKING:
     import pandas as pd
 
+    from kseq.tasks.forecast.data.parsing.table import Tables
     from kseq.tasks.forecast.data.predictor import ForecastPredictor
-    from kseq.tasks.forecast.data.table import Tables
     from kseq.tasks.forecast.evaluation.backtesting import Backtest
 
     Data: TypeAlias = pd.DataFrame | Tables
@@ -41,7 +41,7 @@ _MODES = {
 
 def read_tables(command: options.ReadsTables, paths: Sequence[str], names: Sequence[str]) -> "Data":
     """Reads one table, or several that belong together, such as a history and its future rows."""
-    from kseq.tasks.forecast.data.table import Tables, read_table
+    from kseq.tasks.forecast.data.parsing.table import Tables, read_table
 
     formats = command.options_given("encoding", "sheet", "day_first", "decimal", "time_format")
     tables = {path: read_table(path, names, **formats) for path in paths}

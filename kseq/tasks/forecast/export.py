@@ -12,10 +12,10 @@ from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
 from kseq.layers.types import Tensor
 from kseq.runtime.model import ExportedModel
 from kseq.tasks.forecast import runtime
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.series.windows import Span
+from kseq.tasks.forecast.data.timing.dates import DAY
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.general import GeneralForecaster
 from kseq.tasks.forecast.model.window_reader import input_specs

@@ -8,8 +8,8 @@ import pandas as pd
 
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
-from kseq.tasks.forecast.data.columns import Names
 from kseq.tasks.forecast.data.general import PACKAGED, GeneralPredictor
+from kseq.tasks.forecast.data.parsing.columns import Names
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.stream import Stream

@@ -9,14 +9,14 @@ import pandas as pd
 
 from kseq.data.incomplete import require_complete
 from kseq.runtime.file import ModelFile
-from kseq.tasks.forecast.data import tracking
-from kseq.tasks.forecast.data.aggregation import UNFINISHED
-from kseq.tasks.forecast.data.forecast import Forecast, step_keys
-from kseq.tasks.forecast.data.horizons import Arrays, RunSteps, read_future, run_ahead
-from kseq.tasks.forecast.data.intervals import FLAGS, median_of
-from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.recent_rows import RecentRows
+from kseq.tasks.forecast.data.results.forecast import Forecast, step_keys
+from kseq.tasks.forecast.data.results.horizons import Arrays, RunSteps, read_future, run_ahead
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.aggregation import UNFINISHED
+from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
+from kseq.tasks.forecast.data.traced import tracking
+from kseq.tasks.forecast.data.traced.intervals import FLAGS, median_of
 
 
 class _Memory(NamedTuple):

@@ -12,8 +12,8 @@ from kseq.export.plan import Signature
 from kseq.layers.types import Tensor
 from kseq.networks import RecurrentEncoder
 from kseq.runtime.file import ModelFile
-from kseq.tasks.forecast.data import tracking
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.traced import tracking
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.window_reader import input_specs
 

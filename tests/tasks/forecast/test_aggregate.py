@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.grid import checked_panel
 from kseq.tasks.forecast.stream import Stream
 from tests.tables import LastValue, panel_of, schema_of, series
 

@@ -5,8 +5,8 @@ import pytest
 from kseq import IncompleteError
 from kseq.evaluation import backtest
 from kseq.metrics import forecast_scores
-from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.hashing import hashed
+from kseq.tasks.forecast.data.series.grid import checked_panel
 from tests.tables import LastValue, schema_of, series
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from pandas import offsets
 
-from kseq.tasks.forecast.data import timetable
-from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.frequency_inference import infer_frequency
-from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.timing import timetable
+from kseq.tasks.forecast.data.timing.frequency import Frequency
+from kseq.tasks.forecast.data.timing.frequency_inference import infer_frequency
 from tests.tables import LastValue, schema_of, series
 
 

@@ -12,7 +12,7 @@ import kseq
 from kseq.cli.main import run
 from kseq.export import ExportError, tflite
 from kseq.tasks.forecast.contract import shop_sales
-from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.series.grid import checked_panel
 from kseq.testing.fresh import in_fresh_process
 
 TRAIN = "train forecast past.csv --time date --target sales --horizon 5 --id shop --known offer"

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from kseq import read_table
-from kseq.tasks.forecast.data.grid import checked_panel
+from kseq.tasks.forecast.data.series.grid import checked_panel
 from tests.tables import schema_of
 
 DATES = pd.date_range("2024-01-05", periods=12)

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from kseq.tasks.forecast.data.cleaning import panel_glitches, without_glitches
-from kseq.tasks.forecast.data.glitches import GLITCH, ODD_LAST, find_glitches
-from kseq.tasks.forecast.data.grid import checked_panel
-from kseq.tasks.forecast.data.seasons import season_pair
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.timing.seasons import season_pair
+from kseq.tasks.forecast.data.traced.glitches import GLITCH, ODD_LAST, find_glitches
 from tests.tables import LastValue, schema_of
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.holiday_factors import holiday_factors
-from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.series.windows import Span
 from tests.tables import schema_of
 
 _DAYS = ("01-16", "02-20", "05-29", "06-19", "07-04", "09-04", "11-23", "12-25")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kseq import read_table
-from kseq.tasks.forecast.data.grid import read_panel
+from kseq.tasks.forecast.data.series.grid import read_panel
 from tests.tables import schema_of
 
 # A place's separator, decimal mark, thousands marks, and ways to write a day.

@@ -7,8 +7,8 @@ from keras import ops
 
 import kseq
 from kseq.networks import ForecastNetwork, MlpEncoder
-from kseq.tasks.forecast.data.grid import checked_panel
-from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.series.windows import Span
 from kseq.tasks.forecast.model.restoring import with_holidays
 
 DAYS = pd.date_range("2023-01-01", "2024-06-30")

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError
-from kseq.tasks.forecast.data.grid import checked_panel
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.windows import RandomWindows, Span
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.series.windows import RandomWindows, Span
 from tests.tables import LastValue, panel_of, schema_of, series
 
 DAYS = pd.date_range("2024-01-01", periods=30)

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from kseq import IncompleteError, read_table
-from kseq.tasks.forecast.data.formats import TableFormat
-from kseq.tasks.forecast.data.grid import checked_panel
-from kseq.tasks.forecast.data.numbers import parse_numbers
+from kseq.tasks.forecast.data.parsing.formats import TableFormat
+from kseq.tasks.forecast.data.parsing.numbers import parse_numbers
+from kseq.tasks.forecast.data.parsing.times import parse_times
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.times import parse_times
+from kseq.tasks.forecast.data.series.grid import checked_panel
 from tests.tables import LastValue, panel_of, schema_of, series
 
 DAYS = pd.date_range("2023-01-01", periods=40)

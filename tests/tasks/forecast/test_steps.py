@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 import kseq
-from kseq.tasks.forecast.data.columns import Columns
-from kseq.tasks.forecast.data.forecast import Forecast
-from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.intervals import FLAGS
+from kseq.tasks.forecast.data.parsing.columns import Columns
+from kseq.tasks.forecast.data.results.forecast import Forecast
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.seasons import calendar_pair
 from kseq.tasks.forecast.data.steps.inferred_grid import FREQUENCIES
+from kseq.tasks.forecast.data.timing.frequency import Frequency
+from kseq.tasks.forecast.data.timing.seasons import calendar_pair
+from kseq.tasks.forecast.data.traced.intervals import FLAGS
 from kseq.tasks.forecast.stream import Stream
 from tests.rows_host import RowsHost, assert_same
 from tests.stored.files import FOLDER, NEWEST

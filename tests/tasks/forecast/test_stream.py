@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kseq.tasks.forecast.data import tracking
+from kseq.tasks.forecast.data.traced import tracking
 from tests.tables import schema_of, series
 from tests.tasks.forecast.known_models import Gaussian, history, poisson_quantiles
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kseq.tasks.forecast.data.formats import TableFormat
-from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.grid import checked_panel
-from kseq.tasks.forecast.data.times import parse_times
+from kseq.tasks.forecast.data.parsing.formats import TableFormat
+from kseq.tasks.forecast.data.parsing.times import parse_times
+from kseq.tasks.forecast.data.series.grid import checked_panel
+from kseq.tasks.forecast.data.timing.frequency import Frequency
 from tests.tables import LastValue, panel_of, schema_of, series
 
 

@@ -1,6 +1,7 @@
 """Converts users' tables to a forecaster's inputs, and its outputs back to tables.
 
-A file is read as a table (`table`), its cells are parsed (`rows`), and each series is placed on a
-regular grid of time steps (`grid`). Windows are cut from the resulting `Panel`. A `Schema` holds
-what a model needs to repeat this on new tables.
+A file is read and its cells are parsed (`parsing`), its times give a frequency (`timing`), and each
+series is placed on a regular grid of steps (`series`). A `Schema` holds what a model needs to
+repeat this on new tables. A `predictor` runs a model on windows of that grid, and returns
+`results`. What is in `traced` and `steps` also runs inside an exported file.
 """

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.glitch_report import describe_glitches, recur_yearly
-from kseq.tasks.forecast.data.glitches import (
+from kseq.tasks.forecast.data.results.glitch_report import describe_glitches, recur_yearly
+from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.panel import Panel
+from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.holidays import step_days
+from kseq.tasks.forecast.data.traced.glitches import (
     GLITCH,
     LEEWAY,
     find_glitches,
     known_leeway,
 )
-from kseq.tasks.forecast.data.holidays import step_days
-from kseq.tasks.forecast.data.panel import Panel
-from kseq.tasks.forecast.data.schema import Schema
 
 _MIN_STRETCH = 64
 _BATCH_CELLS = 500_000

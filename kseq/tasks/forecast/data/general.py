@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from kseq.tasks.forecast.data.columns import Columns, Names
-from kseq.tasks.forecast.data.forecast import Forecast
-from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.horizons import BY_STEP, Arrays, check_horizon
+from kseq.tasks.forecast.data.parsing.columns import Columns, Names
+from kseq.tasks.forecast.data.parsing.table import ARRAY_COLUMNS
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
+from kseq.tasks.forecast.data.results.forecast import Forecast
+from kseq.tasks.forecast.data.results.horizons import BY_STEP, Arrays, check_horizon
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
-from kseq.tasks.forecast.data.seasons import calendar_pair, season_pair, seasons_in
-from kseq.tasks.forecast.data.table import ARRAY_COLUMNS
+from kseq.tasks.forecast.data.timing.frequency import Frequency
+from kseq.tasks.forecast.data.timing.seasons import calendar_pair, season_pair, seasons_in
 
 PACKAGED = Path(__file__).parents[1] / "weights"
 """The folder of kseq's own pretrained forecaster, as `general.tflite` and as Keras weights."""

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.holidays import MIN_POSITIVE_SHARE, step_days
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.data.series.windows import Span
+from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.holidays import MIN_POSITIVE_SHARE, step_days
 
 _MAX_SERIES, _MAX_CATEGORIES = 200, 32
 _WEEKS = np.array([-3, -2, -1, 1, 2, 3])  # A day is compared with its weekday in these weeks.

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import require_complete
-from kseq.tasks.forecast.data.anomalies import Anomalies
-from kseq.tasks.forecast.data.datasets import in_memory
-from kseq.tasks.forecast.data.explanation import Explanation
-from kseq.tasks.forecast.data.forecast import Forecast
-from kseq.tasks.forecast.data.grid import read_panel
-from kseq.tasks.forecast.data.intervals import ANOMALY_COVERAGE
-from kseq.tasks.forecast.data.panel import Cutoff
+from kseq.tasks.forecast.data.results.anomalies import Anomalies
+from kseq.tasks.forecast.data.results.explanation import Explanation
+from kseq.tasks.forecast.data.results.forecast import Forecast
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.datasets import in_memory
+from kseq.tasks.forecast.data.series.grid import read_panel
+from kseq.tasks.forecast.data.series.panel import Cutoff
+from kseq.tasks.forecast.data.traced.intervals import ANOMALY_COVERAGE
 
 
 class ForecastPredictor:

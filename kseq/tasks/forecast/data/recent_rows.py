@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from kseq.tasks.forecast.data.forecast import time_columns
-from kseq.tasks.forecast.data.grid import describe_faulty_series, read_rows
-from kseq.tasks.forecast.data.panel import Panel, series_names
-from kseq.tasks.forecast.data.periods import Periods
+from kseq.tasks.forecast.data.results.forecast import time_columns
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.grid import describe_faulty_series, read_rows
+from kseq.tasks.forecast.data.series.panel import Panel, series_names
+from kseq.tasks.forecast.data.timing.periods import Periods
 
 _KEPT_PERIODS = 28  # They show when the rows of a period usually end.
 

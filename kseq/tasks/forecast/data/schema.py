@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kseq.tasks.forecast.data.columns import ROLES, Columns
-from kseq.tasks.forecast.data.formats import TableFormat
-from kseq.tasks.forecast.data.frequency import Frequency
 from kseq.tasks.forecast.data.hashing import hashed_label
-from kseq.tasks.forecast.data.holidays import Holidays
-from kseq.tasks.forecast.data.seasons import MAX_CONTEXT, calendar_pair, season_pair
+from kseq.tasks.forecast.data.parsing.columns import ROLES, Columns
+from kseq.tasks.forecast.data.parsing.formats import TableFormat
+from kseq.tasks.forecast.data.timing.frequency import Frequency
+from kseq.tasks.forecast.data.timing.holidays import Holidays
+from kseq.tasks.forecast.data.timing.seasons import MAX_CONTEXT, calendar_pair, season_pair
 
 MAX_HORIZON = 2048
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

@@ -11,28 +11,38 @@ import pandas as pd
 
 from kseq.data.incomplete import IncompleteError
 from kseq.data.tables import normalize_column_name
-from kseq.tasks.forecast.data.aggregation import ADVICE, aggregated
 from kseq.tasks.forecast.data.cleaning import cleaned_targets
-from kseq.tasks.forecast.data.columns import Columns, Names, as_names
-from kseq.tasks.forecast.data.datasets import in_memory
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.frequency import Frequency
-from kseq.tasks.forecast.data.frequency_inference import infer_frequency
-from kseq.tasks.forecast.data.grid import build_panel, describe_faulty_series, mark_outlying_times
 from kseq.tasks.forecast.data.hashing import hashed_label
-from kseq.tasks.forecast.data.holidays import Holidays
-from kseq.tasks.forecast.data.numbers import is_categorical
-from kseq.tasks.forecast.data.panel import Panel
-from kseq.tasks.forecast.data.periods import Periods, infer_periods
-from kseq.tasks.forecast.data.rows import Rows
+from kseq.tasks.forecast.data.parsing.columns import Columns, Names, as_names
+from kseq.tasks.forecast.data.parsing.numbers import is_categorical
+from kseq.tasks.forecast.data.parsing.table import (
+    ARRAY_COLUMNS,
+    Tables,
+    as_table,
+    find_column,
+    is_arrays,
+)
 from kseq.tasks.forecast.data.schema import Covariate, Schema
-from kseq.tasks.forecast.data.seasons import (
+from kseq.tasks.forecast.data.series.aggregation import ADVICE, aggregated
+from kseq.tasks.forecast.data.series.datasets import in_memory
+from kseq.tasks.forecast.data.series.grid import (
+    build_panel,
+    describe_faulty_series,
+    mark_outlying_times,
+)
+from kseq.tasks.forecast.data.series.panel import Panel
+from kseq.tasks.forecast.data.series.rows import Rows
+from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.frequency import Frequency
+from kseq.tasks.forecast.data.timing.frequency_inference import infer_frequency
+from kseq.tasks.forecast.data.timing.holidays import Holidays
+from kseq.tasks.forecast.data.timing.periods import Periods, infer_periods
+from kseq.tasks.forecast.data.timing.seasons import (
     MAX_CONTEXT,
     calendar_pair,
     calendar_seasons,
     measured_seasons,
 )
-from kseq.tasks.forecast.data.table import ARRAY_COLUMNS, Tables, as_table, find_column, is_arrays
 
 CALENDAR = ("time_of_day", "weekday", "month")
 MIN_TARGET_VALUES = 8

@@ -11,13 +11,13 @@ import pandas as pd
 from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
 from kseq.metrics import ForecastScores, forecast_scores
-from kseq.tasks.forecast.data.forecast import Forecast
 from kseq.tasks.forecast.data.general import GeneralPredictor
-from kseq.tasks.forecast.data.grid import read_panel
-from kseq.tasks.forecast.data.horizons import MAX_FORECAST_STEPS, RunSteps, check_horizon
-from kseq.tasks.forecast.data.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
+from kseq.tasks.forecast.data.results.forecast import Forecast
+from kseq.tasks.forecast.data.results.horizons import MAX_FORECAST_STEPS, RunSteps, check_horizon
 from kseq.tasks.forecast.data.schema import DECILES
+from kseq.tasks.forecast.data.series.grid import read_panel
+from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
 
 _FALLBACK_WINDOWS = 5
 

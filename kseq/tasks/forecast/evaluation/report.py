@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from kseq.data.files import PathLike
 from kseq.evaluation.page import image_tag, write_page
-from kseq.tasks.forecast.data.anomalies import Anomalies
-from kseq.tasks.forecast.data.explanation import Explanation
-from kseq.tasks.forecast.data.forecast import Forecast
-from kseq.tasks.forecast.data.horizons import RunSteps
-from kseq.tasks.forecast.data.plot import BLUE, INK
+from kseq.tasks.forecast.data.results.anomalies import Anomalies
+from kseq.tasks.forecast.data.results.explanation import Explanation
+from kseq.tasks.forecast.data.results.forecast import Forecast
+from kseq.tasks.forecast.data.results.horizons import RunSteps
+from kseq.tasks.forecast.data.results.plot import BLUE, INK
 from kseq.tasks.forecast.data.schema import DECILES
 
 _MAX_WINDOWS = 7  # The limit for one plot.

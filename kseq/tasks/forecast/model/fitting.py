@@ -15,14 +15,14 @@ from keras.callbacks import Callback, History, LambdaCallback
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.cleaning import without_glitches
-from kseq.tasks.forecast.data.datasets import weighted_tables
-from kseq.tasks.forecast.data.formats import FORMAT_OPTIONS
-from kseq.tasks.forecast.data.grid import checked_panel, read_panel
-from kseq.tasks.forecast.data.panel import Cutoff, Panel
+from kseq.tasks.forecast.data.parsing.formats import FORMAT_OPTIONS
+from kseq.tasks.forecast.data.parsing.table import Tables
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.schema_inference import require_no_faults, target_statistics
-from kseq.tasks.forecast.data.table import Tables
-from kseq.tasks.forecast.data.windows import HELD_OUT_SHARE, RandomWindows, Span
+from kseq.tasks.forecast.data.series.datasets import weighted_tables
+from kseq.tasks.forecast.data.series.grid import checked_panel, read_panel
+from kseq.tasks.forecast.data.series.panel import Cutoff, Panel
+from kseq.tasks.forecast.data.series.windows import HELD_OUT_SHARE, RandomWindows, Span
 from kseq.tasks.forecast.model.held_out import Calibratable, HeldOutErrors
 from kseq.tasks.forecast.model.window_reader import WindowReader
 from kseq.training import DivergedError, Interrupted, Schedule

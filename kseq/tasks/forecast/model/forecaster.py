@@ -15,12 +15,12 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.base import TaskModel
 from kseq.networks import ForecastNetwork, PretrainedForecaster
 from kseq.objectives import Objective, Pinball
-from kseq.tasks.forecast.data.columns import Names, as_names
-from kseq.tasks.forecast.data.panel import Cutoff, with_hashed_ids
+from kseq.tasks.forecast.data.parsing.columns import Names, as_names
 from kseq.tasks.forecast.data.predictor import ForecastPredictor
 from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
-from kseq.tasks.forecast.data.windows import FixedWindows, RandomWindows, Span
+from kseq.tasks.forecast.data.series.panel import Cutoff, with_hashed_ids
+from kseq.tasks.forecast.data.series.windows import FixedWindows, RandomWindows, Span
 from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted_panel
 from kseq.tasks.forecast.model.held_out import HeldOutErrors
 from kseq.tasks.forecast.model.modesty import Modesty, modest_forecast

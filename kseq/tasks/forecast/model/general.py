@@ -11,10 +11,10 @@ from keras import ops
 from kseq.layers.types import Shape, Tensor
 from kseq.models.base import TaskModel
 from kseq.networks.pretrained_forecaster import PretrainedForecaster
-from kseq.tasks.forecast.data.columns import Names
-from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY
 from kseq.tasks.forecast.data.general import GeneralPredictor, general_schema
-from kseq.tasks.forecast.data.horizons import BY_STEP
+from kseq.tasks.forecast.data.parsing.columns import Names
+from kseq.tasks.forecast.data.results.forecast import BAD_INPUT, NO_HISTORY
+from kseq.tasks.forecast.data.results.horizons import BY_STEP
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.presets import packaged_network

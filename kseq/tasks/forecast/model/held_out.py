@@ -8,9 +8,9 @@ import numpy as np
 
 from kseq.calibration import widening
 from kseq.networks import ForecastNetwork, PretrainedForecaster
-from kseq.tasks.forecast.data.intervals import median_of
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.windows import FixedWindows, Span, Windows
+from kseq.tasks.forecast.data.series.windows import FixedWindows, Span, Windows
+from kseq.tasks.forecast.data.traced.intervals import median_of
 from kseq.tasks.forecast.model.modesty import Modesty
 
 _MAX_WINDOWS, _MAX_TARGETS, _BATCH_SIZE = 4000, 400_000, 128

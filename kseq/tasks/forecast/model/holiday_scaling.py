@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from kseq.layers.types import Shape, Tensor
-from kseq.tasks.forecast.data.holidays import Holidays
+from kseq.tasks.forecast.data.timing.holidays import Holidays
 
 
 class HolidayScaling(keras.layers.Layer):

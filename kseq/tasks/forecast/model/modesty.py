@@ -8,9 +8,9 @@ from keras import ops
 
 from kseq.layers.types import Shape, Tensor
 from kseq.networks.heads import normal_scores
-from kseq.tasks.forecast.data import familiarity
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.data.series.windows import Span
+from kseq.tasks.forecast.data.traced import familiarity
 from kseq.tasks.forecast.model.window_reader import ScaledWindow
 from kseq.text.ops import provided_by
 

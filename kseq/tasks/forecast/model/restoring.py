@@ -13,8 +13,8 @@ from keras import ops
 from kseq.layers.scaling import shift_later
 from kseq.layers.types import Tensor
 from kseq.networks.heads import mean_weights, sort_ascending
-from kseq.tasks.forecast.data.glitches import find_glitches
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.traced.glitches import find_glitches
 from kseq.text.ops import provided_by
 
 

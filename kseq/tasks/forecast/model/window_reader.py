@@ -17,13 +17,13 @@ from kseq.layers.scaling import (
 )
 from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
-from kseq.tasks.forecast.data.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
-from kseq.tasks.forecast.data.glitches import LEEWAY, known_leeway
 from kseq.tasks.forecast.data.holiday_factors import holiday_factors
-from kseq.tasks.forecast.data.holidays import MIN_POSITIVE_SHARE, step_days
-from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE
+from kseq.tasks.forecast.data.parsing.numbers import MAX_MAGNITUDE
+from kseq.tasks.forecast.data.results.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.windows import Span
+from kseq.tasks.forecast.data.series.windows import Span
+from kseq.tasks.forecast.data.timing.holidays import MIN_POSITIVE_SHARE, step_days
+from kseq.tasks.forecast.data.traced.glitches import LEEWAY, known_leeway
 from kseq.tasks.forecast.model.holiday_scaling import HolidayScaling
 from kseq.tasks.forecast.model.restoring import CleanContext, clean_context, is_whole
 from kseq.text.ops import provided_by

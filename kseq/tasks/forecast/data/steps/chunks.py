@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.horizons import MAX_STEPS_AHEAD
-from kseq.tasks.forecast.data.numbers import MAX_MAGNITUDE
+from kseq.tasks.forecast.data.parsing.numbers import MAX_MAGNITUDE
+from kseq.tasks.forecast.data.results.horizons import MAX_STEPS_AHEAD
 from kseq.tasks.forecast.data.schema import Schema
-from kseq.tasks.forecast.data.timetable import Pair
+from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.timetable import Pair
 from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor

@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.frequency import JITTER
-from kseq.tasks.forecast.data.periods import Periods
 from kseq.tasks.forecast.data.steps.chunks import (
     PLACING,
     PLANNING,
@@ -14,7 +11,10 @@ from kseq.tasks.forecast.data.steps.chunks import (
     seconds_between,
 )
 from kseq.tasks.forecast.data.steps.overview import IS_KNOWN, LAST_DAY, LAST_IS_CUT
-from kseq.tasks.forecast.data.timetable import Pair, Timetable, steps_between, time_after
+from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.frequency import JITTER
+from kseq.tasks.forecast.data.timing.periods import Periods
+from kseq.tasks.forecast.data.timing.timetable import Pair, Timetable, steps_between, time_after
 from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor

@@ -8,14 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.tasks.forecast.data.dates import DAY
-from kseq.tasks.forecast.data.frequency import ROUND_SECONDS, YEAR, Frequency
-from kseq.tasks.forecast.data.seasons import (
-    MAX_SEASON,
-    autocorrelation,
-    better_seasons,
-    seasons_at_peak,
-)
 from kseq.tasks.forecast.data.steps.chunks import (
     SURVEYING,
     Chunks,
@@ -28,7 +20,15 @@ from kseq.tasks.forecast.data.steps.grids import (
     usual_lateness,
     with_latest,
 )
-from kseq.tasks.forecast.data.timetable import (
+from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.frequency import ROUND_SECONDS, YEAR, Frequency
+from kseq.tasks.forecast.data.timing.seasons import (
+    MAX_SEASON,
+    autocorrelation,
+    better_seasons,
+    seasons_at_peak,
+)
+from kseq.tasks.forecast.data.timing.timetable import (
     MONTH,
     Timetable,
     first_day,

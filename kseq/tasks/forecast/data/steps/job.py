@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from kseq.tasks.forecast.data import tracking
-from kseq.tasks.forecast.data.rolling import RollState
 from kseq.tasks.forecast.data.steps.chunks import AGGREGATES, Chunks, finish
 from kseq.tasks.forecast.data.steps.grids import TrainedGrid
 from kseq.tasks.forecast.data.steps.inferred_grid import FREQUENCIES, MAX_CYCLE, InferredGrid
@@ -14,6 +12,8 @@ from kseq.tasks.forecast.data.steps.overview import OVERVIEW_SIZE, Overview
 from kseq.tasks.forecast.data.steps.surveying import SPACING_SIZE, Surveyor
 from kseq.tasks.forecast.data.steps.windows import Windows
 from kseq.tasks.forecast.data.steps.writing import MEMORY_HEAD, Writer
+from kseq.tasks.forecast.data.traced import tracking
+from kseq.tasks.forecast.data.traced.rolling import RollState
 from kseq.text import ops
 from kseq.text.job import FLOAT, Entries, Job, floats, integers
 from kseq.text.ops import Tensor

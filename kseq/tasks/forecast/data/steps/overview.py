@@ -6,7 +6,6 @@ first, and hands the resulting `overview` to the job of each series.
 
 from dataclasses import dataclass
 
-from kseq.tasks.forecast.data.dates import DAY
 from kseq.tasks.forecast.data.steps.chunks import (
     COVERING,
     FINISHED,
@@ -19,6 +18,7 @@ from kseq.tasks.forecast.data.steps.chunks import (
     median,
     seconds_between,
 )
+from kseq.tasks.forecast.data.timing.dates import DAY
 from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor

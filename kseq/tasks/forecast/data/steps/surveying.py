@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.tasks.forecast.data.grid import ALLOWED_GAP, MAX_GAP_PER_ROW
 from kseq.tasks.forecast.data.schema import MAX_HORIZON
+from kseq.tasks.forecast.data.series.grid import ALLOWED_GAP, MAX_GAP_PER_ROW
 from kseq.tasks.forecast.data.steps.chunks import (
     NEVER,
     OFFSET_COLUMN,

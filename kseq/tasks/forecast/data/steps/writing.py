@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kseq.tasks.forecast.data.rolling import RollState, roll
 from kseq.tasks.forecast.data.steps.chunks import FINISHED, PLACING, YES, Chunks
+from kseq.tasks.forecast.data.traced.rolling import RollState, roll
 from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor

@@ -1,0 +1,1 @@
+"""Reads a table's columns, and parses their cells as numbers, times and labels."""

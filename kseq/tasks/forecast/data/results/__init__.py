@@ -1,0 +1,1 @@
+"""What a forecaster returns: forecasts, explanations, anomalies, named glitches and plots."""

@@ -1,0 +1,1 @@
+"""Lays a table's rows on a grid of steps, and cuts windows from that grid."""

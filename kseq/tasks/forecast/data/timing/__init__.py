@@ -1,0 +1,1 @@
+"""Steps of time: frequencies, calendars, timetables, periods, seasons and holidays."""
