@@ -22,6 +22,7 @@ LEAP_CYCLE = 1461
 """The number of days from one 29 February to the next."""
 
 _VARIOGRAM_STEPS = 400
+_SEARCHED_CYCLES = 300  # A context of 2,048 days has fewer weeks.
 _SHORT_CYCLES, _LONG_CYCLES = np.arange(-3, 11, dtype="int32"), np.arange(-1, 6, dtype="int32")
 
 
@@ -139,8 +140,8 @@ def seasonal_effects(history: History, drift: Tensor, leads: Tensor) -> Seasons:
         weights = np.where(cycles == 0, 1e-4, decay ** (abs(cycles) - 1.0) + 1e-3)
         return average(effects, seen * weights.astype("float32"))
 
-    near_parts = parts_at(by_short, _same_points(leads, short, _SHORT_CYCLES))
-    far_ages = _same_points(leads, long, _LONG_CYCLES, history.leap)
+    near_parts = parts_at(by_short, _same_points(history, leads, short, _SHORT_CYCLES))
+    far_ages = _same_points(history, leads, long, _LONG_CYCLES, history.leap)
     far_parts = parts_at(by_long, far_ages)
     usual, *others = (
         over_cycles(near_parts[part], near_parts[3], _SHORT_CYCLES, decay)
@@ -208,7 +209,7 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
 
 
 def _same_points(
-    leads: Tensor, season: Tensor, cycles: np.ndarray, leap: Tensor | None = None
+    history: History, leads: Tensor, season: Tensor, cycles: np.ndarray, leap: Tensor | None = None
 ) -> Tensor:
     """Returns the ages at the same point of `cycles` around each recent step and each lead.
 
@@ -225,8 +226,30 @@ def _same_points(
     recent, future = np.arange(RECENT, dtype="int32") + ops.zeros_like(season), -1 - leads
     recent, future = (ages - leap_days(ages, LEAP_CYCLE) for ages in (recent, future))
     ages = ops.concatenate([recent, -1 - (-1 - future) % season], axis=1)
-    ages = ops.expand_dims(ages, 2) + cycles * season[..., None]
+    own = ages // season
+    shifts = _skip_empty_cycles(history, season, own, cycles) - ops.expand_dims(own, 2)
+    ages = ops.expand_dims(ages, 2) + shifts * season[..., None]
     return ages + leap_days(ages, LEAP_CYCLE - 1)
+
+
+def _skip_empty_cycles(
+    history: History, season: Tensor, own: Tensor, offsets: np.ndarray
+) -> Tensor:
+    """Returns the cycles at `offsets` from each of `own`, counting only cycles that have a value.
+
+    So a season outlasts a long gap. The latest cycle is 0, and the future is -1.
+    """
+    _, filled = block_means(history, np.arange(_SEARCHED_CYCLES + 1, dtype="int32") * season)
+    counts = ops.cumsum(filled, axis=1)
+
+    def look_up(table: Tensor, rows: Tensor) -> Tensor:
+        return ops.cast(ops.squeeze(gather(ops.expand_dims(table, 2), rows), -1), "int32")
+
+    empty_before = np.arange(_SEARCHED_CYCLES, dtype="float32") - (counts - filled)
+    wanted = ops.expand_dims(own - look_up(empty_before, own), 2) + offsets
+    ranks = np.arange(RECENT + offsets.max(), dtype="float32")
+    cycles = ops.sum(ops.cast(counts[:, None] <= ranks[:, None], "float32"), axis=2)
+    return wanted + look_up(cycles - ranks, wanted)
 
 
 def _moving_average(history: History, width: Tensor, drift: Tensor) -> Tensor:

@@ -44,6 +44,19 @@ def test_missing_steps_at_the_end_count_as_a_gap():
     ]
 
 
+@pytest.mark.parametrize("cycles", [1, 12, 250])
+def test_a_season_outlasts_a_gap(cycles):
+    values = 50 + np.resize(PATTERN, 60 + 5 * cycles)
+    seen = np.ones_like(values)
+    seen[-5 * cycles - 5 : -5] = 0
+    parts = (ops.array(part[None]) for part in (values * seen, seen))
+    history = standardize(*parts, ops.array([[5, 1]], "int32"))
+    effects = seasonal_effects(history, ops.zeros((1, 1)), ops.arange(5, dtype="int32")[None])
+    profiles, counts, spread = as_numpy(effects.profiles, effects.cycles, history.spread)
+    assert (counts[RECENT:, 0] == 10).all() and (counts[:5, 0] == 10).all()
+    np.testing.assert_allclose(profiles[RECENT:, 1] * spread, PATTERN, atol=0.5)
+
+
 @pytest.mark.parametrize("today", ["2024-02-20", "2024-02-28", "2024-11-30", "2025-03-10"])
 def test_a_date_meets_itself_across_a_leap_day(today):
     days = pd.date_range(end=today, periods=1200).union(pd.date_range(today, periods=401))
