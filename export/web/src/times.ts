@@ -8,6 +8,7 @@ export const DAY = 86_400;
 const ISO = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?<zone>Z|[+-]\d\d:?\d\d)?)?$/;
 const STEP = /^-?\d{1,12}$/;
 const COMPACT_DATE = /^(19|20)\d{4}(\d\d){0,2}$/;
+const YEAR_SPAN = /^(\d{4})-(\d\d)$/;
 const HOUR = /^(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)?$/;
 
 export interface Time {
@@ -17,7 +18,11 @@ export interface Time {
 }
 
 /** From a row's time cell and, if the model has one, its cell of hours. */
-export function toTime([cell, hour]: string[], dated: boolean, timezone: string | null): Time {
+export function toTime(cells: string[], dated: boolean, timezone: string | null): Time {
+  const [cell, hour] = cells;
+  if (cells.length > 2 || (cells.length > 1 && !cell.includes("-"))) {
+    throw new Error("This host takes times as one column of dates, or as a date and an hour.");
+  }
   if (!dated) {
     if (!STEP.test(cell)) throw new Error(`${quote(cell)} is not a step's number.`);
     return { wall: Number(cell) };
@@ -47,8 +52,16 @@ function toDate(cell: string, timezone: string | null): Time {
 
 /** Whether a table of no known form counts its steps. */
 export function areStepNumbers(cells: string[]): boolean {
+  if (new Set(cells).size > 1 && cells.every(spansTwoYears)) {
+    throw new Error(`${quote(cells[0])} is a fiscal year. Write each year as one number.`);
+  }
   if (!cells.every((cell) => COMPACT_DATE.test(cell))) return STEP.test(cells[0]);
   throw new Error(`${quote(cells[0])} may be a date or a number. Write dates as in 2024-01-31.`);
+}
+
+function spansTwoYears(cell: string): boolean {
+  const [, first, second] = YEAR_SPAN.exec(cell) ?? [];
+  return (Number(first) + 1) % 100 === Number(second);
 }
 
 /** Returns the day and the second, as a file takes a time. */

@@ -156,7 +156,9 @@ class _DescribesTable(options.ReadsTables):
     """The options that say what a new table holds."""
 
     table: Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or xlsx file.")]
-    time: Annotated[str | None, _columns("Dates or step numbers; or a date and an hour.")] = None
+    time: Annotated[str | None, _columns("Dates or step numbers; or parts, as in year,month.")] = (
+        None
+    )
     target: Annotated[str | None, _columns("What to forecast.")] = None
     horizon: Annotated[int | None, typer.Option(min=1, help="How many steps ahead.")] = None
     id: Annotated[str | None, _columns("What tells series apart.")] = None

@@ -101,8 +101,8 @@ def test_a_blank_is_a_label_where_training_had_many():
 def test_a_table_that_is_likely_misread_is_warned_of_or_refused():
     with pytest.warns(UserWarning, match=r"9\d% of the steps have no target"):
         schema_of(series(pd.date_range("2020-01-01", periods=40, freq="SMS")), frequency="day")
-    with pytest.raises(ValueError, match=r"row 0: x '0.5 degrees' .* Remove their units"):
-        schema_of(series(DAYS, x=[f"{n}.5 degrees" for n in range(30)]), past="x")
+    with pytest.raises(ValueError, match=r"row 0: x '0.5 C' .* Remove their units"):
+        schema_of(series(DAYS, x=[f"{n}.5 {'CF'[n % 2]}" for n in range(30)]), past="x")
 
 
 def test_a_static_column_that_changes_is_refused():

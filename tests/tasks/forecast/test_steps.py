@@ -129,6 +129,24 @@ def test_one_row_in_each_period_leaves_none_unfinished(kind):
     assert_as_python(schema_of(series(TIMES[kind]), aggregate="sum"), series(TIMES[kind]))
 
 
+@pytest.mark.parametrize("size", [7, 999])
+@pytest.mark.parametrize("future", [0, 1, 9])
+@pytest.mark.parametrize(("end", "closed"), [(56, 6), (55, 6), (53, 6), (57, 0), (56, 0), (9, 6)])
+def test_a_weekday_that_is_always_blank_is_closed_as_in_python(end, closed, future, size):
+    table = series(pd.date_range("2024-01-01", periods=end + future))
+    table.loc[(table.index % 7 == closed) | (table.index >= end) | (table.index == 16), "y"] = None
+    options = {"aggregate": "sum", "frequency": "week", "min_values": 0}
+    assert_as_python(schema_of(table, context=9, seasons=(), **options), table, size=size)
+
+
+def test_hours_that_are_always_blank_are_closed_as_in_python():
+    table = series(HOURS)
+    table.loc[~HOURS.hour.isin(range(9, 18)) | (HOURS.day_of_week == 6), "y"] = None
+    options = {"aggregate": "sum", "frequency": "day"}
+    assert_as_python(schema_of(table, context=30, **options), table, size=99)
+    TestGeneralFile().assert_as_python(table, **options)
+
+
 def test_the_period_of_a_future_row_is_unfinished():
     table = series(pd.date_range("2024", periods=90), price=np.arange(90.0))
     table.loc[73:, "y"] = np.nan

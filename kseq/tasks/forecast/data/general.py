@@ -30,6 +30,16 @@ def general_schema(context: int, horizon: int, floor: bool, glitches: bool) -> S
     return replace(schema, general=True, glitches=glitches, typical=1000.0)
 
 
+def _without_training(options: dict[str, Any]) -> dict[str, Any]:
+    """Returns `options`, or raises `ValueError` if one of them takes a trained model."""
+    for name in sorted(options.keys() & {"country", "known", "past", "static", "categorical"}):
+        raise ValueError(
+            f"Without training, a forecast reads no other columns and no holidays. To use {name}=, "
+            "train a model: give it to kseq.Forecaster.for_data, and call fit."
+        )
+    return options
+
+
 class GeneralPredictor:
     """Provides `predict` to a model that needs no training, and so is told of each table."""
 
@@ -66,7 +76,7 @@ class GeneralPredictor:
 
         Args:
             table: A table from which to infer the frequency and the formats.
-            time: The column of dates or step numbers, or a date column and an hour column.
+            time: The column of dates or step numbers, or several, such as a year and a month.
             target: The column to forecast, or several.
             horizon: The number of steps to forecast by default.
             id: The columns that tell series apart.
@@ -105,6 +115,7 @@ class GeneralPredictor:
             aggregate=aggregate,
             absent=absent,
             glitches=own.glitches and glitches,
+            max_horizon=own.horizon,
         )
         schema = replace(schema, general=True, counts=own.counts, floor=own.floor, calendar=())
         if seasons is not None and len(schema.seasons) > 2:
@@ -126,7 +137,7 @@ class GeneralPredictor:
         Returns:
             A `Forecast`, which holds the quantiles and can plot them.
         """
-        model = self.for_table(table, *columns, horizon=horizon, **options)
+        model = self.for_table(table, *columns, horizon=horizon, **_without_training(options))
         return model.forecast(table, horizon=horizon, strict=strict)
 
     def predict(
@@ -156,7 +167,7 @@ class GeneralPredictor:
             A DataFrame with the id and time columns, `forecast` (the median), and a column such as
                 `q10` for each quantile.
         """
-        model = self.for_table(x, *columns, horizon=horizon, **options)
+        model = self.for_table(x, *columns, horizon=horizon, **_without_training(options))
         shown: dict[str, Any] = {"quantiles": quantiles, "mean": mean, "total": total}
         return model.predict(x, horizon=horizon, strict=strict, **shown)
 
@@ -182,7 +193,8 @@ class TableForecaster(ForecastPredictor):
 
     def run_steps(self, windows: Mapping[str, np.ndarray], steps: int) -> Arrays:
         context, rows = self.schema.context, len(windows["day"])
-        surplus = self._model.schema.horizon - self.schema.horizon
+        horizon = windows["day"].shape[1] - context
+        surplus = self._model.schema.horizon - horizon
         inputs = {
             name: np.pad(array, [(0, 0), (0, surplus), (0, 0)][: array.ndim])
             for name, array in windows.items()
@@ -196,5 +208,5 @@ class TableForecaster(ForecastPredictor):
         inputs |= {"seasons": np.concatenate(seasons), "steps": np.full(rows, steps, "int32")}
         inputs["keep_glitches"] = np.full(rows, not self.schema.glitches, "int32")
         outputs = self._model.run_windows(inputs)
-        ahead = {name: outputs[name][:, : self.schema.horizon] for name in BY_STEP}
+        ahead = {name: outputs[name][:, :horizon] for name in BY_STEP}
         return outputs | ahead

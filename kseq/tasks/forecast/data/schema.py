@@ -65,6 +65,7 @@ class Schema:
             those of "counts", or "none".
         spelling: The training table's formats, which resolve ambiguities in later tables.
         general: Whether the model needs no training, and so belongs to no table.
+        max_horizon: For a general model's schema of a table, the most steps that one run gives.
         pretrained: Whether the model starts from a pretrained network.
         due: With `aggregate`, a time at which a reading is due, if each row goes to the nearest
             step from there. With `None`, it goes to the period of the calendar that it is in.
@@ -92,6 +93,7 @@ class Schema:
     due: int | None = None
     glitches: bool = True
     unit_free: bool = True
+    max_horizon: int = 0
 
     def __post_init__(self) -> None:
         ordered = sorted(self.covariates, key=lambda c: (ROLES.index(c.role), not c.is_numeric))

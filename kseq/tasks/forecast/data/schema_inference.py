@@ -23,8 +23,13 @@ from kseq.tasks.forecast.data.parsing.table import (
     is_arrays,
 )
 from kseq.tasks.forecast.data.schema import Covariate, Schema
-from kseq.tasks.forecast.data.series.aggregation import ADVICE, aggregated
+from kseq.tasks.forecast.data.series.aggregation import aggregated
 from kseq.tasks.forecast.data.series.datasets import in_memory
+from kseq.tasks.forecast.data.series.empty_steps import (
+    MOSTLY_EMPTY,
+    cause_of_empty_steps,
+    empty_share,
+)
 from kseq.tasks.forecast.data.series.grid import (
     build_panel,
     describe_faulty_series,
@@ -109,7 +114,8 @@ def infer_schema(
     categorical = {name for name in columns.covariates if normalize_column_name(name) in declared}
     categorical |= set(columns.covariates) & set(columns.id)
     categorical |= {name for name in columns.covariates if is_categorical(find_column(table, name))}
-    rows = Rows(Tables({"": table}), columns, categorical)
+    aggregate = settings.get("aggregate")
+    rows = Rows(Tables({"": table}), columns, categorical, is_log=bool(aggregate))
     for name in sorted(categorical - {*columns.id, *columns.static}):
         if normalize_column_name(name) not in declared:
             _check_for_units(rows, name)
@@ -117,7 +123,6 @@ def infer_schema(
     mark_outlying_times(rows)
     if not rows.is_usable().any():
         describe_faulty_series(rows)
-    aggregate = settings.get("aggregate")
     settings["absent"] = settings.get("absent") or ("zero" if aggregate == "sum" else "missing")
     frequency, due = _steps(rows, options.frequency, aggregate, settings["absent"])
     schema = Schema(columns, frequency, due=due, spelling=rows.spelling, **settings)
@@ -135,14 +140,13 @@ def infer_schema(
             f"The table has {count} values of {', '.join(columns.target)}, too few to learn from. "
             f"It takes at least {options.min_values}."
         )
-    if (empty := 1 - count / panel.history.sum()) > 0.5:
+    if (empty := empty_share(panel, count)) > MOSTLY_EMPTY:
         message = (
             f"With a row for each {schema.frequency}, {empty:.0%} of the steps have no target. "
-            "Check the times for swapped days and months, or set the frequency, or absent to zero"
-            + (f"; {ADVICE}." if not aggregate else ".")
+            + cause_of_empty_steps(rows, schema, panel)
         )
         if empty > _MAX_EMPTY_SHARE and not options.frequency:
-            raise ValueError(message)
+            raise ValueError(f"{message} To take the table as it is, name its --frequency.")
         warnings.warn(message, stacklevel=3)
     length = int(np.quantile([len(y) for y in series], 0.75))
     if seasons is not None:

@@ -153,7 +153,7 @@ class Forecaster(ForecastPredictor, TaskModel):
 
         Args:
             table: The training data, in any form that `fit` takes, but not several tables.
-            time: The column of dates or step numbers, or a date column and an hour column.
+            time: The column of dates or step numbers, or several, such as a year and a month.
                 By default, the one column or index of dates.
             target: The column to forecast, if there is more than one beside the time. Several are
                 forecast as series of their own.

@@ -28,8 +28,8 @@ class Columns:
     def __post_init__(self) -> None:
         for role in ROLES:
             object.__setattr__(self, role, as_names(getattr(self, role)))
-        if len(self.time) not in (1, 2) or not self.target:
-            raise ValueError("Name a target, and as time one column, or a date and an hour column.")
+        if len(self.time) not in (1, 2, 3, 4) or not self.target:
+            raise ValueError("Name a target, and as time one column, or up to four with its parts.")
         names = [*self.time, *self.target, *self.covariates]
         names += [name for name in self.id if name not in self.static]
         normalized = list(map(normalize_column_name, names))

@@ -29,6 +29,7 @@ class TableFormat:
         time_format: The name of the time column's format.
         separator: The separator of a text file.
         percentages: The columns whose numbers end in %.
+        time_parts: The part of a date in each time column, such as "year", if one has years.
     """
 
     decimal: str | None = None
@@ -36,6 +37,7 @@ class TableFormat:
     time_format: str | None = None
     separator: str | None = None
     percentages: tuple[str, ...] = ()
+    time_parts: tuple[str, ...] = ()
 
     @property
     def order(self) -> str | None:

@@ -1,5 +1,6 @@
 """Parses a table's numbers, which may have a decimal point or a decimal comma."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Number
@@ -22,6 +23,12 @@ _MISSING = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"]
 _SPACES = " \u00a0\u202f\u2009'\u2019"  # These can only be thousands marks.
 _THOUSANDS = {".": ",", ",": "."}  # By the decimal mark.
 _CURRENCIES = "$€£¥₹"
+_AMOUNT = rf"[-+(\N{{MINUS SIGN}}]?[0-9.,{_SPACES}]*[0-9]\)?"
+_WITH_UNIT = re.compile(
+    rf"(?:(?P<code>[A-Z]{{3}}|[A-Z]{{1,2}}\$|kr\.?|Rs\.?)\s*)?(?P<amount>{_AMOUNT})"
+    r"\s*(?P<unit>[^\W\d_²³]\D*|°\D*|[a-z/]*m[23])?"
+)
+_MAX_LABELS = 20  # More different cells such as "3 beds" are measurements.
 _CLEANUP_PATTERNS = {
     f"^([{_CURRENCIES}][{_SPACES}]*-|-[{_SPACES}]*[{_CURRENCIES}])$": "0",  # An accountant's zero.
     f"^([-+(]?)[{_CURRENCIES}][{_SPACES}]*": r"\1",
@@ -36,6 +43,7 @@ class _TextColumn(Cells):
 
     Attributes:
         bare: The distinct values without their units, or NaN for a missing value.
+        shared_unit: The unit in words that most cells have, such as "kg", or "".
         units: The currency or percent sign of each value, or "".
         parsed: For each decimal mark, the values as floats, with NaN where they do not fit.
         typed: Which values a workbook already stored as numbers.
@@ -44,7 +52,9 @@ class _TextColumn(Cells):
     def __init__(self, column: pd.Series) -> None:
         super().__init__(column)
         self.bare, self.units = pd.Series(self.texts), np.full(len(self.texts), "", "U1")
-        marked = ~self.texts.str.fullmatch("-?[0-9.,]+")
+        self.shared_unit, self._has_unit = "", np.zeros(len(self.texts), bool)
+        self._remove_shared_unit()
+        marked = ~self.bare.str.fullmatch("-?[0-9.,]+").to_numpy()
         rest = self.bare[marked].str.lower().replace(BOOLEANS).str.replace("\N{MINUS SIGN}", "-")
         wide = rest.str.contains("[\uff10-\uff19]")  # Full-width digits.
         rest = rest.mask(wide, rest[wide].str.normalize("NFKC"))
@@ -55,6 +65,20 @@ class _TextColumn(Cells):
         self.parsed = {mark: _parse_with_mark(self.bare, mark) for mark in _THOUSANDS}
         self.typed = self.has_type(Number)
         self.parsed[","][self.typed] = self.parsed["."][self.typed]
+
+    def _remove_shared_unit(self) -> None:
+        """Takes a unit such as kg or CHF off the `bare` values, if most numbers have it."""
+        has_digit = self.texts.str.contains("[0-9]")
+        worded = np.flatnonzero(has_digit & self.texts.str.contains("[a-df-zA-DF-Z°]"))
+        if 2 * self.counts[worded].sum() <= self.counts[has_digit].sum():
+            return
+        parts = self.bare[worded].str.extract(f"^(?:{_WITH_UNIT.pattern})$").fillna("")
+        units = (parts["code"] + parts["unit"]).str.replace(r"(...)s$", r"\1", regex=True)
+        counts = pd.Series(self.counts[worded], worded).groupby(units).sum()
+        if counts.idxmax() and 2 * counts.max() > self.counts[has_digit].sum():
+            self.shared_unit = counts.idxmax()
+            self._has_unit[worded] = units == self.shared_unit
+            self.bare = self.bare.mask(self._has_unit, parts["amount"])
 
     def choose_mark(self, expected: list[str | None], separator: str | None, standard: bool) -> str:
         """Returns the column's decimal mark, or raises `ValueError` if it is ambiguous.
@@ -111,6 +135,8 @@ class _TextColumn(Cells):
         percent = self.counts[nonzero & (self.units == "%")].sum() > self.counts[nonzero].sum() / 2
         # A currency's sign may be left out, but 5 beside 7% could be 5% or 500%.
         unit_ok = np.isin(self.units, ["%"] if percent else ["", max(units, key=units.__getitem__)])
+        if self.shared_unit:  # Likewise, 900 beside 1.2k.
+            unit_ok &= self._has_unit
         invalid = self.bare.notna() & (np.isnan(values) | (nonzero & ~unit_ok))
         return np.where(invalid, np.inf, values / (100 if percent else 1))[self.codes], percent
 
@@ -174,6 +200,10 @@ def is_categorical(column: pd.Series) -> bool:
         return not _is_numeric(column)
     cells = _TextColumn(column)
     filled = cells.bare.notna() & ~cells.errors()
+    if cells.shared_unit:
+        is_code = cells.texts.str.match("[A-Z]{3}") & ~cells.texts.str.contains("[0-9][.,][0-9]")
+        has_fractions = (cells.parsed["."] % 1 > 0).any() or (cells.parsed[","] % 1 > 0).any()
+        return not (has_fractions or (filled.sum() > _MAX_LABELS and not is_code.any()))
     words = filled & ~cells.bare.str.match(r"[-+(]?[.,]?\d[^a-df-z]*$", na=False)
     return bool(2 * cells.counts[words].sum() > cells.counts[filled].sum())
 

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 from kseq.tasks.forecast.data.parsing.cells import Cells
+from kseq.tasks.forecast.data.parsing.date_parts import FORMS
+from kseq.tasks.forecast.data.parsing.fiscal_years import find_fiscal_years, spell_years
 from kseq.tasks.forecast.data.parsing.formats import (
     Candidates,
     TableFormat,
@@ -56,12 +58,14 @@ class Times:
         format: The name of the column's format.
         utc_offset: Each time's offset in seconds east of UTC, if the times had a zone.
         zone: The time zone in which to write later times.
+        year_label: One of the cells, such as "2015/16", if the steps are years with such labels.
     """
 
     wall: np.ndarray
     format: str = "iso"
     utc_offset: np.ndarray | None = None
     zone: datetime.tzinfo | None = None
+    year_label: str | None = None
 
     @property
     def dated(self) -> bool:
@@ -76,7 +80,7 @@ class Times:
         wall = np.concatenate([part.wall for part in parts])
         offsets = [part.utc_offset for part in parts if part.utc_offset is not None]
         utc_offset = np.concatenate(offsets) if len(offsets) == len(parts) else None
-        return cls(wall, parts[0].format, utc_offset, parts[-1].zone)
+        return cls(wall, parts[0].format, utc_offset, parts[-1].zone, parts[0].year_label)
 
     def take(self, rows: np.ndarray) -> "Times":
         offsets = None if self.utc_offset is None else self.utc_offset[rows]
@@ -88,7 +92,7 @@ class Times:
         `rows` holds the index of each time in this column, or -1 for a time that is not in it.
         """
         if not self.dated:
-            return wall
+            return spell_years(wall, self.year_label) if self.year_label else wall
         naive = pd.DatetimeIndex(wall.astype("datetime64[s]"))
         if self.utc_offset is None:
             return naive
@@ -126,7 +130,11 @@ def parse_times(
     else:
         cells, name = Cells(column), str(column.name).lower()
         expected = [*expected, *(fmt for fmt, hint in _WEAK_HINTS.items() if re.search(hint, name))]
-        times = _from_numbers(cells, flags, expected) or _from_texts(cells, flags, expected)
+        times = (
+            _from_numbers(cells, flags, expected)
+            or _from_year_labels(cells, flags, expected)
+            or _from_texts(cells, flags, expected)
+        )
         if (times.wall == NO_TIME).all() and (filled := cells.texts != "").any():
             raise ValueError(
                 f"{cells.cite(filled.argmax())} and the cells under it are in no known format of "
@@ -135,7 +143,7 @@ def parse_times(
         times = times.take(cells.codes)
     if hours is not None:
         if not times.dated:
-            raise ValueError(f"The hours in {hours.name} need dates in {column.name}, not numbers.")
+            raise ValueError(f"The columns {column.name}, {hours.name} make no date. {FORMS}")
         cells = Cells(hours)
         texts = cells.texts.str.lower().str.replace(r"^0 days |[.,]0$", "", regex=True)
         clocks = _parse_clock(texts)
@@ -188,6 +196,16 @@ def _from_numbers(cells: Cells, flags: TableFormat, expected: Sequence[str | Non
     times = Times(_round_seconds(candidates[chosen]), chosen)
     in_utc = replace(times, utc_offset=np.zeros_like(times.wall), zone=datetime.UTC)
     return in_utc if chosen == "unix" else times
+
+
+def _from_year_labels(
+    cells: Cells, flags: TableFormat, expected: Sequence[str | None]
+) -> Times | None:
+    """Parses years such as 2015/16 or FY15. Returns `None` unless most cells are of that kind."""
+    if flags.time_format in ("months", "weeks"):
+        return None
+    found = find_fiscal_years(cells, "steps" in (flags.time_format, *expected))
+    return Times(_round_seconds(found.years), "steps", year_label=found.example) if found else None
 
 
 def _from_texts(cells: Cells, flags: TableFormat, expected: Sequence[str | None]) -> Times:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kseq.data.incomplete import require_complete
+from kseq.tasks.forecast.data.parsing.date_parts import time_cells
 from kseq.tasks.forecast.data.results.glitch_report import (
     describe_readings,
     input_rows,
@@ -18,6 +19,7 @@ from kseq.tasks.forecast.data.results.glitch_report import (
 from kseq.tasks.forecast.data.results.horizons import RunSteps, read_future, run_ahead
 from kseq.tasks.forecast.data.schema import Schema, as_levels
 from kseq.tasks.forecast.data.series.closed_steps import closed_steps, describe_closed_series
+from kseq.tasks.forecast.data.series.off_season import without_closures
 from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.timing.dates import DAY
 
@@ -98,6 +100,7 @@ class Forecast:
         """Builds a forecast from batches of model outputs, reporting status bits as faults."""
         keys = ("quantiles", "total", "mean", "status")
         arrays = {key: np.concatenate([batch[key] for batch in batches]) for key in keys}
+        arrays = without_closures(panel, series, origins, arrays)
         if schema.holidays:  # One call's status covers the model's horizon, not the one asked for.
             first, last = (panel.wall_times(series, origins + n) // DAY for n in (0, reach - 1))
             beyond = (first < schema.holidays.span.start) | (last >= schema.holidays.span.stop)
@@ -127,7 +130,9 @@ class Forecast:
         cls, schema: Schema, data: object, run: RunSteps, horizon: int | None = None
     ) -> "Forecast":
         """Forecasts from the end of each series' history. The caller must report the `faults`."""
-        panel, reach = read_future(schema, data, horizon)
+        panel, reach = read_future(schema, data, horizon, schema.max_horizon)
+        at_once = min(int(reach.max()), schema.max_horizon)
+        schema = replace(schema, horizon=max(schema.horizon, at_once))
         panel = replace(panel, faults=panel.faults + describe_closed_series(schema, panel, reach))
         return cls.from_origins(schema, panel, np.arange(len(panel)), panel.history, run, reach)
 
@@ -308,12 +313,6 @@ def batches_of(schema: Schema, windows: int) -> list[slice]:
 
 
 def time_columns(schema: Schema, times: pd.Index | np.ndarray) -> pd.DataFrame:
-    """Returns `times` as the schema's one time column, or as its date and hour columns."""
-    time, *hour = schema.columns.time
-    if not hour:
-        return pd.DataFrame({time: times})
-    if not isinstance(times, pd.DatetimeIndex):  # The times have several offsets from UTC.
-        times = pd.DatetimeIndex([timestamp.tz_localize(None) for timestamp in times])
-    whole_hours = not (times.dropna().tz_localize(None).as_unit("s").asi8 % DAY % 3600).any()
-    clock = times.hour if whole_hours else times.strftime("%H:%M:%S")
-    return pd.DataFrame({time: times.tz_localize(None).normalize(), hour[0]: clock})
+    """Returns `times` as the schema's one time column, or as the columns of its parts."""
+    cells = time_cells(times, schema.spelling.time_parts, len(schema.columns.time))
+    return pd.DataFrame(dict(zip(schema.columns.time, cells, strict=True)))

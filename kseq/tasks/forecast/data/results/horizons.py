@@ -8,6 +8,7 @@ import numpy as np
 
 from kseq.tasks.forecast.data.schema import MAX_HORIZON, Schema
 from kseq.tasks.forecast.data.series.grid import read_panel
+from kseq.tasks.forecast.data.series.off_season import reach_past_closures
 from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.traced.rolling import RollState, roll
 
@@ -35,11 +36,14 @@ def check_horizon(horizon: int | None) -> None:
         )
 
 
-def read_future(schema: Schema, data: object, horizon: int | None) -> tuple[Panel, np.ndarray]:
+def read_future(
+    schema: Schema, data: object, horizon: int | None, at_once: int = 0
+) -> tuple[Panel, np.ndarray]:
     """Reads a table to forecast, and returns it with each series' number of steps to forecast.
 
     That is `horizon`, or else the series' future steps, or else the model's horizon. A series stops
-    earlier where its known columns do, which adds to the panel's `faults`.
+    earlier where its known columns do, which adds to the panel's `faults`. It goes on after a
+    yearly closure, if that ends within the model's horizon or the steps that it can give `at_once`.
     """
     check_horizon(horizon)
     reading = replace(schema, horizon=min(horizon or schema.horizon, MAX_HORIZON))
@@ -48,6 +52,8 @@ def read_future(schema: Schema, data: object, horizon: int | None) -> tuple[Pane
     wanted = np.where(future > 0, future, schema.horizon)
     if horizon:
         wanted = np.full_like(future, horizon)
+    may_grow = (future == 0) | bool(horizon)
+    panel, wanted = reach_past_closures(panel, wanted, may_grow, max(schema.horizon, at_once))
     reach = np.minimum(wanted, _known_steps(schema, panel)) if schema.columns.known else wanted
     longest = int(reach.max())
     if longest > max(schema.horizon, min(MAX_STEPS_AHEAD, MAX_FORECAST_STEPS // len(panel))):

@@ -13,6 +13,7 @@ from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.panel import sentence_listing, series_names
 from kseq.tasks.forecast.data.series.rows import Rows
 from kseq.tasks.forecast.data.timing.frequency_inference import starts_a_run
+from kseq.tasks.forecast.data.timing.opening_hours import always_blank
 from kseq.tasks.forecast.data.timing.periods import Periods
 from kseq.tasks.forecast.data.timing.unfinished import coverage
 
@@ -87,18 +88,20 @@ def _mend_sums(
     first, last, regular = coverage(periods, wall[filled], series[filled], size)
     latest = np.full(size, np.iinfo(int).min)
     np.maximum.at(latest, series[filled], wall[filled])
+    had_target = np.bincount(group, filled) > 0
+    is_closed = always_blank(wall, series, filled) & had_target[group] & rows.times.dated
     # Empty rows after a series' last target are future rows, so their period is still going on.
-    is_future = ~filled & (wall > latest[series])
+    is_future = ~filled & ~is_closed & (wall > latest[series])
     np.minimum.at(last, series[is_future], number[group[is_future]] - 1)
 
     owner = series[np.append(True, np.diff(group) > 0)]
     unfinished = number > last[owner]
-    had_target = np.bincount(group, filled) > 0
     counts = pd.Series(np.bincount(group))
     is_short = (counts < _MIN_ROW_SHARE * counts.groupby(owner).transform("median")).to_numpy()
     has_outage = is_short & regular[owner] & (schema.absent == "missing")
     for name in rows.columns.target:
-        blank = np.bincount(group, np.isnan(rows.values[name][order])) / np.bincount(group)
+        blank = np.bincount(group, np.isnan(rows.values[name][order]) & ~is_closed)
+        blank = blank / np.bincount(group, ~is_closed)
         patchy = ((blank > _MAX_BLANK_SHARE) | has_outage) & (number < last[owner])
         sums[name][unfinished | patchy | (number < first[owner])] = np.nan
     # An unfinished period is forecast. As a row, it would ask for no other period to be.

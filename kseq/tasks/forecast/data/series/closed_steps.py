@@ -5,13 +5,17 @@ import warnings
 import numpy as np
 
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.off_season import is_off_season
 from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.timing.dates import DAY
 from kseq.tasks.forecast.data.timing.opening_hours import never_open
 
 
 def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Returns a mask of the `steps` at which their `series` is closed, and warns of any."""
+    """Returns a mask of the `steps` at which their `series` is closed.
+
+    It warns of closed times of the week, which unlike a yearly closure count towards the horizon.
+    """
     closed = _is_closed(schema, panel, series, steps)
     if closed.any():
         lead = (
@@ -20,7 +24,7 @@ def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.nda
         )
         names = (panel.names[n] for n in np.unique(series[closed]))
         warnings.warn(sentence_listing(lead, names), stacklevel=4)
-    return closed
+    return np.asarray(closed | is_off_season(panel, series, steps))
 
 
 def describe_closed_series(schema: Schema, panel: Panel, reach: np.ndarray) -> tuple[str, ...]:

@@ -27,6 +27,7 @@ MAX_CELLS = 1_000_000_000
 
 MAX_GAP_PER_ROW, ALLOWED_GAP = 100, 20_000  # A gap beyond both limits is a mistyped date.
 _MAX_CLOCK_CHANGES = 100
+_FEW_REPEATS = 0.05  # Up to this share of the rows, repeated times are slips and not a log.
 
 
 class _Placement(NamedTuple):
@@ -198,8 +199,7 @@ def _check_steps(rows: Rows, schema: Schema) -> None:
     if frequency.dated and frequency.seconds <= 3600:
         repeats = repeats[~_is_clock_change(rows, order, repeats)]
     earlier = dict(zip(order[repeats].tolist(), order[repeats - 1].tolist(), strict=True))
-    advice = "" if rows.columns.id else " (for several series, name their id column)"
-    advice += f"; {ADVICE}"
+    advice = _advice_on_repeats(rows, order[repeats], order[repeats - 1])
     rows.mark_faulty(
         order[repeats],
         lambda row: (
@@ -212,6 +212,24 @@ def _check_steps(rows: Rows, schema: Schema) -> None:
         order[gaps > max_gap],
         lambda row: f"{rows.cite(row, time)} comes after a gap far longer than its series",
     )
+
+
+def _advice_on_repeats(rows: Rows, later: np.ndarray, earlier: np.ndarray) -> str:
+    """Returns the end of the message for rows that have the steps of `earlier` ones.
+
+    A sum would double a copied row, so `aggregate` comes first only for what looks like a log.
+    """
+    if not len(later):
+        return ""
+    cells = [pd.factorize(column)[0] for column in (*rows.values.values(), rows.times.wall)]
+    are_copies = all((codes[later] == codes[earlier]).all() for codes in cells)
+    are_few = len(later) <= max(1, _FEW_REPEATS * len(rows))
+    if are_copies and (are_few or cells[0].max() > 0):
+        copies = "the copy" if len(later) == 1 else f"the {len(later):,} copies"
+        return f" and its values: remove {copies}, which a sum would count twice"
+    if are_few:
+        return f": mend or remove one of the two. Only {ADVICE}"
+    return " (for several series, name their id column)" * (not rows.columns.id) + f"; {ADVICE}"
 
 
 def _outlying_times(wall: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from pandas.api.types import union_categoricals
 from kseq.data.tables import normalize_column_name
 from kseq.tasks.forecast.data.parsing.cells import Cells, row_location
 from kseq.tasks.forecast.data.parsing.columns import Columns
+from kseq.tasks.forecast.data.parsing.date_parts import find_parts, joined_dates
 from kseq.tasks.forecast.data.parsing.formats import FORMAT_OPTIONS, TableFormat
 from kseq.tasks.forecast.data.parsing.numbers import (
     MAX_MAGNITUDE,
@@ -24,11 +25,9 @@ from kseq.tasks.forecast.data.parsing.numbers import (
 from kseq.tasks.forecast.data.parsing.table import Tables, find_column
 from kseq.tasks.forecast.data.parsing.times import NO_TIME, Times, parse_times
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.totals import TOTAL, find_totals, total_marks
 from kseq.tasks.forecast.data.timing.dates import DAY
 
-_TOTAL = (
-    r"(?i)(.* )?((sub)?totaa?le?s?|summ?[ae]?|gesamt\w*|ergebnis|итого|合計|合计|总计)( \d+)?:?"
-)
 _DAYS_TO_1904 = 1462  # Some workbooks count days from 1904 instead of 1900.
 
 
@@ -56,15 +55,19 @@ class _ParsedTable:
         }
         options = (*FORMAT_OPTIONS, "separator")
         flags = TableFormat(**{name: table.attrs.get(name) for name in options})
-        time, *hours = (cells[name] for name in columns.time)
+        time = [cells[name] for name in columns.time]
+        parts = schema.spelling.time_parts if schema else find_parts(time, flags.time_format)
+        date, hours = time[0], time[1] if len(time) > 1 else None
+        if by_part := dict(zip(parts, time, strict=False)):
+            date, hours = joined_dates(by_part), by_part.get("hour")
         expected = schema.time_formats if schema else ()
-        times = parse_times(time, next(iter(hours), None), flags, expected, columns.timezone)
+        times = parse_times(date, hours, flags, expected, columns.timezone)
         if times.format == "spreadsheet" and table.attrs.get("date1904"):
             times.wall[times.wall != NO_TIME] += _DAYS_TO_1904 * DAY
 
         self.used = times.wall != NO_TIME
         if len(timeless := np.flatnonzero(~self.used)):
-            self.used[timeless] = ~_is_empty_or_total(table, cells, columns.time[0], timeless)
+            self.used[timeless] = ~_is_empty_or_total(table, cells, columns.time, timeless)
             cells = {name: column[self.used] for name, column in cells.items()}
         self.cells, self.times = cells, times.take(self.used)
         texts = {name: Cells(cells[name]) for name in {*columns.id, *labelled}}
@@ -74,7 +77,7 @@ class _ParsedTable:
         unused = ~table.columns.map(normalize_column_name).isin(used_names)
         numbers, self.spelling = parse_numbers(
             {name: cells[name] for name in names if name not in labelled},
-            replace(flags, time_format=times.format),
+            replace(flags, time_format=times.format, time_parts=parts),
             schema.spelling if schema else TableFormat(),
             has_decimal_commas(table.loc[:, unused]),
         )
@@ -83,10 +86,17 @@ class _ParsedTable:
         texts |= {name: Cells(cells[name]) for name in numbers if np.isinf(numbers[name]).any()}
         self.errors = {name: text.errors()[text.codes] for name, text in texts.items()}
         self.values = numbers | {name: texts[name].categories(fold_case=True) for name in labelled}
+        self._notes = [cells[name] for name in labelled if name not in columns.id]
+        self._unused = table.loc[:, unused]
+
+    def total_marks(self) -> np.ndarray:
+        """Returns each row's word such as "Total", outside its id, time and numbers, or ""."""
+        unused = [column[self.used] for _, column in self._unused.items()]
+        return total_marks([*self._notes, *unused], len(self.times.wall))
 
 
 def _is_empty_or_total(
-    table: pd.DataFrame, used: dict[str, pd.Series], time: str, rows: np.ndarray
+    table: pd.DataFrame, used: dict[str, pd.Series], time: Sequence[str], rows: np.ndarray
 ) -> np.ndarray:
     """Returns which of `rows`, all without a time, are empty or hold totals and can be dropped.
 
@@ -99,10 +109,10 @@ def _is_empty_or_total(
         return np.asarray(cells.texts.str.fullmatch(pattern)[cells.codes])
 
     empty = np.all([match(column, "") for column in used.values()], axis=0)
-    any_total = np.any([match(column, _TOTAL) for _, column in table.items()], axis=0)
+    any_total = np.any([match(column, TOTAL) for _, column in table.items()], axis=0)
     no_numbers = np.all([match(column, r"(\D|[^\W\d]\d\b)*") for column in used.values()], axis=0)
-    total = match(used[time], f"{_TOTAL}( \\D+)?|average|mean")
-    total = total | (match(used[time], "") & any_total)
+    total = np.any([match(used[name], f"{TOTAL}( \\D+)?|average|mean") for name in time], axis=0)
+    total |= np.any([match(used[name], "") for name in time], axis=0) & any_total
     return np.asarray(empty | ((rows == 0) & no_numbers) | total)
 
 
@@ -127,7 +137,9 @@ class Rows:
         columns: Columns,
         labelled: Collection[str],
         schema: Schema | None = None,
+        is_log: bool = False,
     ) -> None:
+        is_log = is_log or bool(schema and schema.aggregate)
         several = len(tables.parts) > 1
         self._names = [f"{name}, " * several for name in tables.parts]
         self._parts: list[_ParsedTable] = []
@@ -152,15 +164,19 @@ class Rows:
         for part, start in zip(self._parts, self._starts, strict=False):
             for name, errors in sorted(part.errors.items()):
                 self.mark_faulty(start + np.flatnonzero(errors), partial(self._error_fault, name))
+        if is_log:
+            self._drop_totals()
         if several:
-            self._drop_overlap(is_log=bool(schema and schema.aggregate))
+            self._drop_overlap(is_log)
         self.mark_faulty(
             self.times.wall == NO_TIME,
             lambda row: f"{self.cite(row, columns.time)} is not a time like the others: mend it",
         )
         for name in self.values:
             if name not in labelled:
-                self.mark_faulty(np.isinf(self.values[name]), partial(self._number_fault, name))
+                invalid = np.isinf(self.values[name])
+                is_usual = invalid.sum() > np.isfinite(self.values[name]).sum()
+                self.mark_faulty(invalid, partial(self._number_fault, name, is_usual))
 
     def __len__(self) -> int:
         return len(self._source)
@@ -204,6 +220,28 @@ class Rows:
             if all(part.cells[name].dtype in ("int32", "int64") for part in self._parts):
                 self.ids[name] = self.ids[name].astype("int64")
 
+    def _drop_totals(self) -> None:
+        """Drops the rows that have a time, but are marked as totals in another column."""
+        marks = np.concatenate([part.total_marks() for part in self._parts])
+        targets = [self.values[name] for name in self.columns.target]
+        totals = find_totals(marks, self.series, self.times.wall, targets)
+        self.mark_faulty(
+            totals.doubtful,
+            lambda row: (
+                f"{marks[row][:60]!r} seems to mark a total, but the other rows do not add up to "
+                "it. Remove such rows or, if they count like any other, rename them"
+            ),
+        )
+        self._drop(totals.certain)
+
+    def _drop(self, dropped: np.ndarray) -> None:
+        """Drops the rows in a mask."""
+        self.kept[self.kept.copy()] = ~dropped
+        kept = np.flatnonzero(~dropped)
+        self._source, self.series = self._source[kept], self.series[kept]
+        self.times = self.times.take(kept)
+        self.values = {name: values[kept] for name, values in self.values.items()}
+
     def _drop_overlap(self, is_log: bool) -> None:
         """Drops the rows that overlapping tables repeat for the same series and time.
 
@@ -223,10 +261,7 @@ class Rows:
         repeated = ~empty & (part != part.groupby(keys_and_targets, dropna=False).transform("min"))
         if is_log:
             repeated &= part.isin(self._overlapping_logs(part[~empty], repeated[~empty]))
-        self.kept[self.kept.copy()] = ~(replaced | repeated)
-        kept = np.flatnonzero(~(replaced | repeated))
-        self._source, self.series, self.times = kept, self.series[kept], self.times.take(kept)
-        self.values = {name: values[kept] for name, values in self.values.items()}
+        self._drop((replaced | repeated).to_numpy())
 
     def _overlapping_logs(self, part: pd.Series, repeated: pd.Series) -> list[int]:
         """Returns the tables that have just the same rows as earlier ones, where their times meet.
@@ -255,14 +290,20 @@ class Rows:
         """Returns the message for a cell that holds a spreadsheet error."""
         return f"{self.cite(row, [name])} has no value: mend or calculate it in a spreadsheet"
 
-    def _number_fault(self, name: str, row: int) -> str:
-        """Returns the message for a cell that is not a valid number, with advice on mending it."""
+    def _number_fault(self, name: str, is_usual: bool, row: int) -> str:
+        """Returns the message for an invalid number. If it `is_usual`, most cells are invalid."""
         cell, advice = self.cite(row, [name]), "mend it or empty it"
-        if re.search(r"\d[.,]\d", cell):
+        if re.search(r"'[-+]?\d+(:\d\d)+'$|\d ?h\D{0,6}\d", cell):
+            return f"{cell} is a duration or a time of day: write it as one number, such as minutes"
+        if is_usual:
+            advice = "write plain numbers in one unit, or check that this is the right column"
+        if re.search(r"\d[.,]\d[^a-zA-Z]*$", cell):
             advice += ", or give --decimal if it is right"
         elif name in self.columns.covariates:
             advice += ", or call the column categorical if it holds labels"
         size = f" and below {MAX_MAGNITUDE:g}" * bool(re.search(r"\d[eE]\+?\d|\d{30}", cell))
+        if is_usual:
+            return f"{cell} is not a number{size}, nor are most cells of its column: {advice}"
         return f"{cell} is not a number like the others{size}: {advice}"
 
     def mark_faulty(self, rows: np.ndarray, describe: Callable[[int], str]) -> None:

@@ -14,6 +14,7 @@ from kseq.tasks.forecast.data.parsing.numbers import MAX_MAGNITUDE
 from kseq.tasks.forecast.data.results.horizons import MAX_STEPS_AHEAD
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.opening_hours import HOURS_IN_WEEK
 from kseq.tasks.forecast.data.timing.timetable import Pair
 from kseq.text import ops
 from kseq.text.job import Entries
@@ -171,6 +172,10 @@ class Chunks:
         """Returns the day and the second of each row."""
         times = ops.cast(ops.reshape(rows, (self.size, self.width))[:, :OFFSET_COLUMN], "int32")
         return times[:, DAY_COLUMN], times[:, SECOND_COLUMN]
+
+    def hours_of_week(self, rows: Tensor) -> Tensor:
+        day, second = self.times(rows)
+        return (day % 7 * 24 + second // 3600) % HOURS_IN_WEEK
 
     def read(self, times: Pair, input_length: Tensor, stage: Tensor) -> Entries:
         """Returns the outputs of a pass's first step, whose `next` is the stage's own step."""

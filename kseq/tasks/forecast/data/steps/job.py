@@ -12,6 +12,7 @@ from kseq.tasks.forecast.data.steps.overview import OVERVIEW_SIZE, Overview
 from kseq.tasks.forecast.data.steps.surveying import SPACING_SIZE, Surveyor
 from kseq.tasks.forecast.data.steps.windows import Windows
 from kseq.tasks.forecast.data.steps.writing import MEMORY_HEAD, Writer
+from kseq.tasks.forecast.data.timing.opening_hours import HOURS_IN_WEEK
 from kseq.tasks.forecast.data.traced import tracking
 from kseq.tasks.forecast.data.traced.rolling import RollState
 from kseq.text import ops
@@ -86,6 +87,9 @@ def _buffers(chunks: Chunks) -> dict[str, np.ndarray]:
         **dict.fromkeys(["overview", "ends"], integers(OVERVIEW_SIZE)),
         "widest": integers(5),
         "tally": integers(8),
+        "hour_ends": integers(4 * HOURS_IN_WEEK),
+        "is_closed": integers(HOURS_IN_WEEK),
+        "closures": integers(window),
         **dict.fromkeys(["row_since", "row_until"], integers(rows)),
         "votes": integers(window * codes or 1),
         **dict.fromkeys(["horizon", "reading"], FLOAT),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from kseq.tasks.forecast.data.steps.chunks import (
     COVERING,
     FINISHED,
+    NEVER,
     READING_COLUMN,
     SCANNING,
     STARTING,
@@ -19,6 +20,7 @@ from kseq.tasks.forecast.data.steps.chunks import (
     seconds_between,
 )
 from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.opening_hours import HOURS_IN_WEEK
 from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor
@@ -56,6 +58,7 @@ class Overview:
         overview: Tensor,
         ends: Tensor,
         widest: Tensor,
+        hour_ends: Tensor,
     ) -> Entries:
         """Finds the first and the last reading, and any time that is far from all others."""
         chunks = self.chunks
@@ -83,6 +86,7 @@ class Overview:
         entries |= {"ends": ends, "widest": ops.concatenate([gaps, found, count[None]])}
         is_over = is_far | is_midway(rows_before, final)
         if chunks.may_aggregate("sum"):
+            entries |= self._closed_hours(input, row_count, hour_ends)
             entries["next"] = {"finish": is_over}
             return entries | chunks.sweep(SCANNING, COVERING, rows_before, final)
         own = _flagged(ends, 0, 0)
@@ -90,6 +94,24 @@ class Overview:
         entries["next"] = {"finish": is_over | (whole > 0)}
         then = ops.where(whole > 0, FINISHED, STARTING)
         return entries | chunks.sweep(SCANNING, then, rows_before, final)
+
+    def _closed_hours(self, rows: Tensor, count: Tensor, hour_ends: Tensor) -> Entries:
+        """Finds the hours of the week that are `always_blank`, in the rows so far.
+
+        For each hour, `hour_ends` has its last and first day with a row, and then with a reading.
+        They count up and down from `NEVER`, so that each is a maximum and 0 stands for none.
+        """
+        chunks, day = self.chunks, self.chunks.times(rows)[0]
+        days = ops.stack([NEVER + day, NEVER - day], axis=1)
+        is_reading = ops.expand_dims(chunks.column(rows, READING_COLUMN) > 0, 1)
+        days = ops.concatenate([days, ops.where(is_reading, days, 0)], axis=1)
+        hours = ops.where(chunks.indices < count, chunks.hours_of_week(rows), HOURS_IN_WEEK)
+        found = ops.segment_max(days, hours, HOURS_IN_WEEK + 1)[:HOURS_IN_WEEK]
+        hour_ends = ops.maximum(ops.reshape(hour_ends, (HOURS_IN_WEEK, 4)), found)
+        ends = ops.minimum(hour_ends[:, :2], ops.max(hour_ends[:, 2:], axis=0)) - NEVER
+        is_closed = (hour_ends[:, 2] < 1) & (ends[:, 0] + ends[:, 1] >= 7)
+        is_dated = chunks.schema.general or chunks.schema.frequency.dated
+        return {"hour_ends": hour_ends, "is_closed": is_closed & is_dated}
 
     def cover(
         self,
@@ -107,6 +129,7 @@ class Overview:
         ends: Tensor,
         tally: Tensor,
         is_regular: Tensor,
+        is_closed: Tensor,
     ) -> Entries:
         """Finds whether the rows start late in their first period, or end early in their last.
 
@@ -123,11 +146,12 @@ class Overview:
         # Each array now has one row for the table's start, and one for its end.
         edges, margins = ops.reshape(ends[FIRST_DAY:], (2, 3, 1)), ops.stack([row_since, row_until])
         is_other = ops.not_equal(row_day, edges[:, 0]) | ops.not_equal(row_second, edges[:, 1])
-        is_nearer = margins < edges[:, 2]
+        is_open = ops.gather(is_closed, chunks.hours_of_week(input)) < 1
+        is_nearer = (margins < edges[:, 2]) & is_open
         was_nearer = ops.concatenate([is_nearer[:, :1], is_nearer[:, :-1]], axis=1)
         opens = (periods > 0) | is_first
-        counted = [is_other, is_other & is_nearer]
-        counted += [counted[0] & opens, counted[1] & (opens | ~was_nearer)]
+        counted = [is_other & is_open, is_other & is_nearer]
+        counted += [is_other & opens, counted[1] & (opens | ~was_nearer)]
         tally += ops.reshape(ops.sum(ops.cast(ops.stack(counted) & is_new, "int32"), axis=2), (-1,))
         times, lost, all_periods, fuller_periods = (tally[n : n + 2] for n in range(0, 8, 2))
         length = row_since[0] + row_until[0]

@@ -23,8 +23,8 @@ from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor
 
-READ_UNTIL, LENGTH, LAST_READING, AFTER_READINGS, WIDEST_GAP, WIDEST_GAP_ROW, SINGLE_STEP = range(7)
-SPACING_SIZE = 8
+READ_UNTIL, LENGTH, LAST_READING, WIDEST_GAP, WIDEST_GAP_ROW, SINGLE_STEP = range(6)
+SPACING_SIZE = 7
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Surveyor:
         aggregate: Tensor,
         spacing: Tensor,
         kept: Tensor,
+        is_closed: Tensor,
+        first_future: Tensor,
     ) -> Entries:
         """Checks the rows, and finds the steps up to the last reading and up to the last row."""
         chunks, schema = self.chunks, self.chunks.schema
@@ -73,7 +75,6 @@ class Surveyor:
             READ_UNTIL: (is_reading, row_step + 1),
             LENGTH: (is_row, row_step + 1),
             LAST_READING: (is_reading, numbers),
-            AFTER_READINGS: (~is_reading & earlier(is_reading), row_step),
             WIDEST_GAP: (is_row, gaps),
             WIDEST_GAP_ROW: (is_widest, numbers),
             SINGLE_STEP: (ops.equal(gaps, 1), gaps),
@@ -82,6 +83,15 @@ class Surveyor:
         maxima = ops.maximum(
             spacing[:-1], ops.max(ops.where(conditions & is_new, values, 0), axis=1)
         )
+        if chunks.may_aggregate("sum"):  # A closed time in the last reading's period is no future.
+            is_excused = ops.gather(is_closed, chunks.hours_of_week(input)) > 0
+            is_excused &= row_step < maxima[READ_UNTIL]
+            is_future = is_row & (numbers > maxima[LAST_READING]) & ~is_excused
+            is_stale = (rows_before < 1) | (maxima[LAST_READING] > spacing[LAST_READING])
+            entries["first_future"] = ops.minimum(
+                ops.where(is_stale, NEVER, first_future),
+                ops.min(ops.where(is_future, row_step, NEVER)),
+            )
         count = spacing[-1] + ops.sum(ops.cast(is_new & (gaps > 0), "int32"))
         limit = ops.maximum(ALLOWED_GAP, MAX_GAP_PER_ROW * (count + 1))
         faults["gap"] = (final > 0) & (maxima[WIDEST_GAP] > limit), maxima[WIDEST_GAP_ROW]
@@ -135,6 +145,7 @@ class Surveyor:
         horizon: Tensor,
         horizon_length: Tensor,
         hold_known: Tensor,
+        first_future: Tensor,
     ) -> Entries:
         """Finds the `origin`, which is the first step to forecast, and the `reach` from there."""
         chunks, schema = self.chunks, self.chunks.schema
@@ -146,8 +157,8 @@ class Surveyor:
         if chunks.may_aggregate("sum"):
             # A period that is still going on is forecast. Empty rows after the readings show one.
             is_sum = chunks.aggregates(aggregate, "sum") & (read_until > 0)
-            has_future = spacing[LAST_READING] < all_rows
-            now = ops.where(is_sum & has_future, ops.minimum(now, spacing[AFTER_READINGS]), now)
+            has_future = first_future < NEVER
+            now = ops.where(is_sum, ops.minimum(now, first_future), now)
             entries["is_unfinished"] = is_sum & (read_until > now)
             read_until = ops.where(entries["is_unfinished"], now, read_until)
             length = ops.where(entries["is_unfinished"] & ~has_future, now, length)

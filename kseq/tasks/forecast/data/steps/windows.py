@@ -38,10 +38,13 @@ class Windows:
         votes: Tensor,
         sizes: Tensor,
         rows: Tensor,
+        is_closed: Tensor,
+        closures: Tensor,
     ) -> Entries:
         """Adds the chunk's rows to the window, and consumes all but those after it.
 
-        A step has `sizes` rows. In each column, `counts` of them have values, which make `sums`.
+        A step has `sizes` rows, of which `closures` are at closed times. In each column, `counts`
+        of them have values, which make `sums`.
         """
         chunks, schema, size = self.chunks, self.chunks.schema, self.chunks.window
         places = row_step - first_step
@@ -58,6 +61,9 @@ class Windows:
         carried, entries = ops.cast(is_filling, "float32"), {}
         old, counts = (ops.reshape(x * carried, (size, -1)) for x in (sums, counts))
         sums, counts = old + total(values), counts + total(ops.cast(seen, "float32"))
+        if chunks.may_aggregate("sum"):
+            closed = total(ops.gather(is_closed, chunks.hours_of_week(input)))
+            entries["closures"] = closures * is_filling + closed
         if chunks.may_aggregate("last"):
             cells = chunks.indices[:, None] * schema.width + np.arange(schema.width, dtype="int32")
             last = highest(ops.where(seen, cells, -1) + 1)
@@ -110,6 +116,7 @@ class Windows:
         sums: Tensor,
         counts: Tensor,
         sizes: Tensor,
+        closures: Tensor,
         aggregate: Tensor,
         overview: Tensor,
         anchor: Tensor,
@@ -132,7 +139,8 @@ class Windows:
             divisors = ops.where(is_sum, 1.0, divisors)
             is_first = ops.all(ops.equal(overview[FIRST_DAY:FIRST_IS_CUT], anchor))
             is_cut = ops.equal(steps, 0) & (is_first & (overview[FIRST_IS_CUT] > 0))
-            is_patchy = (10 * ops.cast(counts[:, 0], "int32") < 9 * sizes) & (steps < origin - 1)
+            is_patchy = 10 * ops.cast(counts[:, 0], "int32") < 9 * (sizes - closures)
+            is_patchy &= steps < origin - 1
             seen &= ~(is_sum & (is_cut | is_patchy | (steps >= origin))[:, None])
         values = ops.where(seen, values / divisors, 0.0)
         if schema.general or schema.absent == "zero":

@@ -15,6 +15,8 @@ DAY = 86_400
 ORDERS = ("day-first", "month-first", "year-first")
 
 _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b")
+_YEAR, _QUARTER = r"(?P<year>\d{4}|\d\d)", r"0?(?P<number>[1-4])"
+_QUARTERS = (f"{_YEAR} q {_QUARTER}", f"q {_QUARTER} {_YEAR}", f"{_QUARTER} q {_YEAR}")
 _UNIX = (6e8, 4.1e9)  # Seconds, from 1989 to 2099.
 _SERIAL_DAYS = (20_000, 60_000)  # A spreadsheet's numbers for the days from 1954 to 2064.
 _SERIAL_OF_1970 = 25_569
@@ -29,8 +31,9 @@ def normalize_date(date: str) -> str:
     date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", _FILLER.sub("", date))
     parts = re.findall(r"[0-9]+|[^\W\d_]+", re.sub("[年月日년월일]", " ", date))
     words = " ".join(part if part.isdigit() else part[:3] for part in parts)
-    if quarter := re.fullmatch(r"(\d{4})? ?q (\d+) ?(\d{4})?", words):
-        return f"{quarter[1] or quarter[3]} q {3 * int(quarter[2]) - 2}"
+    for pattern in _QUARTERS:
+        if quarter := re.fullmatch(pattern, words):
+            return f"{quarter['year']} q {3 * int(quarter['number']) - 2}"
     return words if len(parts) > 1 else ""
 
 
@@ -88,7 +91,7 @@ TEXT_FORMATS: Formats = {
     "month-first": partial(_parse_text, "%m %d %Y|%m %d %y"),
     "year-first": partial(_parse_text, "%y %m %d"),
     "month-names": partial(_parse_text, "%d %b %Y|%b %d %Y|%Y %b %d|%d %b %y|%b %d %y"),
-    "months": partial(_parse_text, "%Y %m|%m %Y|%Y m %m|%Y %b|%b %Y|%b %y|%Y q %m"),
+    "months": partial(_parse_text, "%Y %m|%m %Y|%Y m %m|%Y %b|%b %Y|%b %y|%Y q %m|%y q %m"),
     "weeks": partial(_parse_text, "%G w %V %u|%G w %V|%G %V|%V %G"),
     "quarters": _parse_text_quarters,
 }

@@ -29,6 +29,17 @@ _UNITS = {
     "year": ("month", 12),
     "step": ("step", 1),
 }
+_ADJECTIVES = {
+    "hourly": "hour",
+    "daily": "day",
+    "weekly": "week",
+    "fortnightly": "2 weeks",
+    "monthly": "month",
+    "quarterly": "quarter",
+    "yearly": "year",
+    "annual": "year",
+    "annually": "year",
+}
 _BUSINESS_DAYS = tuple(day * DAY for day in (0, 1, 4, 5, 6))  # 1970 began on a Thursday.
 ROUND_SECONDS = 60 * np.array(
     [1, 2, 5, 10, 15, 20, 30, *(60 * np.array([1, 2, 3, 4, 6, 8, 12, 24, 168]))]
@@ -64,8 +75,9 @@ class Frequency:
 
     @classmethod
     def from_name(cls, name: str) -> "Frequency":
-        """Parses a name such as "hour" or "15 minutes"."""
-        match = re.fullmatch(r"([1-9]\d*)? ?([a-z ]+?)s?", name.strip().lower())
+        """Parses a name such as "hour", "hourly" or "15 minutes"."""
+        text = name.strip().lower()
+        match = re.fullmatch(r"([1-9]\d*)? ?([a-z ]+?)s?", _ADJECTIVES.get(text, text))
         if not match or match[2] not in _UNITS:
             raise ValueError(
                 f"A frequency is a count and one of {', '.join(_UNITS)}, such as '15 minutes'; "

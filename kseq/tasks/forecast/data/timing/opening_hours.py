@@ -4,12 +4,14 @@ import math
 from calendar import day_name
 
 import numpy as np
+import pandas as pd
 
 from kseq.tasks.forecast.data.timing.dates import DAY
 from kseq.tasks.forecast.data.timing.frequency import JITTER, Frequency
 from kseq.tasks.forecast.data.timing.timetable import weekday_of
 
 MAX_SLOTS = 7 * 24 * 60
+HOURS_IN_WEEK = 7 * 24
 
 _CHANCE = 0.01  # A pattern that random gaps would make more often than this is no timetable.
 _MIN_FILL = 0.6  # With fewer rows in the open times, the table is a log of events.
@@ -98,6 +100,21 @@ def closed_weekdays(days: np.ndarray) -> np.ndarray:
     possible = possible[(possible >= days[0]) & (possible <= days[-1])]
     seen, chances = (np.bincount(some % 7, minlength=7) for some in (days, possible))
     return never_open(seen, chances)
+
+
+def always_blank(wall: np.ndarray, series: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Returns a mask of the rows at an hour of the week at which their series is closed.
+
+    No row at such an hour is `filled`, in at least two weeks of the series' readings.
+    """
+    if filled.all():
+        return ~filled
+    days = pd.Series(wall // DAY)
+    hours = series * HOURS_IN_WEEK + wall // 3600 % HOURS_IN_WEEK
+    own, readings = days.groupby(hours), days.where(filled).groupby(series)
+    first = np.maximum(own.transform("min"), readings.transform("min"))
+    last = np.minimum(own.transform("max"), readings.transform("max"))
+    return np.asarray(~np.isin(hours, hours[filled]) & (last - first >= 7))
 
 
 def never_open(seen: np.ndarray, chances: np.ndarray, trials: int = 1) -> np.ndarray:
