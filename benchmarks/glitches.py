@@ -60,11 +60,14 @@ def main() -> None:
             context[-len(values) :] = values[-length:]
         marks = marks_of(clean, seasons)
         planted = (random.random(clean.shape) < 0.01) & (abs(clean) > 0)
-        found = marks_of(np.where(planted, 100 * clean, clean), seasons)[planted] > 0
+        spikes, dropped = (
+            (marks_of(np.where(planted, factor * clean, clean), seasons)[planted] > 0).mean()
+            for factor in (100, 0.1)
+        )
         print(
             f"{name}: a glitch in {(marks == GLITCH).any(axis=1).mean():.2%} of clean contexts, an "
             f"odd last reading in {(marks == ODD_LAST).any(axis=1).mean():.2%}; "
-            f"{found.mean():.0%} of planted glitches found"
+            f"found {spikes:.0%} of planted spikes and {dropped:.0%} of dropped digits"
         )
 
 

@@ -17,6 +17,14 @@ def wave(steps=56, season=7, seed=0):
     return 1000 + 300 * np.sin(2 * np.pi * np.arange(steps) / season) + noise
 
 
+def weights(steps=60):
+    return np.random.default_rng(1).normal(80, 0.3, steps).round(1)
+
+
+def meter(steps=60):
+    return 45_000 + 10.0 * np.arange(steps)
+
+
 def changed(values, changes):
     values = np.array(values, float)
     values[list(changes)] = list(changes.values())
@@ -66,7 +74,80 @@ def test_glitches_are_found_in_any_unit(glitches, unit):
 def test_a_short_history_in_a_long_context():
     values = np.r_[np.full(2000, np.nan), changed(wave(48), {3: np.nan, 20: 1e5, 21: np.nan})]
     assert marked(values) == {2020: GLITCH}
-    assert not marked(np.r_[np.full(2042, np.nan), 5, 5, 500, 5, 5, 5])
+    assert marked(np.r_[np.full(2042, np.nan), 5, 5, 500, 5, 5, 5]) == {2044: GLITCH}
+
+
+def test_a_few_readings_show_only_a_stark_glitch():
+    assert marked([100, 102, 10_100, 99, 101, 103], 12) == {2: GLITCH}
+    assert marked([100, 120, 10_100, 85, 110], 12) == {2: GLITCH}
+    assert marked([80.1, 79.9, 80.2, 8, 80], 7, 365) == {3: GLITCH}
+    for values in ([100, 120, 600, 85, 110], [6, 5, 0, 7, 6], [1, 2, 4, 9, 30], [5, 5, 500, 5]):
+        assert not marked(values)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12, -1e12])
+@pytest.mark.parametrize(
+    ("values", "typos"),
+    [
+        (weights(), {58: 8}),
+        (weights(), {58: 176}),
+        (weights(), {58: 88}),
+        (weights(), {0: 8}),
+        (weights(), {10: 176, 30: 88, 50: 8}),
+        (weights(), {30: 8, 32: 8}),
+        (weights().round(), {58: 8}),
+        (weights(2048), {2046: 88}),
+        (changed(weights(), dict.fromkeys([51, 52, 54, 55, 56], np.nan)), {53: 8}),
+        (np.full(60, 49.99), {58: 4.99}),
+        (meter(), {58: 4558}),
+        (meter(), {15: 45_510}),  # It is within the range of the other readings.
+        (meter(12), {9: 4509}),
+        (meter() % 45_300, {58: 2800}),  # The meter was replaced.
+    ],
+)
+def test_a_typo_in_a_steady_series_is_found(values, typos, unit):
+    assert marked(unit * changed(values, typos), 7, 365) == dict.fromkeys(typos, GLITCH)
+
+
+@pytest.mark.parametrize("last", [8, 88, 176])
+def test_a_typo_in_the_last_reading_is_odd(last):
+    values = changed(weights(), {59: last})
+    assert marked(values, 7) == {59: ODD_LAST}
+    assert search(values, 7).jump.item() == pytest.approx(last - values[58], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        weights() + 20 * (np.arange(60) >= 58),
+        weights() + 20 * (np.arange(60) >= 30) + 20 * (np.arange(60) == 30),
+        changed(weights(), {29: 90, 30: 100, 31: 90}),
+        weights() + 20 * (np.arange(60) % 7 == 3),
+        (weights() + 20 * (np.arange(60) % 7 == 3))[-21:],
+        weights(800) - 40 * (np.arange(800) % 365 == 60),
+        meter() + 3000 * (np.arange(1, 61) // 30),  # The last reading is the second such jump.
+        changed(meter(300), dict.fromkeys(range(60, 299), np.nan)),
+        changed(np.full(60, 49.99), {50: 39.99, 59: 59.99}),
+        changed(np.random.default_rng(0).poisson(400, 60), {20: 100, 50: 1000}),
+    ],
+)
+def test_true_changes_of_a_steady_series_stay(values):
+    assert not marked(values, 7, 365)
+
+
+def test_a_yearly_peak_or_dip_stays_though_seen_once():
+    months = np.random.default_rng(0).normal(100, 2, 18)
+    for values, month in ((months, 400), (months, 30), (np.full(18, 100), 800)):
+        assert not marked(changed(values, {11: month}), 12)
+
+
+def test_ordinary_noise_has_no_lone_readings():
+    random = np.random.default_rng(0)
+    for steps in (5, 7, 12, 60):
+        noise = random.normal(0, 0.3, (1000, steps))
+        for values in (80 + noise, 80 + noise.cumsum(axis=1), (80 + noise).round()):
+            assert search(values, 7).marks.any(axis=1).mean() < 0.002
+    assert search(1000 + random.standard_t(3, (300, 300)), 7).marks.any(axis=1).mean() < 0.02
 
 
 def test_a_quiet_hour_is_judged_by_other_quiet_hours():
@@ -132,6 +213,13 @@ def test_training_keeps_what_the_year_a_holiday_or_a_known_column_explains():
     assert found_in(table, known="sale", country="US") == [200]  # Step 184 is 4 July.
 
 
+def test_training_tells_a_typo_from_a_holiday_and_from_the_level_of_another_year():
+    table = daily(changed(weights(300), {100: 40, 184: 40}), sale=np.arange(300) == 100)
+    assert found_in(table) == [100, 184]
+    assert found_in(table, known="sale", country="US") == []
+    assert found_in(daily(changed(meter(800), {400: 52_000}))) == [400]
+
+
 def test_the_schema_is_that_of_the_clean_series(tmp_path):
     clean = wave(400, 10).round()
     table = pd.DataFrame({"time": range(400), "y": changed(clean, {50: 1e7, 77: -999, 150: 1e7})})
@@ -165,3 +253,11 @@ def test_a_forecast_names_what_it_set_aside():
     assert last.endswith("forecast: 0 in row 1599 (series b).")
     expected = table.loc[[790, 1599], ["id", "time", "y"]]
     assert forecast.glitches.to_numpy().tolist() == expected.to_numpy().tolist()
+
+
+def test_a_context_may_begin_with_a_typo_or_with_the_end_of_an_earlier_level():
+    shops = {"typo": changed(weights(100), {44: 95}), "level": weights(100)}
+    shops["level"][:45] += 15
+    table = pd.concat([daily(values, id=shop) for shop, values in shops.items()], ignore_index=True)
+    with pytest.warns(UserWarning, match=r"missing: 95 in row 44 \(series typo\)\."):
+        Marking(schema_of(table, id="id", context=56)).forecast(table)

@@ -6,9 +6,13 @@ import numpy as np
 
 from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.traced.glitch_candidates import MAX_RUN
 from kseq.tasks.forecast.data.traced.glitches import GLITCH, ODD_LAST
 
 _YEARS_IN_DAYS = (364, 365, 366, 371)  # To the same date, or the same weekday.
+_NEARBY = 8  # The steps to either side that give a reading's usual level.
+# A peak may grow threefold in a year, or shrink to a quarter. A dip must be as deep.
+_LIKE_PEAK, _MAX_LIKE, _LIKE_DIP = 0.3, 4.0, 0.9
 _LISTED = 5
 
 
@@ -27,9 +31,7 @@ def marked_readings(
     for marks in (batch["glitches"] for batch in batches if "glitches" in batch):
         rows, places = np.nonzero(marks)
         steps = origins[done + rows] - marks.shape[1] + places
-        # A context may begin with the last few readings of an earlier level.
-        pair = panel.cut(series[done + rows], np.stack([steps, steps - places - 1], axis=1), 0)
-        goes_on = (places < 3) & (abs(pair[:, 0] - pair[:, 1]) <= abs(pair[:, 0]) / 2)
+        goes_on = _ends_earlier_level(panel, series[done + rows], steps, places)
         readings = np.stack([series[done + rows], steps, marks[rows, places]])
         # In a backtest, later readings settle what an odd last one was.
         is_settled = (readings[2] == ODD_LAST) & (origins < panel.history[series])[done + rows]
@@ -37,6 +39,17 @@ def marked_readings(
         done += len(marks)
     readings = np.unique(np.concatenate(found, axis=1), axis=1)
     return np.asarray(readings[:, ~recur_yearly(panel, *readings[:2])])
+
+
+def _ends_earlier_level(
+    panel: Panel, series: np.ndarray, steps: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Returns a mask of the readings that begin a context, and are like the one just before it."""
+    values = panel.cut(series, steps[:, None], 0)
+    around = panel.cut(series, (steps - places)[:, None] + np.arange(-1, MAX_RUN + _NEARBY), 0)
+    distances = abs(around - values)
+    to_later = np.fmin.reduce(distances[:, 1 + MAX_RUN :], axis=1, initial=np.inf)
+    return np.asarray((places < MAX_RUN) & (distances[:, 0] <= to_later / 2))
 
 
 def recur_yearly(panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -50,15 +63,25 @@ def recur_yearly(panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndar
     lags = DAY * np.outer([-1, 1], _YEARS_IN_DAYS).ravel()
     times = panel.wall_times(series, steps)[:, None] + lags
     others = np.rint(panel.frequency.steps(panel.anchor[series, None], times)).astype(int)
-    around = panel.cut(series, steps[:, None] + np.arange(-8, 9), 0)
-    value, usual = around[:, 8:9], np.nanmedian(around, axis=1, keepdims=True)
-    change, others_change = value - usual, panel.cut(series, others, 0) - usual
-    # A peak may grow threefold in a year. A dropout must be as deep.
-    is_like = (others_change * np.sign(change) > abs(change) * np.where(change > 0, 0.3, 0.9)) & (
-        abs(others_change) < 4 * abs(change)
-    )
+    value, usual = _with_usual(panel, series, steps[:, None])
+    other, others_usual = _with_usual(panel, series, others)
+    change, others_change = value - usual, other - usual
+    size, sign = abs(change), np.sign(change)
+    is_like = others_change * sign > size * np.where(change > 0, _LIKE_PEAK, _LIKE_DIP)
+    is_like &= abs(others_change) < _MAX_LIKE * size
+    is_like &= (other - others_usual) * sign > _LIKE_PEAK * size  # Not just the level of that year.
     recurs = (is_like & (others != steps[:, None])).any(axis=1)
     return np.asarray(recurs & (np.bincount(series, recurs - 0.5)[series] >= 0))
+
+
+def _with_usual(
+    panel: Panel, series: np.ndarray, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the readings at `steps`, shape `(series, any)`, and the median around each."""
+    nearby = steps[..., None] + np.arange(-_NEARBY, _NEARBY + 1)
+    around = panel.cut(series, nearby.reshape(len(series), -1), 0).reshape(nearby.shape)
+    values = around[..., _NEARBY]
+    return values, np.nanmedian(np.where(np.isnan(values[..., None]), 0, around), axis=2)
 
 
 def describe_readings(panel: Panel, readings: np.ndarray) -> list[str]:
