@@ -20,7 +20,7 @@ export interface Time {
 /** From a row's time cell and, if the model has one, its cell of hours. */
 export function toTime(cells: string[], dated: boolean, timezone: string | null): Time {
   const [cell, hour] = cells;
-  if (cells.length > 2 || (cells.length > 1 && !cell.includes("-"))) {
+  if (cells.length > 2 || (cells.length > 1 && /^\w+$/.test(cell))) {
     throw new Error("This host takes times as one column of dates, or as a date and an hour.");
   }
   if (!dated) {

@@ -240,6 +240,14 @@ def test_a_warning_of_empty_steps_names_its_cause(table, options, message):
         checked_panel(schema_of(table, frequency="day", **options), table)
 
 
+@pytest.mark.parametrize("twin", ["NORTH", "North.", "\uff2eorth"])
+def test_ids_that_may_be_one_are_named(twin):
+    with pytest.warns(UserWarning, match=rf"'North' \(row 0\) and id '{twin}' \(row 55\)"):
+        panel_of(series(DAYS, id=["North"] * 55 + [twin]), id="id")
+    with warnings.catch_warnings(action="error"):
+        panel_of(series(DAYS.repeat(2), id=["North", twin] * 56), id="id")
+
+
 @pytest.mark.parametrize("option", ["country", "known"])
 def test_what_takes_training_says_so(option):
     with pytest.raises(ValueError, match=f"To use {option}=, train a model"):

@@ -100,8 +100,8 @@ def _mend_sums(
     is_short = (counts < _MIN_ROW_SHARE * counts.groupby(owner).transform("median")).to_numpy()
     has_outage = is_short & regular[owner] & (schema.absent == "missing")
     for name in rows.columns.target:
-        blank = np.bincount(group, np.isnan(rows.values[name][order]) & ~is_closed)
-        blank = blank / np.bincount(group, ~is_closed)
+        is_blank = np.isnan(rows.values[name][order]) & ~is_closed
+        blank = np.bincount(group, is_blank) / np.bincount(group, ~is_closed)
         patchy = ((blank > _MAX_BLANK_SHARE) | has_outage) & (number < last[owner])
         sums[name][unfinished | patchy | (number < first[owner])] = np.nan
     # An unfinished period is forecast. As a row, it would ask for no other period to be.

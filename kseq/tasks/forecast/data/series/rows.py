@@ -161,6 +161,8 @@ class Rows:
         self._source = np.arange(len(self.times.wall))  # Each row's index among all tables' rows.
         self._starts = np.cumsum([0, *(part.used.sum() for part in self._parts)])
         self._assign_series()
+        if schema and columns.id:  # A table that gives a schema is read again with it.
+            self._warn_of_twins()
         for part, start in zip(self._parts, self._starts, strict=False):
             for name, errors in sorted(part.errors.items()):
                 self.mark_faulty(start + np.flatnonzero(errors), partial(self._error_fault, name))
@@ -219,6 +221,26 @@ class Rows:
         for name in names:
             if all(part.cells[name].dtype in ("int32", "int64") for part in self._parts):
                 self.ids[name] = self.ids[name].astype("int64")
+
+    def _warn_of_twins(self) -> None:
+        """Warns of two ids that are spelt nearly alike, and whose rows would make one series."""
+        plain = self.ids.astype("str")
+        plain = plain.apply(lambda ids: ids.str.normalize("NFKC").str.casefold().str.rstrip("."))
+        group = plain.groupby(list(plain)).ngroup().to_numpy()
+        twins = np.flatnonzero((np.bincount(group) > 1)[group][self.series])
+        rows = pd.DataFrame({"series": self.series[twins], "wall": self.times.wall[twins]}, twins)
+        rows = rows.drop_duplicates().assign(group=lambda rows: group[rows["series"]])
+        apart = rows[~rows["group"].isin(rows["group"][rows.duplicated(["group", "wall"])])]
+        if len(apart):
+            pair = apart[apart["group"] == apart["group"].iloc[0]].drop_duplicates("series").index
+            first, second = (
+                f"{self.cite(n, self.columns.id)} ({self.location(n)})" for n in pair[:2]
+            )
+            warnings.warn(
+                f"The ids {first} and {second} are read as two series, but never share a time. "
+                "If they are one, spell them alike.",
+                stacklevel=2,
+            )
 
     def _drop_totals(self) -> None:
         """Drops the rows that have a time, but are marked as totals in another column."""

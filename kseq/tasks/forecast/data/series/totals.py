@@ -73,4 +73,4 @@ def _adds_up(
         # Subtotals of one time add up together, and a grand total beside them doubles that.
         for total in (values, marked, marked / 2):
             found |= (abs(total - parts) < _ROUNDING * abs(parts)) & (count > 1)
-    return found & is_marked
+    return np.asarray(found & is_marked)

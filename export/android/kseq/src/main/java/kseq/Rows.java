@@ -78,7 +78,7 @@ final class Rows {
   /** Returns a row's time as one text, even if it has a column of hours. */
   private static String cell(Map<String, String> cells, List<String> time) {
     if (time.size() == 1) return Column.cell(cells, time.get(0));
-    if (time.size() > 2 || !Column.cell(cells, time.get(0)).contains("-")) {
+    if (time.size() > 2 || Column.cell(cells, time.get(0)).matches("\\w+")) {
       throw new KseqException("This host takes times as one column, or as a date and an hour.");
     }
     String hour = Column.cell(cells, time.get(1));
