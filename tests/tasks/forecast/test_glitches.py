@@ -77,6 +77,15 @@ def test_a_short_history_in_a_long_context():
     assert marked(np.r_[np.full(2042, np.nan), 5, 5, 500, 5, 5, 5]) == {2044: GLITCH}
 
 
+@pytest.mark.parametrize("steps", [5, 8, 12, 16, 24])
+@pytest.mark.parametrize("kind", ["poisson", "normal", "exponential"])
+def test_a_few_ordinary_readings_seldom_have_a_glitch(kind, steps):
+    random = np.random.default_rng(0)
+    for parameter in (1, 3):
+        marks = search(getattr(random, kind)(parameter, size=(500, steps))).marks
+        assert (marks == GLITCH).any(axis=1).mean() < 0.025
+
+
 def test_a_few_readings_show_only_a_stark_glitch():
     assert marked([100, 102, 10_100, 99, 101, 103], 12) == {2: GLITCH}
     assert marked([100, 120, 10_100, 85, 110], 12) == {2: GLITCH}

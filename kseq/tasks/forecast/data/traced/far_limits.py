@@ -28,6 +28,10 @@ _STARK_CYCLES = 3
 # it, or if it is this rough.
 _ZERO_STEPS, _ZERO_SHARE, _ZERO_ROUGHNESS = 1.5, 0.151, 0.33
 
+# The edges of a few readings understate their range. So each kind of limit is doubled in a context
+# of this many readings, and rises with the inverse square of their number.
+_FEW_FOR_TAIL, _FEW_FOR_ZERO = 9.1, 20.1
+
 _SEASONAL_HANDICAP = 1.25  # Without it, chance would make noise look smoother than it is.
 _NEGLIGIBLE = 1e-3  # A smaller share of the highs counts as zero.
 _SPARSE_SHARE, _SPARSE_SLOPE = 0.6, 4.0  # Roughness rises with the share of zeros past the first.
@@ -43,6 +47,7 @@ class Limits(NamedTuple):
     reach: Tensor  # The larger magnitude of the two edges.
     span: Tensor  # From one edge to the other.
     tail: Tensor  # The factor, from 1, by which the context's roughness raises the limits.
+    few: Tensor  # The factor, from 1, on the limit of a spike in a short context.
     odd: Tensor  # For a last reading.
     far: Tensor  # For a glitch.
     dropout: Tensor  # For a glitch at or past zero, in a series that is otherwise far from it.
@@ -62,15 +67,17 @@ def context_limits(values: Tensor, seen: Tensor, edges: Tensor, season: Tensor) 
     # An edge faces either away from zero, or towards it.
     away, towards = ops.maximum(edge, 0.0), ops.maximum(-edge, 0.0)
     tail = ops.minimum(tail, _MAX_TAIL_PAST_ZERO + _NEVER * away)
+    few, few_for_zero = (1.0 + ops.square(n / count) for n in (_FEW_FOR_TAIL, _FEW_FOR_ZERO))
     odd = (_ODD_HIGH - 1.0) * away + (1.0 - _ODD_LOW) * towards
-    odd = ops.maximum(odd, _MIN_SPANS * span * tail)
+    odd = ops.maximum(odd, _MIN_SPANS * span * tail * few)
     far = ops.maximum((_FAR_HIGH - 1.0) * away, _MIN_SPANS * span) * tail
     far = far + (1.0 - _FAR_LOW) * towards
     # Small counts seldom change, but when they do, one step can take them to zero.
-    step = change / ops.maximum(moves / count, 1e-6)
+    step = change / ops.maximum(moves / count, 1e-6) * few_for_zero
     near = ops.maximum(_ZERO_STEPS * step, _ZERO_SHARE) + above(roughness, _ZERO_ROUGHNESS)
+    near = near + above(_NEGLIGIBLE, span) * (few_for_zero - 1.0)  # No step has shown its size.
     dropout = (1.0 - _DROPOUT) * towards + _NEVER * above(near, towards)
-    parts = (reach, span, tail, odd + never, far + never, dropout)
+    parts = (reach, span, tail, few, odd + never, far + never, dropout)
     return Limits(*(part[..., None] for part in parts))
 
 

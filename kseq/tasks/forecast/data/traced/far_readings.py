@@ -22,8 +22,7 @@ from kseq.tasks.forecast.data.traced.glitch_candidates import (
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
-_SHORT = 8  # In a context of fewer readings, only a stark glitch counts.
-_SHORT_SCALE = 9.1  # Its leeway is the square of this over the number of readings.
+_SHORT = 8  # In a context of fewer readings, a last one is odd only if it is a glitch.
 _BURST_RATE = 0.6  # Each lesser burst adds this to the logarithm of the limit.
 _RUN_DROP = 0.25  # A reading this share of the way to a dropout is part of a run or a shoulder.
 _MAX_ODD_LAST = 2  # More odd last readings are a change of level.
@@ -49,22 +48,20 @@ def far_readings(values: Tensor, seen: Tensor, seasons: Tensor, leeway: Tensor |
     in_run = in_run * (1.0 - _is_stuck(candidates, seen, is_odd))
     recurs, factor = recurrence(candidates, seasons, steps, is_far, is_outer(candidates, limits))
     unexplained = (1.0 - in_run) * (1.0 - recurs)
-    count = ops.maximum(ops.sum(seen, axis=1), 1.0)[:, None, None]
-    is_short = above(_SHORT - 0.5, count)
-    factor = ops.maximum(factor, is_short * ops.square(_SHORT_SCALE / count))
     if leeway is not None:
         factor = ops.maximum(factor, take(leeway, candidates.places))
 
     # Each lesser burst makes a large one more credible.
     lesser = ops.sum(is_odd * (1.0 - is_far) * above(stark, excess), axis=2, keepdims=True)
     doubt = ops.maximum(factor, LEEWAY * has_shoulder)
-    is_spike = above(excess, far * ops.exp(_BURST_RATE * lesser) * doubt)
+    is_spike = above(excess, far * ops.exp(_BURST_RATE * lesser) * ops.maximum(doubt, limits.few))
     is_dropout = above(excess, limits.dropout) * above(1.5, doubt)
     is_glitch = ops.maximum(is_spike, is_dropout) * unexplained
 
     # Odd readings with no ordinary one after them may be the start of a new level.
     is_last, before = _last_run(candidates, values, seen, ops.maximum(is_odd, is_glitch))
     is_sudden = above(limits.span + _CALM * limits.odd, (before - candidates.edges) / limits.reach)
+    is_short = above(_SHORT - 0.5, ops.sum(seen, axis=1)[:, None, None])
     is_startling = above(excess, limits.odd * factor) * is_sudden * unexplained * (1.0 - is_short)
     is_new = above(_MAX_ODD_LAST + 0.5, ops.sum(is_last, axis=(1, 2), keepdims=True))
     odd_last = is_last * is_new * ops.maximum(is_startling, is_glitch)
