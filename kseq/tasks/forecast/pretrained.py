@@ -25,7 +25,8 @@ _SIZES = {
 def convert(checkpoint: Checkpoint) -> GeneralForecaster:
     """Builds a `GeneralForecaster` with the weights of a Chronos-Bolt checkpoint.
 
-    It neither clips forecasts nor looks for glitches, so that it gives the original's results.
+    It neither clips forecasts nor looks for glitches or payments, so that it gives the original's
+    results.
     """
     config, setting = checkpoint.config, checkpoint.setting
     sizes = _sizes(checkpoint)
@@ -53,7 +54,7 @@ def convert(checkpoint: Checkpoint) -> GeneralForecaster:
     for name, unused in checkpoint.weights.items():
         if _UNUSED.fullmatch(name):
             checkpoint.weight(name, unused.shape)  # This marks it as read.
-    model = GeneralForecaster(network, floor=False, glitches=False)
+    model = GeneralForecaster(network, floor=False, glitches=False, monthly=False)
     model.ensure_built()
     return model
 

@@ -2,13 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from kseq.tasks.forecast.data.payments import without_payments
 from kseq.tasks.forecast.data.results.glitch_report import describe_glitches, recur_yearly
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.panel import Panel
+from kseq.tasks.forecast.data.series.stretches import (
+    history_at,
+    marked_in_stretches,
+    without_targets,
+)
 from kseq.tasks.forecast.data.timing.dates import DAY
 from kseq.tasks.forecast.data.timing.holidays import step_days
 from kseq.tasks.forecast.data.traced.glitches import (
@@ -19,7 +25,6 @@ from kseq.tasks.forecast.data.traced.glitches import (
 )
 
 _MIN_STRETCH = 64
-_BATCH_CELLS = 500_000
 
 
 def without_glitches(schema: Schema, panel: Panel, *, warn: bool = True) -> Panel:
@@ -32,9 +37,7 @@ def without_glitches(schema: Schema, panel: Panel, *, warn: bool = True) -> Pane
     if warn:
         outcome = "so the model does not learn from them"
         warnings.warn(describe_glitches(panel, series, steps, outcome), stacklevel=4)
-    values = panel.values.copy()
-    values[panel.start[series] + steps, 0] = np.nan
-    return replace(panel, values=values)
+    return without_targets(panel, series, steps)
 
 
 def cleaned_targets(schema: Schema, panel: Panel) -> Sequence[np.ndarray]:
@@ -44,36 +47,17 @@ def cleaned_targets(schema: Schema, panel: Panel) -> Sequence[np.ndarray]:
 
 
 def panel_glitches(schema: Schema, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the series and the step of each glitch in a panel's histories.
-
-    A series is judged in stretches, each in the middle of a window of twice its length. So a level
-    that changes over the years does not hide a glitch.
-    """
-    longest = int(panel.history.max(initial=1))
+    """Returns the series and the step of each glitch in a panel's histories."""
+    panel = without_payments(schema, panel)
     stretch = max(schema.context, 2 * max(schema.seasons, default=1), _MIN_STRETCH)
-    width = min(2 * stretch, longest)
-    counts = -(-panel.history // stretch)
-    series = np.repeat(np.arange(len(panel)), counts)
-    firsts = (np.arange(len(series)) - np.repeat(counts.cumsum() - counts, counts)) * stretch
-    starts = np.minimum(np.maximum(firsts - stretch // 2, 0), panel.history[series] - width)
-    found = [np.zeros((2, 0), int)]
-    for batch in np.array_split(np.arange(len(series)), 1 + len(series) * width // _BATCH_CELLS):
-        if not len(batch):
-            continue
-        steps = starts[batch, None] + np.arange(width)
-        judged = (steps - firsts[batch, None]) // stretch == 0
-        rows, columns = np.nonzero(judged & _is_glitch(schema, panel, series[batch], steps))
-        found.append(np.stack([series[batch][rows], steps[rows, columns]]))
-    series, steps = np.concatenate(found, axis=1)
+    series, steps = marked_in_stretches(panel, stretch, partial(_is_glitch, schema, panel))
     kept = ~recur_yearly(panel, series, steps)
     return series[kept], steps[kept]
 
 
 def _is_glitch(schema: Schema, panel: Panel, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Returns a mask of the glitches in the windows at `steps`, shape `(windows, time)`."""
-    values = panel.cut(series, steps)
-    seen = (~np.isnan(values) & (steps < panel.history[series, None])[..., None]).astype("float32")
-    values = np.nan_to_num(values) * seen
+    values, seen = history_at(panel, series, steps)
     leeway = np.ones(steps.shape, "float32")
     if known := schema.known_columns:
         leeway = known_leeway(values[..., known], seen[..., known])

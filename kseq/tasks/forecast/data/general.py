@@ -17,17 +17,20 @@ from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
 from kseq.tasks.forecast.data.timing.frequency import Frequency
 from kseq.tasks.forecast.data.timing.seasons import calendar_pair, season_pair, seasons_in
+from kseq.tasks.forecast.data.traced.month_days import find_payments, has_month_days
 
 PACKAGED = Path(__file__).parents[1] / "weights"
 """The folder of kseq's own pretrained forecaster, as `general.tflite` and as Keras weights."""
 
 
-def general_schema(context: int, horizon: int, floor: bool, glitches: bool) -> Schema:
+def general_schema(
+    context: int, horizon: int, floor: bool, glitches: bool, monthly: bool
+) -> Schema:
     """Returns the schema of a general forecaster, which belongs to no table."""
     columns = Columns.from_table(pd.DataFrame(), ARRAY_COLUMNS, None)
     rules: dict[str, Any] = {"counts": floor, "floor": "all" if floor else "none"}
     schema = Schema(columns, Frequency("step"), horizon, context, **rules)
-    return replace(schema, general=True, glitches=glitches, typical=1000.0)
+    return replace(schema, general=True, glitches=glitches, monthly=monthly, typical=1000.0)
 
 
 def _without_training(options: dict[str, Any]) -> dict[str, Any]:
@@ -118,6 +121,7 @@ class GeneralPredictor:
             max_horizon=own.horizon,
         )
         schema = replace(schema, general=True, counts=own.counts, floor=own.floor, calendar=())
+        schema = replace(schema, monthly=own.monthly and has_month_days(schema.frequency))
         if seasons is not None and len(schema.seasons) > 2:
             raise ValueError(f"Without training, give one or two seasons, not {schema.seasons}.")
         return TableForecaster(self, schema, has_seasons=seasons is not None)
@@ -203,7 +207,11 @@ class TableForecaster(ForecastPredictor):
         if not self._has_seasons:
             frequency = self.schema.frequency
             by_calendar = calendar_pair(frequency) if frequency.dated else None
-            histories = np.where(inputs["observed"] > 0, inputs["values"], np.nan)[:, :context, 0]
+            values, seen = (inputs[name][:, :context, 0] for name in ("values", "observed"))
+            if self.schema.monthly:  # Payments would pass for a cycle of 61 or 91 days.
+                day = inputs["day"][:, :context]
+                seen = seen * (1 - find_payments(values, seen.astype("float32"), day).paid)
+            histories = np.where(seen > 0, values, np.nan)
             seasons = [seasons_in(history, by_calendar)[None] for history in histories]
         inputs |= {"seasons": np.concatenate(seasons), "steps": np.full(rows, steps, "int32")}
         inputs["keep_glitches"] = np.full(rows, not self.schema.glitches, "int32")

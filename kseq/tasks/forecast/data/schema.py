@@ -69,6 +69,7 @@ class Schema:
         pretrained: Whether the model starts from a pretrained network.
         due: With `aggregate`, a time at which a reading is due, if each row goes to the nearest
             step from there. With `None`, it goes to the period of the calendar that it is in.
+        monthly: Whether the model looks for payments: amounts that come on one day of each month.
         unit_free: Whether forecasts follow a change of units. It is false for an older model, whose
             networks read a series' size, and which takes every context for counts if `counts`.
     """
@@ -94,6 +95,7 @@ class Schema:
     glitches: bool = True
     unit_free: bool = True
     max_horizon: int = 0
+    monthly: bool = False
 
     def __post_init__(self) -> None:
         ordered = sorted(self.covariates, key=lambda c: (ROLES.index(c.role), not c.is_numeric))
@@ -192,6 +194,7 @@ class Schema:
             "context": f"{self.context} steps",
             "seasons": f"{' and '.join(map(str, self.seasons))} steps" if self.seasons else "none",
             "calendar": ", ".join(self.calendar),
+            "payments": "monthly" * self.monthly,
             "holidays": self.holidays and f"{self.holidays.country}, to {self.holidays.last_year}",
             **{role: self._describe_covariates(role) for role in ("known", "past", "static")},
             "aggregate": self.aggregate,

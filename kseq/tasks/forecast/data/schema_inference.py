@@ -22,6 +22,7 @@ from kseq.tasks.forecast.data.parsing.table import (
     find_column,
     is_arrays,
 )
+from kseq.tasks.forecast.data.payments import has_payments
 from kseq.tasks.forecast.data.schema import Covariate, Schema
 from kseq.tasks.forecast.data.series.aggregation import aggregated
 from kseq.tasks.forecast.data.series.datasets import in_memory
@@ -48,6 +49,7 @@ from kseq.tasks.forecast.data.timing.seasons import (
     calendar_seasons,
     measured_seasons,
 )
+from kseq.tasks.forecast.data.traced.month_days import AMPLE_CONTEXT, SHORTEST_CONTEXT
 
 CALENDAR = ("time_of_day", "weekday", "month")
 MIN_TARGET_VALUES = 8
@@ -149,6 +151,8 @@ def infer_schema(
             raise ValueError(f"{message} To take the table as it is, name its --frequency.")
         warnings.warn(message, stacklevel=3)
     length = int(np.quantile([len(y) for y in series], 0.75))
+    monthly = (context or AMPLE_CONTEXT) >= SHORTEST_CONTEXT and has_payments(schema, panel)
+    schema = replace(schema, monthly=monthly)
     if seasons is not None:
         seasons = np.atleast_1d(seasons).astype(int).tolist()
     else:
@@ -162,6 +166,7 @@ def infer_schema(
     if context is None:
         context = _default_context(seasons, schema.horizon, length)
         context = max(context, pretrained * _pretrained_context(schema, seasons, length))
+        context = max(context, monthly * AMPLE_CONTEXT)
     schema = replace(
         schema,
         seasons=tuple(sorted(set(seasons))),

@@ -17,6 +17,7 @@ from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.cleaning import without_glitches
 from kseq.tasks.forecast.data.parsing.formats import FORMAT_OPTIONS
 from kseq.tasks.forecast.data.parsing.table import Tables
+from kseq.tasks.forecast.data.payments import without_payments
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.schema_inference import require_no_faults, target_statistics
 from kseq.tasks.forecast.data.series.datasets import weighted_tables
@@ -94,7 +95,7 @@ def fit_forecaster(
         _print_summary(model, training, held)
     model.reader.fit_holidays(training)
     if model.modesty:
-        model.modesty.remember(schema, whole)
+        model.modesty.remember(schema, replace(whole, panel=without_payments(schema, whole.panel)))
 
     if batch_size is None:
         batch_size = batch_tokens // schema.horizon

@@ -29,7 +29,7 @@ from kseq.tasks.forecast.model.presets import (
     packaged_network,
     pretrained_network,
 )
-from kseq.tasks.forecast.model.restoring import finished, with_holidays
+from kseq.tasks.forecast.model.restoring import finished, with_holidays, with_payments
 from kseq.tasks.forecast.model.starting import (
     Start,
     naive_start,
@@ -263,8 +263,13 @@ class Forecaster(ForecastPredictor, TaskModel):
             quantiles = start.base[:, :, :, None] + start.unit[..., None] * outputs
         else:
             quantiles = prior[:, :, :, None]
-        steps, totals = with_holidays(quantiles[:, 0], quantiles[:, 1], scaled.factors)
+        steps, totals = self._restored(quantiles, scaled)
         return {"quantiles": steps, "total": totals, "unit": scaled.unit}
+
+    def _restored(self, quantiles: Tensor, scaled: ScaledWindow) -> tuple[Tensor, Tensor]:
+        """Returns the steps and the totals in `quantiles`, with their holidays and payments."""
+        parts = with_holidays(quantiles[:, 0], quantiles[:, 1], scaled.factors)
+        return with_payments(*parts, scaled.payments, self.schema.levels)
 
     def _start(self, scaled: ScaledWindow, training: bool = False) -> tuple[Start, Tensor]:
         """Returns what the networks start from, and quantiles that owe nothing to them."""
@@ -296,8 +301,7 @@ class Forecaster(ForecastPredictor, TaskModel):
             is_new = 1.0 - ops.max(scaled.seen, axis=1)[:, None, None, None]
             quantiles = prior + ops.maximum(self.modesty.merit, is_new) * (quantiles - prior)
         quantiles, prior = (
-            ops.stack(with_holidays(both[:, 0], both[:, 1], scaled.factors), axis=1)
-            for both in (quantiles, prior)
+            ops.stack(self._restored(both, scaled), axis=1) for both in (quantiles, prior)
         )
         low, high = (quantiles[..., self.schema.levels.index(level)] for level in (0.1, 0.9))
         return quantiles, ops.abs(high - low) + _MIN_WIDTH * start.unit[..., 0], prior

@@ -16,11 +16,13 @@ from kseq.tasks.forecast.data.parsing.columns import Names
 from kseq.tasks.forecast.data.results.forecast import BAD_INPUT, NO_HISTORY
 from kseq.tasks.forecast.data.results.horizons import BY_STEP
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
+from kseq.tasks.forecast.data.traced.month_days import SHORTEST_CONTEXT, find_payments
 from kseq.tasks.forecast.model.forecaster import Forecaster
 from kseq.tasks.forecast.model.presets import packaged_network
-from kseq.tasks.forecast.model.restoring import clean_context, finished, is_whole
+from kseq.tasks.forecast.model.restoring import clean_context, finished, is_whole, with_payments
 from kseq.tasks.forecast.model.starting import pretrained_quantiles, with_leap_day
 from kseq.tasks.forecast.model.window_reader import usable_values
+from kseq.text.ops import provided_by
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -36,10 +38,11 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
         floor: Whether a history with no negative value gets no negative forecast, and one of whole
             numbers gets whole numbers.
         glitches: Whether a reading far outside the rest of its series counts as missing.
+        monthly: Whether to look for amounts that come on one day of each month, such as rent.
         **kwargs: The arguments of `keras.Model`, such as `name`.
     """
 
-    saved_parts = ("pretrained", "floor", "glitches")
+    saved_parts = ("pretrained", "floor", "glitches", "monthly")
     trained_until = None
 
     def __init__(
@@ -47,6 +50,7 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
         pretrained: PretrainedForecaster | None = None,
         floor: bool = True,
         glitches: bool = True,
+        monthly: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,8 +58,9 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
         self.pretrained = pretrained or packaged_network()
         self.floor = floor
         self.glitches = glitches
+        self.monthly = monthly and self.pretrained.context >= SHORTEST_CONTEXT
         self.schema = general_schema(
-            self.pretrained.context, self.pretrained.horizon, floor, glitches
+            self.pretrained.context, self.pretrained.horizon, floor, glitches, self.monthly
         )
 
     def build(self, input_shape: Shape | None = None) -> None:
@@ -81,14 +86,22 @@ class GeneralForecaster(GeneralPredictor, TaskModel):
         status = NO_HISTORY * ops.cast(ops.max(seen, axis=1) < 1, "int32")
         outputs = {"status": status + BAD_INPUT * ops.cast(ops.max(is_bad, axis=1), "int32")}
         seasons, jump = ops.clip(ops.reshape(inputs["seasons"], (-1, 2)), 1, schema.context), None
+        day = ops.reshape(inputs["day"], (-1, schema.context + schema.horizon))
+        ahead, paid = None, 0.0
+        if schema.monthly:
+            with provided_by(keras.ops):
+                payments = find_payments(context, seen, day)
+            ahead, paid = payments.ahead[:, :count], context * payments.paid
+            context, seen = context - paid, seen * (1.0 - payments.paid)
         if schema.glitches:
             kept = ops.cast(ops.reshape(inputs["keep_glitches"], (-1, 1)) > 0, "float32")
             cleaned = clean_context(context * (1.0 - kept), seen * (1.0 - kept), seasons)
             context, seen = cleaned.context + context * kept, cleaned.seen + seen * kept
             outputs["glitches"], jump = cleaned.glitches, cleaned.jump
-        day = ops.reshape(inputs["day"], (-1, schema.context + schema.horizon))
         seasons = with_leap_day(seasons, day, schema.context)
         quantiles = pretrained_quantiles(self.pretrained, schema, (context, seen), seasons, count)
+        parts = with_payments(quantiles[:, 0], quantiles[:, 1], ahead, schema.levels)
+        quantiles, context = ops.stack(parts, axis=1), context + paid
         floored = (ops.min(context, axis=1, keepdims=True) >= 0) & self.floor
         whole = is_whole(context) * ops.cast(floored, "float32")
         outputs |= finished(schema, quantiles, floored, whole, jump)

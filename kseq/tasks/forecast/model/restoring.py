@@ -12,7 +12,7 @@ from keras import ops
 
 from kseq.layers.scaling import shift_later
 from kseq.layers.types import Tensor
-from kseq.networks.heads import mean_weights, sort_ascending
+from kseq.networks.heads import mean_weights, normal_scores, sort_ascending
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.traced.glitches import find_glitches
 from kseq.text.ops import provided_by
@@ -68,6 +68,40 @@ def with_holidays(steps: Tensor, totals: Tensor, factors: Tensor | None) -> tupl
     mean_excess = ops.cumsum(excess, axis=1) / ops.cumsum(ops.ones_like(excess), axis=1)
     moved = ops.cumsum(median * excess, axis=1)
     return steps * factors, totals + moved + mean_excess * (totals - ops.cumsum(median, axis=1))
+
+
+def with_payments(
+    steps: Tensor, totals: Tensor, ahead: Tensor | None, levels: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """Returns the quantiles of steps and of running totals, with the payments that are due.
+
+    A payment's error is independent of the forecast's, so their variances add up.
+
+    Args:
+        steps: The quantiles of each step, shape `(batch, horizon, ..., levels)`.
+        totals: The quantiles of the running totals, in the same shape.
+        ahead: `Payments.ahead`, or `None` for none.
+        levels: The quantiles' levels.
+    """
+    if ahead is None:
+        return steps, totals
+    scores = normal_scores(levels)
+    sides = np.stack([np.maximum(-scores, 0), np.maximum(scores, 0)]).astype("float32")
+
+    def moved(quantiles: Tensor, amount: Tensor, deviations: Tensor) -> Tensor:
+        extra = ops.matmul(deviations, sides)
+        for _ in quantiles.shape[3:]:
+            amount, extra = ops.expand_dims(amount, 2), ops.expand_dims(extra, 2)
+        median = ops.expand_dims(quantiles[..., len(levels) // 2], -1)
+        share = extra / (extra + ops.stop_gradient(ops.abs(quantiles - median)) + 1e-30)
+        # This is what a hypotenuse adds to a side, in a form that cannot overflow.
+        gain = extra * share / (ops.sqrt(ops.square(share) + ops.square(1.0 - share)) + 1.0 - share)
+        return quantiles + amount + gain * np.sign(np.subtract(levels, 0.5), dtype="float32")
+
+    amount, deviations = ahead[..., :1], ahead[..., 1:]
+    size = ops.max(deviations, axis=1, keepdims=True) + 1e-30
+    so_far = size * ops.sqrt(ops.cumsum(ops.square(deviations / size), axis=1))
+    return moved(steps, amount, deviations), moved(totals, ops.cumsum(amount, axis=1), so_far)
 
 
 def finished(

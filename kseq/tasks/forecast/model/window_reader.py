@@ -1,6 +1,7 @@
 """A forecaster's first layer, which turns raw values and times into scaled features."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import keras
@@ -19,11 +20,13 @@ from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
 from kseq.tasks.forecast.data.holiday_factors import holiday_factors
 from kseq.tasks.forecast.data.parsing.numbers import MAX_MAGNITUDE
+from kseq.tasks.forecast.data.payments import without_payments
 from kseq.tasks.forecast.data.results.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.windows import Span
 from kseq.tasks.forecast.data.timing.holidays import MIN_POSITIVE_SHARE, step_days
 from kseq.tasks.forecast.data.traced.glitches import LEEWAY, known_leeway
+from kseq.tasks.forecast.data.traced.month_days import payments_in
 from kseq.tasks.forecast.model.holiday_scaling import HolidayScaling
 from kseq.tasks.forecast.model.restoring import CleanContext, clean_context, is_whole
 from kseq.text.ops import provided_by
@@ -44,8 +47,8 @@ class ScaledWindow(NamedTuple):
         unit: The scale, shape `(batch, 1)`. A network's output `x` stands for `base + unit * x`.
         floored: Whether forecasts are clipped at zero, shape `(batch, 1)`.
         status: The status bits of each window, shape `(batch,)`.
-        context: The target's history in the user's units, without glitches and divided by its
-            holiday factors, shape `(batch, context)`. It is zero where `seen` is zero.
+        context: The target's history in the user's units, without glitches and payments, and
+            divided by its holiday factors, shape `(batch, context)`. It is zero where `seen` is.
         seen: One where `context` has a value, and zero elsewhere.
         factors: The holiday factor of each future step, shape `(batch, horizon)`, for
             `with_holidays`. It is `None` if the model has none. `base` does not include it.
@@ -55,6 +58,7 @@ class ScaledWindow(NamedTuple):
         whole: One where forecasts are whole numbers, and else zero, shape `(batch, 1)`, for
             `rounded`.
         day: The input of that name.
+        payments: `Payments.ahead` for `with_payments`, or `None` if the model looks for none.
     """
 
     window: Window
@@ -69,6 +73,7 @@ class ScaledWindow(NamedTuple):
     glitches: Tensor | None
     whole: Tensor
     day: Tensor
+    payments: Tensor | None
 
 
 def input_specs(schema: Schema, rows: int, batch: int | None) -> dict[str, keras.InputSpec]:
@@ -121,6 +126,7 @@ class WindowReader(keras.layers.Layer):
     def fit_holidays(self, span: Span) -> None:
         """Estimates the holiday factors from the targets in `span`, if the model has holidays."""
         if self.holiday_scaling:
+            span = replace(span, panel=without_payments(self.schema, span.panel))
             self.holiday_scaling.update(*holiday_factors(self.schema, span))
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> ScaledWindow:
@@ -133,13 +139,26 @@ class WindowReader(keras.layers.Layer):
         values, seen, is_bad = usable_values(values, observed)
         target, target_seen = values[..., 0], seen[..., 0]
         factors, near_holiday = self.holiday_scaling(day) if self.holiday_scaling else (None, None)
-        context, context_seen, glitches, jump = self._cleaned(values, seen, near_holiday, training)
-        floored, whole = self._has_floor(context), self._is_whole(context)
-        is_empty, future_target = ops.max(context_seen, axis=1) < 1, target[:, now:]
+        context, context_seen, future_target = (
+            target[:, :now],
+            target_seen[:, :now],
+            target[:, now:],
+        )
+        payments, paid = None, 0.0
+        if schema.monthly:
+            with provided_by(keras.ops):
+                is_paid, payments = payments_in(schema, values[:, :now], seen[:, :now], day)
+            paid, future_target = context * is_paid, future_target - payments[..., 0]
+            context, context_seen = context - paid, context_seen * (1.0 - is_paid)
+        context, context_seen, glitches, jump = self._cleaned(
+            (context, context_seen), values, seen, near_holiday, training
+        )
+        floored, whole = self._has_floor(context + paid), self._is_whole(context + paid)
+        is_empty = ops.max(context_seen, axis=1) < 1
         if factors is not None:
             context, context_seen, factors = _without_holidays(context, context_seen, factors)
             future_target = future_target / ops.maximum(factors, _MIN_FACTOR)
-        history_parts = (context, context_seen, factors, jump, glitches, whole, day)
+        history_parts = (context, context_seen, factors, jump, glitches, whole, day, payments)
         if older := now - schema.recent:
             rows = (values, seen, target_seen, context, context_seen, day, second)
             values, seen, target_seen, context, context_seen, day, second = (
@@ -201,11 +220,16 @@ class WindowReader(keras.layers.Layer):
         return ScaledWindow(window, scaled.base, unit, floored, status, *history_parts)
 
     def _cleaned(
-        self, values: Tensor, seen: Tensor, near_holiday: Tensor | None, training: bool
+        self,
+        history: tuple[Tensor, Tensor],
+        values: Tensor,
+        seen: Tensor,
+        near_holiday: Tensor | None,
+        training: bool,
     ) -> CleanContext:
-        """Returns the target's context without its glitches, if the model looks for those."""
+        """Returns `history`, the target's context and its mask, without any glitches."""
         schema, now = self.schema, self.schema.context
-        context, context_seen = values[:, :now, 0], seen[:, :now, 0]
+        context, context_seen = history
         if not schema.glitches or training:  # Training windows are cut from cleaned series.
             return CleanContext(context, context_seen, None, None)
         leeway = None if near_holiday is None else 1.0 + (LEEWAY - 1.0) * near_holiday[:, :now]

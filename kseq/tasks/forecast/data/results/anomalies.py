@@ -9,6 +9,7 @@ import pandas as pd
 
 from kseq.tasks.forecast.data.results.forecast import batches_of, find_series, step_keys
 from kseq.tasks.forecast.data.results.horizons import RunSteps
+from kseq.tasks.forecast.data.results.payments import are_first_payments
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
 from kseq.tasks.forecast.data.traced.intervals import (
@@ -90,6 +91,12 @@ class Anomalies:
         series, steps, cells = series[checked], steps[checked], cells[checked]
         predict = partial(_bounds, schema, run, coverage)
         found = cls(schema, panel, coverage, series, steps, predict(panel, series, steps))
+        odd = np.flatnonzero(found.sides)  # No forecast could know of a payment's first months.
+        unknown = odd[are_first_payments(schema, panel, series[odd], steps[odd])]
+        series, steps, cells, bounds = (
+            np.delete(x, unknown, axis=0) for x in (series, steps, cells, found.bounds)
+        )
+        found = replace(found, series=series, steps=steps, bounds=bounds)
         # An anomaly misleads the forecasts after it, so that their readings look odd too.
         for _ in range(_MAX_RECHECKS):
             odd = np.flatnonzero(found.sides)

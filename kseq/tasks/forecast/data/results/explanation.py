@@ -1,4 +1,4 @@
-"""Splits a forecast into a baseline and the effects of seasons, holidays and known columns."""
+"""Splits a forecast into a baseline and the effects of seasons, payments and other causes."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ import pandas as pd
 
 from kseq.tasks.forecast.data.results.forecast import Forecast, batches_of, find_series
 from kseq.tasks.forecast.data.results.horizons import Arrays, RunSteps, run_ahead
+from kseq.tasks.forecast.data.results.payments import expected_payments
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.timing.dates import DAY
+from kseq.tasks.forecast.data.timing.timetable import ERA
 from kseq.tasks.forecast.data.traced.intervals import median_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# After 400 years, every date falls on the same weekday again, but no model has its holidays.
-_ERA = 146_097
 _HOLIDAYS = 0  # Any other cause is the place of a known column in a model's `values`.
 _SEASONS = {"hourly": 3600, "daily": DAY, "weekly": 7 * DAY, "yearly": 365 * DAY}
 
@@ -32,8 +32,8 @@ class Explanation:
     Attributes:
         forecasts: The `Forecast` that is explained.
         explained: Its median, or its mean if that was asked for, shape `(forecasts, horizon)`.
-        parts: Arrays of that shape, by name: the `baseline`, each season, the `holidays`, and each
-            known column.
+        parts: Arrays of that shape, by name: the `baseline`, each season, any `monthly` payments,
+            the `holidays`, and each known column.
     """
 
     forecasts: Forecast
@@ -58,7 +58,11 @@ class Explanation:
                 if after not in runs:
                     runs[after] = forecast_without(after, horizon)
                 effects[cause] += (runs[before] - runs[after]) / 2
-        seasons = {name: part[:, :horizon] for name, part in _seasons(schema, plain).items()}
+        due = expected_payments(
+            schema, forecasts.panel, forecasts.series, forecasts.origins, plain.shape[1]
+        )
+        cycles = _seasons(schema, plain - due) | ({"monthly": due} if due.any() else {})
+        seasons = {name: part[:, :horizon] for name, part in cycles.items()}
         parts = {"baseline": plain[:, :horizon] - sum(seasons.values()), **seasons}
         for cause, name in causes.items():
             while name in (*parts, "forecast"):
@@ -150,7 +154,7 @@ def _counterfactual(
         future = slice(max(schema.context - later, 0), None)
         for cause in removed:
             if cause == _HOLIDAYS:
-                window["day"][:, future] += _ERA
+                window["day"][:, future] += ERA  # No model has the holidays of that time.
             else:
                 window["values"][:, future, cause] = usual[batch, cause, None]
                 window["observed"][:, future, cause] = 1

@@ -37,6 +37,7 @@ from kseq.tasks.forecast.data.timing.timetable import (
     time_after,
     weekday_of,
 )
+from kseq.tasks.forecast.data.traced.month_days import find_payments
 from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor
@@ -180,11 +181,21 @@ class InferredGrid:
         return located(steps, late, table, (day[count:], second[count:]), overview, stage)
 
     def measure(
-        self, values: Tensor, observed: Tensor, origin: Tensor, dated: Tensor, seasons: Tensor
+        self,
+        values: Tensor,
+        observed: Tensor,
+        day: Tensor,
+        origin: Tensor,
+        dated: Tensor,
+        seasons: Tensor,
     ) -> Entries:
         """Finds the seasons of a series without dates, or a better one than the calendar's."""
         context = self.chunks.schema.context
         values, seen = values[:context], observed[:context] > 0
+        if self.chunks.schema.monthly:  # Payments would pass for a cycle of 61 or 91 days.
+            mask, day = ops.cast(seen, "float32"), day[:context]
+            seen &= find_payments(values[None], mask[None], day[None]).paid[0] < 1
+            values = ops.where(seen, values, 0.0)
         curve = autocorrelation(values, seen, context // 3 + 2)
         measured = seasons_at_peak(curve, ops.minimum(origin, context))
         by_dates = better_seasons(values, seen, ops.maximum(seasons, 1), measured[0])

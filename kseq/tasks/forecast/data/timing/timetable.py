@@ -21,7 +21,10 @@ LAST_DATE = 30
 MONTH = 30 * DAY
 """The seconds that stand for a month where a time misses a step of whole months."""
 
-_ERA, _MARCH_0000 = 146_097, 719_468  # The days in 400 years, and from 1 March 0000 to 1970.
+ERA = 146_097
+"""The days in 400 years, after which every date falls on the same weekday again."""
+
+_MARCH_0000 = 719_468  # The days from 1 March 0000 to 1970.
 
 
 class Timetable(NamedTuple):
@@ -158,8 +161,8 @@ def month_of(day: Tensor) -> Tensor:
 
     The arithmetic starts each year in March, so that a leap day comes last.
     """
-    era, day = _divmod(day + _MARCH_0000, _ERA)
-    year = (day - day // 1460 + day // 36_524 - day // (_ERA - 1)) // 365
+    era, day = _divmod(day + _MARCH_0000, ERA)
+    year = (day - day // 1460 + day // 36_524 - day // (ERA - 1)) // 365
     day_of_year = day - (365 * year + year // 4 - year // 100)
     return 12 * (400 * era + year - 1970) + (5 * day_of_year + 2) // 153 + 2
 
