@@ -1,7 +1,8 @@
 """Forecasts past a model's horizon, by feeding each forecast back as history.
 
 A forecast is smoother than real history, and the model takes it for certain. So the later calls
-give the centre and the shape of the intervals, but their width goes on from the first call's.
+give the centre of the intervals and their seasonal pattern, but their width and shape go on from
+the first call's.
 The operations are those of `kseq.text.ops`, so that an export can trace them.
 """
 
@@ -50,6 +51,8 @@ class RollState(NamedTuple):
         unit: The mean spread over the first season, while the history was still mostly real.
         spreads: The model's own spreads over the latest season, shape `(batch, season)`.
         shown: The widened spreads of the latest season, in a call of over two seasons.
+        shape: The sum of the quantiles' offsets from their median over the first season, shape
+            `(batch, levels)`.
         spread_sum: The sum of the spreads so far.
         spread_norm: The square root of the sum of their squares.
         first_spread: The spread of the first call's last total, as those two sums give it.
@@ -68,6 +71,7 @@ class RollState(NamedTuple):
     unit: Tensor
     spreads: Tensor
     shown: Tensor
+    shape: Tensor
     spread_sum: Tensor
     spread_norm: Tensor
     first_spread: Tensor
@@ -79,7 +83,7 @@ class RollState(NamedTuple):
     @classmethod
     def zeros(cls, schema: Schema, batch: int) -> "RollState":
         """Returns the state before the first call."""
-        sizes = dict.fromkeys(["offsets", "total"], len(schema.levels))
+        sizes = dict.fromkeys(["shape", "offsets", "total"], len(schema.levels))
         sizes |= {"spreads": max(schema.season, schema.horizon), "shown": schema.season}
         return cls(*(np.zeros((batch, sizes.get(name, 1)), "float32") for name in cls._fields))
 
@@ -105,7 +109,8 @@ def roll(
     factors, state = _widening(schema, spreads, state)
     factors = ops.where(first, 1.0, factors)
     median = median_of(outputs["quantiles"])[..., None]
-    quantiles = median + factors[..., None] * (outputs["quantiles"] - median)
+    offsets, state = _reshaped(schema, outputs["quantiles"], spreads, state)
+    quantiles = median + factors[..., None] * offsets
     total, state = _totals(schema, outputs, factors * spreads, state)
     part = {
         name: ops.where(first[..., None], outputs[name], _rounded(values, state))
@@ -203,6 +208,25 @@ def _widening(schema: Schema, spreads: Tensor, state: RollState) -> tuple[Tensor
         shown = ops.where(state.steps < 1, spreads, factors * spreads)[:, -season:]
         state = state._replace(shown=shown)
     return factors, state._replace(spreads=latest, unit=unit)
+
+
+def _reshaped(
+    schema: Schema, quantiles: Tensor, spreads: Tensor, state: RollState
+) -> tuple[Tensor, RollState]:
+    """Returns offsets from the median with the first season's shape, and the next state.
+
+    A smooth history can skew a later call until one side has no width. But a step whose interval
+    reaches down to a floor at zero is truly skewed, so it neither lends a shape nor takes one.
+    """
+    offsets = quantiles - median_of(quantiles)[..., None]
+    is_clear = (state.floored < 1) | (quantiles[..., schema.levels.index(0.1)] > 0)
+    clear = ops.cast(is_clear, "float32")[..., None]
+    is_early = ops.cast(state.steps < schema.season, "float32")
+    shape = (state.shape + is_early * ops.sum(clear * offsets, axis=1))[:, None]
+    size = _spread(schema, shape)[..., None]
+    weight = clear * ops.cast(size > 0, "float32")
+    shaped = spreads[..., None] * (shape / ops.maximum(size, _TINY))
+    return weight * shaped + (1.0 - weight) * offsets, state._replace(shape=shape[:, 0])
 
 
 def _totals(
