@@ -139,3 +139,22 @@ def test_a_long_context_tells_whether_errors_go_on_adding_up(wanders, low, high)
     found = model.forecast(table, horizon=100)
     widths = np.median(found.quantile(0.9) - found.quantile(0.1), axis=0)
     assert low < widths[-1] / widths[3] < high  # A random walk gives 5.
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_each_side_goes_on_though_later_calls_give_it_no_width(side):
+    table = pd.DataFrame({"time": DAYS, "y": np.resize([99.5, 100.5], 40)})
+
+    class Skewed(Gaussian):
+        def run_windows(self, windows):
+            outputs = super().run_windows(windows)
+            if self.calls > 1:
+                outputs["quantiles"] = 100 + side * np.minimum(
+                    side * (outputs["quantiles"] - 100), 0
+                )
+            return outputs
+
+    model = Skewed(schema_of(table, horizon=7, context=14), lambda windows: 100.0)
+    found = model.forecast(table, horizon=28)
+    for level in (0.1, 0.9):
+        assert abs(found.quantile(level) - 100) == pytest.approx(Z80 / 2, rel=0.1)

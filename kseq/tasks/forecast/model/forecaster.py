@@ -21,6 +21,7 @@ from kseq.tasks.forecast.data.schema import DECILES, Schema, as_levels
 from kseq.tasks.forecast.data.schema_inference import SchemaOptions, schema_for_data
 from kseq.tasks.forecast.data.series.panel import Cutoff, with_hashed_ids
 from kseq.tasks.forecast.data.series.windows import FixedWindows, RandomWindows, Span
+from kseq.tasks.forecast.data.traced.known_factors import num_features
 from kseq.tasks.forecast.model.fitting import fit_forecaster, read_weighted_panel
 from kseq.tasks.forecast.model.held_out import HeldOutErrors
 from kseq.tasks.forecast.model.modesty import Modesty, modest_forecast
@@ -97,7 +98,7 @@ class Forecaster(ForecastPredictor, TaskModel):
         self.pretrained = pretrained
         self.reader = WindowReader(schema)
         # An older model has no such weights.
-        self.modesty = Modesty() if schema.unit_free else None
+        self.modesty = Modesty(num_features(schema)) if schema.unit_free else None
         self._in_training = False
 
     @property
@@ -300,6 +301,8 @@ class Forecaster(ForecastPredictor, TaskModel):
             # A pretrained network can say nothing of a new item, which has no history.
             is_new = 1.0 - ops.max(scaled.seen, axis=1)[:, None, None, None]
             quantiles = prior + ops.maximum(self.modesty.merit, is_new) * (quantiles - prior)
+        if self.modesty:
+            prior = self.modesty.with_known_columns(self.schema, scaled, prior)
         quantiles, prior = (
             ops.stack(self._restored(both, scaled), axis=1) for both in (quantiles, prior)
         )
@@ -313,7 +316,8 @@ class Forecaster(ForecastPredictor, TaskModel):
             `quantiles` and `total`, each `(batch, horizon, levels)`, `mean`, `status` and
                 `glitches`.
         """
-        scaled, levels = self.reader(inputs), np.array(self.schema.levels)
+        limits = ops.convert_to_tensor(self.modesty.limits) if self.modesty else None
+        scaled, levels = self.reader(inputs, limits=limits), np.array(self.schema.levels)
         quantiles, width, modest = self._uncalibrated(scaled)
         median = quantiles[..., len(levels) // 2][..., None]
         side = np.sign(levels - 0.5).astype("float32")

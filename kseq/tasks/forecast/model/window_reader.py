@@ -26,6 +26,8 @@ from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.windows import Span
 from kseq.tasks.forecast.data.timing.holidays import MIN_POSITIVE_SHARE, step_days
 from kseq.tasks.forecast.data.traced.glitches import LEEWAY, known_leeway
+from kseq.tasks.forecast.data.traced.known_factors import known_features
+from kseq.tasks.forecast.data.traced.levelling import levelled
 from kseq.tasks.forecast.data.traced.month_days import payments_in
 from kseq.tasks.forecast.model.holiday_scaling import HolidayScaling
 from kseq.tasks.forecast.model.restoring import CleanContext, clean_context, is_whole
@@ -47,6 +49,9 @@ class ScaledWindow(NamedTuple):
         unit: The scale, shape `(batch, 1)`. A network's output `x` stands for `base + unit * x`.
         floored: Whether forecasts are clipped at zero, shape `(batch, 1)`.
         status: The status bits of each window, shape `(batch,)`.
+        known: The `known_features` of every step, or `None` if the reader was given no limits.
+        levelled: `context` as the networks read it, and its steadiness; see `levelled`. It is
+            `None` if the reader was given no limits.
         context: The target's history in the user's units, without glitches and payments, and
             divided by its holiday factors, shape `(batch, context)`. It is zero where `seen` is.
         seen: One where `context` has a value, and zero elsewhere.
@@ -66,6 +71,8 @@ class ScaledWindow(NamedTuple):
     unit: Tensor
     floored: Tensor
     status: Tensor
+    known: Tensor | None
+    levelled: tuple[Tensor, Tensor] | None
     context: Tensor
     seen: Tensor
     factors: Tensor | None
@@ -129,8 +136,13 @@ class WindowReader(keras.layers.Layer):
             span = replace(span, panel=without_payments(self.schema, span.panel))
             self.holiday_scaling.update(*holiday_factors(self.schema, span))
 
-    def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> ScaledWindow:
-        """Returns the scaled features of the raw windows that `Panel.windows` gives."""
+    def call(
+        self, inputs: Mapping[str, Tensor], training: bool = False, limits: Tensor | None = None
+    ) -> ScaledWindow:
+        """Returns the scaled features of the raw windows that `Panel.windows` gives.
+
+        With `limits`, from `find_limits`, they are those of a context without unusual jumps.
+        """
         schema, now = self.schema, self.schema.context
         specs = input_specs(schema, now + schema.horizon, None)
         values, observed, day, second = (
@@ -159,6 +171,12 @@ class WindowReader(keras.layers.Layer):
             context, context_seen, factors = _without_holidays(context, context_seen, factors)
             future_target = future_target / ops.maximum(factors, _MIN_FACTOR)
         history_parts = (context, context_seen, factors, jump, glitches, whole, day, payments)
+        features, level = None, None
+        if limits is not None:
+            with provided_by(keras.ops):
+                features = known_features(schema, values, seen)
+                level = levelled(schema, context, context_seen, features, limits)
+            context = level[0]
         if older := now - schema.recent:
             rows = (values, seen, target_seen, context, context_seen, day, second)
             values, seen, target_seen, context, context_seen, day, second = (
@@ -217,7 +235,8 @@ class WindowReader(keras.layers.Layer):
             span = schema.holidays.span
             faults[OUTSIDE_HOLIDAYS] = (day[:, now] < span.start) | (day[:, -1] >= span.stop)
         status = sum(bit * ops.cast(fault, "int32") for bit, fault in faults.items())
-        return ScaledWindow(window, scaled.base, unit, floored, status, *history_parts)
+        parts = (window, scaled.base, unit, floored, status, features, level)
+        return ScaledWindow(*parts, *history_parts)
 
     def _cleaned(
         self,
