@@ -52,6 +52,11 @@ class Pool:
         hidden[gappy] |= random.random((len(gappy), context)) < 0.5 * uniform()[gappy] ** 2
         first, size = (kept * uniform() ** 2)[gappy], (0.3 * kept * uniform() ** 3)[gappy]
         hidden[gappy] |= (ages > first) & (ages < first + size)
+        # Some series have only just come back from a long break.
+        paused = np.flatnonzero(uniform()[:, 0] < 0.04)
+        reach = np.minimum(origin, kept)[paused]
+        back, size = (0.2 * reach) ** uniform()[paused], 0.65 * reach * uniform()[paused]
+        hidden[paused] |= (ages > back + 1) & (ages < back + size)
         now = self.start[series, None] + origin
         past = np.where(hidden, np.float32("nan"), self.values.take(now - ages, mode="clip"))
         has_a_year = ~hidden[:, :-371].all(axis=1) & (self.seasons[series, 1] == 365)
@@ -59,7 +64,11 @@ class Pool:
             leads[row, -_PEAKS:] = _last_peaks(past[row])
         future = self.values.take(now + leads, mode="clip")
         future[origin + leads >= length] = np.nan
-        return past, self.seasons[series], leads, future
+        # Some have lately changed in size for good, and keep their seasons.
+        factor = np.where(uniform() < 0.03, 3 ** (2 * uniform() - 1), np.float32(1))
+        since = 3 * np.maximum(np.minimum(origin, kept) / 9, 1) ** uniform()
+        past *= np.where(ages <= since + 0.5, factor, 1)
+        return past, self.seasons[series], leads, future * factor
 
 
 class Shape(NamedTuple):

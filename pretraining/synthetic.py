@@ -11,12 +11,21 @@ class Synthesizer:
         self.random, self.length, (self.short, self.long) = random, length, seasons
         self.time = np.arange(length)
         self.is_physical = self.chance(0.5 if self.short >= 24 and self.long > 1 else 0.12)
+        # A sum over a crowd, such as a grid's load, has a smooth season that hardly varies.
+        self.is_crowd = self.chance(0.2 if self.short >= 24 and self.long > 1 else 0.03)
 
     def series(self) -> np.ndarray:
         """Returns one series."""
         random = self.random
+        if self.chance(0.07 if self.length < 1000 else 0.02):
+            return self.progress()
         slow, season, noise = self.level(), self.seasons(), self.noise()
-        if self.chance(0.2):  # As with weather, a season's strength wanders.
+        if self.is_crowd and season.any():
+            cycles = self.size(0.1, 4) * self.short
+            slow = self.turbulence(cycles) + self.size(0.1, 1) * slow / (slow.std() + 1e-9)
+            slow *= self.size(0.03, 0.4) * season.std()
+            noise *= self.size(0.002, 0.04) * season.std() / noise.std()
+        elif self.chance(0.2):  # As with weather, a season's strength wanders.
             season *= np.exp(self.size(0.05, 0.5) * self.wander(self.size(0.5, 20) * self.short))
         signal = slow + season
         scale = np.std(signal + noise) + 1e-9
@@ -24,7 +33,7 @@ class Synthesizer:
         shares = (
             [0.5, 0.33, 0.09, 0.07, 0.01] if self.is_physical else [0.22, 0.43, 0.08, 0.2, 0.07]
         )
-        kind = random.choice(5, p=shares)
+        kind = random.integers(2) if self.is_crowd else random.choice(5, p=shares)
         if kind == 0:  # Amounts that add up, and may be negative.
             values = signal + noise + self.size(0.3, 50) * random.choice([1, -1], p=[0.9, 0.1])
         elif kind == 1:  # Amounts that multiply.
@@ -44,6 +53,24 @@ class Synthesizer:
             step = self.size(0.05, 1) * values.std() + 1e-9
             values = np.round(values / step) * step
         return values
+
+    def progress(self) -> np.ndarray:
+        """Returns a steady rise or fall, as of a loan, savings, a meter's dial or a diet."""
+        random, length = self.random, self.length
+        steps = np.ones(length)
+        if self.chance(0.3):  # Interest compounds, or progress slows.
+            steps *= np.exp(self.size(0.1, 2) * random.choice([1, -1]) * self.time / length)
+        if self.chance(0.3):  # Now and then the pace changes.
+            changes = (random.random(length) < 2 / length) * self.shocks()
+            steps *= np.exp(0.4 * np.clip(np.cumsum(changes), -4, 4))
+        if self.chance(0.4):
+            steps *= np.exp(self.size(0.01, 0.6) * self.wander(self.size(0.3, 30)))
+        if self.short > 1 and self.chance(0.2):
+            steps *= np.exp(self.size(0.05, 0.5) * np.clip(self.season(self.short), -3, 3))
+        values = np.cumsum(steps) * random.choice([1, -1])
+        if self.chance(0.45):  # The readings themselves are noisy.
+            values += self.size(0.05, 6) * self.wander(self.size(0.2, 3))
+        return values - values.min() + self.size(0.01, 20) * np.ptp(values)
 
     def level(self) -> np.ndarray:
         """Returns a sum of slow movements, each of which changes by about 1 in a season or less."""
@@ -116,16 +143,16 @@ class Synthesizer:
                     )
             return (shape - shape.mean())[self.time % period]
 
-        effect = pattern()
+        effect, variation = pattern(), (0.01, 0.15) if self.is_crowd else (0.05, 0.6)
         if self.chance(0.55):
-            effect += self.size(0.05, 0.6) * self.wander(self.size(1, 30) * period) * pattern()
+            effect += self.size(*variation) * self.wander(self.size(1, 30) * period) * pattern()
         if self.chance(0.4):  # Each cycle passes some of its own quirks on to the next.
             quirks = np.resize(
                 self.turbulence(self.size(0.02, 0.3) * period), (self.length // period + 1, period)
             )
             keep = 1 - self.size(0.02, 0.8)
             quirks = lfilter([(1 - keep**2) ** 0.5], [1, -keep], quirks, axis=0)
-            effect += self.size(0.05, 0.6) * quirks.ravel()[: self.length]
+            effect += self.size(*variation) * quirks.ravel()[: self.length]
         return effect
 
     def noise(self) -> np.ndarray:

@@ -64,6 +64,8 @@ class Pretrainer(keras.Model):
         counts = np.arange(y.shape[1])
         share = ops.where(x["leads"] == counts, 0.3, 0.02) * (ops.cumsum(known, axis=1) > counts)
         losses = pinball(y, steps) + share * pinball(means, running)
+        # The nearest steps are few, but anomalies and streams rest on them alone.
+        losses *= 1 + 4 * 0.4 ** ops.cast(x["leads"], "float32")
         return 10 * ops.mean(losses * known * ops.cast(size > 0, "float32"))
 
 
@@ -120,6 +122,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("out", type=Path, help="the .weights.h5 file to write")
-    parser.add_argument("--steps", type=int, default=24_000)
+    parser.add_argument("--steps", type=int, default=32_000)
     parser.add_argument("--scale", type=float, default=1.0, help="of the number of series")
     main(**vars(parser.parse_args()))

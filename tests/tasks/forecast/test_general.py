@@ -50,6 +50,24 @@ def test_a_trend_and_a_season_go_on(model, frequency, season, length):
     assert abs(found["forecast"] - truth[length:]).mean() < 1.5
 
 
+@pytest.mark.parametrize(("length", "step"), [(36, -500), (40, -350), (6, 500), (120, 25)])
+def test_a_loan_or_savings_go_on_in_a_straight_line(model, length, step):
+    truth = 30_000 + step * np.arange(length + 12)
+    found = model.predict(dated(truth[:length], "MS"), horizon=12)
+    assert abs(found["forecast"] - truth[length:]).max() < 1.5 * abs(step)
+    assert found["q10"].iloc[-1] <= truth[-1] <= found["q90"].iloc[-1]
+
+
+@pytest.mark.parametrize(("frequency", "season", "gap"), [("D", 7, 150), ("h", 24, 1000)])
+def test_a_season_goes_on_after_a_long_break(model, frequency, season, gap):
+    before, length = 20 * season, 21 * season + gap
+    truth = 100 + 30 * np.sin(2 * np.pi * np.arange(length + season) / season)
+    series = dated(truth[:length] + noise(length), frequency)
+    series.iloc[before : before + gap] = np.nan
+    found = model.forecast(series, horizon=season)
+    assert abs(found.median - truth[length:]).mean() < 4  # A flat forecast errs by 19.
+
+
 def test_each_series_without_dates_gets_its_own_season(model):
     waves = np.array([50.5 + 10 * np.sin(2 * np.pi * np.arange(140) / n) for n in (5, 11, 17)])
     found = model.forecast(list(waves[:, :120] + 0.3 * noise(3, 120)), horizon=20)
