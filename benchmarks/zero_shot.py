@@ -92,6 +92,7 @@ def main() -> None:
         default=[_PACKAGED],
         help="general .tflite files; by default, the one in the package",
     )
+    parser.add_argument("--density", type=int, default=1, help="multiplies the number of origins")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' forecasts")
     options = parser.parse_args()
     print("WQL is the weighted quantile loss. The last three columns are the percentages of values")
@@ -99,7 +100,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         kept = options.cache or Path(scratch)
         for name in options.sets:
-            data = TEST_SETS[name](options.folder)
+            data = TEST_SETS[name](options.folder, options.density)
             print(f"\n{name}: {len(data.actual)} forecasts of {data.actual.shape[1]} steps")
             print(_ROW.format("", "MASE", "WQL", "coverage", "first", "last"))
             deciles = {"seasonal naive": naive_deciles(data)}

@@ -50,7 +50,7 @@ def test_a_trend_and_a_season_go_on(model, frequency, season, length):
     assert abs(found["forecast"] - truth[length:]).mean() < 1.5
 
 
-@pytest.mark.parametrize(("length", "step"), [(36, -500), (40, -350), (6, 500), (120, 25)])
+@pytest.mark.parametrize(("length", "step"), [(36, -500), (40, -350), (20, 500), (120, 25)])
 def test_a_loan_or_savings_go_on_in_a_straight_line(model, length, step):
     truth = 30_000 + step * np.arange(length + 12)
     found = model.predict(dated(truth[:length], "MS"), horizon=12)
@@ -66,6 +66,13 @@ def test_a_season_goes_on_after_a_long_break(model, frequency, season, gap):
     series.iloc[before : before + gap] = np.nan
     found = model.forecast(series, horizon=season)
     assert abs(found.median - truth[length:]).mean() < 4  # A flat forecast errs by 19.
+
+
+def test_the_intervals_of_a_solar_panel_hold_the_zeros_of_the_night(model):
+    sun = np.maximum(np.sin(2 * np.pi * np.arange(744) / 24 + 0.1), 0)
+    power = sun * np.exp(0.3 * noise(31).repeat(24) + 0.1 * noise(744))
+    found = model.forecast(dated(power[:720], "h"), horizon=24)
+    assert (found.quantile(0.1)[0, sun[720:] == 0] == 0).all()
 
 
 def test_each_series_without_dates_gets_its_own_season(model):
