@@ -289,6 +289,12 @@ class TestForecast:
             steps = [[step[key] for step in one["predictions"]] for one in found]
             np.testing.assert_allclose(steps, values, 0, 1e-3 * (key != "time") * abs(values).max())
 
+    def test_a_row_of_totals_is_not_added_to_a_sum(self, js):
+        call = "kseq.forecast(await fetched('samples/general.tflite'), kseq.readCsv(csv), options)"
+        options = {"time": "date", "target": "y", "horizon": 2, "aggregate": "sum"}
+        csv = "date,item,y\n2024-01-01,Dim sum,3\n2024-01-01,Tea,4\n2024-01-01,Subtotal,7\n"
+        assert "Row 4 is a total" in js.error(call, csv=csv, options=options)
+
     def test_a_glitch_is_named_by_its_row(self, js):
         call = "kseq.forecast(await fetched('samples/general.tflite'), kseq.readCsv(csv), options)"
         options = {"time": "date", "target": "sales", "id": "shop", "horizon": 2}

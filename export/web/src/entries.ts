@@ -15,6 +15,17 @@ export interface Entry extends Time {
   warnings: string[];
 }
 
+/** Throws if some rows are marked as totals of the others, as `aggregate` would count both. */
+export function refuseTotals(rows: Row[], id: string[]): void {
+  const isMark = ([name, cell]: [string, unknown]) =>
+    !id.includes(name) && /^\s*(grand |sub-?)?totals?:?\s*$/i.test(String(cell));
+  const marked = rows.map((row) => Object.entries(row).some(isMark));
+  const index = marked.indexOf(true);
+  if (index >= 0 && marked.includes(false)) {
+    throw new Error(`Row ${rowNumber(rows[index], index)} is a total. Remove the rows of totals.`);
+  }
+}
+
 /** In order of time. */
 export function readEntries(
   rows: Row[],

@@ -1,6 +1,6 @@
 // Table rows in, and forecasts out. The file places the rows in time, by ../../FORMAT.md#rows.
 
-import { readEntries, type Entry } from "./entries.js";
+import { readEntries, refuseTotals, type Entry } from "./entries.js";
 import type { ModelFile, Outputs } from "./file.js";
 import { Job } from "./job.js";
 import { protocolOf, type Choices, type Schema } from "./manifest.js";
@@ -85,6 +85,7 @@ export async function forecast(
   const dated = general
     ? !areStepNumbers(rows.map(column(rows, columns.time[0])))
     : frequency.unit !== "step";
+  if (choices.aggregate || manifest.schema.aggregate) refuseTotals(rows, columns.id);
   const entries = readEntries(rows, columns, covariates, dated);
   const groups = [...Map.groupBy(entries, ({ id }) => JSON.stringify(id))];
   const chosen: Choices = {

@@ -33,6 +33,7 @@ export interface Schema {
   horizon: number;
   /** Whether the file forecasts any table, so that the caller names the columns. */
   general?: boolean;
+  aggregate?: string | null;
   frequency: { unit: string };
   covariates: Covariate[];
   columns: { time: string[]; target: string[]; id: string[]; timezone: string | null };
