@@ -30,9 +30,17 @@ class Pool:
         self.seasons = np.array([seasons for _, seasons in series], "int32")
 
     def windows(
-        self, random: np.random.Generator, rows: int, context: int, steps: int
+        self,
+        random: np.random.Generator,
+        rows: int,
+        context: int,
+        steps: int,
+        resized: float = 0.03,
     ) -> tuple[np.ndarray, ...]:
-        """Returns the past, seasons, leads and targets of random windows, with NaN if missing."""
+        """Returns the past, seasons, leads and targets of random windows, with NaN if missing.
+
+        The share `resized` of them is multiplied by a factor, from some recent step on.
+        """
         series = random.integers(len(self.length), size=rows)
         length = self.length[series, None]
 
@@ -64,8 +72,7 @@ class Pool:
             leads[row, -_PEAKS:] = _last_peaks(past[row])
         future = self.values.take(now + leads, mode="clip")
         future[origin + leads >= length] = np.nan
-        # Some have lately changed in size for good, and keep their seasons.
-        factor = np.where(uniform() < 0.03, 3 ** (2 * uniform() - 1), np.float32(1))
+        factor = np.where(uniform() < resized, 3 ** (2 * uniform() - 1), np.float32(1))
         since = 3 * np.maximum(np.minimum(origin, kept) / 9, 1) ** uniform()
         past *= np.where(ages <= since + 0.5, factor, 1)
         return past, self.seasons[series], leads, future * factor
