@@ -22,7 +22,9 @@ NO_LIMIT = 1e9
 
 _MIN_SPAN, _MIN_REACH = 6, 28  # In steps; see `_lengths`.
 _MAX_CHANGES = 2
-_USUAL_SHARE = 0.99  # This share of the training windows ends in no unusual jump.
+# A jump is unusual if it is clearer than any in training. But a few true jumps there must not hide
+# all later ones, so it is enough to be this many times clearer than this share of the windows.
+_MARGIN, _USUAL_SHARE = 2.0, 0.99
 _MIN_LIMIT = 4.5  # Noise alone seldom scores more.
 _FULL_EXCESS = 0.3  # A score counts fully once it is this share above its limit.
 _GRADUAL, _SUDDEN = 0.4, 0.65  # The shares of a change that happen within a span of its step.
@@ -102,8 +104,8 @@ def find_limits(schema: Schema, span: Span) -> np.ndarray:
         survey = _survey(schema, values[..., 0], seen[..., 0], known_features(schema, values, seen))
         jumps.append(survey.jumps[:, -_lengths(schema)[1] :].max(axis=1))
         gaps.append(survey.gap.max())
-    found = np.array([np.quantile(np.concatenate(jumps), _USUAL_SHARE), max(gaps)], "float32")
-    return found.clip(_MIN_LIMIT)
+    usual, clearest = np.quantile(np.concatenate(jumps), [_USUAL_SHARE, 1])
+    return np.array([min(_MARGIN * usual, clearest), max(gaps)], "float32").clip(_MIN_LIMIT)
 
 
 def _lengths(schema: Schema) -> tuple[int, int]:
