@@ -144,6 +144,13 @@ def test_a_new_shop_keeps_its_offer(model):
     assert found[2] / found[1] == pytest.approx(1, abs=0.1)
 
 
+def test_an_offer_doubles_the_forecast_from_a_single_week(model):
+    table = sales(20)
+    week = table[table["time"] >= DAYS[PAST - 7]]
+    plain = week.assign(offer=week["offer"].where(week["time"] < DAYS[PAST], 0))
+    assert ratios(model, week)[2] / ratios(model, plain)[2] == pytest.approx(2, rel=0.02)
+
+
 @pytest.mark.slow
 def test_the_file_levels_as_keras_does(model, tmp_path):
     kseq.export.to_tflite(model, tmp_path / "model.tflite", "int8")

@@ -58,6 +58,9 @@ def trust(schema: Schema, context: Tensor, seen: Tensor, landmarks: Tensor, full
     distance = ops.sqrt(ops.min(ops.sum(offsets * offsets, axis=2), axis=1, keepdims=True))
     count = sum_over_time(seen)
     length = (count / ops.maximum(full, 1.0) - _TOO_SHORT) / (_LONG_ENOUGH - _TOO_SHORT)
+    # One season shows no seasonal change, so it is scaled unlike the longer histories of training.
+    is_comparable = ops.maximum(count - schema.season, 2.0 * schema.season + 1.0 - full)
+    length = ops.minimum(length, is_comparable)
     known = ops.clip(ops.minimum((_FAR - distance) / (_FAR - _NEAR), length), 0.0, 1.0)
     # With no history at all, only the model can say anything, from a new item's other columns.
     return ops.maximum(known, 1.0 - ops.minimum(count, ops.minimum(full, 1.0)))
