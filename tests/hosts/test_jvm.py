@@ -414,6 +414,13 @@ class TestForecasts:
         with pytest.raises(RefusalError, match=message):
             host("forecast", FORECASTER, rows=BAD_TABLES[message]().to_dict("records"))
 
+    def test_a_row_of_totals_is_not_added_to_a_sum(self, host):
+        items = ["Dim sum", "Tea", " Subtotal"]
+        rows = [{"date": "2024-01-01", "item": item, "y": "3"} for item in items]
+        choices = {"time": "date", "target": "y", "aggregate": "sum", "frequency": "day"}
+        with pytest.raises(RefusalError, match="Row 3 is a total"):
+            host("forecast", GENERAL, rows=rows, choices=choices)
+
     def test_a_reading_is_judged_by_the_forecast_before_it(self, host):
         found = {"memory": []}
         for rows, value in enumerate(["36", "9000"], 30):

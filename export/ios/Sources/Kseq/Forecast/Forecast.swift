@@ -50,6 +50,9 @@ extension ModelFile {
     let time = try name("time", schema.columns.time)
     let target = try name("target", schema.columns.target)
     var table = try Table(self, input: "rows", choices: choices)
+    if (choices["aggregate"] ?? schema.aggregate) != nil {
+      try Rows.refuseTotals(rows, ids: schema.columns.id)
+    }
     let series = try Rows(rows, schema, time: time, target: target)
     table.put("dated", pack(series.dated ? 1 : 0))
     table.put("memory", pack(memory ?? []))

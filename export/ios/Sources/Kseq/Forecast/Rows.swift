@@ -38,6 +38,19 @@ struct Rows {
     }
   }
 
+  /// Throws if some rows are marked as totals of the others, as aggregating would count both.
+  static func refuseTotals(_ rows: [[String: String]], ids: [String]) throws {
+    let marks = Set(["", "grand ", "sub", "sub-"].flatMap { start in
+      ["total", "totals", "total:", "totals:"].map { start + $0 }
+    })
+    let marked = rows.map { row in
+      row.contains { !ids.contains($0.key) && marks.contains($0.value.trimmed.lowercased()) }
+    }
+    if let index = marked.firstIndex(of: true), marked.contains(false) {
+      throw KseqError("Row \(index + 1) is a total. Remove the rows of totals.")
+    }
+  }
+
   func spell(_ time: Int) -> String {
     let date = Date(timeIntervalSince1970: Double(time))
     return dated ? String(Self.clock.string(from: date).dropLast()) : String(time)

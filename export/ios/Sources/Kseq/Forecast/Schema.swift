@@ -5,6 +5,7 @@ struct Schema: Decodable {
   struct Frequency: Decodable { let unit: String }
   let context, horizon: Int
   let frequency: Frequency, columns: Columns, covariates: [Column], general: Bool?
+  let aggregate: String?
 }
 
 /// What a file lists in place of an id or a rare category.

@@ -82,6 +82,9 @@ public final class Forecaster {
     List<String> targets = names("target", choices.remove("target"));
     if (targets.size() > 1) throw new KseqException("Name one of the targets " + targets + ".");
     var table = new Table(file, "rows", choices);
+    if (choices.get("aggregate") != null || !schema.get("aggregate").isNull()) {
+      Rows.refuseTotals(rows, schema.get("columns").get("id").texts());
+    }
     var series = new Rows(schema, rows, time, targets.get(0));
     table.arrays.arrays().put("dated", series.dated ? 1 : 0);
     if (memory != null) table.arrays.arrays().put("memory", memory);

@@ -6,9 +6,12 @@ import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 
 /** One series' rows, parsed and in order of time, as the protocol of FORMAT.md takes them. */
 final class Rows {
+  private static final Pattern TOTAL = Pattern.compile("(?i)(grand |sub-?)?totals?:?");
+
   /** The target, then the covariates. */
   final List<Column> columns = new ArrayList<>();
 
@@ -51,6 +54,19 @@ final class Rows {
       input[next++] = moment.offsetIn(zone);
       input[next++] = targets.stream().allMatch(name -> Column.cell(cells, name).isEmpty()) ? 0 : 1;
       for (Column column : columns) input[next++] = column.value(cells);
+    }
+  }
+
+  /** Throws if some rows are marked as totals of the others, as aggregating would count both. */
+  static void refuseTotals(List<Map<String, String>> table, List<String> ids) {
+    var marked = new ArrayList<Boolean>();
+    for (var row : table) {
+      var names = row.keySet().stream().filter(name -> !ids.contains(name));
+      marked.add(names.anyMatch(name -> TOTAL.matcher(Column.cell(row, name)).matches()));
+    }
+    if (marked.contains(true) && marked.contains(false)) {
+      int number = marked.indexOf(true) + 1;
+      throw new KseqException("Row " + number + " is a total. Remove the rows of totals.");
     }
   }
 
