@@ -93,9 +93,11 @@ def fit_forecaster(
     refit = refit and validation_data is None and held.size > 0
     if verbose == "auto" and replicas.is_chief:
         _print_summary(model, training, held)
-    model.reader.fit_holidays(training)
+    # A payment must not pass for a holiday's effect, or for a change of level.
+    unpaid = replace(whole, panel=without_payments(schema, whole.panel))
+    model.reader.fit_holidays(replace(training, panel=unpaid.panel))
     if model.modesty:
-        model.modesty.remember(schema, replace(whole, panel=without_payments(schema, whole.panel)))
+        model.modesty.remember(schema, unpaid)
 
     if batch_size is None:
         batch_size = batch_tokens // schema.horizon
@@ -134,7 +136,7 @@ def fit_forecaster(
         raise
     errors = HeldOutErrors(model, unseen, weigh=True) if unseen else None
     if refit:
-        model.reader.fit_holidays(whole)
+        model.reader.fit_holidays(unpaid)
 
     # The refit shows each held-out window as often as the best weights saw each of the others.
     refit_steps = round(2 * history.params["best_step"] * held.size / training.size) if refit else 0

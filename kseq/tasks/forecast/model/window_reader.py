@@ -1,7 +1,6 @@
 """A forecaster's first layer, which turns raw values and times into scaled features."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import keras
@@ -20,7 +19,6 @@ from kseq.layers.types import Shape, Tensor
 from kseq.networks.forecasting import Window
 from kseq.tasks.forecast.data.holiday_factors import holiday_factors
 from kseq.tasks.forecast.data.parsing.numbers import MAX_MAGNITUDE
-from kseq.tasks.forecast.data.payments import without_payments
 from kseq.tasks.forecast.data.results.forecast import BAD_INPUT, NO_HISTORY, OUTSIDE_HOLIDAYS
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.windows import Span
@@ -133,7 +131,6 @@ class WindowReader(keras.layers.Layer):
     def fit_holidays(self, span: Span) -> None:
         """Estimates the holiday factors from the targets in `span`, if the model has holidays."""
         if self.holiday_scaling:
-            span = replace(span, panel=without_payments(self.schema, span.panel))
             self.holiday_scaling.update(*holiday_factors(self.schema, span))
 
     def call(

@@ -11,6 +11,7 @@ import pandas as pd
 from kseq.data.files import PathLike
 from kseq.data.tables import TableFile, find_column_index
 from kseq.data.tables.frames import as_frame
+from kseq.tasks.forecast.data.ragged import ragged_indices
 
 ARRAY_COLUMNS = {"id": "id", "time": "time", "target": "value"}
 """The column names, by role, of a table that is built from arrays."""
@@ -131,7 +132,6 @@ def _from_arrays(data: Any) -> pd.DataFrame:
     lengths = np.array([len(values) for values in series], int)
     if not lengths.all():
         raise ValueError(f"Series {lengths.argmin()} is empty.")
-    ids = np.repeat(np.arange(len(series)), lengths)
-    times = np.arange(len(ids)) - (lengths.cumsum() - lengths)[ids]
+    ids, times = ragged_indices(lengths)
     columns = (ids, times, np.concatenate([np.zeros(0), *series]))
     return pd.DataFrame(dict(zip(ARRAY_COLUMNS.values(), columns, strict=True)))

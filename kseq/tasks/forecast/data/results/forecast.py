@@ -11,6 +11,7 @@ import pandas as pd
 
 from kseq.data.incomplete import require_complete
 from kseq.tasks.forecast.data.parsing.date_parts import time_cells
+from kseq.tasks.forecast.data.ragged import ragged_indices
 from kseq.tasks.forecast.data.results.glitch_report import (
     describe_readings,
     input_rows,
@@ -252,8 +253,7 @@ class Forecast:
         ahead = np.clip(panel.length[self.series] - self.origins, 0, self.reach) * (not every_step)
         low, high = np.searchsorted(cells, [first, first + ahead])
         counts = high - low + self.reach - ahead  # The table's rows, and then the steps after them.
-        forecast = np.repeat(np.arange(len(counts)), counts)
-        offset = np.arange(len(forecast)) - (counts.cumsum() - counts)[forecast]
+        forecast, offset = ragged_indices(counts)
         after = offset - (high - low)[forecast]
         in_table = after < 0
         position = (low[forecast] + offset) * in_table

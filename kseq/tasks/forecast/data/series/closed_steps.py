@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from kseq.tasks.forecast.data.ragged import ragged_indices
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.off_season import is_off_season
 from kseq.tasks.forecast.data.series.panel import Panel, sentence_listing
@@ -30,8 +31,8 @@ def closed_steps(schema: Schema, panel: Panel, series: np.ndarray, steps: np.nda
 def describe_closed_series(schema: Schema, panel: Panel, reach: np.ndarray) -> tuple[str, ...]:
     """Returns a sentence on the series that are closed for all of their `reach`, if any are."""
     ahead = np.minimum(reach, _steps_in_week(panel)) * (panel.length == panel.history)
-    series = np.repeat(np.arange(len(panel)), ahead)
-    steps = panel.history[series] + np.arange(len(series)) - (ahead.cumsum() - ahead)[series]
+    series, leads = ragged_indices(ahead)
+    steps = panel.history[series] + leads
     closed = np.setdiff1d(series, series[~_is_closed(schema, panel, series, steps)])
     lead = (
         "These series never have a row at the times within the horizon, so they get no forecast. "

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kseq.tasks.forecast.data.ragged import ragged_indices
 from kseq.tasks.forecast.data.schema import Schema
 from kseq.tasks.forecast.data.series.aggregation import ADVICE
 from kseq.tasks.forecast.data.series.off_season import is_off_season
@@ -21,8 +22,7 @@ def empty_share(panel: Panel, count: int) -> float:
     """
     steps = panel.history.sum()
     if count < (1 - MOSTLY_EMPTY) * steps:
-        series = np.repeat(np.arange(len(panel)), panel.history)
-        step = np.arange(steps) - (panel.history.cumsum() - panel.history)[series]
+        series, step = ragged_indices(panel.history)
         steps -= is_off_season(panel, series, step).sum() * (not _look_swapped(panel.times.wall))
     return float(1 - count / steps)
 

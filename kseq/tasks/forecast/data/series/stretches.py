@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kseq.tasks.forecast.data.ragged import ragged_indices
 from kseq.tasks.forecast.data.series.panel import Panel
 
 _BATCH_CELLS = 500_000
@@ -19,9 +20,8 @@ def marked_in_stretches(
     `least` some steps. So a level that changes over the years does not hide a glitch.
     """
     width = min(2 * stretch, int(panel.history.max(initial=least)))
-    counts = -(-panel.history // stretch)
-    series = np.repeat(np.arange(len(panel)), counts)
-    firsts = (np.arange(len(series)) - np.repeat(counts.cumsum() - counts, counts)) * stretch
+    series, numbers = ragged_indices(-(-panel.history // stretch))
+    firsts = numbers * stretch
     starts = np.minimum(np.maximum(firsts - stretch // 2, 0), panel.history[series] - width)
     found = [np.zeros((2, 0), int)]
     for batch in np.array_split(np.arange(len(series)), 1 + len(series) * width // _BATCH_CELLS):

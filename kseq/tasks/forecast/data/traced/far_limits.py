@@ -7,11 +7,10 @@ import numpy as np
 from kseq.tasks.forecast.data.traced.glitch_candidates import (
     TINY,
     Candidates,
-    above,
     is_present,
     take,
 )
-from kseq.tasks.forecast.data.traced.intervals import sum_over_time
+from kseq.tasks.forecast.data.traced.intervals import above, sum_over_time
 from kseq.text import ops
 from kseq.text.ops import Tensor
 

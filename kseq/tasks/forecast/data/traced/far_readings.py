@@ -13,12 +13,12 @@ from kseq.tasks.forecast.data.traced.glitch_candidates import (
     MAX_RUN,
     Candidates,
     Suspects,
-    above,
     find_candidates,
     recurrence,
     spread_out,
     take,
 )
+from kseq.tasks.forecast.data.traced.intervals import above
 from kseq.text import ops
 from kseq.text.ops import Tensor
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kseq.tasks.forecast.data.traced.intervals import above
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
@@ -135,11 +136,6 @@ def recurrence(
     most = above(ops.sum(is_far * (only_twice - 0.5), axis=(1, 2), keepdims=True), -0.25)
     recurs = ops.maximum(agreed[..., 0], agreed[..., 1] - only_twice)
     return recurs, 1.0 + (LEEWAY - 1.0) * ops.maximum(untested, only_twice * most)
-
-
-def above(values: Tensor, limit: Tensor) -> Tensor:
-    """Returns 1 where `values` exceed `limit` and 0 elsewhere, as floats."""
-    return ops.cast(values - limit > 0, "float32")
 
 
 def is_present(others: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ where rounding would decide, and could decide differently in each runtime.
 from typing import NamedTuple
 
 from kseq.tasks.forecast.data.traced.far_readings import far_readings
-from kseq.tasks.forecast.data.traced.glitch_candidates import LEEWAY, MIN_READINGS, above
-from kseq.tasks.forecast.data.traced.intervals import sum_over_time
+from kseq.tasks.forecast.data.traced.glitch_candidates import LEEWAY, MIN_READINGS
+from kseq.tasks.forecast.data.traced.intervals import above, sum_over_time
 from kseq.tasks.forecast.data.traced.lone_readings import lone_readings
 from kseq.text import ops
 from kseq.text.ops import Tensor

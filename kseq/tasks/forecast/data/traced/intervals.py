@@ -27,6 +27,11 @@ def sum_over_time(values: Tensor) -> Tensor:
     return ops.sum(values, axis=1, keepdims=True)
 
 
+def above(values: Tensor, limit: Tensor) -> Tensor:
+    """Returns 1 where `values` exceed `limit` and 0 elsewhere, as floats."""
+    return ops.cast(values - limit > 0, "float32")
+
+
 def level_shares(levels: Sequence[float]) -> np.ndarray:
     """Returns the share of a distribution that is nearest to each of its quantiles."""
     edges = np.concatenate([[0], np.convolve(levels, [0.5, 0.5], "valid"), [1]])

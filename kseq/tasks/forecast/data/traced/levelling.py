@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kseq.tasks.forecast.data.schema import Schema
+from kseq.tasks.forecast.data.series.stretches import history_at
 from kseq.tasks.forecast.data.series.windows import Span
 from kseq.tasks.forecast.data.timing.holidays import step_days
 from kseq.tasks.forecast.data.traced.intervals import sum_over_time
@@ -99,8 +100,8 @@ def find_limits(schema: Schema, span: Span) -> np.ndarray:
     picks, jumps, gaps = span.sample(1, _MAX_WINDOWS), [], []
     for start in range(0, len(picks.series), _BATCH_SIZE):
         series, origins, _ = (field[start : start + _BATCH_SIZE] for field in picks)
-        rows = span.panel.cut(series, origins[:, None] + np.arange(-schema.context, 0))
-        values, seen = np.nan_to_num(rows), np.isfinite(rows).astype("float32")
+        steps = origins[:, None] + np.arange(-schema.context, 0)
+        values, seen = history_at(span.panel, series, steps)
         survey = _survey(schema, values[..., 0], seen[..., 0], known_features(schema, values, seen))
         jumps.append(survey.jumps[:, -_lengths(schema)[1] :].max(axis=1))
         gaps.append(survey.gap.max())

@@ -13,13 +13,12 @@ from kseq.tasks.forecast.data.traced.glitch_candidates import (
     MIN_READINGS,
     TINY,
     Suspects,
-    above,
     find_candidates,
     recurrence,
     spread_out,
     take,
 )
-from kseq.tasks.forecast.data.traced.intervals import sum_over_time
+from kseq.tasks.forecast.data.traced.intervals import above, sum_over_time
 from kseq.text import ops
 from kseq.text.ops import Tensor
 

@@ -23,7 +23,7 @@ from kseq.tasks.forecast.data.timing.timetable import (
     weekday_of,
 )
 from kseq.tasks.forecast.data.traced.glitches import known_leeway
-from kseq.tasks.forecast.data.traced.intervals import running_maximum, sum_over_time
+from kseq.tasks.forecast.data.traced.intervals import above, running_maximum, sum_over_time
 from kseq.text import ops
 from kseq.text.ops import Tensor
 
@@ -104,7 +104,7 @@ def payments_in(schema: Schema, values: Tensor, seen: Tensor, day: Tensor) -> Pa
     """
     judged = seen[..., 0]
     if known := schema.known_columns:
-        judged = judged * _above(1.5, known_leeway(values[..., known], seen[..., known]))
+        judged = judged * above(1.5, known_leeway(values[..., known], seen[..., known]))
     return find_payments(values[..., 0], judged, day)
 
 
@@ -178,7 +178,7 @@ def _excesses(searched: _Days, values: Tensor, seen: Tensor, days: Tensor) -> tu
     """Returns each day's excess beside its mask, and the unit of an excess, `(batch, 1, 1)`."""
     size = sum_over_time(ops.abs(values)) / ops.maximum(sum_over_time(seen), 1.0) + 1e-30
     # Whole numbers hide a noise of less than 1, and a few single items are no payments.
-    least = 1e-5 + 0.25 * (1.0 - _above(sum_over_time(values - ops.floor(values)), 0.0)) / size
+    least = 1e-5 + 0.25 * (1.0 - above(sum_over_time(values - ops.floor(values)), 0.0)) / size
     calendar = searched.spread(ops.stack([values / size, seen], axis=2), days)
     values, seen = calendar[..., 0], calendar[..., 1]
     weeks, beside = _neighbours(_masked(values, seen))
@@ -186,7 +186,7 @@ def _excesses(searched: _Days, values: Tensor, seen: Tensor, days: Tensor) -> tu
     noise = ops.maximum(_quantile(_masked(ops.abs(rest), seen), 0.75), ops.minimum(least, 1e6))
     # A payment stands alone. The first days of a new level, as in a bank balance, do not.
     near, own = ops.expand_dims(0.35 * ops.abs(rest), 2), ops.expand_dims(values, 2)
-    is_alone = _above(2.5, ops.sum(_above(near, ops.abs(beside - own)), axis=2))
+    is_alone = above(2.5, ops.sum(above(near, ops.abs(beside - own)), axis=2))
     return ops.stack([rest * is_alone / noise, seen], axis=2), ops.expand_dims(noise * size, 2)
 
 
@@ -215,33 +215,33 @@ def _judged(
     excess, seen = table[..., 0] * signs, table[..., 1]
     # Rules share most of their days. A notable one counts only for the best candidate that has it.
     ranks = 4.0 ** -np.arange(_CANDIDATES, dtype="float32")
-    claims = searched.read(total_on_the_day(_above(excess, _NOTABLE) * ranks), due)[..., 0]
-    seen = seen * _above(2.0 * ranks, claims)
+    claims = searched.read(total_on_the_day(above(excess, _NOTABLE) * ranks), due)[..., 0]
+    seen = seen * above(2.0 * ranks, claims)
     excess = excess * seen
     lower = ops.maximum(ops.minimum(excess[:, 1:], excess[:, :-1]), _NOTABLE)
     weights = ops.log(lower / _NOTABLE)
     usual = sum_over_time(lower * weights) / (sum_over_time(weights) + 1e-9)
     limit = ops.maximum(0.6 * usual, _NOTABLE)
-    hits = _above(excess, limit)
+    hits = above(excess, limit)
     # A month with no payment takes one off the length of a run.
     balance = ops.cumsum(2.0 * hits - seen, axis=1)
     run = ops.max(balance + ops.maximum(running_maximum(-balance), 0.0), axis=1, keepdims=True)
     age = ops.cumsum(seen, axis=1)
-    goes_on = _above(sum_over_time(hits * _above(2.5, age)), 1.5)
+    goes_on = above(sum_over_time(hits * above(2.5, age)), 1.5)
 
     # The days that are as high, but belong to no likely payment, show what chance can do.
-    is_likely = ops.maximum(goes_on, _above(run, _LASTING - 0.5))
+    is_likely = ops.maximum(goes_on, above(run, _LASTING - 0.5))
     is_free = 1.0 - ops.minimum(total_on_the_day(hits * is_likely), 1.0)
-    strays = sum_over_time(_above(calendar[..., :1] * is_free * signs, limit))
+    strays = sum_over_time(above(calendar[..., :1] * is_free * signs, limit))
     strays = ops.maximum(strays - sum_over_time(hits) * (1.0 - is_likely), 0.0)
     changes = _masked(ops.abs(excess[:, 1:] - excess[:, :-1]), hits[:, 1:] * hits[:, :-1])
     change = _over_months(changes[:, : 2 * _RECENT])
-    is_plain = goes_on * _above(usual, _STARK) * _above(3.0 + 0.05 * usual, change)
+    is_plain = goes_on * above(usual, _STARK) * above(3.0 + 0.05 * usual, change)
     chance = (strays + 0.3 - 0.28 * is_plain) / (sum_over_time(calendar[..., 1:]) + 1.0)
-    is_payment = _above(-run * ops.log(chance), _EVIDENCE) * _above(0.5 * run * run, strays)
-    is_payment = is_payment * _above(run + is_plain, 2.5)
+    is_payment = above(-run * ops.log(chance), _EVIDENCE) * above(0.5 * run * run, strays)
+    is_payment = is_payment * above(run + is_plain, 2.5)
     amount, less, more = _amounts(excess, seen, age, change, limit)
-    is_positive = _above(signs, 0.0)
+    is_positive = above(signs, 0.0)
     down = less * is_positive + more * (1.0 - is_positive)
     return is_payment, [amount * signs, down, less + more - down]
 
@@ -254,16 +254,16 @@ def _amounts(
     Two of the last three months decide, so it takes two to raise a payment or to stop it. One alone
     stretches the interval. `age` counts the months that were seen, and `change` is the usual one.
     """
-    middle = _over_months(_masked(excess, seen * _above(3.5, age))[:, : 2 * _RECENT])
+    middle = _over_months(_masked(excess, seen * above(3.5, age))[:, : 2 * _RECENT])
     tolerance = 3.0 * ops.maximum(change, 1.0)
-    is_like = seen * _above(_RECENT + 0.5, age) * _above(tolerance, ops.abs(excess - middle))
+    is_like = seen * above(_RECENT + 0.5, age) * above(tolerance, ops.abs(excess - middle))
     count = ops.maximum(sum_over_time(is_like), 1.0)
-    is_due = _above(middle, 0.5 * limit)
+    is_due = above(middle, 0.5 * limit)
     amount = is_due * sum_over_time(excess * is_like) / count
     # A forecast's interval already has the noise of an ordinary day, which is about 1.
     variance = ops.square(change * (1.0 + 1.0 / count))
     deviation = is_due * ops.sqrt(ops.maximum(variance - 1.0, 0.0) + variance / count)
-    surprise = sum_over_time((excess - amount) * (seen - is_like) * _above(1.5, age)) / 1.28
+    surprise = sum_over_time((excess - amount) * (seen - is_like) * above(1.5, age)) / 1.28
     return amount, ops.maximum(deviation, -surprise), ops.maximum(deviation, surprise * is_due)
 
 
@@ -282,16 +282,12 @@ def _over_months(table: Tensor) -> Tensor:
 def _quantile(values: Tensor, level: float) -> Tensor:
     """Returns a quantile of masked values over the last axis, which is kept. Of none it is 0."""
     size = values.shape[-1]
-    count = ops.sum(_above(values, 0.5 * _MISSING), axis=-1, keepdims=True)
+    count = ops.sum(above(values, 0.5 * _MISSING), axis=-1, keepdims=True)
     top, _ = ops.top_k(values, min(size, int(size * (1 - level)) + 2))
-    place = (count - 1.0) * (1 - level) - _above(0.5, count)
+    place = (count - 1.0) * (1 - level) - above(0.5, count)
     weights = ops.maximum(1.0 - ops.abs(place - np.arange(top.shape[-1], dtype="float32")), 0.0)
     return ops.sum(top * weights, axis=-1, keepdims=True)
 
 
 def _masked(values: Tensor, seen: Tensor) -> Tensor:
     return values * seen + (1.0 - seen) * _MISSING
-
-
-def _above(values: Tensor, limit: Tensor) -> Tensor:
-    return ops.cast(values - limit > 0, "float32")
