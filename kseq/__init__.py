@@ -28,9 +28,7 @@ if TYPE_CHECKING:
     from kseq.tasks.forecast.model import GeneralForecaster as GeneralForecaster
     from kseq.tasks.forecast.runtime import forecast as forecast
     from kseq.tasks.labels.data.tables import read_labelled as read_labelled
-    from kseq.tasks.labels.data.tagged import read_tagged as read_tagged
     from kseq.tasks.labels.model import Classifier as Classifier
-    from kseq.tasks.labels.model import Tagger as Tagger
     from kseq.tasks.language.model import LanguageModel as LanguageModel
     from kseq.tasks.parse.data.trees import read_trees as read_trees
     from kseq.tasks.parse.model import Parser as Parser
@@ -45,6 +43,8 @@ if TYPE_CHECKING:
     from kseq.tasks.speech.model import EnrolledCommands as EnrolledCommands
     from kseq.tasks.speech.model import Recognizer as Recognizer
     from kseq.tasks.speech.model import Whisper as Whisper
+    from kseq.tasks.tag.data.tagged import read_tagged as read_tagged
+    from kseq.tasks.tag.model import Tagger as Tagger
 
 _HOMES = {
     "data.incomplete": "IncompleteError",
@@ -61,8 +61,9 @@ _HOMES = {
     "tasks.forecast.model": "Forecaster GeneralForecaster",
     "tasks.forecast.runtime": "forecast",
     "tasks.labels.data.tables": "read_labelled",
-    "tasks.labels.data.tagged": "read_tagged",
-    "tasks.labels.model": "Classifier Tagger",
+    "tasks.labels.model": "Classifier",
+    "tasks.tag.data.tagged": "read_tagged",
+    "tasks.tag.model": "Tagger",
     "tasks.language.model": "LanguageModel",
     "tasks.parse.data.trees": "read_trees",
     "tasks.parse.model": "Parser",

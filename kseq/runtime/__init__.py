@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from kseq.tasks.forecast.runtime import Forecaster as Forecaster
     from kseq.tasks.forecast.runtime import GeneralForecaster as GeneralForecaster
     from kseq.tasks.labels.runtime import Classifier as Classifier
-    from kseq.tasks.labels.runtime import Tagger as Tagger
     from kseq.tasks.language.runtime import LanguageModel as LanguageModel
     from kseq.tasks.parse.runtime import Parser as Parser
     from kseq.tasks.plain.runtime import KerasModel as KerasModel
@@ -26,13 +25,15 @@ if TYPE_CHECKING:
     from kseq.tasks.speech.runtime import CtcRecognizer as CtcRecognizer
     from kseq.tasks.speech.runtime import EnrolledCommands as EnrolledCommands
     from kseq.tasks.speech.runtime import Whisper as Whisper
+    from kseq.tasks.tag.runtime import Tagger as Tagger
 
 _HOMES = {
     "runtime.file": "ModelFile",
     "runtime.model": "ExportedModel load",
     "tasks.caption.runtime": "Captioner",
     "tasks.forecast.runtime": "Forecaster GeneralForecaster",
-    "tasks.labels.runtime": "Classifier Tagger",
+    "tasks.labels.runtime": "Classifier",
+    "tasks.tag.runtime": "Tagger",
     "tasks.language.runtime": "LanguageModel",
     "tasks.parse.runtime": "Parser",
     "tasks.plain.runtime": "KerasModel",

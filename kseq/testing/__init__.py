@@ -10,19 +10,20 @@ if TYPE_CHECKING:
     from kseq.tasks.caption.contract import CaptionerContract as CaptionerContract
     from kseq.tasks.forecast.contract import ForecasterContract as ForecasterContract
     from kseq.tasks.labels.contract import ClassifierContract as ClassifierContract
-    from kseq.tasks.labels.contract import TaggerContract as TaggerContract
     from kseq.tasks.language.contract import LanguageModelContract as LanguageModelContract
     from kseq.tasks.parse.contract import ParserContract as ParserContract
     from kseq.tasks.reply.contract import ReplierContract as ReplierContract
     from kseq.tasks.seq2seq.contract import Seq2SeqContract as Seq2SeqContract
     from kseq.tasks.speech.contract import RecognizerContract as RecognizerContract
+    from kseq.tasks.tag.contract import TaggerContract as TaggerContract
     from kseq.testing.contract import ModelContract as ModelContract
 
 _HOMES = {
     "testing.contract": "ModelContract",
     "tasks.caption.contract": "CaptionerContract",
     "tasks.forecast.contract": "ForecasterContract",
-    "tasks.labels.contract": "ClassifierContract TaggerContract",
+    "tasks.labels.contract": "ClassifierContract",
+    "tasks.tag.contract": "TaggerContract",
     "tasks.language.contract": "LanguageModelContract",
     "tasks.parse.contract": "ParserContract",
     "tasks.reply.contract": "ReplierContract",

@@ -1,1 +1,1 @@
-"""Classifying a whole sequence, and tagging each word: `Classifier` and `Tagger`."""
+"""Classifying a whole sequence with `Classifier`, and what a tagger shares with it."""

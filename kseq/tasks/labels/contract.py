@@ -1,4 +1,4 @@
-"""The contract suites of `Classifier` and `Tagger`."""
+"""The contract suite of `Classifier`, and the part of it that taggers share."""
 
 from typing import Any
 
@@ -7,39 +7,37 @@ import pytest
 
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.labels.data.label_set import Label
-from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader, WordReader
+from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader
 from kseq.tasks.labels.model.classifier import Classifier
-from kseq.tasks.labels.model.tagger import Tagger
+from kseq.tasks.labels.model.labeller import Labeller
 from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
 
-_MAX_LENGTH = 16
+MAX_TEST_LENGTH = 16
 
 
-class _LabellerContract(ModelContract):
+class LabellerContract(ModelContract):
     """The tests that classifiers and taggers share."""
 
     steps = 100
 
-    def test_probabilities_ignore_padding_and_batch_mates(
-        self, trained: Classifier | Tagger
-    ) -> None:
+    def test_probabilities_ignore_padding_and_batch_mates(self, trained: Labeller) -> None:
         encoded = trained.reader.encode_all(self.inputs())
         for index, together in trained.run_each(encoded):
             ((_, alone),) = trained.run_each([encoded[index]])
-            real = slice(len(encoded[index])) if trained.is_tagger else None
+            real = slice(len(encoded[index])) if alone["label"].ndim else None
             batched = together["probabilities"][real]
             np.testing.assert_allclose(batched, alone["probabilities"][real], atol=1e-4)
             np.testing.assert_allclose(batched.sum(axis=-1), 1, atol=1e-4)
 
-    def test_input_past_the_limit_is_refused(self, trained: Classifier | Tagger) -> None:
+    def test_input_past_the_limit_is_refused(self, trained: Labeller) -> None:
         first = self.inputs()[0]
         too_long = f"{first} " * 20 if isinstance(first, str) else np.repeat(first, 20, axis=0)
         with pytest.raises(ValueError, match=r"(?s)Input 2, .* is over"):
             trained.predict([first, too_long])
 
 
-class ClassifierContract(_LabellerContract):
+class ClassifierContract(LabellerContract):
     """The tests that every `Classifier` must pass. Subclass it and implement `make_model`.
 
     Attributes:
@@ -63,8 +61,10 @@ class ClassifierContract(_LabellerContract):
     def new_model(self) -> Classifier:
         x, labels = self.training_data()
         if self.numeric:
-            return self.make_model(NumberReader((50, 0), (9, 1), max_length=_MAX_LENGTH), labels)
-        reader = TextReader(Tokenizer.learn(x, "word"), max_length=_MAX_LENGTH)
+            return self.make_model(
+                NumberReader((50, 0), (9, 1), max_length=MAX_TEST_LENGTH), labels
+            )
+        reader = TextReader(Tokenizer.learn(x, "word"), max_length=MAX_TEST_LENGTH)
         return self.make_model(reader, labels)
 
     def training_data(self) -> tuple[list[Any], list[Label]]:
@@ -85,35 +85,3 @@ class ClassifierContract(_LabellerContract):
 
     def test_empty_input_gets_no_label(self, trained: Classifier) -> None:
         assert trained.predict([[] if self.numeric else " "]) == [None]
-
-
-class TaggerContract(_LabellerContract):
-    """The tests that every `Tagger` must pass. Subclass it and implement `make_model`."""
-
-    def make_model(self, reader: WordReader, tags: list[Label]) -> Tagger:
-        """Returns a small untrained model.
-
-        Args:
-            reader: The reader of the test's sentences.
-            tags: The distinct tags.
-
-        Returns:
-            The model to test.
-        """
-        raise NotImplementedError
-
-    def new_model(self) -> Tagger:
-        sentences, tags = self.training_data()
-        model = self.make_model(WordReader.learn(sentences), sorted(set(" ".join(tags).split())))
-        model.max_source_length = _MAX_LENGTH
-        return model
-
-    def training_data(self) -> tuple[list[str], list[str]]:
-        return number_words(640)
-
-    def inputs(self) -> list[str]:
-        return number_words(8, seed=1)[0]
-
-    def test_each_word_gets_a_tag(self, trained: Tagger) -> None:
-        sentences = ["", "one  猫 unheard-of-and-rather-long", ["New York", "two"]]
-        assert list(map(len, trained.predict(sentences))) == [0, 3, 2]

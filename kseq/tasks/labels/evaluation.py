@@ -1,20 +1,20 @@
 """Scoring of a classifier or a tagger."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+from kseq import registry
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_pairs
 from kseq.data.results import Progress
 from kseq.evaluation.scorable_pairs import find_scorable, kept_inputs
-from kseq.metrics.labels import LabelScores, label_scores, span_f1
-from kseq.tasks.labels.data.label_set import LabelIndex, as_label, as_tags
-from kseq.tasks.labels.data.predictor import AnyPredictor, Decision, TagPredictor
+from kseq.metrics.labels import LabelScores, label_scores
+from kseq.tasks.labels.data.label_set import Label, LabelIndex, as_label
+from kseq.tasks.labels.data.predictor import ClassPredictor, Decision, LabelPredictor
 
 
 def evaluate_labels(
-    model: AnyPredictor,
+    model: LabelPredictor[Any],
     x: Iterable[Any],
     y: Iterable[Any],
     *,
@@ -36,31 +36,33 @@ def evaluate_labels(
     Returns:
         The accuracy, the F1 scores and the calibration error.
     """
+    scores, faults = registry.find(model.task, "evaluation.score")(model, x, y, progress)
+    return require_complete(cast(LabelScores, scores), faults, strict)
+
+
+def score(
+    model: ClassPredictor, x: Iterable[Any], y: Iterable[Any], progress: Progress | None
+) -> tuple[LabelScores, list[str]]:
+    """Returns a classifier's scores, and a report on the pairs that they leave out."""
     pairs = as_pairs(x, y)
     kept, faults = find_scorable(pairs, model.reader.encode_within_limit)
-    blank = [] if model.reader.name == "values" else ""
-    inputs = kept_inputs(pairs, kept, blank)
-    rows: Sequence[Sequence[Decision]]
-    if isinstance(model, TagPredictor):
-        rows = model.tag(inputs, progress=progress)
-    else:
-        decisions = model.classify(inputs, strict=False, progress=progress)
-        rows = [[decision] if decision else [] for decision in decisions]
-    index, references, scored = LabelIndex(model.labels), [], []
-    for line, ((_, target), row) in enumerate(zip(pairs, rows, strict=True), 1):
-        if not kept[line - 1]:
-            continue
-        true = as_tags(target, line) if model.is_tagger else [as_label(target, line)]
-        if len(row) != len(true):
-            raise ValueError(f"Line {line} has {len(row)} words but {len(true)} tags.")
-        references.append([index.canonical(label) for label in true if label is not None])
-        scored.append([row[i] for i, label in enumerate(true) if label is not None])
-    labels = [label for row in references for label in row]
+    inputs = kept_inputs(pairs, kept, [] if model.reader.name == "values" else "")
+    answers = model.classify(inputs, strict=False, progress=progress)
+    scored = [
+        (answer, as_label(target, line))
+        for line, ((_, target), answer) in enumerate(zip(pairs, answers, strict=True), 1)
+        if kept[line - 1] and answer
+    ]
+    decisions, labels = [pair[0] for pair in scored], [pair[1] for pair in scored]
+    return score_decisions(model, decisions, labels), faults
+
+
+def score_decisions(
+    model: LabelPredictor[Any], decisions: Sequence[Decision], true_labels: Iterable[Label]
+) -> LabelScores:
+    """Scores each decision against its true label, which may be in any spelling."""
+    labels = list(map(LabelIndex(model.labels).canonical, true_labels))
     if labels and set(labels).isdisjoint(model.labels):
         raise ValueError(f"No label, such as {labels[0]!r}, is among {list(model.labels)!r:.100}.")
-    predicted = [[decision.label for decision in row] for row in scored]
-    confidences = [decision.confidence for row in scored for decision in row]
-    scores = label_scores([label for row in predicted for label in row], labels, confidences)
-    if model.is_tagger:
-        scores = replace(scores, span_f1=span_f1(predicted, references))
-    return require_complete(scores, faults, strict)
+    confidences = [decision.confidence for decision in decisions]
+    return label_scores([decision.label for decision in decisions], labels, confidences)

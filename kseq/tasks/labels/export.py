@@ -1,6 +1,6 @@
-"""The `classify` or `tag` signature of a file, and the check of that file."""
+"""The `classify` signature of a file, and the parts of an export that taggers share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from kseq.export.protocol import NUMBER, add_whole_text_protocol, vector
 from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
-from kseq.tasks.labels.data.predictor import AnyPredictor
+from kseq.tasks.labels.data.predictor import LabelPredictor
 from kseq.tasks.labels.data.readers import Reader, TextReader, WordReader
 from kseq.tasks.labels.model.labeller import Labeller
 from kseq.tasks.labels.word_graph import WordGraph
@@ -26,17 +26,32 @@ TOLERANCES = {"none": 0.0005, "float16": 0.005, "int8": 0.03}
 
 
 def export_plan(model: Labeller) -> ExportPlan:
-    """Returns the plan of a file with the signature `classify` or `tag`."""
+    """Returns the plan of a file with the signature `classify`."""
+    names = StringTable([f" {name}".encode() for name in model.labels])
+
+    def answer(table: Table) -> Tensor:
+        return without_first_space(names.join(table["label"][:1])[0])
+
+    def expected(file: LabelPredictor[Any], text: str) -> str:
+        labels: Any = allow_incomplete(file.predict, [text])
+        return " ".join(str(label) for label in labels if label is not None)
+
+    plan = add_reader_tokenizer(labeller_plan(model, model.decide), model.reader)
+    buffers = {"label": vector(1), "output": vector(names.longest), "length": NUMBER}
+    return add_whole_text_protocol(plan, model.task, answer, buffers, expected)
+
+
+def labeller_plan(
+    model: Labeller, decide: Callable[[Sequence[Tensor]], dict[str, Tensor]]
+) -> ExportPlan:
+    """Returns a plan whose one signature, named after the task, runs `decide` on checked input."""
     reader = model.reader
 
     def label(length: Tensor, **inputs: Tensor) -> dict[str, Tensor]:
         steps, status = checked_steps(reader, inputs[reader.name], length)
-        outputs = model.decide((steps, ops.clip(length, 1, reader.max_length)))
-        if model.is_tagger:
-            outputs = {name: _pad_time(rows, reader.max_length) for name, rows in outputs.items()}
-        return {**outputs, "status": status}
+        return {**decide((steps, ops.clip(length, 1, reader.max_length))), "status": status}
 
-    plan = ExportPlan(
+    return ExportPlan(
         task=model.task,
         signatures={model.task: Signature(label, input_specs(reader))},
         manifest={"reader": reader.get_config(), "labels": list(model.labels)},
@@ -44,21 +59,6 @@ def export_plan(model: Labeller) -> ExportPlan:
         probes=partial(_probes, reader),
         compare=partial(_compare, model),
     )
-    plan = add_reader_tokenizer(plan, reader)
-    size = reader.max_length if model.is_tagger else 1
-    names = StringTable([f" {name}".encode() for name in model.labels])
-
-    def answer(table: Table) -> Tensor:
-        count = table["length"] if model.is_tagger else 1
-        return without_first_space(names.join(table["label"][:count])[0])
-
-    def expected(file: AnyPredictor, text: str) -> str:
-        answers: Any = allow_incomplete(file.predict, [text])
-        labels = answers[0] if model.is_tagger else answers
-        return " ".join(str(label) for label in labels if label is not None)
-
-    buffers = {"label": vector(size), "output": vector(size * names.longest), "length": NUMBER}
-    return add_whole_text_protocol(plan, model.task, answer, buffers, expected)
 
 
 def input_specs(reader: Reader) -> dict[str, keras.InputSpec]:
@@ -83,12 +83,6 @@ def checked_steps(reader: Reader, steps: Tensor, length: Tensor) -> tuple[Tensor
     return ops.where(valid, steps, ops.zeros_like(steps)), status
 
 
-def _pad_time(rows: Tensor, length: int) -> Tensor:
-    """Pads the time axis of `rows`, shape `(1, time, ...)`, with zeros up to `length`."""
-    padded = ops.zeros((1, length, *rows.shape[2:]), rows.dtype)
-    return ops.slice_update(padded, ops.zeros(len(rows.shape), "int32"), rows)
-
-
 def _prepare(reader: Reader, inputs: Any) -> list[np.ndarray]:
     """Returns the encoded check inputs, without the blank ones."""
     if not (encoded := [steps for steps in reader.encode_all(inputs) if len(steps)]):
@@ -103,14 +97,18 @@ def _probes(reader: Reader) -> list[np.ndarray]:
 
 
 def _compare(
-    model: Labeller, file: AnyPredictor, encoded: Sequence[np.ndarray], quantize: str, probed: bool
+    model: Labeller,
+    file: LabelPredictor[Any],
+    encoded: Sequence[np.ndarray],
+    quantize: str,
+    probed: bool,
 ) -> Agreement:
     """Measures how far the file's labels and probabilities are from the Keras model's."""
     outputs, milliseconds = time_each(lambda steps: next(file.run_each([steps]))[1], encoded)
     moved, same = [], []
     for index, expected in model.run_each(encoded):
         actual = outputs[index]
-        real = slice(len(encoded[index])) if model.is_tagger else None
+        real = slice(len(encoded[index])) if expected["label"].ndim else None  # Tags are padded.
         gaps = actual["probabilities"][real] - expected["probabilities"][real]
         moved.append(abs(gaps).sum(axis=-1) / 2)
         same.append(actual["label"][real] == expected["label"][real])

@@ -1,4 +1,4 @@
-"""An exported `Classifier` or `Tagger`."""
+"""An exported `Classifier`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +8,11 @@ import numpy as np
 from kseq.data.results import IndexedOutputs
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
-from kseq.tasks.labels.data.predictor import ClassPredictor, LabelPredictor, TagPredictor
+from kseq.tasks.labels.data.predictor import ClassPredictor, LabelPredictor
 from kseq.tasks.labels.data.readers import Reader
 
 
-class _Labeller(LabelPredictor[Any], ExportedModel):
+class ExportedLabeller(LabelPredictor[Any], ExportedModel):
     """The base of the exported classifier and tagger, which runs one input at a time."""
 
     def __init__(self, file: ModelFile) -> None:
@@ -28,14 +28,10 @@ class _Labeller(LabelPredictor[Any], ExportedModel):
             yield index, self.run_row(self.task, **{self.reader.name: batch, "length": length})
 
 
-class Classifier(ClassPredictor, _Labeller):
+class Classifier(ClassPredictor, ExportedLabeller):
     """An exported `kseq.Classifier`, with its `predict` and `classify`."""
 
 
-class Tagger(TagPredictor, _Labeller):
-    """An exported `kseq.Tagger`, with its `predict` and `tag`."""
-
-
-def load(file: ModelFile) -> Classifier | Tagger:
-    """Returns the classifier or the tagger that `file` holds."""
-    return Tagger(file) if file.manifest["task"] == "tag" else Classifier(file)
+def load(file: ModelFile) -> Classifier:
+    """Returns the classifier that `file` holds."""
+    return Classifier(file)

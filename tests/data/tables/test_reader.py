@@ -12,7 +12,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 import kseq
 from kseq.data import Glossary
 from kseq.data.tables import TableFile, TrainingColumns
-from kseq.tasks.labels.data.tagged import words_to_tag
+from kseq.tasks.tag.data.tagged import words_to_tag
 from tests.tables import schema_of
 
 DAYS = [str(day.date()) for day in pd.date_range("2024-03-01", periods=20)]

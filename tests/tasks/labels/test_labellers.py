@@ -3,7 +3,7 @@ import pytest
 
 import kseq
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
-from kseq.networks import CellEncoder, RecurrentEncoder, TransformerEncoder
+from kseq.networks import CellEncoder, TransformerEncoder
 from kseq.testing.number_words import number_words
 from tests.helpers import assert_close, small_model
 
@@ -12,19 +12,6 @@ from tests.helpers import assert_close, small_model
 class TestTextClassifier(kseq.testing.ClassifierContract):
     def make_model(self, reader, labels):
         return kseq.Classifier(TransformerEncoder(16, 1, 2), reader, labels, units=16)
-
-
-@pytest.mark.slow
-@pytest.mark.jax
-class TestTaggerWithCrf(kseq.testing.TaggerContract):
-    def make_model(self, reader, tags):
-        return kseq.Tagger(TransformerEncoder(16, 1, 2), reader, tags, units=16, crf=True)
-
-
-@pytest.mark.exhaustive
-class TestLstmTagger(kseq.testing.TaggerContract):
-    def make_model(self, reader, tags):
-        return kseq.Tagger(RecurrentEncoder(16), reader, tags, units=16)
 
 
 class CellContract(kseq.testing.ClassifierContract):
@@ -106,7 +93,6 @@ def test_a_classifier_starts_from_a_translators_encoder():
             r"not among \[1, 2\] \(3\)",
         ),
         (lambda: linear_classifier([[1]], [1, 2]).fit([[1]], [1], class_weight={0: 2}), "for 0"),
-        (lambda: kseq.Tagger.for_data(["a"], ["X Y"], "rnn").fit(["a"], ["X Y"]), "1 words but 2"),
     ],
 )
 def test_mistakes_are_named(action, message):

@@ -35,7 +35,7 @@ class Decision:
 class LabelPredictor(Generic[Answer]):
     """The base of the predictors. A subclass sets `reader` and `labels`, and defines `run_each`."""
 
-    is_tagger: ClassVar[bool]
+    task: ClassVar[str]
     reader: Reader
     labels: Sequence[Label]
 
@@ -75,7 +75,7 @@ class LabelPredictor(Generic[Answer]):
 
     def decision_method(self) -> Callable[..., list[Any]]:
         """Returns the method that gives `Decision`s: `tag` or `classify`."""
-        return getattr(self, "tag" if self.is_tagger else "classify")  # type: ignore[no-any-return]
+        raise NotImplementedError
 
     def facts(self) -> dict[str, str]:
         """Returns what `kseq inspect` shows about the inputs and the labels."""
@@ -113,7 +113,9 @@ class ClassPredictor(LabelPredictor[Label | None]):
     """The predictor of a classifier, which adds `classify`."""
 
     task: ClassVar[str] = "classify"
-    is_tagger = False
+
+    def decision_method(self) -> Callable[..., list[Any]]:
+        return self.classify
 
     def classify(
         self,
@@ -140,43 +142,6 @@ class ClassPredictor(LabelPredictor[Label | None]):
             for length, arrays in outputs
         ]
         return require_complete(decisions, faults, strict)
-
-
-class TagPredictor(LabelPredictor[list[Label]]):
-    """The predictor of a tagger, which adds `tag`."""
-
-    task: ClassVar[str] = "tag"
-    is_tagger = True
-
-    def tag(
-        self,
-        x: Iterable[Any],
-        batch_size: int | None = None,
-        *,
-        strict: bool = True,
-        progress: Progress | None = None,
-    ) -> list[list[Decision]]:
-        """Predicts the tag of each word, with its probabilities.
-
-        Args:
-            x: The sentences: lists of words, or texts that are split at spaces.
-            batch_size: The most inputs in a batch. An exported file runs one input at a time.
-            strict: As for `predict`.
-            progress: A function that is called with the number of inputs done and their total.
-
-        Returns:
-            For each sentence, a `Decision` for each word. A sentence that cannot be read has none.
-        """
-        outputs, faults = self._run_all(x, batch_size, progress)
-        decisions = [
-            [self._decision(arrays["label"][n], arrays["probabilities"][n]) for n in range(length)]
-            for length, arrays in outputs
-        ]
-        return require_complete(decisions, faults, strict)
-
-
-AnyPredictor = ClassPredictor | TagPredictor
-"""A classifier or a tagger, in Keras or exported."""
 
 
 def _labels(decisions: Any) -> Any:

@@ -1,6 +1,5 @@
-"""The classifier and the tagger."""
+"""The classifier."""
 
 from kseq.tasks.labels.model.classifier import Classifier
-from kseq.tasks.labels.model.tagger import Tagger
 
-__all__ = ["Classifier", "Tagger"]
+__all__ = ["Classifier"]

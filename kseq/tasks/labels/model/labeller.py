@@ -136,8 +136,11 @@ class Labeller(LabelPredictor[Any], TaskModel):
     def collate(self, examples: Sequence[Example], shape: BatchShape = None) -> Arrays:
         inputs, labels = zip(*examples, strict=True)
         steps, lengths = self.reader.padded(inputs, shape)
-        columns = steps.shape[1] if self.is_tagger else 1
-        return (steps, lengths), pad(labels, NO_LABEL, (len(steps), columns))
+        return (steps, lengths), pad(labels, NO_LABEL, (len(steps), self.label_columns(steps)))
+
+    def label_columns(self, steps: np.ndarray) -> int:
+        """Returns the number of label ids in each row of a batch with these padded steps."""
+        return 1
 
     def preprocess(self, x: Iterable[Any], y: Iterable[Any]) -> Arrays:
         """Encodes examples as one padded batch, for a call or for `train_on_batch`.
@@ -155,7 +158,7 @@ class Labeller(LabelPredictor[Any], TaskModel):
         return ops.cast(ops.not_equal(targets, NO_LABEL), "float32")
 
     def reshape_as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        return ops.maximum(targets, 0), outputs if self.is_tagger else outputs[:, None]
+        return ops.maximum(targets, 0), outputs[:, None]
 
     def default_objective(self, loss: Any) -> Objective:
         return Likelihood(0.0) if loss is None else super().default_objective(loss)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from kseq.data.batching.datasets import is_sequence
@@ -18,9 +19,9 @@ from kseq.networks import Encoder
 from kseq.objectives import CrfLikelihood, Objective
 from kseq.search.top_k import argmax_by_top_k
 from kseq.tasks.labels.data.label_set import Label, as_tags, learn_labels, refuse_private_labels
-from kseq.tasks.labels.data.predictor import TagPredictor
 from kseq.tasks.labels.data.readers import WordReader
 from kseq.tasks.labels.model.labeller import Labeller
+from kseq.tasks.tag.data.predictor import TagPredictor
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -140,6 +141,12 @@ class Tagger(TagPredictor, Labeller):
                 f"Line {line} has {steps} words but {len(tags)} tags. Only -100 may pad them."
             )
         return tags[:steps]
+
+    def label_columns(self, steps: np.ndarray) -> int:
+        return int(steps.shape[1])
+
+    def reshape_as_tokens(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.maximum(targets, 0), outputs
 
     @staticmethod
     def is_target_batch(targets: Any) -> bool:

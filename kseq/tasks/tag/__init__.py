@@ -1,0 +1,1 @@
+"""Tagging each word, and finding entities: `Tagger`."""

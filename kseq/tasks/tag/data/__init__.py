@@ -1,0 +1,1 @@
+"""The files, inputs and answers of taggers."""

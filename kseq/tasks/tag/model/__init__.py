@@ -1,0 +1,5 @@
+"""The tagger."""
+
+from kseq.tasks.tag.model.tagger import Tagger
+
+__all__ = ["Tagger"]
