@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kseq.tasks.caption.data import read_captions as read_captions
     from kseq.tasks.caption.data import read_image as read_image
     from kseq.tasks.caption.model import Captioner as Captioner
+    from kseq.tasks.embed.model import Embedder as Embedder
     from kseq.tasks.forecast.data.parsing.table import read_table as read_table
     from kseq.tasks.forecast.model import Forecaster as Forecaster
     from kseq.tasks.forecast.model import GeneralForecaster as GeneralForecaster
@@ -57,6 +58,7 @@ _HOMES = {
     "registry": "register_task",
     "tasks.caption.data": "read_captions read_image",
     "tasks.caption.model": "Captioner",
+    "tasks.embed.model": "Embedder",
     "tasks.forecast.data.parsing.table": "read_table",
     "tasks.forecast.model": "Forecaster GeneralForecaster",
     "tasks.forecast.runtime": "forecast",

@@ -17,6 +17,7 @@ _PACKAGES = {
     "reply": "kseq.tasks.reply",
     "classify": "kseq.tasks.labels",
     "tag": "kseq.tasks.tag",
+    "embed": "kseq.tasks.embed",
     "lm": "kseq.tasks.language",
     "parse": "kseq.tasks.parse",
     "caption": "kseq.tasks.caption",

@@ -59,6 +59,15 @@ def load_keras_model(
     return load_keras_file(path, compile, plain)
 
 
+def load_or_import(source: Path) -> Any:
+    """Loads a `.keras` file with its optimizer, or imports a checkpoint's hub name or folder."""
+    if source.suffix in (".keras", ".tflite") or source.is_file():
+        return load_keras_model(source, None, compile=True)
+    from kseq.pretrained import import_model
+
+    return import_model(source.as_posix())
+
+
 def apply_settings(model: Any, **settings: Any) -> Any:
     """Sets the attributes in `settings` that are not None, and returns `model`.
 

@@ -43,9 +43,10 @@ def unknown_text_message(tokenizer: Tokenizer | None, item: object, line: int) -
     """Returns a message that names the parts of `item` which the vocabulary lacks, or None."""
     if tokenizer is None or not isinstance(item, str):
         return None
-    parts = list(dict.fromkeys(part[:12] for part in tokenizer.unknown_parts(item)))
-    if not parts:
+    unknown = tokenizer.unknown_parts(item)
+    if not unknown or len(unknown) <= tokenizer.max_unknown_share * len(tokenizer.encode(item)):
         return None
+    parts = list(dict.fromkeys(part[:12] for part in unknown))
     shown = ", ".join(map(repr, parts[:_UNKNOWN_SHOWN]))
     return f"Line {line} was read without {shown}, which the vocabulary cannot spell. Replace that."
 

@@ -42,6 +42,8 @@ from kseq.training.validation import Validation
 FORMAT = 2
 """The version of the configuration that kseq writes into a `.keras` file."""
 
+_DEFAULT_EPOCHS, _DEFAULT_STEPS = 40, 1500
+
 _Loss: TypeAlias = keras.losses.Loss | Callable[..., Tensor] | str
 _Metric: TypeAlias = keras.metrics.Metric | Callable[..., Tensor] | str
 
@@ -147,6 +149,21 @@ class TaskModel(FeedMixin, ModelWithOverrides):
     def default_optimizer(self) -> keras.optimizers.Optimizer:
         """Returns a new optimizer, for when `compile` is given none."""
         return default_optimizer()
+
+    def default_steps(self, steps_per_pass: int) -> int:
+        """Chooses the length of a run that `fit` is given no limit for.
+
+        Args:
+            steps_per_pass: The number of batches in the data.
+
+        Returns:
+            The number of steps: by default 40 passes, or 1,500 steps if that is longer.
+        """
+        return max(_DEFAULT_STEPS, _DEFAULT_EPOCHS * steps_per_pass)
+
+    def default_batch_tokens(self) -> int:
+        """Returns the tokens in each device's batch, for when `fit` is given no `batch_tokens`."""
+        return min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
 
     def ensure_built(self) -> None:
         """Makes the weights by calling `build(None)`, unless the model is already built."""
@@ -355,7 +372,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         """Trains on raw data, in batches of similar lengths.
 
         The run ends at the first of `epochs`, `steps` and `minutes`. With none of them it
-        lasts 40 epochs, or 1,500 steps if that is longer.
+        lasts `default_steps`: for a new network 40 epochs, or 1,500 steps if that is longer.
 
         Args:
             x: The inputs; or a `kseq.PairFiles`, `tf.data.Dataset` or `PyDataset`, which holds the
@@ -420,8 +437,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         with replicas.scope():
             self._build_optimizer()
         if batch_tokens is None:
-            batch_tokens = min(BATCH_TOKENS, 2 * BATCH_TOKENS // self.objective.outputs_per_pair)
-            batch_tokens *= replicas.count
+            batch_tokens = self.default_batch_tokens() * replicas.count
         if validation_split and validation_data is None:
             training_data, validation_data = self.split_data(x, y, sample_weight, validation_split)
             x, y, sample_weight = training_data

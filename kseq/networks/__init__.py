@@ -1,6 +1,7 @@
 """Encoders, decoders and heads. Any encoder pairs with any decoder, or any forecasting head."""
 
 from kseq.networks.base import Decoder, Encoder, Step
+from kseq.networks.bert import BertEncoder
 from kseq.networks.cell_encoder import CellEncoder
 from kseq.networks.chronos_bolt import ChronosBolt
 from kseq.networks.convolutional import ConvDecoder, ConvEncoder
@@ -15,6 +16,7 @@ from kseq.networks.recurrent import RecurrentDecoder, RecurrentEncoder
 from kseq.networks.smoothing import SmoothingNetwork
 from kseq.networks.streaming import StreamingConvEncoder, StreamingEncoder
 from kseq.networks.streaming_recurrent import StreamingRecurrentEncoder
+from kseq.networks.token_encoder import BackboneEncoder, TokenEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
 from kseq.networks.trees import TreeDecoder
 from kseq.networks.voice_detector import VoiceDetector
@@ -22,6 +24,8 @@ from kseq.networks.whisper_front_end import WhisperFrontEnd
 
 __all__ = [
     "AutoregressiveHead",
+    "BackboneEncoder",
+    "BertEncoder",
     "CellEncoder",
     "ChronosBolt",
     "ConvDecoder",
@@ -43,6 +47,7 @@ __all__ = [
     "StreamingConvEncoder",
     "StreamingEncoder",
     "StreamingRecurrentEncoder",
+    "TokenEncoder",
     "TransformerDecoder",
     "TransformerEncoder",
     "TreeDecoder",

@@ -1,4 +1,4 @@
-"""Importers that turn T5, Marian, Whisper and Chronos-Bolt checkpoints into kseq's own models."""
+"""Importers that turn other people's checkpoints into kseq's own models."""
 
 from kseq.pretrained.importing import import_model
 

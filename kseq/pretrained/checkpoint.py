@@ -47,11 +47,11 @@ class Checkpoint:
             raise ValueError(f"The config.json of {self.name} lacks {key}.")
         return self.config[key]
 
-    def json(self, name: str) -> dict[str, Any]:
-        """Returns the JSON object in the file `name`. Raises `ValueError` if missing or damaged."""
+    def json(self, name: str, kind: type = dict) -> Any:
+        """Returns the JSON value in the file `name`. Raises `ValueError` if missing or damaged."""
         content = self.file(name).read_bytes()
         try:
-            return dict(json.loads(content))
+            return kind(json.loads(content))
         except (ValueError, TypeError) as error:
             raise ValueError(f"The {name} of {self.name} is damaged: {error}.") from error
 
@@ -122,6 +122,10 @@ class Checkpoint:
         self._read.add(name)
         return self.weights[name].astype("float32", copy=False)
 
+    def ignore_weights(self, pattern: str) -> None:
+        """Marks the weights whose names match a regular expression as not needed."""
+        self._read.update(filter(re.compile(pattern).search, self.weights))
+
     def refuse_unread_weights(self) -> None:
         """Raises `ValueError` if a weight was never read, unless it is known to be redundant."""
         for name in sorted(self.weights.keys() - self._read):
@@ -142,7 +146,8 @@ class Checkpoint:
                 continue
             paths = [self.file(shard) for shard in sorted(shards)]
             try:
-                return {key: array for path in paths for key, array in read(path).items()}
+                arrays = {key: array for path in paths for key, array in read(path).items()}
+                return {_current_name(key): array for key, array in arrays.items()}
             except ImportError as error:
                 raise ValueError(
                     f"{self.name} has only {_BIN}, which needs PyTorch to read: pip install torch."
@@ -154,6 +159,11 @@ class Checkpoint:
                     f"The weights of {self.name} are cut short or damaged. Fetch them again."
                 ) from error
         raise ValueError(f"{self.name} has no weights: neither model.safetensors nor {_BIN}.")
+
+
+def _current_name(name: str) -> str:
+    """Returns the name that `transformers` gives a weight. The first BERTs have older ones."""
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def _read_bin(path: Path) -> dict[str, np.ndarray]:

@@ -5,13 +5,17 @@ from typing import Any
 
 from kseq import registry
 from kseq.data.files import PathLike
+from kseq.pretrained.bert import encoder_kind
 from kseq.pretrained.checkpoint import Checkpoint
 
 
 def import_model(
     name_or_folder: PathLike, *, source_prefix: str = "", revision: str | None = None
 ) -> Any:
-    """Imports a T5, Flan-T5, Marian (OPUS-MT), Whisper or Chronos-Bolt checkpoint.
+    """Imports a checkpoint in Hugging Face's layout, as one of kseq's own models.
+
+    It may be T5, Flan-T5, Marian (OPUS-MT), Whisper, Chronos-Bolt, or a text encoder: BERT,
+    DistilBERT, RoBERTa, XLM-R, or one of these from sentence-transformers.
 
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small", or a
@@ -20,29 +24,29 @@ def import_model(
         revision: The branch, tag or full commit hash to read from the hub. By default "main".
 
     Returns:
-        A `Whisper` for Whisper, a `GeneralForecaster` for Chronos-Bolt, and otherwise a `Seq2Seq`.
-            Each is ready for fine-tuning.
+        A `Whisper` for Whisper, a `GeneralForecaster` for Chronos-Bolt, and a `Seq2Seq` for T5 and
+            Marian. A text encoder becomes an `Embedder` or, if it has such a head, a classifier or
+            a `Tagger`.
 
     Raises:
         ValueError: If the checkpoint is missing, damaged, or of a kind that kseq does not support.
         ConnectionError: If the hub does not deliver a file.
     """
     checkpoint = Checkpoint(name_or_folder, revision)
-    # A Chronos model calls itself a T5.
-    kind = (
-        "chronos" if "chronos_config" in checkpoint.config else checkpoint.config.get("model_type")
-    )
+    kind = encoder_kind(checkpoint) or checkpoint.config.get("model_type")
+    if "chronos_config" in checkpoint.config:  # It calls itself a T5.
+        kind = "chronos"
     modules = registry.import_from_each_task("pretrained")
     converters = ChainMap(*(module.CONVERTERS for module in modules))
     if kind not in converters:
         raise ValueError(
-            f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Marian, Whisper and "
-            "Chronos-Bolt."
+            f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Marian, Whisper, "
+            "Chronos-Bolt, BERT, DistilBERT, RoBERTa and XLM-R."
         )
     if kind == "whisper" and source_prefix:
         raise ValueError("Whisper has no source prefix. Give a prompt when you transcribe.")
-    if kind == "chronos" and source_prefix:
-        raise ValueError("A forecaster has no source prefix. Leave that out.")
+    if kind not in ("t5", "marian") and source_prefix:
+        raise ValueError(f"{name_or_folder} has no source prefix. Leave that out.")
     model = converters[kind](checkpoint)
     checkpoint.refuse_unread_weights()
     if source_prefix:

@@ -16,8 +16,6 @@ from kseq.training.early_stopping import KeepBest
 from kseq.training.schedule import FollowSchedule
 from kseq.training.state import set_state
 
-DEFAULT_EPOCHS = 40
-DEFAULT_STEPS = 1500
 _MAX_EPOCHS = 10**9  # For a run whose only limit is its time.
 _CHIEF_ONLY_CALLBACKS = (
     keras.callbacks.ModelCheckpoint,
@@ -56,7 +54,7 @@ class Run:
         monitor: str,
     ) -> None:
         if epochs is None and steps is None and minutes is None:
-            steps = max(DEFAULT_STEPS, DEFAULT_EPOCHS * steps_per_pass)
+            steps = model.default_steps(steps_per_pass)
         steps_per_epoch = steps_per_epoch or steps_per_pass
         self.initial_steps = initial_epoch * steps_per_epoch
         last_step = self.initial_steps + (steps or math.inf)

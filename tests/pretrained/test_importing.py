@@ -141,7 +141,7 @@ def test_shards_give_the_same_model(tmp_path):
 @pytest.mark.parametrize(
     ("options", "spoil", "message"),
     [
-        ({"model_type": "bert"}, {}, "model type 'bert'; kseq imports T5"),
+        ({"model_type": "vit"}, {}, "model type 'vit'; kseq imports T5"),
         ({"without": ["decoder.final_layer_norm"]}, {}, "lacks the weight decoder.final_layer"),
         ({"d_ff": 64}, {}, "has the shape (48, 32), but config.json implies (64, 32)"),
         ({"d_kv": None}, {}, "lacks d_kv"),

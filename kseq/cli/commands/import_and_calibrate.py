@@ -14,7 +14,7 @@ from kseq.data.files import check_writable
 
 @dataclass(frozen=True, kw_only=True)
 class Import(Command):
-    """Turn a T5, Flan-T5, Marian (OPUS-MT), Whisper or Chronos-Bolt checkpoint into a model."""
+    """Turn a checkpoint into a model: T5, Marian, Whisper, Chronos-Bolt, or BERT and its kin."""
 
     checkpoint: Annotated[str, typer.Argument(help="A name on the Hugging Face Hub, or a folder.")]
     out: options.Out

@@ -1,6 +1,7 @@
 """The base classes and shared options of the `kseq train` commands."""
 
 import hashlib
+import io
 import itertools
 import os
 from collections.abc import Sequence
@@ -63,7 +64,8 @@ class Train(ReadsFiles):
         typer.Option(metavar="FILE...", help="Validation data; by default a part is held out."),
     ] = None
     start_from: Annotated[
-        Path | None, typer.Option("--from", help="A .keras file to go on from.")
+        Path | None,
+        typer.Option("--from", help="A .keras file, or a checkpoint's hub name or folder."),
     ] = None
     minutes: Annotated[float | None, for_run("Train for at most this long.")] = None
     steps: Annotated[int | None, for_run("Train for this many batches.", min=1)] = None
@@ -116,7 +118,7 @@ class Train(ReadsFiles):
         loading.import_modules(self.imports)
         if self.start_from is None:
             return None
-        model = loading.load_keras_model(self.start_from, None, compile=True)
+        model = loading.load_or_import(self.start_from)
         if not isinstance(model, (model_class, *other_classes)):
             classes = f"{type(model).__name__}, not {model_class.__name__}"
             raise ValueError(f"{self.start_from} holds a model of the class {classes}.")
@@ -202,7 +204,8 @@ class Train(ReadsFiles):
         """Returns the checkpoint's path. It has a hash of `--from`, so that runs never mix."""
         if self.start_from is None:
             return self.out.with_name(f"{self.out.name}.checkpoint")
-        with self.start_from.open("rb") as file:
+        source = self.start_from
+        with source.open("rb") if source.is_file() else io.BytesIO(bytes(source)) as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()[:8]
         return self.out.with_name(f"{self.out.name}.from-{digest}.checkpoint")
 

@@ -25,6 +25,7 @@ class JsonTokenizer(Tokenizer):
     Args:
         definition: The result of `tokenizers.Tokenizer.to_str`.
         special_ids: The pad, start and end ids. They may lie past the definition's last id.
+        max_unknown_share: The largest share of unknown tokens with which a text counts as read.
 
     Raises:
         ValueError: If the definition's decoder is neither `WordPiece` nor `ByteLevel`.
@@ -32,10 +33,13 @@ class JsonTokenizer(Tokenizer):
 
     KIND = "tokenizers"
 
-    def __init__(self, definition: str, special_ids: SpecialIds) -> None:
+    def __init__(
+        self, definition: str, special_ids: SpecialIds, max_unknown_share: float = 0.0
+    ) -> None:
         import tokenizers  # It comes with keras-nlp, and few devices need it.
 
         self.model, self.kind, self.special_ids = definition.encode(), self.KIND, special_ids
+        self.max_unknown_share = max_unknown_share
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.encode_special_tokens = True  # That is, as any other text.
         self._backend.no_padding()
@@ -92,8 +96,9 @@ class JsonTokenizer(Tokenizer):
 
     def get_config(self) -> dict[str, Any]:
         config = {"definition": self.model.decode(), "special_ids": asdict(self.special_ids)}
-        return {"kind": self.kind, **config}
+        return {"kind": self.kind, **config, "max_unknown_share": self.max_unknown_share}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "JsonTokenizer":
-        return cls(config["definition"], SpecialIds(**config["special_ids"]))
+        special_ids = SpecialIds(**config["special_ids"])
+        return cls(config["definition"], special_ids, config.get("max_unknown_share", 0.0))

@@ -60,7 +60,7 @@ def as_tokenizer(tokenizer: Any) -> Tokenizer:
     return converted
 
 
-def _special_ids(ids: Mapping[str, int]) -> SpecialIds:
+def find_special_ids(ids: Mapping[str, int]) -> SpecialIds:
     """Returns the special ids, found by their usual names. A missing one gets the next free id."""
     new_ids = itertools.count(max(ids.values()) + 1)
     known = ([ids[name] for name in names if name in ids] for names in _SPECIAL_NAMES)
@@ -70,7 +70,7 @@ def _special_ids(ids: Mapping[str, int]) -> SpecialIds:
 def _from_sentencepiece(tokenizer: Any) -> Tokenizer:
     processor = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.proto)
     pieces = processor.id_to_piece(list(range(len(processor))))
-    special = _special_ids({piece: token for token, piece in enumerate(pieces)})
+    special = find_special_ids({piece: token for token, piece in enumerate(pieces)})
     roles = zip(_SPECIAL_NAMES, vars(special).values(), strict=True)
     added = [names[0] for names, token in roles if token >= len(pieces)]
     return PretrainedTokenizer(tokenizer.proto, special, pieces + added)
@@ -80,7 +80,7 @@ def _from_byte_pairs(tokenizer: Any) -> Tokenizer:
     tokenizer._maybe_initialized_tokenizers()
     # Without added tokens, text that looks like a special token is encoded as plain text.
     definition = json.loads(tokenizer._tokenizer.to_str()) | {"added_tokens": []}
-    return JsonTokenizer(json.dumps(definition), _special_ids(tokenizer.vocabulary))
+    return JsonTokenizer(json.dumps(definition), find_special_ids(tokenizer.vocabulary))
 
 
 def _from_word_pieces(tokenizer: Any) -> Tokenizer:
@@ -105,7 +105,7 @@ def _from_word_pieces(tokenizer: Any) -> Tokenizer:
     isolate = pre_tokenizers.Split(Regex(f"[{isolated_characters}]"), "isolated")
     backend.pre_tokenizer = pre_tokenizers.Sequence([drop_spaces, isolate])
     backend.decoder = tokenizers.decoders.WordPiece(mark, cleanup=False)
-    return JsonTokenizer(backend.to_str(), _special_ids(ids))
+    return JsonTokenizer(backend.to_str(), find_special_ids(ids))
 
 
 _CONVERTERS = {

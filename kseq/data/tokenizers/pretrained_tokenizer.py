@@ -22,16 +22,21 @@ class PretrainedTokenizer(Tokenizer):
         model: The serialised SentencePiece model.
         special_ids: The checkpoint's pad, start and end ids.
         vocabulary: The piece of each id, if the network's ids differ from SentencePiece's.
+        max_unknown_share: The largest share of unknown tokens with which a text counts as read.
     """
 
     KIND = "pretrained"
     unknown_id: int
 
     def __init__(
-        self, model: bytes, special_ids: SpecialIds, vocabulary: Sequence[str] | None = None
+        self,
+        model: bytes,
+        special_ids: SpecialIds,
+        vocabulary: Sequence[str] | None = None,
+        max_unknown_share: float = 0.0,
     ) -> None:
         super().__init__(model, self.KIND)
-        self.special_ids = special_ids
+        self.special_ids, self.max_unknown_share = special_ids, max_unknown_share
         self._vocabulary = None if vocabulary is None else list(vocabulary)
         self._ids = {piece: index for index, piece in enumerate(vocabulary or ())}
         self.unknown_id = self._ids.get("<unk>", self._processor.unk_id())
@@ -86,9 +91,13 @@ class PretrainedTokenizer(Tokenizer):
 
     def get_config(self) -> dict[str, Any]:
         config = {"special_ids": asdict(self.special_ids), "vocabulary": self._vocabulary}
-        return {**super().get_config(), **config}
+        return {**super().get_config(), **config, "max_unknown_share": self.max_unknown_share}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "PretrainedTokenizer":
         model = base64.b64decode(config["sentencepiece"])
-        return cls(model, SpecialIds(**config["special_ids"]), config["vocabulary"])
+        special_ids, share = (
+            SpecialIds(**config["special_ids"]),
+            config.get("max_unknown_share", 0.0),
+        )
+        return cls(model, special_ids, config["vocabulary"], share)

@@ -68,6 +68,7 @@ class Tokenizer:
 
     special_ids = SpecialIds()
     unknown_id: int | None = None
+    max_unknown_share = 0.0  # A text with a larger share of unknown tokens counts as unread.
 
     def __init__(self, model: bytes, kind: str) -> None:
         self.model = model
