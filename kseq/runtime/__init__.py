@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kseq.runtime.model import ExportedModel as ExportedModel
     from kseq.runtime.model import load as load
     from kseq.tasks.caption.runtime import Captioner as Captioner
+    from kseq.tasks.embed.runtime import Embedder as Embedder
     from kseq.tasks.forecast.runtime import Forecaster as Forecaster
     from kseq.tasks.forecast.runtime import GeneralForecaster as GeneralForecaster
     from kseq.tasks.labels.runtime import Classifier as Classifier
@@ -31,6 +32,7 @@ _HOMES = {
     "runtime.file": "ModelFile",
     "runtime.model": "ExportedModel load",
     "tasks.caption.runtime": "Captioner",
+    "tasks.embed.runtime": "Embedder",
     "tasks.forecast.runtime": "Forecaster GeneralForecaster",
     "tasks.labels.runtime": "Classifier",
     "tasks.tag.runtime": "Tagger",
