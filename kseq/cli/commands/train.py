@@ -133,6 +133,16 @@ class Train(ReadsFiles):
         **settings: Any,
     ) -> None:
         """Trains on `data`. If `valid` is empty, the examples of some inputs are held out."""
+        training, validation = self.hold_out(model, data, valid, most_held_out)
+        training = self.training_examples(model, training, validation)
+        about = f"{len(training[0]):,} examples, validating on {len(validation[0]):,}"
+        validation_data = validation if validation[0] else None
+        self.fit(model, *training, validation_data=validation_data, about=about, **settings)
+
+    def hold_out(
+        self, model: "TaskModel", data: Examples, valid: Examples, most_held_out: int = 2000
+    ) -> tuple[Examples, Examples]:
+        """Returns the training and the validation examples, whose inputs know their `lines`."""
         from kseq.data.batching.examples import InputSubset
         from kseq.data.batching.splits import held_out_sources
 
@@ -150,9 +160,13 @@ class Train(ReadsFiles):
             (InputSubset((x for x, _ in part), numbers), [y for _, y in part])
             for part, numbers in zip((pairs, held_out), lines, strict=True)
         )
-        about = f"{len(pairs):,} examples, validating on {len(held_out):,}"
-        validation_data = validation if held_out else None
-        self.fit(model, *training, validation_data=validation_data, about=about, **settings)
+        return training, validation
+
+    def training_examples(
+        self, model: "TaskModel", training: Examples, validation: Examples
+    ) -> Examples:
+        """Returns the examples that `model` trains on, once `validation` is held out."""
+        return training
 
     def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
         """Trains, and saves the best model. Only a run that finishes replaces an older file.
