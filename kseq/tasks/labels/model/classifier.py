@@ -199,7 +199,7 @@ class Classifier(ClassPredictor, Labeller):
         self.scale = self.add_weight((), "ones", name="scale", **fixed)
         self.shift = self.add_weight((len(self.labels),), "zeros", name="shift", **fixed)
 
-    def embed(self, steps: Tensor, training: bool) -> Tensor:
+    def step_vectors(self, steps: Tensor, training: bool) -> Tensor:
         if isinstance(self.reader, NumberReader):
             mean, scale = np.array([self.reader.mean, self.reader.scale], "float32")
             # As a matrix, or TensorFlow loses the shape of one feature's gradient, and Muon fails.
@@ -246,7 +246,7 @@ class Classifier(ClassPredictor, Labeller):
 
     def _queries(self, inputs: Sequence[Tensor]) -> Tensor:
         """Returns the vectors by which the inputs are compared with the remembered corrections."""
-        embedded = masked_sum(self.embed(inputs[0], False), length_mask(*inputs))
+        embedded = masked_sum(self.step_vectors(inputs[0], False), length_mask(*inputs))
         return make_query(self.features(inputs), embedded)
 
     def _graph_settings(self) -> Memory | None:

@@ -65,7 +65,7 @@ class Labeller(LabelPredictor[Any], TaskModel):
     def max_source_length(self, limit: int) -> None:
         self.reader = replace(self.reader, max_length=limit)
 
-    def embed(self, steps: Tensor, training: bool) -> Tensor:
+    def step_vectors(self, steps: Tensor, training: bool) -> Tensor:
         """Returns the vectors of the reader's steps, shape `(batch, time, units)`."""
         raise NotImplementedError
 
@@ -88,7 +88,7 @@ class Labeller(LabelPredictor[Any], TaskModel):
 
     def encode(self, inputs: Sequence[Tensor], training: bool) -> tuple[Tensor, Tensor]:
         """Returns the encoder's memory and its mask."""
-        vectors, mask = self.embed(inputs[0], training), length_mask(*inputs)
+        vectors, mask = self.step_vectors(inputs[0], training), length_mask(*inputs)
         memory = self.encoder(vectors, mask=mask, training=training)
         return memory, self.encoder.compute_mask(vectors, mask)
 

@@ -119,7 +119,7 @@ class Tagger(TagPredictor, Labeller):
         self.embedding.build()
         self.head.build((None, self._build_encoder()))
 
-    def embed(self, steps: Tensor, training: bool) -> Tensor:
+    def step_vectors(self, steps: Tensor, training: bool) -> Tensor:
         return self.embedding(steps, training=training)
 
     def features(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
