@@ -84,8 +84,12 @@ class TrainsStudent(TrainOnExamples):
         A copy of a labelled input would be a second row that holds its text, or would let the
         student train on its validation data.
         """
+        from kseq.data.batching.examples import InputSubset
+
         seen = {"", *(_letters(item) for inputs in known for item in inputs)}
-        return [item for item in self._unlabelled_inputs if _letters(item) not in seen]
+        inputs = enumerate(self._unlabelled_inputs, 1)
+        by_line = {line: item for line, item in inputs if _letters(item) not in seen}
+        return InputSubset(by_line.values(), list(by_line))
 
     def training_examples(
         self, model: "TaskModel", training: Examples, validation: Examples

@@ -39,6 +39,11 @@ class InputSubset(list[Any]):
         self.lines = lines
 
 
+def lines_of(inputs: object, count: int) -> Sequence[int]:
+    """Returns the line of each of `count` inputs in the user's data."""
+    return inputs.lines if isinstance(inputs, InputSubset) else range(1, count + 1)
+
+
 def number_examples(
     examples: Iterable[Sequence[Any]], lines: Sequence[int] | None = None
 ) -> Iterator[Row]:

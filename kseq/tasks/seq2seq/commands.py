@@ -1,6 +1,6 @@
 """The `kseq` commands for a `Seq2Seq` or an `Ensemble`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,12 @@ from kseq.cli.commands.import_and_calibrate import Calibrate
 from kseq.cli.commands.predict import Predict
 from kseq.cli.commands.train import Monitor, Sizes, Tokenizers, TrainOnTokens, defaults_to
 from kseq.cli.commands.train_examples import TrainOnExamples
+from kseq.cli.commands.train_student import TrainsStudent
 from kseq.cli.file_options import Examples, FileOptions
 
 if TYPE_CHECKING:
     from kseq.tasks.seq2seq import runtime
+    from kseq.tasks.seq2seq.data.codec import Codec
     from kseq.tasks.seq2seq.model import Seq2Seq
     from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 
@@ -82,16 +84,16 @@ def predict(command: Predict, model: "TextGenerator | runtime.Seq2Seq") -> None:
 
     options = command.file_options(model)
     files = [(path, read_sources(path, options)) for path in command.paths]
-    tasks, has_task = model.codec.translation_prefixes, command.task or model.codec.task_prefix
-    if (
-        tasks
-        and not has_task
-        and not any(":" in x or ">>" in x for _, lines in files for x in lines)
-    ):
-        terminal.say(
-            f"No task is named. To translate, give --task one of: {', '.join(map(repr, tasks))}."
-        )
+    if not command.task:
+        _hint_at_tasks(model.codec, (x for _, lines in files for x in lines), "give --task one of")
     printing.print_hypotheses(files, generate, command.json)
+
+
+def _hint_at_tasks(codec: "Codec", sources: Iterable[str], remedy: str) -> None:
+    """Lists a model's translation tasks, if neither it nor any of the sources names a task."""
+    tasks = codec.translation_prefixes
+    if tasks and not codec.task_prefix and not any(":" in x or ">>" in x for x in sources):
+        terminal.say(f"No task is named. To translate, {remedy}: {', '.join(map(repr, tasks))}.")
 
 
 def export_options(command: Export, model: "TextGenerator") -> dict[str, Any]:
@@ -188,14 +190,14 @@ class TrainOnPairs(TrainOnTokens, TrainOnExamples):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSeq2Seq(TrainOnPairs):
+class TrainSeq2Seq(TrainOnPairs, TrainsStudent):
     """Learn to map each source to its target."""
 
     source_file: Annotated[str, typer.Argument(help="A source on each line, or a TSV of pairs.")]
     target_file: Annotated[str | None, typer.Argument(help="A target on each line.")] = None
     architecture: Annotated[
-        Literal["transformer", "lstm", "gru", "rnn", "gnmt", "convs2s"] | None,
-        defaults_to("transformer"),
+        Literal["transformer", "deep-shallow", "lstm", "gru", "rnn", "gnmt", "convs2s"] | None,
+        defaults_to("transformer; with --teacher, deep-shallow"),
     ] = None
     attention: Annotated[
         Literal["luong", "bahdanau", "none"] | None, defaults_to("luong", "For lstm, gru and rnn.")
@@ -236,22 +238,59 @@ class TrainSeq2Seq(TrainOnPairs):
         from kseq.tasks.seq2seq.model import Seq2Seq
 
         limits = self.options_given("max_source_length", "max_target_length")
-        if model := self.start_run(Seq2Seq):
+        model = self.start_run(Seq2Seq)
+        if self.teacher:
+            teacher = self.load_teacher(Seq2Seq.task)
+            data, valid = self._taught(teacher, data, valid)
+            model = model or _new_student(teacher, data, design, limits)
+        if model:
             loading.apply_settings(model, **limits)
         else:
             model = Seq2Seq.for_data(*data, **design | limits)
         if self.objective or settings:
             objective = getattr(objectives, _OBJECTIVES[self.objective or "likelihood"])
             model.compile(objective=objective(**settings))
-        self.fit_pairs(model, data, valid)
+        if self.teacher:
+            about = f"{len(data[0]):,} pairs, validating on {len(valid[0]):,}"
+            self.fit(model, *data, validation_data=valid if valid[0] else None, about=about)
+        else:
+            self.fit_pairs(model, data, valid)
+
+    def read_inputs(self, path: str, options: FileOptions) -> list[Any]:
+        return read_sources(path, options)
+
+    def _taught(self, teacher: Any, data: Examples, valid: Examples) -> tuple[Examples, Examples]:
+        """Returns the pairs that the teacher gives its student, and true pairs to validate on."""
+        from kseq.data.batching.examples import InputSubset, number_examples
+        from kseq.data.batching.feeds import skip_counter_for
+
+        rows = list(number_examples(zip(*data, strict=True)))
+        if not valid[0]:
+            # The teacher's ids choose the pairs that its own run held out of the same files, so
+            # a student that starts with its weights has not seen them either.
+            usable = list(teacher.codec.encode_rows(rows, skip_counter_for("training", quiet=True)))
+            encoded = [ids for _, (ids, _) in usable], [row.x for row, _ in usable]
+            held = set(self.hold_out(teacher, encoded, valid)[1][1])
+            parts = ([row for row in rows if (row.x in held) == side] for side in (False, True))
+            data, valid = (
+                (
+                    InputSubset((row.x for row in part), [row.line for row in part]),
+                    [row.y for row in part],
+                )
+                for part in parts
+            )
+        _hint_at_tasks(teacher.codec, data[0], "import the teacher with a --source-prefix of")
+        unlabelled = self.announce_teaching(data[0], valid[0])
+        with terminal.progress_bar("teaching") as progress:
+            return teacher.teach(*data, unlabelled, strict=self.strict, progress=progress), valid
 
     def _training_data(self, names: list[str]) -> tuple[Any, Any]:
         """Returns `x` and `y` for `fit`. Large files stay on the disk, as `PairFiles`."""
         from kseq.data.pairs.files import PairFiles
 
         paths, reading = list(map(Path, names)), self.split_file_options(self.split)
-        are_files = all(map(Path.is_file, paths))
-        if are_files and sum(path.stat().st_size for path in paths) > MOST_BYTES_IN_MEMORY:
+        may_stay = all(map(Path.is_file, paths)) and not self.teacher
+        if may_stay and sum(path.stat().st_size for path in paths) > MOST_BYTES_IN_MEMORY:
             return PairFiles(*names, **vars(reading)), None
         return read(names, reading)
 
@@ -271,6 +310,20 @@ class TrainSeq2Seq(TrainOnPairs):
                 f"--objective {self.objective} refines a trained model. Give one with --from."
             )
         return settings
+
+
+def _new_student(
+    teacher: Any, data: Examples, design: dict[str, Any], limits: dict[str, Any]
+) -> "Seq2Seq":
+    """Returns a student that starts as its teacher, unless that cannot be or a design is given."""
+    from kseq.search import Greedy
+    from kseq.tasks.seq2seq.model import Seq2Seq, student
+
+    if student.is_transformer(teacher) and design.keys() <= {"dropout"}:
+        terminal.say("The student starts with the teacher's vocabulary and weights.")
+        return Seq2Seq.from_teacher(teacher, **design)
+    defaults: dict[str, Any] = {"architecture": "deep-shallow", "search": Greedy()}
+    return Seq2Seq.for_data(*data, **defaults | design | limits)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,7 @@ class CorpusProfile:
         vocabulary_size: See `Tokenizer.learn`.
         min_rows: See `Tokenizer.learn`.
         total: If `pairs` is a sample, the number of pairs in the whole corpus.
+        own_rows: If a teacher wrote some of `pairs`, the rows to learn the vocabulary from.
     """
 
     def __init__(
@@ -46,19 +47,20 @@ class CorpusProfile:
         vocabulary_size: int | None,
         min_rows: int,
         total: int | None = None,
+        own_rows: Sequence[tuple[Item, Item]] | None = None,
     ) -> None:
-        sources = _tidy_texts([source for source, _ in pairs], "source")
-        targets = _tidy_texts([target for _, target in pairs], "target")
+        sources, targets = _tidy_sides(pairs)
+        sides = (sources, targets) if own_rows is None else _tidy_sides(own_rows)
         source_kind, target_kind = kinds if isinstance(kinds, tuple | list) else (kinds, kinds)
         source_kind = infer_tokenizer_kind(sources) if source_kind == "auto" else source_kind
         target_kind = infer_tokenizer_kind(targets) if target_kind == "auto" else target_kind
         if source_kind == target_kind:
-            rows = rows_of_pairs(sources, targets)
+            rows = rows_of_pairs(*sides)
             joint = make_tokenizer(rows, source_kind, vocabulary_size, min_rows)
             self.source_tokenizer = self.target_tokenizer = joint
         else:
-            self.source_tokenizer = make_tokenizer(sources, source_kind, vocabulary_size, min_rows)
-            self.target_tokenizer = make_tokenizer(targets, target_kind, vocabulary_size, min_rows)
+            self.source_tokenizer = make_tokenizer(sides[0], source_kind, vocabulary_size, min_rows)
+            self.target_tokenizer = make_tokenizer(sides[1], target_kind, vocabulary_size, min_rows)
 
         stride = math.ceil(len(pairs) / _LENGTH_SAMPLE_PAIRS)
         self._source_lengths = list(map(len, map(self.source_tokenizer.encode, sources[::stride])))
@@ -97,6 +99,12 @@ class CorpusProfile:
     def dropout(self, units: int) -> float:
         """Returns a dropout rate, which is higher for a wider model and for fewer pairs."""
         return 0.3 if self._num_pairs < 400 * units else 0.1
+
+
+def _tidy_sides(pairs: Sequence[tuple[Item, Item]]) -> tuple[list[str], list[str]]:
+    """Returns the tidied sources and the tidied targets."""
+    sources, targets = [source for source, _ in pairs], [target for _, target in pairs]
+    return _tidy_texts(sources, "source"), _tidy_texts(targets, "target")
 
 
 def _tidy_texts(items: Sequence[Item], side: str) -> list[str]:

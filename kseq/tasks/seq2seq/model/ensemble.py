@@ -12,12 +12,12 @@ from kseq.search.base import log_softmax
 from kseq.search.wrapping import ensemble_scorer, log_mean_exp
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
-from kseq.tasks.seq2seq.model.text_generator import TextGenerator
+from kseq.tasks.seq2seq.model.teacher import Teacher
 from kseq.training import Schedule
 
 
 @keras.saving.register_keras_serializable("kseq")
-class Ensemble(TextGenerator):
+class Ensemble(Teacher):
     """Averages the probabilities of several `Seq2Seq` models at each step of a search.
 
     It predicts, saves and exports as they do.

@@ -11,6 +11,13 @@ GNMT_SIZES = {
     "base": Size(512, 4, 4),
     "big": Size(1024, 8, 8),  # Wu et al. (2016).
 }
+DEEP_SHALLOW_SIZES = {
+    "tiny": Size(128, 6, 1, num_heads=4, hidden_units=256),
+    "small": Size(256, 6, 1, num_heads=4, hidden_units=1024),
+    "base": Size(512, 12, 1, num_heads=8, hidden_units=2048),  # Kasai et al. (2021).
+    "big": Size(1024, 12, 1, num_heads=16, hidden_units=4096),
+}
+"""Transformers made for speed. An encoder runs once for a source, and a decoder for each token."""
 CONVOLUTIONAL_SIZES = {
     "tiny": Size(128, 4, 3),
     "small": Size(256, 4, 3),
@@ -19,6 +26,7 @@ CONVOLUTIONAL_SIZES = {
 }
 ARCHITECTURES = {
     "transformer": TRANSFORMER_SIZES,
+    "deep-shallow": DEEP_SHALLOW_SIZES,
     **dict.fromkeys(["lstm", "gru", "rnn"], RECURRENT_SIZES),
     "gnmt": GNMT_SIZES,
     "convs2s": CONVOLUTIONAL_SIZES,
@@ -30,7 +38,7 @@ def check_options(architecture: str, attention: str | None, dilated: bool, exper
     for name, is_given, names in [
         ("attention", attention != "luong", ("lstm", "gru", "rnn")),
         ("dilated", dilated, ("convs2s",)),
-        ("experts", experts != 1, ("transformer",)),
+        ("experts", experts != 1, ("transformer", "deep-shallow")),
     ]:
         if is_given and architecture not in names:
             raise ValueError(f"{name} is a choice for {', '.join(names)}; not for {architecture}.")
@@ -48,7 +56,7 @@ def build_networks(
     """Builds the encoder and the decoder of a named architecture."""
     encoding = (size.units, size.encoder_layers)
     decoding = (vocabulary_size, size.units, size.decoder_layers)
-    if architecture == "transformer":
+    if architecture in ("transformer", "deep-shallow"):
         blocks: Config = {"num_heads": size.num_heads, "hidden_units": size.hidden_units}
         blocks |= {"dropout": dropout, "style": TransformerStyle(experts=experts)}
         encoder: networks.Encoder = networks.TransformerEncoder(*encoding, **blocks)

@@ -31,13 +31,13 @@ from kseq.models.shortlist import ShortlistCandidates
 from kseq.networks import Decoder, Encoder
 from kseq.objectives import GlobalLikelihood, Objective
 from kseq.objectives.sequence import gather_tokens
-from kseq.search import Beam, Constraint, Scorer, Search
+from kseq.search import Beam, Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.passes import passes_of
-from kseq.tasks.seq2seq.model import correction_memory, presets
+from kseq.tasks.seq2seq.model import correction_memory, presets, student
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, CorpusProfile
-from kseq.tasks.seq2seq.model.text_generator import TextGenerator
+from kseq.tasks.seq2seq.model.teacher import TaughtSources, Teacher
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
 
@@ -48,7 +48,7 @@ _METHODS: dict[str, type[Calibrator]] = {"temperature": Temperature, "coverage":
 
 
 @keras.saving.register_keras_serializable("kseq")
-class Seq2Seq(TextGenerator):
+class Seq2Seq(Teacher):
     """Maps a sequence to a sequence, with any encoder and any decoder (Sutskever et al. 2014).
 
     `fit`, `predict`, `generate` and `score` take lists of text, or of ids for a side that has
@@ -171,7 +171,8 @@ class Seq2Seq(TextGenerator):
             sources: The source texts. It may instead be a dataset of pairs, or `PairFiles`, of
                 which a sample is read.
             targets: The target texts, or None if `sources` holds both sides.
-            architecture: "transformer", "lstm", "gru", "rnn", "gnmt" or "convs2s".
+            architecture: "transformer", "lstm", "gru", "rnn", "gnmt" or "convs2s"; or
+                "deep-shallow", a Transformer with one decoder layer and greedy search, for speed.
             size: "tiny", "small", "base" or "big".
             attention: For "lstm", "gru" and "rnn": "luong", "bahdanau" or None.
             dilated: For "convs2s": whether its convolutions are dilated, as ByteNet's are.
@@ -190,7 +191,9 @@ class Seq2Seq(TextGenerator):
         presets.check_options(architecture, attention, dilated, experts)
         if not isinstance(sources, PairFiles):
             pairs = as_pairs(*cls.as_lists(sources, targets))
-            corpus = CorpusProfile(pairs, tokenizer, vocabulary_size, min_rows)
+            # A teacher repeats a row's text, which must not make that text count as shared.
+            own_rows = sources.own_rows if isinstance(sources, TaughtSources) else None
+            corpus = CorpusProfile(pairs, tokenizer, vocabulary_size, min_rows, own_rows=own_rows)
         elif targets is None:
             sample = sources.sample(FILE_SAMPLE_PAIRS)
             corpus = CorpusProfile(sample.pairs, tokenizer, vocabulary_size, min_rows, sample.total)
@@ -201,8 +204,47 @@ class Seq2Seq(TextGenerator):
         encoder, decoder = presets.build_networks(
             architecture, shape, target_size, dropout, attention, dilated, experts
         )
+        if architecture == "deep-shallow":
+            kwargs.setdefault("search", Greedy())
         model = cls(encoder, decoder, **{**corpus.model_arguments(), **kwargs})
         model.ensure_built()
+        return model
+
+    @classmethod
+    def from_teacher(
+        cls, teacher: "Seq2Seq", decoder_layers: int = 1, *, dropout: float = 0.1, **kwargs: Any
+    ) -> "Seq2Seq":
+        """Builds a fast student: a Transformer's copy with a shallow decoder and greedy search.
+
+        It has the teacher's vocabulary, limits, constraints, encoder and evenly spaced decoder
+        layers (Shleifer and Rush 2020). It needs training, on what `teacher.teach` returns.
+
+        Args:
+            teacher: A trained or imported Transformer. It is not changed.
+            decoder_layers: The number of decoder layers to keep.
+            dropout: The dropout rate.
+            **kwargs: Arguments of the constructor, such as `search`.
+
+        Returns:
+            The student, with its weights built.
+        """
+        if not student.is_transformer(teacher):
+            raise ValueError(
+                "Only a Seq2Seq of Transformers can give a student its weights. For another "
+                'teacher, use Seq2Seq.for_data with architecture="deep-shallow".'
+            )
+        teacher.ensure_built()
+        networks = student.shrink_networks(
+            teacher.encoder, teacher.decoder, decoder_layers, dropout
+        )
+        arguments: Config = {"search": Greedy(), "constraints": teacher.constraints}
+        arguments |= vars(teacher.codec)
+        del arguments["target_vocabulary_size"]
+        if teacher.source_embedding is None:
+            del arguments["source_vocabulary_size"]
+        model = cls(*networks, **arguments | kwargs)
+        model.ensure_built()
+        student.copy_weights(teacher, model)
         return model
 
     def build(self, input_shape: Shape | None = None) -> None:
