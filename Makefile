@@ -10,7 +10,7 @@ WORKERS := -n 2 --dist worksteal
 CONTRACTS = $(shell grep -rlE '^class .*Contract' tests --include='test_*.py' | sort)
 ON_JAX = KERAS_BACKEND=jax .venv-jax/bin/pytest $(WORKERS) -k "not trains_on_jax" $(CONTRACTS)
 
-.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech
+.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech benchmark-embedding
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -59,6 +59,9 @@ benchmark-zero-shot: .venv/installed .venv-peers/statsforecast
 benchmark-speech: .venv/installed .venv-peers/faster-whisper
 	$(BIN)/python -m benchmarks.speech $(ARGS)
 
+benchmark-embedding: .venv/installed .venv-peers/onnxruntime
+	$(BIN)/python -m benchmarks.embedding $(ARGS)
+
 .venv/installed: requirements-dev.txt setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip $(INSTALL) -r requirements-dev.txt -e .
@@ -100,4 +103,8 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 
 .venv-peers/faster-whisper: .venv-peers/installed
 	.venv-peers/bin/pip install --quiet -r requirements-peers.txt faster-whisper==1.2.1 pywhispercpp==1.5.1 soundfile
+	touch $@
+
+.venv-peers/onnxruntime: .venv-peers/installed
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt onnxruntime==1.32.0
 	touch $@

@@ -8,7 +8,7 @@ from keras import ops
 
 import kseq
 from kseq.cli.main import run
-from kseq.networks import TransformerDecoder, TransformerEncoder
+from kseq.networks import BertEncoder, TransformerDecoder, TransformerEncoder
 from kseq.tasks.seq2seq.data.passes import passes_of
 from kseq.testing.number_words import number_words
 
@@ -56,3 +56,14 @@ def assert_close(actual, expected, atol=1e-5):
 def sentence_ids(codec, sources):
     """The ids of each sentence of each source."""
     return [passes_of(codec).sentence_ids(source, 1) for source in sources]
+
+
+def small_embedder(units=16, max_length=15):
+    """A random BERT on the number words, in place of a checkpoint."""
+    tokenizer = numbers_tokenizer()
+    ids = {"start_id": tokenizer.special_ids.start, "end_id": tokenizer.special_ids.end}
+    size = tokenizer.vocabulary_size
+    encoder = BertEncoder(size, units, 1, 2, 2 * units, max_length=max_length, dropout=0.0, **ids)
+    model = kseq.Embedder(encoder, tokenizer)
+    model.ensure_built()
+    return model

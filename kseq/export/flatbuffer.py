@@ -54,8 +54,12 @@ class Flatbuffer:
         """Yields `(subgraph, operator)` for each operator with the builtin `code`."""
         for subgraph in self.model.subgraphs:
             for operator in list(subgraph.operators or ()):
-                if self.model.operatorCodes[operator.opcodeIndex].builtinCode == code:
+                if self.code_of(operator) == code:
                     yield subgraph, operator
+
+    def code_of(self, operator: schema.OperatorT) -> int:
+        """Returns the builtin code of `operator`."""
+        return int(self.model.operatorCodes[operator.opcodeIndex].builtinCode)
 
     def float_constant(self, tensor: schema.TensorT) -> np.ndarray | None:
         """Returns the values of a tensor if it is a float32 constant, and otherwise None."""

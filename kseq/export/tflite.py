@@ -14,6 +14,7 @@ from kseq._version import __version__
 from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.flatbuffer import Flatbuffer
+from kseq.export.fusion import simplify_shapes
 from kseq.export.plan import Agreement, ExportPlan
 from kseq.export.report import ExportError, Report
 from kseq.export.rewrites import (
@@ -94,6 +95,7 @@ def _write(
     with undistributed():
         graph = Flatbuffer(convert(model, plan.signatures))
     graph.refuse_foreign_operators()
+    simplify_shapes(graph)
     fill_zeros_at_run_time(graph)
     separate_outputs(graph)
     with atomic_write(path) as scratch, computing_in(model, "float32"):  # As the file does.

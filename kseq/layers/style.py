@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 
 import keras
 
+from kseq.layers.normalization import LayerNormalization
 from kseq.layers.types import Config
 
-_NORMALIZATIONS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
+_NORMALIZATIONS = {"layer": LayerNormalization, "rms": keras.layers.RMSNormalization}
 _POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative", "learned", "none")
 
 

@@ -74,7 +74,7 @@ class ModelFile:
     def steps(self) -> dict[str, Step]:
         """The signatures of the file's protocol as functions of a table, by name and in order."""
         names = self.manifest.get("protocol", {}).get("steps", ())
-        return {name: partial(self._run_step, name) for name in names}
+        return {name: partial(self.run_step, name) for name in names}
 
     @property
     def capacity(self) -> int:
@@ -115,7 +115,7 @@ class ModelFile:
                 inputs[name] = fitted(values, shape, dtype)
         return inputs
 
-    def _run_step(self, signature: str, table: Table) -> dict[str, np.ndarray]:
+    def run_step(self, signature: str, table: Table) -> dict[str, np.ndarray]:
         """Runs a signature on `table`, and returns its outputs as numbers and flat vectors."""
         outputs = self.run(signature, **self.inputs_from(table, signature)).items()
         return {name: array[0] if array.ndim == 1 else array.ravel() for name, array in outputs}

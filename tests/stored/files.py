@@ -59,6 +59,8 @@ def answers(task, model, stored):
         found = zip(names, table.filter(regex=r"^(forecast|q\d+)$").to_numpy(), strict=True)
     elif task == "keras":
         found = ((str(row.argmax()), row) for row in model.predict(inputs))
+    elif task == "embed":
+        found = zip(inputs, model.embed(inputs), strict=True)
     elif task == "classify":
         found = ((one.label, one.probabilities) for one in model.classify(inputs))
     elif task == "tag":

@@ -43,6 +43,7 @@ from kseq.tasks.speech.data.whisper_ids import (
     WhisperIds,
 )
 from kseq.testing.number_words import number_words
+from tests.helpers import small_embedder
 from tests.stored.files import NEWEST, load_keras_file, said
 
 LIMITS = {"max_source_length": 32, "max_target_length": 32}
@@ -93,6 +94,10 @@ def reply():
     return fitted(
         kseq.Replier(*encoders, tokenizer, replies, units=32, **LIMITS), contexts, replies
     )
+
+
+def embed():
+    return small_embedder(32, max_length=31)
 
 
 def classify():
@@ -264,6 +269,7 @@ RECIPES = {
     "forecast": Recipe(forecast, [TABLE], True, {"step": True}),
     "speech_ctc": Recipe(speech_ctc, WHISTLES, True, {"search": CtcBeam(4)}),
     "reply": Recipe(reply, NUMBERS, True, {"num_results": 3}),
+    "embed": Recipe(embed, NUMBERS, True),
     "whisper": Recipe(whisper, WORDS, True, {"search": Beam(2, length_ratio=0.1)}),
     "speech_attention": Recipe(speech_attention, WHISTLES),
     "speech_enrolled": Recipe(speech_enrolled, [f"said-{word}.wav" for word in PITCHES]),

@@ -59,9 +59,10 @@ class Embedder(EmbedPredictor, VectorModel):
         max_source_length: The most tokens in a text; by default all that the encoder reads.
         **kwargs: Arguments of `keras.Model`, such as `name`.
 
-    >>> tokenizer = kseq.Tokenizer.learn(["a cat", "a dog"], "word", min_rows=1)
+    >>> from kseq.networks import BertEncoder
+    >>> tokenizer = Tokenizer.learn(["a cat", "a dog"], "word", min_rows=1)
     >>> size = tokenizer.vocabulary_size
-    >>> encoder = kseq.networks.BertEncoder(size, 8, 1, 2, 16, start_id=1, end_id=2)
+    >>> encoder = BertEncoder(size, 8, 1, 2, 16, start_id=1, end_id=2)
     >>> Embedder(encoder, tokenizer).embed(["a cat", "a dog"]).shape
     (2, 8)
     """

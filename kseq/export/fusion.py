@@ -1,0 +1,96 @@
+"""Rewrites that take the arithmetic on shapes out of a graph whose length is dynamic.
+
+The converter surrounds each dense layer on such a sequence with ten operators that work out its
+shapes. They are cheap, but XNNPACK lacks them, so it would get the network in many small parts.
+"""
+
+import numpy as np
+from ai_edge_litert.schema_py_generated import OperatorT, SubGraphT, TensorT
+
+from kseq.export.flatbuffer import Flatbuffer, Op
+
+_BIAS = 2  # The position of the bias among the inputs of `FULLY_CONNECTED`.
+
+
+def simplify_shapes(file: Flatbuffer) -> None:
+    """Fuses dense layers, gives reshapes constant shapes, and drops what is then unused."""
+    for subgraph in file.model.subgraphs:
+        if subgraph.operators:
+            _fuse_dense_layers(file, subgraph)
+            _fix_reshapes(file, subgraph)
+            _drop_unused_operators(subgraph)
+
+
+def _fuse_dense_layers(file: Flatbuffer, subgraph: SubGraphT) -> None:
+    """Turns `reshape(product(reshape(x))) + bias` into one product that keeps the axes of `x`."""
+    tensors = subgraph.tensors
+    writers = {index: operator for operator in subgraph.operators for index in operator.outputs}
+    readers: dict[int, list[OperatorT | None]] = {index: [None] for index in subgraph.outputs}
+    for operator in subgraph.operators:
+        for index in operator.inputs:
+            readers.setdefault(index, []).append(operator)
+
+    def only_reader(operator: OperatorT, code: int) -> OperatorT | None:
+        first, *others = readers.get(operator.outputs[0], [None])
+        return first if first and not others and file.code_of(first) == code else None
+
+    for product in list(subgraph.operators):
+        if file.code_of(product) != Op.FULLY_CONNECTED:
+            continue
+        before, after = writers.get(product.inputs[0]), only_reader(product, Op.RESHAPE)
+        if not (before and after and file.code_of(before) == Op.RESHAPE):
+            continue
+        source, result = before.inputs[0], _shape(tensors[after.outputs[0]])
+        units, width = _shape(tensors[product.inputs[1]])
+        if result.count(-1) != 1 or result[-1] != units or min(units, width) < 1 or 0 in result:
+            continue
+        if _shape(tensors[source]) != (wanted := [*result[:-1], width]):
+            reshaped = file.add_tensor(subgraph, [abs(size) for size in wanted], "float32")
+            tensors[reshaped].shapeSignature = wanted
+            inputs = [source, file.add_constant(subgraph, np.int32(wanted))]
+            reshape, source = file.operator(Op.RESHAPE, 1, inputs, reshaped), reshaped
+            subgraph.operators.insert(subgraph.operators.index(product), reshape)
+        product.inputs = [source, *product.inputs[1:]]
+        product.outputs, product.builtinOptions.keepNumDims = after.outputs, True
+        file.opcode(Op.FULLY_CONNECTED, 5)
+        subgraph.operators.remove(after)
+        addition = only_reader(after, Op.ADD)
+        is_plain = product.inputs[_BIAS] < 0 and not product.builtinOptions.fusedActivationFunction
+        if addition and is_plain:
+            bias = file.float_constant(tensors[addition.inputs[1]])
+            if bias is not None and bias.shape == (units,):
+                product.inputs[_BIAS], product.outputs = addition.inputs[1], addition.outputs
+                activation = addition.builtinOptions.fusedActivationFunction
+                product.builtinOptions.fusedActivationFunction = activation
+                subgraph.operators.remove(addition)
+        writers[product.outputs[0]] = product
+
+
+def _fix_reshapes(file: Flatbuffer, subgraph: SubGraphT) -> None:
+    """Gives a constant shape to each reshape whose result has one dynamic axis."""
+    for product in (x for x in subgraph.operators if file.code_of(x) == Op.FULLY_CONNECTED):
+        rows, kernel = (subgraph.tensors[index] for index in product.inputs[:2])
+        # The converter forgets the width of these rows, which the kernel shows.
+        if _shape(rows) == [-1, -1] and (width := _shape(kernel)[1]) > 0:
+            rows.shape, rows.shapeSignature = [1, width], [-1, width]
+    computed = {index for operator in subgraph.operators for index in operator.outputs}
+    for operator in subgraph.operators:
+        if file.code_of(operator) == Op.RESHAPE and operator.inputs[1] in computed:
+            shape = _shape(subgraph.tensors[operator.outputs[0]])
+            if shape.count(-1) == 1 and 0 not in shape:
+                operator.inputs = [operator.inputs[0], file.add_constant(subgraph, np.int32(shape))]
+
+
+def _drop_unused_operators(subgraph: SubGraphT) -> None:
+    """Removes the operators that no output depends on."""
+    needed, kept = set(subgraph.outputs), []
+    for operator in reversed(subgraph.operators):
+        if needed.intersection(operator.outputs):
+            needed.update(operator.inputs)
+            kept.append(operator)
+    subgraph.operators = kept[::-1]
+
+
+def _shape(tensor: TensorT) -> list[int]:
+    """Returns a tensor's shape, with -1 for each dynamic axis."""
+    return list(map(int, tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature))
