@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from kseq.tasks.speech.model import EnrolledCommands as EnrolledCommands
     from kseq.tasks.speech.model import Recognizer as Recognizer
     from kseq.tasks.speech.model import Whisper as Whisper
+    from kseq.tasks.tag.data.span_files import read_spans as read_spans
     from kseq.tasks.tag.data.tagged import read_tagged as read_tagged
     from kseq.tasks.tag.model import Tagger as Tagger
 
@@ -64,6 +65,7 @@ _HOMES = {
     "tasks.forecast.runtime": "forecast",
     "tasks.labels.data.tables": "read_labelled",
     "tasks.labels.model": "Classifier",
+    "tasks.tag.data.span_files": "read_spans",
     "tasks.tag.data.tagged": "read_tagged",
     "tasks.tag.model": "Tagger",
     "tasks.language.model": "LanguageModel",

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kseq.tasks.parse.data.trees import as_tree as as_tree
     from kseq.tasks.reply.data.replies import Reply as Reply
     from kseq.tasks.seq2seq.data.glossary import Glossary as Glossary
+    from kseq.tasks.tag.data.spans import Span as Span
 
 _HOMES = {
     "data.results": "Hypothesis",
@@ -30,6 +31,7 @@ _HOMES = {
     "tasks.caption.data": "CaptionCodec read_image",
     "tasks.labels.data.predictor": "Decision",
     "tasks.labels.data.readers": "NumberReader TextReader WordReader",
+    "tasks.tag.data.spans": "Span",
     "tasks.language.data.predictor": "Context Suggestion",
     "tasks.parse.data.codec": "TreeCodec",
     "tasks.parse.data.trees": "Tree as_tree",

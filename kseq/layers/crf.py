@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from kseq.layers.types import Config, Tensor
@@ -63,10 +64,14 @@ class Crf(keras.layers.Layer):
         Returns:
             The log-likelihoods, shape `(batch,)`.
         """
-        scores, real = self._add_boundary_scores(logits, mask), ops.cast(mask, "float32")
+        scores, real = (
+            _add_boundary_scores(logits, mask, self.transitions),
+            ops.cast(mask, "float32"),
+        )
         one_hot = ops.one_hot(tags, self.tags, dtype="float32") * real[..., None]
         pairs = ops.matmul(one_hot[:, :-1], self.transitions[:-1, :-1]) * one_hot[:, 1:]
-        log_z = ops.logsumexp(scores[:, 0] + self._backward(scores, mask, ops.logsumexp)[:, 0], -1)
+        backward = _backward(scores, mask, self.transitions, ops.logsumexp)
+        log_z = ops.logsumexp(scores[:, 0] + backward[:, 0], -1)
         return ops.sum(scores * one_hot, axis=(1, 2)) + ops.sum(pairs, axis=(1, 2)) - log_z
 
     def step_log_likelihoods(
@@ -77,11 +82,11 @@ class Crf(keras.layers.Layer):
         By the chain rule, their sum over the known steps is the log-likelihood of those tags,
         whatever the others are.
         """
-        scores = self._add_boundary_scores(logits, mask)
+        scores = _add_boundary_scores(logits, mask, self.transitions)
         one_hot = ops.one_hot(tags, self.tags, dtype="float32")
         ruled_out = ops.cast(known, "float32")[..., None] * (1 - one_hot) * -1e4
         forward = _forward(scores + ruled_out, mask, self.transitions[:-1, :-1], ops.logsumexp)
-        totals = forward + scores + self._backward(scores, mask, ops.logsumexp)
+        totals = forward + scores + _backward(scores, mask, self.transitions, ops.logsumexp)
         return ops.sum(ops.log_softmax(totals) * one_hot, axis=-1)
 
     def marginals(self, logits: Tensor, mask: Tensor) -> Tensor:
@@ -94,7 +99,7 @@ class Crf(keras.layers.Layer):
         Returns:
             The probabilities, shape `(batch, time, tags)`.
         """
-        return ops.softmax(self._forward_backward(logits, mask, ops.logsumexp))
+        return ops.softmax(marginal_logits(logits, mask, self.transitions))
 
     def best_scores(self, logits: Tensor, mask: Tensor) -> Tensor:
         """Computes the score of the best sequence that has each tag at each step.
@@ -107,27 +112,54 @@ class Crf(keras.layers.Layer):
             The scores, shape `(batch, time, tags)`. The highest-scoring tag at each step is on the
             Viterbi path.
         """
-        return self._forward_backward(logits, mask, ops.max)
-
-    def _forward_backward(self, logits: Tensor, mask: Tensor, reduce: _Reduce) -> Tensor:
-        """Returns, for each step and tag, `reduce` of the scores of all sequences through it."""
-        scores = self._add_boundary_scores(logits, mask)
-        forward = _forward(scores, mask, self.transitions[:-1, :-1], reduce)
-        return forward + scores + self._backward(scores, mask, reduce)
-
-    def _backward(self, scores: Tensor, mask: Tensor, reduce: _Reduce) -> Tensor:
-        """Returns, for each step and tag, `reduce` of the scores of all paths that follow it."""
-        transposed, real = ops.transpose(self.transitions[:-1, :-1]), ops.cast(mask, "float32")
-        return ops.flip(_forward(ops.flip(scores, 1), ops.flip(real, 1), transposed, reduce), 1)
-
-    def _add_boundary_scores(self, logits: Tensor, mask: Tensor) -> Tensor:
-        """Returns `logits` plus the start and end weights at each row's first and last step."""
-        real = ops.pad(ops.cast(mask, "float32"), ((0, 0), (1, 1)))[..., None]
-        first, last = real[:, 1:-1] * (1 - real[:, :-2]), real[:, 1:-1] * (1 - real[:, 2:])
-        return logits + first * self.transitions[-1, :-1] + last * self.transitions[:-1, -1]
+        return _forward_backward(logits, mask, self.transitions, ops.max)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "tags": self.tags}
+
+
+def marginal_logits(logits: Tensor, mask: Tensor, transitions: Tensor) -> Tensor:
+    """Returns the logits of each step's marginal probabilities, for any `Crf.transitions`."""
+    return _forward_backward(logits, mask, transitions, ops.logsumexp)
+
+
+def best_path(logits: Tensor, mask: Tensor, transitions: Tensor) -> Tensor:
+    """Returns the ids of the best sequence of tags (Viterbi), shape `(batch, time)`.
+
+    Each tag is chosen given the one before it, so two sequences that tie are never mixed.
+    """
+    scores = _add_boundary_scores(logits, mask, transitions)
+    scores += _backward(scores, mask, transitions, ops.max)
+    weights, ids = transitions[:-1, :-1], np.arange(logits.shape[-1], dtype="int32")
+
+    def choose(previous: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns this step's tag as a one-hot vector, given that of the previous step."""
+        totals = step + ops.sum(previous[:, :, None] * weights, axis=1)
+        chosen = ops.cast(ops.equal(ops.top_k(totals, 1)[1], ids), "float32")
+        return chosen, chosen
+
+    _, path = ops.scan(choose, ops.zeros_like(scores[:, 0]), ops.swapaxes(scores, 0, 1))
+    return ops.sum(ops.cast(ops.swapaxes(path, 0, 1), "int32") * ids, axis=-1)
+
+
+def _forward_backward(logits: Tensor, mask: Tensor, transitions: Tensor, reduce: _Reduce) -> Tensor:
+    """Returns, for each step and tag, `reduce` of the scores of all sequences through it."""
+    scores = _add_boundary_scores(logits, mask, transitions)
+    forward = _forward(scores, mask, transitions[:-1, :-1], reduce)
+    return forward + scores + _backward(scores, mask, transitions, reduce)
+
+
+def _backward(scores: Tensor, mask: Tensor, transitions: Tensor, reduce: _Reduce) -> Tensor:
+    """Returns, for each step and tag, `reduce` of the scores of all paths that follow it."""
+    transposed, real = ops.transpose(transitions[:-1, :-1]), ops.cast(mask, "float32")
+    return ops.flip(_forward(ops.flip(scores, 1), ops.flip(real, 1), transposed, reduce), 1)
+
+
+def _add_boundary_scores(logits: Tensor, mask: Tensor, transitions: Tensor) -> Tensor:
+    """Returns `logits` plus the start and end weights at each row's first and last step."""
+    real = ops.pad(ops.cast(mask, "float32"), ((0, 0), (1, 1)))[..., None]
+    first, last = real[:, 1:-1] * (1 - real[:, :-2]), real[:, 1:-1] * (1 - real[:, 2:])
+    return logits + first * transitions[-1, :-1] + last * transitions[:-1, -1]
 
 
 def _forward(scores: Tensor, mask: Tensor, weights: Tensor, reduce: _Reduce) -> Tensor:

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 import keras
-from keras import ops
 
 from kseq.layers import Crf
 from kseq.layers.types import Tensor
@@ -14,6 +13,9 @@ class CrfModel(Protocol):
     """The part of a `kseq.Tagger` that `CrfLikelihood` needs."""
 
     crf: Crf
+
+    def word_mask(self, inputs: Inputs) -> Tensor:
+        """Returns which steps of the logits are words, shape `(batch, time)`."""
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -35,6 +37,6 @@ class CrfLikelihood(Objective):
     def compute(
         self, model: CrfModel, inputs: Inputs, targets: Tensor, logits: Tensor, weights: Tensor
     ) -> Tensor:
-        mask = ops.arange(ops.shape(logits)[1]) < inputs[1][:, None]
+        mask = model.word_mask(inputs)
         likelihoods = model.crf.step_log_likelihoods(logits, targets, mask, known=weights > 0)
         return token_mean(-likelihoods, weights)

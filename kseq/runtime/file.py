@@ -14,7 +14,15 @@ from ai_edge_litert.interpreter import Interpreter
 
 from kseq.data.files import PathLike
 from kseq.runtime.manifest import read_manifest
-from kseq.text.protocol import NORMALIZATION, Step, Table, as_string, fitted, run_pass
+from kseq.text.protocol import (
+    NORMALIZATION,
+    Step,
+    Table,
+    as_string,
+    chosen_entries,
+    fitted,
+    run_pass,
+)
 
 
 class ModelFile:
@@ -81,17 +89,18 @@ class ModelFile:
         """The number of elements that the protocol's `input` holds."""
         return int(self._inputs[self.manifest["protocol"]["steps"][0]]["input"][0][1])
 
-    def answer(self, text: str) -> Iterator[tuple[str, int]]:
+    def answer(self, text: str, **chosen: Any) -> Iterator[tuple[str, int]]:
         """Runs the file's whole job as a host that knows no task does, by `export/FORMAT.md`.
 
         Args:
             text: The input.
+            **chosen: Values for the protocol's `choices`, such as `answer="spans"` for a tagger.
 
         Yields:
             The output and the fault of each pass.
         """
         steps = self.steps
-        table: dict[str, Any] = {"done": 0}
+        table = {"done": 0, **chosen_entries(self.manifest["protocol"]["choices"], chosen)}
         rest = np.frombuffer(unicodedata.normalize(NORMALIZATION, text).encode(), "uint8")
         window = self.capacity
         while not table["done"]:

@@ -50,7 +50,9 @@ class Import(Command):
 class Calibrate(options.ReadsExamples):
     """Make a model's probabilities true, and give each of its outputs a confidence."""
 
-    model: Annotated[Path, typer.Argument(help="A .keras file of a seq2seq model or a classifier.")]
+    model: Annotated[
+        Path, typer.Argument(help="A .keras file of a seq2seq, classify or tag model.")
+    ]
     files: Annotated[list[str], typer.Argument(help="Held-out data, as for training.")]
     out: options.Out
     method: Annotated[
@@ -69,8 +71,8 @@ class Calibrate(options.ReadsExamples):
         calibrate = registry.find(model.task, "commands.calibrate", None)
         if not (calibrate and hasattr(model, "calibrate")):
             raise ValueError(
-                f"{self.model} is no Seq2Seq or Classifier. Only those are calibrated this way, "
-                "an ensemble's members before they are joined."
+                f"{self.model} is no Seq2Seq, Classifier or Tagger. Only those are calibrated "
+                "this way, an ensemble's members before they are joined."
             )
         self.refuse_other_tasks(model, model.task)
         with terminal.progress_bar("calibrating"):

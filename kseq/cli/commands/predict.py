@@ -53,6 +53,11 @@ class Predict(options.ShowsForecasts, options.RunsModel):
         for_search("--keep-placeholders", help="Keep URLs and such as %1$s, as a translator does."),
         _SEQ2SEQ,
     ] = False
+    spans: Annotated[
+        bool,
+        typer.Option("--spans", help="For a tagger: each raw text's spans, as JSON."),
+        Only("tag"),
+    ] = False
     horizon: options.Horizon = None
     timestamps: Annotated[
         bool, for_speech("--timestamps", help="Have Whisper time its phrases, for --json."), SPEECH

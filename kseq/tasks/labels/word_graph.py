@@ -23,7 +23,7 @@ class WordGraph:
 
     def __call__(self, text: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """Returns the `words` and their `spans`, each with a spare last row, and the word count."""
-        starts, ends = _run_spans(is_non_space(text))
+        starts, ends = run_spans(is_non_space(text))
         text = Rewriter.from_rules(dict.fromkeys(white_space(), " ") | self.escapes)(text)
         words = ops.concatenate([self._word_ids(text)[:, None], self._spellings(text)], axis=1)
         spans = ops.stack([starts, ends], axis=1)
@@ -61,12 +61,12 @@ def _build_trie(ids: dict[str, int]) -> Trie:
 
 def _word_spans(text: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the start and the end of each word, in a text whose only separator is a space."""
-    return _run_spans(ops.not_equal(text, SPACE) & ops.not_equal(text, END))
+    return run_spans(ops.not_equal(text, SPACE) & ops.not_equal(text, END))
 
 
-def _run_spans(mask: Tensor) -> tuple[Tensor, Tensor]:
+def run_spans(mask: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the start and the exclusive end of each run of true values in `mask`."""
-    mask = ops.cast(mask, "int32")
+    mask = vectors.as_int(mask)
     starts = vectors.where_true(mask > vectors.previous_values(mask))
     return starts, vectors.where_true(mask > vectors.next_values(mask)) + 1
 
