@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from kseq.tasks.forecast.runtime import forecast as forecast
     from kseq.tasks.labels.data.tables import read_labelled as read_labelled
     from kseq.tasks.labels.model import Classifier as Classifier
+    from kseq.tasks.labels.model import MultiLabelClassifier as MultiLabelClassifier
+    from kseq.tasks.labels.model import Regressor as Regressor
     from kseq.tasks.language.model import LanguageModel as LanguageModel
     from kseq.tasks.parse.data.trees import read_trees as read_trees
     from kseq.tasks.parse.model import Parser as Parser
@@ -64,7 +66,7 @@ _HOMES = {
     "tasks.forecast.model": "Forecaster GeneralForecaster",
     "tasks.forecast.runtime": "forecast",
     "tasks.labels.data.tables": "read_labelled",
-    "tasks.labels.model": "Classifier",
+    "tasks.labels.model": "Classifier MultiLabelClassifier Regressor",
     "tasks.tag.data.span_files": "read_spans",
     "tasks.tag.data.tagged": "read_tagged",
     "tasks.tag.model": "Tagger",

@@ -15,7 +15,7 @@ _PACKAGES = {
     **dict.fromkeys(["speech", "speech_ctc", "speech_attention", "whisper"], "kseq.tasks.speech"),
     "speech_enrolled": "kseq.tasks.speech",
     "reply": "kseq.tasks.reply",
-    "classify": "kseq.tasks.labels",
+    **dict.fromkeys(["classify", "multi_label", "regress"], "kseq.tasks.labels"),
     "tag": "kseq.tasks.tag",
     "embed": "kseq.tasks.embed",
     "lm": "kseq.tasks.language",

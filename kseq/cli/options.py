@@ -40,7 +40,9 @@ Replies = Annotated[
     typer.Option(metavar="FILE", help="For a reply model: its list, one on a line."),
     Only("reply"),
 ]
-HAS_EXAMPLES = Only("seq2seq", "reply", "embed", "classify", "tag", "caption", "speech")
+HAS_EXAMPLES = Only(
+    "seq2seq", "reply", "embed", "classify", "multi_label", "regress", "tag", "caption", "speech"
+)
 Columns = Annotated[
     str | None,
     typer.Option(

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from kseq.tasks.caption.data import CaptionCodec as CaptionCodec
     from kseq.tasks.caption.data import read_image as read_image
     from kseq.tasks.labels.data.predictor import Decision as Decision
+    from kseq.tasks.labels.data.predictor import Decisions as Decisions
     from kseq.tasks.labels.data.readers import NumberReader as NumberReader
+    from kseq.tasks.labels.data.readers import PairReader as PairReader
     from kseq.tasks.labels.data.readers import TextReader as TextReader
     from kseq.tasks.labels.data.readers import WordReader as WordReader
     from kseq.tasks.language.data.predictor import Context as Context
@@ -29,8 +31,8 @@ _HOMES = {
     "data.results": "Hypothesis",
     "data.tokenizers.keras_nlp": "as_tokenizer",
     "tasks.caption.data": "CaptionCodec read_image",
-    "tasks.labels.data.predictor": "Decision",
-    "tasks.labels.data.readers": "NumberReader TextReader WordReader",
+    "tasks.labels.data.predictor": "Decision Decisions",
+    "tasks.labels.data.readers": "NumberReader PairReader TextReader WordReader",
     "tasks.tag.data.spans": "Span",
     "tasks.language.data.predictor": "Context Suggestion",
     "tasks.parse.data.codec": "TreeCodec",

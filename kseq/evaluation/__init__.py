@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kseq.tasks.forecast.evaluation.backtesting import Backtest as Backtest
     from kseq.tasks.forecast.evaluation.backtesting import backtest as backtest
     from kseq.tasks.labels.evaluation import evaluate_labels as evaluate_labels
+    from kseq.tasks.labels.evaluation import evaluate_numbers as evaluate_numbers
     from kseq.tasks.parse.evaluation import evaluate_trees as evaluate_trees
     from kseq.tasks.reply.evaluation import evaluate_replies as evaluate_replies
     from kseq.tasks.seq2seq.evaluation.diagnosis import Diagnosis as Diagnosis
@@ -22,7 +23,7 @@ _HOMES = {
     "evaluation.description": "describe",
     "tasks.caption.evaluation": "evaluate_captions",
     "tasks.forecast.evaluation.backtesting": "Backtest backtest",
-    "tasks.labels.evaluation": "evaluate_labels",
+    "tasks.labels.evaluation": "evaluate_labels evaluate_numbers",
     "tasks.parse.evaluation": "evaluate_trees",
     "tasks.reply.evaluation": "evaluate_replies",
     "tasks.seq2seq.evaluation.diagnosis": "Diagnosis diagnose",

@@ -19,7 +19,7 @@ def find_scorable(
     Raises:
         ValueError: If no pair can be scored.
     """
-    filled = [[not _is_empty(side) for side in pair] for pair in pairs]
+    filled = [[not is_empty(side) for side in pair] for pair in pairs]
     total, complete = sum(map(any, filled)), list(map(all, filled))
     faults = []
     if half_empty := [line for line, (x, y) in enumerate(filled, 1) if x != y]:
@@ -49,7 +49,7 @@ def kept_inputs(
     return [x if is_kept else blank for (x, _), is_kept in zip(pairs, kept, strict=True)]
 
 
-def _is_empty(side: object) -> bool:
+def is_empty(side: object) -> bool:
     """Returns whether an input or target is blank text, an empty sequence, None or NaN."""
     if isinstance(side, str):
         return not side.strip()

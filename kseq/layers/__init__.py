@@ -22,6 +22,7 @@ from kseq.layers.reservoirs import EchoStateCell, LiquidCell
 from kseq.layers.spec_augment import SpecAugment
 from kseq.layers.spelling import SpeltEmbedding
 from kseq.layers.style import TransformerStyle
+from kseq.layers.tf_idf import TfIdf
 from kseq.layers.transformer_block import TransformerBlock
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "SinusoidalPositions",
     "SpecAugment",
     "SpeltEmbedding",
+    "TfIdf",
     "TokenEmbedding",
     "TransformerBlock",
     "TransformerStyle",

@@ -1,10 +1,11 @@
 """Accuracy and F1 scores for classifiers and taggers."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kseq.metrics.calibration import Reliability
 
@@ -52,15 +53,40 @@ def label_scores(
     >>> round(scores.accuracy, 1), round(scores.macro_f1, 1), round(scores.calibration_error, 1)
     (66.7, 66.7, 33.3)
     """
-    if not references:
-        raise ValueError("There are no labels to score.")
     correct = [output == reference for output, reference in zip(outputs, references, strict=True)]
-    hits = Counter(label for label, hit in zip(references, correct, strict=True) if hit)
-    counts = Counter([*references, *outputs])
+    sets = ([[label] for label in labels] for labels in (outputs, references))
+    return multi_label_scores(next(sets), next(sets), confidences, correct)
+
+
+def multi_label_scores(
+    outputs: Sequence[Collection[Hashable]],
+    references: Sequence[Collection[Hashable]],
+    confidences: ArrayLike,
+    correct: ArrayLike,
+) -> LabelScores:
+    """Scores predicted sets of labels. For `accuracy`, a set must be wholly correct.
+
+    Args:
+        outputs: The predicted labels of each input.
+        references: The true labels of each input.
+        confidences: The probabilities from which the calibration error is computed.
+        correct: For each of those probabilities, whether its label is true.
+
+    Returns:
+        The scores in percent, with `span_f1` left as None.
+
+    Raises:
+        ValueError: If there are no labels.
+    """
+    if not any(references):
+        raise ValueError("There are no labels to score.")
+    pairs = [(set(output), set(true)) for output, true in zip(outputs, references, strict=True)]
+    hits = Counter(label for output, true in pairs for label in output & true)
+    counts = Counter(label for labels in (*references, *outputs) for label in labels)
     f1 = {label: 200 * hits[label] / count for label, count in counts.most_common()}
     return LabelScores(
         count=len(references),
-        accuracy=100 * float(np.mean(correct)),
+        accuracy=100 * float(np.mean([output == true for output, true in pairs])),
         macro_f1=float(np.mean(list(f1.values()))),
         f1=f1,
         calibration_error=100 * Reliability.of(confidences, correct).error,

@@ -19,7 +19,7 @@ from kseq._keras_internals import (
 )
 from kseq.data.batching.batcher import BATCH_TOKENS
 from kseq.data.batching.datasets import is_dataset
-from kseq.data.batching.feeds import Arrays, Batching
+from kseq.data.batching.feeds import Arrays, Batching, Feed
 from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.layers.types import Config, Tensor
 from kseq.metrics.text import TextScores
@@ -480,6 +480,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         batches = adapter.training_batches(self, feed, run.next_batch - first_batch)
         with (
             self._training_scope(batching, validation.batches),
+            self._feed_scope(feed),
             replicas.training(self),
             progress_callbacks(run.budget, verbose == "auto") as progress,
             training_in_bfloat16(self, bfloat16),
@@ -559,6 +560,11 @@ class TaskModel(FeedMixin, ModelWithOverrides):
 
         A subclass overrides it to renew or drop state that is derived from the weights.
         """
+        yield
+
+    @contextmanager
+    def _feed_scope(self, feed: Feed) -> Iterator[None]:
+        """Returns a context around a run's steps, for what a subclass solves from their data."""
         yield
 
     def _on_weights_replaced(self) -> None:

@@ -22,6 +22,11 @@ def as_token_encoder(encoder: Any, tokenizer: Any) -> tuple[TokenEncoder, Tokeni
     return encoder, tokenizer
 
 
+def is_backbone(encoder: object) -> bool:
+    """Returns whether `encoder` is one of KerasHub's, which is not imported to find that out."""
+    return any(kind.__name__ == "Backbone" for kind in type(encoder).__mro__)
+
+
 def has_token_encoder(model: object) -> bool:
     """Returns whether `copy_encoder` takes this model."""
     return isinstance(getattr(model, "encoder", None), TokenEncoder)

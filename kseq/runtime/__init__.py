@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from kseq.tasks.forecast.runtime import Forecaster as Forecaster
     from kseq.tasks.forecast.runtime import GeneralForecaster as GeneralForecaster
     from kseq.tasks.labels.runtime import Classifier as Classifier
+    from kseq.tasks.labels.runtime import MultiLabelClassifier as MultiLabelClassifier
+    from kseq.tasks.labels.runtime import Regressor as Regressor
     from kseq.tasks.language.runtime import LanguageModel as LanguageModel
     from kseq.tasks.parse.runtime import Parser as Parser
     from kseq.tasks.plain.runtime import KerasModel as KerasModel
@@ -34,7 +36,7 @@ _HOMES = {
     "tasks.caption.runtime": "Captioner",
     "tasks.embed.runtime": "Embedder",
     "tasks.forecast.runtime": "Forecaster GeneralForecaster",
-    "tasks.labels.runtime": "Classifier",
+    "tasks.labels.runtime": "Classifier MultiLabelClassifier Regressor",
     "tasks.tag.runtime": "Tagger",
     "tasks.language.runtime": "LanguageModel",
     "tasks.parse.runtime": "Parser",

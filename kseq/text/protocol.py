@@ -32,7 +32,7 @@ INVALID_BYTE = 0xF8
 class Status:
     """The error codes in a signature's output `status`, which is 0 on success."""
 
-    BAD_LENGTH, BAD_VALUE, BAD_TEXT, TOO_LONG = 1, 2, 3, 4
+    BAD_LENGTH, BAD_VALUE, BAD_TEXT, TOO_LONG, BAD_PAIR = 1, 2, 3, 4, 5
 
 
 class Fault(IntEnum):
@@ -51,6 +51,7 @@ class Fault(IntEnum):
     BAD_NUMBER = 11
     LONG_PROMPT = 12
     BAD_PHRASES = 13
+    BAD_PAIR = 14
 
 
 FAULT_MESSAGES = {
@@ -67,8 +68,11 @@ FAULT_MESSAGES = {
     Fault.BAD_NUMBER: "The pause must be above 0, and the threshold from 0 to 1.",
     Fault.LONG_PROMPT: "The prompt is longer than the model reads. Shorten it.",
     Fault.BAD_PHRASES: "The list of phrases is blank, too long, or more than the model can spell.",
+    Fault.BAD_PAIR: "The model reads two texts, with one tab between them.",
 }
-_FAULT_OF_STATUS = np.array([0, Fault.TOO_LONG, Fault.BAD_CHOICE, Fault.BAD_TEXT, Fault.TOO_LONG])
+_FAULT_OF_STATUS = np.array(
+    [0, Fault.TOO_LONG, Fault.BAD_CHOICE, Fault.BAD_TEXT, Fault.TOO_LONG, Fault.BAD_PAIR]
+)
 
 
 def run_pass(steps: Sequence[Step], table: dict[str, Any]) -> None:
@@ -133,7 +137,7 @@ def first_fault(*conditions: tuple[Tensor, Tensor]) -> Tensor:
 
 def input_fault(table: Table) -> Tensor:
     """Returns the fault for which a pass's input did not reach the network, or 0."""
-    of_status = look_up(_FAULT_OF_STATUS, ops.clip(table["status"], 0, Status.TOO_LONG))
+    of_status = look_up(_FAULT_OF_STATUS, ops.clip(table["status"], 0, Status.BAD_PAIR))
     return ops.where(table["fault"] > 0, table["fault"], of_status)
 
 

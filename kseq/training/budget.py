@@ -46,7 +46,8 @@ class Budget(keras.callbacks.Callback):
     @property
     def spent(self) -> float:
         """The fraction of the budget that is used, from 0 to 1, by whichever limit is nearer."""
-        return min(1.0, max(self.steps / self.max_steps, self.seconds / self.max_seconds))
+        by_steps = self.steps / self.max_steps if self.max_steps else 1.0
+        return min(1.0, max(by_steps, self.seconds / self.max_seconds))
 
     @contextmanager
     def deferring_ctrl_c(self) -> Iterator[None]:

@@ -57,7 +57,7 @@ class Run:
             steps = model.default_steps(steps_per_pass)
         steps_per_epoch = steps_per_epoch or steps_per_pass
         self.initial_steps = initial_epoch * steps_per_epoch
-        last_step = self.initial_steps + (steps or math.inf)
+        last_step = self.initial_steps + (math.inf if steps is None else steps)
         max_steps = min(last_step, (epochs or math.inf) * steps_per_epoch)
         self.model, self.replicas = model, replicas_of(model)
         self.budget = Budget(self.replicas, steps_per_epoch, max_steps, 60 * (minutes or math.inf))

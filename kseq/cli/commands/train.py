@@ -211,7 +211,7 @@ class Train(ReadsFiles):
         model.save(out)
         if replicas.is_chief:
             remove_scratch(out)
-            checkpoint.unlink()
+            checkpoint.unlink(missing_ok=True)  # A run of no steps writes none.
         say(f"Wrote {out}.")
 
     def _checkpoint_path(self) -> Path:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +16,17 @@ from kseq.cli.commands.train import Train
 from kseq.cli.file_options import Examples, FileOptions
 
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, LookupError, TypeError)
+
+
+def saved_config(path: Path | None) -> dict[str, Any]:
+    """Returns a `.keras` file's `class_name` and `config` without importing Keras, or `{}`.
+
+    A damaged file is reported later, when it is opened as a model.
+    """
+    with suppress(*_BAD_ZIP), zipfile.ZipFile(path or "") as archive:
+        saved = json.loads(archive.read("config.json"))
+        return {"class_name": saved["class_name"], "config": dict(saved["config"])}
+    return {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +41,7 @@ class TrainOnExamples(options.ReadsExamples, Train):
 
     def split_file_options(self, split: str | None) -> FileOptions:
         """Returns the options for reading `split`, by default with the columns of `--from`."""
-        config = {}
-        if self.start_from:
-            # Keras is not imported yet, so the columns are read from the archive itself.
-            # A damaged file is reported later, when it is opened as a model.
-            with suppress(*_BAD_ZIP), zipfile.ZipFile(self.start_from) as archive:
-                config = json.loads(archive.read("config.json"))["config"]
+        config = saved_config(self.start_from).get("config", {})
         return self.with_training_columns(config.get("table_columns"), split)
 
     def read_valid(

@@ -1,6 +1,8 @@
-"""The `classify` signature of a file, and the parts of an export that taggers share."""
+"""The signatures of classifiers and regressors, and the parts of an export that taggers share."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,36 +11,104 @@ import numpy as np
 from keras import ops
 
 from kseq.data.incomplete import allow_incomplete
+from kseq.data.inputs import MAX_LENGTH
 from kseq.export.plan import Agreement, ExportPlan, Signature, time_each
 from kseq.export.protocol import NUMBER, add_whole_text_protocol, vector
 from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
-from kseq.tasks.labels.data.predictor import LabelPredictor
-from kseq.tasks.labels.data.readers import Reader, TextReader, WordReader
+from kseq.tasks.embed.export import TOLERANCES as VECTOR_TOLERANCES
+from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
+from kseq.tasks.labels.data.predictor import LabelPredictor, as_text
+from kseq.tasks.labels.data.readers import PairReader, Reader, TextReader, WordReader
+from kseq.tasks.labels.model import MultiLabelClassifier, Regressor
 from kseq.tasks.labels.model.labeller import Labeller
+from kseq.tasks.labels.model.pooled import PooledModel
+from kseq.tasks.labels.pair_graph import PairGraph
 from kseq.tasks.labels.word_graph import WordGraph
 from kseq.text.protocol import Status, Table
-from kseq.text.strings import StringTable, without_first_space
+from kseq.text.strings import StringTable
+from kseq.text.unicode import append_end
+from kseq.text.vectors import last_index, where_true
 
 TOLERANCES = {"none": 0.0005, "float16": 0.005, "int8": 0.03}
 """The limit, by quantisation, on the mean probability that the file moves to other labels."""
 
+_NUMBER_TOLERANCES = {"none": 0.001, "float16": 0.02, "int8": 0.15}
+_VECTORS_CHECKED = 24
 
-def export_plan(model: Labeller) -> ExportPlan:
-    """Returns the plan of a file with the signature `classify`."""
-    names = StringTable([f" {name}".encode() for name in model.labels])
 
-    def answer(table: Table) -> Tensor:
-        return without_first_space(names.join(table["label"][:1])[0])
+def export_plan(model: PooledModel) -> ExportPlan:
+    """Returns the plan of a file whose signature is `classify`, `multi_label` or `regress`."""
+    model.check_ready()
+    plan, reader = labeller_plan(model, model.decide), model.reader
+    if isinstance(model, Regressor):
+        manifest = {**plan.manifest, "decimals": model.decimals}
+        plan = replace(plan, manifest=manifest, compare=partial(_compare_numbers, model))
+    if model.reads_ids:
+        plan = _with_vectors(plan, model)
+    if isinstance(reader, PairReader) or model.task != "classify" or reader.max_length > MAX_LENGTH:
+        plan = replace(plan, format=2)
+    answer, buffers = _answer_as_text(model)
 
     def expected(file: LabelPredictor[Any], text: str) -> str:
-        labels: Any = allow_incomplete(file.predict, [text])
-        return " ".join(str(label) for label in labels if label is not None)
+        return as_text(file, allow_incomplete(file.predict, [text])[0])
 
-    plan = add_reader_tokenizer(labeller_plan(model, model.decide), model.reader)
-    buffers = {"label": vector(1), "output": vector(names.longest), "length": NUMBER}
-    return add_whole_text_protocol(plan, model.task, answer, buffers, expected)
+    plan = add_reader_tokenizer(plan, reader)
+    return add_whole_text_protocol(plan, model.task, answer, buffers | {"length": NUMBER}, expected)
+
+
+def _answer_as_text(model: PooledModel) -> tuple[Callable[[Table], Tensor], dict[str, Any]]:
+    """Returns `as_text` as a step's function, and the buffers that it takes and fills."""
+    if isinstance(model, Regressor):
+        buffers = {"value": keras.InputSpec("float32", (1,))}
+        buffers["output"] = vector(longest_amount(model.decimals))
+        return lambda table: amount_as_text(table["value"], model.decimals), buffers
+    if isinstance(model, MultiLabelClassifier):
+        spellings = [f",{name}".encode() for name in model.labels]
+        names = StringTable([*spellings, b""])
+
+        def answer(table: Table) -> Tensor:
+            text = names.join(where_true(append_end(table["chosen"], 1) > 0))[0]
+            return text[ops.minimum(1, last_index(text)) :]
+
+        return answer, {
+            "chosen": vector(len(spellings)),
+            "output": vector(len(b"".join(spellings))),
+        }
+    names = StringTable([str(name).encode() for name in model.labels])
+    buffers = {"label": vector(1), "output": vector(names.longest)}
+    return lambda table: names.join(table["label"][:1])[0], buffers
+
+
+def _with_vectors(plan: ExportPlan, model: PooledModel) -> ExportPlan:
+    """Returns `plan` with the signature `embed`, and its check."""
+
+    def vectors(inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        return {"vector": ops.reshape(model.embed_steps(inputs), (1, model.vector_units))}
+
+    def compare(file: Any, encoded: Sequence[np.ndarray], quantize: str, probed: bool) -> Agreement:
+        agreement, some = plan.compare(file, encoded, quantize, probed), encoded[:_VECTORS_CHECKED]
+        actual = dict(file.embed_each(some))
+        gaps = [actual[i]["vector"] - arrays["vector"] for i, arrays in model.embed_each(some)]
+        error = float(np.linalg.norm(gaps, axis=1).mean()), VECTOR_TOLERANCES[quantize]
+        return replace(agreement, errors=agreement.errors | {"vector error": error})
+
+    signatures = {**plan.signatures, "embed": _checked_signature(model.reader, vectors)}
+    manifest = {**plan.manifest, "units": model.vector_units}
+    return replace(plan, signatures=signatures, manifest=manifest, compare=compare)
+
+
+def _checked_signature(
+    reader: Reader, function: Callable[[Sequence[Tensor]], dict[str, Tensor]]
+) -> Signature:
+    """Returns the signature that runs `function` on a host's checked input."""
+
+    def run(length: Tensor, **inputs: Tensor) -> dict[str, Tensor]:
+        steps, status = checked_steps(reader, inputs[reader.name], length)
+        return {**function((steps, ops.clip(length, 1, reader.max_length))), "status": status}
+
+    return Signature(run, input_specs(reader))
 
 
 def labeller_plan(
@@ -46,14 +116,9 @@ def labeller_plan(
 ) -> ExportPlan:
     """Returns a plan whose one signature, named after the task, runs `decide` on checked input."""
     reader = model.reader
-
-    def label(length: Tensor, **inputs: Tensor) -> dict[str, Tensor]:
-        steps, status = checked_steps(reader, inputs[reader.name], length)
-        return {**decide((steps, ops.clip(length, 1, reader.max_length))), "status": status}
-
     return ExportPlan(
         task=model.task,
-        signatures={model.task: Signature(label, input_specs(reader))},
+        signatures={model.task: _checked_signature(reader, decide)},
         manifest={"reader": reader.get_config(), "labels": list(model.labels)},
         prepare=partial(_prepare, reader),
         probes=partial(_probes, reader),
@@ -108,6 +173,10 @@ def _compare(
     moved, same = [], []
     for index, expected in model.run_each(encoded):
         actual = outputs[index]
+        if "chosen" in expected:  # Each label is a choice of its own.
+            moved.append(abs(actual["probabilities"] - expected["probabilities"]))
+            same.append(actual["chosen"] == expected["chosen"])
+            continue
         real = slice(len(encoded[index])) if expected["label"].ndim else None  # Tags are padded.
         gaps = actual["probabilities"][real] - expected["probabilities"][real]
         moved.append(abs(gaps).sum(axis=-1) / 2)
@@ -122,13 +191,30 @@ def _compare(
     return Agreement(len(encoded), identical, errors=errors, milliseconds=milliseconds)
 
 
+def _compare_numbers(
+    model: Regressor, file: Any, encoded: Sequence[np.ndarray], quantize: str, probed: bool
+) -> Agreement:
+    """Measures how far the file's numbers are from the Keras model's, in units of their spread."""
+    outputs, milliseconds = time_each(lambda steps: next(file.run_each([steps]))[1], encoded)
+    pairs = [(outputs[i]["value"], arrays["value"]) for i, arrays in model.run_each(encoded)]
+    actual, expected = np.transpose(pairs)
+    # An imported model does not know the spread of its targets.
+    gaps = abs(actual - expected) / max(model.scale, expected.std(), abs(model.mean) / 1000)
+    limit = _NUMBER_TOLERANCES[quantize]
+    errors = {"relative error": (float(gaps.mean()), limit)}
+    return Agreement(len(encoded), int((gaps <= limit).sum()), errors, milliseconds)
+
+
 def add_reader_tokenizer(
     plan: ExportPlan, reader: Reader, escapes: dict[str, str] | None = None
 ) -> ExportPlan:
     """Returns `plan` with a `tokenize` signature, if a graph can encode text as `reader` does."""
 
     def expected(text: str) -> Any:
-        return reader.encode(text.translate(str.maketrans(escapes or {})), 1)
+        try:
+            return reader.encode(text.translate(str.maketrans(escapes or {})), 1)
+        except ValueError:  # It is no pair, so the file gives no tokens.
+            return []
 
     if isinstance(reader, WordReader):
         texts = [
@@ -138,5 +224,8 @@ def add_reader_tokenizer(
         return add_tokenize(plan, word_graph, reader.max_length, texts, expected)
     if isinstance(reader, TextReader) and (graph := tokenizer_graph(reader.tokenizer)):
         texts = probe_texts(reader.tokenizer)
+        if isinstance(reader, PairReader):
+            graph = PairGraph(reader, graph)
+            texts += [f"{first} \t{second}" for first, second in itertools.pairwise(texts)]
         return add_tokenize(plan, graph, reader.max_length, texts, expected, reader.tokenizer)
     return plan

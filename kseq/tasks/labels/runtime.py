@@ -1,4 +1,4 @@
-"""An exported `Classifier`."""
+"""An exported `Classifier`, `MultiLabelClassifier` or `Regressor`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,13 @@ import numpy as np
 from kseq.data.results import IndexedOutputs
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
-from kseq.tasks.labels.data.predictor import ClassPredictor, LabelPredictor
+from kseq.tasks.labels.data.predictor import (
+    ClassPredictor,
+    InputVectors,
+    LabelPredictor,
+    MultiLabelPredictor,
+    NumberPredictor,
+)
 from kseq.tasks.labels.data.readers import Reader
 
 
@@ -23,15 +29,48 @@ class ExportedLabeller(LabelPredictor[Any], ExportedModel):
     def run_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None
     ) -> IndexedOutputs:
+        return self._run_signature(self.task, encoded)
+
+    def _run_signature(self, signature: str, encoded: Sequence[np.ndarray]) -> IndexedOutputs:
+        """Yields each input's index with the outputs of a signature that takes the reader's."""
         for index, steps in enumerate(encoded):
             batch, length = self.reader.padded([steps], (1, self.reader.max_length))
-            yield index, self.run_row(self.task, **{self.reader.name: batch, "length": length})
+            yield index, self.run_row(signature, **{self.reader.name: batch, "length": length})
 
 
-class Classifier(ClassPredictor, ExportedLabeller):
-    """An exported `kseq.Classifier`, with its `predict` and `classify`."""
+class _ExportedPooled(InputVectors, ExportedLabeller):
+    """The base of the exported models of whole inputs, which may have the signature `embed`."""
+
+    @property
+    def vector_units(self) -> int:  # type: ignore[override]
+        """The number of values in a vector of `embed`."""
+        if "units" not in self.file.manifest:
+            raise ValueError("Only the files of ngrams and of pretrained encoders give vectors.")
+        return int(self.file.manifest["units"])
+
+    def embed_each(
+        self, encoded: Sequence[np.ndarray], batch_size: int | None = None
+    ) -> IndexedOutputs:
+        return self._run_signature("embed", encoded)
 
 
-def load(file: ModelFile) -> Classifier:
-    """Returns the classifier that `file` holds."""
-    return Classifier(file)
+class Classifier(ClassPredictor, _ExportedPooled):
+    """An exported `kseq.Classifier`, with its `predict`, `classify` and `embed`."""
+
+
+class MultiLabelClassifier(MultiLabelPredictor, _ExportedPooled):
+    """An exported `kseq.MultiLabelClassifier`, with its `predict`, `classify` and `embed`."""
+
+
+class Regressor(NumberPredictor, _ExportedPooled):
+    """An exported `kseq.Regressor`, with its `predict` and `embed`."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.decimals = file.manifest["decimals"]
+
+
+def load(file: ModelFile) -> ExportedLabeller:
+    """Returns the model that `file` holds."""
+    classes = {kind.task: kind for kind in (Classifier, MultiLabelClassifier, Regressor)}
+    return classes[file.manifest["task"]](file)

@@ -1,6 +1,7 @@
 """Finding a model's labels in its data, and matching later spellings to them."""
 
 import itertools
+import math
 import re
 import unicodedata
 import warnings
@@ -19,6 +20,8 @@ MAX_LABELS = 10_000
 IGNORED_TAGS = (-100, "-100")
 """The tag of a word that is not to be learnt or scored, as in PyTorch and `transformers`."""
 
+_LABEL_SEPARATOR = re.compile("[,;|\n\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _MOST_NUMERIC_CLASSES = 20  # Half stars out of ten still fit.
 # Such as "B-PER", "NP-SBJ=1", 1024 or "card not working": no sentence, address or long number.
 _NAME = re.compile(r"(?=.{0,60}$)([^\s\d@]+( [^\s\d@]+){0,2}([-_= ]\d{1,3})?|(?!\d{5}).{0,6})")
@@ -37,6 +40,39 @@ def as_tags(row: Any, line: int) -> list[Label | None]:
     """Returns a sentence's tags, with None for each that is to be ignored."""
     tags = row.split() if isinstance(row, str) else as_items(row, f"The tags of line {line}")
     return [None if (tag := as_label(item, line)) in IGNORED_TAGS else tag for item in tags]
+
+
+def as_label_set(value: Any, line: int) -> list[Label]:
+    """Returns an input's distinct labels, from a collection or from a text that lists them.
+
+    >>> as_label_set("joy, love", 1), as_label_set("['joy']", 1), as_label_set("", 1)
+    (['joy', 'love'], ['joy'], [])
+    """
+    if isinstance(value, str):
+        text = value.strip()
+        if text[:1] + text[-1:] in ("[]", "{}"):  # As Python, NumPy, JSON and SQL write a list.
+            value = ["".join(match) for match in _QUOTED.findall(text)] or text[1:-1].split(",")
+        else:
+            value = _LABEL_SEPARATOR.split(text)
+        value = filter(None, map(str.strip, value))
+    elif value is None or (
+        isinstance(value, float) and math.isnan(value)
+    ):  # pandas reads an empty cell as NaN.
+        value = []
+    elif not np.iterable(value):
+        value = [value]
+    return list(dict.fromkeys(as_label(item, line) for item in value))
+
+
+def label_as_text(label: Label) -> str:
+    """Returns a label's name as words, or "" if it is only a code.
+
+    >>> [label_as_text(label) for label in ("card_arrival", "PlayMusic", "B", "LABEL_1", 7)]
+    ['card arrival', 'play music', '', '', '']
+    """
+    text = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", str(label)).strip().lower()
+    is_code = text.isascii() and len(text) < 3
+    return "" if is_code or re.search(r"\d", text) else text
 
 
 def distinct_labels(values: Iterable[Any]) -> list[Label]:
@@ -102,6 +138,19 @@ def refuse_private_labels(rows: Sequence[Iterable[Any]], min_rows: int) -> None:
             )
 
 
+def look_like_lists(labels: Iterable[Label]) -> bool:
+    """Returns whether some of the labels seem to be lists of the others.
+
+    >>> look_like_lists(["joy", "love", "joy,love"]), look_like_lists(["Paris, Texas", "Paris"])
+    (True, False)
+    """
+    texts = {label for label in labels if isinstance(label, str)}
+    lists = [{*map(_case_folded, as_label_set(text, 1))} for text in texts]
+    counts = Counter(name for names in lists for name in names)
+    # Each name of such a list also occurs elsewhere.
+    return any(len(names) > 1 and min(map(counts.__getitem__, names)) > 1 for names in lists)
+
+
 def _refuse_measurements(counts: Counter[Label]) -> None:
     """Raises `ValueError` if the labels look like amounts rather than classes.
 
@@ -117,8 +166,8 @@ def _refuse_measurements(counts: Counter[Label]) -> None:
     if 2 * len(numbers) > len(counts) and are_many + have_fractions + hardly_repeat >= 2:
         raise ValueError(
             f"The labels are {len(numbers):,} different numbers, such as {numbers[0]}, which look "
-            "like amounts and not classes. Group them into a few ranges or, if they are codes, "
-            "put a letter before each."
+            "like amounts and not classes. To predict an amount, give --regression (in Python, a "
+            "Regressor). If they are codes, put a letter before each."
         )
 
 

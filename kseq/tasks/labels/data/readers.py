@@ -2,7 +2,7 @@
 
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -13,9 +13,11 @@ from kseq.data.batching.batcher import BatchShape, pad_steps
 from kseq.data.inputs import MAX_LENGTH, as_items, tidy_text
 from kseq.data.privacy import MIN_ROWS, by_frequency, shared_by_rows
 from kseq.data.tokenizers.factory import tokenizer_from_config
+from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
 UNKNOWN, EDGE = 1, 2  # The id 0 is padding. `EDGE` marks both ends of a spelling.
+MOST_CHARACTERS = 16 * MAX_LENGTH  # The longest limit of a reader of single characters.
 HALF_SPELLING = 8  # The ids that are kept at each end of a word's spelling.
 
 
@@ -35,8 +37,13 @@ class Reader:
     max_length: int = 512
 
     def __post_init__(self) -> None:
-        if not 1 <= self.max_length <= MAX_LENGTH:
-            raise ValueError(f"max_length must be 1 to {MAX_LENGTH}, not {self.max_length}.")
+        if not 1 <= self.max_length <= (most := self.highest_limit):
+            raise ValueError(f"max_length must be 1 to {most}, not {self.max_length}.")
+
+    @property
+    def highest_limit(self) -> int:
+        """The highest `max_length` that the reader may have."""
+        return MAX_LENGTH
 
     @property
     def bounds(self) -> np.ndarray:
@@ -62,12 +69,16 @@ class Reader:
         numbered = enumerate(as_items(items, "The inputs"), 1)
         return [self.encode_within_limit(item, line) for line, item in numbered]
 
-    def with_room_for(self, items: Iterable[Any]) -> Self:
-        """Returns this reader with a limit of at least twice the longest of `items`."""
-        widest = replace(self, max_length=MAX_LENGTH)
+    def with_room_for(self, items: Iterable[Any], most: int = MAX_LENGTH) -> Self:
+        """Returns this reader with a limit of twice the longest of `items`, up to `most`."""
+        widest = replace(self, max_length=most)
         encoded = (widest.encode(item, line) for line, item in enumerate(items, 1))
-        longest = max((MAX_LENGTH if steps is None else len(steps) for steps in encoded), default=0)
-        return replace(self, max_length=int(np.clip(2 * longest, self.max_length, MAX_LENGTH)))
+        longest = max((most if steps is None else len(steps) for steps in encoded), default=0)
+        return replace(self, max_length=int(np.clip(2 * longest, self.max_length, most)))
+
+    def with_at_most(self, limit: int) -> Self:
+        """Returns this reader with a limit that is no higher than `limit`."""
+        return replace(self, max_length=min(limit, self.max_length))
 
     def probe(self, length: int, random: np.random.Generator) -> np.ndarray:
         """Returns a random encoded input of `length` steps, on which to check an export."""
@@ -86,7 +97,11 @@ class Reader:
     def from_config(config: Mapping[str, Any]) -> "Reader":
         limit = config["max_length"]
         if config["input"] == TextReader.name:
-            return TextReader(tokenizer_from_config(config["tokenizer"]), max_length=limit)
+            tokenizer = tokenizer_from_config(config["tokenizer"])
+            if "separators" in config:
+                pairing = config["separators"], config["reads_single_texts"]
+                return PairReader(tokenizer, *pairing, max_length=limit)
+            return TextReader(tokenizer, max_length=limit)
         if config["input"] == WordReader.name:
             return WordReader(tuple(config["words"]), config["characters"], max_length=limit)
         return NumberReader(tuple(config["mean"]), tuple(config["scale"]), max_length=limit)
@@ -97,13 +112,21 @@ class TextReader(Reader):
     """A reader that encodes a text as its tokens, followed by the end token.
 
     Args:
-        tokenizer: The tokenizer of the texts.
+        tokenizer: The tokenizer of the texts, kseq's or KerasHub's.
         max_length: The most tokens in a text, including the end token.
     """
 
     name, unit = "tokens", "tokens"
 
     tokenizer: Tokenizer
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tokenizer", as_tokenizer(self.tokenizer))
+        super().__post_init__()
+
+    @property
+    def highest_limit(self) -> int:
+        return MOST_CHARACTERS if self.tokenizer.kind == "character" else MAX_LENGTH
 
     @property
     def bounds(self) -> np.ndarray:
@@ -120,6 +143,47 @@ class TextReader(Reader):
 
     def get_config(self) -> dict[str, Any]:
         return {"input": self.name, **vars(self), "tokenizer": self.tokenizer.get_config()}
+
+
+@dataclass(frozen=True)
+class PairReader(TextReader):
+    """A reader that joins two texts, such as a question and an answer, into one input.
+
+    A pair is a tuple or a list of two texts, or one string with a tab between them.
+
+    Args:
+        tokenizer: The tokenizer of the texts.
+        separators: The number of end tokens after the first text.
+        reads_single_texts: Whether one text alone is an input too.
+        max_length: The most tokens in both texts together, including their end tokens.
+    """
+
+    separators: int = 1
+    reads_single_texts: bool = False
+
+    def encode(self, item: Any, line: int) -> np.ndarray | None:
+        texts = item.strip().split("\t") if isinstance(item, str) else texts_of(item)
+        is_blank = bool(texts) and not "".join(texts).strip()
+        if is_blank or (len(texts) == 1 and self.reads_single_texts):
+            return super().encode(texts[0], line)
+        if len(texts) != 2 or not all(map(str.strip, texts)):
+            raise ValueError(
+                f"The model reads two texts, as a pair or with a tab between them, but line {line} "
+                f"holds {item!r:.60}."
+            )
+        first, second = super().encode(texts[0], line), super().encode(texts[1], line)
+        if first is None or second is None:
+            return None
+        ids = np.concatenate([first, first[-1:].repeat(self.separators - 1), second])
+        return ids if len(ids) <= self.max_length else None
+
+
+def texts_of(item: Any) -> list[str]:
+    """Returns the one or two texts that an input is, or none for anything else."""
+    if isinstance(item, str):
+        return [item]
+    is_pair = np.iterable(item) and isinstance(item, Sized) and len(item) == 2
+    return list(item) if is_pair and all(isinstance(text, str) for text in item) else []
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""The `Classifier` model, which gives one label to a text or to a sequence of numbers."""
+"""The `Classifier` model, which gives one label to a text, a pair of texts or a sequence."""
 
+import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -9,60 +10,64 @@ import keras
 import numpy as np
 from keras import ops
 
+from kseq.calibration import scope
 from kseq.calibration.class_logits import fit_scale_and_shift
 from kseq.data.batching.datasets import is_sequence, refuse_padded_numbers
 from kseq.data.batching.examples import TRAINING_TOLERANCE, VALIDATION_TOLERANCE, Row
-from kseq.data.batching.feeds import Batching
-from kseq.data.inputs import as_items, tidy_text
-from kseq.data.privacy import MIN_ROWS
-from kseq.data.tokenizers.factory import make_tokenizer
-from kseq.layers import TokenEmbedding
+from kseq.data.batching.feeds import Batching, Feed
 from kseq.layers.memory import MAX_THRESHOLD, Memory, check_similarity, make_query, masked_sum
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.models import presets
 from kseq.models.corrections import describe_corrections, renewing_corrections
 from kseq.models.decoding import length_mask
-from kseq.models.graphs import run_in_batches
-from kseq.networks import Encoder
-from kseq.networks.readout import ridge_readout
+from kseq.networks.readout import logistic_readout, ridge_readout
 from kseq.search.top_k import argmax_by_top_k
-from kseq.tasks.labels.data.label_set import Label, as_label, learn_labels, refuse_private_labels
+from kseq.tasks.labels.data.label_set import (
+    Label,
+    LabelIndex,
+    as_label,
+    learn_labels,
+    refuse_private_labels,
+)
 from kseq.tasks.labels.data.predictor import ClassPredictor
-from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader
-from kseq.tasks.labels.model.labeller import Labeller
-from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
-from kseq.training import Schedule
+from kseq.tasks.labels.data.readers import Reader
+from kseq.tasks.labels.model.adapting import MIN_TO_CALIBRATE, PENALTY, AdaptingModel
 from kseq.training.adapter import BatchAdapter
 
-MIN_TO_CALIBRATE = 20
-_VOCABULARY_SIZE = 10_000  # Whole words tell more of a label than their pieces.
-_POOLINGS = {"mean_max": 2, "last": 1}  # The number of vectors that each pooling joins.
+_PROTOTYPE_BATCHES = 2000
+_UNFITTED = -2.0  # Below any cosine.
+_RAMP = 0.02  # The probability of "none of these" rises over about this range of cosines.
 
 
 @keras.saving.register_keras_serializable("kseq")
-class Classifier(ClassPredictor, Labeller):
-    """A model that labels texts, or sequences of numbers.
+class Classifier(ClassPredictor, AdaptingModel):
+    """A model that labels texts, pairs of texts, or sequences of numbers.
 
     Given 20 or more validation examples, `fit` ends by calibrating on them. Its `class_weight`
     moves the decisions, while the calibrated probabilities stay those of the data.
 
     Args:
-        encoder: An encoder that reads vectors of `units`.
-        reader: A `kseq.data.TextReader` or `NumberReader`.
+        encoder: An encoder that reads vectors of `units`; or one that reads ids, which is a
+            `kseq.networks.TokenEncoder`, a text backbone of KerasHub, or `kseq.layers.TfIdf`.
+        reader: A `kseq.data.TextReader`, `PairReader` or `NumberReader`.
         labels: The labels, as texts or numbers. They are returned as they are given.
         units: The width of a step's embedding.
         dropout: The dropout rate on whole tokens, and on the pooled memory.
         pooling: "mean_max" joins the mean and the maximum of the encoder's memory over time. "last"
-            takes its last step.
+            takes its last step. An encoder of ids has its own pooling.
+        other_label: The label, such as "none of these", for an input that is out of scope: far
+            from the training examples of every label. It needs an encoder of ids.
+        keep: The share of held-out examples that stay in scope, which sets how far that is.
         **kwargs: Arguments of `keras.Model`, and `max_source_length`: the most steps in an input,
             in place of the reader's limit.
 
     Attributes:
         labels: The labels, in the order of their probabilities.
         corrections: The `kseq.layers.Memory` that `remember` wrote. Set it to None to forget them.
+        prototypes: With an encoder of ids, the direction of the mean vector of each label's
+            training examples, shape `(labels, vector_units)`.
 
     >>> texts, labels = ["a fine film", "a dull film"], ["good", "bad"]
-    >>> model = Classifier.for_data(texts, labels, dropout=0.0)
+    >>> model = Classifier.for_data(texts, labels)
     >>> history = model.fit(texts, labels, steps=30, verbose=0)
     >>> model.predict(["a dull film"])
     ['bad']
@@ -70,163 +75,88 @@ class Classifier(ClassPredictor, Labeller):
 
     def __init__(
         self,
-        encoder: Encoder,
+        encoder: Any,
         reader: Reader,
         labels: Iterable[Label],
         *,
         units: int = 128,
         dropout: float = 0.1,
         pooling: str = "mean_max",
+        other_label: Label | None = None,
+        keep: float = 0.95,
         **kwargs: Any,
     ) -> None:
-        super().__init__(encoder, reader, labels, units, dropout, **kwargs)
-        if not isinstance(reader, TextReader | NumberReader):
-            raise TypeError(f"reader is a TextReader or a NumberReader, not {reader!r:.60}.")
-        if pooling not in _POOLINGS:
-            raise ValueError(f"pooling is one of {', '.join(_POOLINGS)}; got {pooling!r}.")
-        self.pooling, dtype = pooling, self.dtype_policy
-        if isinstance(reader, TextReader):
-            self.embedding = TokenEmbedding(reader.tokenizer.vocabulary_size, units, dtype=dtype)
-        else:
-            self.embedding = keras.layers.Dense(units, dtype=dtype)
-        self.token_dropout = keras.layers.Dropout(dropout, (None, None, 1), dtype=dtype)
+        if other_label is not None:
+            labels = self.checked_labels(labels)
+            other_label = LabelIndex(labels).canonical(other_label)
+            labels = [*labels, other_label]
+        network: Config = {"units": units, "dropout": dropout, "pooling": pooling}
+        super().__init__(encoder, reader, labels, **network, **kwargs)
+        if other_label is not None and not self.reads_ids:
+            raise ValueError("Only ngrams and pretrained encoders can tell what is out of scope.")
+        if not 0.5 <= keep < 1:
+            raise ValueError(f"keep is a share from 0.5 to below 1, not {keep}.")
+        self.other_label, self.keep = other_label, keep
         self._class_weights = np.ones(len(self.labels), "float32")
         self.corrections: Memory | None = None
 
     @classmethod
-    def for_data(
-        cls,
-        x: Iterable[Any],
-        labels: Iterable[Label] | None = None,
-        architecture: str = "gru",
-        size: str = "tiny",
-        *,
-        tokenizer: Any = "subword",
-        vocabulary_size: int | None = None,
-        min_rows: int = MIN_ROWS,
-        dropout: float | None = None,
-        keep_case: bool | None = None,
-        **kwargs: Any,
-    ) -> "Classifier":
-        """Returns an untrained model whose reader and labels suit this data.
+    def learn_outputs(cls, targets: Sequence[Any], keep_case: bool | None) -> dict[str, Any]:
+        return {"labels": learn_labels(targets, keep_case)}
 
-        Args:
-            x: Texts, or arrays `(time, features)`; or a dataset of inputs and labels.
-            labels: The label of each input.
-            architecture: "transformer", "lstm", "gru", or one of the cells "rnn", "delay",
-                "clockwork", "echo" and "liquid".
-            size: "tiny", "small", "base" or "big".
-            tokenizer: For texts, as for `Seq2Seq.for_data`.
-            vocabulary_size: For texts, the most tokens to learn; 10,000 by default.
-            min_rows: As for `Seq2Seq.for_data`. A rarer label is refused, unless it is a short
-                name.
-            dropout: The dropout rate. By default it is higher for little text.
-            keep_case: Whether labels that differ only in letter case are different. By default
-                "Spam" is "spam", and "A" beside "a" is refused.
-            **kwargs: Arguments of the constructor, such as `pooling`.
-
-        Returns:
-            The model, with its weights built.
-        """
-        x, labels = cls.as_lists(x, labels)
-        shape, x = presets.encoder_size(architecture, size), as_items(x, "x")
-        row_labels = as_items(labels, "labels")
-        classes = learn_labels(row_labels, keep_case)
-        texts = {item for item in x if isinstance(item, str)}
-        if texts and len(classes) > 2 * len(texts):
-            raise ValueError(
-                f"There are {len(classes):,} labels for only {len(texts):,} different texts. "
-                "Are texts and labels the right way round?"
-            )
-        refuse_private_labels([[label] for label in row_labels], min_rows)
-        reader = _learn_reader(x, tokenizer, vocabulary_size, min_rows)
-        if dropout is None:
-            dropout = 0.5 if isinstance(reader, TextReader) and len(x) < 1000 * shape.units else 0.1
-        encoder = presets.encoder(architecture, shape, shape.encoder_layers, dropout)
-        settings = {"units": shape.units, "dropout": dropout, **kwargs}
-        model = cls(encoder, reader, classes, **settings)
-        model.ensure_built()
-        return model
-
-    @classmethod
-    def from_seq2seq(
-        cls,
-        source: Seq2Seq,
-        labels: Iterable[Label],
-        keep_case: bool | None = None,
-        *,
-        min_rows: int = MIN_ROWS,
-        **kwargs: Any,
-    ) -> "Classifier":
-        """Returns a model to fine-tune, with copies of a `Seq2Seq`'s vocabulary and encoder.
-
-        Args:
-            source: A `Seq2Seq` that reads text, such as an imported T5.
-            labels: The label of each example, or a list that has each label once.
-            keep_case: As for `for_data`.
-            min_rows: As for `for_data`.
-            **kwargs: Arguments of the constructor, such as `pooling`.
-
-        Returns:
-            The model. If `source` is compiled, it has the same kind of optimiser and schedule.
-        """
-        if not isinstance(source, Seq2Seq) or source.codec.source_tokenizer is None:
-            raise ValueError("from_seq2seq takes a Seq2Seq that reads text.")
-        labels = list(labels)
-        classes = learn_labels(labels, keep_case)
-        if len(classes) < len(labels):
-            refuse_private_labels([[label] for label in labels], min_rows)
-        source.ensure_built()
-        reader, units = TextReader(source.codec.source_tokenizer), source.decoder.units
-        encoder = type(source.encoder).from_config(source.encoder.get_config())
-        model = cls(encoder, reader, classes, **{"dropout": 0.05, **kwargs}, units=units)
-        model.ensure_built()
-        encoder.set_weights(source.encoder.get_weights())
-        (table,) = (source.source_embedding or source.decoder.embedding).get_weights()[:1]
-        model.embedding.set_weights([table[: reader.tokenizer.vocabulary_size]])
-        if source.compiled:  # An imported model has the rate that suits its weights.
-            optimizer = type(source.optimizer).from_config(source.optimizer.get_config())
-            model.compile(optimizer, schedule=source.schedule)
-        return model
+    @staticmethod
+    def check_privacy(targets: Sequence[Any], min_rows: int) -> None:
+        refuse_private_labels([[label] for label in targets], min_rows)
 
     def build(self, input_shape: Shape | None = None) -> None:
-        self.embedding.build((None, *self.reader.bounds.shape))
-        if isinstance(self.embedding, TokenEmbedding):
-            # Most words are too rare for training to outweigh a random start of the usual size.
-            self.embedding.embeddings.assign(0.03 * self.embedding.embeddings.value)
-        self.head.build((None, _POOLINGS[self.pooling] * self._build_encoder()))
+        super().build(input_shape)
         fixed = {"trainable": False, "autocast": False}
         self.scale = self.add_weight((), "ones", name="scale", **fixed)
         self.shift = self.add_weight((len(self.labels),), "zeros", name="shift", **fixed)
+        if self.reads_ids:
+            shape = (len(self.labels), self.vector_units)
+            self.prototypes = self.add_weight(shape, "zeros", name="prototypes", **fixed)
+            unfitted = keras.initializers.Constant(_UNFITTED)
+            self.scope_threshold = self.add_weight((), unfitted, name="scope_threshold", **fixed)
 
-    def step_vectors(self, steps: Tensor, training: bool) -> Tensor:
-        if isinstance(self.reader, NumberReader):
-            mean, scale = np.array([self.reader.mean, self.reader.scale], "float32")
-            # As a matrix, or TensorFlow loses the shape of one feature's gradient, and Muon fails.
-            vectors = self.embedding(ops.reshape((steps - mean) / scale, (-1, len(mean))))
-            return ops.reshape(vectors, (*ops.shape(steps)[:2], self.units))
-        return self.token_dropout(self.embedding(steps), training=training)
+    def solve_head(
+        self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        one_hot = np.equal(targets, np.arange(len(self.labels)))
+        return logistic_readout(features, one_hot, weights, PENALTY)
 
-    def features(self, inputs: Sequence[Tensor], training: bool = False) -> Tensor:
-        memory, mask = self.encode(inputs, training)
-        memory, real = ops.cast(memory, "float32"), ops.cast(mask, "float32")[..., None]
-        if self.pooling == "last":
-            last = real - ops.pad(real, ((0, 0), (0, 1), (0, 0)))[:, 1:]
-            return ops.sum(memory * last, axis=1)
-        mean = ops.sum(memory * real, axis=1) / ops.maximum(ops.sum(real, axis=1), 1)
-        highest = ops.max(ops.where(real > 0, memory, -1e4), axis=1) * real[:, 0]
-        return ops.concatenate([mean, highest], axis=-1)
+    def held_out_weights(self) -> list[keras.Variable]:
+        if self.other_label is None or self._keeps_encoder:
+            return []
+        return [self.scale, self.shift, self.scope_threshold]
 
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         logits = self(inputs)
         probabilities = ops.softmax(logits * self.scale + self.shift)
         label = argmax_by_top_k(logits)
+        overrides = []
+        if self.other_label is not None:
+            weight = ops.sigmoid((self.scope_threshold - self.familiarity(inputs)) / _RAMP)
+            overrides.append((ops.full_like(label, self.labels.index(self.other_label)), weight))
         if self.corrections:
-            recalled, weight = self.corrections.recall(self._queries(inputs))
-            label, weight = ops.where(weight > 0.5, recalled, label), weight[:, None]
-            is_recalled = ops.equal(recalled[:, None], np.arange(len(self.labels), dtype="int32"))
-            probabilities = probabilities * (1 - weight) + weight * ops.cast(is_recalled, "float32")
+            overrides.append(self.corrections.recall(self._queries(inputs)))
+        for other, weight in overrides:
+            label, weight = ops.where(weight > 0.5, other, label), weight[:, None]
+            is_other = ops.equal(other[:, None], np.arange(len(self.labels), dtype="int32"))
+            probabilities = probabilities * (1 - weight) + weight * ops.cast(is_other, "float32")
         return {"label": label, "probabilities": probabilities}
+
+    def familiarity(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Returns each input's highest cosine with a prototype, shape `(batch,)`."""
+        cosines = ops.matmul(self.embed_steps(inputs), ops.transpose(self.prototypes))
+        return ops.max(cosines, axis=1)
+
+    def check_ready(self) -> None:
+        if self.other_label is not None and self.scope_threshold.numpy() == _UNFITTED:
+            raise ValueError(
+                f"The threshold for {self.other_label!r} needs {MIN_TO_CALIBRATE} held-out "
+                "examples. Train on more, or give some to calibrate."
+            )
 
     def remember(self, x: Any, label: Label, similarity: float | None = None) -> None:
         """Gives `label` from now on to `x`, and to similar inputs. No weight changes.
@@ -235,26 +165,25 @@ class Classifier(ClassPredictor, Labeller):
             x: One input.
             label: Its correct label.
             similarity: The least cosine with `x` at which an input counts as similar; by default
-                the highest allowed, 0.98. It is the mean of two cosines: that of the pooled
-                memories, and that of the summed embeddings.
+                the highest allowed, 0.98. With an encoder of ids it is that of the vectors of
+                `embed`. Otherwise it is the mean of two: that of the pooled memories, and that of
+                the summed embeddings.
         """
         check_similarity(similarity)
-        queries, ids = self._apply(self._queries, [x], [label])
+        queries, ids = self.rows_of_data(self._queries, [x], [label])
         memory = self.corrections or Memory.empty(queries.shape[1])
-        memory = memory.with_slots(queries, ids, [similarity or MAX_THRESHOLD])
+        memory = memory.with_slots(queries, ids[:, 0], [similarity or MAX_THRESHOLD])
         self.corrections = memory.with_case(x, label, similarity)
 
     def _queries(self, inputs: Sequence[Tensor]) -> Tensor:
         """Returns the vectors by which the inputs are compared with the remembered corrections."""
+        if self.reads_ids:
+            return self.embed_steps(inputs)
         embedded = masked_sum(self.step_vectors(inputs[0], False), length_mask(*inputs))
         return make_query(self.features(inputs), embedded)
 
     def _graph_settings(self) -> Memory | None:
         return self.corrections
-
-    def default_schedule(self) -> Schedule:
-        """Returns a slower schedule than a tagger's, as an input has one label to learn from."""
-        return Schedule(peak=0.02 / self.units**0.5, warmup_steps=30)
 
     def facts(self) -> dict[str, str]:
         return describe_corrections(self.corrections) | super().facts()
@@ -279,42 +208,81 @@ class Classifier(ClassPredictor, Labeller):
     ) -> Iterator[None]:
         """Resets the calibration for a run, and then calibrates on its validation data, if any."""
         was_calibrated = self._is_calibrated()
-        self._set_calibration(1.0, np.zeros(len(self.labels)))
+        self._reset_calibration()
         by_label = (batching and batching.class_weight) or {}
         self._class_weights = np.array([by_label.get(name, 1) for name in self.labels], "float32")
         with renewing_corrections(self):
             yield
         if validation is not None:
-            self._calibrate_on(validation)
-        if was_calibrated and not self._is_calibrated():
+            rows, targets, weights = self.rows_of_batches(self._held_out_rows, validation)
+            # The class weights are divided out, so that probabilities match the data itself.
+            weights = weights / self._class_weights[targets[:, 0]]
+            if len(rows) >= MIN_TO_CALIBRATE:
+                self._calibrate(rows, targets[:, 0], weights)
+        if was_calibrated and not self._is_calibrated() and not self.held_out_weights():
             warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=4)
+
+    def _set_prototypes(self, vectors: np.ndarray, targets: np.ndarray) -> None:
+        """Sets the prototypes. `other_label` has none, as its examples have nothing in common."""
+        in_scope = self._in_scope(targets[:, 0])
+        vectors, ids = vectors[in_scope], targets[in_scope, 0]
+        self.prototypes.assign(scope.prototypes(vectors, ids, len(self.labels)))
+        if self.other_label is not None and self._keeps_encoder:
+            # Training has not pulled these vectors together, so each can stand for a new input.
+            familiarities = scope.familiarities_left_out(vectors, ids, len(self.labels))
+            self.scope_threshold.assign(scope.threshold(familiarities, self.keep))
+
+    def _in_scope(self, ids: np.ndarray) -> np.ndarray:
+        """Returns whether each label id is another than that of `other_label`."""
+        return np.array([self.labels[index] != self.other_label for index in ids], bool)
+
+    @contextmanager
+    def _feed_scope(self, feed: Feed) -> Iterator[None]:
+        """Finds the prototypes once a run ends, even if it was stopped."""
+        with super()._feed_scope(feed):
+            try:
+                yield
+            finally:
+                if self.reads_ids:
+                    batches = itertools.islice(feed.repeat(), min(len(feed), _PROTOTYPE_BATCHES))
+                    self._set_prototypes(*self.rows_of_batches(self.embed_steps, batches)[:2])
 
     def _is_calibrated(self) -> bool:
         return bool(ops.convert_to_numpy(ops.any(self.scale != 1) | ops.any(self.shift != 0)))
+
+    def _reset_calibration(self) -> None:
+        self.scale.assign(1.0)
+        self.shift.assign(np.zeros(len(self.labels)))
+        if self.reads_ids:
+            self.scope_threshold.assign(_UNFITTED)
 
     def _on_weights_replaced(self) -> None:
         with renewing_corrections(self):  # The calibration is among the weights.
             pass
 
-    def _calibrate_on(self, batches: BatchAdapter) -> None:
-        """Calibrates on the batches, unless they have fewer than `MIN_TO_CALIBRATE` examples."""
-        graph, parts = self._uncorrected_graph(self.__call__), []
-        for inputs, targets, *weights in batches:
-            ids = targets[:, 0]
-            # The class weights are divided out, so that probabilities match the data itself.
-            class_weights = self._class_weights[ids]
-            row_weights = weights[0][:, 0] / class_weights if weights else np.ones(len(ids))
-            parts.append([part[ids >= 0] for part in (graph(inputs)["rows"], ids, row_weights)])
-        logits, ids, weights = map(np.concatenate, zip(*parts, strict=True))
-        if len(ids) >= MIN_TO_CALIBRATE:
-            self._set_calibration(*fit_scale_and_shift(logits, ids, self._class_weights, weights))
+    def _held_out_rows(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Returns each input's logits and, if the model has an `other_label`, its familiarity."""
+        if self.other_label is None:
+            return self(inputs)
+        return ops.concatenate([self(inputs), self.familiarity(inputs)[:, None]], axis=1)
 
-    def _set_calibration(self, scale: float, shift: np.ndarray) -> None:
+    def _calibrate(self, rows: np.ndarray, ids: np.ndarray, weights: np.ndarray | None) -> float:
+        """Calibrates on the result of `_held_out_rows`, and returns the temperature."""
+        if self.other_label is not None:
+            in_scope = self._in_scope(ids)
+            rows, ids = rows[in_scope], ids[in_scope]
+            weights = None if weights is None else weights[in_scope]
+            self.scope_threshold.assign(scope.threshold(rows[:, -1], self.keep))
+        logits = rows[:, : len(self.labels)]
+        scale, shift = fit_scale_and_shift(logits, ids, self._class_weights, weights)
         self.scale.assign(scale)
         self.shift.assign(shift)
+        return 1 / scale
 
     def calibrate(self, x: Iterable[Any], labels: Iterable[Label]) -> float:
-        """Calibrates the probabilities on held-out data. No predicted label changes.
+        """Calibrates the probabilities on held-out data, and the threshold of any `other_label`.
+
+        No predicted label changes, apart from that one.
 
         Args:
             x: At least 20 inputs that the model was not trained on.
@@ -323,12 +291,10 @@ class Classifier(ClassPredictor, Labeller):
         Returns:
             The fitted temperature.
         """
-        logits, ids = self._apply(self.__call__, x, labels, VALIDATION_TOLERANCE)
+        rows, ids = self.rows_of_data(self._held_out_rows, x, labels, VALIDATION_TOLERANCE)
         if len(ids) < MIN_TO_CALIBRATE:
             raise ValueError(f"Calibration needs {MIN_TO_CALIBRATE} examples, not {len(ids)}.")
-        scale, shift = fit_scale_and_shift(logits, ids, self._class_weights)
-        self._set_calibration(scale, shift)
-        return 1 / scale
+        return self._calibrate(rows, ids[:, 0], None)
 
     def fit_readout(self, x: Iterable[Any], labels: Iterable[Label], ridge: float = 1e-3) -> None:
         """Fits the last layer alone, by ridge regression. This is how a reservoir is trained.
@@ -340,26 +306,15 @@ class Classifier(ClassPredictor, Labeller):
             labels: The label of each input.
             ridge: The strength of the L2 penalty.
         """
-        features, ids = self._apply(self.features, x, labels, TRAINING_TOLERANCE)
-        self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids], ridge))
+        features, ids = self.rows_of_data(self.features, x, labels, TRAINING_TOLERANCE)
+        self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids[:, 0]], ridge))
         self._class_weights = np.ones(len(self.labels), "float32")
-        self._set_calibration(1.0, np.zeros(len(self.labels)))
-
-    def _uncorrected_graph(self, method: Callable[..., Tensor]) -> Callable[..., Any]:
-        """Compiles a method that ignores the corrections. The graph names its result `rows`."""
-        name = f"rows of {method.__name__}"
-        return self._cached_graph(name, lambda inputs: {"rows": method(inputs)}, "no corrections")
-
-    def _apply(
-        self, method: Callable[..., Tensor], x: Any, labels: Any, tolerance: float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each input's row of `method`, which ignores corrections, and the label ids."""
-        inputs, ids = zip(*self.encode_all(x, labels, tolerance), strict=True)
-        outputs = dict(run_in_batches(self._uncorrected_graph(method), inputs, self.reader.padded))
-        return np.stack([outputs[i]["rows"] for i in range(len(ids))]), np.ravel(ids)
+        self._reset_calibration()
 
     def get_config(self) -> Config:
-        config = {"pooling": self.pooling, "class_weights": self._class_weights.tolist()}
+        config: Config = {"class_weights": self._class_weights.tolist()}
+        if self.other_label is not None:
+            config |= {"other_label": self.other_label, "keep": self.keep}
         corrections = keras.saving.serialize_keras_object(self.corrections)
         return {**super().get_config(), **config, "corrections": corrections}
 
@@ -370,18 +325,3 @@ class Classifier(ClassPredictor, Labeller):
         model.corrections = keras.saving.deserialize_keras_object(config["corrections"])
         model._class_weights = np.array(config["class_weights"], "float32")
         return model
-
-
-def _learn_reader(
-    x: Sequence[Any], kind: Any, vocabulary_size: int | None, min_rows: int
-) -> Reader:
-    """Returns a reader for the texts or arrays `x`, with room for twice the longest of them."""
-    reader: Reader
-    if texts := [tidy_text(item, "source") for item in x if isinstance(item, str)]:
-        default_size = _VOCABULARY_SIZE if isinstance(kind, str) else None
-        reader = TextReader(make_tokenizer(texts, kind, vocabulary_size or default_size, min_rows))
-    elif (kind, vocabulary_size) != ("subword", None):
-        raise ValueError("tokenizer and vocabulary_size are for texts, but these are numbers.")
-    else:
-        reader = NumberReader.learn(x)
-    return reader.with_room_for(x)

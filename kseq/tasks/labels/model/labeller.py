@@ -51,7 +51,7 @@ class Labeller(LabelPredictor[Any], TaskModel):
         self.encoder, self.reader, self.units, self.dropout = encoder, reader, units, dropout
         if max_source_length is not None:
             self.max_source_length = max_source_length
-        self.labels: Sequence[Label] = tuple(distinct_labels(labels))
+        self.labels: Sequence[Label] = tuple(self.checked_labels(labels))
         self._index = LabelIndex(self.labels)
         self.output_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
         self.head = keras.layers.Dense(len(self.labels), dtype=self.dtype_policy)
@@ -63,7 +63,16 @@ class Labeller(LabelPredictor[Any], TaskModel):
 
     @max_source_length.setter
     def max_source_length(self, limit: int) -> None:
+        self.check_limit(limit)
         self.reader = replace(self.reader, max_length=limit)
+
+    def check_limit(self, limit: int) -> None:
+        """Raises `ValueError` if the encoder cannot read inputs of `limit` steps."""
+
+    @staticmethod
+    def checked_labels(labels: Iterable[Label]) -> list[Label]:
+        """Returns the name of each output, given the constructor's `labels`."""
+        return distinct_labels(labels)
 
     def step_vectors(self, steps: Tensor, training: bool) -> Tensor:
         """Returns the vectors of the reader's steps, shape `(batch, time, units)`."""
@@ -119,19 +128,23 @@ class Labeller(LabelPredictor[Any], TaskModel):
             elif not len(steps):
                 if str(row.y).strip(" []()"):  # An empty row is no loss.
                     skipped.add(f"line {row.line}", "are empty")
-            else:
-                labels = self.target_labels(row.y, len(steps), row.line)
-                ids = [NO_LABEL if label is None else self._index.find(label) for label in labels]
-                if None not in ids:
-                    unspelt.note(row.line, row.x, steps)
-                    yield row, (steps, [i for i in ids if i is not None])
-                    continue
-                if skipped.tolerance == TRAINING_TOLERANCE:  # A whole class would be lost.
-                    skipped.tolerance = 0.0
-                reason = f"have a label that is not among {list(self.labels)!r:.100}"
-                skipped.add(repr(labels[ids.index(None)]), reason)
+            elif (target := self.encode_target(row, len(steps), skipped)) is not None:
+                unspelt.note(row.line, row.x, steps)
+                yield row, (steps, target)
         if not skipped.quiet:
             unspelt.warn("text")
+
+    def encode_target(self, row: Row, steps: int, skipped: Skipped) -> list[Any] | None:
+        """Returns the ids of a row's labels; or None, once the row is added to `skipped`."""
+        labels = self.target_labels(row.y, steps, row.line)
+        ids = [NO_LABEL if label is None else self._index.find(label) for label in labels]
+        if None not in ids:
+            return ids
+        if skipped.tolerance == TRAINING_TOLERANCE:  # A whole class would be lost.
+            skipped.tolerance = 0.0
+        reason = f"have a label that is not among {list(self.labels)!r:.100}"
+        skipped.add(repr(labels[ids.index(None)]), reason)
+        return None
 
     def collate(self, examples: Sequence[Example], shape: BatchShape = None) -> Arrays:
         inputs, labels = zip(*examples, strict=True)

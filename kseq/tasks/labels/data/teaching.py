@@ -1,0 +1,56 @@
+"""The examples with which a trained model teaches a student."""
+
+import random
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kseq.data.batching.examples import InputSubset, lines_of
+from kseq.data.inputs import as_items, as_pairs
+from kseq.tasks.labels.data.predictor import LabelPredictor
+from kseq.tasks.labels.data.readers import texts_of
+
+_MOST_VARIANTS, _MOST_VARIANTS_PER_TEXT = 40_000, 20
+_DROPPED, _REPLACED, _JOINED = 0.2, 0.1, 0.5
+
+
+def teach(
+    teacher: LabelPredictor[Any], x: Iterable[Any], y: Iterable[Any], unlabelled: Iterable[Any]
+) -> tuple[list[Any], list[Any]]:
+    """Returns the true examples, then the teacher's answers to `unlabelled` and to variants."""
+    pairs, unlabelled = as_pairs(x, y), as_items(unlabelled, "unlabelled")
+    inputs, targets = [item for item, _ in pairs], [target for _, target in pairs]
+    variants = [
+        variant
+        for variant in _variants([*inputs, *unlabelled])
+        if teacher.is_readable(variant)  # They are made up, so none is a loss.
+    ]
+    for items in (unlabelled, variants):
+        for item, answer in zip(items, teacher.predict(items), strict=True):
+            if answer is not None:  # The input is blank.
+                inputs.append(item)
+                targets.append(answer)
+    lines = lines_of(x, len(pairs))
+    first = max(lines, default=0) + 1
+    return InputSubset(inputs, [*lines, *range(first, first + len(inputs) - len(pairs))]), targets
+
+
+def _variants(inputs: Sequence[Any]) -> list[Any]:
+    """Returns changed copies of the texts or pairs among `inputs`. The same inputs give the same.
+
+    They fall between the classes, where a teacher's answers tell a student the most.
+    """
+    rows = [[text.split() for text in texts_of(item)] for item in inputs]
+    rows, rng = [row for row in rows if row and all(row)], random.Random(0)
+
+    def change(words: list[str]) -> str:
+        other = rng.choice(rng.choice(rows))
+        if rng.random() < _JOINED:
+            return " ".join(
+                words[: rng.randint(1, len(words))] + other[rng.randrange(len(other)) :]
+            )
+        kept = [word for word in words if rng.random() > _DROPPED] or words
+        return " ".join(rng.choice(other) if rng.random() < _REPLACED else word for word in kept)
+
+    count = min(_MOST_VARIANTS, _MOST_VARIANTS_PER_TEXT * len(rows))
+    changed = dict.fromkeys(tuple(map(change, rng.choice(rows))) for _ in range(count))
+    return [texts if len(texts) == 2 else texts[0] for texts in changed]
