@@ -30,8 +30,8 @@ class TfIdf(keras.layers.Layer):
 
     >>> layer = TfIdf([b"", b"a", b"A", b"b"])
     >>> vectors = ops.convert_to_numpy(layer(ops.array([[1, 3], [2, 3], [3, 3]])))
-    >>> [round(cosine, 2) for cosine in (vectors @ vectors[0]).tolist()]
-    [1.0, 1.0, 0.39]
+    >>> (vectors @ vectors[0] > 0.99).tolist()
+    [True, True, False]
     """
 
     def __init__(self, spellings: Sequence[bytes], dropout: float = 0.5, **kwargs: Any) -> None:

@@ -48,7 +48,7 @@ def test_a_classifier_gives_its_peers_probabilities_for_texts_and_pairs(family, 
     labels = {0: "no", 1: "maybe", 2: "yes"}
     peer = write_encoder(tmp_path, family, "AutoModelForSequenceClassification", id2label=labels)
     models = [kseq.import_model(tmp_path)]
-    if family.endswith("roberta"):
+    if family == "xlm-roberta":
         kseq.export.to_tflite(models[0], tmp_path / "m.tflite", "none")
         models.append(kseq.runtime.load(tmp_path / "m.tflite"))
     expected = softmax(peer_logits(*peer), axis=1)

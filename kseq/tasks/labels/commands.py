@@ -205,7 +205,8 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
             self.start_run(classes[task], Seq2Seq, Embedder, *classes.values()),
         )
         if source is None:
-            model = kind.for_data(*data, **design | labelling)
+            unlabelled = self.unlabelled_inputs(data[0], valid[0])
+            model = kind.for_data(*data, unlabelled=unlabelled, **design | labelling)
         elif isinstance(source, Seq2Seq):
             model = kind.from_seq2seq(source, data[1], **labelling)
         elif has_token_encoder(source) and not _can_go_on(source, task, data[1]):

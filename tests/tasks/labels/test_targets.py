@@ -16,6 +16,7 @@ from kseq.networks.readout import logistic_readout
 from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
 from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
+from kseq.text.protocol import Fault
 from tests.helpers import assert_close, normal, numbers_tokenizer, run_command
 
 ENGLISH, GERMAN = number_words(300)
@@ -227,7 +228,7 @@ def test_numbers_for_pairs_from_an_encoder_to_a_host(command):
     assert command("predict m.keras", "one\tzwei").strip() == first
     assert hosts_answer("one\tzwei")[0][0] == first
     assert "two texts" in command("predict m.tflite", "one", status=2)
-    assert "one tab" in str(hosts_answer("one")[0][1])
+    assert hosts_answer("one") == [("", Fault.BAD_PAIR)]
 
 
 @pytest.mark.slow
@@ -239,9 +240,8 @@ def test_a_student_learns_from_unlabelled_text_and_rejects_what_is_out_of_scope(
     fresh = number_words(400, seed=5)[0]
     assert 0.88 < kseq.runtime.load("m.tflite").predict(fresh).count("x") / len(fresh) < 1
 
-    command("train classify all.tsv --steps 30 --out teacher.keras")
     write_table("few.tsv", "text label", ["one", "eins"], "xy")
     Path("more.txt").write_text("\n".join(ENGLISH[:20] + GERMAN[:20]))
-    train = "train classify few.tsv --steps 40 --min-rows 1 --architecture gru --out s.keras"
-    command(f"{train} --teacher teacher.keras --unlabelled more.txt")
+    train = "train classify few.tsv --steps 40 --out s.keras"
+    command(f"{train} --teacher m.keras --unlabelled more.txt")
     assert json.loads(command("evaluate s.keras all.tsv --json"))["accuracy"] > 90

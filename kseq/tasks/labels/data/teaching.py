@@ -24,9 +24,11 @@ def teach(
         for variant in _variants([*inputs, *unlabelled])
         if teacher.is_readable(variant)  # They are made up, so none is a loss.
     ]
+    # A blank input has no answer, and a student finds out for itself what is out of scope.
+    unanswered = (None, getattr(teacher, "other_label", None))
     for items in (unlabelled, variants):
         for item, answer in zip(items, teacher.predict(items), strict=True):
-            if answer is not None:  # The input is blank.
+            if answer not in unanswered:
                 inputs.append(item)
                 targets.append(answer)
     lines = lines_of(x, len(pairs))

@@ -85,6 +85,7 @@ class AdaptingModel(PooledModel):
         min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         keep_case: bool | None = None,
+        unlabelled: Iterable[Any] = (),
         **kwargs: Any,
     ) -> Self:
         """Returns an untrained model whose reader and outputs suit this data.
@@ -105,12 +106,14 @@ class AdaptingModel(PooledModel):
             dropout: The dropout rate. By default it is higher for little text.
             keep_case: Whether labels that differ only in letter case are different. By default
                 "Spam" is "spam", and "A" beside "a" is refused.
+            unlabelled: More inputs for the reader to learn from, such as those for a teacher.
             **kwargs: Arguments of the constructor, such as `pooling`.
 
         Returns:
             The model, with its weights built.
         """
         x, outputs = cls._read_data(x, labels, keep_case, min_rows)
+        x += as_items(unlabelled, "unlabelled")
         network = (size, tokenizer, vocabulary_size, kwargs.get("units"), kwargs.get("pooling"))
         is_plain = all(option is None for option in network)
         are_texts = all(isinstance(item, str) and len(item) < MOST_CHARACTERS for item in x)
@@ -260,7 +263,7 @@ class AdaptingModel(PooledModel):
 
         They are the given examples, and this model's answers to `unlabelled` and to texts that it
         makes by changing a few words of the others (Tang et al. 2019). Make the student with
-        `for_data(x, y)`, so that its vocabulary follows the real rows.
+        `for_data(x, y, unlabelled=...)`, so that its vocabulary follows the real rows.
 
         Args:
             x: The labelled inputs.

@@ -34,6 +34,7 @@ from kseq.tasks.labels.model.adapting import MIN_TO_CALIBRATE, PENALTY, Adapting
 from kseq.training.adapter import BatchAdapter
 
 _PROTOTYPE_BATCHES = 2000
+_FOLDS = 5
 _UNFITTED = -2.0  # Below any cosine.
 _RAMP = 0.02  # The probability of "none of these" rises over about this range of cosines.
 
@@ -123,6 +124,14 @@ class Classifier(ClassPredictor, AdaptingModel):
         self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         one_hot = np.equal(targets, np.arange(len(self.labels)))
+        if self._keeps_encoder and len(targets) >= MIN_TO_CALIBRATE:
+            # The penalty makes the head too modest. Cross-validation says by how much.
+            logits, folds = np.zeros(one_hot.shape), _folds(targets[:, 0])
+            for held in folds:
+                kernel, bias = logistic_readout(features, one_hot, weights * ~held, PENALTY)
+                logits[held] = features[held] @ kernel + bias
+            ids, equal = targets[:, 0], np.ones(len(self.labels))
+            self.scale.assign(fit_scale_and_shift(logits, ids, equal, weights)[0])
         return logistic_readout(features, one_hot, weights, PENALTY)
 
     def held_out_weights(self) -> list[keras.Variable]:
@@ -325,3 +334,9 @@ class Classifier(ClassPredictor, AdaptingModel):
         model.corrections = keras.saving.deserialize_keras_object(config["corrections"])
         model._class_weights = np.array(config["class_weights"], "float32")
         return model
+
+
+def _folds(ids: np.ndarray) -> list[np.ndarray]:
+    """Returns the mask of each fold. A label's examples are dealt to the folds in turn."""
+    turns = np.argsort(np.argsort(ids, kind="stable"))
+    return [turns % _FOLDS == fold for fold in range(_FOLDS)]

@@ -168,7 +168,7 @@ class PooledModel(InputVectors, Labeller):
 
     def default_schedule(self) -> Schedule:
         if isinstance(self.encoder, TfIdf):
-            return Schedule(peak=0.1, warmup_steps=0)
+            return Schedule(peak=0.3, warmup_steps=0)
         if isinstance(self.encoder, TokenEncoder):
             return transfer.schedule(self.encoder)
         # It is slower than a tagger's, as an input has one label to learn from.
