@@ -346,9 +346,11 @@ class Tagger(TagPredictor, Labeller):
         return super().default_schedule()
 
     def default_steps(self, steps_per_pass: int) -> int:
-        if self.tokenizer:
-            return max(_MIN_STEPS, transfer.steps(steps_per_pass))
-        return super().default_steps(steps_per_pass)
+        if not self.tokenizer:
+            return super().default_steps(steps_per_pass)
+        # Each word is a target, so a few passes do; and fewer for a wide encoder than a narrow one.
+        passes = 24_000 / (self.units * steps_per_pass**0.5)
+        return max(_MIN_STEPS, round(min(10, max(2, passes))) * steps_per_pass)
 
     def default_batch_tokens(self) -> int:
         return transfer.BATCH_TOKENS if self.tokenizer else super().default_batch_tokens()
