@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,15 @@ def test_the_bare_host_prints_what_the_command_prints(name, monkeypatch, capsys)
     status, printed, _ = run_command(f"predict {path}", monkeypatch, capsys, text)
     assert (found.returncode, found.stdout.decode()) == (status, printed)
     assert len(set(printed.splitlines())) > 2
+
+
+def test_the_bare_host_writes_the_spans_that_the_command_writes(monkeypatch, capsys):
+    texts = (" ".join(text.splitlines()) for text in [*hard_texts(80), "one,two 猫 three"])
+    lines, path = [unicodedata.normalize("NFC", x) for x in texts], NEWEST / "tag.int8.tflite"
+    found, text = run_bare(path, lines, "answer=spans"), "".join(f"{x}\n" for x in lines).encode()
+    status, printed, _ = run_command(f"predict {path} --spans", monkeypatch, capsys, text)
+    assert (found.returncode, found.stdout.decode()) == (status, printed)
+    assert '"start": 4, "end": 7, "label": "TWO"' in printed.splitlines()[-1]
 
 
 def test_the_bare_host_names_a_damaged_file_and_bytes_that_are_not_text(tmp_path):

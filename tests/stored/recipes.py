@@ -11,12 +11,13 @@ import keras
 import numpy as np
 
 import kseq
-from kseq.data import CaptionCodec, TextReader, TreeCodec, WordReader
+from kseq.data import CaptionCodec, TextReader, TreeCodec
 from kseq.data.speech import Augmentation
 from kseq.data.tokenizers.byte_pairs import BytePairTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import LocationAwareAttention, SpecAugment, TransformerStyle
 from kseq.networks import (
+    BertEncoder,
     ForecastNetwork,
     MlpEncoder,
     RecurrentDecoder,
@@ -111,12 +112,18 @@ def classify():
 
 
 def tag():
-    sentences, tags = number_words(640)
-    names = sorted(set(" ".join(tags).split()))
-    reader = WordReader.learn(sentences)
-    model = kseq.Tagger(transformer_encoder(), reader, names, units=32, crf=True)
-    model.max_source_length = 16
-    return fitted(model, sentences, tags, steps=100)
+    sentences, names = number_words(640)[0], ["O", "B-ODD", "I-ODD", "B-TWO"]
+    tags = [
+        [{"two": "B-TWO", "four": "O"}.get(word, "I-ODD") for word in sentence.split()]
+        for sentence in sentences
+    ]
+    tokenizer = Tokenizer.learn(sentences, "word")
+    encoder = BertEncoder(
+        tokenizer.vocabulary_size, 32, 1, 2, 32, max_length=16, start_id=1, end_id=2
+    )
+    return fitted(
+        kseq.Tagger(encoder, TextReader(tokenizer), names, crf=True), sentences, tags, steps=100
+    )
 
 
 def lm():

@@ -2,6 +2,7 @@ import pytest
 
 import kseq
 from kseq.networks import RecurrentEncoder, TransformerEncoder
+from tests.tasks.tag.entities import small_encoder
 
 
 @pytest.mark.slow
@@ -9,6 +10,18 @@ from kseq.networks import RecurrentEncoder, TransformerEncoder
 class TestTaggerWithCrf(kseq.testing.TaggerContract):
     def make_model(self, reader, tags):
         return kseq.Tagger(TransformerEncoder(16, 1, 2), reader, tags, units=16, crf=True)
+
+
+@pytest.mark.exhaustive
+class TestTaggerOnSubwords(kseq.testing.TaggerContract):
+    def make_model(self, reader, tags):
+        tokenizer = kseq.Tokenizer.learn(self.training_data()[0], "word")
+        return kseq.Tagger(small_encoder(tokenizer), kseq.data.TextReader(tokenizer), tags)
+
+    def new_model(self):
+        model = super().new_model()
+        model.max_source_length = 40  # The test's unknown words are spelt in bytes.
+        return model
 
 
 @pytest.mark.exhaustive
