@@ -63,6 +63,10 @@ def answers(task, model, stored):
         found = zip(inputs, model.embed(inputs), strict=True)
     elif task == "classify":
         found = ((one.label, one.probabilities) for one in model.classify(inputs))
+    elif task == "multi_label":
+        found = ((",".join(one.labels), one.probabilities) for one in model.classify(inputs))
+    elif task == "regress":
+        found = ((text, [x]) for text, x in zip(inputs, model.predict(inputs), strict=True))
     elif task == "tag":
         found = (
             (" ".join(word.label for word in words), [word.confidence for word in words])

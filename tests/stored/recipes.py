@@ -101,6 +101,20 @@ def embed():
     return small_embedder(32, max_length=31)
 
 
+def multi_label():
+    texts = number_words(640)[0]
+    labels = [[name for name in ("one", "five") if name in text] or ["neither"] for text in texts]
+    model = kseq.MultiLabelClassifier.from_encoder(small_embedder(32, 31), texts, labels)
+    return fitted(model, texts, labels, steps=150)
+
+
+def regress():
+    texts = number_words(640)[0]
+    counts = [text.count("e") for text in texts]
+    model = kseq.Regressor.for_data(texts, counts, max_source_length=64)
+    return fitted(model, texts, counts, steps=150)
+
+
 def classify():
     texts = number_words(640)[0]
     labels = ["has one" if "one" in text else "lacks one" for text in texts]
@@ -281,6 +295,8 @@ RECIPES = {
     "speech_attention": Recipe(speech_attention, WHISTLES),
     "speech_enrolled": Recipe(speech_enrolled, [f"said-{word}.wav" for word in PITCHES]),
     "classify": Recipe(classify, NUMBERS),
+    "multi_label": Recipe(multi_label, NUMBERS),
+    "regress": Recipe(regress, NUMBERS),
     "tag": Recipe(tag, NUMBERS),
     "lm": Recipe(lm, ["one", "two three", "four five", "three"]),
     "parse": Recipe(parse, NUMBERS),

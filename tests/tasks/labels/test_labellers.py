@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from keras import ops
 
 import kseq
 from kseq.layers import ClockworkCell, DelayCell, EchoStateCell, LiquidCell
@@ -40,6 +41,31 @@ class TestEchoState(CellContract):
 @pytest.mark.exhaustive
 class TestLiquidState(CellContract):
     cell = LiquidCell
+
+
+class WithStartVector(kseq.networks.Encoder):
+    """It puts a learnt `[CLS]` before its input, so its memory is a step longer."""
+
+    def build(self, input_shape):
+        self.start = self.add_weight((1, 1, input_shape[-1]))
+        self.transformer = TransformerEncoder(16, 1, 2)
+        self.transformer.build(input_shape)
+
+    def compute_mask(self, inputs, mask=None):
+        return ops.pad(mask, ((0, 0), (1, 0)), constant_values=True)
+
+    def call(self, inputs, mask=None, training=False):
+        steps = ops.concatenate([ops.tile(self.start, (ops.shape(inputs)[0], 1, 1)), inputs], 1)
+        return self.transformer(steps, mask=self.compute_mask(inputs, mask), training=training)
+
+
+@pytest.mark.slow
+def test_an_encoder_that_adds_a_step_exports(tmp_path):
+    x = [[1.0, 2.0], [3.0, 1.0, 0.0, 2.0]]
+    model = kseq.Classifier(WithStartVector(), kseq.data.NumberReader.learn(x), [0, 1], units=16)
+    kseq.export.to_tflite(model, tmp_path / "m.tflite", "none")
+    actual, expected = kseq.runtime.load(tmp_path / "m.tflite").classify(x), model.classify(x)
+    assert_close([one.probabilities for one in actual], [one.probabilities for one in expected])
 
 
 def linear_classifier(x, labels):

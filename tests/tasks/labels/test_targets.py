@@ -11,13 +11,13 @@ from scipy.special import expit, softmax
 import kseq
 from kseq.calibration import scope
 from kseq.calibration.thresholds import best_f1_thresholds
-from kseq.networks import BertEncoder, TransformerEncoder
+from kseq.networks import TransformerEncoder
 from kseq.networks.readout import logistic_readout
 from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
 from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
 from kseq.text.protocol import Fault
-from tests.helpers import assert_close, normal, numbers_tokenizer, run_command
+from tests.helpers import assert_close, normal, numbers_tokenizer, run_command, small_embedder
 
 ENGLISH, GERMAN = number_words(300)
 NAMES = ("one", "two", "five")
@@ -25,14 +25,6 @@ NAMES = ("one", "two", "five")
 
 def names_in(text):
     return [name for name in sorted(NAMES) if name in text]
-
-
-def embedder():
-    tokenizer = numbers_tokenizer()
-    encoder = BertEncoder(
-        tokenizer.vocabulary_size, 32, 1, 2, 32, start_id=1, end_id=2, max_length=31
-    )
-    return kseq.Embedder(encoder, tokenizer)
 
 
 @pytest.mark.slow
@@ -145,7 +137,7 @@ def test_targets_are_read_as_people_write_them(table, options, expected, tmp_pat
 
 
 def test_a_few_examples_leave_the_encoder_alone_and_a_given_length_tunes_it():
-    source, texts = embedder(), ["one", "one two", "five", "five three"]
+    source, texts = small_embedder(32, 31), ["one", "one two", "five", "five three"]
     for options in ({}, {"steps": 2}):
         model = kseq.Classifier.from_encoder(source, texts, [0, 0, 1, 1])
         history = model.fit(texts, [0, 0, 1, 1], verbose=0, **options)
@@ -167,7 +159,7 @@ def test_a_few_examples_leave_the_encoder_alone_and_a_given_length_tunes_it():
         ),
         (
             lambda: kseq.Classifier.from_encoder(
-                embedder(), ["a", "b"], [0, 1], max_source_length=32
+                small_embedder(32, 31), ["a", "b"], [0, 1], max_source_length=32
             ),
             "at most 31",
         ),
@@ -215,7 +207,7 @@ def test_several_labels_from_a_table_to_a_host(command):
 
 @pytest.mark.slow
 def test_numbers_for_pairs_from_an_encoder_to_a_host(command):
-    embedder().save("encoder.keras")
+    small_embedder(32, 31).save("encoder.keras")
     pairs = list(itertools.product(NAMES, ["zwei", "drei", "eins"]))
     prices = [100 * len(first) + 0.5 for first, _ in pairs]
     write_table("a.tsv", "q a price", *zip(*pairs * 5, strict=True), prices * 5)
