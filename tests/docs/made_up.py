@@ -87,6 +87,11 @@ def _labels(folder):
     reviews = pd.DataFrame({"text": english, "label": labels})
     for name in ("reviews.csv", "test-reviews.csv"):
         reviews.to_csv(folder / name, index=False)
+    pd.DataFrame({"text": english, "label": [",".join(x.split()[:2]) for x in german]}).to_csv(
+        folder / "topics.csv", index=False
+    )
+    reviews.assign(label=list(map(len, english))).to_csv(folder / "ratings.csv", index=False)
+    reviews.assign(question=english, answer=german).to_csv(folder / "answers.csv", index=False)
     rows = []
     for words, tags in zip(english, german, strict=True):
         for place, (word, tag) in enumerate(zip(words.split(), tags.split(), strict=True), 1):
