@@ -9,7 +9,7 @@ from pathlib import Path
 import kseq
 from benchmarks.race import ROOT, hardware
 from kseq.search import Beam, OneOf
-from kseq.tasks.reply.data.replies import read_conversations, tidy_reply
+from kseq.tasks.reply.data.replies import can_be_listed, read_conversations, tidy_reply
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.reply.evaluation import Recall
 
@@ -21,6 +21,8 @@ def main() -> None:
     parser.add_argument("replier", help="A .keras file of `kseq train reply`.")
     parser.add_argument("folder", type=Path, help="With train.tsv, valid.tsv and test.tsv.")
     parser.add_argument("--seq2seq", help="A .keras file trained on the same pairs.")
+    parser.add_argument("--int8", action="store_true", help="Score the replier's int8 file.")
+    parser.add_argument("--split", default="test", help="The pairs to score.")
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--speed", action="store_true", help="Time a file of 100,000 replies.")
     options = parser.parse_args()
@@ -28,13 +30,13 @@ def main() -> None:
     replier = kseq.load_model(options.replier, compile=False)
     trained = read_conversations(options.folder / "train.tsv")[1]
     frequent = learn_replies(trained, lambda text: _fits(replier, text), 110_000, min_rows=1)
-    contexts, responses, replier.replies = _task(
-        replier, options.folder / "test.tsv", 2000, frequent
-    )
+    pairs = options.folder / f"{options.split}.tsv"
+    contexts, responses, replier.replies = _task(replier, pairs, 2000, frequent)
     long = sum(len(one.split()) >= 5 for one in responses)
     print(f"{len(contexts)} pairs, {long} with a long reply\nmost frequent: ", end="")
     print(Recall.of([frequent[:OFFERED]] * len(responses), responses))
-    scores = kseq.evaluation.evaluate_replies(replier, contexts, responses, num_results=OFFERED)
+    scored = _int8_file(replier, contexts) if options.int8 else replier
+    scores = kseq.evaluation.evaluate_replies(scored, contexts, responses, num_results=OFFERED)
     print(f"reply model, {replier.count_params():,} parameters: {scores.recall}", flush=True)
 
     if options.seq2seq:
@@ -54,7 +56,7 @@ def main() -> None:
 
 def _fits(model: kseq.Replier, text: str) -> bool:
     limit = min(model.codec.max_source_length - 1, model.codec.max_target_length)
-    return 0 < len(model.codec.target_tokenizer.encode(text)) <= limit
+    return can_be_listed(model.codec, text) and len(model.tokenizer.encode(text)) <= limit
 
 
 def _task(
@@ -80,11 +82,15 @@ def _best(found: list, exponent: float) -> list[list[str]]:
     return [[one.text for one in sorted(ones, key=rank)[:OFFERED]] for ones in found]
 
 
-def _time(replier: kseq.Replier, contexts: list[str]) -> None:
+def _int8_file(replier: kseq.Replier, contexts: list[str]) -> kseq.runtime.Replier:
     path = ROOT / "runs/replies.tflite"
     path.parent.mkdir(exist_ok=True)
     print(kseq.export.to_tflite(replier, path, "int8", check=contexts))
-    file, seconds = kseq.runtime.load(path), []
+    return kseq.runtime.load(path)
+
+
+def _time(replier: kseq.Replier, contexts: list[str]) -> None:
+    file, seconds = _int8_file(replier, contexts), []
     for context in contexts:
         started = time.perf_counter()
         file.generate([context])

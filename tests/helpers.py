@@ -58,12 +58,13 @@ def sentence_ids(codec, sources):
     return [passes_of(codec).sentence_ids(source, 1) for source in sources]
 
 
-def small_embedder(units=16, max_length=15):
+def small_embedder(units=16, max_length=15, tokenizer=None, pooling="mean"):
     """A random BERT on the number words, in place of a checkpoint."""
-    tokenizer = numbers_tokenizer()
+    tokenizer = tokenizer or numbers_tokenizer()
     ids = {"start_id": tokenizer.special_ids.start, "end_id": tokenizer.special_ids.end}
+    settings = {"max_length": max_length, "dropout": 0.0, "pooling": pooling, **ids}
     size = tokenizer.vocabulary_size
-    encoder = BertEncoder(size, units, 1, 2, 2 * units, max_length=max_length, dropout=0.0, **ids)
+    encoder = BertEncoder(size, units, 1, 2, 2 * units, **settings)
     model = kseq.Embedder(encoder, tokenizer)
     model.ensure_built()
     return model

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ InputFiles = Sequence[tuple[str | None, list[Any]]]
 
 
 def print_predictions(
-    files: InputFiles, predict: Callable[..., list[Any]], format_line: Callable[[Any, Any], str]
+    files: InputFiles, predict: Callable[..., Iterable[Any]], format_line: Callable[[Any, Any], str]
 ) -> None:
     """Prints `format_line(input, result)` for each result of `predict(inputs, progress=...)`.
 

@@ -47,7 +47,7 @@ def _fuse_dense_layers(file: Flatbuffer, subgraph: SubGraphT) -> None:
         if _shape(tensors[source]) != (wanted := [*result[:-1], width]):
             reshaped = file.add_tensor(subgraph, [abs(size) for size in wanted], "float32")
             tensors[reshaped].shapeSignature = wanted
-            inputs = [source, file.add_constant(subgraph, np.int32(wanted))]
+            inputs = [source, file.add_constant(subgraph, np.array(wanted, "int32"))]
             reshape, source = file.operator(Op.RESHAPE, 1, inputs, reshaped), reshaped
             subgraph.operators.insert(subgraph.operators.index(product), reshape)
         product.inputs = [source, *product.inputs[1:]]
@@ -78,7 +78,8 @@ def _fix_reshapes(file: Flatbuffer, subgraph: SubGraphT) -> None:
         if file.code_of(operator) == Op.RESHAPE and operator.inputs[1] in computed:
             shape = _shape(subgraph.tensors[operator.outputs[0]])
             if shape.count(-1) == 1 and 0 not in shape:
-                operator.inputs = [operator.inputs[0], file.add_constant(subgraph, np.int32(shape))]
+                constant = file.add_constant(subgraph, np.array(shape, "int32"))
+                operator.inputs = [operator.inputs[0], constant]
 
 
 def _drop_unused_operators(subgraph: SubGraphT) -> None:

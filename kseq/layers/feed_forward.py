@@ -14,6 +14,14 @@ def _gelu_tanh(inputs: Tensor) -> Tensor:
     return ops.gelu(inputs, approximate=True)
 
 
+def _gelu(inputs: Tensor, training: bool) -> Tensor:
+    """Applies the exact GELU. On a CPU its formula takes half the time, but does not convert."""
+    if not training:
+        return ops.gelu(inputs, approximate=False)
+    shares = 0.5 + 0.5 * ops.erf(ops.cast(inputs, "float32") * 0.5**0.5)
+    return inputs * ops.cast(shares, inputs.dtype)
+
+
 @keras.saving.register_keras_serializable("kseq")
 class FeedForward(keras.layers.Layer):
     """Projects each vector to `hidden_units`, applies `activation`, and projects it back.
@@ -49,7 +57,7 @@ class FeedForward(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         dense = partial(keras.layers.Dense, use_bias=self.use_bias, dtype=self.dtype_policy)
-        activation = _gelu_tanh if self.activation == "gelu_tanh" else self.activation
+        activation = {"gelu_tanh": _gelu_tanh, "gelu": None}.get(self.activation, self.activation)
         self.widen = dense(self.hidden_units, activation)
         self.widen.build(input_shape)
         if self.gated:
@@ -58,8 +66,10 @@ class FeedForward(keras.layers.Layer):
         self.narrow = dense(input_shape[-1])
         self.narrow.build((None, self.hidden_units))
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         hidden = self.widen(inputs)
+        if self.activation == "gelu":
+            hidden = _gelu(hidden, training)
         return self.narrow(hidden * self.widen_linearly(inputs) if self.gated else hidden)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

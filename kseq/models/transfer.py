@@ -32,15 +32,21 @@ def has_token_encoder(model: object) -> bool:
     return isinstance(getattr(model, "encoder", None), TokenEncoder)
 
 
-def copy_encoder(source: Any) -> tuple[TokenEncoder, Tokenizer]:
-    """Returns a copy of a model's pretrained text encoder, and its tokenizer."""
+def copy_encoder(source: Any, dropout: float | None = None) -> tuple[TokenEncoder, Tokenizer]:
+    """Returns a copy of a model's pretrained text encoder, and its tokenizer.
+
+    A `BertEncoder` can get another rate of `dropout`.
+    """
     if not has_token_encoder(source):
         raise ValueError(
             "Expected a model with a pretrained text encoder, such as the result of "
             f'kseq.import_model("sentence-transformers/all-MiniLM-L6-v2"); got {source!r:.60}.'
         )
     source.ensure_built()
-    encoder = type(source.encoder).from_config(source.encoder.get_config())
+    config = source.encoder.get_config()
+    if dropout is not None and "dropout" in config:
+        config["dropout"] = dropout
+    encoder = type(source.encoder).from_config(config)
     if not encoder.built:
         encoder.build()
     encoder.set_weights(source.encoder.get_weights())

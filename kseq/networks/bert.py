@@ -9,6 +9,8 @@ from kseq.layers import LearnedPositions, TokenEmbedding, TransformerBlock, Tran
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.token_encoder import TokenEncoder
 
+_UNSEEN = -1e4  # An attention score that float16 can hold.
+
 
 @keras.saving.register_keras_serializable("kseq")
 class BertEncoder(TokenEncoder):
@@ -85,12 +87,29 @@ class BertEncoder(TokenEncoder):
             layer.build((None, None, self.units))
 
     def encode(self, ids: Tensor, segments: Tensor, mask: Tensor, training: bool) -> Tensor:
-        hidden = self.positions(self.embedding(ids))
+        vectors = self.positions(self.embedding(ids))
+        return self._transform(vectors, segments, training, inputs_mask=mask)
+
+    def encode_packed(self, ids: Tensor, positions: Tensor, training: bool = False) -> Tensor:
+        """Returns the memory of rows that each hold several texts, and so need little padding.
+
+        Each text opens with the start token, at which `positions` is 0. It sees no other text.
+        """
+        texts = ops.cumsum(ops.cast(ops.equal(positions, 0), "int32"), axis=1)
+        is_other = ops.not_equal(texts[:, None, :, None], texts[:, None, None, :])
+        vectors = self.embedding(ids) + self.positions.look_up(positions)
+        bias = _UNSEEN * ops.cast(is_other, self.compute_dtype)
+        return self._transform(vectors, ops.zeros_like(ids), training, bias=bias)
+
+    def _transform(
+        self, vectors: Tensor, segments: Tensor, training: bool, **attention: Tensor
+    ) -> Tensor:
+        """Adds the segments' embeddings, and runs the blocks."""
         if self.segments is not None:
-            hidden += self.segments.look_up(segments)
-        hidden = self.input_dropout(self.norm(hidden), training=training)
+            vectors += self.segments.look_up(segments)
+        hidden = self.input_dropout(self.norm(vectors), training=training)
         for block in self.blocks:
-            hidden = block(hidden, inputs_mask=mask, training=training)
+            hidden = block(hidden, training=training, **attention)
         return hidden
 
     def pool(self, memory: Tensor, mask: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kseq.runtime.model import ExportedModel as ExportedModel
     from kseq.runtime.model import load as load
     from kseq.tasks.caption.runtime import Captioner as Captioner
+    from kseq.tasks.embed.data.additions import Additions as Additions
     from kseq.tasks.embed.runtime import Embedder as Embedder
     from kseq.tasks.forecast.runtime import Forecaster as Forecaster
     from kseq.tasks.forecast.runtime import GeneralForecaster as GeneralForecaster
@@ -34,6 +35,7 @@ _HOMES = {
     "runtime.file": "ModelFile",
     "runtime.model": "ExportedModel load",
     "tasks.caption.runtime": "Captioner",
+    "tasks.embed.data.additions": "Additions",
     "tasks.embed.runtime": "Embedder",
     "tasks.forecast.runtime": "Forecaster GeneralForecaster",
     "tasks.labels.runtime": "Classifier MultiLabelClassifier Regressor",

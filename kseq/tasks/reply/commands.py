@@ -91,7 +91,10 @@ class TrainReplier(TrainOnPairs):
     architecture: Annotated[_Architectures | None, defaults_to("transformer")] = None
 
     def run(self) -> None:
-        design = self.new_model_options("architecture", "size", "tokenizer", "max_replies")
+        # The options of the list also apply to a pretrained encoder, which has no list yet.
+        listing = self.options_given("max_replies", "min_rows")
+        unlisted = dataclasses.replace(self, min_rows=None)
+        design = unlisted.new_model_options("architecture", "size", "tokenizer")
         if self.replies and self.max_replies:
             raise ValueError("--max-replies limits a list that is learnt, but --replies gives one.")
         data = read([self.table], self.split_file_options(self.split))
@@ -103,15 +106,19 @@ class TrainReplier(TrainOnPairs):
         if (listed := self.read_optional_lines(self.replies)) is not None:
             settings["replies"] = replies.checked_replies(listed)  # Before Keras is imported.
 
+        from kseq.models.base import TaskModel
         from kseq.tasks.reply.model import Replier
 
-        counts = reply_list.count_responses(data[1])
-        if model := self.start_run(Replier):
+        counts, model = reply_list.count_responses(data[1]), self.start_run(TaskModel)
+        if model is None:
+            model = Replier.for_data(*data, **design | listing | settings)
+        elif not isinstance(model, Replier):
+            model = Replier.from_encoder(model, *data, **listing | settings)
+        else:
+            self.new_model_options("max_replies")
             loading.apply_settings(model, **settings)
             if not self.replies:
                 reply_list.refuse_stale_replies(model.replies, counts)
-        else:
-            model = Replier.for_data(*data, **design | settings)
         share = sum(counts[text] for text in model.replies) / max(1, counts.total())
         terminal.say(f"The list has {len(model.replies):,} replies, for {share:.0%} of the rows.")
         self.fit_pairs(model, data, valid)

@@ -1,9 +1,9 @@
 """The reply model of Sountsov and Sarawagi (2016): two encoders, and a list to choose from."""
 
-import hashlib
+import math
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -21,14 +21,15 @@ from kseq.data.results import Progress
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.models import presets
-from kseq.models.base import TaskModel
-from kseq.networks import Encoder
+from kseq.models import presets, transfer
+from kseq.networks import BertEncoder, Encoder
 from kseq.objectives import Objective, SampledPartition
 from kseq.search.top_k import top_k_flat
-from kseq.tasks.reply.data.feed import ReplyFeed
+from kseq.tasks.embed.merging import weights_digest
+from kseq.tasks.embed.model import VectorModel, checked_limit, normalize, unit_vectors
+from kseq.tasks.reply.data.feed import PackedReplyFeed, ReplyFeed
 from kseq.tasks.reply.data.predictor import ReplyPredictor
-from kseq.tasks.reply.data.replies import Reply, checked_replies, choose_replies
+from kseq.tasks.reply.data.replies import Reply, can_be_listed, checked_replies, choose_replies
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.corpus import CorpusProfile
@@ -42,6 +43,8 @@ _SIZES = {
 }
 _BATCH_SIZE = 128
 _COSINE_SCALE = 16.0  # In nats.
+_PRETRAINED_SCALE = 20.0  # That with which sentence-transformers trains.
+_PRETRAINED_BATCH_TOKENS = 1024  # About 75 pairs of chat, whose replies are each other's negatives.
 _BIAS_GAIN = 4.0  # The logarithm of a prior spans ten nats, and a new network's output about one.
 
 
@@ -54,13 +57,13 @@ class _ReplyList:
 
     texts: list[str]
     ids: list[list[int]]
-    name: bytes = field(default_factory=lambda: uuid.uuid4().bytes)  # Unique to this list.
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)  # Unique to this list.
     fingerprint: str = ""
     table: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 @keras.saving.register_keras_serializable("kseq")
-class Replier(ReplyPredictor, TaskModel):
+class Replier(ReplyPredictor, VectorModel):
     """A model that answers a context with the best of a list of replies.
 
     The list can change without training. A pair's score is the scaled cosine of its two mean
@@ -104,13 +107,18 @@ class Replier(ReplyPredictor, TaskModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        size, dtype = tokenizer.vocabulary_size, self.dtype_policy
-        self.context_encoder, self.reply_encoder = context_encoder, reply_encoder
-        self.units, self.embedding = units, TokenEmbedding(size, units, dtype=dtype)
-        self.context_head = keras.layers.Dense(units, dtype=dtype)
-        self.reply_head = keras.layers.Dense(units + 1, dtype=dtype)
+        self.context_encoder, self.reply_encoder, self.units = context_encoder, reply_encoder, units
+        self.tokenizer = tokenizer
         self.codec = Codec.with_one_tokenizer(tokenizer, max_source_length, max_target_length)
         self.replies = replies
+        self._add_layers()
+
+    def _add_layers(self) -> None:
+        """Makes the layers before and after the encoders."""
+        units, dtype = self.units, self.dtype_policy
+        self.embedding = TokenEmbedding(self.tokenizer.vocabulary_size, units, dtype=dtype)
+        self.context_head = keras.layers.Dense(units, dtype=dtype)
+        self.reply_head = keras.layers.Dense(units + 1, dtype=dtype)
 
     @classmethod
     def for_data(
@@ -166,6 +174,50 @@ class Replier(ReplyPredictor, TaskModel):
         model.ensure_built()
         return model
 
+    @classmethod
+    def from_encoder(
+        cls,
+        source: Any,
+        contexts: Iterable[str] | None = None,
+        responses: Iterable[str] | None = None,
+        *,
+        replies: Iterable[str] | None = None,
+        max_replies: int = 10_000,
+        min_rows: int = MIN_ROWS,
+        **kwargs: Any,
+    ) -> "Replier":
+        """Returns a model that reads contexts and replies with a copy of one pretrained encoder.
+
+        Before `fit`, it ranks replies by the cosine of that encoder's vectors.
+
+        Args:
+            source: A model with a pretrained text encoder, such as an imported `Embedder`.
+            contexts: The training contexts, or a dataset of contexts and responses. They are
+                needed only if there is no list of `replies`.
+            responses: The response to each context.
+            replies: The list of replies, as in `for_data`.
+            max_replies: The most replies in a list that is learnt.
+            min_rows: The fewest rows that must hold a reply in a list that is learnt.
+            **kwargs: `max_source_length` and `max_target_length`, which by default are all that
+                the encoder reads, and arguments of `keras.Model`.
+
+        Returns:
+            The model, with its weights built.
+        """
+        if replies is None and contexts is None:
+            raise ValueError("Give contexts and responses, or else a list of replies=.")
+        # Dropout would take a tenth of the time, and a pair is seen only once or a few times.
+        encoder, tokenizer = transfer.copy_encoder(source, dropout=0.0)
+        limit = encoder.max_length
+        settings = {"max_source_length": limit, "max_target_length": limit - 1, **kwargs}
+        if replies is None:
+            codec = Codec.with_one_tokenizer(tokenizer, limit, settings["max_target_length"])
+            texts = (str(text) for _, text in as_pairs(*cls.as_lists(contexts, responses)))
+            replies = learn_replies(texts, partial(can_be_listed, codec), max_replies, min_rows)
+        model = PretrainedReplier(encoder, tokenizer, replies, **settings)
+        model.ensure_built()
+        return model
+
     @property
     def replies(self) -> list[str]:
         """The list of replies. You may assign another, even of replies never trained on."""
@@ -191,31 +243,40 @@ class Replier(ReplyPredictor, TaskModel):
         real = ops.cast(encoder.compute_mask(vectors, mask), memory.dtype)[..., None]
         return ops.sum(memory * real, axis=1) / ops.maximum(ops.sum(real, axis=1), 1)
 
+    def embed_ids(self, ids: Tensor, training: bool = False) -> Tensor:
+        pooled = self._mean_encoding(self.context_encoder, ids, training)
+        return normalize(ops.cast(self.context_head(pooled), "float32"))
+
     def encode_contexts(self, ids: Tensor, training: bool = False) -> Tensor:
         """Returns the vector of each padded context, shape `(batch, units)`."""
-        pooled = self._mean_encoding(self.context_encoder, ids, training)
-        return _COSINE_SCALE * _normalize(ops.cast(self.context_head(pooled), "float32"))
+        return _COSINE_SCALE * self.embed_ids(ids, training)
 
     def encode_replies(self, ids: Tensor, training: bool = False) -> Tensor:
         """Returns the vector and then the bias of each padded reply, shape `(batch, units + 1)`."""
         pooled = self._mean_encoding(self.reply_encoder, ids, training)
         outputs = ops.cast(self.reply_head(pooled), "float32")
-        return ops.concatenate([_normalize(outputs[:, :-1]), _BIAS_GAIN * outputs[:, -1:]], axis=1)
+        return ops.concatenate([normalize(outputs[:, :-1]), _BIAS_GAIN * outputs[:, -1:]], axis=1)
+
+    def pair_scores(self, contexts: Tensor, replies: Tensor) -> Tensor:
+        """Returns the score of every pair of encodings, shape `(contexts, replies)`."""
+        return ops.matmul(contexts, ops.transpose(replies[:, :-1])) + replies[:, -1]
 
     def call(self, inputs: Sequence[Any], training: bool = False) -> Tensor:
         contexts = [self.encode_contexts(ids, training) for ids in keras.tree.flatten(inputs[0])]
         replies = [self.encode_replies(ids, training) for ids in keras.tree.flatten(inputs[1])]
-        return _pair_scores(ops.concatenate(contexts), ops.concatenate(replies))
+        return self.pair_scores(ops.concatenate(contexts), ops.concatenate(replies))
 
     def rank_ids(self, contexts: Tensor, table: np.ndarray, count: int) -> dict[str, Tensor]:
         """Returns the `index`, `score` and `confidence` of the `count` best rows of `table`.
 
-        Both `generate` and the exported file run this.
+        Each context's encoding is under `query`. Both `generate` and the exported file run this.
         """
-        scores = _pair_scores(self.encode_contexts(contexts), table)
+        queries = self.encode_contexts(contexts)
+        scores = self.pair_scores(queries, table)
         top, indices = top_k_flat(scores, count)
         return {
             "index": ops.reshape(indices % len(table), (-1, count)),
+            "query": queries,
             "score": top,
             "confidence": ops.reshape(ops.take(ops.softmax(scores), indices), (-1, count)),
         }
@@ -224,19 +285,15 @@ class Replier(ReplyPredictor, TaskModel):
         """Returns the encodings of the list. They are cached until it or a weight changes."""
         self.ensure_built()
         listed = self._listed
-        digest = hashlib.sha1(listed.name, usedforsecurity=False)
-        for weights in self.get_weights():
-            digest.update(weights.tobytes())
-        if listed.fingerprint != digest.hexdigest():
+        if listed.fingerprint != (fingerprint := listed.name + weights_digest(self)):
             listed.table = self._run_encoder(self.encode_replies, listed.ids)
-            listed.fingerprint = digest.hexdigest()
+            listed.fingerprint = fingerprint
         return listed.table
 
     def _run_encoder(self, encode: Callable[[Tensor], Tensor], ids: list[list[int]]) -> np.ndarray:
         """Runs `encode` on the sequences in batches, and returns its rows in their order."""
-        graph = self._cached_graph(encode.__name__, lambda inputs: {"rows": encode(inputs[0])})
-        outputs = dict(search_in_batches(graph, _BATCH_SIZE, self.codec.special_ids.pad, ids))
-        return np.stack([outputs[i]["rows"] for i in range(len(ids))])
+        outputs = dict(self._encode_each(encode, ids, _BATCH_SIZE))
+        return np.stack([outputs[i]["vector"] for i in range(len(ids))])
 
     def generate(
         self,
@@ -291,7 +348,8 @@ class Replier(ReplyPredictor, TaskModel):
             return np.zeros(0, "float32")
         queries = self._run_encoder(self.encode_contexts, [context for context, _ in pairs])
         table = self._run_encoder(self.encode_replies, [reply for _, reply in pairs])
-        return np.asarray((queries * table[:, :-1]).sum(axis=1) + table[:, -1])
+        biases = table[:, self.units :].sum(axis=1)
+        return np.asarray((queries * table[:, : self.units]).sum(axis=1) + biases)
 
     def preprocess(self, contexts: Iterable[Item], responses: Iterable[Item]) -> Arrays:
         """Encodes pairs as one padded batch, for a call or for `train_on_batch`.
@@ -358,11 +416,96 @@ class Replier(ReplyPredictor, TaskModel):
         return super().from_config(config)
 
 
-def _normalize(vectors: Tensor) -> Tensor:
-    """Returns the vectors scaled to unit length."""
-    return vectors * ops.rsqrt(ops.sum(ops.square(vectors), axis=1, keepdims=True) + 1e-6)
+@keras.saving.register_keras_serializable("kseq")
+class PretrainedReplier(Replier):
+    """The `Replier` of `from_encoder`, whose contexts and replies share one pretrained encoder.
 
+    A reply's encoding is its vector from `embed`. A context's vector gets a learnt correction,
+    which starts at zero. So a question can come to match its answer rather than itself, and the
+    correction's bias holds the prior over replies.
+    """
 
-def _pair_scores(contexts: Tensor, replies: Tensor) -> Tensor:
-    """Returns the dot product plus the reply's bias for every pair, shape `(contexts, replies)`."""
-    return ops.matmul(contexts, ops.transpose(replies[:, :-1])) + replies[:, -1]
+    saved_parts = ("encoder",)  # type: ignore[assignment]
+
+    def __init__(self, encoder: Any, tokenizer: Any, replies: Iterable[str], **kwargs: Any) -> None:
+        encoder, tokenizer = transfer.as_token_encoder(encoder, tokenizer)
+        super().__init__(encoder, encoder, tokenizer, replies, units=encoder.units, **kwargs)
+        self.encoder = encoder
+
+    @property
+    def codec(self) -> Codec:
+        """The codec, whose limits must be within the encoder's."""
+        return self._codec
+
+    @codec.setter
+    def codec(self, codec: Codec) -> None:
+        # A reply gets the end id that a context already has.
+        longest = max(codec.max_source_length, codec.max_target_length + 1)
+        checked_limit(self.context_encoder, longest)
+        self._codec = codec
+
+    def _add_layers(self) -> None:
+        self.context_head = keras.layers.Dense(
+            self.units, kernel_initializer="zeros", dtype=self.dtype_policy
+        )
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if not self.encoder.built:
+            self.encoder.build()
+        self.context_head.build((None, self.units))
+
+    def embed_ids(self, ids: Tensor, training: bool = False) -> Tensor:
+        return unit_vectors(self.encoder, self.tokenizer, ids, training)
+
+    def encode_contexts(self, ids: Tensor, training: bool = False) -> Tensor:
+        return self._queries(self.embed_ids(ids, training))
+
+    def _queries(self, vectors: Tensor) -> Tensor:
+        """Returns the encodings of the contexts that have these vectors."""
+        return _PRETRAINED_SCALE * (vectors + ops.cast(self.context_head(vectors), "float32"))
+
+    def encode_replies(self, ids: Tensor, training: bool = False) -> Tensor:
+        """Returns the vector of each padded reply, shape `(batch, units)`."""
+        special = self.codec.special_ids
+        lengths = ops.sum(ops.cast(ops.not_equal(ids, special.pad), "int32"), axis=1, keepdims=True)
+        ids = ops.pad(ids, ((0, 0), (0, 1)), constant_values=special.pad)
+        is_end = ops.equal(ops.arange(ops.shape(ids)[1]), lengths)
+        return self.embed_ids(ops.where(is_end, special.end, ids), training)
+
+    def pair_scores(self, contexts: Tensor, replies: Tensor) -> Tensor:
+        return ops.matmul(contexts, ops.transpose(replies))
+
+    def call(self, inputs: Sequence[Any], training: bool = False) -> Tensor:
+        if len(inputs) < 4:
+            return super().call(inputs, training)
+        (contexts,), (replies,), _, (ids, positions) = inputs  # As `PackedReplyFeed` gives them.
+        memory = ops.reshape(self.encoder.encode_packed(ids, positions, training), (-1, self.units))
+
+        def vectors(places: Tensor) -> Tensor:
+            steps = ops.take(memory, ops.maximum(places, 0), axis=0)
+            return normalize(self.encoder.pool(steps, places >= 0))
+
+        return self.pair_scores(self._queries(vectors(contexts)), vectors(replies))
+
+    def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
+        if not isinstance(self.encoder, BertEncoder):
+            return super().batches(examples, weights, batching)
+        special = replace(self.codec.special_ids, start=self.encoder.start_id)
+        return PackedReplyFeed(examples, special, batching, weights)
+
+    def default_optimizer(self) -> keras.optimizers.Optimizer:
+        return transfer.optimizer()
+
+    def default_schedule(self) -> Schedule:
+        schedule = transfer.schedule(self.encoder)
+        return replace(schedule, peak=2 * schedule.peak)  # Its batches are larger.
+
+    def default_batch_tokens(self) -> int:
+        return _PRETRAINED_BATCH_TOKENS
+
+    def default_steps(self, steps_per_pass: int) -> int:
+        """Returns the length of a run: 10 passes over a few pairs, and down to 1 over many."""
+        return steps_per_pass * round(min(10, max(1, math.sqrt(600 / steps_per_pass))))
+
+    def facts(self) -> dict[str, str]:
+        return ReplyPredictor.facts(self)

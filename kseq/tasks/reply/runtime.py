@@ -3,25 +3,30 @@
 from collections.abc import Iterable
 from functools import partial
 
-import numpy as np
-
-from kseq.data.batching.batcher import pad
 from kseq.data.inputs import Item
 from kseq.data.results import IndexedOutputs, Progress
 from kseq.runtime.file import ModelFile
-from kseq.runtime.model import ExportedModel
+from kseq.tasks.embed.data.additions import Additions
+from kseq.tasks.embed.runtime import ExportedVectors
 from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.data.replies import RANKING_OUTPUTS, Reply, choose_replies
-from kseq.tasks.seq2seq.data.codec import Codec
 
 
-class Replier(ReplyPredictor, ExportedModel):
-    """An exported `kseq.Replier`. The file fixes the list of replies and the most results."""
+class Replier(ReplyPredictor, ExportedVectors):
+    """An exported `kseq.Replier`. The file fixes its own list of replies, and the most results.
+
+    Attributes:
+        additions: The `Additions` through which replies are added, with no new export.
+    """
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
-        self.codec = Codec.from_config(file.manifest["codec"])
-        self.replies: tuple[str, ...] = tuple(file.manifest["replies"])
+        self.additions = Additions(file, file.manifest["replies"])
+
+    @property
+    def replies(self) -> tuple[str, ...]:
+        """The file's replies, followed by those that were added."""
+        return self.additions.answers
 
     def generate(
         self,
@@ -45,7 +50,8 @@ class Replier(ReplyPredictor, ExportedModel):
         Returns:
             For each context its replies, best first.
         """
-        most = self.file.manifest["num_results"]
+        manifest = self.file.manifest
+        most = manifest.get("additions", manifest)["num_results"]
         if num_results is not None and not 1 <= min(num_results, len(self.replies)) <= most:
             raise ValueError(
                 f"This file gives 1 to {most} replies, not {num_results}. Export it with more."
@@ -56,9 +62,9 @@ class Replier(ReplyPredictor, ExportedModel):
     def _rank(self, count: int | None, encoded: list[list[int]]) -> IndexedOutputs:
         """Yields each context's index with the arrays of its `count` best replies."""
         for index, ids in enumerate(encoded):
-            tokens = pad([ids], self.codec.special_ids.pad, (1, self.codec.max_source_length))
-            arrays = self.file.run("reply", tokens=tokens, length=np.array([len(ids)], np.int32))
-            yield index, {name: arrays[name][0, :count] for name in RANKING_OUTPUTS}
+            arrays = self.additions.merge(self.run_source("reply", ids))
+            kept = slice(min(arrays["count"].item(), count or len(arrays["index"])))
+            yield index, {name: arrays[name][kept] for name in RANKING_OUTPUTS}
 
 
 load = Replier

@@ -15,7 +15,7 @@ def read_texts(
     codec: Codec, texts: Iterable[Item]
 ) -> tuple[dict[int, list[int]], list[str | None]]:
     """Returns the ids of each text that can be read, by position, and each text's fault or None."""
-    items, tokenizer = as_items(texts, "The inputs"), codec.source_tokenizer
+    items, tokenizer = as_items(texts, "sources"), codec.source_tokenizer
     encoded, errors = encode_each(codec.source_ids, items)
     readable = {index: ids for index, ids in enumerate(encoded) if ids}
     for index, ids in readable.items():

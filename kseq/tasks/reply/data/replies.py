@@ -7,9 +7,10 @@ import numpy as np
 
 from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
-from kseq.data.inputs import Item, as_items, encode_each, unknown_text_message
+from kseq.data.inputs import Item, as_items
 from kseq.data.results import IndexedOutputs, Progress, describe_input_errors
 from kseq.data.tables import TableFile, cells_by_line
+from kseq.tasks.embed.data.predictor import read_texts
 from kseq.tasks.seq2seq.data.codec import Codec
 
 MAX_REPLIES = 1_000_000
@@ -23,7 +24,7 @@ class Reply:
 
     Attributes:
         text: The reply.
-        index: Its position in the list.
+        index: Its position in the list. Replies that were added to a file follow its own.
         score: The score by which it was ranked.
         confidence: Its probability, given that the answer is in the list.
     """
@@ -79,6 +80,14 @@ def checked_replies(replies: Iterable[str]) -> list[str]:
     return texts
 
 
+def can_be_listed(codec: Codec, reply: str) -> bool:
+    """Returns whether a reply is within the model's limit, and its vocabulary can spell it."""
+    try:
+        return bool(codec.encode_phrase(reply))
+    except ValueError:
+        return False
+
+
 def choose_replies(
     codec: Codec,
     replies: Sequence[str],
@@ -91,13 +100,9 @@ def choose_replies(
 
     `rank` takes the ids of the other contexts, and yields each one's index and its arrays.
     """
-    items = as_items(contexts, "sources")
-    encoded, errors = encode_each(codec.source_ids, items)
-    readable = {index: ids for index, ids in enumerate(encoded) if ids}
+    readable, errors = read_texts(codec, contexts)
     positions = list(readable)
-    for index in positions:
-        errors[index] = unknown_text_message(codec.source_tokenizer, items[index], index + 1)
-    chosen: list[list[Reply]] = [[] for _ in encoded]
+    chosen: list[list[Reply]] = [[] for _ in errors]
     ranked = rank(list(readable.values())) if positions else ()
     for done, (row_index, arrays) in enumerate(ranked, 1):
         if not np.isfinite(arrays["score"]).all():

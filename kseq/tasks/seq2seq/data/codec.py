@@ -237,7 +237,9 @@ class Codec:
             raise ValueError(str(error).replace("Line 1", shown)) from None
         if ids is None:
             raise ValueError(f"{shown} is over the limit of {self.max_target_length} tokens.")
-        if self.target_tokenizer and self.target_tokenizer.unknown_id in ids:
+        tokenizer = self.target_tokenizer
+        unknown = sum(token == tokenizer.unknown_id for token in ids) if tokenizer else 0
+        if tokenizer and unknown > tokenizer.max_unknown_share * len(ids):
             raise ValueError(f"The model's vocabulary cannot spell {shown}.")
         return ids
 
