@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, Self
 
 import keras
@@ -128,16 +128,9 @@ class Tagger(TagPredictor, Labeller):
     def scheme(self, name: str | None) -> None:
         self.tag_scheme = TagScheme(self.labels, name)
 
-    @property
-    def max_source_length(self) -> int:
-        """The most words, or subwords, in a sentence. You may change it."""
-        return self.reader.max_length
-
-    @max_source_length.setter
-    def max_source_length(self, limit: int) -> None:
+    def check_limit(self, limit: int) -> None:
         if isinstance(self.encoder, TokenEncoder) and limit > self.encoder.max_length:
             raise ValueError(f"The encoder reads {self.encoder.max_length} tokens, not {limit}.")
-        self.reader = replace(self.reader, max_length=limit)
 
     @property
     def tokenizer(self) -> Tokenizer | None:
@@ -268,24 +261,20 @@ class Tagger(TagPredictor, Labeller):
     def _graph_settings(self) -> object:
         return self.scheme, self.pooling, self.calibration.scale
 
-    def as_tagged(
-        self, x: Any, y: Any, line: int
-    ) -> tuple[list[str], list[Label | None], list[str]]:
+    def as_tagged(self, x: Any, y: Any, line: int) -> tuple[list[str], list[Label], list[str]]:
         """Returns an example's words, its tags in the model's scheme, and spans that cut a word."""
         if are_spans(x, y):
             words, spans, cut = split_example(x, y, line, self.by_character)
             tags = self.tag_scheme.tags_of(spans, len(words))
-            return words, [*tags], [*cut.values()]
+            return words, tags, [*cut.values()]
         words = as_words(x, line)
         given = self.target_labels(y, None, line) if words else []
         if len(given) < len(words) or set(given[len(words) :]) - {None}:
             raise ValueError(
                 f"Line {line} has {len(words)} words but {len(given)} tags. Only -100 may pad them."
             )
-        known = [tag for tag in given[: len(words)] if tag is not None]
-        if len(known) < len(words):  # What the ignored words would continue is not known.
-            return words, given[: len(words)], []
-        return words, [*self.tag_scheme.legalized([*map(self._index.canonical, known)])], []
+        tags = [-100 if tag is None else self._index.canonical(tag) for tag in given[: len(words)]]
+        return words, [*self.tag_scheme.legalized(tags)], []
 
     def encode_rows(self, rows: Iterable[Row], skipped: Skipped) -> Iterator[tuple[Row, Example]]:
         def tagged_rows() -> Iterator[Row]:
@@ -293,10 +282,8 @@ class Tagger(TagPredictor, Labeller):
                 words, tags, cut = self.as_tagged(row.x, row.y, row.line)
                 if cut:
                     skipped.add(f"{cut[0]!r:.40} in line {row.line}", _CUT_ADVICE)
-                elif words:
-                    yield row._replace(x=words, y=[-100 if tag is None else tag for tag in tags])
                 else:
-                    yield row
+                    yield row._replace(x=words, y=tags if words else row.y)
 
         return super().encode_rows(tagged_rows(), skipped)
 
@@ -311,7 +298,7 @@ class Tagger(TagPredictor, Labeller):
     def class_weights(self, value: object, x: Any, y: Any) -> dict[Hashable, float] | None:
         if value is not None and y is not None:
             rows = [self.as_tagged(row.x, row.y, row.line) for row in self.read_rows(x, y)]
-            y = [[-100 if tag is None else tag for tag in tags] for _, tags, _ in rows]
+            y = [tags for _, tags, _ in rows]
         return super().class_weights(value, x, y)
 
     def label_columns(self, steps: np.ndarray) -> int:
