@@ -1,5 +1,6 @@
 """The files and variables that the documentation and the examples take for granted."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -98,6 +99,11 @@ def _labels(folder):
             rows.append("\t".join([str(place), word, "_", tag, *"______"]))
         rows.append("")
     _write(folder / "train.conllu", rows)
+    named = [
+        json.dumps({"text": line, "spans": [[0, len(line.split()[0]), "ODD"]]}) for line in english
+    ]
+    for name in ("names", "dev-names", "test-names"):
+        _write(folder / f"{name}.jsonl", named)
 
 
 def _tables(folder):

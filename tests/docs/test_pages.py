@@ -30,6 +30,7 @@ from tests.docs import made_up
 from tests.docs.blocks import ROOT, blocks, run_shell
 from tests.helpers import numbers_tokenizer
 from tests.pretrained.checkpoints import write_chronos_bolt, write_t5
+from tests.tasks.tag.entities import small_embedder
 
 pytestmark = pytest.mark.docs
 
@@ -96,6 +97,8 @@ def checkpoints(among_made_up_files, monkeypatch):
     def import_model(name, **options):
         if name == "openai/whisper-tiny":
             return made_up.stored_model("whisper")
+        if name == "FacebookAI/roberta-base":
+            return small_embedder()
         if Path(name) == bolt:
             return real(name, **options)
         assert Path(name) == folder, f"The tests have no stand-in for {name}."

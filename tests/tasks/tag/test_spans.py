@@ -116,12 +116,14 @@ def test_json_lines_as_people_save_them(saved):
     text = f'\ufeff{{"id": 1, "text": "Hi Ann !", "spans": [{span}, [3, 6, "PER"]]}}\r\n\r\n'
     found = kseq.read_spans(saved(text + '{"text": "a\u2028b", "spans": []}'))
     assert found == (["Hi Ann !", "a\u2028b"], [[Span(3, 6, "PER")], []])
+    array = '[\n {"text": "Ann",\n  "spans": [[0.0, 3.0, "PER"]]}\n]'
+    assert kseq.read_spans(saved(array)) == (["Ann"], [[Span(0, 3, "PER")]])
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('[\n{"text": "a", "spans": []}\n]', "line 1 is not one whole JSON object"),
+        ('{\n"text": "a", "spans": []}', "line 1 is not one whole JSON object"),
         ('\n{"text": "a", "entities": []}', "line 2 has no list 'spans'.* text, entities"),
         ('{"text": null, "spans": []}', "line 1 has no text"),
         ('{"text": "a", "spans": [[0, 2, "A"]]}', "file, line 1: the span from 0 to 2"),

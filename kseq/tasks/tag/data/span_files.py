@@ -79,15 +79,14 @@ def _keys(columns: str | Sequence[str] | None, least: int) -> list[str]:
 def _records(
     path: PathLike, encoding: str | None, key: str
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields the place and the object of each line that is not blank. Each has a text at `key`."""
-    for number, line in enumerate(read_lines(path, encoding=encoding), 1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
+    """Yields the place and the object of each line, or of each item of one JSON array."""
+    lines = read_lines(path, encoding=encoding)
+    records = {f"line {n}": _parse(line) for n, line in enumerate(lines, 1) if line.strip()}
+    is_first_whole = isinstance(next(iter(records.values()), {}), dict)
+    if not is_first_whole and isinstance(array := _parse("\n".join(lines)), list):
+        records = {f"item {n}": item for n, item in enumerate(array, 1)}
+    for place, record in records.items():
+        where = f"{path}, {place}"
         if not isinstance(record, dict):
             raise ValueError(f"{where} is not one whole JSON object, such as {_EXAMPLE}.")
         if not isinstance(record.get(key), str):
@@ -96,3 +95,11 @@ def _records(
                 f"{', '.join(record):.80}. Name other keys with --columns."
             )
         yield where, record
+
+
+def _parse(text: str) -> object:
+    """Returns the JSON value of `text`, or None if it has none."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

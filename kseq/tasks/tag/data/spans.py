@@ -5,7 +5,7 @@ import json
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +92,9 @@ def _as_span(text: str, span: Any, where: str) -> Span:
     if not (fields := _fields(span)).keys() >= set(_FIELDS):
         raise ValueError(f"{where}: a span has a start, an end and a label; got {span!r:.80}.")
     start, end, label = (fields[name] for name in _FIELDS)
-    if not all(isinstance(x, Integral) and not isinstance(x, bool) for x in (start, end)):
+    if not all(
+        isinstance(x, Real) and not isinstance(x, bool) and x % 1 == 0 for x in (start, end)
+    ):
         raise ValueError(f"{where}: a span's start and end are whole numbers; got {span!r:.80}.")
     if not isinstance(label, str | Integral) or str(label).strip() in ("", OUTSIDE):
         raise ValueError(f"{where}: a span's label is a name other than O; got {span!r:.80}.")
@@ -101,7 +103,7 @@ def _as_span(text: str, span: Any, where: str) -> Span:
             f"{where}: the span from {start} to {end} is empty, or is outside the text's "
             f"{len(text)} characters. {_UNITS}"
         )
-    part = text[start:end]
+    part = text[int(start) : int(end)]
     if str(fields.get("text", part)).split() != part.split():
         raise ValueError(
             f"{where}: the text from {start} to {end} is {part!r:.60}, "

@@ -1,6 +1,5 @@
 """The `Tagger` model, which gives each word a label, and so finds spans such as names."""
 
-import os
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +24,6 @@ from kseq.models.decoding import length_mask
 from kseq.models.graphs import run_in_batches
 from kseq.networks import Encoder, TokenEncoder
 from kseq.objectives import CrfLikelihood, Objective
-from kseq.pretrained import import_model
 from kseq.search.top_k import argmax_by_top_k
 from kseq.tasks.labels.data.label_set import Label, as_tags
 from kseq.tasks.labels.data.readers import TextReader, WordReader, as_words
@@ -194,7 +192,7 @@ class Tagger(TagPredictor, Labeller):
 
         Args:
             source: A model with such an encoder, such as the result of
-                `kseq.import_model("FacebookAI/roberta-base")`; or a name on the hub.
+                `kseq.import_model("FacebookAI/roberta-base")`.
             sentences: As for `for_data`.
             tags: As for `for_data`.
             min_rows: A rarer tag is refused, unless it is a short name.
@@ -206,9 +204,7 @@ class Tagger(TagPredictor, Labeller):
         """
         data, by_character = cls.as_lists(sentences, tags), bool(kwargs.get("by_character"))
         labels, scheme, words = learn_tag_set(*data, keep_case, min_rows, by_character)
-        encoder, tokenizer = transfer.copy_encoder(
-            import_model(source) if isinstance(source, str | os.PathLike) else source
-        )
+        encoder, tokenizer = transfer.copy_encoder(source)
         subword_pooling.warn_if_foreign(tokenizer, words)
         model = cls(encoder, TextReader(tokenizer), labels, **{"scheme": scheme, **kwargs})
         model.ensure_built()
