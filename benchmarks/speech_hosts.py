@@ -57,7 +57,7 @@ def _in_chromium(path: Path, request: dict[str, Any]) -> Any:
     with browser.built_site() as folder:
         (folder / "model.tflite").symlink_to(path.resolve())
         with browser.served(folder) as address, browser.chromium(address) as context:
-            return browser.Module(context).hear("transcribe", "model.tflite", **request)
+            return browser.Module(context).ask("transcribe", "model.tflite", **request)
 
 
 def _compare(name: str, found: list[Any], expected: list[Any]) -> None:

@@ -62,6 +62,21 @@ _HEARD = """async ({ action, url, samples, choices, pieces, live }) => {
   }
 }"""
 
+_VECTORS = """async ({ action, url, text, saved, add = [], remove = [], texts = [] }) => {
+  const file = await fetched(url);
+  try {
+    if (action === "embed") return { result: [...(await kseq.embed(file, text))] };
+    const [additions, chosen] = [new kseq.Additions(file), []];
+    if (saved !== undefined) await additions.load(saved);
+    for (const pair of add) await additions.add(...pair);
+    for (const answer of remove) additions.remove(answer);
+    for (const text of texts) chosen.push(await additions.choose(text));
+    return { result: { chosen, saved: additions.save() } };
+  } catch ({ message }) {
+    return { refusal: message };
+  }
+}"""
+
 
 def answers(path, texts, choices=None):
     """Returns each text's answer and fault codes, as Chromium gets them from the file at `path`.
@@ -136,9 +151,10 @@ class Module:
         code = f"async ({{{', '.join(values)}}}) => {{ {opening} return {expression}; }}"
         return self.page.evaluate(code, values)
 
-    def hear(self, action, url, **arguments):
-        """Answers a request about sound as `Driver.java` does, with the site's file at `url`."""
-        reply = self.page.evaluate(_HEARD, {"action": action, "url": url, **arguments})
+    def ask(self, action, url, **arguments):
+        """Answers as `Driver.java` does, about sound or vectors, with the site's file at `url`."""
+        code = _VECTORS if action in ("embed", "additions") else _HEARD
+        reply = self.page.evaluate(code, {"action": action, "url": url, **arguments})
         if "refusal" in reply:
             raise RefusalError(reply)
         return reply["result"]

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.hosts.speech_cases")
+pytest.register_assert_rewrite("tests.hosts.speech_cases", "tests.hosts.vector_cases")

@@ -23,7 +23,7 @@ pytestmark = [
 HERE = Path(__file__).parent
 
 edited, TestJobs, TestTypedCalls = shared.edited, shared.TestJobs, shared.TestTypedCalls
-TestForecasts = shared.TestForecasts
+TestForecasts, TestVectors = shared.TestForecasts, shared.TestVectors
 TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
 
 

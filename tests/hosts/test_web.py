@@ -14,6 +14,7 @@ import kseq
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import with_checksum
 from tests.hosts import speech_cases as speech
+from tests.hosts import vector_cases
 from tests.hosts.browser import WEB, Module, built_site, chromium, encoded, served, stored_path
 from tests.stored.files import FOLDER, NEWEST, record_of
 from tests.tables import series
@@ -22,6 +23,8 @@ pytestmark = pytest.mark.hosts
 
 TABLE = (FOLDER / "forecast.csv").read_text()
 TRANSLATOR = "v2/seq2seq.float"
+
+TestVectors = vector_cases.TestVectors
 
 
 @cache
@@ -42,7 +45,7 @@ def js():
 
 @pytest.fixture
 def host(js):
-    return lambda action, path, **arguments: js.hear(
+    return lambda action, path, **arguments: js.ask(
         action, f"stored/{path.relative_to(FOLDER.parent)}", **arguments
     )
 

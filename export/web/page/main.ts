@@ -31,7 +31,8 @@ async function open(file: File, stopped: AbortSignal, note = ""): Promise<View> 
 function show(session: Session, manifest: Manifest): View {
   if (manifest.task === "forecast") return showForecast(session, manifest);
   if ("sample_rate" in manifest) return showSpeech(session, manifest);
-  if (manifest.normalization || manifest.protocol || manifest.task === "seq2seq") {
+  const readsText = manifest.normalization || manifest.protocol || manifest.task === "seq2seq";
+  if (readsText && manifest.task !== "embed") {
     return showText(session, manifest);
   }
   throw new Error(`This page has no view for this file, whose task is ${manifest.task}.`);

@@ -7,6 +7,9 @@ const STATUSES: Record<number, string> = {
   4: "The text is longer than the model reads. Shorten it, or split it.",
 };
 
+/** The status of a text that is over the model's limit. */
+export const TOO_LONG = 4;
+
 /** A signature has refused its input. */
 export class StatusError extends Error {
   override name = "StatusError";

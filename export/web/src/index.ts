@@ -14,3 +14,4 @@ export { readManifest, type Choices, type Manifest } from "./manifest.js";
 export { listen, transcribe, type Listener, type Utterance, type Word } from "./speech.js";
 export { readCsv, type Row } from "./table.js";
 export { classify, generate, reply, tag } from "./text.js";
+export { Additions, embed } from "./vectors.js";

@@ -75,7 +75,7 @@ export async function* passes(file: ModelFile, text: string, choices: Choices = 
 export const decode = (bytes: Outputs[string], start: number, end: number) =>
   new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.from(bytes.subarray(start, end)));
 
-function encode(text: string): Int32Array {
+export function encode(text: string): Int32Array {
   if (!text.isWellFormed()) throw new Error("The text holds half of a surrogate pair.");
   return Int32Array.from(new TextEncoder().encode(text.normalize("NFC")));
 }

@@ -22,6 +22,12 @@ export interface Protocol {
 /** The value that a user chose for some of the protocol's `choices`, by name. */
 export type Choices = Record<string, string | number | undefined>;
 
+export interface AdditionSettings {
+  signature: string;
+  width: number;
+  fingerprint: string;
+}
+
 export interface Covariate {
   name: string;
   role: "past" | "known" | "static";
@@ -45,6 +51,7 @@ interface TaskKeys {
   reply: { replies: string[] };
   classify: { labels: string[] };
   tag: { labels: string[] };
+  embed: object;
   parse: object;
   caption: object;
   forecast: { schema: Schema; levels: number[] };
@@ -65,6 +72,7 @@ export type Manifest<T extends Task = Task> = {
     min_runtime: string;
     normalization?: "NFC";
     protocol?: Protocol;
+    additions?: AdditionSettings;
   };
 }[T];
 

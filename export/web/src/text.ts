@@ -38,7 +38,8 @@ export async function tag(file: ModelFile, text: string): Promise<[string, strin
   return [...label].slice(0, length?.[0]).map((id, at) => [word(at), labels[id]]);
 }
 
-async function finishJob(file: ModelFile, text: string, ...[onPartial, choices]: Options) {
+/** Runs a whole job, and throws if a pass has a fault that leaves no answer. */
+export async function finishJob(file: ModelFile, text: string, ...[onPartial, choices]: Options) {
   let [answer, results, faults] = ["", [] as Outputs[], [] as FaultError["faults"]];
   for await (const { output, fault, arrays } of passes(file, text, choices)) {
     answer += output;

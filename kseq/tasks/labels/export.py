@@ -18,6 +18,7 @@ from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
 from kseq.tasks.embed.export import TOLERANCES as VECTOR_TOLERANCES
+from kseq.tasks.labels.additions import decide_with_vector, take_additions, takes_additions
 from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
 from kseq.tasks.labels.data.predictor import LabelPredictor, as_text
 from kseq.tasks.labels.data.readers import PairReader, Reader, TextReader, WordReader
@@ -41,7 +42,9 @@ _VECTORS_CHECKED = 24
 def export_plan(model: PooledModel) -> ExportPlan:
     """Returns the plan of a file whose signature is `classify`, `multi_label` or `regress`."""
     model.check_ready()
-    plan, reader = labeller_plan(model, model.decide), model.reader
+    is_open = takes_additions(model)
+    decide = partial(decide_with_vector, model) if is_open else model.decide
+    plan, reader = labeller_plan(model, decide), model.reader
     if isinstance(model, Regressor):
         manifest = {**plan.manifest, "decimals": model.decimals}
         plan = replace(plan, manifest=manifest, compare=partial(_compare_numbers, model))
@@ -55,6 +58,7 @@ def export_plan(model: PooledModel) -> ExportPlan:
         return as_text(file, allow_incomplete(file.predict, [text])[0])
 
     plan = add_reader_tokenizer(plan, reader)
+    plan = take_additions(plan, model) if is_open else plan
     return add_whole_text_protocol(plan, model.task, answer, buffers | {"length": NUMBER}, expected)
 
 

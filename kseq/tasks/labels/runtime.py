@@ -1,6 +1,6 @@
 """An exported `Classifier`, `MultiLabelClassifier` or `Regressor`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from kseq.data.results import IndexedOutputs
 from kseq.runtime.file import ModelFile
 from kseq.runtime.model import ExportedModel
+from kseq.tasks.embed.data.additions import Additions
 from kseq.tasks.labels.data.predictor import (
     ClassPredictor,
     InputVectors,
@@ -24,7 +25,12 @@ class ExportedLabeller(LabelPredictor[Any], ExportedModel):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.reader = Reader.from_config(file.manifest["reader"])
-        self.labels = tuple(file.manifest["labels"])
+        self._labels = tuple(file.manifest["labels"])
+
+    @property
+    def labels(self) -> tuple[Any, ...]:  # type: ignore[override]
+        """The labels, in the order of their probabilities."""
+        return self._labels
 
     def run_each(
         self, encoded: Sequence[np.ndarray], batch_size: int | None = None
@@ -55,7 +61,33 @@ class _ExportedPooled(InputVectors, ExportedLabeller):
 
 
 class Classifier(ClassPredictor, _ExportedPooled):
-    """An exported `kseq.Classifier`, with its `predict`, `classify` and `embed`."""
+    """An exported `kseq.Classifier`, with its `predict`, `classify` and `embed`.
+
+    Attributes:
+        additions: The `Additions` through which examples are added, with no new export.
+    """
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.additions = Additions(file, file.manifest["labels"])
+
+    @property
+    def labels(self) -> tuple[Any, ...]:  # type: ignore[override]
+        """The file's labels, followed by those that were added."""
+        return self.additions.answers
+
+    def run_each(
+        self, encoded: Sequence[np.ndarray], batch_size: int | None = None
+    ) -> IndexedOutputs:
+        for index, outputs in super().run_each(encoded):
+            yield index, self._merged(outputs) if self.additions.entries else outputs
+
+    def _merged(self, outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Returns the label and the probabilities that the file gives with the additions."""
+        merged, probabilities = self.additions.merge(outputs), np.zeros(len(self.labels), "float32")
+        ranked = merged["index"][: merged["count"]]
+        probabilities[ranked] = merged["confidence"][: len(ranked)]
+        return {"label": ranked[0], "probabilities": probabilities}
 
 
 class MultiLabelClassifier(MultiLabelPredictor, _ExportedPooled):

@@ -15,6 +15,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
+import kseq.Additions;
+import kseq.Embedder;
 import kseq.FaultException;
 import kseq.Forecaster;
 import kseq.Generator;
@@ -68,6 +70,8 @@ public final class Driver {
       case "generate" -> new Generator(file).generate(text, strings(request.get("choices")));
       case "reply" -> new Replier(file).replies(text);
       case "label" -> new Labeller(file).label(text);
+      case "embed" -> new Embedder(file).embed(text);
+      case "additions" -> addAndChoose(request);
       case "forecast" -> forecast(new Forecaster(file), request);
       case "listen" -> listen(request);
       case "transcribe" -> transcribe(request);
@@ -103,6 +107,19 @@ public final class Driver {
   private static Map<String, Object> describe(Job.Pass pass) {
     return Map.of("source", pass.source(), "fault", pass.fault(), "message", pass.message());
   }
+
+  private static Object addAndChoose(Json request) {
+    var additions = new Additions(file);
+    if (!request.get("saved").isNull()) additions.load(request.get("saved").text());
+    for (Json pair : request.get("add").items()) {
+      additions.add(pair.texts().get(0), pair.texts().get(1));
+    }
+    request.get("remove").texts().forEach(additions::remove);
+    return new Chosen(
+        request.get("texts").texts().stream().map(additions::choose).toList(), additions.save());
+  }
+
+  public record Chosen(List<List<Additions.Choice>> chosen, String saved) {}
 
   private static Object forecast(Forecaster forecaster, Json request) {
     var rows = new ArrayList<Map<String, String>>();

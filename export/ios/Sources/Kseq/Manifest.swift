@@ -10,10 +10,12 @@ public struct Manifest: Decodable {
     let input: String, steps: [String], faults: [String], warnings: [String]?, notes: [String]?
   }
 
+  struct AdditionSettings: Decodable { let signature: String, width: Int, fingerprint: String }
+
   public let task: String, minRuntime: String
   public let `protocol`: JobProtocol?, replies: [String]?, labels: [String]?
   public let levels: [Double]?, sampleRate: Int?
-  let schema: Schema?
+  let schema: Schema?, additions: AdditionSettings?
 
   /// Checks that `file` is whole, as a damaged graph could crash LiteRT.
   static func read(_ file: Data) throws -> Manifest {

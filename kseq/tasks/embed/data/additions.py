@@ -120,8 +120,8 @@ class Additions:
     def _settings(self) -> dict[str, Any]:
         if "additions" not in self._file.manifest:
             raise ValueError(
-                "This file takes no additions. Those of repliers and of classifiers of single "
-                "texts do: run `kseq export` on the .keras file again."
+                "This file takes no additions. If it is a replier, or a classifier trained with "
+                "ngrams or a pretrained encoder, run `kseq export` on its .keras file again."
             )
         return dict(self._file.manifest["additions"])
 

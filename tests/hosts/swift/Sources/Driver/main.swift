@@ -7,6 +7,7 @@ struct Request: Decodable {
   let action: String, file: String
   let text: String?, choices: [String: String]?, passes: Int?, delegate: String?, memory: [Float]?
   let rows: [[String: String]]?, pcm: Data?, samples: Data?, rate: Int?, pieces: [Int]?, live: Bool?
+  let saved: String?, add: [[String]]?, remove: [String]?, texts: [String]?
 }
 
 func values<Value>(_ data: Data) -> [Value] {
@@ -69,6 +70,17 @@ func transcribe(_ file: ModelFile, _ request: Request) throws -> Any {
   return result
 }
 
+func addAndChoose(_ file: ModelFile, _ request: Request) throws -> Any {
+  let additions = try Additions(file)
+  if let saved = request.saved { try additions.load(Data(saved.utf8)) }
+  for pair in request.add ?? [] { try additions.add(pair[0], example: pair[1]) }
+  request.remove?.forEach(additions.remove)
+  let chosen = try (request.texts ?? []).map { text in
+    try additions.choose(text).map { ["text": $0, "confidence": $1] as [String: Any] }
+  }
+  return ["chosen": chosen, "saved": String(decoding: try additions.save(), as: UTF8.self)]
+}
+
 func answer(_ request: Request) throws -> Any {
   let url = URL(fileURLWithPath: request.file)
   let file = try ModelFile(url, threads: 1, delegate: request.delegate.map(makeDelegate))
@@ -82,6 +94,8 @@ func answer(_ request: Request) throws -> Any {
     return try file.replies(to: request.text!).map { ["text": $0, "confidence": $1] }
   case "label":
     return try file.label(request.text!).map { ["text": $0, "label": $1, "confidence": $2] }
+  case "embed": return try file.embed(request.text!)
+  case "additions": return try addAndChoose(file, request)
   case "forecast":
     let choices = request.choices ?? [:]
     let found = try file.forecast(request.rows!, options: choices, memory: request.memory)
