@@ -3,8 +3,8 @@
 A page's blocks run in order, in one namespace and one folder of made-up files, at a small size.
 Training, prediction and evaluation are real. These are not:
 
-- Only the README's Python, a plain Keras model, a file with a glossary and a user's own task are
-  converted. Any other export makes its real plan, and then copies the stored file of its task.
+- Only the README's Python, a plain Keras model, a file with a glossary or additions, and a user's
+  own task are converted. Any other export makes its real plan, and copies its task's stored file.
 - An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
 - T5 and Chronos-Bolt are checkpoints with random weights, and Whisper is the stored model.
@@ -97,7 +97,7 @@ def checkpoints(among_made_up_files, monkeypatch):
     def import_model(name, **options):
         if name == "openai/whisper-tiny":
             return made_up.stored_model("whisper")
-        if name == "FacebookAI/roberta-base":
+        if name in ("FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"):
             return small_embedder()
         if Path(name) == bolt:
             return real(name, **options)
@@ -115,7 +115,8 @@ def exports_copied(monkeypatch):
 
     def to_tflite(model, path, quantize="int8", check=None, **options):
         has_no_stored_file = getattr(model, "task", None) in (None, "rating")
-        if has_no_stored_file or options.get("glossary") or os.fspath(path) == "dates.tflite":
+        is_named = os.fspath(path) in ("dates.tflite", "assistant.tflite")
+        if has_no_stored_file or options.get("glossary") or is_named:
             return real(model, path, quantize, check, **options)
         assert quantize == "int8"
         model.ensure_built()
