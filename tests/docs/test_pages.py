@@ -46,6 +46,12 @@ STORED_FILES = {  # For the pages that go on from another page's files.
         "sales.tflite": "forecast.int8.tflite",
     },
     "docs/control.md": {"en-de.keras": "seq2seq.keras"},
+    "docs/distillation.md": {
+        "en-de.keras": "seq2seq.keras",
+        "t5.keras": "seq2seq.keras",
+        "large.keras": "classify.keras",
+        "large-tagger.keras": "tag.keras",
+    },
     "docs/forecasting.md": {"meter.tflite": "forecast.int8.tflite"},
     "docs/length-bias.md": {"en-de.keras": "seq2seq.keras"},
     "docs/live.md": {"digits.tflite": "speech_ctc.int8.tflite"},
