@@ -69,7 +69,7 @@ WORD, SUBWORD = {"tokenizer": "word"}, {"tokenizer": "subword"}
 TASKS = [
     (pairs, SUBWORD),
     (reply, {}),
-    (classify, {}),
+    (classify, SUBWORD),
     (tag, {}),
     (parse, {}),
     (language, {}),

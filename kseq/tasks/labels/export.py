@@ -23,6 +23,7 @@ from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
 from kseq.tasks.labels.data.predictor import LabelPredictor, as_text
 from kseq.tasks.labels.data.readers import PairReader, Reader, TextReader, WordReader
 from kseq.tasks.labels.model import MultiLabelClassifier, Regressor
+from kseq.tasks.labels.model.adapting import AdaptingModel
 from kseq.tasks.labels.model.labeller import Labeller
 from kseq.tasks.labels.model.pooled import PooledModel
 from kseq.tasks.labels.pair_graph import PairGraph
@@ -36,10 +37,10 @@ TOLERANCES = {"none": 0.0005, "float16": 0.005, "int8": 0.03}
 """The limit, by quantisation, on the mean probability that the file moves to other labels."""
 
 _NUMBER_TOLERANCES = {"none": 0.001, "float16": 0.02, "int8": 0.15}
-_VECTORS_CHECKED = 24
+_VECTORS_CHECKED = _NAMES_CHECKED = 24
 
 
-def export_plan(model: PooledModel) -> ExportPlan:
+def export_plan(model: AdaptingModel) -> ExportPlan:
     """Returns the plan of a file whose signature is `classify`, `multi_label` or `regress`."""
     model.check_ready()
     is_open = takes_additions(model)
@@ -49,7 +50,9 @@ def export_plan(model: PooledModel) -> ExportPlan:
         manifest = {**plan.manifest, "decimals": model.decimals}
         plan = replace(plan, manifest=manifest, compare=partial(_compare_numbers, model))
     if model.reads_ids:
-        plan = _with_vectors(plan, model)
+        # Random text is all out of scope, so the labels' names are probes too.
+        probes = [*plan.probes(), *list(model.encoded_names().values())[:_NAMES_CHECKED]]
+        plan = _with_vectors(replace(plan, probes=lambda: probes), model)
     if isinstance(reader, PairReader) or model.task != "classify" or reader.max_length > MAX_LENGTH:
         plan = replace(plan, format=2)
     answer, buffers = _answer_as_text(model)

@@ -7,7 +7,6 @@ import pytest
 
 import kseq
 from kseq.layers import TfIdf
-from kseq.layers.tf_idf import BUCKETS
 from kseq.tasks.labels.data.learning import learn_characters
 from tests.helpers import assert_close
 
@@ -32,7 +31,7 @@ def test_the_vectors_have_the_cosines_of_the_definition():
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     ids, lengths = reader.padded(encoded)
     vectors = np.array(layer(ids, mask=np.arange(ids.shape[1]) < lengths[:, None]))
-    assert vectors.shape == (len(TEXTS), BUCKETS)
+    assert vectors.shape == (len(TEXTS), layer.buckets)
     assert_close(vectors @ vectors.T, expected @ expected.T)
 
 

@@ -16,6 +16,7 @@ from kseq.data.batching.feeds import Feed
 from kseq.data.inputs import as_items
 from kseq.data.privacy import MIN_ROWS
 from kseq.layers import TfIdf
+from kseq.layers.tf_idf import BUCKETS
 from kseq.models import presets, transfer
 from kseq.models.base import TaskModel
 from kseq.models.feeding import is_stream
@@ -33,6 +34,7 @@ PENALTY = 0.1  # On the squared weights of a head that is solved for.
 
 _FEW_ROWS_PER_OUTPUT = 25  # With fewer, fine-tuning adds nothing to a head on a frozen encoder.
 _MOST_N_GRAM_LABELS = 500  # Each takes 33 kB of a file.
+_N_GRAM_WEIGHTS = 2_500_000
 _PROBE_BATCHES = 200
 _REHEARSAL_SHARE = 0.2
 _NAME_WEIGHT = 8.0  # The logit that a label starts with, for a text that is just its name.
@@ -158,10 +160,13 @@ class AdaptingModel(PooledModel):
     ) -> Self:
         """Returns a linear model of n-grams, in which each label starts out near its own name."""
         reader = learn_characters(texts)
-        encoder = TfIdf(reader.tokenizer.spellings(), 0.5 if dropout is None else dropout)
+        # More buckets mean fewer collisions, if there is text to fill them and room in the file.
+        most = min(sum(map(len, texts)), _N_GRAM_WEIGHTS / max(1, len(arguments.get("labels", ()))))
+        buckets = max((size for size in BUCKETS if size <= most), default=BUCKETS[0])
+        encoder = TfIdf(reader.tokenizer.spellings(), buckets, 0.5 if dropout is None else dropout)
         model = cls(encoder, reader, dropout=0.0, **arguments)
         model.ensure_built()
-        names = model._encoded_names()
+        names = model.encoded_names()
         encoder.adapt(filter(len, reader.encode_all(texts)), min_rows, public=names.values())
         if names:
             kernel = np.zeros(model.head.kernel.shape, "float32")
@@ -248,7 +253,7 @@ class AdaptingModel(PooledModel):
             model.compile(optimizer, schedule=source.schedule)
         return model
 
-    def _encoded_names(self) -> dict[int, np.ndarray]:
+    def encoded_names(self) -> dict[int, np.ndarray]:
         """Returns by label id the encoded names that are words, and so examples of their label."""
         if not self.names_are_examples or isinstance(self.reader, PairReader):
             return {}
@@ -336,7 +341,7 @@ class AdaptingModel(PooledModel):
         """
         if self._needs_head():
             batches = list(itertools.islice(feed.repeat(), min(len(feed), _PROBE_BATCHES)))
-            names = [(ids, self.target_of(i)) for i, ids in self._encoded_names().items()]
+            names = [(ids, self.target_of(i)) for i, ids in self.encoded_names().items()]
             batches += [self.collate(names)] if names else []
             features, targets, weights = self.rows_of_batches(self.features, batches)
             spread = np.sqrt(features.var(axis=0).sum()) or 1.0

@@ -11,7 +11,6 @@ from keras import ops
 from kseq.data.results import IndexedOutputs
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import TfIdf, TokenEmbedding
-from kseq.layers.tf_idf import BUCKETS
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import transfer
 from kseq.models.decoding import length_mask
@@ -93,7 +92,7 @@ class PooledModel(InputVectors, Labeller):
         if not self.encoder.built:
             self.encoder.build()
         self.head.kernel_initializer = keras.initializers.Zeros()
-        self.head.build((None, BUCKETS if isinstance(self.encoder, TfIdf) else self.encoder.units))
+        self.head.build((None, self.encoder.compute_output_shape((None, None))[-1]))
 
     def step_vectors(self, steps: Tensor, training: bool) -> Tensor:
         if isinstance(self.reader, NumberReader):
@@ -137,11 +136,12 @@ class PooledModel(InputVectors, Labeller):
     def as_vectors(self, features: Tensor) -> Tensor:
         """Returns the unit vectors for these `features`, shape `(batch, vector_units)`."""
         if isinstance(self.encoder, TfIdf):
-            # A sum with random signs keeps cosines to within about 0.05 (a count sketch).
-            signs = np.random.RandomState(0).choice(np.array([-1, 1], "float32"), BUCKETS)
-            signed = ops.pad(features * signs, ((0, 0), (0, -BUCKETS % _SKETCH_UNITS)))
-            rows = math.ceil(BUCKETS / _SKETCH_UNITS)
-            features = ops.sum(ops.reshape(signed, (-1, rows, _SKETCH_UNITS)), axis=1)
+            # A signed sum of hashed features keeps cosines to within about 0.05 (a count sketch).
+            pairs = math.ceil(self.encoder.buckets / (2 * _SKETCH_UNITS))
+            padding = 2 * pairs * _SKETCH_UNITS - self.encoder.buckets
+            padded = ops.pad(features, ((0, 0), (0, padding)))
+            halves = ops.sum(ops.reshape(padded, (-1, pairs, 2 * _SKETCH_UNITS)), axis=1)
+            features = halves[:, :_SKETCH_UNITS] - halves[:, _SKETCH_UNITS:]
         return normalize(features)
 
     def embed_steps(self, inputs: Sequence[Tensor]) -> Tensor:
@@ -162,13 +162,18 @@ class PooledModel(InputVectors, Labeller):
         return transfer.optimizer() if self.reads_ids else super().default_optimizer()
 
     @property
+    def n_gram_rate(self) -> float:
+        """The peak rate for `TfIdf`. Among many labels, each weight gets fewer gradients."""
+        return float(min(0.3, 0.02 * len(self.labels) ** (2 / 3)))
+
+    @property
     def targets_per_input(self) -> int:
         """The number of terms of each input in the mean loss."""
         return 1
 
     def default_schedule(self) -> Schedule:
         if isinstance(self.encoder, TfIdf):
-            return Schedule(peak=0.3, warmup_steps=0)
+            return Schedule(peak=self.n_gram_rate, warmup_steps=0)
         if isinstance(self.encoder, TokenEncoder):
             return transfer.schedule(self.encoder)
         # It is slower than a tagger's, as an input has one label to learn from.

@@ -50,6 +50,7 @@ class Regressor(NumberPredictor, AdaptingModel):
 
     has_classes = False
     names_are_examples = False
+    n_gram_rate = 0.008  # A squared error curves more steeply than a cross-entropy.
 
     def __init__(
         self, encoder: Any, reader: Reader, *, mean: float = 0.0, scale: float = 1.0, **kwargs: Any
