@@ -17,6 +17,7 @@ from kseq.export.protocol import NUMBER, add_whole_text_protocol, vector
 from kseq.export.text import NUM_TEXT_PROBES, add_tokenize, probe_texts
 from kseq.export.token_graph import tokenizer_graph
 from kseq.layers.types import Tensor
+from kseq.models.transfer import has_token_encoder
 from kseq.tasks.embed.export import TOLERANCES as VECTOR_TOLERANCES
 from kseq.tasks.labels.additions import decide_with_vector, take_additions, takes_additions
 from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
@@ -190,8 +191,11 @@ def _compare(
         same.append(actual["label"][real] == expected["label"][real])
     # The divisor is at least 20, or one near tie among a few inputs would refuse a sound file.
     changed = float((~np.concatenate(same)).sum() / max(20, sum(map(len, same))))
+    # To a pretrained encoder random tokens are near many labels, so rounding moves more there.
+    is_loose = probed and quantize == "int8" and has_token_encoder(model)
+    limit = TOLERANCES[quantize] * (3 if is_loose else 1)
     errors = {
-        "probability error": (float(np.concatenate(moved).mean()), TOLERANCES[quantize]),
+        "probability error": (float(np.concatenate(moved).mean()), limit),
         "share of other labels": (changed, 0.05 if quantize == "none" else 0.2),
     }
     identical = sum(map(all, same))
