@@ -209,7 +209,7 @@ class Tagger(TagPredictor, Labeller):
         model = cls(encoder, TextReader(tokenizer), labels, **{"scheme": scheme, **kwargs})
         model.ensure_built()
         # Random scores would send noise through the encoder in the first steps.
-        model.head.kernel.assign(ops.zeros_like(model.head.kernel))
+        model.head.kernel.assign(np.zeros(model.head.kernel.shape, "float32"))
         return model
 
     def build(self, input_shape: Shape | None = None) -> None:
@@ -250,7 +250,7 @@ class Tagger(TagPredictor, Labeller):
             return {"label": argmax_by_top_k(logits), "logits": logits}
         transitions = ops.array(np.where(self.tag_scheme.allowed, 0, _ILLEGAL), "float32")
         if self.crf is not None:
-            transitions += self.crf.transitions
+            transitions += self.crf.transitions.value
         chain = logits, mask, transitions
         return {"label": best_path(*chain), "logits": marginal_logits(*chain)}
 
