@@ -5,14 +5,14 @@ import numpy as np
 
 def prototypes(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """Returns the direction of each class's mean vector, or zeros for a class with none."""
-    return _normalized(_sums(vectors, labels, classes))
+    return normalized(_sums(vectors, labels, classes))
 
 
 def familiarities_left_out(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """Returns each unit vector's highest cosine with the prototypes of all the other vectors."""
     sums = _sums(vectors, labels, classes)
-    cosines = vectors @ _normalized(sums).T
-    own = (vectors * _normalized(sums[labels] - vectors)).sum(axis=1)
+    cosines = vectors @ normalized(sums).T
+    own = (vectors * normalized(sums[labels] - vectors)).sum(axis=1)
     cosines[np.arange(len(labels)), labels] = own
     return np.asarray(cosines.max(axis=1))
 
@@ -35,5 +35,6 @@ def _sums(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     return sums
 
 
-def _normalized(vectors: np.ndarray) -> np.ndarray:
+def normalized(vectors: np.ndarray) -> np.ndarray:
+    """Returns the vectors scaled to length 1. Zeros stay zeros."""
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6))

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -187,8 +188,6 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
     )
 
     def run(self) -> None:
-        # An encoder that --from gives has no labels yet, so these options apply to it too.
-        labelling = self.options_given("keep_case", "min_rows", "other_label", "keep")
         design = replace(self, min_rows=None).new_model_options("architecture", "size", "tokenizer")
         task = self._task()
         data = self._read_training_table(task)
@@ -200,28 +199,44 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
         from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
         classes = {kind.task: kind for kind in (Classifier, MultiLabelClassifier, Regressor)}
-        kind, source = (
-            classes[task],
-            self.start_run(classes[task], Seq2Seq, Embedder, *classes.values()),
-        )
+        kind = classes[task]
+        source = self.start_run(kind, Seq2Seq, Embedder, *classes.values())
+        # An encoder that --from gives has no labels yet, so these options apply to it too.
+        labelling = self.options_given("keep_case", "min_rows")
+        scope = self.options_given("other_label", "keep")
+        if task == "classify":
+            scope = _saved_scope(self.teacher) | _saved_scope(self.start_from) | scope
         if source is None:
             unlabelled = self.unlabelled_inputs(data[0], valid[0])
-            model = kind.for_data(*data, unlabelled=unlabelled, **design | labelling)
+            model = kind.for_data(*data, unlabelled=unlabelled, **design | labelling | scope)
         elif isinstance(source, Seq2Seq):
-            model = kind.from_seq2seq(source, data[1], **labelling)
-        elif has_token_encoder(source) and not _can_go_on(source, task, data[1]):
-            model = kind.from_encoder(source, *data, **labelling)
-        elif source.task != task:
-            raise ValueError(
-                f"{self.start_from} holds a {type(source).__name__}, not a {kind.__name__}."
-            )
-        elif names := labelling.keys() - {"keep_case"}:
-            raise ValueError(
-                f"{flag(min(names))} describes a new model, but --from gives one. Drop either."
-            )
-        else:
+            model = kind.from_seq2seq(source, data[1], **labelling | scope)
+        elif (obstacle := self._obstacle(source, task, data[1])) is None:
             model = source
+        elif has_token_encoder(source):
+            if not isinstance(source, Embedder):
+                terminal.say(f"{obstacle}, so its encoder gets a new head.")
+            model = kind.from_encoder(source, *data, **labelling | scope)
+        else:
+            raise ValueError(f"{obstacle}. Train without --from.")
         self.fit_labels(model, data, valid, class_weight="balanced" if self.balanced else None)
+
+    def _obstacle(self, model: Any, task: str, targets: Sequence[Any]) -> str | None:
+        """Returns why the model of `--from` cannot go on training with its own head, or None."""
+        from kseq.models.transfer import has_token_encoder
+
+        if model.task != task:
+            return f"{self.start_from} holds a model of the class {type(model).__name__}"
+        labels = (label for target in targets for label in model.target_classes(target, 1))
+        known = set(model.known_classes())
+        if known and (new := next((label for label in labels if label not in known), None)):
+            return f"{self.start_from} lacks the label {new!r}"
+        for name, value in self.options_given("other_label", "keep").items():
+            if value != getattr(model, name):
+                return f"{self.start_from} has another {flag(name)}"
+        if self.min_rows and not has_token_encoder(model):
+            raise ValueError("--min-rows describes a new model, but --from gives one. Drop either.")
+        return None
 
     def _task(self) -> str:
         """Returns the task that the options ask for, or else that of `--from` or `--teacher`."""
@@ -268,12 +283,10 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
         return _read_texts(path, options, takes_pairs=True)
 
 
-def _can_go_on(model: Any, task: str, targets: Sequence[Any]) -> bool:
-    """Returns whether a model does `task`, and has an output for every label among `targets`."""
-    if model.task != task:
-        return False
-    labels = {label for target in targets for label in model.target_classes(target, 1)}
-    return task == "regress" or labels <= set(model.labels)
+def _saved_scope(path: Path | None) -> dict[str, Any]:
+    """Returns a saved classifier's `other_label` and `keep`, which its successor inherits."""
+    config = saved_config(path).get("config", {})
+    return {name: config[name] for name in ("other_label", "keep") if name in config}
 
 
 TRAIN = {"classify": TrainClassifier}

@@ -3,6 +3,7 @@
 import itertools
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from kseq.calibration.thresholds import best_f1_thresholds
 from kseq.networks import TransformerEncoder
 from kseq.networks.readout import logistic_readout
 from kseq.tasks.labels.data.amounts import amount_as_text, longest_amount
+from kseq.tasks.labels.model import adapting
 from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
 from kseq.text.protocol import Fault
@@ -146,6 +148,33 @@ def test_a_few_examples_leave_the_encoder_alone_and_a_given_length_tunes_it():
         assert np.allclose(model.embed(texts), source.embed(texts), atol=1e-6) == (not options)
 
 
+@pytest.mark.parametrize("options", [{}, {"steps": 2}])
+def test_a_later_run_on_one_label_keeps_the_others_in_scope(options):
+    texts, labels = ["one", "one one two", "one two", "five", "five three", "five five"], "aaabbb"
+    model = kseq.Classifier.from_encoder(small_embedder(32), texts, list(labels), other_label="no")
+    model.fit(texts, list(labels), verbose=0, **options)
+    model.fit(texts[:2], ["a", "a"], steps=1, verbose=0)
+    assert model.predict(texts) == list(labels)
+
+
+def test_a_solved_head_reads_every_row_and_its_probabilities_ignore_class_weights():
+    texts, labels = ["one"] * 39 + ["two"], ["a"] * 30 + ["b"] * 9 + ["c"]
+    model = kseq.Classifier.from_encoder(small_embedder(), texts, labels)
+    with mock.patch.object(adapting, "_PROBE_BATCHES", 5):
+        model.fit(texts, labels, batch_size=1, class_weight={"b": 10}, verbose=0)
+    common, rare = model.classify(["one", "two"])
+    assert (common.label, rare.label) == ("b", "c")
+    assert common.confidence == pytest.approx(9 / 39, abs=0.1)
+
+
+def test_a_run_without_held_out_data_keeps_the_thresholds():
+    texts, labels = ENGLISH[:110], list(map(names_in, ENGLISH[:110]))
+    model = kseq.MultiLabelClassifier.for_data(texts, labels)
+    model.thresholds.assign([0.1, 0.2, 0.3])
+    model.fit(texts, labels, steps=1, verbose=0)
+    assert_close(model.thresholds, [0.1, 0.2, 0.3])
+
+
 @pytest.mark.parametrize(
     ("action", "message"),
     [
@@ -155,7 +184,7 @@ def test_a_few_examples_leave_the_encoder_alone_and_a_given_length_tunes_it():
         (lambda: kseq.Classifier.for_data(["a", "b"], [0, 1], "gru", other_label=2), "scope"),
         (
             lambda: kseq.Classifier.for_data(["a", "b"], [0, 1], other_label=2).predict(["a"]),
-            "held",
+            "until fit",
         ),
         (
             lambda: kseq.Classifier.from_encoder(
@@ -236,4 +265,7 @@ def test_a_student_learns_from_unlabelled_text_and_rejects_what_is_out_of_scope(
     Path("more.txt").write_text("\n".join(ENGLISH[:20] + GERMAN[:20]))
     train = "train classify few.tsv --steps 40 --out s.keras"
     command(f"{train} --teacher m.keras --unlabelled more.txt")
-    assert json.loads(command("evaluate s.keras all.tsv --json"))["accuracy"] > 90
+    assert command("predict s.keras", "1234 $$$") == "none\n"
+    words = ["one", "two", "three", "four", "five", "eins", "zwei", "drei", "vier", "fünf"]
+    scores = np.array([one.probabilities for one in kseq.load_model("s.keras").classify(words)])
+    assert scores[:, :2].argmax(axis=1).tolist() == [0] * 5 + [1] * 5  # Only two had a label.

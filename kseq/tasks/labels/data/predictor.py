@@ -132,9 +132,9 @@ class LabelPredictor(Generic[Answer]):
         is_pair = isinstance(self.reader, PairReader)
         return unknown_text_message(tokenizer, " ".join(texts_of(item)) if is_pair else item, line)
 
-    def is_readable(self, item: Any) -> bool:
+    def is_readable(self, item: Any, line: int = 1) -> bool:
         """Returns whether an input is within the length limit, and the vocabulary spells it."""
-        return self.reader.encode(item, 1) is not None and not self._unknown_text(item, 1)
+        return self.reader.encode(item, line) is not None and not self._unknown_text(item, line)
 
     def _decision(self, label: np.ndarray, probabilities: np.ndarray) -> Decision:
         return Decision(self.labels[int(label)], float(probabilities[label]), probabilities.copy())

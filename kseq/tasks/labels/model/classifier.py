@@ -19,6 +19,7 @@ from kseq.layers.memory import MAX_THRESHOLD, Memory, check_similarity, make_que
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.corrections import describe_corrections, renewing_corrections
 from kseq.models.decoding import length_mask
+from kseq.networks import TokenEncoder
 from kseq.networks.readout import logistic_readout, ridge_readout
 from kseq.search.top_k import argmax_by_top_k
 from kseq.tasks.labels.data.label_set import (
@@ -30,7 +31,9 @@ from kseq.tasks.labels.data.label_set import (
 )
 from kseq.tasks.labels.data.predictor import ClassPredictor
 from kseq.tasks.labels.data.readers import Reader
-from kseq.tasks.labels.model.adapting import MIN_TO_CALIBRATE, PENALTY, AdaptingModel
+from kseq.tasks.labels.model.adapting import PENALTY, AdaptingModel
+from kseq.tasks.labels.model.labeller import MIN_TO_CALIBRATE
+from kseq.tasks.labels.model.pooled import Rows
 from kseq.training.adapter import BatchAdapter
 
 _PROTOTYPE_BATCHES = 2000
@@ -124,20 +127,15 @@ class Classifier(ClassPredictor, AdaptingModel):
         self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         one_hot = np.equal(targets, np.arange(len(self.labels)))
-        if self._keeps_encoder and len(targets) >= MIN_TO_CALIBRATE:
+        if self._solves_only and len(targets) >= MIN_TO_CALIBRATE:
             # The penalty makes the head too modest. Cross-validation says by how much.
             logits, folds = np.zeros(one_hot.shape), _folds(targets[:, 0])
             for held in folds:
                 kernel, bias = logistic_readout(features, one_hot, weights * ~held, PENALTY)
                 logits[held] = features[held] @ kernel + bias
-            ids, equal = targets[:, 0], np.ones(len(self.labels))
-            self.scale.assign(fit_scale_and_shift(logits, ids, equal, weights)[0])
+            ids = targets[:, 0]
+            self._fit_temperature(logits, ids, weights / self._class_weights[ids])
         return logistic_readout(features, one_hot, weights, PENALTY)
-
-    def held_out_weights(self) -> list[keras.Variable]:
-        if self.other_label is None or self._keeps_encoder:
-            return []
-        return [self.scale, self.shift, self.scope_threshold]
 
     def decide(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         logits = self(inputs)
@@ -162,10 +160,7 @@ class Classifier(ClassPredictor, AdaptingModel):
 
     def check_ready(self) -> None:
         if self.other_label is not None and self.scope_threshold.numpy() == _UNFITTED:
-            raise ValueError(
-                f"The threshold for {self.other_label!r} needs {MIN_TO_CALIBRATE} held-out "
-                "examples. Train on more, or give some to calibrate."
-            )
+            raise ValueError(f"The model has no threshold for {self.other_label!r} until fit.")
 
     def remember(self, x: Any, label: Label, similarity: float | None = None) -> None:
         """Gives `label` from now on to `x`, and to similar inputs. No weight changes.
@@ -223,38 +218,50 @@ class Classifier(ClassPredictor, AdaptingModel):
         with renewing_corrections(self):
             yield
         if validation is not None:
-            rows, targets, weights = self.rows_of_batches(self._held_out_rows, validation)
+            rows = self.rows_of_batches(self._held_out_rows, validation)
             # The class weights are divided out, so that probabilities match the data itself.
-            weights = weights / self._class_weights[targets[:, 0]]
-            if len(rows) >= MIN_TO_CALIBRATE:
-                self._calibrate(rows, targets[:, 0], weights)
-        if was_calibrated and not self._is_calibrated() and not self.held_out_weights():
+            weights = rows.weights / self._class_weights[rows.targets[:, 0]]
+            self._calibrate(rows._replace(weights=weights))
+        if was_calibrated and not self._is_calibrated():
             warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=4)
-
-    def _set_prototypes(self, vectors: np.ndarray, targets: np.ndarray) -> None:
-        """Sets the prototypes. `other_label` has none, as its examples have nothing in common."""
-        in_scope = self._in_scope(targets[:, 0])
-        vectors, ids = vectors[in_scope], targets[in_scope, 0]
-        self.prototypes.assign(scope.prototypes(vectors, ids, len(self.labels)))
-        if self.other_label is not None and self._keeps_encoder:
-            # Training has not pulled these vectors together, so each can stand for a new input.
-            familiarities = scope.familiarities_left_out(vectors, ids, len(self.labels))
-            self.scope_threshold.assign(scope.threshold(familiarities, self.keep))
-
-    def _in_scope(self, ids: np.ndarray) -> np.ndarray:
-        """Returns whether each label id is another than that of `other_label`."""
-        return np.array([self.labels[index] != self.other_label for index in ids], bool)
 
     @contextmanager
     def _feed_scope(self, feed: Feed) -> Iterator[None]:
-        """Finds the prototypes once a run ends, even if it was stopped."""
-        with super()._feed_scope(feed):
-            try:
-                yield
-            finally:
-                if self.reads_ids:
-                    batches = itertools.islice(feed.repeat(), min(len(feed), _PROTOTYPE_BATCHES))
-                    self._set_prototypes(*self.rows_of_batches(self.embed_steps, batches)[:2])
+        """Sets a first threshold for `other_label` before a run, and the prototypes after it."""
+        if not self.reads_ids:
+            yield
+            return
+        is_tuned = isinstance(self.encoder, TokenEncoder) and not self._solves_only
+        lacks_threshold = self.other_label is not None and self.scope_threshold.numpy() == _UNFITTED
+        if (rows := self._solve_new_head(feed)) is not None:
+            rows = rows._replace(values=ops.convert_to_numpy(self.as_vectors(rows.values)))
+        if lacks_threshold:
+            # Training has not yet pulled these vectors together, so each can stand for a new input.
+            rows = rows or self._vectors_of(feed)
+            familiarities = scope.familiarities_left_out(
+                *self._in_scope(rows)[:2], len(self.labels)
+            )
+            self.scope_threshold.assign(scope.threshold(familiarities, self.keep))
+        try:
+            yield
+        finally:  # A stopped run's model is saved too.
+            vectors, ids, _ = self._in_scope(
+                self._vectors_of(feed) if is_tuned or not rows else rows
+            )
+            # Earlier prototypes count too, as this run may have had few examples of a label.
+            found = scope.prototypes(vectors, ids, len(self.labels))
+            self.prototypes.assign(scope.normalized(self.prototypes.numpy() + found))
+
+    def _vectors_of(self, feed: Feed) -> Rows:
+        """Returns the vectors of the training examples, or of a sample of very many."""
+        batches = itertools.islice(feed.repeat(), min(len(feed), _PROTOTYPE_BATCHES))
+        return self.rows_of_batches(self.embed_steps, batches)
+
+    def _in_scope(self, rows: Rows) -> Rows:
+        """Returns the rows whose label is not `other_label`, with one id as each one's target."""
+        ids = rows.targets[:, 0]
+        kept = np.array([self.labels[index] != self.other_label for index in ids], bool)
+        return Rows(rows.values[kept], ids[kept], rows.weights[kept])
 
     def _is_calibrated(self) -> bool:
         return bool(ops.convert_to_numpy(ops.any(self.scale != 1) | ops.any(self.shift != 0)))
@@ -262,8 +269,6 @@ class Classifier(ClassPredictor, AdaptingModel):
     def _reset_calibration(self) -> None:
         self.scale.assign(1.0)
         self.shift.assign(np.zeros(len(self.labels)))
-        if self.reads_ids:
-            self.scope_threshold.assign(_UNFITTED)
 
     def _on_weights_replaced(self) -> None:
         with renewing_corrections(self):  # The calibration is among the weights.
@@ -275,18 +280,19 @@ class Classifier(ClassPredictor, AdaptingModel):
             return self(inputs)
         return ops.concatenate([self(inputs), self.familiarity(inputs)[:, None]], axis=1)
 
-    def _calibrate(self, rows: np.ndarray, ids: np.ndarray, weights: np.ndarray | None) -> float:
-        """Calibrates on the result of `_held_out_rows`, and returns the temperature."""
+    def _calibrate(self, held_out: Rows) -> None:
+        """Calibrates on the result of `_held_out_rows`, if enough of it is in scope."""
+        values, ids, weights = self._in_scope(held_out)
+        if len(ids) < MIN_TO_CALIBRATE:
+            return
         if self.other_label is not None:
-            in_scope = self._in_scope(ids)
-            rows, ids = rows[in_scope], ids[in_scope]
-            weights = None if weights is None else weights[in_scope]
-            self.scope_threshold.assign(scope.threshold(rows[:, -1], self.keep))
-        logits = rows[:, : len(self.labels)]
+            self.scope_threshold.assign(scope.threshold(values[:, -1], self.keep))
+        self._fit_temperature(values[:, : len(self.labels)], ids, weights)
+
+    def _fit_temperature(self, logits: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> None:
         scale, shift = fit_scale_and_shift(logits, ids, self._class_weights, weights)
         self.scale.assign(scale)
         self.shift.assign(shift)
-        return 1 / scale
 
     def calibrate(self, x: Iterable[Any], labels: Iterable[Label]) -> float:
         """Calibrates the probabilities on held-out data, and the threshold of any `other_label`.
@@ -301,9 +307,11 @@ class Classifier(ClassPredictor, AdaptingModel):
             The fitted temperature.
         """
         rows, ids = self.rows_of_data(self._held_out_rows, x, labels, VALIDATION_TOLERANCE)
-        if len(ids) < MIN_TO_CALIBRATE:
-            raise ValueError(f"Calibration needs {MIN_TO_CALIBRATE} examples, not {len(ids)}.")
-        return self._calibrate(rows, ids[:, 0], None)
+        held_out = Rows(rows, ids, np.ones(len(ids)))
+        if (count := len(self._in_scope(held_out).targets)) < MIN_TO_CALIBRATE:
+            raise ValueError(f"Calibration needs {MIN_TO_CALIBRATE} examples, not {count}.")
+        self._calibrate(held_out)
+        return 1 / float(self.scale.numpy())
 
     def fit_readout(self, x: Iterable[Any], labels: Iterable[Label], ridge: float = 1e-3) -> None:
         """Fits the last layer alone, by ridge regression. This is how a reservoir is trained.
@@ -315,6 +323,8 @@ class Classifier(ClassPredictor, AdaptingModel):
             labels: The label of each input.
             ridge: The strength of the L2 penalty.
         """
+        if self.reads_ids:
+            raise ValueError("fit_readout is for a reservoir. Give an architecture, or call fit.")
         features, ids = self.rows_of_data(self.features, x, labels, TRAINING_TOLERANCE)
         self.head.set_weights(ridge_readout(features, np.eye(len(self.labels))[ids[:, 0]], ridge))
         self._class_weights = np.ones(len(self.labels), "float32")

@@ -18,8 +18,9 @@ from kseq.layers.types import Config, Tensor
 from kseq.models.base import TaskModel
 from kseq.models.decoding import length_mask
 from kseq.models.graphs import run_in_batches
-from kseq.networks import Encoder
+from kseq.networks import Encoder, TokenEncoder
 from kseq.objectives import Likelihood, Objective
+from kseq.tasks.embed.model import checked_limit
 from kseq.tasks.labels.data.label_set import Label, LabelIndex, distinct_labels
 from kseq.tasks.labels.data.predictor import LabelPredictor
 from kseq.tasks.labels.data.readers import Reader
@@ -29,6 +30,7 @@ Example = tuple[np.ndarray, list[int]]
 """An encoded input and its label ids: one for a classifier, one a step for a tagger."""
 
 NO_LABEL = -1
+MIN_TO_CALIBRATE = 20
 
 
 class Labeller(LabelPredictor[Any], TaskModel):
@@ -63,11 +65,9 @@ class Labeller(LabelPredictor[Any], TaskModel):
 
     @max_source_length.setter
     def max_source_length(self, limit: int) -> None:
-        self.check_limit(limit)
+        if isinstance(self.encoder, TokenEncoder):
+            checked_limit(self.encoder, limit)
         self.reader = replace(self.reader, max_length=limit)
-
-    def check_limit(self, limit: int) -> None:
-        """Raises `ValueError` if the encoder cannot read inputs of `limit` steps."""
 
     @staticmethod
     def checked_labels(labels: Iterable[Label]) -> list[Label]:

@@ -1,5 +1,6 @@
 """The `MultiLabelClassifier` model, which gives an input any number of labels."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -22,8 +23,12 @@ from kseq.tasks.labels.data.label_set import (
     refuse_private_labels,
 )
 from kseq.tasks.labels.data.predictor import MultiLabelPredictor
-from kseq.tasks.labels.model.adapting import MIN_TO_CALIBRATE, PENALTY, AdaptingModel
+from kseq.tasks.labels.model.adapting import LENGTH_ARGUMENTS, PENALTY, AdaptingModel
+from kseq.tasks.labels.model.labeller import MIN_TO_CALIBRATE
 from kseq.training.adapter import BatchAdapter
+
+_UNFITTED = 0.5
+_REHEARSAL_SHARE = 0.2
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -34,7 +39,7 @@ class MultiLabelClassifier(MultiLabelPredictor, AdaptingModel):
     labels, or a text with commas between them. It may be empty.
 
     `fit` ends by choosing the thresholds that give the best F1 on its validation data. Given none,
-    it takes them from a rehearsal on four fifths of the training data.
+    a first run takes them from a rehearsal on four fifths of the training data.
 
     Attributes:
         labels: The labels, in the order of their probabilities.
@@ -62,16 +67,16 @@ class MultiLabelClassifier(MultiLabelPredictor, AdaptingModel):
 
     def build(self, input_shape: Shape | None = None) -> None:
         super().build(input_shape)
-        half, fixed = keras.initializers.Constant(0.5), {"trainable": False, "autocast": False}
+        half, fixed = (
+            keras.initializers.Constant(_UNFITTED),
+            {"trainable": False, "autocast": False},
+        )
         self.thresholds = self.add_weight((len(self.labels),), half, name="thresholds", **fixed)
 
     def solve_head(
         self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         return logistic_readout(features, targets, weights, PENALTY, are_exclusive=False)
-
-    def held_out_weights(self) -> list[keras.Variable]:
-        return [self.thresholds]
 
     def probabilities(self, inputs: Sequence[Tensor]) -> Tensor:
         """Returns the probability of each label, shape `(batch, labels)`."""
@@ -94,12 +99,36 @@ class MultiLabelClassifier(MultiLabelPredictor, AdaptingModel):
             raise ValueError(f"Calibration needs {MIN_TO_CALIBRATE} examples, not {len(rows)}.")
         self.thresholds.assign(best_f1_thresholds(rows, targets))
 
+    def _has_thresholds(self) -> bool:
+        return bool((self.thresholds.numpy() != _UNFITTED).any())
+
+    def _before_fit(self, x: list[Any], y: list[Any], options: dict[str, Any]) -> None:
+        """Takes a new model's thresholds from a copy that trains on four fifths of the data.
+
+        The model itself can then train on every example.
+        """
+        validation = options.get("validation_data")
+        held_out = len(x) * options.get("validation_split", 0)
+        if validation is not None:
+            held_out = len(validation[0]) if isinstance(validation, tuple | list) else math.inf
+        if self._has_thresholds() or not held_out < MIN_TO_CALIBRATE <= _REHEARSAL_SHARE * len(x):
+            return
+        copy = type(self).from_config(self.get_config())
+        copy.ensure_built()
+        copy.set_weights(self.get_weights())
+        if self.compiled:
+            copy.compile_from_config(self.get_compile_config())
+        names = (*LENGTH_ARGUMENTS, "batch_size", "batch_tokens", "sample_weight", "strict")
+        shared = {name: options[name] for name in names if name in options}
+        shared |= {"patience": None, "average_best": 0}  # It ends as the model will.
+        copy.fit(x, y, validation_split=_REHEARSAL_SHARE, verbose=0, **shared)
+        self.thresholds.assign(copy.thresholds.numpy())
+
     @contextmanager
     def _training_scope(
         self, batching: Batching | None = None, validation: BatchAdapter | None = None
     ) -> Iterator[None]:
-        """Resets the thresholds for a run, and then fits them on its validation data, if any."""
-        self.thresholds.assign(np.full(len(self.labels), 0.5))
+        """Fits the thresholds on a run's validation data. With too little, they stay."""
         yield
         if validation is not None:
             rows, targets, _ = self.rows_of_batches(self.probabilities, validation)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -16,7 +16,7 @@ from kseq.models import transfer
 from kseq.models.decoding import length_mask
 from kseq.models.graphs import run_in_batches
 from kseq.networks import Encoder, TokenEncoder
-from kseq.tasks.embed.model import checked_limit, normalize
+from kseq.tasks.embed.model import normalize
 from kseq.tasks.labels.data.label_set import Label
 from kseq.tasks.labels.data.predictor import InputVectors
 from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader
@@ -25,6 +25,14 @@ from kseq.training import Schedule
 
 _POOLINGS = {"mean_max": 2, "last": 1}  # The number of vectors that each pooling joins.
 _SKETCH_UNITS = 512
+
+
+class Rows(NamedTuple):
+    """What a model computes for some examples, with their encoded targets and their weights."""
+
+    values: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
 
 
 class PooledModel(InputVectors, Labeller):
@@ -76,10 +84,6 @@ class PooledModel(InputVectors, Labeller):
         if not isinstance(self.reader, TextReader):
             raise AttributeError("A model of numbers has no tokenizer.")
         return self.reader.tokenizer
-
-    def check_limit(self, limit: int) -> None:
-        if isinstance(self.encoder, TokenEncoder):
-            checked_limit(self.encoder, limit)
 
     def build(self, input_shape: Shape | None = None) -> None:
         if not self.reads_ids:
@@ -206,17 +210,14 @@ class PooledModel(InputVectors, Labeller):
         name = f"rows of {method.__name__}"
         return self._cached_graph(name, lambda inputs: {"rows": method(inputs)}, "weights")
 
-    def rows_of_batches(
-        self, method: Callable[..., Tensor], batches: Iterable[Any]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def rows_of_batches(self, method: Callable[..., Tensor], batches: Iterable[Any]) -> Rows:
         """Returns the result of `method`, the target and the weight of each real row."""
         graph, parts = self.rows_graph(method), []
         for inputs, targets, *weights in batches:
             row_weights = weights[0][:, 0] if weights else np.ones(len(targets))
             is_real = np.asarray(inputs[1]) > 0
             parts.append([part[is_real] for part in (graph(inputs)["rows"], targets, row_weights)])
-        rows, targets, row_weights = map(np.concatenate, zip(*parts, strict=True))
-        return rows, targets, row_weights
+        return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def rows_of_data(
         self, method: Callable[..., Tensor], x: Any, y: Any, tolerance: float = 0.0

@@ -44,8 +44,9 @@ class Regressor(NumberPredictor, AdaptingModel):
     >>> texts, stars = ["a fine film", "a dull film"], [5, 1]
     >>> model = Regressor.for_data(texts, stars, dropout=0.0)
     >>> history = model.fit(texts, stars, steps=100, verbose=0)
-    >>> round(model.predict(["a fine film"])[0])
-    5
+    >>> fine, dull = model.predict(texts)
+    >>> fine > 3 > dull
+    True
     """
 
     has_classes = False

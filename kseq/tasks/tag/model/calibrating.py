@@ -8,7 +8,6 @@ from kseq.calibration.class_logits import fit_scale_and_shift
 from kseq.tasks.tag.data.confidence import Calibration, as_levels, log_odds
 from kseq.tasks.tag.data.scheme import TagScheme
 
-MIN_SENTENCES = 20
 _LEAST_LOG_PROBABILITY = -30  # An illegal tag has far less, which would outweigh all other words.
 
 Decoded = tuple[np.ndarray, np.ndarray, np.ndarray]

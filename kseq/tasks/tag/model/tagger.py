@@ -27,7 +27,7 @@ from kseq.objectives import CrfLikelihood, Objective
 from kseq.search.top_k import argmax_by_top_k
 from kseq.tasks.labels.data.label_set import Label, as_tags
 from kseq.tasks.labels.data.readers import TextReader, WordReader, as_words
-from kseq.tasks.labels.model.labeller import Example, Labeller
+from kseq.tasks.labels.model.labeller import MIN_TO_CALIBRATE, Example, Labeller
 from kseq.tasks.tag.data.confidence import Calibration
 from kseq.tasks.tag.data.predictor import TagPredictor
 from kseq.tasks.tag.data.scheme import TagScheme
@@ -35,7 +35,7 @@ from kseq.tasks.tag.data.spans import are_spans, span_labels, split_example
 from kseq.tasks.tag.data.subwords import SubwordReader, by_words
 from kseq.tasks.tag.data.tag_set import learn_tag_set
 from kseq.tasks.tag.model import subword_pooling
-from kseq.tasks.tag.model.calibrating import MIN_SENTENCES, fit_calibration
+from kseq.tasks.tag.model.calibrating import fit_calibration
 from kseq.tasks.tag.model.teaching import teach
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
@@ -125,10 +125,6 @@ class Tagger(TagPredictor, Labeller):
     @scheme.setter
     def scheme(self, name: str | None) -> None:
         self.tag_scheme = TagScheme(self.labels, name)
-
-    def check_limit(self, limit: int) -> None:
-        if isinstance(self.encoder, TokenEncoder) and limit > self.encoder.max_length:
-            raise ValueError(f"The encoder reads {self.encoder.max_length} tokens, not {limit}.")
 
     @property
     def tokenizer(self) -> Tokenizer | None:
@@ -365,8 +361,10 @@ class Tagger(TagPredictor, Labeller):
             The temperature of the tags.
         """
         examples = self.encode_all(x, y, VALIDATION_TOLERANCE)
-        if len(examples) < MIN_SENTENCES:
-            raise ValueError(f"Calibration needs {MIN_SENTENCES} sentences, not {len(examples)}.")
+        if len(examples) < MIN_TO_CALIBRATE:
+            raise ValueError(
+                f"Calibration needs {MIN_TO_CALIBRATE} sentences, not {len(examples)}."
+            )
         graph = self._cached_graph("decode", self._decode, (self.scheme, self.pooling))
         outputs = run_in_batches(graph, [steps for steps, _ in examples], self.reader.padded)
         rows = [(row["label"], row["logits"], np.array(examples[i][1])) for i, row in outputs]
@@ -374,13 +372,13 @@ class Tagger(TagPredictor, Labeller):
         return 1 / self.calibration.scale
 
     def _calibrate_on(self, batches: Iterable[tuple[Any, np.ndarray]]) -> None:
-        """Calibrates on the batches, unless they have fewer than `MIN_SENTENCES`."""
+        """Calibrates on the batches, unless they have fewer than `MIN_TO_CALIBRATE`."""
         graph, rows = self._cached_graph("decode", self._decode, (self.scheme, self.pooling)), []
         for inputs, targets in batches:
             outputs = graph(inputs)
             batch = zip(outputs["label"], outputs["logits"], targets, strict=True)
             rows += [row for row in batch if row[2].max() >= 0]
-        if len(rows) >= MIN_SENTENCES:
+        if len(rows) >= MIN_TO_CALIBRATE:
             self.calibration = fit_calibration(rows, self.tag_scheme)
 
     def teach(

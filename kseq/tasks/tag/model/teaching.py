@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from kseq.data.batching.examples import TRAINING_TOLERANCE, InputSubset, Skipped
 from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import as_items, as_pairs
 from kseq.tasks.labels.data.readers import as_words
+from kseq.tasks.labels.data.teaching import TaughtInputs, unlabelled_skips
 from kseq.tasks.tag.data.predictor import TagPredictor
 from kseq.tasks.tag.data.spans import are_spans
 from kseq.tasks.tag.data.words import split_words
@@ -18,7 +18,7 @@ def teach(
 ) -> tuple[list[Any], list[Any]]:
     """Returns the labelled examples, followed by `unlabelled` with the teacher's answers."""
     pairs: list[tuple[Any, Any]] = as_pairs(x, y)
-    lines = list(x.lines if isinstance(x, InputSubset) else range(1, len(pairs) + 1))
+    labelled = len(pairs)
     has_spans = any(are_spans(*pair) for pair in pairs)
     items = as_items(unlabelled, "unlabelled")
     splits = [
@@ -29,8 +29,8 @@ def teach(
     if not any(sentences):
         message = "Without unlabelled text, a tagger's teacher adds nothing to the true tags."
         warnings.warn(message, stacklevel=3)
-        return InputSubset((x for x, _ in pairs), lines), [y for _, y in pairs]
-    skipped = Skipped("unlabelled input", TRAINING_TOLERANCE, advice="Split or drop them.")
+        return TaughtInputs(x, labelled, [item for item, _ in pairs]), [tags for _, tags in pairs]
+    skipped = unlabelled_skips()
     answers = allow_incomplete(teacher.tag, sentences)
     for item, words, (_, bounds), answer in zip(items, sentences, splits, answers, strict=True):
         if answer and has_spans and bounds is not None:
@@ -39,8 +39,6 @@ def teach(
             pairs.append((words, [decision.label for decision in answer]))
         elif words:
             skipped.add(f"{item!r:.30}", "are too long for the teacher")
-    skipped.used = len(pairs) - len(lines)
+    skipped.used = len(pairs) - labelled
     skipped.finish()
-    first = max(lines, default=0) + 1
-    lines += range(first, first + skipped.used)
-    return InputSubset((x for x, _ in pairs), lines), [y for _, y in pairs]
+    return TaughtInputs(x, labelled, [item for item, _ in pairs]), [tags for _, tags in pairs]
