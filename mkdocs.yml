@@ -56,6 +56,8 @@ nav:
       - enrolment.md
       - whisper.md
       - labels.md
+      - entities.md
+      - vectors.md
       - language.md
       - replies.md
       - parsing.md
@@ -64,6 +66,7 @@ nav:
       - training.md
       - scale.md
       - pretrained.md
+      - distillation.md
       - extending.md
       - own-task.md
   - Decode:
