@@ -53,6 +53,7 @@ class MultiLabelClassifier(MultiLabelPredictor, AdaptingModel):
     """
 
     has_classes = False  # The thresholds do what weights for rare labels would.
+    thresholds: keras.Variable
 
     @classmethod
     def learn_outputs(cls, targets: Sequence[Any], keep_case: bool | None) -> dict[str, Any]:
