@@ -170,8 +170,10 @@ class Guards:
         excerpt_length: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Turns the pieces' spans in the excerpt into spans in the input, with no pauses."""
-        starts = self.windows.place_in_input(kept, excerpt_length, starts)
-        ends = self.windows.place_in_input(kept, excerpt_length, ends - 1) + 1
+        # An empty span at either edge of the excerpt stays empty, or it would overlap the next.
+        is_past, is_begun = as_int(starts >= excerpt_length), as_int(ends > 0)
+        starts = self.windows.place_in_input(kept, excerpt_length, starts) + is_past
+        ends = self.windows.place_in_input(kept, excerpt_length, ends - 1) + is_begun
         if not self.is_aligned:
             return starts, ends
         starts, ends = self.windows.trim_to_speech(speech, starts, ends)
