@@ -42,6 +42,9 @@ class Additions:
         answers: The file's list, followed by the added answers that it lacks.
     """
 
+    entries: tuple[Addition, ...]
+    answers: tuple[Any, ...]
+
     def __init__(self, file: ModelFile, listed: Sequence[Any]) -> None:
         self._file, self._listed = file, tuple(listed)
         self._listed_index = {str(answer): index for index, answer in enumerate(listed)}
