@@ -19,7 +19,7 @@ import kseq
 from kseq.export import convert
 from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
-from tests.helpers import small_model
+from tests.helpers import run_command, small_model
 
 # Parts of the names of the contract's tests that train again, convert again or start Keras again.
 LONG_TESTS = ("mixed_bfloat16", "mixed_float16", "on_jax", "reloads_in", "int8_file", "two_devices")
@@ -111,6 +111,19 @@ def converter_in_this_process():
 @pytest.fixture
 def converter_apart(converter_in_this_process, monkeypatch):
     monkeypatch.setattr(convert, "_run_converter", converter_in_this_process)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `kseq` in an empty folder. It gives the output or, for a failure, the messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, stdin="", status=0):
+        found, out, said = run_command(line, monkeypatch, capsys, stdin.encode())
+        assert found == status, said
+        return said if status else out
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -79,6 +79,12 @@ class TokenEncoder(keras.layers.Layer):
             return ops.max(memory + (real - 1) * 1e4, axis=1)
         return ops.sum(memory * real, axis=1) / ops.sum(real, axis=1)
 
+    def encode_and_pool(self, ids: Tensor, mask: Tensor, training: bool) -> Tensor:
+        """Returns the pooled vector of each padded text, shape `(batch, units)`."""
+        # A batch may be padded beyond the last position.
+        ids, mask = ids[:, : self.max_length], mask[:, : self.max_length]
+        return self.pool(self(ids, mask=mask, training=training), self.compute_mask(ids, mask))
+
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, time = input_shape
         return batch, time and time + 1, self.units

@@ -10,6 +10,7 @@ import numpy as np
 from kseq.data.tokenizers.pretrained_tokenizer import PretrainedTokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds
 from kseq.layers import TransformerBlock, TransformerStyle
+from kseq.models import transfer
 from kseq.models.base import TaskModel
 from kseq.pretrained.checkpoint import Checkpoint
 from kseq.search import Beam
@@ -65,8 +66,7 @@ def compile_for_fine_tuning(model: TaskModel, rate: float) -> None:
 
     The defaults for a new model would erase what this one has learnt.
     """
-    optimizer = keras.optimizers.Adam(beta_2=0.98, global_clipnorm=1.0)
-    model.compile(optimizer, schedule=Schedule(peak=rate))
+    model.compile(transfer.optimizer(), schedule=Schedule(peak=rate))
 
 
 def fill_dense(

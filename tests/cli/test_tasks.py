@@ -11,22 +11,9 @@ import kseq
 from kseq.tasks.caption.contract import flags
 from kseq.tasks.parse.contract import number_trees
 from kseq.testing.number_words import number_words
-from tests.helpers import run_command
 
 ENGLISH, GERMAN = number_words(300)
 QUICKLY = "--steps 40 --batch-tokens 300 --learning-rate 0.02 --dropout 0 --size tiny --out m.keras"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, stdin="", status=0):
-        found, out, said = run_command(line, monkeypatch, capsys, stdin.encode())
-        assert found == status, said
-        return said if status else out
-
-    return run
 
 
 @pytest.mark.slow

@@ -57,10 +57,8 @@ class TrainsStudent(TrainOnExamples):
         return teacher
 
     def read_inputs(self, path: str, options: FileOptions) -> list[Any]:
-        """Returns a file's lines or, if it is a table, its input column. Tasks may override it."""
-        if not options.is_table(path):
-            return options.lines(path)
-        return [row.cells[0] for row in options.input_rows(options.open_table(path), "text")]
+        """Returns a file's lines or, if it is a table, its inputs. Each task defines it."""
+        raise NotImplementedError
 
     @cached_property
     def _unlabelled_inputs(self) -> list[Any]:

@@ -140,10 +140,8 @@ def unit_vectors(
     encoder: TokenEncoder, tokenizer: Tokenizer, ids: Tensor, training: bool
 ) -> Tensor:
     """Returns the encoder's pooled vector of each padded text, scaled to length 1."""
-    ids = ids[:, : encoder.max_length]  # A batch may be padded beyond the last position.
     mask = ops.not_equal(ids, tokenizer.special_ids.pad)
-    memory = encoder(ids, mask=mask, training=training)
-    return normalize(encoder.pool(memory, encoder.compute_mask(ids, mask)))
+    return normalize(encoder.encode_and_pool(ids, mask, training))
 
 
 def normalize(vectors: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -189,7 +188,8 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
 
     def run(self) -> None:
         design = replace(self, min_rows=None).new_model_options("architecture", "size", "tokenizer")
-        task = self._task()
+        saved = [saved_config(path) for path in (self.teacher, self.start_from)]
+        task = self._task(saved)
         data = self._read_training_table(task)
         valid = self.read_valid(partial(read, task), self.table)
 
@@ -205,7 +205,7 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
         labelling = self.options_given("keep_case", "min_rows")
         scope = self.options_given("other_label", "keep")
         if task == "classify":
-            scope = _saved_scope(self.teacher) | _saved_scope(self.start_from) | scope
+            scope = _inherited_scope(saved) | scope
         if source is None:
             unlabelled = self.unlabelled_inputs(data[0], valid[0])
             model = kind.for_data(*data, unlabelled=unlabelled, **design | labelling | scope)
@@ -238,14 +238,12 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
             raise ValueError("--min-rows describes a new model, but --from gives one. Drop either.")
         return None
 
-    def _task(self) -> str:
-        """Returns the task that the options ask for, or else that of `--from` or `--teacher`."""
+    def _task(self, saved: Sequence[dict[str, Any]]) -> str:
+        """Returns the task that the options ask for, or else that of a `saved` model."""
         if self.multi_label and self.regression:
             raise ValueError("Give --multi-label or --regression, not both.")
-        saved = (
-            saved_config(path).get("class_name", "") for path in (self.teacher, self.start_from)
-        )
-        task = next(filter(None, map(_TASKS_OF_CLASSES.get, saved)), "classify")
+        classes = (model.get("class_name", "") for model in saved)
+        task = next(filter(None, map(_TASKS_OF_CLASSES.get, classes)), "classify")
         if self.regression or self.multi_label is not None:
             task = (
                 "regress" if self.regression else "multi_label" if self.multi_label else "classify"
@@ -283,9 +281,9 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
         return _read_texts(path, options, takes_pairs=True)
 
 
-def _saved_scope(path: Path | None) -> dict[str, Any]:
-    """Returns a saved classifier's `other_label` and `keep`, which its successor inherits."""
-    config = saved_config(path).get("config", {})
+def _inherited_scope(saved: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Returns `other_label` and `keep` from the last of the `saved` models that has them."""
+    config = {name: value for model in saved for name, value in model.get("config", {}).items()}
     return {name: config[name] for name in ("other_label", "keep") if name in config}
 
 

@@ -138,7 +138,8 @@ class TrainTagger(TrainOnLabels, TrainsStudent):
 
         model = self.start_run(TaskModel)
         is_tagger = isinstance(model, Tagger)
-        lacked = [tag for tag in tags if is_tagger and LabelIndex(model.labels).find(tag) is None]
+        index = LabelIndex(model.labels if is_tagger else ())
+        lacked = [tag for tag in tags if is_tagger and index.find(tag) is None]
         if model is None:
             model = Tagger.for_data(*self._with_unlabelled(data, valid), **design | head)
         elif has_token_encoder(model) and (lacked or not is_tagger):

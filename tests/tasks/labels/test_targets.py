@@ -19,7 +19,7 @@ from kseq.tasks.labels.model import adapting
 from kseq.testing.contract import ModelContract
 from kseq.testing.number_words import number_words
 from kseq.text.protocol import Fault
-from tests.helpers import assert_close, normal, numbers_tokenizer, run_command, small_embedder
+from tests.helpers import assert_close, normal, numbers_tokenizer, small_embedder
 
 ENGLISH, GERMAN = number_words(300)
 NAMES = ("one", "two", "five")
@@ -197,18 +197,6 @@ def test_a_run_without_held_out_data_keeps_the_thresholds():
 def test_mistakes_are_named(action, message):
     with pytest.raises(ValueError, match=message):
         action()
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, stdin="", status=0):
-        found, out, said = run_command(line, monkeypatch, capsys, stdin.encode())
-        assert found == status, said
-        return said if status else out
-
-    return run
 
 
 def write_table(name, header, *columns):

@@ -122,10 +122,7 @@ class PooledModel(InputVectors, Labeller):
 
     def _pretrained_features(self, ids: Tensor, lengths: Tensor, training: bool) -> Tensor:
         """Returns the encoder's pooled vector, with values of about size 1."""
-        ids = ids[:, : self.encoder.max_length]  # A batch may be padded beyond the last position.
-        mask = length_mask(ids, lengths)
-        memory = self.encoder(ids, mask=mask, training=training)
-        pooled = self.encoder.pool(memory, self.encoder.compute_mask(ids, mask))
+        pooled = self.encoder.encode_and_pool(ids, length_mask(ids, lengths), training)
         if getattr(self.encoder, "pooler", None):  # An imported head expects it as it is.
             return pooled
         return normalize(pooled) * self.encoder.units**0.5
