@@ -1,6 +1,7 @@
 """Every recurrent cell on one task: name the first of many numbers, from the last state alone.
 
 The first step is one of four patterns, and all later ones are noise. Chance is 25%.
+The LSTM and the GRU need no option for it: `fit` starts their gates for the length of the inputs.
 """
 
 import argparse
@@ -27,7 +28,7 @@ def accuracy(cell: str, length: int, steps: int) -> float:
     x, labels = examples(4000, length, seed=0)
     if cell in ("rnn", "gru", "lstm"):  # In one direction, or the answer would be one step away.
         encoder = kseq.networks.RecurrentEncoder(UNITS, 1, cell, bidirectional=False, dropout=0.0)
-        reader = kseq.data.NumberReader.learn(x)
+        reader = kseq.data.NumberReader.learn(x).with_room_for(x)
         model = kseq.Classifier(encoder, reader, range(4), units=UNITS, dropout=0.0, pooling="last")
     else:
         model = kseq.Classifier.for_data(x, labels, cell, dropout=0.0, pooling="last")
@@ -48,5 +49,6 @@ def main(lengths: list[int], steps: int, cells: list[str] = CELLS) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lengths", type=int, nargs="+", default=[10, 100])
+    parser.add_argument("--cells", nargs="+", choices=CELLS, default=CELLS)
     parser.add_argument("--steps", type=int, default=300, help="Of training.")
     main(**vars(parser.parse_args()))

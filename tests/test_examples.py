@@ -83,8 +83,9 @@ def test_a_linear_cells_gradient_shrinks_by_its_weight_at_each_step():
 @pytest.mark.exhaustive
 def test_the_examples_of_cells_labels_and_language_run(tmp_path, capsys):
     gradient_through_time.main(tmp_path / "gradient.png")
-    small, large, kept = map(float, re.findall(r"(\S+) at the first", capsys.readouterr().out))
-    assert small < 1e-4 and large > 1e4 and 0.1 < kept < 10
+    norms = list(map(float, re.findall(r"(\S+) at the first", capsys.readouterr().out)))
+    small, large, lstm, gru, *kept = norms
+    assert max(small, lstm, gru) < 1e-4 and large > 1e4 and all(0.1 < norm < 10 for norm in kept)
     long_memory.main([3], steps=60, cells=["gru", "echo"])
     gru, echo = map(float, re.findall(r"\d+\.\d", capsys.readouterr().out))
     assert min(gru, echo) > 90

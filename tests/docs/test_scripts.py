@@ -23,7 +23,7 @@ SCRIPTS = {  # The arguments, and what must be printed.
     "examples/forecast_bikes.py": ("hour.csv", "56 windows of 24 steps.*total_q90"),
     "examples/forecast_m4.py": ("Hourly-train.csv Hourly-test.csv", "4 windows of 48 steps"),
     "examples/forecast_victoria.py": ("vic_elec.csv", "27 windows of 48 steps.*(MWh.*){4}"),
-    "examples/gradient_through_time.py": ("", r"0.9: \S+e-.*3: \S+e\+.*open: \S+e(\+00|-01)"),
+    "examples/gradient_through_time.py": ("", r"0.9: \S+e-.*3: \S+e\+.*span: \S+e(\+00|-01)"),
     "examples/hindi.py": ("train.en train.de", "120 of 120 Hindi lines"),
     "examples/keyboard.py": ("messages.txt", "after f:"),
     "examples/length_bias.py": (

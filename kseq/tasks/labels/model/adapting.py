@@ -106,7 +106,8 @@ class AdaptingModel(BuiltForData):
     @contextmanager
     def _feed_scope(self, feed: Feed) -> Iterator[None]:
         self._solve_new_head(feed)
-        yield
+        with super()._feed_scope(feed):
+            yield
 
     def _solve_new_head(self, feed: Feed) -> Rows | None:
         """Solves for a head that needs it, and returns the examples' features that it used."""

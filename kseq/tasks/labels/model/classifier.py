@@ -229,7 +229,8 @@ class Classifier(ClassPredictor, AdaptingModel):
     def _feed_scope(self, feed: Feed) -> Iterator[None]:
         """Sets a first threshold for `other_label` before a run, and the prototypes after it."""
         if not self.reads_ids:
-            yield
+            with super()._feed_scope(feed):
+                yield
             return
         is_tuned = isinstance(self.encoder, TokenEncoder) and not self._solves_only
         lacks_threshold = self.other_label is not None and self.scope_threshold.numpy() == _UNFITTED

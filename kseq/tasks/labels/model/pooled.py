@@ -1,13 +1,16 @@
 """The base class of the models that answer a whole input from one vector of it."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
+from kseq.data.batching.feeds import Feed
 from kseq.data.results import IndexedOutputs
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import TfIdf, TokenEmbedding
@@ -15,16 +18,21 @@ from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import transfer
 from kseq.models.decoding import length_mask
 from kseq.models.graphs import run_in_batches
-from kseq.networks import Encoder, TokenEncoder
+from kseq.networks import Encoder, TokenEncoder, gates
 from kseq.tasks.embed.model import normalize
 from kseq.tasks.labels.data.label_set import Label
 from kseq.tasks.labels.data.predictor import InputVectors
 from kseq.tasks.labels.data.readers import NumberReader, Reader, TextReader
 from kseq.tasks.labels.model.labeller import Labeller
 from kseq.training import Schedule
+from kseq.training.precision import computing_in
 
 _POOLINGS = {"mean_max": 2, "last": 1}  # The number of vectors that each pooling joins.
 _SKETCH_UNITS = 512
+# The longest span for which gates keep Keras's biases. A sentence gains nothing from slow gates
+# if every step is pooled, but the last state of Keras's GRU loses its start within 20 steps.
+_SHORT_SPANS = {"mean_max": 32, "last": 4}
+_SPAN_BATCHES = 1000
 
 
 class Rows(NamedTuple):
@@ -41,6 +49,8 @@ class PooledModel(InputVectors, Labeller):
     The encoder is of one of three kinds: an `Encoder` of the model's own embedding, a pretrained
     `TokenEncoder`, or `TfIdf`. Each has its own defaults for training.
     """
+
+    _encoder_policy: str | None = None  # During a run, it overrides the run's precision.
 
     def __init__(
         self,
@@ -111,7 +121,8 @@ class PooledModel(InputVectors, Labeller):
             return self.encoder(inputs[0], mask=length_mask(*inputs), training=training)
         if isinstance(self.encoder, TokenEncoder):
             return self._pretrained_features(inputs[0], inputs[1], training)
-        memory, mask = self.encode(inputs, training)
+        with computing_in(self.encoder, self._encoder_policy):
+            memory, mask = self.encode(inputs, training)
         memory, real = ops.cast(memory, "float32"), ops.cast(mask, "float32")[..., None]
         if self.pooling == "last":
             last = real - ops.pad(real, ((0, 0), (0, 1), (0, 0)))[:, 1:]
@@ -160,7 +171,29 @@ class PooledModel(InputVectors, Labeller):
             # With so large an epsilon, a rare n-gram's weight moves by its gradient, as under
             # plain descent. Adam's even steps would give it as much weight as a frequent one.
             return keras.optimizers.Adam(beta_2=0.98, epsilon=1e-3 / self.targets_per_input)
-        return transfer.optimizer() if self.reads_ids else super().default_optimizer()
+        if self.reads_ids:
+            return transfer.optimizer()
+        optimizer = super().default_optimizer()
+        # Muon would decay these as matrices, faster than its steps can hold a slow gate's bias up.
+        optimizer.exclude_layers = [*optimizer.exclude_layers, gates.GRU_BIASES]
+        return optimizer
+
+    @contextmanager
+    def _feed_scope(self, feed: Feed) -> Iterator[None]:
+        """Starts new gates for the span of the data, and keeps slow gates out of bfloat16."""
+        cells = gates.gated_cells(self.encoder)
+        is_trained = self.head.bias.numpy().any()  # The head may rely on an encoder left as it was.
+        new_cells = [] if is_trained else list(filter(gates.is_new, cells))
+        if new_cells and (span := _span_of(feed)) > _SHORT_SPANS[self.pooling]:
+            for cell in new_cells:
+                gates.spread_time_scales(cell, span)
+        # A dtype policy that the user chose also holds in `predict`, so training must keep to it.
+        if self.encoder.compute_dtype == "float32" and any(map(gates.has_slow_gates, cells)):
+            self._encoder_policy = "float32"
+        try:
+            yield
+        finally:
+            self._encoder_policy = None
 
     @property
     def n_gram_rate(self) -> float:
@@ -226,3 +259,10 @@ class PooledModel(InputVectors, Labeller):
 
     def get_config(self) -> Config:
         return {**super().get_config(), "pooling": self.pooling}
+
+
+def _span_of(feed: Feed) -> float:
+    """Returns the inputs' mean length, in which each input counts once for each of its steps."""
+    batches = itertools.islice(feed.repeat(), min(len(feed), _SPAN_BATCHES))
+    lengths = np.concatenate([inputs[1] for inputs, *_ in batches], dtype="float64")
+    return float(np.average(lengths, weights=lengths))
