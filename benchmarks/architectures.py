@@ -7,6 +7,8 @@ from typing import Any
 
 import keras
 import numpy as np
+import sacrebleu
+from sacrebleu.significance import PairedTest
 
 import kseq
 from benchmarks.race import ROOT
@@ -21,6 +23,7 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "lstm": {"architecture": "lstm"},
 }
 ENSEMBLE = ["transformer", "convs2s", "gnmt"]
+PEERS = {"gnmt": "lstm", "experts": "transformer"}
 
 
 def main() -> None:
@@ -35,22 +38,35 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     sources, references = read_pairs(*options.test)
     print("| | parameters | steps | BLEU | file | a line |")
+    outputs = {}
     for name in options.designs:
         model, path = _trained(options, name), options.folder / f"{name}.tflite"
         if not path.exists():
             kseq.export.to_tflite(model, path, check=read_pairs(*options.valid)[0][:50])
-        file, outputs, seconds = kseq.runtime.load(path), [], []
-        for source in sources:
-            started = time.perf_counter()
-            outputs += file.predict([source], strict=False)
-            seconds.append(time.perf_counter() - started)
-        bleu = kseq.metrics.text_scores(outputs, references).bleu
+        outputs[name], milliseconds = timed_outputs(path, sources)
+        bleu = kseq.metrics.text_scores(outputs[name], references).bleu
         steps = f"{int(model.optimizer.iterations.numpy()):,}" if model.compiled else ""
         print(
             f"| {name} | {model.count_params() / 1e6:.2f} M | {steps} | {bleu:.1f} | "
-            f"{path.stat().st_size / 1e6:.1f} MB | {1000 * np.median(seconds):.1f} ms |",
+            f"{path.stat().st_size / 1e6:.1f} MB | {milliseconds:.1f} ms |",
             flush=True,
         )
+    for name, peer in PEERS.items():
+        if name in outputs and peer in outputs:
+            systems = [(peer, outputs[peer]), (name, outputs[name])]
+            _, scores = PairedTest(systems, {"BLEU": sacrebleu.BLEU()}, [references], "bs")()
+            theirs, ours = scores["BLEU"]
+            print(f"{name} - {peer}: {ours.score - theirs.score:+.1f} BLEU, p = {ours.p_value:.3f}")
+
+
+def timed_outputs(path: Path, sources: list[str]) -> tuple[list[str], float]:
+    """Returns a file's outputs, and the median milliseconds of processor time for a line."""
+    file, outputs, seconds = kseq.runtime.load(path), [], []
+    for source in sources:
+        started = time.process_time()
+        outputs += file.predict([source], strict=False)
+        seconds.append(time.process_time() - started)
+    return outputs, 1000 * float(np.median(seconds))
 
 
 def _trained(options: argparse.Namespace, name: str) -> Any:

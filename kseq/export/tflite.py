@@ -9,6 +9,7 @@ from typing import Any, cast
 import keras
 
 from kseq import registry
+from kseq._keras_internals import all_layers
 from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.export.accelerator import accelerator_plan
 from kseq.export.checking import thinned, write_and_check
@@ -26,6 +27,7 @@ from kseq.export.rewrites import (
     separate_outputs,
     to_int8,
 )
+from kseq.layers import MixtureOfExperts
 from kseq.models.base import TaskModel
 from kseq.training.precision import computing_in
 from kseq.training.replicas import undistributed
@@ -87,6 +89,9 @@ def to_tflite(
         plan = (accelerator_plan if target == "accelerator" else plan_for)(model, **options)
         if columns := getattr(model, "table_columns", None):
             plan = replace(plan, manifest={**plan.manifest, "table_columns": columns})
+        # A rounded gate would send some tokens to other experts.
+        gates = [x.gate.numpy() for x in all_layers(model) if isinstance(x, MixtureOfExperts)]
+        plan = replace(plan, exact=[*plan.exact, *gates])
         inputs = [] if check is None else plan.prepare(check)
         calibration: Sequence[Any] = []
         if quantize == "int4" and len(inputs) >= 2 * MIN_CALIBRATION_INPUTS:

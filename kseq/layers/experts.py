@@ -5,16 +5,19 @@ from typing import Any
 import keras
 from keras import ops
 
+from kseq.layers.dispatch import one_hot, run_in_blocks, run_in_groups, run_together
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.types import Config, Shape, Tensor
+
+_FEW_VECTORS = 8  # Up to so many, as in a decoding step, are not worth sorting by expert.
 
 
 @keras.saving.register_keras_serializable("kseq")
 class MixtureOfExperts(keras.layers.Layer):
     """Several `FeedForward` networks, of which a learnt gate selects a few for each vector.
 
-    Every expert is computed, and the gate zeroes those that it did not select, because the shapes
-    in an exported file cannot depend on the gate. So the running time grows with `experts`.
+    Only the selected experts are computed. An expert takes any number of vectors, so none is
+    dropped, and a vector's output does not depend on the others.
 
     Args:
         experts: The number of experts.
@@ -51,6 +54,8 @@ class MixtureOfExperts(keras.layers.Layer):
             for _ in range(experts)
         ]
         self.supports_masking = True
+        # On TensorFlow, shapes follow the gate's choices, which XLA does not allow.
+        self.supports_jit = keras.backend.backend() != "tensorflow"
 
     def build(self, input_shape: Shape) -> None:
         shape = (input_shape[-1], len(self.experts))
@@ -60,20 +65,36 @@ class MixtureOfExperts(keras.layers.Layer):
 
     def gates(self, inputs: Tensor) -> Tensor:
         """Returns each expert's weight for each vector, shape `(..., experts)`."""
-        scores = ops.matmul(ops.cast(inputs, "float32"), self.gate)  # Half precision would tie.
-        cutoff = ops.stop_gradient(ops.top_k(scores, self.chosen)[0][..., -1:])
-        return ops.softmax(scores - 1e9 * ops.cast(scores < cutoff, "float32"))
+        return self._spread(*self._choose(inputs))
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
         """Returns the gated sum of the experts' outputs. In training, adds the balancing loss."""
-        gates = self.gates(inputs)
+        vectors = ops.reshape(inputs, (-1, inputs.shape[-1]))
+        weights, choices = self._choose(vectors)
         if training:
-            unmasked = gates if mask is None else gates * ops.cast(mask[..., None], "float32")
-            totals = ops.sum(ops.reshape(unmasked, (-1, len(self.experts))), axis=0)
+            real = 1.0 if mask is None else ops.cast(ops.reshape(mask, (-1, 1)), "float32")
+            totals = ops.sum(self._spread(weights * real, choices), axis=0)
             imbalance = ops.divide_no_nan(ops.var(totals), ops.square(ops.mean(totals)))
             self.add_loss(self.balance_weight * imbalance)
-        shares = ops.split(ops.cast(gates, inputs.dtype), len(self.experts), axis=-1)
-        return sum(gate * expert(inputs) for gate, expert in zip(shares, self.experts, strict=True))
+        weights = ops.cast(weights, vectors.dtype)
+        if vectors.shape[0] is not None and vectors.shape[0] <= _FEW_VECTORS:
+            outputs = run_together(self.experts, vectors, self._spread(weights, choices))
+        else:
+            run = run_in_blocks if self.supports_jit else run_in_groups
+            outputs = run(self.experts, vectors, choices, training)
+            outputs = ops.sum(outputs * ops.expand_dims(weights, -1), axis=1)
+        return ops.reshape(outputs, ops.shape(inputs))
+
+    def _choose(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the weights and the indices of each vector's experts, shape `(..., chosen)`."""
+        scores = ops.matmul(ops.cast(inputs, "float32"), self.gate)  # Half precision would tie.
+        best, choices = ops.top_k(scores, self.chosen)
+        return ops.softmax(best), choices
+
+    def _spread(self, weights: Tensor, choices: Tensor) -> Tensor:
+        """Returns the weights of all experts, which are zero for those not among `choices`."""
+        is_chosen = one_hot(choices, len(self.experts), weights.dtype)
+        return ops.sum(ops.expand_dims(weights, -1) * is_chosen, axis=-2)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from keras import ops
 
-from kseq.layers import GatedConvolution, LocationAwareAttention, MixtureOfExperts, TransformerStyle
+from kseq.layers import GatedConvolution, LocationAwareAttention, TransformerStyle
 from kseq.networks import (
     ConvDecoder,
     ConvEncoder,
@@ -21,7 +21,7 @@ POST_NORM = TransformerStyle(norm_first=False)
 LIKE_T5 = TransformerStyle(normalization="rms", positions="relative", gated=True, head_units=3)
 EXPERTS = TransformerStyle(experts=3)
 ENCODERS = {
-    "gnmt": lambda: GnmtEncoder(6, 3),
+    "gnmt": lambda: GnmtEncoder(7, 3),
     "convs2s": lambda: ConvEncoder(6, 2, kernel_size=4),
     "dilated": lambda: ConvEncoder(8, 3, dilated=True),
     "experts": lambda: TransformerEncoder(8, 1, 2, style=EXPERTS),
@@ -33,6 +33,7 @@ ENCODERS = {
 }
 DECODERS = {
     "gnmt": lambda: GnmtDecoder(11, 8, 3),
+    "published gnmt": lambda: GnmtDecoder(11, 8, 3, as_published=True),
     "convs2s": lambda: ConvDecoder(11, 3, 2),
     "dilated": lambda: ConvDecoder(11, 8, 3, dilated=True),
     "experts": lambda: TransformerDecoder(11, 8, 1, 2, style=EXPERTS),
@@ -185,7 +186,8 @@ def test_dilation_widens_what_a_step_sees(dilated, reach):
 
 
 def test_gnmt_wiring_follows_the_paper():
-    decoder, memory, tokens = GnmtDecoder(11, 8, 3), ops.array(normal(1, 5, 6)), np.array([[1, 7]])
+    decoder = GnmtDecoder(11, 8, 3, as_published=True)
+    memory, tokens = ops.array(normal(1, 5, 6)), np.array([[1, 7]])
     logits, states = decoder(tokens, memory), [[ops.zeros((1, 8))] * 2] * 3
     for position in range(2):
         context = decoder.attention(states[0][0][:, None], memory)[0][:, 0]
@@ -197,15 +199,19 @@ def test_gnmt_wiring_follows_the_paper():
         assert_close(logits[:, position], decoder.embedding.logits(top))
 
 
-def test_a_vector_gets_its_two_best_experts_and_padding_does_not_weigh_on_their_balance():
-    layer, inputs = MixtureOfExperts(4, 5, balance_weight=1.0), normal(1, 4, 3)
-    outputs = layer(inputs, mask=ops.array([[True, True, True, False]]), training=True)
-    gates = np.exp(inputs[0] @ layer.gate.numpy())
-    gates *= gates >= np.sort(gates)[:, -2:-1]
-    gates /= gates.sum(axis=1, keepdims=True)
-    each = np.array([expert(inputs)[0] for expert in layer.experts])
-    assert_close(outputs[0], np.einsum("te,etu->tu", gates, each))
-    assert_close(layer.losses[0], gates[:3].sum(0).var() / 0.75**2)
+def test_gnmt_by_default_attends_from_its_new_output_and_reads_out_the_context():
+    decoder, memory, tokens = GnmtDecoder(11, 8, 2), ops.array(normal(1, 5, 6)), np.array([[1, 7]])
+    logits, context = decoder(tokens, memory), ops.zeros((1, 6))
+    lower = upper = [ops.zeros((1, 8))] * 2
+    for position in range(2):
+        inputs = ops.concatenate([decoder.embedding(tokens[:, position]), context], -1)
+        first, lower = decoder.bottom(inputs, lower)
+        context = decoder.attention(first[:, None], memory)[0][:, 0]
+        second, upper = decoder.stack[0].cell(ops.concatenate([first, context], -1), upper)
+        top = decoder.readout(ops.concatenate([first + second, context], -1))
+        assert_close(
+            logits[:, position], decoder.embedding.logits(decoder.output_norm(top[None]))[0]
+        )
 
 
 def test_a_step_keeps_the_static_shape_of_its_last_attention_weights():

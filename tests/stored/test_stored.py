@@ -63,6 +63,14 @@ def test_a_forecaster_with_a_pretrained_network_answers_as_recorded(name):
     )
 
 
+@pytest.mark.parametrize("name", ["gnmt", "experts"])
+def test_a_network_of_format_1_gives_its_recorded_logits(name):
+    folder = NEWEST.parent / "networks"
+    model, record = kseq.load_model(folder / f"{name}.keras"), np.load(folder / "logits.npz")
+    logits = model((record["sources"], record["targets"]))
+    np.testing.assert_allclose(logits, record[name], 1e-4, 1e-4)
+
+
 def test_a_keras_file_keeps_its_columns_and_the_texts_of_its_corrections():
     model = load_keras_file("classify", NEWEST)
     assert model.table_columns == "numbers,kind"

@@ -6,7 +6,7 @@ from kseq.layers.types import Config
 from kseq.models.presets import RECURRENT_SIZES, TRANSFORMER_SIZES, Size
 
 GNMT_SIZES = {
-    "tiny": Size(128, 2, 2),
+    "tiny": Size(160, 2, 2),
     "small": Size(256, 3, 3),
     "base": Size(512, 4, 4),
     "big": Size(1024, 8, 8),  # Wu et al. (2016).
@@ -57,7 +57,9 @@ def build_networks(
     encoding = (size.units, size.encoder_layers)
     decoding = (vocabulary_size, size.units, size.decoder_layers)
     if architecture in ("transformer", "deep-shallow"):
-        blocks: Config = {"num_heads": size.num_heads, "hidden_units": size.hidden_units}
+        # A token's two experts are together as wide as the one network that they replace.
+        hidden_units = size.hidden_units // 2 if experts > 1 else size.hidden_units
+        blocks: Config = {"num_heads": size.num_heads, "hidden_units": hidden_units}
         blocks |= {"dropout": dropout, "style": TransformerStyle(experts=experts)}
         encoder: networks.Encoder = networks.TransformerEncoder(*encoding, **blocks)
         return encoder, networks.TransformerDecoder(*decoding, **blocks)
