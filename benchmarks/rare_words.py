@@ -1,12 +1,14 @@
 """Teach a translator words that it never saw: by one correction each, or by a glossary.
 
 Every pair of Multi30k that has one of the words is kept out of training. The model then remembers
-the shortest pair of each word, and translates the others.
+the shortest pair of each word, and translates the others. The last row adds corrections that were
+chosen for no word: human translations, which mostly differ from the model's in style.
 """
 
 import argparse
 import re
 from pathlib import Path
+from typing import Any
 
 import keras
 
@@ -41,6 +43,8 @@ EITHER = re.compile(
     re.IGNORECASE,
 )
 CASES_A_WORD = 20
+OTHERS = 300
+ORDINARY_CORRECTIONS = 100
 
 
 def main() -> None:
@@ -48,7 +52,6 @@ def main() -> None:
     parser.add_argument("--train", nargs=2, type=Path, required=True)
     parser.add_argument("--others", nargs=2, type=Path, required=True, help="Should not change.")
     parser.add_argument("--words", choices=WORDS, default="valid")
-    parser.add_argument("--similarities", nargs="*", type=float, default=[0.9, 0.85, 0.8])
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--model", type=Path, default=ROOT / "runs/rare_words.keras")
     options = parser.parse_args()
@@ -61,32 +64,41 @@ def main() -> None:
         corrections.append(min(own, key=lambda pair: len(pair[1])))
         cases += [(*pair, theirs) for pair in own if pair != corrections[-1]][:CASES_A_WORD]
     sources, references, wanted = zip(*cases, strict=True)
-    others = [one for one in read_pairs(*options.others)[0] if not EITHER.search(one)][:300]
+    plain = zip(*read_pairs(*options.others), strict=True)
+    plain = [pair for pair in plain if not EITHER.search(pair[0])]
+    others, their_references = zip(*plain[:OTHERS], strict=True)
     before = model.predict(others, strict=False)
 
-    def report(name: str, **steering: dict[str, str]) -> None:
-        inputs = [*sources, *others, *(one for one, _ in corrections)]
+    def report(name: str, corrections: list[tuple[str, str]], **steering: dict[str, str]) -> None:
+        inputs = [*sources, *others, *(source for source, _ in corrections)]
         found = model.predict(inputs, strict=False, **steering)
-        rare, rest = found[: len(cases)], found[len(cases) :]
+        rare, rest = found[: len(cases)], found[len(cases) : len(cases) + len(others)]
         has_word = sum(word in output for word, output in zip(wanted, rare, strict=True))
-        same = sum(old == new for old, new in zip(before, rest, strict=False))
-        exact = sum(
-            one == pair[1] for one, pair in zip(rest[len(others) :], corrections, strict=True)
-        )
+        same = sum(old == new for old, new in zip(before, rest, strict=True))
+        repeats = zip(found[-len(corrections) :], corrections, strict=True)
+        exact = sum(output == target for output, (_, target) in repeats)
         print(
             f"| {name} | {exact} of {len(corrections)} | {has_word} of {len(cases)} | "
-            f"{text_scores(rare, references).bleu:.1f} | {same} of {len(others)} |",
+            f"{text_scores(rare, references).bleu:.1f} | {same} of {len(others)} | "
+            f"{text_scores(rest, their_references).bleu:.1f} |",
             flush=True,
         )
 
-    print("| | corrections repeated | new sentences with the word | their BLEU | others the same |")
-    report("as trained")
-    report("glossary", glossary=words)
-    for similarity in [None, *options.similarities]:
-        model.corrections = None
+    def remember(name: str, corrections: list[tuple[str, str]], **arguments: Any) -> dict[str, str]:
+        model.corrections, terms = None, {}
         for source, target in corrections:
-            model.remember(source, target, similarity)
-        report(f"similarity {similarity}")
+            terms |= model.remember(source, target, **arguments)
+        report(name, corrections)
+        return terms
+
+    print("| | corrections repeated | new sentences with the word | BLEU | others same | BLEU |")
+    report("as trained", corrections)
+    report("glossary", corrections, glossary=words)
+    remember("terms={}, similarity=0.9", corrections, terms={}, similarity=0.9)
+    terms = remember("remember", corrections)
+    ordinary = plain[OTHERS : OTHERS + ORDINARY_CORRECTIONS]
+    more = remember(f"and {len(ordinary)} ordinary corrections", ordinary + corrections)
+    print(f"Terms: {terms}\nWith the ordinary corrections, {len(more)} terms: {more}")
 
 
 def _trained(options: argparse.Namespace, pairs: list[tuple[str, str]]) -> kseq.Seq2Seq:

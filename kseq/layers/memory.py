@@ -83,7 +83,9 @@ class Memory:
 
     def with_case(self, *arguments: object) -> "Memory":
         """Returns a copy of this memory with `arguments` added to `cases`, as JSON values."""
-        case = [arg if isinstance(arg, str) else np.asarray(arg).tolist() for arg in arguments]
+        case = [
+            arg if isinstance(arg, str | dict) else np.asarray(arg).tolist() for arg in arguments
+        ]
         return replace(self, cases=(*self.cases, case))
 
     def recall(self, queries: Tensor) -> tuple[Tensor, Tensor]:

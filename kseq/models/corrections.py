@@ -13,7 +13,7 @@ class Correctable(Protocol):
 
     corrections: Memory | None
 
-    def remember(self, *args: Any, **kwargs: Any) -> None: ...
+    def remember(self, *args: Any, **kwargs: Any) -> object: ...
 
 
 def describe_corrections(memory: Memory | None) -> dict[str, str]:

@@ -72,15 +72,15 @@ def answer(
 
     readings = zip(*encode_each(read_source, sources), strict=True)
     read = [sentences or [Pass(error=error)] for sentences, error in readings]
-    jobs = []
+    jobs, has_terms = [], bool(reader.glossary and reader.glossary.has_terms)
     for index, (sentences, start) in enumerate(zip(read, starts, strict=True)):
         for sentence in (one for one in sentences if one.ids):
             plan = _start_plan(codec, sentence, start, steering.typed is not None)
             start = None  # It belongs to the first sentence.
             if steering.glossary and not sentence.table:
                 raise ValueError(f"Line {index + 1}: a glossary needs text, not ids.")
-            if reader.glossary and reader.glossary.has_terms and sentence.table:
-                plan = glossary_plan(passes, sentence, plan, steering.takes_prefixes)
+            if (has_terms or codec.corrected_terms) and sentence.table:
+                plan = glossary_plan(passes, sentence, plan, has_terms and steering.takes_prefixes)
             is_spelt_by_file = bool(sentence.table and passes.signatures)
             jobs.append(_Job(index, sentence.ids, plan, is_spelt_by_file))
 

@@ -57,6 +57,7 @@ class Codec:
             None splits only under one of `translation_prefixes`.
         is_translator: Whether the model translates natural language, so that a source's markup and
             capitals are kept. None holds only under one of `translation_prefixes`.
+        corrected_terms: What `with_corrected_terms` made of a model's corrections, or None.
     """
 
     source_vocabulary_size: int
@@ -71,6 +72,7 @@ class Codec:
     translation_prefixes: Sequence[str] = ()
     split_sentences: bool | None = False
     is_translator: bool | None = None
+    corrected_terms: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.source_prefix, str):
@@ -131,6 +133,12 @@ class Codec:
             return self.task_prefix in self.translation_prefixes
         return self.split_sentences
 
+    def translates(self, prefix: str) -> bool:
+        """Returns whether the model is a translator under this task prefix."""
+        if self.is_translator is None:
+            return prefix in self.translation_prefixes
+        return self.is_translator
+
     def task_number(self, task: str | None) -> int:
         """Returns the position of `task` in `translation_prefixes`, counted from 1; or 0 for None.
 
@@ -153,7 +161,7 @@ class Codec:
     @property
     def task_prefix(self) -> str:
         """The prefix that is put before a source which has none of its own."""
-        return self._take_prefix("")[0]
+        return self.take_prefix("")[0]
 
     def encode_source(self, source: str, is_prompt: bool = False) -> list[int] | None:
         """Returns the ids of `source`, not split, or None if they are over the limit.
@@ -165,7 +173,7 @@ class Codec:
         ids = self._encode("source", source, 1)
         return [self.special_ids.end] if is_prompt and ids == [] else ids
 
-    def _take_prefix(self, source: str) -> tuple[str, str]:
+    def take_prefix(self, source: str) -> tuple[str, str]:
         """Returns the prefix that applies to `source`, and its tidied text without that prefix."""
         return split_prefix(
             tidy_text(source, "source"), self.source_prefix, self.translation_prefixes
@@ -312,7 +320,7 @@ class Codec:
         elif len(item) > limit * tokenizer.longest_piece:  # Refused without the work of encoding.
             return None
         elif side == "source":
-            ids = [*tokenizer.encode(add_prefix(*self._take_prefix(item))), self.special_ids.end]
+            ids = [*tokenizer.encode(add_prefix(*self.take_prefix(item))), self.special_ids.end]
         else:
             ids = tokenizer.encode(tidy_text(item, side))
         return ids if len(ids) <= limit else None
@@ -347,6 +355,8 @@ class Codec:
         source, target = self.source_tokenizer, self.target_tokenizer
         config = {**vars(self), "special_ids": asdict(self.special_ids)}
         config["translation_prefixes"] = list(self.translation_prefixes)
+        if not self.corrected_terms:
+            del config["corrected_terms"]
         config["source_tokenizer"] = source and source.get_config()
         is_shared = target is not None and target == source
         config["target_tokenizer"] = "source" if is_shared else target and target.get_config()

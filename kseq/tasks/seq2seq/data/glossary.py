@@ -39,6 +39,7 @@ class Glossary:
             raise ValueError(f"A glossary is a dict such as {{'dog': 'Hund'}}, not {terms!r:.60}.")
         self.placeholders = placeholders
         self._targets: dict[str, str] = {}
+        self._by_task: Mapping[int, Mapping[str, str]] = {}
         for source, target in (terms or {}).items():
             self._add(source, target)
 
@@ -86,12 +87,8 @@ class Glossary:
         """Adds a term. Raises `ValueError` if it already has another translation."""
         if not all(isinstance(text, str) and text.strip() for text in (source, target)):
             raise ValueError(f"A term and its translation are text; got {source!r}, {target!r}.")
-        key, target = (" ".join(tidy_text(x, "source").split()) for x in (source, target))
-        key = key.replace("’", "'")
-        if not key.isupper():  # A graph lowers only the letters that keep their size.
-            key = "".join(
-                c.lower() if len(c.lower().encode()) == len(c.encode()) else c for c in key
-            )
+        key, target = tidy_term(source).replace("’", "'"), tidy_term(target)
+        key = key if key.isupper() else lower_case(key)
         if (existing := self._targets.setdefault(key, target)) != target:
             raise ValueError(f"{source!r} has two translations, {existing!r} and {target!r}.")
 
@@ -100,20 +97,37 @@ class Glossary:
         """Whether the glossary lists any term."""
         return bool(self._targets)
 
+    def with_task_terms(self, by_task: Mapping[int, Mapping[str, str]]) -> "Glossary":
+        """Returns a copy with more terms, which apply to one task each and yield to its own.
+
+        Such a term matches in any letter case only if it has no capital.
+        """
+        glossary = Glossary(self._targets, self.placeholders)
+        glossary._by_task = by_task
+        return glossary
+
     def find_terms(
-        self, text: Characters, may_cover: Tensor, is_edge: Tensor
+        self, text: Characters, may_cover: Tensor, is_edge: Tensor, task: Tensor = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Finds terms from left to right, that lie within `may_cover` and between two `is_edge`.
+
+        With a `task`, it finds that task's terms too.
 
         Returns:
             For each byte: whether it is in a term; whether it starts one; and the index of that
                 term's translation in `translations`.
         """
         spaced = Characters(ops.where(text.are_among("\t\n\r"), SPACE, text.text))
-        sizes, targets = self._terms.longest_matches(spaced, spaced.lower)
-        exact_sizes, exact_targets = self._terms.longest_matches(spaced)
-        targets = ops.where(exact_sizes >= sizes, exact_targets, targets)
-        sizes, positions = ops.maximum(sizes, exact_sizes), indices_of(sizes)
+        sizes, targets = _longest_in_any_case(self._terms, spaced)
+        is_own, positions = sizes > 0, indices_of(sizes)
+        for number, terms in () if task is None else self._task_terms.items():
+            task_sizes, task_targets = _longest_in_any_case(terms, spaced)
+            applies = ops.equal(task, number) & ops.equal(
+                sum_between(is_own, positions, positions + task_sizes), 0
+            )
+            applies &= task_sizes > 0
+            sizes = ops.where(applies, task_sizes, sizes)
+            targets = ops.where(applies, task_targets, targets)
         fits = ops.equal(sum_between(~may_cover, positions, positions + sizes), 0)
         sizes *= as_int(fits & is_edge & gather(is_edge, positions + sizes))
         starts = mask_of(greedy_starts(sizes), sizes)
@@ -143,7 +157,9 @@ class Glossary:
 
     @cached_property
     def _indices(self) -> dict[str, int]:
-        return {target: n for n, target in enumerate(dict.fromkeys(self._targets.values()))}
+        lists = self._targets, *self._by_task.values()
+        distinct = dict.fromkeys(target for terms in lists for target in terms.values())
+        return {target: n for n, target in enumerate(distinct)}
 
     @cached_property
     def _found(self) -> Phrases:
@@ -151,7 +167,15 @@ class Glossary:
 
     @cached_property
     def _terms(self) -> Phrases:
-        indices = {source: self._indices[target] for source, target in self._targets.items()}
+        return self._phrases(self._targets)
+
+    @cached_property
+    def _task_terms(self) -> dict[int, Phrases]:
+        return {task: self._phrases(terms) for task, terms in self._by_task.items()}
+
+    def _phrases(self, terms: Mapping[str, str]) -> Phrases:
+        """Returns the phrases that find `terms`, each with the index of its translation."""
+        indices = {source: self._indices[target] for source, target in terms.items()}
         for plain, typeset in ("'’", " \N{NO-BREAK SPACE}"):
             indices |= {source.replace(plain, typeset): n for source, n in indices.items()}
         return Phrases(indices)
@@ -169,6 +193,23 @@ class Glossary:
             The constructor's arguments, as JSON values.
         """
         return {"terms": dict(self._targets), "placeholders": self.placeholders}
+
+
+def tidy_term(term: str) -> str:
+    """Returns `term` as a source would have it, with one space between its words."""
+    return " ".join(tidy_text(term, "source").split())
+
+
+def lower_case(term: str) -> str:
+    """Lowers `term` as a graph does, which leaves the letters whose size would change."""
+    return "".join(c.lower() if len(c.lower().encode()) == len(c.encode()) else c for c in term)
+
+
+def _longest_in_any_case(terms: Phrases, text: Characters) -> tuple[Tensor, Tensor]:
+    """Returns `terms.longest_matches` in the text as it is, or else in its lower case."""
+    sizes, targets = terms.longest_matches(text, text.lower)
+    exact_sizes, exact_targets = terms.longest_matches(text)
+    return ops.maximum(sizes, exact_sizes), ops.where(exact_sizes >= sizes, exact_targets, targets)
 
 
 def as_glossary(terms: Glossary | Mapping[str, str] | None) -> Glossary | None:

@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from kseq.data.incomplete import allow_incomplete
+from kseq.data.prefixes import add_prefix
 from kseq.export.plan import ExportPlan
 from kseq.export.protocol import HOST_INPUTS, Buffers, add_protocol, step_signature, vector
 from kseq.export.token_graph import tokenizer_graph
@@ -88,6 +89,9 @@ def add_text_steps(
         config = glossary.get_config()
         plan = replace(plan, manifest={**plan.manifest, "glossary": config}, format=2)
         texts += list(config["terms"])[:2]
+    for prefix, taught in (codec.corrected_terms or {}).items():
+        plan = replace(plan, format=2)
+        texts.append(add_prefix(prefix, next(iter(taught["terms"]))))
     steps = {name: signatures[name] for name in names}
     return add_protocol(plan, steps, _answer_in_python, texts, _choices(codec))
 

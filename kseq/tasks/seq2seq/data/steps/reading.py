@@ -1,8 +1,10 @@
 """The step `read`, which makes a source of the next sentence of a host's input."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from kseq.tasks.seq2seq.data.codec import Codec
+from kseq.tasks.seq2seq.data.corrected_terms import CorrectedTerms
 from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.alphabet import known_characters
 from kseq.tasks.seq2seq.data.steps.markup import Kind, find_markup
@@ -31,7 +33,7 @@ class SentenceReader:
 
     Attributes:
         codec: The model's codec.
-        glossary: The terms to find, if any.
+        glossary: The user's glossary, if any.
         reads_prompts: Whether a blank text is a source too, as it is for a language model.
         last_step: The index of the step `write`.
     """
@@ -49,7 +51,13 @@ class SentenceReader:
     @property
     def masks(self) -> bool:
         """Whether any source can have spans."""
-        return self.glossary is not None or self._may(self.codec.is_translator)
+        return self.terms is not None or self._may(self.codec.is_translator)
+
+    @cached_property
+    def terms(self) -> Glossary | None:
+        """The terms to find: those of the glossary, and those that corrections have taught."""
+        by_task = CorrectedTerms(self.codec).by_task
+        return (self.glossary or Glossary()).with_task_terms(by_task) if by_task else self.glossary
 
     def __call__(self, table: Table) -> dict[str, Tensor]:
         """Returns the source for `tokenize`, and what `write` needs to know of the sentence.
@@ -84,7 +92,7 @@ class SentenceReader:
         if markup and self.masks:
             kinds, starts = (append_end(as_int(values)[start:stop], 0) for values in markup)
             source, spans, count, in_capitals, is_wordless, has_too_many = self._mask(
-                sentence, source, kinds, starts > 0, protects, translates
+                sentence, source, task, kinds, starts > 0, protects, translates
             )
             is_copied |= is_wordless
             is_overlong |= has_too_many & ~is_copied
@@ -125,7 +133,7 @@ class SentenceReader:
         }
 
     def _mask(
-        self, sentence: Characters, source: Tensor, kinds: Tensor, *settings: Tensor
+        self, sentence: Characters, source: Tensor, task: Tensor, kinds: Tensor, *settings: Tensor
     ) -> tuple[Tensor, ...]:
         """Runs the `Masker` with these `kinds` and `settings`, unless it would change nothing.
 
@@ -134,7 +142,8 @@ class SentenceReader:
                 whether it has only spans; and whether those are too many.
         """
         assert self.codec.source_tokenizer is not None
-        masker = Masker(known_characters(self.codec.source_tokenizer), self.glossary)
+        task = CorrectedTerms(self.codec).task_for(sentence, task)
+        masker = Masker(known_characters(self.codec.source_tokenizer), self.terms, task)
 
         def mask() -> tuple[Tensor, ...]:
             masked = masker(Characters(sentence.text), kinds, *settings)
@@ -147,7 +156,7 @@ class SentenceReader:
             no_spans = ops.zeros((len(Spans._fields),), "int32")
             return source, no_spans, ops.array(0, "int32"), *[ops.array(False)] * 3
 
-        if self.glossary:
+        if self.terms:
             return mask()
         return tuple(ops.cond(masker.may_change(sentence, kinds), mask, keep))
 

@@ -105,10 +105,12 @@ class Masker:
     Attributes:
         alphabet: 1 for each character that the network knows, or None if it knows them all.
         glossary: The terms to find, if any.
+        task: The task whose own terms to find too, if any.
     """
 
     alphabet: CodeTable | None
     glossary: Glossary | None
+    task: Tensor = None
 
     def may_change(self, text: Characters, kinds: Tensor) -> Tensor:
         """Returns False for most sentences with no markup, capitals or unknown characters.
@@ -137,7 +139,9 @@ class Masker:
         kinds = ops.where(has_kind(kinds, Kind.BREAK), int(Kind.LOOSE), kinds) * as_int(protects)
         starts, values = starts | ops.equal(kinds, 0), ops.zeros_like(kinds)
         if self.glossary:
-            is_term, starts_term, targets = find_terms(self.glossary, text, kinds, starts)
+            is_term, starts_term, targets = find_terms(
+                self.glossary, text, kinds, starts, self.task
+            )
             kinds, starts = _overlay(kinds, starts, is_term, Kind.TERM, starts_term)
             values = ops.where(is_term, FIRST_TERM + targets, 0)
         is_read = ops.equal(kinds, 0) | has_kind(kinds, Kind.TERM)
@@ -168,10 +172,11 @@ class Masker:
 
 
 def find_terms(
-    glossary: Glossary, text: Characters, kinds: Tensor, starts: Tensor
+    glossary: Glossary, text: Characters, kinds: Tensor, starts: Tensor, task: Tensor = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Returns `glossary.find_terms`. A term may hold a whole literal, as "C#" does, but no tag."""
-    return glossary.find_terms(text, ops.equal(kinds, 0) | has_kind(kinds, Kind.LITERAL), starts)
+    may_cover = ops.equal(kinds, 0) | has_kind(kinds, Kind.LITERAL)
+    return glossary.find_terms(text, may_cover, starts, task)
 
 
 def _with_unknown(

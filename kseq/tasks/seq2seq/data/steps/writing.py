@@ -122,8 +122,8 @@ class SentenceWriter:
 
     def max_output_size(self, steps: int) -> int:
         """Returns the most bytes that a pass can write, if a result has at most `steps` tokens."""
-        codec, glossary = self.reader.codec, self.reader.glossary
-        spellings = _spellings(codec.target_tokenizer, codec.target_vocabulary_size)
+        codec, glossary = self.reader.codec, self.reader.terms
+        spellings = spellings_of(codec.target_tokenizer, codec.target_vocabulary_size)
         size = self.reader.window + steps * spellings.longest + 2 * MAX_SPANS + 1
         size += steps * _ESCAPES_PER_TOKEN * len("&#8217;")
         terms = min(MAX_SPANS, codec.max_source_length)
@@ -134,7 +134,7 @@ class SentenceWriter:
         codec = self.reader.codec
         tokenizer = codec.target_tokenizer
         ids = table["tokens"][:length]
-        draft = Draft(*_spellings(tokenizer, codec.target_vocabulary_size).join(ids))
+        draft = Draft(*spellings_of(tokenizer, codec.target_vocabulary_size).join(ids))
         is_unspelt = ops.array(False)
         if _unknown_id(codec) >= 0:
             is_lost = ops.equal(gather(append_end(ids, 0), draft.origins), _unknown_id(codec))
@@ -171,7 +171,7 @@ class SentenceWriter:
         return text, is_reordered
 
     def _restorer(self, table: Table) -> LiteralRestorer:
-        return LiteralRestorer(self.reader.glossary, "attention" in table, table.get("settled", 0))
+        return LiteralRestorer(self.reader.terms, "attention" in table, table.get("settled", 0))
 
     def _alignment(self, table: Table, length: Tensor) -> Alignment:
         spans = Spans.unpacked(table["spans"], table["num_spans"])
@@ -192,7 +192,7 @@ def _unknown_id(codec: Codec) -> int:
 
 
 @lru_cache(maxsize=8)
-def _spellings(tokenizer: Tokenizer | None, size: int) -> StringTable:
+def spellings_of(tokenizer: Tokenizer | None, size: int) -> StringTable:
     """Returns the bytes of each of `size` ids, with `LOST_LETTER` for the unknown token."""
     spellings = tokenizer.spellings() if tokenizer else []
     if tokenizer and tokenizer.unknown_id is not None:
