@@ -19,6 +19,7 @@ from kseq.networks.streaming_recurrent import StreamingRecurrentEncoder
 from kseq.networks.token_encoder import BackboneEncoder, TokenEncoder
 from kseq.networks.transformer import TransformerDecoder, TransformerEncoder
 from kseq.networks.trees import TreeDecoder
+from kseq.networks.vision_transformer import VisionTransformer
 from kseq.networks.voice_detector import VoiceDetector
 from kseq.networks.whisper_front_end import WhisperFrontEnd
 
@@ -51,6 +52,7 @@ __all__ = [
     "TransformerDecoder",
     "TransformerEncoder",
     "TreeDecoder",
+    "VisionTransformer",
     "VoiceDetector",
     "WhisperFrontEnd",
     "ridge_readout",

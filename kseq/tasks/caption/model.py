@@ -1,7 +1,10 @@
 """The image captioning model."""
 
+import itertools
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self
 
 import keras
@@ -9,23 +12,30 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.examples import Row, Skipped
+from kseq.data.batching.feeds import Feed
 from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import MAX_LENGTH, as_items
 from kseq.data.privacy import MIN_ROWS
 from kseq.data.tokenizers.factory import make_tokenizer
-from kseq.data.tokenizers.tokenizer import SPACE_PIECES
+from kseq.data.tokenizers.tokenizer import SPACE_PIECES, Tokenizer
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models import presets
 from kseq.models.array_to_sequence import ArrayToSequence
 from kseq.models.decoding import length_mask
 from kseq.networks import Decoder, RecurrentDecoder
+from kseq.pretrained.checkpoint import Checkpoint
+from kseq.pretrained.vision import load_image_encoder
 from kseq.search import Beam, Scorer, Search
+from kseq.search.beam import LENGTH_SLACK
 from kseq.tasks.caption.data import CaptionCodec, image_key, read_image
+from kseq.tasks.caption.naming import WordDetector
 
-RESNET_18 = "hf://timm/resnet18.a1_in1k"
+DINOV2_SMALL = "facebook/dinov2-small"
 IMAGENET_MEAN, IMAGENET_SCALE = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 _IMAGES_AT_ONCE = 16
+_FEW_CAPTIONS = 5_000
+_MAX_SUBWORDS = 8_000  # Far more than few captions need, so that a noun is one token.
 _SIZES = dict.fromkeys(["lstm", "gru", "rnn"], presets.RECURRENT_SIZES)
 
 
@@ -45,12 +55,14 @@ class Captioner(ArrayToSequence):
         scale: The red, green and blue values to divide by after that.
         dropout: The dropout rate on the regions' features.
         coverage_weight: The weight of `coverage_loss` in training. It needs a `RecurrentDecoder`.
+        naming_weight: How strongly a search favours the words that a `WordDetector` finds in the
+            picture. `fit` solves for that detector. With 0 there is none.
         search: The search that decodes, or None for `Beam()`.
         **kwargs: Arguments for `keras.Model`, such as `name`.
     """
 
     task = "caption"
-    saved_parts = ("backbone", "decoder", "search", "dropout", "coverage_weight")
+    saved_parts = ("backbone", "decoder", "search", "dropout", "coverage_weight", "naming_weight")
     stream_window = None  # A dataset is read whole, or the backbone would run in every epoch.
     codec: CaptionCodec
 
@@ -64,16 +76,23 @@ class Captioner(ArrayToSequence):
         scale: Sequence[float] = IMAGENET_SCALE,
         dropout: float = 0.1,
         coverage_weight: float = 0.0,
+        naming_weight: float = 0.0,
         search: Search | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(decoder, codec, search or Beam(), **kwargs)
         if coverage_weight and not (isinstance(decoder, RecurrentDecoder) and decoder.attends):
             raise ValueError("coverage_weight needs a RecurrentDecoder that attends.")
+        if not 0 <= naming_weight <= 100:
+            raise ValueError(f"naming_weight must be 0 to 100, not {naming_weight}.")
         self.backbone, self.special_ids = backbone, codec.tokenizer.special_ids
         self.backbone.trainable = False
         self.mean, self.scale = (np.full(3, rgb, "float32") for rgb in (mean, scale))
         self.dropout, self.coverage_weight = dropout, coverage_weight
+        self.naming_weight = naming_weight
+        self.detector = (
+            WordDetector(codec.tokenizer.spellings(), naming_weight) if naming_weight else None
+        )
         dtype = self.dtype_policy
         self.region_norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=dtype)
         self.region_dropout = keras.layers.Dropout(dropout, (None, 1, None), dtype=dtype)
@@ -88,7 +107,7 @@ class Captioner(ArrayToSequence):
         architecture: str = "lstm",
         size: str = "tiny",
         *,
-        backbone: Any = RESNET_18,
+        backbone: Any = DINOV2_SMALL,
         image_size: int = CaptionCodec.image_size,
         tokenizer: Any = "subword",
         vocabulary_size: int | None = None,
@@ -103,13 +122,14 @@ class Captioner(ArrayToSequence):
             captions: The caption of each image, or None with a dataset.
             architecture: The decoder's cell: "lstm", "gru" or "rnn".
             size: The decoder's size: "tiny", "small", "base" or "big".
-            backbone: The name of a keras-nlp preset, which is downloaded, or a layer.
+            backbone: A DINOv2 checkpoint's name on the Hugging Face Hub or its folder, a keras-nlp
+                preset, or a layer.
             image_size: The side of the square to which each image is resized, in pixels.
             tokenizer: The kind of tokenizer to learn, or a tokenizer. See `Seq2Seq.for_data`.
             vocabulary_size: The most tokens to keep. See `Tokenizer.learn`.
             min_rows: A piece longer than a character is kept only if this many captions use it.
-            dropout: The dropout rate. By default it is 0.5 for few captions, and otherwise 0.1.
-            **kwargs: Arguments for the constructor, such as `coverage_weight`.
+            dropout: The dropout rate. By default it is high for few pictures, and falls to 0.1.
+            **kwargs: Arguments for the constructor, such as `naming_weight`.
 
         Returns:
             The built model.
@@ -119,26 +139,35 @@ class Captioner(ArrayToSequence):
         texts = as_items(captions, "captions")
         if invalid := [text for text in texts if not isinstance(text, str)]:
             raise ValueError(f"A caption is text, not {invalid[0]!r:.60}. Drop empty cells.")
-        learned = make_tokenizer(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
-        longest = max(len(learned.encode(str(text))) for text in texts)
-        limit = min(max(longest + 1, CaptionCodec.max_target_length), MAX_LENGTH)
+        learned = _learn_tokenizer(list(map(str, texts)), tokenizer, vocabulary_size, min_rows)
+        lengths = [len(learned.encode(str(text))) + 1 for text in texts]
+        limit = min(max(*lengths, CaptionCodec.max_target_length), MAX_LENGTH)
+        codec = CaptionCodec(learned, image_size, limit)
+        # With few captions, a decoder would learn them by heart from any handful of a picture's
+        # features, and has seen most nouns too seldom to trust them.
+        scarcity = float(np.clip(_FEW_CAPTIONS / (_FEW_CAPTIONS + len(texts)), 0.1, 0.8))
+        settings = {
+            "dropout": scarcity if dropout is None else dropout,
+            "naming_weight": 4 * scarcity,
+        }
         if dropout is None:
             dropout = 0.5 if len(texts) < 400 * shape.units else 0.1
         sizes = learned.vocabulary_size, shape.units, shape.decoder_layers
         decoder = RecurrentDecoder(*sizes, architecture, "bahdanau", dropout=dropout)
-        backbone = _load_backbone(backbone) if isinstance(backbone, str) else backbone
-        settings = {"dropout": dropout, "coverage_weight": 0.1, **kwargs}
-        model = cls(backbone, decoder, CaptionCodec(learned, image_size, limit), **settings)
+        backbone = _load_backbone(backbone, image_size) if isinstance(backbone, str) else backbone
+        # Length is favoured strongly, but only up to that of the mean caption.
+        regions, _ = _regions_shape(backbone, image_size)
+        ratio = max(float(np.mean(lengths)) - LENGTH_SLACK, 1) / regions
+        settings["search"] = Beam(length_penalty=2.0, length_ratio=ratio)
+        model = cls(backbone, decoder, codec, **settings | kwargs)
         model.ensure_built()
         return model
 
     def build(self, input_shape: Shape | None = None) -> None:
-        side = self.codec.image_size
-        grid: Any = getattr(self.backbone(keras.KerasTensor((None, side, side, 3))), "shape", ())
-        if len(grid) != 4:
-            raise ValueError("The backbone must return a grid (batch, rows, rows, features).")
-        for layer in (self.region_norm, self.region_projection, self.scene_projection):
-            layer.build((None, None, grid[-1]))
+        _, features = _regions_shape(self.backbone, self.codec.image_size)
+        layers = [self.region_norm, self.region_projection, self.scene_projection, self.detector]
+        for layer in filter(None, layers):
+            layer.build((None, None, features))
         self._build_decoder((None, None, self.decoder.units))
 
     def regions(self, pixels: Tensor) -> Tensor:
@@ -175,7 +204,20 @@ class Captioner(ArrayToSequence):
         regions = self.regions(pixels)
         # Computed from the data, as a search's buffers can grow only if its mask is not constant.
         lengths = ops.sum(ops.cast(regions[..., 0] > -np.inf, "int32"), axis=1)
-        return super().scorer(regions, lengths)
+        scorer = super().scorer(regions, lengths)
+        return self.detector.steer(scorer, regions) if self.detector else scorer
+
+    def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
+        scores, (regions, lengths, decoder_ids) = super().step_scores(inputs, expected), inputs
+        if not self.detector:
+            return scores
+        return self.detector.steer_steps(scores, regions, decoder_ids)
+
+    @contextmanager
+    def _feed_scope(self, feed: Feed) -> Iterator[None]:
+        if self.detector:
+            self.detector.solve(itertools.islice(feed.repeat(), len(feed)))
+        yield
 
     def encode_inputs(self, x: Sequence[Any]) -> list[np.ndarray]:
         """Returns the regions' features of each image. An image that repeats is encoded once."""
@@ -240,8 +282,31 @@ def coverage_loss(attention: Tensor, step_mask: Tensor, region_mask: Tensor) -> 
     return ops.divide_no_nan(ops.sum(missed), ops.sum(real))
 
 
-def _load_backbone(preset: str) -> keras.layers.Layer:
-    """Loads a backbone from a keras-nlp preset, which is downloaded if need be."""
+def _learn_tokenizer(texts: list[str], kind: Any, size: int | None, min_rows: int) -> Tokenizer:
+    """Returns the captions' tokenizer, in which a word that recurs is one token if it can be."""
+    if kind != "subword":
+        return make_tokenizer(texts, kind, size, min_rows)
+    # SentencePiece passes over a word that is always followed by a space, as most are in few texts.
+    rows = [(text, ". ".join(text.split())) for text in texts]
+    return make_tokenizer(rows, kind, size or _MAX_SUBWORDS, min_rows)
+
+
+def _regions_shape(backbone: keras.layers.Layer, image_size: int) -> tuple[int, int]:
+    """Returns the number of regions that the backbone cuts an image into, and their width."""
+    pixels = keras.KerasTensor((None, image_size, image_size, 3))
+    grid: Any = getattr(backbone(pixels), "shape", ())
+    if len(grid) != 4:
+        raise ValueError("The backbone must return a grid (batch, rows, rows, features).")
+    return grid[1] * grid[2], grid[3]
+
+
+def _load_backbone(name: str, image_size: int) -> keras.layers.Layer:
+    """Loads a backbone from a checkpoint or a keras-nlp preset, which is downloaded if need be."""
+    # A preset has a scheme or a bare name, or is a folder whose config has no model type.
+    if "://" not in name and ("/" in name or Path(name).is_dir()):
+        checkpoint = Checkpoint(name)
+        if "model_type" in checkpoint.config:
+            return load_image_encoder(checkpoint, image_size, pool_size=2)
     import keras_nlp  # The import takes seconds.
 
-    return keras_nlp.models.Backbone.from_preset(preset)
+    return keras_nlp.models.Backbone.from_preset(name)
