@@ -8,12 +8,12 @@ from pathlib import Path
 
 import kseq
 from benchmarks.race import ROOT, hardware
-from kseq.search import Beam, OneOf
+from benchmarks.reply_comparison import OFFERED, Task, compare
 from kseq.tasks.reply.data.replies import can_be_listed, read_conversations, tidy_reply
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.reply.evaluation import Recall
 
-LISTED, OFFERED, EXPONENTS = 10_000, 5, [step / 10 for step in range(11)]
+LISTED = 10_000
 
 
 def main() -> None:
@@ -23,7 +23,8 @@ def main() -> None:
     parser.add_argument("--seq2seq", help="A .keras file trained on the same pairs.")
     parser.add_argument("--int8", action="store_true", help="Score the replier's int8 file.")
     parser.add_argument("--split", default="test", help="The pairs to score.")
-    parser.add_argument("--width", type=int, default=32)
+    parser.add_argument("--width", type=int, default=32, help="The encoder-decoder's beam.")
+    parser.add_argument("--plot", type=Path, default=ROOT / "runs/replies.svg")
     parser.add_argument("--speed", action="store_true", help="Time a file of 100,000 replies.")
     options = parser.parse_args()
 
@@ -31,7 +32,8 @@ def main() -> None:
     trained = read_conversations(options.folder / "train.tsv")[1]
     frequent = learn_replies(trained, lambda text: _fits(replier, text), 110_000, min_rows=1)
     pairs = options.folder / f"{options.split}.tsv"
-    contexts, responses, replier.replies = _task(replier, pairs, 2000, frequent)
+    task = _task(replier, pairs, 2000, frequent)
+    contexts, responses, replier.replies = task
     long = sum(len(one.split()) >= 5 for one in responses)
     print(f"{len(contexts)} pairs, {long} with a long reply\nmost frequent: ", end="")
     print(Recall.of([frequent[:OFFERED]] * len(responses), responses))
@@ -42,13 +44,9 @@ def main() -> None:
     if options.seq2seq:
         model = kseq.load_model(options.seq2seq, compile=False)
         model.max_source_length = model.max_target_length = 256
-        asked, answers, listed = _task(replier, options.folder / "valid.tsv", 1000, frequent)
-        found = _search(model, asked, listed, options.width)
-        exponent = max(EXPONENTS, key=lambda one: Recall.of(_best(found, one), answers).long)
-        found = _search(model, contexts, replier.replies, options.width)
-        print(f"encoder-decoder, {model.count_params():,} parameters:")
-        for one in (0.0, exponent):
-            print(f"  length exponent {one}: {Recall.of(_best(found, one), responses)}")
+        print(f"encoder-decoder, {model.count_params():,} parameters")
+        valid = _task(replier, options.folder / "valid.tsv", 500, frequent)
+        compare(replier, model, valid, task, options.width, options.plot)
     if options.speed:
         replier.replies = frequent[:100_000]
         _time(replier, contexts)
@@ -59,27 +57,13 @@ def _fits(model: kseq.Replier, text: str) -> bool:
     return can_be_listed(model.codec, text) and len(model.tokenizer.encode(text)) <= limit
 
 
-def _task(
-    model: kseq.Replier, path: Path, count: int, frequent: list[str]
-) -> tuple[list[str], list[str], list[str]]:
+def _task(model: kseq.Replier, path: Path, count: int, frequent: list[str]) -> Task:
     """Fixed pairs, and a list of their responses that the most frequent fill up."""
     pairs = [tuple(map(tidy_reply, pair)) for pair in zip(*read_conversations(path), strict=True)]
     pairs = [pair for pair in pairs if all(_fits(model, text) for text in pair)]
     contexts, responses = zip(*random.Random(0).sample(pairs, count), strict=True)
-    return list(contexts), list(responses), list(dict.fromkeys([*responses, *frequent]))[:LISTED]
-
-
-def _search(model: kseq.Seq2Seq, contexts: list[str], listed: list[str], width: int) -> list:
-    """The `width` best under a full length penalty, for each exponent to choose among."""
-    search = Beam(width, length_penalty=1.0, num_results=width)
-    return model.generate(contexts, 8, search=search, constraints=[OneOf(listed)])
-
-
-def _best(found: list, exponent: float) -> list[list[str]]:
-    def rank(one: kseq.data.Hypothesis) -> float:
-        return -one.raw_score / (len(one.tokens) + 1) ** exponent
-
-    return [[one.text for one in sorted(ones, key=rank)[:OFFERED]] for ones in found]
+    listed = list(dict.fromkeys([*responses, *frequent]))[:LISTED]
+    return Task(list(contexts), list(responses), listed)
 
 
 def _int8_file(replier: kseq.Replier, contexts: list[str]) -> kseq.runtime.Replier:

@@ -3,11 +3,14 @@
 import argparse
 from pathlib import Path
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import kseq
 from kseq.metrics import Reliability
+
+BEAM_TITLES = {"bleu": "BLEU", "length_ratio": "Length / true length", "empty": "Empty outputs, %"}
 
 
 def draw_reliability(axes: Axes, curve: Reliability, name: str, colour: str) -> None:
@@ -25,23 +28,25 @@ def main(path: Path, valid: list[Path], test: list[Path], out: Path, widths: lis
     model.calibrate(*kseq.read_pairs(*valid))
     after = kseq.evaluation.diagnose(model, *pairs, widths, strict=False)
 
-    figure = Figure(figsize=(8, 6), layout="constrained")
-    (quality, length), (tokens, ends) = figure.subplots(2, 2)
+    beams, calibration = (Figure(figsize=(8, high), layout="constrained") for high in (2.8, 3.6))
+    by_width = dict(zip(BEAM_TITLES, beams.subplots(1, 3), strict=True))
+    by_token = dict(zip(["all tokens", "end token"], calibration.subplots(1, 2), strict=True))
     for name, found, colour in [("before", before, "#d95f02"), ("after", after, "#1f6fb4")]:
         print(f"{name} calibration\n{found}\n")
-        quality.plot(found.beams.bleu, marker="o", color=colour, label=name)
-        length.plot(found.beams.length_ratio, marker="o", color=colour)
-        draw_reliability(tokens, found.reliability["all tokens"], name, colour)
-        draw_reliability(ends, found.reliability["end token"], name, colour)
-    for axes, title in [(quality, "BLEU"), (length, "Length over true length")]:
-        axes.set(title=title, xlabel="beam width", xscale="log")
+        for column, axes in by_width.items():
+            axes.plot(found.beams[column], marker="o", color=colour, label=f"{name} calibration")
+        for tokens, axes in by_token.items():
+            draw_reliability(axes, found.reliability[tokens], name, colour)
+            axes.set_title(tokens.capitalize())
+    for column, axes in by_width.items():
+        axes.set(title=BEAM_TITLES[column], xlabel="beam width", xscale="log")
         axes.set_xticks(widths, map(str, widths))
         axes.minorticks_off()
-    tokens.set_title("All tokens")
-    ends.set_title("End token")
-    quality.legend(frameon=False)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out, dpi=150)
+    beams.legend(handles=beams.axes[0].lines, loc="outside lower center", ncols=2, frameon=False)
+    out.mkdir(parents=True, exist_ok=True)
+    with rc_context({"svg.fonttype": "none"}):  # Text stays text, so the files are small.
+        beams.savefig(out / "beam-width.svg")
+        calibration.savefig(out / "calibration.svg")
 
 
 if __name__ == "__main__":
@@ -49,7 +54,7 @@ if __name__ == "__main__":
     parser.add_argument("model", type=Path, help="A .keras file of `kseq train seq2seq`.")
     parser.add_argument("--valid", type=Path, nargs="+", required=True, help="To calibrate on.")
     parser.add_argument("--test", type=Path, nargs="+", required=True)
-    parser.add_argument("--out", type=Path, default=Path("runs/length_bias.png"))
+    parser.add_argument("--out", type=Path, default=Path("runs"), help="The folder for the plots.")
     parser.add_argument("--widths", type=int, nargs="+", default=[1, 4, 16, 64])
     options = parser.parse_args()
     main(options.model, options.valid, options.test, options.out, options.widths)

@@ -11,6 +11,8 @@ from pathlib import Path
 import keras
 import numpy as np
 from keras import ops
+from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kseq.objectives import GlobalLoss
@@ -19,6 +21,7 @@ from kseq.search import Beam, Greedy, Scorer
 PAD, START, END, ZERO, ONE = range(5)
 # P(end, 0, 1) at the start, after one to five ones, and after anything else.
 TABLE = np.log(np.float32([[0.05, 0.25, 0.7], *[[0.1, 0.15, 0.75]] * 5, [0.99, 0.005, 0.005]]))
+LONG_COLOUR, SHORT_COLOUR = "#1f6fb4", "#d95f02"
 
 
 def table_scorer() -> Scorer:
@@ -41,10 +44,17 @@ def table_scorer() -> Scorer:
     )
 
 
-def show_margins() -> None:
-    long, short = TABLE[:6, 2].sum() + TABLE[6, 0], TABLE[0, 1] + TABLE[6, 0]
-    print(f"111111 over 0, at the fork: {TABLE[0, 2] - TABLE[0, 1]:+.4f}")
-    print(f"111111 over 0, as wholes:   {long - short:+.4f}")
+def show_margins(axes: Axes) -> None:
+    """Prints and draws how the long output wins each of its steps, and loses as a whole."""
+    long = np.cumsum([0, *TABLE[:6, 2], TABLE[6, 0]])
+    short = np.cumsum([0, TABLE[0, 1], TABLE[6, 0]])
+    print(f"111111 over 0, at the fork: {long[1] - short[1]:+.4f}")
+    print(f"111111 over 0, as wholes:   {long[-1] - short[-1]:+.4f}")
+    axes.plot(long, marker="o", color=LONG_COLOUR, label="long: 111111")
+    axes.plot(short, marker="o", color=SHORT_COLOUR, label="short: 0")
+    axes.axhline(short[-1], color=SHORT_COLOUR, linestyle=":")
+    axes.set(title="Right at every step", xlabel="step", ylabel="log-probability so far")
+    axes.legend(frameon=False)
     for name, search in [
         ("greedy", Greedy()),
         ("beam 2", Beam(2, length_penalty=0.0)),
@@ -90,23 +100,25 @@ def learn(length: int, decay: float, is_global: bool) -> np.ndarray:
 
 
 def main(out: Path, lengths: list[int]) -> None:
-    show_margins()
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    for axes, name in zip(figure.subplots(1, 2, sharey=True), ("local", "global"), strict=True):
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    margins, *learnt = figure.subplots(1, 3)
+    show_margins(margins)
+    for axes, name in zip(learnt, ("local", "global"), strict=True):
         chances = [learn(length, 0.05, name == "global") for length in lengths]
         for length, (long, short) in zip(lengths, chances, strict=True):
             print(f"{name}, {length} ones: P(long) {long:.3f}, P(short) {short:.3f}")
+        axes.set_prop_cycle(color=[LONG_COLOUR, SHORT_COLOUR])
         axes.plot(lengths, chances, marker="o", label=["long, 60% of the data", "short, 40%"])
-        axes.set(title=f"Normalised {name}ly", xlabel="length of the long answer", ylim=(0, 0.65))
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("learnt probability")
-    axes.legend(frameon=False)
+        axes.set(title=f"Normalised {name}ly", xlabel="length of the long answer", xticks=lengths)
+        axes.set(ylabel="learnt probability", ylim=(0, 0.65))
+    axes.legend(frameon=False, loc="lower left")
     out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out, dpi=150)
+    with rc_context({"svg.fonttype": "none"}):  # Text stays text, so the file is small.
+        figure.savefig(out)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/length_bias_toy.png"))
+    parser.add_argument("--out", type=Path, default=Path("runs/margins.svg"))
     parser.add_argument("--lengths", type=int, nargs="+", default=[2, 3, 4, 5, 6, 7])
     main(**vars(parser.parse_args()))

@@ -37,8 +37,10 @@ from kseq.tasks.seq2seq.model.text_generator import codec_property, search_in_ba
 from kseq.training import Schedule
 from kseq.training.adapter import shard_rows
 
+# Most of what a reply model learns is in its embedding, so more steps help it more than layers do.
+_TINY = presets.TRANSFORMER_SIZES["tiny"]._replace(encoder_layers=1, decoder_layers=1)
 _SIZES = {
-    "transformer": presets.TRANSFORMER_SIZES,
+    "transformer": presets.TRANSFORMER_SIZES | {"tiny": _TINY},
     **dict.fromkeys(["lstm", "gru", "rnn"], presets.RECURRENT_SIZES),
 }
 _BATCH_SIZE = 128
@@ -117,8 +119,9 @@ class Replier(ReplyPredictor, VectorModel):
         """Makes the layers before and after the encoders."""
         units, dtype = self.units, self.dtype_policy
         self.embedding = TokenEmbedding(self.tokenizer.vocabulary_size, units, dtype=dtype)
-        self.context_head = keras.layers.Dense(units, dtype=dtype)
-        self.reply_head = keras.layers.Dense(units + 1, dtype=dtype)
+        # Heads that start alike let a word match itself, even one that training seldom shows.
+        head = partial(keras.layers.Dense, kernel_initializer="identity", dtype=dtype)
+        self.context_head, self.reply_head = head(units), head(units + 1)
 
     @classmethod
     def for_data(

@@ -90,3 +90,12 @@ def test_commands(tmp_path, monkeypatch, capsys):
 def test_a_reply_that_is_too_long_takes_no_place_in_the_list():
     responses = ["Far too long."] * 4 + ["Yes."] * 3 + ["No."] * 2
     assert learn_replies(responses, lambda text: len(text) < 5, 2, 2) == ["Yes.", "No."]
+
+
+def test_a_word_matches_itself_before_any_training():
+    keras.utils.set_random_seed(0)
+    words = [first + second for first in "bcdfg" for second in ("at", "ot", "it", "ut")]
+    texts = [f"{word} {word} {word}" for word in words]
+    model = kseq.Replier.for_data(texts, texts, tokenizer="word", min_rows=1)
+    matched = sum(map(str.__eq__, model.predict(texts), texts))
+    assert matched >= 10  # Chance would match one of the 20.
