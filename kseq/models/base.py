@@ -41,6 +41,7 @@ from kseq.training.progress import progress_callbacks
 from kseq.training.replicas import undistributed
 from kseq.training.run import Run
 from kseq.training.schedule import Schedule, default_optimizer
+from kseq.training.starting_point import StartingSettings
 from kseq.training.validation import Validation
 
 FORMAT = 2
@@ -406,7 +407,8 @@ class TaskModel(FeedMixin, ModelWithOverrides):
                 "val_sequence_error_rate". By default such a score if a callback monitors one.
             patience: Stop after this many validations with no new best. None never stops early.
             average_best: End with the mean of this many best checkpoints, unless the best or
-                the last validates better. With 0, end with the last weights.
+                the last validates better. A trained model that the run does not improve is left
+                as it was, with a warning. With 0, end with the last weights.
             checkpoint: A file for the run's state. If this run wrote it, the run resumes from it.
             bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
                 where the GPU or CPU has instructions for it.
@@ -473,7 +475,8 @@ class TaskModel(FeedMixin, ModelWithOverrides):
             minutes=minutes,
             patience=patience,
             average_best=average_best,
-            monitor=validation.monitor,
+            validation=validation,
+            settings=self._starting_settings(),
         )
         setup = [seed, batch_tokens, batch_size]
         run.begin(lambda: repr([feed.fingerprint(), validation.fingerprint(), setup]), checkpoint)
@@ -483,12 +486,13 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         verbose = verbose if replicas.is_chief else 0
         batches = adapter.training_batches(self, feed, run.next_batch - first_batch)
         with (
+            run.reporting_no_gain(),
             self._training_scope(batching, validation.batches),
             self._feed_scope(feed),
             replicas.training(self),
             progress_callbacks(run.budget, verbose == "auto") as progress,
             training_in_bfloat16(self, bfloat16),
-            run.restoring_best_weights(validation.measure),
+            run.restoring_best_weights(),
             batches.reraising_data_errors(),
         ):
             epochs_left = run.epochs_left()
@@ -503,7 +507,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
                 verbose=0 if verbose == "auto" else verbose,
             )
         history.params["steps_taken"] = run.budget.steps - run.initial_steps
-        history.params["best_step"] = max(0, run.best.best_step - run.initial_steps)
+        history.params["best_step"] = run.best_step
         return history
 
     def evaluate(
@@ -572,6 +576,10 @@ class TaskModel(FeedMixin, ModelWithOverrides):
     def _feed_scope(self, feed: Feed) -> Iterator[None]:
         """Returns a context around a run's steps, for what a subclass solves from their data."""
         yield
+
+    def _starting_settings(self) -> StartingSettings:
+        """Returns what the model gets back, besides its weights, if a run does not improve it."""
+        return StartingSettings()
 
     def _on_weights_replaced(self) -> None:
         """Renews or drops derived state after different weights were set or loaded."""

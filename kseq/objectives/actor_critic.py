@@ -8,7 +8,9 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.networks import TransformerDecoder, TransformerEncoder
+from kseq.objectives.base import token_mean
 from kseq.objectives.sequence import (
+    MIN_DEVIATION,
     PairBatch,
     Seq2SeqModel,
     SequenceObjective,
@@ -17,7 +19,8 @@ from kseq.objectives.sequence import (
 )
 from kseq.search import Sampling
 
-_CRITIC_SCALE = 0.1  # A new network's logits are about 1, and rewards differ by far less.
+_CRITIC_SCALE = 0.1  # Logits are of the order of 1, and rewards differ by far less.
+_TINY = 1e-20  # Keeps the logarithm of a padding token's probability finite.
 _SPREAD_PENALTY = 1.0  # Keeps the advantage of a token that is never drawn near the average.
 
 
@@ -29,10 +32,14 @@ class ActorCritic(SequenceObjective):
     gain of each token. Its targets are TD(lambda) returns, which are stable without the paper's
     delayed copies of the networks.
 
+    A critic needs thousands of steps to learn, and a model that trusts it earlier follows noise. So
+    the critic starts at zero, and REINFORCE on its errors corrects it (Gu et al. 2017, "Q-Prop").
+
     Args:
         reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
             for which higher is better.
-        candidates: The search that samples the outputs. By default it is `Sampling(top_k=10)`.
+        candidates: The search that samples the outputs. By default it is
+            `Sampling(top_k=4, num_results=4)`.
         units: The width of the critic, a one-layer Transformer that is saved with the model.
         critic_steps: The number of first training steps in which only the critic learns from
             rewards.
@@ -55,17 +62,17 @@ class ActorCritic(SequenceObjective):
         *,
         candidates: Sampling | None = None,
         units: int = 64,
-        critic_steps: int = 100,
-        trace_decay: float = 0.8,
-        likelihood_weight: float = 5.0,
+        critic_steps: int = 0,
+        trace_decay: float = 0.95,
+        likelihood_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not 0 <= trace_decay <= 1:
             raise ValueError(f"trace_decay must be 0 to 1, not {trace_decay}.")
-        self.candidates = candidates or Sampling(top_k=10)
+        self.candidates = candidates or Sampling(top_k=4, num_results=4)
         self.units, self.critic_steps, self.trace_decay = units, critic_steps, trace_decay
-        self.outputs_per_pair = 4 * num_outputs(self.candidates, 1, (Sampling,))
+        self.outputs_per_pair = 2 * num_outputs(self.candidates, 1, (Sampling,))
 
     def attach(self, model: Seq2SeqModel) -> None:
         """Checks the model, and builds the critic for its vocabulary if there is none yet."""
@@ -79,6 +86,7 @@ class ActorCritic(SequenceObjective):
         # The critic has one more output than there are tokens: the value of the prefix itself.
         self.critic = TransformerDecoder(size + 1, self.units, 1, **options)
         self.critic.build(shape[:2], shape)
+        self.critic.stack.norm.gamma.assign(ops.zeros(self.units))
 
     def critic_estimates(self, batch: PairBatch, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the critic's value of each prefix, and its advantage for each next token.
@@ -103,10 +111,16 @@ class ActorCritic(SequenceObjective):
         action_values = values + gather_tokens(advantages, tokens) - baseline
 
         gains = self._reward_gains(batch, outputs)
-        returns = self.td_returns(gains, ops.stop_gradient(values) * mask)
-        spread = ops.mean(ops.square(advantages), axis=2)
-        critic = ops.square(action_values - returns) + _SPREAD_PENALTY * spread
-        actor = -ops.sum(policy * ops.stop_gradient(advantages), axis=2)
+        errors = self.td_returns(gains, ops.stop_gradient(values) * mask) - action_values
+        critic = ops.square(errors) + _SPREAD_PENALTY * ops.mean(ops.square(advantages), axis=2)
+
+        surprises = _surprises(batch, outputs, ops.stop_gradient(errors))
+        correction = surprises * ops.log(gather_tokens(policy, tokens) + _TINY)
+        expected = ops.sum(policy * ops.stop_gradient(advantages), axis=2)
+        # In the rewards' own unit, the cross-entropy would drown the actor's gradient.
+        unit = ops.sqrt(token_mean(ops.square(surprises), mask)) + MIN_DEVIATION
+        actor = -(expected + correction) / unit
+
         losses = critic + ops.cast(self.steps >= self.critic_steps, "float32") * actor
         by_pair = ops.reshape(ops.sum(losses * mask, axis=1), (-1, outputs.shape[1]))
         return batch.mean(ops.mean(by_pair, axis=1))
@@ -127,3 +141,15 @@ class ActorCritic(SequenceObjective):
         distance = ops.cast(steps[:, None] - steps, "float32")
         decays = ops.where(distance >= 0, ops.power(self.trace_decay, ops.relu(distance)), 0)
         return values + ops.matmul(td_errors, decays)
+
+
+def _surprises(batch: PairBatch, outputs: Tensor, errors: Tensor) -> Tensor:
+    """Returns the critic's `errors` `(rows, time)`, less their mean in a pair's other samples.
+
+    A forced end token was no choice, so it gets zero.
+    """
+    is_free = ops.arange(ops.shape(outputs)[2]) < batch.limits[:, None, None]
+    is_drawn = batch.token_mask(outputs) * ops.cast(is_free, "float32")
+    own = ops.reshape(errors, ops.shape(outputs)) * is_drawn
+    others = (ops.sum(own, axis=1, keepdims=True) - own) / max(1, outputs.shape[1] - 1)
+    return ops.reshape((own - others) * is_drawn, ops.shape(errors))

@@ -8,6 +8,8 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.objectives.sequence import PairBatch, SequenceObjective
+from kseq.search import Beam
+from kseq.search.base import IMPOSSIBLE
 from kseq.search.violations import find_violations
 
 
@@ -43,25 +45,39 @@ class BeamOptimization(SequenceObjective):
         reward: Reward = "bleu",
         *,
         width: int = 4,
-        margin: float = 1.0,
-        violations: int = 4,
-        likelihood_weight: float = 5.0,
+        margin: float = 3.0,
+        violations: int = 2,
+        likelihood_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if min(width, violations) < 1 or margin < 0:
             raise ValueError("width and violations must be at least 1, and margin at least 0.")
         self.width, self.margin, self.violations = width, margin, violations
-        self.outputs_per_pair = 1 + violations
+        self.outputs_per_pair = 2 + violations
 
     def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
         """Returns the mean over pairs of the summed hinge losses of their violations."""
+        wider = Beam(2 * self.width, 0.0, num_results=2 * self.width)
+        outputs, exists = batch.generate(wider)
+        rewards = batch.rewards(self.reward, outputs)
+        best = ops.argmax(ops.where(exists, rewards, IMPOSSIBLE), axis=1)
+        worst = ops.argmax(ops.where(exists, -rewards, IMPOSSIBLE), axis=1)
+        ends = ops.stack([best, worst], axis=1)
+        outputs = ops.take_along_axis(outputs, ends[:, :, None], axis=1)
+        target = outputs[:, 0]
+
         rivals, steps = find_violations(
-            batch.scorer(), batch.gold[:, 0], self.width, self.margin, self.violations
+            batch.scorer(), target, self.width, self.margin, self.violations
         )
-        scores = batch.token_scores(ops.concatenate([batch.gold, rivals], axis=1))
         in_prefix = ops.arange(ops.shape(rivals)[2]) < steps[:, :, None]
-        leads = ops.sum(ops.where(in_prefix, scores[:, :1] - scores[:, 1:], 0), axis=2)
-        prefixes = ops.where(in_prefix, batch.gold, batch.ids.pad)
-        costs = ops.where(steps > 0, 1 - batch.rewards(self.reward, rivals, prefixes), 0)
-        return batch.mean(ops.sum(costs * ops.relu(self.margin - leads), axis=1))
+        prefixes = ops.where(in_prefix, target[:, None], batch.ids.pad)
+        merits = batch.rewards(self.reward, ops.concatenate([outputs, prefixes, rivals], axis=1))
+        kept, lost = ops.split(merits[:, 2:], 2, axis=1)
+        costs = ops.concatenate([merits[:, :1] - merits[:, 1:2], ops.relu(kept - lost)], axis=1)
+
+        scores = batch.token_scores(ops.concatenate([outputs, rivals], axis=1))
+        is_compared = ops.concatenate([ops.ones_like(in_prefix[:, :1]), in_prefix], axis=1)
+        leads = ops.sum(ops.where(is_compared, scores[:, :1] - scores[:, 1:], 0), axis=2)
+        losses = ops.sum(costs * ops.relu(self.margin - leads), axis=1)
+        return ops.divide_no_nan(batch.mean(losses), batch.mean(ops.sum(costs, axis=1)))

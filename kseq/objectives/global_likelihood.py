@@ -8,6 +8,7 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.objectives.base import Inputs, Objective, token_mean
+from kseq.objectives.likelihood import smoothed_cross_entropy
 from kseq.objectives.sequence import PairBatch, SequenceObjective, distinct_mask, num_outputs
 from kseq.search import Beam, Search
 from kseq.search.base import IMPOSSIBLE
@@ -93,17 +94,25 @@ class SampledPartition(Objective):
 
 @keras.saving.register_keras_serializable("kseq")
 class GlobalLikelihood(SequenceObjective):
-    """The negative log-probability of the gold output among the outputs that the model now favours.
+    """The likelihood of the model's most rewarded outputs, in a softmax over whole outputs.
+
+    The softmax covers the outputs that the model now favours, and its targets follow their rewards
+    (as in Liu et al. 2022, "BRIO"). The gold output is not among them unless the search finds it:
+    it mostly scores far below them, and a model can close that gap only by blurring what it knows.
+    Each candidate must also beat all its own beginnings, which a wider beam would find.
 
     The model's scores become `kseq.layers.GlobalScores`, and its search becomes a beam with no
     penalties.
 
     Args:
-        reward: "bleu", "chrf", "edit", or a function of an output and its reference. Only the
-            validation loss uses it.
-        candidates: The `Beam` or `Sampling` that finds the negatives, by default a beam of 4. They
+        reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
+            for which higher is better.
+        candidates: The `Beam` or `Sampling` that finds the candidates, by default a beam of 4. They
             are the model's favourites, so the loss only ranks: it does not estimate the sum over
             all outputs.
+        sharpness: The candidates' probabilities are `softmax(sharpness * score)`.
+        temperature: Their targets are `softmax(reward / temperature)`, with the rewards in units of
+            their deviation.
         likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
             fluent.
         **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
@@ -114,25 +123,53 @@ class GlobalLikelihood(SequenceObjective):
     """
 
     is_global = True
-    config_names = ("candidates",)
+    config_names = ("candidates", "sharpness", "temperature")
 
     def __init__(
         self,
         reward: Reward = "bleu",
         *,
         candidates: Search | None = None,
-        likelihood_weight: float = 10.0,
+        sharpness: float = 0.2,
+        temperature: float = 0.5,
+        likelihood_weight: float = 0.2,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
+        if not (sharpness > 0 and temperature > 0):
+            raise ValueError(f"sharpness and temperature must be above 0: {sharpness, temperature}.")
         self.candidates = candidates or Beam(4, 0.0, num_results=4)
-        self.outputs_per_pair = 1 + num_outputs(self.candidates, 1)
+        self.sharpness, self.temperature = sharpness, temperature
+        self.outputs_per_pair = num_outputs(self.candidates, 1)
         if isinstance(self.candidates, Beam):
             self.candidates.check_global()
 
     def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
-        """Returns the mean `global_loss` of the gold outputs against the distinct candidates."""
-        outputs, exists = batch.with_gold(*batch.generate(self.candidates, self.random))
-        scores = ops.sum(batch.token_scores(outputs), axis=2)
-        is_negative = distinct_mask(outputs, exists)[:, 1:]
-        return batch.mean(global_loss(scores[:, 0], scores[:, 1:], mask=is_negative))
+        """Returns the cross-entropy of the distinct candidates, averaged over the pairs."""
+        outputs, exists = batch.generate(self.candidates, self.random)
+        is_counted = distinct_mask(outputs, exists)
+        merits = batch.advantages(batch.rewards(self.reward, outputs)) / self.temperature
+        targets = ops.softmax(ops.where(is_counted, merits, IMPOSSIBLE))
+
+        scores, cut_scores = _whole_and_cut_scores(batch, outputs)
+        ranking = -ops.log_softmax(ops.where(is_counted, self.sharpness * scores, IMPOSSIBLE))
+        ending = global_loss(ops.reshape(scores, (-1,)), cut_scores)
+        losses = ranking + ops.reshape(ending, ops.shape(scores))
+        return batch.mean(ops.sum(targets * losses, axis=1))
+
+
+def _whole_and_cut_scores(batch: PairBatch, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the outputs' scores `(batch, outputs)`, and those of ending at each earlier step.
+
+    The latter have the shape `(batch * outputs, time)`. One pass of the decoder gives both.
+    """
+    logits = batch.logits(outputs)
+    tokens = ops.reshape(outputs, ops.shape(logits)[:2])
+    choices = ops.stack([tokens, ops.full_like(tokens, batch.ids.end)], axis=2)
+    chosen = ops.take_along_axis(logits, choices, axis=2)
+    log_totals = chosen[..., :1] + smoothed_cross_entropy(logits, tokens, 0.0)[..., None]
+    scores = batch.model.global_scores.score_tokens(chosen, chosen - log_totals)  # type: ignore[union-attr]
+    going_on, ending = scores[..., 0] * batch.token_mask(tokens), scores[..., 1]
+    is_early = ops.not_equal(tokens, batch.ids.pad) & ops.not_equal(tokens, batch.ids.end)
+    cut = ops.where(is_early, ops.cumsum(going_on, axis=1) - going_on + ending, IMPOSSIBLE)
+    return ops.reshape(ops.sum(going_on, axis=1), ops.shape(outputs)[:2]), cut

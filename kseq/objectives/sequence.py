@@ -1,6 +1,7 @@
 """The shared parts of sequence-level objectives, which score whole outputs."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any, Protocol
 
 import keras
@@ -20,6 +21,8 @@ from kseq.search import Beam, Greedy, Sampling, Scorer, Search
 from kseq.search.base import is_possible
 from kseq.search.wrapping import with_length_limits
 
+MIN_DEVIATION = 1e-4  # Keeps rounding errors among equal rewards from becoming a gradient.
+
 
 class TargetCodec(Protocol):
     """The parts of a `Seq2Seq`'s codec that an objective needs to read its outputs."""
@@ -37,6 +40,7 @@ class Seq2SeqModel(Protocol):
     decoder: Decoder
     global_scores: GlobalScores | None
     max_target_length: int
+    search: Search
     dtype_policy: keras.DTypePolicy
 
     def __call__(self, inputs: Inputs, training: bool = False) -> Tensor: ...
@@ -137,16 +141,25 @@ class PairBatch:
         """
         function, ids, codec = reward_function(reward), self.ids, self.model.codec
 
-        def to_text(row: np.ndarray) -> str:
-            return codec.as_text(row[(row != ids.pad) & (row != ids.end)].tolist())
+        def to_text(row: tuple[int, ...]) -> str:
+            return codec.as_text([token for token in row if token not in (ids.pad, ids.end)])
 
-        def score_pairs(outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
-            texts = [[list(map(to_text, rows)) for rows in side] for side in (outputs, references)]
-            values = np.frompyfunc(function, 2, 1)(*(np.array(side, object) for side in texts))
-            return np.asarray(values)
+        def score_pairs(*sides: np.ndarray) -> np.ndarray:
+            read, score = cache(to_text), cache(function)  # Samples and prefixes often repeat.
+            texts = [[[read(tuple(row)) for row in rows] for rows in s.tolist()] for s in sides]
+            return np.asarray(np.frompyfunc(score, 2, 1)(*(np.array(s, object) for s in texts)))
 
         references = self.gold if references is None else references
         return call_on_host(score_pairs, outputs[:, :, 0], outputs, references)
+
+    def advantages(self, rewards: Tensor) -> Tensor:
+        """Returns how far each of `rewards` `(batch, outputs)` is above the mean of its pair's.
+
+        The unit is their deviation in this batch, so a loss does not depend on the reward's scale.
+        """
+        centred = rewards - ops.mean(rewards, axis=1, keepdims=True)
+        variance = self.mean(ops.mean(ops.square(centred), axis=1))
+        return centred / (ops.sqrt(variance) + MIN_DEVIATION)
 
 
 def _with_headroom(length: Tensor) -> Tensor:
@@ -236,8 +249,11 @@ class SequenceObjective(Objective):
     ) -> Tensor:
         """Returns one minus the mean reward of the model's best outputs."""
         batch = PairBatch(model, inputs[0], targets, weights)
-        outputs, _ = batch.generate(Beam(4, 0.0) if self.is_global else Greedy())
-        return 1 - batch.mean(batch.rewards(self.reward, outputs)[:, 0])
+        own = model.search
+        is_beam = isinstance(own, Beam)
+        search = replace(own, coverage_penalty=0.0, min_length=0) if is_beam else Greedy()
+        outputs, _ = batch.generate(search)
+        return 1 - batch.mean(batch.rewards(self.reward, outputs[:, :1])[:, 0])
 
     def get_config(self) -> Config:
         names = ("reward", "likelihood_weight", "label_smoothing", "seed", *self.config_names)

@@ -27,8 +27,8 @@ def find_violations(
 ) -> tuple[Tensor, Tensor]:
     """Finds the steps at which the gold prefix fails to lead its rival by `margin`.
 
-    The rival is the last hypothesis on the beam, or the best one at the end token. After a
-    violation, the search starts again from the gold prefix.
+    The rival is the last hypothesis on the beam. After a violation, the search starts again from
+    the gold prefix.
 
     Args:
         scorer: The model's step function.
@@ -67,13 +67,12 @@ def find_violations(
         is_now = ops.equal(ops.arange(time), loop.position)
         prefixes = ops.where(is_now, latest[:, None], ops.take(loop.prefixes, parents, axis=0))
 
-        rank = ops.where(ops.equal(gold_token, scorer.end_id), 0, width - 1)
-        rival = ops.take_along_axis(beam, rank[:, None], axis=1)[:, 0]
+        rival = beam[:, -1]
         has_rival = ops.not_equal(gold_token, scorer.pad_id) & is_possible(rival)
         violated = has_rival & (gold_score < rival + margin)
         num_recorded = ops.sum(ops.minimum(loop.steps, 1), axis=1, keepdims=True)
         slot = ops.equal(ops.arange(max_violations), num_recorded) & violated[:, None]
-        tokens = ops.take(prefixes, first_rows + 1 + rank, axis=0)
+        tokens = ops.take(prefixes, first_rows + width, axis=0)
         return _LoopState(
             position=loop.position + 1,
             latest=latest,

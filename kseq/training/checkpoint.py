@@ -79,6 +79,8 @@ class Checkpoint(keras.callbacks.Callback):
             Snapshot(loss, [arrays[f"best/{rank}/{index}"] for index in range(len(model.weights))])
             for rank, loss in enumerate(state["losses"])
         ]
+        if "start/0" in arrays:
+            best.start = [arrays[f"start/{index}"] for index in range(len(model.weights))]
         if state["starting_point"] != self._starting_point and not self._has_saved_weights(values):
             raise ValueError(
                 f"{self.path} is the checkpoint of a run that started from other weights, and "
@@ -94,7 +96,7 @@ class Checkpoint(keras.callbacks.Callback):
         best.best_loss, best.best_step, best.bad_epochs = state["best"]
 
     def _has_saved_weights(self, values: list[np.ndarray]) -> bool:
-        """Returns whether the model's weights are the saved run's last or best ones."""
+        """Returns whether the model's weights are the saved run's first, last or best ones."""
         model = self.model
         stored = dict(zip(map(id, run_variables(model)), values, strict=True))
         current = model.get_weights()
@@ -131,6 +133,7 @@ class Checkpoint(keras.callbacks.Callback):
         arrays |= {f"variable/{index}": value for index, value in enumerate(values)}
         for rank, snapshot in enumerate(best.snapshots):
             arrays |= {f"best/{rank}/{i}": array for i, array in enumerate(snapshot.weights)}
+        arrays |= {f"start/{index}": array for index, array in enumerate(best.start or ())}
         with atomic_write(self.path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
         now = time.monotonic()

@@ -9,6 +9,7 @@ import numpy as np
 
 from kseq.training.budget import Budget
 from kseq.training.monitor import as_loss
+from kseq.training.starting_point import StartingSettings
 
 # An epoch of a small data set is a few noisy steps, too few to say that learning has ended.
 _MIN_PATIENCE_STEPS = 200
@@ -30,6 +31,10 @@ class KeepBest(keras.callbacks.Callback):
             to never stop.
         budget: The run's budget, which counts the steps.
         monitor: The name in the logs of the value that ranks the weights.
+
+    Attributes:
+        start: The weights that the run has to beat, or None if it began with random ones.
+        kept_start: Whether `restore_best` went back to those weights.
     """
 
     def __init__(
@@ -41,6 +46,8 @@ class KeepBest(keras.callbacks.Callback):
         self.budget = budget
         self.monitor = monitor
         self.snapshots: list[Snapshot] = []  # Best first.
+        self.start: list[np.ndarray] | None = None
+        self.kept_start = False
         self.best_loss = float("inf")
         self.best_step = 0
         self.bad_epochs = 0
@@ -71,24 +78,36 @@ class KeepBest(keras.callbacks.Callback):
 
     def candidates(self) -> list[list[np.ndarray]]:
         """Returns the weights that `restore_best` may give a model in place of its last ones."""
-        return [self.snapshots[0].weights, self._mean_weights()] if self.snapshots else []
+        best = [self.snapshots[0].weights, self._mean_weights()] if self.snapshots else []
+        return best if self.start is None else [*best, self.start]
 
-    def restore_best(self, model: keras.Model, validate: Callable[[], float]) -> None:
+    def restore_best(
+        self, model: keras.Model, validate: Callable[[], float], settings: StartingSettings
+    ) -> None:
         """Gives `model` the best of its last weights, the best snapshot and the snapshots' mean.
+
+        If none of them beats `start`, it gets those weights back.
 
         Args:
             model: The model whose weights are replaced.
             validate: A function that returns the monitored value for the model's current weights.
+            settings: The settings with which `start` is validated.
         """
-        if not self.snapshots:
+        if not self.snapshots and self.start is None:
             return
 
         def current_snapshot() -> Snapshot:
             loss = as_loss(self.monitor, validate())
             return Snapshot(loss if math.isfinite(loss) else math.inf, model.get_weights())
 
-        candidates = [current_snapshot(), self.snapshots[0]]
+        candidates = [current_snapshot(), *self.snapshots[:1]]
         if len(self.snapshots) > 1:
             model.set_weights(self._mean_weights())
             candidates.append(current_snapshot())
-        model.set_weights(min(candidates, key=lambda candidate: candidate.loss).weights)
+        best = min(candidates, key=lambda candidate: candidate.loss)
+        if self.start is not None:
+            model.set_weights(self.start)
+            with settings.scoring():
+                self.kept_start = current_snapshot().loss <= best.loss
+        if not self.kept_start:
+            model.set_weights(best.weights)

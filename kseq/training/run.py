@@ -1,8 +1,10 @@
 """The state of one call of `fit`, and the callbacks and epochs that it gives Keras's loop."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import keras
 
@@ -15,7 +17,9 @@ from kseq.training.divergence import DivergedError, DivergenceGuard
 from kseq.training.early_stopping import KeepBest
 from kseq.training.memory import TrimHeap
 from kseq.training.schedule import FollowSchedule
+from kseq.training.starting_point import StartingSettings
 from kseq.training.state import set_state
+from kseq.training.validation import Validation
 
 _MAX_EPOCHS = 10**9  # For a run whose only limit is its time.
 _CHIEF_ONLY_CALLBACKS = (
@@ -31,8 +35,8 @@ _RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.Reduce
 class Run:
     """One call of `fit`: its budget, best weights, checkpoint and callbacks.
 
-    `steps_per_pass` is the number of batches in the data. The other arguments are those of
-    `TaskModel.fit`.
+    `steps_per_pass` is the number of batches in the data. `settings` are the model's before the
+    run. The other arguments are those of `TaskModel.fit`.
 
     Attributes:
         first_batch: The index in the data of the batch for the run's step 0.
@@ -52,7 +56,8 @@ class Run:
         minutes: float | None,
         patience: int | None,
         average_best: int,
-        monitor: str,
+        validation: Validation,
+        settings: StartingSettings,
     ) -> None:
         if epochs is None and steps is None and minutes is None:
             steps = model.default_steps(steps_per_pass)
@@ -63,7 +68,10 @@ class Run:
         self.model, self.replicas = model, replicas_of(model)
         self.budget = Budget(self.replicas, steps_per_epoch, max_steps, 60 * (minutes or math.inf))
         self.budget.resume(self.initial_steps, 0.0)
-        self.best = KeepBest(average_best, patience, self.budget, monitor)
+        self.best = KeepBest(average_best, patience, self.budget, validation.monitor)
+        self._validate, self._starting_settings = validation.measure, settings
+        (is_trained,) = self.replicas.max_over_workers(bool(model.changed_weights_checksum()))
+        self._must_beat_start = bool(is_trained and average_best and validation.batches is not None)
         self._guard = DivergenceGuard(self.budget)
         self._checkpoint: Checkpoint | None = None
         self._user_callbacks = self._check_callbacks(callbacks)
@@ -136,24 +144,51 @@ class Run:
             return range(first, first)
         return range(first, math.ceil(min(budget.max_steps / budget.steps_per_epoch, _MAX_EPOCHS)))
 
+    @property
+    def best_step(self) -> int:
+        """The number of steps after which the run validated best."""
+        return 0 if self.best.kept_start else max(0, self.best.best_step - self.initial_steps)
+
     @contextmanager
-    def restoring_best_weights(self, validate: Callable[[], float]) -> Iterator[None]:
+    def reporting_no_gain(self) -> Iterator[None]:
+        """Returns a context around all of the run, which warns if it kept its starting weights.
+
+        The model then gets its earlier settings back too.
+        """
+        try:
+            yield
+        finally:
+            if self.best.kept_start:
+                self._starting_settings.restore()
+                warnings.warn(
+                    f"Training did not improve {self.best.monitor}, so the model is as it was "
+                    "before. Try a longer run, more data or a lower learning rate.",
+                    stacklevel=4,
+                )
+
+    @contextmanager
+    def restoring_best_weights(self) -> Iterator[None]:
         """Returns a context for Keras's loop that leaves the model with its best weights.
 
-        That also holds after Ctrl-C or divergence. `validate` returns the monitored value for the
-        model's current weights.
+        That also holds after Ctrl-C or divergence.
         """
+        is_first_step = self.budget.steps == self.initial_steps  # Else a checkpoint has the start.
+        if self._must_beat_start and is_first_step and self.budget.spent < 1:
+            self.best.start = self.model.get_weights()
+        restore_best = partial(
+            self.best.restore_best, self.model, self._validate, self._starting_settings
+        )
         try:
             with self.budget.deferring_ctrl_c():
                 yield
         except Interrupted:
             if self._checkpoint:
                 self._checkpoint.save()
-            self.best.restore_best(self.model, validate)
+            restore_best()
             raise
         except DivergedError:
             set_state(self.model, self._guard.state or ())
-            self.best.restore_best(self.model, validate)
+            restore_best()
             raise
         except KeyboardInterrupt:  # It may have come mid-step, with the weights half updated.
             if self.best.snapshots:
@@ -161,4 +196,4 @@ class Run:
             raise
         callbacks = self._user_callbacks
         if not any(getattr(callback, "restore_best_weights", False) for callback in callbacks):
-            self.best.restore_best(self.model, validate)
+            restore_best()

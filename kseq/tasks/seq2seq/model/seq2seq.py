@@ -46,6 +46,7 @@ from kseq.tasks.seq2seq.data.passes import passes_of
 from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.tasks.seq2seq.model import correction_memory, presets, student, trimming
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, CorpusProfile
+from kseq.tasks.seq2seq.model.starting_point import LocalSettings, Seq2SeqSettings
 from kseq.tasks.seq2seq.model.teacher import TaughtSources, Teacher
 from kseq.tasks.seq2seq.model.term_finding import find_terms
 from kseq.tasks.seq2seq.model.word_dependence import (
@@ -162,6 +163,7 @@ class Seq2Seq(Teacher, TrimmableModel):
         self.calibrator: Calibrator | None = None
         self.corrections: Memory | None = None
         self.global_scores: Any = None
+        self._local_settings: LocalSettings | None = None
 
     @classmethod
     def for_data(
@@ -579,6 +581,7 @@ class Seq2Seq(Teacher, TrimmableModel):
                     "A globally normalised model cannot heed corrections. "
                     "To forget them, set corrections to None."
                 )
+            self._local_settings = LocalSettings(self.search, self.calibrator)
             replace_sublayer(self, "global_scores", GlobalScores() if objective.is_global else None)
             beam = self.search if isinstance(self.search, Beam) else Beam()
             limits = {name: getattr(self.search, name) for name in ("min_length", "max_length")}
@@ -586,6 +589,9 @@ class Seq2Seq(Teacher, TrimmableModel):
             self.search = replace(beam, length_penalty=penalty, coverage_penalty=0.0, **limits)
             self._drop_calibrator()
         super()._set_objective(objective)
+
+    def _starting_settings(self) -> Seq2SeqSettings:
+        return Seq2SeqSettings(self, self._local_settings)
 
     @contextmanager
     def _training_scope(
