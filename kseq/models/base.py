@@ -486,7 +486,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         verbose = verbose if replicas.is_chief else 0
         batches = adapter.training_batches(self, feed, run.next_batch - first_batch)
         with (
-            run.reporting_no_gain(),
+            run.guarding_start(),
             self._training_scope(batching, validation.batches),
             self._feed_scope(feed),
             replicas.training(self),

@@ -137,7 +137,7 @@ class GlobalLikelihood(SequenceObjective):
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not (sharpness > 0 and temperature > 0):
-            raise ValueError(f"sharpness and temperature must be above 0: {sharpness, temperature}.")
+            raise ValueError("sharpness and temperature must be above 0.")
         self.candidates = candidates or Beam(4, 0.0, num_results=4)
         self.sharpness, self.temperature = sharpness, temperature
         self.outputs_per_pair = num_outputs(self.candidates, 1)

@@ -150,11 +150,14 @@ class Run:
         return 0 if self.best.kept_start else max(0, self.best.best_step - self.initial_steps)
 
     @contextmanager
-    def reporting_no_gain(self) -> Iterator[None]:
-        """Returns a context around all of the run, which warns if it kept its starting weights.
+    def guarding_start(self) -> Iterator[None]:
+        """Returns a context around all of the run, which notes the weights that it has to beat.
 
-        The model then gets its earlier settings back too.
+        If it does not, the model gets its earlier settings back too, with a warning.
         """
+        is_first_step = self.budget.steps == self.initial_steps  # Else a checkpoint has the start.
+        if self._must_beat_start and is_first_step and self.budget.spent < 1:
+            self.best.start = self.model.get_weights()
         try:
             yield
         finally:
@@ -172,9 +175,6 @@ class Run:
 
         That also holds after Ctrl-C or divergence.
         """
-        is_first_step = self.budget.steps == self.initial_steps  # Else a checkpoint has the start.
-        if self._must_beat_start and is_first_step and self.budget.spent < 1:
-            self.best.start = self.model.get_weights()
         restore_best = partial(
             self.best.restore_best, self.model, self._validate, self._starting_settings
         )

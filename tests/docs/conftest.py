@@ -34,7 +34,7 @@ def among_made_up_files(made_up_files, tmp_path, monkeypatch):
 
 @pytest.fixture
 def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
-    """Presets are 16 units wide, the ResNet is one convolution, and `fit` takes one step."""
+    """Presets are 16 units wide, a backbone is one convolution, and `fit` takes one step."""
     for sizes in [*seq2seq_presets.ARCHITECTURES.values(), language_model._SIZES]:
         layers = 2 if sizes is seq2seq_presets.GNMT_SIZES else 1
         for name in sizes:
@@ -43,7 +43,7 @@ def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
         monkeypatch.setitem(forecast_presets.FORECAST_UNITS, name, UNITS)
     for name in speech_presets.SIZES:
         monkeypatch.setitem(speech_presets.SIZES, name, speech_presets.Size(UNITS, 4, 1))
-    monkeypatch.setattr(captioner, "_load_backbone", lambda name: keras.layers.Conv2D(UNITS, 8, 64))
+    monkeypatch.setattr(captioner, "_load_backbone", lambda *_: keras.layers.Conv2D(UNITS, 8, 64))
     monkeypatch.setattr("kseq.export.checking.MAX_CHECK_INPUTS", CHECK_INPUTS)
     monkeypatch.setattr(fitting, "_STEPS", 1)
     # After one step a model writes on to its limit, which the trained model of a page does not.

@@ -170,7 +170,7 @@ def test_violations_are_those_of_a_plain_loop(width):
             for prefix in [gold[: step - 1], *(one for one in beam if one[-1] != END)]:
                 grown += [(*prefix, token) for token in ((END, 3, 4) if step < 6 else (END,))]
             beam = sorted(set(grown) - {gold[:step]}, key=total, reverse=True)[:width]
-            rival = beam[:1] if step == len(gold) else beam[width - 1 :]
+            rival = beam[width - 1 :]
             if rival and total(gold[:step]) < total(rival[0]) + 1:
                 yield rival[0], step
                 beam = []

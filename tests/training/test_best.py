@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from kseq.training.early_stopping import KeepBest
+from kseq.training.starting_point import StartingSettings
 
 
 def run(values, loss, count=3, patience=None, steps_an_epoch=100):
@@ -19,7 +20,7 @@ def run(values, loss, count=3, patience=None, steps_an_epoch=100):
         best.on_epoch_end(epoch, {"val_loss": loss(value)})
         if model.stop_training:
             break
-    best.restore_best(model, lambda: loss(model.get_weights()[0].item()))
+    best.restore_best(model, lambda: loss(model.get_weights()[0].item()), StartingSettings())
     return model.get_weights()[0].item(), epoch + 1
 
 

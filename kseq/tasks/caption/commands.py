@@ -68,7 +68,9 @@ class TrainCaptioner(TrainOnTokens, TrainOnExamples):
     """Learn to describe pictures."""
 
     table: Annotated[str, typer.Argument(help="A CSV, TSV or xlsx file with path and caption.")]
-    backbone: Annotated[str | None, defaults_to("ResNet-18", "A keras-nlp preset.")] = None
+    backbone: Annotated[
+        str | None, defaults_to("DINOv2-small", "A checkpoint of DINOv2, or a keras-nlp preset.")
+    ] = None
     architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, defaults_to("lstm")] = None
     size: Annotated[Sizes | None, defaults_to("tiny")] = None
 

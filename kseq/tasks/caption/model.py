@@ -208,10 +208,8 @@ class Captioner(ArrayToSequence):
         return self.detector.steer(scorer, regions) if self.detector else scorer
 
     def step_scores(self, inputs: Sequence[Tensor], expected: Tensor) -> Tensor:
-        scores, (regions, lengths, decoder_ids) = super().step_scores(inputs, expected), inputs
-        if not self.detector:
-            return scores
-        return self.detector.steer_steps(scores, regions, decoder_ids)
+        scores, (regions, _, decoder_ids) = super().step_scores(inputs, expected), inputs
+        return self.detector.steer_steps(scores, regions, decoder_ids) if self.detector else scores
 
     @contextmanager
     def _feed_scope(self, feed: Feed) -> Iterator[None]:

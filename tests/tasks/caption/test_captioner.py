@@ -18,7 +18,11 @@ class TestCaptioner(kseq.testing.CaptionerContract):
         # Wide enough to be rounded; and its padding tells the top from the bottom.
         convolutions = [keras.layers.Conv2D(64, 3, 2, "same", activation="relu") for _ in range(3)]
         decoder = RecurrentDecoder(codec.vocabulary_size, 32, cell="gru", attention="bahdanau")
-        return kseq.Captioner(keras.Sequential(convolutions), decoder, codec, coverage_weight=0.1)
+        backbone, weights = (
+            keras.Sequential(convolutions),
+            {"coverage_weight": 0.1, "naming_weight": 0.5},
+        )
+        return kseq.Captioner(backbone, decoder, codec, **weights)
 
     def test_it_describes_new_pictures_and_plots_each_word(self, trained):
         images, captions = flags(12, seed=2)

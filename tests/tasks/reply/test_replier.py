@@ -1,5 +1,6 @@
 import json
 
+import keras
 import numpy as np
 import pytest
 

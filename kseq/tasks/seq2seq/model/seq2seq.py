@@ -1,7 +1,7 @@
 """The encoder-decoder model, `Seq2Seq`."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, replace
 from functools import partial
@@ -15,7 +15,7 @@ from kseq._keras_internals import replace_sublayer
 from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import AttentionSummary
 from kseq.calibration.fitting import fit_calibrator
-from kseq.data.batching.feeds import Arrays, Batching, skip_counter_for
+from kseq.data.batching.feeds import Batching, skip_counter_for
 from kseq.data.inputs import Item, as_pairs
 from kseq.data.pairs.files import PairFiles
 from kseq.data.privacy import MIN_ROWS
@@ -23,7 +23,6 @@ from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.tokenizer import SpecialIds, Tokenizer
 from kseq.data.trimming import Samples
 from kseq.layers import GlobalScores, Memory, TokenEmbedding
-from kseq.layers.memory import check_similarity
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.models.corrections import describe_corrections, renewing_corrections
 from kseq.models.decoding import teacher_forced_attention
@@ -32,28 +31,14 @@ from kseq.models.shortlist import ShortlistCandidates
 from kseq.models.trimming import TrimmableModel
 from kseq.networks import Decoder, Encoder
 from kseq.objectives import GlobalLikelihood, Objective
-from kseq.objectives.sequence import gather_tokens
 from kseq.search import Beam, Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.data.corrected_terms import (
-    checked_terms,
-    with_corrected_terms,
-    with_own_prefix,
-)
-from kseq.tasks.seq2seq.data.glossary import Glossary
-from kseq.tasks.seq2seq.data.passes import passes_of
-from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.tasks.seq2seq.model import correction_memory, presets, student, trimming
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, CorpusProfile
+from kseq.tasks.seq2seq.model.remembering import Remembering
 from kseq.tasks.seq2seq.model.starting_point import LocalSettings, Seq2SeqSettings
 from kseq.tasks.seq2seq.model.teacher import TaughtSources, Teacher
-from kseq.tasks.seq2seq.model.term_finding import find_terms
-from kseq.tasks.seq2seq.model.word_dependence import (
-    compare_with_first,
-    measure_dependence,
-    split_words,
-)
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
 
@@ -64,7 +49,7 @@ _METHODS: dict[str, type[Calibrator]] = {"temperature": Temperature, "coverage":
 
 
 @keras.saving.register_keras_serializable("kseq")
-class Seq2Seq(Teacher, TrimmableModel):
+class Seq2Seq(Remembering, Teacher, TrimmableModel):
     """Maps a sequence to a sequence, with any encoder and any decoder (Sutskever et al. 2014).
 
     `fit`, `predict`, `generate` and `score` take lists of text, or of ids for a side that has
@@ -417,114 +402,6 @@ class Seq2Seq(Teacher, TrimmableModel):
             return calibrator
         finally:
             self.calibrator = calibrator  # The old one, if fitting failed.
-
-    def remember(
-        self,
-        source: Item,
-        target: Item,
-        similarity: float | None = None,
-        terms: Mapping[str, str] | None = None,
-    ) -> dict[str, str]:
-        """Stores a correction, so that the model answers `source` with `target` from now on.
-
-        A translator also learns terms: the words of `source` that it did not know, with their
-        translations in `target`. It then writes those in other sentences, as if from a glossary.
-        No weight changes.
-
-        Args:
-            source: One sentence.
-            target: The output that it should have.
-            similarity: If given, a token of `target` to which the model gave under 5%, such as a
-                rare word's, is also written in other outputs: wherever the decoder's features have
-                at least this cosine similarity with its features here.
-            terms: The terms to learn, in place of those that the model finds. `{}` is none.
-
-        Returns:
-            The terms that this correction has taught, such as `{"hedgehog": "Igel"}`.
-
-        Raises:
-            ValueError: If the model has a shortlist or is globally normalised, or if it is given
-                `terms` but does not read and write text.
-        """
-        check_similarity(similarity)
-        if self.is_global or self.shortlist:
-            raise ValueError(
-                "Corrections need the probabilities of all tokens, which this model lacks."
-            )
-        terms = checked_terms(self.codec, source, terms)
-        passes = passes_of(self.codec)
-        sentences = passes.sentence_ids(source, 1)
-        if len(sentences) != 1:
-            raise ValueError("A correction's source is one sentence, with a word in it.")
-
-        def queries_and_scores(batch: Arrays) -> tuple[Tensor, Tensor]:
-            inputs, expected = batch
-            queries = self._queries(inputs[0], expected)
-            return queries, gather_tokens(log_softmax(self(inputs)), expected)
-
-        (sentence,) = (one for one in passes.read(source, 1) if one.ids)
-        masked = sentence.masked(target) if isinstance(target, str) else target
-        batch = self.preprocess(sentences, [masked])
-        if terms is None:
-            # If there are none, other weights may yet find some.
-            terms = self._find_terms(source, target, sentence.ids, masked) or None
-        graph = self._cached_graph("queries", queries_and_scores, settings=self.max_target_length)
-        queries, scores, tokens = (rows[0] for rows in (*graph(batch), batch[1]))
-        memory = self.corrections or Memory.empty(queries.shape[1])
-        memory = correction_memory.with_correction(memory, queries, scores, tokens, similarity)
-        source = with_own_prefix(self.codec, source)
-        self.corrections = memory.with_case(source, target, similarity, terms)
-        return dict(terms or {})
-
-    def _find_terms(
-        self, source: Item, target: Item, source_ids: list[int], masked_target: Item
-    ) -> dict[str, str]:
-        """Returns the terms of a correction, given what the network reads of its two sides."""
-        codec, tokenizer = self.codec, self.codec.source_tokenizer
-        if not (tokenizer and isinstance(source, str) and isinstance(target, str)):
-            return {}
-        prefix, sentence = codec.take_prefix(source)
-        if not codec.translates(prefix):
-            return {}
-        # Neither graph depends on the corrections, so all calls share them.
-        graph = partial(self._cached_graph, settings=self.max_target_length)
-        compare = graph("compare", lambda batch: compare_with_first(self(batch[0]), batch[1]))
-        search = graph("own", lambda ids: Greedy()(self.network_scorer(*self.encode(ids))).tokens)
-        words = split_words(tokenizer, codec.source_vocabulary_size, source_ids)
-        words = [word for word in words if word.tokens.start >= len(tokenizer.encode(prefix))]
-        measure = partial(
-            measure_dependence,
-            lambda sources, ids: compare(self.preprocess(sources, [ids] * len(sources))),
-            codec,
-            source_ids,
-            words,
-        )
-        terms = find_terms(
-            words,
-            lambda: measure(masked_target),
-            lambda: measure(search(np.int32([source_ids]))[0, 0]),
-        )
-        # A vocabulary may have changed a word, or lack one of its letters.
-        return {
-            term: translation
-            for term, translation in terms.items()
-            if term.lower() in sentence.lower() and translation.lower() in target.lower()
-        }
-
-    def text_steps(
-        self, search: Search, constraints: Sequence[Constraint], glossary: Glossary | None
-    ) -> SentenceWriter:
-        writer = super().text_steps(search, constraints, glossary)
-        if self.corrections is None or any(rule.whole_output for rule in constraints):
-            return writer
-        codec = with_corrected_terms(writer.reader.codec, self.corrections.cases, writer.banned)
-        return replace(writer, reader=replace(writer.reader, codec=codec))
-
-    def _queries(self, source: Tensor, expected: Tensor) -> Tensor:
-        """Returns the query to the memory of corrections at each step of `expected`."""
-        summary = correction_memory.summarize_source(*self.embed_source(source))
-        make_scorer = partial(self.network_scorer, *self.encode(source))
-        return correction_memory.queries_along(make_scorer, summary, source, expected)
 
     def learn_shortlist(
         self, outputs: Iterable[Item], size: int | None = None, *, min_rows: int = MIN_ROWS
