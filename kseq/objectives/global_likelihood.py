@@ -8,7 +8,6 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.objectives.base import Inputs, Objective, token_mean
-from kseq.objectives.likelihood import smoothed_cross_entropy
 from kseq.objectives.sequence import PairBatch, SequenceObjective, distinct_mask, num_outputs
 from kseq.search import Beam, Search
 from kseq.search.base import IMPOSSIBLE
@@ -99,7 +98,6 @@ class GlobalLikelihood(SequenceObjective):
     The softmax covers the outputs that the model now favours, and its targets follow their rewards
     (as in Liu et al. 2022, "BRIO"). The gold output is not among them unless the search finds it:
     it mostly scores far below them, and a model can close that gap only by blurring what it knows.
-    Each candidate must also beat all its own beginnings, which a wider beam would find.
 
     The model's scores become `kseq.layers.GlobalScores`, and its search becomes a beam with no
     penalties.
@@ -150,26 +148,6 @@ class GlobalLikelihood(SequenceObjective):
         is_counted = distinct_mask(outputs, exists)
         merits = batch.advantages(batch.rewards(self.reward, outputs)) / self.temperature
         targets = ops.softmax(ops.where(is_counted, merits, IMPOSSIBLE))
-
-        scores, cut_scores = _whole_and_cut_scores(batch, outputs)
-        ranking = -ops.log_softmax(ops.where(is_counted, self.sharpness * scores, IMPOSSIBLE))
-        ending = global_loss(ops.reshape(scores, (-1,)), cut_scores)
-        losses = ranking + ops.reshape(ending, ops.shape(scores))
-        return batch.mean(ops.sum(targets * losses, axis=1))
-
-
-def _whole_and_cut_scores(batch: PairBatch, outputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the outputs' scores `(batch, outputs)`, and those of ending at each earlier step.
-
-    The latter have the shape `(batch * outputs, time)`. One pass of the decoder gives both.
-    """
-    logits = batch.logits(outputs)
-    tokens = ops.reshape(outputs, ops.shape(logits)[:2])
-    choices = ops.stack([tokens, ops.full_like(tokens, batch.ids.end)], axis=2)
-    chosen = ops.take_along_axis(logits, choices, axis=2)
-    log_totals = chosen[..., :1] + smoothed_cross_entropy(logits, tokens, 0.0)[..., None]
-    scores = batch.model.global_scores.score_tokens(chosen, chosen - log_totals)  # type: ignore[union-attr]
-    going_on, ending = scores[..., 0] * batch.token_mask(tokens), scores[..., 1]
-    is_early = ops.not_equal(tokens, batch.ids.pad) & ops.not_equal(tokens, batch.ids.end)
-    cut = ops.where(is_early, ops.cumsum(going_on, axis=1) - going_on + ending, IMPOSSIBLE)
-    return ops.reshape(ops.sum(going_on, axis=1), ops.shape(outputs)[:2]), cut
+        scores = self.sharpness * ops.sum(batch.token_scores(outputs), axis=2)
+        log_shares = ops.log_softmax(ops.where(is_counted, scores, IMPOSSIBLE))
+        return batch.mean(-ops.sum(targets * log_shares, axis=1))
