@@ -8,7 +8,6 @@ from keras import ops
 from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.networks import TransformerDecoder, TransformerEncoder
-from kseq.objectives.base import token_mean
 from kseq.objectives.sequence import (
     MIN_DEVIATION,
     PairBatch,
@@ -33,7 +32,8 @@ class ActorCritic(SequenceObjective):
     delayed copies of the networks.
 
     A critic needs thousands of steps to learn, and a model that trusts it earlier follows noise. So
-    the critic starts at zero, and REINFORCE on its errors corrects it (Gu et al. 2017, "Q-Prop").
+    the critic starts at zero, and REINFORCE supplies the part of each sample's reward that the
+    critic missed (Gu et al. 2017, "Q-Prop").
 
     Args:
         reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
@@ -63,7 +63,7 @@ class ActorCritic(SequenceObjective):
         candidates: Sampling | None = None,
         units: int = 64,
         critic_steps: int = 0,
-        trace_decay: float = 0.95,
+        trace_decay: float = 0.8,
         likelihood_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -108,18 +108,22 @@ class ActorCritic(SequenceObjective):
         mask, policy = batch.token_mask(tokens), ops.softmax(batch.logits(outputs))
         values, advantages = self.critic_estimates(batch, outputs)
         baseline = ops.sum(ops.stop_gradient(policy) * advantages, axis=2)
-        action_values = values + gather_tokens(advantages, tokens) - baseline
+        taken = gather_tokens(advantages, tokens) - baseline
 
         gains = self._reward_gains(batch, outputs)
-        errors = self.td_returns(gains, ops.stop_gradient(values) * mask) - action_values
+        errors = values + taken - self.td_returns(gains, ops.stop_gradient(values) * mask)
         critic = ops.square(errors) + _SPREAD_PENALTY * ops.mean(ops.square(advantages), axis=2)
 
-        surprises = _surprises(batch, outputs, ops.stop_gradient(errors))
-        correction = surprises * ops.log(gather_tokens(policy, tokens) + _TINY)
+        rewards = ops.reshape(ops.sum(gains, axis=1), (-1, outputs.shape[1]))
+        leads = _leads(rewards, ops.stop_gradient(values[:, 0]))
+        missed = ops.reshape(leads, (-1, 1)) - ops.stop_gradient(taken)
+        correction = missed * ops.log(gather_tokens(policy, tokens) + _TINY)
         expected = ops.sum(policy * ops.stop_gradient(advantages), axis=2)
+        limits = ops.repeat(batch.limits, outputs.shape[1])[:, None]
+        is_free = ops.arange(ops.shape(tokens)[1]) < limits  # A forced end token was no choice.
         # In the rewards' own unit, the cross-entropy would drown the actor's gradient.
-        unit = ops.sqrt(token_mean(ops.square(surprises), mask)) + MIN_DEVIATION
-        actor = -(expected + correction) / unit
+        unit = ops.sqrt(batch.mean(ops.mean(ops.square(leads), axis=1))) + MIN_DEVIATION
+        actor = ops.where(is_free, -(expected + correction) / unit, 0)
 
         losses = critic + ops.cast(self.steps >= self.critic_steps, "float32") * actor
         by_pair = ops.reshape(ops.sum(losses * mask, axis=1), (-1, outputs.shape[1]))
@@ -143,13 +147,12 @@ class ActorCritic(SequenceObjective):
         return values + ops.matmul(td_errors, decays)
 
 
-def _surprises(batch: PairBatch, outputs: Tensor, errors: Tensor) -> Tensor:
-    """Returns the critic's `errors` `(rows, time)`, less their mean in a pair's other samples.
+def _leads(rewards: Tensor, predicted: Tensor) -> Tensor:
+    """Returns how far each of `rewards` `(batch, outputs)` is above the mean of its pair's others.
 
-    A forced end token was no choice, so it gets zero.
+    A pair's only sample is compared with the reward that the critic `predicted`.
     """
-    is_free = ops.arange(ops.shape(outputs)[2]) < batch.limits[:, None, None]
-    is_drawn = batch.token_mask(outputs) * ops.cast(is_free, "float32")
-    own = ops.reshape(errors, ops.shape(outputs)) * is_drawn
-    others = (ops.sum(own, axis=1, keepdims=True) - own) / max(1, outputs.shape[1] - 1)
-    return ops.reshape((own - others) * is_drawn, ops.shape(errors))
+    others = rewards.shape[1] - 1
+    if not others:
+        return rewards - predicted[:, None]
+    return rewards - (ops.sum(rewards, axis=1, keepdims=True) - rewards) / others
