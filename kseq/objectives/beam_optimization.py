@@ -15,19 +15,23 @@ from kseq.search.violations import find_violations
 
 @keras.saving.register_keras_serializable("kseq")
 class BeamOptimization(SequenceObjective):
-    """A hinge loss wherever the gold prefix would fall off the beam, or would not win at the end.
+    """A hinge loss wherever a target's prefix would fall off the beam, or would not win at the end.
 
-    Each violation is weighted by `1 - reward` of the rival prefix against the gold prefix. A
-    prefix's score is the sum of its tokens' scores, as in every kseq search; the paper takes only
-    the last token's. The model's scores become `kseq.layers.GlobalScores`, and its search becomes a
-    beam with no penalties.
+    The paper's target is the gold output. That mostly scores far below the beam, so nearly every
+    step is a violation, and a model that mends them all blurs what it knows. Here the target is the
+    most rewarded output of a beam twice as wide, and at the end it must beat the least rewarded
+    one. Each violation is weighted by the reward that the rival would lose.
+
+    A prefix's score is the sum of its tokens' scores, as in every kseq search; the paper takes
+    only the last token's. The model's scores become `kseq.layers.GlobalScores`, and its search
+    becomes a beam with no penalties.
 
     Args:
         reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
             for which higher is better.
         width: The width of the beam.
-        margin: The lead in score that the gold prefix needs.
-        violations: The most violations that count for one pair. Each costs a pass of the decoder.
+        margin: The lead in score that the target's prefix needs.
+        violations: The most prefixes that count for one pair. Each costs a pass of the decoder.
         likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
             fluent.
         **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
@@ -57,16 +61,9 @@ class BeamOptimization(SequenceObjective):
         self.outputs_per_pair = 2 + violations
 
     def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
-        """Returns the mean over pairs of the summed hinge losses of their violations."""
-        wider = Beam(2 * self.width, 0.0, num_results=2 * self.width)
-        outputs, exists = batch.generate(wider)
-        rewards = batch.rewards(self.reward, outputs)
-        best = ops.argmax(ops.where(exists, rewards, IMPOSSIBLE), axis=1)
-        worst = ops.argmax(ops.where(exists, -rewards, IMPOSSIBLE), axis=1)
-        ends = ops.stack([best, worst], axis=1)
-        outputs = ops.take_along_axis(outputs, ends[:, :, None], axis=1)
+        """Returns the mean hinge loss of the violations, each weighted by its cost in reward."""
+        outputs = self._best_and_worst(batch)
         target = outputs[:, 0]
-
         rivals, steps = find_violations(
             batch.scorer(), target, self.width, self.margin, self.violations
         )
@@ -81,3 +78,11 @@ class BeamOptimization(SequenceObjective):
         leads = ops.sum(ops.where(is_compared, scores[:, :1] - scores[:, 1:], 0), axis=2)
         losses = ops.sum(costs * ops.relu(self.margin - leads), axis=1)
         return ops.divide_no_nan(batch.mean(losses), batch.mean(ops.sum(costs, axis=1)))
+
+    def _best_and_worst(self, batch: PairBatch) -> Tensor:
+        """Returns the most and the least rewarded output of a wider beam, `(batch, 2, time)`."""
+        outputs, exists = batch.generate(Beam(2 * self.width, 0.0, num_results=2 * self.width))
+        rewards = batch.rewards(self.reward, outputs)
+        best = ops.argmax(ops.where(exists, rewards, IMPOSSIBLE), axis=1)
+        worst = ops.argmax(ops.where(exists, -rewards, IMPOSSIBLE), axis=1)
+        return ops.take_along_axis(outputs, ops.stack([best, worst], axis=1)[:, :, None], axis=1)

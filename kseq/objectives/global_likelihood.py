@@ -105,7 +105,7 @@ class GlobalLikelihood(SequenceObjective):
     Args:
         reward: "bleu", "chrf", "edit", or a function of an output and its reference, both as text,
             for which higher is better.
-        candidates: The `Beam` or `Sampling` that finds the candidates, by default a beam of 4. They
+        candidates: The `Beam` or `Sampling` that finds the candidates, by default a beam of 6. They
             are the model's favourites, so the loss only ranks: it does not estimate the sum over
             all outputs.
         sharpness: The candidates' probabilities are `softmax(sharpness * score)`.
@@ -128,15 +128,15 @@ class GlobalLikelihood(SequenceObjective):
         reward: Reward = "bleu",
         *,
         candidates: Search | None = None,
-        sharpness: float = 0.2,
+        sharpness: float = 0.1,
         temperature: float = 0.5,
-        likelihood_weight: float = 0.2,
+        likelihood_weight: float = 0.1,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not (sharpness > 0 and temperature > 0):
             raise ValueError("sharpness and temperature must be above 0.")
-        self.candidates = candidates or Beam(4, 0.0, num_results=4)
+        self.candidates = candidates or Beam(6, 0.0, num_results=6)
         self.sharpness, self.temperature = sharpness, temperature
         self.outputs_per_pair = num_outputs(self.candidates, 1)
         if isinstance(self.candidates, Beam):

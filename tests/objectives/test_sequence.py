@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
+from scipy.special import log_softmax, softmax
 
 import kseq
 from kseq.networks import TransformerDecoder, TransformerEncoder
@@ -69,6 +70,14 @@ def gradient(model, function):
     return tape.gradient(value, model.decoder.bias).numpy()[2:]
 
 
+def assert_follows_the_expected_reward(model, objective, copies, unit):
+    """`unit` is the multiple of the rewards' deviation in which the loss measures them."""
+    ours = gradient(model, lambda: objective.sequence_loss(*batch_of(model, copies)))
+    exact = gradient(model, lambda: -ops.sum(chances(model) * REWARDS))
+    exact /= unit * np.sqrt(np.cov(REWARDS, aweights=chances(model), ddof=0))
+    assert abs(ours - exact).max() < 0.1 * abs(exact).max()
+
+
 def test_the_sampled_partition_function_is_unbiased():
     scores, prior = np.float32([2, 1, 0, -1]), [0.4, 0.3, 0.2, 0.1]
     draws = np.random.default_rng(0).choice(4, (20_000, 5), p=prior)
@@ -91,15 +100,19 @@ def test_the_global_loss_trains_a_plain_keras_model():
         GlobalLoss()(np.array([[1, 0]]), np.float32([[0, 0]]))
 
 
-def test_with_every_output_as_a_negative_the_loss_is_the_exact_likelihood(model):
-    model.compile(objective=GlobalLikelihood(candidates=Beam(64, 0.0, num_results=64)))
+@pytest.mark.parametrize(("sharpness", "temperature"), [(1.0, 0.01), (0.3, 2.0)])
+def test_with_every_output_as_a_candidate_the_loss_is_exact(model, sharpness, temperature):
+    """At a low temperature it is the negative log-likelihood of the gold output."""
+    settings = {"sharpness": sharpness, "temperature": temperature}
+    candidates = Beam(len(OUTPUTS), 0.0, num_results=len(OUTPUTS))
+    model.compile(objective=GlobalLikelihood(matches, candidates=candidates, **settings))
     model.global_scores.share.assign(1.0)
     inputs, targets = model.preprocess([SOURCE] * len(OUTPUTS), OUTPUTS)
     logits = np.take_along_axis(model(inputs).numpy(), targets[..., None], 2)[..., 0]
     sums = (logits * (targets > 0)).sum(1)
     assert_close(model.score([SOURCE] * len(OUTPUTS), OUTPUTS), sums, atol=1e-4)
-    expected = np.logaddexp.reduce(sums) - sums[OUTPUTS.index(GOLD)]
-    assert_close(model.objective.sequence_loss(*batch_of(model)), expected, atol=1e-4)
+    expected = -softmax(REWARDS / REWARDS.std() / temperature) @ log_softmax(sharpness * sums)
+    assert_close(model.objective.sequence_loss(*batch_of(model)), expected, atol=1e-3)
     ((best,),) = model.generate([SOURCE], search=Beam(27, 0.0), strict=False)
     assert best.tokens == OUTPUTS[sums.argmax()]
 
@@ -113,9 +126,7 @@ def test_risk_is_the_expectation_over_distinct_candidates(model):
 
 def test_mixer_follows_the_gradient_of_the_expected_reward(model):
     objective = Mixer(matches, candidates=Sampling(num_results=4), growth=4, seed=0)
-    ours = gradient(model, lambda: objective.sequence_loss(*batch_of(model, 3000)))
-    exact = gradient(model, lambda: -ops.sum(chances(model) * REWARDS))
-    assert abs(ours - exact).max() < 0.1 * abs(exact).max()
+    assert_follows_the_expected_reward(model, objective, 3000, unit=math.sqrt(3 / 4))
 
 
 def test_mixer_starts_with_likelihood_and_samples_more_as_it_goes(model):
@@ -126,7 +137,8 @@ def test_mixer_starts_with_likelihood_and_samples_more_as_it_goes(model):
         assert_close(objective.sequence_loss(*batch_of(model)), -scores[:kept].sum())
 
 
-def test_with_a_perfect_critic_the_actor_follows_that_gradient_too(model):
+@pytest.mark.parametrize("sign", [1, -1], ids=["perfect", "contrary"])
+def test_whatever_the_critic_says_the_actor_follows_that_gradient_too(model, sign):
     by_output = dict(zip(map(tuple, OUTPUTS), chances(model).numpy(), strict=True))
 
     def worth(prefix):
@@ -136,16 +148,14 @@ def test_with_a_perfect_critic_the_actor_follows_that_gradient_too(model):
 
     table = {tuple(one): [0, 0, *(worth([*one, t]) for t in range(2, 6))] for one in OUTPUTS}
 
-    class Perfect(ActorCritic):
+    class Fixed(ActorCritic):
         def critic_estimates(self, batch, outputs):
-            rows = outputs[:, 0].numpy().tolist()
+            rows = np.concatenate(outputs.numpy()).tolist()
             worths = [[table.get(tuple(row[:n]), [0] * 6) for n in range(len(row))] for row in rows]
-            return ops.zeros(np.shape(rows)), ops.array(worths, "float32")
+            return ops.zeros(np.shape(rows)), sign * ops.array(worths, "float32")
 
-    objective = Perfect(matches, candidates=Sampling(), critic_steps=0, seed=0)
-    ours = gradient(model, lambda: objective.sequence_loss(*batch_of(model, 1500)))
-    exact = gradient(model, lambda: -ops.sum(chances(model) * REWARDS))
-    assert abs(ours - exact).max() < 0.1 * abs(exact).max()
+    objective = Fixed(matches, candidates=Sampling(num_results=4), seed=0)
+    assert_follows_the_expected_reward(model, objective, 3000, unit=math.sqrt(4 / 3))
 
 
 def test_the_critics_targets_lie_between_one_step_and_the_whole_return():
@@ -165,11 +175,19 @@ def test_raml_weighs_outputs_by_their_payoff(model):
     assert_close(objective.sequence_loss(*batch_of(model)), expected)
 
 
-def test_beam_optimization_with_equal_scores_costs_one_for_each_step(model):
-    model.max_target_length = 4
-    model.compile(objective=BeamOptimization(lambda output, reference: 0.0, width=2))
+def test_beam_optimization_asks_the_best_output_to_lead_the_worst(model):
+    """Nothing falls off a beam that holds every output, so only the end is a violation."""
+    ranks = {" ".join(map(str, one)): rank for rank, one in enumerate(OUTPUTS)}
+    model.compile(objective=BeamOptimization(lambda text, _: ranks[text], width=64, margin=50.0))
+    worst, best = model.score([SOURCE] * 2, [OUTPUTS[0], OUTPUTS[-1]])
+    assert_close(model.objective.sequence_loss(*batch_of(model)), 50 - (best - worst), atol=1e-4)
+
+
+def test_beam_optimization_with_equal_scores_costs_its_margin(model):
+    model.compile(objective=BeamOptimization(matches, width=2, margin=1.5))
     model.set_weights([0 * one for one in model.get_weights()])
-    assert_close(model.objective.sequence_loss(*batch_of(model)), 4.0)
+    model.global_scores.share.assign(1.0)
+    assert_close(model.objective.sequence_loss(*batch_of(model)), 1.5)
 
 
 @pytest.mark.exhaustive
