@@ -38,6 +38,8 @@ def main() -> None:
     penalty = _best_penalty(baseline, *read_pairs(*options.valid))
     plain, tuned = _outputs(baseline, sources), _outputs(baseline, sources, length_penalty=penalty)
     _compare(f"with a length penalty of {penalty}", tuned, plain, references)
+    start = _outputs(kseq.load_model(options.model, compile=False), sources)
+    _compare("against the starting point", plain, start, references)
     for name in options.objectives:
         model = _trained(options, name)
         outputs = _outputs(model, sources)

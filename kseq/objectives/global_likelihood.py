@@ -93,11 +93,13 @@ class SampledPartition(Objective):
 
 @keras.saving.register_keras_serializable("kseq")
 class GlobalLikelihood(SequenceObjective):
-    """The likelihood of the model's most rewarded outputs, in a softmax over whole outputs.
+    """The likelihood that the better of two whole outputs wins, in a softmax over their scores.
 
-    The softmax covers the outputs that the model now favours, and its targets follow their rewards
-    (as in Liu et al. 2022, "BRIO"). The gold output is not among them unless the search finds it:
-    it mostly scores far below them, and a model can close that gap only by blurring what it knows.
+    The outputs are those that the model now favours, and their rewards say which is better (as in
+    Liu et al. 2022, "BRIO"). The gold output is not among them unless the search finds it: it
+    mostly scores far below them, and a model can close that gap only by blurring what it knows.
+    A comparison counts by its gap in reward. So a tie asks for nothing, or outputs that differ only
+    in the length of a loop would teach the model that loops are free.
 
     The model's scores become `kseq.layers.GlobalScores`, and its search becomes a beam with no
     penalties.
@@ -108,9 +110,7 @@ class GlobalLikelihood(SequenceObjective):
         candidates: The `Beam` or `Sampling` that finds the candidates, by default a beam of 6. They
             are the model's favourites, so the loss only ranks: it does not estimate the sum over
             all outputs.
-        sharpness: The candidates' probabilities are `softmax(sharpness * score)`.
-        temperature: Their targets are `softmax(reward / temperature)`, with the rewards in units of
-            their deviation.
+        sharpness: The factor on the scores in the softmax.
         likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
             fluent.
         **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
@@ -121,33 +121,34 @@ class GlobalLikelihood(SequenceObjective):
     """
 
     is_global = True
-    config_names = ("candidates", "sharpness", "temperature")
+    config_names = ("candidates", "sharpness")
 
     def __init__(
         self,
         reward: Reward = "bleu",
         *,
         candidates: Search | None = None,
-        sharpness: float = 0.1,
-        temperature: float = 0.5,
+        sharpness: float = 0.2,
         likelihood_weight: float = 0.1,
         **kwargs: Any,
     ) -> None:
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
-        if not (sharpness > 0 and temperature > 0):
-            raise ValueError("sharpness and temperature must be above 0.")
+        if not sharpness > 0:
+            raise ValueError(f"sharpness must be above 0, not {sharpness}.")
         self.candidates = candidates or Beam(6, 0.0, num_results=6)
-        self.sharpness, self.temperature = sharpness, temperature
+        self.sharpness = sharpness
         self.outputs_per_pair = num_outputs(self.candidates, 1)
         if isinstance(self.candidates, Beam):
             self.candidates.check_global()
 
     def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
-        """Returns the cross-entropy of the distinct candidates, averaged over the pairs."""
+        """Returns the mean loss of each candidate against each worse one, weighted by the gap."""
         outputs, exists = batch.generate(self.candidates, self.random)
         is_counted = distinct_mask(outputs, exists)
-        merits = batch.advantages(batch.rewards(self.reward, outputs)) / self.temperature
-        targets = ops.softmax(ops.where(is_counted, merits, IMPOSSIBLE))
+        rewards = batch.rewards(self.reward, outputs)
+        gaps = ops.relu(rewards[:, :, None] - rewards[:, None])
+        gaps = ops.where(is_counted[:, :, None] & is_counted[:, None], gaps, 0)
         scores = self.sharpness * ops.sum(batch.token_scores(outputs), axis=2)
-        log_shares = ops.log_softmax(ops.where(is_counted, scores, IMPOSSIBLE))
-        return batch.mean(-ops.sum(targets * log_shares, axis=1))
+        losses = gaps * ops.softplus(scores[:, None] - scores[:, :, None])
+        loss, weight = (batch.mean(ops.sum(part, axis=(1, 2))) for part in (losses, gaps))
+        return ops.divide_no_nan(loss, weight)

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 import kseq
 from kseq.networks import TransformerDecoder, TransformerEncoder
@@ -100,21 +100,26 @@ def test_the_global_loss_trains_a_plain_keras_model():
         GlobalLoss()(np.array([[1, 0]]), np.float32([[0, 0]]))
 
 
-@pytest.mark.parametrize(("sharpness", "temperature"), [(1.0, 0.01), (0.3, 2.0)])
-def test_with_every_output_as_a_candidate_the_loss_is_exact(model, sharpness, temperature):
-    """At a low temperature it is the negative log-likelihood of the gold output."""
-    settings = {"sharpness": sharpness, "temperature": temperature}
-    candidates = Beam(len(OUTPUTS), 0.0, num_results=len(OUTPUTS))
-    model.compile(objective=GlobalLikelihood(matches, candidates=candidates, **settings))
+def test_with_every_output_as_a_candidate_the_global_loss_covers_every_pair(model):
+    candidates = Beam(64, 0.0, num_results=64)
+    model.compile(objective=GlobalLikelihood(matches, candidates=candidates, sharpness=0.5))
     model.global_scores.share.assign(1.0)
     inputs, targets = model.preprocess([SOURCE] * len(OUTPUTS), OUTPUTS)
     logits = np.take_along_axis(model(inputs).numpy(), targets[..., None], 2)[..., 0]
     sums = (logits * (targets > 0)).sum(1)
     assert_close(model.score([SOURCE] * len(OUTPUTS), OUTPUTS), sums, atol=1e-4)
-    expected = -softmax(REWARDS / REWARDS.std() / temperature) @ log_softmax(sharpness * sums)
-    assert_close(model.objective.sequence_loss(*batch_of(model)), expected, atol=1e-3)
+    pairs = [list(pair) for pair in itertools.permutations(range(len(OUTPUTS)), 2)]
+    gaps = [max(REWARDS[better] - REWARDS[worse], 0) for better, worse in pairs]
+    expected = np.average([-log_softmax(0.5 * sums[pair])[0] for pair in pairs], weights=gaps)
+    assert_close(model.objective.sequence_loss(*batch_of(model)), expected, atol=1e-4)
     ((best,),) = model.generate([SOURCE], search=Beam(27, 0.0), strict=False)
     assert best.tokens == OUTPUTS[sums.argmax()]
+
+
+@pytest.mark.parametrize("kind", [GlobalLikelihood, BeamOptimization])
+def test_outputs_with_equal_rewards_teach_a_global_model_nothing(model, kind):
+    model.compile(objective=kind(lambda output, reference: 0.5))
+    assert not gradient(model, lambda: model.objective.sequence_loss(*batch_of(model))).any()
 
 
 def test_risk_is_the_expectation_over_distinct_candidates(model):
