@@ -139,7 +139,7 @@ def test_mixer_starts_with_likelihood_and_samples_more_as_it_goes(model):
     (scores,) = model.token_scores([SOURCE], [GOLD])
     for steps, kept in [(9, 3), (10, 2), (50, 0)]:
         objective.steps.assign(steps)
-        assert_close(objective.sequence_loss(*batch_of(model)), -scores[:kept].sum())
+        assert_close(objective.sequence_loss(*batch_of(model)), -scores[:kept].sum() / 4)
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["perfect", "contrary"])
