@@ -88,6 +88,7 @@ nav:
       - commands.md
       - tables.md
       - topics.md
+      - lecture.md
       - limits.md
       - results.md
       - architecture.md
