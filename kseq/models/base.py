@@ -250,8 +250,8 @@ class TaskModel(FeedMixin, ModelWithOverrides):
                 if batches > 1:
                     default.gradient_accumulation_steps = int(batches)
                 schedule = schedule or self.default_schedule().scaled(objective.learning_rate_scale)
-            self.schedule = schedule
             self._set_objective(objective)
+            self.schedule = schedule
             self._jit_compile_argument = jit_compile
             clear_compiled_metrics(self)
             adapted = list(map(adapt_metric, [*(metrics or ()), *(weighted_metrics or ())])) or None
@@ -365,6 +365,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
         monitor: str | None = None,
         patience: int | None = 10,
         average_best: int = 5,
+        must_improve: bool | None = None,
         checkpoint: PathLike | None = None,
         bfloat16: bool | None = None,
         shuffle: bool = True,
@@ -407,8 +408,10 @@ class TaskModel(FeedMixin, ModelWithOverrides):
                 "val_sequence_error_rate". By default such a score if a callback monitors one.
             patience: Stop after this many validations with no new best. None never stops early.
             average_best: End with the mean of this many best checkpoints, unless the best or
-                the last validates better. A trained model that the run does not improve is left
-                as it was, with a warning. With 0, end with the last weights.
+                the last validates better. With 0, end with the last weights.
+            must_improve: Whether a trained model keeps its weights, with a warning, unless the run
+                validates better. By default it does if `validation_data` is given, as it may
+                already have learnt the examples of a `validation_split`.
             checkpoint: A file for the run's state. If this run wrote it, the run resumes from it.
             bfloat16: Whether a float32 model trains in mixed bfloat16. By default it does
                 where the GPU or CPU has instructions for it.
@@ -444,6 +447,8 @@ class TaskModel(FeedMixin, ModelWithOverrides):
             self._build_optimizer()
         if batch_tokens is None:
             batch_tokens = self.default_batch_tokens() * replicas.count
+        if must_improve is None:
+            must_improve = validation_data is not None
         if validation_split and validation_data is None:
             training_data, validation_data = self.split_data(x, y, sample_weight, validation_split)
             x, y, sample_weight = training_data
@@ -476,7 +481,7 @@ class TaskModel(FeedMixin, ModelWithOverrides):
             patience=patience,
             average_best=average_best,
             validation=validation,
-            settings=self._starting_settings(),
+            start=self._starting_settings() if must_improve else None,
         )
         setup = [seed, batch_tokens, batch_size]
         run.begin(lambda: repr([feed.fingerprint(), validation.fingerprint(), setup]), checkpoint)

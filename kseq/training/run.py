@@ -35,8 +35,9 @@ _RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.Reduce
 class Run:
     """One call of `fit`: its budget, best weights, checkpoint and callbacks.
 
-    `steps_per_pass` is the number of batches in the data. `settings` are the model's before the
-    run. The other arguments are those of `TaskModel.fit`.
+    `steps_per_pass` is the number of batches in the data. `start` has the model's settings before
+    the run, or is None if the run need not improve it. The other arguments are those of
+    `TaskModel.fit`.
 
     Attributes:
         first_batch: The index in the data of the batch for the run's step 0.
@@ -57,7 +58,7 @@ class Run:
         patience: int | None,
         average_best: int,
         validation: Validation,
-        settings: StartingSettings,
+        start: StartingSettings | None,
     ) -> None:
         if epochs is None and steps is None and minutes is None:
             steps = model.default_steps(steps_per_pass)
@@ -69,9 +70,11 @@ class Run:
         self.budget = Budget(self.replicas, steps_per_epoch, max_steps, 60 * (minutes or math.inf))
         self.budget.resume(self.initial_steps, 0.0)
         self.best = KeepBest(average_best, patience, self.budget, validation.monitor)
-        self._validate, self._starting_settings = validation.measure, settings
-        (is_trained,) = self.replicas.max_over_workers(bool(model.changed_weights_checksum()))
-        self._must_beat_start = bool(is_trained and average_best and validation.batches is not None)
+        self._validate, self._starting_settings = validation.measure, start or StartingSettings()
+        self._must_beat_start = bool(start and average_best and validation.batches is not None)
+        if self._must_beat_start:  # Random weights are not worth going back to.
+            is_trained = bool(model.changed_weights_checksum())
+            self._must_beat_start = bool(self.replicas.max_over_workers(is_trained)[0])
         self._guard = DivergenceGuard(self.budget)
         self._checkpoint: Checkpoint | None = None
         self._user_callbacks = self._check_callbacks(callbacks)
@@ -164,8 +167,8 @@ class Run:
             if self.best.kept_start:
                 self._starting_settings.restore()
                 warnings.warn(
-                    f"Training did not improve {self.best.monitor}, so the model is as it was "
-                    "before. Try a longer run, more data or a lower learning rate.",
+                    f"Training did not improve {self.best.monitor}, so the model keeps its earlier "
+                    f"weights. {self._starting_settings.advice}",
                     stacklevel=4,
                 )
 

@@ -4,7 +4,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 
 class StartingSettings:
-    """The part of a run's starting point that is not in the weights. By default there is none."""
+    """The part of a run's starting point that is not in the weights. By default there is none.
+
+    Attributes:
+        advice: What the user is told after a run that gained nothing.
+    """
+
+    advice = "Try a longer run, more data or a lower learning rate."
 
     def scoring(self) -> AbstractContextManager[None]:
         """Returns the context in which the starting weights are validated."""

@@ -4,6 +4,7 @@ import warnings
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import kseq
@@ -11,7 +12,8 @@ from kseq.calibration import Temperature
 from kseq.objectives import GlobalLikelihood
 from kseq.search import Beam
 from kseq.testing.number_words import number_words
-from tests.helpers import small_model
+from kseq.training import Schedule
+from tests.helpers import run_command, small_model
 
 SOURCES, TARGETS = number_words(32, seed=7)
 RIGHT, WRONG = (SOURCES, TARGETS), (SOURCES, TARGETS[::-1])
@@ -39,8 +41,10 @@ def test_a_harmful_run_leaves_the_weights_the_calibrator_and_the_shortlist(keras
     assert has_weights(model, before)
 
     model.calibrator = model.shortlist = None
-    model.fit(*WRONG, steps=1, average_best=0, **QUIET)
-    assert not has_weights(model, before)
+    for options in [{"must_improve": False}, {"validation_data": None, "validation_split": 0.5}]:
+        model.set_weights(before)
+        model.fit(SOURCES * 2, WRONG[1] + TARGETS, steps=1, **QUIET | options)
+        assert not has_weights(model, before)
 
 
 def test_a_run_that_helps_is_kept_in_silence():
@@ -55,14 +59,47 @@ def test_a_run_that_helps_is_kept_in_silence():
 
 
 @pytest.mark.slow
+def test_an_update_of_a_forecaster_reaches_the_refit_that_learns_its_new_rows():
+    keras.utils.set_random_seed(0)
+    table = pd.DataFrame({"step": range(120), "y": np.random.default_rng(0).normal(size=120)})
+    model = kseq.Forecaster.for_data(table, "step", "y", horizon=3, pretrained=False)
+    model.fit(table[:100], steps=2, verbose=0)
+    before = [weight.numpy() for weight in model.trainable_weights]
+    model.compile(keras.optimizers.Adam(0.2))
+    with pytest.warns(UserWarning, match="did not improve"):  # The first stage only does harm.
+        model.fit(table, steps=20, must_improve=True, verbose=0)
+    model.fit(table, steps=20, verbose=0)
+    assert not all(map(np.array_equal, before, model.trainable_weights))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "is_kept"),
+    [("--valid right.tsv", True), ("--valid right.tsv --no-must-improve", False), ("", False)],
+)
+def test_the_command_trusts_only_validation_data_that_it_is_given(
+    options, is_kept, keras_file, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    for name, sides in [("right.tsv", RIGHT), ("learnt.tsv", number_words(400))]:
+        (tmp_path / name).write_text("".join(map("{}\t{}\n".format, *sides)), "utf-8")
+    command = f"train seq2seq learnt.tsv --from {keras_file} --out new.keras --learning-rate 1"
+    run_command(f"{command} --steps 2 {options}", monkeypatch, capsys)
+    before = kseq.load_model(keras_file).get_weights()
+    assert has_weights(kseq.load_model("new.keras"), before) == is_kept
+
+
+@pytest.mark.slow
 def test_a_global_model_that_gains_nothing_is_the_local_one_again(keras_file, tmp_path):
     model = kseq.load_model(keras_file, compile=False)
     model.search = Beam(2, 0.6)
-    scores = model.score(*RIGHT)
+    model.compile(keras.optimizers.Adam(), schedule=Schedule(1e-5))
+    scores, optimizer = model.score(*RIGHT), model.optimizer
     model.compile(keras.optimizers.SGD(1.0), objective=GlobalLikelihood())
-    with pytest.warns(UserWarning, match="did not improve"):
+    with pytest.warns(UserWarning, match="locally normalised again"):
         model.fit(*WRONG, steps=2, **QUIET)
+    assert model.optimizer is optimizer
     model.save(tmp_path / "m.keras")
     for one in (model, kseq.load_model(tmp_path / "m.keras")):
-        assert (one.is_global, one.search) == (False, Beam(2, 0.6))
+        assert (one.is_global, one.search, one.schedule) == (False, Beam(2, 0.6), Schedule(1e-5))
         np.testing.assert_allclose(one.score(*RIGHT), scores, atol=1e-5)

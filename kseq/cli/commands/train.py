@@ -25,7 +25,7 @@ Tokenizers = Literal["auto", "subword", "word", "character"]
 
 # Arguments of `fit` that a command may have as options.
 _FIT_ARGS = {"minutes", "steps", "epochs", "steps_per_epoch", "monitor"}
-_FIT_ARGS |= {"batch_tokens", "batch_seconds", "strict"}
+_FIT_ARGS |= {"batch_tokens", "batch_seconds", "strict", "must_improve"}
 
 
 def for_run(help: str, default: str | bool = False, **settings: Any) -> Any:
@@ -82,6 +82,17 @@ class Train(ReadsFiles):
     strict: Annotated[
         bool, for_run("Refuse data that would be lost, rather than train without it.", True)
     ] = True
+    must_improve: Annotated[
+        bool | None,
+        for_run("Keep the weights of --from unless the run validates better.", "with --valid"),
+    ] = None
+
+    def guards_start(self) -> bool:
+        """Returns the default of `--must-improve`.
+
+        Rows that the command holds out may be ones that the model has learnt, and would favour it.
+        """
+        return bool(self.valid)
 
     def new_model_options(self, *names: str) -> dict[str, Any]:
         """Checks the output paths and run options, and returns the options set for a new model.
@@ -192,6 +203,7 @@ class Train(ReadsFiles):
             say(f"{replicas.count} devices in {replicas.workers} process(es) share each batch.")
         if self.tensorboard:
             settings["callbacks"] = [keras.callbacks.TensorBoard(self.tensorboard, update_freq=100)]
+        settings["must_improve"] = self.guards_start()
         settings |= self.options_given(
             *(field.name for field in fields(self) if field.name in _FIT_ARGS)
         )

@@ -51,6 +51,9 @@ class TrainOnExamples(options.ReadsExamples, Train):
         paths = self.valid or (training_files if self.valid_split else ())
         return read(paths, self.split_file_options(self.valid_split)) if paths else ([], [])
 
+    def guards_start(self) -> bool:
+        return super().guards_start() or bool(self.valid_split)
+
     def fit(self, model: Any, *data: Any, about: str | None = None, **settings: Any) -> None:
         """Stores `--columns` in the model, and trains it."""
         model.table_columns = self.columns or model.table_columns

@@ -256,6 +256,10 @@ class TrainSeq2Seq(TrainOnPairs, TrainsStudent):
         else:
             self.fit_pairs(model, data, valid)
 
+    def guards_start(self) -> bool:
+        # An objective on whole outputs goes over the pairs of an earlier run, with the same split.
+        return super().guards_start() or self.objective not in (None, "likelihood", "any-order")
+
     def read_inputs(self, path: str, options: FileOptions) -> list[Any]:
         return read_sources(path, options)
 

@@ -91,6 +91,9 @@ def fit_forecaster(
     if not unseen and keras.ops.convert_to_numpy(model.widening).any():
         warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=3)
     refit = refit and validation_data is None and held.size > 0
+    if options.get("must_improve") is None:
+        # Only the refit learns from new rows, so the first stage of an update may gain nothing.
+        options["must_improve"] = validation_data is not None
     if verbose == "auto" and replicas.is_chief:
         _print_summary(model, training, held)
     # A payment must not pass for a holiday's effect, or for a change of level.

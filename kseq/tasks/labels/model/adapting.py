@@ -83,6 +83,8 @@ class AdaptingModel(BuiltForData):
             and all(options.get(name) is None for name in LENGTH_ARGUMENTS)
             and not isinstance(self.reader, PairReader)  # A frozen encoder does not compare.
         )
+        if self._needs_head():  # It has no answers to go back to.
+            kwargs["must_improve"] = False
         try:
             history = super().fit(x, y, *args, **kwargs)
         finally:

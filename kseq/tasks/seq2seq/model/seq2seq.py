@@ -458,7 +458,7 @@ class Seq2Seq(Remembering, Teacher, TrimmableModel):
                     "A globally normalised model cannot heed corrections. "
                     "To forget them, set corrections to None."
                 )
-            self._local_settings = LocalSettings(self.search, self.calibrator)
+            self._local_settings = LocalSettings.of(self) if objective.is_global else None
             replace_sublayer(self, "global_scores", GlobalScores() if objective.is_global else None)
             beam = self.search if isinstance(self.search, Beam) else Beam()
             limits = {name: getattr(self.search, name) for name in ("min_length", "max_length")}

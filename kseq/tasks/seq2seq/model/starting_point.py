@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from kseq.calibration import Calibrator
 from kseq.objectives import Likelihood
@@ -10,11 +11,22 @@ from kseq.search import Search
 from kseq.training.starting_point import StartingSettings
 
 
-class LocalSettings(NamedTuple):
-    """The search and the calibrator that a model had until `compile` made it global."""
+@dataclass(frozen=True)
+class LocalSettings:
+    """What a model had until `compile` made it global.
+
+    It is not a tuple, because Keras would then count the objective's weights as the model's.
+    """
 
     search: Search
     calibrator: Calibrator | None
+    compile_arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Any) -> "LocalSettings":
+        names = ("optimizer", "objective", "schedule")
+        arguments = {name: getattr(model, name) for name in names} if model.compiled else {}
+        return cls(model.search, model.calibrator, {"objective": Likelihood()} | arguments)
 
 
 class Seq2SeqSettings(StartingSettings):
@@ -28,6 +40,8 @@ class Seq2SeqSettings(StartingSettings):
         is_untrained = model.is_global and not any(model.global_scores.get_weights())
         self._model, self._local = model, local if is_untrained else None
         self._shortlist, self._calibrator = model.shortlist, model.calibrator
+        if self._local is not None:
+            self.advice = f"It is locally normalised again, with its old objective. {self.advice}"
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
@@ -46,5 +60,5 @@ class Seq2SeqSettings(StartingSettings):
         model = self._model
         model.shortlist, model.calibrator = self._shortlist, self._calibrator
         if self._local is not None:
-            model.compile(objective=Likelihood())
-            model.search, model.calibrator = self._local
+            model.compile(**self._local.compile_arguments)
+            model.search, model.calibrator = self._local.search, self._local.calibrator
