@@ -86,7 +86,8 @@ class VisionTransformer(keras.layers.Layer):
         return self.pooling(grid)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return self.pooling.compute_output_shape((input_shape[0], self.side, self.side, self.units))
+        grid = (input_shape[0], self.side, self.side, self.units)
+        return tuple(self.pooling.compute_output_shape(grid))
 
     def get_config(self) -> Config:
         return {**super().get_config(), **self.settings}

@@ -249,9 +249,9 @@ class SequenceObjective(Objective):
     ) -> Tensor:
         """Returns one minus the mean reward of the model's best outputs."""
         batch = PairBatch(model, inputs[0], targets, weights)
-        own = model.search
-        is_beam = isinstance(own, Beam)
-        search = replace(own, coverage_penalty=0.0, min_length=0) if is_beam else Greedy()
+        search: Search = Greedy()
+        if isinstance(model.search, Beam):
+            search = replace(model.search, coverage_penalty=0.0, min_length=0)
         outputs, _ = batch.generate(search)
         return 1 - batch.mean(batch.rewards(self.reward, outputs[:, :1])[:, 0])
 

@@ -65,7 +65,7 @@ def _bicubic_weights(old: int, new: int) -> np.ndarray:
     taps = np.floor(centres).astype(int) + np.arange(-1, 3)
     x, a = abs(taps - centres), -0.75  # This is the kernel of Keys (1981).
     cubic = np.where(x <= 1, (a + 2) * x**3 - (a + 3) * x**2 + 1, a * (x**3 - 5 * x**2 + 8 * x - 4))
-    return np.einsum("nt,nto->no", cubic, np.eye(old)[taps.clip(0, old - 1)])
+    return np.asarray(np.einsum("nt,nto->no", cubic, np.eye(old)[taps.clip(0, old - 1)]))
 
 
 def _fill_block(checkpoint: Checkpoint, block: TransformerBlock, layer: str) -> None:

@@ -146,7 +146,7 @@ class Captioner(ArrayToSequence):
         # With few captions, a decoder would learn them by heart from any handful of a picture's
         # features, and has seen most nouns too seldom to trust them.
         scarcity = float(np.clip(_FEW_CAPTIONS / (_FEW_CAPTIONS + len(texts)), 0.1, 0.8))
-        settings = {
+        settings: dict[str, Any] = {
             "dropout": scarcity if dropout is None else dropout,
             "naming_weight": 4 * scarcity,
         }

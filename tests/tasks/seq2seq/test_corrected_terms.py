@@ -8,7 +8,7 @@ import pytest
 import kseq
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.search import Ban, OneOf
-from kseq.tasks.seq2seq.data.corrected_terms import with_corrected_terms, with_own_prefix
+from kseq.tasks.seq2seq.data.steps.corrected_terms import with_corrected_terms, with_own_prefix
 from kseq.tasks.seq2seq.model.term_finding import find_terms
 from kseq.tasks.seq2seq.model.word_dependence import (
     Dependence,

@@ -14,13 +14,13 @@ from kseq.layers.types import Tensor
 from kseq.objectives.sequence import gather_tokens
 from kseq.search import Constraint, Greedy, Search
 from kseq.search.base import log_softmax
-from kseq.tasks.seq2seq.data.corrected_terms import (
+from kseq.tasks.seq2seq.data.glossary import Glossary
+from kseq.tasks.seq2seq.data.passes import passes_of
+from kseq.tasks.seq2seq.data.steps.corrected_terms import (
     checked_terms,
     with_corrected_terms,
     with_own_prefix,
 )
-from kseq.tasks.seq2seq.data.glossary import Glossary
-from kseq.tasks.seq2seq.data.passes import passes_of
 from kseq.tasks.seq2seq.data.steps.writing import SentenceWriter
 from kseq.tasks.seq2seq.model import correction_memory
 from kseq.tasks.seq2seq.model.term_finding import find_terms
@@ -121,7 +121,7 @@ class Remembering(TextGenerator):
         terms = find_terms(
             words,
             lambda: measure(masked_target),
-            lambda: measure(search(np.int32([source_ids]))[0, 0]),
+            lambda: measure(search(np.array([source_ids], "int32"))[0, 0]),
         )
         # A vocabulary may have changed a word, or lack one of its letters.
         return {

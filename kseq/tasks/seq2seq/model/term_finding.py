@@ -122,7 +122,7 @@ def _pairs(
     """Yields the start and the stop of each term in the source, and its word in the target."""
     is_only_choice = is_left.sum() == is_new.sum() == 1
     partners = np.where(links.max(axis=1) >= _MIN_LINK, links.argmax(axis=1), -1)
-    for column in np.flatnonzero(is_new & is_unknown.any()):
+    for column in np.flatnonzero(is_new & is_unknown.any()).tolist():
         row = np.where(is_unknown, links[:, column], -1).argmax()
         # The "ski" of "ski lift" is known, but "Skilift" must not become the word for "lift".
         in_term = is_left & (gains.argmax(axis=1) == column) & (gains[:, column] >= _SHARES)

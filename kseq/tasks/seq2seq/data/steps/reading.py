@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.data.corrected_terms import CorrectedTerms
 from kseq.tasks.seq2seq.data.glossary import Glossary
 from kseq.tasks.seq2seq.data.steps.alphabet import known_characters
+from kseq.tasks.seq2seq.data.steps.corrected_terms import CorrectedTerms
 from kseq.tasks.seq2seq.data.steps.markup import Kind, find_markup
 from kseq.tasks.seq2seq.data.steps.spans import Masker, Spans, find_terms
 from kseq.tasks.seq2seq.data.steps.window import LOOKAHEAD, column_at, is_visible, next_sentence
