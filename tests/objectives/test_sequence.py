@@ -163,6 +163,13 @@ def test_whatever_the_critic_says_the_actor_follows_that_gradient_too(model, sig
     assert_follows_the_expected_reward(model, objective, 3000, unit=math.sqrt(4 / 3))
 
 
+def test_a_lone_sample_is_compared_with_a_new_critics_zero(model):
+    model.compile(objective=ActorCritic(matches, candidates=Sampling(), seed=0))
+    mean, square = (np.average(REWARDS**power, weights=chances(model)) for power in (1, 2))
+    unit = math.sqrt(square / (square - mean**2))
+    assert_follows_the_expected_reward(model, model.objective, 6000, unit)
+
+
 def test_the_critics_targets_lie_between_one_step_and_the_whole_return():
     gains, values = np.float32([[0.1, 0.2, 0.4, 0]]), np.float32([[0.5, 0.3, 0.6, 0]])
     for decay, expected in [(0, [0.4, 0.8, 0.4]), (1, [0.7, 0.6, 0.4]), (0.5, [0.6, 0.7, 0.4])]:
