@@ -9,7 +9,6 @@ from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.networks import TransformerDecoder, TransformerEncoder
 from kseq.objectives.sequence import (
-    MIN_DEVIATION,
     PairBatch,
     Seq2SeqModel,
     SequenceObjective,
@@ -122,8 +121,7 @@ class ActorCritic(SequenceObjective):
         limits = ops.repeat(batch.limits, outputs.shape[1])[:, None]
         is_free = ops.arange(ops.shape(tokens)[1]) < limits  # A forced end token was no choice.
         # In the rewards' own unit, the cross-entropy would drown the actor's gradient.
-        unit = ops.sqrt(batch.mean(ops.mean(ops.square(leads), axis=1))) + MIN_DEVIATION
-        actor = ops.where(is_free, -(expected + correction) / unit, 0)
+        actor = ops.where(is_free, -(expected + correction) / batch.deviation(leads), 0)
 
         losses = critic + ops.cast(self.steps >= self.critic_steps, "float32") * actor
         by_pair = ops.reshape(ops.sum(losses * mask, axis=1), (-1, outputs.shape[1]))

@@ -62,16 +62,16 @@ class BeamOptimization(SequenceObjective):
 
     def sequence_loss(self, batch: PairBatch, logits: Tensor) -> Tensor:
         """Returns the mean hinge loss of the violations, each weighted by its cost in reward."""
-        outputs = self._best_and_worst(batch)
+        outputs, gap = self._best_and_worst(batch)
         target = outputs[:, 0]
         rivals, steps = find_violations(
             batch.scorer(), target, self.width, self.margin, self.violations
         )
         in_prefix = ops.arange(ops.shape(rivals)[2]) < steps[:, :, None]
         prefixes = ops.where(in_prefix, target[:, None], batch.ids.pad)
-        merits = batch.rewards(self.reward, ops.concatenate([outputs, prefixes, rivals], axis=1))
-        kept, lost = ops.split(merits[:, 2:], 2, axis=1)
-        costs = ops.concatenate([merits[:, :1] - merits[:, 1:2], ops.relu(kept - lost)], axis=1)
+        merits = batch.rewards(self.reward, ops.concatenate([prefixes, rivals], axis=1))
+        kept, lost = ops.split(merits, 2, axis=1)
+        costs = ops.concatenate([gap, ops.relu(kept - lost)], axis=1)
 
         scores = batch.token_scores(ops.concatenate([outputs, rivals], axis=1))
         is_compared = ops.concatenate([ops.ones_like(in_prefix[:, :1]), in_prefix], axis=1)
@@ -79,10 +79,16 @@ class BeamOptimization(SequenceObjective):
         losses = ops.sum(costs * ops.relu(self.margin - leads), axis=1)
         return ops.divide_no_nan(batch.mean(losses), batch.mean(ops.sum(costs, axis=1)))
 
-    def _best_and_worst(self, batch: PairBatch) -> Tensor:
-        """Returns the most and the least rewarded output of a wider beam, `(batch, 2, time)`."""
+    def _best_and_worst(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
+        """Returns the most and the least rewarded output of a wider beam, and their gap in reward.
+
+        The shapes are `(batch, 2, time)` and `(batch, 1)`.
+        """
         outputs, exists = batch.generate(Beam(2 * self.width, 0.0, num_results=2 * self.width))
         rewards = batch.rewards(self.reward, outputs)
         best = ops.argmax(ops.where(exists, rewards, IMPOSSIBLE), axis=1)
         worst = ops.argmax(ops.where(exists, -rewards, IMPOSSIBLE), axis=1)
-        return ops.take_along_axis(outputs, ops.stack([best, worst], axis=1)[:, :, None], axis=1)
+        chosen = ops.stack([best, worst], axis=1)
+        merits = ops.take_along_axis(rewards, chosen, axis=1)
+        gap = merits[:, :1] - merits[:, 1:]
+        return ops.take_along_axis(outputs, chosen[:, :, None], axis=1), gap

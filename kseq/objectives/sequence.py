@@ -21,7 +21,7 @@ from kseq.search import Beam, Greedy, Sampling, Scorer, Search
 from kseq.search.base import is_possible
 from kseq.search.wrapping import with_length_limits
 
-MIN_DEVIATION = 1e-4  # Keeps rounding errors among equal rewards from becoming a gradient.
+_MIN_DEVIATION = 1e-4  # Keeps rounding errors among equal rewards from becoming a gradient.
 
 
 class TargetCodec(Protocol):
@@ -152,14 +152,12 @@ class PairBatch:
         references = self.gold if references is None else references
         return call_on_host(score_pairs, outputs[:, :, 0], outputs, references)
 
-    def advantages(self, rewards: Tensor) -> Tensor:
-        """Returns how far each of `rewards` `(batch, outputs)` is above the mean of its pair's.
+    def deviation(self, advantages: Tensor) -> Tensor:
+        """Returns the root mean square of `advantages` `(batch, outputs)`, which is never zero.
 
-        The unit is their deviation in this batch, so a loss does not depend on the reward's scale.
+        In this unit, a loss does not depend on the reward's scale.
         """
-        centred = rewards - ops.mean(rewards, axis=1, keepdims=True)
-        variance = self.mean(ops.mean(ops.square(centred), axis=1))
-        return centred / (ops.sqrt(variance) + MIN_DEVIATION)
+        return ops.sqrt(self.mean(ops.mean(ops.square(advantages), axis=1))) + _MIN_DEVIATION
 
 
 def _with_headroom(length: Tensor) -> Tensor:
