@@ -7,19 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-ADAPTER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
+CHROMIUM = Path("/usr/lib/chromium")
+ADAPTER = CHROMIUM / "vk_swiftshader_icd.json"
 
 
 def run_on_webgpu(path, **inputs):
     """Returns the outputs of the file's first signature. Raises `RuntimeError` if it is not taken.
 
-    It has a process of its own, as Vulkan reads the adapter from the environment.
+    It has a process of its own, as the environment names the adapter and Vulkan's loader. That is
+    Chromium's too: a system need not have one.
     """
     arrays = Path(path).with_suffix(".npz")
     np.savez(arrays, **inputs)
     run = subprocess.run(
         [sys.executable, "-P", __file__, path, arrays],
-        env={**os.environ, "VK_ICD_FILENAMES": str(ADAPTER)},
+        env={**os.environ, "VK_ICD_FILENAMES": str(ADAPTER), "LD_LIBRARY_PATH": str(CHROMIUM)},
         capture_output=True,
         text=True,
     )
