@@ -77,6 +77,8 @@ def test_a_sample_is_fair_over_all_files_and_can_be_left_out(tmp_path):
     assert all(160 < count < 240 for count in Counter(source[0] for source, _ in pairs).values())
     rest, held_out = files.hold_out(50)
     assert len(held_out[0]) == 50 and set(rest) == set(files) - set(zip(*held_out, strict=True))
+    learnt = {source for source, _ in PairFiles(paths[:3]).hold_out(50)[0]}
+    assert not learnt & set(held_out[0])
 
 
 @pytest.fixture

@@ -256,6 +256,16 @@ def test_a_command_never_holds_out_all_of_a_class():
     assert (usual.sum(), held.sum(), held[usual.argmax()]) == (20, 19, False)
 
 
+@pytest.mark.parametrize(("most", "at_the_border"), [(2000, 5), (100, 0)])
+def test_a_command_does_not_validate_on_old_training_rows_when_data_grows(most, at_the_border):
+    sources = [f"text {n}" for n in range(5000)]
+    before, after = (
+        held_out_sources(part, [()] * len(part), most) for part in (sources[:4000], sources)
+    )
+    assert after.sum() == min(most, 250)
+    assert (after[:4000] & ~before).sum() <= at_the_border
+
+
 @pytest.mark.parametrize("spelt", [float, str, lambda number: round(1000 * number)])
 def test_amounts_are_not_classes(spelt):
     amounts = np.random.default_rng(0).uniform(0, 5, 200).round(3)

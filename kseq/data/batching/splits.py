@@ -1,6 +1,7 @@
 """Validation splits that leave every class in the training data."""
 
-import random
+import hashlib
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -40,15 +41,21 @@ def held_out_count(total: int, most: int) -> int:
     return count if count >= _MIN_HELD_OUT else 0
 
 
+def held_out_rank(source: str) -> bytes:
+    """Returns a source's place in the random order in which sources are held out.
+
+    It follows from the source alone, not from a seed or the other rows. So when data grows, what a
+    model has learnt stays in training, but for the few sources at the border of the share.
+    """
+    return hashlib.blake2b(source.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
 def held_out_sources(
     sources: Sequence[str], classes: Sequence[Sequence[Hashable]], most: int
 ) -> np.ndarray:
-    """Returns a mask of the examples of some random sources, whose classes all stay in training.
-
-    The choice does not depend on the seed, so a later run never trains on the validation data.
-    """
-    distinct = sorted(set(sources))
-    chosen = set(random.Random(0).sample(distinct, held_out_count(len(distinct), most)))
+    """Returns a mask of the examples of some random sources, whose classes all stay in training."""
+    distinct = set(sources)
+    chosen = set(heapq.nsmallest(held_out_count(len(distinct), most), distinct, held_out_rank))
     examples = list(zip(sources, classes, strict=True))
     trained = {name for source, names in examples if source not in chosen for name in names}
     chosen -= {source for source, names in examples if not trained.issuperset(names)}

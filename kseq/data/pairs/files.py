@@ -1,12 +1,14 @@
 """Parallel text that is read from the disk on each pass, for corpora larger than memory."""
 
 import copy
+import heapq
 import itertools
 import os
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from kseq.data.batching.splits import held_out_rank
 from kseq.data.files import PathLike
 from kseq.data.pairs.reading import PairReader
 from kseq.data.text import is_pipe
@@ -91,7 +93,7 @@ class PairFiles:
         """Splits off validation pairs.
 
         Every pair with a held-out source is left out of training, so at most 5% of the sources
-        are taken.
+        are taken. When lines are added to the files, nearly all others stay on their side.
 
         Args:
             count: The most pairs to hold out.
@@ -99,9 +101,9 @@ class PairFiles:
         Returns:
             The `PairFiles` to train on, and `(sources, targets)` for `validation_data`.
         """
-        drawn = {source.strip(): target for source, target in self.sample(20 * count).pairs}
-        drawn.pop("", None)
-        sources = random.Random(0).sample(list(drawn), len(drawn) // 20)
+        pairs = ((source.strip(), target) for source, target in self if source.strip())
+        drawn = dict(heapq.nsmallest(20 * count, pairs, lambda pair: held_out_rank(pair[0])))
+        sources = list(drawn)[: len(drawn) // 20]
         training = copy.copy(self)
         training._held_out = self._held_out.union(sources)
         return training, (sources, [drawn[source] for source in sources])
