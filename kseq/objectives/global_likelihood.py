@@ -1,5 +1,6 @@
 """Globally normalised losses: one softmax over whole outputs (Sountsov and Sarawagi 2016)."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -9,8 +10,10 @@ from kseq.layers.types import Tensor
 from kseq.metrics.rewards import Reward
 from kseq.objectives.base import Inputs, Objective, token_mean
 from kseq.objectives.sequence import PairBatch, SequenceObjective, distinct_mask, num_outputs
-from kseq.search import Beam, Search
+from kseq.search import Beam, Sampling, Search
 from kseq.search.base import IMPOSSIBLE
+
+_NUM_CANDIDATES = 6
 
 
 def global_loss(
@@ -109,15 +112,16 @@ class GlobalLikelihood(SequenceObjective):
             for which higher is better.
         candidates: The `Beam` or `Sampling` that finds the candidates, by default a beam of 6. They
             are the model's favourites, so the loss only ranks: it does not estimate the sum over
-            all outputs.
+            all outputs. One result has no rival, so with `num_results=1` a beam gives all of its
+            outputs, at least two, and sampling gives six.
         sharpness: The factor on the scores in the softmax.
         likelihood_weight: The weight of the token-level cross-entropy, which keeps the model
             fluent.
         **kwargs: `label_smoothing` for the cross-entropy, `seed` for sampling, and the arguments of
             `keras.layers.Layer`.
 
-    >>> GlobalLikelihood(candidates=Beam(8, 0.0, num_results=8)).is_global
-    True
+    >>> GlobalLikelihood(candidates=Beam(8, 0.0)).candidates.num_results
+    8
     """
 
     is_global = True
@@ -135,9 +139,9 @@ class GlobalLikelihood(SequenceObjective):
         super().__init__(reward, likelihood_weight=likelihood_weight, **kwargs)
         if not sharpness > 0:
             raise ValueError(f"sharpness must be above 0, not {sharpness}.")
-        self.candidates = candidates or Beam(6, 0.0, num_results=6)
+        self.candidates = _with_rivals(candidates or Beam(_NUM_CANDIDATES, 0.0))
         self.sharpness = sharpness
-        self.outputs_per_pair = num_outputs(self.candidates, 1)
+        self.outputs_per_pair = num_outputs(self.candidates, 2)
         if isinstance(self.candidates, Beam):
             self.candidates.check_global()
 
@@ -152,3 +156,13 @@ class GlobalLikelihood(SequenceObjective):
         losses = gaps * ops.softplus(scores[:, None] - scores[:, :, None])
         loss, weight = (batch.mean(ops.sum(part, axis=(1, 2))) for part in (losses, gaps))
         return ops.divide_no_nan(loss, weight)
+
+
+def _with_rivals(search: Search) -> Search:
+    """Returns `search`, set to find several outputs if it would find only one."""
+    if isinstance(search, Beam) and search.num_results == 1:
+        width = max(search.width, 2)
+        return replace(search, width=width, num_results=width)
+    if isinstance(search, Sampling) and search.num_results == 1:
+        return replace(search, num_results=_NUM_CANDIDATES)
+    return search

@@ -116,6 +116,24 @@ def test_with_every_output_as_a_candidate_the_global_loss_covers_every_pair(mode
     assert best.tokens == OUTPUTS[sums.argmax()]
 
 
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        (Beam(8, 0.0), Beam(8, 0.0, num_results=8)),
+        (Beam(1, 0.0), Beam(2, 0.0, num_results=2)),
+        (Sampling(), Sampling(num_results=6)),
+    ],
+)
+def test_a_search_for_one_result_still_gives_the_global_loss_rivals(model, given, meant):
+    losses = []
+    for candidates in (given, meant):
+        objective = GlobalLikelihood(
+            lambda text, _: sum(map(ord, text)), candidates=candidates, seed=0
+        )
+        losses.append(float(objective.sequence_loss(*batch_of(model))))
+    assert losses[0] == losses[1] > 0
+
+
 @pytest.mark.parametrize("kind", [GlobalLikelihood, BeamOptimization])
 def test_outputs_with_equal_rewards_teach_a_global_model_nothing(model, kind):
     model.compile(objective=kind(lambda output, reference: 0.5))
