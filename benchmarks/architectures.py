@@ -7,11 +7,10 @@ from typing import Any
 
 import keras
 import numpy as np
-import sacrebleu
-from sacrebleu.significance import PairedTest
 
 import kseq
 from benchmarks.race import ROOT
+from benchmarks.significance import bleu_gain
 from kseq.data.pairs.reading import read_pairs
 
 DESIGNS: dict[str, dict[str, Any]] = {
@@ -53,10 +52,7 @@ def main() -> None:
         )
     for name, peer in PEERS.items():
         if name in outputs and peer in outputs:
-            systems = [(peer, outputs[peer]), (name, outputs[name])]
-            _, scores = PairedTest(systems, {"BLEU": sacrebleu.BLEU()}, [references], "bs")()
-            theirs, ours = scores["BLEU"]
-            print(f"{name} - {peer}: {ours.score - theirs.score:+.1f} BLEU, p = {ours.p_value:.3f}")
+            print(f"{name} against {peer}: {bleu_gain(outputs[name], outputs[peer], references)}")
 
 
 def timed_outputs(path: Path, sources: list[str]) -> tuple[list[str], float]:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import keras
 import sacrebleu
-from sacrebleu.significance import PairedTest
 
 import kseq
 from benchmarks.race import ROOT
+from benchmarks.significance import bleu_gain
 from kseq.data.pairs.reading import read_pairs
 
 NAMES = ["MinimumRisk", "Mixer", "BeamOptimization", "ActorCritic", "Raml", "GlobalLikelihood"]
@@ -64,12 +64,7 @@ def _best_penalty(model: kseq.Seq2Seq, sources: list[str], references: list[str]
 
 
 def _compare(title: str, outputs: list[str], others: list[str], references: list[str]) -> None:
-    """Prints the BLEU of `outputs`, and their gain over `others` with a paired bootstrap."""
-    systems = [("others", others), ("outputs", outputs)]
-    _, scores = PairedTest(systems, {"BLEU": sacrebleu.BLEU()}, [references], "bs")()
-    theirs, ours = scores["BLEU"]
-    gain = f"{ours.score - theirs.score:+.2f}, p = {ours.p_value:.3f}"
-    print(f"  {title}: {ours.score:.2f} - {theirs.score:.2f} = {gain}", flush=True)
+    print(f"  {title}: {bleu_gain(outputs, others, references)}", flush=True)
 
 
 def _trained(options: argparse.Namespace, name: str) -> kseq.Seq2Seq:
