@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--test", nargs=2, type=Path, help="Leave it out while you tune.")
     parser.add_argument("--objectives", nargs="+", default=NAMES)
     parser.add_argument("--minutes", type=float, default=4)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--wide", type=int, default=100, help="The beam for GlobalLikelihood.")
     parser.add_argument("--folder", type=Path, default=ROOT / "runs/objectives")
     options = parser.parse_args()
@@ -72,14 +73,15 @@ def _trained(options: argparse.Namespace, name: str) -> kseq.Seq2Seq:
 
     The run has no validation data, so it keeps its last weights even if they are worse.
     """
-    path = options.folder / f"{name}.keras"
+    path = options.folder / f"{name}-{options.seed}.keras"
     if not path.exists():
-        keras.utils.set_random_seed(0)
+        keras.utils.set_random_seed(options.seed)
         model = kseq.load_model(options.model, compile=False)
         # One rate for all: at its own default, likelihood would spend the time recovering.
         schedule = model.default_schedule().scaled(kseq.objectives.MinimumRisk.learning_rate_scale)
         model.compile(objective=getattr(kseq.objectives, name)(), schedule=schedule)
-        model.fit(*read_pairs(*options.train), minutes=options.minutes, shuffle_seed=1, verbose=0)
+        pairs = read_pairs(*options.train)
+        model.fit(*pairs, minutes=options.minutes, shuffle_seed=options.seed + 1, verbose=0)
         model.save(path)
     model = kseq.load_model(path)
     print(f"{name}, {int(model.optimizer.iterations.numpy())} steps")
