@@ -141,7 +141,7 @@ class GlobalLikelihood(SequenceObjective):
             raise ValueError(f"sharpness must be above 0, not {sharpness}.")
         self.candidates = _with_rivals(candidates or Beam(_NUM_CANDIDATES, 0.0))
         self.sharpness = sharpness
-        self.outputs_per_pair = num_outputs(self.candidates, 2)
+        self.outputs_per_pair = num_outputs(self.candidates, 1)
         if isinstance(self.candidates, Beam):
             self.candidates.check_global()
 

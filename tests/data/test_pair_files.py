@@ -9,6 +9,7 @@ import pytest
 
 from kseq.data import text
 from kseq.data.batching.feeds import Batching
+from kseq.data.batching.splits import held_out_sources
 from kseq.data.pairs.files import PairFiles
 from kseq.data.pairs.reading import read_pairs
 from kseq.data.tokenizers.tokenizer import SpecialIds
@@ -79,6 +80,16 @@ def test_a_sample_is_fair_over_all_files_and_can_be_left_out(tmp_path):
     assert len(held_out[0]) == 50 and set(rest) == set(files) - set(zip(*held_out, strict=True))
     learnt = {source for source, _ in PairFiles(paths[:3]).hold_out(50)[0]}
     assert not learnt & set(held_out[0])
+
+
+@pytest.mark.parametrize("most", [10, 2000])
+def test_files_hold_out_the_same_sources_as_lists_do_however_often_they_repeat(most, tmp_path):
+    sources = [f"{word} {line}" for word in ["text", "TEXT "] * 10 for line in range(600)]
+    (tmp_path / "pairs.tsv").write_text("".join(f"{source}\tx\n" for source in sources))
+    rest, (held_out, _) = PairFiles(tmp_path / "pairs.tsv").hold_out(most)
+    is_held = held_out_sources(sources, [()] * len(sources), most)
+    assert [not source for source, _ in rest] == is_held.tolist()
+    assert is_held.sum() == 20 * len(held_out) == 20 * min(most, 30)
 
 
 @pytest.fixture

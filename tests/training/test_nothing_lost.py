@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 import kseq
+from kseq.cli.commands.train import Train
 from kseq.data.batching.splits import held_out_sources
 from kseq.tasks.labels.data.label_set import learn_labels
 from kseq.testing.number_words import number_words
 from kseq.training import Interrupted, budget
 from tests.helpers import randomise, run_command, small_model
+from tests.stored.files import NEWEST
 from tests.training.test_habits import LABELS, TEXTS, classifier, dataset_of
 
 DATA = number_words(16)
@@ -264,6 +266,36 @@ def test_a_command_does_not_validate_on_old_training_rows_when_data_grows(most, 
     )
     assert after.sum() == min(most, 250)
     assert (after[:4000] & ~before).sum() <= at_the_border
+
+
+@pytest.fixture
+def held_lines(monkeypatch, capsys):
+    """A function that returns the lines on which a training command would validate."""
+
+    def run(line):
+        given = {}
+        monkeypatch.setattr(Train, "fit", lambda *_, **settings: given.update(settings))
+        assert run_command(f"train {line} --out m.keras", monkeypatch, capsys)[0] == 0
+        return given["validation_data"][0].lines
+
+    return run
+
+
+def test_the_tokenizer_does_not_change_what_is_held_out(held_lines, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pairs.tsv").write_text("".join(f"a {n // 20} {n % 20}\tb\n" for n in range(400)))
+    by_words = held_lines("seq2seq pairs.tsv --tokenizer word")
+    assert len(by_words) == 20 and by_words == held_lines("seq2seq pairs.tsv --tokenizer character")
+
+
+def test_the_working_folder_does_not_change_what_is_held_out(held_lines, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clips.tsv").write_text(
+        "path\ttext\n" + "".join(f"{n}.wav\tlow\n" for n in range(200))
+    )
+    line = f"speech --from {NEWEST}/speech_ctc.keras"
+    inside = held_lines(f"{line} clips.tsv")
+    assert len(inside) == 10 and inside == held_lines(f"{line} {tmp_path}/clips.tsv")
 
 
 @pytest.mark.parametrize("spelt", [float, str, lambda number: round(1000 * number)])

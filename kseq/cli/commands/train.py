@@ -141,17 +141,27 @@ class Train(ReadsFiles):
         data: Examples,
         valid: Examples,
         most_held_out: int = 2000,
+        as_written: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
-        """Trains on `data`. If `valid` is empty, the examples of some inputs are held out."""
-        training, validation = self.hold_out(model, data, valid, most_held_out)
+        """Trains on `data`. If `valid` is empty, the examples of some inputs are held out.
+
+        If the inputs are ids or paths, `as_written` has them as they are in the user's file. Those
+        decide what is held out, so that another tokenizer or working folder does not change it.
+        """
+        training, validation = self.hold_out(model, data, valid, most_held_out, as_written)
         training = self.training_examples(model, training, validation)
         about = f"{len(training[0]):,} examples, validating on {len(validation[0]):,}"
         validation_data = validation if validation[0] else None
         self.fit(model, *training, validation_data=validation_data, about=about, **settings)
 
     def hold_out(
-        self, model: "TaskModel", data: Examples, valid: Examples, most_held_out: int = 2000
+        self,
+        model: "TaskModel",
+        data: Examples,
+        valid: Examples,
+        most_held_out: int = 2000,
+        as_written: Sequence[str] | None = None,
     ) -> tuple[Examples, Examples]:
         """Returns the training and the validation examples, whose inputs know their `lines`."""
         from kseq.data.batching.examples import InputSubset
@@ -164,7 +174,8 @@ class Train(ReadsFiles):
                 model.target_classes(target, line) if model.known_classes() else ()
                 for line, (_, target) in enumerate(pairs, 1)
             ]
-            held = held_out_sources([str(source) for source, _ in pairs], classes, most_held_out)
+            sources = as_written or [str(source) for source, _ in pairs]
+            held = held_out_sources(sources, classes, most_held_out)
             pairs, held_out = (list(itertools.compress(pairs, mask)) for mask in (~held, held))
             lines = [list(itertools.compress(lines[0], mask)) for mask in (~held, held)]
         training, validation = (

@@ -1,7 +1,6 @@
 """Validation splits that leave every class in the training data."""
 
 import hashlib
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -46,17 +45,20 @@ def held_out_rank(source: str) -> bytes:
 
     It follows from the source alone, not from a seed or the other rows. So when data grows, what a
     model has learnt stays in training, but for the few sources at the border of the share.
+    Sources that differ only in case or spacing have one place, as a tokenizer may read them alike.
     """
-    return hashlib.blake2b(source.encode(errors="surrogatepass"), digest_size=8).digest()
+    text = " ".join(source.casefold().split())
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
 def held_out_sources(
     sources: Sequence[str], classes: Sequence[Sequence[Hashable]], most: int
 ) -> np.ndarray:
     """Returns a mask of the examples of some random sources, whose classes all stay in training."""
-    distinct = set(sources)
-    chosen = set(heapq.nsmallest(held_out_count(len(distinct), most), distinct, held_out_rank))
-    examples = list(zip(sources, classes, strict=True))
-    trained = {name for source, names in examples if source not in chosen for name in names}
-    chosen -= {source for source, names in examples if not trained.issuperset(names)}
-    return np.array([source in chosen for source in sources], bool)
+    ranks = [held_out_rank(source) for source in sources]
+    distinct = sorted(set(ranks))
+    chosen = set(distinct[: held_out_count(len(distinct), most)])
+    examples = list(zip(ranks, classes, strict=True))
+    trained = {name for rank, names in examples if rank not in chosen for name in names}
+    chosen -= {rank for rank, names in examples if not trained.issuperset(names)}
+    return np.array([rank in chosen for rank in ranks], bool)

@@ -1,7 +1,6 @@
 """Parallel text that is read from the disk on each pass, for corpora larger than memory."""
 
 import copy
-import heapq
 import itertools
 import os
 import random
@@ -65,12 +64,13 @@ class PairFiles:
             PairReader(source, target, columns, split, encoding, sheet)
             for source, target in itertools.zip_longest(sources, targets)
         ]
-        self._held_out: frozenset[str] = frozenset()
+        self._held_out: frozenset[bytes] = frozenset()
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         for reader in self._readers:
             for pair in reader:
-                yield ("", "") if pair[0].strip() in self._held_out else pair
+                is_held = self._held_out and held_out_rank(pair[0]) in self._held_out
+                yield ("", "") if is_held else pair
 
     def sample(self, size: int) -> Sample:
         """Draws a uniform sample in one pass. It is the same on every call.
@@ -93,7 +93,7 @@ class PairFiles:
         """Splits off validation pairs.
 
         Every pair with a held-out source is left out of training, so at most 5% of the sources
-        are taken. When lines are added to the files, nearly all others stay on their side.
+        are taken. After lines are added to the files, few training pairs become validation pairs.
 
         Args:
             count: The most pairs to hold out.
@@ -101,12 +101,16 @@ class PairFiles:
         Returns:
             The `PairFiles` to train on, and `(sources, targets)` for `validation_data`.
         """
-        pairs = ((source.strip(), target) for source, target in self if source.strip())
-        drawn = dict(heapq.nsmallest(20 * count, pairs, lambda pair: held_out_rank(pair[0])))
-        sources = list(drawn)[: len(drawn) // 20]
+        drawn, enough = {}, 20 * count
+        for source, target in self:
+            if source.strip():
+                drawn[held_out_rank(source)] = source.strip(), target
+            if len(drawn) > 2 * enough:  # Memory does not grow with the corpus.
+                drawn = dict(sorted(drawn.items())[:enough])
+        ranks = sorted(drawn)[: min(count, len(drawn) // 20)]
         training = copy.copy(self)
-        training._held_out = self._held_out.union(sources)
-        return training, (sources, [drawn[source] for source in sources])
+        training._held_out = self._held_out.union(ranks)
+        return training, ([drawn[rank][0] for rank in ranks], [drawn[rank][1] for rank in ranks])
 
 
 def _as_list(paths: Paths) -> list[PathLike]:

@@ -50,6 +50,19 @@ class Row(NamedTuple):
         return Path(self.sheet.path).parent / name if name else None
 
 
+def links_in(table: PathLike, paths: Iterable[Path]) -> list[str]:
+    """Returns each of `paths` as `table` names it, undoing `Row.linked_path`.
+
+    >>> links_in("data/clips.tsv", [Path("data/yes/1.wav")])
+    ['yes/1.wav']
+    """
+    folder = Path(table).parent.absolute()
+    return [
+        (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+        for path in map(Path.absolute, paths)
+    ]
+
+
 def cells_by_line(rows: Iterable[Row]) -> Iterator[Sequence[str]]:
     """Yields each row's cells, and empty cells for each line that starts no row, such as a header.
 

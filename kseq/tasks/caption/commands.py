@@ -79,10 +79,12 @@ class TrainCaptioner(TrainOnTokens, TrainOnExamples):
         data = read([self.table], self.split_file_options(self.split))
         valid = self.read_valid(read, self.table)
 
+        from kseq.data.tables.file import links_in
         from kseq.tasks.caption.model import Captioner
 
         model = self.start_run(Captioner) or Captioner.for_data(*data, **design)
-        self.fit_examples(model, data, valid, most_held_out=1000)
+        links = links_in(self.table, data[0])
+        self.fit_examples(model, data, valid, most_held_out=1000, as_written=links)
 
 
 TRAIN = {"caption": TrainCaptioner}

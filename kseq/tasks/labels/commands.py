@@ -269,13 +269,20 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
         return data
 
     def hold_out(
-        self, model: Any, data: Examples, valid: Examples, most_held_out: int = 2000
+        self,
+        model: Any,
+        data: Examples,
+        valid: Examples,
+        most_held_out: int = 2000,
+        as_written: Sequence[str] | None = None,
     ) -> tuple[Examples, Examples]:
         from kseq.tasks.labels.data.learning import FEW_ROWS
 
         # A student cannot rehearse for its thresholds: most of its rows are the teacher's.
         trains_on_all = model.reads_ids and len(data[0]) < FEW_ROWS and self.teacher is None
-        return super().hold_out(model, data, valid, 0 if trains_on_all else most_held_out)
+        return super().hold_out(
+            model, data, valid, 0 if trains_on_all else most_held_out, as_written
+        )
 
     def read_inputs(self, path: str, options: FileOptions) -> list[Any]:
         return _read_texts(path, options, takes_pairs=True)

@@ -169,22 +169,27 @@ class TrainOnPairs(TrainOnTokens, TrainOnExamples):
 
     def fit_pairs(self, model: Any, data: tuple[Any, Any], valid: Examples) -> None:
         """Trains on sources and targets in memory or, if the targets are None, on `PairFiles`."""
+        from kseq.data.batching.examples import number_examples
         from kseq.data.batching.feeds import skip_counter_for
 
-        def encoded(sides: Any, purpose: str, quiet: bool = False) -> Examples:
+        def encoded(sides: Any, purpose: str, quiet: bool = False) -> tuple[Examples, list[str]]:
+            """Returns the ids of the usable pairs, and the text of their sources."""
             skipped = skip_counter_for(purpose, self.strict, quiet)
-            pairs = list(model.codec.usable_pairs(zip(*sides, strict=True), skipped))
-            return [source for source, _ in pairs], [target for _, target in pairs]
+            rows = model.codec.encode_rows(number_examples(zip(*sides, strict=True)), skipped)
+            usable = [(row.x, *pair) for row, pair in skipped.count_usable(rows)]
+            texts, sources, targets = map(list, zip(*usable, strict=True))
+            return (sources, targets), texts
 
-        held_out = encoded(valid, "validation") if valid[0] else valid
+        held_out = encoded(valid, "validation")[0] if valid[0] else valid
         if data[1] is not None:
             # Encoded before the split, so that skipped pairs are named by their lines.
-            self.fit_examples(model, encoded(data, "training"), held_out)
+            pairs, texts = encoded(data, "training")
+            self.fit_examples(model, pairs, held_out, as_written=texts)
             return
         files = data[0]
         if not valid[0]:
             files, sample = files.hold_out()
-            held_out = encoded(sample, "validation", quiet=True) if sample[0] else valid
+            held_out = encoded(sample, "validation", quiet=True)[0] if sample[0] else valid
         about = f"pairs that stay on the disk, validating on {len(held_out[0]):,}"
         self.fit(model, files, validation_data=held_out if held_out[0] else None, about=about)
 
@@ -270,11 +275,11 @@ class TrainSeq2Seq(TrainOnPairs, TrainsStudent):
 
         rows = list(number_examples(zip(*data, strict=True)))
         if not valid[0]:
-            # The teacher's ids choose the pairs that its own run held out of the same files, so
-            # a student that starts with its weights has not seen them either.
-            usable = list(teacher.codec.encode_rows(rows, skip_counter_for("training", quiet=True)))
-            encoded = [ids for _, (ids, _) in usable], [row.x for row, _ in usable]
-            held = set(self.hold_out(teacher, encoded, valid)[1][1])
+            # These are the pairs that the teacher's own run held out of the same files, so a
+            # student that starts with its weights has not seen them either.
+            usable = teacher.codec.encode_rows(rows, skip_counter_for("training", quiet=True))
+            sources = [row.x for row, _ in usable]
+            held = set(self.hold_out(teacher, (sources, sources), valid)[1][0])
             parts = ([row for row in rows if (row.x in held) == side] for side in (False, True))
             data, valid = (
                 (

@@ -209,6 +209,7 @@ class TrainRecognizer(TrainOnExamples):
         data = read([self.manifest], self.split_file_options(self.split))
         valid = self.read_valid(read, self.manifest)
 
+        from kseq.data.tables.file import links_in
         from kseq.tasks.speech.data.augmentation import Augmentation
         from kseq.tasks.speech.model.recognizer import Recognizer
 
@@ -217,7 +218,8 @@ class TrainRecognizer(TrainOnExamples):
         model = self.start_run(Recognizer) or Recognizer.for_data(*data, **design)
         loading.apply_settings(model, language=self.language)
         terminal.say(f"Its tokens are {model.tokenizer.kind}s.")
-        self.fit_examples(model, data, valid, most_held_out=300)
+        links = links_in(self.manifest, data[0])
+        self.fit_examples(model, data, valid, most_held_out=300, as_written=links)
 
 
 @dataclass(frozen=True, kw_only=True)
