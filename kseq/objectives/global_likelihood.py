@@ -101,8 +101,9 @@ class GlobalLikelihood(SequenceObjective):
     The outputs are those that the model now favours, and their rewards say which is better (as in
     Liu et al. 2022, "BRIO"). The gold output is not among them unless the search finds it: it
     mostly scores far below them, and a model can close that gap only by blurring what it knows.
-    A comparison counts by its gap in reward. So a tie asks for nothing, or outputs that differ only
-    in the length of a loop would teach the model that loops are free.
+    A comparison counts by its gap in reward, so a tie asks for nothing. A candidate with more
+    tokens than the gold output loses a share of its reward, since a reward on words cannot see a
+    loop within one word, and the model would learn that such loops are free.
 
     The model's scores become `kseq.layers.GlobalScores`, and its search becomes a beam with no
     penalties.
@@ -149,13 +150,23 @@ class GlobalLikelihood(SequenceObjective):
         """Returns the mean loss of each candidate against each worse one, weighted by the gap."""
         outputs, exists = batch.generate(self.candidates, self.random)
         is_counted = distinct_mask(outputs, exists)
-        rewards = batch.rewards(self.reward, outputs)
+        rewards = _discount_length(batch, outputs, batch.rewards(self.reward, outputs))
         gaps = ops.relu(rewards[:, :, None] - rewards[:, None])
         gaps = ops.where(is_counted[:, :, None] & is_counted[:, None], gaps, 0)
         scores = self.sharpness * ops.sum(batch.token_scores(outputs), axis=2)
         losses = gaps * ops.softplus(scores[:, None] - scores[:, :, None])
         loss, weight = (batch.mean(ops.sum(part, axis=(1, 2))) for part in (losses, gaps))
         return ops.divide_no_nan(loss, weight)
+
+
+def _discount_length(batch: PairBatch, outputs: Tensor, rewards: Tensor) -> Tensor:
+    """Returns `rewards` times the gold length over each output's, where that is below 1.
+
+    They count from the batch's lowest reward, since a user's reward need not start at zero.
+    """
+    lengths = ops.maximum(ops.sum(batch.token_mask(outputs), axis=2), 1.0)
+    shares = ops.cast(batch.lengths[:, None], "float32") / lengths
+    return (rewards - ops.min(rewards)) * ops.minimum(shares, 1.0)
 
 
 def _with_rivals(search: Search) -> Search:

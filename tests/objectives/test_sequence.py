@@ -116,6 +116,21 @@ def test_with_every_output_as_a_candidate_the_global_loss_covers_every_pair(mode
     assert best.tokens == OUTPUTS[sums.argmax()]
 
 
+@pytest.mark.parametrize("offset", [0, -5])
+def test_of_two_outputs_with_one_reward_the_global_loss_prefers_that_which_ends(model, offset):
+    def starts_right(output, reference):
+        return offset + output.startswith(reference)
+
+    objective = GlobalLikelihood(starts_right, candidates=Beam(64, 0.0), sharpness=1.0)
+    inputs, targets = model.preprocess([SOURCE], [[4]])
+    batch = PairBatch(model, inputs[0], ops.array(targets), ops.ones(targets.shape))
+    scores = model.score([SOURCE] * len(OUTPUTS), OUTPUTS)
+    rewards = np.float32([(one[:1] == [4]) * 2 / (len(one) + 1) for one in OUTPUTS])
+    gaps = np.maximum(rewards[:, None] - rewards, 0)
+    expected = np.average(np.logaddexp(0, scores - scores[:, None]), weights=gaps)
+    assert_close(objective.sequence_loss(batch, model(inputs)), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("given", "meant"),
     [
