@@ -195,6 +195,7 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
 
         from kseq.models.transfer import has_token_encoder
         from kseq.tasks.embed.model import Embedder
+        from kseq.tasks.labels.data.learning import FEW_ROWS
         from kseq.tasks.labels.model import Classifier, MultiLabelClassifier, Regressor
         from kseq.tasks.seq2seq.model.seq2seq import Seq2Seq
 
@@ -219,7 +220,11 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
             model = kind.from_encoder(source, *data, **labelling | scope)
         else:
             raise ValueError(f"{obstacle}. Train without --from.")
-        self.fit_labels(model, data, valid, class_weight="balanced" if self.balanced else None)
+        settings: dict[str, Any] = {"class_weight": "balanced" if self.balanced else None}
+        # A student cannot rehearse for its thresholds: most of its rows are the teacher's.
+        if model.reads_ids and len(data[0]) < FEW_ROWS and self.teacher is None:
+            settings["most_held_out"] = 0
+        self.fit_labels(model, data, valid, **settings)
 
     def _obstacle(self, model: Any, task: str, targets: Sequence[Any]) -> str | None:
         """Returns why the model of `--from` cannot go on training with its own head, or None."""
@@ -267,22 +272,6 @@ class TrainClassifier(TrainsStudent, TrainOnLabels):
                     "--no-multi-label if each cell is one label."
                 )
         return data
-
-    def hold_out(
-        self,
-        model: Any,
-        data: Examples,
-        valid: Examples,
-        most_held_out: int = 2000,
-        as_written: Sequence[str] | None = None,
-    ) -> tuple[Examples, Examples]:
-        from kseq.tasks.labels.data.learning import FEW_ROWS
-
-        # A student cannot rehearse for its thresholds: most of its rows are the teacher's.
-        trains_on_all = model.reads_ids and len(data[0]) < FEW_ROWS and self.teacher is None
-        return super().hold_out(
-            model, data, valid, 0 if trains_on_all else most_held_out, as_written
-        )
 
     def read_inputs(self, path: str, options: FileOptions) -> list[Any]:
         return _read_texts(path, options, takes_pairs=True)
