@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from kseq.tasks.labels.model import Classifier as Classifier
     from kseq.tasks.labels.model import MultiLabelClassifier as MultiLabelClassifier
     from kseq.tasks.labels.model import Regressor as Regressor
+    from kseq.tasks.language.data.messages import read_messages as read_messages
     from kseq.tasks.language.model import LanguageModel as LanguageModel
+    from kseq.tasks.language.model import TransformerLanguageModel as TransformerLanguageModel
     from kseq.tasks.parse.data.trees import read_trees as read_trees
     from kseq.tasks.parse.model import Parser as Parser
     from kseq.tasks.reply.data.replies import read_conversations as read_conversations
@@ -70,7 +72,8 @@ _HOMES = {
     "tasks.tag.data.span_files": "read_spans",
     "tasks.tag.data.tagged": "read_tagged",
     "tasks.tag.model": "Tagger",
-    "tasks.language.model": "LanguageModel",
+    "tasks.language.data.messages": "read_messages",
+    "tasks.language.model": "LanguageModel TransformerLanguageModel",
     "tasks.parse.data.trees": "read_trees",
     "tasks.parse.model": "Parser",
     "tasks.reply.data.replies": "read_conversations",

@@ -63,6 +63,23 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class Reply:
+    """One of the listed replies, as offered for one context.
+
+    Attributes:
+        text: The reply.
+        index: Its position in the list. Replies that were added to a file follow its own.
+        score: The score by which it was ranked.
+        confidence: Its probability, given that the answer is in the list.
+    """
+
+    text: str
+    index: int
+    score: float
+    confidence: float
+
+
+@dataclass(frozen=True)
 class LengthLimit:
     """The rule that decides whether the length limit cut an output short.
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from kseq.export import variables
 from kseq.export.flatbuffer import Flatbuffer, Op
 from kseq.runtime.file import ModelFile
 from kseq.training.patching import patched
@@ -38,9 +39,9 @@ def add_recorders(file: Flatbuffer, products: dict[str, list[Product]]) -> None:
         reading.operators += _read(file, reading, name, width)
         reading.outputs += reading.operators[-1].outputs
         take.outputs.append(schema.TensorMapT(name, reading.outputs[-1]))
-        handle = _handle(file, clearing, name)
+        handle = variables.handle(file, clearing, name)
         zeros = file.add_constant(clearing, np.zeros((1, width), np.int32))
-        clearing.operators += [handle, _assign(file, handle, zeros)]
+        clearing.operators += [handle, variables.assign(file, handle, zeros)]
 
 
 @contextmanager
@@ -96,7 +97,7 @@ def _append_rows(
     bits = file.add_tensor(subgraph, subgraph.tensors[source].shape, "int32")
     cast = file.operator(Op.BITCAST, 1, [source], bits)
     reshape = file.operator(Op.RESHAPE, 1, [bits, shape], rows)
-    return [handle, read, cast, reshape, join, _assign(file, handle, joined)]
+    return [handle, read, cast, reshape, join, variables.assign(file, handle, joined)]
 
 
 def _add_rows(file: Flatbuffer, subgraph: schema.SubGraphT, width: int) -> int:
@@ -106,24 +107,11 @@ def _add_rows(file: Flatbuffer, subgraph: schema.SubGraphT, width: int) -> int:
     return index
 
 
-def _handle(file: Flatbuffer, subgraph: schema.SubGraphT, name: str) -> schema.OperatorT:
-    handle = file.operator(Op.VAR_HANDLE, 1, [], file.add_tensor(subgraph, [], "resource"))
-    handle.builtinOptionsType = schema.BuiltinOptions.VarHandleOptions
-    handle.builtinOptions = schema.VarHandleOptionsT("", name)
-    return handle
-
-
 def _read(
     file: Flatbuffer, subgraph: schema.SubGraphT, name: str, width: int
 ) -> list[schema.OperatorT]:
     """Returns the operators that find a variable and read it."""
-    handle = _handle(file, subgraph, name)
+    handle = variables.handle(file, subgraph, name)
     # LiteRT takes the value's shape at run time only if the tensor declares none.
     rows = file.add_tensor(subgraph, [], "int32")
     return [handle, file.operator(Op.READ_VARIABLE, 1, list(handle.outputs), rows)]
-
-
-def _assign(file: Flatbuffer, handle: schema.OperatorT, value: int) -> schema.OperatorT:
-    assignment = file.operator(Op.ASSIGN_VARIABLE, 1, [*handle.outputs, value], 0)
-    assignment.outputs = []
-    return assignment

@@ -18,6 +18,7 @@ from kseq.export.plan import Signature
 from kseq.export.report import ExportError, short_message
 from kseq.export.text_ops import TracedOps
 from kseq.text import ops as text_ops
+from kseq.training import lora
 from kseq.training.patching import patched
 from kseq.training.precision import computing_in, without_tensor_float_32
 
@@ -41,6 +42,7 @@ def convert(
         with (
             computing_in(model, "float32"),
             as_on_a_cpu(model),
+            lora.merged(model),
             text_ops.provided_by(TracedOps()),
             patched(_with_attribute("dropout", cells), "dropout", 0.0),
             patched(_with_attribute("recurrent_dropout", cells), "recurrent_dropout", 0.0),
@@ -93,7 +95,7 @@ def _trace(model: keras.Model, signatures: dict[str, Signature], folder: Path) -
     archive = keras.export.ExportArchive()
     archive.track(model)
     for name, signature in signatures.items():
-        inputs = signature.inputs.items()
+        inputs = signature.traced_inputs.items()
         specs = [keras.InputSpec(spec.dtype, spec.shape, name=key) for key, spec in inputs]
         archive.add_endpoint(name, _traced_once(signature), input_signature=specs)
     archive.write_out(str(folder), verbose=False)
@@ -106,9 +108,8 @@ def _traced_once(signature: Signature) -> Callable[..., Any]:
     """
     import tensorflow as tf
 
-    inputs = {
-        name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in signature.inputs.items()
-    }
+    specs = signature.traced_inputs.items()
+    inputs = {name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in specs}
     function = tf.function(lambda arrays: signature.function(**arrays), autograph=False)
     graph = function.get_concrete_function(inputs)
     return lambda *tensors: graph(dict(zip(inputs, tensors, strict=True)))

@@ -129,10 +129,10 @@ def _fix_reshapes(file: Flatbuffer, subgraph: SubGraphT) -> None:
 
 
 def _drop_unused_operators(subgraph: SubGraphT) -> None:
-    """Removes the operators that no output depends on."""
+    """Removes the operators that no output and no variable depends on."""
     needed, kept = set(subgraph.outputs), []
     for operator in reversed(subgraph.operators):
-        if needed.intersection(operator.outputs):
+        if not len(operator.outputs) or needed.intersection(operator.outputs):
             needed.update(operator.inputs)
             kept.append(operator)
     subgraph.operators = kept[::-1]

@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar, cast
 
 import keras
 import numpy as np
@@ -13,6 +13,16 @@ from kseq.layers.types import Tensor
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
+
+
+class Cached(NamedTuple):
+    """An array that a signature finds as its last call left it. One of its axes may be None.
+
+    It starts with `filler` everywhere, and with a size of 1 in that axis.
+    """
+
+    spec: keras.InputSpec
+    filler: int
 
 
 @dataclass(frozen=True)
@@ -24,10 +34,17 @@ class Signature:
             It is written in `keras.ops`. Outputs have static shapes, and are float32 or int32.
         inputs: The type and static shape of each input, by name, such as
             `{"tokens": keras.InputSpec("int32", (1, 64))}`. The type is float32 or int32.
+        cache: Further inputs and outputs of `function`, which stay inside the interpreter. They
+            may only save work: a host's calls can come in any order.
     """
 
     function: Callable[..., dict[str, Tensor]]
     inputs: dict[str, keras.InputSpec]
+    cache: dict[str, Cached] = field(default_factory=dict)
+
+    @property
+    def traced_inputs(self) -> dict[str, keras.InputSpec]:
+        return self.inputs | {name: cached.spec for name, cached in self.cache.items()}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from kseq import registry
 from kseq._keras_internals import all_layers
 from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.export.accelerator import accelerator_plan
+from kseq.export.caching import keep_caches
 from kseq.export.checking import thinned, write_and_check
 from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.drafting import draft_scores
@@ -134,6 +135,7 @@ def _write(
         simplify_shapes(graph)
         fill_zeros_at_run_time(graph)
         separate_outputs(graph)
+        keep_caches(graph, plan.signatures)
         with atomic_write(path) as scratch:
             if quantize != "none":
                 # The limits for rounded weights would hide a small fault in the graph, so the

@@ -1,5 +1,7 @@
 """The keys and values that self-attention keeps between decoding steps."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import keras
@@ -64,6 +66,22 @@ class Cache(NamedTuple):
         mask = ops.full((trees, width, 2), MASKED, "float32")
         return cls((Past(unused, unused),) * layers, mask, ops.zeros((1,), "int32"))
 
+    @classmethod
+    def after(cls, prompts: Sequence[KeysAndValues], is_real: Tensor, beams: int) -> "Cache":
+        """Returns a cache whose hypotheses all descend from their source's prompt.
+
+        `prompts` has each layer's entries, and `is_real`, `(batch, time)`, is false at padding.
+        """
+        empty = cls.empty(prompts[0].keys, beams, len(prompts))
+        width = empty.mask.shape[1]
+        mask = ops.repeat(ops.where(is_real, 0.0, MASKED)[:, None], width, axis=1)
+        if width < beams:
+            repeat = partial(ops.repeat, repeats=beams, axis=0)
+            prompts, mask = keras.tree.map_structure(repeat, (prompts, mask))
+        layers = tuple(Past(empty.layers[0].recent, prompt) for prompt in prompts)
+        mask = ops.concatenate([empty.mask[:, :, :1], mask], axis=2)
+        return cls(layers, mask, ops.zeros(ops.shape(is_real)[1:], "int32"))
+
     def grow(self, position: Tensor, count: int) -> "Cache":
         """Returns a cache with room for `count` steps from `position`, and earlier ones settled.
 
@@ -75,7 +93,7 @@ class Cache(NamedTuple):
         else:
             most_seen = ops.max(self.mask, axis=(0, 1))
             ancestors = ops.sum(ops.cast(most_seen > MASKED, "int32"))
-            kept = ops.top_k(most_seen, ops.where(position > 0, ancestors, 1))[1]
+            kept = ops.top_k(most_seen, ops.maximum(ancestors, 1))[1]
 
         def settle(past: Past) -> Past:
             parts = (ops.concatenate(pair, axis=2) for pair in zip(*past, strict=True))

@@ -3,6 +3,7 @@
 Keras's `MultiHeadAttention` computes the same, but projects the whole past on every call.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,6 +11,7 @@ from keras import ops
 
 from kseq.layers.cache import KeysAndValues, Past
 from kseq.layers.masking import masked_softmax
+from kseq.layers.positions import Rotation
 from kseq.layers.types import Config, Shape, Tensor
 
 
@@ -105,11 +107,15 @@ class _MultiHead(keras.layers.Layer):
         projection.build((None, input_units))
         return projection
 
+    def _as_heads(self, vectors: Tensor) -> Tensor:
+        """Turns `(batch, time, heads * units)` into `(batch, heads, time, units)`."""
+        batch, time, width = ops.shape(vectors)
+        heads = ops.reshape(vectors, (batch, time, width // self.head_width, self.head_width))
+        return ops.transpose(heads, (0, 2, 1, 3))
+
     def _split_heads(self, vectors: Tensor, parts: int) -> list[Tensor]:
         """Splits `(batch, time, parts * width)` into `parts` of `(batch, heads, time, units)`."""
-        batch, time, _ = ops.shape(vectors)
-        heads = ops.reshape(vectors, (batch, time, parts * self.num_heads, self.head_width))
-        return list(ops.split(ops.transpose(heads, (0, 2, 1, 3)), parts, axis=1))
+        return list(ops.split(self._as_heads(vectors), parts, axis=1))
 
     def _attend(
         self,
@@ -167,11 +173,13 @@ class SelfAttention(_MultiHead):
 
     A call takes shape `(batch, time, units)`. It returns outputs of that shape, and the weights,
     shape `(batch, heads, time, time)`. An optional `bias`, shape `(heads, time, time)`, is added to
-    the scores.
+    the scores, and an optional `rotation` turns the queries and keys.
 
     Args:
         num_heads: The number of attention heads.
         causal: Whether each position is blind to later positions.
+        key_value_heads: The number of heads of keys and values, which must divide `num_heads`.
+            Adjacent query heads share one (Ainslie et al. 2023). By default each has its own.
         **kwargs: `head_units`, `use_bias` and `head_by_head`, as in `CrossAttention`, and the
             arguments of `keras.layers.Layer`.
 
@@ -180,48 +188,119 @@ class SelfAttention(_MultiHead):
     ((3, 5, 8), (3, 2, 5, 5))
     """
 
-    def __init__(self, num_heads: int, causal: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        num_heads: int,
+        causal: bool = False,
+        key_value_heads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(num_heads, **kwargs)
         self.causal = causal
+        self.key_value_heads = num_heads if key_value_heads is None else key_value_heads
+        if self.key_value_heads < 1 or num_heads % self.key_value_heads:
+            raise ValueError(
+                f"key_value_heads must divide the {num_heads} heads, but is {key_value_heads}."
+            )
+        self.group_size = num_heads // self.key_value_heads
 
     def build(self, input_shape: Shape) -> None:
         self._build_heads(input_shape[-1])
         # One product for queries, keys and values is faster than three small ones.
-        self.input_projection = self._projection(input_shape[-1], 3 * self.width)
+        width = self.width + 2 * self.key_value_heads * self.head_width
+        self.input_projection = self._projection(input_shape[-1], width)
 
     def call(
-        self, inputs: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
+        self,
+        inputs: Tensor,
+        mask: Tensor | None = None,
+        bias: Tensor | None = None,
+        rotation: Rotation | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Attends within whole sequences, and returns the outputs and the attention weights."""
-        queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
+        queries, entries = self._project(inputs, rotation)
+        if self.group_size > 1:
+            entries = KeysAndValues(*(ops.repeat(x, self.group_size, axis=1) for x in entries))
         visible = None if mask is None else mask[:, None, None]
         if self.causal:
             positions = ops.arange(ops.shape(inputs)[1])
             earlier = positions[None, :] <= positions[:, None]
             visible = earlier if visible is None else ops.logical_and(visible, earlier)
-        return self._attend(queries, KeysAndValues(keys, values), visible, bias)
+        return self._attend(queries, entries, visible, bias)
 
-    def step(self, inputs: Tensor, past: Past, bias: Tensor) -> tuple[Tensor, Past]:
+    def step(
+        self, inputs: Tensor, past: Past, bias: Tensor, rotation: Rotation | None = None
+    ) -> tuple[Tensor, Past]:
         """Runs one decoding step, and returns the outputs and the past with this step in it.
 
         `inputs`, shape `(trees, width, units)`, are the newest nodes of each tree of a `Cache`.
         `bias` is added to their scores for all entries, and includes the cache's mask.
         """
-        queries, keys, values = self._split_heads(self.input_projection(inputs), 3)
-        queries, past = self._scale(queries), past.push(KeysAndValues(keys, values))
+        queries, entries = self._project(inputs, rotation)
+        queries, past = self._grouped(self._scale(queries)), past.push(entries)
+        bias = self._grouped(bias)
         scores = ops.concatenate([_dot_products(queries, part.keys) for part in past], axis=3)
         weights = ops.cast(ops.softmax(ops.cast(scores, "float32") + bias), scores.dtype)
         count = past.recent.keys.shape[2]
-        sums = self._join_heads(_weighted_sums(weights[:, :, :, :count], past.recent.values))
-        sums += self._join_heads(_weighted_sums(weights[:, :, :, count:], past.settled.values))
+        sums = self._join_groups(_weighted_sums(weights[:, :, :, :count], past.recent.values))
+        sums += self._join_groups(_weighted_sums(weights[:, :, :, count:], past.settled.values))
         return self.output_projection(sums), past
+
+    def extend(
+        self,
+        inputs: Tensor,
+        past: Sequence[KeysAndValues],
+        bias: Tensor,
+        rotation: Rotation | None = None,
+    ) -> tuple[Tensor, KeysAndValues]:
+        """Reads any number of further positions, and returns their outputs, keys and values.
+
+        `past` has the earlier entries, in any number of parts. `bias` is added to the scores for
+        those and the new ones, and includes the mask.
+        """
+        queries, entries = self._project(inputs, rotation)
+        joined = (ops.concatenate(parts, axis=2) for parts in zip(*past, entries, strict=True))
+        queries, bias = self._grouped(self._scale(queries)), self._grouped(bias)
+        sums, _ = _attention(queries, KeysAndValues(*joined), None, bias)
+        return self.output_projection(self._join_groups(sums)), entries
+
+    def _project(self, inputs: Tensor, rotation: Rotation | None) -> tuple[Tensor, KeysAndValues]:
+        """Returns the queries, and the keys and values."""
+        heads = self._as_heads(self.input_projection(inputs))
+        if rotation is None and self.group_size == 1:
+            queries, keys, values = ops.split(heads, 3, axis=1)
+            return queries, KeysAndValues(keys, values)
+        first_key, first_value = self.num_heads, self.num_heads + self.key_value_heads
+        turned = heads if rotation is None else rotation(heads[:, :first_value])
+        entries = KeysAndValues(turned[:, first_key:first_value], heads[:, first_value:])
+        return turned[:, :first_key], entries
+
+    def _grouped(self, rows: Tensor) -> Tensor:
+        """Joins the rows of the heads that share their keys, so that the keys need no copies.
+
+        The shape `(batch, heads or 1, time, size)` gets `group_size * time` rows.
+        """
+        if self.group_size == 1:
+            return rows
+        if rows.shape[1] == 1:
+            return ops.concatenate([rows] * self.group_size, axis=2)
+        batch, _, time, size = ops.shape(rows)
+        return ops.reshape(rows, (batch, self.key_value_heads, self.group_size * time, size))
+
+    def _join_groups(self, sums: Tensor) -> Tensor:
+        """Joins the results of `_grouped` queries into `(batch, time, width)`."""
+        if self.group_size > 1:
+            batch, _, rows, units = ops.shape(sums)
+            sums = ops.reshape(sums, (batch, self.num_heads, rows // self.group_size, units))
+        return self._join_heads(sums)
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[Shape, Shape]:
         batch, time, _ = input_shape
         return input_shape, (batch, self.num_heads, time, time)
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "causal": self.causal}
+        own = {"causal": self.causal, "key_value_heads": self.key_value_heads}
+        return {**super().get_config(), **own}
 
 
 @keras.saving.register_keras_serializable("kseq")

@@ -1,6 +1,6 @@
-"""Position encodings for Transformers: sinusoidal, learnt and relative."""
+"""Position encodings for Transformers: sinusoidal, learnt, relative and rotary."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -159,3 +159,37 @@ class RelativePositions(keras.layers.Layer):
     def get_config(self) -> Config:
         names = ("num_heads", "buckets", "max_distance", "causal")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+class Rotation(NamedTuple):
+    """Rotary positions (Su et al. 2021): the angles by which queries and keys are turned.
+
+    Channels `i` and `units / 2 + i` form a plane. A query's product with a key then depends only on
+    the distance between them. Both fields have the shape `(batch, 1, time, units)`.
+
+    >>> turned = Rotation.at(ops.array([[1]]), 2)(ops.array([[[[1.0, 0.0]]]]))
+    >>> np.allclose(ops.convert_to_numpy(turned), [np.cos(1), np.sin(1)])
+    True
+    """
+
+    cosines: Tensor
+    sines: Tensor  # The first half is negated.
+
+    @classmethod
+    def at(cls, positions: Tensor, units: int, base: float = 10_000.0) -> "Rotation":
+        """Returns the rotation at `positions`, `(batch, time)`, for heads of `units`.
+
+        Plane `i` turns by `base ** (-2 * i / units)` for each position.
+        """
+        if units % 2:
+            raise ValueError(f"Rotary positions need heads of an even width, not {units}.")
+        speeds = base ** (-np.arange(0, units, 2) / units)
+        signed = np.concatenate([-speeds, speeds]).astype("float32")
+        angles = ops.cast(positions, "float32")[:, None, :, None] * signed
+        return cls(ops.cos(angles), ops.sin(angles))
+
+    def __call__(self, heads: Tensor) -> Tensor:
+        """Returns `heads`, shape `(batch, heads, time, units)`, turned."""
+        first, second = ops.split(heads, 2, axis=3)
+        cosines, sines = (ops.cast(part, heads.dtype) for part in self)
+        return heads * cosines + ops.concatenate([second, first], axis=3) * sines

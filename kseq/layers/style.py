@@ -8,7 +8,7 @@ from kseq.layers.normalization import LayerNormalization
 from kseq.layers.types import Config
 
 _NORMALIZATIONS = {"layer": LayerNormalization, "rms": keras.layers.RMSNormalization}
-_POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative", "learned", "none")
+_POSITIONS = ("sinusoidal", "sinusoidal_halves", "relative", "learned", "rotary", "none")
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -27,14 +27,17 @@ class TransformerStyle:
         experts: If 2 or more, each feed-forward network is a `MixtureOfExperts` of this many.
         use_bias: Whether projections have a bias.
         head_units: The width of an attention head. By default the heads divide the model's width.
+        key_value_heads: The number of heads of keys and values in self-attention. A group of query
+            heads shares each (Ainslie et al. 2023). By default every head has its own.
         head_by_head: Whether self-attention computes its heads one at a time. The result is the
             same, and an exported file needs far less memory for an input of a thousand steps.
         positions: "sinusoidal", "sinusoidal_halves" (all sines, then all cosines), "relative" (a
-            learnt bias on self-attention), "learned" (a vector for each position), or "none" for
-            inputs that already encode their positions.
+            learnt bias on self-attention), "learned" (a vector for each position), "rotary" (a turn
+            of queries and keys), or "none" for inputs that already encode their positions.
         relative_buckets: The `buckets` of `RelativePositions`.
         relative_distance: The `max_distance` of `RelativePositions`.
         max_positions: The number of position vectors, if `positions` is "learned".
+        rotary_base: The `base` of `Rotation.at`.
 
     >>> TransformerStyle(normalization="rms", positions="relative", use_bias=False).norm_first
     True
@@ -48,11 +51,13 @@ class TransformerStyle:
     experts: int = 1
     use_bias: bool = True
     head_units: int | None = None
+    key_value_heads: int | None = None
     head_by_head: bool = False
     positions: str = "sinusoidal"
     relative_buckets: int = 32
     relative_distance: int = 128
     max_positions: int = 512
+    rotary_base: float = 10_000.0
 
     def __post_init__(self) -> None:
         if not 1 <= self.experts <= 64:

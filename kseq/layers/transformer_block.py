@@ -1,5 +1,6 @@
 """One Transformer layer, as used in both the encoder and the decoder."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ from kseq.layers.cache import KeysAndValues, Past
 from kseq.layers.experts import MixtureOfExperts
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, SelfAttention
+from kseq.layers.positions import Rotation
 from kseq.layers.style import TransformerStyle, deserialize_style
 from kseq.layers.types import Config, Shape, Tensor
 
@@ -27,7 +29,7 @@ class TransformerBlock(keras.layers.Layer):
         dropout: The dropout rate on each branch's output.
         causal: Whether self-attention is blind to later positions.
         style: The other architectural details. A block adds no positions itself, but a call takes a
-            relative position `bias`.
+            relative position `bias`, or a `rotation`.
         **kwargs: Arguments of `keras.layers.Layer`, such as `name` and `dtype`.
 
     >>> TransformerBlock(num_heads=2, hidden_units=16)(ops.ones((3, 5, 8))).shape[-1]
@@ -57,7 +59,11 @@ class TransformerBlock(keras.layers.Layer):
         self.branch_dropout = keras.layers.Dropout(self.dropout, dtype=dtype)
         self.self_attention_norm = style.new_normalization(units, dtype)
         self.self_attention = SelfAttention(
-            self.num_heads, self.causal, head_by_head=style.head_by_head, **heads
+            self.num_heads,
+            self.causal,
+            style.key_value_heads,
+            head_by_head=style.head_by_head,
+            **heads,
         )
         self.self_attention.build(inputs_shape)
         if memory_shape is not None:
@@ -81,10 +87,13 @@ class TransformerBlock(keras.layers.Layer):
         memory_mask: Tensor | None = None,
         bias: Tensor | None = None,
         training: bool = False,
+        rotation: Rotation | None = None,
     ) -> Tensor:
         """Runs the block on whole sequences. `bias` is added to the self-attention scores."""
         norm = self.self_attention_norm
-        branch, _ = self.self_attention(self._pre_norm(inputs, norm), mask=inputs_mask, bias=bias)
+        branch, _ = self.self_attention(
+            self._pre_norm(inputs, norm), mask=inputs_mask, bias=bias, rotation=rotation
+        )
         hidden = self._add_residual(inputs, branch, norm, training)
         if memory is not None:
             norm = self.cross_attention_norm
@@ -94,17 +103,25 @@ class TransformerBlock(keras.layers.Layer):
         return self._feed_forward(hidden, training)
 
     def step(
-        self, inputs: Tensor, past: Past, bias: Tensor, memory: KeysAndValues, memory_mask: Tensor
-    ) -> tuple[Tensor, Past, Tensor]:
-        """Runs one decoding step. The first three arguments are those of `SelfAttention.step`.
+        self,
+        inputs: Tensor,
+        past: Past,
+        bias: Tensor,
+        memory: KeysAndValues | None = None,
+        memory_mask: Tensor | None = None,
+        rotation: Rotation | None = None,
+    ) -> tuple[Tensor, Past, Tensor | None]:
+        """Runs one decoding step. Apart from the memory, it takes what `SelfAttention.step` does.
 
         Returns:
             The outputs, the new past, and the cross-attention weights, which have shape
-            `(batch, heads, beams, source)`.
+            `(batch, heads, beams, source)`, or are None without a memory.
         """
         norm = self.self_attention_norm
-        branch, past = self.self_attention.step(self._pre_norm(inputs, norm), past, bias)
+        branch, past = self.self_attention.step(self._pre_norm(inputs, norm), past, bias, rotation)
         hidden = self._add_residual(inputs, branch, norm)
+        if memory is None:
+            return self._feed_forward(hidden), past, None
 
         # A source's beams become queries of one memory, so the memory is not copied for each beam.
         norm, units = self.cross_attention_norm, inputs.shape[-1]
@@ -113,12 +130,29 @@ class TransformerBlock(keras.layers.Layer):
         hidden = self._add_residual(hidden, ops.reshape(branch, ops.shape(hidden)), norm)
         return self._feed_forward(hidden), past, weights
 
+    def extend(
+        self,
+        inputs: Tensor,
+        past: Sequence[KeysAndValues],
+        bias: Tensor,
+        rotation: Rotation | None = None,
+    ) -> tuple[Tensor, KeysAndValues]:
+        """Reads further positions with no memory, as `SelfAttention.extend` does."""
+        norm = self.self_attention_norm
+        normalized = self._pre_norm(inputs, norm)
+        branch, entries = self.self_attention.extend(normalized, past, bias, rotation)
+        return self._feed_forward(self._add_residual(inputs, branch, norm)), entries
+
     def self_attention_weights(
-        self, inputs: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
+        self,
+        inputs: Tensor,
+        mask: Tensor | None = None,
+        bias: Tensor | None = None,
+        rotation: Rotation | None = None,
     ) -> Tensor:
         """Returns the self-attention weights for `inputs`, shape `(batch, heads, time, time)`."""
         normalized = self._pre_norm(inputs, self.self_attention_norm)
-        return self.self_attention(normalized, mask=mask, bias=bias)[1]
+        return self.self_attention(normalized, mask=mask, bias=bias, rotation=rotation)[1]
 
     def _feed_forward(self, inputs: Tensor, training: bool = False) -> Tensor:
         """Applies the feed-forward branch, with its normalisation and residual connection."""

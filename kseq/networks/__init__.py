@@ -5,6 +5,7 @@ from kseq.networks.bert import BertEncoder
 from kseq.networks.cell_encoder import CellEncoder
 from kseq.networks.chronos_bolt import ChronosBolt
 from kseq.networks.convolutional import ConvDecoder, ConvEncoder
+from kseq.networks.decoder_only import DecoderOnlyTransformer
 from kseq.networks.forecasting import ForecastNetwork
 from kseq.networks.front_end import SpeechFrontEnd
 from kseq.networks.gnmt import GnmtDecoder, GnmtEncoder
@@ -32,6 +33,7 @@ __all__ = [
     "ConvDecoder",
     "ConvEncoder",
     "Decoder",
+    "DecoderOnlyTransformer",
     "DirectHead",
     "Encoder",
     "ForecastNetwork",

@@ -6,118 +6,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers import (
-    LearnedPositions,
-    RelativePositions,
-    SinusoidalPositions,
-    TokenEmbedding,
-    TransformerBlock,
-    TransformerStyle,
-)
+from kseq.layers import TokenEmbedding, TransformerStyle
 from kseq.layers.cache import Cache, KeysAndValues
 from kseq.layers.style import deserialize_style
 from kseq.layers.types import Config, Shape, Tensor
 from kseq.networks.base import Decoder, Encoder, Step, build_projection
+from kseq.networks.transformer_stack import TransformerStack
 
 _Source = tuple[tuple[KeysAndValues, ...], Tensor]  # Each block's projected memory, and the mask.
-
-
-def _position_layer(
-    style: TransformerStyle, units: int, heads: int, causal: bool, dtype: keras.DTypePolicy
-) -> keras.layers.Layer | None:
-    """Returns the position layer that `style.positions` names, or `None` for "none"."""
-    if style.positions == "none":
-        return None
-    if style.positions == "learned":
-        return LearnedPositions(style.max_positions, units, dtype=dtype)
-    if style.positions == "relative":
-        bucketing = style.relative_buckets, style.relative_distance
-        return RelativePositions(heads, *bucketing, causal, dtype=dtype)
-    return SinusoidalPositions(halves=style.positions == "sinusoidal_halves", dtype=dtype)
-
-
-class _Stack(keras.layers.Layer):
-    """The body of a Transformer encoder or decoder: positions, blocks and a final normalisation."""
-
-    def __init__(
-        self,
-        units: int,
-        num_layers: int,
-        num_heads: int,
-        hidden_units: int | None,
-        dropout: float,
-        style: TransformerStyle,
-        causal: bool,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        if num_layers < 1:
-            raise ValueError(f"num_layers must be at least 1, not {num_layers}.")
-        self.settings = {
-            "units": units,
-            "num_layers": num_layers,
-            "num_heads": num_heads,
-            "hidden_units": hidden_units,
-            "dropout": dropout,
-            "style": style.get_config(),
-        }
-        dtype = self.dtype_policy
-        self.relative = style.positions == "relative"
-        self.positions = _position_layer(style, units, num_heads, causal, dtype)
-        self.input_dropout = keras.layers.Dropout(dropout, dtype=dtype)
-        self.blocks = [
-            TransformerBlock(
-                num_heads, hidden_units or 4 * units, dropout, causal, style, dtype=dtype
-            )
-            for _ in range(num_layers)
-        ]
-        self.norm = (
-            style.new_normalization(units, dtype)
-            if style.norm_first
-            else keras.layers.Identity(dtype=dtype)
-        )
-        self.supports_masking = True
-
-    def build(self, inputs_shape: Shape, memory_shape: Shape | None = None) -> None:
-        for block in self.blocks:
-            block.build(inputs_shape, memory_shape)
-
-    def call(
-        self,
-        inputs: Tensor,
-        memory: Tensor | None = None,
-        inputs_mask: Tensor | None = None,
-        memory_mask: Tensor | None = None,
-        training: bool = False,
-    ) -> Tensor:
-        """Adds positions to `inputs`, and runs all blocks and the final normalisation."""
-        hidden, bias = self.add_positions(inputs)
-        hidden = self.input_dropout(hidden, training=training)
-        for block in self.blocks:
-            hidden = block(
-                hidden,
-                memory,
-                inputs_mask=inputs_mask,
-                memory_mask=memory_mask,
-                bias=bias,
-                training=training,
-            )
-        return self.norm(hidden)
-
-    def add_positions(
-        self, inputs: Tensor, start: Tensor = 0, keys: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None]:
-        """Returns the inputs with absolute positions added, and the relative position bias.
-
-        The style decides which of the two it uses. The bias is `None` unless positions are
-        relative.
-        """
-        if self.positions is None:
-            return inputs, None
-        if not self.relative:
-            return self.positions(inputs, start=start), None
-        queries = ops.arange(ops.shape(inputs)[1]) + start
-        return inputs, self.positions(queries, queries if keys is None else keys)
 
 
 @keras.saving.register_keras_serializable("kseq")
@@ -151,7 +47,7 @@ class TransformerEncoder(Encoder):
         super().__init__(**kwargs)
         self.units = units
         style, dtype = style or TransformerStyle(), self.dtype_policy
-        self.stack = _Stack(
+        self.stack = TransformerStack(
             units, num_layers, num_heads, hidden_units, dropout, style, causal=False, dtype=dtype
         )
 
@@ -173,10 +69,10 @@ class TransformerEncoder(Encoder):
             The weights, shape `(batch, layers, heads, time, time)`.
         """
         hidden, bias = self.stack.add_positions(self.input_projection(inputs))
-        weights = []
+        rotation, weights = self.stack.rotation(ops.arange(ops.shape(inputs)[1])[None]), []
         for block in self.stack.blocks:
-            weights.append(block.self_attention_weights(hidden, mask, bias))
-            hidden = block(hidden, inputs_mask=mask, bias=bias)
+            weights.append(block.self_attention_weights(hidden, mask, bias, rotation))
+            hidden = block(hidden, inputs_mask=mask, bias=bias, rotation=rotation)
         return ops.stack(weights, axis=1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -240,7 +136,7 @@ class TransformerDecoder(Decoder):
         if not tie_output:
             self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=self.dtype_policy)
         style, dtype = style or TransformerStyle(), self.dtype_policy
-        self.stack = _Stack(
+        self.stack = TransformerStack(
             units, num_layers, num_heads, hidden_units, dropout, style, causal=True, dtype=dtype
         )
 
@@ -272,7 +168,10 @@ class TransformerDecoder(Decoder):
     ) -> tuple[_Source, Cache]:
         """Returns each block's projected memory with the mask, and an empty cache."""
         projected = tuple(block.cross_attention.project(memory) for block in self.stack.blocks)
-        return (projected, memory_mask), Cache.empty(projected[0].keys, beams, len(projected))
+        like = projected[0].keys
+        if heads := self.stack.style.key_value_heads:
+            like = like[:, :heads]
+        return (projected, memory_mask), Cache.empty(like, beams, len(projected))
 
     def grow(self, state: Cache, position: Tensor, count: int) -> Cache:
         """Returns the cache with room for `count` more steps from `position`."""
@@ -292,9 +191,10 @@ class TransformerDecoder(Decoder):
         mask = state.next_mask()
         bias = ops.expand_dims(mask, 1)
         bias = bias if by_position is None else bias + ops.cast(by_position, "float32")
+        rotation = self.stack.rotation(ops.reshape(position, (1, 1)))
         layers, by_layer = [], []
         for block, past, memory in zip(self.stack.blocks, state.layers, projected, strict=True):
-            hidden, past, weights = block.step(hidden, past, bias, memory, memory_mask)
+            hidden, past, weights = block.step(hidden, past, bias, memory, memory_mask, rotation)
             layers.append(past)
             by_layer.append(weights)
         if self.alignment_heads:

@@ -70,19 +70,24 @@ def compile_for_fine_tuning(model: TaskModel, rate: float) -> None:
 
 
 def fill_dense(
-    checkpoint: Checkpoint, dense: keras.layers.Dense, *names: str, scale: float = 1
+    checkpoint: Checkpoint,
+    dense: keras.layers.Dense,
+    *names: str,
+    scale: float = 1,
+    widths: Sequence[int] = (),
 ) -> None:
     """Copies PyTorch's linear layers `names` into `dense`, with their outputs concatenated.
 
-    The first layer's outputs are multiplied by `scale`.
+    The first layer's outputs are multiplied by `scale`. Without `widths`, all have equally many.
     """
-    inputs, outputs = dense.kernel.shape[0], dense.units // len(names)
-    scales = np.repeat([scale] + [1] * (len(names) - 1), outputs).astype("float32")
-    kernels = [checkpoint.weight(f"{name}.weight", (outputs, inputs)) for name in names]
+    inputs, widths = dense.kernel.shape[0], widths or [dense.units // len(names)] * len(names)
+    scales = np.repeat([scale] + [1] * (len(names) - 1), widths).astype("float32")
+    parts = list(zip(names, widths, strict=True))
+    kernels = [checkpoint.weight(f"{name}.weight", (outputs, inputs)) for name, outputs in parts]
     dense.kernel.assign(np.concatenate(kernels).T * scales)
     if dense.use_bias:
         biases = []
-        for name in names:
+        for name, outputs in parts:
             # Whisper's keys have no bias, as it would add the same to all of a query's scores.
             absent = name.endswith("k_proj") and f"{name}.bias" not in checkpoint.weights
             bias = np.zeros(outputs) if absent else checkpoint.weight(f"{name}.bias", (outputs,))

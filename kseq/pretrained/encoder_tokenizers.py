@@ -21,7 +21,7 @@ _UNKNOWN_SHARE = 0.5
 
 def load_encoder_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     """Returns the tokenizer that a checkpoint's tokenizer.json, or its older files, define."""
-    backend = _backend(checkpoint)
+    backend = load_backend(checkpoint)
     definition, special_ids = backend.to_str(), find_special_ids(backend.get_vocab())
     if isinstance(backend.model, tokenizers.models.Unigram):
         model = _as_sentencepiece(checkpoint, json.loads(definition))
@@ -29,7 +29,7 @@ def load_encoder_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     return JsonTokenizer(definition, special_ids, _UNKNOWN_SHARE)
 
 
-def _backend(checkpoint: Checkpoint) -> Any:
+def load_backend(checkpoint: Checkpoint) -> Any:
     """Returns the checkpoint's tokenizer as an object of the package `tokenizers`."""
     if checkpoint.find("tokenizer.json") or not checkpoint.find("vocab.txt"):
         definition = json.dumps(checkpoint.json("tokenizer.json"))

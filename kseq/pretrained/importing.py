@@ -14,8 +14,9 @@ def import_model(
 ) -> Any:
     """Imports a checkpoint in Hugging Face's layout, as one of kseq's own models.
 
-    It may be T5, Flan-T5, Marian (OPUS-MT), Whisper, Chronos-Bolt, or a text encoder: BERT,
-    DistilBERT, RoBERTa, XLM-R, or one of these from sentence-transformers.
+    It may be T5, Flan-T5, Marian (OPUS-MT), Whisper, Chronos-Bolt, a language model of the
+    form of Llama or GPT-2, or a text encoder: BERT, DistilBERT, RoBERTa, XLM-R, or one of these
+    from sentence-transformers.
 
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, such as "google-t5/t5-small", or a
@@ -24,9 +25,9 @@ def import_model(
         revision: The branch, tag or full commit hash to read from the hub. By default "main".
 
     Returns:
-        A `Whisper` for Whisper, a `GeneralForecaster` for Chronos-Bolt, and a `Seq2Seq` for T5 and
-            Marian. A text encoder becomes an `Embedder` or, if it has such a head, a classifier or
-            a `Tagger`.
+        A `Whisper` for Whisper, a `GeneralForecaster` for Chronos-Bolt, a `Seq2Seq` for T5 and
+            Marian, and a `TransformerLanguageModel` for Llama and GPT-2. A text encoder becomes an
+            `Embedder` or, if it has such a head, a classifier or a `Tagger`.
 
     Raises:
         ValueError: If the checkpoint is missing, damaged, or of a kind that kseq does not support.
@@ -41,7 +42,7 @@ def import_model(
     if kind not in converters:
         raise ValueError(
             f"{name_or_folder} has the model type {kind!r}; kseq imports T5, Marian, Whisper, "
-            "Chronos-Bolt, BERT, DistilBERT, RoBERTa and XLM-R."
+            "Chronos-Bolt, Llama, GPT-2, BERT, DistilBERT, RoBERTa and XLM-R."
         )
     if kind == "whisper" and source_prefix:
         raise ValueError("Whisper has no source prefix. Give a prompt when you transcribe.")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kseq.tasks.labels.runtime import MultiLabelClassifier as MultiLabelClassifier
     from kseq.tasks.labels.runtime import Regressor as Regressor
     from kseq.tasks.language.runtime import LanguageModel as LanguageModel
+    from kseq.tasks.language.runtime import TransformerLanguageModel as TransformerLanguageModel
     from kseq.tasks.parse.runtime import Parser as Parser
     from kseq.tasks.plain.runtime import KerasModel as KerasModel
     from kseq.tasks.reply.runtime import Replier as Replier
@@ -40,7 +41,7 @@ _HOMES = {
     "tasks.forecast.runtime": "Forecaster GeneralForecaster",
     "tasks.labels.runtime": "Classifier MultiLabelClassifier Regressor",
     "tasks.tag.runtime": "Tagger",
-    "tasks.language.runtime": "LanguageModel",
+    "tasks.language.runtime": "LanguageModel TransformerLanguageModel",
     "tasks.parse.runtime": "Parser",
     "tasks.plain.runtime": "KerasModel",
     "tasks.reply.runtime": "Replier",

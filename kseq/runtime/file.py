@@ -3,7 +3,6 @@
 import math
 import sys
 import threading
-import unicodedata
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,13 +15,13 @@ from kseq.data.files import PathLike
 from kseq.runtime.manifest import manifest_of
 from kseq.runtime.weight_cache import WeightCache
 from kseq.text.protocol import (
-    NORMALIZATION,
     Step,
     Table,
-    as_string,
     chosen_entries,
     fitted,
-    run_pass,
+    output_of,
+    text_bytes,
+    text_passes,
 )
 
 
@@ -120,16 +119,12 @@ class ModelFile:
         Yields:
             The output and the fault of each pass.
         """
-        steps = self.steps
-        table = {"done": 0, **chosen_entries(self.manifest["protocol"]["choices"], chosen)}
-        rest = np.frombuffer(unicodedata.normalize(NORMALIZATION, text).encode(), "uint8")
-        window = self.capacity
-        while not table["done"]:
-            size = min(window, len(rest))
-            table |= {"input": rest[:size], "input_length": size, "final": size == len(rest)}
-            run_pass(list(steps.values()), table)
-            yield as_string(table["output"], table["output_length"]), int(table["fault"])
-            rest = rest[table["consumed"] :]
+        steps, start = (
+            list(self.steps.values()),
+            chosen_entries(self.manifest["protocol"]["choices"], chosen),
+        )
+        for table in text_passes(steps, start, text_bytes(text), self.capacity):
+            yield output_of(table), int(table["fault"])
 
     def inputs_from(self, table: Table, signature: str) -> dict[str, np.ndarray]:
         """Returns the arrays of a protocol's `table` that a signature takes, padded with zeros."""

@@ -12,6 +12,9 @@ from kseq.search.history import History, build_found, empty_history, record_step
 from kseq.search.stages import loop_in_stages
 from kseq.search.top_k import top_k_flat
 
+Choose = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""Maps a step's `(scores, position)` to the next token of each row, and its score."""
+
 
 class _LoopState(NamedTuple):
     position: Tensor  # ()
@@ -37,25 +40,22 @@ class Greedy(Search):
     """
 
     def __call__(self, scorer: Scorer) -> Found:
+        history = decode_stepwise(self, scorer, 1, self.chooser(scorer))
+        scores = ops.sum(history["token_scores"], axis=1, keepdims=True)
+        return build_found(history, scores, self.max_steps(scorer), scorer)
+
+    def chooser(self, scorer: Scorer) -> Choose:
+        """Returns the function that makes one step's choice."""
+
         def choose(scores: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
             highest, indices = top_k_flat(scores, 1)
             return indices % scores.shape[1], highest[:, 0]
 
-        history = decode_stepwise(self, scorer, 1, choose)
-        scores = ops.sum(history["token_scores"], axis=1, keepdims=True)
-        return build_found(history, scores, self.max_steps(scorer), scorer)
+        return choose
 
 
-def decode_stepwise(
-    search: Search,
-    scorer: Scorer,
-    num_outputs: int,
-    choose: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
-) -> History:
-    """Decodes `num_outputs` independent outputs for each source, and returns their history.
-
-    At each step, `choose(scores, position)` returns the next token of each row and its score.
-    """
+def decode_stepwise(search: Search, scorer: Scorer, num_outputs: int, choose: Choose) -> History:
+    """Decodes `num_outputs` independent outputs for each source, and returns their history."""
     steps = search.max_steps(scorer)
     rows = ops.shape(scorer.source_mask)[0] * num_outputs
 

@@ -1,6 +1,7 @@
 """Random sampling of outputs, with temperature, top-k and top-p."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import keras
@@ -9,7 +10,7 @@ from keras import ops
 
 from kseq.search.base import Found, Scorer, Search, Tensor, take_rows
 from kseq.search.beam import MAX_WIDTH
-from kseq.search.greedy import decode_stepwise
+from kseq.search.greedy import Choose, decode_stepwise
 from kseq.search.history import build_found
 from kseq.search.top_k import top_k_flat
 
@@ -65,6 +66,13 @@ class Sampling(Search):
         return self.num_results
 
     def __call__(self, scorer: Scorer) -> Found:
+        return self.draw(scorer, self._uniform(scorer))
+
+    def chooser(self, scorer: Scorer) -> Choose:
+        """Returns the function that makes one step's draw."""
+        return partial(self._choose, self._uniform(scorer))
+
+    def _uniform(self, scorer: Scorer) -> Tensor:
         # The numbers come from fixed tables. A generator's would depend on the rest of the batch.
         random, steps = np.random.default_rng(self.seed), self.max_steps(scorer)
         shifts = random.random(_NUM_SHIFTS, "float32")
@@ -72,19 +80,18 @@ class Sampling(Search):
         keys = ops.zeros(ops.shape(scorer.source_mask)[:1], "int32") + scorer.source_keys
         indices = (keys[:, None] % _NUM_SHIFTS + ops.arange(steps)) % _NUM_SHIFTS
         uniform = (ops.take(shifts, indices)[:, None] + table) % 1
-        return self.draw(scorer, ops.reshape(uniform, (-1, steps)))
+        return ops.reshape(uniform, (-1, steps))
 
     def draw(self, scorer: Scorer, uniform: Tensor) -> Found:
         """Samples outputs, using the random numbers `uniform` in [0, 1), shape `(rows, steps)`."""
-
-        def choose(scores: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-            tokens = self._sample_tokens(scores, ops.take(uniform, position, axis=1))
-            return tokens, ops.take_along_axis(scores, tokens[:, None], axis=1)[:, 0]
-
-        history = decode_stepwise(self, scorer, self.num_results, choose)
+        history = decode_stepwise(self, scorer, self.num_results, partial(self._choose, uniform))
         totals = ops.reshape(ops.sum(history["token_scores"], axis=1), (-1, self.num_results))
         totals, order = top_k_flat(totals, self.num_results)
         return build_found(take_rows(history, order), totals, self.max_steps(scorer), scorer)
+
+    def _choose(self, uniform: Tensor, scores: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self._sample_tokens(scores, ops.take(uniform, position, axis=1))
+        return tokens, ops.take_along_axis(scores, tokens[:, None], axis=1)[:, 0]
 
     def _sample_tokens(self, scores: Tensor, uniform: Tensor) -> Tensor:
         """Returns a token for each row, by looking up `uniform` in the cumulative distribution."""

@@ -6,7 +6,7 @@ entries for that table. Its arrays have no batch axis, and a vector may or may n
 
 import math
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, Final, TypeAlias
 
@@ -84,6 +84,29 @@ def run_pass(steps: Sequence[Step], table: dict[str, Any]) -> None:
     table |= steps[last](table)
 
 
+def text_passes(
+    steps: Sequence[Step], table: dict[str, Any], rest: np.ndarray, window: int
+) -> Iterator[Table]:
+    """Runs a job on the bytes `rest` as a host does, and yields `table` after each pass."""
+    while not table.get("done"):
+        size = min(window, len(rest))
+        table |= {"input": rest[:size], "input_length": size, "final": size == len(rest)}
+        run_pass(steps, table)
+        yield table
+        rest = rest[table["consumed"] :]
+
+
+def text_bytes(text: str) -> np.ndarray:
+    """Returns the bytes that a host sends for `text`."""
+    return np.frombuffer(unicodedata.normalize(NORMALIZATION, text).encode(), "uint8")
+
+
+def output_of(table: Table) -> str:
+    """Returns the text that a pass wrote."""
+    length = int(table["output_length"])
+    return as_string(table["output"], length) if length else ""
+
+
 def chosen_entries(choices: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the table with which a job starts. A choice of None is left to the file."""
     table: dict[str, Any] = {}
@@ -93,9 +116,7 @@ def chosen_entries(choices: Mapping[str, Any], chosen: Mapping[str, Any]) -> dic
         if "values" in choices[name]:
             table[name] = choices[name]["values"].index(value) + 1
         elif choices[name]["kind"] == "text":
-            if isinstance(value, str):  # Bytes are taken as they are.
-                value = unicodedata.normalize(NORMALIZATION, value).encode()
-            text = np.frombuffer(value, "uint8")
+            text = text_bytes(value) if isinstance(value, str) else np.frombuffer(value, "uint8")
             table |= {name: text, f"{name}_length": len(text)}
         else:
             table |= {name: float(value), f"{name}_length": 1}

@@ -37,6 +37,19 @@ class StringTable:
         sources, offsets = repeat(look_up(self._bounds, ids + 1) - starts)
         return look_up(self._bytes, gather(starts, sources) + offsets), sources
 
+    def agree_with(self, text: Tensor, start: Tensor, stop: Tensor) -> Tensor:
+        """Returns whether each string starts with `text[start:stop]`, or is a start of it."""
+        starts, stops = (x[: self._count].astype("int32") for x in (self._bounds, self._bounds[1:]))
+
+        def compare(offset: Tensor, agree: Tensor) -> tuple[Tensor, Tensor]:
+            indices = starts + offset
+            found = look_up(self._bytes, ops.minimum(indices, len(self._bytes) - 1))
+            is_same = (indices >= stops) | ops.equal(found, gather(text, start + offset))
+            return offset + 1, agree & is_same
+
+        initial = (0, np.ones(self._count, bool))
+        return ops.while_loop(lambda offset, _: start + offset < stop, compare, initial)[1]
+
 
 class Phrases:
     """A dictionary of words or phrases, which it finds in a text as whole words.

@@ -1,9 +1,11 @@
 """The `kseq` commands of a `LanguageModel`."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,20 +16,33 @@ from kseq.cli.commands.train import Sizes, TrainOnTokens, defaults_to
 from kseq.tasks.seq2seq import commands as seq2seq_commands
 
 if TYPE_CHECKING:
+    from kseq.data.batching.examples import InputSubset
     from kseq.tasks.language import runtime
     from kseq.tasks.language.model import LanguageModel
 
-_MOST_HELD_OUT = 3000
+_MOST_HELD_OUT_LINES, _MOST_HELD_OUT_CHATS = 3000, 100
+_LORA_RANK = 16
+_CHAT_START = re.compile(r"""[\s\[{]*["'](messages|conversations?|role)["']\s*:""", re.IGNORECASE)
 
 
-def read(paths: Sequence[str], encoding: str | None) -> list[str]:
-    """Returns the lines of all the files. Raises `ValueError` if they hold no text."""
+def read(paths: Sequence[str], encoding: str | None) -> "InputSubset":
+    """Returns the files' lines that are not blank or, from JSON Lines, their conversations."""
+    from kseq.data.batching.examples import InputSubset
     from kseq.data.text import read_lines
+    from kseq.tasks.language.data.messages import parse_conversations
 
-    lines = [line for path in paths for line in read_lines(path, encoding=encoding)]
-    if not "".join(lines).strip():
+    numbered: list[tuple[int, Any]] = []
+    for path in paths:
+        lines = read_lines(path, encoding=encoding)
+        is_json = {".jsonl", ".ndjson", ".json"} & {*Path(path.lower()).suffixes}
+        if is_json or any(map(_CHAT_START.match, lines[:10])):
+            with terminal.naming_file_in_errors(path):
+                numbered += parse_conversations(lines)
+        else:
+            numbered += [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    if not numbered:
         raise ValueError(f"{', '.join(paths)}: there is no text.")
-    return lines
+    return InputSubset((item for _, item in numbered), [number for number, _ in numbered])
 
 
 def predict(command: Predict, model: "LanguageModel | runtime.LanguageModel") -> None:
@@ -58,33 +73,75 @@ def evaluate(command: Evaluate, model: "LanguageModel | runtime.LanguageModel") 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainLanguageModel(TrainOnTokens):
-    """Learn to predict the next word."""
+    """Learn to predict the next word, or to answer in a conversation."""
 
-    file: Annotated[str, typer.Argument(help="Text, with a sentence or a paragraph on a line.")]
-    architecture: Annotated[Literal["lstm", "gru", "rnn"] | None, defaults_to("lstm")] = None
+    file: Annotated[
+        str,
+        typer.Argument(
+            help="Text with a sentence or a paragraph on a line, or JSON Lines of chats."
+        ),
+    ]
+    architecture: Annotated[
+        Literal["lstm", "gru", "rnn", "transformer"] | None,
+        defaults_to("lstm; for chats transformer"),
+    ] = None
     size: Annotated[Sizes | None, defaults_to("small")] = None
-    tokenizer: Annotated[Literal["word", "subword", "character"] | None, defaults_to("word")] = None
+    tokenizer: Annotated[
+        Literal["word", "subword", "character"] | None,
+        defaults_to("word; for a transformer subword"),
+    ] = None
     window: Annotated[
-        int | None, typer.Option(min=1, help="Steps that a gradient spans.", show_default="32")
+        int | None,
+        typer.Option(
+            min=1, help="Steps that a gradient spans.", show_default="32; for a transformer 256"
+        ),
+    ] = None
+    lora: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="RANK",
+            help="Of the change to a pretrained model. With 0, all weights learn.",
+            show_default=f"{_LORA_RANK}",
+        ),
     ] = None
 
     def run(self) -> None:
+        from kseq.data.batching.examples import InputSubset
         from kseq.data.batching.splits import held_out_count
 
         design = self.new_model_options("architecture", "size", "tokenizer")
-        lines = [line for line in read([self.file], self.encoding) if line.strip()]
+        if self.lora is not None and not self.start_from:
+            raise ValueError("--lora is for a pretrained model, which --from gives.")
+        data = read([self.file], self.encoding)
+        has_lines = isinstance(data[0], str)
         if self.valid:
             held_out = read(self.valid, self.encoding)
-        else:  # The last lines, as the order matters.
-            cut = len(lines) - held_out_count(len(lines), _MOST_HELD_OUT)
-            lines, held_out = lines[:cut], lines[cut:]
+        else:  # The last ones, as the order of lines matters.
+            most = _MOST_HELD_OUT_LINES if has_lines else _MOST_HELD_OUT_CHATS
+            cut = len(data) - held_out_count(len(data), most)
+            parts = slice(cut), slice(cut, None)
+            data, held_out = (InputSubset(data[part], data.lines[part]) for part in parts)
 
-        from kseq.tasks.language.model import LanguageModel
+        from kseq.tasks.language.model import LanguageModel, TransformerLanguageModel
 
-        model = self.start_run(LanguageModel) or LanguageModel.for_data(lines, **design)
-        loading.apply_settings(model, window=self.window)
-        about = f"{len(lines):,} lines, validating on {len(held_out):,}"
-        self.fit(model, lines, validation_data=held_out or None, about=about)
+        if model := self.start_run(LanguageModel, TransformerLanguageModel):
+            self._set_lora(model)
+            loading.apply_settings(model, window=self.window)
+        else:
+            design.setdefault("architecture", "lstm" if has_lines else "transformer")
+            model = LanguageModel.for_data(data, **design, **self.options_given("window"))
+        noun = "lines" if has_lines else "conversations"
+        about = f"{len(data):,} {noun}, validating on {len(held_out):,}"
+        self.fit(model, data, validation_data=held_out or None, about=about)
+
+    def _set_lora(self, model: Any) -> None:
+        """Applies `--lora`. A model that has been trained here goes on as it began."""
+        if getattr(model, "is_pretrained", False) and not (model.compiled or model.lora_rank):
+            if rank := _LORA_RANK if self.lora is None else self.lora:
+                model.enable_lora(rank)
+        elif self.lora not in (None, rank := getattr(model, "lora_rank", None) or 0):
+            raise ValueError(f"{self.start_from} was trained with --lora {rank}. Leave that out.")
 
 
 TRAIN = {"lm": TrainLanguageModel}

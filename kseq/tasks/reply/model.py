@@ -29,7 +29,8 @@ from kseq.tasks.embed.merging import weights_digest
 from kseq.tasks.embed.model import VectorModel, checked_limit, normalize, unit_vectors
 from kseq.tasks.reply.data.feed import PackedReplyFeed, ReplyFeed
 from kseq.tasks.reply.data.predictor import ReplyPredictor
-from kseq.tasks.reply.data.replies import Reply, can_be_listed, checked_replies, choose_replies
+from kseq.tasks.reply.data.replies import can_be_listed, checked_replies, choose_replies
+from kseq.data.results import Reply
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.corpus import CorpusProfile

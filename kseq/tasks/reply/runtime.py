@@ -9,7 +9,8 @@ from kseq.runtime.file import ModelFile
 from kseq.tasks.embed.data.additions import Additions
 from kseq.tasks.embed.runtime import ExportedVectors
 from kseq.tasks.reply.data.predictor import ReplyPredictor
-from kseq.tasks.reply.data.replies import RANKING_OUTPUTS, Reply, choose_replies
+from kseq.tasks.reply.data.replies import RANKING_OUTPUTS, choose_replies
+from kseq.data.results import Reply
 
 
 class Replier(ReplyPredictor, ExportedVectors):

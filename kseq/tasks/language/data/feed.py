@@ -1,14 +1,21 @@
-"""The batches of one long text, for truncated backpropagation through time."""
+"""The batches of one long text, in windows."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kseq.data.batching.feeds import Arrays, Batching, digest
+from kseq.data.batching.feeds import Arrays, Batching, Weights, digest
 
 MAX_ROWS = 256
+
+
+def weights_by_token(weights: Weights, lines: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Returns each line's weight once for each of its tokens, or None if there are no weights."""
+    if weights is None:
+        return None
+    return np.repeat(np.array(weights, "float32"), list(map(len, lines)))
 
 
 class TextFeed:
@@ -17,6 +24,7 @@ class TextFeed:
     The text is cut into a part for each row, and each batch continues where the last one ended. A
     row's slot, counted from 1, names the state that it carries; `continues` is 0 where that state
     is reset. With `weights`, one for each token of `stream`, a batch also has its targets' weights.
+    If the model `carries` no state, a batch's inputs are the tokens alone.
     """
 
     def __init__(
@@ -26,13 +34,14 @@ class TextFeed:
         window: int,
         batching: Batching,
         weights: np.ndarray | None = None,
+        carries: bool = True,
     ) -> None:
         if (batching.batch_size or 0) > MAX_ROWS:
             raise ValueError(f"A language model's batch_size is at most {MAX_ROWS} rows of text.")
         rows = batching.batch_size or min(MAX_ROWS, max(1, batching.batch_tokens // window))
         self._rows = min(rows, math.ceil(len(stream) / window))
         self._stream, self._pad_id, self._window = stream, pad_id, window
-        self._seed, self._weights = batching.seed, weights
+        self._seed, self._weights, self._carries = batching.seed, weights, carries
 
     def __len__(self) -> int:
         return math.ceil(len(self._stream) / self._rows / self._window)
@@ -59,6 +68,7 @@ class TextFeed:
                 np.where(indices < edges[1:], self._stream[(indices + shift) % size], self._pad_id)
                 for shift in (offset - 1, offset)
             )
-            batch = (tokens, slots, np.full(self._rows, step > 0, "float32")), targets
+            continues = np.full(self._rows, step > 0, "float32")
+            batch = (tokens, slots, continues) if self._carries else tokens, targets
             weights = () if self._weights is None else (self._weights[(indices + offset) % size],)
             yield *batch, *weights

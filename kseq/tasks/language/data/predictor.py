@@ -11,6 +11,7 @@ import numpy as np
 from kseq.data.inputs import Item, as_items, normalize_spaces, tidy_text
 from kseq.data.results import Progress
 from kseq.data.tokenizers.tokenizer import SPACE_MARK, Tokenizer
+from kseq.tasks.language.data.lines import as_lines, as_stream, check_unit, perplexity_of
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.data.steps.banned import first_banned_phrase
 
@@ -29,48 +30,17 @@ class Suggestion(NamedTuple):
     probability: float
 
 
-def check_text(item: object, line: int) -> None:
-    """Raises `ValueError` unless `item` is text."""
-    if not isinstance(item, str):
-        raise ValueError(f"A language model reads text, but line {line} holds {item!r:.60}.")
-
-
-def as_lines(lines: Iterable[str]) -> list[str]:
-    """Returns the tidied lines that are not blank. Raises `ValueError` if there are none."""
-    items = as_items(lines, "The lines")
-    for number, line in enumerate(items, 1):
-        check_text(line, number)
-    if not (texts := [text for line in items if (text := tidy_text(str(line), "source"))]):
-        raise ValueError("There is no text: every line is empty.")
-    return texts
-
-
-def as_stream(tokenizer: Tokenizer, lines: Iterable[str]) -> np.ndarray:
-    """Returns the tokens of all the lines, with the end token after each line."""
-    end = tokenizer.special_ids.end
-    encoded = (tokenizer.encode(normalize_spaces(line, tokenizer.kind)) for line in as_lines(lines))
-    return np.fromiter((token for ids in encoded for token in (*ids, end)), "int32")
-
-
 class NextWordPredictor:
-    """A language model's predictor. A subclass sets `codec`, and defines `advance` and `banned`."""
+    """A recurrent language model's predictor. A subclass has the attributes, and `advance`."""
 
     task: ClassVar[str] = "lm"
 
     codec: Codec
+    tokenizer: Tokenizer
+    banned: Sequence[str]
 
     def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
         """Returns the next token's log-probabilities `(time, vocabulary)`, and the new state."""
-        raise NotImplementedError
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        assert self.codec.target_tokenizer is not None
-        return self.codec.target_tokenizer
-
-    @property
-    def banned(self) -> Sequence[str]:
-        """The phrases of the model's `Ban`s."""
         raise NotImplementedError
 
     @cached_property
@@ -79,7 +49,7 @@ class NextWordPredictor:
         if self.tokenizer.kind != "word":
             raise ValueError(
                 f"This model has {self.tokenizer.kind} tokens, not whole words. Use generate, "
-                "or train one with the tokenizer 'word'."
+                "or train one with the tokenizer 'word' or the architecture 'transformer'."
             )
         pieces = self.tokenizer.vocabulary()
         words = (piece[1:] if piece[0] == SPACE_MARK else "" for piece in pieces)
@@ -113,16 +83,20 @@ class NextWordPredictor:
                 progress(len(suggestions), len(items))
         return suggestions
 
-    def perplexity(self, lines: Iterable[str], *, progress: Progress | None = None) -> float:
+    def perplexity(
+        self, lines: Iterable[str], *, per: str = "word", progress: Progress | None = None
+    ) -> float:
         """Measures the perplexity of `lines`, read as one text.
 
         Args:
             lines: The lines, in their order.
+            per: The unit: "word", whatever the tokenizer is, or "token". A line's end counts as one.
             progress: A function that is called with the number of tokens read and their total.
 
         Returns:
-            The perplexity for each word and line end, whatever the tokenizer is.
+            The perplexity for each unit.
         """
+        check_unit(per)
         texts = as_lines(lines)
         stream, total, done = as_stream(self.tokenizer, texts), 0.0, 0
         for scores, _ in self.advance_in_chunks(np.roll(stream, 1), None):
@@ -131,8 +105,7 @@ class NextWordPredictor:
             done += len(scores)
             if progress:
                 progress(done, len(stream))
-        nats = -total / sum(len(text.split()) + 1 for text in texts)
-        return math.exp(nats) if nats < 700 else math.inf
+        return perplexity_of(total, texts, len(stream), per)
 
     def advance_in_chunks(
         self, tokens: Sequence[int] | np.ndarray, state: Any

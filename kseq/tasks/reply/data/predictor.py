@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from kseq.data.incomplete import map_result
 from kseq.data.inputs import Item
 from kseq.data.results import Progress
-from kseq.tasks.reply.data.replies import Reply
+from kseq.data.results import Reply
 from kseq.tasks.seq2seq.data.codec import Codec
 
 

@@ -1,14 +1,13 @@
 """A reply model's data: conversations, the list of replies, and what is chosen from it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from kseq.data.files import PathLike
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import Item, as_items
-from kseq.data.results import IndexedOutputs, Progress, describe_input_errors
+from kseq.data.results import IndexedOutputs, Progress, Reply, describe_input_errors
 from kseq.data.tables import TableFile, cells_by_line
 from kseq.tasks.embed.data.predictor import read_texts
 from kseq.tasks.seq2seq.data.codec import Codec
@@ -16,23 +15,6 @@ from kseq.tasks.seq2seq.data.codec import Codec
 MAX_REPLIES = 1_000_000
 RANKING_OUTPUTS = ("index", "score", "confidence")  # In the order of `Reply`'s fields.
 _COLUMNS = ("context", "response")
-
-
-@dataclass(frozen=True)
-class Reply:
-    """One of the listed replies, as offered for one context.
-
-    Attributes:
-        text: The reply.
-        index: Its position in the list. Replies that were added to a file follow its own.
-        score: The score by which it was ranked.
-        confidence: Its probability, given that the answer is in the list.
-    """
-
-    text: str
-    index: int
-    score: float
-    confidence: float
 
 
 def read_conversations(

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from functools import partial
 from typing import Any, Self
 
@@ -11,11 +11,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq._keras_internals import replace_sublayer
-from kseq.calibration import Calibrator, CoverageEntropy, Temperature
 from kseq.calibration.calibrators import AttentionSummary
-from kseq.calibration.fitting import fit_calibrator
-from kseq.data.batching.feeds import Batching, skip_counter_for
+from kseq.data.batching.feeds import Batching
 from kseq.data.inputs import Item, as_pairs
 from kseq.data.pairs.files import PairFiles
 from kseq.data.privacy import MIN_ROWS
@@ -30,26 +27,21 @@ from kseq.models.presets import named_size
 from kseq.models.shortlist import ShortlistCandidates
 from kseq.models.trimming import TrimmableModel
 from kseq.networks import Decoder, Encoder
-from kseq.objectives import GlobalLikelihood, Objective
+from kseq.objectives import Objective
 from kseq.search import Beam, Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model import correction_memory, presets, student, trimming
 from kseq.tasks.seq2seq.model.corpus import FILE_SAMPLE_PAIRS, CorpusProfile
+from kseq.tasks.seq2seq.model.normalization import Normalizing
 from kseq.tasks.seq2seq.model.remembering import Remembering
-from kseq.tasks.seq2seq.model.starting_point import LocalSettings, Seq2SeqSettings
 from kseq.tasks.seq2seq.model.teacher import TaughtSources, Teacher
 from kseq.training import Schedule
 from kseq.training.adapter import BatchAdapter
 
-MIN_CALIBRATION_PAIRS = 100
-"""With fewer pairs, a calibrator's sampling error is about as large as most models' own error."""
-
-_METHODS: dict[str, type[Calibrator]] = {"temperature": Temperature, "coverage": CoverageEntropy}
-
 
 @keras.saving.register_keras_serializable("kseq")
-class Seq2Seq(Remembering, Teacher, TrimmableModel):
+class Seq2Seq(Remembering, Teacher, Normalizing, TrimmableModel):
     """Maps a sequence to a sequence, with any encoder and any decoder (Sutskever et al. 2014).
 
     `fit`, `predict`, `generate` and `score` take lists of text, or of ids for a side that has
@@ -145,10 +137,7 @@ class Seq2Seq(Remembering, Teacher, TrimmableModel):
             split_sentences=split_sentences,
             is_translator=is_translator,
         )
-        self.calibrator: Calibrator | None = None
         self.corrections: Memory | None = None
-        self.global_scores: Any = None
-        self._local_settings: LocalSettings | None = None
 
     @classmethod
     def for_data(
@@ -281,11 +270,6 @@ class Seq2Seq(Remembering, Teacher, TrimmableModel):
         memory, memory_mask = self.encode(source, training)
         return self.decoder(decoder_ids, memory, memory_mask=memory_mask, training=training)
 
-    def network_scorer(self, memory: Tensor, memory_mask: Tensor, **options: Any) -> Scorer:
-        """Returns the scorer of the decoder as it is trained: global or not, but uncalibrated."""
-        options["global_scores"] = self.global_scores
-        return super().network_scorer(memory, memory_mask, **options)
-
     def scorer(self, source: Tensor) -> Scorer:
         """Encodes a batch of sources, and returns the step function and state that a search needs.
 
@@ -353,56 +337,6 @@ class Seq2Seq(Remembering, Teacher, TrimmableModel):
         # It is stored as an array, because Keras would search a list for layers on every call.
         self._shortlist = None if ids is None else np.array(ids, "int32")
 
-    @property
-    def is_global(self) -> bool:
-        return self.global_scores is not None
-
-    @property
-    def is_calibrated(self) -> bool:
-        return self.calibrator is not None
-
-    def calibrate(
-        self, sources: Iterable[Item], targets: Iterable[Item], method: str | None = None
-    ) -> Calibrator:
-        """Calibrates the probabilities on held-out pairs, so that each output has a `confidence`.
-
-        Search, `score` and export then use the new probabilities. No weight changes.
-
-        Args:
-            sources: Sources that the model was not trained on.
-            targets: The target of each source.
-            method: "coverage" or "temperature"; see `kseq.calibration`. The default is "coverage"
-                if the decoder has attention.
-
-        Returns:
-            The fitted calibrator, which is also stored in `calibrator`.
-
-        Raises:
-            ValueError: If there are under 100 distinct pairs, or the model is globally normalised.
-        """
-        method = method or ("coverage" if self.decoder.attends else "temperature")
-        if method not in _METHODS:
-            raise ValueError(f"method is one of {', '.join(_METHODS)}; got {method!r}.")
-        if _METHODS[method].attends and not self.decoder.attends:
-            raise ValueError(f"The {method} method needs attention. Use temperature.")
-        if self.is_global:
-            raise ValueError("A globally normalised model has no token probabilities to calibrate.")
-        pairs = list(
-            self.codec.usable_pairs(as_pairs(sources, targets), skip_counter_for("validation"))
-        )
-        if (count := len({repr(pair) for pair in pairs})) < MIN_CALIBRATION_PAIRS:
-            raise ValueError(
-                f"{count} distinct pairs are too few to calibrate on: the fit would follow chance. "
-                f"Give at least {MIN_CALIBRATION_PAIRS} that the model was not trained on."
-            )
-        calibrator, self.calibrator = self.calibrator, None
-        try:
-            forced = (pair for _, pair in self.teacher_force(*zip(*pairs, strict=True)))
-            calibrator = fit_calibrator(_METHODS[method], forced, self.codec.special_ids.end)
-            return calibrator
-        finally:
-            self.calibrator = calibrator  # The old one, if fitting failed.
-
     def learn_shortlist(
         self, outputs: Iterable[Item], size: int | None = None, *, min_rows: int = MIN_ROWS
     ) -> None:
@@ -445,30 +379,13 @@ class Seq2Seq(Remembering, Teacher, TrimmableModel):
     def facts(self) -> dict[str, str]:
         return describe_corrections(self.corrections) | super().facts()
 
-    def default_objective(self, loss: Any) -> Objective:
-        if self.is_global and loss is None:
-            return GlobalLikelihood()
-        return super().default_objective(loss)
-
     def _set_objective(self, objective: Objective) -> None:
-        """Sets the objective, and switches between local and global scores if it asks for that."""
-        if objective.is_global != self.is_global:
-            if self.corrections:
-                raise ValueError(
-                    "A globally normalised model cannot heed corrections. "
-                    "To forget them, set corrections to None."
-                )
-            self._local_settings = LocalSettings.of(self) if objective.is_global else None
-            replace_sublayer(self, "global_scores", GlobalScores() if objective.is_global else None)
-            beam = self.search if isinstance(self.search, Beam) else Beam()
-            limits = {name: getattr(self.search, name) for name in ("min_length", "max_length")}
-            penalty = 0.0 if self.is_global else Beam().length_penalty
-            self.search = replace(beam, length_penalty=penalty, coverage_penalty=0.0, **limits)
-            self._drop_calibrator()
+        if objective.is_global and self.corrections:
+            raise ValueError(
+                "A globally normalised model cannot heed corrections. "
+                "To forget them, set corrections to None."
+            )
         super()._set_objective(objective)
-
-    def _starting_settings(self) -> Seq2SeqSettings:
-        return Seq2SeqSettings(self, self._local_settings)
 
     @contextmanager
     def _training_scope(
@@ -480,15 +397,6 @@ class Seq2Seq(Remembering, Teacher, TrimmableModel):
             self.shortlist = None
         with renewing_corrections(self):
             yield
-
-    def _on_weights_replaced(self) -> None:
-        with self._training_scope():
-            pass
-
-    def _drop_calibrator(self) -> None:
-        if self.calibrator:
-            warnings.warn("New weights undo calibration. Calibrate again.", stacklevel=4)
-            self.calibrator = None
 
     def get_config(self) -> Config:
         config = {"shortlist": self.shortlist, "shares_embedding": self.source_embedding is None}

@@ -1,4 +1,4 @@
-"""What a `Seq2Seq` gives up for a run, and gets back if the run does not improve it."""
+"""What a text model gives up for a run, and gets back if the run does not improve it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +39,9 @@ class Seq2SeqSettings(StartingSettings):
     def __init__(self, model: Any, local: LocalSettings | None) -> None:
         is_untrained = model.is_global and not any(model.global_scores.get_weights())
         self._model, self._local = model, local if is_untrained else None
-        self._shortlist, self._calibrator = model.shortlist, model.calibrator
+        self._kept = {
+            x: getattr(model, x) for x in ("shortlist", "calibrator") if hasattr(model, x)
+        }
         if self._local is not None:
             self.advice = f"It is locally normalised again, with its old objective. {self.advice}"
 
@@ -58,7 +60,8 @@ class Seq2SeqSettings(StartingSettings):
 
     def restore(self) -> None:
         model = self._model
-        model.shortlist, model.calibrator = self._shortlist, self._calibrator
+        for name, value in self._kept.items():
+            setattr(model, name, value)
         if self._local is not None:
             model.compile(**self._local.compile_arguments)
             model.search, model.calibrator = self._local.search, self._local.calibrator

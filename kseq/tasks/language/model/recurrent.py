@@ -1,8 +1,7 @@
 """The `LanguageModel`, which predicts what comes next in a text."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import keras
@@ -10,44 +9,30 @@ import numpy as np
 from keras import ops
 
 from kseq.data.batching.examples import Row, Skipped
-from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
-from kseq.data.inputs import Item, as_items, normalize_spaces
-from kseq.data.privacy import MIN_ROWS, STORE_ALL_HINT
-from kseq.data.tokenizers.factory import make_tokenizer
+from kseq.data.batching.feeds import Batching, Feed, Weights
+from kseq.data.privacy import MIN_ROWS
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
-from kseq.data.tokenizers.tokenizer import NUM_RESERVED_IDS, Tokenizer, infer_tokenizer_kind
+from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.metrics.text import TextScores
-from kseq.models import presets
-from kseq.models.base import TaskModel
 from kseq.models.graphs import needs_static_shapes
-from kseq.models.presets import Size
+from kseq.models.presets import named_size
 from kseq.networks import StreamingEncoder, StreamingRecurrentEncoder
-from kseq.objectives import Likelihood, Objective
 from kseq.search import Constraint, Greedy, Scorer, Search
 from kseq.search.base import log_softmax
-from kseq.search.constraints import banned_texts
-from kseq.tasks.language.data.feed import MAX_ROWS, TextFeed
-from kseq.tasks.language.data.predictor import NextWordPredictor, as_lines, as_stream, check_text
+from kseq.tasks.language.data.feed import MAX_ROWS, TextFeed, weights_by_token
+from kseq.tasks.language.data.lines import as_lines, as_stream, check_text
+from kseq.tasks.language.data.predictor import NextWordPredictor
+from kseq.tasks.language.model import presets
+from kseq.tasks.language.model.base import Continuer
+from kseq.tasks.language.model.transformer import TransformerLanguageModel
 from kseq.tasks.seq2seq.data.codec import Codec
-from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 from kseq.training import Schedule
 from kseq.training.devices import replicas_of
 
-_VOCABULARY_RANGE = (1000, 20_000)
-
-_SIZES = {
-    "tiny": Size(128, 1, 0),
-    "small": Size(256, 1, 0),
-    "base": Size(512, 2, 0),
-    "big": Size(1024, 3, 0),
-}
-_ARCHITECTURES = dict.fromkeys(["lstm", "gru", "rnn"], _SIZES)
-
 
 @keras.saving.register_keras_serializable("kseq")
-class LanguageModel(NextWordPredictor, TextGenerator):
+class LanguageModel(Continuer, NextWordPredictor):
     """A model that suggests the next word, and continues a prompt to the end of its line.
 
     It trains on lines as one long text, by truncated backpropagation through time: the state passes
@@ -75,9 +60,6 @@ class LanguageModel(NextWordPredictor, TextGenerator):
     """
 
     saved_parts = ("encoder", "search", "units", "window", "dropout")
-    reads_prompts = True
-    has_targets = False
-    is_global = is_calibrated = False
 
     def __init__(
         self,
@@ -114,19 +96,21 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         architecture: str = "lstm",
         size: str = "small",
         *,
-        tokenizer: Any = "word",
+        tokenizer: Any = None,
         vocabulary_size: int | None = None,
         min_rows: int = MIN_ROWS,
         dropout: float | None = None,
         **kwargs: Any,
-    ) -> "LanguageModel":
+    ) -> "LanguageModel | TransformerLanguageModel":
         """Returns an untrained model whose vocabulary and dropout suit this text.
 
         Args:
-            lines: The training text, with a sentence or a paragraph on each line.
-            architecture: "lstm", "gru" or "rnn".
+            lines: The training text, with a sentence or a paragraph on each line. For a
+                Transformer it may instead be conversations.
+            architecture: "lstm", "gru", "rnn" or "transformer".
             size: "tiny", "small", "base" or "big".
-            tokenizer: As for `Seq2Seq.for_data`. Only "word" gives suggestions.
+            tokenizer: As for `Seq2Seq.for_data`. The default is "subword" for a Transformer.
+                For the others it is "word", with which alone they give suggestions.
             vocabulary_size: As for `Seq2Seq.for_data`.
             min_rows: A word is stored, and can be suggested, only if so many lines hold it. From
                 the other words the model learns how to spell.
@@ -134,27 +118,25 @@ class LanguageModel(NextWordPredictor, TextGenerator):
             **kwargs: Arguments of the constructor, such as `window`.
 
         Returns:
-            The model, with its weights built.
+            The model, with its weights built. A Transformer is a `TransformerLanguageModel`.
         """
-        texts = as_lines(cls.as_lists(lines, None)[0])
-        shape = presets.named_size(architecture, size, _ARCHITECTURES)
-        words = Counter(word for text in texts for word in text.split())
-        kind = infer_tokenizer_kind(texts) if tokenizer == "auto" else tokenizer
-        if kind == "word" and vocabulary_size is None:
-            repeated = sum(count > 1 for count in words.values())
-            vocabulary_size = NUM_RESERVED_IDS + int(np.clip(repeated, *_VOCABULARY_RANGE))
-        rows = [normalize_spaces(text, kind) for text in texts]
-        learnt = make_tokenizer(rows, kind, vocabulary_size, min_rows)
-        if kind == "word" and learnt.vocabulary_size == NUM_RESERVED_IDS:
-            raise ValueError(
-                f"No word is in {min_rows} lines, so there would be none to suggest. Put each "
-                f"sentence on a line, or store words that may be private with {STORE_ALL_HINT}."
-            )
-        if dropout is None:
-            dropout = 0.25 if words.total() < 20_000 * shape.units else 0.1
-        units = shape.units
-        encoder = StreamingRecurrentEncoder(units, shape.encoder_layers, architecture, dropout)
-        model = cls(encoder, learnt, **{"units": units, "dropout": dropout, **kwargs})
+        shape = named_size(architecture, size, presets.ARCHITECTURES)
+        is_transformer = architecture == "transformer"
+        if is_transformer and cls is not LanguageModel:
+            raise ValueError(f"{cls.__name__} is recurrent. Subclass TransformerLanguageModel.")
+        items = cls.as_lists(lines, None)[0]
+        rows = presets.rows_of(items) if is_transformer else [[text] for text in as_lines(items)]
+        tokenizer = tokenizer or ("subword" if is_transformer else "word")
+        learnt = presets.learn_tokenizer(rows, tokenizer, vocabulary_size, min_rows)
+        dropout = presets.dropout_for(rows, shape.units) if dropout is None else dropout
+        model: LanguageModel | TransformerLanguageModel
+        if is_transformer:
+            decoder = presets.transformer(shape, learnt.vocabulary_size, dropout)
+            model = TransformerLanguageModel(decoder, learnt, **presets.with_limits(kwargs))
+        else:
+            units = shape.units
+            encoder = StreamingRecurrentEncoder(units, shape.encoder_layers, architecture, dropout)
+            model = cls(encoder, learnt, **{"units": units, "dropout": dropout, **kwargs})
         model.ensure_built()
         return model
 
@@ -225,13 +207,8 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         ids = self.codec.special_ids
         tokens = ops.pad(source, ((0, 0), (1, 0)), constant_values=ids.end)
         indices = ops.arange(ops.shape(tokens)[1])
-
-        def at(index: Tensor) -> Tensor:
-            return ops.sum(tokens * ops.cast(ops.equal(indices, index[:, None]), "int32"), axis=1)
-
-        length = ops.sum(ops.cast(ops.not_equal(source, ids.pad), "int32"), axis=1)
-        # The end token that the codec appends is no part of the prompt.
-        length -= ops.cast(ops.equal(at(length), ids.end) & (length > 0), "int32")
+        length = self.prompt_lengths(source)
+        last = ops.sum(tokens * ops.cast(ops.equal(indices, length[:, None]), "int32"), axis=1)
 
         def read(index: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
             _, new = self.stream(ops.reshape(ops.take(tokens, index, axis=1), (-1, 1)), state)
@@ -239,7 +216,7 @@ class LanguageModel(NextWordPredictor, TextGenerator):
 
         start = (ops.zeros((), "int32"), self._zero_state(source))
         _, state = ops.while_loop(lambda index, _: index < ops.max(length), read, start)
-        return state, at(length)
+        return state, last
 
     def scorer(self, source: Tensor) -> Scorer:
         (prompted, last), ids = self._read_prompts(source), self.codec.special_ids
@@ -283,18 +260,6 @@ class LanguageModel(NextWordPredictor, TextGenerator):
         scores, state = graph((tokens[None], state))
         return scores[0], state
 
-    @property
-    def banned(self) -> Sequence[str]:
-        return banned_texts(self.constraints)
-
-    def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
-        start, kind = [self.codec.special_ids.end], self.tokenizer.kind  # It starts a line.
-        items = as_items(sources, "prompts")
-        prompts = [
-            normalize_spaces(x, kind).strip() or start if isinstance(x, str) else x for x in items
-        ]
-        return super().token_scores(prompts, targets)
-
     def nearest(self, word: str, num_results: int = 10) -> list[tuple[str, float]]:
         """Finds the words whose embeddings are closest to that of `word`.
 
@@ -321,29 +286,8 @@ class LanguageModel(NextWordPredictor, TextGenerator):
                 yield row, as_stream(self.tokenizer, [row.x])
 
     def batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
-        by_token = None
-        if weights is not None:
-            by_token = np.repeat(np.array(weights, "float32"), list(map(len, examples)))
-        pad_id = self.codec.special_ids.pad
+        pad_id, by_token = self.codec.special_ids.pad, weights_by_token(weights, examples)
         return TextFeed(np.concatenate(examples), pad_id, self.window, batching, by_token)
-
-    def preprocess(self, lines: Iterable[str]) -> Arrays:  # type: ignore[override]
-        """Encodes lines as a batch of one row, for a call or for `train_on_batch`.
-
-        Args:
-            lines: The lines, in their order.
-
-        Returns:
-            `(ids, next ids)`, each of shape `(1, time)`.
-        """
-        stream = as_stream(self.tokenizer, lines)
-        return np.roll(stream, 1)[None], stream[None]
-
-    def make_output_scorer(self, x: Any, y: Any) -> Callable[[], TextScores]:
-        return TaskModel.make_output_scorer(self, x, y)
-
-    def default_objective(self, loss: Any) -> Objective:
-        return Likelihood(0.0) if loss is None else super().default_objective(loss)
 
     def default_schedule(self) -> Schedule:
         return Schedule(peak=0.1 / self.units**0.5, warmup_steps=30)

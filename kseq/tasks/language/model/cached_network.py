@@ -1,0 +1,199 @@
+"""A Transformer and its search, as the steps of a job use them: with a cache of the last text."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.layers.cache import KeysAndValues
+from kseq.layers.types import Tensor
+from kseq.models.graphs import Graph, needs_static_shapes
+from kseq.networks import DecoderOnlyTransformer
+from kseq.search import Constraint, Greedy, Sampling, Scorer, Search
+from kseq.text.protocol import Step
+
+_CHUNK, _BUCKET = 64, 256  # XLA compiles each shape, so there are few.
+
+
+def read_tokens(
+    decoder: DecoderOnlyTransformer, tokens: Tensor, start: Tensor, past: Tensor, is_past: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Reads one text's `tokens`, of which the first is at position `start`.
+
+    Args:
+        decoder: The network.
+        tokens: The ids, shape `(time,)`.
+        start: A scalar.
+        past: Keys and values by layer, shape `(2 * layers, heads, entries, units)`.
+        is_past: Whether each of those entries is one of the text's earlier tokens.
+
+    Returns:
+        The tokens' features, `(1, time, units)`, and their entries, in the form of `past`.
+    """
+    steps = ops.arange(ops.shape(tokens)[0])
+    earlier = ops.logical_and(is_past, steps[:, None] >= 0)
+    visible = ops.concatenate([earlier, steps <= steps[:, None]], axis=1)[None]
+    pairs = range(0, past.shape[0], 2)
+    layers = [[KeysAndValues(past[n : n + 1], past[n + 1 : n + 2])] for n in pairs]
+    vectors = decoder.embed(tokens[None])
+    features, entries = decoder.extend(vectors, (start + steps)[None], layers, visible)
+    return features, ops.concatenate([part for layer in entries for part in layer], axis=0)
+
+
+class JobSearch:
+    """Runs a model's search and constraints for the step `choose`, in `keras.ops`.
+
+    Greedy search and sampling choose one token from the scores of the step `advance`. Any other
+    search reads the prompt itself, and finds the whole answer at once.
+    """
+
+    def __init__(self, model: Any, search: Search, constraints: Sequence[Constraint]) -> None:
+        self.model, self.search, self.constraints = model, search, constraints
+        is_single = getattr(search, "num_results", 1) == 1
+        self.is_stepwise = is_single and type(search).__call__ in (
+            Greedy.__call__,
+            Sampling.__call__,
+        )
+        self.state_size = 1
+        if self.is_stepwise:
+            parts = keras.tree.flatten(self._initial_state(self._scorer(None, 0)))
+            self.state_size += sum(math.prod(part.shape) for part in parts)
+
+    def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Takes and returns what `Network.search` does."""
+        return (self._next_token if self.is_stepwise else self._whole_answer)(*inputs)
+
+    def _scorer(self, scores: Tensor, key: Tensor) -> Scorer:
+        """Returns a scorer that applies the constraints to `scores`."""
+        ids = self.model.special_ids
+        scorer = Scorer(
+            initial_state=lambda beams, length: (),
+            step=lambda tokens, position, state: (scores[None], state, None),
+            source_mask=np.ones((1, 1), bool),
+            source_keys=key,
+            start_id=ids.start,
+            end_id=ids.end,
+            pad_id=ids.pad,
+            max_length=self.model.max_target_length,
+            attends=False,
+        )
+        for constraint in self.constraints:
+            scorer = constraint(scorer, self.model.codec.encode_phrase)
+        return scorer
+
+    def _initial_state(self, scorer: Scorer) -> Any:
+        steps = self.search.max_steps(scorer)
+        return scorer.grow(scorer.initial_state(1, steps), 0, steps)
+
+    def _next_token(
+        self,
+        sequence: Tensor,
+        size: Tensor,
+        position: Tensor,
+        scores: Tensor,
+        flat: Tensor,
+        key: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        scorer, offset = self._scorer(scores, key), 1
+
+        def stored(initial: Tensor) -> Tensor:
+            """Returns the next part of the constraints' state. Float32 holds any id exactly."""
+            nonlocal offset
+            part = flat[offset : (offset := offset + math.prod(initial.shape))]
+            part = ops.cast(ops.reshape(part, initial.shape), initial.dtype)
+            return ops.where(position > 0, part, initial)
+
+        state = keras.tree.map_structure(stored, self._initial_state(scorer))
+        last = ops.where(position > 0, ops.take(sequence, size - 1), scorer.start_id)
+        scores, state, _ = scorer.step(last[None], position, state)
+        scores = self.search.mask_disallowed(scores, position, scorer)
+        tokens, scores = self.search.chooser(scorer)(scores, position)  # type: ignore[attr-defined]
+        parts = (ops.cast(ops.reshape(x, (-1,)), "float32") for x in keras.tree.flatten(state))
+        return tokens, scores, ops.ones((), "int32"), ops.concatenate([flat[:1], *parts])
+
+    def _whole_answer(
+        self,
+        sequence: Tensor,
+        size: Tensor,
+        position: Tensor,
+        scores: Tensor,
+        flat: Tensor,
+        key: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        model = self.model
+        prompt = sequence[None] if needs_static_shapes() else sequence[None, :size]
+        mask = ops.arange(ops.shape(prompt)[1])[None] < size
+        scorer = replace(model.vector_scorer(model.decoder.embed(prompt), mask), source_keys=key)
+        for constraint in self.constraints:
+            scorer = constraint(scorer, model.codec.encode_phrase)
+        found = self.search(scorer)
+        scores = ops.where(found.count[0] > 0, found.token_scores[0, 0], found.score[0, 0])
+        return found.tokens[0, 0], scores, found.length[0, 0] + 1, flat
+
+
+class KerasNetwork:
+    """The `Network` of a Keras model, whose cache is in NumPy arrays.
+
+    Args:
+        model: The `TransformerLanguageModel`.
+        search: Its search and constraints.
+        capacity: The most tokens in a text.
+        compiled: Returns a function as a graph, which it keeps under a name.
+    """
+
+    def __init__(
+        self, model: Any, search: JobSearch, capacity: int, compiled: Callable[[Any, Graph], Graph]
+    ) -> None:
+        self._model, self._search, self._compiled = model, search, compiled
+        self.state_size, self.is_stepwise = search.state_size, search.is_stepwise
+        parts, heads, units = model.decoder.entry_shape
+        self.cached = np.full(capacity, -1, "int32")
+        self._entries = np.zeros((parts, heads, capacity + _BUCKET, units), "float32")
+
+    def read(self, sequence: np.ndarray, start: int, stop: int, first: int) -> np.ndarray:
+        def scores_and_entries(inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+            tokens, position, past, is_past = inputs
+            features, entries = read_tokens(self._model.decoder, tokens, position, past, is_past)
+            return self._model.log_probabilities(self._model.decoder.logits(features[0])), entries
+
+        self.cached[start:], rows = -1, []
+        for position in range(start, stop, _CHUNK):
+            count, seen = min(_CHUNK, stop - position), (position // _BUCKET + 1) * _BUCKET
+            tokens = np.resize(sequence[position : position + count], _CHUNK if count > 1 else 1)
+            graph = self._compiled(("read", len(tokens)), scores_and_entries)
+            past, is_past = self._entries[:, :, :seen], np.arange(seen) < position
+            scores, entries = graph((tokens, np.array(position, "int32"), past, is_past))
+            self._entries[:, :, position : position + count] = entries[:, :, :count]
+            rows.append(scores[max(0, first - position) : count])
+        self.cached[start:stop] = sequence[start:stop]
+        return np.concatenate(rows)
+
+    def search(self, *inputs: Any) -> Any:
+        search = self._search
+        name = search.search, [(type(rule), vars(rule)) for rule in search.constraints]
+        arrays = tuple(
+            x.astype("int32") if x.dtype.kind == "i" else x for x in map(np.asarray, inputs)
+        )
+        return self._compiled(("choose", name), search)(arrays)
+
+
+class LastJob:
+    """The steps that a model used last, with their cache. A dictionary would be tracked by Keras."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def get(self, settings: object, new_steps: Callable[[], dict[str, Step]]) -> dict[str, Step]:
+        """Returns the steps, which are made anew if `settings` have changed."""
+        if settings != self._settings:
+            self._steps, self._settings = new_steps(), settings
+        return self._steps
+
+    def clear(self) -> None:
+        """Drops the steps, as their cache must not outlive the weights that it came from."""
+        self._settings: object = None
+        self._steps: dict[str, Step] = {}
