@@ -9,6 +9,7 @@ from kseq._lazy import lazy_names
 
 if TYPE_CHECKING:
     from kseq.data.results import Hypothesis as Hypothesis
+    from kseq.data.results import Reply as Reply
     from kseq.data.tokenizers.keras_nlp import as_tokenizer as as_tokenizer
     from kseq.tasks.caption.data import CaptionCodec as CaptionCodec
     from kseq.tasks.caption.data import read_image as read_image
@@ -18,26 +19,28 @@ if TYPE_CHECKING:
     from kseq.tasks.labels.data.readers import PairReader as PairReader
     from kseq.tasks.labels.data.readers import TextReader as TextReader
     from kseq.tasks.labels.data.readers import WordReader as WordReader
+    from kseq.tasks.language.data.chat_template import ChatTemplate as ChatTemplate
+    from kseq.tasks.language.data.conversation import Conversation as Conversation
     from kseq.tasks.language.data.predictor import Context as Context
     from kseq.tasks.language.data.predictor import Suggestion as Suggestion
     from kseq.tasks.parse.data.codec import TreeCodec as TreeCodec
     from kseq.tasks.parse.data.trees import Tree as Tree
     from kseq.tasks.parse.data.trees import as_tree as as_tree
-    from kseq.tasks.reply.data.replies import Reply as Reply
     from kseq.tasks.seq2seq.data.glossary import Glossary as Glossary
     from kseq.tasks.tag.data.spans import Span as Span
 
 _HOMES = {
-    "data.results": "Hypothesis",
+    "data.results": "Hypothesis Reply",
     "data.tokenizers.keras_nlp": "as_tokenizer",
     "tasks.caption.data": "CaptionCodec read_image",
     "tasks.labels.data.predictor": "Decision Decisions",
     "tasks.labels.data.readers": "NumberReader PairReader TextReader WordReader",
     "tasks.tag.data.spans": "Span",
+    "tasks.language.data.chat_template": "ChatTemplate",
+    "tasks.language.data.conversation": "Conversation",
     "tasks.language.data.predictor": "Context Suggestion",
     "tasks.parse.data.codec": "TreeCodec",
     "tasks.parse.data.trees": "Tree as_tree",
-    "tasks.reply.data.replies": "Reply",
     "tasks.seq2seq.data.glossary": "Glossary",
 }
 __getattr__, __all__ = lazy_names(__name__, _HOMES)

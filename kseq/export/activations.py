@@ -41,7 +41,7 @@ def add_recorders(file: Flatbuffer, products: dict[str, list[Product]]) -> None:
         take.outputs.append(schema.TensorMapT(name, reading.outputs[-1]))
         handle = variables.handle(file, clearing, name)
         zeros = file.add_constant(clearing, np.zeros((1, width), np.int32))
-        clearing.operators += [handle, variables.assign(file, handle, zeros)]
+        clearing.operators += [handle, variables.assign(file, handle.outputs[0], zeros)]
 
 
 @contextmanager
@@ -97,7 +97,7 @@ def _append_rows(
     bits = file.add_tensor(subgraph, subgraph.tensors[source].shape, "int32")
     cast = file.operator(Op.BITCAST, 1, [source], bits)
     reshape = file.operator(Op.RESHAPE, 1, [bits, shape], rows)
-    return [handle, read, cast, reshape, join, variables.assign(file, handle, joined)]
+    return [handle, read, cast, reshape, join, variables.assign(file, handle.outputs[0], joined)]
 
 
 def _add_rows(file: Flatbuffer, subgraph: schema.SubGraphT, width: int) -> int:

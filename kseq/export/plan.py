@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
 import keras
@@ -15,14 +15,24 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 
-class Cached(NamedTuple):
-    """An array that a signature finds as its last call left it. One of its axes may be None.
+SLOT = "_slot"
 
-    It starts with `filler` everywhere, and with a size of 1 in that axis.
+
+class Store(NamedTuple):
+    """Numbered slots for arrays, which stay inside the interpreter from one call to the next.
+
+    For each name in `reads` and `writes`, a signature's function returns the number of a slot,
+    under that name followed by `SLOT`. No host sees any of these.
+
+    Attributes:
+        initial: What the first slots hold at the start. Each array repeats one value.
+        reads: The function's inputs that come from a slot. One axis of each may be None.
+        writes: Its outputs that go to a slot, after all reads.
     """
 
-    spec: keras.InputSpec
-    filler: int
+    initial: Sequence[np.ndarray]
+    reads: dict[str, keras.InputSpec]
+    writes: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -34,17 +44,16 @@ class Signature:
             It is written in `keras.ops`. Outputs have static shapes, and are float32 or int32.
         inputs: The type and static shape of each input, by name, such as
             `{"tokens": keras.InputSpec("int32", (1, 64))}`. The type is float32 or int32.
-        cache: Further inputs and outputs of `function`, which stay inside the interpreter. They
-            may only save work: a host's calls can come in any order.
+        store: A cache between calls. It may only save work, as a host's jobs come in any order.
     """
 
     function: Callable[..., dict[str, Tensor]]
     inputs: dict[str, keras.InputSpec]
-    cache: dict[str, Cached] = field(default_factory=dict)
+    store: Store | None = None
 
     @property
     def traced_inputs(self) -> dict[str, keras.InputSpec]:
-        return self.inputs | {name: cached.spec for name, cached in self.cache.items()}
+        return self.inputs | (self.store.reads if self.store else {})
 
 
 @dataclass(frozen=True)
@@ -90,15 +99,18 @@ class CalibrationSet(list[Any]):
 
 @dataclass(frozen=True)
 class OutputLayer:
-    """A decoder's output layer, of whose scores a search needs only the highest.
+    """A decoder's output layer, which is rounded by what it reads.
 
     Attributes:
         table: The weights, shape `(tokens, units)`.
         features: A sample of the vectors that the table multiplies, shape `(count, units)`.
+        is_drafted: Whether a search needs only the highest scores. An int8 file then scores all
+            tokens in int4, and only the best in int8.
     """
 
     table: np.ndarray
     features: np.ndarray
+    is_drafted: bool = True
 
 
 @dataclass(frozen=True)
@@ -123,7 +135,7 @@ class ExportPlan:
             probes. For int4 it is also called once with a `CalibrationSet`.
         exact: Matrices that the graph multiplies by, but that must not be rounded.
         format: The oldest format that describes the file, so that older hosts still open it.
-        output_layer: If given, an int8 file scores all tokens in int4, and only the best in int8.
+        output_layer: The layer that scores a large vocabulary, if it needs more care than others.
         expect: The slow part of `compare` that needs only the inputs and the Keras model, if it
             has one. Another thread runs it on the probes while the model is converted. `compare`
             must then begin its use of the model with `inputs.expected(expect)`, which waits for it.

@@ -7,7 +7,7 @@ the result.
 """
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from ai_edge_litert.schema_py_generated import (
@@ -17,8 +17,10 @@ from ai_edge_litert.schema_py_generated import (
 )
 
 from kseq.export.flatbuffer import Flatbuffer, Op
+from kseq.export.plan import OutputLayer
 
 Matrices = Sequence[np.ndarray]
+_Quantized = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 _MIN_SIZE = 1024  # Constants with fewer values are not worth a rewrite.
 _MAX_COLUMN_RATIO = 2  # Columns get scales if one is this many times above or below the median.
@@ -68,7 +70,7 @@ def separate_outputs(file: Flatbuffer) -> None:
 def to_float16(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
     """Stores weights in half precision. LiteRT widens them once, when it loads the file.
 
-    The arguments are those of `to_int8`.
+    The arguments are as for `to_int8`.
     """
     uses = [*dense_kernels(file, exact), *_conv_kernels(file), *embedding_tables(file, weights)]
     for subgraph, operator, slot, values in uses:
@@ -79,16 +81,19 @@ def to_float16(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> Non
             subgraph.operators.insert(0, file.operator(Op.DEQUANTIZE, 3, [halves], index))
 
 
-def to_int8(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
+def to_int8(
+    file: Flatbuffer, weights: Matrices, exact: Matrices = (), layer: OutputLayer | None = None
+) -> None:
     """Stores weights as int8 values with scales. LiteRT quantises the activations as it runs.
 
     Args:
         file: The file to change.
         weights: The model's weights. A lookup table is quantised only if it is one of them.
         exact: The matrices that must not be rounded.
+        layer: An output layer, whose features `center_features` has centred.
     """
     for subgraph, operator, _, values in list(dense_kernels(file, exact)):
-        integers, scales, columns = _quantize(values)
+        integers, scales, columns = _quantize(values, layer)
         kernel = set_scales(subgraph, file.add_constant(subgraph, integers), scales)
         set_kernel(file, subgraph, operator, kernel, columns)
     for subgraph, operator, slot, values in list(_conv_kernels(file)):
@@ -98,7 +103,7 @@ def to_int8(file: Flatbuffer, weights: Matrices, exact: Matrices = ()) -> None:
         file.opcode(Op.CONV_2D, INT8_CONVOLUTION_VERSION)
         file.require_runtime(INT8_RUNTIME)
     for subgraph, operator, _, values in list(embedding_tables(file, weights)):
-        _quantize_lookup(file, subgraph, operator, values)
+        _quantize_lookup(file, subgraph, operator, _quantize(values, layer))
 
 
 def set_kernel(
@@ -120,10 +125,10 @@ def set_kernel(
 
 
 def _quantize_lookup(
-    file: Flatbuffer, subgraph: SubGraphT, gather: OperatorT, table: np.ndarray
+    file: Flatbuffer, subgraph: SubGraphT, gather: OperatorT, table: _Quantized
 ) -> None:
     """Rewrites `table[ids]` as `float(integers[ids]) * scales[ids]`, so the table stays int8."""
-    integers, scales, columns = _quantize(table)
+    integers, scales, columns = table
     ids, (vectors,) = gather.inputs[1], gather.outputs
     shape, unit = list(subgraph.tensors[vectors].shape), np.ones(1, np.float32)
     stored = set_scales(subgraph, file.add_constant(subgraph, integers), unit)
@@ -187,14 +192,17 @@ def embedding_tables(file: Flatbuffer, weights: Matrices) -> Iterator[WeightUse]
             yield subgraph, operator, 0, values
 
 
-def _quantize(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _quantize(matrix: np.ndarray, layer: OutputLayer | None = None) -> _Quantized:
     """Quantises `matrix` to int8, and returns `(integers, row_scales, column_scales)`.
 
     The column scales are None unless the columns differ much in size. Large models have a few huge
     activations, which meet small columns. LiteRT quantises a vector with one scale, so these would
-    drown the rest. Scaling the input by column evens out both.
+    drown the rest. Scaling the input by column evens out both. For the table of `layer`, the
+    activations are known, and share the range with the weights (Xiao et al. 2023, SmoothQuant).
     """
     sizes = np.maximum(np.sqrt(np.square(matrix).mean(axis=0)), _EPSILON)
+    if layer and not layer.is_drafted and np.array_equal(matrix, layer.table):
+        sizes = np.sqrt(sizes / np.maximum(layer.features.std(axis=0), _EPSILON))
     sizes /= np.median(sizes)
     columns = sizes if max(sizes.max(), 1 / sizes.min()) > _MAX_COLUMN_RATIO else None
     return *_quantize_rows(matrix if columns is None else matrix / columns), columns
@@ -215,10 +223,3 @@ def set_scales(subgraph: SubGraphT, index: int, scales: np.ndarray) -> int:
 
 def _replace_input(operator: OperatorT, slot: int, index: int) -> None:
     operator.inputs = [*operator.inputs[:slot], index, *operator.inputs[slot + 1 :]]
-
-
-QUANTIZERS: dict[str, Callable[..., None]] = {
-    "none": lambda file, weights, exact=(): None,
-    "float16": to_float16,
-    "int8": to_int8,
-}

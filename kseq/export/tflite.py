@@ -12,7 +12,8 @@ from kseq import registry
 from kseq._keras_internals import all_layers
 from kseq.data.files import PathLike, atomic_write, check_writable
 from kseq.export.accelerator import accelerator_plan
-from kseq.export.caching import keep_caches
+from kseq.export.caching import keep_stores
+from kseq.export.centering import center_features
 from kseq.export.checking import thinned, write_and_check
 from kseq.export.convert import as_on_a_cpu, convert
 from kseq.export.drafting import draft_scores
@@ -23,9 +24,9 @@ from kseq.export.micro import to_micro
 from kseq.export.plan import CheckSet, ExportPlan
 from kseq.export.report import MIN_CALIBRATION_INPUTS, ExportError, Report
 from kseq.export.rewrites import (
-    QUANTIZERS,
     fill_zeros_at_run_time,
     separate_outputs,
+    to_float16,
     to_int8,
 )
 from kseq.layers import MixtureOfExperts
@@ -33,7 +34,7 @@ from kseq.models.base import TaskModel
 from kseq.training.precision import computing_in
 from kseq.training.replicas import undistributed
 
-QUANTIZATIONS = (*QUANTIZERS, "int4")
+QUANTIZATIONS = ("none", "float16", "int8", "int4")
 TARGETS = ("cpu", "accelerator", "micro")
 
 
@@ -135,20 +136,25 @@ def _write(
         simplify_shapes(graph)
         fill_zeros_at_run_time(graph)
         separate_outputs(graph)
-        keep_caches(graph, plan.signatures)
+        keep_stores(graph, plan.signatures)
         with atomic_write(path) as scratch:
             if quantize != "none":
                 # The limits for rounded weights would hide a small fault in the graph, so the
                 # float32 file is checked first.
                 write_and_check(graph, plan, scratch, "none", inputs, probes)
-            if quantize == "int8" and plan.output_layer:
-                draft_scores(graph, plan.output_layer)
+            layer = plan.output_layer
+            if layer and layer.is_drafted and quantize == "int8":
+                draft_scores(graph, layer)
+            if layer and not layer.is_drafted and quantize != "none":
+                center_features(graph, layer)
             if quantize == "int4":
                 moments = record_moments(scratch, model, plan, calibration or probes)
                 if not to_int4(graph, model.get_weights(), moments):
                     quantize, calibration = "int8", CheckSet([])  # So its limits hold.
-            if quantize != "none":  # What does not suit int4 is stored in int8.
-                QUANTIZERS.get(quantize, to_int8)(graph, model.get_weights(), plan.exact)
+            if quantize == "float16":
+                to_float16(graph, model.get_weights(), plan.exact)
+            elif quantize != "none":  # What does not suit int4 is stored in int8.
+                to_int8(graph, model.get_weights(), plan.exact, layer)
             fold_scales(graph)
             background.shutdown()  # The report has the time of this check, so it runs alone.
             report = write_and_check(graph, plan, scratch, quantize, inputs, probes)

@@ -11,8 +11,8 @@ def handle(file: Flatbuffer, subgraph: schema.SubGraphT, name: str) -> schema.Op
     return file.operator(Op.VAR_HANDLE, 1, [], resource, schema.VarHandleOptionsT("", name))
 
 
-def assign(file: Flatbuffer, variable: schema.OperatorT, value: int) -> schema.OperatorT:
-    """Returns a new operator that copies the tensor `value` to the variable of a `handle`."""
-    assignment = file.operator(Op.ASSIGN_VARIABLE, 1, [*variable.outputs, value], 0)
+def assign(file: Flatbuffer, variable: int, value: int) -> schema.OperatorT:
+    """Returns a new operator that copies the tensor `value` to the one that `variable` names."""
+    assignment = file.operator(Op.ASSIGN_VARIABLE, 1, [variable, value], 0)
     assignment.outputs = []
     return assignment

@@ -39,6 +39,7 @@ class ModelFile:
         signatures: A runner for each signature, by name. It is called with the inputs, and has
             `get_input_details` and `get_output_details`, as LiteRT's has.
         weight_cache: The file from which the packed weights are mapped, or None.
+        turn: The lock that a thread holds while it runs a signature, or a pass of several.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class ModelFile:
             }
             for name, runner in self.signatures.items()
         }
-        self._lock = threading.Lock()
+        self.turn = threading.RLock()
 
     @cached_property
     def interpreter(self) -> Interpreter:
@@ -95,7 +96,7 @@ class ModelFile:
         Returns:
             Its outputs, by name.
         """
-        with self._lock:
+        with self.turn:
             return dict(self.signatures[signature](**inputs))
 
     @property
@@ -123,7 +124,7 @@ class ModelFile:
             list(self.steps.values()),
             chosen_entries(self.manifest["protocol"]["choices"], chosen),
         )
-        for table in text_passes(steps, start, text_bytes(text), self.capacity):
+        for table in text_passes(steps, start, text_bytes(text), self.capacity, self.turn):
             yield output_of(table), int(table["fault"])
 
     def inputs_from(self, table: Table, signature: str) -> dict[str, np.ndarray]:

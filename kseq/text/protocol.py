@@ -7,6 +7,7 @@ entries for that table. Its arrays have no batch axis, and a vector may or may n
 import math
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, Final, TypeAlias
 
@@ -85,13 +86,21 @@ def run_pass(steps: Sequence[Step], table: dict[str, Any]) -> None:
 
 
 def text_passes(
-    steps: Sequence[Step], table: dict[str, Any], rest: np.ndarray, window: int
+    steps: Sequence[Step],
+    table: dict[str, Any],
+    rest: np.ndarray,
+    window: int,
+    turn: AbstractContextManager[Any],
 ) -> Iterator[Table]:
-    """Runs a job on the bytes `rest` as a host does, and yields `table` after each pass."""
+    """Runs a job on the bytes `rest` as a host does, and yields `table` after each pass.
+
+    Each pass holds the lock `turn`, as the passes of two jobs must not mix.
+    """
     while not table.get("done"):
         size = min(window, len(rest))
         table |= {"input": rest[:size], "input_length": size, "final": size == len(rest)}
-        run_pass(steps, table)
+        with turn:
+            run_pass(steps, table)
         yield table
         rest = rest[table["consumed"] :]
 

@@ -55,7 +55,7 @@ class TransformerLanguageModel(TransformerPredictor, ExportedModel):
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
-        manifest, self._steps = file.manifest, file.steps
+        manifest, self._steps, self.turn = file.manifest, file.steps, file.turn
         self.search, self.context_length = manifest["search"], manifest["context_length"]
         self.max_source_length = manifest["codec"]["max_source_length"]
         self.prompt_start = tuple(manifest["prompt_start"])

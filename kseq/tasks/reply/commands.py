@@ -19,8 +19,8 @@ from kseq.cli.file_options import Examples, FileOptions
 from kseq.tasks.seq2seq.commands import TrainOnPairs, read_sources
 
 if TYPE_CHECKING:
-    from kseq.tasks.reply.data.predictor import ReplyPredictor
     from kseq.data.results import Reply
+    from kseq.tasks.reply.data.predictor import ReplyPredictor
     from kseq.tasks.reply.evaluation import ReplyScores
 
 _Architectures = Literal["transformer", "lstm", "gru", "rnn"]

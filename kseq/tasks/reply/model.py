@@ -17,7 +17,7 @@ from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights
 from kseq.data.facts import describe_parts
 from kseq.data.inputs import Item, as_pairs
 from kseq.data.privacy import MIN_ROWS
-from kseq.data.results import Progress
+from kseq.data.results import Progress, Reply
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import TokenEmbedding
 from kseq.layers.types import Config, Shape, Tensor
@@ -30,7 +30,6 @@ from kseq.tasks.embed.model import VectorModel, checked_limit, normalize, unit_v
 from kseq.tasks.reply.data.feed import PackedReplyFeed, ReplyFeed
 from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.data.replies import can_be_listed, checked_replies, choose_replies
-from kseq.data.results import Reply
 from kseq.tasks.reply.data.reply_list import learn_replies
 from kseq.tasks.seq2seq.data.codec import Codec
 from kseq.tasks.seq2seq.model.corpus import CorpusProfile

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from kseq.data.inputs import Item
-from kseq.data.results import IndexedOutputs, Progress
+from kseq.data.results import IndexedOutputs, Progress, Reply
 from kseq.runtime.file import ModelFile
 from kseq.tasks.embed.data.additions import Additions
 from kseq.tasks.embed.runtime import ExportedVectors
 from kseq.tasks.reply.data.predictor import ReplyPredictor
 from kseq.tasks.reply.data.replies import RANKING_OUTPUTS, choose_replies
-from kseq.data.results import Reply
 
 
 class Replier(ReplyPredictor, ExportedVectors):

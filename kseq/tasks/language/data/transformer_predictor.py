@@ -1,6 +1,7 @@
 """What a `TransformerLanguageModel` shares with its exported file: all that runs their job."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -39,6 +40,7 @@ class TransformerPredictor:
     prompt_start: tuple[int, ...]
     max_source_length: int
     context_length: int
+    turn: AbstractContextManager[Any]  # Held for a pass, so that no other thread takes its cache.
 
     def job_steps(self) -> dict[str, Step]:
         """Returns the steps of a pass by name, in their order."""
@@ -52,7 +54,7 @@ class TransformerPredictor:
         data, window = text_bytes(text), BYTES_PER_TOKEN * self.max_source_length
         if table.get("answer") == WORDS and len(data) > window:  # Only its end would be read.
             data = text_bytes(data[-window // 2 :].tobytes().decode(errors="ignore"))
-        return text_passes(list(self.job_steps().values()), table, data, window)
+        return text_passes(list(self.job_steps().values()), table, data, window, self.turn)
 
     def stream(self, prompt: str, *, seed: int = 0) -> Iterator[str]:
         """Yields the continuation of a prompt as it is written.
@@ -180,8 +182,9 @@ class TransformerPredictor:
         """Returns the log-probability of each of `tokens[first:]`. `known` may come from the cache."""
         table = {"sequence": tokens, "size": len(tokens) - 1, "scored": first, "known": known}
         advance = self.job_steps()["advance"]
-        while (table := table | advance(table))["reached"]:
-            pass
+        with self.turn:
+            while (table := table | advance(table))["goes_on"]:
+                pass
         return np.asarray(table["read_scores"][first : len(tokens)])
 
     def _windows(self, lines: Sequence[Any]) -> tuple[list[str], list[tuple[np.ndarray, int]]]:

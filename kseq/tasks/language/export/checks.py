@@ -13,11 +13,11 @@ from kseq.search import Constraint, Search
 from kseq.tasks.language.data.lines import as_lines, as_stream
 from kseq.tasks.language.data.messages import as_messages
 from kseq.tasks.language.data.passages import UnusableError
-from kseq.tasks.language.data.steps.writing import CHUNK_TOKENS, SCORED_TOKENS
 from kseq.tasks.language.model import TransformerLanguageModel
 
 _ANSWERED = 4  # The inputs that are also continued. A large model takes seconds for each.
 _PROMPT_TOKENS = 12
+_LONGEST_PROBE = 300  # It fills several pages.
 # The mean error of the next token's log-probability. Rounding the activations of a deep model
 # moves each by more than a translator's, and leaves their sum nearly as it is.
 _LIMITS = {"none": 0.001, "float16": 0.01, "int8": 0.3, "int4": 1.0}
@@ -45,7 +45,7 @@ def probes(model: TransformerLanguageModel) -> list[np.ndarray]:
     )
     random, longest = (
         np.random.default_rng(0),
-        min(model.max_source_length, CHUNK_TOKENS + 2 * SCORED_TOKENS),
+        min(model.max_source_length, _LONGEST_PROBE),
     )
     return [random.choice(ids, n) for n in np.geomspace(2, max(2, longest), 8).round().astype(int)]
 

@@ -1,44 +1,23 @@
 """The file of a `TransformerLanguageModel`: the steps of its job, and its cache between calls."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import keras
+import numpy as np
 from keras import ops
 
-from kseq.export.plan import Cached, ExportPlan, Signature
+from kseq.export.plan import ExportPlan, OutputLayer
 from kseq.export.protocol import job_signatures, with_steps
-from kseq.layers.types import Tensor
 from kseq.search import Constraint, Search
 from kseq.tasks.language.data.steps.job import text_job
 from kseq.tasks.language.data.steps.shared import FAULTS
 from kseq.tasks.language.export import checks
+from kseq.tasks.language.export.pages import PagedNetwork
 from kseq.tasks.language.model import TransformerLanguageModel
-from kseq.tasks.language.model.cached_network import JobSearch, read_tokens
+from kseq.tasks.language.model.cached_network import JobSearch
 from kseq.tasks.seq2seq.export.plan import add_source_tokenizer
 
-
-class _TracedNetwork:
-    """The `Network` in a file. While `advance` is traced, it holds the cache's tensors."""
-
-    def __init__(self, model: TransformerLanguageModel, search: JobSearch) -> None:
-        self._model, self._search = model, search
-        self.state_size, self.is_stepwise = search.state_size, search.is_stepwise
-        self.cached: Tensor = None
-        self.entries: Tensor = None  # No tensor may be empty, so the first entry is unused.
-
-    def read(self, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor) -> Tensor:
-        decoder, past = self._model.decoder, self.entries[:, :, : start + 1]
-        is_past = ops.arange(start + 1) > 0
-        features, entries = read_tokens(decoder, sequence[start:stop], start, past, is_past)
-        self.entries = ops.concatenate([past, entries], axis=2)
-        self.cached = ops.where(ops.arange(sequence.shape[0]) < stop, sequence, -1)
-        return self._model.log_probabilities(decoder.logits(features[0, first - start :]))
-
-    def search(self, *inputs: Tensor) -> Any:
-        return self._search(inputs)
+_SAMPLE_TOKENS = 16
 
 
 def export_plan(
@@ -57,7 +36,8 @@ def export_plan(
             f"A Transformer's file cannot hold {search}. It writes one answer, by greedy search, "
             "sampling or beam search."
         )
-    settings, network = model.job_settings(search, constraints), _TracedNetwork(model, chooser)
+    settings = model.job_settings(search, constraints)
+    network = PagedNetwork(model, chooser, settings.capacity)
     plan = ExportPlan(
         task="lm",
         signatures={},
@@ -75,29 +55,23 @@ def export_plan(
         probes=partial(checks.probes, model),
         compare=partial(checks.compare, model, search, constraints),
         format=2,
+        output_layer=_output_layer(model),
     )
     plan = add_source_tokenizer(plan, model.codec, prompts=True)
     if "tokenize" not in plan.signatures:
         raise ValueError("A file cannot hold this model's tokenizer. export/FORMAT.md lists those.")
     job = text_job(settings, network)
     steps = job_signatures(plan, job)
-    steps["advance"] = _with_cache(steps["advance"], network, model, settings.capacity)
+    steps["advance"] = network.with_store(steps["advance"])
     return with_steps(plan, steps, "text", job.choices, faults=FAULTS)
 
 
-def _with_cache(
-    step: Signature, network: _TracedNetwork, model: TransformerLanguageModel, capacity: int
-) -> Signature:
-    """Returns `step` with the network's cache among its inputs and outputs."""
-
-    def function(cached: Tensor, entries: Tensor, **arrays: Tensor) -> dict[str, Tensor]:
-        network.cached, network.entries = cached, entries
-        outputs = step.function(**arrays)
-        return outputs | {"cached": network.cached, "entries": network.entries}
-
-    parts, heads, units = model.decoder.entry_shape
-    cache = {
-        "cached": Cached(keras.InputSpec("int32", (capacity,)), -1),
-        "entries": Cached(keras.InputSpec("float32", (parts, heads, None, units)), 0),
-    }
-    return replace(step, function=function, cache=cache)
+def _output_layer(model: TransformerLanguageModel) -> OutputLayer:
+    """Returns the output layer, with the features that it reads in texts of random tokens."""
+    decoder, steps = model.decoder, np.arange(_SAMPLE_TOKENS)
+    ids = np.random.default_rng(0).integers(decoder.vocabulary_size, size=(8, len(steps)))
+    no_past, visible = [()] * len(decoder.stack.blocks), (steps <= steps[:, None])[None]
+    features, _ = decoder.extend(decoder.embed(ids), steps[None], no_past, visible)
+    # A text's first token is like no other.
+    rows = ops.convert_to_numpy(features)[:, 1:].reshape(-1, decoder.units).astype("float32")
+    return OutputLayer(ops.convert_to_numpy(decoder.output_weights()[0]), rows, is_drafted=False)

@@ -16,11 +16,15 @@ from kseq.networks import DecoderOnlyTransformer
 from kseq.search import Constraint, Greedy, Sampling, Scorer, Search
 from kseq.text.protocol import Step
 
-_CHUNK, _BUCKET = 64, 256  # XLA compiles each shape, so there are few.
+_BUCKET = 256  # XLA compiles each shape, so the past is padded to a multiple of this.
 
 
 def read_tokens(
-    decoder: DecoderOnlyTransformer, tokens: Tensor, start: Tensor, past: Tensor, is_past: Tensor
+    decoder: DecoderOnlyTransformer,
+    tokens: Tensor,
+    start: Tensor,
+    past: Sequence[Tensor],
+    is_past: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Reads one text's `tokens`, of which the first is at position `start`.
 
@@ -28,7 +32,7 @@ def read_tokens(
         decoder: The network.
         tokens: The ids, shape `(time,)`.
         start: A scalar.
-        past: Keys and values by layer, shape `(2 * layers, heads, entries, units)`.
+        past: Keys and values by layer, in parts of shape `(2 * layers, heads, entries, units)`.
         is_past: Whether each of those entries is one of the text's earlier tokens.
 
     Returns:
@@ -37,8 +41,8 @@ def read_tokens(
     steps = ops.arange(ops.shape(tokens)[0])
     earlier = ops.logical_and(is_past, steps[:, None] >= 0)
     visible = ops.concatenate([earlier, steps <= steps[:, None]], axis=1)[None]
-    pairs = range(0, past.shape[0], 2)
-    layers = [[KeysAndValues(past[n : n + 1], past[n + 1 : n + 2])] for n in pairs]
+    pairs = range(0, past[0].shape[0], 2)
+    layers = [[KeysAndValues(x[n : n + 1], x[n + 1 : n + 2]) for x in past] for n in pairs]
     vectors = decoder.embed(tokens[None])
     features, entries = decoder.extend(vectors, (start + steps)[None], layers, visible)
     return features, ops.concatenate([part for layer in entries for part in layer], axis=0)
@@ -145,6 +149,8 @@ class KerasNetwork:
         compiled: Returns a function as a graph, which it keeps under a name.
     """
 
+    chunk_size = 64
+
     def __init__(
         self, model: Any, search: JobSearch, capacity: int, compiled: Callable[[Any, Graph], Graph]
     ) -> None:
@@ -157,20 +163,17 @@ class KerasNetwork:
     def read(self, sequence: np.ndarray, start: int, stop: int, first: int) -> np.ndarray:
         def scores_and_entries(inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
             tokens, position, past, is_past = inputs
-            features, entries = read_tokens(self._model.decoder, tokens, position, past, is_past)
+            features, entries = read_tokens(self._model.decoder, tokens, position, [past], is_past)
             return self._model.log_probabilities(self._model.decoder.logits(features[0])), entries
 
-        self.cached[start:], rows = -1, []
-        for position in range(start, stop, _CHUNK):
-            count, seen = min(_CHUNK, stop - position), (position // _BUCKET + 1) * _BUCKET
-            tokens = np.resize(sequence[position : position + count], _CHUNK if count > 1 else 1)
-            graph = self._compiled(("read", len(tokens)), scores_and_entries)
-            past, is_past = self._entries[:, :, :seen], np.arange(seen) < position
-            scores, entries = graph((tokens, np.array(position, "int32"), past, is_past))
-            self._entries[:, :, position : position + count] = entries[:, :, :count]
-            rows.append(scores[max(0, first - position) : count])
-        self.cached[start:stop] = sequence[start:stop]
-        return np.concatenate(rows)
+        count, seen = stop - start, (start // _BUCKET + 1) * _BUCKET
+        tokens = np.resize(sequence[start:stop], self.chunk_size if count > 1 else 1)
+        graph = self._compiled(("read", len(tokens)), scores_and_entries)
+        past, is_past = self._entries[:, :, :seen], np.arange(seen) < start
+        scores, entries = graph((tokens, np.array(start, "int32"), past, is_past))
+        self._entries[:, :, start:stop] = entries[:, :, :count]
+        self.cached = np.where(np.arange(len(sequence)) < stop, sequence, -1)
+        return np.asarray(scores[first - start : count])
 
     def search(self, *inputs: Any) -> Any:
         search = self._search

@@ -1,5 +1,6 @@
 """The `TransformerLanguageModel`, which continues texts and holds conversations."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -106,6 +107,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         self.window, self.is_pretrained = window, is_pretrained
         self.lora_rank: int | None = None
         self._job = LastJob()
+        self.turn = threading.RLock()
         codec = Codec.with_one_tokenizer(tokenizer, max_source_length, max_target_length)
         self.codec = replace(codec, source_vocabulary_size=size, target_vocabulary_size=size)
         self.search = self.resolve_search(search or Greedy())

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 from kseq.data.incomplete import map_result
 from kseq.data.inputs import Item
-from kseq.data.results import Progress
-from kseq.data.results import Reply
+from kseq.data.results import Progress, Reply
 from kseq.tasks.seq2seq.data.codec import Codec
 
 

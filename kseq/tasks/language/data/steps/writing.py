@@ -1,4 +1,4 @@
-"""The steps that run the network on what it has not read yet, and write an answer token by token."""
+"""The steps that run the network on what it has not yet read, and write an answer."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -16,9 +16,6 @@ from kseq.text.protocol import Fault, first_fault
 from kseq.text.unicode import character_sizes
 from kseq.text.vectors import as_int, first_true, gather_clamped, indices_of, last_index
 
-CHUNK_TOKENS = 128
-"""The tokens that the network reads in one pass. More are no faster, and take more memory."""
-
 SCORED_TOKENS = 32
 """The most positions at which one pass scores the whole vocabulary."""
 
@@ -32,11 +29,13 @@ class Network(Protocol):
 
     Attributes:
         cached: The ids of that text, followed by at least one -1.
+        chunk_size: One `read` never goes past a multiple of this many tokens.
         state_size: The numbers that the search carries from one token to the next.
         is_stepwise: Whether the search chooses one token at a time, from the scores of `read`.
     """
 
     cached: Tensor
+    chunk_size: int
     state_size: int
     is_stepwise: bool
 
@@ -76,7 +75,6 @@ class Writer:
         size: Tensor,
         scored: Tensor,
         known: Tensor,
-        reached: Tensor,
         read_scores: Tensor,
         answer: Tensor,
     ) -> Entries:
@@ -86,12 +84,12 @@ class Writer:
         `sequence[scored]` to `sequence[size]`. Up to `known` tokens may come from the cache.
         """
         sequence = ops.clip(sequence, 0, self.settings.vocabulary_size - 1)
-        size = ops.clip(size, 1, self.settings.capacity - 1)
+        size = ops.clip(size, 1, self.settings.max_prompt + self.settings.max_answer)
         wanted = ops.clip(scored, 1, size) - 1
         shared = first_true(ops.not_equal(self.network.cached, sequence))
         start = ops.minimum(ops.minimum(shared, ops.maximum(known, 0)), wanted)
-        # Another job may have taken the cache meanwhile. This one gets further all the same.
-        stop = ops.minimum(ops.maximum(start, reached) + CHUNK_TOKENS, wanted + SCORED_TOKENS)
+        chunk = self.network.chunk_size
+        stop = ops.minimum((start // chunk + 1) * chunk, wanted + SCORED_TOKENS)
         stop = ops.minimum(stop, size)
         first = ops.minimum(wanted, stop - 1)
         scores = self.network.read(sequence, start, stop, first)
@@ -110,7 +108,7 @@ class Writer:
             ),
             "scored": ops.maximum(wanted, stop) + 1,
             "known": stop,
-            "reached": stop * as_int(goes_on),
+            "goes_on": goes_on,
             "next": {
                 "advance": goes_on,
                 "branch": ops.equal(answer, WORDS),

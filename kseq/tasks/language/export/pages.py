@@ -1,0 +1,81 @@
+"""A Transformer's keys and values inside its file, in pages of a fixed size.
+
+LiteRT copies a variable whenever it is read or written. With pages, a call reads only those that
+are in use, and writes only the last. And shapes change only with the page, so the interpreter need
+not plan its memory anew for each token.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kseq.export.plan import SLOT, Signature, Store
+from kseq.layers.types import Tensor
+from kseq.tasks.language.model import TransformerLanguageModel
+from kseq.tasks.language.model.cached_network import JobSearch, read_tokens
+
+_MAX_PAGES, _MIN_PAGE_SIZE = 8, 64  # Each page adds two slices to every layer.
+# No tensor may be empty, so a page that is not in use is read as one masked entry.
+_TEXT, _UNUSED, _BLANK, _FIRST_PAGE = range(4)
+
+
+class PagedNetwork:
+    """The `Network` of a file. While `advance` is traced, it holds the tensors of the store."""
+
+    def __init__(self, model: TransformerLanguageModel, search: JobSearch, capacity: int) -> None:
+        self._model, self._search, self._capacity = model, search, capacity
+        self.state_size, self.is_stepwise = search.state_size, search.is_stepwise
+        self.chunk_size = max(_MIN_PAGE_SIZE, math.ceil(model.context_length / _MAX_PAGES))
+        self._full = [f"page_{n}" for n in range((model.context_length - 1) // self.chunk_size)]
+        self._arrays: dict[str, Tensor] = {}
+        self._results: dict[str, Tensor] = {}
+
+    @property
+    def cached(self) -> Tensor:
+        return self._arrays["text"]
+
+    def read(self, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor) -> Tensor:
+        decoder, last = self._model.decoder, self._arrays["last_page"]
+        page, offset = start // self.chunk_size, start % self.chunk_size
+        # A page in use has all its entries. The others have one each, and follow those.
+        full = page * self.chunk_size
+        at = ops.arange(full + len(self._full) - page + self.chunk_size)
+        before_last = full + len(self._full) - page
+        is_past = (at < full) | ((at >= before_last) & (at < before_last + offset))
+        past = [*(self._arrays[name] for name in self._full), last]
+        features, entries = read_tokens(decoder, sequence[start:stop], start, past, is_past)
+
+        slots = {
+            name: ops.where(n < page, _FIRST_PAGE + n, _UNUSED) for n, name in enumerate(self._full)
+        }
+        slots["last_page"] = ops.where(offset > 0, _FIRST_PAGE + page, _BLANK)
+        slots |= {"new_page": _FIRST_PAGE + page, "text": _TEXT, "new_text": _TEXT}
+        self._results = {name + SLOT: ops.cast(slot, "int32") for name, slot in slots.items()}
+        self._results["new_page"] = ops.slice_update(last, ops.stack([0, 0, offset, 0]), entries)
+        self._results["new_text"] = ops.where(ops.arange(self._capacity) < stop, sequence, -1)
+        return self._model.log_probabilities(decoder.logits(features[0, first - start :]))
+
+    def search(self, *inputs: Tensor) -> Any:
+        return self._search(inputs)
+
+    def with_store(self, advance: Signature) -> Signature:
+        """Returns the signature of the step `advance`, with the cache in its store."""
+
+        def function(**arrays: Tensor) -> dict[str, Tensor]:
+            self._arrays = arrays
+            return (
+                advance.function(**{name: arrays[name] for name in advance.inputs}) | self._results
+            )
+
+        parts, heads, units = self._model.decoder.entry_shape
+        pages = (np.zeros((parts, heads, size, units), "float32") for size in (1, self.chunk_size))
+        initial = [np.full(self._capacity, -1, "int32"), *pages]
+        reads = dict.fromkeys(self._full, keras.InputSpec("float32", (parts, heads, None, units)))
+        reads["text"] = keras.InputSpec("int32", initial[_TEXT].shape)
+        reads["last_page"] = keras.InputSpec("float32", initial[_BLANK].shape)
+        store = Store(initial, reads, ["new_text", "new_page"])
+        return replace(advance, function=function, store=store)
