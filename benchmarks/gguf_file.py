@@ -34,7 +34,9 @@ def main(name: str, out: str) -> None:
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(ids, key=ids.get))
-    writer.add_token_types([kinds.CONTROL if n in special else kinds.NORMAL for n in range(len(ids))])
+    writer.add_token_types(
+        [kinds.CONTROL if n in special else kinds.NORMAL for n in range(len(ids))]
+    )
     merges = tokenizer["model"]["merges"]
     writer.add_token_merges([x if isinstance(x, str) else " ".join(x) for x in merges])
     writer.add_bos_token_id(config["bos_token_id"])

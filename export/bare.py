@@ -85,7 +85,8 @@ def main(path: str, *options: str) -> int:
     for name, _, value in (option.partition("=") for option in options):
         table |= choose(protocol["choices"], name, value)
     for number, values in enumerate(inputs, 1):
-        answer, faults = run_job(runners, dict(table), values)
+        answer, faults = run_job(runners, job := dict(table), values)
+        table["memory"] = job.get("memory", [])  # A chat goes on from line to line.
         print(" ".join(answer.decode(errors="replace").splitlines()), flush=True)
         for fault in faults:
             place = f"Line {number}: " if protocol["input"] == "text" else ""

@@ -37,8 +37,8 @@ NumResults = Annotated[
 ]
 Replies = Annotated[
     str | None,
-    typer.Option(metavar="FILE", help="For a reply model: its list, one on a line."),
-    Only("reply"),
+    typer.Option(metavar="FILE", help="The replies to choose from, one on a line."),
+    Only("reply", "lm"),
 ]
 HAS_EXAMPLES = Only(
     "seq2seq", "reply", "embed", "classify", "multi_label", "regress", "tag", "caption", "speech"
@@ -177,6 +177,9 @@ class ModelSettings(Command):
     """The options that can change after training, because no weight depends on them."""
 
     max_source_length: MaxSourceLength = None
+    max_target_length: Annotated[
+        int | None, typer.Option(help="The most tokens in a continuation."), Only("lm")
+    ] = None
     split_sentences: SplitSentences = None
     translator: Translator = None
     replies: Replies = None
@@ -227,13 +230,17 @@ class RunsModel(ReadsTables, ReadsExamples, ModelSettings, SearchOptions):
         loading.check_files_exist(self.allow, self.ban)
         model = loading.open_model(self.model, self.imports, self.threads)
         self.refuse_other_tasks(model, model.task)
-        settings = self.options_given("max_source_length", "split_sentences", "full_window")
+        settings = self.options_given(
+            "max_source_length", "max_target_length", "split_sentences", "full_window"
+        )
         settings["is_translator"] = self.translator
-        settings["replies"] = self.read_optional_lines(self.replies)
+        if model.task != "lm":  # A language model gets its list with each message.
+            settings["replies"] = self.read_optional_lines(self.replies)
         if hasattr(model, "file"):
             loading.apply_exported_settings(model, self.model, **settings)
         else:
             loading.apply_settings(model, **settings)
-        self.choose_search(model, self.model, num_results if hasattr(model, "search") else None)
+        searches = hasattr(model, "search") and not self.replies
+        self.choose_search(model, self.model, num_results if searches else None)
         self.constrain(model, self.encoding)
         return model

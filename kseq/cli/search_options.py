@@ -86,14 +86,9 @@ class BeamOptions(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(BeamOptions):
-    """The beam's options, and those of the searches that only a `.keras` file can run."""
+class SamplingOptions(BeamOptions):
+    """The beam's options, and those of sampling."""
 
-    search: Annotated[
-        Literal["sample", "exact", "mbr"] | None,
-        for_search(help="In place of beam search, with a .keras file."),
-        _CONSTRAINED,
-    ] = None
     temperature: Annotated[
         float | None, for_search(help="Of sample and mbr.", show_default="1")
     ] = None
@@ -104,6 +99,21 @@ class SearchOptions(BeamOptions):
         float | None, for_search(help="Draw among the likeliest that hold this share.")
     ] = None
     seed: Annotated[int | None, for_search(help="Of the draws.", show_default="0")] = None
+
+    def sampling_settings(self) -> dict[str, Any]:
+        """Returns the arguments of `Sampling` that the user has set."""
+        return self.options_given("temperature", "top_k", "top_p", "seed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(SamplingOptions):
+    """Those options, and those of the searches that only a `.keras` file can run."""
+
+    search: Annotated[
+        Literal["sample", "exact", "mbr"] | None,
+        for_search(help="In place of beam search, with a .keras file."),
+        _CONSTRAINED,
+    ] = None
     samples: Annotated[
         int | None, for_search(help="For mbr to choose among.", show_default="32")
     ] = None
@@ -114,9 +124,11 @@ class SearchOptions(BeamOptions):
     def choose_search(self, model: Any, path: Path, num_results: int | None) -> None:
         """Sets the model's search from the options. An exported file's must match them."""
         beam = self.beam_settings(num_results)
-        non_beam = self.options_given("temperature", "top_k", "top_p", "seed", "samples", "nodes")
+        non_beam = self.sampling_settings() | self.options_given("samples", "nodes")
+        if takes_seeds(model) and not self.search:
+            non_beam.pop("seed", None)
         if self.search:
-            _replace_search(model, self.search, beam | non_beam)
+            replace_search(model, self.search, beam | non_beam)
         elif non_beam:
             raise ValueError(f"{flag(next(iter(non_beam)))} needs --search.")
         elif beam and hasattr(model, "file"):
@@ -155,10 +167,17 @@ def update_search(search: Any, settings: dict[str, Any]) -> Any:
     return replace(search, **changes, **limits)
 
 
-def _replace_search(model: Any, kind: str, settings: dict[str, Any]) -> None:
+def takes_seeds(model: Any) -> bool:
+    """Returns whether a model samples, and can be given another seed for each job."""
+    if not hasattr(model, "conversation"):
+        return False
+    return "seed" in (model.search if hasattr(model, "file") else vars(model.search))
+
+
+def replace_search(model: Any, kind: str, settings: dict[str, Any]) -> None:
     """Gives `model` a new search of the `kind` that `--search` names."""
     if not hasattr(model, "constraints"):
-        raise ValueError(f"--search {kind} needs the .keras file of a seq2seq model.")
+        raise ValueError(f"--search {kind} needs the .keras file of a seq2seq or language model.")
     from kseq.search import Exact, Mbr, Sampling
 
     if kind == "mbr":

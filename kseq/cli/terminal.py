@@ -61,8 +61,13 @@ def showing_partial_result(show: Callable[[Any], object]) -> Iterator[None]:
 
 def print_line(text: str) -> None:
     """Prints `text` as exactly one line, with spaces in place of its line breaks."""
+    print(without_line_breaks(text), flush=True)
+
+
+def without_line_breaks(text: str) -> str:
+    """Returns `text` with spaces in place of its line breaks."""
     # A model can spell any character, and some readers end a line at each of these.
-    print(re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text), flush=True)
+    return re.sub("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ _FIRST_ID = np.int32(1 << 20)  # Handles count from 0.
 
 
 def keep_stores(file: Flatbuffer, signatures: Mapping[str, Signature]) -> None:
-    """Replaces the inputs and outputs of each signature's `store` by reads and writes of variables."""
+    """Turns the inputs and outputs of each signature's `store` into variables."""
     for definition in file.model.signatureDefs:
         if store := signatures[definition.signatureKey.decode()].store:
             _keep_store(file, definition, store)
@@ -79,7 +79,7 @@ def _in_order(
 
 
 def _filling_once(file: Flatbuffer, store: Store) -> schema.OperatorT:
-    """Adds a subgraph that gives the slots their first values, and returns an operator that calls it."""
+    """Adds a subgraph that fills the first slots, and returns an operator that calls it once."""
     subgraph = schema.SubGraphT([], [], [], [], "fill")
     for slot, values in enumerate(store.initial):
         parts = (

@@ -110,7 +110,7 @@ class TransformerBlock(keras.layers.Layer):
         memory: KeysAndValues | None = None,
         memory_mask: Tensor | None = None,
         rotation: Rotation | None = None,
-    ) -> tuple[Tensor, Past, Tensor | None]:
+    ) -> tuple[Tensor, Past, Tensor]:
         """Runs one decoding step. Apart from the memory, it takes what `SelfAttention.step` does.
 
         Returns:

@@ -43,7 +43,8 @@ def tied(ids):
 def rewritten(quantize):
     file = Flatbuffer(convert(tied))
     rewrites.fill_zeros_at_run_time(file)
-    rewrites.QUANTIZERS[quantize](file, [TABLE])
+    if quantize != "none":
+        getattr(rewrites, f"to_{quantize}")(file, [TABLE])
     return file
 
 

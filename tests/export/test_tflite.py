@@ -208,7 +208,7 @@ def test_an_interrupted_export_leaves_the_old_file(numbers_model, float_file, ol
         raise KeyboardInterrupt
 
     monkeypatch.setattr(tflite, "convert", lambda *_: float_file)
-    monkeypatch.setitem(tflite.QUANTIZERS, "int8", interrupt)  # After the float32 file has passed.
+    monkeypatch.setattr(tflite, "to_int8", interrupt)  # After the float32 file has passed.
     with pytest.raises(KeyboardInterrupt):
         to_tflite(numbers_model, old)
 

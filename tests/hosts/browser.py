@@ -77,6 +77,26 @@ _VECTORS = """async ({ action, url, text, saved, add = [], remove = [], texts = 
   }
 }"""
 
+_CONVERSED = """async ({ url, texts, text, replies }) => {
+  const file = await fetched(url);
+  try {
+    const [talk, resumed] = [new kseq.Conversation(file), new kseq.Conversation(file)];
+    const partials = [];
+    await talk.add("system", "Count.");
+    for (const message of texts) {
+      partials.push([]);
+      await talk.send(message, (partial) => partials.at(-1).push(partial));
+    }
+    resumed.memory = talk.memory.slice();
+    await resumed.add("user", "again");
+    // Two jobs may run at once.
+    const lists = await Promise.all([resumed.suggest(text, 1), resumed.choose(replies, 2)]);
+    return { result: { partials, forgotten: talk.forgotten, best: lists.flat() } };
+  } catch ({ message }) {
+    return { refusal: message };
+  }
+}"""
+
 
 def answers(path, texts, choices=None):
     """Returns each text's answer and fault codes, as Chromium gets them from the file at `path`.
@@ -152,8 +172,10 @@ class Module:
         return self.page.evaluate(code, values)
 
     def ask(self, action, url, **arguments):
-        """Answers as `Driver.java` does, about sound or vectors, with the site's file at `url`."""
-        code = _VECTORS if action in ("embed", "additions") else _HEARD
+        """Answers as `Driver.java` does, about sound, vectors or chats, with the file at `url`."""
+        code = {"embed": _VECTORS, "additions": _VECTORS, "converse": _CONVERSED}.get(
+            action, _HEARD
+        )
         reply = self.page.evaluate(code, {"action": action, "url": url, **arguments})
         if "refusal" in reply:
             raise RefusalError(reply)

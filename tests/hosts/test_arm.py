@@ -14,6 +14,7 @@ import pytest
 
 import kseq
 from tests.hosts.hard_texts import hard_texts
+from tests.stored import chat
 from tests.stored.exercise import exercise
 from tests.stored.files import FOLDER, LITERT_FILES, NEWEST, task_of
 
@@ -93,3 +94,9 @@ def test_the_protocol_gives_the_same_text(run_on_arm):
     expected = [list(file.answer(text)) for text in texts]
     file.run = lambda signature, **inputs: run_on_arm(path, signature, inputs)
     assert [list(file.answer(text)) for text in texts] == expected
+
+
+def test_a_conversation_gives_the_same_text(run_on_arm):
+    model = kseq.runtime.load(chat.INT8)
+    model.file.run = lambda signature, **inputs: run_on_arm(chat.INT8, signature, inputs)
+    assert [*map(model.conversation().send, chat.MESSAGES)] == chat.ANSWERS

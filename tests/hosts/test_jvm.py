@@ -14,8 +14,8 @@ from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest
 from kseq.tasks.forecast.data.general import PACKAGED
 from kseq.tasks.forecast.data.hashing import hashed
+from tests.hosts import chat_cases, vector_cases
 from tests.hosts import speech_cases as speech
-from tests.hosts import vector_cases
 from tests.hosts.jvm.driver import RefusalError, answers, start_jvm
 from tests.stored.files import FOLDER, NEWEST, record_of
 
@@ -27,7 +27,7 @@ TRANSLATOR, CTC = (FOLDER / f"{task}.float.tflite" for task in ("seq2seq", "spee
 FORECASTER, GENERAL = NEWEST / "forecast.float.tflite", PACKAGED / "general.tflite"
 
 TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
-TestVectors = vector_cases.TestVectors
+TestVectors, TestConversations = vector_cases.TestVectors, chat_cases.TestConversations
 
 
 @pytest.fixture(scope="module")

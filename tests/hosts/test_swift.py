@@ -24,6 +24,7 @@ HERE = Path(__file__).parent
 
 edited, TestJobs, TestTypedCalls = shared.edited, shared.TestJobs, shared.TestTypedCalls
 TestForecasts, TestVectors = shared.TestForecasts, shared.TestVectors
+TestConversations = shared.TestConversations
 TestSpeech, TestPcm = speech.TestSpeech, speech.TestPcm
 
 

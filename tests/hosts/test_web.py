@@ -13,8 +13,8 @@ import soundfile
 import kseq
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import with_checksum
+from tests.hosts import chat_cases, vector_cases
 from tests.hosts import speech_cases as speech
-from tests.hosts import vector_cases
 from tests.hosts.browser import WEB, Module, built_site, chromium, encoded, served, stored_path
 from tests.stored.files import FOLDER, NEWEST, record_of
 from tests.tables import series
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.hosts
 TABLE = (FOLDER / "forecast.csv").read_text()
 TRANSLATOR = "v2/seq2seq.float"
 
-TestVectors = vector_cases.TestVectors
+TestVectors, TestConversations = vector_cases.TestVectors, chat_cases.TestConversations
 
 
 @cache

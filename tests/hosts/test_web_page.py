@@ -13,6 +13,7 @@ from kseq.export.flatbuffer import Flatbuffer
 from kseq.runtime.manifest import METADATA_NAME, read_manifest
 from tests.hosts.browser import NO_OPTIMIZER, built_site, chromium, encoded, served, stored_path
 from tests.hosts.speech_cases import CTC, RATE, WHISPER, talk
+from tests.stored import chat
 from tests.stored.files import FOLDER, NEWEST
 
 pytestmark = pytest.mark.hosts
@@ -352,3 +353,22 @@ class TestSpeech:
         assert "damaged" in alert(page)
         assert page.locator("[role=log]").text_content() == ""
         assert not page.locator("audio").is_visible()
+
+
+def test_a_chat_goes_on_until_it_is_started_again(page):
+    def say(text):
+        page.get_by_label("Text", exact=True).fill(text)
+        press(page, "Send")
+        return page.locator("#chat .answer").last.text_content()
+
+    choose(page, "Model file", chat.INT8)
+    assert [*map(say, chat.MESSAGES)] == chat.ANSWERS
+    assert "longer than the model reads" in say("<b>one</b> " * 50)
+    assert (
+        page.get_by_label("Text", exact=True).input_value() and not page.locator("#chat b").count()
+    )
+    assert say("again") == chat.ANSWERS[-1]
+    page.get_by_label("What to do").select_option("replies")
+    page.get_by_text("Options").click()
+    page.get_by_placeholder("To choose from").fill("eins\nzwei")
+    assert say("two") == "zwei\neins" and page.locator("#chat p").count() == 2

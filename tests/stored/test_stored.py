@@ -1,11 +1,14 @@
 """Files that an earlier release wrote still open, and still answer as they did."""
 
+import json
+
 import numpy as np
 import pytest
 
 import kseq
 from kseq import registry
 from kseq.models.base import FORMAT
+from tests.stored import chat
 from tests.stored.files import FOLDERS, NEWEST, answers, load_keras_file, record_of, task_of
 from tests.stored.pretrained_forecasters import FOLDER_OF_SAMPLES, NAMES, deciles
 
@@ -69,6 +72,15 @@ def test_a_network_of_format_1_gives_its_recorded_logits(name):
     model, record = kseq.load_model(folder / f"{name}.keras"), np.load(folder / "logits.npz")
     logits = model((record["sources"], record["targets"]))
     np.testing.assert_allclose(logits, record[name], 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("path", [chat.KERAS, chat.FLOAT, chat.INT8], ids=lambda path: path.name)
+def test_a_transformer_language_model_answers_as_recorded(path):
+    found = chat.answers((kseq.load_model if path == chat.KERAS else kseq.runtime.load)(path))
+    recorded = json.loads((chat.FOLDER / "answers.json").read_text("utf-8"))[path.name]
+    assert found["chat"] == recorded["chat"] == chat.ANSWERS
+    if path != chat.INT8:  # Another CPU's rounding may turn text that was never learnt.
+        np.testing.assert_allclose(found["scores"], recorded["scores"], 1e-3, 1e-3)
 
 
 def test_a_keras_file_keeps_its_columns_and_the_texts_of_its_corrections():

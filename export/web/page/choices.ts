@@ -7,6 +7,9 @@ const HINTS: Record<string, string> = {
   prompt: "Names and terms to expect",
   phrases: "Commands, one on each line",
   threshold: "Least probability, 0 to 1",
+  system: "Instructions for a new chat",
+  seed: "Another number, other samples",
+  replies: "To choose from, one on each line",
   pause: "Seconds of silence",
 };
 

@@ -1,5 +1,6 @@
 import type { Manifest } from "../src";
 import { attempt, isBusy, untilStopped } from "./activity";
+import { showChat } from "./chat";
 import { report } from "./check";
 import { find, onFile } from "./dom";
 import { showForecast } from "./forecast";
@@ -31,6 +32,7 @@ async function open(file: File, stopped: AbortSignal, note = ""): Promise<View> 
 function show(session: Session, manifest: Manifest): View {
   if (manifest.task === "forecast") return showForecast(session, manifest);
   if ("sample_rate" in manifest) return showSpeech(session, manifest);
+  if ("chat_template" in manifest) return showChat(session, manifest);
   const readsText = manifest.normalization || manifest.protocol || manifest.task === "seq2seq";
   if (readsText && manifest.task !== "embed") {
     return showText(session, manifest);

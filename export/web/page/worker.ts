@@ -21,10 +21,12 @@ const model = {
   manifest: () => file.manifest,
   execution: () => file.execution,
 
-  startJob: (text: string, choices: kseq.Choices) => void (job = kseq.passes(file, text, choices)),
+  startJob(text: string, choices: kseq.Choices, memory?: Int32Array | Float32Array) {
+    job = kseq.passes(file, text, choices, memory);
+  },
   async nextPass() {
     const { value } = await job.next();
-    return value && { output: value.output, fault: value.fault };
+    return value && { output: value.output, fault: value.fault, memory: value.arrays.memory };
   },
   reply: (text: string) => kseq.reply(file, text),
   classify: (text: string) => kseq.classify(file, text),

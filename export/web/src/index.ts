@@ -1,4 +1,5 @@
 export { decodeAudio } from "./audio.js";
+export { Conversation } from "./conversation.js";
 export { FaultError, StatusError, type Fault } from "./errors.js";
 export { ModelFile, type Execution, type OpenOptions } from "./file.js";
 export {

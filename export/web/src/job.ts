@@ -2,6 +2,10 @@
 
 import type { ModelFile, Outputs } from "./file.js";
 import { protocolOf, type Choices, type InputKind, type Protocol } from "./manifest.js";
+import { newQueue } from "./runtime.js";
+
+/** The passes of two jobs must not mix, or each could keep emptying the other's cache. */
+const inTurn = newQueue();
 
 /** The table of one job, on which it runs passes. The caller keeps the input. */
 export class Job {
@@ -32,11 +36,13 @@ export class Job {
     const { steps, faults } = this.protocol;
     Object.assign(this.table, { input, input_length: [input.length], final: [Number(final)] });
     const arrays: Outputs = { input };
-    for (let step = 0, last = steps.length - 1; step <= last;) {
-      const outputs = await this.file.invoke(steps[step], this.table);
-      Object.assign(this.table, Object.assign(arrays, outputs));
-      step = outputs.status?.[0] && step < last ? last : (outputs.next?.[0] ?? step + 1);
-    }
+    await inTurn(async () => {
+      for (let step = 0, last = steps.length - 1; step <= last;) {
+        const outputs = await this.file.invoke(steps[step], this.table);
+        Object.assign(this.table, Object.assign(arrays, outputs));
+        step = outputs.status?.[0] && step < last ? last : (outputs.next?.[0] ?? step + 1);
+      }
+    });
     const [code, length] = [this.first("fault"), this.first("output_length")];
     return {
       output: length ? decode(this.table.output, 0, length) : "",
@@ -62,8 +68,14 @@ export class Job {
 }
 
 /** Yields each pass's `output`, its `fault` if any, and its `arrays`. Leave the loop to stop. */
-export async function* passes(file: ModelFile, text: string, choices: Choices = {}) {
+export async function* passes(
+  file: ModelFile,
+  text: string,
+  choices: Choices = {},
+  memory?: Outputs[string],
+) {
   const job = new Job(file, "text", choices);
+  if (memory) job.table.memory = memory;
   for (let rest = encode(text); !job.first("done");) {
     const input = rest.subarray(0, job.capacity);
     const { output, consumed, fault, arrays } = await job.pass(input, input.length === rest.length);

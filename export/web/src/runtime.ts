@@ -6,7 +6,6 @@ import { getGlobalLiteRtPromise, loadLiteRt } from "@litertjs/core";
 export type Build = "plain" | "threads" | "jspi";
 
 let loading: Promise<Build> | undefined;
-let queue: Promise<unknown> = Promise.resolve();
 const loggedErrors: string[] = [];
 
 /** Returns the build that runs. The first call decides: it is `wanted` if that loads, or plain. */
@@ -39,12 +38,18 @@ async function loadBuild(folder: string, build: Build): Promise<Build> {
   return build;
 }
 
-/** Runs `work` after all earlier work, since LiteRT is not re-entrant and has only one log. */
-export function inTurn<T>(work: () => Promise<T>): Promise<T> {
-  const result = queue.then(work);
-  queue = result.catch(() => {});
-  return result;
+/** Returns a function that runs each piece of `work` after all earlier ones. */
+export function newQueue() {
+  let queue: Promise<unknown> = Promise.resolve();
+  return <T>(work: () => Promise<T>): Promise<T> => {
+    const result = queue.then(work);
+    queue = result.catch(() => {});
+    return result;
+  };
 }
+
+/** All calls take turns, since LiteRT is not re-entrant and has only one log. */
+export const inTurn = newQueue();
 
 /** When a run fails, LiteRT.js only logs it, and returns memory that was never written. */
 export async function throwingLoggedErrors(run: () => Promise<unknown>): Promise<void> {

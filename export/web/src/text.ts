@@ -39,9 +39,14 @@ export async function tag(file: ModelFile, text: string): Promise<[string, strin
 }
 
 /** Runs a whole job, and throws if a pass has a fault that leaves no answer. */
-export async function finishJob(file: ModelFile, text: string, ...[onPartial, choices]: Options) {
+export function finishJob(file: ModelFile, text: string, ...[onPartial, choices]: Options) {
+  return finishPasses(passes(file, text, choices), onPartial);
+}
+
+/** Does the same for a job that has been started. */
+export async function finishPasses(job: ReturnType<typeof passes>, onPartial?: Options[0]) {
   let [answer, results, faults] = ["", [] as Outputs[], [] as FaultError["faults"]];
-  for await (const { output, fault, arrays } of passes(file, text, choices)) {
+  for await (const { output, fault, arrays } of job) {
     answer += output;
     results.push(arrays);
     if (fault) faults.push(fault);

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -42,6 +42,11 @@ class Evaluate(options.RunsModel):
         int | None,
         typer.Option(min=1, help="How many replies count.", show_default="5"),
         Only("reply"),
+    ] = None
+    per: Annotated[
+        Literal["word", "token"] | None,
+        typer.Option(help="The unit of perplexity.", show_default="word"),
+        Only("lm"),
     ] = None
     horizon: options.Horizon = None
     windows: Annotated[

@@ -12,7 +12,7 @@ import typer
 from kseq import registry
 from kseq.cli import loading, options, terminal
 from kseq.cli.command import Only, flag, refuse_options
-from kseq.cli.search_options import BeamOptions, for_search, update_search
+from kseq.cli.search_options import SamplingOptions, for_search, replace_search, update_search
 from kseq.data.files import check_writable, writing_to
 
 _MICRO_ONLY = ("max_flash", "max_arena", "phrases", "threshold", "pause")
@@ -24,7 +24,7 @@ def _for_micro(**settings: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, BeamOptions):
+class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, SamplingOptions):
     """Write the model, with all that it does before and after its network, as one checked file."""
 
     model: Annotated[Path, typer.Argument(help="A .keras file: kseq's, or a plain Keras model.")]
@@ -44,6 +44,11 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
         ),
     ] = None
     num_results: options.NumResults = None
+    search: Annotated[
+        Literal["sample"] | None,
+        for_search(help="For a Transformer language model: in place of greedy search."),
+        Only("lm"),
+    ] = None
     shortlist: Annotated[
         str | None, for_search(metavar="FILE", help="Outputs from which to learn a shortlist.")
     ] = None
@@ -95,6 +100,8 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
         loading.check_files_exist(*paths, self.phrases)
         loading.check_not_input(self.out, self.model, *paths, self.phrases)
         micro_settings = self._micro_settings()
+        for name in () if self.search else self.sampling_settings():
+            raise ValueError(f"{flag(name)} needs --search sample.")
         if "tensorflow" not in sys.modules:  # It would claim a GPU that training may be using.
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         model = loading.load_keras_model(self.model, self.imports, plain=True)
@@ -130,7 +137,7 @@ def export_options(command: Export, model: Any) -> dict[str, Any]:
     """Applies the command's settings to `model`, and returns the options of `to_tflite`."""
     command.refuse_other_tasks(model, registry.task_name(model))
     settings = command.options_given(
-        "max_source_length", "split_sentences", "language", "full_window"
+        "max_source_length", "max_target_length", "split_sentences", "language", "full_window"
     )
     settings["is_translator"] = command.translator
     loading.apply_settings(model, **settings, replies=command.read_optional_lines(command.replies))
@@ -145,7 +152,10 @@ def export_options(command: Export, model: Any) -> dict[str, Any]:
         )
     if not hasattr(model, "search"):
         return command.options_given("step", "num_results")
-    search = update_search(model.search, command.beam_settings(command.num_results))
+    beam = command.beam_settings(command.num_results)
+    if command.search:
+        replace_search(model, command.search, beam | command.sampling_settings())
+    search = model.search if command.search else update_search(model.search, beam)
     return {"search": search, **command.options_given("prefixes")}
 
 

@@ -15,7 +15,7 @@ from kseq.data.text import read_lines
 
 @dataclass(frozen=True, kw_only=True)
 class Import(Command):
-    """Turn a checkpoint into a model: T5, Marian, Whisper, Chronos-Bolt, or BERT and its kin."""
+    """Make a model of a checkpoint: Llama, GPT-2, T5, Marian, Whisper, Chronos-Bolt or BERT."""
 
     checkpoint: Annotated[str, typer.Argument(help="A name on the Hugging Face Hub, or a folder.")]
     out: options.Out
@@ -63,7 +63,7 @@ class Import(Command):
                 whole, model = model, self._trimmed(model, samples)
                 note = f" Trimming removed {whole.count_params() - model.count_params():,}."
             model.save(self.out)
-        if hasattr(model, "codec"):
+        if hasattr(model, "codec") and model.task != "lm":
             how = "split into sentences" if model.codec.splits else "taken whole"
             note += f" Paragraphs are {how}."
         terminal.say(f"Wrote {self.out}: {model.count_params():,} parameters.{note}")
@@ -80,7 +80,7 @@ class Import(Command):
     def _trimmed(self, model: Any, samples: list[list[str]]) -> Any:
         if not hasattr(model, "trim_vocabulary"):
             raise ValueError(
-                f"{self.checkpoint} is a {type(model).__name__}, which reads no text. Only the "
+                f"{self.checkpoint} is a {type(model).__name__}. Only the "
                 "vocabularies of T5, Marian and text encoders can be trimmed."
             )
         options = self.options_given("min_rows")
@@ -92,7 +92,7 @@ class Calibrate(options.ReadsExamples):
     """Make a model's probabilities true, and give each of its outputs a confidence."""
 
     model: Annotated[
-        Path, typer.Argument(help="A .keras file of a seq2seq, classify or tag model.")
+        Path, typer.Argument(help="A .keras file of a seq2seq, lm, classify or tag model.")
     ]
     files: Annotated[list[str], typer.Argument(help="Held-out data, as for training.")]
     out: options.Out
@@ -112,8 +112,9 @@ class Calibrate(options.ReadsExamples):
         calibrate = registry.find(model.task, "commands.calibrate", None)
         if not (calibrate and hasattr(model, "calibrate")):
             raise ValueError(
-                f"{self.model} is no Seq2Seq, Classifier or Tagger. Only those are calibrated "
-                "this way, an ensemble's members before they are joined."
+                f"{self.model} is no Seq2Seq, Classifier or Tagger, nor a Transformer language "
+                "model. Only those are calibrated this way, an ensemble's members before they "
+                "are joined."
             )
         self.refuse_other_tasks(model, model.task)
         with terminal.progress_bar("calibrating"):

@@ -32,6 +32,17 @@ class Predict(options.ShowsForecasts, options.RunsModel):
         typer.Option(min=1, metavar="N", help="For a language model: N next words."),
         Only("lm"),
     ] = None
+    complete: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="As --suggest, but a line may stop inside a word."),
+        Only("lm"),
+    ] = None
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Answer the lines as one conversation."), Only("lm")
+    ] = False
+    system: Annotated[
+        str | None, typer.Option(help="The system message of a --chat."), Only("lm")
+    ] = None
     prefix: Annotated[
         str | None, for_search(help="Every output starts with this text."), Only("seq2seq", "lm")
     ] = None

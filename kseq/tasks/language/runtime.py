@@ -25,10 +25,6 @@ class LanguageModel(NextWordPredictor, Seq2Seq):
     """An exported `kseq.LanguageModel`, which lacks only its `fit`, `score` and `nearest`."""
 
     @property
-    def tokenizer(self) -> Any:
-        return self.codec.target_tokenizer
-
-    @property
     def banned(self) -> Sequence[str]:
         return self._banned
 
@@ -56,7 +52,7 @@ class TransformerLanguageModel(TransformerPredictor, ExportedModel):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         manifest, self._steps, self.turn = file.manifest, file.steps, file.turn
-        self.search, self.context_length = manifest["search"], manifest["context_length"]
+        self.search = manifest["search"]
         self.max_source_length = manifest["codec"]["max_source_length"]
         self.prompt_start = tuple(manifest["prompt_start"])
         self.chat_template = ChatTemplate.from_config(manifest["chat_template"])
@@ -69,6 +65,10 @@ class TransformerLanguageModel(TransformerPredictor, ExportedModel):
     @property
     def tokenizer(self) -> Any:
         return self.codec.target_tokenizer
+
+    @property
+    def context_length(self) -> int:
+        return int(self.file.manifest["context_length"])
 
     def job_steps(self) -> dict[str, Step]:
         return self._steps

@@ -16,6 +16,7 @@ import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import kseq.Additions;
+import kseq.Conversation;
 import kseq.Embedder;
 import kseq.FaultException;
 import kseq.Forecaster;
@@ -68,6 +69,7 @@ public final class Driver {
       case "run" -> file.run(request.get("signature").text(), tensors(request.get("inputs")));
       case "job" -> stream(new Job(file, text, strings(request.get("choices"))), request);
       case "generate" -> new Generator(file).generate(text, strings(request.get("choices")));
+      case "converse" -> converse(request);
       case "reply" -> new Replier(file).replies(text);
       case "label" -> new Labeller(file).label(text);
       case "embed" -> new Embedder(file).embed(text);
@@ -107,6 +109,26 @@ public final class Driver {
   private static Map<String, Object> describe(Job.Pass pass) {
     return Map.of("source", pass.source(), "fault", pass.fault(), "message", pass.message());
   }
+
+  private static Object converse(Json request) {
+    var talk = new Conversation(file);
+    talk.add("system", "Count.");
+    var partials = new ArrayList<List<String>>();
+    for (String message : request.get("texts").texts()) {
+      partials.add(new ArrayList<>());
+      talk.send(message, partials.get(partials.size() - 1)::add);
+    }
+    int forgotten = talk.forgotten();
+    var resumed = new Conversation(file);
+    resumed.memory = talk.memory.clone();
+    resumed.add("user", "again");
+    var best = new ArrayList<>(resumed.suggest(request.get("text").text(), 1));
+    best.addAll(resumed.choose(request.get("replies").texts(), 2));
+    return new Conversed(partials, forgotten, best);
+  }
+
+  public record Conversed(
+      List<List<String>> partials, int forgotten, List<Conversation.Suggestion> best) {}
 
   private static Object addAndChoose(Json request) {
     var additions = new Additions(file);

@@ -12,10 +12,17 @@ public final class Job {
   public var answer: String { String(decoding: output, as: UTF8.self) }
 
   private var table: Table, rest: ArraySlice<Int32>, output: [UInt8] = []
+  private let conversation: Conversation?
 
-  public init(_ file: ModelFile, _ text: String, choices: [String: String] = [:]) throws {
+  /// In a `conversation`, the job starts from its memory, and keeps that up to date.
+  public init(
+    _ file: ModelFile, _ text: String, choices: [String: String] = [:],
+    in conversation: Conversation? = nil
+  ) throws {
+    self.conversation = conversation
     table = try Table(file, input: "text", choices: choices)
     rest = ArraySlice(Table.encode(text))
+    if let conversation { table.put("memory", conversation.memory) }
   }
 
   /// Runs one pass, or returns nil if the job is done. Its outputs are those of the steps it ran.
@@ -24,18 +31,32 @@ public final class Job {
     let window = Array(rest.prefix(table.capacity))
     let outputs = try table.runPass(pack(window), isFinal: window.count == rest.count)
     output += table.output
+    conversation?.memory = table.arrays.data["memory"] ?? Data()
     let consumed = table.arrays.first("consumed")
     rest = rest.dropFirst(consumed)
     return table.describe(source: table.arrays.text("input", 0..<consumed), outputs: outputs)
   }
 
   /// Runs the remaining passes, and then throws if any had a fault but the tolerated one.
-  func finish(tolerating tolerated: Int = 0) throws -> [Pass] {
+  /// `onPartial` gets the answer so far after each.
+  func finish(tolerating tolerated: Int = 0, _ onPartial: (String) -> Void = { _ in }) throws
+    -> [Pass]
+  {
     var passes: [Pass] = []
-    while let pass = try next() { passes.append(pass) }
+    while let pass = try next() {
+      passes.append(pass)
+      onPartial(answer)
+    }
     let faults = passes.filter { $0.fault != 0 }
     if faults.allSatisfy({ $0.fault == tolerated }) { return passes }
     throw FaultError(partialAnswer: answer, faults: faults)
+  }
+
+  /// Does the same for a job that writes text, which may be cut short.
+  func finishAnswer(_ onPartial: (String) -> Void = { _ in }) throws -> Answer {
+    let results = try finish(tolerating: Table.cutShort, onPartial).map(\.outputs)
+    let flags = results.map { $0.ints("truncated").dropFirst($0.first("rank")).first }
+    return Answer(text: answer, truncated: flags.contains(1))
   }
 }
 

@@ -63,7 +63,7 @@ public final class ModelFile {
       return try interpreter.run(signature, inputs)
     } catch {
       guard isDelegated else { throw error }
-      // A signature leaves no state behind, so a call that failed can simply be made again.
+      // A signature keeps nothing but a cache, so a call that failed can simply be made again.
       interpreter = try openOnCpu()
       (isDelegated, delegateFailure) = (false, error)
       return try interpreter.run(signature, inputs)

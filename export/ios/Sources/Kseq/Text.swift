@@ -1,10 +1,7 @@
 extension ModelFile {
   /// Returns a translation, a summary, a continuation or a parse.
   public func generate(_ source: String, choices: [String: String] = [:]) throws -> Answer {
-    let job = try Job(expect("seq2seq", "lm", "parse"), source, choices: choices)
-    let results = try job.finish(tolerating: Table.cutShort).map(\.outputs)
-    let flags = results.map { $0.ints("truncated").dropFirst($0.first("rank")).first }
-    return Answer(text: job.answer, truncated: flags.contains(1))
+    try Job(expect("seq2seq", "lm", "parse"), source, choices: choices).finishAnswer()
   }
 
   /// Returns the best replies first, and none for a blank message.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,12 @@ def check_text(item: object, line: int) -> None:
         raise ValueError(f"A language model reads text, but line {line} holds {item!r:.60}.")
 
 
-def as_lines(lines: Iterable[str]) -> list[str]:
+def are_lines(items: Sequence[object]) -> bool:
+    """Returns whether a language model's data is lines, and not conversations."""
+    return not items or isinstance(items[0], str)
+
+
+def as_lines(lines: Iterable[Any]) -> list[str]:
     """Returns the tidied lines that are not blank. Raises `ValueError` if there are none."""
     items = as_items(lines, "The lines")
     for number, line in enumerate(items, 1):

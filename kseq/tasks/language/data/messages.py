@@ -20,6 +20,10 @@ class Message(NamedTuple):
     content: str
     is_learnt: bool
 
+    def as_dict(self) -> dict[str, Any]:
+        weight = {"weight": 0} if self.role == "assistant" and not self.is_learnt else {}
+        return {"role": self.role, "content": self.content, **weight}
+
 
 def read_messages(path: PathLike, *, encoding: str | None = None) -> list[list[dict[str, Any]]]:
     """Reads conversations from JSON Lines, with an object that holds `messages` on each line.
@@ -53,8 +57,7 @@ def parse_conversations(lines: Iterable[str]) -> list[tuple[int, list[dict[str, 
                 f"Line {number} is not JSON ({getattr(error, 'msg', error)}). "
                 f"Put each whole conversation on one line, as {_EXAMPLE}."
             ) from None
-        as_messages(value, number)
-        conversations.append((number, _listed(value)))
+        conversations.append((number, [one.as_dict() for one in as_messages(value, number)]))
     if not conversations:
         raise ValueError("There is no conversation: every line is empty.")
     return conversations
@@ -62,16 +65,11 @@ def parse_conversations(lines: Iterable[str]) -> list[tuple[int, list[dict[str, 
 
 def as_messages(conversation: Any, line: int) -> list[Message]:
     """Returns the tidied messages of a list of them, or of an object that has it as `messages`."""
-    listed = _listed(conversation)
+    is_record = isinstance(conversation, Mapping)
+    listed = _fields(conversation).get("messages") if is_record else conversation
     if isinstance(listed, str) or not isinstance(listed, Iterable):
         raise ValueError(f"Line {line} has no list of messages. Expected {_EXAMPLE}.")
     return [_as_message(one, f"Line {line}, message {n}") for n, one in enumerate(listed, 1)]
-
-
-def _listed(conversation: Any) -> Any:
-    return (
-        _fields(conversation).get("messages") if isinstance(conversation, Mapping) else conversation
-    )
 
 
 def _fields(record: Mapping[Any, Any]) -> dict[str, Any]:

@@ -31,16 +31,24 @@ class Suggestion(NamedTuple):
 
 
 class NextWordPredictor:
-    """A recurrent language model's predictor. A subclass has the attributes, and `advance`."""
+    """A recurrent language model's predictor. A subclass has `codec`, `advance` and `banned`."""
 
     task: ClassVar[str] = "lm"
 
     codec: Codec
-    tokenizer: Tokenizer
-    banned: Sequence[str]
 
     def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
         """Returns the next token's log-probabilities `(time, vocabulary)`, and the new state."""
+        raise NotImplementedError
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        assert self.codec.target_tokenizer is not None
+        return self.codec.target_tokenizer
+
+    @property
+    def banned(self) -> Sequence[str]:
+        """The phrases of the model's `Ban`s."""
         raise NotImplementedError
 
     @cached_property
@@ -90,7 +98,7 @@ class NextWordPredictor:
 
         Args:
             lines: The lines, in their order.
-            per: The unit: "word", whatever the tokenizer is, or "token". A line's end counts as one.
+            per: The unit: "word", whatever the tokenizer is, or "token". A line's end is one.
             progress: A function that is called with the number of tokens read and their total.
 
         Returns:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kseq.data.results import Progress, Reply, describe_input_errors
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.language.data.chat_template import ChatTemplate
 from kseq.tasks.language.data.conversation import Conversation, TypedText
-from kseq.tasks.language.data.lines import as_lines, as_stream, check_unit, perplexity_of
+from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream, check_unit, perplexity_of
 from kseq.tasks.language.data.messages import as_messages
 from kseq.tasks.language.data.passages import ConversationEncoder, UnusableError
 from kseq.tasks.language.data.predictor import Suggestion
@@ -35,12 +35,17 @@ class TransformerPredictor:
 
     task: ClassVar[str] = "lm"
 
-    tokenizer: Tokenizer
     chat_template: ChatTemplate
     prompt_start: tuple[int, ...]
     max_source_length: int
-    context_length: int
     turn: AbstractContextManager[Any]  # Held for a pass, so that no other thread takes its cache.
+
+    if TYPE_CHECKING:
+
+        @property
+        def tokenizer(self) -> Tokenizer: ...
+        @property
+        def context_length(self) -> int: ...
 
     def job_steps(self) -> dict[str, Step]:
         """Returns the steps of a pass by name, in their order."""
@@ -169,8 +174,7 @@ class TransformerPredictor:
         """
         check_unit(per)
         items = as_items(lines, "The lines")
-        has_lines = not items or isinstance(items[0], str)
-        texts, parts = self._windows(items) if has_lines else self._answers(items)
+        texts, parts = self._windows(items) if are_lines(items) else self._answers(items)
         total = 0.0
         for done, (tokens, first) in enumerate(parts, 1):
             total += self.scores_along(tokens, first, known=first * (done > 1)).sum(dtype="float64")
@@ -179,8 +183,16 @@ class TransformerPredictor:
         return perplexity_of(total, texts, sum(len(tokens) - first for tokens, first in parts), per)
 
     def scores_along(self, tokens: np.ndarray, first: int = 1, known: int = 0) -> np.ndarray:
-        """Returns the log-probability of each of `tokens[first:]`. `known` may come from the cache."""
-        table = {"sequence": tokens, "size": len(tokens) - 1, "scored": first, "known": known}
+        """Returns the log-probability of each of `tokens[first:]`.
+
+        Up to `known` tokens may come from the cache.
+        """
+        table: dict[str, Any] = {
+            "sequence": tokens,
+            "size": len(tokens) - 1,
+            "scored": first,
+            "known": known,
+        }
         advance = self.job_steps()["advance"]
         with self.turn:
             while (table := table | advance(table))["goes_on"]:

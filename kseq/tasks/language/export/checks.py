@@ -8,25 +8,26 @@ import numpy as np
 from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import as_items
 from kseq.export.plan import Agreement, CalibrationSet, CheckSet, time_each
-from kseq.export.text import probe_texts
-from kseq.search import Constraint, Search
-from kseq.tasks.language.data.lines import as_lines, as_stream
+from kseq.models.graphs import compile_graph
+from kseq.search import Constraint, Sampling, Search
+from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream
 from kseq.tasks.language.data.messages import as_messages
 from kseq.tasks.language.data.passages import UnusableError
 from kseq.tasks.language.model import TransformerLanguageModel
 
 _ANSWERED = 4  # The inputs that are also continued. A large model takes seconds for each.
 _PROMPT_TOKENS = 12
+_NUM_PROBES, _PROBE_TOKENS, _PROBE_CHOICES = 12, 48, 50
 _LONGEST_PROBE = 300  # It fills several pages.
-# The mean error of the next token's log-probability. Rounding the activations of a deep model
-# moves each by more than a translator's, and leaves their sum nearly as it is.
+# The mean error of a token's log-probability. These are above a translator's, whose check has only
+# the likeliest tokens. The errors have both signs, so perplexity moves about a tenth as far.
 _LIMITS = {"none": 0.001, "float16": 0.01, "int8": 0.3, "int4": 1.0}
 
 
 def prepare(model: TransformerLanguageModel, texts: Any) -> list[np.ndarray]:
     """Returns the tokens of each conversation to check, or of each run of lines."""
     items, limit = as_items(texts, "check"), model.max_source_length
-    if not items or isinstance(items[0], str):
+    if are_lines(items):
         lines = (as_stream(model.tokenizer, [line]) for line in as_lines(items))
         return [np.concatenate([ids[-1:], ids])[:limit] for ids in lines]
     encode, passages = model.conversation_encoder(), []
@@ -39,15 +40,18 @@ def prepare(model: TransformerLanguageModel, texts: Any) -> list[np.ndarray]:
 
 
 def probes(model: TransformerLanguageModel) -> list[np.ndarray]:
-    """Returns texts of random tokens, of which the longest is read in several chunks."""
-    ids = np.array(
-        [n for text in probe_texts(model.tokenizer) for n in model.tokenizer.encode(text)]
-    )
-    random, longest = (
-        np.random.default_rng(0),
-        min(model.max_source_length, _LONGEST_PROBE),
-    )
-    return [random.choice(ids, n) for n in np.geomspace(2, max(2, longest), 8).round().astype(int)]
+    """Returns texts that the model writes after a random token, and a long one made of them.
+
+    On random tokens alone, rounding moves a deep model's scores several times as far as on text.
+    """
+    ids, length = model.special_ids, min(_PROBE_TOKENS, model.max_target_length)
+    is_text = [bool(piece) for piece in model.tokenizer.spellings()]
+    firsts = np.random.default_rng(0).choice(np.flatnonzero(is_text), (_NUM_PROBES, 1))
+    sampling = Sampling(top_k=_PROBE_CHOICES, min_length=length, max_length=length)
+    graph = compile_graph(model, lambda source: model.search_ids(source, sampling)["tokens"])
+    written = graph(np.pad(firsts, ((0, 0), (0, 1)), constant_values=ids.end).astype("int32"))
+    texts = np.hstack([firsts, written[:, 0, :length]])
+    return [*texts, texts.ravel()[: min(_LONGEST_PROBE, model.context_length + 1)]]
 
 
 def compare(

@@ -185,10 +185,11 @@ class KerasNetwork:
 
 
 class LastJob:
-    """The steps that a model used last, with their cache. A dictionary would be tracked by Keras."""
+    """The steps that a model used last, with their cache. Keras would track a dictionary."""
 
     def __init__(self) -> None:
-        self.clear()
+        self._settings: object = None
+        self._steps: dict[str, Step] = {}
 
     def get(self, settings: object, new_steps: Callable[[], dict[str, Step]]) -> dict[str, Step]:
         """Returns the steps, which are made anew if `settings` have changed."""
@@ -198,5 +199,4 @@ class LastJob:
 
     def clear(self) -> None:
         """Drops the steps, as their cache must not outlive the weights that it came from."""
-        self._settings: object = None
-        self._steps: dict[str, Step] = {}
+        self._settings, self._steps = None, {}

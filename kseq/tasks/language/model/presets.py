@@ -12,7 +12,7 @@ from kseq.data.tokenizers.factory import make_tokenizer
 from kseq.data.tokenizers.tokenizer import NUM_RESERVED_IDS, Tokenizer, infer_tokenizer_kind
 from kseq.models.presets import Size
 from kseq.networks import DecoderOnlyTransformer
-from kseq.tasks.language.data.lines import as_lines
+from kseq.tasks.language.data.lines import are_lines, as_lines
 from kseq.tasks.language.data.messages import as_messages
 
 _VOCABULARY_RANGE = (1000, 20_000)
@@ -40,7 +40,7 @@ Rows = Sequence[Sequence[str]]
 def rows_of(items: Iterable[Any]) -> Rows:
     """Returns the texts of each line, or of each conversation."""
     items = as_items(items, "The lines")
-    if not items or isinstance(items[0], str):
+    if are_lines(items):
         return [[text] for text in as_lines(items)]
     return [[one.content for one in as_messages(x, line)] for line, x in enumerate(items, 1)]
 

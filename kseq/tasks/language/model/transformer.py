@@ -183,7 +183,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         scores, end = log_softmax(logits), self.special_ids.end
         return self.calibrator.calibrate(scores, end, None) if self.calibrator else scores
 
-    def calibrate(  # type: ignore[override]
+    def calibrate(
         self, x: Iterable[Any], y: Iterable[Item] | None = None, method: str | None = None
     ) -> Calibrator:
         """Fits a temperature on held-out text, so that each output has a `confidence`.
@@ -224,12 +224,12 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         return self._job.get((search, constraints, self._graph_settings()), new_steps)
 
     def token_scores_along(self, texts: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Returns the log-probability of each text's ids but the first, from one pass with no cache."""
+        """Returns the log-probability of each text's ids but the first, with no cache."""
 
         def scores(ids: Tensor) -> dict[str, Tensor]:
             return {"scores": gather_tokens(self.log_probabilities(self(ids[:, :-1])), ids[:, 1:])}
 
-        def collate(batch: list[np.ndarray], shape: BatchShape) -> np.ndarray:
+        def collate(batch: list[Any], shape: BatchShape) -> np.ndarray:
             return pad(batch, self.special_ids.pad, shape)
 
         rows = dict(run_in_batches(self._cached_graph("along", scores), texts, collate, 1))
@@ -274,7 +274,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         return super().batches([pair for own in pairs for pair in own], by_pair, batching)
 
     def _pairs(self, example: Passage | np.ndarray) -> list[Pair]:
-        """Returns each answer with all that is before it. A line is the answer to a blank prompt."""
+        """Returns each answer with all that is before it. A line answers a blank prompt."""
         end = self.special_ids.end
         if not isinstance(example, Passage):
             return [([end], example[:-1].tolist())]

@@ -111,7 +111,7 @@ class Framer:
         is_too_long = prompt_size > settings.max_prompt
         has_no_answer = ~answers | is_too_long | (replies & ops.equal(speaker, 0))
         return {
-            "memory": ops.where(is_too_long | ops.equal(speaker, 0), memory, new.pack()),
+            "memory": ops.where(is_too_long | replies | ops.equal(speaker, 0), memory, new.pack()),
             "prompt": prompt,
             "prompt_size": prompt_size,
             "sequence": prompt,
@@ -144,7 +144,7 @@ class Framer:
 
 
 def with_answer(memory: Tensor, sequence: Tensor, size: Tensor, settings: Settings) -> Tensor:
-    """Returns `memory` with the answer that follows it in `sequence[:size]`, as a closed message."""
+    """Returns `memory` with the answer that follows it in `sequence[:size]`, which it closes."""
     old, at = Memory.unpack(memory, settings), places(settings.capacity)
     tail = np.array(settings.template.tail("assistant"), "int32")
     tokens, closed_size = joined(settings.capacity, (sequence, size), (tail, len(tail)))

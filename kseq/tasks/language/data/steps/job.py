@@ -1,5 +1,7 @@
 """A Transformer's job on text: its steps in their order, and the arrays that they share."""
 
+from collections.abc import Callable
+
 from kseq.data.inputs import normalize_spaces, tidy_text
 from kseq.tasks.language.data.steps import framing, reading, replies, shared, words, writing
 from kseq.tasks.language.data.steps.shared import MAX_RESULTS, Settings
@@ -20,7 +22,7 @@ def text_job(settings: Settings, network: writing.Network) -> Job:
         is_too_long = len(ids) > settings.max_prompt
         return {"tokens": ids, "length": len(ids), "status": Status.TOO_LONG * is_too_long}
 
-    steps = {
+    steps: dict[str, Callable[..., Entries]] = {
         "read": reader.read,
         "tokenize": tokenize,
         "place": ranker.place,

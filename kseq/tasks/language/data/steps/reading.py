@@ -105,7 +105,10 @@ class Reader:
         opens_line = after_last(~text.is_space & (at < stem)) <= start
         follows_space = gather_clamped(text.is_space, stem - 1) | ops.equal(stem, size)
         first_space = bool(getattr(self.settings.tokenizer, "line_prefix", ""))
-        space = np.int32([SPACE]), as_int(ops.where(opens_line, first_space, follows_space))
+        space = (
+            np.array([SPACE], "int32"),
+            as_int(ops.where(opens_line, first_space, follows_space)),
+        )
         return start, stem, *joined(MAX_WORD_BYTES, space, (text.text[stem:], size - stem))
 
 

@@ -87,7 +87,7 @@ class Ranker:
         proposed: Tensor,
         is_alone: Tensor,
     ) -> Entries:
-        """Puts a reply's tokens after the prompt, or after nothing. Other text goes on to `frame`."""
+        """Puts a reply's tokens after the prompt, or after nothing. Other text goes to `frame`."""
         settings, is_reply = self.settings, proposed > 0
         unprompted = (*settings.prompt_start, *settings.template.head("assistant"))
         is_line = ops.equal(Memory.unpack(memory, settings).speaker, LINE)
@@ -127,7 +127,7 @@ def pick(replies: Tensor, replies_length: Tensor, reply_scores: Tensor, wanted: 
 
 
 def _lines(replies: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns the text, and the bounds of its lines that are not blank. The last bounds are none."""
+    """Returns the text, and the bounds of each line that is not blank, and then of its end."""
     text = input_text({"input": replies, "input_length": length})
     is_filled = is_non_space(text)
     is_stop = is_filled | ops.equal(text, NEW_LINE)

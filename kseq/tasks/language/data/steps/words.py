@@ -82,7 +82,7 @@ class Suggester:
         wanted: Tensor,
         rounds: Tensor,
     ) -> Entries:
-        """Scores the path after the prompt as a word, notes its branches, and takes the best next."""
+        """Scores the path after the prompt as a word, notes its branches, and takes the best."""
         settings, depth, at = self.settings, size - prompt_size, places(MAX_WORD_TOKENS)
         path = ops.where(at < depth, gather_clamped(sequence, at + prompt_size), settings.pad_id)
         text = settings.pieces.join(path)[0]

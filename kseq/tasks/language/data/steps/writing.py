@@ -28,16 +28,18 @@ class Network(Protocol):
     """A network with a cache of the last text that it read, and with its search.
 
     Attributes:
-        cached: The ids of that text, followed by at least one -1.
         chunk_size: One `read` never goes past a multiple of this many tokens.
         state_size: The numbers that the search carries from one token to the next.
         is_stepwise: Whether the search chooses one token at a time, from the scores of `read`.
     """
 
-    cached: Tensor
     chunk_size: int
     state_size: int
     is_stepwise: bool
+
+    @property
+    def cached(self) -> Tensor:
+        """The ids of that text, followed by at least one -1."""
 
     def read(self, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor) -> Tensor:
         """Reads the tokens from `start` to `stop`, after those in the cache, and keeps them too.

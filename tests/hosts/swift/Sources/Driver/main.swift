@@ -8,6 +8,7 @@ struct Request: Decodable {
   let text: String?, choices: [String: String]?, passes: Int?, delegate: String?, memory: [Float]?
   let rows: [[String: String]]?, pcm: Data?, samples: Data?, rate: Int?, pieces: [Int]?, live: Bool?
   let saved: String?, add: [[String]]?, remove: [String]?, texts: [String]?
+  let replies: [String]?
 }
 
 func values<Value>(_ data: Data) -> [Value] {
@@ -81,6 +82,22 @@ func addAndChoose(_ file: ModelFile, _ request: Request) throws -> Any {
   return ["chosen": chosen, "saved": String(decoding: try additions.save(), as: UTF8.self)]
 }
 
+func converse(_ file: ModelFile, _ request: Request) throws -> Any {
+  let (talk, resumed) = (try Conversation(file), try Conversation(file))
+  try talk.add("system", "Count.")
+  let partials = try request.texts!.map { message in
+    var partials: [String] = []
+    _ = try talk.send(message) { partials.append($0) }
+    return partials
+  }
+  resumed.memory = talk.memory
+  try resumed.add("user", "again")
+  let words = try resumed.suggest(request.text!, results: 1)
+  let best = try words + resumed.choose(request.replies!, results: 2)
+  let listed = best.map { ["text": $0, "confidence": $1] as [String: Any] }
+  return ["partials": partials, "forgotten": talk.forgotten, "best": listed]
+}
+
 func answer(_ request: Request) throws -> Any {
   let url = URL(fileURLWithPath: request.file)
   let file = try ModelFile(url, threads: 1, delegate: request.delegate.map(makeDelegate))
@@ -90,6 +107,7 @@ func answer(_ request: Request) throws -> Any {
   case "generate":
     let answer = try file.generate(request.text!, choices: request.choices ?? [:])
     return ["text": answer.text, "truncated": answer.truncated]
+  case "converse": return try converse(file, request)
   case "reply":
     return try file.replies(to: request.text!).map { ["text": $0, "confidence": $1] }
   case "label":

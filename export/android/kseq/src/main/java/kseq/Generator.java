@@ -1,6 +1,7 @@
 package kseq;
 
 import java.util.Map;
+import java.util.function.Consumer;
 
 /** Writes text for a text: a translation, a summary, a continuation or a parse. */
 public record Generator(ModelFile file) {
@@ -9,10 +10,13 @@ public record Generator(ModelFile file) {
   }
 
   public Answer generate(String source, Map<String, ?> choices) {
-    var job = new Job(file.expect("seq2seq", "lm", "parse"), source, choices);
+    return finish(new Job(file.expect("seq2seq", "lm", "parse"), source, choices), partial -> {});
+  }
+
+  static Answer finish(Job job, Consumer<String> onPartial) {
     float logProbability = 0;
     boolean truncated = false;
-    for (Job.Pass pass : job.finish(Table.CUT_SHORT)) {
+    for (Job.Pass pass : job.finish(Table.CUT_SHORT, onPartial)) {
       Tensors found = pass.outputs();
       if (!found.has("raw_score")) continue;
       logProbability += found.floats("raw_score")[found.first("rank")];

@@ -7,6 +7,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 
 /** Answers a text by the protocol of FORMAT.md, one pass at a time. To stop, run no more. */
 public final class Job {
@@ -17,12 +18,20 @@ public final class Job {
   public record Pass(String source, int fault, String message, Tensors outputs) {}
 
   private final Table table;
+  private final Conversation conversation;
   private final ByteArrayOutputStream answer = new ByteArrayOutputStream();
   private final int[] input;
   private int start;
 
   public Job(ModelFile file, String text, Map<String, ?> choices) {
+    this(file, text, choices, null);
+  }
+
+  /** Starts from the memory of a {@code conversation}, if there is one, and keeps that up to date. */
+  Job(ModelFile file, String text, Map<String, ?> choices, Conversation conversation) {
+    this.conversation = conversation;
     table = new Table(file, "text", choices);
+    if (conversation != null) table.arrays.arrays().put("memory", conversation.memory);
     input = Table.encode(text);
   }
 
@@ -41,6 +50,7 @@ public final class Job {
     int end = Math.min(input.length, start + table.capacity);
     Tensors outputs =
         table.runPass(Arrays.copyOfRange(input, start, end), end - start, end == input.length);
+    if (conversation != null) conversation.memory = table.arrays.ints("memory");
     byte[] output = table.output();
     answer.write(output, 0, output.length);
     int consumed = table.arrays.first("consumed");
@@ -50,8 +60,16 @@ public final class Job {
 
   /** Runs the remaining passes, and then throws if any had a fault but the tolerated one. */
   List<Pass> finish(int tolerated) {
+    return finish(tolerated, partial -> {});
+  }
+
+  /** Does the same, and gives {@code onPartial} the answer so far after each pass. */
+  List<Pass> finish(int tolerated, Consumer<String> onPartial) {
     var passes = new ArrayList<Pass>();
-    while (!isDone()) passes.add(next());
+    while (!isDone()) {
+      passes.add(next());
+      onPartial.accept(answer());
+    }
     var faults = new ArrayList<>(passes);
     faults.removeIf(pass -> pass.fault() == 0);
     if (faults.stream().allMatch(pass -> pass.fault() == tolerated)) return passes;

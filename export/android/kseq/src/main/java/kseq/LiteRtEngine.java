@@ -67,7 +67,7 @@ final class LiteRtEngine {
     interpreter.close();
   }
 
-  /** A signature leaves no state behind, so a call that failed can simply be made again. */
+  /** A signature keeps nothing but a cache, so a call that failed can simply be made again. */
   private <T> T withFallback(Supplier<T> call) {
     try {
       return call.get();

@@ -58,13 +58,16 @@ final class Table {
     arrays.arrays().putAll(Map.of("input", input, "input_length", length));
     arrays.arrays().put("final", isFinal ? 1 : 0);
     var outputs = new HashMap<String, Object>();
-    for (int step = 0, last = steps.size() - 1; ; ) {
-      Tensors result = file.runStep(steps.get(step), arrays.arrays());
-      arrays.arrays().putAll(result.arrays());
-      outputs.putAll(result.arrays());
-      if (step == last) return new Tensors(outputs);
-      int next = result.has("next") ? result.first("next") : step + 1;
-      step = result.first("status") == 0 ? next : last;
+    // The passes of two jobs must not mix, or each could keep emptying the other's cache.
+    synchronized (file) {
+      for (int step = 0, last = steps.size() - 1; ; ) {
+        Tensors result = file.runStep(steps.get(step), arrays.arrays());
+        arrays.arrays().putAll(result.arrays());
+        outputs.putAll(result.arrays());
+        if (step == last) return new Tensors(outputs);
+        int next = result.has("next") ? result.first("next") : step + 1;
+        step = result.first("status") == 0 ? next : last;
+      }
     }
   }
 
