@@ -10,7 +10,7 @@ WORKERS := -n 2 --dist worksteal
 CONTRACTS = $(shell grep -rlE '^class .*Contract' tests --include='test_*.py' | sort)
 ON_JAX = KERAS_BACKEND=jax .venv-jax/bin/pytest $(WORKERS) -k "not trains_on_jax" $(CONTRACTS)
 
-.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech benchmark-embedding
+.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech benchmark-embedding benchmark-language
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
@@ -62,6 +62,9 @@ benchmark-speech: .venv/installed .venv-peers/faster-whisper
 benchmark-embedding: .venv/installed .venv-peers/onnxruntime
 	$(BIN)/python -m benchmarks.embedding $(ARGS)
 
+benchmark-language: .venv/installed .venv-peers/gguf
+	$(BIN)/python -m benchmarks.language_speed $(ARGS)
+
 .venv/installed: requirements-dev.txt setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip $(INSTALL) -r requirements-dev.txt -e .
@@ -107,4 +110,8 @@ benchmark-embedding: .venv/installed .venv-peers/onnxruntime
 
 .venv-peers/onnxruntime: .venv-peers/installed
 	.venv-peers/bin/pip install --quiet -r requirements-peers.txt onnxruntime==1.32.0
+	touch $@
+
+.venv-peers/gguf: .venv-peers/installed
+	.venv-peers/bin/pip install --quiet -r requirements-peers.txt gguf==0.19.0
 	touch $@

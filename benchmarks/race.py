@@ -41,7 +41,7 @@ class Engine:
         if weight_cache is None:
             self._folder = tempfile.TemporaryDirectory()
             weight_cache = self._folder.name
-            if module == "kseq_file":
+            if module in ("kseq_file", "kseq_language"):
                 first = Engine(python, module, threads, weight_cache, **settings)
                 first.finish()
                 self._filling_megabytes = first.first_use_megabytes

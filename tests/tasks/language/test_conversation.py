@@ -128,13 +128,15 @@ def test_threads_may_share_a_file(file):
 
 
 def words_by_enumeration(keras_model, prompt, lead):
-    """The probability of each word, summed over all its spellings above a small one."""
+    """The probability of each word, summed over the likeliest few hundred paths of each length."""
     spellings = keras_model.tokenizer.spellings()
     texts = [piece.decode(errors="surrogateescape") for piece in spellings]
     letter = "[^\\W_]|['’\udc80-\udcff]"
     ends = np.array([n == 2 or bool(x and not re.match(letter, x)) for n, x in enumerate(texts)])
+    continues = np.array([bool(re.fullmatch(f"({letter})+", x)) for x in texts])
+    opens = continues | [bool(re.fullmatch(f" ({letter})*", x)) for x in texts]
     words, paths = {}, [([], 1.0)]
-    while paths:
+    for _ in range(9):
         rows, longer = next_chances(keras_model, [prompt + path for path, _ in paths]), []
         for (path, chance), row in zip(paths, rows, strict=True):
             spelt = b"".join(spellings[n] for n in path)
@@ -143,11 +145,11 @@ def words_by_enumeration(keras_model, prompt, lead):
                 and (word := spelt.decode(errors="replace").strip()).isalnum()
             ):
                 words[word] = words.get(word, 0) + chance * row[ends].sum()
-            for token in np.flatnonzero(chance * row > 1e-5):
-                text = (spelt + spellings[token]).decode(errors="surrogateescape")
-                if spellings[token] and re.fullmatch(f" ?({letter})*", text):
+            for token in np.flatnonzero(opens if not path else continues):
+                text = spelt + spellings[token]
+                if text.startswith(lead) or lead.startswith(text):
                     longer.append(([*path, token], chance * row[token]))
-        paths = longer
+        paths = sorted(longer, key=lambda item: -item[1])[:300]
     return sorted(words.items(), key=lambda item: -item[1])
 
 
@@ -162,10 +164,9 @@ def words_by_enumeration(keras_model, prompt, lead):
     ],
 )
 def test_suggestions_are_the_likeliest_whole_words(model, keras_model, typed, before, lead):
-    # With no message to go by, the toy model is unsure of its answer.
     prompt = prompt_of(model, "again") + model.tokenizer.encode(before)
     expected = words_by_enumeration(keras_model, prompt, lead.encode())
-    expected = [(word, chance) for word, chance in expected[:3] if chance > 1e-3]
+    expected = [(word, chance) for word, chance in expected[:3] if chance > 1e-3 * expected[0][1]]
     found = model.conversation().add("user", "again").suggest(typed)[: len(expected)]
     assert expected and [one.word for one in found] == [word for word, _ in expected]
     np.testing.assert_allclose([one.probability for one in found], [x for _, x in expected], 0.03)
@@ -258,13 +259,22 @@ def test_a_file_holds_beam_search(tmp_path, keras_model):
     assert talk.suggest()
 
 
-def test_a_banned_word_is_never_shown_in_part():
+def test_a_banned_word_is_avoided_after_a_space_too():
     model = kseq.load_model(chat.KERAS)
-    model.constraints = [Ban(["fünf", "ei"])]  # After a space, "fünf" has other tokens.
-    shown = []
+    model.constraints = [Ban(["two"])]
+    for prompt in ("", "one"):
+        assert model.predict([prompt], prefixes=["four"])[0].startswith("four")
+        with pytest.raises(ValueError, match="constraints"):
+            model.predict([prompt], prefixes=["two"])
+
+
+def test_a_banned_word_that_other_tokens_spell_is_never_shown(monkeypatch):
+    model, shown = kseq.load_model(chat.KERAS), []
+    model.constraints = [Ban(["fünf", "vie"])]
+    monkeypatch.setattr(Ban, "__call__", lambda self, scorer, encode: scorer)
     with pytest.raises(kseq.IncompleteError, match="banned"):
         shown.extend(model.conversation().stream("two five"))
-    assert "zwei".startswith("".join(shown))
+    assert "zwei".startswith("".join(shown)) and model.conversation().send("four") == "vier"
     assert "fünf" not in [one.word for one in model.conversation().add("user", "five").suggest()]
 
 

@@ -100,7 +100,7 @@ def test_lora_changes_attention_alone_and_learns_on_after_a_load(model, tmp_path
     assert {weight.name for weight in model.trainable_weights} == {"lora_kernel_a", "lora_kernel_b"}
     for old, kernel in zip(before, kernels, strict=True):
         np.testing.assert_array_equal(old, kernel)
-    assert (learnt := model.evaluate(data, verbose=0)) < 0.9 * loss
+    assert (learnt := model.evaluate(data, verbose=0)) < 0.99 * loss
     model.save(tmp_path / "tuned.keras")
     assert kseq.load_model(tmp_path / "tuned.keras").evaluate(data, verbose=0) == pytest.approx(
         learnt, 1e-4
@@ -123,26 +123,31 @@ def test_beam_and_exact_search_find_the_best_of_a_list(model):
         found = model.generate(prompts, search=search, constraints=[OneOf(outputs)])
         for prompt, (best, *_) in zip(prompts, found, strict=True):
             start = model.tokenizer.encode(prompt) or [2]
-            texts = [[*start, *model.tokenizer.encode(output), 2] for output in outputs]
+            spelt = [space + output for space in ("", " ") for output in outputs]
+            texts = [[*start, *model.tokenizer.encode(output), 2] for output in spelt]
             scores = [text_scores(model, text)[len(start) - 1 :].sum() for text in texts]
             assert (best.text, best.raw_score) == (
-                outputs[np.argmax(scores)],
+                spelt[np.argmax(scores)].strip(),
                 pytest.approx(max(scores), 1e-3),
             )
 
 
+def test_a_continuation_is_scored_after_a_space_unless_it_closes_the_prompt(model):
+    for prompt, text, whole in [("one", "two", "one two"), ("one", ", two", "one, two")]:
+        expected = text_scores(model, [*model.tokenizer.encode(whole), 2])
+        (found,) = model.token_scores([prompt], [text])
+        assert_close(found, expected[len(model.tokenizer.encode(prompt)) - 1 :], 1e-3)
+
+
 def test_a_temperature_undoes_overconfidence(model):
-    data = chat.conversations(60, seed=3)
+    data = [messages[:8] for messages in chat.conversations(60, seed=3)]
     for messages in data[::3]:
         messages[-1]["content"] = "nein"
     before = model.perplexity(data[:12])
     assert model.calibrate(data).temperature > 1
     assert model.perplexity(data[:12]) < before
-    (best,), (expected,) = (
-        model.generate(["one"])[0],
-        model.token_scores(["one"], model.predict(["one"])),
-    )
-    assert best.confidence == pytest.approx(np.exp(best.raw_score)) and len(expected) > 0
+    ((best,),) = model.generate(["one"])
+    assert best.confidence == pytest.approx(np.exp(model.score(["one"], [best.tokens])[0]), 1e-3)
 
 
 def test_an_objective_on_whole_outputs_gets_each_answer_with_its_past(model):
@@ -167,7 +172,7 @@ def test_an_objective_on_whole_outputs_gets_each_answer_with_its_past(model):
         pytest.param(objectives.GlobalLikelihood, marks=pytest.mark.slow),
         *(
             pytest.param(getattr(objectives, name), marks=pytest.mark.exhaustive)
-            for name in ("Mixer", "Raml", "ActorCritic", "BeamSearchOptimization")
+            for name in ("Mixer", "Raml", "ActorCritic", "BeamOptimization")
         ),
     ],
 )

@@ -15,8 +15,8 @@ from kseq.calibration import Calibrator
 from kseq.data.batching.batcher import BatchShape, pad
 from kseq.data.batching.examples import Row, Skipped
 from kseq.data.batching.feeds import Arrays, Batching, Feed, Weights, padded_feed
-from kseq.data.inputs import Item
-from kseq.data.results import LengthLimit
+from kseq.data.inputs import Item, as_items
+from kseq.data.results import Hypothesis, LengthLimit
 from kseq.data.tokenizers.keras_nlp import as_tokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers import GlobalScores
@@ -37,6 +37,7 @@ from kseq.tasks.language.data.passages import Passage, UnusableError
 from kseq.tasks.language.data.steps.job import text_job
 from kseq.tasks.language.data.steps.shared import Settings
 from kseq.tasks.language.data.transformer_predictor import TransformerPredictor
+from kseq.tasks.language.model import spacing
 from kseq.tasks.language.model.base import Continuer
 from kseq.tasks.language.model.cached_network import JobSearch, KerasNetwork, LastJob
 from kseq.tasks.seq2seq.data.codec import Codec, Pair
@@ -178,6 +179,26 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
             return self.global_scores.score_tokens(logits, log_softmax(logits))
         return self.log_probabilities(logits)
 
+    def checked_settings(self, *settings: Any) -> tuple[Search, tuple[Constraint, ...]]:
+        search, rules = super().checked_settings(*settings)
+        return search, tuple(spacing.with_both_spellings(self.tokenizer, rule) for rule in rules)
+
+    def generate(
+        self, sources: Iterable[Item], *args: Any, **options: Any
+    ) -> list[list[Hypothesis]]:
+        if options.get("prefixes") is not None:
+            sources = as_items(sources, "sources")
+            options["prefixes"] = spacing.after_prompts(
+                self.tokenizer, sources, options["prefixes"]
+            )
+        return super().generate(sources, *args, **options)
+
+    def token_scores(self, sources: Iterable[Item], targets: Iterable[Item]) -> list[np.ndarray]:
+        prompts = as_items(sources, "prompts")
+        return super().token_scores(
+            prompts, spacing.after_prompts(self.tokenizer, prompts, targets)
+        )
+
     def log_probabilities(self, logits: Tensor) -> Tensor:
         """Returns the log-probabilities of the next token, which are calibrated if the model is."""
         scores, end = log_softmax(logits), self.special_ids.end
@@ -199,7 +220,8 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         if y is None:
             pairs = [pair for one in self.encode_all(x, None, 0.1) for pair in self._pairs(one)]
             x, y = [prompt for prompt, _ in pairs], [answer for _, answer in pairs]
-        return super().calibrate(x, y, method)
+        prompts = as_items(x, "prompts")
+        return super().calibrate(prompts, spacing.after_prompts(self.tokenizer, prompts, y), method)
 
     def job_settings(self, search: Search, constraints: Sequence[Constraint]) -> Settings:
         """Returns what the steps of a job know of the model."""

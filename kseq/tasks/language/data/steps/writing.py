@@ -153,7 +153,11 @@ class Writer:
 
     def _key(self, sequence: Tensor, prompt_size: Tensor) -> Tensor:
         """Returns the number by which a prompt draws its own samples, as in `search_ids`."""
-        at, skipped = places(self.settings.max_prompt + 1), len(self.settings.prompt_start)
+        at, is_blank = (
+            places(self.settings.max_prompt + 1),
+            ops.equal(sequence[0], self.settings.end_id),
+        )
+        skipped = ops.maximum(as_int(is_blank), len(self.settings.prompt_start))
         ids = gather_clamped(sequence, at + skipped)
         ids = ops.where(at < prompt_size - skipped, ids, self.settings.end_id)
         return ops.sum(ops.where(at <= prompt_size - skipped, (ids + 1) * (97 * at + 31), 0))
