@@ -10,10 +10,13 @@ WORKERS := -n 2 --dist worksteal
 CONTRACTS = $(shell grep -rlE '^class .*Contract' tests --include='test_*.py' | sort)
 ON_JAX = KERAS_BACKEND=jax .venv-jax/bin/pytest $(WORKERS) -k "not trains_on_jax" $(CONTRACTS)
 
-.PHONY: demo docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech benchmark-embedding benchmark-language
+.PHONY: demo page docs test test-slow test-docs test-hosts test-exhaustive test-jax test-jax-short test-full lint benchmark-decoding benchmark-training benchmark-forecasting benchmark-zero-shot benchmark-chronos benchmark-speech benchmark-embedding benchmark-language
 
 demo: .venv/installed  ## Train on real data, export int8, and run the file on new words.
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/pronounce.py $(DEMO_OPTIONS)
+
+page:  ## Serve the web page, which runs any exported file. Needs Node.js.
+	cd export/web && npm ci --silent && npm start
 
 test: .venv/installed
 	$(BIN)/pytest $(WORKERS) -m "not (slow or exhaustive or hosts or docs)"

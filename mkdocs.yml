@@ -46,6 +46,7 @@ validation:
 nav:
   - Home: index.md
   - Jobs:
+      - chat.md
       - translation.md
       - forecasting.md
       - without-training.md

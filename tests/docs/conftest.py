@@ -10,7 +10,7 @@ from kseq.export import tflite
 from kseq.models import presets
 from kseq.tasks.caption import model as captioner
 from kseq.tasks.forecast.model import presets as forecast_presets
-from kseq.tasks.language import model as language_model
+from kseq.tasks.language.model import presets as language_presets
 from kseq.tasks.seq2seq.model import presets as seq2seq_presets
 from kseq.tasks.speech.model import recognizer as speech_presets
 from kseq.training.run import Run
@@ -35,7 +35,10 @@ def among_made_up_files(made_up_files, tmp_path, monkeypatch):
 @pytest.fixture
 def at_a_small_size(among_made_up_files, with_little_tracing, monkeypatch):
     """Presets are 16 units wide, a backbone is one convolution, and `fit` takes one step."""
-    for sizes in [*seq2seq_presets.ARCHITECTURES.values(), language_model._SIZES]:
+    for sizes in [
+        *seq2seq_presets.ARCHITECTURES.values(),
+        *language_presets.ARCHITECTURES.values(),
+    ]:
         layers = 2 if sizes is seq2seq_presets.GNMT_SIZES else 1
         for name in sizes:
             monkeypatch.setitem(sizes, name, presets.Size(UNITS, layers, layers, 2, UNITS))

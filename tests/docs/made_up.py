@@ -15,6 +15,7 @@ from kseq.tasks.caption.contract import flags
 from kseq.tasks.parse.contract import number_trees
 from kseq.tasks.speech.contract import whistled, whistles
 from kseq.testing.number_words import number_words
+from tests.stored import chat
 from tests.stored.files import FOLDER as STORED
 from tests.stored.files import FOLDERS
 from tests.stored.recipes import priced_sales
@@ -73,6 +74,7 @@ def _texts(folder):
         _write(folder / f"{split}.trees", number_trees(count // 4, seed)[1])
     english, german = number_words(40)
     _write(folder / "messages.txt", [*english, *["see you on monday", "see you on friday"] * 3])
+    _write(folder / "chats.jsonl", (json.dumps({"messages": x}) for x in chat.conversations(40)))
     _write(folder / "approved.txt", german)
     _write(folder / "terms.tsv", ["two\tZwo"])
     for name in ("strings.txt", "test.txt"):

@@ -7,7 +7,7 @@ Training, prediction and evaluation are real. These are not:
   own task are converted. Any other export makes its real plan, and copies its task's stored file.
 - An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
-- T5 and Chronos-Bolt are checkpoints with random weights, and Whisper is the stored model.
+- T5, SmolLM2 and Chronos-Bolt are checkpoints with random weights, and Whisper is the stored model.
 - The lines for several workers run as one, on TensorFlow.
 - The commands of results.md need real corpora, so they are only parsed.
 """
@@ -15,6 +15,7 @@ Training, prediction and evaluation are real. These are not:
 import inspect
 import os
 import re
+import shutil
 from pathlib import Path
 from unittest import mock
 
@@ -30,6 +31,8 @@ from tests.docs import made_up
 from tests.docs.blocks import ROOT, blocks, run_shell
 from tests.helpers import numbers_tokenizer
 from tests.pretrained.checkpoints import write_chronos_bolt, write_t5
+from tests.pretrained.language_models import write_llama
+from tests.stored import chat
 from tests.tasks.tag.entities import small_embedder
 
 pytestmark = pytest.mark.docs
@@ -105,6 +108,9 @@ def checkpoints(among_made_up_files, monkeypatch):
             return made_up.stored_model("whisper")
         if name in ("FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"):
             return small_embedder()
+        if name == "HuggingFaceTB/SmolLM2-135M-Instruct":
+            (llama := Path("llama")).mkdir(exist_ok=True)
+            return real(write_llama(llama))
         if Path(name) == bolt:
             return real(name, **options)
         assert Path(name) == folder, f"The tests have no stand-in for {name}."
@@ -129,7 +135,9 @@ def exports_copied(monkeypatch):
         plan = plan_for(model, **options)
         if check is not None:
             plan.prepare(check)
-        made_up.copy_stored(f"{plan.task}.int8.tflite", path)
+        if isinstance(model, kseq.TransformerLanguageModel):
+            return shutil.copy(chat.INT8, path)
+        return made_up.copy_stored(f"{plan.task}.int8.tflite", path)
 
     assert list(inspect.signature(real).parameters) == list(inspect.signature(to_tflite).parameters)
     monkeypatch.setattr(kseq.export, "to_tflite", to_tflite)

@@ -111,6 +111,8 @@ def _fill_sequence(file: ModelFile, inputs: Arrays, previous: Arrays) -> str:
         return "one token"
     if not (name := next((key for key in ("tokens", "words", "values") if key in inputs), "")):
         return "zeros"
+    if "length" not in inputs and file.steps:  # It is a step's own array of that name.
+        return "zeros"
     if name in previous and (count := previous["length"][0]):
         put_steps(inputs, name, previous[name][0, :count])
         return f"the {_format_count(count, name)} above"

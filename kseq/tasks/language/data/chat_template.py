@@ -15,7 +15,7 @@ Ids = tuple[int, ...]
 class ChatTemplate:
     """A chat template as token ids. It is never joined to a user's text before that is tokenized.
 
-    Attributes:
+    Args:
         heads: The ids before a message, for each of `ROLES`.
         tails: The ids after it. The assistant's start with the end token.
         default_system: The whole system message of a conversation that opens with none.

@@ -107,8 +107,8 @@ class Conversation(_Thread):
             message: The message. A blank one gets no answer.
             strict: As for `send`.
 
-        Yields:
-            The next few words.
+        Returns:
+            An iterator that gives a few words at a time.
         """
         answer, before = "", self.messages
         for table in self._model.passes(message, self._memory, answer="chat", seed=self._seed):

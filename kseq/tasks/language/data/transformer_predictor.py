@@ -68,8 +68,8 @@ class TransformerPredictor:
             prompt: The start of a text.
             seed: If the model's search samples, each seed gives another continuation.
 
-        Yields:
-            The next few words.
+        Returns:
+            An iterator that gives a few words at a time.
         """
         text = ""
         for table in self.passes(prompt, seed=check_seed(seed)):

@@ -186,6 +186,16 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
     def generate(
         self, sources: Iterable[Item], *args: Any, **options: Any
     ) -> list[list[Hypothesis]]:
+        """Searches for each prompt's best continuations, with their scores.
+
+        Args:
+            sources: The prompts, as texts or lists of ids.
+            *args: As for `LanguageModel.generate`.
+            **options: As for `LanguageModel.generate`, such as `search` and `constraints`.
+
+        Returns:
+            For each prompt its hypotheses, best first.
+        """
         if options.get("prefixes") is not None:
             sources = as_items(sources, "sources")
             options["prefixes"] = spacing.after_prompts(
