@@ -3,8 +3,8 @@
 A page's blocks run in order, in one namespace and one folder of made-up files, at a small size.
 Training, prediction and evaluation are real. These are not:
 
-- Only the README's Python, a plain Keras model, a file with a glossary or additions, and a user's
-  own task are converted. Any other export makes its real plan, and copies its task's stored file.
+- Only the README's Python, a plain Keras model, a file with a glossary, additions or sampling, and
+  a user's own task are converted. Any other export makes its real plan, and copies a stored file.
 - An output that runs to the length limit, as one step of training leaves it, counts as whole.
 - A diagnosis reads four pairs, at two widths.
 - T5, SmolLM2 and Chronos-Bolt are checkpoints with random weights, and Whisper is the stored model.
@@ -24,7 +24,9 @@ import tensorflow as tf
 
 import kseq
 from kseq.cli.command import Command
+from kseq.data.results import LengthLimit
 from kseq.export.tflite import plan_for
+from kseq.search import Sampling
 from kseq.tasks.seq2seq.evaluation import diagnosis
 from kseq.testing.contract import ModelContract
 from tests.docs import made_up
@@ -110,7 +112,8 @@ def checkpoints(among_made_up_files, monkeypatch):
             return small_embedder()
         if name == "HuggingFaceTB/SmolLM2-135M-Instruct":
             (llama := Path("llama")).mkdir(exist_ok=True)
-            return real(write_llama(llama))
+            monkeypatch.setattr(LengthLimit, "is_cut_short", lambda *_: False)
+            return real(write_llama(llama, max_position_embeddings=128))
         if Path(name) == bolt:
             return real(name, **options)
         assert Path(name) == folder, f"The tests have no stand-in for {name}."
@@ -128,7 +131,8 @@ def exports_copied(monkeypatch):
     def to_tflite(model, path, quantize="int8", check=None, target="cpu", **options):
         has_no_stored_file = getattr(model, "task", None) in (None, "rating")
         is_named = os.fspath(path) in ("dates.tflite", "assistant.tflite")
-        if has_no_stored_file or options.get("glossary") or is_named or target != "cpu":
+        has_own_rules = options.get("glossary") or isinstance(options.get("search"), Sampling)
+        if has_no_stored_file or has_own_rules or is_named or target != "cpu":
             return real(model, path, quantize, check, target, **options)
         assert quantize in ("int8", "int4")
         model.ensure_built()
