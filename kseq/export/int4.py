@@ -14,6 +14,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from kseq._keras_internals import all_layers
+from kseq.export import mixing
 from kseq.export.activations import Moments, Product, add_recorders, recording
 from kseq.export.checking import pack_with_manifest
 from kseq.export.flatbuffer import Flatbuffer, Op
@@ -69,7 +70,7 @@ def int4_products(file: Flatbuffer, kept: Matrices) -> dict[str, list[Product]]:
     return products
 
 
-def to_int4(file: Flatbuffer, weights: Matrices, moments: Moments) -> int:
+def to_int4(file: Flatbuffer, weights: Matrices, moments: Moments, mixes: bool = False) -> int:
     """Stores the kernels that have `moments`, and large lookup tables, in int4.
 
     A table that is also a kernel is stored once. All other weights are left for `to_int8`.
@@ -78,6 +79,7 @@ def to_int4(file: Flatbuffer, weights: Matrices, moments: Moments) -> int:
         file: The file to change.
         weights: The model's weights. A lookup table is rounded only if it is one of them.
         moments: What the kernels read, by their names in `int4_products`. It is used up.
+        mixes: Whether to rotate the kernels' columns. `mixing.HADAMARD` must then stay exact.
 
     Returns:
         The number of matrices in int4.
@@ -89,12 +91,14 @@ def to_int4(file: Flatbuffer, weights: Matrices, moments: Moments) -> int:
     remainders: dict[str, Rounded] = {}
     for name, (subgraph, product, _, values) in kernels:
         if name in moments:
-            rounded[name] = round_to_int4(values, moments.pop(name), name in tables)
+            rounded[name] = round_to_int4(values, moments.pop(name), name in tables, mixes)
             if name in tables and len(values) >= _MIN_TABLE_ROWS:
                 remainders[name] = _remainder(values, rounded[name])
         if name in rounded:
             kernel = add_int4_matrix(file, subgraph, rounded[name])
             set_kernel(file, subgraph, product, kernel, rounded[name].columns)
+            if rounded[name].is_mixed:
+                _mix_input(Splice(file, subgraph), product, values.shape[1])
         if name in remainders and not product.builtinOptions.fusedActivationFunction:
             _add_remainder(Splice(file, subgraph), product, remainders[name])
     for name, (subgraph, gather, _, values) in lookups:
@@ -126,8 +130,17 @@ def _remainder(table: np.ndarray, rounded: Rounded) -> Rounded:
     """Returns what `rounded` lacks in the first rows of `table`, and then a row of zeros."""
     count = len(table) // _REFINED_SHARE
     missing = table[:count] / rounded.columns
+    missing = mixing.mixed(missing) if rounded.is_mixed else missing
     missing -= rounded.integers[:count] * rounded.scales[:count, None]
     return Rounded(*round_rows(np.pad(missing, ((0, 1), (0, 0)))), rounded.columns)
+
+
+def _mix_input(new: Splice, product: schema.OperatorT, width: int) -> None:
+    """Makes a product read its input with the rotation that its kernel has."""
+    shape = [*new.shape(product.outputs[0])[:-1], width]
+    product.inputs = [mixing.mix(new, int(product.inputs[0]), shape), *product.inputs[1:]]
+    new.operators.append(product)
+    new.replace(product)
 
 
 def _add_remainder(new: Splice, product: schema.OperatorT, remainder: Rounded) -> None:
@@ -158,4 +171,6 @@ def _look_up(
         last = np.int32(len(remainder.integers) - 1)
         clipped = new.apply(Op.MINIMUM, new.apply(Op.CAST, ids, dtype="int32"), last)
         rows = new.apply(Op.ADD, rows, rows_of(remainder, clipped))
+    if table.is_mixed:
+        rows = mixing.mix(new, rows, new.shape(rows))
     replace_lookup(new, gather, new.apply(Op.MUL, rows, table.columns))

@@ -136,6 +136,7 @@ class ExportPlan:
         exact: Matrices that the graph multiplies by, but that must not be rounded.
         format: The oldest format that describes the file, so that older hosts still open it.
         output_layer: The layer that scores a large vocabulary, if it needs more care than others.
+        mixes_columns: Whether int4 rotates the columns of each matrix, as a language model needs.
         expect: The slow part of `compare` that needs only the inputs and the Keras model, if it
             has one. Another thread runs it on the probes while the model is converted. `compare`
             must then begin its use of the model with `inputs.expected(expect)`, which waits for it.
@@ -151,6 +152,7 @@ class ExportPlan:
     format: int = 1
     output_layer: OutputLayer | None = None
     expect: Callable[[Sequence[Any]], object] | None = None
+    mixes_columns: bool = False
 
 
 def time_each(

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kseq.export import mixing
+
 LIMIT = 7
 """The largest size of an integer. Without XNNPACK, LiteRT up to at least 2.1.2 misreads -8."""
 
@@ -17,21 +19,29 @@ _RANGES = np.linspace(1, 0.4, 9, dtype="float32")  # The shares of a row's range
 _BLOCK = 32  # The columns whose corrections come from one matrix product.
 _ROWS_AT_ONCE = 2048  # Rows are independent, and this many stay in the processor's cache.
 _SWEEPS = 2
+_QUIETEST = 0.01  # An input that was silent in calibration counts as this share of the mean.
 # What the error of the weights themselves counts, beside that of their products. A table that is
 # also looked up needs its own values, which a product with a few strong directions would sacrifice.
 _DAMPING, _TABLE_DAMPING = 0.02, 0.5
 
 
 class Rounded(NamedTuple):
-    """A matrix as `integers * scales[:, None] * columns`."""
+    """A matrix as `integers * scales[:, None] * columns`.
+
+    If it `is_mixed`, the product of the first two is `mixed` before it meets `columns`.
+    """
 
     integers: np.ndarray
     scales: np.ndarray
     columns: np.ndarray
+    is_mixed: bool = False
 
 
 def round_to_int4(
-    matrix: np.ndarray, moments: np.ndarray | None = None, is_table: bool = False
+    matrix: np.ndarray,
+    moments: np.ndarray | None = None,
+    is_table: bool = False,
+    mixes: bool = False,
 ) -> Rounded:
     """Returns `matrix` as integers from -7 to 7, with a scale for each row and each column.
 
@@ -40,11 +50,20 @@ def round_to_int4(
         moments: The sum of the outer products of inputs of length 1, shape `(inputs, inputs)`.
             Without it, each value is rounded to the nearest.
         is_table: Whether the rows are also looked up.
+        mixes: Whether to rotate blocks of columns first, if their number allows it.
     """
     columns = _column_sizes(matrix)
     if moments is None:
         return Rounded(*round_rows(matrix / columns), columns)
-    hessian = _hessian(moments, columns, _TABLE_DAMPING if is_table else _DAMPING)
+    if is_mixed := mixes and len(columns) % mixing.BLOCK == 0:
+        # First, weights and inputs get like sizes, so that neither drowns the other.
+        sizes = np.sqrt(np.diag(moments))
+        columns = np.sqrt(columns / np.maximum(sizes, _QUIETEST * sizes.mean()), dtype="float32")
+        moments = mixing.mixed(mixing.mixed(moments * columns * columns[:, None]).T) * (
+            np.trace(moments) / (np.diag(moments) @ columns**2)
+        )
+    own = np.ones_like(columns) if is_mixed else columns
+    hessian = _hessian(moments, own, _TABLE_DAMPING if is_table else _DAMPING)
     order = np.argsort(np.diag(hessian))  # The last is rounded first, when most can make up for it.
     hessian = hessian[np.ix_(order, order)]
     lower = np.linalg.cholesky(hessian)
@@ -52,9 +71,10 @@ def round_to_int4(
     integers, scales = np.empty(matrix.shape, np.int8), np.empty(len(matrix), np.float32)
     for start in range(0, len(matrix), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        values = (matrix[rows] / columns)[:, order]
+        values = matrix[rows] / columns
+        values = (mixing.mixed(values) if is_mixed else values)[:, order]
         integers[rows, order], scales[rows] = _round_by_hessian(values, hessian, feedback)
-    return Rounded(integers, scales, columns)
+    return Rounded(integers, scales, columns, is_mixed)
 
 
 def round_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.fusion import fold_scales, simplify_shapes
 from kseq.export.int4 import record_moments, to_int4
 from kseq.export.micro import to_micro
+from kseq.export.mixing import HADAMARD
 from kseq.export.plan import CheckSet, ExportPlan
 from kseq.export.report import MIN_CALIBRATION_INPUTS, ExportError, Report
 from kseq.export.rewrites import (
@@ -149,12 +150,12 @@ def _write(
                 center_features(graph, layer)
             if quantize == "int4":
                 moments = record_moments(scratch, model, plan, calibration or probes)
-                if not to_int4(graph, model.get_weights(), moments):
+                if not to_int4(graph, model.get_weights(), moments, plan.mixes_columns):
                     quantize, calibration = "int8", CheckSet([])  # So its limits hold.
             if quantize == "float16":
                 to_float16(graph, model.get_weights(), plan.exact)
             elif quantize != "none":  # What does not suit int4 is stored in int8.
-                to_int8(graph, model.get_weights(), plan.exact, layer)
+                to_int8(graph, model.get_weights(), [*plan.exact, HADAMARD], layer)
             fold_scales(graph)
             background.shutdown()  # The report has the time of this check, so it runs alone.
             report = write_and_check(graph, plan, scratch, quantize, inputs, probes)

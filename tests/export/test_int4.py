@@ -11,12 +11,13 @@ from keras import layers, ops
 
 import kseq
 from kseq.evaluation.inspection.graph import FileGraph
-from kseq.export import ExportError, int4, tflite, to_tflite
+from kseq.export import ExportError, int4, mixing, tflite, to_tflite
 from kseq.export.convert import convert
 from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.plan import Signature
 from kseq.export.rounding import round_to_int4
 from kseq.testing.number_words import number_words
+from tests.helpers import LIMITS, numbers_tokenizer
 
 WIDTH = 64
 
@@ -200,3 +201,27 @@ def test_a_search_in_int4_answers_as_keras_does(numbers_model, tmp_path, monkeyp
     assert len(int4_shapes(report.path)) >= 10
     content = report.path.read_bytes()
     assert not any(source.encode() in content for source in sources if source.count(" ") > 1)
+
+
+def test_mixing_lowers_the_error_where_a_few_weights_are_large():
+    matrix, rows = random(1, 300, 2 * WIDTH), random(2, 2000, 2 * WIDTH)
+    matrix[random(3, *matrix.shape) > 2.3] *= 10
+    plain, rotated = (round_to_int4(matrix, moments_of(rows), mixes=x) for x in (False, True))
+    unrotated = mixing.mixed(rotated.integers * rotated.scales[:, None]) * rotated.columns
+    assert error(unrotated, matrix) < 0.7 * error(restored(plain), matrix)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("quantize", "limit"), [("int8", 0.03), ("int4", 0.3)])
+def test_a_language_models_huge_features_do_not_spoil_its_rounding(tmp_path, quantize, limit):
+    """Its table is large enough for int4's remainder, and has GPT-2's id for padding."""
+    style = kseq.layers.TransformerStyle(positions="learned", max_positions=32)
+    decoder = kseq.networks.DecoderOnlyTransformer(1100, WIDTH, 1, style=style, unused_id=0)
+    model = kseq.TransformerLanguageModel(decoder, numbers_tokenizer(), window=32, **LIMITS)
+    model.ensure_built()
+    table = decoder.embedding.embeddings.numpy()
+    table[:, 5] = 0.1 + 0.01 * table[:, 5]
+    decoder.embedding.embeddings.assign(table)
+    decoder.stack.norm.beta.assign(200 * np.eye(WIDTH)[5])
+    report = to_tflite(model, tmp_path / "model.tflite", quantize)
+    assert report.quantize == quantize and report.on_probes.errors["token score error"][0] < limit

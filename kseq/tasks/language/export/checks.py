@@ -1,6 +1,7 @@
 """The comparison of a Transformer's file with its Keras model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import as_items
 from kseq.export.plan import Agreement, CalibrationSet, CheckSet, time_each
 from kseq.models.graphs import compile_graph
-from kseq.search import Constraint, Sampling, Search
+from kseq.search import Sampling
 from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream
 from kseq.tasks.language.data.messages import as_messages
 from kseq.tasks.language.data.passages import UnusableError
 from kseq.tasks.language.model import TransformerLanguageModel
+from kseq.tasks.language.model.cached_network import JobSearch
 
-_ANSWERED = 4  # The inputs that are also continued. A large model takes seconds for each.
-_PROMPT_TOKENS = 12
+_CONTINUED, _PROMPT_TOKENS, _WRITTEN_TOKENS = 8, 12, 9
 _NUM_PROBES, _PROBE_TOKENS, _PROBE_CHOICES = 12, 48, 50
 _LONGEST_PROBE = 300  # It fills several pages.
 # The mean error of a token's log-probability. These are above a translator's, whose check has only
@@ -56,38 +57,40 @@ def probes(model: TransformerLanguageModel) -> list[np.ndarray]:
 
 def compare(
     model: TransformerLanguageModel,
-    search: Search,
-    constraints: Sequence[Constraint],
+    chooser: JobSearch,
     exported: Any,
     inputs: Sequence[np.ndarray],
     quantize: str,
     probed: bool,
 ) -> Agreement:
-    """Compares the scores along each text, and the continuations of the first few tokens."""
-    scores, _ = time_each(exported.scores_along, inputs)
+    """Compares the scores along each text, and how the first few are continued."""
+    scores = [exported.scores_along(tokens) for tokens in inputs]
     if isinstance(inputs, CalibrationSet):
         return Agreement(0, 0, {}, 0.0)
-    prompts = [model.tokenizer.decode(tokens[:_PROMPT_TOKENS]) for tokens in inputs[:_ANSWERED]]
+    prompt_size = min(_PROMPT_TOKENS, model.max_source_length // 4)  # A text may gain tokens.
+    prompts = [model.tokenizer.decode(tokens[:prompt_size]) for tokens in inputs[:_CONTINUED]]
+    search, count = chooser.search, chooser.search.length_limit(model.max_target_length)
+    if chooser.is_stepwise:  # Its first tokens do not depend on the limit.
+        count = min(count, _WRITTEN_TOKENS)
+        search = replace(search, min_length=min(search.min_length, count), max_length=count)
 
-    def expect(inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[Any]]:
-        options = {"search": search, "constraints": constraints}
-        return model.token_scores_along(inputs), allow_incomplete(
-            model.generate, prompts, **options
-        )
+    def expect(inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[list[int]]]:
+        options = {"search": search, "constraints": chooser.constraints}
+        answers = allow_incomplete(model.generate, prompts, **options)
+        return model.token_scores_along(inputs), [best.tokens for best, *_ in answers]
+
+    def continuation(prompt: str) -> list[int]:
+        for table in exported.passes(prompt):
+            if len(tokens := table["sequence"][table["prompt_size"] : table["size"]]) >= count:
+                break
+        return list(tokens[:count])
 
     checked = inputs if isinstance(inputs, CheckSet) else CheckSet(inputs)
-    expected, continuations = checked.expected(expect)
-    pairs = zip(scores, expected, strict=True)
-    gaps = np.concatenate([abs(ours - theirs) for ours, theirs in pairs])
-    errors = {"token score error": (float(gaps.mean()), _LIMITS[quantize])}
-
-    answers, milliseconds = time_each(
-        lambda x: allow_incomplete(exported.generate, [x])[0], prompts
-    )
-    same = [
-        ours[0].tokens == theirs[0].tokens
-        for ours, theirs in zip(answers, continuations, strict=True)
-    ]
+    expected_scores, expected = checked.expected(expect)
+    gaps = np.concatenate(scores) - np.concatenate(expected_scores)
+    errors = {"token score error": (float(abs(gaps).mean()), _LIMITS[quantize])}
+    written, milliseconds = time_each(continuation, prompts)
+    identical = sum(ours == theirs for ours, theirs in zip(written, expected, strict=True))
     if quantize == "none":  # A near tie may tip one of them.
-        errors["share of other continuations"] = (1 - float(np.mean(same)), 0.5)
-    return Agreement(len(prompts), sum(same), errors, milliseconds)
+        errors["other continuations"] = (len(prompts) - identical, 1)
+    return Agreement(len(prompts), identical, errors, milliseconds)

@@ -53,8 +53,9 @@ def export_plan(
         },
         prepare=partial(checks.prepare, model),
         probes=partial(checks.probes, model),
-        compare=partial(checks.compare, model, search, constraints),
+        compare=partial(checks.compare, model, chooser),
         format=2,
+        mixes_columns=True,
         output_layer=_output_layer(model),
     )
     plan = add_source_tokenizer(plan, model.codec, prompts=True)
