@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import kseq
 from benchmarks.engines import Work, serve
 
@@ -14,6 +16,7 @@ def start(threads: int, path: str) -> tuple[Work, dict[str, Any]]:
 
     def rates(task: dict[str, Any]) -> dict[str, float]:
         """The first pass reads the prompt, and chooses one token. The others write."""
+        model.scores_along(np.array([0, 0]))  # So the cache holds none of the prompt.
         started, marks = time.perf_counter(), []
         for table in model.passes(task["prompt"]):
             marks.append((time.perf_counter(), int(table["size"] - table["prompt_size"])))

@@ -129,6 +129,9 @@ class SearchOptions(SamplingOptions):
             non_beam.pop("seed", None)
         if self.search:
             replace_search(model, self.search, beam | non_beam)
+        elif non_beam and hasattr(model, "conversation") and hasattr(model, "file"):
+            name = flag(next(iter(non_beam)))
+            raise ValueError(f"For {name}, run `kseq export` with --search sample and its options.")
         elif non_beam:
             raise ValueError(f"{flag(next(iter(non_beam)))} needs --search.")
         elif beam and hasattr(model, "file"):

@@ -22,6 +22,27 @@ class KeysAndValues(NamedTuple):
     values: Tensor  # (batch, heads, time, head_units)
 
 
+class Pages(NamedTuple):
+    """One layer's keys and values of a text, in pages, of which the last has room for more.
+
+    An entry's place follows from its position alone. So sums run in one order, and give the same
+    bits, however the tokens were grouped when they were read.
+    """
+
+    earlier: Sequence[KeysAndValues]
+    last: KeysAndValues
+    places: Tensor  # (1, 1, entries in the last page, new tokens) 1 where each token goes.
+
+    def write(self, new: KeysAndValues) -> tuple[KeysAndValues, KeysAndValues]:
+        """Returns all entries with the `new` ones in their places, and the last page of them."""
+        # XNNPACK cannot write at an index, but a product with ones and zeros is exact.
+        kept = 1 - ops.sum(self.places, axis=3, keepdims=True)
+        pairs = zip(self.last, new, strict=True)
+        last = KeysAndValues(*(old * kept + ops.matmul(self.places, x) for old, x in pairs))
+        parts = zip(*self.earlier, last, strict=True)
+        return KeysAndValues(*(ops.concatenate(pages, axis=2) for pages in parts)), last
+
+
 class Past(NamedTuple):
     """One layer's keys and values of earlier steps, newest first, with a row for each tree.
 

@@ -3,13 +3,12 @@
 Keras's `MultiHeadAttention` computes the same, but projects the whole past on every call.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
-from kseq.layers.cache import KeysAndValues, Past
+from kseq.layers.cache import KeysAndValues, Pages, Past
 from kseq.layers.masking import masked_softmax
 from kseq.layers.positions import Rotation
 from kseq.layers.types import Config, Shape, Tensor
@@ -249,19 +248,21 @@ class SelfAttention(_MultiHead):
     def extend(
         self,
         inputs: Tensor,
-        past: Sequence[KeysAndValues],
+        pages: Pages | None,
         bias: Tensor,
         rotation: Rotation | None = None,
     ) -> tuple[Tensor, KeysAndValues]:
-        """Reads any number of further positions, and returns their outputs, keys and values.
+        """Reads any number of positions after those in `pages`, or from the start of a text.
 
-        `past` has the earlier entries, in any number of parts. `bias` is added to the scores for
-        those and the new ones, and includes the mask.
+        `bias` is added to the scores for all entries, and includes the mask.
+
+        Returns:
+            The outputs, and the last page with the new entries; or without `pages`, those alone.
         """
         queries, entries = self._project(inputs, rotation)
-        joined = (ops.concatenate(parts, axis=2) for parts in zip(*past, entries, strict=True))
+        memory, entries = (entries, entries) if pages is None else pages.write(entries)
         queries, bias = self._grouped(self._scale(queries)), self._grouped(bias)
-        sums, _ = _attention(queries, KeysAndValues(*joined), None, bias)
+        sums, _ = _attention(queries, memory, None, bias)
         return self.output_projection(self._join_groups(sums)), entries
 
     def _project(self, inputs: Tensor, rotation: Rotation | None) -> tuple[Tensor, KeysAndValues]:

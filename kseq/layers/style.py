@@ -36,7 +36,8 @@ class TransformerStyle:
             of queries and keys), or "none" for inputs that already encode their positions.
         relative_buckets: The `buckets` of `RelativePositions`.
         relative_distance: The `max_distance` of `RelativePositions`.
-        max_positions: The number of position vectors, if `positions` is "learned".
+        max_positions: The number of position vectors, if `positions` is "learned". A pretrained
+            language model reads no more tokens than this.
         rotary_base: The `base` of `Rotation.at`.
 
     >>> TransformerStyle(normalization="rms", positions="relative", use_bias=False).norm_first

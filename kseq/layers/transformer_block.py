@@ -1,12 +1,11 @@
 """One Transformer layer, as used in both the encoder and the decoder."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
-from kseq.layers.cache import KeysAndValues, Past
+from kseq.layers.cache import KeysAndValues, Pages, Past
 from kseq.layers.experts import MixtureOfExperts
 from kseq.layers.feed_forward import FeedForward
 from kseq.layers.multi_head import CrossAttention, SelfAttention
@@ -133,14 +132,14 @@ class TransformerBlock(keras.layers.Layer):
     def extend(
         self,
         inputs: Tensor,
-        past: Sequence[KeysAndValues],
+        pages: Pages | None,
         bias: Tensor,
         rotation: Rotation | None = None,
     ) -> tuple[Tensor, KeysAndValues]:
         """Reads further positions with no memory, as `SelfAttention.extend` does."""
         norm = self.self_attention_norm
         normalized = self._pre_norm(inputs, norm)
-        branch, entries = self.self_attention.extend(normalized, past, bias, rotation)
+        branch, entries = self.self_attention.extend(normalized, pages, bias, rotation)
         return self._feed_forward(self._add_residual(inputs, branch, norm)), entries
 
     def self_attention_weights(

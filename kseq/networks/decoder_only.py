@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from kseq.layers import LearnedPositions, TokenEmbedding, TransformerStyle
-from kseq.layers.cache import Cache, KeysAndValues
+from kseq.layers.cache import Cache, KeysAndValues, Pages
 from kseq.layers.masking import MASKED
 from kseq.layers.positions import Rotation
 from kseq.layers.style import deserialize_style
@@ -79,11 +79,6 @@ class DecoderOnlyTransformer(Decoder):
         )
 
     @property
-    def max_positions(self) -> int | None:
-        """The most tokens in a text, if the positions are learnt."""
-        return self.stack.positions and self.stack.positions.max_positions
-
-    @property
     def entry_shape(self) -> tuple[int, int, int]:
         """What is kept of a token: the keys and values of all layers, their heads, their units."""
         heads = self.stack.style.key_value_heads or self.stack.blocks[0].num_heads
@@ -129,25 +124,24 @@ class DecoderOnlyTransformer(Decoder):
         self,
         vectors: Tensor,
         positions: Tensor,
-        past: Sequence[Sequence[KeysAndValues]],
         visible: Tensor,
+        past: Sequence[Pages] | None = None,
     ) -> tuple[Tensor, list[KeysAndValues]]:
         """Reads several tokens in one pass.
 
         Args:
             vectors: The tokens' vectors from `embed`, shape `(batch, time, units)`.
             positions: Their positions in the text, shape `(batch, time)`.
-            past: For each layer, the keys and values of earlier tokens, in any number of parts.
-            visible: Whether each token may attend to each of the earlier and the new ones, shape
-                `(batch, time, entries + time)`.
+            visible: Whether each token may attend to each entry, shape `(batch, time, entries)`.
+            past: Each layer's entries. Without it, the entries are those of the tokens alone.
 
         Returns:
-            The vectors that `logits` takes, and each layer's keys and values of the new tokens.
+            The vectors that `logits` takes, and each layer's last page, or new entries.
         """
         hidden, rotation = self._placed(vectors, positions)
         bias, entries = (ops.cast(visible, "float32")[:, None] - 1) * -MASKED, []
-        for block, parts in zip(self.stack.blocks, past, strict=True):
-            hidden, new = block.extend(hidden, parts, bias, rotation)
+        for depth, block in enumerate(self.stack.blocks):
+            hidden, new = block.extend(hidden, past[depth] if past else None, bias, rotation)
             entries.append(new)
         return self.stack.norm(hidden), entries
 
@@ -158,8 +152,7 @@ class DecoderOnlyTransformer(Decoder):
         is_earlier, last = _split_last(memory, memory_mask)
         places = ops.arange(ops.shape(memory)[1])
         visible = ops.logical_and(places <= places[:, None], memory_mask[:, None])
-        no_past = [()] * len(self.stack.blocks)
-        _, entries = self.extend(memory, _positions(memory_mask), no_past, visible)
+        _, entries = self.extend(memory, _positions(memory_mask), visible)
         return last, Cache.after(entries, is_earlier, beams)
 
     def grow(self, state: Cache, position: Tensor, count: int) -> Cache:

@@ -17,7 +17,7 @@ from kseq.export.flatbuffer import Flatbuffer
 from kseq.export.plan import Signature
 from kseq.export.rounding import round_to_int4
 from kseq.testing.number_words import number_words
-from tests.helpers import LIMITS, numbers_tokenizer
+from tests.helpers import LIMITS
 
 WIDTH = 64
 
@@ -216,8 +216,10 @@ def test_mixing_lowers_the_error_where_a_few_weights_are_large():
 def test_a_language_models_huge_features_do_not_spoil_its_rounding(tmp_path, quantize, limit):
     """Its table is large enough for int4's remainder, and has GPT-2's id for padding."""
     style = kseq.layers.TransformerStyle(positions="learned", max_positions=32)
-    decoder = kseq.networks.DecoderOnlyTransformer(1100, WIDTH, 1, style=style, unused_id=0)
-    model = kseq.TransformerLanguageModel(decoder, numbers_tokenizer(), window=32, **LIMITS)
+    tokenizer = kseq.Tokenizer.learn(map(str, range(800)), "word", min_rows=1)
+    size = tokenizer.vocabulary_size
+    decoder = kseq.networks.DecoderOnlyTransformer(size, WIDTH, 1, style=style, unused_id=0)
+    model = kseq.TransformerLanguageModel(decoder, tokenizer, window=32, **LIMITS)
     model.ensure_built()
     table = decoder.embedding.embeddings.numpy()
     table[:, 5] = 0.1 + 0.01 * table[:, 5]

@@ -8,8 +8,6 @@ import type { Session } from "./session";
 import type { View } from "./view";
 import type { Model } from "./worker";
 
-const FORGOTTEN = 4; // The place of that count in the memory.
-
 export function showChat(session: Session, manifest: Manifest): View {
   const protocol = protocolOf(manifest, "text");
   const { seed, replies } = protocol.choices;
@@ -23,6 +21,7 @@ export function showChat(session: Session, manifest: Manifest): View {
   find("#choices").append(...options.labels);
   // The page keeps it, because Stop ends the worker.
   let memory: Int32Array | Float32Array | undefined;
+  let forgotten = 0;
   let latest: { text: string; choices: Choices } | undefined;
 
   /** Runs a job on the conversation so far, and writes its answer and faults into `bubble`. */
@@ -30,6 +29,7 @@ export function showChat(session: Session, manifest: Manifest): View {
     await model.startJob(text, choices, memory);
     for (let pass; (pass = await model.nextPass());) {
       memory = pass.memory ?? memory;
+      forgotten = pass.forgotten ?? forgotten;
       if (pass.output) bubble.append(pass.output);
       if (pass.fault) bubble.append(element("small", "fault", pass.fault.message));
       bubble.scrollIntoView({ block: "nearest" });
@@ -46,15 +46,16 @@ export function showChat(session: Session, manifest: Manifest): View {
     log.append(element("p", "message", text), bubble);
     if (mode.value === "chat") field.value = "";
     return session.use(stopped, async (model) => {
-      if (system && !memory?.[0]) await job(model, String(system), { role: "system" }, bubble);
+      if (system && !memory?.some(Boolean))
+        await job(model, String(system), { role: "system" }, bubble);
       await job(model, text, choices, bubble);
       if (bubble.querySelector(".fault") && bubble.childNodes.length === 1) field.value = text;
-      if (memory?.[FORGOTTEN]) return "The context is full, so the oldest messages are forgotten.";
+      if (forgotten) return "The context is full, so the oldest messages are forgotten.";
     });
   }
 
   function startAgain(): void {
-    memory = undefined;
+    [memory, forgotten] = [undefined, 0];
     log.replaceChildren();
   }
 

@@ -26,7 +26,14 @@ const model = {
   },
   async nextPass() {
     const { value } = await job.next();
-    return value && { output: value.output, fault: value.fault, memory: value.arrays.memory };
+    return (
+      value && {
+        output: value.output,
+        fault: value.fault,
+        memory: value.arrays.memory,
+        forgotten: value.arrays.forgotten?.[0],
+      }
+    );
   },
   reply: (text: string) => kseq.reply(file, text),
   classify: (text: string) => kseq.classify(file, text),

@@ -5,21 +5,19 @@ import { passes } from "./job.js";
 import type { Choices } from "./manifest.js";
 import { finishPasses } from "./text.js";
 
-/** If the context is full, the oldest exchanges are forgotten. The system message stays. */
+/** If the context is full, the oldest exchanges are forgotten. An opening system message stays. */
 export class Conversation {
   /** All that the file needs to go on. Store it, and set it again, to resume the conversation. */
   memory: Outputs[string] = new Int32Array();
+
+  /** The number of exchanges that no longer fit in the context. */
+  forgotten = 0;
 
   /** @param choices Such as a `seed`, for a file whose search samples. */
   constructor(
     private readonly file: ModelFile,
     private readonly choices: Choices = {},
   ) {}
-
-  /** The number of exchanges that no longer fit in the context. */
-  get forgotten(): number {
-    return this.memory[4] ?? 0;
-  }
 
   /** Returns the answer to the user's message. `onPartial` gets the answer so far. */
   async send(message: string, onPartial?: (text: string) => void) {
@@ -36,6 +34,7 @@ export class Conversation {
       this.memory,
     )) {
       this.memory = pass.arrays.memory ?? this.memory;
+      this.forgotten = pass.arrays.forgotten?.[0] ?? this.forgotten;
       yield pass;
     }
   }

@@ -100,8 +100,8 @@ class Export(options.ReadsTables, options.ReadsExamples, options.ModelSettings, 
         loading.check_files_exist(*paths, self.phrases)
         loading.check_not_input(self.out, self.model, *paths, self.phrases)
         micro_settings = self._micro_settings()
-        for name in () if self.search else self.sampling_settings():
-            raise ValueError(f"{flag(name)} needs --search sample.")
+        if (sampling := self.sampling_settings()) and not self.search:
+            raise ValueError(f"{flag(next(iter(sampling)))} needs --search sample.")
         if "tensorflow" not in sys.modules:  # It would claim a GPU that training may be using.
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         model = loading.load_keras_model(self.model, self.imports, plain=True)

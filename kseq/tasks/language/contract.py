@@ -49,7 +49,7 @@ class LanguageModelContract(ModelContract):
             text = tokens[0, : trained.context_length + 1]
             expected = whole[np.arange(len(text) - 1), text[1:]]
             for first in (1, 2, len(text) - 1):
-                found = trained.scores_along(text, first, known=first)
+                found = trained.scores_along(text, first)
                 np.testing.assert_allclose(found, expected[first - 1 :], atol=1e-3)
             return
         chunks = [scores for scores, _ in trained.advance_in_chunks(tokens[0], None)]

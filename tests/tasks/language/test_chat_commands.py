@@ -22,6 +22,17 @@ def test_conversations_are_read_as_people_save_them(tmp_path):
     assert kseq.read_messages(tmp_path / "chats.jsonl") == [SAID] * 3
 
 
+def test_a_system_message_beside_the_list_is_read(tmp_path):
+    (tmp_path / "chats.jsonl").write_text(json.dumps({"system": "Count.", "messages": SAID}))
+    expected = [{"role": "system", "content": "Count."}, *SAID]
+    assert kseq.read_messages(tmp_path / "chats.jsonl") == [expected]
+
+
+def test_an_error_has_the_line_of_the_file(command):
+    Path("a.jsonl").write_text(LINE), Path("b.jsonl").write_text(f"\n\n{json.dumps(SAID[:1])}")
+    assert "(line 3 of b.jsonl)" in command(f"evaluate {chat.FLOAT} a.jsonl b.jsonl", status=2)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -32,13 +43,14 @@ def test_conversations_are_read_as_people_save_them(tmp_path):
         ('{"messages": [{"role": "user", "content": null}]}', "not text"),
         ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "not text"),
         ('{"messages": [{"role": "user", "content": "\\ud83d"}]}', "surrogate"),
+        ('{"messages": [{"role": "user", "content": "", "tool_calls": [1]}]}', "calls a tool"),
         (json.dumps([SAID]), "needs a role and a content"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.parametrize("name", ["chats.jsonl", "chats.txt"])
 def test_a_bad_line_is_named_and_never_learnt_as_text(command, name, line, message):
-    Path(name).write_text(f"{LINE}\n{line}\n")
+    Path(name).write_text(f"{json.dumps({'id': 1, 'messages': SAID})}\n{line}\n")
     assert message in command(f"train lm {name} --out m.keras", status=2)
 
 
@@ -58,7 +70,7 @@ def test_a_chat_on_a_pipe_answers_before_its_input_ends():
     line = [sys.executable, "-m", "kseq", "predict", chat.INT8, "--chat", "--json"]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
         print("two", file=run.stdin, flush=True)
-        assert json.loads(run.stdout.readline()) == {"text": "zwei"}
+        assert json.loads(run.stdout.readline()) == [{"text": "zwei"}]
 
 
 def test_words_replies_and_perplexity(command):
@@ -82,7 +94,8 @@ def test_words_replies_and_perplexity(command):
     [
         ("--chat --suggest 2", "exclude each other"),
         ("--system Hi", "for a --chat"),
-        ("--chat --seed 1", "needs --search"),
+        ("--chat --seed 1", "with --search sample"),
+        ("--suggest 17", "kseq: num_results must be"),
         ("--prefix a", "--prefix is not for"),
         ("--max-target-length 9", "was exported with --max-target-length 48"),
     ],

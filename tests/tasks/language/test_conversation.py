@@ -12,6 +12,7 @@ import kseq
 from kseq.search import Ban, Beam, Greedy, NoRepeats, OneOf, Sampling
 from kseq.tasks.language.data.messages import as_messages
 from kseq.tasks.language.data.steps.replies import PRIOR_WEIGHT
+from kseq.tasks.language.model.cached_network import KerasNetwork
 from kseq.text.protocol import Fault
 from tests.helpers import assert_close
 from tests.stored import chat
@@ -49,41 +50,50 @@ def test_a_conversation_remembers_and_has_the_tokens_of_training(model):
     talk = model.conversation()
     assert [*map(talk.send, chat.MESSAGES)] == chat.ANSWERS
     said = [message["content"] for message in talk.messages]
-    *_, table = model.passes("five", talk._memory, answer="chat")
+    *_, table = model.passes("five", talk.memory, answer="chat")
     assert table["prompt"][: table["prompt_size"]].tolist() == prompt_of(model, *said, "five")
 
 
-def test_the_past_is_not_read_again(monkeypatch, keras_model):
-    talk, spans = keras_model.conversation(), []
-    network = kseq.tasks.language.model.cached_network.KerasNetwork
-    read = network.read
-    monkeypatch.setattr(network, "read", lambda *x: spans.append(x[2:4]) or read(*x))
+def test_the_past_is_not_read_again_even_after_a_choice_of_replies(monkeypatch):
+    talk, spans, read = kseq.load_model(chat.KERAS).conversation(), [], KerasNetwork.read
+    monkeypatch.setattr(KerasNetwork, "read", lambda *x: spans.append(x[3:5]) or read(*x))
     for message in chat.MESSAGES:
         talk.send(message)
     assert [start for start, _ in spans] == [0, *(stop for _, stop in spans[:-1])]
+    known = spans[-1][1]
+    talk.choose(["eins", "zwei"]), spans.clear(), talk.send("one")
+    assert spans[0][0] >= known
 
 
-def test_a_files_cache_is_used_and_changes_no_score(file, keras_model):
-    random, advance = np.random.default_rng(0), file.job_steps()["advance"]
+@pytest.mark.parametrize("path", [chat.FLOAT, chat.INT8], ids=["float", "int8"])
+def test_a_files_cache_is_used_and_changes_no_bit(path, keras_model):
+    random, file = np.random.default_rng(0), kseq.runtime.load(path)
     text = random.integers(3, 290, 193)
     for _ in range(25):  # Each text shares a random start with the last, across the pages' borders.
         shared, size = sorted(random.choice([1, 2, 63, 64, 65, 127, 128, 129, 150, 192], 2))
         text[shared:] = random.integers(3, 290, 193 - shared)
-        (expected,) = keras_model.token_scores_along([text])
-        assert_close(
-            file.scores_along(text[: size + 1], shared, 999), expected[shared - 1 : size], 1e-3
-        )
-        table = {"sequence": text, "size": size, "scored": size}
-        assert not advance(table | {"known": 999})["goes_on"]
-        assert advance(table)["known"] == min(size, 64)
-        file.scores_along(text[: size + 1], size)
+        found = file.scores_along(text[: size + 1], shared)
+        assert not file.job_steps()["advance"]({"sequence": text, "size": size, "scored": size})[
+            "goes_on"
+        ]
+        np.testing.assert_array_equal(found, file.scores_along(text[: size + 1])[shared - 1 :])
+        if path == chat.FLOAT:
+            assert_close(found, keras_model.token_scores_along([text])[0][shared - 1 : size], 1e-3)
+
+
+def test_a_suggestion_forgets_nothing(model):
+    talk = model.conversation()
+    for message in chat.MESSAGES[:4]:
+        talk.send(message)
+    talk.suggest("zwei " * 22), talk.choose(["eins"])
+    assert (talk.forgotten, talk.send("again")) == (0, "vier drei")
 
 
 def test_a_full_context_forgets_the_oldest_exchanges_and_keeps_the_system_message(model):
     talk, sizes = model.conversation("Count."), []
     for number in range(24):
         word = [*chat.GERMAN][number % 5]
-        *_, table = model.passes(word, talk._memory, answer="chat")
+        *_, table = model.passes(word, talk.memory, answer="chat")
         assert talk.send(word) == chat.GERMAN[word]
         kept = [message["content"] for message in talk.messages[1 + 2 * talk.forgotten : -1]]
         assert table["prompt"][: table["prompt_size"]].tolist() == prompt_of(model, *kept)
@@ -181,7 +191,7 @@ def test_suggestions_are_the_likeliest_whole_words(model, keras_model, typed, be
         ('He said "no', 'He said "', "no"),
         ("so  I don'", "so  I", " don'"),
         ("a 'quo", "a '", "quo"),
-        ("first line\nsec", "", "sec"),
+        ("first\nline\nsec", "first\nline", " sec"),
         ("ok 🙂 Stra\u00df", "ok 🙂", " Straß"),
     ],
 )

@@ -90,6 +90,14 @@ def test_data_that_cannot_be_learnt_is_refused(model, data, message):
         model.fit(data, steps=1)
 
 
+def test_limits_past_the_distances_that_the_network_knows_are_refused(model):
+    new = kseq.LanguageModel.for_data(["one two"] * 2, "transformer", "tiny", window=16)
+    for one, message in ((new, "learns to read 16 tokens"), (model, "has 192 positions")):
+        one.max_source_length += 1
+        with pytest.raises(ValueError, match=message):
+            one.predict(["one"])
+
+
 def test_lora_changes_attention_alone_and_learns_on_after_a_load(model, tmp_path):
     data = [[{"role": "user", "content": "one"}, {"role": "assistant", "content": "uno"}]] * 4
     kernels = [

@@ -1,7 +1,7 @@
 import Foundation
 
 /// A conversation with a Transformer language model, which reads each message only once.
-/// If the context is full, the oldest exchanges are forgotten. The system message stays.
+/// If the context is full, the oldest exchanges are forgotten. An opening system message stays.
 public final class Conversation {
   public typealias Suggestion = (text: String, confidence: Float)
 
@@ -9,7 +9,7 @@ public final class Conversation {
   public var memory = Data()
 
   /// The number of exchanges that no longer fit in the context.
-  public var forgotten: Int { Int(unpack(memory, as: Int32.self).dropFirst(4).first ?? 0) }
+  public private(set) var forgotten = 0
 
   private let file: ModelFile, choices: [String: String]
 
@@ -41,6 +41,12 @@ public final class Conversation {
     let lines = replies.map { $0.split(whereSeparator: \.isWhitespace).joined(separator: " ") }
     let list = lines.joined(separator: "\n")
     return try best(job("", ["answer": "replies", "replies": list, "results": "\(results)"]))
+  }
+
+  /// Takes what a job's table holds of the conversation.
+  func update(_ table: Tensors) {
+    memory = table.data["memory"] ?? memory
+    if table.data["forgotten"] != nil { forgotten = table.first("forgotten") }
   }
 
   private func job(_ text: String, _ own: [String: String]) throws -> Job {

@@ -31,7 +31,7 @@ public final class Job {
     let window = Array(rest.prefix(table.capacity))
     let outputs = try table.runPass(pack(window), isFinal: window.count == rest.count)
     output += table.output
-    conversation?.memory = table.arrays.data["memory"] ?? Data()
+    conversation?.update(table.arrays)
     let consumed = table.arrays.first("consumed")
     rest = rest.dropFirst(consumed)
     return table.describe(source: table.arrays.text("input", 0..<consumed), outputs: outputs)

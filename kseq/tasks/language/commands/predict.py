@@ -1,5 +1,6 @@
 """`kseq predict` for a language model: continuations, a chat, words or replies."""
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -23,24 +24,32 @@ def predict(command: Predict, model: Any) -> None:
         raise ValueError(f"{' and '.join(map(flag, uses))} exclude each other. Give one.")
     if command.system is not None and not command.chat:
         raise ValueError("--system is for a --chat.")
-    is_transformer, is_file = hasattr(model, "conversation"), hasattr(model, "file")
-    if not is_transformer:
+    if not hasattr(model, "conversation"):
         refuse_options(model, **command.options_given("chat", "complete", "replies"))
-    seed = None if command.search else command.seed  # Otherwise the new search has it.
     if uses and not command.chat:
         _print_lists(command, model)
-    elif command.chat or seed is not None or (is_transformer and is_file and not command.json):
-        for name in command.options_given("prefix", "num_results"):
-            raise ValueError(f"{flag(name)} is not for a --chat, a --seed or a Transformer's file.")
-        if command.chat:
-            _print_streams(command, model.conversation(command.system, seed=seed or 0).stream)
-        else:
-            _print_streams(command, partial(model.stream, seed=seed or 0))
-    elif is_transformer and is_file:
-        refuse_options(model, prefix=command.prefix)
-        printing.print_hypotheses(_files(command), model.generate, as_json=True)
+    elif hasattr(model, "conversation"):
+        _print_answers(command, model)
     else:
         seq2seq_commands.predict(command, model)
+
+
+def _print_answers(command: Predict, model: Any) -> None:
+    """Prints a Transformer's answers, as they are written unless their scores are wanted."""
+    seed = None if command.search else command.seed  # Otherwise the new search has it.
+    is_job = command.chat or seed is not None
+    if not (is_job or hasattr(model, "file")):
+        return seq2seq_commands.predict(command, model)  # Keras searches a whole batch at once.
+    if given := command.options_given("prefix", "num_results"):
+        raise ValueError(
+            f"{flag(next(iter(given)))} is not for a --chat, a --seed or a Transformer's file."
+        )
+    if command.chat:
+        _print_streams(command, model.conversation(command.system, seed=seed or 0).stream)
+    elif is_job or not command.json:
+        _print_streams(command, partial(model.stream, seed=seed or 0))
+    else:
+        printing.print_hypotheses(_files(command), model.generate, as_json=True)
 
 
 def _files(command: Predict) -> printing.InputFiles:
@@ -82,7 +91,7 @@ def _print_streams(command: Predict, stream: Callable[[str], Iterable[str]]) -> 
         except IncompleteError as fault:
             error = str(fault)
         record = {"text": answer} | ({"error": error} if error else {})
-        print(json.dumps(record, ensure_ascii=False) if command.json else "", flush=True)
+        print(json.dumps([record], ensure_ascii=False) if command.json else "", flush=True)
         errors.append(error)
         if error and sys.stdin.isatty():
             terminal.say(f"kseq: {error}")
@@ -101,8 +110,7 @@ def _lines_as_typed(command: Predict) -> Iterator[str]:
         if not (command.chat and path == "-" and not sys.stdin.seekable()):
             yield from read_lines(path, encoding=command.encoding)
             continue
-        for number, line in enumerate(sys.stdin.buffer, 1):
-            try:
-                yield line.decode(command.encoding or "utf-8-sig")
-            except (UnicodeDecodeError, LookupError) as error:
-                raise ValueError(f"Line {number}: {error}. Give the right --encoding.") from None
+        try:
+            yield from io.TextIOWrapper(sys.stdin.buffer, command.encoding or "utf-8-sig")
+        except (UnicodeError, LookupError) as error:
+            raise ValueError(f"Standard input: {error}. Give the right --encoding.") from None

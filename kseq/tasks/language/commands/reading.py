@@ -10,21 +10,21 @@ from kseq.data.batching.examples import InputSubset
 from kseq.data.text import read_lines
 from kseq.tasks.language.data.messages import parse_conversations
 
-_CHAT_START = re.compile(r"""[\s\[{]*["'](messages|conversations?|role)["']\s*:""", re.IGNORECASE)
+_JSON_LINE = re.compile(r"""[\s\[]*\{\s*["']\w+["']\s*:|\s*"(messages|role)"\s*:""", re.IGNORECASE)
 
 
 def read(paths: Sequence[str], encoding: str | None) -> InputSubset:
     """Returns the files' lines that are not blank or, from JSON Lines, their conversations."""
 
-    numbered: list[tuple[int, Any]] = []
+    numbered: list[tuple[Any, Any]] = []
     for path in paths:
         lines = read_lines(path, encoding=encoding)
         is_json = {".jsonl", ".ndjson", ".json"} & {*Path(path.lower()).suffixes}
-        if is_json or any(map(_CHAT_START.match, lines[:10])):
+        found: list[tuple[int, Any]] = [x for x in enumerate(lines, 1) if x[1].strip()]
+        if is_json or any(_JSON_LINE.match(line) for _, line in found[:10]):
             with terminal.naming_file_in_errors(path):
-                numbered += parse_conversations(lines)
-        else:
-            numbered += [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+                found = parse_conversations(lines)
+        numbered += [(f"{n} of {path}" if len(paths) > 1 else n, item) for n, item in found]
     if not numbered:
         raise ValueError(f"{', '.join(paths)}: there is no text.")
     return InputSubset((item for _, item in numbered), [number for number, _ in numbered])

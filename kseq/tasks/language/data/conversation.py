@@ -9,9 +9,9 @@ from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_items
 from kseq.data.results import Reply
 from kseq.tasks.language.data.chat_template import ROLES
+from kseq.tasks.language.data.lines import CLOSING_MARKS
 from kseq.tasks.language.data.predictor import Suggestion
-from kseq.tasks.language.data.steps.framing import HEADER, Memory
-from kseq.tasks.language.data.steps.shared import FAULTS, MAX_RESULTS, check_seed
+from kseq.tasks.language.data.steps.shared import FAULTS, MAX_REPLIES, MAX_RESULTS, check_seed
 from kseq.text.protocol import Fault, Table, output_of
 
 
@@ -21,22 +21,25 @@ class RunsJobs(Protocol):
     def passes(self, text: str, memory: Any = 0, **chosen: Any) -> Iterator[Table]: ...
 
 
-class _Thread:
+class _History:
     """The base class of what goes on over several jobs. `copy.copy` keeps a point to go back to."""
 
     def __init__(self, model: RunsJobs) -> None:
-        self._model, self._memory = model, np.zeros(HEADER, "int32")
+        self._model, self.memory, self.forgotten = model, np.zeros(1, "int32"), 0
+
+    def _remember(self, table: Table) -> None:
+        self.memory, self.forgotten = table["memory"], int(table.get("forgotten", self.forgotten))
 
     def _run(self, text: str, **chosen: Any) -> Table:
         """Runs a job to its end, and returns its table. Raises `ValueError` for a fault."""
-        *_, table = self._model.passes(text, self._memory, **chosen)
+        *_, table = self._model.passes(text, self.memory, **chosen)
         if table["fault"]:
             raise ValueError(FAULTS[table["fault"]])
-        self._memory = table["memory"]
+        self._remember(table)
         return table
 
     def _words(self, typed: str, num_results: int) -> list[Suggestion]:
-        table = self._run(typed, answer="words", results=_checked_count(num_results))
+        table = self._run(typed, answer="words", results=check_count(num_results))
         words = output_of(table).splitlines()
         return [Suggestion(word, float(table["confidence"][n])) for n, word in enumerate(words)]
 
@@ -50,27 +53,24 @@ class _Thread:
         Returns:
             The replies, best first. There are none if nothing has been said yet.
         """
-        positions: dict[str, int] = {}
-        for index, reply in enumerate(as_items(replies, "replies")):
-            if not isinstance(reply, str):
-                raise ValueError(f"A reply is text, but line {index + 1} holds {reply!r:.60}.")
-            if reply.strip():
-                positions.setdefault(" ".join(reply.split()), index)
-        texts, count = list(positions), _checked_count(num_results)
+        positions = positions_of(replies)
+        texts, count = list(positions), check_count(num_results)
         table = self._run("", answer="replies", replies="\n".join(texts), results=count)
         columns = (table.get(name, ()) for name in ("index", "ranking", "confidence"))
         rows = list(zip(*columns, strict=True))[: table.get("count", 0)]
         return [Reply(texts[n], positions[texts[n]], float(a), float(b)) for n, a, b in rows]
 
 
-class Conversation(_Thread):
+class Conversation(_History):
     """A conversation with a Transformer, which reads each message only once.
 
     Get one from the model's `conversation()`. If the context is full, the oldest exchanges are
-    forgotten until it is half empty. The system message always stays.
+    forgotten until it is half empty. A system message at the start stays.
 
     Attributes:
         messages: Everything that has been said, forgotten or not, as `fit` takes it.
+        forgotten: The number of exchanges that no longer fit in the context.
+        memory: All that the model needs to go on. Store this array, and set it again, to resume.
     """
 
     def __init__(self, model: RunsJobs, system: str | None = None, seed: int = 0) -> None:
@@ -79,11 +79,6 @@ class Conversation(_Thread):
         self.messages: list[dict[str, str]] = []
         if system is not None:
             self.add("system", system)
-
-    @property
-    def forgotten(self) -> int:
-        """The number of exchanges that no longer fit in the context."""
-        return int(self._memory[Memory._fields.index("forgotten")])
 
     def send(self, message: str, *, strict: bool = True) -> str:
         """Sends the user's message.
@@ -110,15 +105,15 @@ class Conversation(_Thread):
         Returns:
             An iterator that gives a few words at a time.
         """
-        answer, before = "", self.messages
-        for table in self._model.passes(message, self._memory, answer="chat", seed=self._seed):
+        answer, asked = "", [*self.messages, {"role": "user", "content": message}]
+        for table in self._model.passes(message, self.memory, answer="chat", seed=self._seed):
             answer += (piece := output_of(table))
-            if not np.array_equal(table["memory"], self._memory):
-                said = [("user", message), ("assistant", answer)][
-                    : 1 + bool(answer or not table["fault"])
-                ]
-                self.messages = before + [{"role": role, "content": x} for role, x in said]
-                self._memory = table["memory"]
+            if "written" in table:  # The message was taken.
+                self._remember(table)
+                is_withheld = table["fault"] and not answer
+                self.messages = (
+                    asked if is_withheld else [*asked, {"role": "assistant", "content": answer}]
+                )
             if piece:
                 yield piece
         require_complete(answer, [FAULTS[table["fault"]]] if table["fault"] else [], strict)
@@ -135,7 +130,10 @@ class Conversation(_Thread):
         """
         if role not in ROLES:
             raise ValueError(f"role is one of {', '.join(ROLES)}; got {role!r}.")
-        self._run(content, role=role)
+        try:
+            self._run(content, role=role)
+        except ValueError as error:
+            raise ValueError(f"The {role}'s message was not added. {error}") from None
         if content.strip() or role == "system":
             self.messages = [*self.messages, {"role": role, "content": content}]
         return self
@@ -153,7 +151,7 @@ class Conversation(_Thread):
         return self._words(typed, num_results)
 
 
-class TypedText(_Thread):
+class TypedText(_History):
     """A Transformer's `Context`: the lines typed so far, of which it reads only what is new."""
 
     def __init__(self, model: RunsJobs) -> None:
@@ -167,7 +165,7 @@ class TypedText(_Thread):
         for number, line in enumerate(text.split("\n")):
             if number:
                 self.end_line()
-            is_closing = line.startswith(tuple(".,;:!?)"))
+            is_closing = line.startswith(CLOSING_MARKS)
             self._line = f"{self._line}{' ' * (not is_closing)}{line.strip()}".strip()
         return self
 
@@ -175,9 +173,9 @@ class TypedText(_Thread):
         """Ends the current line. Of one that is too long for the model, only the end is kept."""
         words, self._line = self._line.split(), ""
         while words:
-            *_, table = self._model.passes(" ".join(words), self._memory, role="line")
+            *_, table = self._model.passes(" ".join(words), self.memory, role="line")
             if table["fault"] != Fault.TOO_LONG:
-                self._memory = table["memory"]
+                self.memory = table["memory"]
                 break
             words = words[(len(words) + 1) // 2 :]
         return self
@@ -187,7 +185,21 @@ class TypedText(_Thread):
         return self._words(f"{self._line} {starts_with.strip()}", num_results)
 
 
-def _checked_count(num_results: int) -> int:
+def positions_of(replies: Iterable[str]) -> dict[str, int]:
+    """Returns each distinct reply on one line, with its first position in the list."""
+    positions: dict[str, int] = {}
+    for index, reply in enumerate(as_items(replies, "replies")):
+        if not isinstance(reply, str):
+            raise ValueError(f"A reply is text, but line {index + 1} holds {reply!r:.60}.")
+        if reply.strip():
+            positions.setdefault(" ".join(reply.split()), index)
+    if not 1 <= len(positions) <= MAX_REPLIES:
+        raise ValueError(f"The list has {len(positions):,} replies, not 1 to {MAX_REPLIES:,}.")
+    return positions
+
+
+def check_count(num_results: int) -> int:
+    """Returns `num_results`, or raises `ValueError` if a job cannot give so many."""
     if not 1 <= num_results <= MAX_RESULTS:
         raise ValueError(f"num_results must be 1 to {MAX_RESULTS}, not {num_results}.")
     return num_results

@@ -9,11 +9,17 @@ import numpy as np
 from kseq.data.inputs import as_items, normalize_spaces, tidy_text
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
+CLOSING_MARKS = tuple(".,;:!?)'\N{RIGHT SINGLE QUOTATION MARK}")
+"""A text that starts with one of these follows the text before it with no space."""
+
 
 def check_text(item: object, line: int) -> None:
     """Raises `ValueError` unless `item` is text."""
     if not isinstance(item, str):
-        raise ValueError(f"A language model reads text, but line {line} holds {item!r:.60}.")
+        raise ValueError(
+            f"A language model reads text, but line {line} holds {item!r:.60}. "
+            "Only the architecture 'transformer' takes conversations."
+        )
 
 
 def are_lines(items: Sequence[object]) -> bool:

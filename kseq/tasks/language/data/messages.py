@@ -65,11 +65,18 @@ def parse_conversations(lines: Iterable[str]) -> list[tuple[int, list[dict[str, 
 
 def as_messages(conversation: Any, line: int) -> list[Message]:
     """Returns the tidied messages of a list of them, or of an object that has it as `messages`."""
-    is_record = isinstance(conversation, Mapping)
-    listed = _fields(conversation).get("messages") if is_record else conversation
-    if isinstance(listed, str) or not isinstance(listed, Iterable):
-        raise ValueError(f"Line {line} has no list of messages. Expected {_EXAMPLE}.")
-    return [_as_message(one, f"Line {line}, message {n}") for n, one in enumerate(listed, 1)]
+    fields = (
+        _fields(conversation) if isinstance(conversation, Mapping) else {"messages": conversation}
+    )
+    if isinstance(listed := fields.get("messages"), str) or not isinstance(listed, Iterable):
+        raise ValueError(
+            f"Line {line} has no list of messages, as in {_EXAMPLE}. "
+            "For plain text, give a file with a text on each line, and no JSON."
+        )
+    messages = [_as_message(one, f"Line {line}, message {n}") for n, one in enumerate(listed, 1)]
+    if system := fields.get("system"):  # Some services keep it beside the list.
+        messages.insert(0, _as_message({"role": "system", "content": system}, f"Line {line}"))
+    return messages
 
 
 def _fields(record: Mapping[Any, Any]) -> dict[str, Any]:
@@ -80,6 +87,8 @@ def _as_message(message: Any, place: str) -> Message:
     fields = _fields(message) if isinstance(message, Mapping) else {}
     if not fields.keys() >= {"role", "content"}:
         raise ValueError(f"{place} needs a role and a content, but is {message!r:.60}.")
+    if fields.get("tool_calls") or fields.get("function_call"):
+        raise ValueError(f"{place} calls a tool, which a model here cannot learn.")
     role = str(fields["role"]).strip().lower()
     if (role := _OTHER_NAMES.get(role, role)) not in ROLES:
         raise ValueError(f"{place} has the role {role!r:.40}, not one of {', '.join(ROLES)}.")

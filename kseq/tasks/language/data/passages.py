@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kseq.data.batching.examples import lines_of
 from kseq.tasks.language.data.chat_template import ChatTemplate
-from kseq.tasks.language.data.messages import Message
+from kseq.tasks.language.data.messages import Message, as_messages
 
 
 class Passage(NamedTuple):
@@ -72,6 +73,17 @@ class ConversationEncoder:
                 passages.append(opening)
             passages[-1] = Passage.joined([passages[-1], exchange])
         return [_until_last_answer(passage) for passage in passages if passage.is_learnt.any()]
+
+    def encode_all(self, items: Sequence[Any]) -> Iterator[tuple[list[Message], list[Passage]]]:
+        """Yields the messages and the passages of each conversation. All must be usable."""
+        for line, conversation in zip(lines_of(items, len(items)), items, strict=True):
+            messages = as_messages(conversation, line)
+            try:
+                yield messages, self(messages)
+            except UnusableError as error:
+                raise ValueError(
+                    f"Cannot score conversations that {error} (line {line})."
+                ) from None
 
     def _exchanges(self, messages: Sequence[Message]) -> Iterator[Passage]:
         """Yields each answer with the messages before it. Any after the last are left out."""

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from kseq.data.batching.examples import InputSubset
 from kseq.data.incomplete import require_complete
 from kseq.data.inputs import as_items, encode_each, normalize_spaces
 from kseq.data.results import Progress, Reply, describe_input_errors
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.language.data.chat_template import ChatTemplate
-from kseq.tasks.language.data.conversation import Conversation, TypedText
+from kseq.tasks.language.data.conversation import Conversation, TypedText, check_count, positions_of
 from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream, check_unit, perplexity_of
-from kseq.tasks.language.data.messages import as_messages
-from kseq.tasks.language.data.passages import ConversationEncoder, UnusableError
+from kseq.tasks.language.data.passages import ConversationEncoder
 from kseq.tasks.language.data.predictor import Suggestion
 from kseq.tasks.language.data.steps.shared import CHOICES, FAULTS, WORDS, check_seed
 from kseq.text.protocol import (
@@ -111,6 +111,7 @@ class TransformerPredictor:
         Returns:
             For each text its suggestions, best first.
         """
+        check_count(num_results)
         return _for_each(
             lambda text: self.context().add(text).suggest(num_results), texts, progress
         )
@@ -128,6 +129,7 @@ class TransformerPredictor:
         Returns:
             For each text its suggestions, best first.
         """
+        check_count(num_results)
         return _for_each(
             lambda text: self.conversation().suggest(text, num_results), texts, progress
         )
@@ -152,10 +154,12 @@ class TransformerPredictor:
             For each message its replies, best first.
         """
         listed: list[Any] = as_items(replies, "replies")
+        positions_of(listed)  # A bad list is no fault of any message.
 
         def choose(message: str) -> list[Reply]:
             return self.conversation().add("user", message).choose(listed, num_results)
 
+        check_count(num_results)
         return _for_each(choose, messages, progress)
 
     def perplexity(
@@ -173,26 +177,18 @@ class TransformerPredictor:
             The perplexity for each unit.
         """
         check_unit(per)
-        items = as_items(lines, "The lines")
+        items = lines if isinstance(lines, InputSubset) else as_items(lines, "The lines")
         texts, parts = self._windows(items) if are_lines(items) else self._answers(items)
         total = 0.0
         for done, (tokens, first) in enumerate(parts, 1):
-            total += self.scores_along(tokens, first, known=first * (done > 1)).sum(dtype="float64")
+            total += self.scores_along(tokens, first).sum(dtype="float64")
             if progress:
                 progress(done, len(parts))
         return perplexity_of(total, texts, sum(len(tokens) - first for tokens, first in parts), per)
 
-    def scores_along(self, tokens: np.ndarray, first: int = 1, known: int = 0) -> np.ndarray:
-        """Returns the log-probability of each of `tokens[first:]`.
-
-        Up to `known` tokens may come from the cache.
-        """
-        table: dict[str, Any] = {
-            "sequence": tokens,
-            "size": len(tokens) - 1,
-            "scored": first,
-            "known": known,
-        }
+    def scores_along(self, tokens: np.ndarray, first: int = 1) -> np.ndarray:
+        """Returns the log-probability of each of `tokens[first:]`."""
+        table: dict[str, Any] = {"sequence": tokens, "size": len(tokens) - 1, "scored": first}
         advance = self.job_steps()["advance"]
         with self.turn:
             while (table := table | advance(table))["goes_on"]:
@@ -213,13 +209,8 @@ class TransformerPredictor:
 
     def _answers(self, items: Sequence[Any]) -> tuple[list[str], list[tuple[np.ndarray, int]]]:
         """Returns the answers, and the tokens up to the end of each, with its first one."""
-        encode, texts, parts = self.conversation_encoder(), [], []
-        for line, conversation in enumerate(items, 1):
-            messages = as_messages(conversation, line)
-            try:
-                passages = encode(messages)
-            except UnusableError as error:
-                raise ValueError(f"Line {line} is among those that {error}. Drop it.") from None
+        texts, parts = [], []
+        for messages, passages in self.conversation_encoder().encode_all(items):
             texts += [message.content for message in messages if message.is_learnt]
             parts += [(x.tokens[:stop], start) for x in passages for start, stop in x.answers()]
         return texts, parts

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from kseq.data.batching.examples import InputSubset
 from kseq.data.incomplete import allow_incomplete
 from kseq.data.inputs import as_items
 from kseq.export.plan import Agreement, CalibrationSet, CheckSet, time_each
 from kseq.models.graphs import compile_graph
 from kseq.search import Sampling
 from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream
-from kseq.tasks.language.data.messages import as_messages
-from kseq.tasks.language.data.passages import UnusableError
 from kseq.tasks.language.model import TransformerLanguageModel
 from kseq.tasks.language.model.cached_network import JobSearch
 
@@ -27,17 +26,13 @@ _LIMITS = {"none": 0.001, "float16": 0.01, "int8": 0.3, "int4": 1.0}
 
 def prepare(model: TransformerLanguageModel, texts: Any) -> list[np.ndarray]:
     """Returns the tokens of each conversation to check, or of each run of lines."""
-    items, limit = as_items(texts, "check"), model.max_source_length
+    items = texts if isinstance(texts, InputSubset) else as_items(texts, "check")
+    limit = model.max_source_length
     if are_lines(items):
         lines = (as_stream(model.tokenizer, [line]) for line in as_lines(items))
         return [np.concatenate([ids[-1:], ids])[:limit] for ids in lines]
-    encode, passages = model.conversation_encoder(), []
-    for line, conversation in enumerate(items, 1):
-        try:
-            passages += encode(as_messages(conversation, line))
-        except UnusableError as error:
-            raise ValueError(f"Line {line} of check is among those that {error}.") from None
-    return [passage.tokens[:limit] for passage in passages]
+    encoded = model.conversation_encoder().encode_all(items)
+    return [passage.tokens[:limit] for _, passages in encoded for passage in passages]
 
 
 def probes(model: TransformerLanguageModel) -> list[np.ndarray]:

@@ -15,12 +15,14 @@ from keras import ops
 
 from kseq.export.plan import SLOT, Signature, Store
 from kseq.layers.types import Tensor
+from kseq.tasks.language.data.steps.writing import NUM_CACHES
 from kseq.tasks.language.model import TransformerLanguageModel
 from kseq.tasks.language.model.cached_network import JobSearch, read_tokens
 
 _MAX_PAGES, _MIN_PAGE_SIZE = 8, 64  # Each page adds two slices to every layer.
 # No tensor may be empty, so a page that is not in use is read as one masked entry.
-_TEXT, _UNUSED, _BLANK, _FIRST_PAGE = range(4)
+_UNUSED, _BLANK, _TEXTS = range(3)
+_FIRST_PAGE = _TEXTS + NUM_CACHES
 
 
 class PagedNetwork:
@@ -30,33 +32,33 @@ class PagedNetwork:
         self._model, self._search, self._capacity = model, search, capacity
         self.state_size, self.is_stepwise = search.state_size, search.is_stepwise
         self.chunk_size = max(_MIN_PAGE_SIZE, math.ceil(model.context_length / _MAX_PAGES))
-        self._full = [f"page_{n}" for n in range((model.context_length - 1) // self.chunk_size)]
+        count = max(1, (model.context_length - 1) // self.chunk_size)
+        self._full = [f"page_{n}" for n in range(count)]
         self._arrays: dict[str, Tensor] = {}
         self._results: dict[str, Tensor] = {}
 
-    @property
-    def cached(self) -> Tensor:
+    def cached(self, cache: Tensor) -> Tensor:
         return self._arrays["text"]
 
-    def read(self, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor) -> Tensor:
-        decoder, last = self._model.decoder, self._arrays["last_page"]
-        page, offset = start // self.chunk_size, start % self.chunk_size
+    def read(
+        self, cache: Tensor, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor
+    ) -> Tensor:
+        decoder, size = self._model.decoder, self.chunk_size
+        page = start // size
         # A page in use has all its entries. The others have one each, and follow those.
-        full = page * self.chunk_size
-        at = ops.arange(full + len(self._full) - page + self.chunk_size)
-        before_last = full + len(self._full) - page
-        is_past = (at < full) | ((at >= before_last) & (at < before_last + offset))
-        past = [*(self._arrays[name] for name in self._full), last]
-        features, entries = read_tokens(decoder, sequence[start:stop], start, past, is_past)
+        is_used = ops.arange(page * size + len(self._full) - page) < page * size
+        pages = [self._arrays[name] for name in (*self._full, "last_page")]
+        features, last = read_tokens(decoder, sequence[start:stop], start, pages, is_used)
 
+        first_slot = _FIRST_PAGE + cache * _MAX_PAGES
         slots = {
-            name: ops.where(n < page, _FIRST_PAGE + n, _UNUSED) for n, name in enumerate(self._full)
+            name: ops.where(n < page, first_slot + n, _UNUSED) for n, name in enumerate(self._full)
         }
-        slots["last_page"] = ops.where(offset > 0, _FIRST_PAGE + page, _BLANK)
-        slots |= {"new_page": _FIRST_PAGE + page, "text": _TEXT, "new_text": _TEXT}
+        slots["last_page"] = ops.where(start > page * size, first_slot + page, _BLANK)
+        slots |= {"new_page": first_slot + page, "text": _TEXTS + cache, "new_text": _TEXTS + cache}
         self._results = {name + SLOT: ops.cast(slot, "int32") for name, slot in slots.items()}
-        self._results["new_page"] = ops.slice_update(last, ops.stack([0, 0, offset, 0]), entries)
-        self._results["new_text"] = ops.where(ops.arange(self._capacity) < stop, sequence, -1)
+        text = ops.where(ops.arange(self._capacity) < stop, sequence, -1)
+        self._results |= {"new_page": last, "new_text": text}
         return self._model.log_probabilities(decoder.logits(features[0, first - start :]))
 
     def search(self, *inputs: Tensor) -> Any:
@@ -73,9 +75,9 @@ class PagedNetwork:
 
         parts, heads, units = self._model.decoder.entry_shape
         pages = (np.zeros((parts, heads, size, units), "float32") for size in (1, self.chunk_size))
-        initial = [np.full(self._capacity, -1, "int32"), *pages]
+        initial = [*pages, *np.full((NUM_CACHES, self._capacity), -1, "int32")]
         reads = dict.fromkeys(self._full, keras.InputSpec("float32", (parts, heads, None, units)))
-        reads["text"] = keras.InputSpec("int32", initial[_TEXT].shape)
+        reads["text"] = keras.InputSpec("int32", initial[_TEXTS].shape)
         reads["last_page"] = keras.InputSpec("float32", initial[_BLANK].shape)
         store = Store(initial, reads, ["new_text", "new_page"])
         return replace(advance, function=function, store=store)

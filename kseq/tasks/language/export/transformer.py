@@ -71,8 +71,8 @@ def _output_layer(model: TransformerLanguageModel) -> OutputLayer:
     """Returns the output layer, with the features that it reads in texts of random tokens."""
     decoder, steps = model.decoder, np.arange(_SAMPLE_TOKENS)
     ids = np.random.default_rng(0).integers(decoder.vocabulary_size, size=(8, len(steps)))
-    no_past, visible = [()] * len(decoder.stack.blocks), (steps <= steps[:, None])[None]
-    features, _ = decoder.extend(decoder.embed(ids), steps[None], no_past, visible)
+    visible = (steps <= steps[:, None])[None]
+    features, _ = decoder.extend(decoder.embed(ids), steps[None], visible)
     # A text's first token is like no other.
     rows = ops.convert_to_numpy(features)[:, 1:].reshape(-1, decoder.units).astype("float32")
     return OutputLayer(ops.convert_to_numpy(decoder.output_weights()[0]), rows, is_drafted=False)

@@ -9,11 +9,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from kseq.layers.cache import KeysAndValues
+from kseq.layers.cache import KeysAndValues, Pages
 from kseq.layers.types import Tensor
 from kseq.models.graphs import Graph, needs_static_shapes
 from kseq.networks import DecoderOnlyTransformer
 from kseq.search import Constraint, Greedy, Sampling, Scorer, Search
+from kseq.tasks.language.data.steps.writing import NUM_CACHES
 from kseq.text.protocol import Step
 
 _BUCKET = 256  # XLA compiles each shape, so the past is padded to a multiple of this.
@@ -23,29 +24,32 @@ def read_tokens(
     decoder: DecoderOnlyTransformer,
     tokens: Tensor,
     start: Tensor,
-    past: Sequence[Tensor],
-    is_past: Tensor,
+    pages: Sequence[Tensor],
+    is_used: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """Reads one text's `tokens`, of which the first is at position `start`.
+    """Reads some of a text's tokens, which all belong in the last of its `pages`.
 
     Args:
         decoder: The network.
         tokens: The ids, shape `(time,)`.
-        start: A scalar.
-        past: Keys and values by layer, in parts of shape `(2 * layers, heads, entries, units)`.
-        is_past: Whether each of those entries is one of the text's earlier tokens.
+        start: The position of the first.
+        pages: Keys and values by layer, each of shape `(2 * layers, heads, entries, units)`.
+        is_used: Whether each entry before the last page is one of the text's.
 
     Returns:
-        The tokens' features, `(1, time, units)`, and their entries, in the form of `past`.
+        The tokens' features, `(1, time, units)`, and the last page with their entries.
     """
-    steps = ops.arange(ops.shape(tokens)[0])
-    earlier = ops.logical_and(is_past, steps[:, None] >= 0)
-    visible = ops.concatenate([earlier, steps <= steps[:, None]], axis=1)[None]
-    pairs = range(0, past[0].shape[0], 2)
-    layers = [[KeysAndValues(x[n : n + 1], x[n + 1 : n + 2]) for x in past] for n in pairs]
-    vectors = decoder.embed(tokens[None])
-    features, entries = decoder.extend(vectors, (start + steps)[None], layers, visible)
-    return features, ops.concatenate([part for layer in entries for part in layer], axis=0)
+    parts, _, size, _ = pages[-1].shape
+    positions = start + ops.arange(ops.shape(tokens)[0])
+    at, own = ops.arange(size), (positions - start // size * size)[:, None]
+    visible = ops.concatenate([ops.logical_and(is_used, own >= 0), at <= own], axis=1)[None]
+    places = ops.cast(ops.equal(at[:, None], own[:, 0]), "float32")[None, None]
+    past = []
+    for n in range(0, parts, 2):
+        *earlier, last = (KeysAndValues(x[n : n + 1], x[n + 1 : n + 2]) for x in pages)
+        past.append(Pages(earlier, last, places))
+    features, last = decoder.extend(decoder.embed(tokens[None]), positions[None], visible, past)
+    return features, ops.concatenate([part for layer in last for part in layer], axis=0)
 
 
 class JobSearch:
@@ -157,23 +161,31 @@ class KerasNetwork:
         self._model, self._search, self._compiled = model, search, compiled
         self.state_size, self.is_stepwise = search.state_size, search.is_stepwise
         parts, heads, units = model.decoder.entry_shape
-        self.cached = np.full(capacity, -1, "int32")
-        self._entries = np.zeros((parts, heads, capacity + _BUCKET, units), "float32")
+        self._texts = np.full((NUM_CACHES, capacity), -1, "int32")
+        self._entries = np.zeros((NUM_CACHES, parts, heads, capacity + _BUCKET, units), "float32")
 
-    def read(self, sequence: np.ndarray, start: int, stop: int, first: int) -> np.ndarray:
-        def scores_and_entries(inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-            tokens, position, past, is_past = inputs
-            features, entries = read_tokens(self._model.decoder, tokens, position, [past], is_past)
-            return self._model.log_probabilities(self._model.decoder.logits(features[0])), entries
+    def cached(self, cache: int) -> np.ndarray:
+        return np.asarray(self._texts[cache])
 
-        count, seen = stop - start, (start // _BUCKET + 1) * _BUCKET
-        tokens = np.resize(sequence[start:stop], self.chunk_size if count > 1 else 1)
-        graph = self._compiled(("read", len(tokens)), scores_and_entries)
-        past, is_past = self._entries[:, :, :seen], np.arange(seen) < start
-        scores, entries = graph((tokens, np.array(start, "int32"), past, is_past))
-        self._entries[:, :, start:stop] = entries[:, :, :count]
-        self.cached = np.where(np.arange(len(sequence)) < stop, sequence, -1)
-        return np.asarray(scores[first - start : count])
+    def read(
+        self, cache: int, sequence: np.ndarray, start: int, stop: int, first: int
+    ) -> np.ndarray:
+        def scores_and_page(inputs: Sequence[Any]) -> tuple[Tensor, Tensor]:
+            features, page = read_tokens(self._model.decoder, *inputs)
+            return self._model.log_probabilities(self._model.decoder.logits(features[0])), page
+
+        size, entries = self.chunk_size, self._entries[cache]
+        full = start // size * size
+        earlier, last = (
+            entries[:, :, : (full // _BUCKET + 1) * _BUCKET],
+            entries[:, :, full : full + size],
+        )
+        tokens = np.resize(sequence[start:stop], size if stop - start > 1 else 1)
+        graph = self._compiled(("read", len(tokens)), scores_and_page)
+        is_used = np.arange(earlier.shape[2]) < full
+        scores, last[:] = graph((tokens, np.array(start, "int32"), (earlier, last), is_used))
+        self._texts[cache] = np.where(np.arange(len(sequence)) < stop, sequence, -1)
+        return np.asarray(scores[first - start : stop - start])
 
     def search(self, *inputs: Any) -> Any:
         search = self._search

@@ -11,6 +11,7 @@ from kseq.data.inputs import Item, as_pairs
 from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.search import Ban, Constraint, OneOf
+from kseq.tasks.language.data.lines import CLOSING_MARKS
 
 
 def after_prompts(
@@ -23,7 +24,7 @@ def after_prompts(
             isinstance(prompt, str) and prompt.strip() and isinstance(text, str) and text.strip()
         ):
             return text
-        is_closing = text.startswith(tuple(".,;:!?)'"))
+        is_closing = text.startswith(CLOSING_MARKS)
         return text if is_closing else tokenizer.encode(f" {text.strip()}")
 
     pairs = as_pairs(prompts, texts)

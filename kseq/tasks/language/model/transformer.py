@@ -63,7 +63,8 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         prompt_start: The ids that are put before any prompt. By default it is the end token, which
             comes before each line in training.
         chat_template: The ids around messages. By default each follows its speaker's name.
-        window: The tokens in a row of a batch of lines.
+        window: The tokens in a row of a batch of lines. Unless the network is pretrained, the two
+            limits may add up to no more.
         is_pretrained: Whether `fit` takes the small steps that keep what the network has learnt.
         search: The search that continues a prompt; `Greedy()` if None.
         constraints: Constraints on the continuations. A `Ban` also applies to suggestions.
@@ -102,6 +103,8 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         if window < 1:
             raise ValueError(f"window must be at least 1, not {window}.")
         tokenizer, size = as_tokenizer(tokenizer), decoder.vocabulary_size
+        if type(tokenizer) is Tokenizer and tokenizer.vocabulary_size != size:
+            raise ValueError(f"The decoder needs the tokenizer's {tokenizer.vocabulary_size} ids.")
         start = [tokenizer.special_ids.end] if prompt_start is None else prompt_start
         self.decoder, self.prompt_start = decoder, tuple(map(int, start))
         self.chat_template = chat_template or ChatTemplate.plain(tokenizer)
@@ -116,13 +119,24 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
     @property
     def context_length(self) -> int:
         """The most tokens that the network reads at once: a prompt and its continuation."""
-        length = int(self.max_source_length + self.max_target_length)
-        if (most := self.decoder.max_positions) and max(length, self.window) > most:
+        self._check_limits()
+        return int(self.max_source_length + self.max_target_length)
+
+    def _check_limits(self) -> None:
+        """Raises `ValueError` if the limits reach past the distances that the network knows."""
+        length, style = self.max_source_length + self.max_target_length, self.decoder.stack.style
+        total = f"max_source_length and max_target_length add up to {length}"
+        has_limit = self.is_pretrained or style.positions == "learned"
+        if has_limit and max(length, self.window) > style.max_positions:
             raise ValueError(
-                f"The network has {most} positions. Neither window nor the sum of "
-                "max_source_length and max_target_length may exceed that."
+                f"The network has {style.max_positions} positions, but {total}, and window is "
+                f"{self.window}. Lower them."
             )
-        return length
+        if not self.is_pretrained and length > self.window:
+            raise ValueError(
+                f"The network learns to read {self.window} tokens, but {total}. It would fail at "
+                "the longer distances. Lower them, or train with a larger window."
+            )
 
     def enable_lora(self, rank: int = 16) -> None:
         """Freezes the weights, and lets `fit` learn a change of low rank to those of attention.
@@ -180,6 +194,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         return self.log_probabilities(logits)
 
     def checked_settings(self, *settings: Any) -> tuple[Search, tuple[Constraint, ...]]:
+        self._check_limits()
         search, rules = super().checked_settings(*settings)
         return search, tuple(spacing.with_both_spellings(self.tokenizer, rule) for rule in rules)
 

@@ -26,7 +26,6 @@ def convert(checkpoint: Checkpoint) -> TransformerLanguageModel:
     model = new_model(
         checkpoint,
         f"{root}wte.weight",
-        style.max_positions,
         units=setting("n_embd"),
         num_layers=setting("n_layer"),
         num_heads=setting("n_head"),

@@ -27,12 +27,12 @@ def convert(checkpoint: Checkpoint) -> TransformerLanguageModel:
         head_units=config.get("head_dim"),
         key_value_heads=config.get("num_key_value_heads"),
         positions="rotary",
+        max_positions=setting("max_position_embeddings"),
         rotary_base=rotary.get("rope_theta", config.get("rope_theta", 10_000.0)),
     )
     model = new_model(
         checkpoint,
         "model.embed_tokens.weight",
-        setting("max_position_embeddings"),
         units=setting("hidden_size"),
         num_layers=setting("num_hidden_layers"),
         num_heads=setting("num_attention_heads"),

@@ -15,15 +15,12 @@ from kseq.tasks.language.pretrained.templates import read_template
 _CONTEXT, _WINDOW = 1024, 256
 
 
-def new_model(
-    checkpoint: Checkpoint, table_name: str, positions: int, **network: Any
-) -> TransformerLanguageModel:
+def new_model(checkpoint: Checkpoint, table_name: str, **network: Any) -> TransformerLanguageModel:
     """Returns a built model with the checkpoint's tokenizer, chat template and embeddings.
 
     Args:
         checkpoint: The checkpoint.
         table_name: The name of its embedding.
-        positions: The most tokens that it reads.
         **network: The arguments of `DecoderOnlyTransformer`.
     """
     backend, size = load_backend(checkpoint), checkpoint.setting("vocab_size")
@@ -46,7 +43,7 @@ def new_model(
     decoder = DecoderOnlyTransformer(
         max(size, pad + 1), scale_embedding=False, unused_id=pad if pad == size else None, **network
     )
-    context = min(positions, _CONTEXT)
+    context = min(decoder.stack.style.max_positions, _CONTEXT)
     model = TransformerLanguageModel(
         decoder,
         JsonTokenizer(backend.to_str(), SpecialIds(pad, end, end)),

@@ -24,7 +24,7 @@ from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
 from kseq.text.vectors import as_int, gather_clamped
 
-HEADER = 5
+HEADER = 4
 """The numbers in the array `memory` before its tokens."""
 
 
@@ -33,9 +33,8 @@ class Memory(NamedTuple):
 
     Attributes:
         size: The number of tokens.
-        kept: How many at the start are never forgotten: those of the system message.
+        kept: How many at the start are never forgotten: those of the opening system message.
         speaker: Who wrote last, or 0.
-        known: How many the network has read for this conversation.
         forgotten: The exchanges or lines that have been dropped.
         marked: Twice each token's id, plus 1 where an exchange or a line starts.
     """
@@ -43,7 +42,6 @@ class Memory(NamedTuple):
     size: Tensor
     kept: Tensor
     speaker: Tensor
-    known: Tensor
     forgotten: Tensor
     marked: Tensor
 
@@ -53,7 +51,7 @@ class Memory(NamedTuple):
         size = ops.clip(memory[0], 0, settings.capacity)
         marked = ops.clip(memory[HEADER:], 0, 2 * settings.vocabulary_size - 1)
         kept, speaker = ops.clip(memory[1], 0, size), ops.clip(memory[2], 0, LINE)
-        return cls(size, kept, speaker, ops.maximum(memory[3], 0), memory[4], marked)
+        return cls(size, kept, speaker, memory[3], marked)
 
     def pack(self) -> Tensor:
         return ops.concatenate([ops.stack([as_int(x) for x in self[:HEADER]]), self.marked])
@@ -106,20 +104,19 @@ class Framer:
         prompt, prompt_size = joined(capacity, (marked // 2, size), cue, typed)
         kept = opening_size + message_size * as_int(ops.equal(writer, SYSTEM))
         kept = ops.where(old.size > 0, old.kept, kept)
-        new = Memory(size, kept, speaker, old.known, old.forgotten + dropped, marked)
+        new = Memory(size, kept, speaker, old.forgotten + dropped, marked)
 
         is_too_long = prompt_size > settings.max_prompt
         has_no_answer = ~answers | is_too_long | (replies & ops.equal(speaker, 0))
+        is_remembered = ~is_too_long & is_added & ~replies
         return {
-            "memory": ops.where(is_too_long | replies | ops.equal(speaker, 0), memory, new.pack()),
+            "memory": ops.where(is_remembered, new.pack(), memory),
+            "forgotten": ops.where(is_remembered, new.forgotten, old.forgotten),
             "prompt": prompt,
             "prompt_size": prompt_size,
             "sequence": prompt,
             "size": prompt_size,
             "scored": prompt_size,
-            # Rounding follows the way in which tokens were grouped. So that an answer does not
-            # depend on other jobs, it uses only what the cache holds of its own conversation.
-            "known": ops.where(suggests | replies, capacity, old.known),
             "fault": first_fault((is_too_long, Fault.TOO_LONG)),
             "next": {
                 "finish": has_no_answer,
@@ -149,4 +146,4 @@ def with_answer(memory: Tensor, sequence: Tensor, size: Tensor, settings: Settin
     tail = np.array(settings.template.tail("assistant"), "int32")
     tokens, closed_size = joined(settings.capacity, (sequence, size), (tail, len(tail)))
     marked = 2 * tokens + ops.where(at < old.size, old.marked % 2, 0)
-    return old._replace(size=closed_size, speaker=ASSISTANT, known=size, marked=marked).pack()
+    return old._replace(size=closed_size, speaker=ASSISTANT, marked=marked).pack()

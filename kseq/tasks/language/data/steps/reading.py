@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kseq.data.tokenizers.json_tokenizer import JsonTokenizer
 from kseq.tasks.language.data.steps.shared import (
     CHAT,
     DEFAULT_RESULTS,
@@ -24,7 +25,7 @@ from kseq.text.protocol import BYTES_PER_TOKEN, Fault, first_fault, input_fault,
 from kseq.text.unicode import SPACE, is_utf8
 from kseq.text.vectors import as_int, first_true, gather_clamped, indices_of, last_index
 
-_TEMPLATE_TOKENS = 32  # The room that a typed line leaves for the tokens before it.
+_TEMPLATE_TOKENS = 32  # The room that typed text leaves for the tokens before it.
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ class Reader:
         is_blank = ops.all(characters.is_space | (indices_of(text) >= size))
         is_message = ops.where(role > 0, role > SYSTEM, ops.equal(answer, CHAT))
         has_no_answer = (is_message & is_blank) | (is_typed & (lead_size > MAX_WORD_BYTES))
+        if not isinstance(
+            self.settings.tokenizer, JsonTokenizer
+        ):  # It was learnt from single lines.
+            text = ops.where(is_typed & ops.equal(text, NEW_LINE), SPACE, text)
         return {
             "bytes": text[start:],
             "length": stop - start,
@@ -82,7 +87,7 @@ class Reader:
         }
 
     def _typed(self, text: Characters) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Finds the part of the last line before the word that is being typed.
+        """Finds the part of the text before the word that is being typed.
 
         Returns:
             Its start and its stop; and the bytes with which that word's tokens must begin, with
@@ -93,21 +98,20 @@ class Reader:
         def after_last(mask: Tensor) -> Tensor:
             return ops.max(ops.where(mask & (at < size), at + 1, 0))
 
-        line = after_last(ops.equal(text.text, NEW_LINE))
         run = after_last(~(text.is_wordy | text.are_among(APOSTROPHES)))
         stem = first_true((at >= run) & text.is_wordy)
-        # A long line loses its start in jumps, so that most keystrokes find it in the cache.
+        # A long text loses its start in jumps, so that most keystrokes find it in the cache.
         most = max(self.settings.max_prompt - _TEMPLATE_TOKENS, self.settings.max_prompt // 2)
         jump = most // 2 + 1
-        dropped = (ops.maximum(stem - line - most, 0) + jump - 1) // jump * jump
-        start = ops.minimum(first_true((at >= line + dropped) & ~text.continues_word), stem)
+        dropped = (ops.maximum(stem - most, 0) + jump - 1) // jump * jump
+        start = ops.minimum(first_true((at >= dropped) & ~text.continues_word), stem)
 
-        opens_line = after_last(~text.is_space & (at < stem)) <= start
+        opens_text = after_last(~text.is_space & (at < stem)) <= start
         follows_space = gather_clamped(text.is_space, stem - 1) | ops.equal(stem, size)
         first_space = bool(getattr(self.settings.tokenizer, "line_prefix", ""))
         space = (
             np.array([SPACE], "int32"),
-            as_int(ops.where(opens_line, first_space, follows_space)),
+            as_int(ops.where(opens_text, first_space, follows_space)),
         )
         return start, stem, *joined(MAX_WORD_BYTES, space, (text.text[stem:], size - stem))
 

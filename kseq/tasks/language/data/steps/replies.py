@@ -39,7 +39,7 @@ from kseq.text.vectors import (
 )
 
 PRIOR_WEIGHT = 0.9
-"""The power of its prior by which a reply's probability is divided."""
+"""The power of its prior by which a reply's probability is divided, tuned on Self-dialogue."""
 
 _UNLISTED = np.float32(-1e30)
 

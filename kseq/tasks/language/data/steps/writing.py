@@ -16,6 +16,9 @@ from kseq.text.protocol import Fault, first_fault
 from kseq.text.unicode import character_sizes
 from kseq.text.vectors import as_int, first_true, gather_clamped, indices_of, last_index
 
+NUM_CACHES = 2
+"""Replies that are scored alone have their own cache, so that the conversation stays in its."""
+
 SCORED_TOKENS = 32
 """The most positions at which one pass scores the whole vocabulary."""
 
@@ -25,7 +28,7 @@ _SEED_STRIDE = 101  # The product with any seed fits in int32.
 
 
 class Network(Protocol):
-    """A network with a cache of the last text that it read, and with its search.
+    """A network with its search, and with caches that each hold the last text read into them.
 
     Attributes:
         chunk_size: One `read` never goes past a multiple of this many tokens.
@@ -37,11 +40,12 @@ class Network(Protocol):
     state_size: int
     is_stepwise: bool
 
-    @property
-    def cached(self) -> Tensor:
-        """The ids of that text, followed by at least one -1."""
+    def cached(self, cache: Tensor) -> Tensor:
+        """Returns the ids of the text in a cache, followed by at least one -1."""
 
-    def read(self, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor) -> Tensor:
+    def read(
+        self, cache: Tensor, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor
+    ) -> Tensor:
         """Reads the tokens from `start` to `stop`, after those in the cache, and keeps them too.
 
         Returns:
@@ -76,25 +80,25 @@ class Writer:
         sequence: Tensor,
         size: Tensor,
         scored: Tensor,
-        known: Tensor,
+        is_alone: Tensor,
         read_scores: Tensor,
         answer: Tensor,
     ) -> Entries:
         """Reads the next chunk of `sequence[:size]`, and repeats itself until all is read.
 
         It leaves the `scores` of the token after them, and in `read_scores` that of each token from
-        `sequence[scored]` to `sequence[size]`. Up to `known` tokens may come from the cache.
+        `sequence[scored]` to `sequence[size]`.
         """
         sequence = ops.clip(sequence, 0, self.settings.vocabulary_size - 1)
         size = ops.clip(size, 1, self.settings.max_prompt + self.settings.max_answer)
         wanted = ops.clip(scored, 1, size) - 1
-        shared = first_true(ops.not_equal(self.network.cached, sequence))
-        start = ops.minimum(ops.minimum(shared, ops.maximum(known, 0)), wanted)
+        cache = ops.clip(is_alone, 0, NUM_CACHES - 1)
+        start = ops.minimum(first_true(ops.not_equal(self.network.cached(cache), sequence)), wanted)
         chunk = self.network.chunk_size
         stop = ops.minimum((start // chunk + 1) * chunk, wanted + SCORED_TOKENS)
         stop = ops.minimum(stop, size)
         first = ops.minimum(wanted, stop - 1)
-        scores = self.network.read(sequence, start, stop, first)
+        scores = self.network.read(cache, sequence, start, stop, first)
 
         targets = sequence[first + 1 : stop + 1]
         flat = indices_of(targets) * self.settings.vocabulary_size + targets
@@ -109,7 +113,6 @@ class Writer:
                 is_new, gather_clamped(new_scores, at - first - 1), read_scores
             ),
             "scored": ops.maximum(wanted, stop) + 1,
-            "known": stop,
             "goes_on": goes_on,
             "next": {
                 "advance": goes_on,

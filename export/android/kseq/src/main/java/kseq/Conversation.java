@@ -8,15 +8,16 @@ import java.util.function.Consumer;
 
 /**
  * A conversation with a Transformer language model, which reads each message only once. If the
- * context is full, the oldest exchanges are forgotten. The system message stays.
+ * context is full, the oldest exchanges are forgotten. An opening system message stays.
  */
 public final class Conversation {
   /** A word or a reply. */
   public record Suggestion(String text, float confidence) {}
 
   /** All that the file needs to go on. Store it, and set it again, to resume the conversation. */
-  public int[] memory = new int[5];
+  public int[] memory = new int[0];
 
+  private int forgotten;
   private final ModelFile file;
   private final Map<String, ?> choices;
 
@@ -32,7 +33,7 @@ public final class Conversation {
 
   /** Returns the number of exchanges that no longer fit in the context. */
   public int forgotten() {
-    return memory[4];
+    return forgotten;
   }
 
   /** Returns the answer to the user's message. {@code onPartial} gets the answer so far. */
@@ -60,6 +61,12 @@ public final class Conversation {
     var lines = new StringBuilder();
     for (String reply : replies) lines.append(reply.replaceAll("\\s+", " ")).append('\n');
     return best(job("", Map.of("answer", "replies", "replies", lines, "results", results)));
+  }
+
+  /** Takes what a job's table holds of the conversation. */
+  void update(Tensors table) {
+    memory = table.ints("memory");
+    if (table.has("forgotten")) forgotten = table.first("forgotten");
   }
 
   private Job job(String text, Map<String, ?> own) {

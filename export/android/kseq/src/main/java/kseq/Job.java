@@ -50,7 +50,7 @@ public final class Job {
     int end = Math.min(input.length, start + table.capacity);
     Tensors outputs =
         table.runPass(Arrays.copyOfRange(input, start, end), end - start, end == input.length);
-    if (conversation != null) conversation.memory = table.arrays.ints("memory");
+    if (conversation != null) conversation.update(table.arrays);
     byte[] output = table.output();
     answer.write(output, 0, output.length);
     int consumed = table.arrays.first("consumed");
