@@ -12,10 +12,12 @@ from ai_edge_litert import schema_py_generated as schema
 from kseq.export import variables
 from kseq.export.flatbuffer import Flatbuffer, Op
 from kseq.export.plan import SLOT, Signature, Store
+from kseq.export.splice import Splice
 
 # A variable's id is a plain number here, and not a handle. So the graph can compute it, and XNNPACK
 # does not take the variable over, which could then not change its size.
-_FIRST_ID = np.int32(1 << 20)  # Handles count from 0.
+_FIRST_ID = 1 << 20  # Handles count from 0.
+_SLOT_SIZE = 1 << 12  # The most arrays in a slot.
 
 
 def keep_stores(file: Flatbuffer, signatures: Mapping[str, Signature]) -> None:
@@ -27,7 +29,7 @@ def keep_stores(file: Flatbuffer, signatures: Mapping[str, Signature]) -> None:
 
 def _keep_store(file: Flatbuffer, definition: schema.SignatureDefT, store: Store) -> None:
     subgraph = file.model.subgraphs[definition.subgraphIndex]
-    operators, reads, writes = list(subgraph.operators), [], []
+    new, writes = Splice(file, subgraph), []
 
     def take(side: str, name: str) -> int:
         """Removes an input or an output from the signature, and returns its tensor."""
@@ -36,31 +38,27 @@ def _keep_store(file: Flatbuffer, definition: schema.SignatureDefT, store: Store
         setattr(subgraph, side, [x.tensorIndex for x in getattr(definition, side)])
         return int(entry.tensorIndex)
 
-    def variable(name: str) -> int:
-        operands = [take("outputs", name + SLOT), file.add_constant(subgraph, np.array(_FIRST_ID))]
-        operators.append(file.operator(Op.ADD, 1, operands, file.add_tensor(subgraph, [], "int32")))
-        return int(operators[-1].outputs[0])
+    def ids(name: str, count: int) -> list[int]:
+        """Returns a tensor with the id of each variable in the slot that `name` uses."""
+        first = new.apply(Op.MUL, take("outputs", name + SLOT), np.int32(_SLOT_SIZE))
+        return [new.apply(Op.ADD, first, np.int32(_FIRST_ID + n)) for n in range(count)]
 
-    for name, spec in store.reads.items():
-        values = take("inputs", name)
-        if None in spec.shape:  # LiteRT takes the shape at run time only if a tensor declares none.
-            subgraph.tensors[values].shape, subgraph.tensors[values].shapeSignature = [], None
-        reads.append(file.operator(Op.READ_VARIABLE, 1, [variable(name)], values))
-    for name in store.writes:
-        writes.append(variables.assign(file, variable(name), take("outputs", name)))
-    ordered = _in_order(file, operators, reads)
+    for name, specs in store.reads.items():
+        for n, variable in enumerate(ids(name, len(specs))):
+            values = take("inputs", f"{name}_{n}")
+            if None in specs[n].shape:  # LiteRT takes it at run time only if none is declared.
+                subgraph.tensors[values].shape, subgraph.tensors[values].shapeSignature = [], None
+            new.operators.append(file.operator(Op.READ_VARIABLE, 1, [variable], values))
+    for name, count in store.writes.items():
+        for n, variable in enumerate(ids(name, count)):
+            writes.append(variables.assign(file, variable, take("outputs", f"{name}_{n}")))
+    ordered = _in_order([*subgraph.operators, *new.operators])
     subgraph.operators = [_filling_once(file, store), *ordered, *writes]
 
 
-def _in_order(
-    file: Flatbuffer, operators: list[schema.OperatorT], reads: list[schema.OperatorT]
-) -> list[schema.OperatorT]:
-    """Returns all operators, with each read and each slice of one just before it is needed.
-
-    The converter puts all slices first, which would hold a second copy of the cache.
-    """
-    read = {operator.outputs[0] for operator in reads}
-    waiting = {index: operator for operator in operators + reads for index in operator.outputs}
+def _in_order(operators: list[schema.OperatorT]) -> list[schema.OperatorT]:
+    """Returns the operators in their order, except that each follows those that it reads from."""
+    waiting = {index: operator for operator in operators for index in operator.outputs}
     ordered = []
 
     def add(operator: schema.OperatorT) -> None:
@@ -72,8 +70,7 @@ def _in_order(
         ordered.append(operator)
 
     for operator in operators:
-        is_slice = file.code_of(operator) == Op.STRIDED_SLICE and operator.inputs[0] in read
-        if operator.outputs[0] in waiting and not is_slice:
+        if operator.outputs[0] in waiting:
             add(operator)
     return ordered
 
@@ -81,16 +78,16 @@ def _in_order(
 def _filling_once(file: Flatbuffer, store: Store) -> schema.OperatorT:
     """Adds a subgraph that fills the first slots, and returns an operator that calls it once."""
     subgraph = schema.SubGraphT([], [], [], [], "fill")
-    for slot, values in enumerate(store.initial):
-        parts = (
-            np.array(values.shape, "int32"),
-            np.array(values.flat[0]),
-            np.array(_FIRST_ID + slot),
+    new = Splice(file, subgraph)
+    for slot, (values, count) in enumerate(store.initial):
+        shape, dtype = values.shape, values.dtype.name
+        filled = new.apply(
+            Op.FILL, np.array(shape, "int32"), values.flat[0], shape=shape, dtype=dtype
         )
-        shape, filler, variable = (file.add_constant(subgraph, part) for part in parts)
-        filled = file.add_tensor(subgraph, values.shape, values.dtype.name)
-        fill = file.operator(Op.FILL, 1, [shape, filler], filled)
-        subgraph.operators += [fill, variables.assign(file, variable, filled)]
+        for variable in _FIRST_ID + slot * _SLOT_SIZE + np.arange(count, dtype="int32"):
+            constant = file.add_constant(subgraph, np.asarray(variable, "int32"))
+            new.operators.append(variables.assign(file, constant, filled))
+    subgraph.operators = new.operators
     once = file.operator(Op.CALL_ONCE, 1, [], 0, schema.CallOnceOptionsT(len(file.model.subgraphs)))
     once.outputs = []
     file.model.subgraphs.append(subgraph)

@@ -19,20 +19,20 @@ SLOT = "_slot"
 
 
 class Store(NamedTuple):
-    """Numbered slots for arrays, which stay inside the interpreter from one call to the next.
+    """Numbered slots for lists of arrays, which stay inside the interpreter between calls.
 
-    For each name in `reads` and `writes`, a signature's function returns the number of a slot,
-    under that name followed by `SLOT`. No host sees any of these.
+    The arrays of a name in `reads` or `writes` are a function's inputs or outputs `NAME_0`,
+    `NAME_1` and so on. It returns the number of their slot as `NAME_slot`. No host sees these.
 
     Attributes:
-        initial: What the first slots hold at the start. Each array repeats one value.
-        reads: The function's inputs that come from a slot. One axis of each may be None.
-        writes: Its outputs that go to a slot, after all reads.
+        initial: For each of the first slots, an array of one value, and how often the slot has it.
+        reads: The inputs that come from a slot. One axis of each may be None.
+        writes: The number of outputs that go to a slot, after all reads.
     """
 
-    initial: Sequence[np.ndarray]
-    reads: dict[str, keras.InputSpec]
-    writes: Sequence[str]
+    initial: Sequence[tuple[np.ndarray, int]]
+    reads: dict[str, Sequence[keras.InputSpec]]
+    writes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ class Signature:
 
     @property
     def traced_inputs(self) -> dict[str, keras.InputSpec]:
-        return self.inputs | (self.store.reads if self.store else {})
+        reads = self.store.reads.items() if self.store else ()
+        return self.inputs | {
+            f"{name}_{n}": x for name, specs in reads for n, x in enumerate(specs)
+        }
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from kseq.tasks.language.data.steps.writing import NUM_CACHES
 from kseq.tasks.language.model import TransformerLanguageModel
 from kseq.tasks.language.model.cached_network import JobSearch, read_tokens
 
-_MAX_PAGES, _MIN_PAGE_SIZE = 8, 64  # Each page adds two slices to every layer.
+_MAX_PAGES, _MIN_PAGE_SIZE = 8, 64  # Each page adds two variables to every layer.
 # No tensor may be empty, so a page that is not in use is read as one masked entry.
 _UNUSED, _BLANK, _TEXTS = range(3)
 _FIRST_PAGE = _TEXTS + NUM_CACHES
@@ -38,16 +38,22 @@ class PagedNetwork:
         self._results: dict[str, Tensor] = {}
 
     def cached(self, cache: Tensor) -> Tensor:
-        return self._arrays["text"]
+        return self._arrays["text_0"]
 
     def read(
         self, cache: Tensor, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor
     ) -> Tensor:
-        decoder, size = self._model.decoder, self.chunk_size
+        decoder, size, parts = (
+            self._model.decoder,
+            self.chunk_size,
+            self._model.decoder.entry_shape[0],
+        )
         page = start // size
         # A page in use has all its entries. The others have one each, and follow those.
         is_used = ops.arange(page * size + len(self._full) - page) < page * size
-        pages = [self._arrays[name] for name in (*self._full, "last_page")]
+        pages = [
+            [self._arrays[f"{x}_{n}"] for n in range(parts)] for x in (*self._full, "last_page")
+        ]
         features, last = read_tokens(decoder, sequence[start:stop], start, pages, is_used)
 
         first_slot = _FIRST_PAGE + cache * _MAX_PAGES
@@ -57,8 +63,8 @@ class PagedNetwork:
         slots["last_page"] = ops.where(start > page * size, first_slot + page, _BLANK)
         slots |= {"new_page": first_slot + page, "text": _TEXTS + cache, "new_text": _TEXTS + cache}
         self._results = {name + SLOT: ops.cast(slot, "int32") for name, slot in slots.items()}
-        text = ops.where(ops.arange(self._capacity) < stop, sequence, -1)
-        self._results |= {"new_page": last, "new_text": text}
+        self._results |= {f"new_page_{n}": part for n, part in enumerate(last)}
+        self._results["new_text_0"] = ops.where(ops.arange(self._capacity) < stop, sequence, -1)
         return self._model.log_probabilities(decoder.logits(features[0, first - start :]))
 
     def search(self, *inputs: Tensor) -> Any:
@@ -74,10 +80,18 @@ class PagedNetwork:
             )
 
         parts, heads, units = self._model.decoder.entry_shape
-        pages = (np.zeros((parts, heads, size, units), "float32") for size in (1, self.chunk_size))
-        initial = [*pages, *np.full((NUM_CACHES, self._capacity), -1, "int32")]
-        reads = dict.fromkeys(self._full, keras.InputSpec("float32", (parts, heads, None, units)))
-        reads["text"] = keras.InputSpec("int32", initial[_TEXTS].shape)
-        reads["last_page"] = keras.InputSpec("float32", initial[_BLANK].shape)
-        store = Store(initial, reads, ["new_text", "new_page"])
+        unused, blank = (
+            np.zeros((1, heads, size, units), "float32") for size in (1, self.chunk_size)
+        )
+        no_text = np.full(self._capacity, -1, "int32")
+        page = [keras.InputSpec("float32", (1, heads, None, units))] * parts
+        store = Store(
+            initial=[(unused, parts), (blank, parts), *[(no_text, 1)] * NUM_CACHES],
+            reads={
+                **dict.fromkeys(self._full, page),
+                "last_page": [keras.InputSpec("float32", blank.shape)] * parts,
+                "text": [keras.InputSpec("int32", no_text.shape)],
+            },
+            writes={"new_page": parts, "new_text": 1},
+        )
         return replace(advance, function=function, store=store)

@@ -24,32 +24,32 @@ def read_tokens(
     decoder: DecoderOnlyTransformer,
     tokens: Tensor,
     start: Tensor,
-    pages: Sequence[Tensor],
+    pages: Sequence[Sequence[Tensor]],
     is_used: Tensor,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, list[Tensor]]:
     """Reads some of a text's tokens, which all belong in the last of its `pages`.
 
     Args:
         decoder: The network.
         tokens: The ids, shape `(time,)`.
         start: The position of the first.
-        pages: Keys and values by layer, each of shape `(2 * layers, heads, entries, units)`.
+        pages: In each, every layer's keys and then its values, `(1, heads, entries, units)`.
         is_used: Whether each entry before the last page is one of the text's.
 
     Returns:
         The tokens' features, `(1, time, units)`, and the last page with their entries.
     """
-    parts, _, size, _ = pages[-1].shape
+    parts, size = len(pages[-1]), pages[-1][0].shape[2]
     positions = start + ops.arange(ops.shape(tokens)[0])
     at, own = ops.arange(size), (positions - start // size * size)[:, None]
     visible = ops.concatenate([ops.logical_and(is_used, own >= 0), at <= own], axis=1)[None]
     places = ops.cast(ops.equal(at[:, None], own[:, 0]), "float32")[None, None]
     past = []
     for n in range(0, parts, 2):
-        *earlier, last = (KeysAndValues(x[n : n + 1], x[n + 1 : n + 2]) for x in pages)
+        *earlier, last = (KeysAndValues(*page[n : n + 2]) for page in pages)
         past.append(Pages(earlier, last, places))
     features, last = decoder.extend(decoder.embed(tokens[None]), positions[None], visible, past)
-    return features, ops.concatenate([part for layer in last for part in layer], axis=0)
+    return features, [part for layer in last for part in layer]
 
 
 class JobSearch:
@@ -171,8 +171,10 @@ class KerasNetwork:
         self, cache: int, sequence: np.ndarray, start: int, stop: int, first: int
     ) -> np.ndarray:
         def scores_and_page(inputs: Sequence[Any]) -> tuple[Tensor, Tensor]:
-            features, page = read_tokens(self._model.decoder, *inputs)
-            return self._model.log_probabilities(self._model.decoder.logits(features[0])), page
+            decoder, (tokens, start, stacked, is_used) = self._model.decoder, inputs
+            pages = [ops.split(page, page.shape[0]) for page in stacked]
+            features, last = read_tokens(decoder, tokens, start, pages, is_used)
+            return self._model.log_probabilities(decoder.logits(features[0])), ops.concatenate(last)
 
         size, entries = self.chunk_size, self._entries[cache]
         full = start // size * size
