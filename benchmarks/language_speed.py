@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.race import PEER_PYTHON, ROOT, Engine, fresh_folder, hardware, run_kseq
 
-SENTENCE = "The capital of France is Paris. "  # Seven tokens, and the model goes on repeating it.
+SENTENCE = "The capital of France is Paris. "  # Seven tokens.
 CASES = {  # The measure, the tokens in the prompt, and those to write.
     "writing 128": ("writing", 14, 128),
     "reading 256": ("reading", 256, 0),
@@ -44,7 +44,7 @@ def peer_rate(programs: Path, model: Path, measure: str, read: int, write: int) 
 
 def peer_megabytes(programs: Path, model: Path, read: int, write: int) -> float:
     command = [programs / "llama-completion", "-m", model, "-t", 1, "-c", 1024, "-n", write]
-    command += ["--temp", 0, "-no-cnv", "-p", prompt_of(read)]
+    command += ["--temp", 0, "--ignore-eos", "-no-cnv", "-p", prompt_of(read)]
     silent = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with subprocess.Popen([*map(str, command)], **silent) as run:
         _, status, usage = os.wait4(run.pid, 0)
@@ -55,10 +55,10 @@ def peer_megabytes(programs: Path, model: Path, read: int, write: int) -> float:
 
 def files(options: argparse.Namespace) -> tuple[Path, Path]:
     folder = fresh_folder(options.folder, options.model)
-    ours, theirs = options.file or folder / "int8.tflite", options.folder / "q8_0.gguf"
+    ours, theirs = folder / "int8.tflite", options.folder / "q8_0.gguf"
     if not ours.exists():
         run_kseq("import", options.model, "--out", folder / "model.keras")
-        run_kseq("export", folder / "model.keras", ours)
+        run_kseq("export", folder / "model.keras", ours, "--min-length", FULL_CONTEXT[1])
     if not theirs.exists():
         whole = folder / "float.gguf"
         convert = [options.peer_python, "-m", "benchmarks.gguf_file", options.model, whole]
@@ -72,7 +72,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llama", type=Path, help="the folder with llama.cpp's programs")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--file", type=Path, help="an export of that model, in place of a new one")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", type=Path, default=ROOT / "runs/language")
     parser.add_argument("--peer-python", type=Path, default=PEER_PYTHON)
