@@ -43,12 +43,8 @@ class PagedNetwork:
     def read(
         self, cache: Tensor, sequence: Tensor, start: Tensor, stop: Tensor, first: Tensor
     ) -> Tensor:
-        decoder, size, parts = (
-            self._model.decoder,
-            self.chunk_size,
-            self._model.decoder.entry_shape[0],
-        )
-        page = start // size
+        decoder, size = self._model.decoder, self.chunk_size
+        page, parts = start // size, decoder.entry_shape[0]
         # A page in use has all its entries. The others have one each, and follow those.
         is_used = ops.arange(page * size + len(self._full) - page) < page * size
         pages = [

@@ -48,8 +48,8 @@ def read_tokens(
     for n in range(0, parts, 2):
         *earlier, last = (KeysAndValues(*page[n : n + 2]) for page in pages)
         past.append(Pages(earlier, last, places))
-    features, last = decoder.extend(decoder.embed(tokens[None]), positions[None], visible, past)
-    return features, [part for layer in last for part in layer]
+    features, page = decoder.extend(decoder.embed(tokens[None]), positions[None], visible, past)
+    return features, [part for layer in page for part in layer]
 
 
 class JobSearch:

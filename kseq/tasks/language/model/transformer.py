@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import keras
@@ -250,22 +251,25 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
 
     def job_settings(self, search: Search, constraints: Sequence[Constraint]) -> Settings:
         """Returns what the steps of a job know of the model."""
-        size, answer = self.decoder.vocabulary_size, self.max_target_length
-        limits = self.context_length - answer, answer, LengthLimit(search)
-        text = self.tokenizer, size, self.prompt_start, self.chat_template
-        return Settings(*text, *limits, banned_texts(constraints))
+        return Settings(
+            self.tokenizer,
+            self.decoder.vocabulary_size,
+            self.prompt_start,
+            self.chat_template,
+            self.context_length - self.max_target_length,
+            self.max_target_length,
+            LengthLimit(search),
+            banned_texts(constraints),
+        )
 
     def job_steps(self) -> dict[str, Step]:
         search, constraints = self.checked_settings(None, None, False)
 
         def new_steps() -> dict[str, Step]:
-            settings, chooser = (
-                self.job_settings(search, constraints),
-                JobSearch(self, search, constraints),
-            )
-            job = text_job(
-                settings, KerasNetwork(self, chooser, settings.capacity, self._cached_graph)
-            )
+            settings = self.job_settings(search, constraints)
+            chooser = JobSearch(self, search, constraints)
+            network = KerasNetwork(self, chooser, settings.capacity, self._cached_graph)
+            job = text_job(settings, network)
             return {name: partial(job.run, name) for name in job.steps}
 
         return self._job.get((search, constraints, self._graph_settings()), new_steps)
@@ -311,8 +315,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
             return pad(inputs, pad_id, shape), pad(targets, pad_id, shape)
 
         lengths = [[len(passage.tokens) - 1] for passage in examples]
-        contents = lambda: (part for passage in examples for part in passage)  # noqa: E731
-        return padded_feed(lengths, collate, contents, batching, weights)
+        return padded_feed(lengths, collate, lambda: chain(*examples), batching, weights)
 
     def _pair_batches(self, examples: Sequence[Any], weights: Weights, batching: Batching) -> Feed:
         """Returns batches of prompts and answers, for an objective that generates its own."""
