@@ -8,7 +8,7 @@ const HINTS: Record<string, string> = {
   phrases: "Commands, one on each line",
   threshold: "Least probability, 0 to 1",
   system: "Instructions for a new chat",
-  seed: "Another number, other samples",
+  seed: "For other samples",
   replies: "To choose from, one on each line",
   pause: "Seconds of silence",
 };
