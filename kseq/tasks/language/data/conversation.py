@@ -25,7 +25,9 @@ class _History:
     """The base class of what goes on over several jobs. `copy.copy` keeps a point to go back to."""
 
     def __init__(self, model: RunsJobs) -> None:
-        self._model, self.memory, self.forgotten = model, np.zeros(1, "int32"), 0
+        self._model = model
+        self.memory = np.zeros(1, "int32")
+        self.forgotten = 0
 
     def _remember(self, table: Table) -> None:
         self.memory, self.forgotten = table["memory"], int(table.get("forgotten", self.forgotten))
