@@ -114,7 +114,8 @@ class Cache(NamedTuple):
         else:
             most_seen = ops.max(self.mask, axis=(0, 1))
             ancestors = ops.sum(ops.cast(most_seen > MASKED, "int32"))
-            kept = ops.top_k(most_seen, ops.maximum(ancestors, 1))[1]
+            # At first there may be no ancestor. Using `position` also hides the count from tracing.
+            kept = ops.top_k(most_seen, ancestors + ops.cast(ops.equal(position, 0), "int32"))[1]
 
         def settle(past: Past) -> Past:
             parts = (ops.concatenate(pair, axis=2) for pair in zip(*past, strict=True))

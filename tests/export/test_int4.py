@@ -139,9 +139,9 @@ def test_the_rounding_sees_the_activations_of_the_unchecked_inputs_also_in_a_loo
 ):
     seen, rows = {}, correlated(2, 300).reshape(60, 5, WIDTH)
 
-    def spied(matrix, moments, is_table):
+    def spied(matrix, moments, *others):
         seen[matrix.shape] = moments
-        return round_to_int4(matrix, moments, is_table)
+        return round_to_int4(matrix, moments, *others)
 
     monkeypatch.setattr(int4, "round_to_int4", spied)
     report = to_tflite(recurrent, tmp_path / "m.tflite", "int4", rows)

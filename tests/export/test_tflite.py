@@ -133,8 +133,8 @@ def test_a_file_that_disagrees_is_not_written(
 def test_a_fault_in_the_rounding_itself_is_caught(
     numbers_model, float_file, old, monkeypatch, check
 ):
-    def with_wrong_scales(matrix, rounded=rewrites._quantize):
-        integers, scales, columns = rounded(matrix)
+    def with_wrong_scales(*arguments, rounded=rewrites._quantize):
+        integers, scales, columns = rounded(*arguments)
         return integers, scales[::-1], columns
 
     monkeypatch.setattr(tflite, "convert", lambda *_: float_file)

@@ -158,7 +158,7 @@ def test_networks_pass_masks_on_in_the_functional_api(encoder, decoder, tmp_path
         (lambda: RecurrentDecoder(9, 8, attention="dot"), "'luong', 'bahdanau'"),
         (lambda: RecurrentDecoder(9, 8, attention=None, attend_first=True), "needs an attention"),
         (lambda: TransformerEncoder(8, 0), "num_layers"),
-        (lambda: TransformerStyle(positions="rotary"), "sinusoidal, "),
+        (lambda: TransformerStyle(positions="alibi"), "sinusoidal, "),
     ],
 )
 def test_bad_settings_are_refused(make, message):

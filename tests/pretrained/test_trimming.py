@@ -283,7 +283,7 @@ def test_the_command_refuses_and_writes_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(write_chronos_bolt(tmp_path))
     (tmp_path / "a.txt").write_text("\n".join(LATIN))
     for options, message in {
-        "--trim-vocabulary a.txt": "reads no text",
+        "--trim-vocabulary a.txt": "is a GeneralForecaster. Only",
         "--vocabulary-size 9": "is for --trim-vocabulary",
         "--trim-vocabulary absent.txt": "absent.txt",
     }.items():

@@ -187,8 +187,8 @@ def test_a_file_that_ignores_a_mask_is_refused(export, check):
 
 
 def test_a_fault_in_the_rounding_is_refused(export, monkeypatch):
-    def too_large(matrix, rounded=rewrites._quantize):
-        integers, scales, columns = rounded(matrix)
+    def too_large(*arguments, rounded=rewrites._quantize):
+        integers, scales, columns = rounded(*arguments)
         return integers, 2 * scales, columns
 
     monkeypatch.setattr(rewrites, "_quantize", too_large)

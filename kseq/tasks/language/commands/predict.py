@@ -12,7 +12,6 @@ from kseq.cli import printing, terminal
 from kseq.cli.command import flag, refuse_options
 from kseq.cli.commands.predict import Predict
 from kseq.data.incomplete import IncompleteError
-from kseq.data.results import describe_input_errors
 from kseq.data.text import read_lines
 from kseq.tasks.seq2seq import commands as seq2seq_commands
 
@@ -80,6 +79,8 @@ def _print_lists(command: Predict, model: Any) -> None:
 
 def _print_streams(command: Predict, stream: Callable[[str], Iterable[str]]) -> None:
     """Prints each line's answer as it is written. Only a terminal gets its line breaks."""
+    from kseq.data.results import describe_input_errors
+
     errors: list[str | None] = []
     for line in _lines_as_typed(command):
         answer, error = "", None

@@ -3,18 +3,21 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kseq.cli import terminal
-from kseq.data.batching.examples import InputSubset
 from kseq.data.text import read_lines
-from kseq.tasks.language.data.messages import parse_conversations
+
+if TYPE_CHECKING:
+    from kseq.data.batching.examples import InputSubset
 
 _JSON_LINE = re.compile(r"""[\s\[]*\{\s*["']\w+["']\s*:|\s*"(messages|role)"\s*:""", re.IGNORECASE)
 
 
-def read(paths: Sequence[str], encoding: str | None) -> InputSubset:
+def read(paths: Sequence[str], encoding: str | None) -> "InputSubset":
     """Returns the files' lines that are not blank or, from JSON Lines, their conversations."""
+    from kseq.data.batching.examples import InputSubset
+    from kseq.tasks.language.data.messages import parse_conversations
 
     numbered: list[tuple[Any, Any]] = []
     for path in paths:

@@ -7,7 +7,6 @@ import typer
 
 from kseq.cli import loading
 from kseq.cli.commands.train import Sizes, TrainOnTokens, defaults_to
-from kseq.data.batching.examples import InputSubset
 from kseq.tasks.language.commands.reading import read
 
 _MOST_HELD_OUT_LINES, _MOST_HELD_OUT_CHATS = 3000, 100
@@ -50,6 +49,7 @@ class TrainLanguageModel(TrainOnTokens):
     ] = None
 
     def run(self) -> None:
+        from kseq.data.batching.examples import InputSubset
         from kseq.data.batching.splits import held_out_count
 
         design = self.new_model_options("architecture", "size", "tokenizer")
