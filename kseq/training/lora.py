@@ -10,9 +10,18 @@ from kseq._keras_internals import all_layers
 from kseq.training.patching import patched
 
 
+def _dense_layers(layer: keras.Layer) -> list[keras.layers.Dense]:
+    return [x for x in all_layers(layer) if isinstance(x, keras.layers.Dense)]
+
+
 def _adapted_layers(model: keras.Model) -> list[keras.layers.Dense]:
-    layers = all_layers(model)
-    return [x for x in layers if isinstance(x, keras.layers.Dense) and x.lora_enabled]
+    return [layer for layer in _dense_layers(model) if layer.lora_enabled]
+
+
+def enable(layer: keras.Layer, rank: int) -> None:
+    """Enables LoRA in every dense layer within `layer`."""
+    for dense in _dense_layers(layer):
+        dense.enable_lora(rank)
 
 
 def revive(model: keras.Model) -> None:

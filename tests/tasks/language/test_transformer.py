@@ -98,16 +98,18 @@ def test_limits_past_the_distances_that_the_network_knows_are_refused(model):
             one.predict(["one"])
 
 
-def test_lora_changes_attention_alone_and_learns_on_after_a_load(model, tmp_path):
+def test_lora_changes_the_blocks_matrices_alone_and_learns_on_after_a_load(model, tmp_path):
     data = [[{"role": "user", "content": "one"}, {"role": "assistant", "content": "uno"}]] * 4
-    kernels = [
-        x.kernel for block in model.decoder.stack.blocks for x in (block.feed_forward.widen,)
-    ]
-    before, loss = [ops.convert_to_numpy(x) for x in kernels], model.evaluate(data, verbose=0)
+    block, frozen = model.decoder.stack.blocks[0], model.non_trainable_weights
+    adapted = block.self_attention.input_projection, block.feed_forward.narrow
+    kernels = [ops.convert_to_numpy(layer.kernel) for layer in adapted]
+    before, loss = [weight.numpy() for weight in frozen], model.evaluate(data, verbose=0)
     model.fit(data, steps=30, bfloat16=False, verbose=0)
     assert {weight.name for weight in model.trainable_weights} == {"lora_kernel_a", "lora_kernel_b"}
-    for old, kernel in zip(before, kernels, strict=True):
-        np.testing.assert_array_equal(old, kernel)
+    for old, weight in zip(before, frozen, strict=True):
+        np.testing.assert_array_equal(old, weight)
+    for old, layer in zip(kernels, adapted, strict=True):
+        assert np.linalg.matrix_rank(ops.convert_to_numpy(layer.kernel) - old, 1e-5) == 2
     assert (learnt := model.evaluate(data, verbose=0)) < 0.99 * loss
     model.save(tmp_path / "tuned.keras")
     assert kseq.load_model(tmp_path / "tuned.keras").evaluate(data, verbose=0) == pytest.approx(

@@ -140,7 +140,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
             )
 
     def enable_lora(self, rank: int = 16) -> None:
-        """Freezes the weights, and lets `fit` learn a change of low rank to those of attention.
+        """Freezes the weights, and lets `fit` learn a change of low rank to each block's matrices.
 
         This is Keras's own LoRA (Hu et al. 2021). Saving and export merge the change.
 
@@ -154,8 +154,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
         self.ensure_built()
         frozen = list(self.decoder.weights)
         for block in self.decoder.stack.blocks:
-            block.self_attention.input_projection.enable_lora(rank)
-            block.self_attention.output_projection.enable_lora(rank)
+            lora.enable(block, rank)
         self._freeze(frozen)
         self.lora_rank = rank
 
