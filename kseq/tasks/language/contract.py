@@ -61,8 +61,9 @@ class LanguageModelContract(ModelContract):
         answers = trained.generate(prompts, search=Beam(2))
         full = trained.token_scores(prompts, [best.tokens for best, *_ in answers])
         suggestions = trained.suggest(prompts, 1)
+        # A Transformer's word also has to end, which is all but certain here.
+        tolerance = 0.02 if isinstance(trained, TransformerLanguageModel) else 1e-3
         for (best, *_), scores, (word,) in zip(answers, full, suggestions, strict=True):
             np.testing.assert_allclose(best.token_scores, scores, atol=1e-3)
             assert str(best.text).startswith(word.word)
-            # A Transformer's word also has to end, which is all but certain here.
-            assert word.probability == pytest.approx(np.exp(scores[0]), abs=0.02)
+            assert word.probability == pytest.approx(np.exp(scores[0]), abs=tolerance)
