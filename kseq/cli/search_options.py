@@ -125,7 +125,7 @@ class SearchOptions(SamplingOptions):
         """Sets the model's search from the options. An exported file's must match them."""
         beam = self.beam_settings(num_results)
         non_beam = self.sampling_settings() | self.options_given("samples", "nodes")
-        if takes_seeds(model) and not self.search:
+        if _takes_seeds(model) and not self.search:
             non_beam.pop("seed", None)
         if self.search:
             replace_search(model, self.search, beam | non_beam)
@@ -170,7 +170,7 @@ def update_search(search: Any, settings: dict[str, Any]) -> Any:
     return replace(search, **changes, **limits)
 
 
-def takes_seeds(model: Any) -> bool:
+def _takes_seeds(model: Any) -> bool:
     """Returns whether a model samples, and can be given another seed for each job."""
     if not hasattr(model, "conversation"):
         return False

@@ -88,7 +88,6 @@ def _filling_once(file: Flatbuffer, store: Store) -> schema.OperatorT:
             constant = file.add_constant(subgraph, np.asarray(variable, "int32"))
             new.operators.append(variables.assign(file, constant, filled))
     subgraph.operators = new.operators
-    once = file.operator(Op.CALL_ONCE, 1, [], 0, schema.CallOnceOptionsT(len(file.model.subgraphs)))
-    once.outputs = []
+    options = schema.CallOnceOptionsT(len(file.model.subgraphs))
     file.model.subgraphs.append(subgraph)
-    return once
+    return file.operator(Op.CALL_ONCE, 1, [], None, options)

@@ -98,12 +98,12 @@ class Flatbuffer:
         return index
 
     def operator(
-        self, code: int, version: int, inputs: list[int], output: int, options: Any = None
+        self, code: int, version: int, inputs: list[int], output: int | None, options: Any = None
     ) -> schema.OperatorT:
         """Returns a new operator, which the caller must insert into a subgraph."""
         operator = schema.OperatorT()
         operator.opcodeIndex = self.opcode(code, version)
-        operator.inputs, operator.outputs = inputs, [output]
+        operator.inputs, operator.outputs = inputs, [] if output is None else [output]
         if options:
             name = type(options).__name__.removesuffix("T")
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, name)

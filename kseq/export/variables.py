@@ -13,6 +13,4 @@ def handle(file: Flatbuffer, subgraph: schema.SubGraphT, name: str) -> schema.Op
 
 def assign(file: Flatbuffer, variable: int, value: int) -> schema.OperatorT:
     """Returns a new operator that copies the tensor `value` to the one that `variable` names."""
-    assignment = file.operator(Op.ASSIGN_VARIABLE, 1, [variable, value], 0)
-    assignment.outputs = []
-    return assignment
+    return file.operator(Op.ASSIGN_VARIABLE, 1, [variable, value], None)

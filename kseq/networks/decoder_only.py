@@ -6,14 +6,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers import LearnedPositions, TokenEmbedding, TransformerStyle
+from kseq.layers import LearnedPositions, TransformerStyle
 from kseq.layers.cache import Cache, KeysAndValues, Pages
 from kseq.layers.masking import MASKED
 from kseq.layers.positions import Rotation
 from kseq.layers.style import deserialize_style
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.networks.base import Decoder, Step
-from kseq.networks.transformer_stack import TransformerStack
+from kseq.networks.base import Step
+from kseq.networks.transformer_stack import StackDecoder
 
 LLAMA_STYLE = TransformerStyle(
     normalization="rms", activation="silu", gated=True, use_bias=False, positions="rotary"
@@ -25,7 +25,7 @@ _Prompt = tuple[Tensor, Tensor]  # The vector of each prompt's last token, and i
 
 
 @keras.saving.register_keras_serializable("kseq")
-class DecoderOnlyTransformer(Decoder):
+class DecoderOnlyTransformer(StackDecoder):
     """A Transformer with causal self-attention alone, as GPT-2 and Llama are.
 
     As a `Decoder`, its memory is the prompt's vectors from `embed`. The prompt's last token takes
@@ -66,17 +66,12 @@ class DecoderOnlyTransformer(Decoder):
         unused_id: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocabulary_size, units, **kwargs)
-        style, dtype = style or LLAMA_STYLE, self.dtype_policy
+        style = style or LLAMA_STYLE
         if style.positions not in ("rotary", "learned", "none"):
             raise ValueError(f"positions is rotary, learned or none here; got {style.positions!r}.")
-        self.tie_output, self.scale_embedding = tie_output, scale_embedding
-        self.unused_id = unused_id
-        if not tie_output:
-            self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=dtype)
-        self.stack = TransformerStack(
-            units, num_layers, num_heads, hidden_units, dropout, style, causal=True, dtype=dtype
-        )
+        sizes = vocabulary_size, units, num_layers, num_heads, hidden_units
+        super().__init__(*sizes, dropout, style, tie_output, **kwargs)
+        self.scale_embedding, self.unused_id = scale_embedding, unused_id
 
     @property
     def entry_shape(self) -> tuple[int, int, int]:
@@ -155,14 +150,6 @@ class DecoderOnlyTransformer(Decoder):
         _, entries = self.extend(memory, _positions(memory_mask), visible)
         return last, Cache.after(entries, is_earlier, beams)
 
-    def grow(self, state: Cache, position: Tensor, count: int) -> Cache:
-        """Returns the cache with room for `count` more steps from `position`."""
-        return state.grow(position, count)
-
-    def reorder(self, state: Cache, rows: Tensor) -> Cache:
-        """Returns the cache of the hypotheses in `rows`."""
-        return state.take_rows(rows)
-
     def step(self, tokens: Tensor, position: Tensor, shared: _Prompt, state: Cache) -> Step:
         """Decodes one token for each hypothesis. See `Decoder.step`."""
         last, first_position = shared
@@ -177,21 +164,20 @@ class DecoderOnlyTransformer(Decoder):
         for block, past in zip(self.stack.blocks, state.layers, strict=True):
             hidden, past, _ = block.step(hidden, past, mask[:, None], rotation=rotation)
             layers.append(past)
-        # Slice after the norm. Otherwise the converter folds its scale into a second output table.
-        features = self.stack.norm(ops.reshape(hidden, (-1, 1, self.units)))[:, 0]
+        features = self._step_features(hidden)
         state = state._replace(layers=tuple(layers), mask=mask)
         return Step(self.logits(features), state, None, features)
 
     def output_weights(self) -> tuple[Tensor, Tensor | None]:
         """Returns the tied or separate output table, and the bias that rules out `unused_id`."""
-        table = self.embedding if self.tie_output else self.output_embedding
+        table = self._output_table()
         if self.unused_id is None:
             return table.embeddings, None
         return table.embeddings, ops.one_hot(self.unused_id, self.vocabulary_size) * _UNUSED_LOGIT
 
     def logits(self, features: Tensor) -> Tensor:
         """Applies the output layer to the last normalisation's vectors. The result is float32."""
-        logits = (self.embedding if self.tie_output else self.output_embedding).logits(features)
+        logits = self._output_table().logits(features)
         return logits if self.unused_id is None else logits + self.output_weights()[1]
 
     def _placed(self, vectors: Tensor, positions: Tensor) -> tuple[Tensor, Rotation | None]:
@@ -201,8 +187,8 @@ class DecoderOnlyTransformer(Decoder):
         return vectors, self.stack.rotation(positions)
 
     def get_config(self) -> Config:
-        own = {name: getattr(self, name) for name in ("tie_output", "scale_embedding", "unused_id")}
-        return {**super().get_config(), **self.stack.settings, **own}
+        own = {"scale_embedding": self.scale_embedding, "unused_id": self.unused_id}
+        return {**super().get_config(), **own}
 
     @classmethod
     def from_config(cls, config: Config) -> "DecoderOnlyTransformer":

@@ -6,12 +6,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from kseq.layers import TokenEmbedding, TransformerStyle
+from kseq.layers import TransformerStyle
 from kseq.layers.cache import Cache, KeysAndValues
 from kseq.layers.style import deserialize_style
 from kseq.layers.types import Config, Shape, Tensor
-from kseq.networks.base import Decoder, Encoder, Step, build_projection
-from kseq.networks.transformer_stack import TransformerStack
+from kseq.networks.base import Encoder, Step, build_projection
+from kseq.networks.transformer_stack import StackDecoder, TransformerStack
 
 _Source = tuple[tuple[KeysAndValues, ...], Tensor]  # Each block's projected memory, and the mask.
 
@@ -87,7 +87,7 @@ class TransformerEncoder(Encoder):
 
 
 @keras.saving.register_keras_serializable("kseq")
-class TransformerDecoder(Decoder):
+class TransformerDecoder(StackDecoder):
     """A Transformer decoder, with causal self-attention and attention to the memory.
 
     `step` caches keys and values, and reports the mean attention to the memory of the
@@ -126,19 +126,13 @@ class TransformerDecoder(Decoder):
         alignment_heads: Sequence[Sequence[int]] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocabulary_size, units, **kwargs)
-        self.tie_output = tie_output
+        sizes = vocabulary_size, units, num_layers, num_heads, hidden_units
+        super().__init__(*sizes, dropout, style or TransformerStyle(), tie_output, **kwargs)
         self.output_bias = output_bias
         self.alignment_heads = alignment_heads and tuple(map(tuple, alignment_heads))
         for layer, head in alignment_heads or ():
             if not (0 <= layer < num_layers and 0 <= head < num_heads):
                 raise ValueError(f"The decoder has no head {head} in layer {layer} to align by.")
-        if not tie_output:
-            self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=self.dtype_policy)
-        style, dtype = style or TransformerStyle(), self.dtype_policy
-        self.stack = TransformerStack(
-            units, num_layers, num_heads, hidden_units, dropout, style, causal=True, dtype=dtype
-        )
 
     def build(self, tokens_shape: Shape, memory_shape: Shape) -> None:
         super().build(tokens_shape, memory_shape)
@@ -173,14 +167,6 @@ class TransformerDecoder(Decoder):
             like = like[:, :heads]
         return (projected, memory_mask), Cache.empty(like, beams, len(projected))
 
-    def grow(self, state: Cache, position: Tensor, count: int) -> Cache:
-        """Returns the cache with room for `count` more steps from `position`."""
-        return state.grow(position, count)
-
-    def reorder(self, state: Cache, rows: Tensor) -> Cache:
-        """Returns the cache of the hypotheses in `rows`."""
-        return state.take_rows(rows)
-
     def step(self, tokens: Tensor, position: Tensor, shared: _Source, state: Cache) -> Step:
         """Decodes one token for each hypothesis. See `Decoder.step`."""
         projected, memory_mask = shared
@@ -199,27 +185,24 @@ class TransformerDecoder(Decoder):
             by_layer.append(weights)
         if self.alignment_heads:
             weights = ops.stack([by_layer[i][:, head] for i, head in self.alignment_heads], axis=1)
-        # Slice after the norm. Otherwise the converter folds its scale into a second output table.
-        features = self.stack.norm(ops.reshape(hidden, (-1, 1, self.units)))[:, 0]
+        features = self._step_features(hidden)
         attention = ops.reshape(ops.mean(weights, axis=1), (-1, ops.shape(memory_mask)[1]))
         state = state._replace(layers=tuple(layers), mask=mask)
         return Step(self._logits(features), state, attention, features)
 
     def output_weights(self) -> tuple[Tensor, Tensor | None]:
         """Returns the tied or separate output table, and the bias or `None`."""
-        table = self.embedding if self.tie_output else self.output_embedding
+        table = self._output_table()
         return table.embeddings, self.bias if self.output_bias else None
 
     def _logits(self, hidden: Tensor) -> Tensor:
         """Applies the output layer to `hidden`, and returns float32 logits."""
-        logits = (self.embedding if self.tie_output else self.output_embedding).logits(hidden)
+        logits = self._output_table().logits(hidden)
         return logits + self.bias if self.output_bias else logits
 
     def get_config(self) -> Config:
         return {
             **super().get_config(),
-            **self.stack.settings,
-            "tie_output": self.tie_output,
             "output_bias": self.output_bias,
             **({"alignment_heads": [*map(list, heads)]} if (heads := self.alignment_heads) else {}),
         }

@@ -1,4 +1,4 @@
-"""The positions and blocks that Transformer encoders and decoders share."""
+"""What Transformers share: their positions and blocks, and the decoders' cache and output table."""
 
 from typing import Any
 
@@ -9,11 +9,14 @@ from kseq.layers import (
     LearnedPositions,
     RelativePositions,
     SinusoidalPositions,
+    TokenEmbedding,
     TransformerBlock,
     TransformerStyle,
 )
+from kseq.layers.cache import Cache
 from kseq.layers.positions import Rotation
-from kseq.layers.types import Shape, Tensor
+from kseq.layers.types import Config, Shape, Tensor
+from kseq.networks.base import Decoder
 
 
 def _position_layer(
@@ -121,3 +124,47 @@ class TransformerStack(keras.layers.Layer):
         if self.style.positions != "rotary":
             return None
         return Rotation.at(positions, self.head_units, self.style.rotary_base)
+
+
+class StackDecoder(Decoder):
+    """The base class of decoders that run a causal `TransformerStack`, with a `Cache` as state."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        units: int,
+        num_layers: int,
+        num_heads: int,
+        hidden_units: int | None,
+        dropout: float,
+        style: TransformerStyle,
+        tie_output: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocabulary_size, units, **kwargs)
+        self.tie_output, dtype = tie_output, self.dtype_policy
+        if not tie_output:
+            self.output_embedding = TokenEmbedding(vocabulary_size, units, dtype=dtype)
+        self.stack = TransformerStack(
+            units, num_layers, num_heads, hidden_units, dropout, style, causal=True, dtype=dtype
+        )
+
+    def grow(self, state: Cache, position: Tensor, count: int) -> Cache:
+        """Returns the cache with room for `count` more steps from `position`."""
+        return state.grow(position, count)
+
+    def reorder(self, state: Cache, rows: Tensor) -> Cache:
+        """Returns the cache of the hypotheses in `rows`."""
+        return state.take_rows(rows)
+
+    def _output_table(self) -> TokenEmbedding:
+        """Returns the tied or separate table. As a property, Keras would save it by this name."""
+        return self.embedding if self.tie_output else self.output_embedding
+
+    def _step_features(self, hidden: Tensor) -> Tensor:
+        """Returns what the output layer reads of a step's last block, a row for each hypothesis."""
+        # Slice after the norm. Otherwise the converter folds its scale into a second output table.
+        return self.stack.norm(ops.reshape(hidden, (-1, 1, self.units)))[:, 0]
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), **self.stack.settings, "tie_output": self.tie_output}

@@ -120,10 +120,8 @@ class ModelFile:
         Yields:
             The output and the fault of each pass.
         """
-        steps, start = (
-            list(self.steps.values()),
-            chosen_entries(self.manifest["protocol"]["choices"], chosen),
-        )
+        steps = list(self.steps.values())
+        start = chosen_entries(self.manifest["protocol"]["choices"], chosen)
         for table in text_passes(steps, start, text_bytes(text), self.capacity, self.turn):
             yield output_of(table), int(table["fault"])
 

@@ -18,6 +18,7 @@ from kseq.text.vectors import (
 
 END = 0xFE  # No UTF-8 has this byte.
 SPACE = ord(" ")
+NEW_LINE = ord("\n")
 
 # Table 3-7 of the Unicode standard, indexed by first byte: the character's size (0 if the byte
 # starts no character), and the valid range of the next byte (empty if the byte is never valid).

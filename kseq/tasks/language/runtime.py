@@ -58,13 +58,9 @@ class TransformerLanguageModel(TransformerPredictor, ExportedModel):
         self.chat_template = ChatTemplate.from_config(manifest["chat_template"])
 
     @cached_property
-    def codec(self) -> Codec:
+    def codec(self) -> Codec:  # type: ignore[override]
         """The tokenizer and the limits. The file's own steps read and write text without it."""
         return Codec.from_config(self.file.manifest["codec"])
-
-    @property
-    def tokenizer(self) -> Any:
-        return self.codec.target_tokenizer
 
     @property
     def context_length(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kseq.data.batching.examples import InputSubset
 from kseq.data.inputs import as_items, normalize_spaces, tidy_text
 from kseq.data.tokenizers.tokenizer import Tokenizer
 
@@ -20,6 +21,11 @@ def check_text(item: object, line: int) -> None:
             f"A language model reads text, but line {line} holds {item!r:.60}. "
             "Only the architecture 'transformer' takes conversations."
         )
+
+
+def as_numbered_items(items: Iterable[Any], name: str) -> list[Any]:
+    """Returns the items as `as_items` does, but keeps the line numbers that a file gave them."""
+    return items if isinstance(items, InputSubset) else as_items(items, name)
 
 
 def are_lines(items: Sequence[object]) -> bool:
@@ -37,10 +43,15 @@ def as_lines(lines: Iterable[Any]) -> list[str]:
     return texts
 
 
+def encode_text(tokenizer: Tokenizer, text: str) -> list[int]:
+    """Returns the ids of a tidied line or message, in training and in use alike."""
+    return tokenizer.encode(normalize_spaces(text, tokenizer.kind))
+
+
 def as_stream(tokenizer: Tokenizer, lines: Iterable[str]) -> np.ndarray:
     """Returns the tokens of all the lines, with the end token after each line."""
     end = tokenizer.special_ids.end
-    encoded = (tokenizer.encode(normalize_spaces(line, tokenizer.kind)) for line in as_lines(lines))
+    encoded = (encode_text(tokenizer, line) for line in as_lines(lines))
     return np.fromiter((token for ids in encoded for token in (*ids, end)), "int32")
 
 

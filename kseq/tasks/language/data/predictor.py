@@ -30,21 +30,25 @@ class Suggestion(NamedTuple):
     probability: float
 
 
-class NextWordPredictor:
-    """A recurrent language model's predictor. A subclass has `codec`, `advance` and `banned`."""
+class LanguagePredictor:
+    """The base class of every language model, in Keras or exported. A subclass sets `codec`."""
 
     task: ClassVar[str] = "lm"
 
     codec: Codec
 
-    def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
-        """Returns the next token's log-probabilities `(time, vocabulary)`, and the new state."""
-        raise NotImplementedError
-
     @property
     def tokenizer(self) -> Tokenizer:
         assert self.codec.target_tokenizer is not None
         return self.codec.target_tokenizer
+
+
+class NextWordPredictor(LanguagePredictor):
+    """A recurrent language model's predictor. A subclass defines `advance` and `banned`."""
+
+    def advance(self, tokens: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, Any]:
+        """Returns the next token's log-probabilities `(time, vocabulary)`, and the new state."""
+        raise NotImplementedError
 
     @property
     def banned(self) -> Sequence[str]:

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from kseq.data.batching.examples import InputSubset
 from kseq.data.incomplete import require_complete
-from kseq.data.inputs import as_items, encode_each, normalize_spaces
+from kseq.data.inputs import as_items, encode_each
 from kseq.data.results import Progress, Reply, describe_input_errors
-from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.tasks.language.data.chat_template import ChatTemplate
 from kseq.tasks.language.data.conversation import Conversation, TypedText, check_count, positions_of
-from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream, check_unit, perplexity_of
+from kseq.tasks.language.data.lines import (
+    are_lines,
+    as_lines,
+    as_numbered_items,
+    as_stream,
+    check_unit,
+    encode_text,
+    perplexity_of,
+)
 from kseq.tasks.language.data.passages import ConversationEncoder
-from kseq.tasks.language.data.predictor import Suggestion
+from kseq.tasks.language.data.predictor import LanguagePredictor, Suggestion
 from kseq.tasks.language.data.steps.shared import CHOICES, FAULTS, WORDS, check_seed
 from kseq.text.protocol import (
     BYTES_PER_TOKEN,
@@ -30,10 +37,8 @@ from kseq.text.protocol import (
 Result = TypeVar("Result")
 
 
-class TransformerPredictor:
+class TransformerPredictor(LanguagePredictor):
     """A Transformer's predictor. A subclass has the attributes, and defines `job_steps`."""
-
-    task: ClassVar[str] = "lm"
 
     chat_template: ChatTemplate
     prompt_start: tuple[int, ...]
@@ -42,8 +47,6 @@ class TransformerPredictor:
 
     if TYPE_CHECKING:
 
-        @property
-        def tokenizer(self) -> Tokenizer: ...
         @property
         def context_length(self) -> int: ...
 
@@ -177,7 +180,7 @@ class TransformerPredictor:
             The perplexity for each unit.
         """
         check_unit(per)
-        items = lines if isinstance(lines, InputSubset) else as_items(lines, "The lines")
+        items = as_numbered_items(lines, "The lines")
         texts, parts = self._windows(items) if are_lines(items) else self._answers(items)
         total = 0.0
         for done, (tokens, first) in enumerate(parts, 1):
@@ -217,10 +220,7 @@ class TransformerPredictor:
 
     def conversation_encoder(self) -> ConversationEncoder:
         """Returns the function that turns a conversation's messages into passages."""
-
-        def encode(text: str) -> list[int]:
-            return self.tokenizer.encode(normalize_spaces(text, self.tokenizer.kind))
-
+        encode = partial(encode_text, self.tokenizer)
         return ConversationEncoder(
             encode, self.chat_template, self.prompt_start, self.context_length
         )

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kseq.data.batching.examples import InputSubset
 from kseq.data.incomplete import allow_incomplete
-from kseq.data.inputs import as_items
 from kseq.export.plan import Agreement, CalibrationSet, CheckSet, time_each
 from kseq.models.graphs import compile_graph
 from kseq.search import Sampling
-from kseq.tasks.language.data.lines import are_lines, as_lines, as_stream
+from kseq.tasks.language.data.lines import are_lines, as_lines, as_numbered_items, as_stream
 from kseq.tasks.language.model import TransformerLanguageModel
 from kseq.tasks.language.model.cached_network import JobSearch
 
@@ -26,7 +24,7 @@ _LIMITS = {"none": 0.001, "float16": 0.01, "int8": 0.3, "int4": 1.0}
 
 def prepare(model: TransformerLanguageModel, texts: Any) -> list[np.ndarray]:
     """Returns the tokens of each conversation to check, or of each run of lines."""
-    items = texts if isinstance(texts, InputSubset) else as_items(texts, "check")
+    items = as_numbered_items(texts, "check")
     limit = model.max_source_length
     if are_lines(items):
         lines = (as_stream(model.tokenizer, [line]) for line in as_lines(items))

@@ -8,27 +8,22 @@ from keras import ops
 
 from kseq.data.batching.feeds import Arrays
 from kseq.data.inputs import Item, as_items, normalize_spaces
-from kseq.data.tokenizers.tokenizer import Tokenizer
 from kseq.layers.types import Tensor
 from kseq.metrics.text import TextScores
 from kseq.models.base import TaskModel
 from kseq.objectives import Likelihood, Objective
 from kseq.search.constraints import banned_texts
 from kseq.tasks.language.data.lines import as_stream
+from kseq.tasks.language.data.predictor import LanguagePredictor
 from kseq.tasks.seq2seq.model.text_generator import TextGenerator
 
 
-class Continuer(TextGenerator):
+class Continuer(TextGenerator, LanguagePredictor):
     """The base class of models whose source is a prompt, and whose output continues it."""
 
     task = "lm"
     reads_prompts = True
     has_targets = False
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        assert self.codec.target_tokenizer is not None
-        return self.codec.target_tokenizer
 
     @property
     def banned(self) -> Sequence[str]:

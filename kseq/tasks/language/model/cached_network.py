@@ -89,9 +89,8 @@ class JobSearch:
             max_length=self.model.max_target_length,
             attends=False,
         )
-        for constraint in self.constraints:
-            scorer = constraint(scorer, self.model.codec.encode_phrase)
-        return scorer
+        constrained: Scorer = self.model.constrained(scorer, self.constraints)
+        return constrained
 
     def _initial_state(self, scorer: Scorer) -> Any:
         steps = self.search.max_steps(scorer)
@@ -136,9 +135,7 @@ class JobSearch:
         prompt = sequence[None] if needs_static_shapes() else sequence[None, :size]
         mask = ops.arange(ops.shape(prompt)[1])[None] < size
         scorer = replace(model.vector_scorer(model.decoder.embed(prompt), mask), source_keys=key)
-        for constraint in self.constraints:
-            scorer = constraint(scorer, model.codec.encode_phrase)
-        found = self.search(scorer)
+        found = self.search(model.constrained(scorer, self.constraints))
         scores = ops.where(found.count[0] > 0, found.token_scores[0, 0], found.score[0, 0])
         return found.tokens[0, 0], scores, found.length[0, 0] + 1, flat
 

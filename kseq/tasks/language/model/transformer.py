@@ -255,7 +255,7 @@ class TransformerLanguageModel(Continuer, Normalizing, TransformerPredictor):
             self.decoder.vocabulary_size,
             self.prompt_start,
             self.chat_template,
-            self.context_length - self.max_target_length,
+            self.max_source_length,
             self.max_target_length,
             LengthLimit(search),
             banned_texts(constraints),

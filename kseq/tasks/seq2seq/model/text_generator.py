@@ -109,6 +109,12 @@ class TextGenerator(ConditionalGenerator):
         """The kind of the model's scores: "global", "calibrated" or "local"."""
         return "global" if self.is_global else "calibrated" if self.is_calibrated else "local"
 
+    def constrained(self, scorer: Scorer, constraints: Sequence[Constraint]) -> Scorer:
+        """Returns `scorer` with each constraint applied in turn."""
+        for constraint in constraints:
+            scorer = constraint(scorer, self.codec.encode_phrase)
+        return scorer
+
     def search_ids(
         self,
         source: Tensor,
@@ -124,9 +130,7 @@ class TextGenerator(ConditionalGenerator):
         """
         mask = ops.cast(ops.not_equal(source, self.codec.special_ids.pad), "int32")
         keys = ops.sum(mask * (source + 1) * (97 * ops.arange(ops.shape(source)[1]) + 31), axis=1)
-        scorer = replace(self.scorer(source), source_keys=keys)
-        for constraint in constraints:
-            scorer = constraint(scorer, self.codec.encode_phrase)
+        scorer = self.constrained(replace(self.scorer(source), source_keys=keys), constraints)
         result = search(scorer if prefixes is None else with_forced_prefixes(scorer, prefixes))
         if scorer.token_ids:
             result = result._replace(tokens=scorer.token_ids(result.tokens))

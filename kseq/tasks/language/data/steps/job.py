@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from kseq.data.inputs import normalize_spaces, tidy_text
+from kseq.data.inputs import tidy_text
+from kseq.tasks.language.data.lines import encode_text
 from kseq.tasks.language.data.steps import framing, reading, replies, shared, words, writing
 from kseq.tasks.language.data.steps.shared import MAX_RESULTS, Settings
 from kseq.text.job import FLOAT, Entries, Job, floats, integers
@@ -13,12 +14,12 @@ from kseq.text.protocol import Status, as_string
 def text_job(settings: Settings, network: writing.Network) -> Job:
     """Returns the job that continues a text, answers a message, or suggests words or replies."""
     reader, writer = reading.Reader(settings), writing.Writer(settings, network)
-    ranker, tokenizer = replies.Ranker(settings), settings.tokenizer
+    ranker = replies.Ranker(settings)
 
     def tokenize(bytes: Tensor, length: Tensor) -> Entries:
         """Does in Python what the file's signature of this name does."""
-        text = normalize_spaces(tidy_text(as_string(bytes, length), "source"), tokenizer.kind)
-        ids = [*tokenizer.encode(text), settings.end_id]
+        text = tidy_text(as_string(bytes, length), "source")
+        ids = [*encode_text(settings.tokenizer, text), settings.end_id]
         is_too_long = len(ids) > settings.max_prompt
         return {"tokens": ids, "length": len(ids), "status": Status.TOO_LONG * is_too_long}
 

@@ -10,7 +10,6 @@ from kseq.tasks.language.data.steps.shared import (
     DEFAULT_RESULTS,
     MAX_RESULTS,
     MAX_SEED,
-    NEW_LINE,
     SYSTEM,
     WORDS,
     Settings,
@@ -22,7 +21,7 @@ from kseq.text.characters import Characters
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor
 from kseq.text.protocol import BYTES_PER_TOKEN, Fault, first_fault, input_fault, input_text
-from kseq.text.unicode import SPACE, is_utf8
+from kseq.text.unicode import NEW_LINE, SPACE, is_utf8
 from kseq.text.vectors import as_int, first_true, gather_clamped, indices_of, last_index
 
 _TEMPLATE_TOKENS = 32  # The room that typed text leaves for the tokens before it.

@@ -14,7 +14,6 @@ from kseq.tasks.language.data.steps.shared import (
     MAX_REPLIES,
     MAX_REPLIES_BYTES,
     MAX_RESULTS,
-    NEW_LINE,
     Settings,
     joined,
     one_of,
@@ -24,7 +23,7 @@ from kseq.text import ops
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault, input_text
-from kseq.text.unicode import is_non_space
+from kseq.text.unicode import NEW_LINE, is_non_space
 from kseq.text.vectors import (
     as_int,
     gather_clamped,

@@ -25,7 +25,6 @@ SYSTEM, USER, ASSISTANT, LINE = 1, 2, 3, 4  # As a table counts `SPEAKERS`.
 MAX_SEED = 2**24  # The last whole number that the protocol's float32 holds exactly.
 MAX_RESULTS, DEFAULT_RESULTS = 16, 3
 MAX_REPLIES, MAX_REPLIES_BYTES = 1000, 65_536
-NEW_LINE = ord("\n")
 
 CHOICES = {
     "answer": {"values": list(ANSWERS), "default": ANSWERS[0]},

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kseq.tasks.language.data.steps.shared import MAX_RESULTS, NEW_LINE, Settings, joined, places
+from kseq.tasks.language.data.steps.shared import MAX_RESULTS, Settings, joined, places
 from kseq.tasks.seq2seq.data.steps.banned import find_banned
 from kseq.text import ops
 from kseq.text.characters import Characters
 from kseq.text.job import Entries
 from kseq.text.ops import Tensor
 from kseq.text.strings import without_first_space
+from kseq.text.unicode import NEW_LINE
 from kseq.text.vectors import as_int, gather_clamped, indices_of, last_index, look_up, where_true
 
 APOSTROPHES = "'\N{RIGHT SINGLE QUOTATION MARK}"

@@ -17,7 +17,7 @@ from kseq.text.code_points import insert_before
 from kseq.text.job import FLOAT, Entries, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import input_text
-from kseq.text.unicode import SPACE, append_end, is_non_space, is_utf8, strip_to_mask
+from kseq.text.unicode import NEW_LINE, SPACE, append_end, is_non_space, is_utf8, strip_to_mask
 from kseq.text.vectors import (
     as_int,
     count_before,
@@ -34,7 +34,6 @@ THRESHOLD = 0.5
 PHRASE_BYTES = 1 << 16
 """The most bytes, and the most tokens, in a file's list of phrases."""
 
-_NEWLINE = ord("\n")
 _CASES = 3  # As given, in lower case, and in upper case.
 
 
@@ -66,7 +65,7 @@ class PhraseList:
         text = input_text({"input": phrases, "input_length": phrases_length})
         is_readable = (phrases_length <= self.capacity) & is_utf8(text)
         given = _spaced(append_end(text[: ops.where(is_readable, last_index(text), 0)]))
-        lines, cases = ops.cumsum(as_int(ops.equal(given, _NEWLINE)), axis=0), Characters(given)
+        lines, cases = ops.cumsum(as_int(ops.equal(given, NEW_LINE)), axis=0), Characters(given)
         lower, upper = cases.lower, cases.upper
         is_byte = np.array([*map(self.tokenizer.is_byte, range(self.tokenizer.vocabulary_size))])
         is_break = TokenSet(self.tokenizer.spellings(), lambda spelling: b"\n" in spelling)
@@ -115,7 +114,7 @@ class PhraseList:
     ) -> Entries:
         """Puts the accepted phrase, or nothing, in place of the utterance's `output`."""
         text = input_text({"input": phrases, "input_length": phrases_length})
-        in_line = ops.equal(count_before(ops.equal(text, _NEWLINE)) + 1, best_line)
+        in_line = ops.equal(count_before(ops.equal(text, NEW_LINE)) + 1, best_line)
         line = gather(text, where_true(in_line))
         line = strip_to_mask(line, is_non_space(line))
         least = ops.where(threshold_length > 0, threshold, THRESHOLD)
@@ -135,9 +134,9 @@ class PhraseList:
 
 def _spaced(text: Tensor) -> Tensor:
     """Returns `text` between two line breaks, with exactly one space between words and breaks."""
-    newline = np.array([_NEWLINE], "int32")
+    newline = np.array([NEW_LINE], "int32")
     text = append_end(ops.concatenate([newline, text[:-1], newline]))
-    is_visible, is_break = is_non_space(text), ops.equal(text, _NEWLINE)
+    is_visible, is_break = is_non_space(text), ops.equal(text, NEW_LINE)
     is_spaced = (is_break & (indices_of(text) > 0)) | (is_visible & ~previous_values(is_visible))
     kept = where_true(is_visible | is_break)
     return insert_before(gather(text, kept), gather(is_spaced, kept), SPACE)

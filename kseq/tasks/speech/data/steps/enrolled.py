@@ -12,6 +12,7 @@ from kseq.text import ops
 from kseq.text.job import FLOAT, Entries, Job, floats, integers
 from kseq.text.ops import Tensor
 from kseq.text.protocol import Fault, first_fault
+from kseq.text.unicode import NEW_LINE
 from kseq.text.vectors import as_int, first_true, gather, gather_clamped, indices_of
 
 SAMPLE_RATE, FRAME_SAMPLES = 16_000, 320
@@ -24,7 +25,6 @@ ABSENT = -1e4
 
 _MIN_SHARE = 0.75  # The share of an utterance's amplitude that makes a command all of it.
 _MARGIN = 2  # The detector's frames on each side of a match that count as part of it.
-_NEWLINE = ord("\n")
 _CHOICES = {
     "phrases": {"kind": "text"},
     "threshold": {"kind": "number"},
@@ -126,12 +126,12 @@ class _Judge:
         width = max(map(len, self.spellings)) + 2
         padded = [(b"\n%b\n" % text).ljust(width, b"\0") for text in self.spellings]
         lines = np.array([[*line] for line in padded], "int32")
-        text = ops.where((indices_of(phrases) < length) & (phrases >= 32), phrases, _NEWLINE)
-        text = ops.pad(text, [(1, 1)], constant_values=_NEWLINE)
+        text = ops.where((indices_of(phrases) < length) & (phrases >= 32), phrases, NEW_LINE)
+        text = ops.pad(text, [(1, 1)], constant_values=NEW_LINE)
         runs = gather_clamped(text, indices_of(text)[:, None] + np.arange(width, dtype="int32"))
         differences = ops.abs(runs - lines[:, None]) * np.minimum(lines[:, None], 1)
         is_equal = ops.max(differences, axis=2) < 1  # By command, and by the line break before it.
-        opens_line = ops.equal(runs[:, 0], _NEWLINE) & ops.not_equal(runs[:, 1], _NEWLINE)
+        opens_line = ops.equal(runs[:, 0], NEW_LINE) & ops.not_equal(runs[:, 1], NEW_LINE)
         is_bad = ops.any(opens_line & ~ops.any(is_equal, axis=0)) | (length > ops.length(phrases))
         is_blank = (length > 0) & ~ops.any(opens_line)
         return ops.any(is_equal, axis=1) | (length < 1), is_bad | is_blank
